@@ -1,0 +1,156 @@
+//! What becomes of an occurrence when its time comes: it waits, merges, or is skipped.
+
+use std::collections::HashMap;
+
+use chrono::DurationRound;
+
+use super::seat::Seat;
+use crate::model::{Missed, Overlap, Owed, Skip, SkipReason, Successes, Trigger};
+use crate::schedule::{Schedule, Standby};
+use crate::time::{Duration, TICK, Time};
+
+/// Under `missed = "skip"`, an occurrence younger than this still runs.
+const GRACE: Duration = Duration::seconds(60);
+const MOST_OWED: u64 = 10_000;
+/// A longer absence is more likely a wrong clock. Catching up under the name of the oldest
+/// occurrence would then use up one that is still to come.
+const OLDEST_OWED: Duration = Duration::days(5 * 365);
+
+impl Seat {
+    /// The next occurrence that has not arrived, as far as it can be known.
+    pub fn next_occurrence(&self) -> Option<Time> {
+        let state = &self.state;
+        match self.job.schedule {
+            _ if !self.is_active() => None,
+            Schedule::Cooldown(_) if self.is_busy() || state.owed.is_some() => None,
+            Schedule::Cooldown(pause) => {
+                let rested = state.last_end.map(|end| end + pause);
+                rested.max(Some(state.cursor + TICK))
+            }
+            ref timed => timed.next(state.seen, state.cursor),
+        }
+    }
+
+    pub fn next_deadline(&self, parents: &HashMap<String, Successes>) -> Option<Time> {
+        if self.parents_done(parents).is_some() {
+            return Some(Time::MIN_UTC);
+        }
+        let retry = self.state.retry.filter(|_| !self.retry_is_due).map(|retry| retry.at);
+        let occurrence = if self.merges_unseen() { None } else { self.next_occurrence() };
+        retry.into_iter().chain(occurrence).min()
+    }
+
+    /// Whether further occurrences could only merge into the one that waits, so that nobody
+    /// need wake for them. They are accounted for when it starts.
+    pub fn merges_unseen(&self) -> bool {
+        self.state.owed.is_some() && self.job.missed == Missed::Once && !self.is_busy()
+    }
+
+    /// Takes in all that is due at `now`.
+    pub fn arrive(
+        &mut self,
+        standby: &Standby,
+        parents: &HashMap<String, Successes>,
+        now: Time,
+        skips: &mut Vec<Skip>,
+    ) {
+        self.retry_is_due |= self.state.retry.is_some_and(|retry| retry.at <= now);
+        if let Some(at) = self.parents_done(parents) {
+            self.request(at.min(now), Trigger::After);
+            for (parent, count) in &mut self.state.parents {
+                *count = parents[parent].count;
+            }
+        }
+        if self.job.schedule.is_timed() {
+            self.arrive_through(now, standby, now, skips);
+        } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
+            (self.state.owed, self.state.cursor) = (Some(Owed { first, runs: 1 }), first);
+        }
+    }
+
+    /// Takes in the occurrences that fell within a run. One at its very end did not.
+    pub fn arrive_before(
+        &mut self,
+        end: Time,
+        standby: &Standby,
+        now: Time,
+        skips: &mut Vec<Skip>,
+    ) {
+        if self.job.schedule.is_timed() {
+            self.arrive_through((end - TICK).min(now), standby, now, skips);
+        }
+    }
+
+    fn arrive_through(&mut self, until: Time, standby: &Standby, now: Time, skips: &mut Vec<Skip>) {
+        let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
+        let mut pass_over = |seat: &mut Self, through: Time, reason| {
+            if through >= first {
+                seat.skip_through(through.min(until), seat.state.cursor, reason, skips);
+            }
+        };
+        match self.job.missed {
+            Missed::Once | Missed::Skip if self.is_busy() && self.job.overlap == Overlap::Skip => {
+                pass_over(self, until, SkipReason::Overlap);
+            }
+            Missed::Skip => {
+                let late = (now - GRACE).max(latest_standby(standby, now).unwrap_or(Time::MIN_UTC));
+                let reason =
+                    if standby.holds(first) { SkipReason::Standby } else { SkipReason::Missed };
+                pass_over(self, late, reason);
+            }
+            Missed::Once | Missed::All => pass_over(self, now - OLDEST_OWED, SkipReason::TooOld),
+        }
+        self.owe_through(until, skips);
+    }
+
+    fn owe_through(&mut self, until: Time, skips: &mut Vec<Skip>) {
+        let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
+        let (schedule, seen) = (&self.job.schedule, self.state.seen);
+        let after = std::mem::replace(&mut self.state.cursor, until);
+        if self.job.missed != Missed::All {
+            self.state.owed.get_or_insert(Owed { first, runs: 1 });
+            return;
+        }
+        let owed = self.state.owed.get_or_insert(Owed { first, runs: 0 });
+        owed.runs += schedule.count(seen, after, until, u64::MAX).count;
+        if owed.runs > MOST_OWED {
+            let oldest = owed.first;
+            let excess = schedule.count(seen, oldest - TICK, until, owed.runs - MOST_OWED);
+            let first = schedule.next(seen, excess.through).unwrap_or(until);
+            *owed = Owed { first, runs: MOST_OWED };
+            self.skip(oldest, excess.count, SkipReason::TooMany, skips);
+        }
+    }
+
+    /// Records the occurrences in `(after, through]` as skipped.
+    pub fn skip_through(
+        &mut self,
+        through: Time,
+        after: Time,
+        reason: SkipReason,
+        skips: &mut Vec<Skip>,
+    ) {
+        let (schedule, seen) = (&self.job.schedule, self.state.seen);
+        if let Some(first) = schedule.next(seen, after).filter(|first| *first <= through) {
+            let count = schedule.count(seen, after, through, u64::MAX).count;
+            self.state.cursor = self.state.cursor.max(through);
+            self.skip(first, count, reason, skips);
+        }
+    }
+
+    /// When the last parent succeeded, if each has since this job's last occurrence.
+    fn parents_done(&self, parents: &HashMap<String, Successes>) -> Option<Time> {
+        let mut ends = self.state.parents.iter().map(|(parent, count)| {
+            parents.get(parent).filter(|news| news.count > *count).map(|news| news.last_end)
+        });
+        let first = ends.next().filter(|_| self.is_active())??;
+        ends.try_fold(first, |latest, end| Some(latest.max(end?)))
+    }
+}
+
+/// The last instant of standby, if there was one in the minute up to `now`.
+fn latest_standby(standby: &Standby, now: Time) -> Option<Time> {
+    // Standby begins and ends on whole minutes.
+    let previous_minute = now.duration_trunc(Duration::minutes(1)).unwrap_or(now) - TICK;
+    [now, previous_minute].into_iter().find(|time| standby.holds(*time))
+}

@@ -1,0 +1,66 @@
+//! Whether the lane may start anything at all.
+
+use super::Lane;
+use crate::model::SkipReason;
+use crate::time::Time;
+
+#[derive(Default)]
+pub(super) struct Gate {
+    /// None until the first decision.
+    standby: Option<StandbyPhase>,
+}
+
+/// A stretch of time in which standby does not change, kept to spare asking at every decision.
+#[derive(Clone, Copy)]
+struct StandbyPhase {
+    holds: bool,
+    from: Time,
+    until: Option<Time>,
+}
+
+impl Gate {
+    pub(super) fn is_open(&self) -> bool {
+        !self.in_standby()
+    }
+
+    pub(super) fn in_standby(&self) -> bool {
+        self.standby.is_some_and(|phase| phase.holds)
+    }
+
+    pub(super) fn next_change(&self) -> Option<Time> {
+        self.standby?.until
+    }
+}
+
+impl Lane {
+    /// Whether a run may begin, going by the latest decision.
+    pub fn is_open(&self) -> bool {
+        self.gate.is_open()
+    }
+
+    pub fn in_standby(&self) -> bool {
+        self.gate.in_standby()
+    }
+
+    pub(super) fn look_at_standby(&mut self, now: Time) {
+        let current =
+            |phase: StandbyPhase| phase.from <= now && phase.until.is_none_or(|end| now < end);
+        if self.gate.standby.is_some_and(current) {
+            return;
+        }
+        let instance = self.instance.clone();
+        let standby = &instance.standby;
+        let until = standby.next_change(now);
+        self.gate.standby = Some(StandbyPhase { holds: standby.holds(now), from: now, until });
+
+        for position in 0..self.seats.len() {
+            let seat = &mut self.seats[position];
+            let overtaken =
+                seat.state.owed.is_some_and(|owed| standby.holds_within(owed.first, now));
+            if overtaken && seat.skips_missed() {
+                seat.drop_owed(SkipReason::Standby, &mut self.skips);
+                self.touch(position);
+            }
+        }
+    }
+}

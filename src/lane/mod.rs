@@ -1,0 +1,319 @@
+//! One instance's decisions: what starts, what waits, what is skipped, and when to look again.
+//!
+//! The daemon, `plan` and `status` all drive this one state machine. They tell it what happened,
+//! then call [`Lane::decide`] with the time. It reads no clock and does no I/O.
+
+mod arrival;
+mod clock;
+mod gate;
+#[cfg(test)]
+mod properties;
+mod reason;
+mod seat;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+pub use reason::Reason;
+
+use crate::model::{
+    Attempt, Ending, Instance, Job, JobKey, JobState, LaneState, Outcome, Skip, Successes, Trigger,
+};
+use crate::time::Time;
+use gate::Gate;
+use seat::Seat;
+
+/// A job as it is handed to a lane.
+pub struct Member {
+    pub key: JobKey,
+    pub job: Arc<Job>,
+    /// None for a job that has never been seen.
+    pub state: Option<JobState>,
+    pub running: Option<Running>,
+    /// No longer configured here: its open run is seen to its end, and nothing follows.
+    pub retired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Running {
+    pub attempt: Attempt,
+    /// False for a run that another instance started before the job moved here.
+    pub holds_slot: bool,
+}
+
+/// Everything that follows from one look at the clock.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Decision {
+    /// In turn order.
+    pub starts: Vec<Start>,
+    pub skips: Vec<Skip>,
+    /// The jobs whose state is to be stored along with the above.
+    pub changed: Vec<JobKey>,
+    /// A time that the lane had gone by, and that the clock now proves wrong.
+    pub clock_mistake: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Start {
+    pub job: JobKey,
+    pub attempt: Attempt,
+}
+
+pub struct Lane {
+    instance: Arc<Instance>,
+    state: LaneState,
+    gate: Gate,
+    /// In turn order; a job's position here is its number in the fields below.
+    seats: Vec<Seat>,
+    positions: HashMap<JobKey, usize>,
+    /// The jobs that wait for each parent, by the parent's name.
+    children: HashMap<String, Vec<usize>>,
+    parents: HashMap<String, Successes>,
+
+    /// All that an idle job costs.
+    deadlines: BTreeSet<(Time, usize)>,
+    ready: BTreeSet<usize>,
+    changed: BTreeSet<usize>,
+    skips: Vec<Skip>,
+    slots_held: usize,
+    /// Slots held by runs whose jobs have since moved to another instance.
+    slots_lent: usize,
+    /// The latest time that the lane has gone by.
+    high_water: Time,
+}
+
+impl Lane {
+    /// `members` come in turn order; `parents` has each job that one of them comes `after`.
+    pub fn new(
+        instance: Arc<Instance>,
+        state: LaneState,
+        members: Vec<Member>,
+        parents: HashMap<String, Successes>,
+        now: Time,
+    ) -> Self {
+        let mut lane = Self {
+            gate: Gate::default(),
+            instance,
+            state,
+            seats: Vec::with_capacity(members.len()),
+            positions: HashMap::with_capacity(members.len()),
+            children: HashMap::new(),
+            parents,
+            deadlines: BTreeSet::new(),
+            ready: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            skips: Vec::new(),
+            slots_held: 0,
+            slots_lent: 0,
+            high_water: now,
+        };
+        for member in members {
+            lane.seat(member, now);
+        }
+        lane
+    }
+
+    fn seat(&mut self, member: Member, now: Time) {
+        let position = self.seats.len();
+        let mut seat = Seat::from(member);
+        if seat.follow_configuration(&self.parents, now, &mut self.skips) {
+            self.changed.insert(position);
+        }
+        for parent in seat.job.schedule.parents() {
+            self.children.entry(parent.clone()).or_default().push(position);
+        }
+        self.slots_held += usize::from(seat.running.is_some_and(|run| run.holds_slot));
+        self.high_water = self.high_water.max(seat.latest_time());
+        self.positions.insert(seat.key, position);
+        self.seats.push(seat);
+        self.reindex(position);
+    }
+
+    pub fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    pub fn state(&self) -> &LaneState {
+        &self.state
+    }
+
+    /// Panics on a job of another lane, as do the other lookups by key.
+    pub fn job(&self, key: JobKey) -> &Arc<Job> {
+        &self.seats[self.positions[&key]].job
+    }
+
+    pub fn job_state(&self, key: JobKey) -> &JobState {
+        &self.seats[self.positions[&key]].state
+    }
+
+    pub fn has(&self, key: JobKey) -> bool {
+        self.positions.contains_key(&key)
+    }
+
+    pub fn is_configured(&self, key: JobKey) -> bool {
+        !self.seats[self.positions[&key]].retired
+    }
+
+    /// The configured jobs, in turn order.
+    pub fn keys(&self) -> impl Iterator<Item = JobKey> {
+        self.seats.iter().filter(|seat| !seat.retired).map(|seat| seat.key)
+    }
+
+    /// Adds the `on_start` occurrences, unless that was done during this boot.
+    pub fn booted(&mut self, boot: &str, now: Time) {
+        if self.state.boot.as_deref() == Some(boot) {
+            return;
+        }
+        self.state.boot = Some(boot.to_owned());
+        for position in 0..self.seats.len() {
+            let seat = &mut self.seats[position];
+            if seat.job.on_start && seat.is_active() {
+                seat.request(now, Trigger::OnStart);
+                self.touch(position);
+            }
+        }
+    }
+
+    /// The job's open run is over. The ending may be old news, as after a restart.
+    pub fn ended(&mut self, job: JobKey, ending: &Ending, now: Time) {
+        let position = self.positions[&job];
+        let seat = &mut self.seats[position];
+        let Some(run) = seat.running else { return };
+        seat.arrive_before(ending.ended, &self.instance.standby, now, &mut self.skips);
+        seat.end(run.attempt, ending);
+        self.slots_held -= usize::from(run.holds_slot);
+        self.high_water = self.high_water.max(ending.ended);
+        if ending.outcome == Outcome::Succeeded && !seat.retired {
+            let (name, successes) = (seat.job.name.clone(), seat.state.successes);
+            self.parent_succeeded(&name, successes);
+        }
+        self.touch(position);
+    }
+
+    /// Ends a run in whichever of the lanes has its job, and tells all of them.
+    /// Returns that lane's index.
+    pub fn ended_among(
+        lanes: &mut [Self],
+        job: JobKey,
+        ending: &Ending,
+        now: Time,
+    ) -> Option<usize> {
+        let index = lanes.iter().position(|lane| lane.has(job))?;
+        lanes[index].ended(job, ending, now);
+        let (parent, successes) =
+            (lanes[index].job(job).clone(), lanes[index].job_state(job).successes);
+        for lane in lanes {
+            lane.parent_succeeded(&parent.name, successes);
+        }
+        Some(index)
+    }
+
+    /// News of any job, from any instance. Repeating it does no harm.
+    pub fn parent_succeeded(&mut self, parent: &str, successes: Successes) {
+        let Some(children) = self.children.get(parent) else { return };
+        let known = self.parents.entry(parent.to_owned()).or_default();
+        if successes.count > known.count {
+            *known = successes;
+            for position in children.clone() {
+                self.reindex(position);
+            }
+        }
+    }
+
+    pub fn slots_lent(&self) -> usize {
+        self.slots_lent
+    }
+
+    pub fn set_slots_lent(&mut self, slots: usize) {
+        self.slots_lent = slots;
+    }
+
+    /// Decides all that is due at `now`: occurrences arrive, then runs start.
+    pub fn decide(&mut self, now: Time) -> Decision {
+        let clock_mistake = self.correct_for_clock(now);
+        self.observe(now);
+        let starts = self.take_turns(now);
+        Decision { starts, clock_mistake, ..self.settle() }
+    }
+
+    /// Lets occurrences arrive but starts nothing, so that [`Self::reason`] speaks of `now`.
+    pub fn observe(&mut self, now: Time) {
+        self.correct_for_clock(now);
+        self.look_at_standby(now);
+        self.take_arrivals(now);
+    }
+
+    /// Hands over what changed, and decides nothing new: for a node that is stopping.
+    pub fn settle(&mut self) -> Decision {
+        let changed = std::mem::take(&mut self.changed);
+        Decision {
+            skips: std::mem::take(&mut self.skips),
+            changed: changed.into_iter().map(|position| self.seats[position].key).collect(),
+            ..Decision::default()
+        }
+    }
+
+    /// When [`Self::decide`] next has something to do, if no run ends before.
+    pub fn deadline(&self) -> Option<Time> {
+        let job = self.deadlines.first().map(|(time, _)| *time);
+        job.into_iter().chain(self.gate.next_change()).min()
+    }
+
+    fn take_arrivals(&mut self, now: Time) {
+        while let Some(&(_, position)) = self.deadlines.first().filter(|(time, _)| *time <= now) {
+            let seat = &mut self.seats[position];
+            seat.arrive(&self.instance.standby, &self.parents, now, &mut self.skips);
+            self.touch(position);
+        }
+    }
+
+    fn take_turns(&mut self, now: Time) -> Vec<Start> {
+        let mut starts = Vec::new();
+        while self.has_free_slot() {
+            let Some(position) = self.next_in_turn() else {
+                self.state.turn = None;
+                break;
+            };
+            let seat = &mut self.seats[position];
+            let Some(attempt) = seat.start(now) else { break };
+            starts.push(Start { job: seat.key, attempt });
+            self.state.turn = Some(seat.key);
+            self.slots_held += 1;
+            self.touch(position);
+        }
+        starts
+    }
+
+    /// The first waiting job after the one started last, wrapping to the top.
+    fn next_in_turn(&self) -> Option<usize> {
+        let last = self.state.turn.and_then(|key| self.positions.get(&key));
+        let further_down = last.and_then(|last| self.ready.range(last + 1..).next());
+        further_down.or(self.ready.first()).copied().filter(|_| self.gate.is_open())
+    }
+
+    fn has_free_slot(&self) -> bool {
+        let slots = self.instance.concurrency.slots();
+        slots.is_none_or(|slots| self.slots_held + self.slots_lent < slots)
+    }
+
+    fn touch(&mut self, position: usize) {
+        self.changed.insert(position);
+        self.reindex(position);
+    }
+
+    fn reindex(&mut self, position: usize) {
+        let seat = &mut self.seats[position];
+        let deadline = seat.next_deadline(&self.parents);
+        if let Some(old) = std::mem::replace(&mut seat.deadline, deadline) {
+            self.deadlines.remove(&(old, position));
+        }
+        self.deadlines.extend(deadline.map(|time| (time, position)));
+        if seat.is_ready() {
+            self.ready.insert(position);
+        } else {
+            self.ready.remove(&position);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! One job in its lane: how it follows its configuration, starts and ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Member, Running};
+use crate::model::{
+    Attempt, Ending, Job, JobKey, JobState, Missed, Outcome, Owed, Request, Retry, Skip,
+    SkipReason, Successes, Trigger,
+};
+use crate::schedule::Schedule;
+use crate::time::{Duration, TICK, Time};
+
+const LONGEST_RETRY_DELAY: Duration = Duration::days(366);
+
+pub(super) struct Seat {
+    pub key: JobKey,
+    pub job: Arc<Job>,
+    pub state: JobState,
+    pub running: Option<Running>,
+    pub retired: bool,
+    /// The delay of `state.retry` has passed.
+    pub retry_is_due: bool,
+    /// The seat's entry in the lane's deadlines.
+    pub deadline: Option<Time>,
+}
+
+impl From<Member> for Seat {
+    fn from(Member { key, job, state, running, retired }: Member) -> Self {
+        let state = state.unwrap_or_default();
+        Self { key, job, state, running, retired, retry_is_due: false, deadline: None }
+    }
+}
+
+impl Seat {
+    /// Whether its schedule produces occurrences.
+    pub fn is_active(&self) -> bool {
+        !self.retired && !self.state.disabled
+    }
+
+    /// Running, or between attempts.
+    pub fn is_busy(&self) -> bool {
+        self.running.is_some() || self.state.retry.is_some()
+    }
+
+    /// Whether it lacks only its turn.
+    pub fn is_ready(&self) -> bool {
+        let waits = match self.state.retry {
+            Some(_) => self.retry_is_due,
+            None => self.state.owed.is_some() || self.state.request.is_some(),
+        };
+        waits && self.running.is_none() && !self.retired
+    }
+
+    pub fn skips_missed(&self) -> bool {
+        self.job.schedule.is_timed() && self.job.missed == Missed::Skip
+    }
+
+    pub fn runs_all_missed(&self) -> bool {
+        self.job.schedule.is_timed() && self.job.missed == Missed::All
+    }
+
+    /// Brings the stored state in line with the job as it is configured now.
+    /// Returns whether that changed anything.
+    pub fn follow_configuration(
+        &mut self,
+        parents: &HashMap<String, Successes>,
+        now: Time,
+        skips: &mut Vec<Skip>,
+    ) -> bool {
+        let fingerprint = self.job.schedule.fingerprint();
+        let rescheduled = fingerprint != self.state.schedule;
+        let toggled = self.job.enabled == self.state.disabled;
+        if self.retired || !(rescheduled || toggled) {
+            return false;
+        }
+        let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
+        self.drop_owed(reason, skips);
+        if !self.job.enabled {
+            self.drop_request(SkipReason::Disabled, skips);
+            self.state.retry = None;
+        }
+
+        let state = &mut self.state;
+        state.disabled = !self.job.enabled;
+        state.cursor = state.cursor.max(now - TICK);
+        let count = |parent: &String| parents.get(parent).map_or(0, |successes| successes.count);
+        state.parents = self.job.schedule.parents().iter().map(|p| (p.clone(), count(p))).collect();
+        if rescheduled {
+            (state.schedule, state.seen) = (fingerprint, now);
+            if matches!(self.job.schedule, Schedule::Once(_)) && self.job.enabled {
+                self.skip_through(self.state.cursor, Time::MIN_UTC, SkipReason::Past, skips);
+            }
+        }
+        true
+    }
+
+    /// Asks for a run; it merges into one that is already asked for.
+    pub fn request(&mut self, at: Time, trigger: Trigger) {
+        self.state.request.get_or_insert(Request { at, trigger });
+    }
+
+    /// Takes what has waited longest and marks the job running.
+    pub fn start(&mut self, now: Time) -> Option<Attempt> {
+        let attempt = match self.state.retry.take() {
+            Some(retry) => retry.attempt,
+            None => self.take_waiting(now)?,
+        };
+        self.retry_is_due = false;
+        self.state.skipping = None;
+        self.running = Some(Running { attempt, holds_slot: true });
+        Some(attempt)
+    }
+
+    fn take_waiting(&mut self, now: Time) -> Option<Attempt> {
+        let owed =
+            self.state.owed.map(|owed| Request { at: owed.first, trigger: Trigger::Schedule });
+        let earliest =
+            owed.into_iter().chain(self.state.request).min_by_key(|request| request.at)?;
+        if !self.runs_all_missed() {
+            if self.merges_unseen() {
+                self.state.cursor = self.state.cursor.max(now);
+            }
+            (self.state.owed, self.state.request) = (None, None);
+        } else if earliest.trigger == Trigger::Schedule {
+            self.state.owed = self.state.owed.and_then(|owed| self.rest_of(owed));
+        } else {
+            self.state.request = None;
+        }
+        Some(Attempt { scheduled: earliest.at, number: 1, trigger: earliest.trigger })
+    }
+
+    fn rest_of(&self, owed: Owed) -> Option<Owed> {
+        let next = self.job.schedule.next(self.state.seen, owed.first);
+        let first = next.filter(|next| owed.runs > 1 && *next <= self.state.cursor)?;
+        Some(Owed { first, runs: owed.runs - 1 })
+    }
+
+    pub fn end(&mut self, attempt: Attempt, ending: &Ending) {
+        let may_retry = self.is_active() && attempt.number <= self.job.retries;
+        let state = &mut self.state;
+        self.running = None;
+        state.last_end = Some(ending.ended);
+        state.unavailable =
+            ending.reason.clone().filter(|_| ending.outcome == Outcome::Unavailable);
+        match ending.outcome {
+            Outcome::Succeeded => {
+                state.successes =
+                    Successes { count: state.successes.count + 1, last_end: ending.ended };
+                // A start later than the end was read from a wrong clock.
+                if ending.started <= ending.ended {
+                    state.watermark = Some(ending.started);
+                }
+            }
+            Outcome::Failed | Outcome::TimedOut if may_retry => {
+                let at = ending.ended + retry_delay(self.job.retry_delay, attempt.number);
+                state.retry =
+                    Some(Retry { at, attempt: Attempt { number: attempt.number + 1, ..attempt } });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn drop_owed(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
+        if let Some(Owed { first, runs }) = self.state.owed.take() {
+            self.skip(first, runs, reason, skips);
+        }
+    }
+
+    pub fn drop_request(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
+        if let Some(request) = self.state.request.take() {
+            self.skip(request.at, 1, reason, skips);
+        }
+    }
+
+    pub fn skip(&mut self, first: Time, count: u64, reason: SkipReason, skips: &mut Vec<Skip>) {
+        let continues = self.state.skipping.replace(reason) == Some(reason);
+        skips.push(Skip { job: self.key, reason, first, count, continues });
+    }
+}
+
+/// The pause after attempt number `failed`: it doubles each time.
+fn retry_delay(first: Duration, failed: u32) -> Duration {
+    let doubled = first.checked_mul(1 << failed.saturating_sub(1).min(30));
+    doubled.map_or(LONGEST_RETRY_DELAY, |delay| delay.min(LONGEST_RETRY_DELAY))
+}

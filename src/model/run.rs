@@ -1,0 +1,190 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use super::{InstanceId, JobKey};
+use crate::time::{Duration, Time};
+
+/// Rises within a company, and is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(pub i64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What caused a run. A retry keeps the trigger of its first attempt.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Trigger {
+    Schedule,
+    After,
+    OnStart,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Cancelled,
+    /// Provably over, with no known result.
+    Lost,
+    Skipped,
+    /// The job's user, program or a path that it requires was missing.
+    Unavailable,
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Lost)
+    }
+}
+
+/// One try at one occurrence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub scheduled: Time,
+    pub number: u32,
+    pub trigger: Trigger,
+}
+
+/// A run whose start is stored and whose end is not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenRun {
+    pub id: RunId,
+    pub job: JobKey,
+    /// Where it holds a slot, even if its job has moved since.
+    pub instance: InstanceId,
+    pub attempt: Attempt,
+    pub started: Time,
+    /// The node, state folder and boot that started it: only they can hold evidence about it.
+    pub node: String,
+    pub host: String,
+    pub boot: String,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub started: Time,
+    pub ended: Time,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub records: Option<i64>,
+    /// Why, where the exit status does not say.
+    pub reason: Option<String>,
+    pub output_bytes: u64,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, started: Time, ended: Time) -> Self {
+        Self {
+            outcome,
+            started,
+            ended,
+            exit_code: None,
+            signal: None,
+            records: None,
+            reason: None,
+            output_bytes: 0,
+        }
+    }
+
+    #[must_use]
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// What happened, as the rest of a sentence that begins with the job's name.
+    pub fn words(&self) -> String {
+        let what = match self.outcome {
+            Outcome::Succeeded => "succeeded",
+            Outcome::Failed => "failed",
+            Outcome::TimedOut => "timed out",
+            Outcome::Running => "is running",
+            Outcome::Cancelled => "was cancelled",
+            Outcome::Lost => "was lost",
+            Outcome::Skipped => "was skipped",
+            Outcome::Unavailable => "is unavailable",
+        };
+        match (&self.reason, self.exit_code, self.signal) {
+            (Some(reason), ..) => format!("{what}: {reason}"),
+            (None, Some(code @ 1..), _) => format!("{what} with exit code {code}"),
+            (None, _, Some(signal)) => format!("{what}: signal {signal} killed it"),
+            _ => what.to_owned(),
+        }
+    }
+
+    /// Never negative, though the clock may have been set back during the run.
+    pub fn duration(&self) -> Duration {
+        (self.ended - self.started).max(Duration::zero())
+    }
+}
+
+/// Consecutive occurrences of one job that will not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Skip {
+    pub job: JobKey,
+    pub reason: SkipReason,
+    pub first: Time,
+    pub count: u64,
+    /// Whether it adds to the job's latest history row.
+    pub continues: bool,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum SkipReason {
+    Overlap,
+    Standby,
+    Missed,
+    Past,
+    TooMany,
+    TooOld,
+    Rescheduled,
+    Disabled,
+    Clock,
+}
+
+impl SkipReason {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Overlap => "its previous run was still going",
+            Self::Standby => "standby held",
+            Self::Missed => "it could not start on time",
+            Self::Past => "its time was already past when it was first seen",
+            Self::TooMany => "more than 10,000 occurrences were owed",
+            Self::TooOld => "it was more than five years overdue",
+            Self::Rescheduled => "its schedule changed while it waited",
+            Self::Disabled => "it was disabled while it waited",
+            Self::Clock => "the clock was wrong when it came due",
+        }
+    }
+}

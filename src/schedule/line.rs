@@ -1,0 +1,93 @@
+//! One `at` entry or cron line, and how it meets clock changes.
+
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime};
+use croner::parser::{CronParser, Seconds, Year};
+use croner::{Cron, CronDateTime, CronError};
+
+use crate::time::{Duration, Time, Zone, whole_second};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Line {
+    /// Asked about naive times only, since croner's rule for clock changes is not Debian's.
+    pub(super) cron: Cron,
+    /// Whether the line fires in both passes of a repeated hour, and not at all in a skipped one.
+    pub(super) follows_real_time: bool,
+    pub(super) days: DayRule,
+}
+
+/// How the day of the month and the weekday combine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum DayRule {
+    Both,
+    Either,
+}
+
+impl Line {
+    /// From six fields, seconds first.
+    pub(super) fn new(
+        fields: &str,
+        days: DayRule,
+        follows_real_time: bool,
+    ) -> Result<Self, CronError> {
+        let parser = CronParser::builder()
+            .seconds(Seconds::Required)
+            .year(Year::Disallowed)
+            .sloppy_ranges(true)
+            .dom_and_dow(days == DayRule::Both)
+            .build();
+        Ok(Self { cron: parser.parse(fields)?, follows_real_time, days })
+    }
+
+    pub(super) fn fields(&self) -> &str {
+        self.cron.pattern.as_str()
+    }
+
+    pub(super) fn can_fire(&self) -> bool {
+        // Every arrangement of dates and weekdays comes up in these 28 years.
+        let first = NaiveDate::from_ymd_opt(2000, 1, 1).unwrap_or_default();
+        first.iter_days().take_while(|day| day.year() < 2028).any(|day| self.fires_on(day))
+    }
+
+    pub(super) fn fires_on(&self, day: NaiveDate) -> bool {
+        let pattern = &self.cron.pattern;
+        let weekday = day.and_time(NaiveTime::MIN).civil_weekday();
+        pattern.month_match(day.month()).unwrap_or(false)
+            && pattern.day_match(day.year(), day.month(), day.day(), weekday).unwrap_or(false)
+    }
+
+    pub(super) fn next(&self, zone: &Zone, after: Time) -> Option<Time> {
+        let from = whole_second(after) + Duration::seconds(1);
+        if self.follows_real_time {
+            self.next_in_real_time(zone, from)
+        } else {
+            self.next_on_wall_clock(zone, after)
+        }
+    }
+
+    /// Searches one stretch of constant offset at a time.
+    fn next_in_real_time(&self, zone: &Zone, mut from: Time) -> Option<Time> {
+        loop {
+            let wall = self.first_match(zone.wall(from))?;
+            let time = wall.and_utc() - zone.offset(from);
+            match zone.next_change(from) {
+                Some(change) if change <= time => from = change,
+                _ => return Some(time),
+            }
+        }
+    }
+
+    fn next_on_wall_clock(&self, zone: &Zone, after: Time) -> Option<Time> {
+        let mut wall = zone.wall(whole_second(after));
+        loop {
+            wall = self.first_match(wall + Duration::seconds(1))?;
+            let time = zone.instant(wall);
+            if time > after {
+                return Some(time);
+            }
+        }
+    }
+
+    fn first_match(&self, from: NaiveDateTime) -> Option<NaiveDateTime> {
+        self.cron.find_next_occurrence(&from, true).ok()
+    }
+}

@@ -1,0 +1,161 @@
+//! When a job occurs, and when standby holds. Pure: every answer is relative to a given time.
+
+mod at;
+mod calendar;
+mod cron;
+mod cron_words;
+mod grid;
+mod line;
+#[cfg(test)]
+mod properties;
+mod standby;
+mod weekdays;
+
+pub use calendar::Calendar;
+pub use grid::Grid;
+pub use line::Line;
+pub use standby::{Hours, Standby, StandbyDate};
+pub use weekdays::parse_weekdays;
+
+use crate::time::{Duration, Time, Zone, spell};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Schedule {
+    /// Only when asked.
+    #[default]
+    Manual,
+    Every(Grid),
+    /// This long after each run ended.
+    Cooldown(Duration),
+    At(Calendar),
+    Cron(Calendar),
+    Once(Time),
+    /// When each of the named jobs has succeeded again.
+    After(Vec<String>),
+}
+
+/// The two families of schedule that a route can tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Family {
+    Fixed,
+    Interval,
+}
+
+/// A stretch of consecutive occurrences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stretch {
+    pub count: u64,
+    /// No earlier than the last one counted, and before the first one that was not.
+    pub through: Time,
+}
+
+impl Schedule {
+    /// The configuration key that gives this kind of schedule.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Manual => "manual",
+            Self::Every(_) => "every",
+            Self::Cooldown(_) => "cooldown",
+            Self::At(_) => "at",
+            Self::Cron(_) => "cron",
+            Self::Once(_) => "once",
+            Self::After(_) => "after",
+        }
+    }
+
+    pub fn family(&self) -> Option<Family> {
+        match self {
+            Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(Family::Fixed),
+            Self::Every(_) | Self::Cooldown(_) => Some(Family::Interval),
+            Self::Manual | Self::After(_) => None,
+        }
+    }
+
+    /// Whether the clock alone gives the occurrences, so that `missed` and `overlap` apply.
+    pub fn is_timed(&self) -> bool {
+        matches!(self, Self::Every(_) | Self::At(_) | Self::Cron(_) | Self::Once(_))
+    }
+
+    pub fn parents(&self) -> &[String] {
+        match self {
+            Self::After(parents) => parents,
+            _ => &[],
+        }
+    }
+
+    /// The first occurrence later than `after`, for a timed schedule first seen at `seen`.
+    pub fn next(&self, seen: Time, after: Time) -> Option<Time> {
+        match self {
+            Self::Every(grid) => grid.next(seen, after),
+            Self::At(calendar) | Self::Cron(calendar) => calendar.next(after),
+            Self::Once(time) => Some(*time).filter(|time| *time > after),
+            Self::Manual | Self::Cooldown(_) | Self::After(_) => None,
+        }
+    }
+
+    /// Counts up to `most` occurrences in `(after, until]`. Decades cost milliseconds.
+    pub fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> Stretch {
+        match self {
+            Self::Every(grid) => grid.count(seen, after, until, most),
+            Self::At(calendar) | Self::Cron(calendar) => calendar.count(after, until, most),
+            _ => walk(|time| self.next(seen, time), after, until, most),
+        }
+    }
+
+    /// Stored with a job, to notice that its schedule changed. A different text costs the job
+    /// its place in time, so the form must stay the same from one release to the next.
+    pub fn fingerprint(&self) -> String {
+        let detail = match self {
+            Self::Manual => String::new(),
+            Self::Every(grid) => grid.fingerprint(),
+            Self::Cooldown(pause) => spell(*pause),
+            Self::At(calendar) | Self::Cron(calendar) => calendar.fingerprint(),
+            Self::Once(time) => Zone::UTC.rfc3339(*time),
+            Self::After(parents) => {
+                let mut parents = parents.clone();
+                parents.sort();
+                parents.join("\n")
+            }
+        };
+        format!("{} {detail}", self.kind())
+    }
+
+    /// The schedule in words, for a reader whose clock is `zone`.
+    pub fn words(&self, zone: &Zone) -> String {
+        match self {
+            Self::Manual => "only when triggered".into(),
+            Self::Every(grid) => grid.words(zone),
+            Self::Cooldown(pause) => format!("{} after each run ends", spell(*pause)),
+            Self::At(calendar) | Self::Cron(calendar) => calendar.words(zone),
+            Self::Once(time) => format!("once, on {}", zone.wall(*time).format("%F at %T")),
+            Self::After(parents) => {
+                let verb = if parents.len() == 1 { "succeeds" } else { "succeed" };
+                format!("after {} {verb}", listing(parents))
+            }
+        }
+    }
+}
+
+/// Counts occurrences one by one.
+fn walk(next: impl Fn(Time) -> Option<Time>, after: Time, until: Time, most: u64) -> Stretch {
+    let mut stretch = Stretch { count: 0, through: after };
+    while stretch.count < most {
+        let Some(time) = next(stretch.through).filter(|time| *time <= until) else { break };
+        stretch = Stretch { count: stretch.count + 1, through: time };
+    }
+    stretch
+}
+
+/// "a", "a and b", "a, b and c".
+fn listing(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// Names a schedule's zone where it is not the reader's.
+fn zone_suffix(zone: &Zone, reader: &Zone) -> String {
+    if zone.name() == reader.name() { String::new() } else { format!(" ({})", zone.name()) }
+}
