@@ -1,0 +1,47 @@
+//! This machine: its clocks, its boot and its processes.
+
+mod process;
+
+use chrono::{SubsecRound, Utc};
+use rustix::time::{ClockId, clock_gettime};
+
+pub use process::{Presence, Process, group_is_alive};
+
+use crate::time::{Duration, Time, Zone};
+
+pub fn now() -> Time {
+    Utc::now().trunc_subsecs(6)
+}
+
+/// The time that this boot has spent awake. Setting the clock does not move it.
+pub fn uptime() -> Duration {
+    read_clock(ClockId::Monotonic)
+}
+
+/// The wall clock as the kernel's timers see it, which libfaketime does not change.
+pub fn kernel_clock() -> Duration {
+    read_clock(ClockId::Realtime)
+}
+
+fn read_clock(clock: ClockId) -> Duration {
+    let time = clock_gettime(clock);
+    Duration::seconds(time.tv_sec) + Duration::nanoseconds(time.tv_nsec)
+}
+
+pub fn zone() -> Zone {
+    jiff::tz::TimeZone::system().into()
+}
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Differs after each boot.
+pub fn boot_id() -> std::io::Result<String> {
+    Ok(std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
+}
+
+/// The first process of a container, whose exit ends all the others.
+pub fn is_init() -> bool {
+    rustix::process::getpid().is_init()
+}

@@ -1,0 +1,143 @@
+//! Errors that show only when the jobs are read together. None depends on the clock or the host.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::jobs::Entry;
+use super::problem::{Findings, suggestion};
+use super::routes::Route;
+use crate::model::{Instance, InstanceId, Job, Missed};
+use crate::schedule::{Grid, Schedule, Standby};
+use crate::time::{Duration, TICK, Time};
+
+/// Suggesting a name costs a pass over all jobs, so a flood of errors gets no more of them.
+const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
+
+/// Moves each job to the instance that its route gives, which must exist and let it fire.
+pub(super) fn place_jobs(
+    entries: &mut [Entry],
+    routes: &[Route],
+    instances: &BTreeMap<InstanceId, Arc<Instance>>,
+    findings: &Findings,
+) {
+    let mut can_fire = HashMap::new();
+    for Entry { job, places } in entries {
+        let route = routes.iter().find(|route| route.matches(job));
+        job.instance = route.map_or(job.instance, |route| route.to);
+        let (name, id) = (&job.name, job.instance);
+        let Some(instance) = instances.get(&id) else {
+            let (place, how) =
+                route.map_or((&places.instance, "is on"), |r| (&r.place, "is routed to"));
+            let advice = format!("add an [[instance]] with id = {id}");
+            findings.error(
+                place.clone(),
+                format!("{name:?} {how} instance {id}, which is not declared: {advice}"),
+            );
+            continue;
+        };
+        if job.missed == Missed::Skip && job.schedule.is_timed() && !instance.standby.is_never() {
+            let verdict = can_fire.entry((id, job.schedule.fingerprint()));
+            if !*verdict.or_insert_with(|| occurs_outside(&instance.standby, job)) {
+                findings.error(
+                    places.schedule.clone(),
+                    format!("{name:?} can never fire: standby holds at all of its times, and it has missed = \"skip\""),
+                );
+            }
+        }
+    }
+}
+
+fn occurs_outside(standby: &Standby, job: &Job) -> bool {
+    // Any fixed 28 years will do for a calendar; the others have a beginning of their own.
+    let from = match &job.schedule {
+        Schedule::Every(Grid { start: None, .. }) => return true,
+        Schedule::Every(Grid { start: Some(start), zone, .. }) => start.instant(zone),
+        Schedule::Once(time) => *time,
+        _ => Time::UNIX_EPOCH + Duration::days(20_819),
+    };
+    let mut after = from - TICK;
+    while let Some(time) =
+        job.schedule.next(from, after).filter(|t| *t - from < Duration::days(28 * 366))
+    {
+        if !standby.holds(time) {
+            return true;
+        }
+        let Some(end) = standby.next_change(time) else { break };
+        after = end - TICK;
+    }
+    false
+}
+
+pub(super) fn check_identities(entries: &[Entry], findings: &Findings) {
+    let mut names = HashMap::with_capacity(entries.len());
+    let mut ids = HashMap::new();
+    for (index, Entry { job, places }) in entries.iter().enumerate() {
+        if names.insert(job.name.as_str(), index).is_some() {
+            findings.error(places.name.clone(), format!("two jobs are named {:?}", job.name));
+        }
+        if let Some((id, other)) = job.id.and_then(|id| Some((id, ids.insert(id, &job.name)?))) {
+            findings.error(places.id.clone(), format!("id {id} already belongs to {other:?}"));
+        }
+    }
+    let mut heirs = HashMap::new();
+    for Entry { job, places } in entries {
+        for old in &job.renamed_from {
+            let rival = heirs.insert(old, &job.name).map(|heir| format!("and so is {heir:?}"));
+            let alive = names.contains_key(old.as_str()).then(|| "which is still a job".to_owned());
+            if let Some(conflict) = rival.or(alive) {
+                let message = format!("{:?} is renamed from {old:?}, {conflict}", job.name);
+                findings.error(places.name.clone(), message);
+            }
+        }
+    }
+    check_parents(entries, &names, findings);
+}
+
+fn check_parents(entries: &[Entry], names: &HashMap<&str, usize>, findings: &Findings) {
+    let parents_of = |entry: &Entry| -> Vec<usize> {
+        let known = entry.job.schedule.parents().iter().filter_map(|parent| {
+            let index = names.get(parent.as_str()).copied();
+            if index.is_none() {
+                let few = findings.error_count() < MOST_ERRORS_WITH_SUGGESTIONS;
+                let nearest = suggestion(parent, names.keys().copied().take_while(|_| few));
+                let message = format!("`after`: there is no job named {parent:?}{nearest}");
+                findings.error(entry.places.schedule.clone(), message);
+            }
+            index
+        });
+        known.collect()
+    };
+    for cycle in cycles(entries.iter().map(parents_of).collect()) {
+        let names: Vec<_> =
+            cycle.iter().chain(&cycle[..1]).map(|&i| entries[i].job.name.as_str()).collect();
+        let message = format!("`after` goes round in a cycle: {}", names.join(" waits for "));
+        findings.error(entries[cycle[0]].places.schedule.clone(), message);
+    }
+}
+
+/// At most one cycle for each search. Without recursion, since a chain may be 100,000 long.
+fn cycles(mut edges: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+    let mut found = Vec::new();
+    let mut on_path = vec![false; edges.len()];
+    for root in 0..edges.len() {
+        let mut path = vec![root];
+        let mut cycle = None;
+        while let Some(&node) = path.last() {
+            on_path[node] = true;
+            match edges[node].pop() {
+                Some(next) if on_path[next] => {
+                    cycle.get_or_insert_with(|| {
+                        path.iter().copied().skip_while(|n| *n != next).collect()
+                    });
+                }
+                Some(next) => path.push(next),
+                None => {
+                    on_path[node] = false;
+                    path.pop();
+                }
+            }
+        }
+        found.extend(cycle);
+    }
+    found
+}

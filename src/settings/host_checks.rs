@@ -1,0 +1,59 @@
+//! Warnings: what is wrong on this host today, and may be right on another or tomorrow.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use nix::unistd::User;
+use rustix::fs::{Access, access};
+
+use super::jobs::Entry;
+use super::problem::Findings;
+use crate::model::Job;
+use crate::schedule::Schedule;
+use crate::time::Time;
+
+pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
+    let default_path = std::env::var("PATH").unwrap_or_default();
+    // Thousands of jobs tend to share a few programs and users.
+    let (mut programs, mut users, mut paths) = (HashMap::new(), HashMap::new(), HashMap::new());
+
+    for Entry { job, places } in entries.iter().filter(|entry| entry.job.enabled) {
+        let name = &job.name;
+        if matches!(job.schedule, Schedule::Once(time) if time < now) {
+            findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
+        }
+        let (program, search_path) = (job.program(), own_search_path(job).unwrap_or(&default_path));
+        let found = programs.entry((program, &job.dir, search_path));
+        if !*found.or_insert_with(|| is_installed(program, &job.dir, search_path)) {
+            let message = format!(
+                "{name:?} cannot run: its program {program:?} is missing or not executable"
+            );
+            findings.warn(places.command.clone(), message);
+        }
+        if let Some(user) = &job.user
+            && !*users.entry(user).or_insert_with(|| matches!(User::from_name(user), Ok(Some(_))))
+        {
+            findings.warn(
+                places.name.clone(),
+                format!("{name:?} cannot run: there is no user {user:?}"),
+            );
+        }
+        let needed = job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain([&*job.dir]);
+        for path in
+            needed.filter(|path: &&Path| !*paths.entry(*path).or_insert_with(|| path.exists()))
+        {
+            let message = format!("{name:?} cannot run: {} does not exist", path.display());
+            findings.warn(places.name.clone(), message);
+        }
+    }
+}
+
+fn own_search_path(job: &Job) -> Option<&str> {
+    job.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.as_str())
+}
+
+fn is_installed(program: &str, dir: &Path, search_path: &str) -> bool {
+    let folders = if program.contains('/') { "" } else { search_path };
+    let mut candidates = folders.split(':').map(|folder| dir.join(folder).join(program));
+    candidates.any(|path| path.is_file() && access(&path, Access::EXEC_OK).is_ok())
+}

@@ -1,0 +1,191 @@
+//! `[defaults]` and `[[job]]`
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::source::Place;
+use super::table::{Table, Value};
+use super::values;
+use crate::model::{Command, Job};
+use crate::schedule::{Calendar, Grid, Line, Schedule};
+use crate::time::{Stamp, Zone};
+
+const SCHEDULE_KEYS: [&str; 6] = ["every", "cooldown", "at", "cron", "once", "after"];
+
+/// A job, and where in the files to point when something is wrong with it.
+pub(super) struct Entry {
+    pub job: Job,
+    pub places: Places,
+}
+
+/// Each is the job's header where the key is absent.
+pub(super) struct Places {
+    pub name: Place,
+    pub id: Place,
+    pub instance: Place,
+    pub schedule: Place,
+    pub command: Place,
+}
+
+pub(super) struct JobReader<'a> {
+    folder: &'a Path,
+    defaults: Job,
+    default_zone: Zone,
+    /// Each distinct line is parsed and kept once.
+    lines: HashMap<(&'static str, String), Arc<Line>>,
+}
+
+impl<'a> JobReader<'a> {
+    pub fn new(main: &mut Table, folder: &'a Path, zone: &Zone) -> Self {
+        let mut defaults = Job { dir: folder.into(), ..Job::default() };
+        let mut default_zone = zone.clone();
+        if let Some(mut table) = main.table("defaults") {
+            read_options(&mut table, &mut defaults, &mut default_zone, folder);
+            let own = "belongs to one job, and cannot be a default";
+            table.forbid(&["name", "id", "command", "start", "renamed_from"], own);
+            table.forbid(&SCHEDULE_KEYS, own);
+            table.finish();
+        }
+        Self { folder, defaults, default_zone, lines: HashMap::new() }
+    }
+
+    /// A job with errors is still returned if it has a name, so that checks across jobs see it.
+    pub fn read(&mut self, mut table: Table) -> Option<Entry> {
+        let (mut job, mut zone) = (self.defaults.clone(), self.default_zone.clone());
+        let name = table.require("name", values::name);
+        job.id = table.get("id", values::count);
+        job.renamed_from = table.list("renamed_from", values::name).unwrap_or_default();
+        if let Some(command) = table.require("command", command) {
+            job.command = command;
+        }
+        read_options(&mut table, &mut job, &mut zone, self.folder);
+        job.schedule = self.read_schedule(&mut table, &zone);
+        job.zone = zone;
+        let places = Places {
+            name: table.place_of("name"),
+            id: table.place_of("id"),
+            instance: table.place_of("instance"),
+            schedule: table.place_of(job.schedule.kind()),
+            command: table.place_of("command"),
+        };
+        table.finish();
+        Some(Entry { job: Job { name: name?, ..job }, places })
+    }
+
+    fn read_schedule(&mut self, table: &mut Table, zone: &Zone) -> Schedule {
+        let mut given = SCHEDULE_KEYS.into_iter().filter(|key| table.has(key));
+        if let (Some(first), Some(second)) = (given.next(), given.next()) {
+            table.error(
+                second,
+                format!("a job has one kind of schedule, not both `{first}` and `{second}`"),
+            );
+        }
+        let start = table.get("start", values::parsed);
+        if start.is_some() && !table.has("every") {
+            table.error("start", "`start` is the first point of `every`, which this job lacks");
+        }
+        let grid = |interval| Schedule::Every(Grid { interval, start, zone: zone.clone() });
+        let schedules = [
+            table.get("every", values::interval).map(grid),
+            table.get("cooldown", values::pause).map(Schedule::Cooldown),
+            self.read_calendar(table, "at", Line::at, zone).map(Schedule::At),
+            self.read_calendar(table, "cron", Line::cron, zone).map(Schedule::Cron),
+            table
+                .get("once", values::parsed)
+                .map(|stamp: Stamp| Schedule::Once(stamp.instant(zone))),
+            filled_list(table, "after", values::name).map(Schedule::After),
+        ];
+        schedules.into_iter().flatten().next().unwrap_or_default()
+    }
+
+    fn read_calendar(
+        &mut self,
+        table: &mut Table,
+        key: &'static str,
+        parse: fn(&str) -> Result<Line, String>,
+        zone: &Zone,
+    ) -> Option<Calendar> {
+        let lines = filled_list(table, key, |value| {
+            let written = (key, values::written(value)?);
+            if let Some(line) = self.lines.get(&written) {
+                return Ok(line.clone());
+            }
+            let line = Arc::new(parse(&written.1)?);
+            self.lines.insert(written, line.clone());
+            Ok(line)
+        })?;
+        Some(Calendar { lines, zone: zone.clone() })
+    }
+}
+
+fn filled_list<T>(
+    table: &mut Table,
+    key: &'static str,
+    read: impl FnMut(&Value) -> Result<T, String>,
+) -> Option<Vec<T>> {
+    let items = table.list(key, read)?;
+    if items.is_empty() {
+        table.error(key, format!("`{key}` is an empty list, so the job could never fire"));
+    }
+    Some(items).filter(|items| !items.is_empty())
+}
+
+/// The keys that `[defaults]` may have too.
+fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path) {
+    let path =
+        |value: &Value| -> Result<PathBuf, String> { Ok(folder.join(values::filled_text(value)?)) };
+    table.fill(&mut job.description, "description", values::text);
+    table.fill(&mut job.operation, "operation", values::text);
+    table.fill(&mut job.direction, "direction", values::text);
+    if let Some(tags) = table.list("tags", values::name) {
+        job.tags = tags;
+    }
+
+    table.set(&mut job.instance, "instance", values::instance);
+    table.set(&mut job.enabled, "enabled", values::flag);
+    table.set(zone, "timezone", values::zone);
+    table.set(&mut job.on_start, "on_start", values::flag);
+    table.set(&mut job.missed, "missed", values::choice);
+    table.set(&mut job.overlap, "overlap", values::choice);
+    table.set(&mut job.retries, "retries", values::count);
+    table.set(&mut job.retry_delay, "retry_delay", values::duration);
+    table.set(&mut job.expected, "expected", values::duration);
+
+    table.set(&mut job.shell, "shell", |value| values::filled_text(value).map(Arc::from));
+    table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
+    table.fill(&mut job.user, "user", values::name);
+    table.fill(&mut job.env_file, "env_file", path);
+    table.fill(&mut job.stdin, "stdin", values::text);
+    if let Some(requires) = table.list("requires", path) {
+        job.requires = requires;
+    }
+    for (name, value) in table.table("env").map(|env| env.pairs(variable)).unwrap_or_default() {
+        job.env.retain(|(default, _)| *default != name);
+        job.env.push((name, value));
+    }
+
+    table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
+    table.set(&mut job.limits.kill_after, "kill_after", values::duration);
+    table.set(&mut job.limits.output_bytes, "output_limit", values::size);
+    table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
+    table.inert(&["fresh_within", "ping"]);
+}
+
+fn command(value: &Value) -> Result<Command, String> {
+    let Value::Array(items) = value else { return values::filled_text(value).map(Command::Shell) };
+    let argv: Vec<_> =
+        items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;
+    match argv.first() {
+        Some(program) if !program.is_empty() => Ok(Command::Direct(argv)),
+        _ => Err("the list must begin with a program".into()),
+    }
+}
+
+fn variable(name: &str, value: &Value) -> Result<(String, String), String> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err(format!("{name:?} cannot be the name of a variable"));
+    }
+    let value = values::text(value).map_err(|error| format!("`{name}`: {error}"))?;
+    Ok((name.to_owned(), value))
+}

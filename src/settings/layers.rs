@@ -1,0 +1,124 @@
+//! The keys that can come from more than one place: a default, then the file, then a variable
+//! or a flag.
+
+use std::path::{Path, PathBuf};
+
+use config::{Config, ConfigError, Environment, Map, Source, Value};
+use serde::Deserialize;
+use tracing::Level;
+
+use super::log::{LogFormat, LogSettings, level_named};
+use super::table::Table;
+use super::values;
+use crate::model::Database;
+
+/// What the environment and the command line lay over the file.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    environment: Map<String, String>,
+    json_log: bool,
+}
+
+impl Overrides {
+    /// No other `LANCIO_*` is a setting, since jobs get such variables and may call lancio.
+    pub fn from_environment() -> Self {
+        let names = ["LANCIO_DATABASE", "LANCIO_STATE_DIR", "LANCIO_LOG"].into_iter();
+        let set = names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        Self { environment: set.filter(|(_, value)| !value.is_empty()).collect(), json_log: false }
+    }
+
+    #[must_use]
+    pub fn with_json_log(self, json_log: bool) -> Self {
+        Self { json_log, ..self }
+    }
+}
+
+/// The file's layer, already checked, since `config` knows no lines.
+#[derive(Clone, Debug)]
+pub(super) struct FromFile {
+    database: Option<String>,
+    state_dir: Option<String>,
+    log: Level,
+    json_log: bool,
+}
+
+impl FromFile {
+    pub fn read(main: &mut Table, folder: &Path, log: &LogSettings) -> Self {
+        let database = main.get("database", |value| {
+            values::text(value).and_then(|text| Database::parse(&text, folder).and(Ok(text)))
+        });
+        Self {
+            database,
+            state_dir: main.get("state_dir", values::filled_text),
+            log: log.level,
+            json_log: log.format == LogFormat::Json,
+        }
+    }
+}
+
+impl Source for FromFile {
+    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn collect(&self) -> Result<Map<String, Value>, ConfigError> {
+        let Self { database, state_dir, log, json_log } = self.clone();
+        let keys = [
+            ("database", database.map(Value::from)),
+            ("state_dir", state_dir.map(Value::from)),
+            ("log", Some(log.as_str().into())),
+            ("json_log", Some(json_log.into())),
+        ];
+        Ok(keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+}
+
+pub(super) struct Layered {
+    pub state_dir: PathBuf,
+    pub database: Database,
+    pub database_is_from_environment: bool,
+    pub log_level: Level,
+    pub log_format: LogFormat,
+}
+
+pub(super) fn merge(
+    file: FromFile,
+    overrides: &Overrides,
+    folder: &Path,
+) -> Result<Layered, String> {
+    #[derive(Deserialize)]
+    struct Merged {
+        database: Option<String>,
+        state_dir: String,
+        log: String,
+        json_log: bool,
+    }
+    let state_dir = if folder.starts_with("/etc") { "/var/lib/lancio" } else { "lancio-state" };
+    let merged = || {
+        Config::builder()
+            .set_default("state_dir", state_dir)?
+            .add_source(file)
+            .add_source(
+                Environment::with_prefix("LANCIO").source(Some(overrides.environment.clone())),
+            )
+            .set_override_option("json_log", overrides.json_log.then_some(true))?
+            .build()?
+            .try_deserialize::<Merged>()
+    };
+    let merged = merged().map_err(|error| error.to_string())?;
+
+    let state_dir: PathBuf = folder.join(merged.state_dir).components().collect();
+    let database = match merged.database {
+        Some(text) => {
+            Database::parse(&text, folder).map_err(|error| format!("LANCIO_DATABASE: {error}"))?
+        }
+        None => Database::Sqlite(state_dir.join("lancio.db")),
+    };
+    Ok(Layered {
+        state_dir,
+        database,
+        database_is_from_environment: overrides.environment.contains_key("LANCIO_DATABASE"),
+        log_level: level_named(&merged.log).map_err(|error| format!("LANCIO_LOG: {error}"))?,
+        log_format: if merged.json_log { LogFormat::Json } else { LogFormat::Text },
+    })
+}

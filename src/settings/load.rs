@@ -1,0 +1,216 @@
+//! Finds the files and reads them into [`Settings`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::de::DeTable;
+
+use super::instances::Instances;
+use super::jobs::{Entry, JobReader};
+use super::layers::{self, FromFile, Overrides};
+use super::problem::{Findings, Problem, Problems};
+use super::routes::Route;
+use super::source::{self, Place, Source};
+use super::table::{Table, Value};
+use super::{LogSettings, Settings, checks, host_checks, log, values};
+use crate::host;
+use crate::time::{Duration, Time, Zone};
+
+const MOST_JOBS: usize = 100_000;
+const USUAL_PLACES: [&str; 2] = ["lancio.toml", "/etc/lancio/lancio.toml"];
+
+pub struct Loaded {
+    pub settings: Settings,
+    pub warnings: Vec<Problem>,
+}
+
+/// The main file: the one named, or else the first in the usual places.
+pub fn find(named: Option<&Path>) -> Result<PathBuf, Problems> {
+    let usual = || USUAL_PLACES.into_iter().map(Path::new).find(|path| path.exists());
+    let path = named.or_else(usual).ok_or_else(|| {
+        "there is no lancio.toml here or in /etc/lancio: name one with --config, \
+         or write one with `lancio init`"
+            .to_owned()
+    })?;
+    Ok(path.to_owned())
+}
+
+/// With `now`, the warnings include what this host lacks at present.
+pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loaded, Problems> {
+    let findings = Findings::default();
+    let main = Source::read(path, 0)?;
+    let file = absolute(path)?;
+
+    let main_root = parse(&main, 0, &findings);
+    let mut main_table = Table::new(&main_root, Place::default(), &findings);
+    let included = read_includes(&mut main_table, &file, main.text.len());
+    let roots: Vec<_> =
+        (1..).zip(&included).map(|(index, source)| parse(source, index, &findings)).collect();
+    let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
+    let tables = (1..)
+        .zip(&roots)
+        .map(|(file, root)| Table::new(root, Place { file, span: 0..0 }, &findings));
+
+    let settings = read_settings(main_table, tables.collect(), &file, &sources, overrides, now);
+    let warnings = findings.conclude(&sources)?;
+    Ok(Loaded { settings: settings?, warnings })
+}
+
+/// Resolves the folder but not the file, which may be a link that a deployment swaps.
+fn absolute(path: &Path) -> Result<PathBuf, String> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder
+        .canonicalize()
+        .map_err(|error| format!("cannot find {}: {error}", folder.display()))?;
+    let file = folder.join(path.file_name().unwrap_or_default());
+    file.to_str().ok_or_else(|| format!("the path {} is not UTF-8", file.display()))?;
+    Ok(file)
+}
+
+fn parse<'a>(source: &'a Source, file: usize, findings: &Findings) -> DeTable<'a> {
+    let (root, errors) = DeTable::parse_recoverable(&source.text);
+    for error in errors {
+        let place = Place { file, span: error.span().unwrap_or_default() };
+        findings.syntax_error(source, place, error.message());
+    }
+    root.into_inner()
+}
+
+fn read_includes(main: &mut Table, main_file: &Path, mut bytes: usize) -> Vec<Source> {
+    let folder = main_file.parent().unwrap_or(main_file);
+    let matches =
+        main.list("include", |value| matching_files(folder, &values::filled_text(value)?));
+    let mut seen = std::collections::HashSet::from([main_file.to_owned()]);
+    let mut sources = Vec::new();
+    for path in matches.into_iter().flatten().flatten().filter(|path| seen.insert(path.clone())) {
+        match Source::read(&path, bytes) {
+            Ok(source) => {
+                bytes += source.text.len();
+                sources.push(source);
+            }
+            Err(error) => main.error("include", error),
+        }
+    }
+    sources
+}
+
+/// In order of name. A pattern may match nothing, but a plain path must exist.
+fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
+    if !pattern.contains(['*', '?', '[']) {
+        return Ok(vec![folder.join(pattern).components().collect()]);
+    }
+    let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    // As in a shell, `*` leaves out hidden files, such as an editor's locks.
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(&pattern.to_string_lossy(), options)
+        .map_err(|error| error.msg.to_owned())?;
+    paths.map(|path| path.map_err(|error| error.to_string())).collect()
+}
+
+/// Errors in the files go to the findings; only a wrong variable is returned.
+fn read_settings<'a>(
+    mut main: Table<'a>,
+    included: Vec<Table<'a>>,
+    file: &Path,
+    sources: &[&Source],
+    overrides: &Overrides,
+    now: Option<Time>,
+) -> Result<Settings, String> {
+    let (findings, folder) = (main.findings, file.parent().unwrap_or(file));
+    let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
+    let log = log::read(&mut main, folder);
+    let from_file = FromFile::read(&mut main, folder, &log);
+    let company = main.get("company", values::name).unwrap_or_else(|| "default".into());
+    let heartbeat = main.get("heartbeat", heartbeat).unwrap_or(Duration::seconds(5));
+    let history = main.get("history", values::pause).unwrap_or(Duration::days(90));
+    let output_total = main.get("output_total", values::size).unwrap_or(1 << 30);
+    main.inert(&["close_database", "control_dir", "cluster", "lease", "ping", "mail", "web"]);
+
+    let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
+    let (instances, mut entries) = read_instances_and_jobs(main, included, folder, &zone);
+    checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
+    checks::check_identities(&entries, findings);
+    if let Some(now) = now {
+        host_checks::warn(&entries, now, findings);
+    }
+    let mut jobs: Vec<_> = entries.into_iter().map(|entry| Arc::new(entry.job)).collect();
+    jobs.sort_by_key(|job| (job.id.is_none(), job.id));
+
+    let layered = layers::merge(from_file, overrides, folder)?;
+    Ok(Settings {
+        file: file.to_owned(),
+        digest: source::digest(sources),
+        company,
+        zone,
+        state_dir: layered.state_dir,
+        database: layered.database,
+        database_is_from_environment: layered.database_is_from_environment,
+        heartbeat,
+        history,
+        output_total,
+        log: LogSettings {
+            level: layered.log_level,
+            format: layered.log_format,
+            instance_levels: instances.log_levels,
+            ..log
+        },
+        instances: instances.declared,
+        jobs,
+    })
+}
+
+fn read_instances_and_jobs<'a>(
+    mut main: Table<'a>,
+    included: Vec<Table<'a>>,
+    folder: &Path,
+    zone: &Zone,
+) -> (Instances, Vec<Entry>) {
+    let mut instances = Instances::new(&mut main, zone);
+    let mut reader = JobReader::new(&mut main, folder, zone);
+    let mut entries = Vec::new();
+    let implicit_instance = !main.has("instance");
+    for (index, mut file) in std::iter::once(main).chain(included).enumerate() {
+        instances.read_all(&mut file);
+        let jobs = file.tables("job");
+        let too_many = entries.len() + jobs.len() > MOST_JOBS;
+        entries.extend(
+            jobs.take_while(|_| !too_many).flatten().filter_map(|table| reader.read(table)),
+        );
+        if too_many {
+            file.error("job", "a configuration can have 100,000 jobs at most");
+        }
+        file.inert(&["alert", "queue"]);
+        if index > 0 {
+            file.forbid(&MAIN_ONLY, "can stand in the main file only");
+        }
+        file.finish();
+    }
+    if implicit_instance {
+        instances.add_implicit();
+    }
+    (instances, entries)
+}
+
+const MAIN_ONLY: [&str; 12] = [
+    "company",
+    "timezone",
+    "state_dir",
+    "database",
+    "heartbeat",
+    "history",
+    "output_total",
+    "include",
+    "log",
+    "defaults",
+    "standby",
+    "route",
+];
+
+fn heartbeat(value: &Value) -> Result<Duration, String> {
+    let allowed = Duration::seconds(1)..=Duration::hours(1);
+    Some(values::duration(value)?)
+        .filter(|every| allowed.contains(every))
+        .ok_or("it must be from 1s to 1h".into())
+}

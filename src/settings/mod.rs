@@ -1,0 +1,99 @@
+//! Files in; a valid configuration, or every error with its place, out.
+
+mod checks;
+mod host_checks;
+mod instances;
+mod jobs;
+mod layers;
+mod load;
+mod log;
+mod problem;
+mod routes;
+mod source;
+mod table;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use layers::Overrides;
+pub use load::{Loaded, find, load};
+pub use log::{LogFormat, LogSettings};
+pub use problem::{Problem, Problems};
+pub use values::zone_named;
+
+use crate::folder::{DatabaseMarker, Folder};
+use crate::model::{Database, Instance, InstanceId, Job};
+use crate::time::{Duration, Zone};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The main file, as an absolute path.
+    pub file: PathBuf,
+    /// Changes when the text of any file does.
+    pub digest: String,
+    pub company: String,
+    pub zone: Zone,
+    pub state_dir: PathBuf,
+    pub database: Database,
+    pub database_is_from_environment: bool,
+    pub heartbeat: Duration,
+    pub history: Duration,
+    pub output_total: u64,
+    pub log: LogSettings,
+    pub instances: BTreeMap<InstanceId, Arc<Instance>>,
+    /// In turn order: by id, then those without one in file order.
+    pub jobs: Vec<Arc<Job>>,
+}
+
+impl Settings {
+    pub fn job(&self, name: &str) -> Result<&Arc<Job>, String> {
+        self.jobs.iter().find(|job| job.name == name).ok_or_else(|| {
+            let names = self.jobs.iter().map(|job| job.name.as_str());
+            format!("there is no job named {name:?}{}", problem::suggestion(name, names))
+        })
+    }
+
+    pub fn folder(&self) -> Folder {
+        Folder::of(&self.state_dir, &self.company)
+    }
+
+    pub fn database_marker(&self) -> DatabaseMarker {
+        let inside = match &self.database {
+            Database::Sqlite(path) => path.strip_prefix(&self.state_dir).ok(),
+            Database::Postgres(_) => None,
+        };
+        let address = inside.map_or(self.database.to_string(), |name| name.display().to_string());
+        DatabaseMarker { address, from_environment: self.database_is_from_environment }
+    }
+
+    /// Refuses to go on with another database than the state folder's daemon uses.
+    pub fn check_database(&self) -> Result<(), String> {
+        let ours = self.database_marker();
+        let Some(theirs) =
+            self.folder().database_marker().filter(|theirs| theirs.address != ours.address)
+        else {
+            return Ok(());
+        };
+        let advice = if theirs.from_environment {
+            "set LANCIO_DATABASE as it is set for the daemon"
+        } else if ours.from_environment {
+            "unset LANCIO_DATABASE"
+        } else {
+            "put `database` back as it was"
+        };
+        Err(format!(
+            "the daemon of {} uses the database {}, but this command would use {}: {advice}. \
+             To change databases, stop the daemon and delete {}",
+            self.state_dir.display(),
+            theirs.address,
+            self.database,
+            self.folder().database_marker_path().display(),
+        ))
+    }
+
+    pub fn jobs_on(&self, instance: InstanceId) -> impl Iterator<Item = &Arc<Job>> {
+        self.jobs.iter().filter(move |job| job.instance == instance)
+    }
+}

@@ -1,0 +1,169 @@
+//! Errors and warnings, each with its file, line and offending text.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::source::{Place, Source};
+
+/// How much of a long line is kept on each side of the offending text.
+const CONTEXT_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub message: String,
+    excerpt: Option<Excerpt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Excerpt {
+    path: String,
+    line: usize,
+    text: String,
+    span: Range<usize>,
+}
+
+impl Problem {
+    fn at(source: &Source, place: &Place, message: String) -> Self {
+        let (line, extent) = source.line_at(place.span.start);
+        let within =
+            |offset: usize| source.text.floor_char_boundary(offset.clamp(extent.start, extent.end));
+        let (start, end) = (within(place.span.start), within(place.span.end));
+        let shown = within(start.saturating_sub(CONTEXT_BYTES))..within(start + CONTEXT_BYTES);
+        let text = hide_secrets(&source.text[shown.clone()]);
+        let mark = |offset: usize| text.floor_char_boundary(offset - shown.start);
+        let span = mark(start)..mark(end);
+        let path = source.path.display().to_string();
+        Self { message, excerpt: Some(Excerpt { path, line, text, span }) }
+    }
+
+    pub fn render_as_warning(&self) -> String {
+        self.render(Level::WARNING)
+    }
+
+    fn render(&self, level: Level<'static>) -> String {
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        if let Some(Excerpt { path, line, text, span }) = &self.excerpt {
+            let snippet = Snippet::source(text).path(path).line_start(*line);
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())));
+        }
+        Renderer::plain().render(&[group])
+    }
+}
+
+/// Cuts a line short where it could go on to a password.
+fn hide_secrets(line: &str) -> String {
+    let lowered = line.to_ascii_lowercase();
+    let markers = ["postgres:", "postgresql:", "password"].into_iter();
+    let url_with_user = lowered.find("://").filter(|start| line[*start..].contains('@'));
+    let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
+    match ends.chain(url_with_user).min() {
+        Some(end) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}
+
+impl From<String> for Problem {
+    fn from(message: String) -> Self {
+        Self { message, excerpt: None }
+    }
+}
+
+/// One line, for logs and JSON.
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Excerpt { path, line, .. }) = &self.excerpt {
+            write!(f, "{path}:{line}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Why a configuration is refused.
+#[derive(Debug)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    /// For a terminal, with the offending text underlined.
+    pub fn render(&self) -> String {
+        let errors: Vec<_> = self.0.iter().map(|problem| problem.render(Level::ERROR)).collect();
+        errors.join("\n\n")
+    }
+}
+
+impl From<String> for Problems {
+    fn from(message: String) -> Self {
+        Self(vec![message.into()])
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.0.iter().map(Problem::to_string).collect();
+        f.write_str(&lines.join("; "))
+    }
+}
+
+/// What reading has turned up so far. Reading goes on past an error, to show all at once.
+#[derive(Default)]
+pub(super) struct Findings {
+    errors: RefCell<Vec<(Place, String)>>,
+    warnings: RefCell<Vec<(Place, String)>>,
+    /// By file and line. Whatever else is wrong on such a line is most likely a consequence.
+    syntax_errors: RefCell<BTreeMap<(usize, usize), (Place, String)>>,
+}
+
+impl Findings {
+    pub fn error(&self, place: Place, message: impl Into<String>) {
+        self.errors.borrow_mut().push((place, message.into()));
+    }
+
+    pub fn syntax_error(&self, source: &Source, place: Place, message: &str) {
+        let line = (place.file, source.line_at(place.span.start).0);
+        self.syntax_errors.borrow_mut().entry(line).or_insert((place, message.to_owned()));
+    }
+
+    pub fn warn(&self, place: Place, message: impl Into<String>) {
+        self.warnings.borrow_mut().push((place, message.into()));
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.errors.borrow().len()
+    }
+
+    /// The warnings, or the errors if there are any; either in file order.
+    pub fn conclude(&self, sources: &[&Source]) -> Result<Vec<Problem>, Problems> {
+        let locate = |mut found: Vec<(Place, String)>| -> Vec<Problem> {
+            found.sort_by_key(|(place, _)| (place.file, place.span.start));
+            found.dedup();
+            found
+                .into_iter()
+                .map(|(place, text)| Problem::at(sources[place.file], &place, text))
+                .collect()
+        };
+        let (mut errors, syntax_errors) = (self.errors.take(), self.syntax_errors.take());
+        errors.retain(|(Place { file, span }, _)| {
+            !syntax_errors.contains_key(&(*file, sources[*file].line_at(span.start).0))
+        });
+        errors.extend(syntax_errors.into_values());
+        if errors.is_empty() {
+            Ok(locate(self.warnings.take()))
+        } else {
+            Err(Problems(locate(errors)))
+        }
+    }
+}
+
+/// "; did you mean …?", if one of `known` is close to `word`.
+pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let word = word.to_lowercase();
+    let scored =
+        known.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.75 => format!("; did you mean `{nearest}`?"),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,37 @@
+//! `[[route]]`: rules that move a job from the instance that it asks for.
+
+use std::ops::RangeInclusive;
+
+use super::source::Place;
+use super::table::Table;
+use super::values;
+use crate::model::{InstanceId, Job};
+use crate::schedule::Family;
+
+pub(super) struct Route {
+    ids: Vec<RangeInclusive<u32>>,
+    family: Option<Family>,
+    from: Option<Vec<RangeInclusive<u32>>>,
+    pub to: InstanceId,
+    pub place: Place,
+}
+
+impl Route {
+    pub fn read(mut table: Table) -> Option<Self> {
+        let ids = table.require("ids", values::ranges);
+        let family = table.get("kind", values::choice);
+        let from = table.get("from", values::ranges);
+        let to = table.require("to", values::instance);
+        let place = table.place_of("to");
+        table.finish();
+        Some(Self { ids: ids?, family, from, to: to?, place })
+    }
+
+    pub fn matches(&self, job: &Job) -> bool {
+        let within =
+            |ranges: &[RangeInclusive<u32>], number| ranges.iter().any(|r| r.contains(&number));
+        job.id.is_some_and(|id| within(&self.ids, id))
+            && self.family.is_none_or(|family| job.schedule.family() == Some(family))
+            && self.from.as_ref().is_none_or(|from| within(from, job.instance.number().into()))
+    }
+}

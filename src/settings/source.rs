@@ -1,0 +1,70 @@
+//! The text of the configuration files.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use sha2::{Digest, Sha256};
+
+const MOST_BYTES: u64 = 64 << 20;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+    /// Indexed only when there is something to report.
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+/// A stretch of one file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// The main file is 0.
+    pub file: usize,
+    pub span: Range<usize>,
+}
+
+impl Source {
+    /// Reads one more file, after `bytes_so_far` in others.
+    pub fn read(path: &Path, bytes_so_far: usize) -> Result<Self, String> {
+        let room = MOST_BYTES.saturating_sub(bytes_so_far as u64);
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        if bytes.len() as u64 > room {
+            return Err(format!(
+                "{} takes the configuration past its limit of 64 MiB",
+                path.display()
+            ));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+            return Err(format!(
+                "{}:{line}: this is not UTF-8 text; save the file as UTF-8",
+                path.display()
+            ));
+        }
+        Ok(Self { path: path.to_owned(), text: text.into_owned(), line_starts: OnceLock::new() })
+    }
+
+    /// The number, from 1, and the extent of the line that holds `offset`.
+    pub fn line_at(&self, offset: usize) -> (usize, Range<usize>) {
+        let starts = self.line_starts.get_or_init(|| {
+            let breaks = self.text.match_indices('\n').map(|(index, _)| index + 1);
+            std::iter::once(0).chain(breaks).collect()
+        });
+        let number = starts.partition_point(|start| *start <= offset);
+        let start = starts[number - 1];
+        let line = self.text[start..].lines().next().unwrap_or_default();
+        (number, start..start + line.len())
+    }
+}
+
+pub fn digest(sources: &[&Source]) -> String {
+    let hash = sources.iter().fold(Sha256::new(), |hash, source| hash.chain_update(&source.text));
+    let head = hash.finalize().into_iter().take(8);
+    format!("{:016x}", head.fold(0, |number, byte| number << 8 | u64::from(byte)))
+}

@@ -1,0 +1,182 @@
+//! Reads one TOML table key by key. The keys asked for are the keys it may have.
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::problem::{Findings, suggestion};
+use super::source::Place;
+
+pub(super) type Value<'a> = DeValue<'a>;
+
+pub(super) struct Table<'a> {
+    entries: &'a DeTable<'a>,
+    pub place: Place,
+    pub findings: &'a Findings,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(entries: &'a DeTable<'a>, place: Place, findings: &'a Findings) -> Self {
+        Self { entries, place, findings, known: Vec::with_capacity(48) }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// Where the key's value stands, or else the table's header.
+    pub fn place_of(&self, key: &str) -> Place {
+        self.entries.get(key).map_or_else(|| self.place.clone(), |value| self.locate(value))
+    }
+
+    pub fn error(&self, key: &str, message: impl Into<String>) {
+        self.findings.error(self.place_of(key), message);
+    }
+
+    /// None if the key is absent, or wrong and reported.
+    pub fn get<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&Value) -> Result<T, String>,
+    ) -> Option<T> {
+        let value = self.entry(key)?;
+        self.reported(key, value, read(value.get_ref()))
+    }
+
+    pub fn require<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&Value) -> Result<T, String>,
+    ) -> Option<T> {
+        if !self.has(key) {
+            self.error(key, format!("this table has no `{key}`"));
+        }
+        self.get(key, read)
+    }
+
+    /// Overwrites `field` if the key is given.
+    pub fn set<T>(
+        &mut self,
+        field: &mut T,
+        key: &'static str,
+        read: impl FnOnce(&Value) -> Result<T, String>,
+    ) {
+        if let Some(value) = self.get(key, read) {
+            *field = value;
+        }
+    }
+
+    /// As [`Self::set`], for a field that may stay empty.
+    pub fn fill<T>(
+        &mut self,
+        field: &mut Option<T>,
+        key: &'static str,
+        read: impl FnOnce(&Value) -> Result<T, String>,
+    ) {
+        self.set(field, key, |value| read(value).map(Some));
+    }
+
+    /// One value or a list of them.
+    pub fn list<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&Value) -> Result<T, String>,
+    ) -> Option<Vec<T>> {
+        let items = items(self.entry(key)?).iter();
+        let read: Vec<_> =
+            items.map(|item| self.reported(key, item, read(item.get_ref()))).collect();
+        read.into_iter().collect()
+    }
+
+    /// `[key]`
+    pub fn table(&mut self, key: &'static str) -> Option<Self> {
+        let value = self.entry(key)?;
+        self.open(value, key, format_args!("[{key}]"))
+    }
+
+    /// Each `[[key]]`.
+    pub fn tables(
+        &mut self,
+        key: &'static str,
+    ) -> impl ExactSizeIterator<Item = Option<Self>> + '_ {
+        let tables = match self.entry(key).map(Spanned::get_ref) {
+            Some(Value::Array(tables)) => &tables[..],
+            Some(_) => {
+                self.error(key, format!("write [[{key}]], with two brackets on each side"));
+                &[]
+            }
+            None => &[],
+        };
+        tables.iter().map(move |table| self.open(table, key, format_args!("[[{key}]]")))
+    }
+
+    /// Every key and value, for a table whose keys are the user's own.
+    pub fn pairs<T>(self, read: impl Fn(&str, &Value) -> Result<T, String>) -> Vec<T> {
+        let pairs = self.entries.iter().filter_map(|(key, value)| {
+            let read = read(key.get_ref(), value.get_ref());
+            // The key is shown and not the value, which may be a secret.
+            read.map_err(|error| self.findings.error(self.locate(key), error)).ok()
+        });
+        pairs.collect()
+    }
+
+    /// Refuses keys that are right elsewhere.
+    pub fn forbid(&mut self, keys: &[&'static str], why: &str) {
+        for key in keys {
+            if self.has(key) {
+                self.known.push(key);
+                self.error(key, format!("`{key}` {why}"));
+            }
+        }
+    }
+
+    /// Warns of keys that belong to the file format but do nothing.
+    pub fn inert(&mut self, keys: &[&'static str]) {
+        for key in keys {
+            if self.entry(key).is_some() {
+                let message = format!("`{key}` has no effect in this version of lancio");
+                self.findings.warn(self.place_of(key), message);
+            }
+        }
+    }
+
+    /// Reports every key that nobody asked for.
+    pub fn finish(self) {
+        for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {
+            let name = key.get_ref();
+            let nearest = suggestion(name, self.known.iter().copied());
+            self.findings.error(self.locate(key), format!("unknown key `{name}`{nearest}"));
+        }
+    }
+
+    fn entry(&mut self, key: &'static str) -> Option<&'a Spanned<Value<'a>>> {
+        self.known.push(key);
+        self.entries.get(key)
+    }
+
+    fn open(
+        &self,
+        value: &'a Spanned<Value<'a>>,
+        key: &str,
+        header: std::fmt::Arguments,
+    ) -> Option<Self> {
+        let table = value.get_ref().as_table().ok_or_else(|| format!("expected a {header} table"));
+        Some(Self::new(self.reported(key, value, table)?, self.locate(value), self.findings))
+    }
+
+    fn reported<T>(&self, key: &str, value: &Spanned<Value>, read: Result<T, String>) -> Option<T> {
+        read.map_err(|error| self.findings.error(self.locate(value), format!("`{key}`: {error}")))
+            .ok()
+    }
+
+    fn locate<T>(&self, item: &Spanned<T>) -> Place {
+        Place { file: self.place.file, span: item.span() }
+    }
+}
+
+fn items<'v, 'a>(value: &'v Spanned<Value<'a>>) -> &'v [Spanned<Value<'a>>] {
+    match value.get_ref() {
+        Value::Array(items) => items,
+        _ => std::slice::from_ref(value),
+    }
+}

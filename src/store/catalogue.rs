@@ -1,0 +1,184 @@
+//! Tells the store which jobs and instances the configuration has.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::instances::{Holder, refuse_other_host};
+use super::session::Session;
+use super::values::{Row, params};
+use super::{Error, Result, Store};
+use crate::model::{Instance, InstanceId, Job, JobKey, OpenRun, RunId};
+use crate::time::{Time, Zone};
+
+pub struct Catalogue<'a> {
+    pub jobs: &'a [Arc<Job>],
+    pub instances: Vec<&'a Instance>,
+    pub zone: &'a Zone,
+    /// Run ids up to this one are in use outside the database.
+    pub highest_run: Option<RunId>,
+}
+
+/// A job as it was last registered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub key: JobKey,
+    pub name: String,
+    pub id: Option<u32>,
+    pub instance: InstanceId,
+    /// False once it has left the configuration.
+    pub present: bool,
+    pub enabled: bool,
+    pub kind: String,
+    pub schedule: String,
+}
+
+pub struct Registration {
+    pub open_runs: Vec<OpenRun>,
+    /// Instances that have an open run to see to, whether or not they are still declared.
+    pub busy_instances: BTreeSet<InstanceId>,
+}
+
+/// For each job, the index of the listed one that it continues. A job that was in the file
+/// beats one that had left it; after that, the name beats `renamed_from`, which beats the id.
+pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<Listed>]) -> Vec<Option<usize>> {
+    let mut found = vec![None; jobs.len()];
+    let mut claimed = vec![false; listed.len()];
+    for present in [true, false] {
+        let candidates =
+            listed.iter().map(Borrow::borrow).zip(0..).filter(|(job, _)| job.present == present);
+        let names: HashMap<_, _> =
+            candidates.clone().map(|(job, index)| (&job.name, index)).collect();
+        let ids: HashMap<_, _> =
+            candidates.filter_map(|(job, index)| Some((job.id?, index))).collect();
+        let mut claim_by = |clue: &dyn Fn(&Job) -> Option<usize>| {
+            for (job, found) in jobs.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+                *found = clue(job).filter(|index| !std::mem::replace(&mut claimed[*index], true));
+            }
+        };
+        claim_by(&|job| names.get(&job.name).copied());
+        claim_by(&|job| job.renamed_from.iter().find_map(|name| names.get(name).copied()));
+        claim_by(&|job| ids.get(&job.id?).copied());
+    }
+    found
+}
+
+impl Store {
+    /// Creates and migrates the database if need be. Repeating it changes nothing.
+    pub async fn register(
+        &self,
+        catalogue: &Catalogue<'_>,
+        holder: &Holder,
+        now: Time,
+    ) -> Result<Registration> {
+        self.write(async |session| {
+            let last_job = lock_company(session, catalogue.highest_run).await?;
+            refuse_other_host(session, holder, now).await?;
+            let instances = catalogue.instances.iter().map(|i| params![i.id, i.name.clone()]);
+            let upsert = "insert into lancio_stored_instances (company, id, name) values {rows}
+                 on conflict (company, id) do update set name = excluded.name";
+            session.insert(upsert, instances).await?;
+
+            let rows = session.query("select * from lancio_stored_jobs where company = $1 order by job", []).await?;
+            let mut listed = rows.into_iter().map(|row| Listed::read(&row)).collect::<Result<Vec<_>>>()?;
+            let (changed, disturbed) = update(&mut listed, catalogue, last_job);
+            store_jobs(session, changed.iter().map(|index| &listed[*index])).await?;
+            let raise = "update lancio_stored_instances set epoch = epoch + 1 where company = $1 and id in ({list})";
+            session.query_each(raise, disturbed.into_iter().map(Into::into).collect()).await?;
+            let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
+            let count = "update lancio_stored_companies set last_job = $2 where company = $1";
+            session.query(count, params![last_job]).await?;
+
+            let open_runs = super::jobs::open_runs(session).await?;
+            let watcher = |run: &OpenRun| listed.binary_search_by_key(&run.job, |job| job.key).ok();
+            let busy_instances = open_runs.iter().filter_map(watcher).map(|i| listed[i].instance).collect();
+            Ok(Registration { open_runs, busy_instances })
+        })
+        .await
+    }
+}
+
+/// Every write that takes several locks takes this one first. Returns the last job key used.
+async fn lock_company(session: &mut Session, highest_run: Option<RunId>) -> Result<i64> {
+    let upsert = "insert into lancio_stored_companies as stored (company, last_run) values ($1, $2)
+         on conflict (company) do update
+         set last_run = case when stored.last_run > $2 then stored.last_run else $2 end
+         returning last_job";
+    let row = session.query_one(upsert, params![highest_run.unwrap_or(RunId(0))]).await?;
+    row.ok_or(Error::Unregistered)?.get("last_job")
+}
+
+/// Returns the indexes that changed, and the instances that must therefore read their jobs again.
+fn update(
+    listed: &mut Vec<Listed>,
+    catalogue: &Catalogue,
+    mut last_job: i64,
+) -> (Vec<usize>, BTreeSet<InstanceId>) {
+    let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
+    let mut left_over: Vec<_> = listed.iter().map(|job| job.present).collect();
+    for (job, index) in catalogue.jobs.iter().zip(identify(catalogue.jobs, listed)) {
+        if let Some(index) = index {
+            left_over[index] = false;
+            let current = Listed::of(job, listed[index].key, catalogue.zone);
+            if current == listed[index] {
+                continue;
+            }
+            disturbed.insert(std::mem::replace(&mut listed[index], current).instance);
+        } else {
+            last_job += 1;
+            listed.push(Listed::of(job, JobKey(last_job), catalogue.zone));
+        }
+        changed.push(index.unwrap_or(listed.len() - 1));
+        disturbed.insert(job.instance);
+    }
+    for (index, _) in left_over.into_iter().enumerate().filter(|(_, left)| *left) {
+        listed[index].present = false;
+        changed.push(index);
+        disturbed.insert(listed[index].instance);
+    }
+    (changed, disturbed)
+}
+
+async fn store_jobs(session: &mut Session, jobs: impl Iterator<Item = &Listed>) -> Result<()> {
+    let rows = jobs.cloned().map(
+        |Listed { key, name, id, instance, present, enabled, kind, schedule }| {
+            params![key, name, id, instance, present, enabled, kind, schedule]
+        },
+    );
+    let upsert = "insert into lancio_stored_jobs
+             (company, job, name, id, instance, present, enabled, kind, schedule)
+         values {rows}
+         on conflict (company, job) do update
+         set name = excluded.name, id = excluded.id, instance = excluded.instance,
+             present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
+             schedule = excluded.schedule";
+    session.insert(upsert, rows).await.map(drop)
+}
+
+impl Listed {
+    pub fn of(job: &Job, key: JobKey, zone: &Zone) -> Self {
+        Self {
+            key,
+            name: job.name.clone(),
+            id: job.id,
+            instance: job.instance,
+            present: true,
+            enabled: job.enabled,
+            kind: job.schedule.kind().to_owned(),
+            schedule: job.schedule.words(zone),
+        }
+    }
+
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            key: row.get("job")?,
+            name: row.get("name")?,
+            id: row.maybe("id")?,
+            instance: row.get("instance")?,
+            present: row.get("present")?,
+            enabled: row.get("enabled")?,
+            kind: row.get("kind")?,
+            schedule: row.get("schedule")?,
+        })
+    }
+}

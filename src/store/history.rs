@@ -1,0 +1,167 @@
+//! Reads runs, newest first.
+
+use std::collections::HashMap;
+
+use super::values::{Row, params};
+use super::{Result, Store};
+use crate::model::{Ending, InstanceId, JobKey, Outcome, RunId, Trigger};
+use crate::time::{Duration, Time};
+
+/// How many of a job's latest successes its usual duration is the mean of.
+const RUNS_MEASURED: i64 = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct HistoryFilter {
+    pub job: Option<JobKey>,
+    pub run: Option<RunId>,
+    /// Runs that were still going at this time, or began later.
+    pub since: Option<Time>,
+    pub only_failed: bool,
+    /// Leaves out the rows of skipped occurrences.
+    pub only_started: bool,
+    pub limit: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunRow {
+    pub id: RunId,
+    pub key: JobKey,
+    pub job: String,
+    pub instance: InstanceId,
+    pub node: String,
+    pub host: String,
+    pub trigger: Trigger,
+    pub scheduled: Time,
+    /// None in a row of skipped occurrences, as are the start and end.
+    pub attempt: Option<u32>,
+    pub occurrences: u64,
+    pub started: Option<Time>,
+    pub ended: Option<Time>,
+    pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub records: Option<i64>,
+    pub reason: Option<String>,
+    pub output_is_pruned: bool,
+}
+
+impl Store {
+    pub async fn history(&self, filter: &HistoryFilter) -> Result<Vec<RunRow>> {
+        // Only the conditions in use are written, so that each query gets the right index.
+        let conditions = [
+            (filter.job.is_some(), "and job = $3"),
+            (filter.run.is_some(), "and id = $4"),
+            (filter.only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
+            (filter.only_started, "and attempt > 0"),
+            (filter.since.is_some(), "and id >= $6 and coalesce(ended, $5) >= $5"),
+        ];
+        let conditions: Vec<_> =
+            conditions.iter().filter(|(used, _)| *used).map(|(_, sql)| *sql).collect();
+        let select = format!(
+            "select runs.*, (select name from lancio_stored_jobs where company = $1 and job = runs.job) as name
+             from lancio_stored_runs as runs where company = $1 {} order by id desc limit $2",
+            conditions.join(" ")
+        );
+        self.read(async |session| {
+            let oldest = match filter.since {
+                Some(since) => oldest_since(session, since).await?,
+                None => None,
+            };
+            let values = params![filter.limit, filter.job, filter.run, filter.since, oldest];
+            session.query(&select, values).await?.iter().map(RunRow::read).collect()
+        })
+        .await
+    }
+
+    /// The job of that name; failing that, the latest one that had it.
+    pub async fn job_key(&self, name: &str) -> Result<Option<JobKey>> {
+        let select = "select job from lancio_stored_jobs where company = $1 and name = $2 order by present, job";
+        let row = self.read(async |session| session.query_one(select, params![name]).await).await?;
+        row.map(|row| row.get("job")).transpose()
+    }
+
+    /// Each job's latest run that has ended.
+    pub async fn latest_runs(&self) -> Result<HashMap<JobKey, RunRow>> {
+        let select = "select runs.*, jobs.name from lancio_stored_jobs as jobs
+             cross join lancio_stored_runs as runs
+             where jobs.company = $1 and jobs.present = 1 and runs.company = $1 and runs.id = (
+                 select id from lancio_stored_runs
+                 where company = $1 and job = jobs.job and attempt > 0 and outcome <> 'running'
+                 order by id desc limit 1)";
+        let rows = self.read(async |session| session.query(select, []).await).await?;
+        rows.iter().map(|row| RunRow::read(row).map(|run| (run.key, run))).collect()
+    }
+
+    /// How long each job's recent successful runs took.
+    pub async fn usual_durations(&self) -> Result<HashMap<JobKey, Duration>> {
+        let select = "select job, (
+                 select cast(avg(length) as bigint) from (
+                     select ended - started as length from lancio_stored_runs
+                     where company = $1 and job = jobs.job and outcome = 'succeeded' and ended >= started
+                     order by id desc limit $2) as latest
+             ) as mean
+             from lancio_stored_jobs as jobs where company = $1 and present = 1";
+        let rows =
+            self.read(async |session| session.query(select, params![RUNS_MEASURED]).await).await?;
+        let read = |row: &Row| Ok(Some(row.get("job")?).zip(row.maybe("mean")?));
+        rows.iter().map(read).filter_map(Result::transpose).collect()
+    }
+}
+
+/// Spares the search by id a walk through all older history. Where many runs qualify the
+/// search ends early anyway, and the bound is left at 0.
+async fn oldest_since(session: &mut super::Session, since: Time) -> Result<Option<RunId>> {
+    let select = "select case when count(*) < 10000 then min(id) else 0 end as oldest from (
+             select id from (
+                 select id from lancio_stored_runs where company = $1 and ended >= $2
+                 order by ended limit 10000) as ended
+             union all select id from lancio_stored_runs where company = $1 and ended is null
+         ) as recent";
+    session.query_one(select, params![since]).await?.map_or(Ok(None), |row| row.maybe("oldest"))
+}
+
+impl RunRow {
+    fn read(row: &Row) -> Result<Self> {
+        let started = row.maybe("started")?;
+        Ok(Self {
+            id: row.get("id")?,
+            key: row.get("job")?,
+            job: row.get("name")?,
+            instance: row.get("instance")?,
+            node: row.get("node")?,
+            host: row.get("host")?,
+            trigger: row.get("cause")?,
+            scheduled: row.get("scheduled")?,
+            attempt: started.and(row.maybe("attempt")?),
+            occurrences: row.get("occurrences")?,
+            started,
+            ended: started.and(row.maybe("ended")?),
+            outcome: row.get("outcome")?,
+            exit_code: row.maybe("exit_code")?,
+            signal: row.maybe("signal")?,
+            records: row.maybe("records")?,
+            reason: row.maybe("reason")?,
+            output_is_pruned: row.maybe::<u64>("output_bytes")?.is_none(),
+        })
+    }
+
+    /// The row as it will read once this ending is stored.
+    #[must_use]
+    pub fn with(self, ending: Ending) -> Self {
+        let Ending { outcome, started, ended, exit_code, signal, records, reason, .. } = ending;
+        Self {
+            outcome,
+            started: Some(started),
+            ended: Some(ended),
+            exit_code,
+            signal,
+            records,
+            reason,
+            ..self
+        }
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        Some((self.ended? - self.started?).max(Duration::zero()))
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads jobs with their state and open runs.
+
+use std::collections::HashMap;
+
+use super::session::Session;
+use super::values::{Row, params};
+use super::{Listed, Result, Store};
+use crate::model::{Attempt, InstanceId, JobState, OpenRun, Successes};
+
+#[derive(Clone, Debug)]
+pub struct StoredJob {
+    pub listed: Listed,
+    /// None until its instance has seen it.
+    pub state: Option<JobState>,
+    pub open_run: Option<OpenRun>,
+}
+
+impl Store {
+    /// Every job that was ever registered, oldest first.
+    pub async fn jobs(&self) -> Result<Vec<StoredJob>> {
+        self.read(async |session| read_jobs(session, None).await).await
+    }
+}
+
+pub(super) async fn read_jobs(
+    session: &mut Session,
+    instance: Option<InstanceId>,
+) -> Result<Vec<StoredJob>> {
+    let mut open: HashMap<_, _> =
+        open_runs(session).await?.into_iter().map(|run| (run.job, run)).collect();
+    let select = "select jobs.*, places.state from lancio_stored_jobs as jobs
+         left join lancio_stored_places as places using (company, job)
+         where company = $1 and ($2 is null or instance = $2) order by job";
+    let read = |row: Row| {
+        let listed = Listed::read(&row)?;
+        Ok(StoredJob { state: row.json("state")?, open_run: open.remove(&listed.key), listed })
+    };
+    session.query(select, params![instance]).await?.into_iter().map(read).collect()
+}
+
+pub(super) async fn open_runs(session: &mut Session) -> Result<Vec<OpenRun>> {
+    let select =
+        "select * from lancio_stored_runs where company = $1 and outcome = 'running' order by job";
+    session.query(select, []).await?.iter().map(read_open_run).collect()
+}
+
+fn read_open_run(row: &Row) -> Result<OpenRun> {
+    Ok(OpenRun {
+        id: row.get("id")?,
+        job: row.get("job")?,
+        instance: row.get("instance")?,
+        attempt: Attempt {
+            scheduled: row.get("scheduled")?,
+            number: row.get("attempt")?,
+            trigger: row.get("cause")?,
+        },
+        started: row.get("started")?,
+        node: row.get("node")?,
+        host: row.get("host")?,
+        boot: row.get("boot")?,
+    })
+}
+
+pub(super) async fn successes(
+    session: &mut Session,
+    names: &[String],
+) -> Result<HashMap<String, Successes>> {
+    let select =
+        "select name, state from lancio_stored_jobs join lancio_stored_places using (company, job)
+         where company = $1 and present = 1 and name in ({list})";
+    let rows =
+        session.query_each(select, names.iter().map(|name| name.as_str().into()).collect()).await?;
+    let read = |row: &Row| {
+        Ok((row.get("name")?, row.json::<JobState>("state")?.unwrap_or_default().successes))
+    };
+    rows.iter().map(read).collect()
+}

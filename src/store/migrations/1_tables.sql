@@ -1,0 +1,104 @@
+-- For both databases. Times and durations are microseconds; flags are 0 or 1.
+
+create table lancio_schema (
+    version bigint not null primary key
+);
+
+create table lancio_stored_companies (
+    company text not null primary key,
+    -- Counters, so that neither pruning nor removal frees a number.
+    last_run bigint not null default 0,
+    last_job bigint not null default 0,
+    -- Pruning's latest reading of the clock, and until when it distrusts the clock.
+    clock_seen bigint,
+    prune_after bigint
+);
+
+create table lancio_stored_instances (
+    company text not null,
+    id bigint not null,
+    name text,
+    -- Raised when the instance is taken, and when its jobs change.
+    epoch bigint not null default 0,
+    lane text,
+    -- The node that took it last.
+    host text,
+    node text,
+    pid bigint,
+    version text,
+    config_digest text,
+    heartbeat bigint,
+    alive_until bigint,
+    primary key (company, id)
+);
+
+create table lancio_stored_jobs (
+    company text not null,
+    job bigint not null,
+    name text not null,
+    id bigint,
+    instance bigint not null,
+    -- 0 once the job has left the file.
+    present bigint not null,
+    enabled bigint not null,
+    kind text not null,
+    schedule text not null,
+    primary key (company, job)
+);
+create index lancio_jobs_by_name on lancio_stored_jobs (company, name);
+
+-- Apart from the jobs, since only a job's instance writes it.
+create table lancio_stored_places (
+    company text not null,
+    job bigint not null,
+    state text not null,
+    next_due bigint,
+    primary key (company, job)
+);
+
+create table lancio_stored_runs (
+    company text not null,
+    id bigint not null,
+    job bigint not null,
+    instance bigint not null,
+    node text not null,
+    host text not null,
+    boot text not null,
+    cause text not null,
+    scheduled bigint not null,
+    -- 0 in a row of skipped occurrences, which has no start, and ends when it was last added to.
+    attempt bigint not null,
+    occurrences bigint not null default 1,
+    started bigint,
+    ended bigint,
+    outcome text not null,
+    exit_code bigint,
+    signal bigint,
+    records bigint,
+    reason text,
+    -- Null once the output has been pruned.
+    output_bytes bigint default 0,
+    primary key (company, id)
+);
+create unique index lancio_one_open_run_per_job on lancio_stored_runs (company, job)
+    where outcome = 'running';
+create unique index lancio_one_run_per_occurrence
+    on lancio_stored_runs (company, job, scheduled, attempt)
+    where cause = 'schedule' and attempt > 0;
+create index lancio_runs_by_job on lancio_stored_runs (company, job, id);
+create index lancio_runs_by_end on lancio_stored_runs (company, ended, id);
+create index lancio_failed_runs on lancio_stored_runs (company, id)
+    where outcome in ('failed', 'timed_out', 'lost', 'unavailable');
+create index lancio_runs_with_output on lancio_stored_runs (company, outcome, id)
+    where output_bytes > 0;
+
+create table lancio_stored_job_days (
+    company text not null,
+    day text not null,
+    job bigint not null,
+    runs bigint not null,
+    failures bigint not null,
+    records bigint not null,
+    duration bigint not null,
+    primary key (company, day, job)
+);

@@ -1,0 +1,129 @@
+//! All SQL, for SQLite and PostgreSQL alike, and the only user of sqlx.
+//!
+//! # How it fails
+//!
+//! Any write can fail with its outcome unknown, and none is retried here. The caller instead
+//! takes its instance afresh and reads the truth. Taking an instance raises its epoch, and every
+//! write of decisions checks that epoch first, so a commit still on its way has either landed by
+//! then or never will.
+
+mod catalogue;
+mod connect;
+mod decisions;
+mod error;
+mod history;
+mod instances;
+mod jobs;
+mod pruning;
+mod schema;
+mod session;
+mod totals;
+mod values;
+
+use std::future::Future;
+
+use tokio::sync::Mutex;
+
+pub use catalogue::{Catalogue, Listed, Registration, identify};
+pub use decisions::{Changes, EndedRun, NewRun, Place};
+pub use error::Error;
+pub use history::{HistoryFilter, RunRow};
+pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
+pub use jobs::StoredJob;
+pub use pruning::Prunable;
+pub use totals::Totals;
+
+use crate::model::Database;
+use connect::Role;
+use session::Session;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// No wait on the database lasts longer, so that a frozen one counts as away.
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// One company's view of a database. It connects when first used.
+pub struct Store {
+    database: Database,
+    company: String,
+    /// One writer spares SQLite's sleeping for its own lock; a second connection lets a long
+    /// read hold up no start.
+    writer: Mutex<Option<Session>>,
+    reader: Mutex<Option<Session>>,
+}
+
+impl Store {
+    pub fn new(database: Database, company: &str) -> Self {
+        Self {
+            database,
+            company: company.to_owned(),
+            writer: Mutex::default(),
+            reader: Mutex::default(),
+        }
+    }
+
+    /// Whether a daemon has ever used the database. Creates nothing.
+    pub async fn exists(&self) -> Result<bool> {
+        if matches!(&self.database, Database::Sqlite(path) if matches!(path.try_exists(), Ok(false)))
+        {
+            return Ok(false);
+        }
+        self.read(async |session| Ok(schema::version(session).await? > 0)).await
+    }
+
+    /// Closes the connections that are not in use.
+    pub async fn close(&self) {
+        for slot in [&self.reader, &self.writer] {
+            if let Some(session) = slot.try_lock().ok().and_then(|mut slot| slot.take()) {
+                session.close().await;
+            }
+        }
+    }
+
+    async fn write<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        self.transaction(&self.writer, Role::Writer, work).await
+    }
+
+    /// Everything that `work` reads is from one moment.
+    async fn read<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        self.transaction(&self.reader, Role::Reader, work).await
+    }
+
+    /// The connection goes back only after a commit. After an error, a panic or a cancellation
+    /// it is dropped, which rolls back.
+    async fn transaction<T>(
+        &self,
+        slot: &Mutex<Option<Session>>,
+        role: Role,
+        work: impl AsyncFnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        let attempt = async {
+            let mut slot = in_time(async { Ok(slot.lock().await) }).await?;
+            let mut session = self.begin(slot.take(), role).await?;
+            let result = work(&mut session).await?;
+            session.run("commit").await?;
+            *slot = Some(session);
+            Ok(result)
+        };
+        attempt.await.map_err(|error: Error| error.naming(&self.database))
+    }
+
+    async fn begin(&self, idle: Option<Session>, role: Role) -> Result<Session> {
+        if let Some(mut session) = idle {
+            match session.begin(role).await {
+                Ok(()) => return Ok(session),
+                // A server may close an idle connection and still be well.
+                Err(Error::Away(_)) if matches!(self.database, Database::Postgres(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let mut session = connect::connect(&self.database, &self.company, role).await?;
+        session.begin(role).await?;
+        Ok(session)
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    let late = |_| Error::Away(format!("no answer within {} seconds", DEADLINE.as_secs()));
+    Ok(tokio::time::timeout(DEADLINE, work).await.map_err(late)??)
+}

@@ -1,0 +1,105 @@
+//! Finds and removes old runs and output. The searches use the reading connection and the
+//! removals are small, so that neither holds up a start.
+
+use super::values::{Row, params};
+use super::{Error, Result, Store};
+use crate::model::RunId;
+use crate::time::{Duration, Time};
+
+const BATCH: i64 = 128;
+/// Each job keeps this many rows, however old.
+const ALWAYS_KEPT: i64 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Prunable {
+    pub run: RunId,
+    pub ended: Time,
+    pub output_bytes: u64,
+}
+
+impl Store {
+    /// A batch of runs that ended before `cutoff`, going on from the last of the previous batch.
+    pub async fn expired_runs(
+        &self,
+        cutoff: Time,
+        previous: Option<Prunable>,
+    ) -> Result<Vec<Prunable>> {
+        let select = "select id, ended, output_bytes from lancio_stored_runs as old
+             where company = $1 and ended < $2 and (ended, id) > ($3, $4) and (
+                 select id from lancio_stored_runs where company = $1 and job = old.job and id > old.id
+                 order by id limit 1 offset $5) is not null
+             order by ended, id limit $6";
+        let (ended, run) =
+            previous.map_or((Time::MIN_UTC, RunId(0)), |last| (last.ended, last.run));
+        let values = params![cutoff, ended, run, ALWAYS_KEPT - 1, BATCH];
+        self.read(async |session| session.query(select, values).await?.iter().map(read).collect())
+            .await
+    }
+
+    pub async fn delete_runs(&self, runs: &[Prunable]) -> Result<()> {
+        self.change("delete from lancio_stored_runs where company = $1 and id in ({list})", runs)
+            .await
+    }
+
+    /// The bytes of output that this host keeps.
+    pub async fn output_kept(&self, host: &str) -> Result<u64> {
+        let select =
+            "select cast(coalesce(sum(output_bytes), 0) as bigint) as total from lancio_stored_runs
+             where company = $1 and output_bytes > 0 and host = $2";
+        let row = self.read(async |session| session.query_one(select, params![host]).await).await?;
+        row.map_or(Ok(0), |row| row.get("total"))
+    }
+
+    /// A batch of the output that should go next: the oldest, and successful runs' first.
+    pub async fn oldest_output(&self, host: &str) -> Result<Vec<Prunable>> {
+        self.read(async |session| {
+            for outcomes in ["outcome = 'succeeded'", "outcome in ('failed', 'timed_out', 'cancelled', 'lost')"] {
+                let select = format!(
+                    "select id, ended, output_bytes from lancio_stored_runs
+                     where company = $1 and output_bytes > 0 and {outcomes} and host = $2 order by id limit $3"
+                );
+                let rows = session.query(&select, params![host, BATCH]).await?;
+                if !rows.is_empty() {
+                    return rows.iter().map(read).collect();
+                }
+            }
+            Ok(Vec::new())
+        })
+        .await
+    }
+
+    pub async fn forget_output(&self, runs: &[Prunable]) -> Result<()> {
+        let update = "update lancio_stored_runs set output_bytes = null where company = $1 and id in ({list})";
+        self.change(update, runs).await
+    }
+
+    /// Notes the time, and says whether runs may be pruned by their age. They may not for a day
+    /// after `stepped`, or after the clock is found far past its last reading: a wrong clock at
+    /// boot looks just like a long absence.
+    pub async fn clock_is_trusted(&self, now: Time, stepped: bool) -> Result<bool> {
+        const LONGEST_TRUSTED_GAP: Duration = Duration::hours(3);
+        const DISTRUST: Duration = Duration::days(1);
+        self.write(async |session| {
+            let select = "select clock_seen, prune_after from lancio_stored_companies where company = $1";
+            let row = session.query_one(select, []).await?.ok_or(Error::Unregistered)?;
+            let jumped = row.maybe::<Time>("clock_seen")?.is_some_and(|seen| now - seen > LONGEST_TRUSTED_GAP);
+            // A later time than this was set by a clock that has since gone back.
+            let earlier = row.maybe::<Time>("prune_after")?.filter(|after| *after <= now + DISTRUST);
+            let prune_after = if stepped || jumped { Some(now + DISTRUST) } else { earlier };
+            let update = "update lancio_stored_companies set clock_seen = $2, prune_after = $3 where company = $1";
+            session.query(update, params![now, prune_after]).await?;
+            Ok(prune_after.is_none_or(|after| after <= now))
+        })
+        .await
+    }
+
+    async fn change(&self, sql: &str, runs: &[Prunable]) -> Result<()> {
+        let ids = runs.iter().map(|prunable| prunable.run.into()).collect();
+        self.write(async |session| session.query_each(sql, ids).await.map(drop)).await
+    }
+}
+
+fn read(row: &Row) -> Result<Prunable> {
+    let output_bytes = row.maybe("output_bytes")?.unwrap_or(0);
+    Ok(Prunable { run: row.get("id")?, ended: row.get("ended")?, output_bytes })
+}

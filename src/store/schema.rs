@@ -1,0 +1,65 @@
+//! Migrations. A released one is never edited: the next change is a new one.
+
+use super::connect::Role;
+use super::session::{Dialect, Session};
+use super::values::params;
+use super::{Error, Result};
+
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1_tables.sql")];
+
+/// 0 for a database that lancio has never used. A newer one is refused.
+pub(super) async fn version(session: &mut Session) -> Result<usize> {
+    let exists = match session.dialect {
+        Dialect::Sqlite => "select 1 from sqlite_master where name = 'lancio_schema'",
+        Dialect::Postgres => {
+            "select 1 from pg_class where relname = 'lancio_schema' and pg_table_is_visible(oid)"
+        }
+    };
+    if session.query(exists, []).await?.is_empty() {
+        return Ok(0);
+    }
+    let row = session.query_one("select max(version) as version from lancio_schema", []).await?;
+    let version: Option<u32> = row.map_or(Ok(None), |row| row.maybe("version"))?;
+    match version.unwrap_or(0) as usize {
+        newer if newer > MIGRATIONS.len() => Err(Error::Refused(format!(
+            "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {}): \
+             upgrade lancio",
+            MIGRATIONS.len()
+        ))),
+        known => Ok(known),
+    }
+}
+
+pub(super) async fn migrate(session: &mut Session) -> Result<()> {
+    let is_current = version(session).await? == MIGRATIONS.len();
+    if session.dialect == Dialect::Sqlite {
+        use_write_ahead_log(session).await?;
+    }
+    if is_current {
+        return Ok(());
+    }
+    session.begin(Role::Writer).await?;
+    if session.dialect == Dialect::Postgres {
+        // Of nodes that start together, the later ones wait here and then find the work done.
+        session.run("select pg_advisory_xact_lock(hashtext('lancio_schema'))").await?;
+    }
+    let done = version(session).await?;
+    for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
+        session.run(migration).await?;
+        session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;
+    }
+    session.run("commit").await
+}
+
+/// SQLite does not wait for the lock that this needs, which a node starting alongside may hold.
+async fn use_write_ahead_log(session: &mut Session) -> Result<()> {
+    let give_up = std::time::Instant::now() + std::time::Duration::from_secs(1);
+    loop {
+        match session.run("pragma journal_mode = wal").await {
+            Err(Error::Away(_)) if std::time::Instant::now() < give_up => {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+            result => return result,
+        }
+    }
+}

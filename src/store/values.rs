@@ -1,0 +1,106 @@
+//! How the model's types go into columns and come back. Both databases hold only integers and
+//! text: times and durations are microseconds, and flags are 0 or 1.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::Row as _;
+use sqlx::any::AnyRow;
+
+use super::{Error, Result};
+use crate::model::{InstanceId, JobKey, Outcome, RunId, Trigger};
+use crate::time::{Duration, Time};
+
+/// A null has a type too, since PostgreSQL insists.
+#[derive(Clone)]
+pub(super) enum Param {
+    Integer(Option<i64>),
+    Text(Option<String>),
+}
+
+/// An array of [`Param`] from values of any stored types.
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { [$($crate::store::values::Param::from($value)),*] };
+}
+pub(super) use params;
+
+pub(super) struct Row(pub AnyRow);
+
+impl Row {
+    pub fn get<T: Column>(&self, name: &str) -> Result<T> {
+        self.maybe(name)?.ok_or_else(|| Error::unreadable(format_args!("{name} is null")))
+    }
+
+    pub fn maybe<T: Column>(&self, name: &str) -> Result<Option<T>> {
+        T::read(&self.0, name)
+    }
+}
+
+pub(super) trait Column: Sized {
+    fn write(value: Option<Self>) -> Param;
+    fn read(row: &AnyRow, name: &str) -> Result<Option<Self>>;
+}
+
+impl<T: Column> From<T> for Param {
+    fn from(value: T) -> Self {
+        T::write(Some(value))
+    }
+}
+
+impl<T: Column> From<Option<T>> for Param {
+    fn from(value: Option<T>) -> Self {
+        T::write(value)
+    }
+}
+
+impl From<&str> for Param {
+    fn from(text: &str) -> Self {
+        Self::Text(Some(text.to_owned()))
+    }
+}
+
+/// Stores `$type` as `$raw`, through a function each way. The one back may refuse.
+macro_rules! column {
+    ($type:ty, $variant:ident($raw:ty), $to:expr, $from:expr) => {
+        impl Column for $type {
+            fn write(value: Option<Self>) -> Param {
+                Param::$variant(value.map($to))
+            }
+
+            fn read(row: &AnyRow, name: &str) -> Result<Option<Self>> {
+                let raw: Option<$raw> = row.try_get(name).map_err(Error::unreadable)?;
+                raw.map($from).map(|value| value.ok_or_else(|| Error::unreadable(name))).transpose()
+            }
+        }
+    };
+}
+
+column!(i64, Integer(i64), i64::from, Some);
+column!(i32, Integer(i64), i64::from, |raw| raw.try_into().ok());
+column!(u32, Integer(i64), i64::from, |raw| raw.try_into().ok());
+column!(u64, Integer(i64), u64::cast_signed, |raw| raw.try_into().ok());
+column!(bool, Integer(i64), i64::from, |raw| Some(raw != 0));
+column!(RunId, Integer(i64), |run| run.0, |raw| Some(RunId(raw)));
+column!(JobKey, Integer(i64), |key| key.0, |raw| Some(JobKey(raw)));
+column!(InstanceId, Integer(i64), |id| id.number().into(), |raw| raw.try_into().ok());
+column!(Time, Integer(i64), |time| time.timestamp_micros(), Time::from_timestamp_micros);
+column!(
+    Duration,
+    Integer(i64),
+    |length| length.num_microseconds().unwrap_or(i64::MAX),
+    |raw| Some(Duration::microseconds(raw))
+);
+column!(String, Text(String), String::from, Some);
+column!(Outcome, Text(String), |outcome| outcome.to_string(), |raw| raw.parse().ok());
+column!(Trigger, Text(String), |trigger| trigger.to_string(), |raw| raw.parse().ok());
+column!(chrono::NaiveDate, Text(String), |day| day.to_string(), |raw| raw.parse().ok());
+
+pub(super) fn to_json(value: &impl Serialize) -> Param {
+    Param::Text(serde_json::to_string(value).ok())
+}
+
+impl Row {
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let text: Option<String> = self.maybe(name)?;
+        text.map(|text| serde_json::from_str(&text).map_err(Error::unreadable)).transpose()
+    }
+}
