@@ -1,0 +1,31 @@
+# `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
+
+.PHONY: run build test lint clean
+
+# The tests mostly wait for other processes, so more can run at once than there are cores.
+TEST_THREADS ?= 6
+
+run: ## Start the ERP example; Ctrl-C stops it
+	@tests/install-tools cc tzdata
+	cargo build --locked --release --bin lancio --example erp-sync
+	@ln -sf "$(abspath $(or $(CARGO_TARGET_DIR),target))/release/examples/erp-sync" examples/erp/sync
+	@cd examples/erp && ./sync --create
+	@exec "$(or $(CARGO_TARGET_DIR),target)/release/lancio" --config examples/erp/lancio.toml run
+
+build: ## Build target/release/lancio
+	@tests/install-tools cc
+	cargo build --locked --release
+
+test: ## Run every test, on SQLite and on a throwaway PostgreSQL
+	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime
+	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
+
+lint: ## Check formatting, and run the linters with warnings denied
+	@tests/install-tools cc shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.rs' ':!*.md' | xargs shellcheck
+
+clean: ## Remove the build, and the ERP example's data and state
+	cargo clean
+	git clean -fdX examples

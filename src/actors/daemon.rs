@@ -1,0 +1,157 @@
+//! `lancio run`, from the first check to the exit.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, SetOnce};
+use tracing::{info, warn};
+
+use super::child::{Child, Role};
+use super::node::{Node, Phase};
+use super::signals::Signals;
+use super::supervisor::{Family, Supervisor};
+use crate::folder::{Folder, InstanceLock, LockError};
+use crate::log::Log;
+use crate::model::InstanceId;
+use crate::settings::{Loaded, Overrides, Settings};
+use crate::store::Store;
+use crate::{host, keeper};
+
+/// A daemon that was just killed may take a moment to let go of its locks.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+const SIGN_OFF_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Options {
+    /// The name under which runs are recorded.
+    pub node: String,
+    /// The instances to run; empty for all.
+    pub only: BTreeSet<InstanceId>,
+    pub overrides: Overrides,
+}
+
+/// Returns when told to stop. An error is the reason why it could not run at all.
+/// `load` is called once signals are caught, since a large configuration takes a while.
+pub fn run<E: From<String>>(
+    options: Options,
+    load: impl FnOnce() -> Result<Loaded, E>,
+) -> Result<(), E> {
+    super::block_on(async {
+        let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
+        let Loaded { settings, warnings } = load()?;
+        let node = Rc::new(prepare(Arc::new(settings), options)?);
+        let settings = node.settings();
+        info!(
+            event = "daemon.started",
+            version = env!("CARGO_PKG_VERSION"),
+            pid = std::process::id(),
+            config = %settings.file.display(),
+            database = %settings.database,
+            "lancio is starting"
+        );
+        for warning in warnings {
+            warn!(event = "config.warning", "{warning}");
+        }
+        drop(settings);
+
+        keeper::settle_orphans(&node.folder, &node.boot);
+        actix_rt::spawn(node.keeper.clone().serve(node.folder.clone()));
+        actix_rt::spawn(signals.serve(node.clone()));
+        let result = supervise(&node).await;
+        shut_down(&node, &result).await;
+        Ok(result?)
+    })
+}
+
+fn prepare(
+    settings: Arc<Settings>,
+    Options { node, only, overrides }: Options,
+) -> Result<Node, String> {
+    if let Some(id) = only.iter().find(|id| !settings.instances.contains_key(id)) {
+        return Err(format!("{} declares no instance {id}", settings.file.display()));
+    }
+    let folder = settings.folder();
+    // An operator who changes the database means it. One who lacks a variable does not.
+    let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
+        && !settings.database_is_from_environment;
+    if forgotten || folder.has_owner() {
+        settings.check_database()?;
+    }
+    let host = folder.prepare().map_err(|error| {
+        format!("cannot use the state folder {}: {error}", settings.state_dir.display())
+    })?;
+    let wanted = settings.instances.keys().filter(|id| only.is_empty() || only.contains(id));
+    let locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
+    Ok(Node {
+        name: node,
+        host,
+        boot: host::boot_id()
+            .map_err(|error| format!("cannot read the boot id from /proc: {error}"))?,
+        only,
+        overrides,
+        folder,
+        store: Store::new(settings.database.clone(), &settings.company),
+        keeper: Rc::default(),
+        log: Log::start(&settings)?,
+        next_settings: RefCell::new(Some(settings.clone())),
+        settings: RefCell::new(settings),
+        phase: Cell::new(Phase::Running),
+        database_is_away: Cell::new(false),
+        supervisor: RefCell::new(None),
+        family: RefCell::new(Family::with_locks(locks)),
+        exit: SetOnce::new(),
+    })
+}
+
+fn lock_all(
+    folder: &Folder,
+    instances: impl Iterator<Item = InstanceId>,
+) -> Result<BTreeMap<InstanceId, InstanceLock>, LockError> {
+    let give_up = Instant::now() + LOCK_PATIENCE;
+    let lock = |id| loop {
+        match folder.lock(id) {
+            Err(_) if Instant::now() < give_up => std::thread::sleep(Duration::from_millis(5)),
+            result => return result.map(|lock| (id, lock)),
+        }
+    };
+    instances.map(lock).collect()
+}
+
+/// Restarts the supervisor itself, should it crash.
+async fn supervise(node: &Rc<Node>) -> Result<(), String> {
+    let crashed = Rc::new(Notify::new());
+    let notify = crashed.clone();
+    let fresh = || Supervisor::new(node.clone());
+    node.supervisor
+        .replace(Some(Child::spawn(Role::Supervisor, fresh(), move || notify.notify_one())));
+    loop {
+        tokio::select! {
+            result = node.exit.wait() => return result.clone(),
+            () = crashed.notified() => {
+                node.supervisor.borrow_mut().iter_mut().for_each(|child| child.restart_if_due(fresh));
+            }
+        }
+    }
+}
+
+async fn shut_down(node: &Node, result: &Result<(), String>) {
+    node.supervisor.take();
+    let was_running = node.family.borrow_mut().disband();
+    let leave = async {
+        if was_running && !node.database_is_away.get() {
+            // Failing this, other hosts wait for the heartbeat to go stale.
+            let _ = node.store.sign_off(&node.holder()).await;
+        }
+        node.store.close().await;
+    };
+    let _ = tokio::time::timeout(SIGN_OFF_PATIENCE, leave).await;
+    match result {
+        Ok(()) => info!(event = "daemon.stopped", "lancio has stopped"),
+        Err(cause) => {
+            tracing::error!(event = "daemon.failed", critical = true, "lancio cannot run: {cause}");
+        }
+    }
+    node.log.flush();
+}

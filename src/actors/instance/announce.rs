@@ -1,0 +1,137 @@
+//! What an instance logs.
+
+use tracing::{error, info, trace, warn};
+
+use super::desk::Desk;
+use crate::actors::node::Node;
+use crate::keeper::Output;
+use crate::lane::{Decision, Lane, Start};
+use crate::model::{Ending, OpenRun, Outcome, Skip};
+use crate::store::EndedRun;
+use crate::time::roughly;
+
+/// How much of a failed run's output its event carries.
+const OUTPUT_TAIL_BYTES: u64 = 1_000;
+
+/// Called once the decision is stored, so that nothing is logged twice.
+pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &Decision) {
+    let id = desk.lane.instance().id;
+    if let Some(time) = decision.clock_mistake {
+        let (instance, stored) = (id.number(), desk.settings.zone.rfc3339(time));
+        error!(
+            event = "clock.mistake",
+            instance,
+            stored,
+            critical = true,
+            "a stored time is more than 3 hours ahead of the clock; the schedule goes on from now"
+        );
+    }
+    ended.iter().for_each(|run| ending(node, desk, run));
+    decision.skips.iter().for_each(|skip| skipped(desk, skip));
+    if node.log.traces(id) {
+        for &key in &decision.changed {
+            let (instance, job, reason) =
+                (id.number(), &desk.lane.job(key).name, desk.lane.reason(key));
+            let next = desk.lane.next_due(key).map(|time| desk.settings.zone.rfc3339(time));
+            trace!(
+                event = "job.examined",
+                instance,
+                job,
+                decision = reason.name(),
+                next,
+                "examined {job}"
+            );
+        }
+    }
+}
+
+fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
+    let (instance, job) = (run.instance.number(), &desk.lane.job(run.job).name);
+    let (attempt, lateness) =
+        (run.attempt.number, (ending.started - run.attempt.scheduled).as_seconds_f64());
+    let (duration, took) = (ending.duration().as_seconds_f64(), roughly(ending.duration()));
+    let Ending { outcome, exit_code, signal, records, reason, .. } = ending;
+    let (event, run_id) = (format!("run.{outcome}"), run.id.0);
+    match outcome {
+        Outcome::Unavailable => {}
+        Outcome::Succeeded => {
+            info!(
+                event,
+                instance,
+                job,
+                run = run_id,
+                attempt,
+                lateness,
+                duration,
+                records,
+                reason,
+                "{job} succeeded in {took}"
+            );
+        }
+        _ => {
+            let output = Output::open(&node.folder, run.id).ok().flatten();
+            let output = output.and_then(|output| output.tail(OUTPUT_TAIL_BYTES).ok());
+            let retry = desk
+                .lane
+                .job_state(run.job)
+                .retry
+                .map(|retry| desk.settings.zone.rfc3339(retry.at));
+            let what = ending.words();
+            error!(
+                event,
+                instance,
+                job,
+                run = run_id,
+                attempt,
+                lateness,
+                duration,
+                records,
+                exit_code,
+                signal,
+                retry,
+                output,
+                "{job} {what}"
+            );
+        }
+    }
+}
+
+/// Only when it changes, which takes the state from before the ending.
+pub(super) fn unavailability(lane: &Lane, run: &OpenRun, ending: &Ending) {
+    let (instance, job) = (run.instance.number(), &lane.job(run.job).name);
+    let lacks = ending.reason.as_ref().filter(|_| ending.outcome == Outcome::Unavailable);
+    match (lane.job_state(run.job).unavailable.as_ref(), lacks) {
+        (before, Some(reason)) if before != lacks => {
+            error!(
+                event = "run.unavailable",
+                instance,
+                job,
+                run = run.id.0,
+                "{job} is unavailable: {reason}"
+            );
+        }
+        (Some(_), None) => {
+            info!(event = "job.available", instance, job, "{job} is available again");
+        }
+        _ => {}
+    }
+}
+
+fn skipped(desk: &Desk, skip: &Skip) {
+    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(skip.job).name);
+    let (scheduled, reason) = (desk.settings.zone.rfc3339(skip.first), <&str>::from(skip.reason));
+    let (count, words) = (skip.count, skip.reason.words());
+    info!(
+        event = "run.skipped",
+        instance, job, scheduled, reason, count, "{job} was skipped: {words}"
+    );
+}
+
+pub(super) fn repeat_refused(desk: &Desk, start: &Start) {
+    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(start.job).name);
+    let scheduled = desk.settings.zone.rfc3339(start.attempt.scheduled);
+    warn!(
+        event = "run.not_repeated",
+        instance, job, scheduled, "{job} has already run for this time"
+    );
+}

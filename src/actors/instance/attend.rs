@@ -1,0 +1,140 @@
+//! Gives each open run of an instance its journal and its process actor.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use actix::prelude::*;
+use tracing::{error, info};
+
+use super::InstanceActor;
+use super::desk::Desk;
+use crate::actors::Wake;
+use crate::actors::child::{Child, Role};
+use crate::actors::node::Phase;
+use crate::actors::process::{Assignment, Cancel, ProcessActor};
+use crate::host;
+use crate::keeper::Journal;
+use crate::model::{OpenRun, RunId};
+
+#[derive(Default)]
+pub(super) struct Attended {
+    processes: BTreeMap<RunId, Attendant>,
+    /// Open runs that can have no process actor yet. They are tried again at every step.
+    waiting: BTreeSet<RunId>,
+}
+
+struct Attendant {
+    child: Child<ProcessActor>,
+    assignment: Assignment,
+    /// The last phase of the node that this run was told of.
+    phase: Phase,
+}
+
+impl Attended {
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    pub fn heed(&mut self, phase: Phase) {
+        if phase == Phase::Running {
+            return;
+        }
+        for attendant in self.processes.values_mut().filter(|attendant| attendant.phase < phase) {
+            attendant.phase = phase;
+            let Assignment { run, job, .. } = &attendant.assignment;
+            if phase == Phase::Cancelling {
+                attendant.child.tell(Cancel("lancio was stopped as PID 1".into()));
+            } else {
+                let (instance, run, job) = (run.instance.number(), run.id.0, &job.name);
+                info!(event = "daemon.waiting", instance, job, run, "waiting for {job} to end");
+            }
+        }
+    }
+}
+
+impl InstanceActor {
+    pub(super) fn attend(&mut self, desk: &Desk, ctx: &mut Context<Self>) {
+        let old = std::mem::take(&mut self.attended.waiting);
+        let is_new = |run: &RunId| !old.contains(run);
+        for id in old.iter().chain(desk.newly_open.iter().filter(|run| is_new(run))) {
+            let Some(run) = desk.open_runs.get(id) else { continue };
+            if self.attended.processes.contains_key(id) || self.inbox.endings.contains_key(id) {
+                continue;
+            }
+            match self.ensure_journal(desk, run) {
+                Ok(true) => self.spawn_process(desk, run, ctx),
+                held => {
+                    self.attended.waiting.insert(*id);
+                    if let Some(cause) = held.err().filter(|_| is_new(id)) {
+                        let (instance, job) = (self.id.number(), &desk.lane.job(run.job).name);
+                        error!(
+                            event = "run.held",
+                            instance,
+                            job,
+                            run = id.0,
+                            critical = true,
+                            "{job} keeps its slot: {cause}"
+                        );
+                    }
+                }
+            }
+        }
+        if desk.is_fresh {
+            // A run whose job has moved is now its new instance's to watch.
+            self.attended.processes.retain(|run, _| desk.open_runs.contains_key(run));
+        }
+    }
+
+    /// False if the run never began and may not yet, as in standby.
+    fn ensure_journal(&self, desk: &Desk, run: &OpenRun) -> Result<bool, String> {
+        let folder = &self.node.folder;
+        if run.host != self.node.host {
+            return Err(format!(
+                "it was started from another state folder, on {}, and may still be going",
+                run.node
+            ));
+        }
+        let unusable = |error| format!("cannot use {}: {error}", folder.journal(run.id).display());
+        if Journal::read(folder, run.id).map_err(unusable)?.is_some() {
+            return Ok(true);
+        }
+        let job = desk.lane.job(run.job);
+        if desk.lane.is_open() {
+            Journal::create(folder, run, &job.name, job.limits).map_err(unusable)?;
+        }
+        Ok(desk.lane.is_open())
+    }
+
+    fn spawn_process(&mut self, desk: &Desk, run: &OpenRun, ctx: &mut Context<Self>) {
+        let assignment = Assignment {
+            run: run.clone(),
+            job: desk.lane.job(run.job).clone(),
+            is_configured: desk.lane.is_configured(run.job),
+            watermark: desk.lane.watermark(run.job, host::now()),
+        };
+        let actor =
+            ProcessActor::new(self.node.clone(), assignment.clone(), ctx.address().recipient());
+        let parent = ctx.address();
+        let child =
+            Child::spawn(Role::Process(self.id, run.id), actor, move || parent.do_send(Wake));
+        self.attended
+            .processes
+            .insert(run.id, Attendant { child, assignment, phase: Phase::Running });
+    }
+
+    pub(super) fn restart_crashed_processes(&mut self, ctx: &mut Context<Self>) {
+        for Attendant { child, assignment, .. } in self.attended.processes.values_mut() {
+            child.restart_if_due(|| {
+                ProcessActor::new(self.node.clone(), assignment.clone(), ctx.address().recipient())
+            });
+        }
+    }
+
+    pub(super) fn release(&mut self, run: RunId) {
+        self.attended.processes.remove(&run);
+    }
+
+    #[cfg(debug_assertions)]
+    pub(in crate::actors) fn processes(&self) -> impl Iterator<Item = &Child<ProcessActor>> {
+        self.attended.processes.values().map(|attendant| &attendant.child)
+    }
+}

@@ -1,0 +1,216 @@
+//! One instance: it has its lane decide, stores the decision, and only then acts on it.
+//!
+//! One step is under way at a time. If a step fails, for whatever cause, the lane is thrown away
+//! and built again from the store, which is also how a restarted actor or daemon begins.
+
+mod announce;
+mod attend;
+mod desk;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use actix::prelude::*;
+
+use super::Wake;
+use super::alarm::Alarm;
+use super::node::{DATABASE_RETRY, Node, Phase};
+use super::process::Over;
+use super::supervisor::Finished;
+use crate::model::{Ending, InstanceId, RunId, Successes};
+use crate::store::{self, Tenure};
+use attend::Attended;
+use desk::Desk;
+
+pub(super) struct InstanceActor {
+    node: Rc<Node>,
+    id: InstanceId,
+    alarm: Option<Rc<Alarm>>,
+    work: Work,
+    inbox: Inbox,
+    attended: Attended,
+}
+
+enum Work {
+    /// With no desk, the next step begins by reading the store.
+    Idle(Option<Box<Desk>>),
+    Stepping {
+        is_retry: bool,
+    },
+    /// The last step failed, and the next waits a moment.
+    Pausing,
+}
+
+/// News that the next step takes in.
+#[derive(Clone, Default)]
+struct Inbox {
+    /// Each stays until the store has it.
+    endings: BTreeMap<RunId, Ending>,
+    parents: Vec<(String, Successes)>,
+    /// Whether another instance may have changed something that only the store can tell.
+    neighbours_changed: bool,
+    /// The highest epoch that a heartbeat has found in the store.
+    epoch: i64,
+    /// Whether anything at all has happened since the step began.
+    is_stirred: bool,
+}
+
+/// What an instance tells its siblings.
+#[derive(Clone, Message)]
+#[rtype("()")]
+enum SiblingNews {
+    ParentSucceeded(String, Successes),
+    SlotReturned,
+}
+
+/// From the keep-alive actor. An instance that answers is alive.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Ping;
+
+/// The tenure that the store has for this instance.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Stored(pub Tenure);
+
+impl InstanceActor {
+    pub fn new(node: Rc<Node>, id: InstanceId) -> Self {
+        Self {
+            node,
+            id,
+            alarm: None,
+            work: Work::Idle(None),
+            inbox: Inbox::default(),
+            attended: Attended::default(),
+        }
+    }
+
+    fn stir(&mut self, ctx: &mut Context<Self>) {
+        self.inbox.is_stirred = true;
+        if let Work::Idle(desk) = &mut self.work {
+            let desk = desk.take();
+            self.step(desk, false, ctx);
+        }
+        self.heed_phase();
+    }
+
+    fn step(&mut self, desk: Option<Box<Desk>>, is_retry: bool, ctx: &mut Context<Self>) {
+        self.work = Work::Stepping { is_retry };
+        let kept = Inbox { endings: self.inbox.endings.clone(), ..Inbox::default() };
+        let inbox = std::mem::replace(&mut self.inbox, kept);
+        let step = Desk::step(desk, self.node.clone(), self.id, inbox);
+        ctx.spawn(step.into_actor(self).map(Self::stepped));
+    }
+
+    fn stepped(result: store::Result<Box<Desk>>, this: &mut Self, ctx: &mut Context<Self>) {
+        match result {
+            Ok(desk) => {
+                this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
+                this.attend(&desk, ctx);
+                if this.inbox.is_stirred || desk.has_unsettled {
+                    return this.step(Some(desk), false, ctx);
+                }
+                let deadline =
+                    desk.lane.deadline().filter(|_| this.node.phase.get() == Phase::Running);
+                this.alarm.iter().for_each(|alarm| alarm.set(deadline));
+                this.work = Work::Idle(Some(desk));
+            }
+            Err(store::Error::Superseded) => this.step(None, false, ctx),
+            Err(_) => {
+                this.work = Work::Pausing;
+                ctx.run_later(DATABASE_RETRY, |this, ctx| this.step(None, true, ctx));
+            }
+        }
+        this.heed_phase();
+    }
+
+    /// Reports to the supervisor once nothing more is to start and nothing is left to wait for.
+    fn heed_phase(&mut self) {
+        let phase = self.node.phase.get();
+        self.attended.heed(phase);
+        let is_done = match &self.work {
+            Work::Idle(Some(desk)) => {
+                phase != Phase::Running || (desk.is_undeclared() && desk.open_runs.is_empty())
+            }
+            // Results wait on disk, so a database that is away keeps nobody from stopping.
+            Work::Pausing | Work::Stepping { is_retry: true } => phase != Phase::Running,
+            Work::Idle(None) | Work::Stepping { is_retry: false } => false,
+        };
+        if is_done && self.attended.is_empty() {
+            self.node.tell_supervisor(Finished(self.id));
+        }
+    }
+
+    fn await_alarm(&mut self, alarm: Rc<Alarm>, ctx: &mut Context<Self>) {
+        let ringing = async move {
+            alarm.ring().await;
+            alarm
+        };
+        ctx.spawn(ringing.into_actor(self).map(|alarm, this, ctx| {
+            this.stir(ctx);
+            this.await_alarm(alarm, ctx);
+        }));
+    }
+}
+
+impl Actor for InstanceActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let alarm = Rc::new(Alarm::new().expect("an instance needs a timerfd"));
+        self.alarm = Some(alarm.clone());
+        self.await_alarm(alarm, ctx);
+        self.stir(ctx);
+    }
+}
+
+impl Handler<Wake> for InstanceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.restart_crashed_processes(ctx);
+        self.stir(ctx);
+    }
+}
+
+impl Handler<Over> for InstanceActor {
+    type Result = ();
+
+    fn handle(&mut self, Over { run, ending }: Over, ctx: &mut Context<Self>) {
+        self.release(run);
+        self.inbox.endings.insert(run, ending);
+        self.stir(ctx);
+    }
+}
+
+impl Handler<SiblingNews> for InstanceActor {
+    type Result = ();
+
+    fn handle(&mut self, news: SiblingNews, ctx: &mut Context<Self>) {
+        match news {
+            SiblingNews::ParentSucceeded(parent, successes) => {
+                self.inbox.parents.push((parent, successes));
+            }
+            SiblingNews::SlotReturned => self.inbox.neighbours_changed = true,
+        }
+        self.stir(ctx);
+    }
+}
+
+impl Handler<Ping> for InstanceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+}
+
+impl Handler<Stored> for InstanceActor {
+    type Result = ();
+
+    fn handle(&mut self, Stored(tenure): Stored, ctx: &mut Context<Self>) {
+        self.inbox.epoch = self.inbox.epoch.max(tenure.epoch);
+        if let Work::Idle(Some(desk)) = &self.work {
+            self.inbox.neighbours_changed |= desk.depends_on_other_nodes(&self.node);
+        }
+        self.stir(ctx);
+    }
+}

@@ -1,0 +1,168 @@
+//! The daemon's end of the line to its keeper, which is started again whenever it dies.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use actix::{Message, Recipient};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{ReadHalf, WriteHalf};
+use tokio::sync::Notify;
+use tracing::{error, warn};
+
+use crate::folder::Folder;
+use crate::keeper::{Notice, Order, PROCESS_NAME};
+use crate::model::RunId;
+
+/// Keeps a keeper that dies at once from being started in a tight loop.
+const SHORTEST_LIFE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Message)]
+#[rtype("()")]
+pub(super) enum KeeperNews {
+    Changed,
+    HeldElsewhere,
+    /// A new keeper has started, which has had none of the earlier orders.
+    Replaced,
+}
+
+#[derive(Default)]
+pub(super) struct KeeperLink {
+    unsent: RefCell<VecDeque<Rc<[u8]>>>,
+    has_unsent: Notify,
+    watchers: RefCell<HashMap<RunId, Recipient<KeeperNews>>>,
+}
+
+/// News of a run comes until this is dropped.
+pub(super) struct Watch {
+    link: Rc<KeeperLink>,
+    run: RunId,
+    watcher: Recipient<KeeperNews>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut watchers = self.link.watchers.borrow_mut();
+        if watchers.get(&self.run) == Some(&self.watcher) {
+            watchers.remove(&self.run);
+        }
+    }
+}
+
+impl KeeperLink {
+    pub fn send(&self, order: &Order) {
+        // Only a path that is not UTF-8 could fail, and the settings refuse those.
+        let line = serde_json::to_string(order).unwrap_or_default() + "\n";
+        self.unsent.borrow_mut().push_back(line.into_bytes().into());
+        self.has_unsent.notify_one();
+    }
+
+    /// Takes over from any earlier watcher of the run.
+    pub fn watch(self: &Rc<Self>, run: RunId, watcher: Recipient<KeeperNews>) -> Watch {
+        self.watchers.borrow_mut().insert(run, watcher.clone());
+        Watch { link: self.clone(), run, watcher }
+    }
+
+    pub async fn serve(self: Rc<Self>, folder: Folder) {
+        let mut is_failing = false;
+        loop {
+            let born = Instant::now();
+            match spawn_keeper(&folder) {
+                Ok((pid, socket)) => {
+                    is_failing = false;
+                    self.converse(socket).await;
+                    warn!(
+                        event = "keeper.lost",
+                        pid, "the keeper died; a new one takes over its jobs"
+                    );
+                }
+                Err(cause) if !std::mem::replace(&mut is_failing, true) => {
+                    error!(
+                        event = "keeper.failed",
+                        critical = true,
+                        "cannot start a keeper: {cause}"
+                    );
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep_until((born + SHORTEST_LIFE).into()).await;
+            self.watchers
+                .borrow()
+                .values()
+                .for_each(|watcher| watcher.do_send(KeeperNews::Replaced));
+        }
+    }
+
+    async fn converse(&self, mut socket: UnixStream) {
+        let (notices, orders) = socket.split();
+        tokio::select! {
+            () = self.take_notices(notices) => {}
+            () = self.give_orders(orders) => {}
+        }
+    }
+
+    async fn take_notices(&self, socket: ReadHalf<'_>) {
+        let mut lines = BufReader::new(socket).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            let (run, news) = match serde_json::from_str(&line) {
+                Ok(Notice::Changed(run)) => (run, KeeperNews::Changed),
+                Ok(Notice::HeldElsewhere(run)) => (run, KeeperNews::HeldElsewhere),
+                Err(_) => continue,
+            };
+            self.watchers.borrow().get(&run).inspect(|watcher| watcher.do_send(news));
+        }
+    }
+
+    /// An order leaves the queue only once written, so the next keeper gets one that was not.
+    async fn give_orders(&self, mut socket: WriteHalf<'_>) {
+        loop {
+            let next = self.unsent.borrow().front().cloned();
+            match next {
+                None => self.has_unsent.notified().await,
+                Some(line) if socket.write_all(&line).await.is_err() => return,
+                Some(_) => drop(self.unsent.borrow_mut().pop_front()),
+            }
+        }
+    }
+}
+
+/// The daemon reaps it on SIGCHLD, as it does all its children.
+fn spawn_keeper(folder: &Folder) -> io::Result<(u32, UnixStream)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    // This path works even after the binary on disk has been replaced.
+    let mut command = Command::new("/proc/self/exe");
+    command
+        .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
+        .arg("keeper")
+        .arg(folder.path())
+        .env_remove("LANCIO_DATABASE")
+        .current_dir("/")
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    // SAFETY: `detach` makes only system calls that are safe between fork and exec.
+    unsafe { command.pre_exec(detach) };
+    let pid = command.spawn()?.id();
+    ours.set_nonblocking(true)?;
+    Ok((pid, UnixStream::from_std(ours)?))
+}
+
+/// Done before exec, so that there is no moment at which a signal for the daemon ends the keeper.
+fn detach() -> io::Result<()> {
+    rustix::process::setsid()?;
+    for signal in
+        [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2]
+    {
+        // SAFETY: this installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! The daemon: supervision and messages, and the only user of actix.
+//!
+//! ```text
+//! Supervisor ─┬─ InstanceActor (one per instance) ── ProcessActor (one per live run) ┄ keeper ─ job
+//!             ├─ KeepAliveActor
+//!             └─ StatsActor
+//! ```
+//!
+//! All run on one thread. No actor holds anything that is not also in the store, the state
+//! folder or the [`node::Node`], so any of them can be replaced by a fresh one at any moment.
+
+mod alarm;
+mod child;
+mod daemon;
+#[cfg(debug_assertions)]
+mod fault;
+mod instance;
+mod keep_alive;
+mod keeper_link;
+mod node;
+mod process;
+mod signals;
+mod stats;
+mod supervisor;
+
+pub use daemon::{Options, run};
+
+/// Carries no data: the receiver rereads what it depends on. So one that is lost with a crashed
+/// actor, or that comes twice, does no harm.
+#[derive(actix::Message)]
+#[rtype("()")]
+struct Wake;
+
+/// Runs a command's database work on the daemon's kind of runtime.
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    actix_rt::System::new().block_on(work)
+}

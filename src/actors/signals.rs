@@ -1,0 +1,79 @@
+//! Turns signals into messages, and reaps whatever processes fall to the daemon.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+
+use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+use signal_hook::low_level::signal_name;
+use tokio::io::AsyncReadExt;
+use tracing::{info, warn};
+
+use super::Wake;
+use super::node::{Node, Phase};
+use super::supervisor::Reload;
+use crate::host;
+use crate::keeper::Order;
+
+pub(super) struct Signals {
+    delivery: SignalDelivery<UnixStream, SignalOnly>,
+    readable: tokio::net::UnixStream,
+}
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        // A dead keeper's jobs then become this process's children, and their statuses are kept.
+        set_child_subreaper(Some(getpid()))?;
+        let (read, write) = UnixStream::pair()?;
+        read.set_nonblocking(true)?;
+        let readable = tokio::net::UnixStream::from_std(read.try_clone()?)?;
+        let caught = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGCHLD, SIGUSR1, SIGUSR2];
+        Ok(Self { delivery: SignalDelivery::with_pipe(read, write, SignalOnly, caught)?, readable })
+    }
+
+    pub async fn serve(mut self, node: Rc<Node>) {
+        while self.readable.read(&mut [0; 64]).await.is_ok() {
+            for signal in self.delivery.pending() {
+                match signal {
+                    SIGTERM | SIGINT if node.phase.get() == Phase::Running => drain(&node, signal),
+                    SIGTERM | SIGINT | SIGQUIT => quit(&node),
+                    SIGHUP => node.tell_supervisor(Reload),
+                    SIGCHLD => reap(&node),
+                    #[cfg(debug_assertions)]
+                    SIGUSR2 => super::fault::inject(&node),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+fn drain(node: &Node, signal: i32) {
+    let signal = signal_name(signal);
+    info!(
+        event = "daemon.stopping",
+        signal, "starting nothing new; a second signal stops the waiting"
+    );
+    node.phase.set(Phase::Draining);
+    node.tell_supervisor(Wake);
+}
+
+fn quit(node: &Node) {
+    if host::is_init() {
+        warn!(event = "daemon.cancelling", "cancelling the runs, since they would die with PID 1");
+        node.phase.set(Phase::Cancelling);
+        node.tell_supervisor(Wake);
+    } else {
+        info!(event = "daemon.leaving", "leaving any runs to the next daemon");
+        node.exit(Ok(()));
+    }
+}
+
+fn reap(node: &Node) {
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        node.keeper.send(&Order::Reaped { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
+    }
+}

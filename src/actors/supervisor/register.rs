@@ -1,0 +1,91 @@
+//! Puts settings into force: first in the store, then in the node.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::prelude::*;
+use tracing::{info, warn};
+
+use super::Supervisor;
+use super::reload::report_changes;
+use crate::actors::Wake;
+use crate::actors::node::{DATABASE_RETRY, Node};
+use crate::host;
+use crate::keeper::Journal;
+use crate::settings::Settings;
+use crate::store::{self, Catalogue};
+
+impl Supervisor {
+    pub(super) fn register_next_settings(&mut self, ctx: &mut Context<Self>) {
+        let Some(settings) = self.node.next_settings.borrow().clone() else { return };
+        if std::mem::replace(&mut self.is_registering, true) {
+            return;
+        }
+        let node = self.node.clone();
+        let attempt = async move {
+            match register(&node, settings).await {
+                Err(store::Error::Refused(cause)) if !node.family.borrow().is_registered() => {
+                    node.exit(Err(cause));
+                }
+                result => {
+                    if node.note_write(result).is_err() {
+                        tokio::time::sleep(DATABASE_RETRY).await;
+                    }
+                }
+            }
+        };
+        ctx.spawn(attempt.into_actor(self).map(|(), this, ctx| {
+            this.is_registering = false;
+            ctx.notify(Wake);
+        }));
+    }
+}
+
+async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
+    // Listed first: one of these that the store then does not call open has been recorded.
+    let has_ended = |run: &_| matches!(Journal::read(&node.folder, *run), Ok(Some(record)) if record.ending.is_some());
+    let mut recorded: HashSet<_> = node.folder.journals().into_iter().filter(has_ended).collect();
+    let catalogue = Catalogue {
+        jobs: &settings.jobs,
+        instances: settings.instances.values().map(AsRef::as_ref).collect(),
+        zone: &settings.zone,
+        highest_run: node.folder.highest_run(),
+    };
+    let registration = node.store.register(&catalogue, &node.holder(), host::now()).await?;
+
+    for run in &registration.open_runs {
+        recorded.remove(&run.id);
+    }
+    recorded.into_iter().for_each(|run| Journal::remove(&node.folder, run));
+    node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
+    let previous = node.settings.replace(settings.clone());
+    node.log.apply(&settings);
+    if !node.family.borrow().is_registered() {
+        mark_database(node, &settings);
+        let (jobs, instances) = (settings.jobs.len(), settings.instances.len());
+        info!(event = "daemon.ready", jobs, instances, "the configuration is loaded");
+    } else if !Arc::ptr_eq(&previous, &settings) {
+        report_changes(&previous, &settings);
+    }
+    let mut instances = registration.busy_instances;
+    instances.extend(settings.instances.keys());
+    node.family.borrow_mut().adopt(instances, node);
+    Ok(())
+}
+
+fn mark_database(node: &Node, settings: &Settings) {
+    let marker = settings.database_marker();
+    if let Some(earlier) =
+        node.folder.database_marker().filter(|earlier| earlier.address != marker.address)
+    {
+        let (from, to) = (earlier.address, &marker.address);
+        warn!(
+            event = "database.changed",
+            from, to, "the history and the jobs' places in time stay behind"
+        );
+    }
+    if let Err(cause) = node.folder.set_database_marker(&marker) {
+        warn!(event = "folder.failed", "cannot note the database in the state folder: {cause}");
+    }
+}

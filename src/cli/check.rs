@@ -1,0 +1,33 @@
+use super::print::{self, maybe};
+use super::{Context, Result};
+use crate::report::check::check;
+use crate::report::counted;
+
+pub(super) fn run(context: &Context) -> Result {
+    let loaded = context.checked_settings()?;
+    context.show(&check(&loaded), |report| {
+        let rows = report.jobs.iter().map(|job| {
+            let schedule = if job.enabled {
+                job.description.clone()
+            } else {
+                format!("{} (disabled)", job.description)
+            };
+            [job.name.to_owned(), maybe(job.id), job.instance.to_string(), schedule]
+        });
+        print::table(["JOB", "ID", "INSTANCE", "SCHEDULE"], rows)?;
+        for warning in &loaded.warnings {
+            print::message(&format!("\n{}", warning.render_as_warning()));
+        }
+        let settings = &loaded.settings;
+        print::message("");
+        print::note(format_args!(
+            "{} is valid: {} on {}, {}. Times are in {}.",
+            settings.file.display(),
+            counted(settings.jobs.len(), "job"),
+            counted(settings.instances.len(), "instance"),
+            counted(loaded.warnings.len(), "warning"),
+            settings.zone.name(),
+        ));
+        Ok(())
+    })
+}

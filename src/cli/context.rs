@@ -1,0 +1,73 @@
+//! The options that every command takes, and what follows from them.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{Result, print};
+use crate::model::JobKey;
+use crate::settings::{self, Loaded, Overrides, Settings};
+use crate::store::{self, Store};
+use crate::{actors, host, report};
+
+#[derive(clap::Args)]
+pub(super) struct Context {
+    /// The configuration [default: $LANCIO_CONFIG, ./lancio.toml, /etc/lancio/lancio.toml]
+    #[arg(long, short, global = true, value_name = "FILE", display_order = 100)]
+    config: Option<PathBuf>,
+    /// Print JSON instead of tables
+    #[arg(long, global = true, display_order = 101)]
+    pub json: bool,
+}
+
+impl Context {
+    pub fn named_file(&self) -> Option<PathBuf> {
+        let variable = || std::env::var_os("LANCIO_CONFIG").filter(|path| !path.is_empty());
+        self.config.clone().or_else(|| variable().map(PathBuf::from))
+    }
+
+    pub fn overrides(&self) -> Overrides {
+        Overrides::from_environment().with_json_log(self.json)
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(self.load(None)?.settings)
+    }
+
+    /// With warnings about what this host lacks.
+    pub fn checked_settings(&self) -> Result<Loaded> {
+        self.load(Some(host::now()))
+    }
+
+    fn load(&self, now: Option<crate::time::Time>) -> Result<Loaded> {
+        let file = settings::find(self.named_file().as_deref())?;
+        Ok(settings::load(&file, &self.overrides(), now)?)
+    }
+
+    /// Prints the report as JSON, or else has `for_people` print it.
+    pub fn show<T: Serialize>(&self, report: &T, for_people: impl FnOnce(&T) -> Result) -> Result {
+        if self.json { print::json(report) } else { for_people(report) }
+    }
+}
+
+/// Lends `read` the store of the state folder's daemon, or none if there has been none yet.
+pub(super) fn read_store<T>(
+    settings: &Settings,
+    read: impl AsyncFnOnce(Option<&Store>) -> store::Result<T>,
+) -> Result<T> {
+    settings.check_database()?;
+    Ok(actors::block_on(report::with_store(settings, read))?)
+}
+
+/// None for a job that is in the file, but has never been stored. One that has left the file
+/// is still found, since its history remains.
+pub(super) fn stored_job(settings: &Settings, name: &str) -> Result<Option<JobKey>> {
+    let key = read_store(settings, async |store| match store {
+        Some(store) => store.job_key(name).await,
+        None => Ok(None),
+    })?;
+    if key.is_none() {
+        settings.job(name)?;
+    }
+    Ok(key)
+}

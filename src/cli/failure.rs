@@ -1,0 +1,77 @@
+//! Why a command did not succeed, and the exit status for that.
+
+use std::io;
+use std::process::ExitCode;
+
+use super::print;
+use crate::log::printable;
+use crate::plan::TooLong;
+use crate::report::counted;
+use crate::settings::Problems;
+use crate::store;
+
+pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// Wrong usage or set-up: exit 2.
+    Usage(String),
+    Invalid(Problems),
+    /// What was asked about failed: exit 1.
+    Failed(String),
+    /// Whoever read the output has had enough, as `head` does.
+    ReaderLeft,
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        let (message, status) = match self {
+            Self::ReaderLeft => return ExitCode::SUCCESS,
+            Self::Usage(cause) => (format!("error: {}", printable(&cause)), 2),
+            Self::Failed(cause) => (format!("error: {}", printable(&cause)), 1),
+            Self::Invalid(problems) if problems.0.len() == 1 => (problems.render(), 2),
+            Self::Invalid(problems) => {
+                (format!("{}\n\n{}", problems.render(), counted(problems.0.len(), "error")), 2)
+            }
+        };
+        print::message(&message);
+        ExitCode::from(status)
+    }
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self::Usage(cause)
+    }
+}
+
+impl From<TooLong> for Failure {
+    fn from(limit: TooLong) -> Self {
+        Self::Usage(limit.to_string())
+    }
+}
+
+impl From<Problems> for Failure {
+    fn from(problems: Problems) -> Self {
+        Self::Invalid(problems)
+    }
+}
+
+impl From<store::Error> for Failure {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Refused(cause) => Self::Usage(cause),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::ReaderLeft
+        } else {
+            Self::Failed(error.to_string())
+        }
+    }
+}

@@ -1,0 +1,101 @@
+use super::context::{read_store, stored_job};
+use super::print::{self, maybe};
+use super::{Context, Result};
+use crate::host;
+use crate::model::SkipReason;
+use crate::report::Local;
+use crate::report::history::{Run, rows};
+use crate::store::HistoryFilter;
+use crate::time::{Duration, Stamp, Time, Zone, parse_duration, roughly};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only this job's runs
+    job: Option<String>,
+    /// How many to show [default: 50, or with --since all]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u32>,
+    /// Only runs since a time, or within a duration such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
+    since: Option<Since>,
+    /// Only runs that failed, timed out, were lost or were unavailable
+    #[arg(long)]
+    failed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Since {
+    At(Stamp),
+    Ago(Duration),
+}
+
+impl Since {
+    fn parse(text: &str) -> std::result::Result<Self, String> {
+        if text.contains(['-', '/', ':']) {
+            text.parse().map(Self::At)
+        } else {
+            parse_duration(text).map(Self::Ago)
+        }
+    }
+
+    fn time(self, zone: &Zone) -> Time {
+        match self {
+            Self::At(stamp) => stamp.instant(zone),
+            Self::Ago(length) => host::now() - length,
+        }
+    }
+}
+
+pub(super) fn run(context: &Context, args: &Args) -> Result {
+    let settings = context.settings()?;
+    let job = args.job.as_ref().map(|name| stored_job(&settings, name)).transpose()?;
+    let filter = HistoryFilter {
+        job: job.flatten(),
+        since: args.since.map(|since| since.time(&settings.zone)),
+        only_failed: args.failed,
+        limit: args.limit.unwrap_or(if args.since.is_some() { u32::MAX } else { 50 }),
+        ..HistoryFilter::default()
+    };
+    let rows = read_store(&settings, async |store| match store {
+        Some(store) if job != Some(None) => rows(&settings, store, &filter).await,
+        _ => Ok(Vec::new()),
+    })?;
+    let runs: Vec<_> = rows.into_iter().map(|row| Run::new(row, &settings)).collect();
+    context.show(&runs, |runs| {
+        if runs.is_empty() {
+            print::note("No runs.");
+        }
+        let now = Local::new(&settings.zone, host::now());
+        let header =
+            ["RUN", "JOB", "INSTANCE", "SCHEDULED", "LATE", "TOOK", "OUTCOME", "RECORDS", "NOTE"];
+        print::table(header, runs.iter().map(|run| row(run, now)))
+    })
+}
+
+fn row(run: &Run, now: Local) -> [String; 9] {
+    let between = |from: Option<Local>, to: Option<Local>| {
+        maybe(from.zip(to).map(|(a, b)| roughly(b.0 - a.0)))
+    };
+    let reason = run
+        .reason
+        .as_deref()
+        .map(|reason| reason.parse().map_or(reason, |skip: SkipReason| skip.words()));
+    let notes = [
+        run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
+        (run.count > 1).then(|| format!("{} times", run.count)),
+        run.exit_code.filter(|code| *code != 0).map(|code| format!("exit code {code}")),
+        run.signal.map(|signal| format!("signal {signal}")),
+        reason.map(str::to_owned),
+    ];
+    [
+        run.run.to_string(),
+        run.job.clone(),
+        run.instance.to_string(),
+        print::time(run.scheduled, now),
+        between(Some(run.scheduled), run.start),
+        between(run.start, run.end),
+        run.outcome.to_string(),
+        maybe(run.records),
+        notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    ]
+}

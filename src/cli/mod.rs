@@ -1,0 +1,76 @@
+//! The command line: a file for each command. Data goes to stdout, and messages to stderr.
+
+mod check;
+mod context;
+mod failure;
+mod history;
+mod init;
+mod logs;
+mod next;
+mod plan;
+mod print;
+mod run;
+mod status;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::folder::Folder;
+use context::Context;
+use failure::{Failure, Result};
+
+/// A job scheduler and supervisor: one binary, one TOML file.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0; 1 if what was asked about failed; 2 for wrong usage or configuration."
+)]
+struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a short lancio.toml to start from
+    Init,
+    /// Check the configuration, and show each job's schedule in words
+    Check,
+    /// Show the coming occurrences of a job or a cron line
+    Next(next::Args),
+    /// Show what will run when, queueing and standby included
+    Plan(plan::Args),
+    /// Run the jobs, until SIGTERM or Ctrl-C
+    Run(run::Args),
+    /// Show the instances and jobs as they are now
+    Status,
+    /// Show runs, newest first
+    History(history::Args),
+    /// Print a run's output
+    Logs(logs::Args),
+    /// The daemon starts this itself
+    #[command(hide = true)]
+    Keeper { folder: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { context, command } = Cli::parse();
+    let result = match command {
+        Command::Init => init::run(&context),
+        Command::Check => check::run(&context),
+        Command::Next(args) => next::run(&context, &args),
+        Command::Plan(args) => plan::run(&context, &args),
+        Command::Run(args) => run::run(&context, args),
+        Command::Status => status::run(&context),
+        Command::History(args) => history::run(&context, &args),
+        Command::Logs(args) => logs::run(&context, &args),
+        Command::Keeper { folder } => {
+            crate::keeper::serve(Folder::at(folder)).map_err(Failure::from)
+        }
+    };
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

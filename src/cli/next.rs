@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use super::context::read_store;
+use super::{Context, Result, print};
+use crate::host;
+use crate::report::forecast::occurrences;
+use crate::report::{Local, Snapshot};
+use crate::schedule::{Calendar, Grid, Line, Schedule};
+use crate::settings::zone_named;
+use crate::time::{Stamp, Time, Zone};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A job of the configuration
+    #[arg(required_unless_present = "cron", conflicts_with_all = ["cron", "timezone"])]
+    job: Option<String>,
+    /// A cron line to try instead; this needs no configuration
+    #[arg(long, value_name = "LINE", value_parser = |text: &str| Line::cron(text).map(Arc::new))]
+    cron: Option<Arc<Line>>,
+    /// The cron line's zone [default: the host's]
+    #[arg(long, value_name = "ZONE", value_parser = zone_named)]
+    timezone: Option<Zone>,
+    /// Show occurrences later than this [default: now]
+    #[arg(long, value_name = "TIME")]
+    from: Option<Stamp>,
+    /// How many to show
+    #[arg(short = 'n', long, default_value_t = 5, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    count: u32,
+}
+
+impl Args {
+    fn from(&self, zone: &Zone) -> Time {
+        self.from.map_or_else(host::now, |stamp| stamp.instant(zone))
+    }
+
+    fn coming(&self, schedule: &Schedule, seen: Time, zone: &Zone) -> Vec<Local> {
+        let times = occurrences(schedule, seen, self.from(zone)).take(self.count as usize);
+        times.map(|time| Local::new(zone, time)).collect()
+    }
+}
+
+pub(super) fn run(context: &Context, args: &Args) -> Result {
+    let (times, words) = match &args.job {
+        Some(name) => of_job(context, args, name)?,
+        None => {
+            let zone = args.timezone.clone().unwrap_or_else(host::zone);
+            let schedule = Schedule::Cron(Calendar {
+                lines: args.cron.iter().cloned().collect(),
+                zone: zone.clone(),
+            });
+            (args.coming(&schedule, host::now(), &zone), schedule.words(&zone))
+        }
+    };
+    context.show(&times, |times| {
+        print::note(if times.is_empty() {
+            format!("{words}: no time to come")
+        } else {
+            format!("{words}:")
+        });
+        times.iter().try_for_each(|Local(time)| print::line(time.format("%a %F %T %:z")))
+    })
+}
+
+fn of_job(context: &Context, args: &Args, name: &str) -> Result<(Vec<Local>, String)> {
+    let settings = context.settings()?;
+    let job = settings.job(name)?;
+    let (zone, from) = (&job.zone, args.from(&job.zone));
+    // Only these depend on what has happened so far.
+    let (mut seen, mut due) = (from, None);
+    if matches!(job.schedule, Schedule::Cooldown(_) | Schedule::Every(Grid { start: None, .. })) {
+        let snapshot =
+            read_store(&settings, async |store| Snapshot::take(&settings, store, from).await)?;
+        let (lane, key) = snapshot.find(name).ok_or_else(|| format!("{name} is on no instance"))?;
+        (seen, due) = (lane.job_state(key).seen, lane.next_due(key));
+    }
+    let times = match job.schedule {
+        Schedule::Cooldown(_) => {
+            due.filter(|due| *due > from).map(|due| Local::new(zone, due)).into_iter().collect()
+        }
+        _ => args.coming(&job.schedule, seen, zone),
+    };
+    let disabled = if job.enabled { "" } else { " (disabled)" };
+    Ok((times, format!("{}{disabled}", job.schedule.words(&settings.zone))))
+}

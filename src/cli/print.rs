@@ -1,0 +1,76 @@
+//! Tables, JSON and messages. Unlike `println!`, none of these panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use comfy_table::{ContentArrangement, presets};
+use serde::Serialize;
+
+use super::Result;
+use crate::log::printable;
+use crate::report::Local;
+
+/// Column widths are found for this many rows at a time, so a long table takes little memory.
+const ROWS_PER_PART: usize = 10_000;
+
+pub(super) fn json(value: &impl Serialize) -> Result {
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
+}
+
+pub(super) fn line(text: impl Display) -> Result {
+    Ok(writeln!(io::stdout(), "{}", printable(&text.to_string()))?)
+}
+
+pub(super) fn message(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub(super) fn note(text: impl Display) {
+    message(&printable(&text.to_string()));
+}
+
+/// Columns that are empty in every row are left out.
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result {
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let part: Vec<_> = rows.by_ref().take(ROWS_PER_PART).collect();
+        let used: Vec<_> =
+            (0..N).filter(|&column| part.iter().any(|row| !row[column].is_empty())).collect();
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_header(used.iter().map(|&column| header[column]));
+        for row in &part {
+            table.add_row(used.iter().map(|&column| printable(&row[column])));
+        }
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 2));
+        }
+        writeln!(io::stdout(), "{}", table.trim_fmt())?;
+    }
+    Ok(())
+}
+
+/// A cell for a value that may be absent.
+pub(super) fn maybe(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// The time of day, with the date if it is not that of `now`.
+pub(super) fn time(Local(time): Local, Local(now): Local) -> String {
+    time.format(if time.date_naive() == now.date_naive() { "%T" } else { "%F %T" }).to_string()
+}
+
+pub(super) fn seconds(seconds: f64) -> String {
+    let length = std::time::Duration::try_from_secs_f64(seconds).ok();
+    maybe(
+        length
+            .and_then(|length| crate::time::Duration::from_std(length).ok())
+            .map(crate::time::roughly),
+    )
+}

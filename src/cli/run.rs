@@ -1,0 +1,31 @@
+use super::{Context, Result};
+use crate::actors::{self, Options};
+use crate::host;
+use crate::model::InstanceId;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Run only this instance; may be repeated [default: all]
+    #[arg(long, value_name = "N")]
+    instance: Vec<InstanceId>,
+    /// The same, as AGLANCIO spells it
+    #[arg(value_name = "istanza_NN", value_parser = aglancio_instance)]
+    named: Vec<InstanceId>,
+    /// The name under which this process's runs are recorded [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+fn aglancio_instance(text: &str) -> std::result::Result<InstanceId, String> {
+    let text = text.to_lowercase();
+    text.strip_prefix("istanza_").ok_or("write it as istanza_05, or use --instance 5")?.parse()
+}
+
+pub(super) fn run(context: &Context, Args { instance, named, node }: Args) -> Result {
+    let options = Options {
+        node: node.unwrap_or_else(host::name),
+        only: instance.into_iter().chain(named).collect(),
+        overrides: context.overrides(),
+    };
+    actors::run(options, || context.checked_settings())
+}

@@ -1,0 +1,17 @@
+//! lancio, a job scheduler and supervisor. ARCHITECTURE.md says how these modules fit together.
+
+pub mod actors;
+pub mod cli;
+pub mod folder;
+pub mod host;
+pub mod keeper;
+pub mod lane;
+pub mod log;
+pub mod model;
+pub mod plan;
+pub mod report;
+pub mod roster;
+pub mod schedule;
+pub mod settings;
+pub mod store;
+pub mod time;

@@ -1,0 +1,113 @@
+//! One event as one line, whatever text the users' names and output hold.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use chrono::{DateTime, FixedOffset, SecondsFormat};
+use serde::Serializer;
+use serde_json::Value;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level};
+
+use crate::model::InstanceId;
+use crate::settings::LogFormat;
+
+pub(super) struct Line {
+    pub level: Level,
+    message: String,
+    fields: Vec<(&'static str, Value)>,
+}
+
+impl Line {
+    pub fn of(event: &Event) -> Self {
+        let mut line =
+            Self { level: *event.metadata().level(), message: String::new(), fields: Vec::new() };
+        event.record(&mut line);
+        line
+    }
+
+    pub fn instance(&self) -> Option<InstanceId> {
+        self.fields.iter().find(|(name, _)| *name == "instance")?.1.as_i64()?.try_into().ok()
+    }
+
+    pub fn render(self, format: LogFormat, time: DateTime<FixedOffset>) -> String {
+        let time = time.to_rfc3339_opts(SecondsFormat::Millis, false);
+        match format {
+            LogFormat::Text => self.text(&time) + "\n",
+            LogFormat::Json => self.json(time) + "\n",
+        }
+    }
+
+    fn text(&self, time: &str) -> String {
+        let instance = self.instance().map(|id| format!("I{id:->2}: ")).unwrap_or_default();
+        let mut text = format!("{time} {:5} {instance}{} ", self.level, printable(&self.message));
+        for (name, value) in &self.fields {
+            let is_bare = |c: char| c.is_alphanumeric() || "._-:/+@".contains(c);
+            let _ = match value {
+                Value::String(word) if !word.is_empty() && word.chars().all(is_bare) => {
+                    write!(text, " {name}={word}")
+                }
+                Value::String(words) => write!(text, " {name}={words:?}"),
+                Value::Number(seconds) if seconds.is_f64() => {
+                    write!(text, " {name}={:.3}s", seconds.as_f64().unwrap_or_default())
+                }
+                other => write!(text, " {name}={other}"),
+            };
+        }
+        text
+    }
+
+    fn json(self, time: String) -> String {
+        let level = self.level.as_str().to_lowercase();
+        let head = [("time", time.into()), ("level", level.into())];
+        let fields = head.into_iter().chain(self.fields).chain([("message", self.message.into())]);
+        let mut json = Vec::new();
+        let _ = serde_json::Serializer::new(&mut json).collect_map(fields);
+        String::from_utf8(json).unwrap_or_default()
+    }
+
+    fn add(&mut self, field: &Field, value: impl Into<Value>) {
+        self.fields.push((field.name(), value.into()));
+    }
+}
+
+impl Visit for Line {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        match field.name() {
+            "message" => self.message = format!("{value:?}"),
+            _ => self.add(field, format!("{value:?}")),
+        }
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field, value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.add(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field, value);
+    }
+
+    /// Always a number of seconds.
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.add(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.add(field, value);
+    }
+}
+
+/// The text with line breaks and terminal escapes spelled out.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}

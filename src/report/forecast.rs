@@ -1,0 +1,148 @@
+//! What will run when: the reports of `plan` and `next`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Local, Snapshot, counted};
+use crate::host;
+use crate::lane::Lane;
+use crate::model::{InstanceId, Job, JobKey, SkipReason};
+use crate::plan::{self, Plan, PlannedRun, TooLong, Underway};
+use crate::schedule::Schedule;
+use crate::settings::Settings;
+use crate::time::{Duration, Time, roughly};
+
+/// A shorter wait for a slot is no cause for a warning.
+const LATE: Duration = Duration::minutes(1);
+
+#[derive(Serialize)]
+pub struct Forecast {
+    pub from: Local,
+    pub until: Local,
+    pub runs: Vec<Run>,
+    pub instances: Vec<Load>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    #[serde(serialize_with = "by_name")]
+    pub job: Arc<Job>,
+    pub instance: InstanceId,
+    pub scheduled: Local,
+    pub start: Local,
+    pub end: Local,
+}
+
+#[derive(Serialize)]
+pub struct Load {
+    pub id: InstanceId,
+    pub name: Option<String>,
+    /// None for unlimited.
+    pub concurrency: Option<usize>,
+    pub runs: usize,
+    pub busy_seconds: f64,
+    /// The share of its slots' time in use; for an unlimited one, the mean number of runs.
+    pub load: f64,
+}
+
+fn by_name<S: serde::Serializer>(job: &Arc<Job>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&job.name)
+}
+
+/// Plays the lanes forward from `now`, and reports the runs that start from `from` to `until`.
+pub fn forecast(
+    settings: &Settings,
+    snapshot: Snapshot,
+    measured: &HashMap<JobKey, Duration>,
+    now: Time,
+    (from, until): (Time, Time),
+) -> Result<Forecast, TooLong> {
+    let Snapshot { mut lanes, open_runs, .. } = snapshot;
+    let duration = |key, job: &Job| measured.get(&key).copied().unwrap_or(job.expected);
+    let underway = open_runs.into_values().map(|run| {
+        let lane = lanes.iter().find(|lane| lane.has(run.job));
+        let length = lane.map_or(Duration::zero(), |lane| duration(run.job, lane.job(run.job)));
+        Underway {
+            end: (run.started + length).max(now),
+            start: run.started,
+            instance: run.instance,
+            job: run.job,
+        }
+    });
+    let underway = underway.collect();
+    let boot = host::boot_id().unwrap_or_default();
+    lanes.iter_mut().for_each(|lane| lane.booted(&boot, now));
+
+    let mut plan = plan::simulate(&mut lanes, underway, duration, (now, until))?;
+    plan.runs.retain(|run| run.start >= from);
+    let local = |time| Local::new(&settings.zone, time);
+    let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
+    let warnings = lanes.iter().flat_map(|lane| warnings(lane, &plan)).collect();
+    let runs =
+        plan.runs.into_iter().map(|PlannedRun { job, instance, scheduled, start, end, .. }| Run {
+            job,
+            instance,
+            scheduled: local(scheduled),
+            start: local(start),
+            end: local(end),
+        });
+    Ok(Forecast {
+        from: local(from),
+        until: local(until),
+        runs: runs.collect(),
+        instances,
+        warnings,
+    })
+}
+
+fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> Load {
+    let instance = lane.instance();
+    let runs = runs.iter().filter(|run| run.instance == instance.id);
+    let busy: Duration = runs.clone().map(|run| run.end.min(until) - run.start).sum();
+    let slots = instance.concurrency.slots();
+    let capacity = (until - from).as_seconds_f64()
+        * f64::from(slots.map_or(1, |n| u32::try_from(n).unwrap_or(1)));
+    Load {
+        id: instance.id,
+        name: instance.name.clone(),
+        concurrency: slots,
+        runs: runs.count(),
+        busy_seconds: busy.as_seconds_f64(),
+        load: busy.as_seconds_f64() / capacity,
+    }
+}
+
+/// Names each job that will wait long for a slot, or be skipped.
+fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
+    let (id, standby) = (lane.instance().id, &lane.instance().standby);
+    let mut waits = BTreeMap::<JobKey, (usize, Duration)>::new();
+    for run in
+        plan.runs.iter().filter(|run| run.instance == id && run.start - run.scheduled >= LATE)
+    {
+        // Waiting out standby is what was asked for.
+        let wait =
+            run.start - standby.last_end_within(run.scheduled, run.start).unwrap_or(run.scheduled);
+        if wait >= LATE {
+            let (times, longest) = waits.entry(run.key).or_default();
+            (*times, *longest) = (*times + 1, wait.max(*longest));
+        }
+    }
+    let late = waits.into_iter().map(|(key, (times, longest))| {
+        let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), roughly(longest));
+        format!("{job} will be late {times}, by up to {longest}, while instance {id} is busy")
+    });
+    let skipped = plan.skips.iter().filter(|((key, _), _)| lane.has(*key));
+    let skipped = skipped.map(|(&(key, reason), &count): (&(_, SkipReason), _)| {
+        let times = counted(usize::try_from(count).unwrap_or(usize::MAX), "time");
+        format!("{} will be skipped {times} because {}", lane.job(key).name, reason.words())
+    });
+    late.chain(skipped).collect()
+}
+
+/// The occurrences later than `after` of a schedule that was first seen at `seen`.
+pub fn occurrences(schedule: &Schedule, seen: Time, after: Time) -> impl Iterator<Item = Time> {
+    std::iter::successors(schedule.next(seen, after), move |time| schedule.next(seen, *time))
+}

@@ -1,0 +1,52 @@
+//! What the reading commands say. Each report is data, which a face prints as a table or as JSON.
+//! Reports work with the daemon down, and create nothing.
+
+pub mod check;
+pub mod forecast;
+pub mod history;
+mod snapshot;
+pub mod status;
+
+use chrono::{DateTime, FixedOffset, SecondsFormat};
+use serde::{Serialize, Serializer};
+
+pub use snapshot::Snapshot;
+
+use crate::settings::Settings;
+use crate::store::{self, Store};
+use crate::time::{Time, Zone};
+
+/// A time on some zone's clock. In JSON it is RFC 3339 with that zone's offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Local(pub DateTime<FixedOffset>);
+
+impl Local {
+    pub fn new(zone: &Zone, time: Time) -> Self {
+        Self(zone.local(time))
+    }
+}
+
+impl Serialize for Local {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, false))
+    }
+}
+
+/// Lends `read` the store, or none if no daemon has used it yet.
+pub async fn with_store<T>(
+    settings: &Settings,
+    read: impl AsyncFnOnce(Option<&Store>) -> store::Result<T>,
+) -> store::Result<T> {
+    let store = Store::new(settings.database.clone(), &settings.company);
+    let result = match store.exists().await {
+        Ok(exists) => read(exists.then_some(&store)).await,
+        Err(error) => Err(error),
+    };
+    store.close().await;
+    result
+}
+
+/// "1 job", "2 jobs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,108 @@
+//! The lanes that a daemon would build at this moment, from the file and the store.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::host;
+use crate::lane::Lane;
+use crate::model::{Ending, InstanceId, JobKey, OpenRun};
+use crate::roster;
+use crate::settings::Settings;
+use crate::store::{self, InstanceRow, Listed, Store, StoredJob, identify};
+use crate::time::Time;
+
+pub struct Snapshot {
+    /// One for each declared instance, in order of id. None has decided anything yet.
+    pub lanes: Vec<Lane>,
+    pub instances: BTreeMap<InstanceId, InstanceRow>,
+    /// The runs that are still going.
+    pub open_runs: HashMap<JobKey, OpenRun>,
+    /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
+    pub unrecorded: HashMap<JobKey, Ending>,
+}
+
+impl Snapshot {
+    /// Without a store, every job is first seen at `now`.
+    pub async fn take(
+        settings: &Settings,
+        store: Option<&Store>,
+        now: Time,
+    ) -> store::Result<Self> {
+        let (stored, rows) = match store {
+            Some(store) => (store.jobs().await?, store.instances().await?),
+            None => Default::default(),
+        };
+        let jobs = as_if_registered(settings, stored);
+        let open_runs =
+            jobs.iter().filter_map(|job| Some((job.listed.key, job.open_run.clone()?))).collect();
+        let instances = rows.into_iter().map(|row| (row.id, row)).collect();
+        let mut snapshot =
+            Self { lanes: Vec::new(), instances, open_runs, unrecorded: HashMap::new() };
+        snapshot.build_lanes(settings, jobs, now);
+        snapshot.apply_known_endings(settings, now);
+        Ok(snapshot)
+    }
+
+    pub fn find(&self, name: &str) -> Option<(&Lane, JobKey)> {
+        self.lanes
+            .iter()
+            .find_map(|lane| Some((lane, lane.keys().find(|key| lane.job(*key).name == name)?)))
+    }
+
+    fn build_lanes(&mut self, settings: &Settings, jobs: Vec<StoredJob>, now: Time) {
+        let present = jobs.iter().filter(|job| job.listed.present);
+        let successes: HashMap<_, _> = present
+            .filter_map(|job| Some((job.listed.name.clone(), job.state.as_ref()?.successes)))
+            .collect();
+        let mut by_instance = BTreeMap::<_, Vec<_>>::new();
+        for job in jobs {
+            by_instance.entry(job.listed.instance).or_default().push(job);
+        }
+        for (&id, instance) in &settings.instances {
+            let members =
+                roster::members(settings, id, by_instance.remove(&id).unwrap_or_default());
+            let parents = roster::parents(settings, id).into_iter();
+            let parents =
+                parents.filter_map(|name| successes.get(&name).map(|news| (name, *news))).collect();
+            let state = self.instances.get(&id).map(|row| row.lane.clone()).unwrap_or_default();
+            self.lanes.push(Lane::new(instance.clone(), state, members, parents, now));
+        }
+    }
+
+    fn apply_known_endings(&mut self, settings: &Settings, now: Time) {
+        let folder = settings.folder();
+        let (host, boot) =
+            (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
+        for (&job, run) in &self.open_runs {
+            if let Some(ending) = roster::known_ending(&folder, run, &host, &boot) {
+                Lane::ended_among(&mut self.lanes, job, &ending, now);
+                self.unrecorded.insert(job, ending);
+            }
+        }
+        self.open_runs.retain(|job, _| !self.unrecorded.contains_key(job));
+        for lane in &mut self.lanes {
+            let id = lane.instance().id;
+            let lent =
+                self.open_runs.values().filter(|run| run.instance == id && !lane.has(run.job));
+            lane.set_slots_lent(lent.count());
+        }
+    }
+}
+
+/// The stored jobs as they would stand once the daemon had loaded the file as it is now.
+fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<StoredJob> {
+    let found = identify(&settings.jobs, &stored.iter().map(|job| &job.listed).collect::<Vec<_>>());
+    stored.iter_mut().for_each(|job| job.listed.present = false);
+    for (job, index) in settings.jobs.iter().zip(found) {
+        if let Some(index) = index {
+            stored[index].listed = Listed::of(job, stored[index].listed.key, &settings.zone);
+        } else {
+            let key = JobKey(stored.last().map_or(1, |last| last.listed.key.0 + 1));
+            stored.push(StoredJob {
+                listed: Listed::of(job, key, &settings.zone),
+                state: None,
+                open_run: None,
+            });
+        }
+    }
+    stored
+}

@@ -1,0 +1,115 @@
+use std::fs::{self, File};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Site, wait_for};
+
+/// Killed when dropped.
+pub struct Daemon(pub Child);
+
+impl Site {
+    /// Starts `lancio run`, and waits until it has loaded its configuration.
+    #[track_caller]
+    pub fn start(&self) -> Daemon {
+        self.start_with("run")
+    }
+
+    #[track_caller]
+    pub fn start_with(&self, arguments: &str) -> Daemon {
+        let earlier = self.events("daemon.ready").len();
+        let daemon = self.spawn(&mut self.command(arguments));
+        self.wait_for_events("daemon.ready", earlier + 1);
+        daemon
+    }
+
+    /// Starts a daemon that logs JSON to `daemon.log`, and waits for nothing.
+    pub fn spawn(&self, command: &mut Command) -> Daemon {
+        let log = File::options().append(true).create(true).open(self.path("daemon.log")).unwrap();
+        Daemon(
+            command
+                .arg("--json")
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
+    }
+}
+
+impl Daemon {
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn signal(&self, which: Signal) {
+        signal(self.pid(), which);
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the daemon to exit", || self.0.try_wait().unwrap())
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+
+    /// SIGTERM, which must end in exit status 0.
+    #[track_caller]
+    pub fn stop(mut self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.wait().code(), Some(0));
+    }
+
+    pub fn kill(self) {
+        drop(self);
+    }
+
+    /// The pid of its live keeper.
+    #[track_caller]
+    pub fn keeper(&self) -> u32 {
+        wait_for("a keeper", || child_named(self.pid(), "lancio-keeper"))
+    }
+
+    /// Its peak resident memory.
+    pub fn peak_kib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn signal(pid: u32, which: Signal) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), which).unwrap();
+}
+
+/// A zombie is not.
+pub fn is_alive(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// With zombies.
+pub fn children(parent: u32) -> Vec<u32> {
+    let is_child = |pid: &u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        status.contains(&format!("\nPPid:\t{parent}\n"))
+    };
+    let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| name.to_str()?.parse().ok()).filter(is_child).collect()
+}
+
+pub fn child_named(parent: u32, name: &str) -> Option<u32> {
+    let has_name = |pid: u32| {
+        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim() == name)
+    };
+    children(parent).into_iter().find(|pid| has_name(*pid) && is_alive(*pid))
+}

@@ -1,0 +1,79 @@
+//! A site is a temporary folder with a configuration, a database and the daemons started there.
+
+mod clock;
+mod daemon;
+mod postgres;
+mod site;
+
+use std::time::{Duration, Instant};
+
+pub use daemon::{Daemon, child_named, children, is_alive, signal};
+pub use postgres::Postgres;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use site::{Db, LANCIO, Ran, Site};
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Makes `fn name(db: Db)` into one test for each database.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn sqlite() {
+                super::$test($crate::support::Db::Sqlite);
+            }
+
+            #[test]
+            fn postgres() {
+                super::$test($crate::support::Db::Postgres);
+            }
+        }
+    )*};
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)),
+        );
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn time(value: &Value) -> Time {
+    text(value).parse().unwrap()
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// One field of each object, as a JSON array.
+pub fn column(objects: &[Value], field: &str) -> Value {
+    objects.iter().map(|object| object[field].clone()).collect()
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

@@ -1,0 +1,125 @@
+//! Throwaway PostgreSQL servers on loopback.
+
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use nix::unistd::User;
+
+use super::{Ran, is_root};
+
+pub struct Postgres {
+    folder: PathBuf,
+    pub port: u16,
+    /// Stops the server and removes its folder when its input closes, however the tests end.
+    janitor: Child,
+}
+
+impl Postgres {
+    /// The server for tests that do not harm it.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::new);
+        &SHARED
+    }
+
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("lancio-postgres-").tempdir().unwrap().keep();
+        if let Some(user) = server_user() {
+            std::os::unix::fs::chown(&folder, Some(user.uid.into()), None).unwrap();
+        }
+        let janitor = as_server_user(Path::new("sh"), &folder)
+            .args(["-c", r#"read -r _; "$0" stop -D data -m immediate; rm -rf "$PWD""#])
+            .arg(program("pg_ctl"))
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut server = Self { folder, port: 0, janitor };
+        server
+            .tool("initdb", "-D data -U lancio -A trust -E UTF8 --locale C --no-sync")
+            .succeeded();
+        // Another process can take a free port before the server does.
+        for _ in 0..5 {
+            server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            if server.try_start().code == 0 {
+                return server;
+            }
+        }
+        panic!(
+            "PostgreSQL did not start: {:?}",
+            std::fs::read_to_string(server.folder.join("log"))
+        );
+    }
+
+    pub fn start(&self) {
+        self.try_start().succeeded();
+    }
+
+    pub fn stop(&self) {
+        self.tool("pg_ctl", "stop -D data -m fast").succeeded();
+    }
+
+    /// The URL of a new, empty database.
+    pub fn create_database(&self) -> String {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        Ran::of(psql(&self.url("postgres")).arg("-c").arg(format!("create database {name}")))
+            .succeeded();
+        self.url(&name)
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://lancio:hunter2@127.0.0.1:{}/{database}", self.port)
+    }
+
+    fn try_start(&self) -> Ran {
+        let options = format!("-h 127.0.0.1 -p {} -k '' -N 300 -c fsync=off", self.port);
+        let mut start = as_server_user(&program("pg_ctl"), &self.folder);
+        Ran::of(start.args(["start", "-D", "data", "-l", "log", "-o", &options]))
+    }
+
+    fn tool(&self, name: &str, arguments: &str) -> Ran {
+        Ran::of(as_server_user(&program(name), &self.folder).args(arguments.split(' ')))
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.janitor.wait().unwrap();
+    }
+}
+
+/// Prints rows as `sqlite3` does.
+pub fn psql(url: &str) -> Command {
+    let mut command = Command::new(program("psql"));
+    command.args(["-XAtq", "-v", "ON_ERROR_STOP=1", url]);
+    command
+}
+
+/// PostgreSQL refuses to run as root.
+fn server_user() -> Option<User> {
+    is_root().then(|| User::from_name("nobody").unwrap().unwrap())
+}
+
+fn as_server_user(program: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder);
+    if let Some(user) = server_user() {
+        command.uid(user.uid.into()).gid(user.gid.into());
+    }
+    command
+}
+
+/// Debian keeps the server's programs off the `PATH`.
+fn program(name: &str) -> PathBuf {
+    let debian = glob::glob("/usr/lib/postgresql/*/bin").unwrap().flatten();
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folder =
+        debian.chain(std::env::split_paths(&path)).find(|folder| folder.join("initdb").exists());
+    folder.expect("these tests need PostgreSQL, which `make test` installs").join(name)
+}
