@@ -74,7 +74,9 @@ pub fn forecast(
     });
     let underway = underway.collect();
     let boot = host::boot_id().unwrap_or_default();
-    lanes.iter_mut().for_each(|lane| lane.booted(&boot, now));
+    for lane in &mut lanes {
+        lane.booted(&boot, now);
+    }
 
     let mut plan = plan::simulate(&mut lanes, underway, duration, (now, until))?;
     plan.runs.retain(|run| run.start >= from);

@@ -91,7 +91,9 @@ impl Snapshot {
 /// The stored jobs as they would stand once the daemon had loaded the file as it is now.
 fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<StoredJob> {
     let found = identify(&settings.jobs, &stored.iter().map(|job| &job.listed).collect::<Vec<_>>());
-    stored.iter_mut().for_each(|job| job.listed.present = false);
+    for job in &mut stored {
+        job.listed.present = false;
+    }
     for (job, index) in settings.jobs.iter().zip(found) {
         if let Some(index) = index {
             stored[index].listed = Listed::of(job, stored[index].listed.key, &settings.zone);

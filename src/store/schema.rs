@@ -5,7 +5,9 @@ use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Error, Result};
 
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1_tables.sql")];
+/// The scripts of each version, in order. One without a dialect is for both databases.
+const MIGRATIONS: [&[(Option<Dialect>, &str)]; 1] =
+    [&[(None, include_str!("migrations/1/tables.sql"))]];
 
 /// 0 for a database that lancio has never used. A newer one is refused.
 pub(super) async fn version(session: &mut Session) -> Result<usize> {
@@ -45,7 +47,11 @@ pub(super) async fn migrate(session: &mut Session) -> Result<()> {
     }
     let done = version(session).await?;
     for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
-        session.run(migration).await?;
+        for (dialect, script) in migration {
+            if dialect.is_none_or(|only| only == session.dialect) {
+                session.run(script).await?;
+            }
+        }
         session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;
     }
     session.run("commit").await

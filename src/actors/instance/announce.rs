@@ -26,7 +26,9 @@ pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &
             "a stored time is more than 3 hours ahead of the clock; the schedule goes on from now"
         );
     }
-    ended.iter().for_each(|run| ending(node, desk, run));
+    for run in ended {
+        ending(node, desk, run);
+    }
     decision.skips.iter().for_each(|skip| skipped(desk, skip));
     if node.log.traces(id) {
         for &key in &decision.changed {

@@ -57,7 +57,9 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
     for run in &registration.open_runs {
         recorded.remove(&run.id);
     }
-    recorded.into_iter().for_each(|run| Journal::remove(&node.folder, run));
+    for run in recorded {
+        Journal::remove(&node.folder, run);
+    }
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
     let previous = node.settings.replace(settings.clone());
     node.log.apply(&settings);

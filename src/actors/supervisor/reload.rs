@@ -38,9 +38,9 @@ impl Handler<Reload> for Supervisor {
         ctx.spawn(reading.into_actor(self).map(|read, this, ctx| {
             match read.unwrap_or_else(|panic| Err(panic.to_string())) {
                 Ok(Loaded { settings, warnings }) => {
-                    warnings
-                        .iter()
-                        .for_each(|warning| warn!(event = "config.warning", "{warning}"));
+                    for warning in warnings {
+                        warn!(event = "config.warning", "{warning}");
+                    }
                     this.node.next_settings.replace(Some(Arc::new(settings)));
                 }
                 Err(cause) => {
