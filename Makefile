@@ -9,7 +9,6 @@ run: ## Start the ERP example; Ctrl-C stops it
 	@tests/install-tools cc tzdata
 	cargo build --locked --release --bin lancio --example erp-sync
 	@ln -sf "$(abspath $(or $(CARGO_TARGET_DIR),target))/release/examples/erp-sync" examples/erp/sync
-	@cd examples/erp && ./sync --create
 	@exec "$(or $(CARGO_TARGET_DIR),target)/release/lancio" --config examples/erp/lancio.toml run
 
 build: ## Build target/release/lancio
