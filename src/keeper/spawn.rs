@@ -108,10 +108,7 @@ struct Child {
 impl Child {
     fn before_exec(&self) -> io::Result<()> {
         setsid()?;
-        for signal in 1..=libc::SIGRTMAX() {
-            // SAFETY: no handler is installed. A signal that cannot be reset just fails.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
-        }
+        reset_signals();
         SigSet::empty().thread_set_mask()?;
         let began = Began::now(Process::current()?, self.result_file.clone());
         self.journal.append(&Entry::Began(began))?;
@@ -125,5 +122,23 @@ impl Child {
         setrlimit(Resource::Nofile, self.open_files)?;
         // Only now, so that it is the job's user who needs the right to enter.
         std::env::set_current_dir(&self.dir)
+    }
+}
+
+/// Straight to the kernel, since libc will not reset the signals that it keeps for itself.
+fn reset_signals() {
+    const KERNEL_SIGSET_BYTES: usize = 8;
+    let default_action = [0_u64; 4];
+    for signal in 1..=libc::c_long::from(libc::SIGRTMAX()) {
+        // SAFETY: the action is all zeros, which is `SIG_DFL`, and as large as the kernel's.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                &raw const default_action,
+                0_usize,
+                KERNEL_SIGSET_BYTES,
+            )
+        };
     }
 }

@@ -47,7 +47,12 @@ impl Source {
                 path.display()
             ));
         }
-        Ok(Self { path: path.to_owned(), text: text.into_owned(), line_starts: OnceLock::new() })
+        // Or a command of several lines would hand the shell a carriage return on each.
+        Ok(Self::new(path.to_owned(), text.replace("\r\n", "\n")))
+    }
+
+    pub fn new(path: PathBuf, text: String) -> Self {
+        Self { path, text, line_starts: OnceLock::new() }
     }
 
     /// The number, from 1, and the extent of the line that holds `offset`.

@@ -13,6 +13,11 @@ use crate::time::roughly;
 /// How much of a failed run's output its event carries.
 const OUTPUT_TAIL_BYTES: u64 = 1_000;
 
+pub(super) fn started(desk: &Desk) {
+    let (instance, jobs) = (desk.lane.instance().id.number(), desk.lane.keys().count());
+    info!(event = "instance.started", instance, jobs, "instance {instance} has started");
+}
+
 /// Called once the decision is stored, so that nothing is logged twice.
 pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &Decision) {
     let id = desk.lane.instance().id;

@@ -29,6 +29,7 @@ pub(super) struct InstanceActor {
     work: Work,
     inbox: Inbox,
     attended: Attended,
+    has_started: bool,
 }
 
 enum Work {
@@ -82,6 +83,7 @@ impl InstanceActor {
             work: Work::Idle(None),
             inbox: Inbox::default(),
             attended: Attended::default(),
+            has_started: false,
         }
     }
 
@@ -107,6 +109,9 @@ impl InstanceActor {
             Ok(desk) => {
                 this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
                 this.attend(&desk, ctx);
+                if !std::mem::replace(&mut this.has_started, true) {
+                    announce::started(&desk);
+                }
                 if this.inbox.is_stirred || desk.has_unsettled {
                     return this.step(Some(desk), false, ctx);
                 }

@@ -32,6 +32,10 @@ impl Family {
         self.is_registered
     }
 
+    pub fn owned(&self) -> impl Iterator<Item = InstanceId> {
+        self.locks.keys().copied()
+    }
+
     /// Takes on those of the instances that this node may run and no other node does.
     pub(super) fn adopt(&mut self, instances: BTreeSet<InstanceId>, node: &Node) {
         self.is_registered = true;

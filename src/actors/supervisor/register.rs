@@ -65,7 +65,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
     node.log.apply(&settings);
     if !node.family.borrow().is_registered() {
         mark_database(node, &settings);
-        let (jobs, instances) = (settings.jobs.len(), settings.instances.len());
+        let (jobs, instances) = (settings.jobs.len(), node.family.borrow().owned().count());
         info!(event = "daemon.ready", jobs, instances, "the configuration is loaded");
     } else if !Arc::ptr_eq(&previous, &settings) {
         report_changes(&previous, &settings);
