@@ -50,3 +50,58 @@ fn a_job_shows_in_the_log_the_status_the_history_and_its_output(db: Db) {
     assert_eq!(site.json("status")["instances"][0]["state"], "no_daemon");
 }
 on_both_databases!(a_job_shows_in_the_log_the_status_the_history_and_its_output);
+
+#[test]
+fn the_erp_example_syncs_everything_and_then_only_what_changed() {
+    let site = Site::new(include_str!("../../examples/erp/lancio.toml"))
+        .with_clock("2027-01-10T03:00:00Z");
+    std::os::unix::fs::symlink(example("erp-sync"), site.path("sync")).unwrap();
+    let check = site.json("check");
+    let mut instances: Vec<_> =
+        check["jobs"].as_array().unwrap().iter().map(|job| job["instance"].as_u64()).collect();
+    assert_eq!((instances.len(), &check["warnings"]), (138, &json!([])));
+    instances.sort_unstable();
+    instances.dedup();
+    assert_eq!(json!(instances), json!([0, 5, 80, 90, 91, 92, 99]));
+
+    let mut daemon = site.start();
+    site.wait_for_runs("warehouse-contracts", 1);
+    site.wait_for_runs("crm-contracts", 1);
+    site.set_clock("2027-01-10T03:01:00Z");
+    wait_until("every job to succeed", || {
+        let jobs = site.events("run.succeeded").into_iter().map(|event| event["job"].to_string());
+        jobs.collect::<std::collections::HashSet<_>>().len() == 138
+    });
+    let records = column(&site.wait_for_runs("crm-customers", 2), "records");
+    assert_eq!(records[0], 200);
+    assert!((3..200).contains(&records[1].as_u64().unwrap()), "{records}");
+
+    daemon.signal(Signal::INT);
+    assert_eq!(daemon.wait().code(), Some(0));
+    assert_eq!(site.json("history --failed"), json!([]));
+    assert!(site.history("").iter().all(|run| run["outcome"] != "running"));
+}
+
+#[test]
+fn the_erp_topology_routes_its_jobs() {
+    let site = Site::new(include_str!("../../config/erp.toml"));
+    let instances = column(site.json("check")["jobs"].as_array().unwrap(), "instance");
+    assert_eq!(instances, json!([0, 5, 80, 90, 92, 99, 91]));
+}
+
+#[test]
+fn reading_commands_create_nothing() {
+    let site = Site::new("[[job]]\nname = 'sync'\ncommand = 'true'\nevery = '1h'");
+    let files = || Ran::of(site.program("find").arg(".")).succeeded();
+    let read_everything = || {
+        let before = files();
+        for command in ["check", "next sync", "plan", "status", "history", "history sync"] {
+            site.lancio(command).succeeded();
+        }
+        assert_contains(&site.lancio("logs sync").exited(1), "has not run yet");
+        assert_eq!(files(), before);
+    };
+    read_everything();
+    site.start().stop();
+    read_everything();
+}

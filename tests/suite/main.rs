@@ -3,4 +3,15 @@
 #[macro_use]
 mod support;
 
+mod bad_input;
+mod clock;
+mod endings;
+mod environment;
 mod first_run;
+mod follows_plan;
+mod identity;
+mod killed;
+mod outages;
+mod output;
+mod signals;
+mod supervision;

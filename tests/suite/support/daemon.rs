@@ -9,7 +9,7 @@ use super::{Site, wait_for};
 pub struct Daemon(pub Child);
 
 impl Site {
-    /// Starts `lancio run`, and waits until it has loaded its configuration.
+    /// Starts `lancio run`, and waits until each instance has made its first decision.
     #[track_caller]
     pub fn start(&self) -> Daemon {
         self.start_with("run")
@@ -17,9 +17,12 @@ impl Site {
 
     #[track_caller]
     pub fn start_with(&self, arguments: &str) -> Daemon {
-        let earlier = self.events("daemon.ready").len();
+        let [ready, started] =
+            ["daemon.ready", "instance.started"].map(|name| self.events(name).len());
         let daemon = self.spawn(&mut self.command(arguments));
-        self.wait_for_events("daemon.ready", earlier + 1);
+        let instances =
+            self.wait_for_events("daemon.ready", ready + 1)[ready]["instances"].as_u64().unwrap();
+        self.wait_for_events("instance.started", started + usize::try_from(instances).unwrap());
         daemon
     }
 

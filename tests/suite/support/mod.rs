@@ -2,6 +2,7 @@
 
 mod clock;
 mod daemon;
+mod diary;
 mod postgres;
 mod site;
 
@@ -16,7 +17,7 @@ pub use site::{Db, LANCIO, Ran, Site};
 pub type Time = chrono::DateTime<chrono::Utc>;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Makes `fn name(db: Db)` into one test for each database.
 macro_rules! on_both_databases {
@@ -77,3 +78,21 @@ pub fn assert_contains(text: &str, part: &str) {
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
+
+/// `cargo test` builds the examples, unless it is told to build one test alone.
+pub fn example(name: &str) -> std::path::PathBuf {
+    let path = std::path::Path::new(LANCIO).with_file_name("examples").join(name);
+    assert!(path.exists(), "run `cargo build --examples` first");
+    path
+}
+
+/// A `[[job]]` table. `rest` has its other keys, separated by `;`.
+pub fn job(name: &str, command: &str, rest: &str) -> String {
+    format!(
+        "\n[[job]]\nname = \"{name}\"\ncommand = '''{command} '''\n{}\n",
+        rest.replace(';', "\n")
+    )
+}
+
+/// Runs at the first start, and not again within a test.
+pub const AT_ONCE: &str = "cooldown = '1h'";

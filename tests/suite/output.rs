@@ -1,0 +1,97 @@
+//! A job's output, and the daemon's log.
+
+use std::process::Stdio;
+
+use crate::support::*;
+
+#[test]
+fn output_is_kept_as_bytes_and_in_order() {
+    let command = r"printf 'a\0\377'; echo b >&2; echo c > /dev/stdout; echo d > /dev/stderr";
+    let site = Site::new(&job("sync", command, AT_ONCE));
+    let _daemon = site.start();
+    site.wait_for_runs("sync", 1);
+    assert_eq!(site.command("logs sync").output().unwrap().stdout, b"a\0\xffb\nc\nd\n");
+}
+
+#[test]
+fn a_flood_with_nobody_reading_the_log_grows_nothing_and_stalls_nothing() {
+    let flood =
+        |text: &str| format!("./hold flood; printf HEAD; {text} | head -c 200000000; printf TAIL");
+    let jobs = [
+        job("one-line", &flood("tr '\\0' x < /dev/zero"), AT_ONCE),
+        job("many-lines", &flood("yes"), AT_ONCE),
+        job("tick", "true", "every = '1s'; missed = 'all'"),
+    ];
+    let site = Site::new(&format!("log.output = true\n{}", jobs.concat()));
+    let daemon = Daemon(site.command("run").stderr(Stdio::piped()).spawn().unwrap());
+    site.wait_for_runs("tick", 1);
+    let before = daemon.peak_kib();
+
+    site.open("flood");
+    for job in ["one-line", "many-lines"] {
+        assert_eq!(site.wait_for_runs(job, 1)[0]["outcome"], "succeeded");
+        let output = site.lancio(&format!("logs {job}")).succeeded();
+        assert!(
+            output.starts_with("HEAD")
+                && output.ends_with("TAIL")
+                && output.contains("bytes left out]")
+        );
+        assert!((10_000_000..=10 << 20).contains(&output.len()));
+    }
+    site.wait_for_runs("tick", site.history("tick").len() + 1);
+    assert!(daemon.peak_kib() < before + 8 * 1024, "from {before} to {} KiB", daemon.peak_kib());
+    daemon.stop();
+}
+
+#[test]
+fn a_log_reader_that_goes_away_stops_nothing() {
+    let site = Site::new(&job("tick", "true", "every = '1s'"));
+    let mut daemon = Daemon(site.command("run").stderr(Stdio::piped()).spawn().unwrap());
+    drop(daemon.0.stderr.take());
+    site.wait_for_runs("tick", 2);
+    daemon.stop();
+}
+
+#[test]
+fn a_text_event_is_one_line_that_begins_with_its_instance() {
+    let site = Site::new(
+        r#"log = { file = "logs/lancio.log", output = true, level = "warn" }
+        instance = [{ id = 0 }, { id = 5, log_level = "info" }, { id = 99, log_level = "trace" }]
+        defaults.on_start = true
+        job = [
+            { name = "quiet", command = "true" },
+            { name = "a \"b\" c=d", instance = 5, command = 'printf "one\n\033[2Jtwo"; exit 3' },
+            { name = "traced", instance = 99, command = "true" },
+        ]"#,
+    );
+    let daemon = Daemon(site.command("run").spawn().unwrap());
+    site.wait_for_runs("", 3);
+    daemon.stop();
+
+    let log = site.read("logs/lancio.log");
+    assert!(log.lines().all(|line| line.starts_with("20") && line.contains(" event=")), "{log}");
+    assert!(!log.contains(['\x1b', '\r']) && !log.contains("quiet"), "{log}");
+    for part in [
+        r#"INFO  I-5: a "b" c=d started  event=run.started instance=5 job="a \"b\" c=d" run="#,
+        r#"ERROR I-5: a "b" c=d failed with exit code 3  event=run.failed"#,
+        r#"exit_code=3 output="one\n\u{1b}[2Jtwo""#,
+        "line=one\n",
+        "line=\"\\u{1b}[2Jtwo\"\n",
+        "TRACE I99: examined traced  event=job.examined instance=99 job=traced decision=running",
+    ] {
+        assert_contains(&log, part);
+    }
+    assert_eq!(log.matches("job.examined instance=5").count(), 0);
+}
+
+#[test]
+fn a_reader_that_has_had_enough_ends_a_command_quietly() {
+    let site = Site::new(&job("tick", "true", "every = '1s'"));
+    for command in ["plan --for 1h", "plan --for 1h --json", "next tick -n 100000"] {
+        let ran = Ran::of(
+            site.program("bash")
+                .args(["-c", &format!("set -o pipefail; $LANCIO {command} | head -1")]),
+        );
+        assert!(!ran.exited(0).contains("error"));
+    }
+}
