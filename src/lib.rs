@@ -2,6 +2,7 @@
 
 pub mod actors;
 pub mod cli;
+pub mod control_dir;
 pub mod folder;
 pub mod host;
 pub mod keeper;

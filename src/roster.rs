@@ -1,4 +1,4 @@
-//! Joins the configuration with what is stored, into what a lane starts from.
+//! Between a lane and the store: what a lane starts from, and what is kept of its decisions.
 //! The daemon and the reports share it, so that they decide alike.
 
 use std::collections::HashMap;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use crate::folder::Folder;
 use crate::keeper::Journal;
-use crate::lane::{Member, Running};
+use crate::lane::{Decision, Lane, Member, Running};
 use crate::model::{Concurrency, Ending, Instance, InstanceId, Job, OpenRun, Outcome};
 use crate::schedule::Standby;
 use crate::settings::Settings;
-use crate::store::StoredJob;
+use crate::store::{Changes, NewRun, Place, StoredJob};
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
 pub fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
@@ -39,16 +39,36 @@ pub fn members(settings: &Settings, id: InstanceId, stored: Vec<StoredJob>) -> V
         let configured = configured.get(&*listed.name).filter(|_| listed.present);
         let (turn, job) = match configured {
             Some((turn, job)) => (*turn, Arc::clone(job)),
-            None => (
-                usize::MAX,
-                running.map(|_| Arc::new(Job { name: listed.name, ..Job::default() }))?,
-            ),
+            None => (usize::MAX, running.map(|_| stand_in(listed.name))?),
         };
         Some((turn, Member { key: listed.key, job, state, running, retired: configured.is_none() }))
     });
     let mut members: Vec<_> = members.collect();
     members.sort_by_key(|(turn, _)| *turn);
     members.into_iter().map(|(_, member)| member).collect()
+}
+
+/// For a job that has left the configuration, while its run goes on.
+pub fn stand_in(name: String) -> Arc<Job> {
+    Arc::new(Job { name, ..Job::default() })
+}
+
+/// What there is to store of a decision, besides the runs that ended before it.
+pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
+    let place =
+        |&job| Place { job, state: lane.job_state(job).clone(), next_due: lane.next_due(job) };
+    let day = |time| lane.instance().standby.zone.wall(time).date();
+    Changes {
+        ended: Vec::new(),
+        skips: decision.skips.clone(),
+        starts: decision
+            .starts
+            .iter()
+            .map(|start| NewRun { job: start.job, attempt: start.attempt })
+            .collect(),
+        places: decision.changed.iter().map(place).collect(),
+        cycles: decision.cycles.iter().map(|cycle| (day(cycle.start), *cycle)).collect(),
+    }
 }
 
 /// The end of an open run, where this host has evidence of it.

@@ -14,6 +14,7 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use tokio::task::AbortHandle;
 use tracing::{error, warn};
 
+use super::troubles::Troubles;
 use crate::model::{InstanceId, RunId};
 
 const WINDOW: Duration = Duration::from_mins(1);
@@ -27,6 +28,7 @@ pub(super) enum Role {
     Instance(InstanceId),
     Process(InstanceId, RunId),
     KeepAlive,
+    Control,
     Stats,
 }
 
@@ -37,6 +39,7 @@ impl Role {
             Self::Instance(_) => "instance",
             Self::Process(..) => "process",
             Self::KeepAlive => "keepalive",
+            Self::Control => "control",
             Self::Stats => "stats",
         }
     }
@@ -53,7 +56,11 @@ impl Role {
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} actor", self.name())
+        match self {
+            Self::Instance(id) => write!(f, "the actor of instance {id}"),
+            Self::Process(_, run) => write!(f, "the actor of run {run}"),
+            _ => write!(f, "the {} actor", self.name()),
+        }
     }
 }
 
@@ -66,6 +73,7 @@ pub(super) struct Child<A: Actor> {
 
 struct Watch {
     role: Role,
+    troubles: Troubles,
     wake_parent: Box<dyn Fn()>,
     crashes: Cell<VecDeque<Instant>>,
     state: Cell<State>,
@@ -81,9 +89,23 @@ enum State {
 }
 
 impl<A: Actor<Context = Context<A>>> Child<A> {
-    pub fn spawn(role: Role, actor: A, wake_parent: impl Fn() + 'static) -> Self {
+    pub fn spawn(
+        role: Role,
+        actor: A,
+        troubles: &Troubles,
+        wake_parent: impl Fn() + 'static,
+    ) -> Self {
         let (wake_parent, state) = (Box::new(wake_parent), Cell::new(State::Running));
-        Self::start(actor, Rc::new(Watch { role, wake_parent, crashes: Cell::default(), state }))
+        Self::start(
+            actor,
+            Rc::new(Watch {
+                role,
+                troubles: troubles.clone(),
+                wake_parent,
+                crashes: Cell::default(),
+                state,
+            }),
+        )
     }
 
     /// For the parent to call when it is woken.
@@ -146,6 +168,8 @@ impl Watch {
         let backoff = backoff(&mut crashes, Instant::now());
         self.crashes.set(crashes);
         self.state.set(if backoff.is_some() { State::BackingOff } else { State::Failed });
+        let _trouble =
+            backoff.is_none().then(|| self.troubles.raise(&format!("{} has failed", self.role)));
         if backoff.is_none() {
             let (role, (instance, run)) = (self.role, self.role.fields());
             error!(

@@ -6,13 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Mutex, Notify, SetOnce, watch};
 use tracing::{info, warn};
 
 use super::child::{Child, Role};
+use super::keep_alive::ControlFiles;
 use super::node::{Node, Phase};
 use super::signals::Signals;
 use super::supervisor::{Family, Supervisor};
+use super::troubles::Troubles;
 use crate::folder::{Folder, InstanceLock, LockError};
 use crate::log::Log;
 use crate::model::InstanceId;
@@ -40,7 +42,7 @@ pub fn run<E: From<String>>(
 ) -> Result<(), E> {
     super::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
-        let Loaded { settings, warnings } = load()?;
+        let Loaded { settings, warnings, texts } = load()?;
         let node = Rc::new(prepare(Arc::new(settings), options)?);
         let settings = node.settings();
         info!(
@@ -54,7 +56,8 @@ pub fn run<E: From<String>>(
         for warning in warnings {
             warn!(event = "config.warning", "{warning}");
         }
-        drop(settings);
+        texts.save(&node.folder);
+        drop((settings, texts));
 
         keeper::settle_orphans(&node.folder, &node.boot);
         actix_rt::spawn(node.keeper.clone().serve(node.folder.clone()));
@@ -69,21 +72,22 @@ fn prepare(
     settings: Arc<Settings>,
     Options { node, only, overrides }: Options,
 ) -> Result<Node, String> {
-    if let Some(id) = only.iter().find(|id| !settings.instances.contains_key(id)) {
-        return Err(format!("{} declares no instance {id}", settings.file.display()));
+    for id in &only {
+        settings.instance(*id)?;
     }
     let folder = settings.folder();
     // An operator who changes the database means it. One who lacks a variable does not.
     let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
         && !settings.database_is_from_environment;
-    if forgotten || folder.has_owner() {
+    if forgotten || folder.has_live_node() {
         settings.check_database()?;
     }
-    let host = folder.prepare().map_err(|error| {
-        format!("cannot use the state folder {}: {error}", settings.state_dir.display())
-    })?;
+    let host = settings.prepare_folder()?;
     let wanted = settings.instances.keys().filter(|id| only.is_empty() || only.contains(id));
     let locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
+    let log = Log::start(&settings)?;
+    let doorbell =
+        Rc::new(folder.put_up_doorbell().map_err(|error| settings.folder_error(&error))?);
     Ok(Node {
         name: node,
         host,
@@ -94,11 +98,19 @@ fn prepare(
         folder,
         store: Store::new(settings.database.clone(), &settings.company),
         keeper: Rc::default(),
-        log: Log::start(&settings)?,
+        log,
+        troubles: Troubles::new(doorbell.clone()),
+        doorbell,
+        control_files: ControlFiles::default(),
         next_settings: RefCell::new(Some(settings.clone())),
-        settings: RefCell::new(settings),
+        settings: watch::Sender::new(settings),
+        reloading: Mutex::default(),
+        is_registered: Cell::new(false),
+        bulletin: RefCell::default(),
+        heeded: Cell::default(),
+        requests: RefCell::default(),
         phase: Cell::new(Phase::Running),
-        database_is_away: Cell::new(false),
+        database_trouble: RefCell::default(),
         supervisor: RefCell::new(None),
         family: RefCell::new(Family::with_locks(locks)),
         exit: SetOnce::new(),
@@ -124,8 +136,12 @@ async fn supervise(node: &Rc<Node>) -> Result<(), String> {
     let crashed = Rc::new(Notify::new());
     let notify = crashed.clone();
     let fresh = || Supervisor::new(node.clone());
-    node.supervisor
-        .replace(Some(Child::spawn(Role::Supervisor, fresh(), move || notify.notify_one())));
+    node.supervisor.replace(Some(Child::spawn(
+        Role::Supervisor,
+        fresh(),
+        &node.troubles,
+        move || notify.notify_one(),
+    )));
     loop {
         tokio::select! {
             result = node.exit.wait() => return result.clone(),
@@ -138,15 +154,19 @@ async fn supervise(node: &Rc<Node>) -> Result<(), String> {
 
 async fn shut_down(node: &Node, result: &Result<(), String>) {
     node.supervisor.take();
-    let was_running = node.family.borrow_mut().disband();
+    node.family.take();
     let leave = async {
-        if was_running && !node.database_is_away.get() {
+        node.control_files.update(node, Vec::new()).await;
+        if node.is_registered.get() && !node.database_is_away() {
             // Failing this, other hosts wait for the heartbeat to go stale.
             let _ = node.store.sign_off(&node.holder()).await;
         }
         node.store.close().await;
     };
     let _ = tokio::time::timeout(SIGN_OFF_PATIENCE, leave).await;
+    node.database_trouble.take();
+    node.doorbell.take_down();
+    node.ring_other_nodes();
     match result {
         Ok(()) => info!(event = "daemon.stopped", "lancio has stopped"),
         Err(cause) => {

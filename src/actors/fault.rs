@@ -1,10 +1,11 @@
 //! Makes an actor panic, for the tests of supervision. Release builds do not have this module.
 //!
 //! On SIGUSR2 the daemon reads the file `panic` beside its configuration, which names an actor:
-//! `supervisor`, `keepalive`, `stats`, `instance N`, or `process N` for instance N's.
+//! `supervisor`, `keepalive`, `control`, `stats`, `instance N`, or `process N` for instance N's.
 
 use actix::{Handler, Message};
 
+use super::control::ControlActor;
 use super::instance::InstanceActor;
 use super::keep_alive::KeepAliveActor;
 use super::node::Node;
@@ -29,6 +30,7 @@ pub(super) fn inject(node: &Node) {
     match kind {
         "supervisor" => node.tell_supervisor(Panic),
         "keepalive" => family.keep_alive.iter().for_each(|child| child.tell(Panic)),
+        "control" => family.control.iter().for_each(|child| child.tell(Panic)),
         "stats" => family.stats.iter().for_each(|child| child.tell(Panic)),
         "instance" => instance.into_iter().for_each(|child| child.tell(Panic)),
         "process" => instance.into_iter().for_each(|child| child.tell(PanicProcesses)),
@@ -48,7 +50,14 @@ macro_rules! panics_on_request {
     )*};
 }
 
-panics_on_request!(Supervisor, InstanceActor, ProcessActor, KeepAliveActor, StatsActor);
+panics_on_request!(
+    Supervisor,
+    InstanceActor,
+    ProcessActor,
+    KeepAliveActor,
+    ControlActor,
+    StatsActor
+);
 
 impl Handler<PanicProcesses> for InstanceActor {
     type Result = ();

@@ -3,6 +3,7 @@
 //! ```text
 //! Supervisor ─┬─ InstanceActor (one per instance) ── ProcessActor (one per live run) ┄ keeper ─ job
 //!             ├─ KeepAliveActor
+//!             ├─ ControlActor
 //!             └─ StatsActor
 //! ```
 //!
@@ -11,6 +12,7 @@
 
 mod alarm;
 mod child;
+mod control;
 mod daemon;
 #[cfg(debug_assertions)]
 mod fault;
@@ -22,6 +24,7 @@ mod process;
 mod signals;
 mod stats;
 mod supervisor;
+mod troubles;
 
 pub use daemon::{Options, run};
 
@@ -34,4 +37,11 @@ struct Wake;
 /// Runs a command's database work on the daemon's kind of runtime.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     actix_rt::System::new().block_on(work)
+}
+
+/// Unlike the runtime's pool, a thread of its own has no limit to queue behind and delays no exit.
+async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (answer, answered) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || answer.send(work()).is_ok()).ok()?;
+    answered.await.ok()
 }

@@ -7,18 +7,21 @@ use std::sync::Arc;
 
 use actix::dev::ToEnvelope;
 use actix::{Context, Handler, Message};
-use tokio::sync::SetOnce;
+use tokio::sync::{Mutex, SetOnce, watch};
 use tracing::{error, info};
 
 use super::Wake;
 use super::child::Child;
+use super::keep_alive::{ControlFiles, Requests};
 use super::keeper_link::KeeperLink;
 use super::supervisor::{Family, Supervisor};
-use crate::folder::Folder;
+use super::troubles::{Trouble, Troubles};
+use crate::folder::{Doorbell, Folder};
 use crate::log::Log;
 use crate::model::InstanceId;
 use crate::settings::{Overrides, Settings};
-use crate::store::{self, Holder, Store};
+use crate::store::{self, Bulletin, Holder, InstanceNews, Store};
+use crate::time::Duration;
 
 /// How long an actor waits before it tries a database that was away again.
 pub(super) const DATABASE_RETRY: std::time::Duration = std::time::Duration::from_millis(250);
@@ -35,11 +38,24 @@ pub(super) struct Node {
     pub keeper: Rc<KeeperLink>,
     pub log: Log,
 
-    pub settings: RefCell<Arc<Settings>>,
+    pub doorbell: Rc<Doorbell>,
+    pub troubles: Troubles,
+    pub control_files: ControlFiles,
+
+    pub settings: watch::Sender<Arc<Settings>>,
     /// Valid settings that come into force once the store has them.
     pub next_settings: RefCell<Option<Arc<Settings>>>,
+    pub reloading: Mutex<()>,
+    /// Whether the store has had the settings at least once.
+    pub is_registered: Cell<bool>,
+    /// None until the commands that waited for a daemon have been obeyed.
+    pub bulletin: RefCell<Option<Bulletin>>,
+    /// How many reloads and stops of every node this one has acted on.
+    pub heeded: Cell<Option<(u64, u64)>>,
+    pub requests: RefCell<Requests>,
     pub phase: Cell<Phase>,
-    pub database_is_away: Cell<bool>,
+    pub database_trouble: RefCell<Option<Trouble>>,
+
     pub supervisor: RefCell<Option<Child<Supervisor>>>,
     pub family: RefCell<Family>,
     /// Ends the process, with the cause if it could not run.
@@ -60,6 +76,44 @@ impl Node {
         self.settings.borrow().clone()
     }
 
+    pub fn heartbeat(&self) -> Duration {
+        let set = self.bulletin.borrow().as_ref().and_then(|bulletin| bulletin.heartbeat);
+        set.unwrap_or(self.settings().heartbeat)
+    }
+
+    pub fn is_briefed(&self) -> bool {
+        self.bulletin.borrow().is_some()
+    }
+
+    pub fn news_of(&self, id: InstanceId) -> Option<InstanceNews> {
+        self.bulletin.borrow().as_ref()?.instances.get(&id).copied()
+    }
+
+    /// False if the node is stopping, or a control file has stopped the instance.
+    pub fn may_start(&self, id: InstanceId) -> bool {
+        self.phase.get() == Phase::Running && !self.requests.borrow().stopping.contains(&id)
+    }
+
+    pub fn should_run(&self, id: InstanceId) -> bool {
+        let is_stopped = self.news_of(id).is_some_and(|news| news.stopped);
+        self.may_start(id) && !is_stopped && self.settings().instances.contains_key(&id)
+    }
+
+    pub fn drain(&self, cause: &str) {
+        if self.phase.get() == Phase::Running {
+            info!(
+                event = "daemon.stopping",
+                cause, "starting nothing new; a second signal stops the waiting"
+            );
+            self.phase.set(Phase::Draining);
+            self.tell_supervisor(Wake);
+        }
+    }
+
+    pub fn ring_other_nodes(&self) {
+        self.folder.ring_nodes(Some(&self.doorbell));
+    }
+
     pub fn holder(&self) -> Holder {
         let settings = self.settings();
         Holder {
@@ -67,7 +121,7 @@ impl Node {
             host: self.host.clone(),
             boot: self.boot.clone(),
             config_digest: settings.digest.clone(),
-            heartbeat: settings.heartbeat,
+            heartbeat: self.heartbeat(),
         }
     }
 
@@ -86,20 +140,34 @@ impl Node {
     /// locked or full database still answers reads.
     pub fn note_write<T>(&self, result: store::Result<T>) -> store::Result<T> {
         match &result {
-            Err(store::Error::Superseded) => {}
-            Err(store::Error::Unregistered) => {
-                self.next_settings.borrow_mut().get_or_insert_with(|| self.settings());
-                self.tell_supervisor(Wake);
-            }
-            Err(cause) if !self.database_is_away.replace(true) => {
-                error!(event = "database.lost", critical = true, "nothing can start: {cause}");
-            }
-            Ok(_) if self.database_is_away.replace(false) => {
+            Err(error) => self.note_failure(error),
+            Ok(_) if self.database_trouble.take().is_some() => {
                 info!(event = "database.recovered", "the database answers again");
             }
-            _ => {}
+            Ok(_) => {}
         }
         result
+    }
+
+    pub fn note_failure(&self, error: &store::Error) {
+        match error {
+            store::Error::Superseded => return,
+            store::Error::Unregistered => {
+                self.next_settings.borrow_mut().get_or_insert_with(|| self.settings());
+            }
+            _ if self.database_is_away() => return,
+            cause => {
+                error!(event = "database.lost", critical = true, "nothing can start: {cause}");
+                self.database_trouble.replace(Some(
+                    self.troubles.raise(&format!("the daemon has lost its {cause}")),
+                ));
+            }
+        }
+        self.tell_supervisor(Wake);
+    }
+
+    pub fn database_is_away(&self) -> bool {
+        self.database_trouble.borrow().is_some()
     }
 
     pub fn exit(&self, result: Result<(), String>) {

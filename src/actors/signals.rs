@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::Wake;
 use super::node::{Node, Phase};
-use super::supervisor::Reload;
+use super::supervisor::reload;
 use crate::host;
 use crate::keeper::Order;
 
@@ -38,9 +38,14 @@ impl Signals {
         while self.readable.read(&mut [0; 64]).await.is_ok() {
             for signal in self.delivery.pending() {
                 match signal {
-                    SIGTERM | SIGINT if node.phase.get() == Phase::Running => drain(&node, signal),
+                    SIGTERM | SIGINT if node.phase.get() == Phase::Running => {
+                        node.drain(signal_name(signal).unwrap_or_default())
+                    }
                     SIGTERM | SIGINT | SIGQUIT => quit(&node),
-                    SIGHUP => node.tell_supervisor(Reload),
+                    SIGHUP => {
+                        let node = node.clone();
+                        actix_rt::spawn(async move { reload(&node).await });
+                    }
                     SIGCHLD => reap(&node),
                     #[cfg(debug_assertions)]
                     SIGUSR2 => super::fault::inject(&node),
@@ -49,16 +54,6 @@ impl Signals {
             }
         }
     }
-}
-
-fn drain(node: &Node, signal: i32) {
-    let signal = signal_name(signal);
-    info!(
-        event = "daemon.stopping",
-        signal, "starting nothing new; a second signal stops the waiting"
-    );
-    node.phase.set(Phase::Draining);
-    node.tell_supervisor(Wake);
 }
 
 fn quit(node: &Node) {

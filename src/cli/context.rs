@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Result, print};
 use crate::model::JobKey;
-use crate::settings::{self, Loaded, Overrides, Settings};
+use crate::settings::{self, InForce, Loaded, Overrides, Settings};
 use crate::store::{self, Store};
 use crate::{actors, host, report};
 
@@ -39,6 +39,11 @@ impl Context {
         self.load(Some(host::now()))
     }
 
+    /// What the running daemon has loaded, whatever has become of the file since.
+    pub fn in_force(&self) -> Result<InForce> {
+        Ok(settings::in_force(&settings::find(self.named_file().as_deref())?, &self.overrides())?)
+    }
+
     fn load(&self, now: Option<crate::time::Time>) -> Result<Loaded> {
         let file = settings::find(self.named_file().as_deref())?;
         Ok(settings::load(&file, &self.overrides(), now)?)
@@ -47,6 +52,14 @@ impl Context {
     /// Prints the report as JSON, or else has `for_people` print it.
     pub fn show<T: Serialize>(&self, report: &T, for_people: impl FnOnce(&T) -> Result) -> Result {
         if self.json { print::json(report) } else { for_people(report) }
+    }
+}
+
+pub(super) fn warn_if_file_differs(file_differs: bool) {
+    if file_differs {
+        print::note(
+            "warning: the file differs from what the daemon loaded, which is what this shows; `lancio reload` loads it",
+        );
     }
 }
 

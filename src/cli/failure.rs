@@ -19,6 +19,8 @@ pub(super) enum Failure {
     Invalid(Problems),
     /// What was asked about failed: exit 1.
     Failed(String),
+    /// The same, and the output has said why.
+    Shown,
     /// Whoever read the output has had enough, as `head` does.
     ReaderLeft,
 }
@@ -27,6 +29,7 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         let (message, status) = match self {
             Self::ReaderLeft => return ExitCode::SUCCESS,
+            Self::Shown => return ExitCode::FAILURE,
             Self::Usage(cause) => (format!("error: {}", printable(&cause)), 2),
             Self::Failed(cause) => (format!("error: {}", printable(&cause)), 1),
             Self::Invalid(problems) if problems.0.len() == 1 => (problems.render(), 2),

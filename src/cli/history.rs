@@ -47,7 +47,7 @@ impl Since {
 }
 
 pub(super) fn run(context: &Context, args: &Args) -> Result {
-    let settings = context.settings()?;
+    let settings = context.in_force()?.settings;
     let job = args.job.as_ref().map(|name| stored_job(&settings, name)).transpose()?;
     let filter = HistoryFilter {
         job: job.flatten(),

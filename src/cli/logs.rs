@@ -1,12 +1,15 @@
 use std::io::{self, BufWriter, Write};
 
 use super::context::{read_store, stored_job};
-use super::{Context, Failure, Result, print};
+use serde_json::json;
+
+use super::{Context, Failure, Result, follow, print};
+use crate::actors;
 use crate::keeper::Output;
 use crate::model::RunId;
 use crate::report::history::rows;
 use crate::settings::Settings;
-use crate::store::{HistoryFilter, RunRow};
+use crate::store::{HistoryFilter, RunRow, Store};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -16,40 +19,50 @@ pub(super) struct Args {
     /// The run, as `history` numbers them [default: the job's latest]
     #[arg(long, value_name = "ID")]
     run: Option<i64>,
+    /// Go on printing until the run ends
+    #[arg(long, short)]
+    follow: bool,
 }
 
 pub(super) fn run(context: &Context, args: &Args) -> Result {
-    let settings = context.settings()?;
+    let settings = context.in_force()?.settings;
     let run = find_run(&settings, args)?;
-    let (id, job, folder) = (run.id, &run.job, settings.folder());
+    let (id, folder) = (run.id, settings.folder());
     if folder.host_id().as_ref() != Some(&run.host) {
         return Err(Failure::Failed(format!(
             "the output of run {id} is in another state folder, on {}",
             run.node
         )));
     }
-    let output = Output::open(&folder, id)?;
-    if output.is_none() && run.output_is_pruned {
-        return Err(Failure::Failed(format!(
-            "the output of run {id} was removed to stay within `output_total`"
-        )));
+    let has_output = || folder.output(id).exists();
+    if run.output_is_pruned && !has_output() {
+        let cause = format!("the output of run {id} was removed to stay within `output_total`");
+        return Err(Failure::Failed(cause));
     }
+    let copy = |mut to: &mut dyn Write| -> Result<RunRow> {
+        if args.follow {
+            let store = Store::new(settings.database.clone(), &settings.company);
+            return actors::block_on(
+                store.closing(follow::to_its_end(&settings, &store, run, &mut to)),
+            );
+        }
+        Output::open(&folder, id)?.map(|output| output.copy(0..u64::MAX, &mut to)).transpose()?;
+        to.flush()?;
+        Ok(run)
+    };
     if context.json {
         let mut bytes = Vec::new();
-        output.map(|output| output.copy(0..u64::MAX, &mut bytes)).transpose()?;
+        let RunRow { job, outcome, .. } = copy(&mut bytes)?;
         let output = String::from_utf8_lossy(&bytes);
         return print::json(
-            &serde_json::json!({ "run": id, "job": job, "outcome": run.outcome, "output": output }),
+            &json!({ "run": id, "job": job, "outcome": outcome, "output": output }),
         );
     }
-    let Some(output) = output else {
-        let reason = run.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-        print::note(format_args!("Run {id} of {job} has no output ({}{reason}).", run.outcome));
-        return Ok(());
-    };
-    let mut stdout = BufWriter::new(io::stdout().lock());
-    output.copy(0..u64::MAX, &mut stdout)?;
-    Ok(stdout.flush()?)
+    let run = copy(&mut BufWriter::new(io::stdout().lock()))?;
+    if !has_output() {
+        print::note(format_args!("Run {id} of {} {}, and has no output.", run.job, run.words()));
+    }
+    Ok(())
 }
 
 fn find_run(settings: &Settings, args: &Args) -> Result<RunRow> {

@@ -2,7 +2,10 @@
 
 mod check;
 mod context;
+mod control;
 mod failure;
+mod follow;
+mod health;
 mod history;
 mod init;
 mod logs;
@@ -10,7 +13,10 @@ mod next;
 mod plan;
 mod print;
 mod run;
+mod stats;
 mod status;
+mod timeline;
+mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -47,11 +53,19 @@ enum Command {
     /// Run the jobs, until SIGTERM or Ctrl-C
     Run(run::Args),
     /// Show the instances and jobs as they are now
-    Status,
+    Status(status::Args),
+    /// Explain why a job is not running now, and when it will
+    Why(why::Args),
     /// Show runs, newest first
     History(history::Args),
     /// Print a run's output
     Logs(logs::Args),
+    /// Show daily totals for jobs and instances
+    Stats(stats::Args),
+    /// Exit 1, with the cause, if anything needs a person
+    Health,
+    #[command(flatten)]
+    Control(control::Command),
     /// The daemon starts this itself
     #[command(hide = true)]
     Keeper { folder: PathBuf },
@@ -65,7 +79,11 @@ pub fn main() -> ExitCode {
         Command::Next(args) => next::run(&context, &args),
         Command::Plan(args) => plan::run(&context, &args),
         Command::Run(args) => run::run(&context, args),
-        Command::Status => status::run(&context),
+        Command::Status(args) => status::run(&context, &args),
+        Command::Why(args) => why::run(&context, &args),
+        Command::Stats(args) => stats::run(&context, &args),
+        Command::Health => health::run(&context),
+        Command::Control(command) => control::run(&context, command),
         Command::History(args) => history::run(&context, &args),
         Command::Logs(args) => logs::run(&context, &args),
         Command::Keeper { folder } => {

@@ -2,11 +2,14 @@ use std::collections::HashMap;
 
 use super::context::read_store;
 use super::print::{self, maybe};
-use super::{Context, Result};
+use super::{Context, Result, timeline};
 use crate::report::Snapshot;
 use crate::report::forecast::{Forecast, forecast};
+use crate::settings::Settings;
 use crate::time::{Duration, Stamp, parse_duration, roughly, whole_second};
 use crate::{actors, host};
+
+const MOST_RUNS_LISTED: usize = 50;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -19,6 +22,9 @@ pub(super) struct Args {
     /// Ignore the store: every job is first seen at the beginning, and lasts its `expected`
     #[arg(long)]
     fresh: bool,
+    /// List every run, however many there are
+    #[arg(long)]
+    runs: bool,
 }
 
 fn span(text: &str) -> std::result::Result<Duration, String> {
@@ -33,12 +39,9 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     let stored = if args.fresh {
         None
     } else {
-        read_store(&settings, async |store| {
-            let Some(store) = store else { return Ok(None) };
-            Ok(Some((
-                Snapshot::take(&settings, Some(store), now).await?,
-                store.usual_durations().await?,
-            )))
+        read_store(&settings, async |store| match store {
+            Some(_) => Snapshot::with_durations(&settings, store, now).await.map(Some),
+            None => Ok(None),
         })?
     };
     let report = if let Some((snapshot, measured)) = stored {
@@ -54,32 +57,37 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
         let snapshot = actors::block_on(Snapshot::take(&settings, None, from))?;
         forecast(&settings, snapshot, &HashMap::new(), from, (from, from + args.span))?
     };
-    context.show(&report, show)
+    context.show(&report, |plan| show(plan, &settings, args.runs))
 }
 
-fn show(plan: &Forecast) -> Result {
+fn show(plan: &Forecast, settings: &Settings, every_run: bool) -> Result {
+    let is_listed = every_run || plan.runs.len() <= MOST_RUNS_LISTED;
+    if is_listed && !plan.runs.is_empty() {
+        list_runs(plan)?;
+        print::line("")?;
+    }
+    print::line(format_args!(
+        "From {} to {}",
+        plan.from.0.format("%a %F %T"),
+        plan.until.0.format("%a %F %T %:z")
+    ))?;
+    timeline::draw(plan, settings)?;
+    if !plan.warnings.is_empty() {
+        print::line("")?;
+    }
+    plan.warnings.iter().try_for_each(print::line)?;
+    if !is_listed {
+        print::note(format_args!("--runs lists all {} runs.", plan.runs.len()));
+    }
+    Ok(())
+}
+
+fn list_runs(plan: &Forecast) -> Result {
     let runs = plan.runs.iter().map(|run| {
         let wait = Some(run.start.0 - run.scheduled.0).filter(|wait| !wait.is_zero());
         let (start, lasts) =
             (run.start.0.format("%a %F %T").to_string(), roughly(run.end.0 - run.start.0));
         [start, run.instance.to_string(), run.job.name.clone(), lasts, maybe(wait.map(roughly))]
     });
-    print::table(["START", "INSTANCE", "JOB", "LASTS", "WAITED"], runs)?;
-    print::line(if plan.runs.is_empty() { "Nothing starts in this span." } else { "" })?;
-    let loads = plan.instances.iter().map(|load| {
-        let share = match load.concurrency {
-            Some(_) => format!("{:.0}%", load.load * 100.0),
-            None => format!("{:.2} runs at once", load.load),
-        };
-        [
-            load.id.to_string(),
-            maybe(load.name.as_ref()),
-            load.runs.to_string(),
-            print::seconds(load.busy_seconds),
-            share,
-        ]
-    });
-    print::table(["INSTANCE", "NAME", "RUNS", "BUSY", "LOAD"], loads)?;
-    plan.warnings.iter().for_each(|warning| print::note(format_args!("warning: {warning}")));
-    Ok(())
+    print::table(["START", "INSTANCE", "JOB", "LASTS", "WAITED"], runs)
 }

@@ -1,20 +1,74 @@
-use super::context::read_store;
+use std::io::{self, Write};
+
+use super::context::{read_store, warn_if_file_differs};
 use super::print::{self, maybe};
-use super::{Context, Result};
+use super::{Context, Failure, Result};
 use crate::host;
-use crate::report::status::{InstanceState, InstanceStatus, JobStatus, LastRun, Status, status};
+use crate::report::status::{
+    InstanceState, InstanceStatus, JobStanding, JobStatus, LastRun, Status, status,
+};
 use crate::report::{Local, counted};
 use crate::time::roughly;
 
-pub(super) fn run(context: &Context) -> Result {
-    let settings = context.settings()?;
-    let report = read_store(&settings, async |store| status(&settings, store, host::now()).await)?;
-    context.show(&report, show)?;
-    if report.file_differs {
-        print::note(
-            "warning: the file has changed since the daemon loaded it; send the daemon SIGHUP",
-        );
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Show it again every second, until Ctrl-C; with --json, as one line each
+    #[arg(long, short)]
+    watch: bool,
+}
+
+pub(super) fn run(context: &Context, args: &Args) -> Result {
+    if args.watch {
+        return watch(context);
     }
+    let report = read(context)?;
+    context.show(&report, show)?;
+    warn_if_file_differs(report.file_differs);
+    Ok(())
+}
+
+fn read(context: &Context) -> Result<Status> {
+    let in_force = context.in_force()?;
+    read_store(&in_force.settings, async |store| status(&in_force, store, host::now()).await)
+}
+
+fn watch(context: &Context) -> Result {
+    loop {
+        let report = read(context);
+        let screen = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| !context.json);
+        if screen.is_some() {
+            write!(io::stdout(), "\x1b[H\x1b[J")?;
+        }
+        match report {
+            Ok(report) if context.json => writeln!(io::stdout(), "{}", serde_json::json!(report))?,
+            Ok(report) => {
+                show_within(report, screen.map(|size| size.ws_row.into()).filter(|rows| *rows > 0))?
+            }
+            // An outage is what somebody who watches most wants to see the end of.
+            Err(Failure::Failed(cause)) => print::note(format_args!("error: {cause}")),
+            Err(failure) => return Err(failure),
+        }
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+}
+
+/// Where not all jobs fit on the screen, those that matter most are kept.
+fn show_within(mut report: Status, rows: Option<usize>) -> Result {
+    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(report.instances.len() + 9));
+    let hidden = report.jobs.len().saturating_sub(room);
+    if hidden > 0 {
+        let has_failed =
+            |job: &JobStatus| job.last.as_ref().is_some_and(|run| run.outcome.is_failure());
+        report.jobs.sort_by_key(|job| {
+            (job.state.min(JobStanding::Idle), !has_failed(job), job.next.is_none(), job.next)
+        });
+        report.jobs.truncate(room);
+    }
+    show(&report)?;
+    if hidden > 0 {
+        print::line(format_args!("and {hidden} more"))?;
+    }
+    warn_if_file_differs(report.file_differs);
     Ok(())
 }
 
@@ -22,8 +76,15 @@ fn show(status: &Status) -> Result {
     let Status { company, now, switch, instances, jobs, .. } = status;
     let no_daemon = instances.iter().all(|instance| instance.state == InstanceState::NoDaemon);
     let daemon = if no_daemon { ", no daemon is running" } else { "" };
-    let (time, count) = (now.0.format("%a %F %T %:z"), counted(jobs.len(), "job"));
-    print::line(format_args!("Company {company}, {time}: {count}, switch {switch}{daemon}"))?;
+    let (time, count) = (
+        now.0.format("%a %F %T %:z"),
+        counted(instances.iter().map(|instance| instance.jobs).sum(), "job"),
+    );
+    let launcher =
+        maybe(status.launcher_version.as_ref().map(|version| format!(", launch script {version}")));
+    print::line(format_args!(
+        "Company {company}, {time}: {count}, switch {switch}{launcher}{daemon}"
+    ))?;
     print::line("")?;
     let header = ["INSTANCE", "NAME", "STATE", "JOBS", "WAITING", "HEARTBEAT", "RUNNING"];
     print::table(header, instances.iter().map(|instance| instance_row(instance, *now)))?;
@@ -54,6 +115,13 @@ fn instance_row(instance: &InstanceStatus, now: Local) -> [String; 7] {
 
 fn job_row(job: &JobStatus, now: Local) -> [String; 9] {
     let last = |cell: &dyn Fn(&LastRun) -> Option<String>| maybe(job.last.as_ref().and_then(cell));
+    let overrides = job.overrides.iter().map(|what| format!("{what} by an operator"));
+    let notes = job
+        .detail
+        .clone()
+        .into_iter()
+        .chain(overrides)
+        .chain(job.export_all.then(|| "export-all".into()));
     let state = match job.running_since {
         Some(since) => format!("{} {}", job.state, age(since, now)),
         None => job.state.to_string(),
@@ -67,7 +135,7 @@ fn job_row(job: &JobStatus, now: Local) -> [String; 9] {
         last(&|run| Some(run.outcome.to_string())),
         last(&|run| run.seconds.map(print::seconds)),
         last(&|run| run.records.map(|records| records.to_string())),
-        maybe(job.detail.as_ref()),
+        notes.collect::<Vec<_>>().join("; "),
     ]
 }
 

@@ -1,12 +1,14 @@
 //! One node per instance on a host. These are POSIX locks: they go with the process that holds
 //! them, no child inherits them, and the kernel names the holder to whoever asks.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk, getpid};
 
 use super::{Folder, open_private};
 use crate::model::InstanceId;
@@ -14,7 +16,23 @@ use crate::model::InstanceId;
 /// Held until dropped.
 #[derive(Debug)]
 pub struct InstanceLock {
-    _file: File,
+    file: Option<File>,
+    path: PathBuf,
+}
+
+/// This process's own locks. It must not open those files again, since closing any descriptor
+/// of a file unlocks it.
+static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for InstanceLock {
+    fn drop(&mut self) {
+        self.file.take();
+        held().remove(&self.path);
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +48,8 @@ impl Folder {
         let path = self.lock_path(instance);
         let locked = open_private(&path).and_then(|file| {
             fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-            Ok(InstanceLock { _file: file })
+            held().insert(path.clone());
+            Ok(InstanceLock { file: Some(file), path: path.clone() })
         });
         locked.map_err(|error| match self.owner(instance) {
             Some(pid) => LockError::Taken { instance, pid },
@@ -39,18 +58,14 @@ impl Folder {
     }
 
     /// The pid of the node that runs the instance; 0 if it is in another PID namespace.
-    /// The owner itself must not ask, since closing any descriptor of the file unlocks it.
     pub fn owner(&self, instance: InstanceId) -> Option<i32> {
-        let file = File::open(self.lock_path(instance)).ok()?;
+        let path = self.lock_path(instance);
+        if held().contains(&path) {
+            return Some(getpid().as_raw_pid());
+        }
+        let file = File::open(path).ok()?;
         let lock = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
         Some(Pid::as_raw(lock.pid))
-    }
-
-    /// Whether a node runs any instance. Not for a node that holds a lock.
-    pub fn has_owner(&self) -> bool {
-        self.names_in("locks")
-            .filter_map(|name| name.parse().ok())
-            .any(|id| self.owner(id).is_some())
     }
 
     fn lock_path(&self, instance: InstanceId) -> PathBuf {

@@ -25,9 +25,6 @@ impl Folder {
     }
 
     pub fn set_database_marker(&self, marker: &DatabaseMarker) -> io::Result<()> {
-        let file = tempfile::NamedTempFile::new_in(&self.path)?;
-        serde_json::to_writer(&file, marker)?;
-        file.persist(self.database_marker_path())?;
-        Ok(())
+        super::replace(&self.database_marker_path(), &serde_json::to_vec(marker)?, 0o600)
     }
 }

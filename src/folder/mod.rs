@@ -5,6 +5,8 @@
 //! lancio.db                   the default database
 //! company-NAME/
 //!     database                which database the daemon uses
+//!     configuration           the files as the daemon last loaded them
+//!     nodes/ID                a node's socket, with ID.troubles beside it
 //!     locks/NN                locked by the node that runs instance NN
 //!     runs/ID                 the journal of a run whose end the store does not have yet
 //!     results/ID              its LANCIO_RESULT file
@@ -14,20 +16,22 @@
 
 mod lock;
 mod marker;
+mod nodes;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
 pub use lock::{InstanceLock, LockError};
 pub use marker::DatabaseMarker;
+pub use nodes::Doorbell;
 
 use crate::model::RunId;
 
-const SUBFOLDERS: [&str; 5] = ["locks", "runs", "results", "pipes", "output"];
+const SUBFOLDERS: [&str; 6] = ["locks", "nodes", "runs", "results", "pipes", "output"];
 
 /// One company's part of a state folder.
 #[derive(Clone, Debug)]
@@ -46,6 +50,14 @@ impl Folder {
         Self { path }
     }
 
+    /// Those of every company in the state folder.
+    pub fn all_in(state_dir: &Path) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(state_dir).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"company-"))
+            .map(|entry| Self::at(entry.path()))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -58,10 +70,8 @@ impl Folder {
             access(&path, Access::WRITE_OK)?;
         }
         if self.host_id().is_none() {
-            let mut random = [0; 16];
-            rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-            writeln!(file, "{:032x}", u128::from_le_bytes(random))?;
+            writeln!(file, "{}", random_id()?)?;
             file.as_file().sync_all()?;
             // If two nodes start together, both go by the id that got there first.
             let _ = file.persist_noclobber(self.host_id_path());
@@ -76,6 +86,14 @@ impl Folder {
 
     fn host_id_path(&self) -> PathBuf {
         self.path.with_file_name("host-id")
+    }
+
+    pub fn loaded_configuration(&self) -> Option<Vec<u8>> {
+        fs::read(self.path.join("configuration")).ok()
+    }
+
+    pub fn set_loaded_configuration(&self, content: &[u8]) -> io::Result<()> {
+        replace(&self.path.join("configuration"), content, 0o600)
     }
 
     pub fn journal(&self, run: RunId) -> PathBuf {
@@ -140,4 +158,19 @@ pub fn open_private(path: &Path) -> io::Result<File> {
         }
         _ => Err(error),
     })
+}
+
+/// In one step, so that no reader sees half of it, and no link at `path` is followed.
+pub fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(content)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn random_id() -> io::Result<String> {
+    let mut random = [0; 16];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    Ok(format!("{:032x}", u128::from_le_bytes(random)))
 }

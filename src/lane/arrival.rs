@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use chrono::DurationRound;
 
+use super::gate::Holds;
 use super::seat::Seat;
 use crate::model::{Missed, Overlap, Owed, Skip, SkipReason, Successes, Trigger};
 use crate::schedule::{Schedule, Standby};
@@ -49,7 +50,7 @@ impl Seat {
     /// Takes in all that is due at `now`.
     pub fn arrive(
         &mut self,
-        standby: &Standby,
+        holds: Holds,
         parents: &HashMap<String, Successes>,
         now: Time,
         skips: &mut Vec<Skip>,
@@ -62,26 +63,20 @@ impl Seat {
             }
         }
         if self.job.schedule.is_timed() {
-            self.arrive_through(now, standby, now, skips);
+            self.arrive_through(now, holds, now, skips);
         } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
             (self.state.owed, self.state.cursor) = (Some(Owed { first, runs: 1 }), first);
         }
     }
 
     /// Takes in the occurrences that fell within a run. One at its very end did not.
-    pub fn arrive_before(
-        &mut self,
-        end: Time,
-        standby: &Standby,
-        now: Time,
-        skips: &mut Vec<Skip>,
-    ) {
+    pub fn arrive_before(&mut self, end: Time, holds: Holds, now: Time, skips: &mut Vec<Skip>) {
         if self.job.schedule.is_timed() {
-            self.arrive_through((end - TICK).min(now), standby, now, skips);
+            self.arrive_through((end - TICK).min(now), holds, now, skips);
         }
     }
 
-    fn arrive_through(&mut self, until: Time, standby: &Standby, now: Time, skips: &mut Vec<Skip>) {
+    fn arrive_through(&mut self, until: Time, holds: Holds, now: Time, skips: &mut Vec<Skip>) {
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
         let mut pass_over = |seat: &mut Self, through: Time, reason| {
             if through >= first {
@@ -92,7 +87,9 @@ impl Seat {
             Missed::Once | Missed::Skip if self.is_busy() && self.job.overlap == Overlap::Skip => {
                 pass_over(self, until, SkipReason::Overlap);
             }
+            Missed::Skip if holds.switched_off => pass_over(self, until, SkipReason::SwitchedOff),
             Missed::Skip => {
+                let standby = holds.standby;
                 let late = (now - GRACE).max(latest_standby(standby, now).unwrap_or(Time::MIN_UTC));
                 let reason =
                     if standby.holds(first) { SkipReason::Standby } else { SkipReason::Missed };

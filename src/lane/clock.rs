@@ -38,8 +38,10 @@ impl Seat {
     /// The latest time that the job's state takes to be past.
     pub(super) fn latest_time(&self) -> Time {
         let state = &self.state;
-        let times = [state.last_end, state.watermark, state.request.map(|request| request.at)];
-        times.into_iter().flatten().fold(state.cursor.max(state.seen), Time::max)
+        let times = [state.last_end, state.watermark].into_iter().flatten();
+        times
+            .chain(self.waiting().map(|request| request.at))
+            .fold(state.cursor.max(state.seen), Time::max)
     }
 
     fn rewind(&mut self, now: Time, skips: &mut Vec<Skip>) {
@@ -53,6 +55,9 @@ impl Seat {
         state.watermark = state.watermark.filter(|started| *started <= now);
         if let Some(request) = &mut state.request {
             request.at = request.at.min(now);
+        }
+        if let Some(triggered) = &mut state.triggered {
+            triggered.at = triggered.at.min(now);
         }
         if let Some(retry) = &mut state.retry {
             retry.at = retry.at.min(now);

@@ -2,12 +2,21 @@
 
 use super::Lane;
 use crate::model::SkipReason;
+use crate::schedule::Standby;
 use crate::time::Time;
 
 #[derive(Default)]
 pub(super) struct Gate {
+    pub switched_off: bool,
     /// None until the first decision.
     standby: Option<StandbyPhase>,
+}
+
+/// All that can keep an occurrence from starting, as a seat needs to know it.
+#[derive(Clone, Copy)]
+pub(super) struct Holds<'a> {
+    pub standby: &'a Standby,
+    pub switched_off: bool,
 }
 
 /// A stretch of time in which standby does not change, kept to spare asking at every decision.
@@ -20,7 +29,17 @@ struct StandbyPhase {
 
 impl Gate {
     pub(super) fn is_open(&self) -> bool {
-        !self.in_standby()
+        !self.switched_off && !self.in_standby()
+    }
+
+    pub(super) fn holds<'a>(&self, standby: &'a Standby) -> Holds<'a> {
+        Holds { standby, switched_off: self.switched_off }
+    }
+
+    /// What a run would have to wait for, as the rest of "it will run once …".
+    pub(super) fn hindrance(&self, standby: &Standby, now: Time) -> Option<&'static str> {
+        let standby = standby.holds(now).then_some("standby ends");
+        self.switched_off.then_some("the switch is on").or(standby)
     }
 
     pub(super) fn in_standby(&self) -> bool {
@@ -36,6 +55,10 @@ impl Lane {
     /// Whether a run may begin, going by the latest decision.
     pub fn is_open(&self) -> bool {
         self.gate.is_open()
+    }
+
+    pub fn set_switch(&mut self, on: bool) {
+        self.gate.switched_off = !on;
     }
 
     pub fn in_standby(&self) -> bool {

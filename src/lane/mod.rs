@@ -5,6 +5,8 @@
 
 mod arrival;
 mod clock;
+mod control;
+mod cycles;
 mod gate;
 #[cfg(test)]
 mod properties;
@@ -19,7 +21,8 @@ use std::sync::Arc;
 pub use reason::Reason;
 
 use crate::model::{
-    Attempt, Ending, Instance, Job, JobKey, JobState, LaneState, Outcome, Skip, Successes, Trigger,
+    Attempt, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Outcome, Skip, Successes,
+    Trigger,
 };
 use crate::time::Time;
 use gate::Gate;
@@ -49,6 +52,8 @@ pub struct Decision {
     /// In turn order.
     pub starts: Vec<Start>,
     pub skips: Vec<Skip>,
+    /// Those that have finished.
+    pub cycles: Vec<Cycle>,
     /// The jobs whose state is to be stored along with the above.
     pub changed: Vec<JobKey>,
     /// A time that the lane had gone by, and that the clock now proves wrong.
@@ -75,8 +80,11 @@ pub struct Lane {
     /// All that an idle job costs.
     deadlines: BTreeSet<(Time, usize)>,
     ready: BTreeSet<usize>,
+    /// Those of the ready ones that pass a closed gate.
+    urgent: BTreeSet<usize>,
     changed: BTreeSet<usize>,
     skips: Vec<Skip>,
+    cycle_runs: cycles::OpenRuns,
     slots_held: usize,
     /// Slots held by runs whose jobs have since moved to another instance.
     slots_lent: usize,
@@ -103,6 +111,8 @@ impl Lane {
             parents,
             deadlines: BTreeSet::new(),
             ready: BTreeSet::new(),
+            urgent: BTreeSet::new(),
+            cycle_runs: HashMap::new(),
             changed: BTreeSet::new(),
             skips: Vec::new(),
             slots_held: 0,
@@ -124,7 +134,10 @@ impl Lane {
         for parent in seat.job.schedule.parents() {
             self.children.entry(parent.clone()).or_default().push(position);
         }
-        self.slots_held += usize::from(seat.running.is_some_and(|run| run.holds_slot));
+        if seat.running.is_some_and(|run| run.holds_slot) {
+            self.slots_held += 1;
+            *self.cycle_runs.entry(seat.state.cycle.unwrap_or_default()).or_default() += 1;
+        }
         self.high_water = self.high_water.max(seat.latest_time());
         self.positions.insert(seat.key, position);
         self.seats.push(seat);
@@ -181,13 +194,22 @@ impl Lane {
         let position = self.positions[&job];
         let seat = &mut self.seats[position];
         let Some(run) = seat.running else { return };
-        seat.arrive_before(ending.ended, &self.instance.standby, now, &mut self.skips);
+        seat.arrive_before(
+            ending.ended,
+            self.gate.holds(&self.instance.standby),
+            now,
+            &mut self.skips,
+        );
         seat.end(run.attempt, ending);
-        self.slots_held -= usize::from(run.holds_slot);
+        let cycle = seat.state.cycle.take().unwrap_or_default();
         self.high_water = self.high_water.max(ending.ended);
         if ending.outcome == Outcome::Succeeded && !seat.retired {
             let (name, successes) = (seat.job.name.clone(), seat.state.successes);
             self.parent_succeeded(&name, successes);
+        }
+        if run.holds_slot {
+            self.slots_held -= 1;
+            self.leave_cycle(cycle, ending);
         }
         self.touch(position);
     }
@@ -235,7 +257,7 @@ impl Lane {
         let clock_mistake = self.correct_for_clock(now);
         self.observe(now);
         let starts = self.take_turns(now);
-        Decision { starts, clock_mistake, ..self.settle() }
+        Decision { starts, clock_mistake, ..self.hand_over() }
     }
 
     /// Lets occurrences arrive but starts nothing, so that [`Self::reason`] speaks of `now`.
@@ -245,11 +267,17 @@ impl Lane {
         self.take_arrivals(now);
     }
 
-    /// Hands over what changed, and decides nothing new: for a node that is stopping.
+    /// Decides nothing new, and lets the cycle finish: for an instance that is stopping.
     pub fn settle(&mut self) -> Decision {
+        self.state.is_mid_cycle = false;
+        self.hand_over()
+    }
+
+    fn hand_over(&mut self) -> Decision {
         let changed = std::mem::take(&mut self.changed);
         Decision {
             skips: std::mem::take(&mut self.skips),
+            cycles: self.take_finished_cycles(),
             changed: changed.into_iter().map(|position| self.seats[position].key).collect(),
             ..Decision::default()
         }
@@ -264,7 +292,12 @@ impl Lane {
     fn take_arrivals(&mut self, now: Time) {
         while let Some(&(_, position)) = self.deadlines.first().filter(|(time, _)| *time <= now) {
             let seat = &mut self.seats[position];
-            seat.arrive(&self.instance.standby, &self.parents, now, &mut self.skips);
+            seat.arrive(
+                self.gate.holds(&self.instance.standby),
+                &self.parents,
+                now,
+                &mut self.skips,
+            );
             self.touch(position);
         }
     }
@@ -273,13 +306,15 @@ impl Lane {
         let mut starts = Vec::new();
         while self.has_free_slot() {
             let Some(position) = self.next_in_turn() else {
-                self.state.turn = None;
+                (self.state.turn, self.state.is_mid_cycle) = (None, false);
                 break;
             };
             let seat = &mut self.seats[position];
             let Some(attempt) = seat.start(now) else { break };
-            starts.push(Start { job: seat.key, attempt });
-            self.state.turn = Some(seat.key);
+            let job = seat.key;
+            starts.push(Start { job, attempt });
+            self.join_cycle(position);
+            self.state.turn = Some(job);
             self.slots_held += 1;
             self.touch(position);
         }
@@ -289,11 +324,12 @@ impl Lane {
     /// The first waiting job after the one started last, wrapping to the top.
     fn next_in_turn(&self) -> Option<usize> {
         let last = self.state.turn.and_then(|key| self.positions.get(&key));
-        let further_down = last.and_then(|last| self.ready.range(last + 1..).next());
-        further_down.or(self.ready.first()).copied().filter(|_| self.gate.is_open())
+        let waiting = if self.gate.is_open() { &self.ready } else { &self.urgent };
+        let further_down = last.and_then(|last| waiting.range(last + 1..).next());
+        further_down.or(waiting.first()).copied()
     }
 
-    fn has_free_slot(&self) -> bool {
+    pub fn has_free_slot(&self) -> bool {
         let slots = self.instance.concurrency.slots();
         slots.is_none_or(|slots| self.slots_held + self.slots_lent < slots)
     }
@@ -310,10 +346,14 @@ impl Lane {
             self.deadlines.remove(&(old, position));
         }
         self.deadlines.extend(deadline.map(|time| (time, position)));
-        if seat.is_ready() {
-            self.ready.insert(position);
-        } else {
-            self.ready.remove(&position);
+        for (set, belongs) in
+            [(&mut self.ready, seat.is_ready()), (&mut self.urgent, seat.is_urgent())]
+        {
+            if belongs {
+                set.insert(position);
+            } else {
+                set.remove(&position);
+            }
         }
     }
 }

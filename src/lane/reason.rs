@@ -11,7 +11,8 @@ pub enum Reason {
     Running,
     /// Due, and waiting for a slot.
     InstanceBusy,
-    /// Due, and waiting for standby to end.
+    SwitchedOff,
+    /// Standby holds, and will still when the job is next due.
     Standby {
         until: Option<Time>,
     },
@@ -47,8 +48,8 @@ impl Lane {
         if seat.running.is_some() {
             return Reason::Running;
         }
-        if seat.is_ready() && self.gate.in_standby() {
-            return Reason::Standby { until: self.gate.next_change() };
+        if let Some(hold) = self.hold_on(job).filter(|_| !seat.is_urgent()) {
+            return hold;
         }
         if seat.is_ready() {
             return Reason::InstanceBusy;
@@ -77,12 +78,31 @@ impl Lane {
         }
     }
 
+    /// What would keep the job from starting when it is next due.
+    fn hold_on(&self, job: JobKey) -> Option<Reason> {
+        let (due, until) = (self.next_due(job)?, self.gate.next_change());
+        let in_standby = self.gate.in_standby() && until.is_none_or(|end| due < end);
+        let standby = in_standby.then_some(Reason::Standby { until });
+        self.gate.switched_off.then_some(Reason::SwitchedOff).or(standby)
+    }
+
+    /// Whether the job is due, and lacks only its turn or an open gate.
+    pub fn is_waiting(&self, job: JobKey) -> bool {
+        self.ready.contains(&self.positions[&job])
+    }
+
+    /// How many waiting jobs have their turn before this one.
+    pub fn waiting_ahead_of(&self, job: JobKey) -> usize {
+        let from =
+            self.state.turn.and_then(|key| self.positions.get(&key)).map_or(0, |last| last + 1);
+        let in_turn = self.ready.range(from..).chain(self.ready.range(..from));
+        in_turn.take_while(|position| **position != self.positions[&job]).count()
+    }
+
     /// When the job is next due: in the past if it waits, none if no clock can tell.
     pub fn next_due(&self, job: JobKey) -> Option<Time> {
         let seat = &self.seats[self.positions[&job]];
-        let state = &seat.state;
-        let waiting = [state.owed.map(|owed| owed.first), state.request.map(|request| request.at)];
-        let retry = state.retry.map(|retry| retry.at);
-        retry.or(waiting.into_iter().flatten().min()).or_else(|| seat.next_occurrence())
+        let retry = seat.state.retry.map(|retry| retry.at);
+        retry.or(seat.waiting().map(|request| request.at).min()).or_else(|| seat.next_occurrence())
     }
 }

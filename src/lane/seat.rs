@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Member, Running};
 use crate::model::{
-    Attempt, Ending, Job, JobKey, JobState, Missed, Outcome, Owed, Request, Retry, Skip,
+    Attempt, Ending, Export, Job, JobKey, JobState, Missed, Outcome, Owed, Request, Retry, Skip,
     SkipReason, Successes, Trigger,
 };
 use crate::schedule::Schedule;
@@ -15,6 +15,8 @@ const LONGEST_RETRY_DELAY: Duration = Duration::days(366);
 
 pub(super) struct Seat {
     pub key: JobKey,
+    /// As the file has it, and as it runs once an operator's overrides are applied.
+    pub configured: Arc<Job>,
     pub job: Arc<Job>,
     pub state: JobState,
     pub running: Option<Running>,
@@ -28,7 +30,16 @@ pub(super) struct Seat {
 impl From<Member> for Seat {
     fn from(Member { key, job, state, running, retired }: Member) -> Self {
         let state = state.unwrap_or_default();
-        Self { key, job, state, running, retired, retry_is_due: false, deadline: None }
+        Self {
+            key,
+            configured: job.clone(),
+            job,
+            state,
+            running,
+            retired,
+            retry_is_due: false,
+            deadline: None,
+        }
     }
 }
 
@@ -47,9 +58,23 @@ impl Seat {
     pub fn is_ready(&self) -> bool {
         let waits = match self.state.retry {
             Some(_) => self.retry_is_due,
-            None => self.state.owed.is_some() || self.state.request.is_some(),
+            None => self.waiting().next().is_some(),
         };
         waits && self.running.is_none() && !self.retired
+    }
+
+    /// Whether it may start through standby, and with the switch off.
+    pub fn is_urgent(&self) -> bool {
+        self.state.triggered.is_some_and(|triggered| triggered.urgent) && self.is_ready()
+    }
+
+    /// All that asks for a first attempt.
+    pub fn waiting(&self) -> impl Iterator<Item = Request> + use<> {
+        let state = &self.state;
+        let manual =
+            state.triggered.map(|asked| Request { at: asked.at, trigger: Trigger::Manual });
+        let owed = state.owed.map(|owed| Request { at: owed.first, trigger: Trigger::Schedule });
+        [manual, owed, state.request].into_iter().flatten()
     }
 
     pub fn skips_missed(&self) -> bool {
@@ -68,17 +93,21 @@ impl Seat {
         now: Time,
         skips: &mut Vec<Skip>,
     ) -> bool {
+        if self.retired {
+            return false;
+        }
+        let override_ended = self.apply_overrides();
         let fingerprint = self.job.schedule.fingerprint();
         let rescheduled = fingerprint != self.state.schedule;
         let toggled = self.job.enabled == self.state.disabled;
-        if self.retired || !(rescheduled || toggled) {
-            return false;
+        if !rescheduled && !toggled {
+            return override_ended;
         }
         let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
         self.drop_owed(reason, skips);
         if !self.job.enabled {
             self.drop_request(SkipReason::Disabled, skips);
-            self.state.retry = None;
+            self.state.retry.take_if(|retry| retry.attempt.trigger != Trigger::Manual);
         }
 
         let state = &mut self.state;
@@ -108,26 +137,30 @@ impl Seat {
         };
         self.retry_is_due = false;
         self.state.skipping = None;
+        self.state.export = self.state.export.and(Some(Export::Taken));
         self.running = Some(Running { attempt, holds_slot: true });
         Some(attempt)
     }
 
     fn take_waiting(&mut self, now: Time) -> Option<Attempt> {
-        let owed =
-            self.state.owed.map(|owed| Request { at: owed.first, trigger: Trigger::Schedule });
-        let earliest =
-            owed.into_iter().chain(self.state.request).min_by_key(|request| request.at)?;
+        let earliest = self.waiting().min_by_key(|request| request.at)?;
+        // An operator's run is never put off, so that `trigger --wait` knows which one it is.
+        let manual = self.state.triggered.take().map(|asked| asked.at);
+        let trigger = manual.map_or(earliest.trigger, |_| Trigger::Manual);
+        let mut scheduled = earliest.at;
         if !self.runs_all_missed() {
             if self.merges_unseen() {
                 self.state.cursor = self.state.cursor.max(now);
             }
             (self.state.owed, self.state.request) = (None, None);
-        } else if earliest.trigger == Trigger::Schedule {
+        } else if let Some(asked) = manual {
+            scheduled = asked;
+        } else if trigger == Trigger::Schedule {
             self.state.owed = self.state.owed.and_then(|owed| self.rest_of(owed));
         } else {
             self.state.request = None;
         }
-        Some(Attempt { scheduled: earliest.at, number: 1, trigger: earliest.trigger })
+        Some(Attempt { scheduled, number: 1, trigger })
     }
 
     fn rest_of(&self, owed: Owed) -> Option<Owed> {
@@ -137,7 +170,9 @@ impl Seat {
     }
 
     pub fn end(&mut self, attempt: Attempt, ending: &Ending) {
-        let may_retry = self.is_active() && attempt.number <= self.job.retries;
+        let is_wanted = self.is_active() || attempt.trigger == Trigger::Manual;
+        let was_cancelled = std::mem::take(&mut self.state.cancelling);
+        let may_retry = is_wanted && !was_cancelled && attempt.number <= self.job.retries;
         let state = &mut self.state;
         self.running = None;
         state.last_end = Some(ending.ended);
@@ -147,6 +182,7 @@ impl Seat {
             Outcome::Succeeded => {
                 state.successes =
                     Successes { count: state.successes.count + 1, last_end: ending.ended };
+                state.export.take_if(|export| *export == Export::Taken);
                 // A start later than the end was read from a wrong clock.
                 if ending.started <= ending.ended {
                     state.watermark = Some(ending.started);

@@ -26,6 +26,7 @@ pub enum Trigger {
     Schedule,
     After,
     OnStart,
+    Manual,
 }
 
 #[derive(
@@ -47,6 +48,31 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// What happened, as the rest of a sentence that begins with the job's name.
+    pub fn words(
+        self,
+        reason: Option<&str>,
+        exit_code: Option<i32>,
+        signal: Option<i32>,
+    ) -> String {
+        let what = match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed out",
+            Self::Running => "is running",
+            Self::Cancelled => "was cancelled",
+            Self::Lost => "was lost",
+            Self::Skipped => "was skipped",
+            Self::Unavailable => "is unavailable",
+        };
+        match (reason, exit_code, signal) {
+            (Some(reason), ..) => format!("{what}: {reason}"),
+            (None, Some(code @ 1..), _) => format!("{what} with exit code {code}"),
+            (None, _, Some(signal)) => format!("{what}: signal {signal} killed it"),
+            _ => what.to_owned(),
+        }
+    }
+
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut | Self::Lost)
     }
@@ -108,24 +134,8 @@ impl Ending {
         Self { reason: Some(reason.into()), ..self }
     }
 
-    /// What happened, as the rest of a sentence that begins with the job's name.
     pub fn words(&self) -> String {
-        let what = match self.outcome {
-            Outcome::Succeeded => "succeeded",
-            Outcome::Failed => "failed",
-            Outcome::TimedOut => "timed out",
-            Outcome::Running => "is running",
-            Outcome::Cancelled => "was cancelled",
-            Outcome::Lost => "was lost",
-            Outcome::Skipped => "was skipped",
-            Outcome::Unavailable => "is unavailable",
-        };
-        match (&self.reason, self.exit_code, self.signal) {
-            (Some(reason), ..) => format!("{what}: {reason}"),
-            (None, Some(code @ 1..), _) => format!("{what} with exit code {code}"),
-            (None, _, Some(signal)) => format!("{what}: signal {signal} killed it"),
-            _ => what.to_owned(),
-        }
+        self.outcome.words(self.reason.as_deref(), self.exit_code, self.signal)
     }
 
     /// Never negative, though the clock may have been set back during the run.
@@ -171,6 +181,8 @@ pub enum SkipReason {
     Rescheduled,
     Disabled,
     Clock,
+    SwitchedOff,
+    Cancelled,
 }
 
 impl SkipReason {
@@ -185,6 +197,8 @@ impl SkipReason {
             Self::Rescheduled => "its schedule changed while it waited",
             Self::Disabled => "it was disabled while it waited",
             Self::Clock => "the clock was wrong when it came due",
+            Self::SwitchedOff => "the switch was off",
+            Self::Cancelled => "it was cancelled while it waited",
         }
     }
 }

@@ -43,6 +43,22 @@ pub struct JobState {
     /// What the job lacked when it was last looked for.
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Option<String>,
+    /// The cycle that its open run belongs to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cycle: Option<u64>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub triggered: Option<Triggered>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub export: Option<Export>,
+    /// Its open run is to be stopped, and not retried.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancelling: bool,
+    /// Always the opposite of what the file says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enabled_override: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub interval_override: Option<Override>,
 }
 
 /// Occurrences of the schedule that wait for their turn.
@@ -53,7 +69,30 @@ pub struct Owed {
     pub runs: u64,
 }
 
-/// A run that something other than the clock asked for.
+/// A run that an operator asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Triggered {
+    pub at: Time,
+    /// It waits out neither standby nor the switch.
+    pub urgent: bool,
+}
+
+/// How far an `export-all` has got. It is over when a run that has taken it succeeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Export {
+    Asked,
+    Taken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Override {
+    pub interval: String,
+    /// What the file said when this was set.
+    pub replaces: String,
+}
+
+/// A run that a boot or the job's parents asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub at: Time,
@@ -80,6 +119,17 @@ pub struct LaneState {
     pub turn: Option<JobKey>,
     /// The boot whose `on_start` occurrences have been added.
     pub boot: Option<String>,
+    /// The number of the latest cycle, and whether more runs can still join it.
+    pub cycle: u64,
+    pub is_mid_cycle: bool,
+    /// The extent so far of each unfinished cycle in which a run has ended.
+    pub cycles: BTreeMap<u64, Cycle>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cycle {
+    pub start: Time,
+    pub end: Time,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

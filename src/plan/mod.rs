@@ -1,7 +1,7 @@
 //! The dry run: the daemon's own lanes, driven on a virtual clock.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use crate::lane::Lane;
@@ -11,6 +11,8 @@ use crate::time::{Duration, Time};
 const MOST_RUNS: usize = 1_000_000;
 /// Bounds a plan whose occurrences are nearly all skipped or queued.
 const MOST_CHANGES: usize = 10_000_000;
+/// Keeps the question of one job's start to some milliseconds.
+const MOST_CHANGES_FOR_ONE_START: usize = 20_000;
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum TooLong {
@@ -47,55 +49,125 @@ pub struct Underway {
     pub job: JobKey,
 }
 
-/// Every run that starts from `from` up to, but not at, `until`.
+/// How long runs last, where that is known better than from `expected`.
+pub type Measured = HashMap<JobKey, Duration>;
+
+/// Plays the lanes forward from `now`, and keeps what happens from `from` up to, but not at, `until`.
 pub fn simulate(
     lanes: &mut [Lane],
     underway: Vec<Underway>,
-    duration: impl Fn(JobKey, &Job) -> Duration,
+    measured: &Measured,
+    now: Time,
     (from, until): (Time, Time),
 ) -> Result<Plan, TooLong> {
-    let mut plan = Plan::default();
-    let mut underway: BinaryHeap<_> = underway.into_iter().map(Reverse).collect();
-    let mut stirred = vec![true; lanes.len()];
-    let mut changes = 0;
-    let mut next = Some(from);
-
-    while let Some(now) = next.filter(|now| *now < until) {
-        while let Some(&Reverse(run)) = underway.peek().filter(|run| run.0.end <= now) {
-            underway.pop();
-            let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
-            let owner = Lane::ended_among(lanes, run.job, &ending, now);
-            let host = lanes.iter().position(|lane| lane.instance().id == run.instance);
-            if let Some(lender) = host.filter(|host| Some(*host) != owner) {
-                let lane = &mut lanes[lender];
-                lane.set_slots_lent(lane.slots_lent().saturating_sub(1));
-            }
-            owner.into_iter().chain(host).for_each(|index| stirred[index] = true);
-        }
-        for (index, lane) in lanes.iter_mut().enumerate() {
-            if !std::mem::take(&mut stirred[index]) && lane.deadline().is_none_or(|due| due > now) {
-                continue;
-            }
-            let decision = lane.decide(now);
-            changes += decision.changed.len();
-            for skip in decision.skips {
-                *plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
-            }
-            for start in decision.starts {
-                let (key, job) = (start.job, lane.job(start.job).clone());
-                let end = now + duration(key, &job);
-                let (instance, scheduled) = (lane.instance().id, start.attempt.scheduled);
-                underway.push(Reverse(Underway { end, start: now, instance, job: key }));
-                plan.runs.push(PlannedRun { key, job, instance, scheduled, start: now, end });
-            }
-        }
-        if plan.runs.len() > MOST_RUNS {
+    let mut simulation = Simulation::new(lanes, underway, measured, now);
+    while let Some(now) = simulation.next.filter(|now| *now < until) {
+        simulation.step(now);
+        if now < from {
+            simulation.plan = Plan::default();
+        } else if simulation.plan.runs.len() > MOST_RUNS {
             return Err(TooLong::Runs);
-        } else if changes > MOST_CHANGES {
+        }
+        if simulation.changes > MOST_CHANGES {
             return Err(TooLong::Occurrences);
         }
-        let next_end = underway.peek().map(|run| run.0.end);
-        next = lanes.iter().filter_map(Lane::deadline).chain(next_end).min();
     }
-    Ok(plan)
+    Ok(simulation.plan)
+}
+
+/// When the job next starts, unless too much happens before that.
+pub fn first_start(
+    lanes: &mut [Lane],
+    underway: Vec<Underway>,
+    measured: &Measured,
+    job: JobKey,
+    now: Time,
+) -> Option<Time> {
+    let mut simulation = Simulation::new(lanes, underway, measured, now);
+    while let Some(now) =
+        simulation.next.filter(|_| simulation.changes < MOST_CHANGES_FOR_ONE_START)
+    {
+        simulation.step(now);
+        if simulation.plan.runs.drain(..).any(|run| run.key == job) {
+            return Some(now);
+        }
+    }
+    None
+}
+
+struct Simulation<'a> {
+    lanes: &'a mut [Lane],
+    /// The lanes that must decide at the next step, whatever their deadlines.
+    stirred: Vec<bool>,
+    underway: BinaryHeap<Reverse<Underway>>,
+    measured: &'a Measured,
+    next: Option<Time>,
+    /// A measure of the work done.
+    changes: usize,
+    plan: Plan,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(
+        lanes: &'a mut [Lane],
+        underway: Vec<Underway>,
+        measured: &'a Measured,
+        now: Time,
+    ) -> Self {
+        let (stirred, underway) =
+            (vec![true; lanes.len()], underway.into_iter().map(Reverse).collect());
+        Self {
+            lanes,
+            stirred,
+            underway,
+            measured,
+            next: Some(now),
+            changes: 0,
+            plan: Plan::default(),
+        }
+    }
+
+    fn step(&mut self, now: Time) {
+        while let Some(&Reverse(run)) = self.underway.peek().filter(|run| run.0.end <= now) {
+            self.underway.pop();
+            self.end(run, now);
+        }
+        for index in 0..self.lanes.len() {
+            let is_due = self.lanes[index].deadline().is_some_and(|due| due <= now);
+            if std::mem::take(&mut self.stirred[index]) || is_due {
+                self.decide(index, now);
+            }
+        }
+        let next_end = self.underway.peek().map(|run| run.0.end);
+        self.next = self.lanes.iter().filter_map(Lane::deadline).chain(next_end).min();
+    }
+
+    fn end(&mut self, run: Underway, now: Time) {
+        let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
+        let owner = Lane::ended_among(self.lanes, run.job, &ending, now);
+        let host = self.lanes.iter().position(|lane| lane.instance().id == run.instance);
+        if let Some(lender) = host.filter(|host| Some(*host) != owner) {
+            let lane = &mut self.lanes[lender];
+            lane.set_slots_lent(lane.slots_lent().saturating_sub(1));
+        }
+        for index in owner.into_iter().chain(host) {
+            self.stirred[index] = true;
+        }
+    }
+
+    fn decide(&mut self, index: usize, now: Time) {
+        let lane = &mut self.lanes[index];
+        let decision = lane.decide(now);
+        self.changes += decision.changed.len().max(1);
+        for skip in decision.skips {
+            *self.plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
+        }
+        for start in decision.starts {
+            let (key, job) = (start.job, lane.job(start.job).clone());
+            let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
+            let (instance, scheduled) = (lane.instance().id, start.attempt.scheduled);
+            self.underway.push(Reverse(Underway { end, start: now, instance, job: key }));
+            self.plan.runs.push(PlannedRun { key, job, instance, scheduled, start: now, end });
+        }
+    }
 }

@@ -26,7 +26,7 @@ pub struct CheckedJob<'a> {
     pub tags: &'a [String],
 }
 
-pub fn check(Loaded { settings, warnings }: &Loaded) -> Check<'_> {
+pub fn check(Loaded { settings, warnings, .. }: &Loaded) -> Check<'_> {
     let jobs = settings.jobs.iter().map(|job| CheckedJob {
         name: &job.name,
         id: job.id,

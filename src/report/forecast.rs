@@ -1,15 +1,15 @@
 //! What will run when: the reports of `plan` and `next`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Local, Snapshot, counted};
+use super::{Absence, Local, Snapshot, counted};
 use crate::host;
 use crate::lane::Lane;
 use crate::model::{InstanceId, Job, JobKey, SkipReason};
-use crate::plan::{self, Plan, PlannedRun, TooLong, Underway};
+use crate::plan::{self, Measured, Plan, PlannedRun, TooLong};
 use crate::schedule::Schedule;
 use crate::settings::Settings;
 use crate::time::{Duration, Time, roughly};
@@ -56,33 +56,35 @@ fn by_name<S: serde::Serializer>(job: &Arc<Job>, serializer: S) -> Result<S::Ok,
 pub fn forecast(
     settings: &Settings,
     snapshot: Snapshot,
-    measured: &HashMap<JobKey, Duration>,
+    measured: &Measured,
     now: Time,
     (from, until): (Time, Time),
 ) -> Result<Forecast, TooLong> {
-    let Snapshot { mut lanes, open_runs, .. } = snapshot;
-    let duration = |key, job: &Job| measured.get(&key).copied().unwrap_or(job.expected);
-    let underway = open_runs.into_values().map(|run| {
-        let lane = lanes.iter().find(|lane| lane.has(run.job));
-        let length = lane.map_or(Duration::zero(), |lane| duration(run.job, lane.job(run.job)));
-        Underway {
-            end: (run.started + length).max(now),
-            start: run.started,
-            instance: run.instance,
-            job: run.job,
-        }
-    });
-    let underway = underway.collect();
+    let underway = snapshot.underway(measured, now);
+    let Snapshot { mut lanes, absences, switch_on, .. } = snapshot;
+    let stopped: Vec<_> = absences
+        .into_iter()
+        .filter(|(_, why)| *why == Absence::Stopped)
+        .map(|(id, _)| id)
+        .collect();
+    lanes.retain(|lane| !stopped.contains(&lane.instance().id));
     let boot = host::boot_id().unwrap_or_default();
     for lane in &mut lanes {
         lane.booted(&boot, now);
     }
 
-    let mut plan = plan::simulate(&mut lanes, underway, duration, (now, until))?;
-    plan.runs.retain(|run| run.start >= from);
+    let plan = plan::simulate(&mut lanes, underway, measured, now, (from, until))?;
     let local = |time| Local::new(&settings.zone, time);
     let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
-    let warnings = lanes.iter().flat_map(|lane| warnings(lane, &plan)).collect();
+    let off =
+        (!switch_on).then(|| "the switch is off, so nothing starts until `lancio on`".to_owned());
+    let stopped =
+        stopped.iter().map(|id| format!("instance {id} is stopped, and so not in the plan"));
+    let warnings = off
+        .into_iter()
+        .chain(stopped)
+        .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan)))
+        .collect();
     let runs =
         plan.runs.into_iter().map(|PlannedRun { job, instance, scheduled, start, end, .. }| Run {
             job,

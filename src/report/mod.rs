@@ -3,13 +3,18 @@
 
 pub mod check;
 pub mod forecast;
+pub mod health;
 pub mod history;
+mod presence;
 mod snapshot;
+pub mod stats;
 pub mod status;
+pub mod why;
 
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use serde::{Serialize, Serializer};
 
+pub use presence::Absence;
 pub use snapshot::Snapshot;
 
 use crate::settings::Settings;
@@ -38,12 +43,7 @@ pub async fn with_store<T>(
     read: impl AsyncFnOnce(Option<&Store>) -> store::Result<T>,
 ) -> store::Result<T> {
     let store = Store::new(settings.database.clone(), &settings.company);
-    let result = match store.exists().await {
-        Ok(exists) => read(exists.then_some(&store)).await,
-        Err(error) => Err(error),
-    };
-    store.close().await;
-    result
+    store.closing(async { read(store.exists().await?.then_some(&store)).await }).await
 }
 
 /// "1 job", "2 jobs".

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::presence::{Absence, absence};
 use crate::host;
 use crate::lane::Lane;
 use crate::model::{Ending, InstanceId, JobKey, OpenRun};
+use crate::plan::{Measured, Underway};
 use crate::roster;
 use crate::settings::Settings;
 use crate::store::{self, InstanceRow, Listed, Store, StoredJob, identify};
@@ -14,10 +16,17 @@ pub struct Snapshot {
     /// One for each declared instance, in order of id. None has decided anything yet.
     pub lanes: Vec<Lane>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
+    pub switch_on: bool,
+    /// The instances for which nothing is deciding.
+    pub absences: BTreeMap<InstanceId, Absence>,
+    /// Of every job that was ever stored, too.
+    pub names: HashMap<JobKey, String>,
     /// The runs that are still going.
     pub open_runs: HashMap<JobKey, OpenRun>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
+    /// This host, and any other whose heartbeat is fresh.
+    hosts_in_sight: Vec<String>,
 }
 
 impl Snapshot {
@@ -27,19 +36,80 @@ impl Snapshot {
         store: Option<&Store>,
         now: Time,
     ) -> store::Result<Self> {
-        let (stored, rows) = match store {
-            Some(store) => (store.jobs().await?, store.instances().await?),
-            None => Default::default(),
+        let (stored, rows, switch_on) = match store {
+            Some(store) => {
+                (store.jobs().await?, store.instances().await?, store.bulletin().await?.switch_on)
+            }
+            None => (Vec::new(), Vec::new(), true),
         };
-        let jobs = as_if_registered(settings, stored);
-        let open_runs =
-            jobs.iter().filter_map(|job| Some((job.listed.key, job.open_run.clone()?))).collect();
-        let instances = rows.into_iter().map(|row| (row.id, row)).collect();
-        let mut snapshot =
-            Self { lanes: Vec::new(), instances, open_runs, unrecorded: HashMap::new() };
+        let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
+        let beating = rows
+            .iter()
+            .filter(|row| row.has_fresh_heartbeat(now))
+            .filter_map(|row| row.host.clone());
+        let hosts_in_sight = beating.chain(folder.host_id()).collect();
+        let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
+        let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
+        let mut snapshot = Self {
+            lanes: Vec::new(),
+            switch_on,
+            absences: settings.instances.keys().filter_map(absent).collect(),
+            instances,
+            names: jobs.iter().map(|job| (job.listed.key, job.listed.name.clone())).collect(),
+            open_runs: jobs
+                .iter()
+                .filter_map(|job| Some((job.listed.key, job.open_run.clone()?)))
+                .collect(),
+            unrecorded: HashMap::new(),
+            hosts_in_sight,
+        };
         snapshot.build_lanes(settings, jobs, now);
         snapshot.apply_known_endings(settings, now);
         Ok(snapshot)
+    }
+
+    pub async fn with_durations(
+        settings: &Settings,
+        store: Option<&Store>,
+        now: Time,
+    ) -> store::Result<(Self, Measured)> {
+        let measured = match store {
+            Some(store) => store.usual_durations().await?,
+            None => Measured::new(),
+        };
+        Ok((Self::take(settings, store, now).await?, measured))
+    }
+
+    /// Brings the lanes up to `now`, starting nothing.
+    pub fn observe(&mut self, now: Time) {
+        for lane in &mut self.lanes {
+            lane.observe(now);
+        }
+    }
+
+    /// The open runs, each ending when its job's runs usually do, or now if that is past.
+    pub fn underway(&self, measured: &Measured, now: Time) -> Vec<Underway> {
+        let underway =
+            self.open_runs.values().map(|&OpenRun { job, instance, started, .. }| {
+                let expected =
+                    || Some(self.lanes.iter().find(|lane| lane.has(job))?.job(job).expected);
+                let length = measured.get(&job).copied().or_else(expected).unwrap_or_default();
+                Underway { end: (started + length).max(now), start: started, instance, job }
+            });
+        underway.collect()
+    }
+
+    /// The jobs that hold the instance's slots, by name.
+    pub fn running_on(&self, id: InstanceId) -> Vec<String> {
+        let runs = self.open_runs.values().filter(|run| run.instance == id);
+        let mut names: Vec<_> = runs.filter_map(|run| self.names.get(&run.job).cloned()).collect();
+        names.sort();
+        names
+    }
+
+    /// Whether the run is on another host, which has gone silent.
+    pub fn is_out_of_sight(&self, run: &OpenRun) -> bool {
+        !self.hosts_in_sight.contains(&run.host)
     }
 
     pub fn find(&self, name: &str) -> Option<(&Lane, JobKey)> {
@@ -64,7 +134,9 @@ impl Snapshot {
             let parents =
                 parents.filter_map(|name| successes.get(&name).map(|news| (name, *news))).collect();
             let state = self.instances.get(&id).map(|row| row.lane.clone()).unwrap_or_default();
-            self.lanes.push(Lane::new(instance.clone(), state, members, parents, now));
+            let mut lane = Lane::new(instance.clone(), state, members, parents, now);
+            lane.set_switch(self.switch_on);
+            self.lanes.push(lane);
         }
     }
 

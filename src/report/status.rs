@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::check::schedule_words;
-use super::{Local, Snapshot};
-use crate::folder::Folder;
+use super::{Absence, Local, Snapshot};
+use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
-use crate::settings::Settings;
+use crate::settings::{InForce, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
 
@@ -20,6 +20,8 @@ pub struct Status {
     pub switch: &'static str,
     /// Whether the file has changed since a running daemon loaded it.
     pub file_differs: bool,
+    /// From the control folder.
+    pub launcher_version: Option<String>,
     pub instances: Vec<InstanceStatus>,
     pub jobs: Vec<JobStatus>,
 }
@@ -46,8 +48,14 @@ pub enum InstanceState {
     Running,
     Idle,
     Standby,
-    /// Its node lives, but writes no heartbeat.
+    /// The switch is off.
+    Off,
+    /// Stopped, with runs still going.
+    Stopping,
+    Stopped,
+    /// Its node lives, but stores no heartbeat.
     Silent,
+    NodeLost,
     NoDaemon,
 }
 
@@ -59,25 +67,29 @@ pub struct JobStatus {
     /// What an unavailable job lacks.
     pub detail: Option<String>,
     pub schedule: String,
+    /// What operators have changed, in words.
+    pub overrides: Vec<String>,
+    pub export_all: bool,
     pub next: Option<Local>,
     pub run: Option<RunId>,
     pub running_since: Option<Local>,
     pub last: Option<LastRun>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+/// In order of how much each calls for attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobStanding {
-    Running,
     /// Running for longer than its `stuck_after`.
     Stuck,
+    Unavailable,
+    Retrying,
+    Running,
     /// Due, and not started yet.
     Waiting,
-    Retrying,
     Idle,
     Disabled,
-    Unavailable,
     Finished,
 }
 
@@ -90,7 +102,7 @@ pub struct LastRun {
 }
 
 pub async fn status(
-    settings: &Settings,
+    InForce { settings, file_differs }: &InForce,
     store: Option<&Store>,
     now: Time,
 ) -> store::Result<Status> {
@@ -99,22 +111,34 @@ pub async fn status(
         Some(store) => store.latest_runs().await?,
         None => HashMap::new(),
     };
-    snapshot.lanes.iter_mut().for_each(|lane| lane.observe(now));
+    snapshot.observe(now);
 
-    let (folder, view) = (settings.folder(), View { settings, snapshot: &snapshot, latest, now });
-    let (mut instances, mut jobs, mut file_differs) = (Vec::new(), Vec::new(), false);
+    let view = View { settings, snapshot: &snapshot, latest, now };
+    let (mut instances, mut jobs) = (Vec::new(), Vec::new());
     for lane in &snapshot.lanes {
         let own: Vec<_> = lane.keys().map(|key| view.job(lane, key)).collect();
-        let instance = view.instance(lane, &own, &folder);
-        let loaded =
-            snapshot.instances.get(&instance.id).and_then(|row| row.config_digest.as_ref());
-        file_differs |= instance.state != InstanceState::NoDaemon
-            && loaded.is_some_and(|d| *d != settings.digest);
-        instances.push(instance);
+        instances.push(view.instance(lane, &own));
         jobs.extend(own);
     }
-    let (company, now) = (settings.company.clone(), view.local(now));
-    Ok(Status { company, now, switch: "on", file_differs, instances, jobs })
+    // A daemon on another host leaves no copy of its file here.
+    let mut attended =
+        snapshot.instances.values().filter(|row| !snapshot.absences.contains_key(&row.id));
+    let loaded_another = |row: &InstanceRow| {
+        row.has_fresh_heartbeat(now) && row.config_digest.as_ref() != Some(&settings.digest)
+    };
+    Ok(Status {
+        company: settings.company.clone(),
+        now: view.local(now),
+        switch: if snapshot.switch_on { "on" } else { "off" },
+        file_differs: *file_differs
+            || (!settings.folder().has_live_node() && attended.any(loaded_another)),
+        launcher_version: settings
+            .control_dir
+            .clone()
+            .and_then(|path| ControlDir::at(path).launcher_version()),
+        instances,
+        jobs,
+    })
 }
 
 struct View<'a> {
@@ -129,28 +153,30 @@ impl View<'_> {
         Local::new(&self.settings.zone, time)
     }
 
-    fn instance(&self, lane: &Lane, jobs: &[JobStatus], folder: &Folder) -> InstanceStatus {
+    fn instance(&self, lane: &Lane, jobs: &[JobStatus]) -> InstanceStatus {
         let id = lane.instance().id;
         let row = self.snapshot.instances.get(&id);
-        let runs = self.snapshot.open_runs.values().filter(|run| run.instance == id);
-        let name_of = |key| {
-            Some(self.snapshot.lanes.iter().find(|lane| lane.has(key))?.job(key).name.clone())
-        };
-        let mut running: Vec<_> = runs.filter_map(|run| name_of(run.job)).collect();
-        running.sort();
+        let running = self.snapshot.running_on(id);
         let count = |state| jobs.iter().filter(|job| job.state == state).count();
-        let state = absence(id, row, folder, self.now).unwrap_or(match running.is_empty() {
-            false => InstanceState::Running,
-            true if lane.in_standby() => InstanceState::Standby,
-            true => InstanceState::Idle,
-        });
-        let live_row = row.filter(|_| state != InstanceState::NoDaemon);
+        let state = match self.snapshot.absences.get(&id) {
+            Some(Absence::Stopped) if running.is_empty() => InstanceState::Stopped,
+            Some(Absence::Stopped) => InstanceState::Stopping,
+            Some(Absence::Silent) => InstanceState::Silent,
+            Some(Absence::NodeLost) => InstanceState::NodeLost,
+            Some(Absence::NoDaemon) => InstanceState::NoDaemon,
+            None if !running.is_empty() => InstanceState::Running,
+            None if !self.snapshot.switch_on => InstanceState::Off,
+            None if lane.in_standby() => InstanceState::Standby,
+            None => InstanceState::Idle,
+        };
+        let live_row =
+            row.filter(|_| !matches!(state, InstanceState::NoDaemon | InstanceState::Stopped));
         InstanceStatus {
             id,
             name: lane.instance().name.clone(),
             state,
             jobs: jobs.len(),
-            active_jobs: jobs.len() - count(JobStanding::Disabled),
+            active_jobs: lane.keys().filter(|key| lane.job(*key).enabled).count(),
             running,
             waiting: count(JobStanding::Waiting),
             node: live_row.and_then(|row| row.node.clone()),
@@ -162,25 +188,35 @@ impl View<'_> {
 
     fn job(&self, lane: &Lane, key: JobKey) -> JobStatus {
         let (job, run) = (lane.job(key), self.snapshot.open_runs.get(&key));
+        let stored = lane.job_state(key);
         let state = match lane.reason(key) {
             Reason::Running if run.is_some_and(|run| self.now - run.started > job.stuck_after) => {
                 JobStanding::Stuck
             }
             Reason::Running => JobStanding::Running,
-            Reason::InstanceBusy | Reason::Standby { .. } => JobStanding::Waiting,
-            Reason::RetryDelay { .. } => JobStanding::Retrying,
+            _ if lane.is_waiting(key) => JobStanding::Waiting,
+            _ if stored.retry.is_some() => JobStanding::Retrying,
             Reason::Disabled => JobStanding::Disabled,
-            Reason::Unavailable { .. } => JobStanding::Unavailable,
+            _ if stored.unavailable.is_some() => JobStanding::Unavailable,
             Reason::Finished => JobStanding::Finished,
-            Reason::NotDue { .. } | Reason::WaitingForParents { .. } | Reason::Manual => {
-                JobStanding::Idle
-            }
+            _ => JobStanding::Idle,
         };
+        let overrides = [
+            stored
+                .enabled_override
+                .map(|enabled| if enabled { "enabled" } else { "disabled" }.to_owned()),
+            stored
+                .interval_override
+                .as_ref()
+                .map(|set| format!("interval set to {}", set.interval)),
+        ];
         JobStatus {
             name: job.name.clone(),
             instance: job.instance,
             state,
-            detail: lane.job_state(key).unavailable.clone(),
+            detail: stored.unavailable.clone(),
+            overrides: overrides.into_iter().flatten().collect(),
+            export_all: stored.export.is_some(),
             schedule: schedule_words(job, &self.settings.zone),
             next: lane.next_due(key).map(|time| self.local(time)),
             run: run.map(|run| run.id),
@@ -202,22 +238,5 @@ impl View<'_> {
         let (start, seconds) =
             (start.map(|time| self.local(time)), duration.map(chrono::TimeDelta::as_seconds_f64));
         Some(LastRun { outcome, start, seconds, records })
-    }
-}
-
-/// On this host the lock tells at once whether a node lives; elsewhere only its heartbeat does.
-fn absence(
-    id: InstanceId,
-    row: Option<&InstanceRow>,
-    folder: &Folder,
-    now: Time,
-) -> Option<InstanceState> {
-    let is_beating = row.and_then(|row| row.alive_until).is_some_and(|until| until > now);
-    let is_elsewhere = row.is_some_and(|row| row.host.is_some() && row.host != folder.host_id());
-    match (folder.owner(id).is_some(), is_beating) {
-        (true, true) => None,
-        (true, false) => Some(InstanceState::Silent),
-        (false, true) if is_elsewhere => None,
-        (false, _) => Some(InstanceState::NoDaemon),
     }
 }

@@ -70,10 +70,7 @@ fn read_standby(mut table: Table, standby: &mut Standby) {
     let weekdays = table.list("weekdays", |value| parse_weekdays(&values::text(value)?));
     standby.weekdays = weekdays.into_iter().flatten().fold(WeekdaySet::EMPTY, WeekdaySet::union);
     if standby.holds(Time::UNIX_EPOCH) && standby.next_change(Time::UNIX_EPOCH).is_none() {
-        table
-            .findings
-            .error(table.place.clone(), "this standby never ends, so nothing could start");
-        *standby = Standby::never(standby.zone.clone());
+        table.findings.warn(table.place.clone(), "this standby never ends");
     }
     table.finish();
 }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
+use super::in_force::Texts;
 use super::instances::Instances;
 use super::jobs::{Entry, JobReader};
 use super::layers::{self, FromFile, Overrides};
 use super::problem::{Findings, Problem, Problems};
 use super::routes::Route;
 use super::source::{self, Place, Source};
-use super::table::{Table, Value};
+use super::table::Table;
 use super::{LogSettings, Settings, checks, host_checks, log, values};
 use crate::host;
+use crate::model::parse_heartbeat;
 use crate::time::{Duration, Time, Zone};
 
 const MOST_JOBS: usize = 100_000;
@@ -22,6 +24,7 @@ const USUAL_PLACES: [&str; 2] = ["lancio.toml", "/etc/lancio/lancio.toml"];
 pub struct Loaded {
     pub settings: Settings,
     pub warnings: Vec<Problem>,
+    pub texts: Texts,
 }
 
 /// The main file: the one named, or else the first in the usual places.
@@ -35,15 +38,41 @@ pub fn find(named: Option<&Path>) -> Result<PathBuf, Problems> {
     Ok(path.to_owned())
 }
 
+/// The settings as far as they could be read, and whether that was all the way.
+pub(super) struct Reading {
+    pub settings: Settings,
+    pub verdict: Result<Vec<Problem>, Problems>,
+    sources: Vec<Source>,
+}
+
 /// With `now`, the warnings include what this host lacks at present.
 pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loaded, Problems> {
+    let Reading { settings, verdict, sources } = read(path, None, overrides, now)?;
+    let texts = Texts { file: settings.file.clone(), digest: settings.digest.clone(), sources };
+    Ok(Loaded { settings, warnings: verdict?, texts })
+}
+
+/// Reads `saved` if given, in place of the files on disk.
+pub(super) fn read(
+    path: &Path,
+    saved: Option<Vec<Source>>,
+    overrides: &Overrides,
+    now: Option<Time>,
+) -> Result<Reading, Problems> {
     let findings = Findings::default();
-    let main = Source::read(path, 0)?;
+    let mut saved = saved.map(Vec::into_iter);
+    let main = saved.as_mut().and_then(Iterator::next).map_or_else(|| Source::read(path, 0), Ok)?;
     let file = absolute(path)?;
 
     let main_root = parse(&main, 0, &findings);
     let mut main_table = Table::new(&main_root, Place::default(), &findings);
-    let included = read_includes(&mut main_table, &file, main.text.len());
+    let included = match saved {
+        Some(rest) => {
+            main_table.list("include", values::text);
+            rest.collect()
+        }
+        None => read_includes(&mut main_table, &file, main.text.len()),
+    };
     let roots: Vec<_> =
         (1..).zip(&included).map(|(index, source)| parse(source, index, &findings)).collect();
     let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
@@ -51,9 +80,10 @@ pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loa
         .zip(&roots)
         .map(|(file, root)| Table::new(root, Place { file, span: 0..0 }, &findings));
 
-    let settings = read_settings(main_table, tables.collect(), &file, &sources, overrides, now);
-    let warnings = findings.conclude(&sources)?;
-    Ok(Loaded { settings: settings?, warnings })
+    let settings = read_settings(main_table, tables.collect(), &file, &sources, overrides, now)?;
+    let verdict = findings.conclude(&sources);
+    drop((main_root, roots));
+    Ok(Reading { settings, verdict, sources: std::iter::once(main).chain(included).collect() })
 }
 
 /// Resolves the folder but not the file, which may be a link that a deployment swaps.
@@ -123,10 +153,14 @@ fn read_settings<'a>(
     let log = log::read(&mut main, folder);
     let from_file = FromFile::read(&mut main, folder, &log);
     let company = main.get("company", values::name).unwrap_or_else(|| "default".into());
-    let heartbeat = main.get("heartbeat", heartbeat).unwrap_or(Duration::seconds(5));
+    let heartbeat = main
+        .get("heartbeat", |value| parse_heartbeat(&values::written(value)?))
+        .unwrap_or(Duration::seconds(5));
     let history = main.get("history", values::pause).unwrap_or(Duration::days(90));
     let output_total = main.get("output_total", values::size).unwrap_or(1 << 30);
-    main.inert(&["close_database", "control_dir", "cluster", "lease", "ping", "mail", "web"]);
+    let close_database = main.get("close_database", values::flag).unwrap_or(false);
+    let control_dir = main.get("control_dir", values::filled_text).map(|path| folder.join(path));
+    main.inert(&["cluster", "lease", "ping", "mail", "web"]);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
     let (instances, mut entries) = read_instances_and_jobs(main, included, folder, &zone);
@@ -147,6 +181,8 @@ fn read_settings<'a>(
         state_dir: layered.state_dir,
         database: layered.database,
         database_is_from_environment: layered.database_is_from_environment,
+        close_database,
+        control_dir,
         heartbeat,
         history,
         output_total,
@@ -193,7 +229,9 @@ fn read_instances_and_jobs<'a>(
     (instances, entries)
 }
 
-const MAIN_ONLY: [&str; 12] = [
+const MAIN_ONLY: [&str; 14] = [
+    "close_database",
+    "control_dir",
     "company",
     "timezone",
     "state_dir",
@@ -207,10 +245,3 @@ const MAIN_ONLY: [&str; 12] = [
     "standby",
     "route",
 ];
-
-fn heartbeat(value: &Value) -> Result<Duration, String> {
-    let allowed = Duration::seconds(1)..=Duration::hours(1);
-    Some(values::duration(value)?)
-        .filter(|every| allowed.contains(every))
-        .ok_or("it must be from 1s to 1h".into())
-}

@@ -2,6 +2,7 @@
 
 mod checks;
 mod host_checks;
+mod in_force;
 mod instances;
 mod jobs;
 mod layers;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use in_force::{InForce, Texts, in_force};
 pub use layers::Overrides;
 pub use load::{Loaded, find, load};
 pub use log::{LogFormat, LogSettings};
@@ -38,6 +40,8 @@ pub struct Settings {
     pub state_dir: PathBuf,
     pub database: Database,
     pub database_is_from_environment: bool,
+    pub close_database: bool,
+    pub control_dir: Option<PathBuf>,
     pub heartbeat: Duration,
     pub history: Duration,
     pub output_total: u64,
@@ -55,8 +59,21 @@ impl Settings {
         })
     }
 
+    pub fn instance(&self, id: InstanceId) -> Result<&Arc<Instance>, String> {
+        self.instances.get(&id).ok_or_else(|| format!("the configuration has no instance {id}"))
+    }
+
     pub fn folder(&self) -> Folder {
         Folder::of(&self.state_dir, &self.company)
+    }
+
+    /// Makes the state folder if need be, and returns the host's id.
+    pub fn prepare_folder(&self) -> Result<String, String> {
+        self.folder().prepare().map_err(|error| self.folder_error(&error))
+    }
+
+    pub fn folder_error(&self, error: &std::io::Error) -> String {
+        format!("cannot use the state folder {}: {error}", self.state_dir.display())
     }
 
     pub fn database_marker(&self) -> DatabaseMarker {

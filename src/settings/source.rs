@@ -10,10 +10,12 @@ use sha2::{Digest, Sha256};
 
 const MOST_BYTES: u64 = 64 << 20;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Source {
     pub path: PathBuf,
     pub text: String,
     /// Indexed only when there is something to report.
+    #[serde(skip)]
     line_starts: OnceLock<Vec<usize>>,
 }
 
@@ -48,11 +50,8 @@ impl Source {
             ));
         }
         // Or a command of several lines would hand the shell a carriage return on each.
-        Ok(Self::new(path.to_owned(), text.replace("\r\n", "\n")))
-    }
-
-    pub fn new(path: PathBuf, text: String) -> Self {
-        Self { path, text, line_starts: OnceLock::new() }
+        let text = text.replace("\r\n", "\n");
+        Ok(Self { path: path.to_owned(), text, line_starts: OnceLock::new() })
     }
 
     /// The number, from 1, and the extent of the line that holds `offset`.

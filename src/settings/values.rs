@@ -83,7 +83,6 @@ pub(super) fn pause(value: &Value) -> Result<Duration, String> {
 }
 
 pub(super) fn interval(value: &Value) -> Result<Interval, String> {
-    pause(value)?;
     Interval::parse(&written(value)?)
 }
 

@@ -4,17 +4,20 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::instances::{Holder, refuse_other_host};
+use super::instances::{Holder, raise_epochs, refuse_other_host};
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store};
-use crate::model::{Instance, InstanceId, Job, JobKey, OpenRun, RunId};
-use crate::time::{Time, Zone};
+use crate::model::{Instance, InstanceId, Job, JobKey, RunId};
+use crate::time::{Duration, Time, Zone};
 
 pub struct Catalogue<'a> {
     pub jobs: &'a [Arc<Job>],
     pub instances: Vec<&'a Instance>,
     pub zone: &'a Zone,
+    pub heartbeat: Duration,
+    /// The instances that the node was told to run, which ends any `stop` of theirs.
+    pub named: Vec<InstanceId>,
     /// Run ids up to this one are in use outside the database.
     pub highest_run: Option<RunId>,
 }
@@ -31,12 +34,8 @@ pub struct Listed {
     pub enabled: bool,
     pub kind: String,
     pub schedule: String,
-}
-
-pub struct Registration {
-    pub open_runs: Vec<OpenRun>,
-    /// Instances that have an open run to see to, whether or not they are still declared.
-    pub busy_instances: BTreeSet<InstanceId>,
+    pub description: Option<String>,
+    pub stuck_after: Duration,
 }
 
 /// For each job, the index of the listed one that it continues. A job that was in the file
@@ -65,12 +64,13 @@ pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<Listed>]) -> Vec<Option
 
 impl Store {
     /// Creates and migrates the database if need be. Repeating it changes nothing.
+    /// Returns the runs that are open.
     pub async fn register(
         &self,
         catalogue: &Catalogue<'_>,
         holder: &Holder,
         now: Time,
-    ) -> Result<Registration> {
+    ) -> Result<Vec<RunId>> {
         self.write(async |session| {
             let last_job = lock_company(session, catalogue.highest_run).await?;
             refuse_other_host(session, holder, now).await?;
@@ -83,16 +83,18 @@ impl Store {
             let mut listed = rows.into_iter().map(|row| Listed::read(&row)).collect::<Result<Vec<_>>>()?;
             let (changed, disturbed) = update(&mut listed, catalogue, last_job);
             store_jobs(session, changed.iter().map(|index| &listed[*index])).await?;
-            let raise = "update lancio_stored_instances set epoch = epoch + 1 where company = $1 and id in ({list})";
-            session.query_each(raise, disturbed.into_iter().map(Into::into).collect()).await?;
+            raise_epochs(session, disturbed).await?;
+            let start = "update lancio_stored_instances set stopped = 0 where company = $1 and id in ({list})";
+            session.query_each(start, catalogue.named.iter().copied().map(Into::into).collect()).await?;
             let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
-            let count = "update lancio_stored_companies set last_job = $2 where company = $1";
-            session.query(count, params![last_job]).await?;
+            let update = "update lancio_stored_companies
+                 set last_job = $2, utc_offset = $3, heartbeat_replaces = $4,
+                     heartbeat = case when heartbeat_replaces = $4 then heartbeat end
+                 where company = $1";
+            session.query(update, params![last_job, catalogue.zone.offset(now), catalogue.heartbeat]).await?;
 
             let open_runs = super::jobs::open_runs(session).await?;
-            let watcher = |run: &OpenRun| listed.binary_search_by_key(&run.job, |job| job.key).ok();
-            let busy_instances = open_runs.iter().filter_map(watcher).map(|i| listed[i].instance).collect();
-            Ok(Registration { open_runs, busy_instances })
+            Ok(open_runs.into_iter().map(|run| run.id).collect())
         })
         .await
     }
@@ -140,18 +142,29 @@ fn update(
 }
 
 async fn store_jobs(session: &mut Session, jobs: impl Iterator<Item = &Listed>) -> Result<()> {
-    let rows = jobs.cloned().map(
-        |Listed { key, name, id, instance, present, enabled, kind, schedule }| {
-            params![key, name, id, instance, present, enabled, kind, schedule]
-        },
-    );
-    let upsert = "insert into lancio_stored_jobs
-             (company, job, name, id, instance, present, enabled, kind, schedule)
+    let rows = jobs.cloned().map(|job| {
+        let Listed {
+            key,
+            name,
+            id,
+            instance,
+            present,
+            enabled,
+            kind,
+            schedule,
+            description,
+            stuck_after,
+        } = job;
+        params![key, name, id, instance, present, enabled, kind, schedule, description, stuck_after]
+    });
+    let upsert = "insert into lancio_stored_jobs (company, job, name, id, instance, present,
+             enabled, kind, schedule, description, stuck_after)
          values {rows}
          on conflict (company, job) do update
          set name = excluded.name, id = excluded.id, instance = excluded.instance,
              present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
-             schedule = excluded.schedule";
+             schedule = excluded.schedule, description = excluded.description,
+             stuck_after = excluded.stuck_after";
     session.insert(upsert, rows).await.map(drop)
 }
 
@@ -166,6 +179,8 @@ impl Listed {
             enabled: job.enabled,
             kind: job.schedule.kind().to_owned(),
             schedule: job.schedule.words(zone),
+            description: job.description.clone(),
+            stuck_after: job.stuck_after,
         }
     }
 
@@ -179,6 +194,8 @@ impl Listed {
             enabled: row.get("enabled")?,
             kind: row.get("kind")?,
             schedule: row.get("schedule")?,
+            description: row.maybe("description")?,
+            stuck_after: row.get("stuck_after")?,
         })
     }
 }

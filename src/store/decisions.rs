@@ -8,25 +8,38 @@ use super::session::Session;
 use super::values::{params, to_json};
 use super::{Error, Holder, Result, Store, Tenure, totals};
 use crate::model::{
-    Attempt, Ending, JobKey, JobState, LaneState, OpenRun, Outcome, RunId, Skip, Trigger,
+    Attempt, Cycle, Ending, InstanceId, JobKey, JobState, LaneState, OpenRun, Outcome, RunId, Skip,
+    Trigger,
 };
-use crate::time::Time;
+use crate::time::{Time, Zone};
 
 #[derive(Debug, Default)]
-pub struct Changes<'a> {
-    pub ended: &'a [EndedRun],
-    pub skips: &'a [Skip],
+pub struct Changes {
+    pub ended: Vec<EndedRun>,
+    pub skips: Vec<Skip>,
     pub starts: Vec<NewRun>,
-    pub places: Vec<Place<'a>>,
-    pub lane: LaneState,
+    pub places: Vec<Place>,
+    /// Each with the day whose totals it adds to.
+    pub cycles: Vec<(NaiveDate, Cycle)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct EndedRun {
     pub run: OpenRun,
     pub ending: Ending,
-    /// The day whose totals it adds to.
     pub day: NaiveDate,
+}
+
+impl EndedRun {
+    /// It counts towards the day on which it started, on the clock of `zone`.
+    pub fn new(run: OpenRun, ending: Ending, zone: &Zone) -> Self {
+        Self { day: zone.wall(ending.started).date(), run, ending }
+    }
+
+    /// None for a run that had no process, and so is in no total.
+    pub(super) fn counted_day(&self) -> Option<NaiveDate> {
+        Some(self.day).filter(|_| self.ending.outcome != Outcome::Unavailable)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,15 +49,15 @@ pub struct NewRun {
 }
 
 #[derive(Debug)]
-pub struct Place<'a> {
+pub struct Place {
     pub job: JobKey,
-    pub state: &'a JobState,
+    pub state: JobState,
     pub next_due: Option<Time>,
 }
 
-struct Writing<'a> {
+pub(super) struct Writing<'a> {
     session: &'a mut Session,
-    tenure: Tenure,
+    instance: InstanceId,
     holder: &'a Holder,
     now: Time,
     ids: std::ops::RangeFrom<i64>,
@@ -55,20 +68,16 @@ impl Store {
     pub async fn record(
         &self,
         tenure: Tenure,
-        changes: &Changes<'_>,
+        lane: &LaneState,
+        changes: &Changes,
         holder: &Holder,
         now: Time,
     ) -> Result<Vec<Option<OpenRun>>> {
         self.write(async |session| {
-            let new_rows =
-                changes.starts.len() + changes.skips.iter().filter(|skip| !skip.continues).count();
-            let ids = reserve_run_ids(session, new_rows).await?.0..;
-            let mut writing = Writing { session, tenure, holder, now, ids };
-            writing.check_tenure(&changes.lane).await?;
-            writing.end(changes.ended).await?;
-            writing.skip(changes.skips).await?;
-            writing.place(&changes.places).await?;
-            writing.start(&changes.starts).await
+            let mut writing =
+                Writing::begin(session, tenure.instance, changes, holder, now).await?;
+            writing.check_tenure(tenure, lane, changes).await?;
+            writing.write(changes).await
         })
         .await
     }
@@ -85,21 +94,61 @@ pub(super) async fn reserve_run_ids(session: &mut Session, count: usize) -> Resu
         .get("first")
 }
 
-impl Writing<'_> {
-    async fn check_tenure(&mut self, lane: &LaneState) -> Result<()> {
-        let Tenure { instance, epoch } = self.tenure;
-        let update = "update lancio_stored_instances set lane = $4
+impl<'a> Writing<'a> {
+    pub async fn begin(
+        session: &'a mut Session,
+        instance: InstanceId,
+        changes: &Changes,
+        holder: &'a Holder,
+        now: Time,
+    ) -> Result<Self> {
+        let new_rows =
+            changes.starts.len() + changes.skips.iter().filter(|skip| !skip.continues).count();
+        let ids = reserve_run_ids(session, new_rows).await?.0..;
+        Ok(Self { session, instance, holder, now, ids })
+    }
+
+    pub async fn write(mut self, changes: &Changes) -> Result<Vec<Option<OpenRun>>> {
+        self.end(&changes.ended).await?;
+        totals::add_cycles(self.session, self.instance, &changes.cycles).await?;
+        self.skip(&changes.skips).await?;
+        self.place(&changes.places).await?;
+        self.start(&changes.starts).await
+    }
+
+    async fn check_tenure(
+        &mut self,
+        tenure: Tenure,
+        lane: &LaneState,
+        changes: &Changes,
+    ) -> Result<()> {
+        let update = "update lancio_stored_instances
+             set lane = $4,
+                 last_started_job = coalesce($5, last_started_job), last_started = coalesce($6, last_started),
+                 last_ended_job = coalesce($7, last_ended_job), last_ended = coalesce($8, last_ended)
              where company = $1 and id = $2 and epoch = $3 returning id";
-        let row = self.session.query_one(update, params![instance, epoch, to_json(lane)]).await?;
-        row.map(drop).ok_or(Error::Superseded)
+        let (started_job, started) =
+            changes.starts.last().map(|start| (start.job, self.now)).unzip();
+        let (ended_job, ended) =
+            changes.ended.last().map(|run| (run.run.job, run.ending.ended)).unzip();
+        let values = params![
+            tenure.instance,
+            tenure.epoch,
+            to_json(lane),
+            started_job,
+            started,
+            ended_job,
+            ended
+        ];
+        self.session.query_one(update, values).await?.map(drop).ok_or(Error::Superseded)
     }
 
     async fn end(&mut self, ended: &[EndedRun]) -> Result<()> {
         let update = "update lancio_stored_runs
              set outcome = $3, started = $4, ended = $5, exit_code = $6, signal = $7,
-                 records = $8, reason = $9, output_bytes = $10
+                 records = $8, reason = $9, output_bytes = $10, day = $11
              where company = $1 and id = $2 and ended is null returning id";
-        for EndedRun { run, ending, .. } in ended {
+        for ended_run @ EndedRun { run, ending, .. } in ended {
             let Ending {
                 outcome,
                 started,
@@ -119,7 +168,8 @@ impl Writing<'_> {
                 signal,
                 records,
                 reason,
-                output_bytes
+                output_bytes,
+                ended_run.counted_day()
             ];
             self.session.query_one(update, values).await?.ok_or(Error::Superseded)?;
         }
@@ -136,7 +186,7 @@ impl Writing<'_> {
                and id = (select max(id) from lancio_stored_runs where company = $1 and job = $2)
                and outcome = 'skipped'";
         let (Holder { node, host, boot, .. }, instance, now) =
-            (self.holder, self.tenure.instance, self.now);
+            (self.holder, self.instance, self.now);
         // In order, since a skip may continue one that comes earlier in this same decision.
         for alike in skips.chunk_by(|a, b| a.continues == b.continues) {
             let rows =
@@ -157,11 +207,25 @@ impl Writing<'_> {
         Ok(())
     }
 
-    async fn place(&mut self, places: &[Place<'_>]) -> Result<()> {
-        let upsert = "insert into lancio_stored_places (company, job, state, next_due) values {rows}
-             on conflict (company, job) do update set state = excluded.state, next_due = excluded.next_due";
-        let rows =
-            places.iter().map(|place| params![place.job, to_json(place.state), place.next_due]);
+    async fn place(&mut self, places: &[Place]) -> Result<()> {
+        let upsert = "insert into lancio_stored_places
+                 (company, job, state, next_due, last_success, enabled_override, interval_override)
+             values {rows}
+             on conflict (company, job) do update
+             set state = excluded.state, next_due = excluded.next_due,
+                 last_success = excluded.last_success, enabled_override = excluded.enabled_override,
+                 interval_override = excluded.interval_override";
+        let rows = places.iter().map(|Place { job, state, next_due }| {
+            let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
+            params![
+                *job,
+                to_json(state),
+                *next_due,
+                state.watermark,
+                state.enabled_override,
+                interval
+            ]
+        });
         self.session.insert(upsert, rows).await.map(drop)
     }
 
@@ -169,7 +233,7 @@ impl Writing<'_> {
         let open = |(start, id): (&NewRun, i64)| OpenRun {
             id: RunId(id),
             job: start.job,
-            instance: self.tenure.instance,
+            instance: self.instance,
             attempt: start.attempt,
             started: self.now,
             node: self.holder.node.clone(),

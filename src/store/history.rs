@@ -7,13 +7,15 @@ use super::{Result, Store};
 use crate::model::{Ending, InstanceId, JobKey, Outcome, RunId, Trigger};
 use crate::time::{Duration, Time};
 
-/// How many of a job's latest successes its usual duration is the mean of.
-const RUNS_MEASURED: i64 = 10;
+/// A job's usual duration is the mean of the successes among so many of its latest runs.
+const RUNS_MEASURED: i64 = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct HistoryFilter {
     pub job: Option<JobKey>,
     pub run: Option<RunId>,
+    /// Only later runs than this one, and then the oldest first.
+    pub after: Option<RunId>,
     /// Runs that were still going at this time, or began later.
     pub since: Option<Time>,
     pub only_failed: bool,
@@ -51,6 +53,7 @@ impl Store {
         let conditions = [
             (filter.job.is_some(), "and job = $3"),
             (filter.run.is_some(), "and id = $4"),
+            (filter.after.is_some(), "and id > $7"),
             (filter.only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
             (filter.only_started, "and attempt > 0"),
             (filter.since.is_some(), "and id >= $6 and coalesce(ended, $5) >= $5"),
@@ -59,15 +62,17 @@ impl Store {
             conditions.iter().filter(|(used, _)| *used).map(|(_, sql)| *sql).collect();
         let select = format!(
             "select runs.*, (select name from lancio_stored_jobs where company = $1 and job = runs.job) as name
-             from lancio_stored_runs as runs where company = $1 {} order by id desc limit $2",
-            conditions.join(" ")
+             from lancio_stored_runs as runs where company = $1 {} order by id {} limit $2",
+            conditions.join(" "),
+ if filter.after.is_some() { "asc" } else { "desc" }
         );
         self.read(async |session| {
             let oldest = match filter.since {
                 Some(since) => oldest_since(session, since).await?,
                 None => None,
             };
-            let values = params![filter.limit, filter.job, filter.run, filter.since, oldest];
+            let values =
+                params![filter.limit, filter.job, filter.run, filter.since, oldest, filter.after];
             session.query(&select, values).await?.iter().map(RunRow::read).collect()
         })
         .await
@@ -95,10 +100,10 @@ impl Store {
     /// How long each job's recent successful runs took.
     pub async fn usual_durations(&self) -> Result<HashMap<JobKey, Duration>> {
         let select = "select job, (
-                 select cast(avg(length) as bigint) from (
-                     select ended - started as length from lancio_stored_runs
-                     where company = $1 and job = jobs.job and outcome = 'succeeded' and ended >= started
-                     order by id desc limit $2) as latest
+                 select cast(avg(ended - started) as bigint) from (
+                     select started, ended, outcome from lancio_stored_runs
+                     where company = $1 and job = jobs.job and attempt > 0 order by id desc limit $2
+                 ) as latest where outcome = 'succeeded' and ended >= started
              ) as mean
              from lancio_stored_jobs as jobs where company = $1 and present = 1";
         let rows =
@@ -159,6 +164,10 @@ impl RunRow {
             reason,
             ..self
         }
+    }
+
+    pub fn words(&self) -> String {
+        self.outcome.words(self.reason.as_deref(), self.exit_code, self.signal)
     }
 
     pub fn duration(&self) -> Option<Duration> {

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::jobs::{read_jobs, successes};
+use super::jobs::{Which, read_jobs, successes};
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store, StoredJob};
-use crate::model::{InstanceId, LaneState, Successes};
+use crate::model::{InstanceId, JobKey, LaneState, Successes};
 use crate::time::{Duration, Time};
 
-/// A node counts as silent after three heartbeats, and never sooner than this.
+/// A node counts as silent after missing so many.
+const MISSED_HEARTBEATS: i32 = 3;
+/// Another host waits at least this long before it takes a silent node's place.
 const SHORTEST_SILENCE: Duration = Duration::seconds(15);
 
 /// The node that writes.
@@ -32,6 +34,8 @@ pub struct Tenure {
 pub struct Taken {
     pub tenure: Tenure,
     pub lane: LaneState,
+    pub switch_on: bool,
+    pub stopped: bool,
     pub jobs: Vec<StoredJob>,
     pub neighbours: Neighbours,
 }
@@ -53,12 +57,24 @@ pub struct InstanceRow {
     pub version: Option<String>,
     pub config_digest: Option<String>,
     pub heartbeat: Option<Time>,
-    pub alive_until: Option<Time>,
+    pub heartbeat_every: Option<Duration>,
+    /// False after a clean exit.
+    pub is_held: bool,
+    pub stopped: bool,
+    pub last_started: Option<(JobKey, Time)>,
+    pub last_ended: Option<(JobKey, Time)>,
+}
+
+impl InstanceRow {
+    pub fn has_fresh_heartbeat(&self, now: Time) -> bool {
+        let beat = self.heartbeat.zip(self.heartbeat_every).filter(|_| self.is_held);
+        beat.is_some_and(|(last, every)| now < last + every * MISSED_HEARTBEATS)
+    }
 }
 
 impl Holder {
     fn alive_until(&self, now: Time) -> Time {
-        now + (self.heartbeat * 3).max(SHORTEST_SILENCE)
+        now + (self.heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
     }
 }
 
@@ -76,17 +92,28 @@ impl Store {
             refuse_other_host(session, holder, now).await?;
             let take = "update lancio_stored_instances
                  set epoch = epoch + 1, host = $3, node = $4, pid = $5, version = $6,
-                     config_digest = $7, heartbeat = $8, alive_until = $9
-                 where company = $1 and id = $2 returning epoch, lane";
+                     config_digest = $7, heartbeat = $8, alive_until = $9, heartbeat_every = $10
+                 where company = $1 and id = $2 returning epoch, lane, stopped";
             let Holder { host, node, config_digest, .. } = holder.clone();
             let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
-            let values =
-                params![id, host, node, pid, version, config_digest, now, holder.alive_until(now)];
+            let values = params![
+                id,
+                host,
+                node,
+                pid,
+                version,
+                config_digest,
+                now,
+                holder.alive_until(now),
+                holder.heartbeat
+            ];
             let row = session.query_one(take, values).await?.ok_or(Error::Unregistered)?;
             Ok(Taken {
                 tenure: Tenure { instance: id, epoch: row.get("epoch")? },
                 lane: row.json("lane")?.unwrap_or_default(),
-                jobs: read_jobs(session, Some(id)).await?,
+                switch_on: super::bulletin::switch_is_on(session).await?,
+                stopped: row.get("stopped")?,
+                jobs: read_jobs(session, Which::On(id)).await?,
                 neighbours: read_neighbours(session, id, parents).await?,
             })
         })
@@ -97,27 +124,31 @@ impl Store {
         self.read(async |session| read_neighbours(session, id, parents).await).await
     }
 
-    /// Returns the current tenure of each, so that a node can notice that its own has ended.
     pub async fn heartbeat(
         &self,
         instances: &[InstanceId],
         holder: &Holder,
         now: Time,
-    ) -> Result<Vec<Tenure>> {
+        utc_offset: Duration,
+    ) -> Result<()> {
         self.write(async |session| {
-            lock_company(session).await?;
-            let beat = "update lancio_stored_instances set heartbeat = $3, alive_until = $4
-                 where company = $1 and id = $2 and host = $5 returning epoch";
-            let mut tenures = Vec::new();
+            let offset =
+                "update lancio_stored_companies set utc_offset = $2 where company = $1 returning 1";
+            session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
+            let beat = "update lancio_stored_instances
+                 set heartbeat = $3, alive_until = $4, heartbeat_every = $5
+                 where company = $1 and id = $2 and host = $6";
             for &instance in instances {
-                let values = params![instance, now, holder.alive_until(now), holder.host.as_str()];
-                let row = session.query_one(beat, values).await?;
-                tenures.push(Tenure {
+                let values = params![
                     instance,
-                    epoch: row.map_or(Ok(i64::MAX), |row| row.get("epoch"))?,
-                });
+                    now,
+                    holder.alive_until(now),
+                    holder.heartbeat,
+                    &*holder.host
+                ];
+                session.query(beat, values).await?;
             }
-            Ok(tenures)
+            Ok(())
         })
         .await
     }
@@ -142,7 +173,11 @@ impl Store {
                 version: row.maybe("version")?,
                 config_digest: row.maybe("config_digest")?,
                 heartbeat: row.maybe("heartbeat")?,
-                alive_until: row.maybe("alive_until")?,
+                heartbeat_every: row.maybe("heartbeat_every")?,
+                is_held: row.maybe::<Time>("alive_until")?.is_some(),
+                stopped: row.get("stopped")?,
+                last_started: row.maybe("last_started_job")?.zip(row.maybe("last_started")?),
+                last_ended: row.maybe("last_ended_job")?.zip(row.maybe("last_ended")?),
             })
         };
         self.read(async |session| session.query(select, []).await?.iter().map(read).collect()).await
@@ -150,8 +185,17 @@ impl Store {
 }
 
 /// Puts the company's writers in one line, as SQLite does of itself, so that none can deadlock.
-async fn lock_company(session: &mut Session) -> Result<()> {
+pub(super) async fn lock_company(session: &mut Session) -> Result<()> {
     super::decisions::reserve_run_ids(session, 0).await.map(drop)
+}
+
+/// Has the instances read their state again before they decide anything more.
+pub(super) async fn raise_epochs(
+    session: &mut Session,
+    instances: impl IntoIterator<Item = InstanceId>,
+) -> Result<()> {
+    let raise = "update lancio_stored_instances set epoch = epoch + 1 where company = $1 and id in ({list})";
+    session.query_each(raise, instances.into_iter().map(Into::into).collect()).await.map(drop)
 }
 
 pub(super) async fn refuse_other_host(

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::session::Session;
-use super::values::{Row, params};
+use super::values::Row;
 use super::{Listed, Result, Store};
 use crate::model::{Attempt, InstanceId, JobState, OpenRun, Successes};
 
@@ -18,24 +18,37 @@ pub struct StoredJob {
 impl Store {
     /// Every job that was ever registered, oldest first.
     pub async fn jobs(&self) -> Result<Vec<StoredJob>> {
-        self.read(async |session| read_jobs(session, None).await).await
+        self.read(async |session| read_jobs(session, Which::All).await).await
     }
 }
 
-pub(super) async fn read_jobs(
-    session: &mut Session,
-    instance: Option<InstanceId>,
-) -> Result<Vec<StoredJob>> {
+pub(super) enum Which<'a> {
+    All,
+    On(InstanceId),
+    Named(&'a str),
+}
+
+pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result<Vec<StoredJob>> {
     let mut open: HashMap<_, _> =
         open_runs(session).await?.into_iter().map(|run| (run.job, run)).collect();
-    let select = "select jobs.*, places.state from lancio_stored_jobs as jobs
+    let (condition, value) = match which {
+        Which::All => ("", None),
+        Which::On(instance) => ("and instance = $2", Some(instance.into())),
+        Which::Named(name) => ("and name = $2", Some(name.into())),
+    };
+    let select = format!(
+        "select jobs.*, places.state from lancio_stored_jobs as jobs
          left join lancio_stored_places as places using (company, job)
-         where company = $1 and ($2 is null or instance = $2) order by job";
+         where company = $1 {condition}"
+    );
     let read = |row: Row| {
         let listed = Listed::read(&row)?;
         Ok(StoredJob { state: row.json("state")?, open_run: open.remove(&listed.key), listed })
     };
-    session.query(select, params![instance]).await?.into_iter().map(read).collect()
+    let mut jobs =
+        session.query(&select, value).await?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    jobs.sort_by_key(|job| job.listed.key);
+    Ok(jobs)
 }
 
 pub(super) async fn open_runs(session: &mut Session) -> Result<Vec<OpenRun>> {

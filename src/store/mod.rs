@@ -7,7 +7,9 @@
 //! write of decisions checks that epoch first, so a commit still on its way has either landed by
 //! then or never will.
 
+mod bulletin;
 mod catalogue;
+mod commands;
 mod connect;
 mod decisions;
 mod error;
@@ -21,17 +23,20 @@ mod totals;
 mod values;
 
 use std::future::Future;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use catalogue::{Catalogue, Listed, Registration, identify};
+pub use bulletin::{Bulletin, InstanceNews, PendingCommand};
+pub use catalogue::{Catalogue, Listed, identify};
+pub use commands::{Answer, Effect, JobEffect, JobFacts};
 pub use decisions::{Changes, EndedRun, NewRun, Place};
 pub use error::Error;
 pub use history::{HistoryFilter, RunRow};
 pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
 pub use jobs::StoredJob;
 pub use pruning::Prunable;
-pub use totals::Totals;
+pub use totals::{Days, Totals};
 
 use crate::model::Database;
 use connect::Role;
@@ -50,6 +55,7 @@ pub struct Store {
     /// read hold up no start.
     writer: Mutex<Option<Session>>,
     reader: Mutex<Option<Session>>,
+    closes_when_idle: AtomicBool,
 }
 
 impl Store {
@@ -59,6 +65,7 @@ impl Store {
             company: company.to_owned(),
             writer: Mutex::default(),
             reader: Mutex::default(),
+            closes_when_idle: AtomicBool::new(false),
         }
     }
 
@@ -69,6 +76,18 @@ impl Store {
             return Ok(false);
         }
         self.read(async |session| Ok(schema::version(session).await? > 0)).await
+    }
+
+    /// If so, each transaction has a connection of its own.
+    pub fn close_when_idle(&self, close: bool) {
+        self.closes_when_idle.store(close, Ordering::Relaxed);
+    }
+
+    /// For a command: SQLite tidies its files only when it is closed.
+    pub async fn closing<T>(&self, work: impl Future<Output = T>) -> T {
+        let result = work.await;
+        self.close().await;
+        result
     }
 
     /// Closes the connections that are not in use.
@@ -102,7 +121,11 @@ impl Store {
             let mut session = self.begin(slot.take(), role).await?;
             let result = work(&mut session).await?;
             session.run("commit").await?;
-            *slot = Some(session);
+            if self.closes_when_idle.load(Ordering::Relaxed) {
+                session.close().await;
+            } else {
+                *slot = Some(session);
+            }
             Ok(result)
         };
         attempt.await.map_err(|error: Error| error.naming(&self.database))

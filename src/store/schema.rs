@@ -6,8 +6,11 @@ use super::values::params;
 use super::{Error, Result};
 
 /// The scripts of each version, in order. One without a dialect is for both databases.
-const MIGRATIONS: [&[(Option<Dialect>, &str)]; 1] =
-    [&[(None, include_str!("migrations/1/tables.sql"))]];
+const MIGRATIONS: [&[(Option<Dialect>, &str)]; 1] = [&[
+    (None, include_str!("migrations/1/tables.sql")),
+    (Some(Dialect::Sqlite), include_str!("migrations/1/public_sqlite.sql")),
+    (Some(Dialect::Postgres), include_str!("migrations/1/public_postgres.sql")),
+]];
 
 /// 0 for a database that lancio has never used. A newer one is refused.
 pub(super) async fn version(session: &mut Session) -> Result<usize> {

@@ -1,13 +1,14 @@
 //! Daily totals. They change in the transaction that ends a run, and are never pruned.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use chrono::NaiveDate;
 
 use super::session::Session;
-use super::values::{Row, params};
+use super::values::{Column, Row, params};
 use super::{EndedRun, Result, Store};
-use crate::model::{JobKey, Outcome};
+use crate::model::{Cycle, InstanceId, JobKey};
 use crate::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,9 +30,26 @@ impl std::iter::Sum for Totals {
     }
 }
 
+/// By day, and by job or instance.
+pub type Days<Key> = HashMap<(Key, NaiveDate), Totals>;
+
 impl Store {
-    pub async fn job_totals(&self, day: NaiveDate) -> Result<HashMap<JobKey, Totals>> {
-        let select = "select * from lancio_stored_job_days where company = $1 and day = $2";
+    pub async fn job_totals(&self, from: NaiveDate) -> Result<Days<JobKey>> {
+        self.totals("job as key, runs, failures, records from lancio_stored_job_days", from).await
+    }
+
+    /// `runs` counts the cycles.
+    pub async fn instance_totals(&self, from: NaiveDate) -> Result<Days<InstanceId>> {
+        let columns = "instance as key, cycles as runs, 0 as failures, 0 as records from lancio_stored_instance_days";
+        self.totals(columns, from).await
+    }
+
+    async fn totals<Key: Column + Eq + Hash>(
+        &self,
+        columns: &str,
+        from: NaiveDate,
+    ) -> Result<Days<Key>> {
+        let select = format!("select day, duration, {columns} where company = $1 and day >= $2");
         let read = |row: &Row| {
             let (runs, failures) = (row.get("runs")?, row.get("failures")?);
             let totals = Totals {
@@ -40,13 +58,29 @@ impl Store {
                 records: row.get("records")?,
                 duration: row.get("duration")?,
             };
-            Ok((row.get("job")?, totals))
+            Ok(((row.get("key")?, row.get("day")?), totals))
         };
         self.read(async |session| {
-            session.query(select, params![day]).await?.iter().map(read).collect()
+            session.query(&select, params![from]).await?.iter().map(read).collect()
         })
         .await
     }
+}
+
+pub(super) async fn add_cycles(
+    session: &mut Session,
+    instance: InstanceId,
+    cycles: &[(NaiveDate, Cycle)],
+) -> Result<()> {
+    let upsert =
+        "insert into lancio_stored_instance_days as days (company, day, instance, cycles, duration)
+         values ($1, $2, $3, 1, $4)
+         on conflict (company, day, instance) do update
+         set cycles = days.cycles + 1, duration = days.duration + excluded.duration";
+    for &(day, Cycle { start, end }) in cycles {
+        session.query(upsert, params![day, instance, end - start]).await?;
+    }
+    Ok(())
 }
 
 /// One decision ends at most one run of a job, so no two of these rows conflict.
@@ -56,7 +90,7 @@ pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Resul
          on conflict (company, day, job) do update
          set runs = days.runs + 1, failures = days.failures + excluded.failures,
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
-    let executed = ended.iter().filter(|run| run.ending.outcome != Outcome::Unavailable);
+    let executed = ended.iter().filter(|run| run.counted_day().is_some());
     let rows = executed.map(|EndedRun { run, ending, day }| {
         params![
             *day,

@@ -99,6 +99,12 @@ pub(super) fn to_json(value: &impl Serialize) -> Param {
 }
 
 impl Row {
+    /// Text that others wrote, selected as bytes since it need not be valid.
+    pub fn foreign_text(&self, name: &str) -> Result<Option<String>> {
+        let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(Error::unreadable)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let text: Option<String> = self.maybe(name)?;
         text.map(|text| serde_json::from_str(&text).map_err(Error::unreadable)).transpose()

@@ -24,8 +24,8 @@ impl Interval {
         let count = |unit: i32| unit.unsigned_abs();
         let (years, months) = (i32::from(span.get_years()), span.get_months());
         let alone = |unit: Span| span.fieldwise() == unit;
-        Ok(if length.is_zero() {
-            Self::Elapsed(length)
+        Ok(if length < Duration::seconds(1) {
+            return Err("an interval must be at least 1s".into());
         } else if alone(Span::new().days(span.get_days())) {
             Self::Days(count(span.get_days()))
         } else if alone(Span::new().weeks(span.get_weeks())) {
@@ -35,6 +35,15 @@ impl Interval {
         } else {
             Self::Elapsed(length)
         })
+    }
+
+    /// As elapsed time, reckoned as [`parse_duration`] does.
+    pub fn length(self) -> Duration {
+        match self {
+            Self::Elapsed(length) => length,
+            Self::Days(days) => Duration::days(days.into()),
+            Self::Months(months) => Duration::days(30 * i64::from(months)),
+        }
     }
 }
 

@@ -53,7 +53,6 @@ const MISTAKES: &[(&str, &str)] = &[
     ("[defaults]\nevery = '1h' #!", "cannot be a default"),
     ("[standby]\nhours = '23-5' #!", "range of hours"),
     ("[standby]\ndates = ['25-12'] #!", "month first"),
-    ("[standby] #!\nweekdays = 'mon-sun'", "never ends"),
     ("standby.hours = '23:15-05:00'\nJOB missed = 'skip'\nat = '05:00' #!", "can never fire"),
     ("standby.weekdays = 'sun'\nJOB missed = 'skip'\ncron = '* * * * 0' #!", "can never fire"),
     ("heartbeat = '2h' #!", "1s to 1h"),

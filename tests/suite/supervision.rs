@@ -28,7 +28,8 @@ fn each_kind_of_actor_is_restarted_and_nothing_else_notices() {
     let pids = [site.held("long"), site.held("sibling")];
     site.wait_for_event("run.succeeded");
 
-    let targets = ["process 0", "instance 0", "keepalive", "stats", "supervisor", "process 0"];
+    let targets =
+        ["process 0", "instance 0", "keepalive", "control", "stats", "supervisor", "process 0"];
     for (index, target) in targets.into_iter().enumerate() {
         crash(&site, &daemon, target);
         let restart = site.wait_for_events("actor.restarted", index + 1).remove(index);

@@ -1,13 +1,13 @@
 //! What an instance logs.
 
-use tracing::{error, info, trace, warn};
+use tracing::{debug, error, info, trace, warn};
 
 use super::desk::Desk;
 use crate::actors::node::Node;
 use crate::keeper::Output;
-use crate::lane::{Decision, Lane, Start};
+use crate::lane::{Decision, Lane};
 use crate::model::{Ending, OpenRun, Outcome, Skip};
-use crate::store::EndedRun;
+use crate::store::{EndedRun, NewRun};
 use crate::time::roughly;
 
 /// How much of a failed run's output its event carries.
@@ -35,6 +35,16 @@ pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &
         ending(node, desk, run);
     }
     decision.skips.iter().for_each(|skip| skipped(desk, skip));
+    for cycle in &decision.cycles {
+        let (instance, duration) = (id.number(), (cycle.end - cycle.start).as_seconds_f64());
+        debug!(
+            event = "cycle.ended",
+            instance,
+            duration,
+            "a cycle took {}",
+            roughly(cycle.end - cycle.start)
+        );
+    }
     if node.log.traces(id) {
         for &key in &decision.changed {
             let (instance, job, reason) =
@@ -134,7 +144,7 @@ fn skipped(desk: &Desk, skip: &Skip) {
     );
 }
 
-pub(super) fn repeat_refused(desk: &Desk, start: &Start) {
+pub(super) fn repeat_refused(desk: &Desk, start: &NewRun) {
     let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(start.job).name);
     let scheduled = desk.settings.zone.rfc3339(start.attempt.scheduled);
     warn!(

@@ -13,7 +13,9 @@ use crate::actors::node::Phase;
 use crate::actors::process::{Assignment, Cancel, ProcessActor};
 use crate::host;
 use crate::keeper::Journal;
-use crate::model::{OpenRun, RunId};
+use crate::model::{OpenRun, RunId, Trigger};
+
+const CANCELLED: &str = "an operator cancelled it";
 
 #[derive(Default)]
 pub(super) struct Attended {
@@ -81,6 +83,12 @@ impl InstanceActor {
         if desk.is_fresh {
             // A run whose job has moved is now its new instance's to watch.
             self.attended.processes.retain(|run, _| desk.open_runs.contains_key(run));
+            let cancelled = self
+                .attended
+                .processes
+                .values()
+                .filter(|attendant| is_cancelled(desk, &attendant.assignment.run));
+            cancelled.for_each(|attendant| attendant.child.tell(Cancel(CANCELLED.into())));
         }
     }
 
@@ -98,24 +106,35 @@ impl InstanceActor {
             return Ok(true);
         }
         let job = desk.lane.job(run.job);
-        if desk.lane.is_open() {
+        // The lane may have shut between a start and the crash that kept it from beginning.
+        let may_begin = desk.lane.is_open()
+            || run.attempt.trigger == Trigger::Manual
+            || is_cancelled(desk, run);
+        if may_begin {
             Journal::create(folder, run, &job.name, job.limits).map_err(unusable)?;
         }
-        Ok(desk.lane.is_open())
+        Ok(may_begin)
     }
 
     fn spawn_process(&mut self, desk: &Desk, run: &OpenRun, ctx: &mut Context<Self>) {
+        if is_cancelled(desk, run) {
+            // Ahead of the order to start it.
+            let _ = Journal::ask_to_cancel(&self.node.folder, run.id, CANCELLED);
+        }
         let assignment = Assignment {
             run: run.clone(),
             job: desk.lane.job(run.job).clone(),
             is_configured: desk.lane.is_configured(run.job),
             watermark: desk.lane.watermark(run.job, host::now()),
+            export_all: desk.lane.job_state(run.job).export.is_some(),
         };
         let actor =
             ProcessActor::new(self.node.clone(), assignment.clone(), ctx.address().recipient());
         let parent = ctx.address();
         let child =
-            Child::spawn(Role::Process(self.id, run.id), actor, move || parent.do_send(Wake));
+            Child::spawn(Role::Process(self.id, run.id), actor, &self.node.troubles, move || {
+                parent.do_send(Wake)
+            });
         self.attended
             .processes
             .insert(run.id, Attendant { child, assignment, phase: Phase::Running });
@@ -137,4 +156,8 @@ impl InstanceActor {
     pub(in crate::actors) fn processes(&self) -> impl Iterator<Item = &Child<ProcessActor>> {
         self.attended.processes.values().map(|attendant| &attendant.child)
     }
+}
+
+fn is_cancelled(desk: &Desk, run: &OpenRun) -> bool {
+    desk.lane.job_state(run.job).cancelling
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Inbox, SiblingNews, announce};
-use crate::actors::node::{Node, Phase};
+use crate::actors::node::Node;
 use crate::actors::stats::OutputKept;
 use crate::host;
 use crate::keeper::Journal;
@@ -13,7 +13,7 @@ use crate::lane::{Decision, Lane};
 use crate::model::{Ending, InstanceId, LaneState, OpenRun, Outcome, RunId};
 use crate::roster;
 use crate::settings::Settings;
-use crate::store::{Changes, EndedRun, Error, NewRun, Place, Result, Taken, Tenure};
+use crate::store::{Changes, EndedRun, Error, Result, Taken, Tenure};
 use crate::time::Time;
 
 pub(super) struct Desk {
@@ -27,6 +27,7 @@ pub(super) struct Desk {
     pub has_unsettled: bool,
     pub settings: Arc<Settings>,
     tenure: Tenure,
+    stopped: bool,
     stored_lane: LaneState,
     parents: Vec<String>,
     /// The instances of those parents.
@@ -44,7 +45,8 @@ impl Desk {
         mut inbox: Inbox,
     ) -> Result<Box<Self>> {
         let is_current = |desk: &Self| {
-            Arc::ptr_eq(&desk.settings, &node.settings()) && desk.tenure.epoch >= inbox.epoch
+            Arc::ptr_eq(&desk.settings, &node.settings())
+                && node.news_of(id).is_none_or(|news| news.epoch <= desk.tenure.epoch)
         };
         let mut desk = match desk.filter(|desk| is_current(desk)) {
             Some(mut desk) => {
@@ -67,21 +69,21 @@ impl Desk {
         };
         let now = host::now();
         let ended = desk.end_runs(inbox.endings, now);
-        let decision = match node.phase.get() {
-            Phase::Running => {
-                desk.lane.booted(&node.boot, now);
-                desk.lane.decide(now)
-            }
-            Phase::Draining | Phase::Cancelling => desk.lane.settle(),
+        let decision = if desk.is_scheduling(&node) {
+            desk.lane.booted(&node.boot, now);
+            desk.lane.decide(now)
+        } else {
+            desk.lane.settle()
         };
         desk.has_unsettled = false;
         if !ended.is_empty()
             || decision != Decision::default()
             || *desk.lane.state() != desk.stored_lane
         {
-            desk.store(&node, &ended, &decision, now).await?;
-            desk.tell_others(&node, &ended);
-            announce::decision(&node, &desk, &ended, &decision);
+            let changes = Changes { ended, ..roster::changes(&desk.lane, &decision) };
+            desk.store(&node, &changes, now).await?;
+            desk.tell_others(&node, &changes.ended);
+            announce::decision(&node, &desk, &changes.ended, &decision);
         }
         Ok(desk)
     }
@@ -94,7 +96,7 @@ impl Desk {
         if !Arc::ptr_eq(&settings, &node.settings()) {
             return Err(Error::Superseded);
         }
-        let Taken { tenure, lane: stored_lane, jobs, neighbours } = taken;
+        let Taken { tenure, lane: stored_lane, switch_on, stopped, jobs, neighbours } = taken;
 
         let open_runs: BTreeMap<_, _> =
             jobs.iter().filter_map(|job| job.open_run.clone()).map(|run| (run.id, run)).collect();
@@ -103,6 +105,7 @@ impl Desk {
         let mut lane =
             Lane::new(instance, stored_lane.clone(), members, neighbours.parents, host::now());
         lane.set_slots_lent(neighbours.slots_lent);
+        lane.set_switch(switch_on);
 
         let mut children_on = HashMap::<_, BTreeSet<_>>::new();
         for child in settings.jobs.iter().filter(|job| job.instance != id) {
@@ -125,6 +128,7 @@ impl Desk {
             has_unsettled: false,
             settings,
             tenure,
+            stopped,
             stored_lane,
             parents,
             parents_on,
@@ -132,12 +136,17 @@ impl Desk {
         })
     }
 
-    pub fn is_undeclared(&self) -> bool {
-        !self.settings.instances.contains_key(&self.tenure.instance)
+    /// Stopped, or no longer declared: it only sees its open runs to their end.
+    pub fn is_retired(&self) -> bool {
+        self.stopped || !self.settings.instances.contains_key(&self.tenure.instance)
     }
 
-    /// Whether it waits for something that no sibling in this process would tell it of.
-    pub fn depends_on_other_nodes(&self, node: &Node) -> bool {
+    pub fn is_scheduling(&self, node: &Node) -> bool {
+        !self.stopped && node.may_start(self.tenure.instance)
+    }
+
+    /// Whether it waits for something that no message from a sibling in this process would carry.
+    fn depends_on_store(&self, node: &Node) -> bool {
         let family = node.family.borrow();
         self.lane.slots_lent() > 0
             || self.parents_on.iter().any(|id| !family.instances.contains_key(id))
@@ -147,7 +156,7 @@ impl Desk {
         for (parent, successes) in &inbox.parents {
             self.lane.parent_succeeded(parent, *successes);
         }
-        if inbox.neighbours_changed {
+        if inbox.neighbours_may_have_changed && self.depends_on_store(node) {
             let neighbours = node.store.neighbours(self.tenure.instance, &self.parents).await?;
             self.lane.set_slots_lent(neighbours.slots_lent);
             for (parent, successes) in neighbours.parents {
@@ -159,8 +168,7 @@ impl Desk {
 
     fn end_runs(&mut self, endings: BTreeMap<RunId, Ending>, now: Time) -> Vec<EndedRun> {
         let ended = endings.into_iter().filter_map(|(run, ending)| {
-            let day = self.settings.zone.wall(ending.started).date();
-            Some(EndedRun { run: self.open_runs.remove(&run)?, ending, day })
+            Some(EndedRun::new(self.open_runs.remove(&run)?, ending, &self.settings.zone))
         });
         let mut ended: Vec<_> = ended.collect();
         ended.sort_by_key(|run| run.ending.ended);
@@ -171,34 +179,16 @@ impl Desk {
         ended
     }
 
-    async fn store(
-        &mut self,
-        node: &Node,
-        ended: &[EndedRun],
-        decision: &Decision,
-        now: Time,
-    ) -> Result<()> {
-        let lane = &self.lane;
-        let place = |&job| Place { job, state: lane.job_state(job), next_due: lane.next_due(job) };
-        let changes = Changes {
-            ended,
-            skips: &decision.skips,
-            starts: decision
-                .starts
-                .iter()
-                .map(|start| NewRun { job: start.job, attempt: start.attempt })
-                .collect(),
-            places: decision.changed.iter().map(place).collect(),
-            lane: lane.state().clone(),
-        };
-        let opened =
-            node.note_write(node.store.record(self.tenure, &changes, &node.holder(), now).await)?;
-        self.stored_lane = changes.lane;
+    async fn store(&mut self, node: &Node, changes: &Changes, now: Time) -> Result<()> {
+        let recorded =
+            node.store.record(self.tenure, self.lane.state(), changes, &node.holder(), now).await;
+        let opened = node.note_write(recorded)?;
+        self.stored_lane = self.lane.state().clone();
 
-        for EndedRun { run, .. } in ended {
+        for EndedRun { run, .. } in &changes.ended {
             Journal::remove(&node.folder, run.id);
         }
-        for (start, run) in decision.starts.iter().zip(opened) {
+        for (start, run) in changes.starts.iter().zip(opened) {
             if let Some(run) = run {
                 self.newly_open.push(run.id);
                 self.open_runs.insert(run.id, run);
@@ -213,8 +203,10 @@ impl Desk {
 
     fn tell_others(&self, node: &Node, ended: &[EndedRun]) {
         let family = node.family.borrow();
-        let tell =
-            |id: &InstanceId, news| family.instances.get(id).map(|sibling| sibling.tell(news));
+        let tell = |id: &InstanceId, news| match family.instances.get(id) {
+            Some(sibling) => sibling.tell(news),
+            None => node.ring_other_nodes(),
+        };
         for EndedRun { run, ending, .. } in ended {
             if run.instance != self.tenure.instance {
                 tell(&run.instance, SiblingNews::SlotReturned);

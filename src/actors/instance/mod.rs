@@ -14,11 +14,11 @@ use actix::prelude::*;
 
 use super::Wake;
 use super::alarm::Alarm;
-use super::node::{DATABASE_RETRY, Node, Phase};
+use super::node::{DATABASE_RETRY, Node};
 use super::process::Over;
 use super::supervisor::Finished;
 use crate::model::{Ending, InstanceId, RunId, Successes};
-use crate::store::{self, Tenure};
+use crate::store;
 use attend::Attended;
 use desk::Desk;
 
@@ -49,9 +49,7 @@ struct Inbox {
     endings: BTreeMap<RunId, Ending>,
     parents: Vec<(String, Successes)>,
     /// Whether another instance may have changed something that only the store can tell.
-    neighbours_changed: bool,
-    /// The highest epoch that a heartbeat has found in the store.
-    epoch: i64,
+    neighbours_may_have_changed: bool,
     /// Whether anything at all has happened since the step began.
     is_stirred: bool,
 }
@@ -69,11 +67,6 @@ enum SiblingNews {
 #[rtype("()")]
 pub(super) struct Ping;
 
-/// The tenure that the store has for this instance.
-#[derive(Message)]
-#[rtype("()")]
-pub(super) struct Stored(pub Tenure);
-
 impl InstanceActor {
     pub fn new(node: Rc<Node>, id: InstanceId) -> Self {
         Self {
@@ -89,7 +82,9 @@ impl InstanceActor {
 
     fn stir(&mut self, ctx: &mut Context<Self>) {
         self.inbox.is_stirred = true;
-        if let Work::Idle(desk) = &mut self.work {
+        if let Work::Idle(desk) = &mut self.work
+            && self.node.is_briefed()
+        {
             let desk = desk.take();
             self.step(desk, false, ctx);
         }
@@ -115,8 +110,7 @@ impl InstanceActor {
                 if this.inbox.is_stirred || desk.has_unsettled {
                     return this.step(Some(desk), false, ctx);
                 }
-                let deadline =
-                    desk.lane.deadline().filter(|_| this.node.phase.get() == Phase::Running);
+                let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&this.node));
                 this.alarm.iter().for_each(|alarm| alarm.set(deadline));
                 this.work = Work::Idle(Some(desk));
             }
@@ -133,13 +127,15 @@ impl InstanceActor {
     fn heed_phase(&mut self) {
         let phase = self.node.phase.get();
         self.attended.heed(phase);
+        let is_stopping = !self.node.may_start(self.id);
         let is_done = match &self.work {
             Work::Idle(Some(desk)) => {
-                phase != Phase::Running || (desk.is_undeclared() && desk.open_runs.is_empty())
+                is_stopping || (desk.is_retired() && desk.open_runs.is_empty())
             }
             // Results wait on disk, so a database that is away keeps nobody from stopping.
-            Work::Pausing | Work::Stepping { is_retry: true } => phase != Phase::Running,
-            Work::Idle(None) | Work::Stepping { is_retry: false } => false,
+            Work::Pausing | Work::Stepping { is_retry: true } => is_stopping,
+            Work::Idle(None) => is_stopping && self.node.database_is_away(),
+            Work::Stepping { is_retry: false } => false,
         };
         if is_done && self.attended.is_empty() {
             self.node.tell_supervisor(Finished(self.id));
@@ -174,6 +170,7 @@ impl Handler<Wake> for InstanceActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.restart_crashed_processes(ctx);
+        self.inbox.neighbours_may_have_changed = true;
         self.stir(ctx);
     }
 }
@@ -196,7 +193,7 @@ impl Handler<SiblingNews> for InstanceActor {
             SiblingNews::ParentSucceeded(parent, successes) => {
                 self.inbox.parents.push((parent, successes));
             }
-            SiblingNews::SlotReturned => self.inbox.neighbours_changed = true,
+            SiblingNews::SlotReturned => self.inbox.neighbours_may_have_changed = true,
         }
         self.stir(ctx);
     }
@@ -206,16 +203,4 @@ impl Handler<Ping> for InstanceActor {
     type Result = ();
 
     fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
-}
-
-impl Handler<Stored> for InstanceActor {
-    type Result = ();
-
-    fn handle(&mut self, Stored(tenure): Stored, ctx: &mut Context<Self>) {
-        self.inbox.epoch = self.inbox.epoch.max(tenure.epoch);
-        if let Work::Idle(Some(desk)) = &self.work {
-            self.inbox.neighbours_changed |= desk.depends_on_other_nodes(&self.node);
-        }
-        self.stir(ctx);
-    }
 }

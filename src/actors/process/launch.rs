@@ -72,7 +72,7 @@ fn log_in(name: &str, job: &Job) -> Result<(Account, Vec<(String, String)>), Obs
 
 /// Those that have no value are empty, so that none is inherited from a lancio further up.
 fn own_variables(assignment: &Assignment, settings: &Settings) -> [(&'static str, String); 11] {
-    let Assignment { run, job, watermark, .. } = assignment;
+    let Assignment { run, job, watermark, export_all, .. } = assignment;
     let time = |time| settings.zone.rfc3339(time);
     [
         ("LANCIO_JOB", job.name.clone()),
@@ -85,6 +85,6 @@ fn own_variables(assignment: &Assignment, settings: &Settings) -> [(&'static str
         ("LANCIO_ATTEMPT", run.attempt.number.to_string()),
         ("LANCIO_SCHEDULED", time(run.attempt.scheduled)),
         ("LANCIO_LAST_SUCCESS", watermark.map(time).unwrap_or_default()),
-        ("LANCIO_EXPORT_ALL", "0".into()),
+        ("LANCIO_EXPORT_ALL", u8::from(*export_all).to_string()),
     ]
 }

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use tokio::sync::oneshot;
 use tracing::{error, info};
 
 use super::keeper_link::{KeeperNews, Watch};
 use super::node::Node;
+use super::on_a_thread;
 use crate::host;
 use crate::keeper::{Journal, Launch, Obstacle, Order, Record};
 use crate::model::{Ending, Job, OpenRun, Outcome, RunId};
@@ -33,6 +33,7 @@ pub(super) struct Assignment {
     /// False if the job has left the configuration, which alone says what is executed.
     pub is_configured: bool,
     pub watermark: Option<Time>,
+    pub export_all: bool,
 }
 
 pub(super) struct ProcessActor {
@@ -211,13 +212,6 @@ impl ProcessActor {
             }
         }));
     }
-}
-
-/// Unlike the runtime's pool, a thread of its own has no limit to queue behind and delays no exit.
-async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    let (answer, answered) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || answer.send(work()).is_ok()).ok()?;
-    answered.await.ok()
 }
 
 impl Actor for ProcessActor {

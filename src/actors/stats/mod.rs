@@ -89,7 +89,11 @@ impl StatsActor {
         let (node, day) = (self.node.clone(), std::mem::replace(&mut self.today, today));
         let report = async move {
             let Ok(totals) = node.store.job_totals(day).await else { return };
-            let Totals { runs, failures, records, duration } = totals.into_values().sum();
+            let Totals { runs, failures, records, duration } = totals
+                .into_iter()
+                .filter(|((_, on), _)| *on == day)
+                .map(|(_, totals)| totals)
+                .sum();
             let (took, duration) = (roughly(duration), duration.as_seconds_f64());
             info!(event = "stats.day", %day, runs, failures, records, duration, "{day} had {runs} runs, lasting {took}");
         };

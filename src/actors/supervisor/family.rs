@@ -1,10 +1,14 @@
 //! The supervisor's children. They are kept in the node, so that they outlive its crashes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use actix::{Actor, Context};
+use tracing::info;
 
 use crate::actors::Wake;
 use crate::actors::child::{Child, Role};
+use crate::actors::control::ControlActor;
 use crate::actors::instance::InstanceActor;
 use crate::actors::keep_alive::KeepAliveActor;
 use crate::actors::node::{Node, Phase};
@@ -16,11 +20,10 @@ use crate::model::InstanceId;
 pub(in crate::actors) struct Family {
     pub instances: BTreeMap<InstanceId, Child<InstanceActor>>,
     pub keep_alive: Option<Child<KeepAliveActor>>,
+    pub control: Option<Child<ControlActor>>,
     pub stats: Option<Child<StatsActor>>,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, InstanceLock>,
-    /// The store has known the settings at least once, so that instances can begin.
-    is_registered: bool,
 }
 
 impl Family {
@@ -28,21 +31,19 @@ impl Family {
         Self { locks, ..Self::default() }
     }
 
-    pub fn is_registered(&self) -> bool {
-        self.is_registered
-    }
-
     pub fn owned(&self) -> impl Iterator<Item = InstanceId> {
         self.locks.keys().copied()
     }
 
-    /// Takes on those of the instances that this node may run and no other node does.
-    pub(super) fn adopt(&mut self, instances: BTreeSet<InstanceId>, node: &Node) {
-        self.is_registered = true;
-        for id in instances {
-            let is_declared = node.settings().instances.contains_key(&id);
-            let may_run = node.only.is_empty() || node.only.contains(&id) || !is_declared;
-            if may_run && !self.locks.contains_key(&id) {
+    /// Takes on each instance that has work, that this node may run and that no other node does.
+    pub(super) fn adopt(&mut self, node: &Node) {
+        let (settings, bulletin) = (node.settings(), node.bulletin.borrow());
+        for (&id, news) in bulletin.iter().flat_map(|bulletin| &bulletin.instances) {
+            let may_run = node.only.is_empty()
+                || node.only.contains(&id)
+                || !settings.instances.contains_key(&id);
+            let has_work = node.should_run(id) || (news.has_open_runs && node.may_start(id));
+            if may_run && has_work && !self.locks.contains_key(&id) {
                 self.locks.extend(node.folder.lock(id).ok().map(|lock| (id, lock)));
             }
         }
@@ -50,55 +51,51 @@ impl Family {
 
     /// Starts each child that is missing, and restarts each that crashed.
     pub(super) fn tend(&mut self, node: &Rc<Node>) {
-        let wake_supervisor = || {
-            let node = node.clone();
-            move || node.tell_supervisor(Wake)
-        };
-        let keep_alive = || KeepAliveActor::new(node.clone());
-        self.keep_alive
-            .get_or_insert_with(|| Child::spawn(Role::KeepAlive, keep_alive(), wake_supervisor()))
-            .restart_if_due(keep_alive);
-        if !self.is_registered {
-            return;
+        if node.phase.get() != Phase::Running {
+            let failed: Vec<_> =
+                self.instances.extract_if(.., |_, child| child.has_failed()).collect();
+            self.locks.retain(|id, _| failed.iter().all(|(other, _)| other != id));
         }
-        let stats = || StatsActor::new(node.clone());
-        self.stats
-            .get_or_insert_with(|| Child::spawn(Role::Stats, stats(), wake_supervisor()))
-            .restart_if_due(stats);
-        if node.phase.get() == Phase::Running {
-            for &id in self.locks.keys() {
-                let spawn = || {
-                    Child::spawn(
-                        Role::Instance(id),
-                        InstanceActor::new(node.clone(), id),
-                        wake_supervisor(),
-                    )
-                };
-                self.instances.entry(id).or_insert_with(spawn);
-            }
-        } else {
-            self.instances.retain(|_, child| !child.has_failed());
+        for &id in self.locks.keys() {
+            let mut child = self.instances.remove(&id);
+            keep(&mut child, Role::Instance(id), node, |node| InstanceActor::new(node, id));
+            self.instances.extend(child.map(|child| (id, child)));
         }
-        for (&id, child) in &mut self.instances {
-            child.restart_if_due(|| InstanceActor::new(node.clone(), id));
+        keep(&mut self.keep_alive, Role::KeepAlive, node, KeepAliveActor::new);
+        if node.is_registered.get() {
+            keep(&mut self.control, Role::Control, node, ControlActor::new);
+            keep(&mut self.stats, Role::Stats, node, StatsActor::new);
         }
+        self.keep_alive.iter().for_each(|child| child.tell(Wake));
     }
 
     pub fn wake_instances(&self) {
         self.instances.values().for_each(|child| child.tell(Wake));
     }
 
-    /// Lets go of an instance that has finished, unless it has been declared again since.
+    /// Lets go of an instance that has finished, unless it is wanted again by now.
     pub(super) fn dismiss(&mut self, id: InstanceId, node: &Node) {
-        if node.phase.get() != Phase::Running || !node.settings().instances.contains_key(&id) {
-            self.instances.remove(&id);
+        // A stop by file is stored first, if it can be, or another node would take the instance on.
+        let awaits_store =
+            node.requests.borrow().stopping.contains(&id) && !node.database_is_away();
+        if !node.should_run(id) && !awaits_store && self.instances.remove(&id).is_some() {
             self.locks.remove(&id);
+            info!(event = "instance.stopped", instance = id.number(), "instance {id} has stopped");
         }
     }
+}
 
-    /// Stops every child. Returns whether the node had got as far as running.
-    pub fn disband(&mut self) -> bool {
-        (self.instances, self.keep_alive, self.stats) = Default::default();
-        self.is_registered
-    }
+fn keep<A: Actor<Context = Context<A>>>(
+    child: &mut Option<Child<A>>,
+    role: Role,
+    node: &Rc<Node>,
+    fresh: impl Fn(Rc<Node>) -> A,
+) {
+    let spawn = || {
+        let parent = node.clone();
+        Child::spawn(role, fresh(node.clone()), &node.troubles, move || {
+            parent.tell_supervisor(Wake)
+        })
+    };
+    child.get_or_insert_with(spawn).restart_if_due(|| fresh(node.clone()));
 }

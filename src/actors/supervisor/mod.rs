@@ -10,7 +10,7 @@ use std::rc::Rc;
 use actix::prelude::*;
 
 pub(super) use family::Family;
-pub(super) use reload::Reload;
+pub(super) use reload::reload;
 
 use super::Wake;
 use super::node::{Node, Phase};
@@ -19,7 +19,6 @@ use crate::model::InstanceId;
 pub(super) struct Supervisor {
     node: Rc<Node>,
     is_registering: bool,
-    reading: reload::Reading,
 }
 
 /// From an instance that is to start nothing more, and has nothing left to wait for.
@@ -27,9 +26,14 @@ pub(super) struct Supervisor {
 #[rtype("()")]
 pub(super) struct Finished(pub InstanceId);
 
+/// From the control actor: the node has a new bulletin.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Briefed;
+
 impl Supervisor {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, is_registering: false, reading: reload::Reading::Idle }
+        Self { node, is_registering: false }
     }
 
     /// Makes what is so match what should be. Every path through the supervisor ends here.
@@ -37,6 +41,10 @@ impl Supervisor {
         self.register_next_settings(ctx);
         let mut family = self.node.family.borrow_mut();
         family.tend(&self.node);
+        let named = &self.node.only;
+        if !named.is_empty() && family.owned().all(|id| !named.contains(&id)) {
+            self.node.drain("its instances have stopped");
+        }
         if self.node.phase.get() != Phase::Running && family.instances.is_empty() {
             self.node.exit(Ok(()));
         }
@@ -66,5 +74,14 @@ impl Handler<Finished> for Supervisor {
     fn handle(&mut self, Finished(id): Finished, ctx: &mut Context<Self>) {
         self.node.family.borrow_mut().dismiss(id, &self.node);
         self.tend(ctx);
+    }
+}
+
+impl Handler<Briefed> for Supervisor {
+    type Result = ();
+
+    fn handle(&mut self, _: Briefed, ctx: &mut Context<Self>) {
+        self.node.family.borrow_mut().adopt(&self.node);
+        Handler::<Wake>::handle(self, Wake, ctx);
     }
 }

@@ -8,7 +8,6 @@ use actix::prelude::*;
 use tracing::{info, warn};
 
 use super::Supervisor;
-use super::reload::report_changes;
 use crate::actors::Wake;
 use crate::actors::node::{DATABASE_RETRY, Node};
 use crate::host;
@@ -25,7 +24,7 @@ impl Supervisor {
         let node = self.node.clone();
         let attempt = async move {
             match register(&node, settings).await {
-                Err(store::Error::Refused(cause)) if !node.family.borrow().is_registered() => {
+                Err(store::Error::Refused(cause)) if !node.is_registered.get() => {
                     node.exit(Err(cause));
                 }
                 result => {
@@ -50,29 +49,27 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
         jobs: &settings.jobs,
         instances: settings.instances.values().map(AsRef::as_ref).collect(),
         zone: &settings.zone,
+        heartbeat: settings.heartbeat,
+        named: node.only.iter().copied().filter(|_| !node.is_registered.get()).collect(),
         highest_run: node.folder.highest_run(),
     };
-    let registration = node.store.register(&catalogue, &node.holder(), host::now()).await?;
-
-    for run in &registration.open_runs {
-        recorded.remove(&run.id);
+    node.store.close_when_idle(settings.close_database);
+    for open in node.store.register(&catalogue, &node.holder(), host::now()).await? {
+        recorded.remove(&open);
     }
     for run in recorded {
         Journal::remove(&node.folder, run);
     }
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
-    let previous = node.settings.replace(settings.clone());
+    node.settings.send_replace(settings.clone());
     node.log.apply(&settings);
-    if !node.family.borrow().is_registered() {
+    let family = node.family.borrow();
+    family.control.iter().for_each(|control| control.tell(Wake));
+    if !node.is_registered.replace(true) {
         mark_database(node, &settings);
-        let (jobs, instances) = (settings.jobs.len(), node.family.borrow().owned().count());
+        let (jobs, instances) = (settings.jobs.len(), family.owned().count());
         info!(event = "daemon.ready", jobs, instances, "the configuration is loaded");
-    } else if !Arc::ptr_eq(&previous, &settings) {
-        report_changes(&previous, &settings);
     }
-    let mut instances = registration.busy_instances;
-    instances.extend(settings.instances.keys());
-    node.family.borrow_mut().adopt(instances, node);
     Ok(())
 }
 

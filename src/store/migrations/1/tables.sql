@@ -9,6 +9,15 @@ create table lancio_stored_companies (
     -- Counters, so that neither pruning nor removal frees a number.
     last_run bigint not null default 0,
     last_job bigint not null default 0,
+    switch_on bigint not null default 1,
+    -- How many of these commands there have been, so that every node can act on each.
+    reloads bigint not null default 0,
+    stops bigint not null default 0,
+    -- An operator's heartbeat, and the file's at the time.
+    heartbeat bigint,
+    heartbeat_replaces bigint,
+    -- The top-level zone's offset at the last heartbeat, by which the views tell today.
+    utc_offset bigint not null default 0,
     -- Pruning's latest reading of the clock, and until when it distrusts the clock.
     clock_seen bigint,
     prune_after bigint
@@ -21,6 +30,11 @@ create table lancio_stored_instances (
     -- Raised when the instance is taken, and when its jobs change.
     epoch bigint not null default 0,
     lane text,
+    stopped bigint not null default 0,
+    last_started_job bigint,
+    last_started bigint,
+    last_ended_job bigint,
+    last_ended bigint,
     -- The node that took it last.
     host text,
     node text,
@@ -28,6 +42,8 @@ create table lancio_stored_instances (
     version text,
     config_digest text,
     heartbeat bigint,
+    heartbeat_every bigint,
+    -- Until when other hosts keep away; null after a clean exit.
     alive_until bigint,
     primary key (company, id)
 );
@@ -43,6 +59,8 @@ create table lancio_stored_jobs (
     enabled bigint not null,
     kind text not null,
     schedule text not null,
+    description text,
+    stuck_after bigint not null,
     primary key (company, job)
 );
 create index lancio_jobs_by_name on lancio_stored_jobs (company, name);
@@ -52,7 +70,11 @@ create table lancio_stored_places (
     company text not null,
     job bigint not null,
     state text not null,
+    -- For the views: the last two are set only while an operator overrides the file.
     next_due bigint,
+    last_success bigint,
+    enabled_override bigint,
+    interval_override text,
     primary key (company, job)
 );
 
@@ -71,6 +93,8 @@ create table lancio_stored_runs (
     occurrences bigint not null default 1,
     started bigint,
     ended bigint,
+    -- The day whose totals count it.
+    day text,
     outcome text not null,
     exit_code bigint,
     signal bigint,
@@ -101,4 +125,13 @@ create table lancio_stored_job_days (
     records bigint not null,
     duration bigint not null,
     primary key (company, day, job)
+);
+
+create table lancio_stored_instance_days (
+    company text not null,
+    day text not null,
+    instance bigint not null,
+    cycles bigint not null,
+    duration bigint not null,
+    primary key (company, day, instance)
 );

@@ -1,0 +1,82 @@
+//! A command for one job. It is worked out on a lane of that job alone, inside the transaction
+//! that answers it, so it needs neither the job's instance nor the node that runs it.
+
+use std::sync::Arc;
+
+use crate::actors::node::Node;
+use crate::lane::{Lane, Member, Running};
+use crate::model::{Ending, Job, JobInstruction, LaneState, Outcome};
+use crate::settings::Settings;
+use crate::store::{self, Changes, EndedRun, JobEffect, JobFacts, StoredJob};
+use crate::time::Time;
+use crate::{host, roster};
+
+pub(super) async fn obey(
+    node: &Node,
+    command: i64,
+    name: &str,
+    instruction: JobInstruction,
+) -> store::Result<Option<Result<String, String>>> {
+    let (settings, now) = (node.settings(), host::now());
+    let job = settings.job(name);
+    let parents = job.as_ref().map_or(&[][..], |job| job.schedule.parents());
+    let decide = |facts| work_out(&settings, &node.host, job.clone(), instruction, facts, now);
+    // PostgreSQL refuses a NUL, and no job's name has one.
+    let stored_name = name.replace('\0', "\u{1}");
+    node.store.answer_for_job(command, (&stored_name, parents), (&node.holder(), now), decide).await
+}
+
+fn work_out(
+    settings: &Settings,
+    host: &str,
+    job: Result<&Arc<Job>, String>,
+    instruction: JobInstruction,
+    JobFacts { namesakes, parents, switch_on }: JobFacts,
+    now: Time,
+) -> Result<JobEffect, String> {
+    // A job that has left the file can still have its run ended.
+    let ends_a_run = matches!(instruction, JobInstruction::Cancel | JobInstruction::Release);
+    let is_meant = |stored: &StoredJob| match job {
+        Ok(_) => stored.listed.present,
+        Err(_) => ends_a_run && stored.open_run.is_some(),
+    };
+    let Some(StoredJob { listed, state, open_run }) = namesakes.into_iter().rfind(is_meant) else {
+        return Err(job.map_or_else(
+            |unknown| unknown,
+            |job| format!("{} has not been loaded yet", job.name),
+        ));
+    };
+    let (key, instance, retired) = (listed.key, listed.instance, job.is_err());
+    let running = open_run.as_ref().map(|run| Running { attempt: run.attempt, holds_slot: false });
+    let job = job.map_or_else(|_| roster::stand_in(listed.name), Arc::clone);
+    let member = Member { key, job, state, running, retired };
+    let mut lane = Lane::new(
+        roster::instance(settings, instance),
+        LaneState::default(),
+        vec![member],
+        parents,
+        now,
+    );
+    lane.set_switch(switch_on);
+    let answer = lane.obey(key, instruction, now)?;
+
+    let instances = [instance, open_run.as_ref().map_or(instance, |run| run.instance)];
+    let mut ended = Vec::new();
+    if let Some(run) = open_run.filter(|_| instruction == JobInstruction::Release) {
+        if run.host == host {
+            return Err(
+                "its run is on this host, which can tell whether it lives: use `cancel`".into()
+            );
+        }
+        let ending =
+            Ending::new(Outcome::Lost, run.started, now).because("an operator released it");
+        lane.ended(key, &ending, now);
+        ended.push(EndedRun::new(run, ending, &settings.zone));
+    }
+    let decision = lane.settle();
+    Ok(JobEffect {
+        answer,
+        instances,
+        changes: Changes { ended, ..roster::changes(&lane, &decision) },
+    })
+}

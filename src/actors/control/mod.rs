@@ -1,0 +1,112 @@
+//! Obeys the commands in the store, and passes on what other nodes have changed there.
+//! The heartbeat wakes it, and so does whoever rings the node's doorbell.
+
+mod job;
+mod obey;
+
+use std::rc::Rc;
+
+use actix::prelude::*;
+use tokio::net::UnixDatagram;
+
+use super::Wake;
+use super::node::{DATABASE_RETRY, Node};
+use super::supervisor::{self, Briefed};
+use crate::store::{Bulletin, Result};
+
+pub(super) struct ControlActor {
+    node: Rc<Node>,
+    is_busy: bool,
+    is_woken: bool,
+}
+
+impl ControlActor {
+    pub fn new(node: Rc<Node>) -> Self {
+        Self { node, is_busy: false, is_woken: false }
+    }
+}
+
+impl Actor for ControlActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let socket = self.node.doorbell.socket.try_clone().and_then(UnixDatagram::from_std);
+        let (socket, own) = (socket.expect("the doorbell is a socket"), ctx.address());
+        let listen = async move {
+            while socket.recv(&mut [0]).await.is_ok() {
+                own.do_send(Wake);
+            }
+        };
+        ctx.spawn(listen.into_actor(self));
+        ctx.notify(Wake);
+    }
+}
+
+impl Handler<Wake> for ControlActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
+        self.is_woken = std::mem::replace(&mut self.is_busy, true);
+        if self.is_woken {
+            return;
+        }
+        let node = self.node.clone();
+        let pass = async move {
+            while let Err(error) = catch_up(&node).await {
+                node.note_failure(&error);
+                tokio::time::sleep(DATABASE_RETRY).await;
+            }
+        };
+        ctx.spawn(pass.into_actor(self).map(|(), this, ctx| {
+            this.is_busy = false;
+            if this.is_woken {
+                ctx.notify(Wake);
+            }
+        }));
+    }
+}
+
+/// Returns once no command is pending. Until it first has, the node starts nothing.
+async fn catch_up(node: &Rc<Node>) -> Result<()> {
+    let stopped_by_file = node.requests.borrow().stopping.clone();
+    let oldest_request = || node.requests.borrow().unsent.front().copied();
+    while let Some(request) = oldest_request() {
+        node.store.issue(&request.command(), &request.file_name()).await?;
+        node.requests.borrow_mut().unsent.pop_front();
+    }
+    loop {
+        let mut bulletin = node.store.bulletin().await?;
+        let pending = std::mem::take(&mut bulletin.pending);
+        heed_counts(node, &bulletin).await;
+        if pending.is_empty() {
+            node.requests.borrow_mut().stopping.retain(|id| !stopped_by_file.contains(id));
+        }
+        if pending.is_empty() || node.is_briefed() {
+            node.bulletin.replace(Some(bulletin));
+            node.tell_supervisor(Briefed);
+        }
+        if pending.is_empty() {
+            return Ok(());
+        }
+        for command in pending {
+            if obey::obey(node, command).await?.is_break() {
+                break;
+            }
+        }
+    }
+}
+
+/// Acts on each `reload` and bare `stop` that any node has obeyed since this one last looked.
+async fn heed_counts(node: &Rc<Node>, bulletin: &Bulletin) {
+    let Some((reloads, stops)) = node.heeded.replace(Some((bulletin.reloads, bulletin.stops)))
+    else {
+        return;
+    };
+    if bulletin.stops > stops {
+        node.drain("stop");
+    }
+    if bulletin.reloads > reloads {
+        // It logs a refusal, and there is nobody else to tell.
+        let _ = supervisor::reload(node).await;
+    }
+}

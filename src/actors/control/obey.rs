@@ -1,0 +1,96 @@
+//! One command, from its row to its answer.
+
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use tracing::{info, warn};
+
+use super::job;
+use crate::actors::node::Node;
+use crate::actors::supervisor;
+use crate::model::{CommandText, InstanceId, Instruction};
+use crate::store::{Effect, PendingCommand, Result};
+use crate::time::spell;
+
+type Verdict = std::result::Result<String, String>;
+
+/// Breaks if the commands behind this one must not be judged by what the node knew before it.
+pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<ControlFlow<()>> {
+    let instruction = command.text.parse().and_then(|instruction| {
+        let is_expired = instruction.expires() && command.is_an_hour_old;
+        if is_expired {
+            Err("it expired after waiting an hour for a daemon".into())
+        } else {
+            Ok(instruction)
+        }
+    });
+    let answered = match &instruction {
+        Ok(Instruction::Job(name, instruction)) => {
+            job::obey(node, command.id, name, *instruction).await
+        }
+        other => {
+            let (effect, verdict) = match other {
+                Ok(instruction) => work_out(node, instruction).await,
+                Err(refusal) => (Effect::None, Err(refusal.clone())),
+            };
+            node.store
+                .answer(command.id, if verdict.is_ok() { effect } else { Effect::None }, verdict)
+                .await
+        }
+    };
+    let Some(verdict) = node.note_write(answered)? else { return Ok(ControlFlow::Break(())) };
+
+    log(&command, &verdict);
+    node.ring_other_nodes();
+    if instruction == Ok(Instruction::Reload) && verdict.is_ok() {
+        // This node has just made the reload that the count now asks of every node.
+        node.heeded.update(|heeded| heeded.map(|(reloads, stops)| (reloads + 1, stops)));
+        return Ok(ControlFlow::Break(()));
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdict) {
+    let settings = node.settings();
+    let of_instance =
+        |id: InstanceId, answer| settings.instance(id).map(|_| format!("instance {id} {answer}"));
+    match *instruction {
+        Instruction::Switch { on: true } => {
+            (Effect::Switch { on: true }, Ok("the switch is on".into()))
+        }
+        Instruction::Switch { on: false } => (
+            Effect::Switch { on: false },
+            Ok("the switch is off: running jobs finish, and nothing starts".into()),
+        ),
+        Instruction::Reload => (Effect::Reloaded, supervisor::reload(node).await),
+        Instruction::StopNodes => {
+            (Effect::StopNodes, Ok("every node exits once its running jobs end".into()))
+        }
+        Instruction::StopInstance(id) => {
+            (Effect::Stopped(id, true), of_instance(id, "stops once its running jobs end"))
+        }
+        Instruction::StartInstance(id) => {
+            (Effect::Stopped(id, false), of_instance(id, "is no longer stopped"))
+        }
+        Instruction::Heartbeat(every) => {
+            let answer = format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)));
+            (Effect::Heartbeat(every), Ok(answer))
+        }
+        Instruction::Job(..) => {
+            unreachable!("a job's command is worked out inside its transaction")
+        }
+    }
+}
+
+fn log(PendingCommand { id, text, issued_by, .. }: &PendingCommand, verdict: &Verdict) {
+    let CommandText { command, target, argument } = text;
+    match verdict {
+        Ok(answer) => {
+            info!(event = "command.done", id, command, target, argument, issued_by, "{answer}")
+        }
+        Err(why) => warn!(
+            event = "command.refused",
+            id, command, target, argument, issued_by, "refused: {why}"
+        ),
+    }
+}

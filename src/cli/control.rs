@@ -1,0 +1,184 @@
+//! The commands that go through `lancio_commands`.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{Context, Failure, Result, follow, print};
+use crate::model::{CommandText, InstanceId, Instruction};
+use crate::settings::Settings;
+use crate::store::{Answer, Store};
+use crate::{actors, host};
+
+/// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Run a job once in its next turn, even if it is disabled
+    Trigger {
+        job: String,
+        /// Do not wait out standby or the switch; a free slot is still needed
+        #[arg(long)]
+        now: bool,
+        /// Show the run's output, and exit 1 if it fails
+        #[arg(long)]
+        wait: bool,
+    },
+    /// End a job's run, or drop the one that waits
+    Cancel { job: String },
+    /// Have a job export everything, until such a run succeeds
+    ExportAll { job: String },
+    /// Keep a job from running, until `enable` or `reset`
+    Disable { job: String },
+    /// Let a job run, even if the file disables it
+    Enable { job: String },
+    /// Override a job's `every` or `cooldown`
+    SetInterval { job: String, duration: String },
+    /// Drop a job's overrides, and follow the file again
+    Reset { job: String },
+    /// Declare that a job's run on a lost host is over
+    Release { job: String },
+    /// Turn the master switch off: nothing more starts
+    Off,
+    /// Turn the master switch on
+    On,
+    /// Have the daemon reread its configuration
+    Reload,
+    /// Stop an instance once its running jobs end; with none named, the daemon
+    Stop { instance: Option<InstanceId> },
+    /// Start an instance that was stopped
+    Start { instance: InstanceId },
+    /// Change the heartbeat; with no duration, go back to the file's
+    Heartbeat { duration: Option<String> },
+}
+
+impl Command {
+    fn into_text(self) -> CommandText {
+        let (command, target, argument) = match self {
+            Self::Trigger { job, now, .. } => ("trigger", Some(job), now.then(|| "now".into())),
+            Self::Cancel { job } => ("cancel", Some(job), None),
+            Self::ExportAll { job } => ("export-all", Some(job), None),
+            Self::Disable { job } => ("disable", Some(job), None),
+            Self::Enable { job } => ("enable", Some(job), None),
+            Self::SetInterval { job, duration } => ("set-interval", Some(job), Some(duration)),
+            Self::Reset { job } => ("reset", Some(job), None),
+            Self::Release { job } => ("release", Some(job), None),
+            Self::Off => ("off", None, None),
+            Self::On => ("on", None, None),
+            Self::Reload => ("reload", None, None),
+            Self::Stop { instance } => ("stop", instance.map(|id| id.to_string()), None),
+            Self::Start { instance } => ("start", Some(instance.to_string()), None),
+            Self::Heartbeat { duration } => ("heartbeat", None, duration),
+        };
+        CommandText::new(command, target, argument)
+    }
+}
+
+pub(super) fn run(context: &Context, command: Command) -> Result {
+    let waits = matches!(command, Command::Trigger { wait: true, .. });
+    let text = command.into_text();
+    let instruction = text.parse()?;
+    let settings = context.in_force()?.settings;
+    settings.check_database()?;
+
+    let store = Store::new(settings.database.clone(), &settings.company);
+    actors::block_on(store.closing(async {
+        let (id, answer) = give(&settings, &store, &text, &instruction).await?;
+        match (answer, &instruction) {
+            (Some(Answer { verdict: Ok(answer), last_run }), Instruction::Job(job, _)) if waits => {
+                print::note(answer);
+                follow::triggered_run(context, &settings, &store, job, last_run).await
+            }
+            (None, _) if waits => Err(Failure::Failed(pending(&instruction))),
+            (answer, _) => report(context, id, answer, &instruction),
+        }
+    }))
+}
+
+/// Stores the command, and returns its id with the answer; with none if no daemon runs.
+async fn give(
+    settings: &Settings,
+    store: &Store,
+    text: &CommandText,
+    instruction: &Instruction,
+) -> Result<(i64, Option<Answer>)> {
+    let folder = settings.folder();
+    if !has_daemon(settings, store).await? {
+        // Nobody would be there to hear of a slip.
+        check_target(settings, instruction)?;
+        settings.prepare_folder()?;
+    }
+    let id = store.issue(text, &issuer()).await?;
+    if folder.database_marker().is_none() {
+        folder.set_database_marker(&settings.database_marker())?;
+    }
+    folder.ring_nodes(None);
+
+    let start = Instant::now();
+    loop {
+        // In this order, since a daemon may answer and then exit.
+        let is_attended = has_daemon(settings, store).await?;
+        let answer = store.answer_to(id).await?;
+        if answer.is_some() || !is_attended {
+            return Ok((id, answer));
+        } else if start.elapsed() > PATIENCE {
+            return Err(Failure::Failed(format!(
+                "the daemon has not answered; command {id} stays pending"
+            )));
+        }
+        tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;
+    }
+}
+
+pub(super) async fn has_daemon(settings: &Settings, store: &Store) -> Result<bool> {
+    let folder = settings.folder();
+    if folder.has_live_node() {
+        return Ok(true);
+    }
+    let rows = if store.exists().await? { store.instances().await? } else { Vec::new() };
+    Ok(rows.iter().any(|row| row.host != folder.host_id() && row.has_fresh_heartbeat(host::now())))
+}
+
+fn check_target(settings: &Settings, instruction: &Instruction) -> std::result::Result<(), String> {
+    match instruction {
+        Instruction::Job(name, _) => settings.job(name).map(drop),
+        Instruction::StopInstance(id) | Instruction::StartInstance(id) => {
+            settings.instance(*id).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn issuer() -> String {
+    let uid = nix::unistd::geteuid();
+    let user =
+        nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name);
+    format!("{user}@{}", host::name())
+}
+
+fn pending(instruction: &Instruction) -> String {
+    let how_long = if instruction.expires() { " up to an hour" } else { "" };
+    format!(
+        "no daemon is running: the command waits{how_long} for one, which applies it before it starts anything"
+    )
+}
+
+fn report(context: &Context, id: i64, answer: Option<Answer>, instruction: &Instruction) -> Result {
+    let verdict = answer.map(|answer| answer.verdict);
+    let (state, text) = match &verdict {
+        None => ("pending", pending(instruction)),
+        Some(Ok(text)) => ("done", text.clone()),
+        Some(Err(text)) => ("refused", text.clone()),
+    };
+    context.show(&json!({ "id": id, "state": state, "answer": text }), |_| match verdict {
+        Some(Ok(_)) => print::line(&text),
+        _ => Ok(()),
+    })?;
+    match verdict {
+        Some(Err(why)) => return Err(Failure::Failed(format!("refused: {why}"))),
+        None => print::note(text),
+        Some(Ok(_)) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+use super::{Context, Failure, Result, print};
+use crate::report::health::health;
+use crate::report::{Snapshot, with_store};
+use crate::{actors, host};
+
+pub(super) fn run(context: &Context) -> Result {
+    let settings = context.in_force()?.settings;
+    settings.check_database()?;
+    let snapshot =
+        with_store(&settings, async |store| Snapshot::take(&settings, store, host::now()).await);
+    let report = health(&settings, actors::block_on(snapshot), host::now());
+    context.show(&report, |report| match &report.problems[..] {
+        [] => print::line("healthy"),
+        problems => problems.iter().try_for_each(print::line),
+    })?;
+    if report.healthy { Ok(()) } else { Err(Failure::Shown) }
+}

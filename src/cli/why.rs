@@ -1,0 +1,31 @@
+use super::context::{read_store, warn_if_file_differs};
+use super::{Context, Result, print};
+use crate::host;
+use crate::report::why::{Why, why};
+use crate::report::{Local, Snapshot};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    job: String,
+}
+
+pub(super) fn run(context: &Context, Args { job }: &Args) -> Result {
+    let (in_force, now) = (context.in_force()?, host::now());
+    let settings = &in_force.settings;
+    warn_if_file_differs(in_force.file_differs);
+    settings.job(job)?;
+    let (snapshot, measured) =
+        read_store(settings, async |store| Snapshot::with_durations(settings, store, now).await)?;
+    let report = why(&in_force, snapshot, &measured, job, now)
+        .ok_or_else(|| format!("{job} is on no instance"))?;
+    context.show(&report, |report| show(report, Local::new(&settings.zone, now)))
+}
+
+fn show(Why { job, reason, detail, next, schedule, .. }: &Why, now: Local) -> Result {
+    print::line(format_args!("{job}: {detail}."))?;
+    print::line(format_args!("  reason:      {reason}"))?;
+    print::line(format_args!("  schedule:    {schedule}"))?;
+    next.map_or(Ok(()), |next| {
+        print::line(format_args!("  next start:  {}", print::time(next, now)))
+    })
+}

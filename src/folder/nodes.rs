@@ -1,0 +1,98 @@
+//! How the command line and the other nodes reach a node without the database.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
+
+use super::Folder;
+
+/// A node's socket. A datagram on it means "read the store again", whatever it holds.
+#[derive(Debug)]
+pub struct Doorbell {
+    pub socket: UnixDatagram,
+    path: PathBuf,
+}
+
+impl Doorbell {
+    /// Replaces what `health` will say of this node.
+    pub fn post_troubles(&self, troubles: &str) {
+        // With the disk full, the missing heartbeats tell.
+        let _ = super::replace(&self.path.with_extension("troubles"), troubles.as_bytes(), 0o600);
+    }
+
+    pub fn take_down(&self) {
+        remove(&self.path);
+    }
+}
+
+fn remove(socket: &std::path::Path) {
+    let _ = fs::remove_file(socket.with_extension("troubles"));
+    let _ = fs::remove_file(socket);
+}
+
+impl Folder {
+    pub fn put_up_doorbell(&self) -> io::Result<Doorbell> {
+        let name = super::random_id()?;
+        let socket = self.with_short_path(&name, UnixDatagram::bind)?;
+        socket.set_nonblocking(true)?;
+        for dead in self
+            .node_names()
+            .filter(|other| self.connect(other).is_err_and(|error| is_refusal(&error)))
+        {
+            remove(&self.node_path(&dead));
+        }
+        Ok(Doorbell { socket, path: self.node_path(&name) })
+    }
+
+    /// Wakes every node but `ours`.
+    pub fn ring_nodes(&self, ours: Option<&Doorbell>) {
+        let others =
+            self.node_names().filter(|name| ours.is_none_or(|ours| !ours.path.ends_with(name)));
+        for socket in others.filter_map(|name| self.connect(&name).ok()) {
+            // If its queue is full, it has been rung already.
+            let _ = socket.set_nonblocking(true).and_then(|()| socket.send(&[0]));
+        }
+    }
+
+    pub fn has_live_node(&self) -> bool {
+        self.node_names().any(|name| self.connect(&name).is_ok())
+    }
+
+    /// What the live nodes have posted, a line each.
+    pub fn troubles(&self) -> Vec<String> {
+        let live = self.node_names().filter(|name| self.connect(name).is_ok());
+        let posts = live.filter_map(|name| {
+            fs::read_to_string(self.node_path(&name).with_extension("troubles")).ok()
+        });
+        posts.flat_map(|post| post.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
+    }
+
+    fn node_names(&self) -> impl Iterator<Item = String> {
+        self.names_in("nodes").filter(|name| !name.contains('.'))
+    }
+
+    fn node_path(&self, name: &str) -> PathBuf {
+        self.path.join("nodes").join(name)
+    }
+
+    fn connect(&self, name: &str) -> io::Result<UnixDatagram> {
+        let socket = UnixDatagram::unbound()?;
+        self.with_short_path(name, |path| socket.connect(path)).map(|()| socket)
+    }
+
+    /// A socket's path can have only 107 bytes, which a state folder's alone may exceed.
+    fn with_short_path<T>(
+        &self,
+        name: &str,
+        act: impl FnOnce(String) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let folder = File::open(self.path.join("nodes"))?;
+        act(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
+    }
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::ConnectionRefused
+}

@@ -1,0 +1,131 @@
+//! What an operator can tell a running lancio. None of it can say what is executed.
+
+use super::InstanceId;
+use crate::time::{Duration, Interval, parse_duration};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Instruction {
+    Switch {
+        on: bool,
+    },
+    Reload,
+    StopNodes,
+    StopInstance(InstanceId),
+    StartInstance(InstanceId),
+    /// None goes back to the file's.
+    Heartbeat(Option<Duration>),
+    Job(String, JobInstruction),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobInstruction {
+    Trigger { now: bool },
+    ExportAll,
+    Cancel,
+    Enable(bool),
+    SetInterval(Interval),
+    Reset,
+    Release,
+}
+
+/// A row of `lancio_commands`, as anyone may have written it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommandText {
+    pub command: String,
+    pub target: Option<String>,
+    pub argument: Option<String>,
+}
+
+const COMMANDS: &str = "off, on, reload, trigger, export-all, cancel, disable, enable, \
+                        set-interval, reset, stop, start, heartbeat or release";
+
+impl CommandText {
+    pub fn new(command: &str, target: Option<String>, argument: Option<String>) -> Self {
+        Self { command: command.into(), target, argument }
+    }
+
+    /// Letter case and padding are forgiven, as an ERP's fixed-width columns bring both.
+    pub fn parse(&self) -> Result<Instruction, String> {
+        let command = self.command.trim().to_lowercase().replace('_', "-");
+        let mut parts = Parts {
+            command: &command,
+            target: given(self.target.as_ref()),
+            argument: given(self.argument.as_ref()),
+        };
+        let instruction = match command.as_str() {
+            "on" | "off" => Instruction::Switch { on: command == "on" },
+            "reload" => Instruction::Reload,
+            "stop" if parts.target.is_none() => Instruction::StopNodes,
+            "stop" => Instruction::StopInstance(parts.target("an instance")?.parse()?),
+            "start" => Instruction::StartInstance(parts.target("an instance")?.parse()?),
+            "heartbeat" => {
+                let every = parts.argument.take().or_else(|| parts.target.take());
+                Instruction::Heartbeat(every.map(parse_heartbeat).transpose()?)
+            }
+            _ => {
+                let instruction = parts.job_instruction()?;
+                Instruction::Job(parts.target("a job")?.to_owned(), instruction)
+            }
+        };
+        match parts.target.or(parts.argument) {
+            Some(extra) => Err(format!("{command} has no use for {extra:?}")),
+            None => Ok(instruction),
+        }
+    }
+}
+
+fn given(text: Option<&String>) -> Option<&str> {
+    text.map(|text| text.trim()).filter(|text| !text.is_empty())
+}
+
+/// What is left of a row to be read.
+struct Parts<'a> {
+    command: &'a str,
+    target: Option<&'a str>,
+    argument: Option<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    fn target(&mut self, what: &str) -> Result<&'a str, String> {
+        self.target.take().ok_or_else(|| format!("{} needs {what} as its target", self.command))
+    }
+
+    fn job_instruction(&mut self) -> Result<JobInstruction, String> {
+        Ok(match self.command {
+            "trigger" => {
+                let now = self.argument.take_if(|word| word.eq_ignore_ascii_case("now"));
+                JobInstruction::Trigger { now: now.is_some() }
+            }
+            "export-all" => JobInstruction::ExportAll,
+            "cancel" => JobInstruction::Cancel,
+            "enable" | "disable" => JobInstruction::Enable(self.command == "enable"),
+            "set-interval" => {
+                let text =
+                    self.argument.take().ok_or("set-interval needs a duration as its argument")?;
+                JobInstruction::SetInterval(Interval::parse(text)?)
+            }
+            "reset" => JobInstruction::Reset,
+            "release" => JobInstruction::Release,
+            other => return Err(format!("{other:?} is not a command: use {COMMANDS}")),
+        })
+    }
+}
+
+impl Instruction {
+    /// Whether it speaks of the moment, and so would surprise if it were applied much later.
+    pub fn expires(&self) -> bool {
+        use JobInstruction::{Cancel, Release, Trigger};
+        matches!(
+            self,
+            Self::StopNodes
+                | Self::StopInstance(_)
+                | Self::Job(_, Trigger { .. } | Cancel | Release)
+        )
+    }
+}
+
+pub fn parse_heartbeat(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::seconds(1)..=Duration::hours(1);
+    let every = Some(parse_duration(text)?).filter(|every| allowed.contains(every));
+    every.ok_or("a heartbeat must be from 1s to 1h".into())
+}

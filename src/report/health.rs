@@ -1,0 +1,84 @@
+//! Whatever needs a person, for a monitor to ask about.
+
+use serde::Serialize;
+
+use super::{Absence, Snapshot, counted};
+use crate::lane::{Lane, Reason};
+use crate::model::OpenRun;
+use crate::settings::Settings;
+use crate::store;
+use crate::time::{Time, roughly};
+
+#[derive(Serialize)]
+pub struct Health {
+    pub healthy: bool,
+    pub problems: Vec<String>,
+}
+
+/// A store that cannot be read is one more problem.
+pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> Health {
+    let mut problems = settings.folder().troubles();
+    match snapshot {
+        Ok(mut snapshot) => {
+            snapshot.observe(now);
+            problems.extend(absences(&snapshot, now));
+            let mut runs: Vec<_> = snapshot.open_runs.values().collect();
+            runs.sort_by_key(|run| run.id);
+            problems.extend(runs.into_iter().filter_map(|run| trouble_with(run, &snapshot, now)));
+        }
+        Err(cause) => problems.push(format!("cannot read the {cause}")),
+    }
+    Health { healthy: problems.is_empty(), problems }
+}
+
+fn absences(snapshot: &Snapshot, now: Time) -> Vec<String> {
+    if snapshot
+        .lanes
+        .iter()
+        .all(|lane| snapshot.absences.get(&lane.instance().id) == Some(&Absence::NoDaemon))
+    {
+        return vec!["no daemon is running, so no instance has a heartbeat".into()];
+    }
+    let problem = |lane: &Lane| {
+        let id = lane.instance().id;
+        let row = snapshot.instances.get(&id);
+        let node = row.and_then(|row| row.node.as_deref()).unwrap_or_default();
+        let last = row.and_then(|row| row.heartbeat);
+        let silence = last.map_or("has had no heartbeat yet".into(), |last| {
+            format!("has had no heartbeat for {}", roughly(now - last))
+        });
+        match snapshot.absences.get(&id)? {
+            Absence::Stopped => None,
+            // A site that runs a process per instance starts none for an empty one.
+            Absence::NoDaemon if lane.keys().next().is_none() => None,
+            Absence::NoDaemon => Some(format!("instance {id} has no daemon, and so no heartbeat")),
+            Absence::Silent => Some(format!("instance {id} {silence}")),
+            Absence::NodeLost => Some(format!("instance {id} {silence}: its node {node} is lost")),
+        }
+    };
+    snapshot.lanes.iter().filter_map(problem).collect()
+}
+
+fn trouble_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String> {
+    let name = snapshot.names.get(&run.job)?;
+    if snapshot.is_out_of_sight(run) {
+        return Some(format!("run {} of {name} is on the lost node {}", run.id, run.node));
+    }
+    let job = snapshot.lanes.iter().find(|lane| lane.has(run.job))?.job(run.job);
+    if now - run.started <= job.stuck_after {
+        return None;
+    }
+    let is_held_up = |lane: &Lane, key| match lane.reason(key) {
+        Reason::InstanceBusy => lane.instance().id == run.instance && !lane.has_free_slot(),
+        Reason::WaitingForParents { parents } => parents.contains(name),
+        _ => false,
+    };
+    let held_up: usize = snapshot
+        .lanes
+        .iter()
+        .map(|lane| lane.keys().filter(|key| is_held_up(lane, *key)).count())
+        .sum();
+    let (age, others) = (roughly(now - run.started), counted(held_up, "job"));
+    (held_up > 0)
+        .then(|| format!("{name} is stuck: run {} has lasted {age}, and holds up {others}", run.id))
+}

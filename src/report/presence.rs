@@ -1,0 +1,36 @@
+//! Whether anything runs an instance.
+
+use crate::folder::Folder;
+use crate::model::InstanceId;
+use crate::store::InstanceRow;
+use crate::time::Time;
+
+/// Why nothing is deciding for an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Stopped,
+    /// Its node lives, but has missed its heartbeats.
+    Silent,
+    /// Its node, on another host, has missed its heartbeats.
+    NodeLost,
+    NoDaemon,
+}
+
+/// On this host the lock tells at once whether a node lives; elsewhere only its heartbeat does.
+pub fn absence(
+    id: InstanceId,
+    row: Option<&InstanceRow>,
+    folder: &Folder,
+    now: Time,
+) -> Option<Absence> {
+    let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
+    if row.is_some_and(|row| row.stopped) {
+        Some(Absence::Stopped)
+    } else if folder.owner(id).is_some() {
+        (!is_beating).then_some(Absence::Silent)
+    } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
+        (!is_beating).then_some(Absence::NodeLost)
+    } else {
+        Some(Absence::NoDaemon)
+    }
+}

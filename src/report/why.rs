@@ -1,0 +1,183 @@
+//! Why a job is not running now, what it waits for, and when it will start.
+
+use serde::Serialize;
+
+use super::check::schedule_words;
+use super::{Absence, Local, Snapshot, counted};
+use crate::lane::{Lane, Reason};
+use crate::model::{JobKey, OpenRun};
+use crate::plan::{self, Measured};
+use crate::settings::{InForce, Settings};
+use crate::time::{Time, roughly, whole_second};
+
+#[derive(Serialize)]
+pub struct Why {
+    pub job: String,
+    pub reason: &'static str,
+    pub detail: String,
+    /// When it will start, queueing and standby included; none if that is up to a person.
+    pub next: Option<Local>,
+    pub schedule: String,
+    /// Whether the file has changed since the daemon loaded it.
+    pub file_differs: bool,
+}
+
+/// None if the file has no such job.
+pub fn why(
+    InForce { settings, file_differs }: &InForce,
+    mut snapshot: Snapshot,
+    measured: &Measured,
+    name: &str,
+    now: Time,
+) -> Option<Why> {
+    snapshot.observe(now);
+    let (lane, key) = snapshot.find(name)?;
+    let case = Case { settings, snapshot: &snapshot, lane, key, now };
+    let (reason, detail) = case.explain();
+    let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
+    let is_held = snapshot.absences.contains_key(&lane.instance().id)
+        || matches!(reason, "switched_off" | "node_lost");
+    let next = if is_held { None } else { next_start(snapshot, measured, key, now).or(due) };
+    let next = next.map(|time| Local::new(&settings.zone, time));
+    Some(Why { job: name.to_owned(), reason, detail, next, schedule, file_differs: *file_differs })
+}
+
+/// None if it lies too far ahead to work out quickly.
+fn next_start(snapshot: Snapshot, measured: &Measured, key: JobKey, now: Time) -> Option<Time> {
+    let underway = snapshot.underway(measured, now);
+    let mut lanes = snapshot.lanes;
+    let lane = lanes.iter().find(|lane| lane.has(key))?;
+    // Other instances matter only through `after`.
+    if lane.keys().all(|key| lane.job(key).schedule.parents().is_empty()) {
+        lanes.retain(|lane| lane.has(key));
+    }
+    plan::first_start(&mut lanes, underway, measured, key, now)
+}
+
+struct Case<'a> {
+    settings: &'a Settings,
+    snapshot: &'a Snapshot,
+    lane: &'a Lane,
+    key: JobKey,
+    now: Time,
+}
+
+impl Case<'_> {
+    fn explain(&self) -> (&'static str, String) {
+        let reason = self.lane.reason(self.key);
+        let (id, name) = (self.lane.instance().id, &self.lane.job(self.key).name);
+        let row = self.snapshot.instances.get(&id);
+        let node = row.and_then(|row| row.node.as_deref()).unwrap_or_default();
+        let silent_since =
+            row.and_then(|row| row.heartbeat).map(|time| self.moment(time)).unwrap_or_default();
+        // These would be so with a daemon too.
+        let is_its_own = matches!(
+            reason,
+            Reason::Running | Reason::Disabled | Reason::Manual | Reason::Finished
+        );
+        let foreign_run =
+            self.snapshot.open_runs.get(&self.key).filter(|run| self.snapshot.is_out_of_sight(run));
+
+        match (foreign_run, self.snapshot.absences.get(&id).filter(|_| !is_its_own)) {
+            (Some(OpenRun { id, node, .. }), _) => (
+                "node_lost",
+                format!(
+                    "run {id} was started on {node}, which has gone silent, and may still be going; \
+                     once you know that it is not, give `lancio release {name}`"
+                ),
+            ),
+            (_, Some(Absence::Stopped)) => (
+                "instance_stopped",
+                format!("instance {id} is stopped; `lancio start {id}` starts it"),
+            ),
+            (_, Some(Absence::NodeLost)) => (
+                "node_lost",
+                format!("instance {id} ran on {node}, whose last heartbeat was {silent_since}"),
+            ),
+            (_, Some(Absence::Silent)) => (
+                "no_daemon",
+                format!("the daemon of instance {id} has stored no heartbeat since {silent_since}"),
+            ),
+            (_, Some(Absence::NoDaemon)) => {
+                let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
+                ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
+            }
+            (None, None) => (reason.name(), self.detail(&reason, name)),
+        }
+    }
+
+    fn detail(&self, reason: &Reason, name: &str) -> String {
+        let (id, state) = (self.lane.instance().id, self.lane.job_state(self.key));
+        match reason {
+            Reason::Running => {
+                let run = &self.snapshot.open_runs[&self.key];
+                format!("it is running: run {} started {}", run.id, self.moment(run.started))
+            }
+            Reason::InstanceBusy => self.queue(),
+            Reason::SwitchedOff => "the switch is off; `lancio on` turns it on".into(),
+            Reason::Standby { until: Some(end) } => {
+                format!("instance {id} is in standby, which ends {}", self.moment(*end))
+            }
+            Reason::Standby { until: None } => {
+                format!("instance {id} is in a standby that never ends")
+            }
+            Reason::RetryDelay { attempt, until } => {
+                format!(
+                    "its last attempt failed, and attempt {attempt} is due {}",
+                    self.moment(*until)
+                )
+            }
+            Reason::Disabled if state.enabled_override.is_some() => {
+                format!("an operator disabled it; `lancio enable {name}` undoes that")
+            }
+            Reason::Disabled => "the file has `enabled = false` for it".into(),
+            Reason::Unavailable { lacks } => {
+                format!("{lacks}; that is looked for again at each occurrence")
+            }
+            Reason::NotDue { next } => {
+                format!("it is not due until {}", self.moment(*next).trim_start_matches("at "))
+            }
+            Reason::WaitingForParents { parents } => {
+                format!("it waits for a new success of {}", parents.join(" and of "))
+            }
+            Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
+            Reason::Finished => "its schedule has no more occurrences".into(),
+        }
+    }
+
+    fn queue(&self) -> String {
+        let id = self.lane.instance().id;
+        let due = self.lane.next_due(self.key).map(|time| self.moment(time)).unwrap_or_default();
+        let running = self.snapshot.running_on(id);
+        let ahead = match self.lane.waiting_ahead_of(self.key) {
+            0 => "it is next in turn".into(),
+            count => format!("it has {} ahead of it", counted(count, "job")),
+        };
+        match &running[..] {
+            [] => format!("it came due {due}; {ahead}"),
+            [first @ .., _] if first.len() >= 5 => {
+                format!(
+                    "it came due {due}, and instance {id} is busy with {}; {ahead}",
+                    counted(running.len(), "job")
+                )
+            }
+            names => format!(
+                "it came due {due}, and instance {id} is busy with {}; {ahead}",
+                names.join(", ")
+            ),
+        }
+    }
+
+    /// "at 05:01:00 (in 2h)"
+    fn moment(&self, time: Time) -> String {
+        let zone = &self.settings.zone;
+        let is_today = zone.wall(time).date() == zone.wall(self.now).date();
+        let clock = zone.wall(time).format(if is_today { "%T" } else { "%F %T" });
+        let distance = roughly((whole_second(time) - whole_second(self.now)).abs());
+        if time > self.now {
+            format!("at {clock} (in {distance})")
+        } else {
+            format!("at {clock} ({distance} ago)")
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What a node reads at each heartbeat, and whenever it is woken: all that others can change.
+
+use std::collections::BTreeMap;
+
+use super::session::{Dialect, Session};
+use super::values::{Row, params};
+use super::{Result, Store};
+use crate::model::{CommandText, InstanceId};
+use crate::time::Duration;
+
+const COMMANDS_PER_BULLETIN: i64 = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Bulletin {
+    pub switch_on: bool,
+    /// How many `reload` and bare `stop` commands have been obeyed so far.
+    pub reloads: u64,
+    pub stops: u64,
+    /// An operator's, in place of the file's.
+    pub heartbeat: Option<Duration>,
+    pub instances: BTreeMap<InstanceId, InstanceNews>,
+    /// The oldest ones.
+    pub pending: Vec<PendingCommand>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct InstanceNews {
+    pub epoch: i64,
+    pub stopped: bool,
+    pub has_open_runs: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PendingCommand {
+    pub id: i64,
+    pub text: CommandText,
+    pub issued_by: Option<String>,
+    /// By the database's clock, which also stamped it.
+    pub is_an_hour_old: bool,
+}
+
+impl Store {
+    pub async fn bulletin(&self) -> Result<Bulletin> {
+        self.read(async |session| {
+            let company = session
+                .query_one("select * from lancio_stored_companies where company = $1", [])
+                .await?;
+            let pending = pending_commands(session).await?;
+            let Some(company) = company else {
+                return Ok(Bulletin { switch_on: true, pending, ..Bulletin::default() });
+            };
+            Ok(Bulletin {
+                switch_on: company.get("switch_on")?,
+                reloads: company.get("reloads")?,
+                stops: company.get("stops")?,
+                heartbeat: company.maybe("heartbeat")?,
+                instances: instance_news(session).await?,
+                pending,
+            })
+        })
+        .await
+    }
+}
+
+pub(super) async fn switch_is_on(session: &mut Session) -> Result<bool> {
+    let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 1";
+    Ok(session.query_one(select, []).await?.is_some())
+}
+
+async fn instance_news(session: &mut Session) -> Result<BTreeMap<InstanceId, InstanceNews>> {
+    let select = "select id, epoch, stopped, case when id in (
+             select (select instance from lancio_stored_jobs where company = $1 and job = runs.job)
+             from lancio_stored_runs as runs where company = $1 and outcome = 'running'
+         ) then 1 else 0 end as has_open_runs
+         from lancio_stored_instances where company = $1";
+    let read = |row: &Row| {
+        let (epoch, stopped) = (row.get("epoch")?, row.get("stopped")?);
+        Ok((
+            row.get("id")?,
+            InstanceNews { epoch, stopped, has_open_runs: row.get("has_open_runs")? },
+        ))
+    };
+    session.query(select, []).await?.iter().map(read).collect()
+}
+
+/// No row, whatever is in it, can make this fail and so block those behind it.
+async fn pending_commands(session: &mut Session) -> Result<Vec<PendingCommand>> {
+    let (bytes, is_old) = match session.dialect {
+        Dialect::Sqlite => (
+            "cast(substr({}, 1, 500) as blob)",
+            "julianday('now') - julianday(issued_at) >= 1.0 / 24",
+        ),
+        Dialect::Postgres => {
+            ("convert_to(substr({}, 1, 500), 'UTF8')", "issued_at <= now() - interval '1 hour'")
+        }
+    };
+    let texts = ["command", "target", "argument", "issued_by"];
+    let texts = texts.map(|name| format!("{} as {name}", bytes.replace("{}", name))).join(", ");
+    let select = format!(
+        "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
+         where company = $1 and state = 'pending' order by id limit $2"
+    );
+    let read = |row: &Row| {
+        let command = row.foreign_text("command")?.unwrap_or_default();
+        Ok(PendingCommand {
+            id: row.get("id")?,
+            text: CommandText::new(
+                &command,
+                row.foreign_text("target")?,
+                row.foreign_text("argument")?,
+            ),
+            issued_by: row.foreign_text("issued_by")?,
+            is_an_hour_old: row.get("is_old")?,
+        })
+    };
+    session.query(&select, params![COMMANDS_PER_BULLETIN]).await?.iter().map(read).collect()
+}

@@ -1,0 +1,170 @@
+//! `lancio_commands`. A command's effect and its answer are one transaction, so it is obeyed
+//! exactly once, by whichever node gets there first. An instance that it concerns has its epoch
+//! raised, and so reads the effect before it decides anything more.
+
+use std::collections::HashMap;
+
+use super::bulletin::switch_is_on;
+use super::decisions::Writing;
+use super::instances::{lock_company, raise_epochs};
+use super::jobs::{Which, read_jobs, successes};
+use super::session::{Dialect, Session};
+use super::values::params;
+use super::{Changes, Error, Holder, Result, Store, StoredJob};
+use crate::model::{CommandText, InstanceId, RunId, Successes};
+use crate::time::{Duration, Time};
+
+/// What to tell the operator; an error is a refusal.
+type Verdict = std::result::Result<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub verdict: Verdict,
+    /// Any run that the command brings about has a higher id.
+    pub last_run: RunId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Effect {
+    None,
+    Switch { on: bool },
+    Reloaded,
+    StopNodes,
+    Stopped(InstanceId, bool),
+    Heartbeat(Option<Duration>),
+}
+
+/// All that a decision about one job starts from.
+pub struct JobFacts {
+    /// Every job that has had the name, oldest first.
+    pub namesakes: Vec<StoredJob>,
+    pub parents: HashMap<String, Successes>,
+    pub switch_on: bool,
+}
+
+pub struct JobEffect {
+    pub answer: String,
+    /// The job's own instance, then that of its open run.
+    pub instances: [InstanceId; 2],
+    pub changes: Changes,
+}
+
+impl Store {
+    /// Returns its id.
+    pub async fn issue(&self, text: &CommandText, issued_by: &str) -> Result<i64> {
+        let insert = "insert into lancio_commands (company, command, target, argument, issued_by)
+             values ($1, $2, $3, $4, $5) returning id";
+        let CommandText { command, target, argument } = text.clone();
+        let values = params![command, target, argument, issued_by];
+        self.write(async |session| {
+            session.query_one(insert, values).await?.ok_or(Error::Unregistered)?.get("id")
+        })
+        .await
+    }
+
+    /// None while it is pending.
+    pub async fn answer_to(&self, command: i64) -> Result<Option<Answer>> {
+        let select = "select state, answer, last_run from lancio_commands
+             where company = $1 and id = $2 and state <> 'pending'";
+        let Some(row) =
+            self.read(async |session| session.query_one(select, params![command]).await).await?
+        else {
+            return Ok(None);
+        };
+        let text = row.maybe("answer")?.unwrap_or_default();
+        let verdict = if row.get::<String>("state")? == "done" { Ok(text) } else { Err(text) };
+        Ok(Some(Answer { verdict, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
+    }
+
+    /// Returns the verdict, or none if another node has answered first.
+    pub async fn answer(
+        &self,
+        command: i64,
+        effect: Effect,
+        verdict: Verdict,
+    ) -> Result<Option<Verdict>> {
+        self.answering(command, async |session| {
+            apply(session, effect).await?;
+            Ok(verdict)
+        })
+        .await
+    }
+
+    /// As [`Self::answer`], with `decide` working out the effect on one job.
+    pub async fn answer_for_job(
+        &self,
+        command: i64,
+        (name, parents): (&str, &[String]),
+        (holder, now): (&Holder, Time),
+        decide: impl FnOnce(JobFacts) -> std::result::Result<JobEffect, String>,
+    ) -> Result<Option<Verdict>> {
+        self.answering(command, async |session| {
+            let facts = JobFacts {
+                namesakes: read_jobs(session, Which::Named(name)).await?,
+                parents: successes(session, parents).await?,
+                switch_on: switch_is_on(session).await?,
+            };
+            let JobEffect { answer, instances, changes } = match decide(facts) {
+                Ok(effect) => effect,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+            raise_epochs(session, instances).await?;
+            Writing::begin(session, instances[0], &changes, holder, now)
+                .await?
+                .write(&changes)
+                .await?;
+            Ok(Ok(answer))
+        })
+        .await
+    }
+
+    async fn answering(
+        &self,
+        command: i64,
+        obey: impl AsyncFnOnce(&mut Session) -> Result<Verdict>,
+    ) -> Result<Option<Verdict>> {
+        self.write(async |session| {
+            lock_company(session).await?;
+            let is_pending = "select 1 from lancio_commands where company = $1 and id = $2 and state = 'pending'";
+            if session.query_one(is_pending, params![command]).await?.is_none() {
+                return Ok(None);
+            }
+            let verdict = obey(session).await?;
+            let now = match session.dialect {
+                Dialect::Sqlite => "strftime('%Y-%m-%d %H:%M:%f', 'now')",
+                Dialect::Postgres => "clock_timestamp()",
+            };
+            let update = format!(
+                "update lancio_commands set state = $3, answer = $4, answered_at = {now},
+                     last_run = (select last_run from lancio_stored_companies where company = $1)
+                 where company = $1 and id = $2"
+            );
+            let (Ok(text) | Err(text)) = &verdict;
+            let state = if verdict.is_ok() { "done" } else { "refused" };
+            session.query(&update, params![command, state, text.replace('\0', "\\0")]).await?;
+            Ok(Some(verdict))
+        })
+        .await
+    }
+}
+
+async fn apply(session: &mut Session, effect: Effect) -> Result<()> {
+    let company =
+        |change: &str| format!("update lancio_stored_companies set {change} where company = $1");
+    let instances = "update lancio_stored_instances set epoch = epoch + 1";
+    match effect {
+        Effect::None => return Ok(()),
+        Effect::Reloaded => session.query(&company("reloads = reloads + 1"), []).await,
+        Effect::StopNodes => session.query(&company("stops = stops + 1"), []).await,
+        Effect::Heartbeat(every) => session.query(&company("heartbeat = $2"), params![every]).await,
+        Effect::Switch { on } => {
+            session.query(&company("switch_on = $2"), params![on]).await?;
+            session.query(&format!("{instances} where company = $1"), []).await
+        }
+        Effect::Stopped(id, stopped) => {
+            let update = format!("{instances}, stopped = $3 where company = $1 and id = $2");
+            session.query(&update, params![id, stopped]).await
+        }
+    }
+    .map(drop)
+}
