@@ -15,3 +15,6 @@ mod outages;
 mod output;
 mod signals;
 mod supervision;
+mod calendar;
+mod first_run;
+mod plan_cases;
