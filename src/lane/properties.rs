@@ -25,7 +25,6 @@ proptest! {
     fn nothing_starts_that_may_not(scenario in scenarios(), events in events()) {
         let (rig, _) = scenario.play(&events);
         let instance = rig.lane.instance();
-        let mut begun = HashSet::new();
         for run @ Run { job, attempt, beside, .. } in &rig.runs {
             prop_assert!(!beside.contains(job), "beside itself: {run:?}");
             let had_a_slot = instance.concurrency.slots().is_none_or(|slots| beside.len() < slots);
@@ -33,10 +32,25 @@ proptest! {
             prop_assert!(!instance.standby.holds(run.start), "in standby: {run:?}");
             prop_assert!(attempt.scheduled <= run.clock_reached, "early: {run:?}");
             prop_assert!(attempt.number <= rig.jobs[*job].retries + 1, "too often: {run:?}");
-            // A boot and the schedule can each bring an occurrence at the same instant.
-            let trigger = attempt.trigger.to_string();
-            let is_new = begun.insert((job, trigger, attempt.scheduled, attempt.number));
-            prop_assert!(is_new, "again: {run:?}");
+        }
+    }
+
+    #[test]
+    fn no_occurrence_starts_twice(scenario in scenarios(), events in events()) {
+        let (rig, _) = scenario.play(&events);
+        let parent_successes = rig.lane.job_state(key(0)).successes.count;
+        for job in 0..rig.jobs.len() {
+            let attempts = |trigger| {
+                rig.runs_of(job).map(|run| run.attempt).filter(move |it| it.trigger == trigger)
+            };
+            let mut begun = HashSet::new();
+            for attempt in attempts(Trigger::Schedule) {
+                prop_assert!(begun.insert((attempt.scheduled, attempt.number)), "{attempt:?}");
+            }
+            // These are told apart by count, since a clock set back can give two the same time.
+            let occurrences = |trigger| attempts(trigger).filter(|it| it.number == 1).count();
+            prop_assert!(occurrences(Trigger::OnStart) <= 1);
+            prop_assert!(occurrences(Trigger::After) as u64 <= parent_successes);
         }
     }
 
@@ -151,8 +165,11 @@ fn assert_accounted_for(rig: &Rig, job: usize, occurrences: &[Time]) {
             assert!(may_have_waited && skip.count == 1, "{skip:?}");
             continue;
         };
+        // The boot may have brought a second occurrence at the same instant.
+        let may_be_the_boot = rig.jobs[job].on_start
+            && (skip.reason, skip.first, skip.count) == (SkipReason::Disabled, clock("09:00"), 1);
         for time in &occurrences[first..][..skip.count.try_into().unwrap()] {
-            assert!(settled.insert(*time), "{time} is settled twice, by {skip:?}");
+            assert!(settled.insert(*time) || may_be_the_boot, "{time} again in {skip:?}");
         }
         if may_have_waited {
             merging.push(skip.first..=*when);
