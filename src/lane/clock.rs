@@ -51,6 +51,11 @@ impl Seat {
         let state = &mut self.state;
         state.seen = state.seen.min(now);
         state.cursor = state.cursor.min(now);
+        if let Some(owed) = state.owed.as_mut().filter(|owed| owed.runs > 1) {
+            // Those that only the wrong clock brought will arrive again.
+            owed.runs =
+                1 + self.job.schedule.count(state.seen, owed.first, now, owed.runs - 1).count;
+        }
         state.last_end = state.last_end.min(Some(now));
         state.watermark = state.watermark.filter(|started| *started <= now);
         if let Some(request) = &mut state.request {

@@ -1,7 +1,7 @@
 //! A system clock that is stepped, or plain wrong.
 
 use super::rig::*;
-use crate::model::{Job, Missed, Outcome, SkipReason};
+use crate::model::{Concurrency, Job, Missed, Outcome, SkipReason};
 use crate::schedule::Schedule;
 use crate::time::{Time, at};
 
@@ -75,4 +75,14 @@ fn no_watermark_comes_from_the_future() {
     assert_eq!(rig.lane.watermark(key(0), rig.now), Some(clock("10:00")));
     rig.set_clock(clock("09:30"));
     assert_eq!(rig.lane.watermark(key(0), rig.now), None);
+}
+
+#[test]
+fn what_only_the_wrong_clock_brought_is_no_longer_owed() {
+    let standby = instance(Concurrency::Slots(1), &["09:00-23:00"]);
+    let mut rig = Rig::on(standby, [Job { missed: Missed::All, ..job(every("1m"), "1s") }]);
+    rig.set_clock(clock("20:00"));
+    rig.set_clock(clock("09:06"));
+    rig.reconfigure(0, |job| job.enabled = false);
+    assert_eq!(rig.skipped(0), [(SkipReason::Disabled, clock("09:01"), 6)]);
 }
