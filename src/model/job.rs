@@ -81,6 +81,13 @@ pub struct Limits {
 }
 
 impl Job {
+    /// The `dir` that stands for a home folder, which is looked up at each run.
+    pub const HOME: &str = "~";
+
+    pub fn starts_at_home(&self) -> bool {
+        *self.dir == *Path::new(Self::HOME)
+    }
+
     pub fn program(&self) -> &str {
         match &self.command {
             Command::Shell(_) => &self.shell,

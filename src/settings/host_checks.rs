@@ -24,7 +24,10 @@ pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
         }
         let (program, search_path) = (job.program(), own_search_path(job).unwrap_or(&default_path));
         let found = programs.entry((program, &job.dir, search_path));
-        if !*found.or_insert_with(|| is_installed(program, &job.dir, search_path)) {
+        // Only a run looks up the home folder, and so what lies in it.
+        let dir = Some(&*job.dir).filter(|_| !job.starts_at_home());
+        let is_at_home = dir.is_none() && program.contains('/') && !program.starts_with('/');
+        if !is_at_home && !*found.or_insert_with(|| is_installed(program, &job.dir, search_path)) {
             let message = format!(
                 "{name:?} cannot run: its program {program:?} is missing or not executable"
             );
@@ -38,7 +41,7 @@ pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
                 format!("{name:?} cannot run: there is no user {user:?}"),
             );
         }
-        let needed = job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain([&*job.dir]);
+        let needed = job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain(dir);
         for path in
             needed.filter(|path: &&Path| !*paths.entry(*path).or_insert_with(|| path.exists()))
         {

@@ -153,7 +153,10 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
     table.set(&mut job.expected, "expected", values::duration);
 
     table.set(&mut job.shell, "shell", |value| values::filled_text(value).map(Arc::from));
-    table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
+    table.set(&mut job.dir, "dir", |value| match value.as_str() {
+        Some(Job::HOME) => Ok(Path::new(Job::HOME).into()),
+        _ => path(value).map(Arc::from),
+    });
     table.fill(&mut job.user, "user", values::name);
     table.fill(&mut job.env_file, "env_file", path);
     table.fill(&mut job.stdin, "stdin", values::text);

@@ -1,6 +1,7 @@
 //! Works out how to start a run: as whom, and with what environment.
 
 use std::ffi::CString;
+use std::path::PathBuf;
 
 use nix::unistd::{User, geteuid, getgrouplist};
 
@@ -14,7 +15,7 @@ const ROOT_LOGIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin
 
 /// Whether [`prepare`] touches files or the user database.
 pub(super) fn may_block(job: &Job) -> bool {
-    job.user.is_some() || job.env_file.is_some() || !job.requires.is_empty()
+    job.user.is_some() || job.env_file.is_some() || !job.requires.is_empty() || job.starts_at_home()
 }
 
 pub(super) fn prepare(assignment: &Assignment, settings: &Settings) -> Result<Launch, Obstacle> {
@@ -42,11 +43,20 @@ pub(super) fn prepare(assignment: &Assignment, settings: &Settings) -> Result<La
     Ok(Launch {
         program: job.program().to_owned(),
         arguments: job.arguments(),
-        dir: job.dir.to_path_buf(),
+        dir: if job.starts_at_home() { home(job) } else { job.dir.to_path_buf() },
         account,
         env: std::mem::take(env),
         stdin: job.stdin.clone(),
     })
+}
+
+/// Many system accounts have no home folder. Cron runs their jobs all the same, so they get `/`.
+fn home(job: &Job) -> PathBuf {
+    let home = match &job.user {
+        Some(name) => User::from_name(name).ok().flatten().map(|user| user.dir),
+        None => std::env::home_dir(),
+    };
+    home.filter(|home| home.is_dir()).unwrap_or_else(|| "/".into())
 }
 
 /// The user's account, and the few variables that a login would set.
