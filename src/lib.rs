@@ -5,6 +5,7 @@ pub mod cli;
 pub mod control_dir;
 pub mod folder;
 pub mod host;
+pub mod import;
 pub mod keeper;
 pub mod lane;
 pub mod log;

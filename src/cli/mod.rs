@@ -7,6 +7,7 @@ mod failure;
 mod follow;
 mod health;
 mod history;
+mod import;
 mod init;
 mod logs;
 mod next;
@@ -44,6 +45,8 @@ struct Cli {
 enum Command {
     /// Write a short lancio.toml to start from
     Init,
+    /// Print a configuration made from a crontab, AGLANCIO or Data-Coupler
+    Import(import::Args),
     /// Check the configuration, and show each job's schedule in words
     Check,
     /// Show the coming occurrences of a job or a cron line
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
     let Cli { context, command } = Cli::parse();
     let result = match command {
         Command::Init => init::run(&context),
+        Command::Import(args) => import::run(&context, args),
         Command::Check => check::run(&context),
         Command::Next(args) => next::run(&context, &args),
         Command::Plan(args) => plan::run(&context, &args),

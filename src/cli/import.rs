@@ -1,0 +1,106 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use encoding_rs::Encoding;
+use nix::unistd::{User, getuid};
+
+use super::{Context, Result, print};
+use crate::import::crontab::Owner;
+use crate::import::{Imported, Input, Target, Template, aglancio, crontab, data_coupler};
+use crate::model::InstanceId;
+use crate::report::counted;
+use crate::settings::zone_named;
+use crate::time::Zone;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    kind: Kind,
+    /// The zone of the source's times [default: that of the configuration, or of its host]
+    #[arg(long, global = true, value_name = "ZONE", value_parser = zone_named)]
+    timezone: Option<Zone>,
+    /// Print a file to `include`, with its jobs on this instance: unlimited, and with no standby
+    #[arg(long, global = true, value_name = "N")]
+    instance: Option<InstanceId>,
+    /// The encoding of files that have no byte-order mark, such as windows-1252
+    #[arg(long, global = true, value_name = "NAME", default_value = "utf-8")]
+    #[arg(value_parser = encoding_named)]
+    encoding: &'static Encoding,
+}
+
+#[derive(clap::Subcommand)]
+enum Kind {
+    /// A user's crontab, or one of the system's
+    Crontab {
+        /// The file, or - for standard input
+        path: PathBuf,
+        /// Each line names its user, as in /etc/crontab and /etc/cron.d
+        #[arg(long, conflicts_with = "user")]
+        system: bool,
+        /// Whose crontab it is [default: yours]
+        #[arg(long, value_name = "NAME", value_parser = crontab::user_name)]
+        user: Option<String>,
+    },
+    /// AGLANCIO's tables, exported as CSV
+    Aglancio {
+        /// The folder with ARPAZIEN.csv, ARPPROC.csv, ARPSTPRC.csv and ARPPRCSCHED.csv
+        dir: PathBuf,
+        /// What runs a program; {prg} stands for its name
+        #[arg(long, default_value = "cobol {prg}")]
+        #[arg(value_parser = |text: &str| Template::new(text, "{prg}"))]
+        command: Template,
+        /// The company to import, if the tables hold several
+        #[arg(long, value_name = "CODE")]
+        company: Option<String>,
+    },
+    /// Data-Coupler's schedules, as JSON
+    DataCoupler {
+        /// The file, or - for standard input
+        path: PathBuf,
+        /// What runs a profile; {profile} stands for its id
+        #[arg(long, default_value = "coupler {profile}")]
+        #[arg(value_parser = |text: &str| Template::new(text, "{profile}"))]
+        command: Template,
+    },
+}
+
+fn encoding_named(name: &str) -> std::result::Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected an encoding such as windows-1252, utf-16le or utf-8")
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result {
+    let imported = import(args)?;
+    context.show(&imported, |imported| Ok(io::stdout().write_all(imported.config.as_bytes())?))?;
+    imported.notes.iter().for_each(|note| print::note(format_args!("warning: {note}")));
+    print::note(format_args!(
+        "Imported {}, with {}.",
+        counted(imported.jobs, "job"),
+        counted(imported.notes.len(), "warning"),
+    ));
+    Ok(())
+}
+
+fn import(Args { kind, timezone, instance, encoding }: Args) -> Result<Imported> {
+    let target = Target { zone: timezone, instance };
+    Ok(match kind {
+        Kind::Crontab { path, system, user } => {
+            let owner =
+                if system { Owner::System } else { Owner::User(user.map_or_else(caller, Ok)?) };
+            crontab::import(&Input::read(&path, encoding)?, &owner, &target)?
+        }
+        Kind::Aglancio { dir, command, company } => {
+            let tables = aglancio::Tables::read(&dir, encoding)?;
+            aglancio::import(&tables, company.as_deref(), &command, &target)?
+        }
+        Kind::DataCoupler { path, command } => {
+            data_coupler::import(&Input::read(&path, encoding)?, &command, &target)?
+        }
+    })
+}
+
+fn caller() -> Result<String> {
+    let user = User::from_uid(getuid()).ok().flatten();
+    let advice = "your user has no name on this host: say whose crontab this is with --user";
+    Ok(user.ok_or_else(|| advice.to_owned())?.name)
+}

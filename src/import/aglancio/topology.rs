@@ -1,0 +1,68 @@
+//! The routes and the exemptions from standby that are compiled into AGLANCIO.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use toml_edit::{Table, value};
+
+use super::program::Program;
+use crate::import::draft::Draft;
+use crate::schedule::Family;
+
+struct Route {
+    ids: RangeInclusive<u32>,
+    family: Option<Family>,
+    from: Option<RangeInclusive<u32>>,
+    to: u32,
+}
+
+const ROUTES: [Route; 6] = [
+    Route { ids: 0..=39_999, family: Some(Family::Interval), from: Some(80..=99), to: 0 },
+    Route { ids: 0..=39_999, family: Some(Family::Fixed), from: Some(0..=79), to: 80 },
+    Route { ids: 40_000..=49_999, family: None, from: None, to: 90 },
+    Route { ids: 50_000..=50_999, family: None, from: None, to: 92 },
+    Route { ids: 51_000..=51_999, family: None, from: Some(0..=0), to: 99 },
+    Route { ids: 90_000..=99_999, family: None, from: None, to: 91 },
+];
+
+/// Writes each instance that ends up with a job, and all the routes.
+pub(super) fn write(programs: &[Program], draft: &mut Draft) {
+    for id in programs.iter().map(final_instance).collect::<BTreeSet<_>>() {
+        let mut instance = Table::from_iter([("id", i64::from(id))]);
+        if matches!(id, 80..=89 | 92 | 99) {
+            instance["ignore_standby_hours"] = value(true);
+        }
+        draft.append("instance", instance);
+    }
+    for route in &ROUTES {
+        draft.append("route", route.table());
+    }
+}
+
+fn final_instance(program: &Program) -> u32 {
+    let route = ROUTES.iter().find(|route| {
+        route.ids.contains(&program.id)
+            && route.family.is_none_or(|family| program.timing.family() == Some(family))
+            && route.from.as_ref().is_none_or(|from| from.contains(&program.instance))
+    });
+    route.map_or(program.instance, |route| route.to)
+}
+
+impl Route {
+    fn table(&self) -> Table {
+        let kind = |family| match family {
+            Family::Fixed => "fixed",
+            Family::Interval => "interval",
+        };
+        let mut route = Table::from_iter([("ids", range_text(&self.ids))]);
+        route.extend(self.family.map(|family| ("kind", kind(family))));
+        route.extend(self.from.as_ref().map(|from| ("from", range_text(from))));
+        route["to"] = value(i64::from(self.to));
+        route
+    }
+}
+
+fn range_text(range: &RangeInclusive<u32>) -> String {
+    let (first, last) = (range.start(), range.end());
+    if first == last { first.to_string() } else { format!("{first}-{last}") }
+}

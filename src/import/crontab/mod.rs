@@ -1,0 +1,172 @@
+//! A crontab, read as Debian's cron reads it.
+
+mod line;
+mod name;
+mod percent;
+
+use std::collections::HashSet;
+use std::mem;
+
+use toml_edit::{InlineTable, Item, Table, value};
+
+pub use line::user_name;
+
+use super::draft::Draft;
+use super::input::{Input, Place, quoted};
+use super::names::Names;
+use super::{Imported, Result, Target};
+use crate::model::Job;
+use crate::schedule;
+use crate::settings::zone_named;
+use line::{Entry, Line};
+
+/// Shorter than the login `PATH` that a job with a `user` would get.
+const CRON_PATH: &str = "/usr/bin:/bin";
+
+pub enum Owner {
+    /// Each line names its user.
+    System,
+    User(String),
+}
+
+pub fn import(input: &Input, owner: &Owner, target: &Target) -> Result<Imported> {
+    let mut reader = Reader::new(target);
+    for (number, text) in (1..).zip(input.text.lines()) {
+        let place = input.line(number);
+        match Line::parse(text, owner).map_err(|cause| place.error(cause))? {
+            Line::Comment(comment) if line::is_prose(comment) => reader.comments.push(comment),
+            Line::Comment(comment) => {
+                reader.keep_comments();
+                reader.draft.comment(comment);
+            }
+            Line::Blank => reader.keep_comments(),
+            Line::Variable { name, value } => {
+                reader.keep_comments();
+                reader.set(place, name, value).map_err(|cause| place.error(cause))?;
+            }
+            Line::Entry(entry) => {
+                let job = reader.job(place, &entry).map_err(|cause| place.error(cause))?;
+                reader.draft.add_job(place, job)?;
+            }
+        }
+    }
+    reader.keep_comments();
+    Ok(reader.draft.finish())
+}
+
+/// What the lines so far mean for those below.
+struct Reader<'a> {
+    target: &'a Target,
+    draft: Draft<'a>,
+    names: Names,
+    env: InlineTable,
+    /// The comment that a job on the next line would take as its description.
+    comments: Vec<&'a str>,
+    /// The users whose loss of mail has been noted.
+    unmailed: HashSet<&'a str>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(target: &'a Target) -> Self {
+        let mut env = InlineTable::from_iter([("PATH", CRON_PATH)]);
+        env.set_dotted(true);
+        let (draft, names) = (Draft::new("cron", target), Names::default());
+        Self { target, draft, names, env, comments: Vec::new(), unmailed: HashSet::new() }
+    }
+
+    /// A comment that describes no job stays a comment.
+    fn keep_comments(&mut self) {
+        let comments = self.comments.drain(..).filter(|comment| !comment.is_empty());
+        comments.for_each(|comment| self.draft.comment(comment));
+    }
+
+    fn set(&mut self, place: Place, name: &str, text: &str) -> Result {
+        match name {
+            "LOGNAME" => {
+                self.draft.note(place, "LOGNAME is left out: cron lets no crontab change it");
+                return Ok(());
+            }
+            "SHELL" | "HOME" if text.trim().is_empty() => return Err(format!("{name} is empty")),
+            _ if text.is_empty() => {}
+            "CRON_TZ" => {
+                zone_named(text)?;
+                let note = "CRON_TZ now sets the zone of the jobs below; Debian's cron ignores it";
+                self.draft.note(place, note);
+            }
+            "MAILTO" => self.draft.note(place, unmailed(&format!("MAILTO={text}"))),
+            "MAILFROM" | "CONTENT_TYPE" | "CONTENT_TRANSFER_ENCODING" | "RANDOM_DELAY" => {
+                self.draft.note(place, format!("{name} is carried over only as a variable"));
+            }
+            _ if text.starts_with(['"', '\'']) => {
+                self.draft.note(place, format!("the quotes are part of the value of {name}"));
+            }
+            _ => {}
+        }
+        self.env.insert(name, text.into());
+        Ok(())
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.env.get(name)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn job(&mut self, place: Place, entry: &Entry<'a>) -> Result<Table> {
+        let schedule = self.schedule(place, &entry.times)?;
+        let split = percent::split(entry.command);
+        if split.command.trim().is_empty() {
+            return Err("the command is missing".into());
+        }
+        self.note_surprises(place, entry, &split);
+
+        let mut job = Table::new();
+        let name = name::name(entry, &split.command, self.target.instance);
+        job["name"] = value(self.names.claim(name));
+        let comment = mem::take(&mut self.comments).join(" ");
+        if !comment.trim().is_empty() {
+            job["description"] = value(comment.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+        job["command"] = value(split.command);
+        job.extend(split.input.filter(|input| !input.is_empty()).map(|input| ("stdin", input)));
+        job.extend(schedule);
+        job.extend(self.variable("CRON_TZ").map(|zone| ("timezone", zone)));
+        job["missed"] = value("skip");
+        job["user"] = value(entry.user);
+        job["dir"] = value(self.variable("HOME").unwrap_or(Job::HOME));
+        job.extend(self.variable("SHELL").map(|shell| ("shell", shell)));
+        job["env"] = value(self.env.clone());
+        Ok(job)
+    }
+
+    fn schedule(&mut self, place: Place, times: &str) -> Result<Option<(&'static str, Item)>> {
+        if times.eq_ignore_ascii_case("@reboot") {
+            return Ok(Some(("on_start", value(true))));
+        }
+        match schedule::Line::cron(times) {
+            Ok(_) => Ok(Some(("cron", value(times)))),
+            // Cron accepts 30 February, and people use it to park a job.
+            Err(cause) if cause.contains("never fire") => {
+                self.draft.note(place, format!("{cause}, so the job runs only when triggered"));
+                Ok(None)
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    fn note_surprises(&mut self, place: Place, entry: &Entry<'a>, split: &percent::Split) {
+        if split.is_cut_short() {
+            let command = quoted(&split.command);
+            let advice = "the rest is its input, as under cron; `\\%` is a percent sign";
+            self.draft.note(place, format!("a % ends the command at {command}: {advice}"));
+        }
+        if split.command.split_whitespace().next() == Some("root") {
+            self.draft.note(place, "the command begins with root: is --system missing?");
+        }
+        if !self.env.contains_key("MAILTO") && self.unmailed.insert(entry.user) {
+            self.draft.note(place, unmailed(&format!("mail to {}", entry.user)));
+        }
+    }
+}
+
+fn unmailed(what: &str) -> String {
+    format!("{what} is not carried over: nothing is mailed, and `lancio logs` shows the output")
+}

@@ -1,0 +1,95 @@
+//! Data-Coupler's schedules, from JSON.
+
+mod record;
+mod timing;
+
+use std::collections::HashSet;
+
+use toml_edit::{Table, value};
+
+use super::draft::Draft;
+use super::input::quoted;
+use super::names::{Names, contested, slug};
+use super::{Imported, Input, Result, Target, Template};
+use crate::host;
+use record::Record;
+
+const KNOWN_KEYS: [&str; 14] = [
+    "Name",
+    "Description",
+    "ProfileId",
+    "IsEnabled",
+    "IsActive",
+    "ScheduleType",
+    "IntervalValue",
+    "IntervalUnit",
+    "DailyTime",
+    "DayOfWeek",
+    "DayOfMonth",
+    "ScheduledDateTime",
+    "NextExecutionTime",
+    "LastExecutionTime",
+];
+
+/// The jobs get no `id`, since the routes of a file that includes them would move them by it.
+pub fn import(input: &Input, command: &Template, target: &Target) -> Result<Imported> {
+    let mut draft = Draft::new("Data-Coupler", target);
+    let zone = target.zone.clone().unwrap_or_else(host::zone);
+    let records = record::records(input)?;
+    for (record, name) in records.iter().zip(names(&records)?) {
+        let mut job = Table::from_iter([("name", name)]);
+        job.extend(description(record)?.map(|text| ("description", text)));
+        let profile = record.require("ProfileId")?;
+        job["command"] =
+            command.fill(profile.identifier()).map_err(|cause| profile.place.error(cause))?;
+        if !is_enabled(record, &mut draft)? {
+            job["enabled"] = value(false);
+        }
+        timing::write(record, &zone, &mut job, &mut draft)?;
+        draft.add_job(record.place, job)?;
+    }
+    note_other_keys(&records, &mut draft);
+    Ok(draft.finish())
+}
+
+/// Schedules that share a name get their profile added.
+fn names(records: &[Record]) -> Result<Vec<String>> {
+    let wanted = records.iter().map(|record| {
+        let name = record.get("Name")?.map(|name| slug(&name.text)).filter(|name| !name.is_empty());
+        let profile = slug(record.require("ProfileId")?.identifier());
+        Ok((name.unwrap_or_else(|| format!("profile-{profile}")), profile))
+    });
+    let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
+    let (contested, mut names) = (contested(wanted.iter().map(|(name, _)| name)), Names::default());
+    let claim = |(name, profile): (String, String)| {
+        names.claim(if contested.contains(&name) { format!("{name}-{profile}") } else { name })
+    };
+    Ok(wanted.into_iter().map(claim).collect())
+}
+
+fn description(record: &Record) -> Result<Option<String>> {
+    let parts = [record.get("Name")?, record.get("Description")?].into_iter().flatten();
+    Ok(parts.map(|part| part.text.clone()).reduce(|name, more| format!("{name}: {more}")))
+}
+
+fn is_enabled(record: &Record, draft: &mut Draft) -> Result<bool> {
+    let mut enabled = true;
+    for key in ["IsEnabled", "IsActive"] {
+        match record.get(key)? {
+            Some(field) => enabled &= field.flag()?,
+            None => draft.note(record.place, format!("{key} is missing, and taken as true")),
+        }
+    }
+    Ok(enabled)
+}
+
+/// Each is named once, where it first has a value.
+fn note_other_keys(records: &[Record], draft: &mut Draft) {
+    let mut noted = HashSet::new();
+    for field in records.iter().flat_map(Record::fields) {
+        if !KNOWN_KEYS.iter().any(|key| field.is(key)) && noted.insert(&field.key) {
+            draft
+                .note(field.place, format!("the field {} is not carried over", quoted(&field.key)));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The configuration as it is being written, and the notes on it.
+
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
+
+use super::input::Place;
+use super::{Imported, Note, Result, Target};
+use crate::log::printable;
+
+/// The limits of a configuration.
+const MOST_JOBS: usize = 100_000;
+const MOST_BYTES: usize = 64 << 20;
+
+pub(super) struct Draft<'a> {
+    target: &'a Target,
+    imported: Imported,
+}
+
+impl<'a> Draft<'a> {
+    /// Begins a main file with its zone, or a file for `include` with its instance.
+    pub fn new(source: &str, target: &'a Target) -> Self {
+        let imported = Imported { config: String::new(), jobs: 0, notes: Vec::new() };
+        let mut draft = Self { target, imported };
+        draft.comment(&format!("Imported from {source}."));
+        if let Some(id) = target.instance {
+            let instance = Table::from_iter([
+                ("id", value(i64::from(id.number()))),
+                ("name", value(source)),
+                ("concurrency", value("unlimited")),
+                ("ignore_standby", value(true)),
+            ]);
+            draft.append("instance", instance);
+        } else if let Some(zone) = &target.zone {
+            draft.set("timezone", value(zone.name()));
+        }
+        draft
+    }
+
+    pub fn comment(&mut self, text: &str) {
+        let config = &mut self.imported.config;
+        if config.lines().next_back().is_some_and(|line| !line.starts_with('#')) {
+            config.push('\n');
+        }
+        config.extend(["# ", &printable(text), "\n"]);
+    }
+
+    /// Writes a top-level key or table. Plain keys must come before the first table.
+    pub fn set(&mut self, key: &str, item: Item) {
+        if !item.is_value() {
+            self.imported.config.push('\n');
+        }
+        let document = DocumentMut::from(Table::from_iter([(key, item)]));
+        self.imported.config += &document.to_string();
+    }
+
+    /// Writes one more `[[key]]`.
+    pub fn append(&mut self, key: &str, table: Table) {
+        self.set(key, ArrayOfTables::from_iter([table]).into());
+    }
+
+    pub fn add_job(&mut self, place: Place, mut job: Table) -> Result {
+        if let Some(id) = self.target.instance {
+            job["instance"] = value(i64::from(id.number()));
+            // An included file has no top-level keys.
+            if let Some(zone) = &self.target.zone {
+                job.entry("timezone").or_insert(value(zone.name()));
+            }
+        }
+        self.append("job", job);
+        self.imported.jobs += 1;
+        if self.imported.jobs > MOST_JOBS || self.imported.config.len() > MOST_BYTES {
+            return Err(place.error("a configuration can have 100,000 jobs and 64 MiB at most"));
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, Place { file, line }: Place, message: impl Into<String>) {
+        self.imported.notes.push(Note { file: file.to_owned(), line, message: message.into() });
+    }
+
+    pub fn finish(mut self) -> Imported {
+        self.imported.notes.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        self.imported
+    }
+}

@@ -1,0 +1,78 @@
+//! The text of a file to import, and places in it.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::Encoding;
+
+use super::Result;
+
+const MOST_BYTES: u64 = 16 << 20;
+
+pub struct Input {
+    name: String,
+    /// Every line end is `\n`, whatever system saved the file.
+    pub(super) text: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub file: &'a str,
+    pub line: usize,
+}
+
+impl Input {
+    /// `-` is standard input. A byte-order mark overrules `encoding`.
+    pub fn read(path: &Path, encoding: &'static Encoding) -> Result<Self> {
+        let (name, bytes) = if path == Path::new("-") {
+            ("stdin".to_owned(), read_to_limit(io::stdin()))
+        } else {
+            (path.display().to_string(), File::open(path).and_then(read_to_limit))
+        };
+        let bytes = bytes.map_err(|error| format!("cannot read {name}: {error}"))?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(format!("{name} is past the limit of 16 MiB for a file to import"));
+        }
+        let (text, encoding, malformed) = encoding.decode(&bytes);
+        let input = Self { name, text: text.replace("\r\n", "\n").replace('\r', "\n") };
+        if malformed {
+            let sound_lines = input.text.lines().take_while(|line| !line.contains('\u{fffd}'));
+            return Err(input.line(sound_lines.count() + 1).error(format_args!(
+                "this is not {} text: name its encoding, as in --encoding windows-1252 \
+                 for a file from Windows in western Europe",
+                encoding.name()
+            )));
+        }
+        Ok(input)
+    }
+
+    pub(super) fn line(&self, line: usize) -> Place<'_> {
+        Place { file: &self.name, line }
+    }
+}
+
+/// Reads one byte more than is allowed, if there is one.
+fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Place<'_> {
+    pub fn error(self, cause: impl Display) -> String {
+        format!("{}:{}: {cause}", self.file, self.line)
+    }
+}
+
+/// Neither a process nor a configuration can be given a NUL.
+pub(super) fn without_nul(text: &str) -> Result<&str> {
+    if text.contains('\0') { Err("text cannot hold a NUL character".into()) } else { Ok(text) }
+}
+
+/// The start of a value, in quotes, for a message.
+pub(super) fn quoted(value: &str) -> String {
+    let start = &value[..value.floor_char_boundary(80)];
+    format!("{start:?}{}", if start.len() < value.len() { "…" } else { "" })
+}
