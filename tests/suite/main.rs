@@ -18,3 +18,4 @@ mod supervision;
 mod calendar;
 mod first_run;
 mod plan_cases;
+mod import;

@@ -1,0 +1,45 @@
+//! Imported jobs start as they did under cron: in the home folder, with little environment.
+
+use nix::unistd::{User, getuid};
+
+use super::*;
+
+#[test]
+fn a_job_gets_the_folder_environment_and_input_of_cron() {
+    let job = r#"@reboot pwd -P; echo "$LOGNAME $SHELL $PATH $V ${DAEMONS-unset}"; cat%one%two"#;
+    let mut site = Site::new("");
+    let elsewhere = site.path("").canonicalize().unwrap();
+    site.write("tab", format!("V='$HOME'\n{job}\nHOME={}\n{job}\n", elsewhere.display()));
+    site.env.push(("DAEMONS", "own".into()));
+    let names = site.import("crontab tab").jobs("name");
+    assert_eq!(site.json("check")["warnings"], json!([]));
+
+    let _daemon = site.start();
+    let me = User::from_uid(getuid()).unwrap().unwrap();
+    let home = me.dir.canonicalize().unwrap_or("/".into());
+    for (name, dir) in list(&names).iter().map(text).zip([home, elsewhere]) {
+        site.wait_for_runs(name, 1);
+        assert_eq!(
+            site.lancio(&format!("logs {name}")).succeeded(),
+            format!("{}\n{} /bin/sh /usr/bin:/bin $HOME unset\none\ntwo\n", dir.display(), me.name)
+        );
+    }
+}
+
+#[test]
+fn without_a_user_the_home_is_the_daemons_as_it_is_at_each_run() {
+    let mut site = Site::new(
+        r#"[[job]]
+        name = "where"
+        command = "pwd -P"
+        dir = "~"
+        cooldown = "1s""#,
+    );
+    site.env.push(("HOME", site.path("home").display().to_string()));
+    let _daemon = site.start();
+    let first = &site.wait_for_runs("where", 1)[0]["run"];
+    assert_eq!(site.lancio(&format!("logs where --run {first}")).succeeded(), "/\n");
+
+    site.write("home/.profile", "");
+    wait_until("a run at home", || site.lancio("logs where").stdout.ends_with("/home\n"));
+}
