@@ -15,7 +15,7 @@ use super::node::{Node, Phase};
 use super::signals::Signals;
 use super::supervisor::{Family, Supervisor};
 use super::troubles::Troubles;
-use crate::folder::{Folder, InstanceLock, LockError};
+use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
 use crate::model::InstanceId;
 use crate::settings::{Loaded, Overrides, Settings};
@@ -120,7 +120,7 @@ fn prepare(
 fn lock_all(
     folder: &Folder,
     instances: impl Iterator<Item = InstanceId>,
-) -> Result<BTreeMap<InstanceId, InstanceLock>, LockError> {
+) -> Result<BTreeMap<InstanceId, Lock>, LockError> {
     let give_up = Instant::now() + LOCK_PATIENCE;
     let lock = |id| loop {
         match folder.lock(id) {

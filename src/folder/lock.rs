@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -15,7 +15,7 @@ use crate::model::InstanceId;
 
 /// Held until dropped.
 #[derive(Debug)]
-pub struct InstanceLock {
+pub struct Lock {
     file: Option<File>,
     path: PathBuf,
 }
@@ -28,7 +28,17 @@ fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Drop for InstanceLock {
+fn take(path: &Path) -> io::Result<Lock> {
+    if held().contains(path) {
+        return Err(io::ErrorKind::WouldBlock.into());
+    }
+    let file = open_private(path)?;
+    fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
+    held().insert(path.to_owned());
+    Ok(Lock { file: Some(file), path: path.to_owned() })
+}
+
+impl Drop for Lock {
     fn drop(&mut self) {
         self.file.take();
         held().remove(&self.path);
@@ -44,17 +54,17 @@ pub enum LockError {
 }
 
 impl Folder {
-    pub fn lock(&self, instance: InstanceId) -> Result<InstanceLock, LockError> {
+    pub fn lock(&self, instance: InstanceId) -> Result<Lock, LockError> {
         let path = self.lock_path(instance);
-        let locked = open_private(&path).and_then(|file| {
-            fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-            held().insert(path.clone());
-            Ok(InstanceLock { file: Some(file), path: path.clone() })
-        });
-        locked.map_err(|error| match self.owner(instance) {
+        take(&path).map_err(|error| match self.owner(instance) {
             Some(pid) => LockError::Taken { instance, pid },
             None => LockError::Io { path, error },
         })
+    }
+
+    /// For what only one node of a host is to do. None if any node, this one too, has it.
+    pub fn lock_duty(&self, duty: &str) -> Option<Lock> {
+        take(&self.path.join("locks").join(duty)).ok()
     }
 
     /// The pid of the node that runs the instance; 0 if it is in another PID namespace.

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-pub use lock::{InstanceLock, LockError};
+pub use lock::{Lock, LockError};
 pub use marker::DatabaseMarker;
 pub use nodes::Doorbell;
 

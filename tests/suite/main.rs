@@ -4,18 +4,17 @@
 mod support;
 
 mod bad_input;
+mod calendar;
 mod clock;
 mod endings;
 mod environment;
 mod first_run;
 mod follows_plan;
 mod identity;
+mod import;
 mod killed;
 mod outages;
 mod output;
+mod plan_cases;
 mod signals;
 mod supervision;
-mod calendar;
-mod first_run;
-mod plan_cases;
-mod import;

@@ -13,7 +13,7 @@ use crate::actors::instance::InstanceActor;
 use crate::actors::keep_alive::KeepAliveActor;
 use crate::actors::node::{Node, Phase};
 use crate::actors::stats::StatsActor;
-use crate::folder::InstanceLock;
+use crate::folder::Lock;
 use crate::model::InstanceId;
 
 #[derive(Default)]
@@ -23,11 +23,11 @@ pub(in crate::actors) struct Family {
     pub control: Option<Child<ControlActor>>,
     pub stats: Option<Child<StatsActor>>,
     /// The instances that are this node's.
-    locks: BTreeMap<InstanceId, InstanceLock>,
+    locks: BTreeMap<InstanceId, Lock>,
 }
 
 impl Family {
-    pub fn with_locks(locks: BTreeMap<InstanceId, InstanceLock>) -> Self {
+    pub fn with_locks(locks: BTreeMap<InstanceId, Lock>) -> Self {
         Self { locks, ..Self::default() }
     }
 
