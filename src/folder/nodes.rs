@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 
@@ -37,6 +38,7 @@ impl Folder {
         let name = super::random_id()?;
         let socket = self.with_short_path(&name, UnixDatagram::bind)?;
         socket.set_nonblocking(true)?;
+        fs::set_permissions(self.node_path(&name), fs::Permissions::from_mode(0o600))?;
         for dead in self
             .node_names()
             .filter(|other| self.connect(other).is_err_and(|error| is_refusal(&error)))
