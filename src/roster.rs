@@ -1,16 +1,18 @@
 //! Between a lane and the store: what a lane starts from, and what is kept of its decisions.
 //! The daemon and the reports share it, so that they decide alike.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::folder::Folder;
-use crate::keeper::Journal;
+use crate::keeper::ledger;
 use crate::lane::{Decision, Lane, Member, Running};
-use crate::model::{Concurrency, Ending, Instance, InstanceId, Job, OpenRun, Outcome};
+use crate::model::{Concurrency, Instance, InstanceId, Job};
+use crate::recovery::{self, Here, Verdict};
 use crate::schedule::Standby;
 use crate::settings::Settings;
 use crate::store::{Changes, NewRun, Place, StoredJob};
+use crate::time::Time;
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
 pub fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
@@ -29,23 +31,37 @@ pub fn parents(settings: &Settings, id: InstanceId) -> Vec<String> {
     parents
 }
 
-/// In turn order. A job is the lane's to start only if file and store both put it there.
-pub fn members(settings: &Settings, id: InstanceId, stored: Vec<StoredJob>) -> Vec<Member> {
-    let configured: HashMap<_, _> =
-        settings.jobs_on(id).enumerate().map(|(turn, job)| (&*job.name, (turn, job))).collect();
-    let members = stored.into_iter().filter_map(|StoredJob { listed, state, open_run }| {
+/// In turn order. A job is the lane's to start only if file and store agree on it; the names of
+/// those on which they do not are returned too.
+pub fn members(
+    settings: &Settings,
+    id: InstanceId,
+    stored: Vec<StoredJob>,
+) -> (Vec<Member>, Vec<String>) {
+    let in_turn = settings.jobs_on(id).enumerate();
+    let mut configured: HashMap<_, _> =
+        in_turn.map(|(turn, job)| (&*job.name, (turn, job))).collect();
+    let (mut members, mut disagreements) = (Vec::new(), BTreeSet::new());
+    for StoredJob { listed, state, open_run, .. } in stored {
+        let own = if listed.present { configured.remove(&*listed.name) } else { None };
+        let agreed = own.filter(|(_, job)| listed.agrees_with(job));
+        disagreements.extend((listed.present && agreed.is_none()).then(|| listed.name.clone()));
+
         let running =
             open_run.map(|run| Running { attempt: run.attempt, holds_slot: run.instance == id });
-        let configured = configured.get(&*listed.name).filter(|_| listed.present);
-        let (turn, job) = match configured {
-            Some((turn, job)) => (*turn, Arc::clone(job)),
-            None => (usize::MAX, running.map(|_| stand_in(listed.name))?),
+        let (turn, job) = match agreed {
+            Some((turn, job)) => (turn, job.clone()),
+            None if running.is_some() => (usize::MAX, stand_in(listed.name)),
+            None => continue,
         };
-        Some((turn, Member { key: listed.key, job, state, running, retired: configured.is_none() }))
-    });
-    let mut members: Vec<_> = members.collect();
+        members.push((
+            turn,
+            Member { key: listed.key, job, state, running, retired: agreed.is_none() },
+        ));
+    }
+    disagreements.extend(configured.into_keys().map(str::to_owned));
     members.sort_by_key(|(turn, _)| *turn);
-    members.into_iter().map(|(_, member)| member).collect()
+    (members.into_iter().map(|(_, member)| member).collect(), disagreements.into_iter().collect())
 }
 
 /// For a job that has left the configuration, while its run goes on.
@@ -64,23 +80,19 @@ pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
         starts: decision
             .starts
             .iter()
-            .map(|start| NewRun { job: start.job, attempt: start.attempt })
+            .map(|start| NewRun {
+                job: start.job,
+                attempt: start.attempt,
+                limits: lane.job(start.job).limits,
+            })
             .collect(),
         places: decision.changed.iter().map(place).collect(),
         cycles: decision.cycles.iter().map(|cycle| (day(cycle.start), *cycle)).collect(),
     }
 }
 
-/// The end of an open run, where this host has evidence of it.
-pub fn known_ending(folder: &Folder, run: &OpenRun, host: &str, boot: &str) -> Option<Ending> {
-    if run.host != host {
-        return None;
-    }
-    let written = Journal::read(folder, run.id).ok().flatten().and_then(|record| record.ending);
-    // A journal is not synced, so after a reboot its absence proves nothing but that the run is over.
-    let lost = || {
-        Ending::new(Outcome::Lost, run.started, run.started)
-            .because("the host restarted while it ran")
-    };
-    written.or_else(|| (run.boot != boot).then(lost))
+/// How a job's open run stands, going by the store and this host's state folder.
+pub fn verdict(folder: &Folder, here: Here, job: &StoredJob, now: Time) -> Option<Verdict> {
+    let run = job.open_run.as_ref()?;
+    Some(recovery::judge(run, &job.heard, here, || ledger::trace(folder, run), now))
 }

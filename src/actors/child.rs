@@ -29,6 +29,7 @@ pub(super) enum Role {
     Process(InstanceId, RunId),
     KeepAlive,
     Control,
+    Cluster,
     Stats,
 }
 
@@ -40,6 +41,7 @@ impl Role {
             Self::Process(..) => "process",
             Self::KeepAlive => "keepalive",
             Self::Control => "control",
+            Self::Cluster => "cluster",
             Self::Stats => "stats",
         }
     }

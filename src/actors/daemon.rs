@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, Notify, SetOnce, watch};
 use tracing::{info, warn};
 
 use super::child::{Child, Role};
+use super::cluster::Membership;
 use super::keep_alive::ControlFiles;
 use super::node::{Node, Phase};
 use super::signals::Signals;
@@ -17,7 +18,7 @@ use super::supervisor::{Family, Supervisor};
 use super::troubles::Troubles;
 use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
-use crate::model::InstanceId;
+use crate::model::{Database, InstanceId};
 use crate::settings::{Loaded, Overrides, Settings};
 use crate::store::Store;
 use crate::{host, keeper};
@@ -75,6 +76,9 @@ fn prepare(
     for id in &only {
         settings.instance(*id)?;
     }
+    if settings.lease.is_some() && !matches!(settings.database, Database::Postgres(_)) {
+        return Err("`cluster = true` needs PostgreSQL: set `database` or LANCIO_DATABASE".into());
+    }
     let folder = settings.folder();
     // An operator who changes the database means it. One who lacks a variable does not.
     let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
@@ -83,12 +87,18 @@ fn prepare(
         settings.check_database()?;
     }
     let host = settings.prepare_folder()?;
-    let wanted = settings.instances.keys().filter(|id| only.is_empty() || only.contains(id));
-    let locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
+    let wanted = settings
+        .instances
+        .keys()
+        .filter(|id| (only.is_empty() || only.contains(id)) && settings.allows(&node, **id));
+    let mut locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
+    // In a cluster they only showed that no other node here has them; the leases decide.
+    locks.retain(|_, _| settings.lease.is_none());
     let log = Log::start(&settings)?;
     let doorbell =
         Rc::new(folder.put_up_doorbell().map_err(|error| settings.folder_error(&error))?);
     Ok(Node {
+        id: doorbell.name.clone(),
         name: node,
         host,
         boot: host::boot_id()
@@ -96,7 +106,7 @@ fn prepare(
         only,
         overrides,
         folder,
-        store: Store::new(settings.database.clone(), &settings.company),
+        store: Store::new(settings.database.clone(), &settings.company).with_lease(settings.lease),
         keeper: Rc::default(),
         log,
         troubles: Troubles::new(doorbell.clone()),
@@ -108,6 +118,7 @@ fn prepare(
         is_registered: Cell::new(false),
         bulletin: RefCell::default(),
         heeded: Cell::default(),
+        cluster: Membership::default(),
         requests: RefCell::default(),
         phase: Cell::new(Phase::Running),
         database_trouble: RefCell::default(),

@@ -4,6 +4,7 @@
 //! Supervisor ─┬─ InstanceActor (one per instance) ── ProcessActor (one per live run) ┄ keeper ─ job
 //!             ├─ KeepAliveActor
 //!             ├─ ControlActor
+//!             ├─ ClusterActor (in a cluster)
 //!             └─ StatsActor
 //! ```
 //!
@@ -12,6 +13,7 @@
 
 mod alarm;
 mod child;
+mod cluster;
 mod control;
 mod daemon;
 #[cfg(debug_assertions)]

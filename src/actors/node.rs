@@ -12,11 +12,13 @@ use tracing::{error, info};
 
 use super::Wake;
 use super::child::Child;
+use super::cluster::Membership;
 use super::keep_alive::{ControlFiles, Requests};
 use super::keeper_link::KeeperLink;
 use super::supervisor::{Family, Supervisor};
 use super::troubles::{Trouble, Troubles};
 use crate::folder::{Doorbell, Folder};
+use crate::host;
 use crate::log::Log;
 use crate::model::InstanceId;
 use crate::settings::{Overrides, Settings};
@@ -27,6 +29,8 @@ use crate::time::Duration;
 pub(super) const DATABASE_RETRY: std::time::Duration = std::time::Duration::from_millis(250);
 
 pub(super) struct Node {
+    /// Unlike the name, unique to this process.
+    pub id: String,
     pub name: String,
     pub host: String,
     pub boot: String,
@@ -52,6 +56,7 @@ pub(super) struct Node {
     pub bulletin: RefCell<Option<Bulletin>>,
     /// How many reloads and stops of every node this one has acted on.
     pub heeded: Cell<Option<(u64, u64)>>,
+    pub cluster: Membership,
     pub requests: RefCell<Requests>,
     pub phase: Cell<Phase>,
     pub database_trouble: RefCell<Option<Trouble>>,
@@ -94,7 +99,26 @@ impl Node {
         self.phase.get() == Phase::Running && !self.requests.borrow().stopping.contains(&id)
     }
 
+    pub fn in_cluster(&self) -> bool {
+        self.settings.borrow().lease.is_some()
+    }
+
+    /// Whether the command line and the file let this node have the instance.
+    pub fn may_hold(&self, id: InstanceId) -> bool {
+        (self.only.is_empty() || self.only.contains(&id))
+            && self.settings.borrow().allows(&self.name, id)
+    }
+
+    pub fn has_share(&self, id: InstanceId) -> bool {
+        !self.in_cluster() || self.cluster.share.borrow().contains(&id)
+    }
+
     pub fn should_run(&self, id: InstanceId) -> bool {
+        self.is_wanted(id) && self.has_share(id)
+    }
+
+    /// Whether the instance is to run, here or on another node.
+    pub fn is_wanted(&self, id: InstanceId) -> bool {
         let is_stopped = self.news_of(id).is_some_and(|news| news.stopped);
         self.may_start(id) && !is_stopped && self.settings().instances.contains_key(&id)
     }
@@ -112,16 +136,21 @@ impl Node {
 
     pub fn ring_other_nodes(&self) {
         self.folder.ring_nodes(Some(&self.doorbell));
+        self.cluster.ring.notify_one();
     }
 
     pub fn holder(&self) -> Holder {
         let settings = self.settings();
         Holder {
+            id: self.id.clone(),
             node: self.name.clone(),
             host: self.host.clone(),
             boot: self.boot.clone(),
             config_digest: settings.digest.clone(),
             heartbeat: self.heartbeat(),
+            in_cluster: self.in_cluster(),
+            uptime: host::uptime(),
+            highest_run: self.folder.noted_run(),
         }
     }
 

@@ -104,13 +104,14 @@ async fn give(
     instruction: &Instruction,
 ) -> Result<(i64, Option<Answer>)> {
     let folder = settings.folder();
-    if !has_daemon(settings, store).await? {
+    let is_unattended = !has_daemon(settings, store).await?;
+    if is_unattended {
         // Nobody would be there to hear of a slip.
         check_target(settings, instruction)?;
         settings.prepare_folder()?;
     }
     let id = store.issue(text, &issuer()).await?;
-    if folder.database_marker().is_none() {
+    if is_unattended && folder.database_marker().is_none() {
         folder.set_database_marker(&settings.database_marker())?;
     }
     folder.ring_nodes(None);
@@ -136,8 +137,15 @@ pub(super) async fn has_daemon(settings: &Settings, store: &Store) -> Result<boo
     if folder.has_live_node() {
         return Ok(true);
     }
-    let rows = if store.exists().await? { store.instances().await? } else { Vec::new() };
-    Ok(rows.iter().any(|row| row.host != folder.host_id() && row.has_fresh_heartbeat(host::now())))
+    if !store.exists().await? {
+        return Ok(false);
+    }
+    let (host, cluster, rows) = (folder.host_id(), store.survey().await?, store.instances().await?);
+    let is_leased = cluster
+        .leases()
+        .into_iter()
+        .any(|lease| lease.until > cluster.now && Some(lease.host) != host);
+    Ok(is_leased || rows.iter().any(|row| row.host != host && row.has_fresh_heartbeat(host::now())))
 }
 
 fn check_target(settings: &Settings, instruction: &Instruction) -> std::result::Result<(), String> {

@@ -4,6 +4,7 @@ use super::context::{read_store, warn_if_file_differs};
 use super::print::{self, maybe};
 use super::{Context, Failure, Result};
 use crate::host;
+use crate::report::nodes::NodeStatus;
 use crate::report::status::{
     InstanceState, InstanceStatus, JobStanding, JobStatus, LastRun, Status, status,
 };
@@ -54,7 +55,9 @@ fn watch(context: &Context) -> Result {
 
 /// Where not all jobs fit on the screen, those that matter most are kept.
 fn show_within(mut report: Status, rows: Option<usize>) -> Result {
-    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(report.instances.len() + 9));
+    let room = rows.map_or(usize::MAX, |rows| {
+        rows.saturating_sub(report.nodes.len() + report.instances.len() + 10)
+    });
     let hidden = report.jobs.len().saturating_sub(room);
     if hidden > 0 {
         let has_failed =
@@ -86,12 +89,33 @@ fn show(status: &Status) -> Result {
         "Company {company}, {time}: {count}, switch {switch}{launcher}{daemon}"
     ))?;
     print::line("")?;
+    if status.nodes.len() > 1 {
+        let header = ["NODE", "PID", "VERSION", "STATE", "HEARTBEAT", "INSTANCES"];
+        print::table(header, status.nodes.iter().map(|node| node_row(node, *now)))?;
+        print::line("")?;
+    }
     let header = ["INSTANCE", "NAME", "STATE", "JOBS", "WAITING", "HEARTBEAT", "RUNNING"];
     print::table(header, instances.iter().map(|instance| instance_row(instance, *now)))?;
     print::line("")?;
     let header =
         ["JOB", "INSTANCE", "STATE", "NEXT", "LAST RUN", "OUTCOME", "TOOK", "RECORDS", "NOTE"];
     print::table(header, jobs.iter().map(|job| job_row(job, *now)))
+}
+
+fn node_row(
+    NodeStatus { name, pid, version, heartbeat, state, instances }: &NodeStatus,
+    now: Local,
+) -> [String; 6] {
+    let instances: Vec<_> = instances.iter().map(ToString::to_string).collect();
+    let heartbeat = format!("{} ago", age(*heartbeat, now));
+    [
+        name.clone(),
+        pid.to_string(),
+        version.clone(),
+        (*state).into(),
+        heartbeat,
+        instances.join(", "),
+    ]
 }
 
 fn instance_row(instance: &InstanceStatus, now: Local) -> [String; 7] {

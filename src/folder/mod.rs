@@ -9,6 +9,8 @@
 //!     nodes/ID                a node's socket, with ID.troubles beside it
 //!     locks/NN                locked by the node that runs instance NN
 //!     runs/ID                 the journal of a run whose end the store does not have yet
+//!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
+//!     last-run                the highest run id that it has given to this host
 //!     results/ID              its LANCIO_RESULT file
 //!     pipes/ID.LIMIT          the FIFO that carries its output
 //!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit
@@ -18,9 +20,11 @@ mod lock;
 mod marker;
 mod nodes;
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::ops::RangeInclusive;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
@@ -31,7 +35,7 @@ pub use nodes::Doorbell;
 
 use crate::model::RunId;
 
-const SUBFOLDERS: [&str; 6] = ["locks", "nodes", "runs", "results", "pipes", "output"];
+const SUBFOLDERS: [&str; 7] = ["ledger", "locks", "nodes", "runs", "results", "pipes", "output"];
 
 /// One company's part of a state folder.
 #[derive(Clone, Debug)]
@@ -126,11 +130,37 @@ impl Folder {
         self.names_in("pipes").filter_map(pipe).collect()
     }
 
-    /// New runs are numbered past this, so that they meet no file from an earlier database.
-    pub fn highest_run(&self) -> Option<RunId> {
+    /// The file that has, or would have, the run.
+    pub fn ledger(&self, run: RunId) -> PathBuf {
+        self.path.join(format!("ledger/{}", run.0 / 1000))
+    }
+
+    /// The ids that each ledger file is for, in order.
+    pub fn ledgers(&self) -> Vec<RangeInclusive<RunId>> {
+        let thousands: BTreeSet<_> = self.numbers_in("ledger").collect();
+        thousands
+            .into_iter()
+            .map(|number| RunId(number * 1000)..=RunId(number * 1000 + 999))
+            .collect()
+    }
+
+    pub fn note_run(&self, run: RunId) {
+        let file = open_private(&self.path.join("last-run"));
+        let _ = file.and_then(|file| file.write_all_at(format!("{:20}\n", run.0).as_bytes(), 0));
+    }
+
+    /// A database that has not given out this id is older than the folder.
+    pub fn noted_run(&self) -> RunId {
+        let noted = fs::read_to_string(self.path.join("last-run")).ok();
+        RunId(noted.and_then(|text| text.trim().parse().ok()).unwrap_or(0))
+    }
+
+    /// As [`Self::noted_run`], but sure even after a power cut.
+    pub fn search_highest_run(&self) -> RunId {
         let thousands = self.numbers_in("output").max().unwrap_or(0);
         let outputs = self.numbers_in(&format!("output/{thousands}")).map(RunId);
-        outputs.chain(self.journals()).chain(self.pipes().into_iter().map(|(run, _)| run)).max()
+        let pipes = self.pipes().into_iter().map(|(run, _)| run);
+        outputs.chain(self.journals()).chain(pipes).fold(self.noted_run(), RunId::max)
     }
 
     fn names_in(&self, subfolder: &str) -> impl Iterator<Item = String> + use<> {

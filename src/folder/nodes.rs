@@ -12,6 +12,8 @@ use super::Folder;
 /// A node's socket. A datagram on it means "read the store again", whatever it holds.
 #[derive(Debug)]
 pub struct Doorbell {
+    /// Random, and the node's id in a cluster too.
+    pub name: String,
     pub socket: UnixDatagram,
     path: PathBuf,
 }
@@ -45,7 +47,7 @@ impl Folder {
         {
             remove(&self.node_path(&dead));
         }
-        Ok(Doorbell { socket, path: self.node_path(&name) })
+        Ok(Doorbell { socket, path: self.node_path(&name), name })
     }
 
     /// Wakes every node but `ours`.
@@ -56,6 +58,13 @@ impl Folder {
             // If its queue is full, it has been rung already.
             let _ = socket.set_nonblocking(true).and_then(|()| socket.send(&[0]));
         }
+    }
+
+    /// True unless it is certainly not.
+    pub fn is_node_live(&self, name: &str) -> bool {
+        !self
+            .connect(name)
+            .is_err_and(|error| is_refusal(&error) || error.kind() == io::ErrorKind::NotFound)
     }
 
     pub fn has_live_node(&self) -> bool {

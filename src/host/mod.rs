@@ -13,9 +13,9 @@ pub fn now() -> Time {
     Utc::now().trunc_subsecs(6)
 }
 
-/// The time that this boot has spent awake. Setting the clock does not move it.
+/// The time since the boot. Setting the clock does not move it.
 pub fn uptime() -> Duration {
-    read_clock(ClockId::Monotonic)
+    read_clock(ClockId::Boottime)
 }
 
 /// The wall clock as the kernel's timers see it, which libfaketime does not change.

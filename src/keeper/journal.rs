@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::folder::{self, Folder};
 use crate::host::{self, Presence, Process};
-use crate::model::{Ending, Limits, OpenRun, Outcome, RunId};
+use crate::model::{Ending, Limits, OpenRun, Outcome, PastRun, RunId};
 use crate::time::{Duration, Time};
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +55,7 @@ pub struct Stopping {
 #[derive(Debug)]
 pub struct Record {
     pub run: OpenRun,
+    pub job: String,
     pub limits: Limits,
     pub keeper: Option<Process>,
     pub began: Option<Began>,
@@ -69,6 +70,12 @@ impl Record {
         let exec_failed =
             |began: &Began| self.ending.as_ref().is_some_and(|ending| ending.started != began.at);
         self.began.as_ref().filter(|began| !exec_failed(began))
+    }
+}
+
+impl From<Record> for PastRun {
+    fn from(Record { run, job, ending, .. }: Record) -> Self {
+        Self { run, job, ending }
     }
 }
 
@@ -92,7 +99,7 @@ impl Journal {
         }
     }
 
-    pub fn remove(folder: &Folder, run: RunId) {
+    pub(super) fn remove(folder: &Folder, run: RunId) {
         // One that stays is swept at the next start.
         let _ = fs::remove_file(folder.journal(run));
     }
@@ -149,10 +156,11 @@ impl Journal {
         // A line that does not parse was cut short, or comes from a newer lancio.
         let lines = bytes.split(|byte| *byte == b'\n');
         let mut entries = lines.filter_map(|line| serde_json::from_slice(line).ok());
-        let Some(Entry::Opened { run, limits, .. }) = entries.next() else { return Ok(None) };
+        let Some(Entry::Opened { run, job, limits }) = entries.next() else { return Ok(None) };
 
         let mut record = Record {
             run,
+            job,
             limits,
             keeper: None,
             began: None,

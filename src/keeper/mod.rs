@@ -15,6 +15,7 @@
 
 mod drain;
 mod journal;
+pub mod ledger;
 mod output;
 mod protocol;
 mod result_file;

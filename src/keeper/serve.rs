@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Resource, Rlimit, WaitOptions};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 use signal_hook::consts::{SIGCHLD, SIGUSR1};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
@@ -34,6 +37,8 @@ struct Keeper {
     process: Process,
     open_files: Rlimit,
     wire: Wire,
+    /// Unlike a timeout of `poll`, it counts the time that the host was suspended.
+    timer: OwnedFd,
     signals: SignalDelivery<UnixStream, SignalOnly>,
     wards: BTreeMap<RunId, Ward>,
     drains: BTreeMap<RunId, Drain>,
@@ -55,6 +60,7 @@ pub fn serve(folder: Folder) -> io::Result<()> {
         process: Process::current()?,
         open_files,
         wire: Wire::new(io::stdin().as_fd().try_clone_to_owned()?.into())?,
+        timer: timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?,
         signals: SignalDelivery::with_pipe(read, write, SignalOnly, [SIGCHLD, SIGUSR1])?,
         wards: BTreeMap::new(),
         drains: BTreeMap::new(),
@@ -101,19 +107,21 @@ impl Keeper {
     fn wait_for_events(&mut self) {
         let retry = (!self.unwritten.is_empty()).then(|| host::uptime() + WRITE_RETRY);
         let deadline = self.wards.values().filter_map(Ward::deadline).chain(retry).min();
-        let timeout = deadline.map(|deadline| {
-            let wait = (deadline - host::uptime()).to_std().unwrap_or_default();
-            Timespec::try_from(wait).unwrap_or_default()
-        });
+        let it_value =
+            deadline.and_then(|deadline| Timespec::try_from(deadline.to_std().ok()?).ok());
+        let setting =
+            Itimerspec { it_interval: Timespec::default(), it_value: it_value.unwrap_or_default() };
+        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &setting);
 
         let drains = self.drains.iter().map(|(run, drain)| (*run, drain.as_fd()));
         let adopted = self.wards.iter().filter_map(|(run, ward)| Some((*run, ward.pidfd()?)));
         let watch = |(run, fd)| (run, PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let (runs, mut fds): (Vec<_>, Vec<_>) = drains.chain(adopted).map(watch).unzip();
         fds.push(PollFd::new(self.signals.get_read(), PollFlags::IN));
+        fds.push(PollFd::new(&self.timer, PollFlags::IN));
         fds.extend(self.wire.poll_fd());
         // An interruption is just another event.
-        let _ = poll(&mut fds, timeout.as_ref());
+        let _ = poll(&mut fds, None);
 
         let stirred: Vec<_> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
         let drain_count = self.drains.len();
@@ -226,6 +234,10 @@ impl Keeper {
     ) -> Result<Began, Obstacle> {
         if let Some(reason) = record.cancel_asked.clone() {
             return Err(Obstacle { outcome: Outcome::Cancelled, reason });
+        }
+        if record.run.deadline.is_some_and(|deadline| host::uptime() >= deadline) {
+            let reason = "its timeout passed before it could begin".into();
+            return Err(Obstacle { outcome: Outcome::TimedOut, reason });
         }
         let (launch, run) = (launch?, record.run.id);
         let failed = |error| Obstacle::failed(format!("cannot prepare its files: {error}"));

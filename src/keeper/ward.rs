@@ -24,6 +24,8 @@ pub(super) struct Ward {
     run: RunId,
     limits: Limits,
     began: Began,
+    /// The uptime at which its timeout falls.
+    timeout_at: Option<Duration>,
     /// None if signals cannot reach the group, or could reach another in its place.
     group: Option<Pid>,
     life: Life,
@@ -55,11 +57,13 @@ impl Ward {
     pub fn of_child(journal: Journal, record: Record, began: Began) -> Self {
         let Record { run, limits, stopping, .. } = record;
         let group = Pid::from_raw(began.process.pid);
+        let timeout_at = run.deadline.or(limits.timeout.map(|timeout| began.uptime + timeout));
         Self {
             journal,
             run: run.id,
             limits,
             began,
+            timeout_at,
             group,
             life: Life::Child,
             stopping,
@@ -130,14 +134,14 @@ impl Ward {
             }
             (Life::Vanished { wait_until, .. }, None) => Some(*wait_until),
             (_, Some(stopping)) => (!self.killed).then(|| stopping.uptime + self.limits.kill_after),
-            (_, None) => self.limits.timeout.map(|timeout| self.began.uptime + timeout),
+            (_, None) => self.timeout_at,
         }
     }
 
     /// Sends the signals that are due, and says whether the run has ended.
     pub fn is_over(&mut self, uptime: Duration) -> bool {
         if let Some(timeout) =
-            self.limits.timeout.filter(|limit| uptime >= self.began.uptime + *limit)
+            self.limits.timeout.filter(|_| self.timeout_at.is_some_and(|at| uptime >= at))
         {
             self.stop(Outcome::TimedOut, format!("it ran past its timeout of {}", spell(timeout)));
         }

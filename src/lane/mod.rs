@@ -11,6 +11,7 @@ mod gate;
 #[cfg(test)]
 mod properties;
 mod reason;
+mod replay;
 mod seat;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use reason::Reason;
+pub use replay::replay;
 
 use crate::model::{
     Attempt, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Outcome, Skip, Successes,
@@ -176,10 +178,14 @@ impl Lane {
 
     /// Adds the `on_start` occurrences, unless that was done during this boot.
     pub fn booted(&mut self, boot: &str, now: Time) {
-        if self.state.boot.as_deref() == Some(boot) {
+        // A few are remembered, since in a cluster the instance goes from host to host.
+        const BOOTS_REMEMBERED: usize = 32;
+        let boot: String = boot.chars().take(8).collect();
+        if self.state.boots.contains(&boot) {
             return;
         }
-        self.state.boot = Some(boot.to_owned());
+        self.state.boots.insert(0, boot);
+        self.state.boots.truncate(BOOTS_REMEMBERED);
         for position in 0..self.seats.len() {
             let seat = &mut self.seats[position];
             if seat.job.on_start && seat.is_active() {

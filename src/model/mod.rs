@@ -11,7 +11,9 @@ pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use database::Database;
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Limits, Missed, Overlap};
-pub use run::{Attempt, Ending, OpenRun, Outcome, RunId, Skip, SkipReason, Trigger};
+pub use run::{
+    Attempt, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
+};
 pub use state::{
     Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,
 };

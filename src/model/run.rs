@@ -99,6 +99,28 @@ pub struct OpenRun {
     pub node: String,
     pub host: String,
     pub boot: String,
+    /// The uptime at which its timeout falls at the latest. Set in a cluster, where other hosts
+    /// count on that however late the process begins.
+    pub deadline: Option<Duration>,
+}
+
+/// What the store can tell about an open run beyond its start.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Heard {
+    /// From its host, which no longer holds the instance.
+    pub ending: Option<Ending>,
+    /// No node of its host has a lease.
+    pub host_is_silent: bool,
+    /// Its `timeout` and `kill_after` have passed on the database's clock.
+    pub has_expired: bool,
+}
+
+/// A run as its host remembers it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PastRun {
+    pub run: OpenRun,
+    pub job: String,
+    pub ending: Option<Ending>,
 }
 
 /// How a run ended.

@@ -117,8 +117,8 @@ pub struct Successes {
 pub struct LaneState {
     /// The job started last, or none when the turn is back at the top.
     pub turn: Option<JobKey>,
-    /// The boot whose `on_start` occurrences have been added.
-    pub boot: Option<String>,
+    /// The boots whose `on_start` occurrences have been added, newest first.
+    pub boots: Vec<String>,
     /// The number of the latest cycle, and whether more runs can still join it.
     pub cycle: u64,
     pub is_mid_cycle: bool,

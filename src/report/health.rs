@@ -22,6 +22,13 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
         Ok(mut snapshot) => {
             snapshot.observe(now);
             problems.extend(absences(&snapshot, now));
+            let lost = snapshot
+                .cluster
+                .nodes
+                .iter()
+                .filter(|node| node.lease.until <= snapshot.cluster.now);
+            problems
+                .extend(lost.map(|node| format!("node {} is lost: its lease ran out", node.name)));
             let mut runs: Vec<_> = snapshot.open_runs.values().collect();
             runs.sort_by_key(|run| run.id);
             problems.extend(runs.into_iter().filter_map(|run| trouble_with(run, &snapshot, now)));

@@ -5,6 +5,7 @@ pub mod check;
 pub mod forecast;
 pub mod health;
 pub mod history;
+pub mod nodes;
 mod presence;
 mod snapshot;
 pub mod stats;

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use super::presence::{Absence, absence};
 use crate::host;
 use crate::lane::Lane;
-use crate::model::{Ending, InstanceId, JobKey, OpenRun};
+use crate::model::{Ending, Heard, InstanceId, JobKey, OpenRun};
 use crate::plan::{Measured, Underway};
+use crate::recovery::{Here, Verdict};
 use crate::roster;
 use crate::settings::Settings;
-use crate::store::{self, InstanceRow, Listed, Store, StoredJob, identify};
+use crate::store::{self, InstanceRow, Listed, Store, StoredJob, Survey, identify};
 use crate::time::Time;
 
 pub struct Snapshot {
@@ -17,6 +18,7 @@ pub struct Snapshot {
     pub lanes: Vec<Lane>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
     pub switch_on: bool,
+    pub cluster: Survey,
     /// The instances for which nothing is deciding.
     pub absences: BTreeMap<InstanceId, Absence>,
     /// Of every job that was ever stored, too.
@@ -38,21 +40,31 @@ impl Snapshot {
     ) -> store::Result<Self> {
         let (stored, rows, switch_on) = match store {
             Some(store) => {
-                (store.jobs().await?, store.instances().await?, store.bulletin().await?.switch_on)
+                (store.jobs().await?, store.instances().await?, store.switch_is_on().await?)
             }
             None => (Vec::new(), Vec::new(), true),
         };
+        let cluster = match store {
+            Some(store) => store.survey().await?,
+            None => Survey::default(),
+        };
+        let leased = cluster
+            .nodes
+            .iter()
+            .filter(|node| node.lease.until > cluster.now)
+            .map(|node| node.lease.host.clone());
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
         let beating = rows
             .iter()
             .filter(|row| row.has_fresh_heartbeat(now))
             .filter_map(|row| row.host.clone());
-        let hosts_in_sight = beating.chain(folder.host_id()).collect();
+        let hosts_in_sight = beating.chain(leased).chain(folder.host_id()).collect();
         let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
         let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
         let mut snapshot = Self {
             lanes: Vec::new(),
             switch_on,
+            cluster,
             absences: settings.instances.keys().filter_map(absent).collect(),
             instances,
             names: jobs.iter().map(|job| (job.listed.key, job.listed.name.clone())).collect(),
@@ -63,8 +75,17 @@ impl Snapshot {
             unrecorded: HashMap::new(),
             hosts_in_sight,
         };
+        let (host, boot) =
+            (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
+        for job in &jobs {
+            if let Some(Verdict::Over(ending)) =
+                roster::verdict(&folder, Here { host: &host, boot: &boot }, job, now)
+            {
+                snapshot.unrecorded.insert(job.listed.key, ending);
+            }
+        }
         snapshot.build_lanes(settings, jobs, now);
-        snapshot.apply_known_endings(settings, now);
+        snapshot.apply_known_endings(now);
         Ok(snapshot)
     }
 
@@ -128,7 +149,7 @@ impl Snapshot {
             by_instance.entry(job.listed.instance).or_default().push(job);
         }
         for (&id, instance) in &settings.instances {
-            let members =
+            let (members, _) =
                 roster::members(settings, id, by_instance.remove(&id).unwrap_or_default());
             let parents = roster::parents(settings, id).into_iter();
             let parents =
@@ -140,15 +161,9 @@ impl Snapshot {
         }
     }
 
-    fn apply_known_endings(&mut self, settings: &Settings, now: Time) {
-        let folder = settings.folder();
-        let (host, boot) =
-            (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
-        for (&job, run) in &self.open_runs {
-            if let Some(ending) = roster::known_ending(&folder, run, &host, &boot) {
-                Lane::ended_among(&mut self.lanes, job, &ending, now);
-                self.unrecorded.insert(job, ending);
-            }
+    fn apply_known_endings(&mut self, now: Time) {
+        for (&job, ending) in &self.unrecorded {
+            Lane::ended_among(&mut self.lanes, job, ending, now);
         }
         self.open_runs.retain(|job, _| !self.unrecorded.contains_key(job));
         for lane in &mut self.lanes {
@@ -175,6 +190,7 @@ fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<Stor
                 listed: Listed::of(job, key, &settings.zone),
                 state: None,
                 open_run: None,
+                heard: Heard::default(),
             });
         }
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::check::schedule_words;
+use super::nodes::{NodeStatus, nodes};
 use super::{Absence, Local, Snapshot};
 use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
@@ -22,6 +23,7 @@ pub struct Status {
     pub file_differs: bool,
     /// From the control folder.
     pub launcher_version: Option<String>,
+    pub nodes: Vec<NodeStatus>,
     pub instances: Vec<InstanceStatus>,
     pub jobs: Vec<JobStatus>,
 }
@@ -136,6 +138,7 @@ pub async fn status(
             .control_dir
             .clone()
             .and_then(|path| ControlDir::at(path).launcher_version()),
+        nodes: nodes(&snapshot, &settings.zone),
         instances,
         jobs,
     })

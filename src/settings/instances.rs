@@ -15,6 +15,7 @@ use crate::time::{Time, Zone};
 pub(super) struct Instances {
     standby: Standby,
     pub declared: BTreeMap<InstanceId, Arc<Instance>>,
+    pub nodes: BTreeMap<InstanceId, Vec<String>>,
     pub log_levels: BTreeMap<InstanceId, Level>,
 }
 
@@ -24,7 +25,12 @@ impl Instances {
         if let Some(table) = main.table("standby") {
             read_standby(table, &mut standby);
         }
-        Self { standby, declared: BTreeMap::new(), log_levels: BTreeMap::new() }
+        Self {
+            standby,
+            declared: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+            log_levels: BTreeMap::new(),
+        }
     }
 
     pub fn read_all(&mut self, file: &mut Table) {
@@ -52,8 +58,12 @@ impl Instances {
         if table.get("ignore_standby", values::flag) == Some(true) {
             standby = Standby::never(standby.zone);
         }
-        table.inert(&["nodes"]);
+        let nodes = table.list("nodes", values::name);
+        if nodes.as_ref().is_some_and(Vec::is_empty) {
+            table.error("nodes", "`nodes` is an empty list, so no node could run the instance");
+        }
         if let Some(id) = id {
+            self.nodes.extend(nodes.map(|nodes| (id, nodes)));
             self.log_levels.extend(log_level.map(|level| (id, level)));
             let instance = Arc::new(Instance { id, name, concurrency, standby });
             if self.declared.insert(id, instance).is_some() {

@@ -160,7 +160,12 @@ fn read_settings<'a>(
     let output_total = main.get("output_total", values::size).unwrap_or(1 << 30);
     let close_database = main.get("close_database", values::flag).unwrap_or(false);
     let control_dir = main.get("control_dir", values::filled_text).map(|path| folder.join(path));
-    main.inert(&["cluster", "lease", "ping", "mail", "web"]);
+    let cluster = main.get("cluster", values::flag).unwrap_or(false);
+    let lease = main.get("lease", values::pause).unwrap_or(Duration::seconds(15));
+    if cluster && close_database {
+        main.error("close_database", "a node of a cluster needs its connection to keep its lease");
+    }
+    main.inert(&["ping", "mail", "web"]);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
     let (instances, mut entries) = read_instances_and_jobs(main, included, folder, &zone);
@@ -183,6 +188,8 @@ fn read_settings<'a>(
         database_is_from_environment: layered.database_is_from_environment,
         close_database,
         control_dir,
+        lease: cluster.then_some(lease),
+        instance_nodes: instances.nodes,
         heartbeat,
         history,
         output_total,
@@ -229,7 +236,9 @@ fn read_instances_and_jobs<'a>(
     (instances, entries)
 }
 
-const MAIN_ONLY: [&str; 14] = [
+const MAIN_ONLY: [&str; 16] = [
+    "cluster",
+    "lease",
     "close_database",
     "control_dir",
     "company",

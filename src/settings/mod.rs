@@ -42,6 +42,10 @@ pub struct Settings {
     pub database_is_from_environment: bool,
     pub close_database: bool,
     pub control_dir: Option<PathBuf>,
+    /// Set in a cluster, and only there.
+    pub lease: Option<Duration>,
+    /// The nodes that may run an instance, for those that say.
+    pub instance_nodes: BTreeMap<InstanceId, Vec<String>>,
     pub heartbeat: Duration,
     pub history: Duration,
     pub output_total: u64,
@@ -61,6 +65,12 @@ impl Settings {
 
     pub fn instance(&self, id: InstanceId) -> Result<&Arc<Instance>, String> {
         self.instances.get(&id).ok_or_else(|| format!("the configuration has no instance {id}"))
+    }
+
+    /// Whether a node of that name may run the instance.
+    pub fn allows(&self, node: &str, instance: InstanceId) -> bool {
+        let named = self.instance_nodes.get(&instance).filter(|_| self.lease.is_some());
+        named.is_none_or(|names| names.iter().any(|name| name == node))
     }
 
     pub fn folder(&self) -> Folder {

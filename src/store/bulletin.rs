@@ -27,7 +27,10 @@ pub struct Bulletin {
 pub struct InstanceNews {
     pub epoch: i64,
     pub stopped: bool,
-    pub has_open_runs: bool,
+    /// Its jobs have open runs on this host, whose ends have not been reported.
+    pub has_runs_here: bool,
+    /// An end has been reported, and waits to be recorded.
+    pub has_reports: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +43,11 @@ pub struct PendingCommand {
 }
 
 impl Store {
-    pub async fn bulletin(&self) -> Result<Bulletin> {
+    pub async fn switch_is_on(&self) -> Result<bool> {
+        self.read(switch_is_on).await
+    }
+
+    pub async fn bulletin(&self, host: &str) -> Result<Bulletin> {
         self.read(async |session| {
             let company = session
                 .query_one("select * from lancio_stored_companies where company = $1", [])
@@ -54,7 +61,7 @@ impl Store {
                 reloads: company.get("reloads")?,
                 stops: company.get("stops")?,
                 heartbeat: company.maybe("heartbeat")?,
-                instances: instance_news(session).await?,
+                instances: instance_news(session, host).await?,
                 pending,
             })
         })
@@ -63,24 +70,33 @@ impl Store {
 }
 
 pub(super) async fn switch_is_on(session: &mut Session) -> Result<bool> {
-    let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 1";
-    Ok(session.query_one(select, []).await?.is_some())
+    let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 0";
+    Ok(session.query_one(select, []).await?.is_none())
 }
 
-async fn instance_news(session: &mut Session) -> Result<BTreeMap<InstanceId, InstanceNews>> {
-    let select = "select id, epoch, stopped, case when id in (
-             select (select instance from lancio_stored_jobs where company = $1 and job = runs.job)
-             from lancio_stored_runs as runs where company = $1 and outcome = 'running'
-         ) then 1 else 0 end as has_open_runs
-         from lancio_stored_instances where company = $1";
+async fn instance_news(
+    session: &mut Session,
+    host: &str,
+) -> Result<BTreeMap<InstanceId, InstanceNews>> {
+    let select = "select id, epoch, stopped, coalesce(here, 0) as here, coalesce(reports, 0) as reports
+         from lancio_stored_instances left join (
+             select (select instance from lancio_stored_jobs where company = $1 and job = runs.job) as watcher,
+                 max(case when host = $2 and reported is null then 1 else 0 end) as here,
+                 max(case when reported is null then 0 else 1 end) as reports
+             from lancio_stored_runs as runs where company = $1 and outcome = 'running' group by 1
+         ) as open on watcher = id
+         where company = $1";
     let read = |row: &Row| {
         let (epoch, stopped) = (row.get("epoch")?, row.get("stopped")?);
-        Ok((
-            row.get("id")?,
-            InstanceNews { epoch, stopped, has_open_runs: row.get("has_open_runs")? },
-        ))
+        let news = InstanceNews {
+            epoch,
+            stopped,
+            has_runs_here: row.get("here")?,
+            has_reports: row.get("reports")?,
+        };
+        Ok((row.get("id")?, news))
     };
-    session.query(select, []).await?.iter().map(read).collect()
+    session.query(select, params![host]).await?.iter().map(read).collect()
 }
 
 /// No row, whatever is in it, can make this fail and so block those behind it.

@@ -8,7 +8,7 @@ use super::instances::{Holder, raise_epochs, refuse_other_host};
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store};
-use crate::model::{Instance, InstanceId, Job, JobKey, RunId};
+use crate::model::{Instance, InstanceId, Job, JobKey};
 use crate::time::{Duration, Time, Zone};
 
 pub struct Catalogue<'a> {
@@ -18,8 +18,6 @@ pub struct Catalogue<'a> {
     pub heartbeat: Duration,
     /// The instances that the node was told to run, which ends any `stop` of theirs.
     pub named: Vec<InstanceId>,
-    /// Run ids up to this one are in use outside the database.
-    pub highest_run: Option<RunId>,
 }
 
 /// A job as it was last registered.
@@ -34,6 +32,7 @@ pub struct Listed {
     pub enabled: bool,
     pub kind: String,
     pub schedule: String,
+    pub fingerprint: String,
     pub description: Option<String>,
     pub stuck_after: Duration,
 }
@@ -64,15 +63,14 @@ pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<Listed>]) -> Vec<Option
 
 impl Store {
     /// Creates and migrates the database if need be. Repeating it changes nothing.
-    /// Returns the runs that are open.
     pub async fn register(
         &self,
         catalogue: &Catalogue<'_>,
         holder: &Holder,
         now: Time,
-    ) -> Result<Vec<RunId>> {
+    ) -> Result<()> {
         self.write(async |session| {
-            let last_job = lock_company(session, catalogue.highest_run).await?;
+            let last_job = enrol_company(session).await?;
             refuse_other_host(session, holder, now).await?;
             let instances = catalogue.instances.iter().map(|i| params![i.id, i.name.clone()]);
             let upsert = "insert into lancio_stored_instances (company, id, name) values {rows}
@@ -93,20 +91,17 @@ impl Store {
                  where company = $1";
             session.query(update, params![last_job, catalogue.zone.offset(now), catalogue.heartbeat]).await?;
 
-            let open_runs = super::jobs::open_runs(session).await?;
-            Ok(open_runs.into_iter().map(|run| run.id).collect())
-        })
+            Ok(())
+})
         .await
     }
 }
 
-/// Every write that takes several locks takes this one first. Returns the last job key used.
-async fn lock_company(session: &mut Session, highest_run: Option<RunId>) -> Result<i64> {
-    let upsert = "insert into lancio_stored_companies as stored (company, last_run) values ($1, $2)
-         on conflict (company) do update
-         set last_run = case when stored.last_run > $2 then stored.last_run else $2 end
-         returning last_job";
-    let row = session.query_one(upsert, params![highest_run.unwrap_or(RunId(0))]).await?;
+/// Makes the company's row if need be, and locks it. Returns the last job key used.
+async fn enrol_company(session: &mut Session) -> Result<i64> {
+    let upsert = "insert into lancio_stored_companies (company) values ($1)
+         on conflict (company) do update set company = excluded.company returning last_job";
+    let row = session.query_one(upsert, []).await?;
     row.ok_or(Error::Unregistered)?.get("last_job")
 }
 
@@ -152,23 +147,43 @@ async fn store_jobs(session: &mut Session, jobs: impl Iterator<Item = &Listed>) 
             enabled,
             kind,
             schedule,
+            fingerprint,
             description,
             stuck_after,
         } = job;
-        params![key, name, id, instance, present, enabled, kind, schedule, description, stuck_after]
+        params![
+            key,
+            name,
+            id,
+            instance,
+            present,
+            enabled,
+            kind,
+            schedule,
+            fingerprint,
+            description,
+            stuck_after
+        ]
     });
     let upsert = "insert into lancio_stored_jobs (company, job, name, id, instance, present,
-             enabled, kind, schedule, description, stuck_after)
+             enabled, kind, schedule, fingerprint, description, stuck_after)
          values {rows}
          on conflict (company, job) do update
          set name = excluded.name, id = excluded.id, instance = excluded.instance,
              present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
              schedule = excluded.schedule, description = excluded.description,
-             stuck_after = excluded.stuck_after";
+             fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after";
     session.insert(upsert, rows).await.map(drop)
 }
 
 impl Listed {
+    /// Whether the job as a node's file has it is the one that the store has.
+    pub fn agrees_with(&self, job: &Job) -> bool {
+        self.present
+            && (self.instance, self.enabled) == (job.instance, job.enabled)
+            && self.fingerprint == job.schedule.fingerprint()
+    }
+
     pub fn of(job: &Job, key: JobKey, zone: &Zone) -> Self {
         Self {
             key,
@@ -179,6 +194,7 @@ impl Listed {
             enabled: job.enabled,
             kind: job.schedule.kind().to_owned(),
             schedule: job.schedule.words(zone),
+            fingerprint: job.schedule.fingerprint(),
             description: job.description.clone(),
             stuck_after: job.stuck_after,
         }
@@ -194,6 +210,7 @@ impl Listed {
             enabled: row.get("enabled")?,
             kind: row.get("kind")?,
             schedule: row.get("schedule")?,
+            fingerprint: row.get("fingerprint")?,
             description: row.maybe("description")?,
             stuck_after: row.get("stuck_after")?,
         })

@@ -57,6 +57,7 @@ impl Store {
         let CommandText { command, target, argument } = text.clone();
         let values = params![command, target, argument, issued_by];
         self.write(async |session| {
+            super::cluster::hint(session, "command").await?;
             session.query_one(insert, values).await?.ok_or(Error::Unregistered)?.get("id")
         })
         .await

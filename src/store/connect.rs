@@ -5,11 +5,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use sqlx::any::AnyConnectOptions;
-use sqlx::{ConnectOptions, any};
+use sqlx::{AssertSqlSafe, ConnectOptions, any};
 use url::Url;
 
 use super::session::{Dialect, Session};
-use super::{Error, Result, in_time, schema};
+use super::{Error, Result, Store, in_time, schema};
 use crate::model::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,36 +20,68 @@ pub(super) enum Role {
     Reader,
 }
 
-/// With these, a frozen node holds no row for long, and a start is never merely buffered.
-const POSTGRES_SETUP: &str = "
-    set lock_timeout = '5s';
-    set idle_in_transaction_session_timeout = '10s';
-    set statement_timeout = '10s';
-    select set_config('synchronous_commit', 'on', false)
-    where current_setting('synchronous_commit') = 'off'";
-
-pub(super) async fn connect(database: &Database, company: &str, role: Role) -> Result<Session> {
-    any::install_default_drivers();
-    let (url, dialect) = match database {
-        Database::Sqlite(path) => (sqlite_url(path, role)?, Dialect::Sqlite),
-        Database::Postgres(url) => (url.clone(), Dialect::Postgres),
-    };
-    let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
-    let mut session = Session::new(in_time(options.connect()).await?, dialect, company);
-    session
-        .run(match (dialect, role) {
-            (Dialect::Postgres, _) => POSTGRES_SETUP,
+impl Store {
+    pub(super) async fn connect(&self, role: Role) -> Result<Session> {
+        let mut session = self.open(role).await?;
+        match (session.dialect, role) {
+            (Dialect::Postgres, _) => session.run(AssertSqlSafe(self.postgres_setup())).await?,
             (Dialect::Sqlite, Role::Writer) => {
-                "pragma busy_timeout = 2000; pragma synchronous = full"
+                session.run("pragma busy_timeout = 2000; pragma synchronous = full").await?
             }
             // A read-only connection would leave its -wal and -shm files behind.
-            (Dialect::Sqlite, Role::Reader) => "pragma query_only = true",
-        })
-        .await?;
-    if role == Role::Writer {
-        schema::migrate(&mut session).await?;
+            (Dialect::Sqlite, Role::Reader) => session.run("pragma query_only = true").await?,
+        }
+        if role == Role::Writer {
+            schema::migrate(&mut session).await?;
+        }
+        Ok(session)
     }
-    Ok(session)
+
+    /// Refuses a pooler that lends its connections by the transaction. Through one, the limits
+    /// that a session sets would fall on other programs, and not on lancio.
+    pub async fn refuse_shared_sessions(&self) -> Result<()> {
+        let is_shared = async {
+            let mut sessions = [self.open(Role::Reader).await?, self.open(Role::Reader).await?];
+            let mut backends = Vec::new();
+            for turn in [0, 1, 0, 0, 1, 1] {
+                backends.push((turn, sessions[turn].backend().await?));
+            }
+            for session in sessions {
+                session.close().await;
+            }
+            Ok(backends.iter().any(|(turn, backend)| (*turn == 0) != (*backend == backends[0].1)))
+        };
+        if matches!(self.database, Database::Postgres(_))
+            && is_shared.await.map_err(|error: Error| error.naming(&self.database))?
+        {
+            let cause =
+                "it is behind a pooler in transaction mode: use session mode, or connect directly";
+            return Err(Error::Refused(cause.into()).naming(&self.database));
+        }
+        Ok(())
+    }
+
+    async fn open(&self, role: Role) -> Result<Session> {
+        any::install_default_drivers();
+        let (url, dialect) = match &self.database {
+            Database::Sqlite(path) => (sqlite_url(path, role)?, Dialect::Sqlite),
+            Database::Postgres(url) => (url.clone(), Dialect::Postgres),
+        };
+        let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
+        Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
+    }
+
+    /// With these, a frozen node holds no row for long, and a start is never merely buffered.
+    fn postgres_setup(&self) -> String {
+        format!(
+            "set lock_timeout = '5s';
+             set idle_in_transaction_session_timeout = {};
+             set statement_timeout = '10s';
+             select set_config('synchronous_commit', 'on', false)
+             where current_setting('synchronous_commit') = 'off'",
+            self.idle_limit.num_milliseconds()
+        )
+    }
 }
 
 fn sqlite_url(path: &Path, role: Role) -> Result<Url> {

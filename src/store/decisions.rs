@@ -4,14 +4,19 @@ use std::collections::HashSet;
 
 use chrono::NaiveDate;
 
+use super::instances::reserve_run_ids;
 use super::session::Session;
 use super::values::{params, to_json};
 use super::{Error, Holder, Result, Store, Tenure, totals};
+use crate::lease;
 use crate::model::{
-    Attempt, Cycle, Ending, InstanceId, JobKey, JobState, LaneState, OpenRun, Outcome, RunId, Skip,
-    Trigger,
+    Attempt, Cycle, Ending, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun, Outcome,
+    RunId, Skip, Trigger,
 };
-use crate::time::{Time, Zone};
+use crate::time::{Duration, Time, Zone};
+
+/// For a killed process to be gone, and for two clocks to run at different rates.
+const EXPIRY_MARGIN: Duration = Duration::seconds(1);
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -46,6 +51,7 @@ impl EndedRun {
 pub struct NewRun {
     pub job: JobKey,
     pub attempt: Attempt,
+    pub limits: Limits,
 }
 
 #[derive(Debug)]
@@ -60,6 +66,7 @@ pub(super) struct Writing<'a> {
     instance: InstanceId,
     holder: &'a Holder,
     now: Time,
+    database_now: Time,
     ids: std::ops::RangeFrom<i64>,
 }
 
@@ -83,17 +90,6 @@ impl Store {
     }
 }
 
-/// Returns the first. It also locks the company's row.
-pub(super) async fn reserve_run_ids(session: &mut Session, count: usize) -> Result<RunId> {
-    let reserve = "update lancio_stored_companies set last_run = last_run + $2 where company = $1
-         returning last_run - $2 + 1 as first";
-    session
-        .query_one(reserve, params![count as u64])
-        .await?
-        .ok_or(Error::Unregistered)?
-        .get("first")
-}
-
 impl<'a> Writing<'a> {
     pub async fn begin(
         session: &'a mut Session,
@@ -104,11 +100,18 @@ impl<'a> Writing<'a> {
     ) -> Result<Self> {
         let new_rows =
             changes.starts.len() + changes.skips.iter().filter(|skip| !skip.continues).count();
-        let ids = reserve_run_ids(session, new_rows).await?.0..;
-        Ok(Self { session, instance, holder, now, ids })
+        let locked = reserve_run_ids(session, new_rows).await?.has_known(holder)?;
+        Ok(Self {
+            session,
+            instance,
+            holder,
+            now,
+            database_now: locked.now,
+            ids: locked.last_run.0 + 1..,
+        })
     }
 
-    pub async fn write(mut self, changes: &Changes) -> Result<Vec<Option<OpenRun>>> {
+    pub async fn write(&mut self, changes: &Changes) -> Result<Vec<Option<OpenRun>>> {
         self.end(&changes.ended).await?;
         totals::add_cycles(self.session, self.instance, &changes.cycles).await?;
         self.skip(&changes.skips).await?;
@@ -126,21 +129,27 @@ impl<'a> Writing<'a> {
              set lane = $4,
                  last_started_job = coalesce($5, last_started_job), last_started = coalesce($6, last_started),
                  last_ended_job = coalesce($7, last_ended_job), last_ended = coalesce($8, last_ended)
-             where company = $1 and id = $2 and epoch = $3 returning id";
+             where company = $1 and id = $2
+             returning epoch, coalesce(
+                 (select lease_until from lancio_stored_nodes where company = $1 and id = $3), 0) as lease_until";
         let (started_job, started) =
             changes.starts.last().map(|start| (start.job, self.now)).unzip();
         let (ended_job, ended) =
             changes.ended.last().map(|run| (run.run.job, run.ending.ended)).unzip();
         let values = params![
             tenure.instance,
-            tenure.epoch,
+            &*self.holder.id,
             to_json(lane),
             started_job,
             started,
             ended_job,
             ended
         ];
-        self.session.query_one(update, values).await?.map(drop).ok_or(Error::Superseded)
+        let row = self.session.query_one(update, values).await?.ok_or(Error::Unregistered)?;
+        let lease_until = Some(row.get("lease_until")?).filter(|_| self.holder.in_cluster);
+        let is_current =
+            lease::may_record(tenure.epoch, row.get("epoch")?, lease_until, self.database_now);
+        if is_current { Ok(()) } else { Err(Error::Superseded) }
     }
 
     async fn end(&mut self, ended: &[EndedRun]) -> Result<()> {
@@ -239,35 +248,47 @@ impl<'a> Writing<'a> {
             node: self.holder.node.clone(),
             host: self.holder.host.clone(),
             boot: self.holder.boot.clone(),
+            deadline: start
+                .limits
+                .timeout
+                .filter(|_| self.holder.in_cluster)
+                .map(|timeout| self.holder.uptime + timeout),
         };
         let runs: Vec<_> = starts.iter().zip(&mut self.ids).map(open).collect();
-        let insert = "insert into lancio_stored_runs
-                 (company, id, job, instance, node, host, boot, cause, scheduled, attempt, started, outcome)
+        let now = self.database_now;
+        let expiry = |start: &NewRun| {
+            start
+                .limits
+                .timeout
+                .map(|timeout| now + timeout + start.limits.kill_after + EXPIRY_MARGIN)
+        };
+        let inserted =
+            self.insert_runs(runs.iter().zip(starts.iter().map(expiry)), Outcome::Running).await?;
+        Ok(runs.into_iter().map(|run| inserted.contains(&run.id).then_some(run)).collect())
+    }
+
+    /// Each with when it expires. Leaves out any whose occurrence has run before.
+    pub async fn insert_runs(
+        &mut self,
+        runs: impl Iterator<Item = (&OpenRun, Option<Time>)>,
+        outcome: Outcome,
+    ) -> Result<HashSet<RunId>> {
+        let insert =
+            "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
+                 scheduled, attempt, started, outcome, deadline, expires)
              values {rows}
              on conflict (company, job, scheduled, attempt) where cause = 'schedule' and attempt > 0
              do nothing
              returning id";
-        let rows = runs.iter().cloned().map(
-            |OpenRun { id, job, instance, attempt, started, node, host, boot }| {
-                let Attempt { scheduled, number, trigger } = attempt;
-                params![
-                    id,
-                    job,
-                    instance,
-                    node,
-                    host,
-                    boot,
-                    trigger,
-                    scheduled,
-                    number,
-                    started,
-                    Outcome::Running
-                ]
-            },
-        );
-        let inserted = self.session.insert(insert, rows).await?;
-        let inserted =
-            inserted.iter().map(|row| row.get("id")).collect::<Result<HashSet<RunId>>>()?;
-        Ok(runs.into_iter().map(|run| inserted.contains(&run.id).then_some(run)).collect())
+        let rows = runs.map(|(run, expires)| {
+            let OpenRun { id, job, instance, attempt, started, node, host, boot, deadline } =
+                run.clone();
+            let Attempt { scheduled, number, trigger } = attempt;
+            params![
+                id, job, instance, node, host, boot, trigger, scheduled, number, started, outcome,
+                deadline, expires
+            ]
+        });
+        self.session.insert(insert, rows).await?.iter().map(|row| row.get("id")).collect()
     }
 }

@@ -11,8 +11,8 @@ pub enum Error {
     /// The instance or its jobs changed hands since it was taken.
     #[error("the instance was taken again in the meantime")]
     Superseded,
-    /// The database lacks rows that registering wrote, as when it was emptied.
-    #[error("the database no longer has this configuration's instances")]
+    /// The database has gone back in time, as when it is emptied or restored from a backup.
+    #[error("the database lacks what this node has stored in it")]
     Unregistered,
 }
 
@@ -37,6 +37,18 @@ impl From<sqlx::Error> for Error {
                 if answer.code().is_some_and(|code| needs_a_person(&code)) =>
             {
                 Self::Refused(answer.message().to_owned())
+            }
+            sqlx::Error::Database(answer)
+                if answer.message().starts_with("unsupported startup parameter") =>
+            {
+                Self::Refused(format!(
+                    "{}: add it to the pooler's ignore_startup_parameters",
+                    answer.message()
+                ))
+            }
+            // As which a certificate that does not verify comes.
+            sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+                Self::Refused(cause.to_string())
             }
             sqlx::Error::Database(answer) => Self::Away(answer.message().to_owned()),
             sqlx::Error::Io(cause) => Self::Away(cause.to_string()),

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::cluster::{hint, lease_of};
 use super::jobs::{Which, read_jobs, successes};
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store, StoredJob};
-use crate::model::{InstanceId, JobKey, LaneState, Successes};
+use crate::lease;
+use crate::model::{InstanceId, JobKey, LaneState, RunId, Successes};
 use crate::time::{Duration, Time};
 
 /// A node counts as silent after missing so many.
@@ -17,11 +19,18 @@ const SHORTEST_SILENCE: Duration = Duration::seconds(15);
 /// The node that writes.
 #[derive(Clone, Debug)]
 pub struct Holder {
+    /// Of the process, and the name that it goes by.
+    pub id: String,
     pub node: String,
     pub host: String,
     pub boot: String,
     pub config_digest: String,
     pub heartbeat: Duration,
+    pub in_cluster: bool,
+    /// As read before the transaction.
+    pub uptime: Duration,
+    /// The highest run id that its host knew of before the transaction.
+    pub highest_run: RunId,
 }
 
 /// The right to write an instance's decisions, until its epoch is raised.
@@ -33,6 +42,8 @@ pub struct Tenure {
 
 pub struct Taken {
     pub tenure: Tenure,
+    /// False if another node keeps the instance: then this is only a reading of it.
+    pub is_held: bool,
     pub lane: LaneState,
     pub switch_on: bool,
     pub stopped: bool,
@@ -60,6 +71,9 @@ pub struct InstanceRow {
     pub heartbeat_every: Option<Duration>,
     /// False after a clean exit.
     pub is_held: bool,
+    /// In a cluster: its holder, and whether that one's lease lasts.
+    pub holder: Option<String>,
+    pub is_leased: bool,
     pub stopped: bool,
     pub last_started: Option<(JobKey, Time)>,
     pub last_ended: Option<(JobKey, Time)>,
@@ -67,6 +81,10 @@ pub struct InstanceRow {
 
 impl InstanceRow {
     pub fn has_fresh_heartbeat(&self, now: Time) -> bool {
+        // Nodes' clocks may differ, so a lease counts for more than a time.
+        if self.holder.is_some() {
+            return self.is_leased;
+        }
         let beat = self.heartbeat.zip(self.heartbeat_every).filter(|_| self.is_held);
         beat.is_some_and(|(last, every)| now < last + every * MISSED_HEARTBEATS)
     }
@@ -79,7 +97,8 @@ impl Holder {
 }
 
 impl Store {
-    /// Ends every earlier tenure of the instance, and reads all that its lane starts from.
+    /// Reads all that the instance's lane starts from. Unless another node has it on lease,
+    /// this first ends every earlier tenure.
     pub async fn take(
         &self,
         id: InstanceId,
@@ -88,28 +107,27 @@ impl Store {
         now: Time,
     ) -> Result<Taken> {
         self.write(async |session| {
-            lock_company(session).await?;
+            let database_now = lock_company(session).await?.has_known(holder)?.now;
             refuse_other_host(session, holder, now).await?;
-            let take = "update lancio_stored_instances
-                 set epoch = epoch + 1, host = $3, node = $4, pid = $5, version = $6,
-                     config_digest = $7, heartbeat = $8, alive_until = $9, heartbeat_every = $10
-                 where company = $1 and id = $2 returning epoch, lane, stopped";
-            let Holder { host, node, config_digest, .. } = holder.clone();
-            let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
-            let values = params![
-                id,
-                host,
-                node,
-                pid,
-                version,
-                config_digest,
-                now,
-                holder.alive_until(now),
-                holder.heartbeat
-            ];
-            let row = session.query_one(take, values).await?.ok_or(Error::Unregistered)?;
+            let select = "select * from lancio_stored_instances where company = $1 and id = $2";
+            let row = session.query_one(select, params![id]).await?.ok_or(Error::Unregistered)?;
+            let is_held = !holder.in_cluster || {
+                let present: Option<String> = row.maybe("holder")?;
+                let (ours, theirs) = (
+                    lease_of(session, Some(&holder.id)).await?,
+                    lease_of(session, present.as_deref()).await?,
+                );
+                ours.is_some_and(|ours| lease::may_take(&ours, theirs.as_ref(), database_now))
+            };
+            if is_held {
+                hold(session, id, holder, now).await?;
+            }
             Ok(Taken {
-                tenure: Tenure { instance: id, epoch: row.get("epoch")? },
+                tenure: Tenure {
+                    instance: id,
+                    epoch: row.get::<i64>("epoch")? + i64::from(is_held),
+                },
+                is_held,
                 lane: row.json("lane")?.unwrap_or_default(),
                 switch_on: super::bulletin::switch_is_on(session).await?,
                 stopped: row.get("stopped")?,
@@ -137,14 +155,15 @@ impl Store {
             session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
             let beat = "update lancio_stored_instances
                  set heartbeat = $3, alive_until = $4, heartbeat_every = $5
-                 where company = $1 and id = $2 and host = $6";
+                 where company = $1 and id = $2 and host = $6 and pid = $7";
             for &instance in instances {
                 let values = params![
                     instance,
                     now,
                     holder.alive_until(now),
                     holder.heartbeat,
-                    &*holder.host
+                    &*holder.host,
+                    std::process::id()
                 ];
                 session.query(beat, values).await?;
             }
@@ -155,14 +174,23 @@ impl Store {
 
     /// Says that this process runs no instance any more.
     pub async fn sign_off(&self, holder: &Holder) -> Result<()> {
-        let update = "update lancio_stored_instances set alive_until = null
+        let update = "update lancio_stored_instances set alive_until = null, holder = null, epoch = epoch + 1
              where company = $1 and host = $2 and pid = $3";
-        let values = params![holder.host.as_str(), std::process::id()];
-        self.write(async |session| session.query(update, values).await.map(drop)).await
+        self.write(async |session| {
+            lock_company(session).await?;
+            session.query(update, params![&*holder.host, std::process::id()]).await?;
+            session
+                .query(
+                    "delete from lancio_stored_nodes where company = $1 and id = $2",
+                    params![&*holder.id],
+                )
+                .await?;
+            hint(session, &holder.id).await
+        })
+        .await
     }
 
     pub async fn instances(&self) -> Result<Vec<InstanceRow>> {
-        let select = "select * from lancio_stored_instances where company = $1 order by id";
         let read = |row: &Row| {
             Ok(InstanceRow {
                 id: row.get("id")?,
@@ -175,18 +203,70 @@ impl Store {
                 heartbeat: row.maybe("heartbeat")?,
                 heartbeat_every: row.maybe("heartbeat_every")?,
                 is_held: row.maybe::<Time>("alive_until")?.is_some(),
+                holder: row.maybe("holder")?,
+                is_leased: row.get("is_leased")?,
                 stopped: row.get("stopped")?,
                 last_started: row.maybe("last_started_job")?.zip(row.maybe("last_started")?),
                 last_ended: row.maybe("last_ended_job")?.zip(row.maybe("last_ended")?),
             })
         };
-        self.read(async |session| session.query(select, []).await?.iter().map(read).collect()).await
+        self.read(async |session| {
+            let select = format!(
+                "select *, case when holder in (
+                     select id from lancio_stored_nodes where company = $1 and lease_until > {}
+                 ) then 1 else 0 end as is_leased
+                 from lancio_stored_instances where company = $1 order by id",
+                session.clock()
+            );
+            session.query(&select, []).await?.iter().map(read).collect()
+        })
+        .await
     }
 }
 
 /// Puts the company's writers in one line, as SQLite does of itself, so that none can deadlock.
-pub(super) async fn lock_company(session: &mut Session) -> Result<()> {
-    super::decisions::reserve_run_ids(session, 0).await.map(drop)
+pub(super) async fn lock_company(session: &mut Session) -> Result<Locked> {
+    reserve_run_ids(session, 0).await
+}
+
+/// The company's row, as it was when it was locked.
+#[derive(Clone, Copy)]
+pub(super) struct Locked {
+    pub last_run: RunId,
+    /// On the database's clock.
+    pub now: Time,
+}
+
+impl Locked {
+    /// Fails if the database is older than what the holder's host has seen of it.
+    pub fn has_known(self, holder: &Holder) -> Result<Self> {
+        if self.last_run >= holder.highest_run { Ok(self) } else { Err(Error::Unregistered) }
+    }
+}
+
+/// The ids follow `last_run`.
+pub(super) async fn reserve_run_ids(session: &mut Session, count: usize) -> Result<Locked> {
+    let reserve = format!(
+        "update lancio_stored_companies set last_run = last_run + $2 where company = $1
+         returning last_run - $2 as last_run, {} as now",
+        session.clock()
+    );
+    let row =
+        session.query_one(&reserve, params![count as u64]).await?.ok_or(Error::Unregistered)?;
+    Ok(Locked { last_run: row.get("last_run")?, now: row.get("now")? })
+}
+
+async fn hold(session: &mut Session, id: InstanceId, holder: &Holder, now: Time) -> Result<()> {
+    let update = "update lancio_stored_instances
+         set epoch = epoch + 1, holder = $3, host = $4, node = $5, pid = $6, version = $7,
+             config_digest = $8, heartbeat = $9, alive_until = $10, heartbeat_every = $11
+         where company = $1 and id = $2";
+    let Holder { host, node, config_digest, heartbeat, .. } = holder.clone();
+    let (lessee, until) = (holder.in_cluster.then(|| holder.id.clone()), holder.alive_until(now));
+    let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
+    let values =
+        params![id, lessee, host, node, pid, version, config_digest, now, until, heartbeat];
+    session.query(update, values).await.map(drop)
 }
 
 /// Has the instances read their state again before they decide anything more.
@@ -204,15 +284,18 @@ pub(super) async fn refuse_other_host(
     now: Time,
 ) -> Result<()> {
     let select = "select node, pid, alive_until from lancio_stored_instances
-         where company = $1 and host <> $2 and alive_until > $3 order by alive_until";
-    let Some(other) = session.query_one(select, params![holder.host.as_str(), now]).await? else {
+         where company = $1 and host <> $2 and alive_until > $3 and (holder is null or $4 = 0)
+         order by alive_until";
+    let Some(other) =
+        session.query_one(select, params![&*holder.host, now, holder.in_cluster]).await?
+    else {
         return Ok(());
     };
     let (node, pid): (String, u32) = (other.get("node")?, other.get("pid")?);
     let wait = crate::time::roughly(other.get::<Time>("alive_until")? - now);
     Err(Error::Refused(format!(
         "this company is already run from another state folder, by pid {pid} on {node}; \
-         if that lancio is dead, try again in {wait}"
+         to share the work, give both `cluster = true`; if that lancio is dead, try again in {wait}"
     )))
 }
 

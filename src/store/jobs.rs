@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::session::Session;
 use super::values::Row;
 use super::{Listed, Result, Store};
-use crate::model::{Attempt, InstanceId, JobState, OpenRun, Successes};
+use crate::model::{Attempt, Heard, InstanceId, JobState, OpenRun, RunId, Successes};
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
@@ -13,9 +13,14 @@ pub struct StoredJob {
     /// None until its instance has seen it.
     pub state: Option<JobState>,
     pub open_run: Option<OpenRun>,
+    pub heard: Heard,
 }
 
 impl Store {
+    pub async fn open_runs(&self) -> Result<Vec<RunId>> {
+        Ok(self.read(open_runs).await?.into_iter().map(|(run, _)| run.id).collect())
+    }
+
     /// Every job that was ever registered, oldest first.
     pub async fn jobs(&self) -> Result<Vec<StoredJob>> {
         self.read(async |session| read_jobs(session, Which::All).await).await
@@ -30,7 +35,7 @@ pub(super) enum Which<'a> {
 
 pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result<Vec<StoredJob>> {
     let mut open: HashMap<_, _> =
-        open_runs(session).await?.into_iter().map(|run| (run.job, run)).collect();
+        open_runs(session).await?.into_iter().map(|open| (open.0.job, open)).collect();
     let (condition, value) = match which {
         Which::All => ("", None),
         Which::On(instance) => ("and instance = $2", Some(instance.into())),
@@ -43,7 +48,13 @@ pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result
     );
     let read = |row: Row| {
         let listed = Listed::read(&row)?;
-        Ok(StoredJob { state: row.json("state")?, open_run: open.remove(&listed.key), listed })
+        let (open_run, heard) = open.remove(&listed.key).unzip();
+        Ok(StoredJob {
+            listed,
+            state: row.json("state")?,
+            open_run,
+            heard: heard.unwrap_or_default(),
+        })
     };
     let mut jobs =
         session.query(&select, value).await?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -51,10 +62,22 @@ pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result
     Ok(jobs)
 }
 
-pub(super) async fn open_runs(session: &mut Session) -> Result<Vec<OpenRun>> {
-    let select =
-        "select * from lancio_stored_runs where company = $1 and outcome = 'running' order by job";
-    session.query(select, []).await?.iter().map(read_open_run).collect()
+async fn open_runs(session: &mut Session) -> Result<Vec<(OpenRun, Heard)>> {
+    let select = format!(
+        "select *, case when expires <= {now} then 1 else 0 end as has_expired,
+             case when host in (select host from lancio_stored_nodes where company = $1 and lease_until > {now})
+             then 0 else 1 end as host_is_silent
+         from lancio_stored_runs where company = $1 and outcome = 'running' order by job",
+        now = session.clock()
+    );
+    let read = |row: &Row| {
+        let (host_is_silent, has_expired) = (row.get("host_is_silent")?, row.get("has_expired")?);
+        Ok((
+            read_open_run(row)?,
+            Heard { ending: row.json("reported")?, host_is_silent, has_expired },
+        ))
+    };
+    session.query(&select, []).await?.iter().map(read).collect()
 }
 
 fn read_open_run(row: &Row) -> Result<OpenRun> {
@@ -71,6 +94,7 @@ fn read_open_run(row: &Row) -> Result<OpenRun> {
         node: row.get("node")?,
         host: row.get("host")?,
         boot: row.get("boot")?,
+        deadline: row.maybe("deadline")?,
     })
 }
 

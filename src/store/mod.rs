@@ -9,6 +9,7 @@
 
 mod bulletin;
 mod catalogue;
+mod cluster;
 mod commands;
 mod connect;
 mod decisions;
@@ -17,6 +18,7 @@ mod history;
 mod instances;
 mod jobs;
 mod pruning;
+mod restore;
 mod schema;
 mod session;
 mod totals;
@@ -29,6 +31,7 @@ use tokio::sync::Mutex;
 
 pub use bulletin::{Bulletin, InstanceNews, PendingCommand};
 pub use catalogue::{Catalogue, Listed, identify};
+pub use cluster::{Hints, NodeRow, Survey};
 pub use commands::{Answer, Effect, JobEffect, JobFacts};
 pub use decisions::{Changes, EndedRun, NewRun, Place};
 pub use error::Error;
@@ -36,9 +39,11 @@ pub use history::{HistoryFilter, RunRow};
 pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
 pub use jobs::StoredJob;
 pub use pruning::Prunable;
+pub use restore::Restoration;
 pub use totals::{Days, Totals};
 
 use crate::model::Database;
+use crate::time::Duration;
 use connect::Role;
 use session::Session;
 
@@ -46,6 +51,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// No wait on the database lasts longer, so that a frozen one counts as away.
 const DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// Shorter than the wait for a lock, so that a frozen node fails no other.
+const LONGEST_IDLE: Duration = Duration::seconds(4);
 
 /// One company's view of a database. It connects when first used.
 pub struct Store {
@@ -55,7 +63,10 @@ pub struct Store {
     /// read hold up no start.
     writer: Mutex<Option<Session>>,
     reader: Mutex<Option<Session>>,
+    renewer: Mutex<Option<Session>>,
     closes_when_idle: AtomicBool,
+    /// How long a transaction may hold its locks while this process does nothing.
+    idle_limit: Duration,
 }
 
 impl Store {
@@ -65,8 +76,18 @@ impl Store {
             company: company.to_owned(),
             writer: Mutex::default(),
             reader: Mutex::default(),
+            renewer: Mutex::default(),
             closes_when_idle: AtomicBool::new(false),
+            idle_limit: LONGEST_IDLE,
         }
+    }
+
+    /// So that a frozen node's locks are gone before its lease is.
+    #[must_use]
+    pub fn with_lease(self, lease: Option<Duration>) -> Self {
+        let idle_limit = lease
+            .map_or(LONGEST_IDLE, |lease| (lease / 2).clamp(Duration::seconds(1), LONGEST_IDLE));
+        Self { idle_limit, ..self }
     }
 
     /// Whether a daemon has ever used the database. Creates nothing.
@@ -92,7 +113,7 @@ impl Store {
 
     /// Closes the connections that are not in use.
     pub async fn close(&self) {
-        for slot in [&self.reader, &self.writer] {
+        for slot in [&self.reader, &self.renewer, &self.writer] {
             if let Some(session) = slot.try_lock().ok().and_then(|mut slot| slot.take()) {
                 session.close().await;
             }
@@ -140,7 +161,7 @@ impl Store {
                 Err(error) => return Err(error),
             }
         }
-        let mut session = connect::connect(&self.database, &self.company, role).await?;
+        let mut session = self.connect(role).await?;
         session.begin(role).await?;
         Ok(session)
     }

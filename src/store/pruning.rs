@@ -19,8 +19,10 @@ pub struct Prunable {
 
 impl Store {
     /// A batch of runs that ended before `cutoff`, going on from the last of the previous batch.
+    /// One with output on another host of the cluster is left for that host.
     pub async fn expired_runs(
         &self,
+        host: &str,
         cutoff: Time,
         previous: Option<Prunable>,
     ) -> Result<Vec<Prunable>> {
@@ -28,10 +30,12 @@ impl Store {
              where company = $1 and ended < $2 and (ended, id) > ($3, $4) and (
                  select id from lancio_stored_runs where company = $1 and job = old.job and id > old.id
                  order by id limit 1 offset $5) is not null
+               and (host = $7 or coalesce(output_bytes, 0) = 0
+                    or host not in (select host from lancio_stored_nodes where company = $1))
              order by ended, id limit $6";
         let (ended, run) =
             previous.map_or((Time::MIN_UTC, RunId(0)), |last| (last.ended, last.run));
-        let values = params![cutoff, ended, run, ALWAYS_KEPT - 1, BATCH];
+        let values = params![cutoff, ended, run, ALWAYS_KEPT - 1, BATCH, host];
         self.read(async |session| session.query(select, values).await?.iter().map(read).collect())
             .await
     }

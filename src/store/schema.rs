@@ -52,7 +52,7 @@ pub(super) async fn migrate(session: &mut Session) -> Result<()> {
     for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
         for (dialect, script) in migration {
             if dialect.is_none_or(|only| only == session.dialect) {
-                session.run(script).await?;
+                session.run(*script).await?;
             }
         }
         session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;

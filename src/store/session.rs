@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
 use super::connect::Role;
 use super::values::{Param, Row};
@@ -42,9 +42,24 @@ impl Session {
         .await
     }
 
+    /// An expression for the database's clock, in microseconds.
+    pub fn clock(&self) -> &'static str {
+        match self.dialect {
+            Dialect::Sqlite => "cast((julianday('now') - 2440587.5) * 86400e6 as bigint)",
+            Dialect::Postgres => "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
+        }
+    }
+
+    /// The pid of the PostgreSQL process that answers. Nothing is prepared for this.
+    pub async fn backend(&mut self) -> Result<i64> {
+        Row(in_time(self.connection.fetch_one("select cast(pg_backend_pid() as bigint) as pid"))
+            .await?)
+        .get("pid")
+    }
+
     /// Statements without parameters.
-    pub async fn run(&mut self, sql: &'static str) -> Result<()> {
-        in_time(self.connection.execute(sql)).await.map(drop)
+    pub async fn run(&mut self, sql: impl SqlSafeStr) -> Result<()> {
+        in_time(self.connection.execute(sql.into_sql_str())).await.map(drop)
     }
 
     /// `params` begin at `$2`. `sql` is built from literals alone: values go in `params`.

@@ -83,23 +83,23 @@ pub(super) async fn add_cycles(
     Ok(())
 }
 
-/// One decision ends at most one run of a job, so no two of these rows conflict.
 pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Result<()> {
     let upsert = "insert into lancio_stored_job_days as days (company, day, job, runs, failures, records, duration)
          values {rows}
          on conflict (company, day, job) do update
-         set runs = days.runs + 1, failures = days.failures + excluded.failures,
+         set runs = days.runs + excluded.runs, failures = days.failures + excluded.failures,
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
-    let executed = ended.iter().filter(|run| run.counted_day().is_some());
-    let rows = executed.map(|EndedRun { run, ending, day }| {
-        params![
-            *day,
-            run.job,
-            1,
-            ending.outcome.is_failure(),
-            ending.records.unwrap_or(0),
-            ending.duration()
-        ]
+    // Added up first, since one statement cannot change a row twice.
+    let mut days = Days::<JobKey>::new();
+    for EndedRun { run, ending, day } in ended.iter().filter(|run| run.counted_day().is_some()) {
+        let (failures, records) = (ending.outcome.is_failure().into(), ending.records.unwrap_or(0));
+        let sum = days.entry((run.job, *day)).or_default();
+        *sum = [*sum, Totals { runs: 1, failures, records, duration: ending.duration() }]
+            .into_iter()
+            .sum();
+    }
+    let rows = days.into_iter().map(|((job, day), sum)| {
+        params![day, job, sum.runs, sum.failures, sum.records, sum.duration]
     });
     session.insert(upsert, rows).await.map(drop)
 }

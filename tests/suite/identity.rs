@@ -132,13 +132,14 @@ fn companies_share_a_database_and_a_state_folder_without_meeting(db: Db) {
 on_both_databases!(companies_share_a_database_and_a_state_folder_without_meeting);
 
 #[test]
-fn a_new_database_reuses_no_run_id_of_the_state_folder() {
-    let site = Site::new(&job("sync", "echo run $LANCIO_RUN", AT_ONCE));
+fn a_new_database_gets_the_runs_of_the_state_folder_and_reuses_no_id() {
+    let site = Site::new(&job("sync", "echo run $LANCIO_RUN", "cooldown = '1s'"));
     for run in 1..=2 {
         let daemon = site.start();
         site.wait_for_events("run.succeeded", run);
         daemon.stop();
-        assert_eq!(site.lancio("logs sync").succeeded(), format!("run {run}\n"));
+        assert_eq!(site.lancio(&format!("logs --run {run}")).succeeded(), format!("run {run}\n"));
+        assert_eq!(site.history("sync")[0]["run"], 1);
         std::fs::remove_file(site.path("lancio-state/lancio.db")).unwrap();
     }
 }

@@ -37,13 +37,14 @@ fn work_out(
     // A job that has left the file can still have its run ended.
     let ends_a_run = matches!(instruction, JobInstruction::Cancel | JobInstruction::Release);
     let is_meant = |stored: &StoredJob| match job {
-        Ok(_) => stored.listed.present,
+        Ok(job) => stored.listed.agrees_with(job),
         Err(_) => ends_a_run && stored.open_run.is_some(),
     };
-    let Some(StoredJob { listed, state, open_run }) = namesakes.into_iter().rfind(is_meant) else {
+    let Some(StoredJob { listed, state, open_run, .. }) = namesakes.into_iter().rfind(is_meant)
+    else {
         return Err(job.map_or_else(
             |unknown| unknown,
-            |job| format!("{} has not been loaded yet", job.name),
+            |job| format!("this node's file disagrees with the store about {}", job.name),
         ));
     };
     let (key, instance, retired) = (listed.key, listed.instance, job.is_err());

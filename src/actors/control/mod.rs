@@ -75,7 +75,7 @@ async fn catch_up(node: &Rc<Node>) -> Result<()> {
         node.requests.borrow_mut().unsent.pop_front();
     }
     loop {
-        let mut bulletin = node.store.bulletin().await?;
+        let mut bulletin = node.store.bulletin(&node.host).await?;
         let pending = std::mem::take(&mut bulletin.pending);
         heed_counts(node, &bulletin).await;
         if pending.is_empty() {

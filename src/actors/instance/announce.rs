@@ -13,9 +13,30 @@ use crate::time::roughly;
 /// How much of a failed run's output its event carries.
 const OUTPUT_TAIL_BYTES: u64 = 1_000;
 
-pub(super) fn started(desk: &Desk) {
+pub(super) fn holding(desk: &Desk, was_held: Option<bool>) {
     let (instance, jobs) = (desk.lane.instance().id.number(), desk.lane.keys().count());
-    info!(event = "instance.started", instance, jobs, "instance {instance} has started");
+    match (was_held == Some(true), desk.is_held) {
+        (false, true) => {
+            info!(event = "instance.started", instance, jobs, "instance {instance} has started")
+        }
+        (true, false) => warn!(
+            event = "instance.lost",
+            instance, "this node's lease on instance {instance} ran out"
+        ),
+        _ => {}
+    }
+}
+
+pub(super) fn reported(desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
+    let (instance, job) = (run.instance.number(), &desk.lane.job(run.job).name);
+    info!(
+        event = "run.reported",
+        instance,
+        job,
+        run = run.id.0,
+        "{job} {}; another node records it",
+        ending.words()
+    );
 }
 
 /// Called once the decision is stored, so that nothing is logged twice.

@@ -57,7 +57,7 @@ impl InstanceActor {
     pub(super) fn attend(&mut self, desk: &Desk, ctx: &mut Context<Self>) {
         let old = std::mem::take(&mut self.attended.waiting);
         let is_new = |run: &RunId| !old.contains(run);
-        for id in old.iter().chain(desk.newly_open.iter().filter(|run| is_new(run))) {
+        for id in old.iter().chain(desk.last_step.newly_open.iter().filter(|run| is_new(run))) {
             let Some(run) = desk.open_runs.get(id) else { continue };
             if self.attended.processes.contains_key(id) || self.inbox.endings.contains_key(id) {
                 continue;
@@ -80,7 +80,7 @@ impl InstanceActor {
                 }
             }
         }
-        if desk.is_fresh {
+        if desk.last_step.is_fresh {
             // A run whose job has moved is now its new instance's to watch.
             self.attended.processes.retain(|run, _| desk.open_runs.contains_key(run));
             let cancelled = self
@@ -95,12 +95,6 @@ impl InstanceActor {
     /// False if the run never began and may not yet, as in standby.
     fn ensure_journal(&self, desk: &Desk, run: &OpenRun) -> Result<bool, String> {
         let folder = &self.node.folder;
-        if run.host != self.node.host {
-            return Err(format!(
-                "it was started from another state folder, on {}, and may still be going",
-                run.node
-            ));
-        }
         let unusable = |error| format!("cannot use {}: {error}", folder.journal(run.id).display());
         if Journal::read(folder, run.id).map_err(unusable)?.is_some() {
             return Ok(true);

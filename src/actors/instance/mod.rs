@@ -5,7 +5,9 @@
 
 mod announce;
 mod attend;
+mod concerns;
 mod desk;
+mod neighbours;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -20,6 +22,7 @@ use super::supervisor::Finished;
 use crate::model::{Ending, InstanceId, RunId, Successes};
 use crate::store;
 use attend::Attended;
+use concerns::Concerns;
 use desk::Desk;
 
 pub(super) struct InstanceActor {
@@ -29,7 +32,9 @@ pub(super) struct InstanceActor {
     work: Work,
     inbox: Inbox,
     attended: Attended,
-    has_started: bool,
+    concerns: Concerns,
+    /// Whether the last step found the instance to be this node's.
+    is_held: Option<bool>,
 }
 
 enum Work {
@@ -49,7 +54,7 @@ struct Inbox {
     endings: BTreeMap<RunId, Ending>,
     parents: Vec<(String, Successes)>,
     /// Whether another instance may have changed something that only the store can tell.
-    neighbours_may_have_changed: bool,
+    store_may_have_changed: bool,
     /// Whether anything at all has happened since the step began.
     is_stirred: bool,
 }
@@ -62,9 +67,9 @@ enum SiblingNews {
     SlotReturned,
 }
 
-/// From the keep-alive actor. An instance that answers is alive.
+/// From the keep-alive actor. An instance that answers true is alive, and this node's.
 #[derive(Message)]
-#[rtype("()")]
+#[rtype(bool)]
 pub(super) struct Ping;
 
 impl InstanceActor {
@@ -76,7 +81,8 @@ impl InstanceActor {
             work: Work::Idle(None),
             inbox: Inbox::default(),
             attended: Attended::default(),
-            has_started: false,
+            concerns: Concerns::default(),
+            is_held: None,
         }
     }
 
@@ -104,10 +110,11 @@ impl InstanceActor {
             Ok(desk) => {
                 this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
                 this.attend(&desk, ctx);
-                if !std::mem::replace(&mut this.has_started, true) {
-                    announce::started(&desk);
+                if desk.last_step.is_fresh {
+                    announce::holding(&desk, this.is_held.replace(desk.is_held));
+                    this.raise_concerns(&desk, ctx);
                 }
-                if this.inbox.is_stirred || desk.has_unsettled {
+                if this.inbox.is_stirred || desk.last_step.has_unsettled {
                     return this.step(Some(desk), false, ctx);
                 }
                 let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&this.node));
@@ -130,7 +137,7 @@ impl InstanceActor {
         let is_stopping = !self.node.may_start(self.id);
         let is_done = match &self.work {
             Work::Idle(Some(desk)) => {
-                is_stopping || (desk.is_retired() && desk.open_runs.is_empty())
+                is_stopping || (desk.is_retired(&self.node) && desk.open_runs.is_empty())
             }
             // Results wait on disk, so a database that is away keeps nobody from stopping.
             Work::Pausing | Work::Stepping { is_retry: true } => is_stopping,
@@ -170,7 +177,7 @@ impl Handler<Wake> for InstanceActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.restart_crashed_processes(ctx);
-        self.inbox.neighbours_may_have_changed = true;
+        self.inbox.store_may_have_changed = true;
         self.stir(ctx);
     }
 }
@@ -193,14 +200,16 @@ impl Handler<SiblingNews> for InstanceActor {
             SiblingNews::ParentSucceeded(parent, successes) => {
                 self.inbox.parents.push((parent, successes));
             }
-            SiblingNews::SlotReturned => self.inbox.neighbours_may_have_changed = true,
+            SiblingNews::SlotReturned => self.inbox.store_may_have_changed = true,
         }
         self.stir(ctx);
     }
 }
 
 impl Handler<Ping> for InstanceActor {
-    type Result = ();
+    type Result = bool;
 
-    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) -> bool {
+        self.is_held != Some(false)
+    }
 }

@@ -44,7 +44,7 @@ impl KeepAliveActor {
     }
 
     fn beat(&mut self, ctx: &mut Context<Self>) {
-        self.every = self.node.heartbeat();
+        self.every = interval(&self.node);
         let next = ctx.run_later(self.every.to_std().unwrap_or_default(), Self::beat);
         self.next_beat.replace(next).map(|earlier| ctx.cancel_future(earlier));
         self.node.log.report_losses();
@@ -58,7 +58,9 @@ impl KeepAliveActor {
         let answering = async {
             let mut alive = Vec::new();
             for (id, instance) in addresses {
-                alive.extend(instance.send(Ping).timeout(PING_PATIENCE).await.map(|()| id));
+                if instance.send(Ping).timeout(PING_PATIENCE).await == Ok(true) {
+                    alive.push(id);
+                }
             }
             alive
         };
@@ -91,6 +93,11 @@ impl KeepAliveActor {
     }
 }
 
+/// Quick while the database is away, so that its return is soon noticed.
+fn interval(node: &Node) -> crate::time::Duration {
+    if node.database_is_away() { crate::time::Duration::seconds(1) } else { node.heartbeat() }
+}
+
 impl Actor for KeepAliveActor {
     type Context = Context<Self>;
 
@@ -105,7 +112,7 @@ impl Handler<Wake> for KeepAliveActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         let same_instances = self.node.family.borrow().instances.keys().eq(&self.instances);
-        if !same_instances || self.every != self.node.heartbeat() {
+        if !same_instances || self.every != interval(&self.node) {
             self.beat(ctx);
         }
     }

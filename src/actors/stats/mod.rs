@@ -16,7 +16,7 @@ use crate::store::Totals;
 use crate::time::{Duration, Time, roughly};
 
 const LONGEST_REST: Duration = Duration::minutes(10);
-/// The wall clock gaining this much on the uptime is a step, or a suspend.
+/// The wall clock gaining this much on the uptime is a step.
 const STEP: Duration = Duration::minutes(1);
 
 pub(super) struct StatsActor {

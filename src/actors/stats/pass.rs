@@ -4,7 +4,7 @@ use tracing::debug;
 
 use crate::actors::node::Node;
 use crate::host;
-use crate::keeper::Output;
+use crate::keeper::{Output, ledger};
 use crate::store::{Prunable, Result};
 
 /// Removes the runs that are older than `history`. Returns the bytes of output that remain.
@@ -13,7 +13,7 @@ pub(super) async fn prune_history(node: &Node, clock_stepped: bool) -> Result<u6
     if node.store.clock_is_trusted(now, clock_stepped).await? {
         let (cutoff, mut last, mut runs) = (now - node.settings().history, None, 0);
         loop {
-            let batch = node.store.expired_runs(cutoff, last).await?;
+            let batch = node.store.expired_runs(&node.host, cutoff, last).await?;
             if batch.is_empty() {
                 break;
             }
@@ -21,6 +21,7 @@ pub(super) async fn prune_history(node: &Node, clock_stepped: bool) -> Result<u6
             node.store.delete_runs(&batch).await?;
             (last, runs) = (batch.last().copied(), runs + batch.len());
         }
+        ledger::prune(&node.folder, cutoff.max(now - ledger::RETENTION));
         if runs > 0 {
             debug!(event = "prune.runs", runs, "removed {runs} old runs");
         }

@@ -8,6 +8,7 @@ use tracing::info;
 
 use crate::actors::Wake;
 use crate::actors::child::{Child, Role};
+use crate::actors::cluster::ClusterActor;
 use crate::actors::control::ControlActor;
 use crate::actors::instance::InstanceActor;
 use crate::actors::keep_alive::KeepAliveActor;
@@ -21,6 +22,7 @@ pub(in crate::actors) struct Family {
     pub instances: BTreeMap<InstanceId, Child<InstanceActor>>,
     pub keep_alive: Option<Child<KeepAliveActor>>,
     pub control: Option<Child<ControlActor>>,
+    pub cluster: Option<Child<ClusterActor>>,
     pub stats: Option<Child<StatsActor>>,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, Lock>,
@@ -39,11 +41,12 @@ impl Family {
     pub(super) fn adopt(&mut self, node: &Node) {
         let (settings, bulletin) = (node.settings(), node.bulletin.borrow());
         for (&id, news) in bulletin.iter().flat_map(|bulletin| &bulletin.instances) {
-            let may_run = node.only.is_empty()
-                || node.only.contains(&id)
-                || !settings.instances.contains_key(&id);
-            let has_work = node.should_run(id) || (news.has_open_runs && node.may_start(id));
-            if may_run && has_work && !self.locks.contains_key(&id) {
+            let may_run = node.may_hold(id) || !settings.instances.contains_key(&id);
+            let has_ends_to_record =
+                news.has_runs_here || (news.has_reports && !node.is_wanted(id));
+            let has_work = node.should_run(id) || (has_ends_to_record && node.may_start(id));
+            // In a cluster, no other host could report this one's runs.
+            if (may_run || node.in_cluster()) && has_work && !self.locks.contains_key(&id) {
                 self.locks.extend(node.folder.lock(id).ok().map(|lock| (id, lock)));
             }
         }
@@ -66,7 +69,11 @@ impl Family {
             keep(&mut self.control, Role::Control, node, ControlActor::new);
             keep(&mut self.stats, Role::Stats, node, StatsActor::new);
         }
+        if node.is_registered.get() && node.in_cluster() {
+            keep(&mut self.cluster, Role::Cluster, node, ClusterActor::new);
+        }
         self.keep_alive.iter().for_each(|child| child.tell(Wake));
+        self.cluster.iter().for_each(|child| child.tell(Wake));
     }
 
     pub fn wake_instances(&self) {
@@ -80,7 +87,11 @@ impl Family {
             node.requests.borrow().stopping.contains(&id) && !node.database_is_away();
         if !node.should_run(id) && !awaits_store && self.instances.remove(&id).is_some() {
             self.locks.remove(&id);
-            info!(event = "instance.stopped", instance = id.number(), "instance {id} has stopped");
+            info!(
+                event = "instance.stopped",
+                instance = id.number(),
+                "this node no longer runs instance {id}"
+            );
         }
     }
 }

@@ -4,6 +4,7 @@
 mod family;
 mod register;
 mod reload;
+mod restore;
 
 use std::rc::Rc;
 
@@ -11,6 +12,7 @@ use actix::prelude::*;
 
 pub(super) use family::Family;
 pub(super) use reload::reload;
+pub(super) use restore::sweep_journals;
 
 use super::Wake;
 use super::node::{Node, Phase};
@@ -26,7 +28,7 @@ pub(super) struct Supervisor {
 #[rtype("()")]
 pub(super) struct Finished(pub InstanceId);
 
-/// From the control actor: the node has a new bulletin.
+/// The node has a new bulletin, or a new share of the cluster's instances.
 #[derive(Message)]
 #[rtype("()")]
 pub(super) struct Briefed;
@@ -42,7 +44,9 @@ impl Supervisor {
         let mut family = self.node.family.borrow_mut();
         family.tend(&self.node);
         let named = &self.node.only;
-        if !named.is_empty() && family.owned().all(|id| !named.contains(&id)) {
+        let is_over =
+            |id: &InstanceId| !self.node.is_wanted(*id) && !family.instances.contains_key(id);
+        if !named.is_empty() && named.iter().all(is_over) {
             self.node.drain("its instances have stopped");
         }
         if self.node.phase.get() != Phase::Running && family.instances.is_empty() {

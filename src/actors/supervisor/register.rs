@@ -1,6 +1,5 @@
 //! Puts settings into force: first in the store, then in the node.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,10 +7,10 @@ use actix::prelude::*;
 use tracing::{info, warn};
 
 use super::Supervisor;
+use super::restore::{restore, sweep_journals};
 use crate::actors::Wake;
 use crate::actors::node::{DATABASE_RETRY, Node};
 use crate::host;
-use crate::keeper::Journal;
 use crate::settings::Settings;
 use crate::store::{self, Catalogue};
 
@@ -42,24 +41,21 @@ impl Supervisor {
 }
 
 async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
-    // Listed first: one of these that the store then does not call open has been recorded.
-    let has_ended = |run: &_| matches!(Journal::read(&node.folder, *run), Ok(Some(record)) if record.ending.is_some());
-    let mut recorded: HashSet<_> = node.folder.journals().into_iter().filter(has_ended).collect();
+    if !node.is_registered.get() {
+        node.store.refuse_shared_sessions().await?;
+    }
     let catalogue = Catalogue {
         jobs: &settings.jobs,
         instances: settings.instances.values().map(AsRef::as_ref).collect(),
         zone: &settings.zone,
         heartbeat: settings.heartbeat,
         named: node.only.iter().copied().filter(|_| !node.is_registered.get()).collect(),
-        highest_run: node.folder.highest_run(),
     };
     node.store.close_when_idle(settings.close_database);
-    for open in node.store.register(&catalogue, &node.holder(), host::now()).await? {
-        recorded.remove(&open);
-    }
-    for run in recorded {
-        Journal::remove(&node.folder, run);
-    }
+    node.store.register(&catalogue, &node.holder(), host::now()).await?;
+    restore(node, &settings).await?;
+    sweep_journals(node).await?;
+
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
     node.settings.send_replace(settings.clone());
     node.log.apply(&settings);

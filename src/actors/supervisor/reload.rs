@@ -45,6 +45,7 @@ fn read_again(
     let fixed = [
         ("company", new.company == old.company),
         ("state_dir", new.state_dir == old.state_dir),
+        ("cluster", new.lease.is_some() == old.lease.is_some()),
         ("database", new.database == old.database),
     ];
     if let Some((key, _)) = fixed.iter().find(|(_, is_same)| !is_same) {

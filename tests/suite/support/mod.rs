@@ -1,5 +1,6 @@
 //! A site is a temporary folder with a configuration, a database and the daemons started there.
 
+mod backup;
 mod clock;
 mod daemon;
 mod diary;

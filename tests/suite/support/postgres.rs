@@ -116,7 +116,7 @@ fn as_server_user(program: &Path, folder: &Path) -> Command {
 }
 
 /// Debian keeps the server's programs off the `PATH`.
-fn program(name: &str) -> PathBuf {
+pub fn program(name: &str) -> PathBuf {
     let debian = glob::glob("/usr/lib/postgresql/*/bin").unwrap().flatten();
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folder =

@@ -23,6 +23,20 @@ create table lancio_stored_companies (
     prune_after bigint
 );
 
+-- In a cluster only. Its times are on the database's clock.
+create table lancio_stored_nodes (
+    company text not null,
+    id text not null,
+    name text not null,
+    host text not null,
+    pid bigint not null,
+    version text not null,
+    eligible text not null,
+    renewed bigint not null,
+    lease_until bigint not null,
+    primary key (company, id)
+);
+
 create table lancio_stored_instances (
     company text not null,
     id bigint not null,
@@ -35,6 +49,8 @@ create table lancio_stored_instances (
     last_started bigint,
     last_ended_job bigint,
     last_ended bigint,
+    -- In a cluster, the node under whose lease it is held.
+    holder text,
     -- The node that took it last.
     host text,
     node text,
@@ -59,6 +75,7 @@ create table lancio_stored_jobs (
     enabled bigint not null,
     kind text not null,
     schedule text not null,
+    fingerprint text not null,
     description text,
     stuck_after bigint not null,
     primary key (company, job)
@@ -93,6 +110,11 @@ create table lancio_stored_runs (
     occurrences bigint not null default 1,
     started bigint,
     ended bigint,
+    -- When its timeout falls on its host's uptime, and when it is surely over on the database's clock.
+    deadline bigint,
+    expires bigint,
+    -- Its end, from a host that no longer holds its instance.
+    reported text,
     -- The day whose totals count it.
     day text,
     outcome text not null,

@@ -1,0 +1,124 @@
+//! Reconciles the store with the runs that the state folder knows.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use tracing::{error, info};
+
+use crate::actors::node::Node;
+use crate::keeper::{Journal, ledger};
+use crate::model::{Ending, OpenRun, Outcome, PastRun, RunId};
+use crate::settings::Settings;
+use crate::store::{EndedRun, Holder, Place, Restoration, Result, StoredJob};
+use crate::{host, lane, roster};
+
+/// If the database is older than the folder, as after a restore, puts the runs since then back.
+pub(super) async fn restore(node: &Node, settings: &Settings) -> Result<()> {
+    let holder = Holder { highest_run: node.folder.search_highest_run(), ..node.holder() };
+    let work_out = |jobs: Vec<StoredJob>, last_run: RunId| {
+        let open = jobs.iter().filter_map(|job| job.open_run.as_ref()).map(|run| run.id);
+        let past = ledger::runs_from(&node.folder, open.fold(RunId(last_run.0 + 1), RunId::min));
+        restoration(settings, jobs, last_run, past)
+    };
+    let runs = node.store.restore(&holder, host::now(), work_out).await?;
+    if runs > 0 {
+        error!(
+            event = "database.restored",
+            runs,
+            critical = true,
+            "the database lacked {runs} runs of this host, which are back in it; commands given since its backup are not"
+        );
+    }
+    Ok(())
+}
+
+fn restoration(
+    settings: &Settings,
+    mut jobs: Vec<StoredJob>,
+    last_run: RunId,
+    past: Vec<PastRun>,
+) -> Restoration {
+    // Sorted so that, of jobs that have had one name, the present one wins.
+    jobs.sort_by_key(|job| job.listed.present);
+    let indexes: HashMap<_, _> =
+        jobs.iter().enumerate().map(|(index, job)| (job.listed.name.clone(), index)).collect();
+    let configured: HashMap<_, _> = settings.jobs.iter().map(|job| (&job.name, job)).collect();
+    let successes = |job: &StoredJob| {
+        (
+            job.listed.name.clone(),
+            job.state.as_ref().map(|state| state.successes).unwrap_or_default(),
+        )
+    };
+    let mut parents: HashMap<_, _> = jobs.iter().map(successes).collect();
+
+    let (mut restoration, mut places) = (Restoration::default(), BTreeMap::new());
+    for past in past {
+        let renamed = || jobs.iter().position(|job| job.listed.key == past.run.job);
+        let Some(index) = indexes.get(&past.job).copied().or_else(renamed) else { continue };
+        let stored = &mut jobs[index];
+        let start_is_stored = stored.open_run.as_ref().is_some_and(|open| open.id == past.run.id);
+        if past.run.id <= last_run && !(start_is_stored && past.ending.is_some()) {
+            continue;
+        }
+        let (key, ended) = (stored.listed.key, &mut restoration.changes.ended);
+        if let Some(earlier) = stored.open_run.take().filter(|_| !start_is_stored) {
+            let lost = Ending::new(Outcome::Lost, earlier.started, earlier.started);
+            ended.push(EndedRun::new(
+                earlier,
+                lost.because("the database was restored"),
+                &settings.zone,
+            ));
+        }
+        let run = OpenRun { job: key, ..past.run.clone() };
+        ended.extend(
+            past.ending.clone().map(|ending| EndedRun::new(run.clone(), ending, &settings.zone)),
+        );
+        restoration.missing.extend((!start_is_stored).then_some(run));
+
+        let job = configured
+            .get(&stored.listed.name)
+            .map_or_else(|| roster::stand_in(past.job.clone()), |job| (*job).clone());
+        let state = lane::replay(
+            job,
+            stored.state.take().unwrap_or_default(),
+            &past,
+            start_is_stored,
+            &parents,
+        );
+        parents.insert(stored.listed.name.clone(), state.successes);
+        places.insert(
+            key,
+            Place { job: key, state: stored.state.insert(state).clone(), next_due: None },
+        );
+    }
+    restoration.changes.places = places.into_values().collect();
+    restoration
+}
+
+/// Archives the journals of runs that the store has closed, which a crash or another host's
+/// recording leaves behind. A result that comes too late for its run's `lost` still counts.
+pub(in crate::actors) async fn sweep_journals(node: &Node) -> Result<()> {
+    // Listed first: one of these that the store then does not call open has been closed.
+    let journals = node.folder.journals();
+    if journals.is_empty() {
+        return Ok(());
+    }
+    let open: HashSet<_> = node.store.open_runs().await?.into_iter().collect();
+    for id in journals.into_iter().filter(|id| !open.contains(id)) {
+        let Ok(Some(record)) = Journal::read(&node.folder, id) else { continue };
+        let past = PastRun::from(record);
+        let Some(ending) = &past.ending else { continue };
+        if node.store.amend(id, ending).await? {
+            let (instance, job) = (past.run.instance.number(), &past.job);
+            info!(
+                event = "run.amended",
+                instance,
+                job,
+                run = id.0,
+                "{job} was given up as lost, but {}",
+                ending.words()
+            );
+        }
+        ledger::archive(&node.folder, &past);
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! The runs that ended on this host lately, as lines of JSON in a file for each thousand ids.
+//! If the database is restored from a backup, they go back into it. A stored format.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use super::Journal;
+use crate::folder::Folder;
+use crate::model::{OpenRun, PastRun, RunId};
+use crate::recovery::Trace;
+use crate::time::{Duration, Time};
+
+/// How long the ledger keeps a run, unless `history` is shorter.
+pub const RETENTION: Duration = Duration::days(14);
+
+/// Moves a run whose end the store has from its journal to the ledger.
+pub fn archive(folder: &Folder, past: &PastRun) {
+    let mut line = vec![b'\n'];
+    let appended = serde_json::to_writer(&mut line, past).map_err(Into::into).and_then(|()| {
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(folder.ledger(past.run.id))?
+            .write_all(&line)
+    });
+    // Otherwise the journal stays as the evidence, and is archived at the next start.
+    if appended.is_ok() {
+        Journal::remove(folder, past.run.id);
+    }
+}
+
+/// Every run from `first` on that the folder knows, open ones too, in order.
+pub fn runs_from(folder: &Folder, first: RunId) -> Vec<PastRun> {
+    // Journals first, so that a run that is archived meanwhile is found in one place or both.
+    let journals =
+        folder.journals().into_iter().filter_map(|run| Journal::read(folder, run).ok()?);
+    let mut runs: Vec<_> = journals.map(PastRun::from).collect();
+    runs.extend(
+        folder
+            .ledgers()
+            .into_iter()
+            .filter(|ids| *ids.end() >= first)
+            .flat_map(|ids| read(folder, *ids.start())),
+    );
+    runs.retain(|past| past.run.id >= first);
+    runs.sort_by_key(|past| (past.run.id, past.ending.is_none()));
+    runs.dedup_by_key(|past| past.run.id);
+    runs
+}
+
+pub fn trace(folder: &Folder, run: &OpenRun) -> Trace {
+    match Journal::read(folder, run.id) {
+        Ok(Some(record)) => return record.ending.map_or(Trace::Journal, Trace::Ended),
+        Ok(None) => {}
+        Err(_) => return Trace::Journal,
+    }
+    let archived = read(folder, run.id).into_iter().find(|past| past.run.id == run.id);
+    // Pruning takes the oldest files and leaves the newest.
+    let is_pruned = || folder.ledgers().first().is_some_and(|oldest| *oldest.start() > run.id);
+    match archived.and_then(|past| past.ending) {
+        Some(ending) => Trace::Ended(ending),
+        None if is_pruned() => Trace::Forgotten,
+        None => Trace::None,
+    }
+}
+
+pub fn prune(folder: &Folder, cutoff: Time) {
+    let mut ledgers = folder.ledgers();
+    ledgers.pop();
+    let is_old = |path: &_| {
+        fs::metadata(path)
+            .and_then(|file| file.modified())
+            .is_ok_and(|time| Time::from(time) < cutoff)
+    };
+    for path in ledgers.into_iter().map(|ids| folder.ledger(*ids.start())).take_while(is_old) {
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// The file that has, or would have, the run.
+fn read(folder: &Folder, run: RunId) -> Vec<PastRun> {
+    let bytes = fs::read(folder.ledger(run)).unwrap_or_default();
+    bytes
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
+}

@@ -1,0 +1,196 @@
+//! Several hosts on one PostgreSQL. Each host is a state folder within one site.
+
+use crate::support::*;
+
+const LEASE: &str = "cluster = true\nlease = '3s'\n";
+
+fn cluster(instances: u8, rest: &str) -> Site {
+    let lanes: Vec<_> = (0..instances).map(|id| format!("{{ id = {id} }}")).collect();
+    Site::on(Db::Postgres, &format!("{LEASE}instance = [{}]\n{rest}", lanes.join(", ")))
+        .with_diary()
+}
+
+fn on(site: &Site, host: &str, arguments: &str) -> std::process::Command {
+    let mut command = site.command(arguments);
+    command.env("LANCIO_STATE_DIR", format!("state-{host}"));
+    command
+}
+
+fn join(site: &Site, host: &str) -> Daemon {
+    site.spawn(&mut on(site, host, &format!("run --node {host}")))
+}
+
+/// Waits until the live nodes hold so many instances each, in any order of the counts.
+#[track_caller]
+fn wait_for_shares(site: &Site, expected: &[usize]) {
+    wait_until(&format!("shares of {expected:?}"), || {
+        let status = site.json("status");
+        let alive =
+            status["nodes"].as_array().unwrap().iter().filter(|node| node["state"] == "alive");
+        let mut shares: Vec<_> =
+            alive.map(|node| node["instances"].as_array().unwrap().len()).collect();
+        shares.sort_unstable();
+        shares == expected
+    });
+}
+
+#[test]
+fn instances_spread_over_the_nodes_and_gather_again_without_a_run_being_harmed() {
+    // The runs follow each other without a pause, so no instance is ever found idle.
+    let busy = |id| {
+        job(
+            &format!("job-{id}"),
+            "./work 1.1 0",
+            &format!("instance = {id}; every = '1s'; overlap = 'queue'"),
+        )
+    };
+    let site = cluster(5, &(0..5).map(busy).collect::<String>());
+    let a = join(&site, "a");
+    wait_for_shares(&site, &[5]);
+    wait_until("runs", || site.begun().len() >= 5);
+    let (b, c) = (join(&site, "b"), join(&site, "c"));
+    wait_for_shares(&site, &[1, 2, 2]);
+    a.stop();
+    wait_for_shares(&site, &[2, 3]);
+    assert_eq!(site.events("node.lost").len(), 0);
+
+    // From a folder that has no node, and so through the database alone.
+    site.lancio("stop").succeeded();
+    for mut node in [b, c] {
+        assert_eq!(node.wait().code(), Some(0));
+    }
+    site.judge_diary(|_| 1);
+    assert!(site.history("").iter().all(|run| run["outcome"] == "succeeded"));
+}
+
+#[test]
+fn an_instance_runs_only_on_the_nodes_that_it_names() {
+    let lanes = "instance = [{ id = 0, nodes = ['b'] }, { id = 1, nodes = ['b'] }, { id = 2 }]\n";
+    let jobs = job("parent", "echo from b", AT_ONCE)
+        + &job("child", "true", "instance = 2; after = 'parent'");
+    let site = Site::on(Db::Postgres, &format!("heartbeat = '1h'\n{LEASE}{lanes}{jobs}"));
+    let _a = join(&site, "a");
+    wait_for_shares(&site, &[1]);
+    assert_eq!(site.json("why parent")["reason"], "no_daemon");
+
+    let _b = join(&site, "b");
+    assert_eq!(site.wait_for_runs("child", 1)[0]["node"], "a");
+    assert_eq!(Ran::of(&mut on(&site, "b", "logs parent")).succeeded(), "from b\n");
+    assert_contains(&Ran::of(&mut on(&site, "a", "logs parent")).exited(1), "on b");
+}
+
+/// Host a has a run going when its daemon dies; b has taken the instance over.
+fn a_run_on_a_silent_host(keys: &str) -> (Site, Daemon) {
+    let jobs = job("long", "./hold gate; exit 6", &format!("on_start = true; {keys}"))
+        + &job("behind", "true", AT_ONCE);
+    let site = cluster(1, &jobs);
+    let a = join(&site, "a");
+    site.held("gate");
+    let b = join(&site, "b");
+    wait_for_shares(&site, &[0, 1]);
+    a.kill();
+    assert_eq!(site.wait_for_event("run.out_of_sight")["node"], "a");
+    (site, b)
+}
+
+#[test]
+fn a_run_on_a_silent_host_keeps_its_slot_until_that_host_reports() {
+    let (site, _b) = a_run_on_a_silent_host("");
+    let why = site.json("why long");
+    assert_eq!(why["reason"], "node_lost");
+    assert_contains(text(&why["detail"]), "on a");
+    assert_contains(text(&why["detail"]), "lancio release long");
+    assert_contains(&site.lancio("health").stdout, "node a is lost");
+
+    site.open("gate");
+    wait_until("the job to end", || !is_alive(site.held("gate")));
+    assert_eq!(site.job_status("behind")["state"], "waiting");
+    let _a = join(&site, "a");
+    assert_eq!(site.wait_for_runs("behind", 1)[0]["node"], "b");
+    assert_eq!(column(&site.history("long"), "exit_code"), json!([6]));
+    wait_until("health", || site.lancio("health").code == 0);
+}
+
+#[test]
+fn an_operator_can_release_it_and_its_result_still_counts_when_it_comes() {
+    let (site, _b) = a_run_on_a_silent_host("");
+    site.lancio("release long").succeeded();
+    site.wait_for_runs("behind", 1);
+    assert_eq!(column(&site.history("long"), "outcome"), json!(["lost"]));
+
+    site.open("gate");
+    let _a = join(&site, "a");
+    site.wait_for_event("run.amended");
+    assert_eq!(column(&site.history("long"), "exit_code"), json!([6]));
+    let sums = "select sum(runs), sum(failures), round(cast(sum(total_seconds) as numeric), 6) from lancio_job_days";
+    let runs = "select count(*), count(nullif(exit_code, 0)), round(cast(sum(seconds) as numeric), 6) from lancio_runs";
+    assert_eq!(site.sql(sums), site.sql(runs));
+}
+
+#[test]
+fn with_a_timeout_its_slot_is_freed_once_the_run_must_be_over() {
+    let (site, _b) = a_run_on_a_silent_host("timeout = '12s'; kill_after = '1s'");
+    site.wait_for_runs("behind", 1);
+    assert!(!is_alive(site.held("gate")));
+    assert_contains(text(&site.history("long")[0]["reason"]), "silent");
+}
+
+#[test]
+fn a_node_paused_past_its_lease_repeats_nothing_when_it_resumes() {
+    let site = cluster(1, &job("tick", "./work 0 0", "every = '1s'; missed = 'all'"));
+    let a = join(&site, "a");
+    site.wait_for_runs("tick", 1);
+    let b = join(&site, "b");
+    wait_for_shares(&site, &[0, 1]);
+    a.signal(Signal::STOP);
+    site.wait_for_event("node.lost");
+    wait_until("the takeover", || site.json("status")["instances"][0]["node"] == "b");
+    a.signal(Signal::CONT);
+
+    wait_for_shares(&site, &[0, 1]);
+    wait_until("a run on b", || site.history("tick").iter().any(|run| run["node"] == "b"));
+    a.stop();
+    b.stop();
+    site.judge_diary(|_| 1);
+}
+
+#[test]
+fn a_node_whose_file_disagrees_starts_only_the_jobs_on_which_it_agrees() {
+    let config = |every| {
+        [
+            LEASE,
+            &job("changed", "true", &format!("every = '{every}'")),
+            &job("same", "true", "every = '1s'"),
+        ]
+        .concat()
+    };
+    let site = Site::on(Db::Postgres, &config("1s"));
+    let a = join(&site, "a");
+    site.wait_for_runs("changed", 1);
+    site.configure(&config("2s"));
+    let _b = join(&site, "b");
+    let alarm = site.wait_for_event("config.disagrees");
+    assert_eq!((&alarm["job"], &alarm["critical"]), (&json!("changed"), &json!(true)));
+
+    let before = site.history("changed").len();
+    site.wait_for_runs("same", site.history("same").len() + 3);
+    assert_eq!(site.history("changed").len(), before);
+    a.signal(Signal::HUP);
+    site.wait_for_runs("changed", before + 1);
+}
+
+#[test]
+fn a_cluster_needs_postgresql_and_the_consent_of_every_host() {
+    assert_contains(&Site::new("cluster = true").lancio("run").exited(2), "needs PostgreSQL");
+    assert_contains(
+        &Site::new("cluster = true\nclose_database = true").lancio("check").exited(2),
+        "lease",
+    );
+    for (first, second) in [("", LEASE), (LEASE, "")] {
+        let site = Site::on(Db::Postgres, first);
+        let _a = join(&site, "a");
+        site.wait_for_event("instance.started");
+        site.configure(second);
+        assert_contains(&Ran::of(&mut on(&site, "b", "run")).exited(2), "on a");
+    }
+}

@@ -1,0 +1,65 @@
+//! The database goes back to a backup, under a single host.
+
+use crate::support::*;
+
+fn the_runs_since_the_backup_go_back_in_before_anything_starts(db: Db) {
+    let jobs = [
+        job("tick", "./work 0 0", "every = '1s'; missed = 'all'"),
+        job("merged", "./work 0 0", "every = '1s'"),
+        job("child", "./work 0 0", "after = 'early'"),
+        job("early", "./hold early", AT_ONCE),
+        job("late", "./hold late", "after = 'early'"),
+    ];
+    let site = Site::on(db, &jobs.concat()).with_diary();
+    let daemon = site.start();
+    site.held("early");
+    site.wait_for_runs("tick", 1);
+    let backup = site.back_up();
+
+    site.open("early");
+    site.held("late");
+    site.wait_for_runs("child", 1);
+    site.wait_for_runs("tick", site.history("tick").len() + 2);
+    daemon.kill();
+    site.restore(&backup);
+
+    let daemon = site.start();
+    assert_eq!(site.wait_for_event("database.restored")["critical"], true);
+    site.open("late");
+    site.wait_for_runs("late", 1);
+    site.wait_for_runs("merged", site.history("merged").len() + 1);
+    daemon.stop();
+
+    site.judge_diary(|_| usize::MAX);
+    assert_eq!(
+        [
+            site.lines("early.pids").len(),
+            site.lines("late.pids").len(),
+            site.history("child").len()
+        ],
+        [1; 3]
+    );
+    let history: Vec<_> =
+        site.history("").into_iter().filter(|run| run["outcome"] != "skipped").collect();
+    assert!(history.iter().all(|run| run["outcome"] == "succeeded"), "{history:?}");
+    assert_eq!(history.len(), site.begun().len() + 2);
+    assert_eq!(site.sql("select sum(runs) from lancio_job_days"), history.len().to_string());
+    let ticks: Vec<_> = site.history("tick").iter().map(|run| time(&run["scheduled"])).collect();
+    assert!(ticks.windows(2).all(|pair| (pair[1] - pair[0]).num_seconds() == 1), "{ticks:?}");
+}
+on_both_databases!(the_runs_since_the_backup_go_back_in_before_anything_starts);
+
+fn a_run_that_the_backup_has_as_open_is_not_begun_again(db: Db) {
+    let site = Site::on(db, &job("sync", "./hold gate; exit 3", AT_ONCE));
+    let daemon = site.start();
+    site.held("gate");
+    let backup = site.back_up();
+    site.open("gate");
+    daemon.stop();
+    site.restore(&backup);
+
+    site.start().stop();
+    assert_eq!(site.sql("select outcome, exit_code from lancio_runs"), "failed|3");
+    assert_eq!(site.lines("gate.pids").len(), 1);
+}
+on_both_databases!(a_run_that_the_backup_has_as_open_is_not_begun_again);

@@ -1,0 +1,37 @@
+//! Backups, made and restored with each database's own tools.
+
+use std::process::Command;
+
+use super::postgres::program;
+use super::{Ran, Site};
+
+pub struct Backup(String);
+
+impl Site {
+    pub fn back_up(&self) -> Backup {
+        let file = tempfile::NamedTempFile::new_in(self.path(""))
+            .unwrap()
+            .keep()
+            .unwrap()
+            .1
+            .display()
+            .to_string();
+        match &self.database {
+            Some(url) => {
+                Ran::of(Command::new(program("pg_dump")).args(["--clean", "-f", &file, url]))
+                    .succeeded()
+            }
+            None => self.sql(&format!(".backup {file}")),
+        };
+        Backup(file)
+    }
+
+    pub fn restore(&self, Backup(file): &Backup) {
+        match &self.database {
+            Some(_) => {
+                Ran::of(self.sql_client().args(["--single-transaction", "-f", file])).succeeded()
+            }
+            None => self.sql(&format!(".restore {file}")),
+        };
+    }
+}
