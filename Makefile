@@ -1,15 +1,16 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run build test lint clean
+.PHONY: run build deb test lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 6
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 run: ## Start the ERP example; Ctrl-C stops it
 	@tests/install-tools cc tzdata
 	cargo build --locked --release --bin lancio --example erp-sync
-	@ln -sf "$(abspath $(or $(CARGO_TARGET_DIR),target))/release/examples/erp-sync" examples/erp/sync
-	@exec "$(or $(CARGO_TARGET_DIR),target)/release/lancio" --config examples/erp/lancio.toml run
+	@ln -sf "$(abspath $(TARGET))/release/examples/erp-sync" examples/erp/sync
+	@exec "$(TARGET)/release/lancio" --config examples/erp/lancio.toml run
 
 build: ## Build target/release/lancio
 	@tests/install-tools cc
@@ -18,6 +19,11 @@ build: ## Build target/release/lancio
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
+
+deb: ## Build a Debian package in target/
+	@tests/install-tools cc
+	cargo build --locked --release --bin lancio --example manuals
+	config/debian/build "$(TARGET)/release" "$(TARGET)"
 
 lint: ## Check formatting, and run the linters with warnings denied
 	@tests/install-tools cc shellcheck

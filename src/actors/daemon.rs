@@ -63,6 +63,7 @@ pub fn run<E: From<String>>(
         keeper::settle_orphans(&node.folder, &node.boot);
         actix_rt::spawn(node.keeper.clone().serve(node.folder.clone()));
         actix_rt::spawn(signals.serve(node.clone()));
+        actix_rt::spawn(super::systemd::serve());
         let result = supervise(&node).await;
         shut_down(&node, &result).await;
         Ok(result?)

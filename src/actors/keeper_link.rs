@@ -148,6 +148,9 @@ fn spawn_keeper(folder: &Folder) -> io::Result<(u32, UnixStream)> {
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
         .stderr(Stdio::null());
+    for name in super::systemd::VARIABLES {
+        command.env_remove(name);
+    }
     // SAFETY: `detach` makes only system calls that are safe between fork and exec.
     unsafe { command.pre_exec(detach) };
     let pid = command.spawn()?.id();

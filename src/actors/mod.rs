@@ -26,6 +26,7 @@ mod process;
 mod signals;
 mod stats;
 mod supervisor;
+mod systemd;
 mod troubles;
 
 pub use daemon::{Options, run};

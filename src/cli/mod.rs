@@ -74,6 +74,11 @@ enum Command {
     Keeper { folder: PathBuf },
 }
 
+/// For the man pages and completions.
+pub fn definition() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 pub fn main() -> ExitCode {
     let Cli { context, command } = Cli::parse();
     let result = match command {

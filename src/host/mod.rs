@@ -2,7 +2,12 @@
 
 mod process;
 
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
 use chrono::{SubsecRound, Utc};
+use rustix::fs::{Access, access};
 use rustix::time::{ClockId, clock_gettime};
 
 pub use process::{Presence, Process, group_is_alive};
@@ -37,11 +42,25 @@ pub fn name() -> String {
 }
 
 /// Differs after each boot.
-pub fn boot_id() -> std::io::Result<String> {
+pub fn boot_id() -> io::Result<String> {
     Ok(std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
 }
 
 /// The first process of a container, whose exit ends all the others.
 pub fn is_init() -> bool {
     rustix::process::getpid().is_init()
+}
+
+/// Where a process in `dir` with that `PATH` would find the program.
+pub fn find_program(program: &str, dir: &Path, search_path: &OsStr) -> io::Result<PathBuf> {
+    if program.contains('/') {
+        return Ok(dir.join(program).components().collect());
+    }
+    let mut candidates =
+        std::env::split_paths(search_path).map(|folder| dir.join(folder).join(program));
+    candidates.find(|path| is_executable(path)).ok_or(io::ErrorKind::NotFound.into())
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }

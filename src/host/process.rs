@@ -4,6 +4,8 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
+use std::sync::OnceLock;
+
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process_group};
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: i32,
-    start_ticks: u64,
+    /// A moment at which it was alive, in clock ticks since the boot. Any later process with its
+    /// pid started after that.
+    alive_at: u64,
     pid_namespace: u64,
 }
 
@@ -28,14 +32,13 @@ pub enum Presence {
 
 impl Process {
     pub fn current() -> io::Result<Self> {
-        let start_ticks = Stat::read("self")?.start_ticks;
-        let pid = rustix::process::getpid().as_raw_pid();
-        Ok(Self { pid, start_ticks, pid_namespace: pid_namespace()? })
-    }
-
-    /// A child that has not been reaped, whose pid therefore says enough.
-    pub fn child(pid: i32) -> Self {
-        Self { pid, start_ticks: 0, pid_namespace: 0 }
+        let millis = super::uptime().num_milliseconds().unsigned_abs();
+        let alive_at = millis * rustix::param::clock_ticks_per_second() / 1000;
+        Ok(Self {
+            pid: rustix::process::getpid().as_raw_pid(),
+            alive_at,
+            pid_namespace: pid_namespace()?,
+        })
     }
 
     /// Its pid, if that means anything in this PID namespace.
@@ -53,7 +56,7 @@ impl Process {
             _ => return Presence::Unseen,
         };
         match name_in_proc(&pidfd).and_then(|name| Stat::read(&name)) {
-            Ok(stat) if stat.start_ticks != self.start_ticks => Presence::Replaced,
+            Ok(stat) if stat.start_ticks > self.alive_at => Presence::Replaced,
             Ok(stat) if stat.is_dead() => Presence::Gone,
             // If it has just exited, the pidfd says so.
             _ => Presence::Alive(pidfd),
@@ -73,7 +76,13 @@ pub fn group_is_alive(group: Pid) -> bool {
 }
 
 fn pid_namespace() -> io::Result<u64> {
-    Ok(std::fs::metadata("/proc/self/ns/pid")?.ino())
+    static KNOWN: OnceLock<u64> = OnceLock::new();
+    match KNOWN.get() {
+        Some(inode) => Ok(*inode),
+        None => {
+            std::fs::metadata("/proc/self/ns/pid").map(|link| *KNOWN.get_or_init(|| link.ino()))
+        }
+    }
 }
 
 /// The mounted /proc may number processes as an outer namespace does.

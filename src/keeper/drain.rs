@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
-use rustix::io::ioctl_fionread;
+use rustix::io::{Errno, ioctl_fionread};
 use rustix::pipe::{SpliceFlags, splice};
 
 use super::output::Sink;
@@ -30,13 +30,13 @@ impl Drain {
     /// Also returns the job's end. That can read too, so a write never lacks a reader.
     pub fn create(folder: &Folder, run: RunId, limit: u64) -> io::Result<(Self, File)> {
         let path = folder.pipe(run, limit);
-        // It gets its name only once locked, or another keeper could take it for an orphan.
-        let unnamed = path.with_extension("new");
-        let _ = fs::remove_file(&unnamed);
-        mkfifoat(CWD, &unnamed, Mode::RUSR | Mode::WUSR)?;
-        let pipe = open_and_lock(&unnamed)?;
-        let for_job = File::options().read(true).write(true).open(&unnamed)?;
-        fs::rename(unnamed, path)?;
+        match mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR) {
+            // A keeper that died before it began the run may have got this far.
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let pipe = open_and_lock(&path)?;
+        let for_job = File::options().read(true).write(true).open(&path)?;
         Ok((Self::new(pipe, folder, run, limit), for_job))
     }
 

@@ -138,10 +138,6 @@ impl Journal {
         let _ = self.0.unlock();
     }
 
-    pub(super) fn try_clone(&self) -> io::Result<Self> {
-        self.0.try_clone().map(Self)
-    }
-
     pub(super) fn append(&self, entry: &Entry) -> io::Result<()> {
         // The line break comes first, to part this entry from one that a full disk cut short.
         let mut line = vec![b'\n'];

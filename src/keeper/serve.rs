@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{self, Resource, Rlimit, WaitOptions};
+use rustix::process::{self, WaitOptions};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
@@ -19,7 +19,7 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::drain::Drain;
 use super::journal::{Began, Entry, Journal, Record};
-use super::spawn::{Surroundings, spawn};
+use super::spawn::Spawner;
 use super::ward::Ward;
 use super::wire::Wire;
 use super::{Launch, Notice, Obstacle, Order, result_file};
@@ -35,7 +35,7 @@ const WRITE_RETRY: Duration = Duration::seconds(1);
 struct Keeper {
     folder: Folder,
     process: Process,
-    open_files: Rlimit,
+    spawner: Spawner,
     wire: Wire,
     /// Unlike a timeout of `poll`, it counts the time that the host was suspended.
     timer: OwnedFd,
@@ -51,14 +51,11 @@ pub fn serve(folder: Folder) -> io::Result<()> {
     close_inherited_descriptors()?;
     // So that the rest of a stopped group is reaped here, whatever the host's init does.
     process::set_child_subreaper(Some(process::getpid()))?;
-    let open_files = process::getrlimit(Resource::Nofile);
-    let _ =
-        process::setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     let (read, write) = UnixStream::pair()?;
     let mut keeper = Keeper {
         folder,
         process: Process::current()?,
-        open_files,
+        spawner: Spawner::new()?,
         wire: Wire::new(io::stdin().as_fd().try_clone_to_owned()?.into())?,
         timer: timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?,
         signals: SignalDelivery::with_pipe(read, write, SignalOnly, [SIGCHLD, SIGUSR1])?,
@@ -100,7 +97,10 @@ impl Keeper {
             self.keep(run, None);
         }
         for (run, limit) in self.folder.pipes() {
-            self.adopt_drain(run, limit);
+            // That of a run which is not over goes with its journal, and may be in the making.
+            if !matches!(Journal::read(&self.folder, run), Ok(Some(Record { ending: None, .. }))) {
+                self.adopt_drain(run, limit);
+            }
         }
     }
 
@@ -246,13 +246,9 @@ impl Keeper {
         self.drains.insert(run, drain);
         let result_file =
             result_file::prepare(&self.folder, run, launch.account.as_ref()).map_err(failed)?;
-        let surroundings = Surroundings {
-            journal,
-            output,
-            result_file: &result_file,
-            open_files: self.open_files,
-        };
-        spawn(&launch, surroundings).inspect_err(|_| result_file::remove(&result_file))
+        self.spawner
+            .spawn(&launch, journal, &output, &result_file)
+            .inspect_err(|_| result_file::remove(&result_file))
     }
 
     fn adopt_drain(&mut self, run: RunId, limit: u64) {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use nix::unistd::User;
-use rustix::fs::{Access, access};
 
 use super::jobs::Entry;
 use super::problem::Findings;
+use crate::host;
 use crate::model::Job;
 use crate::schedule::Schedule;
 use crate::time::Time;
@@ -56,7 +56,6 @@ fn own_search_path(job: &Job) -> Option<&str> {
 }
 
 fn is_installed(program: &str, dir: &Path, search_path: &str) -> bool {
-    let folders = if program.contains('/') { "" } else { search_path };
-    let mut candidates = folders.split(':').map(|folder| dir.join(folder).join(program));
-    candidates.any(|path| path.is_file() && access(&path, Access::EXEC_OK).is_ok())
+    host::find_program(program, dir, search_path.as_ref())
+        .is_ok_and(|path| host::is_executable(&path))
 }

@@ -16,6 +16,7 @@ mod import;
 mod killed;
 mod outages;
 mod output;
+mod package;
 mod plan_cases;
 mod restore;
 mod signals;

@@ -97,3 +97,18 @@ pub fn job(name: &str, command: &str, rest: &str) -> String {
 
 /// Runs at the first start, and not again within a test.
 pub const AT_ONCE: &str = "cooldown = '1h'";
+
+/// The project's files that match the pattern: each one's path within the project, and its text.
+pub fn project_files(pattern: &str) -> Vec<(String, String)> {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let paths =
+        glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(root))).unwrap().flatten();
+    paths
+        .map(|path| {
+            (
+                path.strip_prefix(root).unwrap().display().to_string(),
+                std::fs::read_to_string(path).unwrap(),
+            )
+        })
+        .collect()
+}
