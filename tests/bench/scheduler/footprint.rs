@@ -1,0 +1,105 @@
+//! What a daemon takes while idle, and after a long time at work.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::contenders::Contender::{ApScheduler, Cron, Lancio, Supercronic};
+use crate::contenders::{Task, numbered};
+use crate::support::{Db, Ran, Site, children};
+use crate::{heading, stamp_program};
+
+fn family(pid: u32) -> Vec<u32> {
+    std::iter::once(pid).chain(children(pid).into_iter().flat_map(family)).collect()
+}
+
+/// The number on each line of a /proc file that has one of the names, added up.
+fn total(files: impl Iterator<Item = String>, names: &[&str]) -> u32 {
+    let text: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
+    let numbers = text
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .filter(|(name, _)| names.contains(name));
+    numbers.map(|(_, value)| value.split_whitespace().next().unwrap().parse::<u32>().unwrap()).sum()
+}
+
+/// Proportional set size, which counts a shared page once.
+pub fn mebibytes(pid: u32) -> f64 {
+    f64::from(total(
+        family(pid).into_iter().map(|pid| format!("/proc/{pid}/smaps_rollup")),
+        &["Pss"],
+    )) / 1024.0
+}
+
+fn wake_ups(pid: u32) -> u32 {
+    let threads =
+        family(pid).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).unwrap());
+    let files = threads.map(|thread| format!("{}/status", thread.unwrap().path().display()));
+    total(files, &["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"])
+}
+
+pub fn idle() {
+    heading("138 jobs, idle after a round: memory of all its processes (PSS)");
+    // One at a time, or two lancios would halve the share of the binary's pages that each is given.
+    for contender in [Lancio(Db::Sqlite), Lancio(Db::Postgres), Supercronic, ApScheduler, Cron] {
+        if contender.is_available() {
+            let running = contender.start(Task {
+                jobs: 138,
+                period: Duration::from_secs(10),
+                phase: Duration::ZERO,
+            });
+            while running.last_starts().is_empty() {
+                sleep(Duration::from_millis(500));
+            }
+            sleep(Duration::from_secs(2));
+            println!(
+                "  {:30}{:8.1} MiB",
+                contender.name(),
+                mebibytes(running.process.as_ref().unwrap().pid())
+            );
+        }
+    }
+
+    let site = Site::new(&format!("heartbeat = '1h'\n{}", crate::contenders::idle_jobs(138)));
+    let daemon = site.start();
+    // Past the deadlines that its first queries were given.
+    sleep(Duration::from_secs(12));
+    let before = wake_ups(daemon.pid());
+    sleep(Duration::from_secs(20));
+    println!(
+        "  wake-ups of any thread in 20 s between heartbeats: {}",
+        wake_ups(daemon.pid()) - before
+    );
+}
+
+pub fn soak() {
+    heading("1,000 jobs in four lanes without a pause, with `history = \"10s\"`");
+    let lanes = "history = '10s'\nheartbeat = '1s'\nlog.level = 'warn'\ninstance = [{ id = 0, concurrency = 4 }]\n";
+    let keys = format!("command = ['{}', 'stamps']\nevery = '1s'\n", stamp_program().display());
+    let site = Site::new(&(lanes.to_owned() + &numbered("job", 1_000, &keys)));
+    let daemon = site.spawn(&mut site.command("run"));
+    println!(
+        "  {:>8}{:>12}{:>13}{:>7}{:>13}{:>14}",
+        "runs", "memory", "descriptors", "files", "stored runs", "state folder"
+    );
+    for runs in [20_000, 200_000] {
+        while fs::metadata(site.path("stamps")).map_or(0, |stamps| stamps.len() / 8) < runs {
+            sleep(Duration::from_millis(200));
+        }
+        site.lancio("off").succeeded();
+        sleep(Duration::from_secs(13));
+        let descriptors = family(daemon.pid())
+            .into_iter()
+            .map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count());
+        let files = Ran::of(site.program("find").args(["lancio-state", "!", "-type", "d"]))
+            .succeeded()
+            .lines()
+            .count();
+        let size = Ran::of(site.program("du").args(["-sm", "lancio-state"])).succeeded();
+        let (memory, descriptors) = (mebibytes(daemon.pid()), descriptors.sum::<usize>());
+        let (stored, size) =
+            (site.sql("select count(*) from lancio_runs"), size.split('\t').next().unwrap());
+        println!("  {runs:8}{memory:8.1} MiB{descriptors:13}{files:7}{stored:>13}{size:>10} MiB");
+        site.lancio("on").succeeded();
+    }
+}

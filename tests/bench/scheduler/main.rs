@@ -1,0 +1,45 @@
+//! The scheduler beside its peers. Arguments choose among the parts named in `main`.
+
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../../suite/support/mod.rs"]
+mod support;
+
+mod contenders;
+mod footprint;
+mod lateness;
+mod scale;
+
+use std::path::PathBuf;
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts: [(_, fn()); _] = [
+        ("one", lateness::one_job),
+        ("burst", lateness::bursts),
+        ("memory", footprint::idle),
+        ("scale", scale::growth),
+        ("limits", scale::limits),
+        ("soak", footprint::soak),
+    ];
+    for (name, part) in parts {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            part();
+        }
+    }
+}
+
+fn heading(title: &str) {
+    let load = std::fs::read_to_string("/proc/loadavg").unwrap();
+    println!("\n{title} (load average before: {})", load.split(' ').next().unwrap());
+}
+
+/// The value below which so many hundredths of the samples lie.
+fn percentile(samples: &[f64], hundredths: usize) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get(sorted.len().saturating_sub(1) * hundredths / 100).copied().unwrap_or(f64::NAN)
+}
+
+fn stamp_program() -> PathBuf {
+    support::example("stamp")
+}

@@ -1,0 +1,26 @@
+"""peer.py JOBS PERIOD PHASE PROGRAM FILE: APScheduler, with its SQLite store, as the benchmark's peer."""
+
+import sys
+from datetime import datetime, timezone
+
+from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore  # type: ignore
+from apscheduler.schedulers.blocking import BlockingScheduler  # type: ignore
+
+
+def main(jobs: int, period: float, phase: float, command: list[str]) -> None:
+    store = SQLAlchemyJobStore(url="sqlite:///apscheduler.db")
+    scheduler = BlockingScheduler(jobstores={"default": store}, timezone=timezone.utc)
+    for _ in range(jobs):
+        scheduler.add_job(
+            "subprocess:run",
+            "interval",
+            args=[command],
+            seconds=period,
+            start_date=datetime.fromtimestamp(phase, timezone.utc),
+            misfire_grace_time=None,
+        )
+    scheduler.start()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])

@@ -1,0 +1,104 @@
+//! How time and memory grow with the jobs and the history, and what happens past the limits.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::contenders::{idle_jobs, numbered};
+use crate::heading;
+use crate::support::{LANCIO, Ran, Site};
+
+/// Seconds, and the peak of resident memory in MiB.
+type Cost = (f64, f64);
+
+/// Under GNU time, which reports the peak.
+fn measured(site: &Site, command: &mut Command) -> (Ran, Cost) {
+    let start = Instant::now();
+    let mut timed = site.program("/usr/bin/time");
+    timed.args(["-qo", "peak", "-f", "%M"]).arg(command.get_program()).args(command.get_args());
+    let ran = Ran::of(timed.stdout(Stdio::null()));
+    (
+        ran,
+        (start.elapsed().as_secs_f64(), site.read("peak").trim().parse::<f64>().unwrap() / 1024.0),
+    )
+}
+
+fn costs(site: &Site) -> [Cost; 5] {
+    let command = |arguments| {
+        let (ran, cost) = measured(site, &mut site.command(arguments));
+        ran.succeeded();
+        cost
+    };
+    let start_up = || {
+        let start = Instant::now();
+        let daemon = site.start();
+        let cost = (
+            start.elapsed().as_secs_f64(),
+            f64::from(u32::try_from(daemon.peak_kib()).unwrap()) / 1024.0,
+        );
+        (daemon, cost)
+    };
+    let (daemon, first) = start_up();
+    daemon.stop();
+    let (daemon, again) = start_up();
+    let (seconds, _) = command("reload");
+    let reload = (seconds, f64::from(u32::try_from(daemon.peak_kib()).unwrap()) / 1024.0);
+    daemon.stop();
+    [command("check --json"), command("plan --for 31d --json"), first, again, reload]
+}
+
+fn compare(sites: [Site; 2]) {
+    let [small, large] = sites.map(|site| costs(&site));
+    for ((name, small), large) in
+        ["check", "plan", "first start", "restart", "reload"].into_iter().zip(small).zip(large)
+    {
+        let (time, memory) = (large.0 / small.0, large.1 / small.1);
+        println!(
+            "  {name:14}{:7.3} s {:6.1} MiB  →{:7.3} s {:6.1} MiB   ×{time:4.1} time, ×{memory:4.1} memory",
+            small.0, small.1, large.0, large.1
+        );
+    }
+}
+
+pub fn growth() {
+    heading("From 10,000 jobs to 100,000");
+    compare([10_000, 100_000].map(|jobs| Site::new(&idle_jobs(jobs))));
+
+    heading("From 100,000 stored runs of 138 jobs to a million");
+    compare([100_000, 1_000_000].map(|runs| {
+        let site = Site::new(&idle_jobs(138));
+        site.start().stop();
+        site.sql(&format!(
+            "with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {runs}),
+                 times (n, at) as (select n, (unixepoch() - {runs} + n) * 1000000 from numbers)
+             insert into lancio_stored_runs
+                 (company, id, job, instance, node, host, boot, cause, scheduled, attempt, started, ended, outcome)
+             select 'default', n, n % 138 + 1, 0, '', '', '', 'schedule', at, 1, at, at + 1000, 'succeeded' from times;
+             update lancio_stored_companies set last_run = {runs}"
+        ));
+        site
+    }));
+}
+
+pub fn limits() {
+    heading("Past each limit, with 1 GiB of address space and 20 s of CPU allowed");
+    let every_second = "[[job]]\nname = 'a'\ncommand = 'true'\nevery = '1s'\n";
+    for (limit, config, arguments) in [
+        ("100,000 jobs", numbered("job", 100_001, "command = 'true'"), "check"),
+        ("100,000 jobs, tenfold", numbered("job", 1_000_000, "command = 'true'"), "check"),
+        ("64 MiB of configuration", String::new(), "check --config /dev/zero"),
+        ("one level of includes", "include = 'inner.toml'".into(), "check"),
+        ("intervals from 1s", every_second.replace("1s", "1ms"), "check"),
+        ("a million runs in a plan", every_second.into(), "plan --for 100y"),
+        ("64 KiB for an item", String::new(), "map -- true"),
+        ("1 MiB for a result", String::new(), "map -- sh -c yes"),
+    ] {
+        let site = Site::new(&config);
+        site.write("inner.toml", "include = 'deeper.toml'");
+        let input =
+            if limit.contains("item") { "head -c 200M /dev/zero | tr '\\0' x" } else { "echo x" };
+        let capped = format!("{input} | prlimit --as=1073741824 --cpu=20 {LANCIO} {arguments}");
+        let (ran, (seconds, memory)) = measured(&site, Command::new("sh").args(["-c", &capped]));
+        let message = ran.stderr.lines().find(|line| !line.is_empty()).unwrap_or_default();
+        println!("  {limit:26}{seconds:6.2} s {memory:6.1} MiB  exit {}: {message:.90}", ran.code);
+    }
+}
