@@ -23,7 +23,7 @@ pub(super) fn place_jobs(
     let mut can_fire = HashMap::new();
     for Entry { job, places } in entries {
         let route = routes.iter().find(|route| route.matches(job));
-        job.instance = route.map_or(job.instance, |route| route.to);
+        Arc::make_mut(job).instance = route.map_or(job.instance, |route| route.to);
         let (name, id) = (&job.name, job.instance);
         let Some(instance) = instances.get(&id) else {
             let (place, how) =

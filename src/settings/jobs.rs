@@ -15,7 +15,7 @@ const SCHEDULE_KEYS: [&str; 6] = ["every", "cooldown", "at", "cron", "once", "af
 
 /// A job, and where in the files to point when something is wrong with it.
 pub(super) struct Entry {
-    pub job: Job,
+    pub job: Arc<Job>,
     pub places: Places,
 }
 
@@ -70,7 +70,7 @@ impl<'a> JobReader<'a> {
             command: table.place_of("command"),
         };
         table.finish();
-        Some(Entry { job: Job { name: name?, ..job }, places })
+        Some(Entry { job: Arc::new(Job { name: name?, ..job }), places })
     }
 
     fn read_schedule(&mut self, table: &mut Table, zone: &Zone) -> Schedule {

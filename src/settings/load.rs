@@ -1,7 +1,6 @@
 //! Finds the files and reads them into [`Settings`].
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use toml::de::DeTable;
 
@@ -174,7 +173,7 @@ fn read_settings<'a>(
     if let Some(now) = now {
         host_checks::warn(&entries, now, findings);
     }
-    let mut jobs: Vec<_> = entries.into_iter().map(|entry| Arc::new(entry.job)).collect();
+    let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
     let layered = layers::merge(from_file, overrides, folder)?;

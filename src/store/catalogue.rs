@@ -77,8 +77,9 @@ impl Store {
                  on conflict (company, id) do update set name = excluded.name";
             session.insert(upsert, instances).await?;
 
-            let rows = session.query("select * from lancio_stored_jobs where company = $1 order by job", []).await?;
-            let mut listed = rows.into_iter().map(|row| Listed::read(&row)).collect::<Result<Vec<_>>>()?;
+            let select = "select * from lancio_stored_jobs where company = $1 order by job";
+            let listed = session.read_each(select, [], |row| Listed::read(&row)).await?;
+            let mut listed = listed.into_iter().collect::<Result<Vec<_>>>()?;
             let (changed, disturbed) = update(&mut listed, catalogue, last_job);
             store_jobs(session, changed.iter().map(|index| &listed[*index])).await?;
             raise_epochs(session, disturbed).await?;

@@ -57,7 +57,7 @@ pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result
         })
     };
     let mut jobs =
-        session.query(&select, value).await?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        session.read_each(&select, value, read).await?.into_iter().collect::<Result<Vec<_>>>()?;
     jobs.sort_by_key(|job| job.listed.key);
     Ok(jobs)
 }

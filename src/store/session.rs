@@ -68,8 +68,18 @@ impl Session {
         sql: &str,
         params: impl IntoIterator<Item = Param>,
     ) -> Result<Vec<Row>> {
+        self.read_each(sql, params, |row| row).await
+    }
+
+    /// As [`Self::query`], but each row is converted as it arrives: a row takes a kilobyte.
+    pub async fn read_each<T: Send + Unpin>(
+        &mut self,
+        sql: &str,
+        params: impl IntoIterator<Item = Param>,
+        read: impl FnMut(Row) -> T + Send,
+    ) -> Result<Vec<T>> {
         let company = Param::from(self.company.as_str());
-        self.fetch(sql, std::iter::once(company).chain(params)).await
+        self.fetch(sql, std::iter::once(company).chain(params), read).await
     }
 
     pub async fn query_one(
@@ -114,21 +124,22 @@ impl Session {
                 }
                 marks.push(')');
             }
-            returned.extend(self.fetch(&sql.replace("{rows}", &marks), params).await?);
+            returned.extend(self.fetch(&sql.replace("{rows}", &marks), params, |row| row).await?);
         }
         Ok(returned)
     }
 
-    async fn fetch(
+    async fn fetch<T: Send + Unpin>(
         &mut self,
         sql: &str,
         params: impl IntoIterator<Item = Param>,
-    ) -> Result<Vec<Row>> {
+        mut read: impl FnMut(Row) -> T + Send,
+    ) -> Result<Vec<T>> {
         let query =
             params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, param| match param {
                 Param::Integer(number) => query.bind(number),
                 Param::Text(text) => query.bind(text),
             });
-        Ok(in_time(query.fetch_all(&mut self.connection)).await?.into_iter().map(Row).collect())
+        in_time(query.map(|row| read(Row(row))).fetch_all(&mut self.connection)).await
     }
 }
