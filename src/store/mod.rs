@@ -9,6 +9,7 @@
 
 mod bulletin;
 mod catalogue;
+mod clock_trust;
 mod cluster;
 mod commands;
 mod connect;

@@ -2,9 +2,9 @@
 //! removals are small, so that neither holds up a start.
 
 use super::values::{Row, params};
-use super::{Error, Result, Store};
+use super::{Result, Store};
 use crate::model::RunId;
-use crate::time::{Duration, Time};
+use crate::time::Time;
 
 const BATCH: i64 = 128;
 /// Each job keeps this many rows, however old.
@@ -75,26 +75,6 @@ impl Store {
     pub async fn forget_output(&self, runs: &[Prunable]) -> Result<()> {
         let update = "update lancio_stored_runs set output_bytes = null where company = $1 and id in ({list})";
         self.change(update, runs).await
-    }
-
-    /// Notes the time, and says whether runs may be pruned by their age. They may not for a day
-    /// after `stepped`, or after the clock is found far past its last reading: a wrong clock at
-    /// boot looks just like a long absence.
-    pub async fn clock_is_trusted(&self, now: Time, stepped: bool) -> Result<bool> {
-        const LONGEST_TRUSTED_GAP: Duration = Duration::hours(3);
-        const DISTRUST: Duration = Duration::days(1);
-        self.write(async |session| {
-            let select = "select clock_seen, prune_after from lancio_stored_companies where company = $1";
-            let row = session.query_one(select, []).await?.ok_or(Error::Unregistered)?;
-            let jumped = row.maybe::<Time>("clock_seen")?.is_some_and(|seen| now - seen > LONGEST_TRUSTED_GAP);
-            // A later time than this was set by a clock that has since gone back.
-            let earlier = row.maybe::<Time>("prune_after")?.filter(|after| *after <= now + DISTRUST);
-            let prune_after = if stepped || jumped { Some(now + DISTRUST) } else { earlier };
-            let update = "update lancio_stored_companies set clock_seen = $2, prune_after = $3 where company = $1";
-            session.query(update, params![now, prune_after]).await?;
-            Ok(prune_after.is_none_or(|after| after <= now))
-        })
-        .await
     }
 
     async fn change(&self, sql: &str, runs: &[Prunable]) -> Result<()> {

@@ -42,7 +42,7 @@ impl StatsActor {
         Self {
             node,
             today,
-            boot_time: boot_time(),
+            boot_time: host::now() - host::uptime(),
             last_pass: None,
             output_kept: 0,
             is_pruning: false,
@@ -57,12 +57,17 @@ impl StatsActor {
             return;
         }
         self.is_pruning = true;
+        // One reading, so that no step can fall between the check and the use.
+        let now = host::now();
         let (node, boot_time, kept) =
-            (self.node.clone(), boot_time(), std::mem::take(&mut self.output_kept));
+            (self.node.clone(), now - host::uptime(), std::mem::take(&mut self.output_kept));
         let clock_stepped = boot_time - self.boot_time > STEP;
         let pass = async move {
-            let kept =
-                if is_rested { pass::prune_history(&node, clock_stepped).await? } else { kept };
+            let kept = if is_rested {
+                pass::prune_history(&node, now, clock_stepped).await?
+            } else {
+                kept
+            };
             pass::prune_output(&node, kept).await
         };
         ctx.spawn(pass.into_actor(self).map(move |result, this, _| {
@@ -101,10 +106,6 @@ impl StatsActor {
             ctx.spawn(report.into_actor(self));
         }
     }
-}
-
-fn boot_time() -> Time {
-    host::now() - host::uptime()
 }
 
 impl Actor for StatsActor {

@@ -3,15 +3,14 @@
 use tracing::debug;
 
 use crate::actors::node::Node;
-use crate::host;
 use crate::keeper::{Output, ledger};
 use crate::store::{Prunable, Result};
+use crate::time::Time;
 
 /// Removes the runs that are older than `history`. Returns the bytes of output that remain.
-pub(super) async fn prune_history(node: &Node, clock_stepped: bool) -> Result<u64> {
-    let now = host::now();
-    if node.store.clock_is_trusted(now, clock_stepped).await? {
-        let (cutoff, mut last, mut runs) = (now - node.settings().history, None, 0);
+pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -> Result<u64> {
+    if let Some(trusted) = node.store.trusted_time(now, clock_stepped).await? {
+        let (cutoff, mut last, mut runs) = (trusted - node.settings().history, None, 0);
         loop {
             let batch = node.store.expired_runs(&node.host, cutoff, last).await?;
             if batch.is_empty() {

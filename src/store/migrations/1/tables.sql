@@ -18,9 +18,10 @@ create table lancio_stored_companies (
     heartbeat_replaces bigint,
     -- The top-level zone's offset at the last heartbeat, by which the views tell today.
     utc_offset bigint not null default 0,
-    -- Pruning's latest reading of the clock, and until when it distrusts the clock.
+    -- Pruning's latest reading of the clock, the one it doubts, and for how long it has.
     clock_seen bigint,
-    prune_after bigint
+    clock_doubted bigint,
+    clock_watched bigint
 );
 
 -- In a cluster only. Its times are on the database's clock.
