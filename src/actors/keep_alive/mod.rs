@@ -26,8 +26,29 @@ pub(super) struct KeepAliveActor {
     /// What the last beat went by.
     every: crate::time::Duration,
     instances: Vec<InstanceId>,
-    is_storing: bool,
-    is_filing: bool,
+    storing: Errand,
+    filing: Errand,
+}
+
+/// Where a beat goes, one at a time. The latest beat waits rather than being dropped: it may
+/// carry a new interval or a stopped instance, and the next may be an hour away.
+#[derive(Default)]
+struct Errand {
+    is_underway: bool,
+    waiting: Option<Vec<InstanceId>>,
+}
+
+impl Errand {
+    /// Hands the beat back if it can go now.
+    fn begin(&mut self, alive: Vec<InstanceId>) -> Option<Vec<InstanceId>> {
+        self.waiting = Some(alive);
+        self.waiting.take_if(|_| !std::mem::replace(&mut self.is_underway, true))
+    }
+
+    /// Returns the beat that came meanwhile.
+    fn end(&mut self) -> Option<Vec<InstanceId>> {
+        std::mem::take(self).waiting
+    }
 }
 
 impl KeepAliveActor {
@@ -38,8 +59,8 @@ impl KeepAliveActor {
             next_beat: None,
             every,
             instances: Vec::new(),
-            is_storing: false,
-            is_filing: false,
+            storing: Errand::default(),
+            filing: Errand::default(),
         }
     }
 
@@ -71,25 +92,32 @@ impl KeepAliveActor {
     }
 
     fn store(&mut self, alive: Vec<InstanceId>, ctx: &mut Context<Self>) {
-        if !self.node.is_briefed() || std::mem::replace(&mut self.is_storing, true) {
+        if !self.node.is_briefed() {
             return;
         }
+        let Some(alive) = self.storing.begin(alive) else { return };
         let node = self.node.clone();
         let storing = async move {
             let (now, holder) = (host::now(), node.holder());
             let offset = node.settings().zone.offset(now);
             let _ = node.note_write(node.store.heartbeat(&alive, &holder, now, offset).await);
         };
-        ctx.spawn(storing.into_actor(self).map(|(), this, _| this.is_storing = false));
+        ctx.spawn(storing.into_actor(self).map(|(), this, ctx| {
+            if let Some(alive) = this.storing.end() {
+                this.store(alive, ctx);
+            }
+        }));
     }
 
     fn file(&mut self, alive: Vec<InstanceId>, ctx: &mut Context<Self>) {
-        if std::mem::replace(&mut self.is_filing, true) {
-            return;
-        }
+        let Some(alive) = self.filing.begin(alive) else { return };
         let node = self.node.clone();
         let filing = async move { node.control_files.update(&node, alive).await };
-        ctx.spawn(filing.into_actor(self).map(|(), this, _| this.is_filing = false));
+        ctx.spawn(filing.into_actor(self).map(|(), this, ctx| {
+            if let Some(alive) = this.filing.end() {
+                this.file(alive, ctx);
+            }
+        }));
     }
 }
 
@@ -115,5 +143,19 @@ impl Handler<Wake> for KeepAliveActor {
         if !same_instances || self.every != interval(&self.node) {
             self.beat(ctx);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_beat_waits_for_the_one_underway() {
+        let beat = |instances| vec![InstanceId::default(); instances];
+        let mut errand = Errand::default();
+        assert_eq!([1, 2, 3].map(|n| errand.begin(beat(n))), [Some(beat(1)), None, None]);
+        assert_eq!(errand.end(), Some(beat(3)));
+        assert_eq!((errand.begin(beat(3)), errand.end()), (Some(beat(3)), None));
     }
 }
