@@ -46,17 +46,25 @@ pub(super) async fn triggered_run(
     job: &str,
     last_run: RunId,
 ) -> Result {
-    let key = store.job_key(job).await?;
-    let mut filter =
-        HistoryFilter { job: key, after: Some(last_run), limit: 1, ..HistoryFilter::default() };
+    let key = store.job_key(job).await?.ok_or_else(|| format!("{job} has been renamed"))?;
+    let mut filter = HistoryFilter {
+        job: Some(key),
+        after: Some(last_run),
+        limit: 1,
+        ..HistoryFilter::default()
+    };
     let mut attempt = 1;
     loop {
         let is_attended = has_daemon(settings, store).await?;
+        let is_loaded = store.is_loaded(key).await?;
         let Some(run) = rows(settings, store, &filter).await?.pop() else {
             if !is_attended {
                 return Err(Failure::Failed(format!(
                     "the daemon has stopped; {job} waits for the next"
                 )));
+            }
+            if !is_loaded {
+                return Err(Failure::Failed(format!("{job} has left the configuration")));
             }
             tokio::time::sleep(POLL).await;
             continue;

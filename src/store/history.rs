@@ -1,4 +1,7 @@
 //! Reads runs, newest first.
+//!
+//! A subquery for each job's latest runs gives the job as a range, and sorts by it too. Given an
+//! equality, PostgreSQL walks all runs by id once its statistics see just one job.
 
 use std::collections::HashMap;
 
@@ -64,11 +67,11 @@ impl Store {
             "select runs.*, (select name from lancio_stored_jobs where company = $1 and job = runs.job) as name
              from lancio_stored_runs as runs where company = $1 {} order by id {} limit $2",
             conditions.join(" "),
- if filter.after.is_some() { "asc" } else { "desc" }
+            if filter.after.is_some() { "asc" } else { "desc" }
         );
         self.read(async |session| {
             let oldest = match filter.since {
-                Some(since) => oldest_since(session, since).await?,
+                Some(since) => oldest_since(session, since, filter.limit).await?,
                 None => None,
             };
             let values =
@@ -85,14 +88,23 @@ impl Store {
         row.map(|row| row.get("job")).transpose()
     }
 
+    /// Whether the job is in the configuration as last loaded.
+    pub async fn is_loaded(&self, job: JobKey) -> Result<bool> {
+        let select =
+            "select 1 from lancio_stored_jobs where company = $1 and job = $2 and present = 1";
+        self.read(async |session| Ok(session.query_one(select, params![job]).await?.is_some()))
+            .await
+    }
+
     /// Each job's latest run that has ended.
     pub async fn latest_runs(&self) -> Result<HashMap<JobKey, RunRow>> {
         let select = "select runs.*, jobs.name from lancio_stored_jobs as jobs
              cross join lancio_stored_runs as runs
              where jobs.company = $1 and jobs.present = 1 and runs.company = $1 and runs.id = (
                  select id from lancio_stored_runs
-                 where company = $1 and job = jobs.job and attempt > 0 and outcome <> 'running'
-                 order by id desc limit 1)";
+                 where company = $1 and job between jobs.job and jobs.job
+                     and attempt > 0 and outcome <> 'running'
+                 order by job desc, id desc limit 1)";
         let rows = self.read(async |session| session.query(select, []).await).await?;
         rows.iter().map(|row| RunRow::read(row).map(|run| (run.key, run))).collect()
     }
@@ -102,7 +114,8 @@ impl Store {
         let select = "select job, (
                  select cast(avg(ended - started) as bigint) from (
                      select started, ended, outcome from lancio_stored_runs
-                     where company = $1 and job = jobs.job and attempt > 0 order by id desc limit $2
+                     where company = $1 and job between jobs.job and jobs.job and attempt > 0
+                     order by job desc, id desc limit $2
                  ) as latest where outcome = 'succeeded' and ended >= started
              ) as mean
              from lancio_stored_jobs as jobs where company = $1 and present = 1";
@@ -113,16 +126,21 @@ impl Store {
     }
 }
 
-/// Spares the search by id a walk through all older history. Where many runs qualify the
-/// search ends early anyway, and the bound is left at 0.
-async fn oldest_since(session: &mut super::Session, since: Time) -> Result<Option<RunId>> {
-    let select = "select case when count(*) < 10000 then min(id) else 0 end as oldest from (
+/// Spares the search by id a walk through all older history. Where far more runs qualify than
+/// the `limit`, the search ends early anyway, and the bound is left at 0.
+async fn oldest_since(
+    session: &mut super::Session,
+    since: Time,
+    limit: u32,
+) -> Result<Option<RunId>> {
+    let select = "select case when count(*) < $3 then min(id) else 0 end as oldest from (
              select id from (
                  select id from lancio_stored_runs where company = $1 and ended >= $2
-                 order by ended limit 10000) as ended
+                 order by ended limit $3) as ended
              union all select id from lancio_stored_runs where company = $1 and ended is null
          ) as recent";
-    session.query_one(select, params![since]).await?.map_or(Ok(None), |row| row.maybe("oldest"))
+    let row = session.query_one(select, params![since, u64::from(limit) + 50_000]).await?;
+    row.map_or(Ok(None), |row| row.maybe("oldest"))
 }
 
 impl RunRow {

@@ -26,10 +26,11 @@ impl Store {
         cutoff: Time,
         previous: Option<Prunable>,
     ) -> Result<Vec<Prunable>> {
+        // As in `history`, the range keeps PostgreSQL to the index by job.
         let select = "select id, ended, output_bytes from lancio_stored_runs as old
-             where company = $1 and ended < $2 and (ended, id) > ($3, $4) and (
-                 select id from lancio_stored_runs where company = $1 and job = old.job and id > old.id
-                 order by id limit 1 offset $5) is not null
+             where company = $1 and ended < $2 and (ended, id) > ($3, $4) and id < (
+                 select id from lancio_stored_runs where company = $1 and job between old.job and old.job
+                 order by job desc, id desc limit 1 offset $5)
                and (host = $7 or coalesce(output_bytes, 0) = 0
                     or host not in (select host from lancio_stored_nodes where company = $1))
              order by ended, id limit $6";

@@ -20,7 +20,7 @@ pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -
             node.store.delete_runs(&batch).await?;
             (last, runs) = (batch.last().copied(), runs + batch.len());
         }
-        ledger::prune(&node.folder, cutoff.max(now - ledger::RETENTION));
+        ledger::prune(&node.folder, cutoff.max(trusted - ledger::RETENTION));
         if runs > 0 {
             debug!(event = "prune.runs", runs, "removed {runs} old runs");
         }

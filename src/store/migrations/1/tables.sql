@@ -136,6 +136,8 @@ create index lancio_runs_by_job on lancio_stored_runs (company, job, id);
 create index lancio_runs_by_end on lancio_stored_runs (company, ended, id);
 create index lancio_failed_runs on lancio_stored_runs (company, id)
     where outcome in ('failed', 'timed_out', 'lost', 'unavailable');
+create index lancio_failed_runs_by_job on lancio_stored_runs (company, job, id)
+    where outcome in ('failed', 'timed_out', 'lost', 'unavailable');
 create index lancio_runs_with_output on lancio_stored_runs (company, outcome, id)
     where output_bytes > 0;
 
