@@ -36,7 +36,7 @@ select company, runs.id as run, jobs.name as job, runs.instance, node,
     (((julianday('now') - 2440587.5) * 86400e6) - coalesce(started, ended)) / 1e6 as seconds_ago,
     outcome = 'running' and ((julianday('now') - 2440587.5) * 86400e6) - started > stuck_after
         as stuck,
-    day as day, outcome, exit_code, signal, records, reason, occurrences
+    day, outcome, exit_code, signal, records, reason, occurrences
 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job);
 
 create view lancio_instances as
@@ -55,15 +55,17 @@ select company, id, name, stopped = 1 as stopped, switch_on = 1 as switch_on, no
 from lancio_stored_instances as instances join lancio_stored_companies using (company);
 
 create view lancio_job_days as
-select company, jobs.name as job, day as day,
-    cast(julianday(date('now', utc_offset / 1000000 || ' seconds')) - julianday(day) as integer) as days_ago,
+select company, jobs.name as job, day,
+    cast(julianday(date('now', (utc_offset / 1000000) || ' seconds')) - julianday(day) as integer)
+        as days_ago,
     runs, failures, records, duration / 1e6 as total_seconds, duration / 1e6 / runs as mean_seconds
 from lancio_stored_job_days
     join lancio_stored_jobs as jobs using (company, job)
     join lancio_stored_companies using (company);
 
 create view lancio_instance_days as
-select company, instance, day as day,
-    cast(julianday(date('now', utc_offset / 1000000 || ' seconds')) - julianday(day) as integer) as days_ago,
+select company, instance, day,
+    cast(julianday(date('now', (utc_offset / 1000000) || ' seconds')) - julianday(day) as integer)
+        as days_ago,
     cycles, duration / 1e6 as total_seconds, duration / 1e6 / cycles as mean_seconds
 from lancio_stored_instance_days join lancio_stored_companies using (company);
