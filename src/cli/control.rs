@@ -90,8 +90,8 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
                 print::note(answer);
                 follow::triggered_run(context, &settings, &store, job, last_run).await
             }
-            (None, _) if waits => Err(Failure::Failed(pending(&instruction))),
-            (answer, _) => report(context, id, answer, &instruction),
+            (None, _) if waits => Err(Failure::Failed(pending(&settings, &instruction))),
+            (answer, _) => report(context, id, answer, pending(&settings, &instruction)),
         }
     }))
 }
@@ -165,17 +165,20 @@ fn issuer() -> String {
     format!("{user}@{}", host::name())
 }
 
-fn pending(instruction: &Instruction) -> String {
+/// It names the state folder, since a daemon may well be running with another.
+fn pending(settings: &Settings, instruction: &Instruction) -> String {
     let how_long = if instruction.expires() { " up to an hour" } else { "" };
     format!(
-        "no daemon is running: the command waits{how_long} for one, which applies it before it starts anything"
+        "no daemon is running in {}: the command waits{how_long} for one, \
+         which applies it before it starts anything",
+        settings.state_dir.display()
     )
 }
 
-fn report(context: &Context, id: i64, answer: Option<Answer>, instruction: &Instruction) -> Result {
+fn report(context: &Context, id: i64, answer: Option<Answer>, if_pending: String) -> Result {
     let verdict = answer.map(|answer| answer.verdict);
     let (state, text) = match &verdict {
-        None => ("pending", pending(instruction)),
+        None => ("pending", if_pending),
         Some(Ok(text)) => ("done", text.clone()),
         Some(Err(text)) => ("refused", text.clone()),
     };

@@ -90,7 +90,7 @@ impl Seat {
         if skips.len() > earlier {
             Ok("no longer waits to run")
         } else {
-            Err("is neither running nor waiting to")
+            Err("is neither running nor waiting to run")
         }
     }
 

@@ -45,7 +45,9 @@ pub fn why(
 /// None if it lies too far ahead to work out quickly.
 fn next_start(snapshot: Snapshot, measured: &Measured, key: JobKey, now: Time) -> Option<Time> {
     let underway = snapshot.underway(measured, now);
-    let mut lanes = snapshot.lanes;
+    let Snapshot { mut lanes, absences, .. } = snapshot;
+    // A parent on an instance that nothing runs will not succeed.
+    lanes.retain(|lane| !absences.contains_key(&lane.instance().id));
     let lane = lanes.iter().find(|lane| lane.has(key))?;
     // Other instances matter only through `after`.
     if lane.keys().all(|key| lane.job(key).schedule.parents().is_empty()) {
@@ -68,8 +70,11 @@ impl Case<'_> {
         let (id, name) = (self.lane.instance().id, &self.lane.job(self.key).name);
         let row = self.snapshot.instances.get(&id);
         let node = row.and_then(|row| row.node.as_deref()).unwrap_or_default();
-        let silent_since =
-            row.and_then(|row| row.heartbeat).map(|time| self.moment(time)).unwrap_or_default();
+        let last_heartbeat = row.and_then(|row| row.heartbeat).map(|time| self.moment(time));
+        let last_heartbeat = last_heartbeat
+            .map_or("has stored no heartbeat yet".into(), |moment| {
+                format!("stored its last heartbeat {moment}")
+            });
         // These would be so with a daemon too.
         let is_its_own = matches!(
             reason,
@@ -90,14 +95,12 @@ impl Case<'_> {
                 "instance_stopped",
                 format!("instance {id} is stopped; `lancio start {id}` starts it"),
             ),
-            (_, Some(Absence::NodeLost)) => (
-                "node_lost",
-                format!("instance {id} ran on {node}, whose last heartbeat was {silent_since}"),
-            ),
-            (_, Some(Absence::Silent)) => (
-                "no_daemon",
-                format!("the daemon of instance {id} has stored no heartbeat since {silent_since}"),
-            ),
+            (_, Some(Absence::NodeLost)) => {
+                ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
+            }
+            (_, Some(Absence::Silent)) => {
+                ("no_daemon", format!("the daemon of instance {id} is silent: it {last_heartbeat}"))
+            }
             (_, Some(Absence::NoDaemon)) => {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))

@@ -40,6 +40,7 @@ pub struct JobFacts {
     pub namesakes: Vec<StoredJob>,
     pub parents: HashMap<String, Successes>,
     pub switch_on: bool,
+    pub stopped: Vec<InstanceId>,
 }
 
 pub struct JobEffect {
@@ -104,6 +105,7 @@ impl Store {
                 namesakes: read_jobs(session, Which::Named(name)).await?,
                 parents: successes(session, parents).await?,
                 switch_on: switch_is_on(session).await?,
+                stopped: stopped_instances(session).await?,
             };
             let JobEffect { answer, instances, changes } = match decide(facts) {
                 Ok(effect) => effect,
@@ -147,6 +149,11 @@ impl Store {
         })
         .await
     }
+}
+
+async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {
+    let select = "select id from lancio_stored_instances where company = $1 and stopped = 1";
+    session.query(select, []).await?.iter().map(|row| row.get("id")).collect()
 }
 
 async fn apply(session: &mut Session, effect: Effect) -> Result<()> {

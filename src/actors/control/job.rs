@@ -31,7 +31,7 @@ fn work_out(
     host: &str,
     job: Result<&Arc<Job>, String>,
     instruction: JobInstruction,
-    JobFacts { namesakes, parents, switch_on }: JobFacts,
+    JobFacts { namesakes, parents, switch_on, stopped }: JobFacts,
     now: Time,
 ) -> Result<JobEffect, String> {
     // A job that has left the file can still have its run ended.
@@ -59,7 +59,11 @@ fn work_out(
         now,
     );
     lane.set_switch(switch_on);
-    let answer = lane.obey(key, instruction, now)?;
+    let mut answer = lane.obey(key, instruction, now)?;
+    if matches!(instruction, JobInstruction::Trigger { .. }) && stopped.contains(&instance) {
+        let name = &lane.job(key).name;
+        answer = format!("{name} waits for `lancio start {instance}`: its instance is stopped");
+    }
 
     let instances = [instance, open_run.as_ref().map_or(instance, |run| run.instance)];
     let mut ended = Vec::new();

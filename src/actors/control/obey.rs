@@ -70,7 +70,12 @@ async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdic
             (Effect::Stopped(id, true), of_instance(id, "stops once its running jobs end"))
         }
         Instruction::StartInstance(id) => {
-            (Effect::Stopped(id, false), of_instance(id, "is no longer stopped"))
+            let answer = if node.only.is_empty() || node.only.contains(&id) {
+                "is started"
+            } else {
+                "may run again, in a node that names it or runs every instance"
+            };
+            (Effect::Stopped(id, false), of_instance(id, answer))
         }
         Instruction::Heartbeat(every) => {
             let answer = format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)));
