@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
-use comfy_table::{ContentArrangement, presets};
+use comfy_table::presets;
 use serde::Serialize;
 
 use super::Result;
@@ -32,7 +32,8 @@ pub(super) fn note(text: impl Display) {
     message(&printable(&text.to_string()));
 }
 
-/// Columns that are empty in every row are left out.
+/// Columns that are empty in every row are left out. No cell is wrapped, since a name or a time
+/// in pieces can be neither read nor copied.
 pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -43,7 +44,7 @@ pub(super) fn table<const N: usize>(
         let used: Vec<_> =
             (0..N).filter(|&column| part.iter().any(|row| !row[column].is_empty())).collect();
         let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+        table.load_style(presets::NOTHING);
         table.set_header(used.iter().map(|&column| header[column]));
         for row in &part {
             table.add_row(used.iter().map(|&column| printable(&row[column])));

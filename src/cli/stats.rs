@@ -17,61 +17,60 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
         read_store(&settings, async |store| stats(&settings, store, args.days, host::now()).await)?;
     context.show(&report, |report| {
         show_instances(report)?;
-        print::line("")?;
-        show_jobs(report)
+        show_cycles(report)?;
+        show_jobs(report)?;
+        show_runs(report)
     })
-}
-
-/// Today alone for one that has had nothing on any of the days.
-fn shown<'a, Day>(days: &'a [Day], today: &'a Day) -> impl Iterator<Item = (bool, &'a Day)> {
-    let days = if days.is_empty() { std::slice::from_ref(today) } else { days };
-    days.iter().enumerate().map(|(index, day)| (index == 0, day))
 }
 
 fn show_instances(Stats { now, instances, .. }: &Stats) -> Result {
     let job_at = |last: Option<&JobAt>| {
         maybe(last.map(|last| format!("{} {}", print::time(last.at, *now), last.job)))
     };
-    let rows = instances.iter().flat_map(|instance| {
-        shown(&instance.totals.days, &instance.totals.today).map(move |(is_first, day)| {
-            let InstanceDay { day, cycles, total_seconds, mean_seconds } = day;
-            let once = |cell: String| if is_first { cell } else { String::new() };
-            [
-                instance.id.to_string(),
-                day.to_string(),
-                cycles.to_string(),
-                print::seconds(*total_seconds),
-                maybe(mean_seconds.map(print::seconds)),
-                once(format!("{} of {}", instance.active_jobs, instance.jobs)),
-                once(job_at(instance.last_started.as_ref())),
-                once(job_at(instance.last_finished.as_ref())),
-                once(maybe(instance.version.as_ref())),
-                once(maybe(instance.stopped.then_some("stopped"))),
-            ]
-        })
+    let rows = instances.iter().map(|instance| {
+        [
+            format!("{}{}", instance.id, if instance.stopped { " stopped" } else { "" }),
+            format!("{} of {}", instance.active_jobs, instance.jobs),
+            maybe(instance.heartbeat.map(|time| print::time(time, *now))),
+            maybe(instance.version.as_ref()),
+            job_at(instance.last_started.as_ref()),
+            job_at(instance.last_finished.as_ref()),
+        ]
     });
-    let header = [
-        "INSTANCE",
-        "DAY",
-        "CYCLES",
-        "TOTAL",
-        "MEAN",
-        "ACTIVE",
-        "LAST STARTED",
-        "LAST FINISHED",
-        "VERSION",
-        "NOTE",
-    ];
+    let header = ["INSTANCE", "ACTIVE", "HEARTBEAT", "VERSION", "LAST STARTED", "LAST FINISHED"];
     print::table(header, rows)
 }
 
+fn show_cycles(Stats { instances, .. }: &Stats) -> Result {
+    let rows = instances.iter().flat_map(|instance| {
+        instance.totals.days.iter().map(
+            |InstanceDay { day, cycles, total_seconds, mean_seconds }| {
+                [
+                    instance.id.to_string(),
+                    day.to_string(),
+                    cycles.to_string(),
+                    print::seconds(*total_seconds),
+                    maybe(mean_seconds.map(print::seconds)),
+                ]
+            },
+        )
+    });
+    further_table(["INSTANCE", "DAY", "CYCLES", "TOTAL", "MEAN"], rows)
+}
+
 fn show_jobs(Stats { now, jobs, .. }: &Stats) -> Result {
+    let time = |time: Option<_>| maybe(time.map(|time| print::time(time, *now)));
+    let rows = jobs.iter().map(|job| {
+        let took = maybe(job.last_seconds.map(print::seconds));
+        [job.name.clone(), time(job.previous), took, time(job.current), time(job.next)]
+    });
+    further_table(["JOB", "PREVIOUS", "TOOK", "CURRENT", "NEXT"], rows)
+}
+
+fn show_runs(Stats { jobs, .. }: &Stats) -> Result {
     let rows = jobs.iter().flat_map(|job| {
-        shown(&job.totals.days, &job.totals.today).map(move |(is_first, day)| {
+        job.totals.days.iter().map(|day| {
             let JobDay { day, runs, failures, records, total_seconds, mean_seconds } = day;
-            let time = |time: Option<_>| {
-                maybe(time.filter(|_| is_first).map(|time| print::time(time, *now)))
-            };
             [
                 job.name.clone(),
                 day.to_string(),
@@ -80,16 +79,20 @@ fn show_jobs(Stats { now, jobs, .. }: &Stats) -> Result {
                 records.to_string(),
                 print::seconds(*total_seconds),
                 maybe(mean_seconds.map(print::seconds)),
-                maybe(job.last_seconds.filter(|_| is_first).map(print::seconds)),
-                time(job.previous),
-                time(job.current),
-                time(job.next),
             ]
         })
     });
-    let header = [
-        "JOB", "DAY", "RUNS", "FAILED", "RECORDS", "TOTAL", "MEAN", "LAST", "PREVIOUS", "CURRENT",
-        "NEXT",
-    ];
+    further_table(["JOB", "DAY", "RUNS", "FAILED", "RECORDS", "TOTAL", "MEAN"], rows)
+}
+
+/// With an empty line before it, unless it has no rows.
+fn further_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result {
+    let mut rows = rows.peekable();
+    if rows.peek().is_some() {
+        print::line("")?;
+    }
     print::table(header, rows)
 }
