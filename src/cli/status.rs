@@ -37,26 +37,44 @@ fn watch(context: &Context) -> Result {
     loop {
         let report = read(context);
         let screen = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| !context.json);
-        if screen.is_some() {
-            write!(io::stdout(), "\x1b[H\x1b[J")?;
-        }
+        let mut frame = screen.map(|_| Frame::begin()).transpose()?;
         match report {
             Ok(report) if context.json => writeln!(io::stdout(), "{}", serde_json::json!(report))?,
             Ok(report) => {
                 show_within(report, screen.map(|size| size.ws_row.into()).filter(|rows| *rows > 0))?
             }
             // An outage is what somebody who watches most wants to see the end of.
-            Err(Failure::Failed(cause)) => print::note(format_args!("error: {cause}")),
+            Err(Failure::Failed(cause)) => {
+                frame.take();
+                print::note(format_args!("error: {cause}"));
+            }
             Err(failure) => return Err(failure),
         }
+        drop(frame);
         std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+}
+
+/// A cleared screen that cuts long lines, so that the top does not scroll away.
+struct Frame;
+
+impl Frame {
+    fn begin() -> io::Result<Self> {
+        write!(io::stdout(), "\x1b[H\x1b[J\x1b[?7l")?;
+        io::stdout().flush().map(|()| Self)
+    }
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        let _ = write!(io::stdout(), "\x1b[?7h").and_then(|()| io::stdout().flush());
     }
 }
 
 /// Where not all jobs fit on the screen, those that matter most are kept.
 fn show_within(mut report: Status, rows: Option<usize>) -> Result {
     let room = rows.map_or(usize::MAX, |rows| {
-        rows.saturating_sub(report.nodes.len() + report.instances.len() + 10)
+        rows.saturating_sub(report.nodes.len() + report.instances.len() + 11)
     });
     let hidden = report.jobs.len().saturating_sub(room);
     if hidden > 0 {
@@ -88,6 +106,9 @@ fn show(status: &Status) -> Result {
     print::line(format_args!(
         "Company {company}, {time}: {count}, switch {switch}{launcher}{daemon}"
     ))?;
+    if status.commands_pending {
+        print::line("Commands wait to be applied, and this does not show their effect yet.")?;
+    }
     print::line("")?;
     if status.nodes.len() > 1 {
         let header = ["NODE", "PID", "VERSION", "STATE", "HEARTBEAT", "INSTANCES"];

@@ -19,6 +19,7 @@ pub struct Status {
     pub company: String,
     pub now: Local,
     pub switch: &'static str,
+    pub commands_pending: bool,
     /// Whether the file has changed since a running daemon loaded it.
     pub file_differs: bool,
     /// From the control folder.
@@ -109,9 +110,9 @@ pub async fn status(
     now: Time,
 ) -> store::Result<Status> {
     let mut snapshot = Snapshot::take(settings, store, now).await?;
-    let latest = match store {
-        Some(store) => store.latest_runs().await?,
-        None => HashMap::new(),
+    let (latest, commands_pending) = match store {
+        Some(store) => (store.latest_runs().await?, store.has_pending_commands().await?),
+        None => (HashMap::new(), false),
     };
     snapshot.observe(now);
 
@@ -132,6 +133,7 @@ pub async fn status(
         company: settings.company.clone(),
         now: view.local(now),
         switch: if snapshot.switch_on { "on" } else { "off" },
+        commands_pending,
         file_differs: *file_differs
             || (!settings.folder().has_live_node() && attended.any(loaded_another)),
         launcher_version: settings

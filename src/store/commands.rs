@@ -64,6 +64,12 @@ impl Store {
         .await
     }
 
+    pub async fn has_pending_commands(&self) -> Result<bool> {
+        let select =
+            "select 1 from lancio_commands where company = $1 and state = 'pending' limit 1";
+        self.read(async |session| Ok(session.query_one(select, []).await?.is_some())).await
+    }
+
     /// None while it is pending.
     pub async fn answer_to(&self, command: i64) -> Result<Option<Answer>> {
         let select = "select state, answer, last_run from lancio_commands
