@@ -2,6 +2,8 @@
 
 mod clock;
 mod configuration;
+mod control;
+mod cycles;
 mod missed;
 mod retries;
 pub(super) mod rig;

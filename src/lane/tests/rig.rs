@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::lane::{Lane, Member, Running};
 use crate::model::{
-    Attempt, Concurrency, Ending, Instance, InstanceId, Job, JobKey, JobState, LaneState, Outcome,
-    Skip, SkipReason,
+    Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
+    JobState, LaneState, Outcome, Skip, SkipReason,
 };
 use crate::schedule::{Calendar, Grid, Line, Schedule, Standby};
 use crate::time::{Duration, Interval, Time, Zone, at, parse_duration};
@@ -78,6 +78,8 @@ pub struct Rig {
     /// Each with the latest that the clock had read by then.
     pub skips: Vec<(Skip, Time)>,
     pub clock_mistakes: Vec<Time>,
+    cycles: Vec<Cycle>,
+    switch_on: bool,
     open: BTreeMap<usize, Run>,
     /// As JSON, and only what a decision said had changed.
     stored: HashMap<JobKey, String>,
@@ -101,6 +103,8 @@ impl Rig {
             runs: Vec::new(),
             skips: Vec::new(),
             clock_mistakes: Vec::new(),
+            cycles: Vec::new(),
+            switch_on: true,
             open: BTreeMap::new(),
             stored: HashMap::new(),
         };
@@ -142,12 +146,26 @@ impl Rig {
         let state = serde_json::from_value(serde_json::json!(self.lane.state())).unwrap();
         let instance = Arc::new(self.lane.instance().clone());
         self.lane = Lane::new(instance, state, members.collect(), parents.collect(), now);
+        self.lane.set_switch(self.switch_on);
         self.lane.booted(self.boot, now);
         self.wake();
     }
 
     pub fn reconfigure(&mut self, job: usize, change: impl FnOnce(&mut Job)) {
         change(&mut self.jobs[job]);
+        self.restart_at(self.now);
+    }
+
+    /// Returns the answer. The lane is then built anew, as the daemon's is.
+    pub fn obey(&mut self, job: usize, instruction: JobInstruction) -> Result<String, String> {
+        let answer = self.lane.obey(key(job), instruction, self.now);
+        self.wake();
+        self.restart_at(self.now);
+        answer
+    }
+
+    pub fn switch(&mut self, on: bool) {
+        self.switch_on = on;
         self.restart_at(self.now);
     }
 
@@ -182,6 +200,7 @@ impl Rig {
         for job in decision.changed {
             self.stored.insert(job, serde_json::to_string(self.lane.job_state(job)).unwrap());
         }
+        self.cycles.extend(decision.cycles);
         self.clock_mistakes.extend(decision.clock_mistake);
         self.skips.extend(decision.skips.into_iter().map(|skip| (skip, self.clock_reached)));
         for start in decision.starts {
@@ -210,6 +229,12 @@ impl Rig {
             scheduled => format!("{} for {}", reading(run.start), reading(scheduled)),
         };
         self.runs_of(job).map(words).collect()
+    }
+
+    /// Those that have finished, each as "09:00-09:05".
+    pub fn cycles(&self) -> Vec<String> {
+        let words = |cycle: &Cycle| format!("{}-{}", reading(cycle.start), reading(cycle.end));
+        self.cycles.iter().map(words).collect()
     }
 
     /// The job's skips as the history would hold them: reason, first occurrence and count.
