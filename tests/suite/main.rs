@@ -14,6 +14,7 @@ mod follows_plan;
 mod identity;
 mod import;
 mod killed;
+mod operate;
 mod outages;
 mod output;
 mod package;
