@@ -1,6 +1,7 @@
 //! lancio, a job scheduler and supervisor. ARCHITECTURE.md says how these modules fit together.
 
 pub mod actors;
+pub mod alert;
 pub mod cli;
 pub mod control_dir;
 pub mod folder;

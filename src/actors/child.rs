@@ -31,6 +31,7 @@ pub(super) enum Role {
     Control,
     Cluster,
     Stats,
+    Alerts,
 }
 
 impl Role {
@@ -43,6 +44,7 @@ impl Role {
             Self::Control => "control",
             Self::Cluster => "cluster",
             Self::Stats => "stats",
+            Self::Alerts => "alerts",
         }
     }
 

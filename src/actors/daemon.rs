@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, Notify, SetOnce, watch};
 use tracing::{info, warn};
 
+use super::alerts;
 use super::child::{Child, Role};
 use super::cluster::Membership;
 use super::keep_alive::ControlFiles;
@@ -45,6 +46,7 @@ pub fn run<E: From<String>>(
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
         let Loaded { settings, warnings, texts } = load()?;
         let node = Rc::new(prepare(Arc::new(settings), options)?);
+        alerts::Inbox::listen_to_log(&node);
         let settings = node.settings();
         info!(
             event = "daemon.started",
@@ -110,6 +112,7 @@ fn prepare(
         store: Store::new(settings.database.clone(), &settings.company).with_lease(settings.lease),
         keeper: Rc::default(),
         log,
+        alerts: alerts::Inbox::default(),
         troubles: Troubles::new(doorbell.clone()),
         doorbell,
         control_files: ControlFiles::default(),
@@ -166,7 +169,7 @@ async fn supervise(node: &Rc<Node>) -> Result<(), String> {
 
 async fn shut_down(node: &Node, result: &Result<(), String>) {
     node.supervisor.take();
-    node.family.take();
+    let alert_actor = node.family.take().alerts;
     let leave = async {
         node.control_files.update(node, Vec::new()).await;
         if node.is_registered.get() && !node.database_is_away() {
@@ -185,5 +188,6 @@ async fn shut_down(node: &Node, result: &Result<(), String>) {
             tracing::error!(event = "daemon.failed", critical = true, "lancio cannot run: {cause}");
         }
     }
+    alerts::see_off(node, alert_actor).await;
     node.log.flush();
 }

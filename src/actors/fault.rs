@@ -1,10 +1,12 @@
 //! Makes an actor panic, for the tests of supervision. Release builds do not have this module.
 //!
 //! On SIGUSR2 the daemon reads the file `panic` beside its configuration, which names an actor:
-//! `supervisor`, `keepalive`, `control`, `stats`, `instance N`, or `process N` for instance N's.
+//! `supervisor`, `keepalive`, `control`, `stats`, `alerts`, `instance N`, or `process N` for
+//! instance N's.
 
 use actix::{Handler, Message};
 
+use super::alerts::AlertActor;
 use super::control::ControlActor;
 use super::instance::InstanceActor;
 use super::keep_alive::KeepAliveActor;
@@ -32,6 +34,7 @@ pub(super) fn inject(node: &Node) {
         "keepalive" => family.keep_alive.iter().for_each(|child| child.tell(Panic)),
         "control" => family.control.iter().for_each(|child| child.tell(Panic)),
         "stats" => family.stats.iter().for_each(|child| child.tell(Panic)),
+        "alerts" => family.alerts.iter().for_each(|child| child.tell(Panic)),
         "instance" => instance.into_iter().for_each(|child| child.tell(Panic)),
         "process" => instance.into_iter().for_each(|child| child.tell(PanicProcesses)),
         _ => {}
@@ -56,6 +59,7 @@ panics_on_request!(
     ProcessActor,
     KeepAliveActor,
     ControlActor,
+    AlertActor,
     StatsActor
 );
 

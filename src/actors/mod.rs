@@ -5,6 +5,7 @@
 //!             ├─ KeepAliveActor
 //!             ├─ ControlActor
 //!             ├─ ClusterActor (in a cluster)
+//!             ├─ AlertActor
 //!             └─ StatsActor
 //! ```
 //!
@@ -12,6 +13,7 @@
 //! folder or the [`node::Node`], so any of them can be replaced by a fresh one at any moment.
 
 mod alarm;
+mod alerts;
 mod child;
 mod cluster;
 mod control;

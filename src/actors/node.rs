@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, SetOnce, watch};
 use tracing::{error, info};
 
 use super::Wake;
+use super::alerts;
 use super::child::Child;
 use super::cluster::Membership;
 use super::keep_alive::{ControlFiles, Requests};
@@ -41,6 +42,7 @@ pub(super) struct Node {
     pub store: Store,
     pub keeper: Rc<KeeperLink>,
     pub log: Log,
+    pub alerts: alerts::Inbox,
 
     pub doorbell: Rc<Doorbell>,
     pub troubles: Troubles,

@@ -69,6 +69,7 @@ fn quit(node: &Node) {
 
 fn reap(node: &Node) {
     while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        node.alerts.runner.reaped(pid, status.as_raw());
         node.keeper.send(&Order::Reaped { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
     }
 }

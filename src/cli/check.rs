@@ -2,9 +2,16 @@ use super::print::{self, maybe};
 use super::{Context, Result};
 use crate::report::check::check;
 use crate::report::counted;
+use crate::settings::Settings;
 
 pub(super) fn run(context: &Context) -> Result {
-    let loaded = context.checked_settings()?;
+    let mut loaded = context.checked_settings()?;
+    let Settings { alerts, jobs, .. } = &loaded.settings;
+    if alerts.rules.is_empty() && jobs.iter().any(|job| job.ping.is_none()) {
+        loaded
+            .warnings
+            .push("there is no [[alert]], so nobody is told when a job fails".to_owned().into());
+    }
     context.show(&check(&loaded), |report| {
         let rows = report.jobs.iter().map(|job| {
             let schedule = if job.enabled {

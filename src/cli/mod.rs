@@ -1,5 +1,6 @@
 //! The command line: a file for each command. Data goes to stdout, and messages to stderr.
 
+mod alert;
 mod check;
 mod context;
 mod control;
@@ -67,6 +68,9 @@ enum Command {
     Stats(stats::Args),
     /// Exit 1, with the cause, if anything needs a person
     Health,
+    /// Try the alerts and pings
+    #[command(subcommand)]
+    Alert(alert::Command),
     #[command(flatten)]
     Control(control::Command),
     /// The daemon starts this itself
@@ -92,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Why(args) => why::run(&context, &args),
         Command::Stats(args) => stats::run(&context, &args),
         Command::Health => health::run(&context),
+        Command::Alert(command) => alert::run(&context, &command),
         Command::Control(command) => control::run(&context, command),
         Command::History(args) => history::run(&context, &args),
         Command::Logs(args) => logs::run(&context, &args),

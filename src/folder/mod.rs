@@ -8,6 +8,7 @@
 //!     configuration           the files as the daemon last loaded them
 //!     nodes/ID                a node's socket, with ID.troubles beside it
 //!     locks/NN                locked by the node that runs instance NN
+//!     alerts/                 the ledger of alerts, and the news that nodes leave for it
 //!     runs/ID                 the journal of a run whose end the store does not have yet
 //!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
 //!     last-run                the highest run id that it has given to this host
@@ -173,7 +174,7 @@ impl Folder {
     }
 }
 
-fn create_private_folder(path: &Path) -> io::Result<()> {
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 

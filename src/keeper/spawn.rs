@@ -214,7 +214,7 @@ fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_
 }
 
 /// Unlike a pipe, it needs no writer to stay alive.
-fn in_memory(text: &str) -> io::Result<File> {
+pub fn in_memory(text: &str) -> io::Result<File> {
     let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
     file.write_all(text.as_bytes())?;
     file.rewind()?;

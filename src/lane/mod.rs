@@ -163,6 +163,12 @@ impl Lane {
         &self.seats[self.positions[&key]].state
     }
 
+    /// Whether another attempt waits, or has started already.
+    pub fn is_retrying(&self, key: JobKey) -> bool {
+        let seat = &self.seats[self.positions[&key]];
+        seat.state.retry.is_some() || seat.running.is_some_and(|run| run.attempt.number > 1)
+    }
+
     pub fn has(&self, key: JobKey) -> bool {
         self.positions.contains_key(&key)
     }

@@ -12,7 +12,7 @@ use tracing::{Event, Level};
 use crate::model::InstanceId;
 use crate::settings::LogFormat;
 
-pub(super) struct Line {
+pub struct Line {
     pub level: Level,
     message: String,
     fields: Vec<(&'static str, Value)>,
@@ -26,8 +26,16 @@ impl Line {
         line
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub fn field(&self, wanted: &str) -> Option<&Value> {
+        self.fields.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
+    }
+
     pub fn instance(&self) -> Option<InstanceId> {
-        self.fields.iter().find(|(name, _)| *name == "instance")?.1.as_i64()?.try_into().ok()
+        self.field("instance")?.as_i64()?.try_into().ok()
     }
 
     pub fn render(self, format: LogFormat, time: DateTime<FixedOffset>) -> String {

@@ -6,26 +6,28 @@
 mod line;
 mod writer;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-pub use line::printable;
+pub use line::{Line, printable};
 
 use crate::host;
 use crate::model::InstanceId;
 use crate::settings::{LogSettings, Settings};
 use crate::time::Zone;
-use line::Line;
 use writer::Writer;
 
 #[derive(Clone)]
 pub struct Log {
     style: Arc<RwLock<Arc<Style>>>,
     writer: Writer,
+    tap: Arc<OnceLock<Tap>>,
 }
+
+type Tap = Box<dyn Fn(&Line) + Send + Sync>;
 
 struct Style {
     settings: LogSettings,
@@ -37,7 +39,11 @@ impl Log {
     pub fn start(settings: &Settings) -> Result<Self, String> {
         Self::check(settings)?;
         let style = Arc::new(RwLock::new(Style::of(settings)));
-        let log = Self { style, writer: Writer::start().map_err(|error| error.to_string())? };
+        let log = Self {
+            style,
+            tap: Arc::default(),
+            writer: Writer::start().map_err(|error| error.to_string())?,
+        };
         let subscriber = tracing_subscriber::registry().with(log.clone());
         tracing::subscriber::set_global_default(subscriber).map_err(|error| error.to_string())?;
         std::panic::set_hook(Box::new(|panic| {
@@ -58,6 +64,11 @@ impl Log {
 
     pub fn apply(&self, settings: &Settings) {
         *self.style.write().unwrap_or_else(PoisonError::into_inner) = Style::of(settings);
+    }
+
+    /// Shows every event to `tap`, whatever the level, on the thread that logs it. There is one tap.
+    pub fn tap(&self, tap: impl Fn(&Line) + Send + Sync + 'static) {
+        let _ = self.tap.set(Box::new(tap));
     }
 
     pub fn traces(&self, instance: InstanceId) -> bool {
@@ -105,6 +116,9 @@ impl<S: Subscriber> Layer<S> for Log {
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let (line, style) = (Line::of(event), self.style());
+        if let Some(tap) = self.tap.get() {
+            tap(&line);
+        }
         if line.level <= style.level_of(line.instance()) {
             let text = line.render(style.settings.format, style.zone.local(host::now()));
             self.writer.send(text, style);

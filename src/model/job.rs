@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::InstanceId;
+use super::{Endpoint, InstanceId};
 use crate::schedule::Schedule;
 use crate::time::{Duration, Zone};
 
@@ -44,6 +44,9 @@ pub struct Job {
     pub requires: Vec<PathBuf>,
     pub limits: Limits,
     pub stuck_after: Duration,
+    /// How long it may go without a success before it is overdue.
+    pub fresh_within: Option<Duration>,
+    pub ping: Option<Endpoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -137,6 +140,8 @@ impl Default for Job {
                 output_bytes: 10 << 20,
             },
             stuck_after: Duration::hours(1),
+            fresh_within: None,
+            ping: None,
         }
     }
 }

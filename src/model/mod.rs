@@ -2,6 +2,7 @@
 
 mod command;
 mod database;
+mod endpoint;
 mod instance;
 mod job;
 mod run;
@@ -9,6 +10,7 @@ mod state;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use database::Database;
+pub use endpoint::Endpoint;
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Limits, Missed, Overlap};
 pub use run::{

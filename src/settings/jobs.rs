@@ -172,10 +172,11 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
     table.set(&mut job.limits.kill_after, "kill_after", values::duration);
     table.set(&mut job.limits.output_bytes, "output_limit", values::size);
     table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
-    table.inert(&["fresh_within", "ping"]);
+    table.fill(&mut job.fresh_within, "fresh_within", values::pause);
+    table.fill(&mut job.ping, "ping", super::alerts::web_address);
 }
 
-fn command(value: &Value) -> Result<Command, String> {
+pub(super) fn command(value: &Value) -> Result<Command, String> {
     let Value::Array(items) = value else { return values::filled_text(value).map(Command::Shell) };
     let argv: Vec<_> =
         items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
+use super::alerts::AlertReader;
 use super::in_force::Texts;
 use super::instances::Instances;
 use super::jobs::{Entry, JobReader};
@@ -164,12 +165,15 @@ fn read_settings<'a>(
     if cluster && close_database {
         main.error("close_database", "a node of a cluster needs its connection to keep its lease");
     }
-    main.inert(&["ping", "mail", "web"]);
+    main.inert(&["web"]);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
-    let (instances, mut entries) = read_instances_and_jobs(main, included, folder, &zone);
+    let mut alerts = AlertReader::new(&mut main);
+    let (instances, mut entries) =
+        read_instances_and_jobs(main, included, folder, &zone, &mut alerts);
     checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
     checks::check_identities(&entries, findings);
+    let alerts = alerts.finish(&entries, findings);
     if let Some(now) = now {
         host_checks::warn(&entries, now, findings);
     }
@@ -198,6 +202,7 @@ fn read_settings<'a>(
             instance_levels: instances.log_levels,
             ..log
         },
+        alerts,
         instances: instances.declared,
         jobs,
     })
@@ -208,6 +213,7 @@ fn read_instances_and_jobs<'a>(
     included: Vec<Table<'a>>,
     folder: &Path,
     zone: &Zone,
+    alerts: &mut AlertReader,
 ) -> (Instances, Vec<Entry>) {
     let mut instances = Instances::new(&mut main, zone);
     let mut reader = JobReader::new(&mut main, folder, zone);
@@ -223,7 +229,8 @@ fn read_instances_and_jobs<'a>(
         if too_many {
             file.error("job", "a configuration can have 100,000 jobs at most");
         }
-        file.inert(&["alert", "queue"]);
+        alerts.read_all(&mut file);
+        file.inert(&["queue"]);
         if index > 0 {
             file.forbid(&MAIN_ONLY, "can stand in the main file only");
         }
@@ -235,7 +242,7 @@ fn read_instances_and_jobs<'a>(
     (instances, entries)
 }
 
-const MAIN_ONLY: [&str; 16] = [
+const MAIN_ONLY: [&str; 18] = [
     "cluster",
     "lease",
     "close_database",
@@ -249,6 +256,8 @@ const MAIN_ONLY: [&str; 16] = [
     "output_total",
     "include",
     "log",
+    "mail",
+    "ping",
     "defaults",
     "standby",
     "route",

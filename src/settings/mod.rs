@@ -1,5 +1,6 @@
 //! Files in; a valid configuration, or every error with its place, out.
 
+mod alerts;
 mod checks;
 mod host_checks;
 mod in_force;
@@ -18,6 +19,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use alerts::{
+    AlertKind, AlertSettings, Destination, DestinationId, MOST_ALERTS, MailSettings, Rule, mailbox,
+};
 pub use in_force::{InForce, Texts, in_force};
 pub use layers::Overrides;
 pub use load::{Loaded, find, load};
@@ -50,6 +54,7 @@ pub struct Settings {
     pub history: Duration,
     pub output_total: u64,
     pub log: LogSettings,
+    pub alerts: AlertSettings,
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
     /// In turn order: by id, then those without one in file order.
     pub jobs: Vec<Arc<Job>>,

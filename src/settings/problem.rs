@@ -54,13 +54,15 @@ impl Problem {
     }
 }
 
-/// Cuts a line short where it could go on to a password.
+/// Cuts a line short where it could go on to a password, or to a URL that is one.
 fn hide_secrets(line: &str) -> String {
     let lowered = line.to_ascii_lowercase();
     let markers = ["postgres:", "postgresql:", "password"].into_iter();
-    let url_with_user = lowered.find("://").filter(|start| line[*start..].contains('@'));
+    let is_url_key = |key: &str| ["webhook", "ping", "url"].iter().any(|url| key.ends_with(url));
+    let mut assignments = lowered.match_indices('=').map(|(sign, _)| sign);
+    let url_value = assignments.find(|sign| is_url_key(lowered[..*sign].trim_end()));
     let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
-    match ends.chain(url_with_user).min() {
+    match ends.chain(lowered.find("://")).chain(url_value.map(|sign| sign + 1)).min() {
         Some(end) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }

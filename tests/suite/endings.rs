@@ -91,7 +91,11 @@ fn a_job_that_lacks_something_is_unavailable_until_it_is_there() {
         ]"#,
     );
     site.script("crlf", "#!/bin/sh\r\ntrue\r\n");
-    assert_eq!(site.json("check")["warnings"].as_array().unwrap().len(), 4);
+    assert_eq!(
+        site.json("check")["warnings"].as_array().unwrap().len(),
+        5,
+        "four jobs, and no alert"
+    );
     let _daemon = site.start();
     let causes = [
         ("program", "./sync"),

@@ -12,7 +12,7 @@ fn init_writes_a_file_that_checks_and_overwrites_none() {
     site.lancio("init").succeeded();
     let check = site.json("check");
     assert_eq!(check["jobs"][0]["description"], "every 10s");
-    assert_eq!(check["warnings"], json!([]));
+    assert_eq!(check["warnings"], json!([NO_ALERT]));
 }
 
 fn a_job_shows_in_the_log_the_status_the_history_and_its_output(db: Db) {
@@ -59,7 +59,7 @@ fn the_erp_example_syncs_everything_and_then_only_what_changed() {
     let check = site.json("check");
     let mut instances: Vec<_> =
         check["jobs"].as_array().unwrap().iter().map(|job| job["instance"].as_u64()).collect();
-    assert_eq!((instances.len(), &check["warnings"]), (138, &json!([])));
+    assert_eq!((instances.len(), &check["warnings"]), (138, &json!([NO_ALERT])));
     instances.sort_unstable();
     instances.dedup();
     assert_eq!(json!(instances), json!([0, 5, 80, 90, 91, 92, 99]));

@@ -90,6 +90,7 @@ fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
     let (duration, took) = (ending.duration().as_seconds_f64(), roughly(ending.duration()));
     let Ending { outcome, exit_code, signal, records, reason, .. } = ending;
     let (event, run_id) = (format!("run.{outcome}"), run.id.0);
+    node.tell_of_end(desk.lane.job(run.job), run.id, ending, desk.lane.is_retrying(run.job));
     match outcome {
         Outcome::Unavailable => {}
         Outcome::Succeeded => {

@@ -73,6 +73,7 @@ impl KeepAliveActor {
         let family = self.node.family.borrow();
         family.control.iter().for_each(|control| control.tell(Wake));
         family.stats.iter().for_each(|stats| stats.tell(Wake));
+        family.alerts.iter().for_each(|alerts| alerts.tell(Wake));
         self.instances = family.instances.keys().copied().collect();
         let addresses: Vec<_> =
             family.instances.iter().map(|(id, child)| (*id, child.address())).collect();

@@ -142,6 +142,7 @@ impl ProcessActor {
         let (attempt, lateness) =
             (run.attempt.number, (began.at - run.attempt.scheduled).as_seconds_f64());
         if before == StartSeen::Awaited {
+            self.node.tell_of_start(job);
             info!(
                 event = "run.started",
                 instance,

@@ -7,6 +7,7 @@ use actix::{Actor, Context};
 use tracing::info;
 
 use crate::actors::Wake;
+use crate::actors::alerts::AlertActor;
 use crate::actors::child::{Child, Role};
 use crate::actors::cluster::ClusterActor;
 use crate::actors::control::ControlActor;
@@ -24,6 +25,7 @@ pub(in crate::actors) struct Family {
     pub control: Option<Child<ControlActor>>,
     pub cluster: Option<Child<ClusterActor>>,
     pub stats: Option<Child<StatsActor>>,
+    pub alerts: Option<Child<AlertActor>>,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, Lock>,
 }
@@ -72,6 +74,12 @@ impl Family {
         if node.is_registered.get() && node.in_cluster() {
             keep(&mut self.cluster, Role::Cluster, node, ClusterActor::new);
         }
+        if node.settings().alerts.is_silent() {
+            self.alerts = None;
+        } else {
+            keep(&mut self.alerts, Role::Alerts, node, AlertActor::new);
+        }
+        self.alerts.iter().for_each(|child| child.tell(Wake));
         self.keep_alive.iter().for_each(|child| child.tell(Wake));
         self.cluster.iter().for_each(|child| child.tell(Wake));
     }

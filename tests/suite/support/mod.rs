@@ -112,3 +112,6 @@ pub fn project_files(pattern: &str) -> Vec<(String, String)> {
         })
         .collect()
 }
+
+/// What `check` warns of in most of these configurations.
+pub const NO_ALERT: &str = "there is no [[alert]], so nobody is told when a job fails";

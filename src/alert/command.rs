@@ -1,0 +1,98 @@
+//! Runs an alert's `command`, or sendmail, to its end or its deadline.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::message::Message;
+use super::{Courier, PATIENCE};
+use crate::model::{self, Outcome};
+
+type Listeners = Vec<Sender<(Pid, ExitStatus)>>;
+
+#[derive(Clone)]
+pub enum Runner {
+    /// The daemon reaps all its children in one place, which reports to these listeners.
+    InDaemon(Arc<Mutex<Listeners>>),
+    /// For a person, who also gets to see the program's errors.
+    AtTerminal,
+}
+
+impl Default for Runner {
+    fn default() -> Self {
+        Self::InDaemon(Arc::default())
+    }
+}
+
+/// The alert goes in as data only: JSON as input, and variables.
+pub(super) fn send(
+    message: &Message,
+    command: &model::Command,
+    courier: &Courier,
+) -> Result<(), String> {
+    let argv = match command {
+        model::Command::Direct(argv) => argv.iter().map(String::as_str).collect(),
+        model::Command::Shell(text) => vec!["/bin/sh", "-c", text],
+    };
+    let mut process = Command::new(argv[0]);
+    process
+        .args(&argv[1..])
+        .current_dir(courier.settings.file.parent().unwrap_or(Path::new("/")))
+        .env("LANCIO_ALERT", message.kind.to_string())
+        .env("LANCIO_ALERT_SUBJECT", &message.subject)
+        .env("LANCIO_ALERT_TEXT", message.short_text())
+        .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())
+        .env("LANCIO_RUN", message.run.map(|run| run.to_string()).unwrap_or_default());
+    courier.runner.run(process, &(message.json() + "\n"))
+}
+
+impl Runner {
+    pub fn reaped(&self, pid: Pid, wait_status: i32) {
+        if let Self::InDaemon(listeners) = self {
+            let exit = (pid, ExitStatus::from_raw(wait_status));
+            lock(listeners).retain(|listener| listener.send(exit).is_ok());
+        }
+    }
+
+    pub(super) fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
+        let program = command.get_program().display().to_string();
+        let (listener, exits) = channel();
+        if let Self::InDaemon(listeners) = self {
+            // Before the start, since it may end at once.
+            lock(listeners).push(listener.clone());
+            // What it prints may quote a secret.
+            command.stderr(Stdio::null());
+        }
+        command.env_remove("LANCIO_DATABASE").stdout(Stdio::null()).process_group(0);
+        let mut child = crate::keeper::in_memory(input)
+            .and_then(|input| command.stdin(input).spawn())
+            .map_err(|error| format!("cannot start {program}: {error}"))?;
+        let pid = Pid::from_child(&child);
+        if matches!(self, Self::AtTerminal) {
+            std::thread::spawn(move || child.wait().map(|status| listener.send((pid, status))));
+        }
+
+        let deadline = Instant::now() + PATIENCE;
+        let next = || exits.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
+        match std::iter::from_fn(next).find(|(ended, _)| *ended == pid) {
+            Some((_, status)) if status.success() => Ok(()),
+            Some((_, status)) => Err(format!(
+                "{program} {}",
+                Outcome::Failed.words(None, status.code(), status.signal())
+            )),
+            None => {
+                let _ = kill_process_group(pid, Signal::KILL);
+                Err(format!("{program} was killed after {}s", PATIENCE.as_secs()))
+            }
+        }
+    }
+}
+
+fn lock(listeners: &Mutex<Listeners>) -> MutexGuard<'_, Listeners> {
+    listeners.lock().unwrap_or_else(PoisonError::into_inner)
+}

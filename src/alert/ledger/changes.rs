@@ -1,0 +1,125 @@
+//! What opens and what closes each kind of condition.
+
+use super::{Ledger, Scene, enter, topic};
+use crate::alert::survey::Standing;
+use crate::alert::{Ended, News, Notice};
+use crate::model::{Outcome, RunId};
+use crate::settings::AlertKind::{
+    Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
+};
+use crate::store::Bulletin;
+use crate::time::{Time, spell};
+
+const MOST_EVENTS: usize = 1_000;
+const DATABASE: &str = "database";
+
+impl Ledger {
+    pub fn hear(&mut self, news: News, scene: &Scene) {
+        match news {
+            News::Ended(ended) => self.run_ended(&ended, scene),
+            News::Stuck(notice) => self.open(notice.job.as_deref().unwrap_or(""), &notice, scene),
+            News::DatabaseLost(notice) => self.open(DATABASE, &notice, scene),
+            News::DatabaseAnswers => {
+                let over = self.close(DATABASE, &[Critical]);
+                self.recover(over, all_clear("the database answers again".into(), scene), scene);
+            }
+            News::Critical { topic, notice } => {
+                if self.events.len() >= MOST_EVENTS && !self.events.contains_key(&topic) {
+                    self.events.pop_first();
+                }
+                enter(&mut self.events, topic, &notice).tell(&mut self.outbox, scene);
+            }
+        }
+    }
+
+    fn run_ended(&mut self, ended: &Ended, scene: &Scene) {
+        let job = &ended.job;
+        match ended.ending.outcome {
+            Outcome::Succeeded => {
+                let over = self.close(job, &[Failed, Unavailable, Stuck, Overdue]);
+                self.recover(over, recovery(job, Some(ended.run), scene), scene);
+            }
+            Outcome::Unavailable => {
+                self.close(job, &[Failed]);
+                self.open(job, &ended.notice(Unavailable), scene);
+            }
+            outcome if outcome.is_failure() && !ended.will_retry => {
+                self.close(job, &[Unavailable, Stuck]);
+                self.open(job, &ended.notice(Failed), scene);
+            }
+            _ => drop(self.close(job, &[Stuck])),
+        }
+        if ended.ending.output_bytes > 0 {
+            self.tell_once(&ended.notice(Output), |rule| rule.wants(Output), scene);
+        }
+    }
+
+    /// Follows the switch and the stopped instances.
+    pub fn see_bulletin(&mut self, bulletin: &Bulletin, scene: &Scene) {
+        let switch = (!bulletin.switch_on, "the switch".into(), "off", "on".into());
+        let instances = bulletin.instances.iter().map(|(id, news)| {
+            (news.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
+        });
+        for (is_paused, subject, state, remedy) in instances.chain([switch]) {
+            if is_paused {
+                let summary = format!("{subject} has been {state} for over a day");
+                self.open(&subject, &Notice::new(Forgotten, summary, scene.now, &remedy), scene);
+            } else {
+                let over = self.close(&subject, &[Forgotten]);
+                self.recover(
+                    over,
+                    all_clear(format!("{subject} is no longer {state}"), scene),
+                    scene,
+                );
+            }
+        }
+    }
+
+    /// Follows the store, which knows what no news tells: that time has passed without a success,
+    /// or that a run ended on another host or just before a crash. News of a run that ended after
+    /// `settled` may still be on its way, so such a run is left to that.
+    pub fn see_standing(&mut self, standing: &Standing, settled: Time, scene: &Scene) {
+        let Standing { job, state, open_run, .. } = standing;
+        let success = Some(state.successes.last_end).filter(|_| state.successes.count > 0);
+        let fresh_at = success.unwrap_or(state.seen);
+        let limit = job.fresh_within.filter(|limit| scene.now - fresh_at > *limit);
+        let name = &job.name;
+
+        if state.last_end.is_none_or(|end| end < settled) {
+            let has_succeeded = success.is_some() && success == state.last_end;
+            let entry = |kind| self.conditions.get(&topic(kind, name)).map(|entry| &entry.notice);
+            let is_fresh_again =
+                entry(Overdue).is_some_and(|overdue| success > Some(overdue.since));
+            let is_unstuck = entry(Stuck).is_some_and(|stuck| stuck.run != *open_run);
+            let endings = [
+                (Failed, has_succeeded, true),
+                (Unavailable, has_succeeded, true),
+                (Stuck, is_unstuck, has_succeeded),
+                (Overdue, limit.is_none(), is_fresh_again),
+            ];
+            let mut over = Vec::new();
+            for (kind, _, is_good_news) in endings.into_iter().filter(|(_, is_over, _)| *is_over) {
+                over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_good_news));
+            }
+            self.recover(over, recovery(name, None, scene), scene);
+            standing.last_failure.iter().for_each(|notice| self.open(name, notice, scene));
+        }
+
+        let is_muted = state.disabled || !standing.is_ours;
+        if let Some(limit) = limit.filter(|_| !is_muted) {
+            let what = format!("is overdue: no success within {}", spell(limit));
+            self.open(name, &Notice::of_job(Overdue, name, &what, fresh_at, "why"), scene);
+        }
+        for kind in [Failed, Unavailable, Overdue] {
+            self.conditions.entry(topic(kind, name)).and_modify(|entry| entry.is_muted = is_muted);
+        }
+    }
+}
+
+fn recovery(job: &str, run: Option<RunId>, scene: &Scene) -> Notice {
+    Notice { run, ..Notice::of_job(Recovered, job, "has recovered", scene.now, "history") }
+}
+
+fn all_clear(summary: String, scene: &Scene) -> Notice {
+    Notice::new(Recovered, summary, scene.now, "status")
+}

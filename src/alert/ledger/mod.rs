@@ -1,0 +1,135 @@
+//! What is wrong, since when, and who has been told. A stored format.
+//!
+//! An alert is a change in this ledger, so hearing the same thing twice sends nothing.
+
+mod changes;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Notice;
+use super::outbox::Outbox;
+use crate::model::Job;
+use crate::settings::{AlertKind, DestinationId, Rule};
+use crate::time::{Duration, Time};
+
+/// An operator may leave things off for this long without being asked about it.
+const FORGOTTEN_AFTER: Duration = Duration::days(1);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Ledger {
+    /// What lasts until something ends it, by [`topic`].
+    conditions: BTreeMap<String, Entry>,
+    /// Critical events whose end nobody reports. They are kept only to hold back their repeats.
+    events: BTreeMap<String, Entry>,
+    pub outbox: Outbox,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    notice: Notice,
+    told: BTreeMap<DestinationId, Time>,
+    /// Its job is disabled, so somebody knows.
+    is_muted: bool,
+}
+
+/// The configuration and the time, as one round of changes sees them.
+pub(super) struct Scene<'a> {
+    pub rules: &'a [Rule],
+    pub jobs: &'a HashMap<String, Arc<Job>>,
+    pub now: Time,
+}
+
+fn topic(kind: AlertKind, subject: &str) -> String {
+    format!("{kind} {subject}")
+}
+
+impl Scene<'_> {
+    fn rules_for(&self, notice: &Notice) -> impl Iterator<Item = &Rule> {
+        let job = notice.job.as_ref().and_then(|name| self.jobs.get(name));
+        self.rules.iter().filter(move |rule| rule.covers(job.map(Arc::as_ref)))
+    }
+
+    /// Also true of a time so far ahead that the clock must have been wrong.
+    fn is_past(&self, length: Duration, from: Time) -> bool {
+        (self.now - from).abs() >= length
+    }
+}
+
+impl Entry {
+    fn is_due(&self, scene: &Scene) -> bool {
+        self.notice.kind != AlertKind::Forgotten || scene.now - self.notice.since >= FORGOTTEN_AFTER
+    }
+
+    /// Tells whoever has not heard of it, or not for their `remind`.
+    fn tell(&mut self, outbox: &mut Outbox, scene: &Scene) {
+        if self.is_muted || !self.is_due(scene) {
+            return;
+        }
+        for rule in scene.rules_for(&self.notice).filter(|rule| rule.wants(self.notice.kind)) {
+            let told = self.told.get(&rule.destination_id);
+            if told.is_none_or(|told| scene.is_past(rule.remind, *told)) {
+                outbox.post(&rule.destination_id, self.notice.clone(), told.is_some(), scene.now);
+                self.told.insert(rule.destination_id.clone(), scene.now);
+            }
+        }
+    }
+}
+
+/// An entry that is there already keeps its beginning, and takes the newer words.
+fn enter<'a>(
+    entries: &'a mut BTreeMap<String, Entry>,
+    topic: String,
+    new: &Notice,
+) -> &'a mut Entry {
+    let fresh = || Entry { notice: new.clone(), told: BTreeMap::new(), is_muted: false };
+    let entry = entries.entry(topic).or_insert_with(fresh);
+    let old = &entry.notice;
+    let failures = old.failures + if old.run == new.run { 0 } else { new.failures };
+    entry.notice = Notice { since: old.since, failures, ..new.clone() };
+    entry
+}
+
+impl Ledger {
+    /// Sends the reminders that are due, and forgets what no longer matters.
+    pub fn review(&mut self, scene: &Scene) {
+        self.conditions.retain(|_, entry| {
+            entry.notice.job.as_ref().is_none_or(|job| scene.jobs.contains_key(job))
+        });
+        self.conditions.values_mut().for_each(|entry| entry.tell(&mut self.outbox, scene));
+        let longest = scene.rules.iter().map(|rule| rule.remind).max().unwrap_or_default();
+        self.events.retain(|_, event| event.told.values().any(|at| !scene.is_past(longest, *at)));
+    }
+
+    pub fn has_troubled_jobs(&self) -> bool {
+        self.conditions.values().any(|entry| entry.notice.job.is_some())
+    }
+
+    fn open(&mut self, subject: &str, notice: &Notice, scene: &Scene) {
+        enter(&mut self.conditions, topic(notice.kind, subject), notice)
+            .tell(&mut self.outbox, scene);
+    }
+
+    fn close(&mut self, subject: &str, kinds: &[AlertKind]) -> Vec<Entry> {
+        kinds.iter().filter_map(|kind| self.conditions.remove(&topic(*kind, subject))).collect()
+    }
+
+    /// One alert for all that has ended together.
+    fn recover(&mut self, mut over: Vec<Entry>, mut notice: Notice, scene: &Scene) {
+        over.retain(|entry| entry.is_due(scene));
+        let Some(since) = over.iter().map(|entry| entry.notice.since).min() else { return };
+        (notice.since, notice.failures) = (since, over.iter().map(|e| e.notice.failures).sum());
+        let cares = |rule: &Rule| over.iter().any(|entry| rule.wants_end_of(entry.notice.kind));
+        self.tell_once(&notice, cares, scene);
+    }
+
+    fn tell_once(&mut self, notice: &Notice, cares: impl Fn(&Rule) -> bool, scene: &Scene) {
+        let rules = scene.rules_for(notice).filter(|rule| cares(rule));
+        for destination in rules.map(|rule| &rule.destination_id).collect::<BTreeSet<_>>() {
+            self.outbox.post(destination, notice.clone(), false, scene.now);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! An alert as its recipient reads it. Whatever a job's name, description or output holds, it is
+//! plain, printable text from here on.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::Letter;
+use crate::folder::Folder;
+use crate::keeper::Output;
+use crate::log::printable;
+use crate::model::RunId;
+use crate::settings::{AlertKind, Settings};
+use crate::time::{Duration, roughly, whole_second};
+
+/// How much of the output's end is shown: enough for a stack trace, and little enough for a chat.
+pub(super) const SHORT_OUTPUT_BYTES: usize = 2_000;
+/// In an alert that is about the output itself.
+const LONG_OUTPUT_BYTES: usize = 64 << 10;
+const LONGEST_LINE_BYTES: usize = 500;
+
+#[derive(Serialize)]
+pub(super) struct Message {
+    pub id: String,
+    #[serde(rename = "alert")]
+    pub kind: AlertKind,
+    reminder: bool,
+    pub subject: String,
+    summary: String,
+    pub job: Option<String>,
+    description: Option<String>,
+    host: String,
+    company: String,
+    since: String,
+    time: String,
+    pub run: Option<RunId>,
+    failures: u64,
+    output: Option<String>,
+    next: String,
+    /// From `since` to `time`.
+    #[serde(skip)]
+    lasted: Duration,
+}
+
+impl Message {
+    pub fn of(letter: &Letter, settings: &Settings, host: &str) -> Self {
+        let notice = &letter.notice;
+        let job = settings.jobs.iter().find(|job| Some(&job.name) == notice.job.as_ref());
+        let (summary, host) = (one_line(&notice.summary), one_line(host));
+        let reminder = if letter.is_reminder { "reminder: " } else { "" };
+        let is_about_output = notice.kind == AlertKind::Output;
+        let most = if is_about_output { LONG_OUTPUT_BYTES } else { SHORT_OUTPUT_BYTES };
+        let time = |time| settings.zone.rfc3339(whole_second(time));
+        Self {
+            id: letter.id(),
+            kind: notice.kind,
+            reminder: letter.is_reminder,
+            subject: format!("[lancio {host}] {reminder}{summary}"),
+            summary,
+            job: notice.job.as_deref().map(one_line),
+            description: job.and_then(|job| job.description.as_deref()).map(one_line),
+            host,
+            company: one_line(&settings.company),
+            since: time(notice.since),
+            time: time(letter.raised),
+            run: notice.run,
+            failures: notice.failures,
+            output: notice.run.and_then(|run| output_end(&settings.folder(), run, most)),
+            next: printable(&command_line(&settings.file, &notice.next)).into(),
+            lasted: whole_second(letter.raised) - whole_second(notice.since),
+        }
+    }
+
+    /// For a mail's body.
+    pub fn full_text(&self) -> String {
+        self.text(self.output.as_deref())
+    }
+
+    pub fn short_text(&self) -> String {
+        self.text(self.output.as_deref().map(|all| end_of(all, SHORT_OUTPUT_BYTES)).as_deref())
+    }
+
+    /// Slack and Mattermost show `text`. Neither reads markup or mentions in a code block, but
+    /// for Slack's own `<…>`, which is escaped as Slack asks.
+    pub fn json(&self) -> String {
+        let text = self.short_text().replace("```", "'''");
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let mut json = serde_json::json!(self);
+        json["text"] = format!("```\n{text}```").into();
+        json.to_string()
+    }
+
+    fn text(&self, output: Option<&str>) -> String {
+        let since = if self.lasted < Duration::minutes(1) {
+            self.since.clone()
+        } else {
+            format!("{} ({})", self.since, roughly(self.lasted))
+        };
+        let facts = [
+            ("Job:", self.job.clone()),
+            ("About:", self.description.clone()),
+            ("Host:", Some(self.host.clone())),
+            ("Company:", Some(self.company.clone()).filter(|company| company != "default")),
+            (if self.kind == AlertKind::Recovered { "Began:" } else { "Since:" }, Some(since)),
+            ("Ended:", (self.kind == AlertKind::Recovered).then(|| self.time.clone())),
+            ("Failures:", (self.failures > 1).then(|| self.failures.to_string())),
+            ("Next:", Some(self.next.clone())),
+        ];
+        let reminder = if self.reminder { "Reminder: " } else { "" };
+        let mut text = format!("{reminder}{}\n\n", self.summary);
+        for (label, fact) in facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))) {
+            let _ = writeln!(text, "{label:10}{fact}");
+        }
+        if let Some((run, output)) = self.run.zip(output) {
+            let _ = writeln!(text, "\nOutput of run {run}:\n{output}");
+        }
+        text
+    }
+}
+
+/// The end of a run's output, with its line breaks and tabs but no other control character.
+pub(super) fn output_end(folder: &Folder, run: RunId, most: usize) -> Option<String> {
+    // More is read than is shown, so that `end_of` sees that there was more.
+    let raw = Output::open(folder, run).ok()??.tail(2 * most as u64).ok()?;
+    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+    let text = raw.lines().map(line).collect::<Vec<_>>().join("\n");
+    (!text.is_empty()).then(|| end_of(&text, most))
+}
+
+fn end_of(text: &str, most: usize) -> String {
+    match text.ceil_char_boundary(text.len().saturating_sub(most)) {
+        0 => text.into(),
+        start => format!("…{}", &text[start..]),
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let line = printable(text);
+    let (kept, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE_BYTES));
+    if rest.is_empty() { kept.into() } else { format!("{kept}…") }
+}
+
+/// One that works from any folder.
+fn command_line(file: &Path, arguments: &str) -> String {
+    if file == Path::new("/etc/lancio/lancio.toml") {
+        return format!("lancio {arguments}");
+    }
+    let file = file.to_string_lossy();
+    format!("lancio -c {} {arguments}", shlex::try_quote(&file).unwrap_or_default())
+}

@@ -1,0 +1,58 @@
+//! Tells people what matters, by mail, webhook or command, and pings outside monitors.
+//!
+//! ```text
+//! any node: News ─(spool)─▶ the node on duty: Ledger ─▶ Outbox ─▶ Message ─▶ destination
+//! ```
+//!
+//! The ledger and its outbox decide, and read no clock. They are kept in the state folder, so
+//! they outlast a restart and need no database. Everything else here blocks, and is for a thread.
+
+mod command;
+mod desk;
+mod http;
+mod ledger;
+mod mail;
+mod message;
+mod news;
+mod outbox;
+mod ping;
+mod spool;
+mod survey;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use command::Runner;
+pub use desk::{Desk, Errands};
+pub use news::{Ended, News, Notice};
+pub use outbox::{Letter, Receipt};
+pub use ping::{Ping, Signal};
+pub use spool::Spool;
+
+use crate::settings::{Destination, Settings};
+use message::Message;
+
+/// How long a server or a command gets for one try.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// All that it takes to deliver.
+pub struct Courier {
+    pub settings: Arc<Settings>,
+    /// The name that alerts give as their host.
+    pub host: String,
+    pub runner: Runner,
+}
+
+impl Courier {
+    /// One try. No error holds a secret of the destination.
+    pub fn deliver(&self, letter: &Letter, destination: &Destination) -> Result<(), String> {
+        let message = Message::of(letter, &self.settings, &self.host);
+        match destination {
+            Destination::Mail(recipients) => mail::send(&message, recipients, self),
+            Destination::Webhook(url) => {
+                http::post(url.secret_url(), "application/json", &message.json(), PATIENCE)
+            }
+            Destination::Command(command) => command::send(&message, command, self),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What a node has to report, and how each piece is put into words. A stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::log::Line;
+use crate::model::{Ending, Outcome, RunId};
+use crate::settings::AlertKind;
+use crate::time::{Duration, Time};
+
+/// Critical events that agree in these are about the same thing, however their words differ.
+const TOPIC_FIELDS: [&str; 6] = ["event", "instance", "job", "node", "actor", "queue"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    Ended(Ended),
+    Stuck(Notice),
+    DatabaseLost(Notice),
+    DatabaseAnswers,
+    /// Any other critical event. Those with one `topic` are repeats of each other.
+    Critical {
+        topic: String,
+        notice: Notice,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    pub job: String,
+    pub run: RunId,
+    pub ending: Ending,
+    pub will_retry: bool,
+}
+
+/// What an alert says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub kind: AlertKind,
+    pub job: Option<String>,
+    pub summary: String,
+    pub since: Time,
+    /// The run whose output goes with it.
+    pub run: Option<RunId>,
+    /// How many runs have failed for good since then.
+    pub failures: u64,
+    /// The arguments of the lancio command to run next, as a shell reads them.
+    pub next: String,
+}
+
+impl News {
+    /// None for most events.
+    pub fn of(line: &Line, now: impl FnOnce() -> Time) -> Option<Self> {
+        let text = |name| line.field(name).and_then(serde_json::Value::as_str);
+        let event = text("event").unwrap_or_default();
+        if line.field("critical").is_none_or(|critical| *critical != true) {
+            let has_written = matches!(event, "database.recovered" | "daemon.ready");
+            return has_written.then_some(Self::DatabaseAnswers);
+        }
+        let notice = Notice {
+            job: text("job").map(str::to_owned),
+            run: line.field("run").and_then(serde_json::Value::as_i64).map(RunId),
+            ..Notice::new(AlertKind::Critical, line.message().into(), now(), "health")
+        };
+        Some(match (event, text("job")) {
+            ("database.lost", _) => Self::DatabaseLost(notice),
+            ("run.stuck", Some(job)) => {
+                let age = line.field("duration").and_then(serde_json::Value::as_f64);
+                let age = age.and_then(|age| std::time::Duration::try_from_secs_f64(age).ok());
+                let age = age.and_then(|age| Duration::from_std(age).ok()).unwrap_or_default();
+                let (what, since) = ("is stuck: it is still running", notice.since - age);
+                let stuck = Notice::of_job(AlertKind::Stuck, job, what, since, "logs --follow");
+                Self::Stuck(Notice { run: notice.run, ..stuck })
+            }
+            _ => {
+                let topic = serde_json::json!(TOPIC_FIELDS.map(|name| line.field(name)));
+                Self::Critical { topic: topic.to_string(), notice }
+            }
+        })
+    }
+
+    /// Whether it can wait for the next heartbeat of the node on duty.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Self::Ended(ended) if ended.ending.outcome == Outcome::Succeeded)
+    }
+}
+
+impl Ended {
+    pub(super) fn notice(&self, kind: AlertKind) -> Notice {
+        let Self { job, run, ending, .. } = self;
+        let what = match kind {
+            AlertKind::Output => format!("printed something and {}", ending.words()),
+            _ => ending.words(),
+        };
+        let next = match kind {
+            AlertKind::Unavailable => "why".into(),
+            _ => format!("logs --run {run}"),
+        };
+        let failures = (kind == AlertKind::Failed).into();
+        Notice {
+            run: Some(*run),
+            failures,
+            ..Notice::of_job(kind, job, &what, ending.ended, &next)
+        }
+    }
+}
+
+impl Notice {
+    pub fn new(kind: AlertKind, summary: String, since: Time, next: &str) -> Self {
+        Self { kind, job: None, summary, since, run: None, failures: 0, next: next.into() }
+    }
+
+    /// The job's name goes before `what`, and after `next`.
+    pub(super) fn of_job(kind: AlertKind, job: &str, what: &str, since: Time, next: &str) -> Self {
+        let dashes = if job.starts_with('-') { "-- " } else { "" };
+        let next = format!("{next} {dashes}{}", shlex::try_quote(job).unwrap_or_default());
+        Self { job: Some(job.into()), ..Self::new(kind, format!("{job} {what}"), since, &next) }
+    }
+}

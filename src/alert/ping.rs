@@ -1,0 +1,63 @@
+//! Healthchecks' protocol: a POST to a check's URL, whose last segment says what happened.
+
+use std::time::Duration;
+
+use super::message::{SHORT_OUTPUT_BYTES, output_end};
+use super::{Ended, http};
+use crate::folder::Folder;
+use crate::log::printable;
+use crate::model::{Endpoint, Outcome, RunId};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Start,
+    Success,
+    Fail,
+    /// Is recorded, and leaves the check as it is.
+    Log,
+}
+
+#[derive(Clone)]
+pub struct Ping {
+    pub check: Endpoint,
+    pub signal: Signal,
+    pub words: String,
+    /// The run whose output goes with it.
+    pub run: Option<RunId>,
+}
+
+impl Ping {
+    pub fn new(check: &Endpoint, signal: Signal, words: impl Into<String>) -> Self {
+        Self { check: check.clone(), signal, words: words.into(), run: None }
+    }
+
+    pub fn of_ending(check: &Endpoint, Ended { job, run, ending, will_retry }: &Ended) -> Self {
+        let signal = match ending.outcome {
+            Outcome::Succeeded => Signal::Success,
+            Outcome::Cancelled => Signal::Log,
+            _ if *will_retry => Signal::Log,
+            _ => Signal::Fail,
+        };
+        let run = Some(*run).filter(|_| signal == Signal::Fail);
+        Self { run, ..Self::new(check, signal, format!("{job} {}", ending.words())) }
+    }
+
+    /// One try.
+    pub fn send(&self, folder: &Folder) -> Result<(), String> {
+        let mut url = self.check.secret_url().clone();
+        let segment = match self.signal {
+            Signal::Start => Some("start"),
+            Signal::Success => None,
+            Signal::Fail => Some("fail"),
+            Signal::Log => Some("log"),
+        };
+        if let (Some(segment), Ok(mut path)) = (segment, url.path_segments_mut()) {
+            path.pop_if_empty().push(segment);
+        }
+        let output = self.run.and_then(|run| output_end(folder, run, SHORT_OUTPUT_BYTES));
+        let body = format!("{}\n{}", printable(&self.words), output.unwrap_or_default());
+        http::post(&url, "text/plain; charset=utf-8", body.trim_end(), PATIENCE)
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads how each job stands, on a connection of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Ended, Notice};
+use crate::model::{Ending, Job, JobState, Outcome, RunId};
+use crate::settings::AlertKind;
+use crate::store::{Result, RunRow, Store};
+use crate::time::Time;
+
+pub(super) struct Standing {
+    pub job: Arc<Job>,
+    pub state: JobState,
+    pub open_run: Option<RunId>,
+    /// False while another live host runs its instance, and so speaks for it.
+    pub is_ours: bool,
+    /// Its last run, if that was asked for and failed for good on this host.
+    pub last_failure: Option<Notice>,
+}
+
+pub(super) struct Survey<'a> {
+    pub jobs: &'a HashMap<String, Arc<Job>>,
+    pub host_id: &'a str,
+    pub now: Time,
+    pub with_failures: bool,
+}
+
+impl Survey<'_> {
+    pub async fn read(&self, store: &Store) -> Result<Vec<Standing>> {
+        let mut elsewhere = store.instances().await?;
+        elsewhere.retain(|instance| {
+            instance.has_fresh_heartbeat(self.now) && instance.host.as_deref() != Some(self.host_id)
+        });
+        let mut latest =
+            if self.with_failures { store.latest_runs().await? } else { HashMap::new() };
+        let present = store.jobs().await?.into_iter().filter(|stored| stored.listed.present);
+        let standings = present.filter_map(|stored| {
+            let (job, state) = (self.jobs.get(&stored.listed.name)?.clone(), stored.state?);
+            let last = latest.remove(&stored.listed.key).filter(|run| run.ended == state.last_end);
+            Some(Standing {
+                open_run: stored.open_run.map(|run| run.id),
+                is_ours: elsewhere.iter().all(|instance| instance.id != job.instance),
+                last_failure: last
+                    .filter(|_| !state.disabled)
+                    .and_then(|run| self.failure(run, &job)),
+                job,
+                state,
+            })
+        });
+        Ok(standings.collect())
+    }
+
+    fn failure(&self, run: RunRow, job: &Job) -> Option<Notice> {
+        let kind = match run.outcome {
+            _ if run.host != self.host_id => return None,
+            Outcome::Failed | Outcome::TimedOut if run.attempt > Some(job.retries) => {
+                AlertKind::Failed
+            }
+            Outcome::Lost => AlertKind::Failed,
+            Outcome::Unavailable => AlertKind::Unavailable,
+            _ => return None,
+        };
+        let RunRow { exit_code, signal, reason, .. } = run;
+        let bare = Ending::new(run.outcome, run.started?, run.ended?);
+        let ending = Ending { exit_code, signal, reason, ..bare };
+        Some(Ended { job: job.name.clone(), run: run.id, ending, will_retry: false }.notice(kind))
+    }
+}

@@ -1,0 +1,34 @@
+use std::fmt;
+use std::sync::Arc;
+
+use url::Url;
+
+/// A URL that is a secret, as a webhook's is. It prints as its host alone, in `Debug` too.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Endpoint(Arc<Url>);
+
+impl Endpoint {
+    /// None unless it is a URL with a host and one of the schemes.
+    pub fn parse(text: &str, schemes: &[&str]) -> Option<Self> {
+        let url = Url::parse(text).ok()?;
+        // An unescaped `/`, `?` or `#` in a password ends the host early, which is then printed.
+        let is_misread = url.port().is_some() && url.username().is_empty() && text.contains('@');
+        (schemes.contains(&url.scheme()) && url.has_host() && !is_misread).then(|| Self(url.into()))
+    }
+
+    pub fn secret_url(&self) -> &Url {
+        &self.0
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0[url::Position::BeforeHost..url::Position::AfterPort])
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

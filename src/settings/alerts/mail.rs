@@ -1,0 +1,50 @@
+//! `[mail]`, and addresses.
+
+use lettre::SmtpTransport;
+use lettre::message::Mailbox;
+
+use crate::model::Endpoint;
+use crate::settings::table::{Table, Value};
+use crate::settings::values;
+
+#[derive(Clone, Debug, Default)]
+pub struct MailSettings {
+    /// None for the host's sendmail.
+    pub url: Option<Endpoint>,
+    pub from: Option<String>,
+}
+
+pub(super) fn read(main: &mut Table) -> MailSettings {
+    let Some(mut table) = main.table("mail") else { return MailSettings::default() };
+    let mail = MailSettings { url: table.get("url", server), from: table.get("from", address) };
+    table.finish();
+    mail
+}
+
+fn server(value: &Value) -> Result<Endpoint, String> {
+    let server = Endpoint::parse(&values::text(value)?, &["smtp", "smtps"])
+        .filter(|server| SmtpTransport::from_url(server.secret_url().as_str()).is_ok())
+        .ok_or(
+            "expected a URL that begins with smtps, or with smtp and may end in ?tls=required; \
+             in a password, write / as %2F, ? as %3F and # as %23",
+        )?;
+    let url = server.secret_url();
+    let is_encrypted = url.scheme() == "smtps" || url.query() == Some("tls=required");
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if url.password().is_some() && !is_encrypted && !is_local {
+        return Err("the password could travel unencrypted: use smtps, or add ?tls=required".into());
+    }
+    Ok(server)
+}
+
+pub(super) fn address(value: &Value) -> Result<String, String> {
+    let address = values::name(value)?;
+    mailbox(&address, "localhost").map(|_| address)
+}
+
+/// A name without a domain is a user of `host`.
+pub fn mailbox(address: &str, host: &str) -> Result<Mailbox, String> {
+    let whole = if address.contains('@') { address.into() } else { format!("{address}@{host}") };
+    let mailbox = whole.parse().ok().filter(|_| !address.contains(char::is_control));
+    mailbox.ok_or_else(|| format!("{address:?} is not one mail address or user name"))
+}

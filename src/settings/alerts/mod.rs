@@ -1,0 +1,148 @@
+//! `[[alert]]` and `ping`
+
+mod mail;
+mod rule;
+
+use std::collections::HashSet;
+
+pub use mail::{MailSettings, mailbox};
+pub use rule::{AlertKind, Destination, DestinationId, Rule};
+
+use super::jobs::{Entry, command};
+use super::problem::{Findings, suggestion};
+use super::source::Place;
+use super::table::{Table, Value};
+use super::values;
+use crate::model::Endpoint;
+use crate::time::Duration;
+
+pub const MOST_ALERTS: usize = 1_000;
+const DESTINATION_KEYS: [&str; 3] = ["mail", "webhook", "command"];
+const USUAL_KINDS: [AlertKind; 7] = {
+    use AlertKind::{Critical, Failed, Forgotten, Overdue, Recovered, Stuck, Unavailable};
+    [Failed, Recovered, Stuck, Overdue, Unavailable, Critical, Forgotten]
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct AlertSettings {
+    pub rules: Vec<Rule>,
+    pub mail: MailSettings,
+    /// The daemon's own.
+    pub ping: Option<Endpoint>,
+    some_job_pings: bool,
+}
+
+impl AlertSettings {
+    /// Whether nothing would ever be sent.
+    pub fn is_silent(&self) -> bool {
+        self.rules.is_empty() && self.ping.is_none() && !self.some_job_pings
+    }
+
+    pub fn destination(&self, id: &DestinationId) -> Option<&Destination> {
+        self.rules.iter().find(|rule| rule.destination_id == *id).map(|rule| &rule.destination)
+    }
+}
+
+pub(super) struct AlertReader {
+    settings: AlertSettings,
+    /// Where each rule's `jobs` and `tags` stand.
+    places: Vec<[Place; 2]>,
+}
+
+impl AlertReader {
+    pub fn new(main: &mut Table) -> Self {
+        let (mail, ping) = (mail::read(main), main.get("ping", web_address));
+        Self { settings: AlertSettings { mail, ping, ..Default::default() }, places: Vec::new() }
+    }
+
+    pub fn read_all(&mut self, file: &mut Table) {
+        let tables = file.tables("alert");
+        let too_many = self.places.len() + tables.len() > MOST_ALERTS;
+        for mut table in tables.take_while(|_| !too_many).flatten() {
+            if let Some(rule) = read_rule(&mut table) {
+                self.settings.rules.push(rule);
+                self.places.push(["jobs", "tags"].map(|key| table.place_of(key)));
+            }
+            table.finish();
+        }
+        if too_many {
+            file.error("alert", "a configuration can have 1,000 alerts at most");
+        }
+    }
+
+    /// A misspelt name would silence an alert, so each is looked for among the jobs.
+    pub fn finish(self, entries: &[Entry], findings: &Findings) -> AlertSettings {
+        let jobs = || entries.iter().map(|entry| &entry.job);
+        let chosen = || jobs().take_while(|_| !self.places.is_empty());
+        let names: HashSet<_> = chosen().map(|job| job.name.as_str()).collect();
+        let tags: HashSet<_> = chosen().flat_map(|job| &job.tags).map(String::as_str).collect();
+        let nearest = |word: &str, known: &HashSet<&str>| {
+            suggestion(word, known.iter().copied().take_while(|_| findings.error_count() < 20))
+        };
+        for (rule, [jobs_place, tags_place]) in self.settings.rules.iter().zip(&self.places) {
+            for name in rule.jobs.iter().filter(|name| !names.contains(name.as_str())) {
+                let message = format!("there is no job named {name:?}{}", nearest(name, &names));
+                findings.error(jobs_place.clone(), format!("`jobs`: {message}"));
+            }
+            for tag in rule.tags.iter().filter(|tag| !tags.contains(tag.as_str())) {
+                let message = format!("no job has the tag {tag:?}{}", nearest(tag, &tags));
+                findings.warn(tags_place.clone(), message);
+            }
+        }
+        AlertSettings { some_job_pings: jobs().any(|job| job.ping.is_some()), ..self.settings }
+    }
+}
+
+fn read_rule(table: &mut Table) -> Option<Rule> {
+    let on = filled_list(table, "on", kind).unwrap_or_else(|| USUAL_KINDS.into());
+    let jobs = filled_list(table, "jobs", values::name).into_iter().flatten().collect();
+    let tags = filled_list(table, "tags", values::name).unwrap_or_default();
+    let remind = table.get("remind", values::pause).unwrap_or(Duration::days(1));
+    let destination = read_destination(table)?;
+    Some(Rule { on, jobs, tags, remind, destination_id: destination.id(), destination })
+}
+
+fn kind(value: &Value) -> Result<AlertKind, String> {
+    let text = values::text(value)?;
+    let kinds = || USUAL_KINDS.into_iter().chain([AlertKind::Output]);
+    kinds().find(|kind| text.eq_ignore_ascii_case(&kind.to_string())).ok_or_else(|| {
+        let names: Vec<_> = kinds().map(|kind| kind.to_string()).collect();
+        format!("{text:?} is not one of {}", names.join(", "))
+    })
+}
+
+fn read_destination(table: &mut Table) -> Option<Destination> {
+    let given: Vec<_> = DESTINATION_KEYS.into_iter().filter(|key| table.has(key)).collect();
+    match given[..] {
+        [] => table.error("mail", "an alert needs one of `mail`, `webhook` and `command`"),
+        [first, second, ..] => table.error(
+            second,
+            format!(
+                "an alert has one destination: give `{first}` and `{second}` an [[alert]] each"
+            ),
+        ),
+        [_] => {}
+    }
+    let mail = filled_list(table, "mail", mail::address).map(Destination::Mail);
+    let webhook = table.get("webhook", web_address).map(Destination::Webhook);
+    let command = table.get("command", command).map(Destination::Command);
+    mail.or(webhook).or(command)
+}
+
+fn filled_list<T>(
+    table: &mut Table,
+    key: &'static str,
+    read: fn(&Value) -> Result<T, String>,
+) -> Option<Vec<T>> {
+    table.list(key, read).inspect(|items| {
+        if items.is_empty() {
+            table.error(key, format!("`{key}` is an empty list, so nothing would be sent"));
+        }
+    })
+}
+
+/// The error never repeats the text.
+pub(super) fn web_address(value: &Value) -> Result<Endpoint, String> {
+    Endpoint::parse(&values::text(value)?, &["https", "http"])
+        .ok_or_else(|| "expected a whole https or http URL".into())
+}

@@ -1,0 +1,96 @@
+//! Who is told of what.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::model::{Command, Endpoint, Job};
+use crate::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertKind {
+    Failed,
+    Recovered,
+    Stuck,
+    Overdue,
+    Unavailable,
+    Critical,
+    Forgotten,
+    Output,
+    /// From `lancio alert test`. `on` can name all the others.
+    Test,
+}
+
+/// One `[[alert]]`.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub on: Vec<AlertKind>,
+    pub jobs: BTreeSet<String>,
+    pub tags: Vec<String>,
+    pub remind: Duration,
+    pub destination: Destination,
+    pub destination_id: DestinationId,
+}
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    /// Addresses, or the names of local users.
+    Mail(Vec<String>),
+    Webhook(Endpoint),
+    Command(Command),
+}
+
+/// A digest, by which the state folder can name a destination but never introduce one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DestinationId(String);
+
+impl Rule {
+    /// What concerns no job goes only to the rules that choose none.
+    pub fn covers(&self, job: Option<&Job>) -> bool {
+        let is_chosen = |job: &Job| {
+            self.jobs.contains(&job.name) || self.tags.iter().any(|tag| job.tags.contains(tag))
+        };
+        (self.jobs.is_empty() && self.tags.is_empty()) || job.is_some_and(is_chosen)
+    }
+
+    /// A stuck run is logged as critical, and so is both.
+    pub fn wants(&self, kind: AlertKind) -> bool {
+        self.on.contains(&kind)
+            || (kind == AlertKind::Stuck && self.on.contains(&AlertKind::Critical))
+    }
+
+    /// Nobody hears of the end of what they were not to hear of, unless they ask for ends alone.
+    pub fn wants_end_of(&self, kind: AlertKind) -> bool {
+        let is_no_trouble = |on: &_| matches!(on, AlertKind::Recovered | AlertKind::Output);
+        self.wants(AlertKind::Recovered) && (self.wants(kind) || self.on.iter().all(is_no_trouble))
+    }
+}
+
+impl Destination {
+    pub(super) fn id(&self) -> DestinationId {
+        let identity = match self {
+            Self::Mail(recipients) => serde_json::json!({ "mail": recipients }),
+            Self::Webhook(url) => serde_json::json!({ "webhook": url.secret_url().as_str() }),
+            Self::Command(command) => serde_json::json!({ "command": command }),
+        };
+        let digest = Sha256::digest(identity.to_string());
+        let number = digest[..16].iter().fold(0, |number, byte| number << 8 | u128::from(*byte));
+        DestinationId(format!("{number:032x}"))
+    }
+}
+
+/// Without a URL's path or a command's arguments, which may be secrets.
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mail(recipients) => write!(f, "mail to {}", recipients.join(", ")),
+            Self::Webhook(url) => write!(f, "webhook at {url}"),
+            Self::Command(Command::Direct(argv)) => write!(f, "command {}", argv[0]),
+            Self::Command(Command::Shell(_)) => f.write_str("shell command"),
+        }
+    }
+}
