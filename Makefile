@@ -17,7 +17,7 @@ build: ## Build target/release/lancio
 	cargo build --locked --release
 
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
-	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime
+	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
 deb: ## Build a Debian package in target/

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod alerts;
 mod bad_input;
 mod calendar;
 mod clock;

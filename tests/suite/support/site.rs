@@ -113,6 +113,15 @@ impl Site {
             .succeeded();
     }
 
+    /// Puts a stand-in ahead of the host's sendmail. It adds its arguments and input to `mailed`.
+    pub fn stand_in_for_sendmail(&mut self) {
+        let script = r#"mail=$(cat); printf '%s\n' "sendmail $*
+$mail" >> "${0%/*}/mailed""#;
+        self.script("sendmail", &format!("#!/bin/sh\n{script}\n"));
+        let path = format!("{}:{}", self.path("").display(), std::env::var("PATH").unwrap());
+        self.env.push(("PATH", path));
+    }
+
     /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
