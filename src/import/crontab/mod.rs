@@ -1,10 +1,10 @@
 //! A crontab, read as Debian's cron reads it.
 
 mod line;
+mod mail;
 mod name;
 mod percent;
 
-use std::collections::HashSet;
 use std::mem;
 
 use toml_edit::{InlineTable, Item, Table, value};
@@ -19,6 +19,7 @@ use crate::model::Job;
 use crate::schedule;
 use crate::settings::zone_named;
 use line::{Entry, Line};
+use mail::Mailings;
 
 /// Shorter than the login `PATH` that a job with a `user` would get.
 const CRON_PATH: &str = "/usr/bin:/bin";
@@ -51,6 +52,7 @@ pub fn import(input: &Input, owner: &Owner, target: &Target) -> Result<Imported>
         }
     }
     reader.keep_comments();
+    reader.mailings.write(&mut reader.draft)?;
     Ok(reader.draft.finish())
 }
 
@@ -62,8 +64,7 @@ struct Reader<'a> {
     env: InlineTable,
     /// The comment that a job on the next line would take as its description.
     comments: Vec<&'a str>,
-    /// The users whose loss of mail has been noted.
-    unmailed: HashSet<&'a str>,
+    mailings: Mailings,
 }
 
 impl<'a> Reader<'a> {
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
         let mut env = InlineTable::from_iter([("PATH", CRON_PATH)]);
         env.set_dotted(true);
         let (draft, names) = (Draft::new("cron", target), Names::default());
-        Self { target, draft, names, env, comments: Vec::new(), unmailed: HashSet::new() }
+        Self { target, draft, names, env, comments: Vec::new(), mailings: Mailings::default() }
     }
 
     /// A comment that describes no job stays a comment.
@@ -93,8 +94,18 @@ impl<'a> Reader<'a> {
                 let note = "CRON_TZ now sets the zone of the jobs below; Debian's cron ignores it";
                 self.draft.note(place, note);
             }
-            "MAILTO" => self.draft.note(place, unmailed(&format!("MAILTO={text}"))),
-            "MAILFROM" | "CONTENT_TYPE" | "CONTENT_TRANSFER_ENCODING" | "RANDOM_DELAY" => {
+            "MAILTO" => {
+                for part in mail::recipients(text).1 {
+                    self.draft.note(
+                        place,
+                        format!("{} is not a mail address, and gets no mail", quoted(part)),
+                    );
+                }
+            }
+            "MAILFROM" => self
+                .draft
+                .note(place, "MAILFROM is carried over only as a variable: set `from` in [mail]"),
+            "CONTENT_TYPE" | "CONTENT_TRANSFER_ENCODING" | "RANDOM_DELAY" => {
                 self.draft.note(place, format!("{name} is carried over only as a variable"));
             }
             _ if text.starts_with(['"', '\'']) => {
@@ -116,11 +127,15 @@ impl<'a> Reader<'a> {
         if split.command.trim().is_empty() {
             return Err("the command is missing".into());
         }
-        self.note_surprises(place, entry, &split);
+        self.note_surprises(place, &split);
 
         let mut job = Table::new();
         let name = name::name(entry, &split.command, self.target.instance);
-        job["name"] = value(self.names.claim(name));
+        let name = self.names.claim(name);
+        // An empty MAILTO turns mail off, where an absent one means the job's user.
+        let mailto = self.env.get("MAILTO").and_then(toml_edit::Value::as_str);
+        self.mailings.add(mailto.unwrap_or(entry.user), &name);
+        job["name"] = value(name);
         let comment = mem::take(&mut self.comments).join(" ");
         if !comment.trim().is_empty() {
             job["description"] = value(comment.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -152,7 +167,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn note_surprises(&mut self, place: Place, entry: &Entry<'a>, split: &percent::Split) {
+    fn note_surprises(&mut self, place: Place, split: &percent::Split) {
         if split.is_cut_short() {
             let command = quoted(&split.command);
             let advice = "the rest is its input, as under cron; `\\%` is a percent sign";
@@ -161,12 +176,5 @@ impl<'a> Reader<'a> {
         if split.command.split_whitespace().next() == Some("root") {
             self.draft.note(place, "the command begins with root: is --system missing?");
         }
-        if !self.env.contains_key("MAILTO") && self.unmailed.insert(entry.user) {
-            self.draft.note(place, unmailed(&format!("mail to {}", entry.user)));
-        }
     }
-}
-
-fn unmailed(what: &str) -> String {
-    format!("{what} is not carried over: nothing is mailed, and `lancio logs` shows the output")
 }

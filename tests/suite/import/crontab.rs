@@ -33,7 +33,10 @@ fn a_system_crontab_keeps_its_users_variables_and_comments() {
     assert_eq!(import.jobs("on_start"), json!([null, null, true]));
     assert_eq!(import.config["job"][2]["env"]["PATH"], "/opt/shop:/usr/bin");
     assert_contains(&site.read("lancio.toml"), "# 0 5 * * * root /opt/shop/retired\n");
-    assert_contains(&import.warnings, "tab:4: MAILTO=ops is not carried over");
+    assert_eq!(
+        import.config["alert"],
+        json!([{ "on": ["output"], "mail": "ops", "jobs": import.jobs("name") }])
+    );
 }
 
 #[test]
@@ -124,15 +127,15 @@ fn a_name_depends_on_its_own_line_alone() {
 
 #[test]
 fn what_will_differ_is_named_with_its_line() {
-    let import = import("0 0 30 2 * root x\nLOGNAME=other\nMAILFROM=me\nMAILTO=\"\"\n@hourly y");
+    let import = import("0 0 30 2 * root x\nLOGNAME=other\nMAILFROM=me\nMAILTO=a@b@c\n@hourly y");
     assert_eq!(import.jobs("cron"), json!([null, "@hourly"]));
     assert_eq!(import.config["job"][1]["env"].get("LOGNAME"), None);
     for warning in [
         "tab:1: this cron line can never fire",
         "tab:1: the command begins with root",
-        "tab:1: mail to app is not carried over",
         "tab:2: LOGNAME is left out",
         "tab:3: MAILFROM",
+        "tab:4: \"a@b@c\" is not a mail address",
         "with 5 warnings",
     ] {
         assert_contains(&import.warnings, warning);

@@ -53,7 +53,8 @@ fn the_erp_can_be_included_too() {
 
 #[test]
 fn standard_input_and_json_give_the_same_configuration() {
-    let site = Site::with_files(&[("tab", SERVERS), ("coupler.json", COUPLER)]);
+    let tab = format!("{SERVERS}RANDOM_DELAY=5\n");
+    let site = Site::with_files(&[("tab", &tab), ("coupler.json", COUPLER)]);
     for (kind, file) in [("crontab --system", "tab"), ("data-coupler", "coupler.json")] {
         let plain = site.try_import(&format!("{kind} {file}")).succeeded();
         let mut piped = site.command(&format!("import {kind} - --json"));
