@@ -19,6 +19,7 @@ use tokio::sync::Notify;
 use tracing::{error, warn};
 
 use crate::folder::Folder;
+use crate::host;
 use crate::keeper::{Notice, Order, PROCESS_NAME};
 use crate::model::RunId;
 
@@ -139,18 +140,14 @@ fn spawn_keeper(folder: &Folder) -> io::Result<(u32, UnixStream)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     // This path works even after the binary on disk has been replaced.
     let mut command = Command::new("/proc/self/exe");
-    command
+    host::withhold_secrets(&mut command)
         .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
         .arg("keeper")
         .arg(folder.path())
-        .env_remove("LANCIO_DATABASE")
         .current_dir("/")
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    for name in super::systemd::VARIABLES {
-        command.env_remove(name);
-    }
     // SAFETY: `detach` makes only system calls that are safe between fork and exec.
     unsafe { command.pre_exec(detach) };
     let pid = command.spawn()?.id();

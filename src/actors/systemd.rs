@@ -2,9 +2,6 @@
 
 use sd_notify::NotifyState;
 
-/// They are meant for the daemon alone, and would let a job speak for it.
-pub(super) const VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
-
 /// Ready is said without waiting for the database, since the daemon rides out its absence.
 /// The watchdog then hears from the actors' own thread, whatever the heartbeat is set to.
 pub(super) async fn serve() {

@@ -68,7 +68,7 @@ impl Runner {
             // What it prints may quote a secret.
             command.stderr(Stdio::null());
         }
-        command.env_remove("LANCIO_DATABASE").stdout(Stdio::null()).process_group(0);
+        crate::host::withhold_secrets(&mut command).stdout(Stdio::null()).process_group(0);
         let mut child = crate::keeper::in_memory(input)
             .and_then(|input| command.stdin(input).spawn())
             .map_err(|error| format!("cannot start {program}: {error}"))?;

@@ -5,6 +5,7 @@ mod process;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use chrono::{SubsecRound, Utc};
 use rustix::fs::{Access, access};
@@ -63,4 +64,10 @@ pub fn find_program(program: &str, dir: &Path, search_path: &OsStr) -> io::Resul
 
 pub fn is_executable(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok() && path.is_file()
+}
+
+/// Keeps from a child what is meant for the daemon alone: its database, and its line to systemd.
+pub fn withhold_secrets(command: &mut Command) -> &mut Command {
+    let names = ["LANCIO_DATABASE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
+    names.into_iter().fold(command, Command::env_remove)
 }

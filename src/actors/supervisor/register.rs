@@ -25,6 +25,8 @@ impl Supervisor {
             match register(&node, settings).await {
                 Err(store::Error::Refused(cause)) if !node.is_registered.get() => {
                     node.exit(Err(cause));
+                    // Trying again at once would leave the thread no turn to exit.
+                    std::future::pending().await
                 }
                 result => {
                     if node.note_write(result).is_err() {
