@@ -96,3 +96,6 @@ fn place(
     }
     loads[node] += 1;
 }
+
+#[cfg(test)]
+mod tests;

@@ -65,3 +65,73 @@ pub fn judge(
         Trace::None => Verdict::Begin,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::Duration;
+
+    const HERE: Here = Here { host: "here", boot: "this boot" };
+    const STARTED: Time = Time::UNIX_EPOCH;
+
+    fn years_later() -> Time {
+        STARTED + Duration::days(1000)
+    }
+
+    fn failure() -> Ending {
+        Ending::new(Outcome::Failed, STARTED, STARTED + Duration::seconds(5))
+    }
+
+    fn of_this_host(boot: &str, trace: Trace) -> Verdict {
+        let run = OpenRun { host: HERE.host.into(), boot: boot.into(), ..OpenRun::example(1) };
+        // Neither counts where there is a state folder to go by.
+        let heard = Heard { ending: None, host_is_silent: true, has_expired: true };
+        judge(&run, &heard, HERE, || trace, years_later())
+    }
+
+    fn of_another_host(heard: &Heard) -> Verdict {
+        let trace = || panic!("this folder knows nothing of another host's run");
+        judge(&OpenRun::example(1), heard, HERE, trace, years_later())
+    }
+
+    fn lost_at(verdict: &Verdict) -> Option<Time> {
+        match verdict {
+            Verdict::Over(Ending { outcome: Outcome::Lost, ended, .. }) => Some(*ended),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn within_one_boot_the_folder_decides_however_old_the_run() {
+        assert_eq!(of_this_host(HERE.boot, Trace::None), Verdict::Begin);
+        assert_eq!(of_this_host(HERE.boot, Trace::Journal), Verdict::Attend);
+        assert_eq!(of_this_host(HERE.boot, Trace::Ended(failure())), Verdict::Over(failure()));
+        assert_eq!(lost_at(&of_this_host(HERE.boot, Trace::Forgotten)), Some(STARTED));
+    }
+
+    #[test]
+    fn after_a_reboot_a_run_is_lost_unless_its_end_was_written() {
+        for trace in [Trace::None, Trace::Journal, Trace::Forgotten] {
+            assert_eq!(lost_at(&of_this_host("an earlier boot", trace)), Some(STARTED));
+        }
+        let written = of_this_host("an earlier boot", Trace::Ended(failure()));
+        assert_eq!(written, Verdict::Over(failure()));
+    }
+
+    #[test]
+    fn another_hosts_run_is_given_up_only_if_that_host_is_silent_past_the_timeout() {
+        let verdict = |host_is_silent, has_expired| {
+            of_another_host(&Heard { ending: None, host_is_silent, has_expired })
+        };
+        assert_eq!(verdict(false, false), Verdict::Await { host_is_silent: false });
+        assert_eq!(verdict(false, true), Verdict::Await { host_is_silent: false });
+        assert_eq!(verdict(true, false), Verdict::Await { host_is_silent: true });
+        assert_eq!(lost_at(&verdict(true, true)), Some(years_later()));
+    }
+
+    #[test]
+    fn a_reported_end_counts_even_if_its_host_has_gone_silent_since() {
+        let heard = Heard { ending: Some(failure()), host_is_silent: true, has_expired: true };
+        assert_eq!(of_another_host(&heard), Verdict::Over(failure()));
+    }
+}

@@ -104,6 +104,23 @@ pub struct OpenRun {
     pub deadline: Option<Duration>,
 }
 
+#[cfg(test)]
+impl OpenRun {
+    pub(crate) fn example(id: i64) -> Self {
+        Self {
+            id: RunId(id),
+            job: JobKey(1),
+            instance: InstanceId::default(),
+            attempt: Attempt { scheduled: Time::UNIX_EPOCH, number: 1, trigger: Trigger::Schedule },
+            started: Time::UNIX_EPOCH,
+            node: "node".into(),
+            host: "host".into(),
+            boot: "boot".into(),
+            deadline: None,
+        }
+    }
+}
+
 /// What the store can tell about an open run beyond its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Heard {
