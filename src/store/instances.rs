@@ -153,9 +153,10 @@ impl Store {
             let offset =
                 "update lancio_stored_companies set utc_offset = $2 where company = $1 returning 1";
             session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
+            // An instance that was let go meanwhile would look run from outside the cluster.
             let beat = "update lancio_stored_instances
                  set heartbeat = $3, alive_until = $4, heartbeat_every = $5
-                 where company = $1 and id = $2 and host = $6 and pid = $7";
+                 where company = $1 and id = $2 and host = $6 and pid = $7 and alive_until is not null";
             for &instance in instances {
                 let values = params![
                     instance,
@@ -309,3 +310,6 @@ async fn read_neighbours(
     let slots_lent = session.query(lent, params![id]).await?.len();
     Ok(Neighbours { parents: successes(session, parents).await?, slots_lent })
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,45 @@
+use super::*;
+use crate::model::{Concurrency, Database, Instance};
+use crate::schedule::Standby;
+use crate::store::Catalogue;
+use crate::time::Zone;
+
+fn holder(name: &str) -> Holder {
+    Holder {
+        id: name.into(),
+        node: name.into(),
+        host: name.into(),
+        boot: name.into(),
+        config_digest: String::new(),
+        heartbeat: Duration::hours(1),
+        in_cluster: true,
+        uptime: Duration::zero(),
+        highest_run: RunId(0),
+    }
+}
+
+#[tokio::test]
+async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Result<()> {
+    let place = tempfile::tempdir().unwrap();
+    let store = Store::new(Database::Sqlite(place.path().join("lancio.db")), "default");
+    let (a, b, id, now) = (holder("a"), holder("b"), InstanceId::default(), Time::UNIX_EPOCH);
+    let standby = Standby::never(Zone::UTC);
+    let instance = Instance { id, name: None, concurrency: Concurrency::Unlimited, standby };
+    let catalogue = Catalogue {
+        jobs: &[],
+        instances: vec![&instance],
+        zone: &Zone::UTC,
+        heartbeat: a.heartbeat,
+        named: Vec::new(),
+    };
+    store.register(&catalogue, &a, now).await?;
+    for node in [&a, &b] {
+        store.renew(node, Duration::hours(1), &[id].into()).await?;
+    }
+    assert!(store.take(id, &[], &a, now).await?.is_held);
+
+    store.let_go(&a, &[id]).await?;
+    store.heartbeat(&[id], &a, now, Duration::zero()).await?;
+    assert!(store.take(id, &[], &b, now).await?.is_held);
+    Ok(())
+}
