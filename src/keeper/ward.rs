@@ -140,10 +140,11 @@ impl Ward {
 
     /// Sends the signals that are due, and says whether the run has ended.
     pub fn is_over(&mut self, uptime: Duration) -> bool {
-        if let Some(timeout) =
-            self.limits.timeout.filter(|_| self.timeout_at.is_some_and(|at| uptime >= at))
-        {
-            self.stop(Outcome::TimedOut, format!("it ran past its timeout of {}", spell(timeout)));
+        if self.timeout_at.is_some_and(|at| uptime >= at) {
+            // A reload may have removed the timeout since the start, but other hosts count on it.
+            let length = self.limits.timeout.map(|timeout| format!(" of {}", spell(timeout)));
+            let reason = format!("it ran past its timeout{}", length.unwrap_or_default());
+            self.stop(Outcome::TimedOut, reason);
         }
         let kill_at =
             self.stopping.as_ref().map(|stopping| stopping.uptime + self.limits.kill_after);
@@ -233,5 +234,34 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
                 let _ = ward.journal.append(&Entry::Ended(ward.ending(folder)));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+
+    use super::*;
+    use crate::model::{Job, OpenRun};
+
+    #[test]
+    fn a_deadline_holds_though_the_job_has_lost_its_timeout_since() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = Folder::of(place.path(), "default");
+        folder.prepare().unwrap();
+        let deadline = host::uptime();
+        let run = OpenRun { deadline: Some(deadline), ..OpenRun::example(1) };
+        Journal::create(&folder, &run, "job", Job::default().limits).unwrap();
+        let journal = Journal::claim(&folder, run.id).unwrap().unwrap();
+        let record = journal.record().unwrap().unwrap();
+
+        let mut job =
+            std::process::Command::new("sleep").arg("5").process_group(0).spawn().unwrap();
+        let mut process = host::Process::current().unwrap();
+        process.pid = job.id().cast_signed();
+        let mut ward = Ward::of_child(journal, record, Began::now(process, folder.result(run.id)));
+        assert!(!ward.is_over(deadline));
+        assert_eq!(job.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!(ward.ending(&folder).outcome, Outcome::TimedOut);
     }
 }
