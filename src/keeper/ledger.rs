@@ -2,17 +2,31 @@
 //! If the database is restored from a backup, they go back into it. A stored format.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
 use super::Journal;
 use crate::folder::Folder;
-use crate::model::{OpenRun, PastRun, RunId};
+use crate::model::{Limits, OpenRun, PastRun, RunId};
 use crate::recovery::Trace;
 use crate::time::{Duration, Time};
 
 /// How long the ledger keeps a run, unless `history` is shorter.
 pub const RETENTION: Duration = Duration::days(14);
+
+/// Gives a run its journal. False if it is archived: while this node was paused, its job moved
+/// to another node of the host, which saw the run to its end.
+pub fn open_journal(folder: &Folder, run: &OpenRun, job: &str, limits: Limits) -> io::Result<bool> {
+    // In this order, since archiving goes the other way.
+    Journal::create(folder, run, job, limits)?;
+    // Searched as text, because parsing the file would delay every start.
+    let lines = fs::read(folder.ledger(run.id)).unwrap_or_default();
+    let is_archived = String::from_utf8_lossy(&lines).contains(&format!(r#""id":{},"#, run.id));
+    if is_archived {
+        Journal::remove(folder, run.id);
+    }
+    Ok(!is_archived)
+}
 
 /// Moves a run whose end the store has from its journal to the ledger.
 pub fn archive(folder: &Folder, past: &PastRun) {
@@ -86,4 +100,27 @@ fn read(folder: &Folder, run: RunId) -> Vec<PastRun> {
         .split(|byte| *byte == b'\n')
         .filter_map(|line| serde_json::from_slice(line).ok())
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Ending, Job, Outcome};
+
+    #[test]
+    fn a_run_that_was_archived_gets_no_second_journal() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = Folder::of(place.path(), "default");
+        folder.prepare().unwrap();
+        let open =
+            |run: &OpenRun| open_journal(&folder, run, "job", Job::default().limits).unwrap();
+
+        let run = OpenRun::example(12);
+        assert!(open(&run));
+        let ending = Some(Ending::new(Outcome::Succeeded, run.started, run.started));
+        archive(&folder, &PastRun { run: run.clone(), job: "job".into(), ending });
+        assert!(!open(&run));
+        assert!(open(&OpenRun::example(1)));
+        assert_eq!(folder.journals(), [RunId(1)]);
+    }
 }

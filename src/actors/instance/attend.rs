@@ -12,7 +12,7 @@ use crate::actors::child::{Child, Role};
 use crate::actors::node::Phase;
 use crate::actors::process::{Assignment, Cancel, ProcessActor};
 use crate::host;
-use crate::keeper::Journal;
+use crate::keeper::{Journal, ledger};
 use crate::model::{OpenRun, RunId, Trigger};
 
 const CANCELLED: &str = "an operator cancelled it";
@@ -92,7 +92,7 @@ impl InstanceActor {
         }
     }
 
-    /// False if the run never began and may not yet, as in standby.
+    /// False if the run never began and may not yet, as in standby, or if it is long over.
     fn ensure_journal(&self, desk: &Desk, run: &OpenRun) -> Result<bool, String> {
         let folder = &self.node.folder;
         let unusable = |error| format!("cannot use {}: {error}", folder.journal(run.id).display());
@@ -104,10 +104,8 @@ impl InstanceActor {
         let may_begin = desk.lane.is_open()
             || run.attempt.trigger == Trigger::Manual
             || is_cancelled(desk, run);
-        if may_begin {
-            Journal::create(folder, run, &job.name, job.limits).map_err(unusable)?;
-        }
-        Ok(may_begin)
+        Ok(may_begin
+            && ledger::open_journal(folder, run, &job.name, job.limits).map_err(unusable)?)
     }
 
     fn spawn_process(&mut self, desk: &Desk, run: &OpenRun, ctx: &mut Context<Self>) {
