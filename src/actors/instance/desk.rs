@@ -154,6 +154,7 @@ impl Desk {
         self.is_held
             && !self.stopped
             && node.may_start(id)
+            && node.may_hold(id)
             && (node.has_share(id) || !self.open_runs.is_empty())
     }
 
