@@ -192,7 +192,8 @@ async fn tidy_up(node: &Node, survey: &Survey) -> Result<bool> {
         node.store.let_go(&holder, &left).await?;
     }
     // On this host, a node's socket tells whether it lives.
-    let died_here = survey.nodes.iter().filter(|other| {
+    let others = survey.nodes.iter().filter(|other| other.lease.node != node.id);
+    let died_here = others.filter(|other| {
         other.lease.host == node.host && !node.folder.is_node_live(&other.lease.node)
     });
     let dead: Vec<_> =
