@@ -73,8 +73,8 @@ impl Desk {
 
     fn is_current(&self, node: &Node, inbox: &Inbox) -> bool {
         let id = self.tenure.instance;
-        // A lease or a timeout runs out with no epoch being raised.
-        let waits_for_time = !self.awaited.is_empty() || (!self.is_held && node.has_share(id));
+        // Leases and timeouts run out, and this node's lease comes back, with no epoch raised.
+        let waits_for_time = !self.awaited.is_empty() || (!self.is_held && node.may_hold(id));
         Arc::ptr_eq(&self.settings, &node.settings())
             && node.news_of(id).is_none_or(|news| news.epoch <= self.tenure.epoch)
             && !(waits_for_time && inbox.store_may_have_changed)
