@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run build deb test lint clean
+.PHONY: run build deb test simulate lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 6
@@ -19,6 +19,10 @@ build: ## Build target/release/lancio
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
+
+simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
+	@tests/install-tools cc
+	SIMULATE=$(or $(SIMULATE),0..5000) cargo test --locked --test simulation -- --nocapture
 
 deb: ## Build a Debian package in target/
 	@tests/install-tools cc

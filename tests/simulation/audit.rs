@@ -1,0 +1,73 @@
+//! What must be so once the faults have long stopped.
+
+use std::collections::BTreeSet;
+
+use lancio::lease;
+use lancio::model::{Job, JobKey, Missed, Outcome};
+use lancio::time::{Duration, Time};
+
+use crate::store::Store;
+use crate::witness::words;
+use crate::world::World;
+
+/// Longer than any job's interval with a wait for its turn.
+const LATELY: Duration = Duration::seconds(60);
+
+pub fn conclude(world: &World) {
+    assert_results_are_true(world);
+    for (job, key) in world.file.jobs.iter().zip((0..).map(JobKey)) {
+        let has_run_lately = |(it, at): &(JobKey, Time)| *it == key && *at > world.now - LATELY;
+        assert!(world.witness.begun.values().any(has_run_lately), "{} has stalled", job.name);
+        if job.schedule.is_timed() {
+            assert_accounted_for(job, key, &world.store);
+        }
+    }
+    assert_settled(&world.store);
+    let unleased = &world.store.starts_without_lease;
+    assert!(unleased.is_empty(), "started by a node whose lease had run out: {unleased:?}");
+}
+
+fn assert_results_are_true(World { store, sites, witness, .. }: &World) {
+    for (id, (run, ending)) in &store.closed {
+        let (name, stored) = (words(run), ending.outcome);
+        let truth = sites.iter().find_map(|site| site.host.results.get(id));
+        if let Some(truth) = truth {
+            assert!(*truth == stored, "{name} is stored as {stored}, but it {truth}");
+        }
+        let needs_a_process = matches!(stored, Outcome::Succeeded | Outcome::Failed);
+        assert!(!needs_a_process || witness.begun.contains_key(id), "{name} {stored} unbegun");
+    }
+}
+
+/// Each occurrence of the job's last schedule started or was skipped, only once; or it merged.
+fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
+    let (ledger, seen, name) = (&store.ledgers[&key], store.places[&key].seen, &job.name);
+    let following = |time: &Time| job.schedule.next(seen, *time);
+    let from = |first| std::iter::successors(first, following);
+
+    let runs = store.runs().filter(|run| run.job == key && run.attempt.number == 1);
+    let skips = ledger.skips.iter().filter(|skip| skip.first > ledger.owed_after);
+    let skipped =
+        skips.flat_map(|skip| from(Some(skip.first)).take(skip.count.try_into().unwrap()));
+    let mut settled = BTreeSet::new();
+    for time in runs.map(|run| run.attempt.scheduled).chain(skipped) {
+        let is_new = settled.insert(time) || time <= ledger.owed_after;
+        assert!(is_new, "the occurrence of {name} at {time} is in the history twice");
+    }
+    for time in from(following(&ledger.owed_after)).take_while(|time| *time < store.now - LATELY) {
+        let merged = job.missed != Missed::All && ledger.waits.iter().any(|it| it.contains(&time));
+        assert!(merged || settled.contains(&time), "the occurrence of {name} at {time} vanished");
+    }
+}
+
+fn assert_settled(store: &Store) {
+    for run in store.open_runs() {
+        assert!(run.started > store.now - LATELY, "{} is still open", words(run));
+    }
+    let holdings = store.holdings();
+    let places = lease::assign(&store.leases, &holdings, store.now);
+    for holding in &holdings {
+        let place = places.get(&holding.id).map(|lease| &lease.node);
+        assert!(place == holding.holder.as_ref(), "{holding:?} has not moved to {place:?}");
+    }
+}

@@ -1,0 +1,81 @@
+//! The configurations that the hosts are given, and the edits that are made to them.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use lancio::model::{Concurrency, Instance, InstanceId, Job, Limits, Missed, Overlap};
+use lancio::schedule::{Grid, Schedule, Standby};
+use lancio::settings::{self, Overrides, Settings};
+use lancio::time::{Duration, Interval, Stamp, Zone};
+
+use crate::world::{BEGINNING, seconds};
+
+const JOBS: usize = 7;
+
+pub fn blank() -> Settings {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("lancio.toml");
+    std::fs::write(&path, "timezone = 'UTC'").unwrap();
+    let loaded = settings::load(&path, &Overrides::default(), None);
+    loaded.unwrap_or_else(|problems| panic!("{problems}")).settings
+}
+
+pub fn first(blank: &Settings, dice: &mut Rng) -> Arc<Settings> {
+    let mut file = Settings { lease: Some(Duration::seconds(5)), ..blank.clone() };
+    for number in 0..dice.i64(2..=4) {
+        let id = InstanceId::try_from(number).unwrap();
+        let (concurrency, standby) =
+            (Concurrency::Slots(dice.usize(1..=2)), Standby::never(Zone::UTC));
+        file.instances.insert(id, Arc::new(Instance { id, name: None, concurrency, standby }));
+        if dice.u8(..5) == 0 {
+            file.instance_nodes.insert(id, vec!["a".into(), "c".into()]);
+        }
+    }
+    file.jobs = (0..JOBS).map(|number| Arc::new(job(number, &file, dice))).collect();
+    Arc::new(file)
+}
+
+/// Moves a job, reschedules it or changes its timeout.
+pub fn edited(file: &Settings, dice: &mut Rng) -> Arc<Settings> {
+    let mut edited = file.clone();
+    let job = Arc::make_mut(&mut edited.jobs[dice.usize(..JOBS)]);
+    match dice.u8(..4) {
+        0 => job.schedule = grid(dice),
+        1 => job.limits = limits(dice),
+        _ => job.instance = any_instance(file, dice),
+    }
+    Arc::new(edited)
+}
+
+fn job(number: usize, file: &Settings, dice: &mut Rng) -> Job {
+    Job {
+        name: format!("job-{number}"),
+        instance: any_instance(file, dice),
+        schedule: match dice.u8(..6) {
+            0 => Schedule::Cooldown(seconds(dice, 3..15)),
+            1 if number > 0 => Schedule::After(vec!["job-0".into()]),
+            _ => grid(dice),
+        },
+        missed: dice.choice([Missed::Once, Missed::Skip, Missed::All]).unwrap(),
+        overlap: dice.choice([Overlap::Skip, Overlap::Queue]).unwrap(),
+        retries: dice.u32(..3),
+        retry_delay: seconds(dice, 1..4),
+        limits: limits(dice),
+        ..Job::default()
+    }
+}
+
+fn any_instance(file: &Settings, dice: &mut Rng) -> InstanceId {
+    *dice.choice(file.instances.keys()).unwrap()
+}
+
+fn grid(dice: &mut Rng) -> Schedule {
+    let interval = Interval::Elapsed(seconds(dice, 12..25));
+    let start = Some(Stamp::Exact(BEGINNING - Duration::hours(1)));
+    Schedule::Every(Grid { interval, start, zone: Zone::UTC })
+}
+
+fn limits(dice: &mut Rng) -> Limits {
+    let timeout = dice.bool().then(|| seconds(dice, 6..20));
+    Limits { timeout, kill_after: Duration::seconds(2), ..Job::default().limits }
+}

@@ -1,0 +1,66 @@
+//! The promises that hold at every instant, judged by the processes that really exist.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lancio::model::{JobKey, OpenRun, RunId, Trigger};
+use lancio::settings::Settings;
+use lancio::time::Time;
+
+use crate::host::Host;
+use crate::store::Store;
+
+#[derive(Default)]
+pub struct Witness {
+    /// Each run that got a process, with its job and the true time.
+    pub begun: BTreeMap<RunId, (JobKey, Time)>,
+    attempts: BTreeSet<(JobKey, Time, u32)>,
+    /// An occurrence that came due on a fast clock stays due on the next host's.
+    latest_clock: Time,
+}
+
+impl Witness {
+    pub fn look(&mut self, hosts: &[&Host], file: &Settings, store: &Store) {
+        self.latest_clock = hosts.iter().map(|host| host.clock).fold(self.latest_clock, Time::max);
+        let processes = hosts.iter().flat_map(|host| &host.processes);
+        let live: Vec<_> = processes.filter(|it| !it.is_unguarded).map(|it| &it.run).collect();
+        for host in hosts {
+            for process in host.processes.iter().filter(|process| process.began == host.uptime) {
+                self.note_beginning(&process.run, store.now);
+                assert_has_room(&process.run, &live, file);
+            }
+        }
+    }
+
+    fn note_beginning(&mut self, run: &OpenRun, now: Time) {
+        let OpenRun { id, job, attempt, .. } = *run;
+        assert!(self.begun.insert(id, (job, now)).is_none(), "{} began twice", words(run));
+        let is_first = self.attempts.insert((job, attempt.scheduled, attempt.number));
+        assert!(
+            is_first || attempt.trigger != Trigger::Schedule,
+            "{} repeats the occurrence of {}",
+            words(run),
+            attempt.scheduled
+        );
+        assert!(attempt.scheduled <= self.latest_clock, "{} began early", words(run));
+    }
+}
+
+fn assert_has_room(run: &OpenRun, live: &[&OpenRun], file: &Settings) {
+    let others = live.iter().filter(|other| other.id != run.id);
+    if let Some(twin) = others.clone().find(|other| other.job == run.job) {
+        panic!("a job runs twice at once: {} beside {}", words(run), words(twin));
+    }
+    let beside: Vec<_> =
+        others.filter(|other| other.instance == run.instance).map(|other| words(other)).collect();
+    assert!(
+        file.instances[&run.instance].concurrency.slots().is_none_or(|slots| beside.len() < slots),
+        "instance {} exceeds its concurrency: {} beside {}",
+        run.instance,
+        words(run),
+        beside.join(" and ")
+    );
+}
+
+pub fn words(run: &OpenRun) -> String {
+    format!("run {} of job-{} on {}", run.id, run.job.0, run.host)
+}
