@@ -19,6 +19,7 @@ mod history;
 mod instances;
 mod jobs;
 mod pruning;
+pub mod queue;
 mod restore;
 mod schema;
 mod session;

@@ -10,6 +10,9 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 1] = [&[
     (None, include_str!("migrations/1/tables.sql")),
     (Some(Dialect::Sqlite), include_str!("migrations/1/public_sqlite.sql")),
     (Some(Dialect::Postgres), include_str!("migrations/1/public_postgres.sql")),
+    (None, include_str!("migrations/1/queue.sql")),
+    (Some(Dialect::Sqlite), include_str!("migrations/1/queue_sqlite.sql")),
+    (Some(Dialect::Postgres), include_str!("migrations/1/queue_postgres.sql")),
 ]];
 
 /// 0 for a database that lancio has never used. A newer one is refused.

@@ -1,0 +1,76 @@
+//! The work queue's tables. In every statement `$1` is the company and `$2` the queue.
+//!
+//! An item is a row of `lancio_queue_items` until it is finished. The transaction that deletes
+//! that row inserts the result, and deletes it only if the worker still holds it: so each item
+//! gets exactly one result, whoever else has begun it.
+
+mod entries;
+mod exchange;
+mod holders;
+mod listen;
+mod upkeep;
+
+pub use entries::{Entry, Page, Reach, State, Summary};
+pub use exchange::{Claimed, Exchange, Finished, Granted, Returned};
+pub use holders::{Beat, Holder, HolderId, Outlook};
+pub use upkeep::NewItem;
+
+use super::session::{Dialect, Session};
+use super::values::{Param, Row};
+use super::{Error, Result};
+
+/// A queue goes from empty to millions of rows and back faster than PostgreSQL gathers
+/// statistics. Every statement here is meant to walk the primary key, whatever those say.
+const WALK_THE_KEY: &str = "
+    set local enable_seqscan = off; set local enable_bitmapscan = off;
+    set local enable_sort = off; set local jit = off";
+
+impl Session {
+    async fn walk_the_key(&mut self) -> Result<()> {
+        match self.dialect {
+            Dialect::Sqlite => Ok(()),
+            Dialect::Postgres => self.run(WALK_THE_KEY).await,
+        }
+    }
+}
+
+impl Dialect {
+    /// A condition: the row's id is among those that [`Self::ids`] made into `$3`.
+    fn is_listed(self) -> &'static str {
+        match self {
+            Self::Sqlite => "id in (select value from json_each($3))",
+            Self::Postgres => "id = any((select $3::bigint[])::bigint[])",
+        }
+    }
+
+    fn ids(self, ids: impl Iterator<Item = i64>) -> Param {
+        let list = ids.map(|id| id.to_string()).collect::<Vec<_>>().join(",");
+        Param::from(match self {
+            Self::Sqlite => format!("[{list}]"),
+            Self::Postgres => format!("{{{list}}}"),
+        })
+    }
+
+    /// An SQL client can store an item of any length, and in SQLite any bytes. This reads enough
+    /// of one to tell that it is past the limit.
+    fn item_bytes(self) -> &'static str {
+        match self {
+            Self::Sqlite => "coalesce(substr(cast(item as blob), 1, 65537), x'') as item",
+            Self::Postgres => "convert_to(left(item, 65537), 'UTF8') as item",
+        }
+    }
+
+    /// SQLite has one writer at a time, so there is nothing to skip.
+    fn skip_locked(self) -> &'static str {
+        match self {
+            Self::Sqlite => "",
+            Self::Postgres => "for update skip locked",
+        }
+    }
+}
+
+impl Row {
+    fn item_bytes(&self) -> Result<Vec<u8>> {
+        sqlx::Row::try_get(&self.0, "item").map_err(Error::unreadable)
+    }
+}

@@ -1,0 +1,122 @@
+//! Adds to a queue, sends its failures round again, and drops it.
+
+use crate::store::session::{Dialect, Session};
+use crate::store::values::params;
+use crate::store::{Error, Result, Store};
+
+/// One transaction of a retry or a drop, so that neither holds up workers or a daemon for long.
+const BATCH_ROWS: u32 = 2000;
+
+pub struct NewItem {
+    pub text: String,
+    /// With this, the item only keeps its place in the order, and fails without being begun.
+    pub refusal: Option<String>,
+}
+
+impl Store {
+    /// Makes the queue if it is new, and returns how many items lancio has added to it so far.
+    pub async fn create_queue(&self, queue: &str) -> Result<u64> {
+        self.write(async |session| {
+            session.require_unicode().await?;
+            let sql = "insert into lancio_stored_queues (company, queue) values ($1, $2)
+                       on conflict (company, queue) do update set queue = excluded.queue
+                       returning added";
+            session.query_one(sql, params![queue]).await?.map_or(Ok(0), |row| row.get("added"))
+        })
+        .await
+    }
+
+    /// Adds the items in order. Adds none and returns false if the queue has been dropped, or if
+    /// lancio has added another number of items to it than the caller has `seen`.
+    pub async fn add_items(&self, queue: &str, seen: Option<u64>, new: &[NewItem]) -> Result<bool> {
+        self.write(async |session| {
+            let count = "update lancio_stored_queues set added = added + $3
+                         where company = $1 and queue = $2 and added = coalesce($4, added)
+                         returning added";
+            if session.query(count, params![queue, new.len() as u64, seen]).await?.is_empty() {
+                return Ok(false);
+            }
+            let insert =
+                "insert into lancio_queue_items (company, queue, item, refusal) values {rows}";
+            let rows = new.iter().map(|item| params![queue, &*item.text, item.refusal.clone()]);
+            session.insert(insert, rows).await.map(|_| true)
+        })
+        .await
+    }
+
+    /// Makes the failed and lost items wait again, in their old places, and returns their number.
+    /// One that was refused has no attempts, and stays as it is.
+    pub async fn retry_items(&self, queue: &str) -> Result<u64> {
+        let failed = "lancio_stored_queue_results where company = $1 and queue = $2
+                      and id > $3 and id <= $4 and error is not null and attempts > 0";
+        let mut count = 0;
+        self.in_batches("lancio_stored_queue_results", queue, async |session, after, last| {
+            let delete = format!("delete from {failed} returning id, item");
+            let rows = session.query(&delete, params![queue, after, last]).await?;
+            let again = rows
+                .iter()
+                .map(|row| Ok(params![queue, row.get::<i64>("id")?, row.get::<String>("item")?]));
+            let insert = "insert into lancio_queue_items (company, queue, id, item) values {rows}";
+            session.insert(insert, again.collect::<Result<Vec<_>>>()?).await?;
+            count += rows.len() as u64;
+            Ok(())
+        })
+        .await?;
+        Ok(count)
+    }
+
+    /// Whoever feeds the queue is stopped first, and its workers find their claims gone last.
+    pub async fn drop_queue(&self, queue: &str) -> Result<()> {
+        let forget = async |table: &str| {
+            let sql = format!("delete from {table} where company = $1 and queue = $2");
+            self.write(async |session| session.query(&sql, params![queue]).await.map(drop)).await
+        };
+        forget("lancio_stored_queues").await?;
+        for table in ["lancio_queue_items", "lancio_stored_queue_results"] {
+            let sql = format!(
+                "delete from {table} where company = $1 and queue = $2 and id > $3 and id <= $4"
+            );
+            self.in_batches(table, queue, async |session, after, last| {
+                session.query(&sql, params![queue, after, last]).await.map(drop)
+            })
+            .await?;
+        }
+        forget("lancio_stored_queue_holders").await
+    }
+
+    /// Has `change` go through the queue's rows of a table, each range of ids in a transaction.
+    async fn in_batches(
+        &self,
+        table: &str,
+        queue: &str,
+        mut change: impl AsyncFnMut(&mut Session, i64, i64) -> Result<()>,
+    ) -> Result<()> {
+        let end = format!(
+            "select id from {table} where company = $1 and queue = $2 and id > $3
+             order by id limit 1 offset {BATCH_ROWS}"
+        );
+        let mut after = 0;
+        while after < i64::MAX {
+            let batch = self.write(async |session| {
+                session.walk_the_key().await?;
+                let end = session.query_one(&end, params![queue, after]).await?;
+                let last = end.map_or(Ok(i64::MAX), |row| row.get("id"))?;
+                change(session, after, last).await.map(|()| last)
+            });
+            after = batch.await?;
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    /// A result that the database could not hold would keep its whole batch from being recorded.
+    async fn require_unicode(&mut self) -> Result<()> {
+        let other =
+            "select 1 where current_setting('server_encoding') not in ('UTF8', 'SQL_ASCII')";
+        if self.dialect == Dialect::Postgres && self.query_one(other, []).await?.is_some() {
+            return Err(Error::Refused("a queue needs a database whose encoding is UTF8".into()));
+        }
+        Ok(())
+    }
+}
