@@ -13,6 +13,7 @@ pub mod lease;
 pub mod log;
 pub mod model;
 pub mod plan;
+pub mod queue;
 pub mod recovery;
 pub mod report;
 pub mod roster;

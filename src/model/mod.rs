@@ -5,17 +5,21 @@ mod database;
 mod endpoint;
 mod instance;
 mod job;
+mod queue;
 mod run;
 mod state;
+mod template;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use database::Database;
 pub use endpoint::Endpoint;
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Limits, Missed, Overlap};
+pub use queue::{QueueWorkers, Terms};
 pub use run::{
     Attempt, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
 };
 pub use state::{
     Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,
 };
+pub use template::Template;

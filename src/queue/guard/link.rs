@@ -1,0 +1,127 @@
+//! A worker thread's end of the line to its guard.
+
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::serve::PROCESS_NAME;
+use super::{Brief, Order, Setting, Stderr, send};
+use crate::queue::worker::{Presence, Verdict};
+use crate::queue::{Item, lease};
+
+/// How soon the guard hears that the lease was renewed or revoked.
+const RELAY_INTERVAL: Duration = Duration::from_millis(50);
+
+pub struct Guard<'a> {
+    setting: &'a Setting,
+    grace: Duration,
+    presence: Arc<UnixDatagram>,
+    /// Started for the first item, and again after one that was interrupted.
+    process: Option<Process>,
+}
+
+struct Process {
+    child: Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(setting: &'a Setting, lease: Duration, presence: &Presence) -> Self {
+        Self {
+            setting,
+            grace: lease::grace(lease),
+            presence: presence.socket.clone(),
+            process: None,
+        }
+    }
+
+    /// Returns only when the item's command has ended.
+    pub fn run(&mut self, item: &Item) -> Verdict {
+        self.process.take_if(|idle| !matches!(idle.child.try_wait(), Ok(None)));
+        let mut process = match self.process.take().map_or_else(|| self.start(), Ok) {
+            Ok(process) => process,
+            Err(error) => {
+                let place = self.setting.dir.as_ref().map(|dir| format!(" in {}", dir.display()));
+                return Verdict::Unable(format!(
+                    "cannot start a process{}: {error}",
+                    place.unwrap_or_default()
+                ));
+            }
+        };
+        let Ok(verdict) = process.attend(item) else { return Verdict::Interrupted };
+        self.process = Some(process);
+        verdict
+    }
+
+    fn start(&self) -> io::Result<Process> {
+        let Setting { template, dir, env, withheld, stderr } = self.setting;
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(RELAY_INTERVAL))?;
+        // This path works even after the binary on disk has been replaced.
+        let mut command = Command::new("/proc/self/exe");
+        for name in withheld.iter().chain(&["LANCIO_DATABASE"]) {
+            command.env_remove(name);
+        }
+        command
+            .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
+            .arg("guard")
+            .envs(env.iter().cloned())
+            .stdin(OwnedFd::from(theirs))
+            .stdout(OwnedFd::from(self.presence.try_clone()?))
+            .stderr(match stderr {
+                Stderr::Shown(target) => target.try_clone()?.into(),
+                Stderr::Kept => Stdio::null(),
+            });
+        if let Some(dir) = dir {
+            command.current_dir(dir);
+        }
+        let process = Process { child: command.spawn()?, socket: BufReader::new(ours) };
+        let keeps_stderr = matches!(stderr, Stderr::Kept);
+        let brief = Brief { template: template.clone(), keeps_stderr, grace: self.grace };
+        send(process.socket.get_ref(), &brief)?;
+        Ok(process)
+    }
+}
+
+impl Process {
+    /// An error means that the guard has ended.
+    fn attend(&mut self, item: &Item) -> io::Result<Verdict> {
+        let mut deadline = item.lease.deadline();
+        let order = Order::Run { item: item.text.clone(), attempt: item.attempt, deadline };
+        send(self.socket.get_ref(), &order)?;
+        let mut line = Vec::new();
+        loop {
+            match self.socket.read_until(b'\n', &mut line) {
+                Ok(_) => return Ok(serde_json::from_slice(&line)?),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+            let latest = item.lease.deadline();
+            if std::mem::replace(&mut deadline, latest) != latest {
+                send(self.socket.get_ref(), &Order::MoveDeadline(latest))?;
+            }
+        }
+    }
+}
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        if let Some(process) = &self.process {
+            let _ = send(process.socket.get_ref(), &Order::Leave);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.socket.get_ref().shutdown(std::net::Shutdown::Both);
+        // In the daemon, which reaps all its children, this may find the guard gone already.
+        let _ = self.child.wait();
+    }
+}

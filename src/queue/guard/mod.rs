@@ -1,0 +1,84 @@
+//! The guard: a small process between a worker's thread and its commands, which ends them when
+//! the worker cannot.
+//!
+//! # How it fails
+//!
+//! - *The worker dies.* Its socket closes, and the guard ends every process below it.
+//! - *The worker is stopped, or cut off from the database.* The guard hears of no later deadline,
+//!   and does the same when the last one passes, which is before the claim runs out.
+//! - *The guard is killed.* The kernel kills its process group: see [`fuse`].
+//! - *The guard is stopped.* A kernel timer kills it shortly after the deadline, with that result.
+//!
+//! A guard that ends its command exits, and the worker starts another for its next item.
+
+mod attend;
+mod fuse;
+mod link;
+mod serve;
+mod sweep;
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use link::Guard;
+pub use serve::serve;
+
+use crate::model::Template;
+
+/// How a worker's commands are run.
+pub struct Setting {
+    pub template: Template,
+    /// Default: this process's.
+    pub dir: Option<PathBuf>,
+    /// Besides this process's own, less `LANCIO_DATABASE`.
+    pub env: Vec<(String, String)>,
+    /// More variables that the commands do not inherit.
+    pub withheld: &'static [&'static str],
+    pub stderr: Stderr,
+}
+
+impl Setting {
+    /// In this process's folder and environment.
+    pub fn here(template: Template, stderr: OwnedFd) -> Self {
+        Self { template, dir: None, env: Vec::new(), withheld: &[], stderr: Stderr::Shown(stderr) }
+    }
+}
+
+/// Where the commands' standard error goes.
+pub enum Stderr {
+    Shown(OwnedFd),
+    /// Its end becomes part of a failed item's error.
+    Kept,
+}
+
+/// The first line that a guard reads. The rest are orders, and it answers each item with a verdict.
+#[derive(Serialize, Deserialize)]
+struct Brief {
+    template: Template,
+    keeps_stderr: bool,
+    grace: Duration,
+}
+
+/// A deadline is a boot time.
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Run {
+        item: String,
+        attempt: u32,
+        deadline: Duration,
+    },
+    MoveDeadline(Duration),
+    /// Exit, and leave alone what finished commands have left in the background.
+    Leave,
+}
+
+fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}

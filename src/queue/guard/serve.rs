@@ -1,0 +1,74 @@
+//! The guard's process. It has one thread, and runs one command at a time.
+
+use std::ffi::CStr;
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use rustix::process::{getpid, set_child_subreaper, setsid};
+use serde::de::DeserializeOwned;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use super::attend::attend;
+use super::fuse::Fuse;
+use super::{Brief, Order, send, sweep};
+
+pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
+
+pub(super) struct Post {
+    pub brief: Brief,
+    pub socket: BufReader<UnixStream>,
+    pub fuse: Fuse,
+}
+
+/// Serves the worker on standard input, until that leaves or a command has to be ended.
+pub fn serve() -> io::Result<()> {
+    rustix::thread::set_name(PROCESS_NAME)?;
+    // Ctrl-C and Ctrl-Z are for the worker, which decides what becomes of the commands.
+    setsid()?;
+    // So that no process of a command can get out from under the guard.
+    set_child_subreaper(Some(getpid()))?;
+    for signal in [SIGTERM, SIGINT, SIGHUP, SIGQUIT] {
+        // Caught rather than ignored, which the commands would inherit.
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    let mut socket = BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into());
+    // A worker that dies before it has said anything leaves nothing to guard.
+    let Ok(brief) = receive(&mut socket) else { return Ok(()) };
+    let mut post = Post { brief, socket, fuse: Fuse::new()? };
+    if post.obey().is_err() {
+        post.end_all_processes()?;
+    }
+    post.fuse.disconnect()
+}
+
+impl Post {
+    fn obey(&mut self) -> io::Result<()> {
+        loop {
+            match receive(&mut self.socket)? {
+                Order::Run { item, attempt, deadline } => {
+                    let verdict = attend(self, &item, attempt, deadline)?;
+                    self.fuse.put_out()?;
+                    send(self.socket.get_ref(), &verdict)?;
+                    sweep::reap();
+                }
+                // It crossed the verdict on its way.
+                Order::MoveDeadline(_) => {}
+                Order::Leave => return Ok(()),
+            }
+        }
+    }
+
+    pub fn end_all_processes(&mut self) -> io::Result<()> {
+        self.fuse.shorten(crate::queue::lease::boot_time() + 2 * self.brief.grace)?;
+        sweep::end_descendants(self.brief.grace);
+        Ok(())
+    }
+}
+
+pub(super) fn receive<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>) -> io::Result<T> {
+    let mut line = Vec::new();
+    socket.read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}

@@ -1,0 +1,219 @@
+//! The work queue: a list of text items in the store, worked by any number of processes and hosts.
+//!
+//! ```
+//! use lancio::queue::{Item, Options, Queue};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let database = folder.path().join("work.db").display().to_string();
+//! let queue = Queue::open(&database, "default", "words")?;
+//! queue.add(["uno", "due", "tre"])?;
+//! queue.work(&Options::default(), |item: &Item| Ok::<_, String>(item.text().to_uppercase()))?;
+//!
+//! let first = queue.entries().next().unwrap()?;
+//! assert_eq!(first.result.as_deref(), Some("UNO"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every call blocks. From async code, make them inside `spawn_blocking`.
+
+pub(crate) mod guard;
+pub(crate) mod input;
+mod lease;
+pub(crate) mod map;
+mod options;
+mod text;
+mod worker;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::runtime::{self, Runtime};
+use tokio::sync::watch;
+
+pub use lease::Item;
+pub use options::{Control, Event, Options, Tally};
+pub use text::{MOST_ITEM_BYTES, MOST_RESULT_BYTES};
+pub(crate) use text::{excerpt, shortened};
+
+pub use crate::model::Terms;
+pub use crate::store::queue::{Entry, State, Summary};
+pub use crate::store::{Error, Result};
+
+use crate::model::Database;
+use crate::store::Store;
+use crate::store::queue::{NewItem, Page, Reach};
+use guard::{Guard, Setting};
+use worker::Verdict;
+
+/// One queue. Its clones share their connections, and can be used from any thread.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    store: Store,
+    /// Tells this process's workers of the items that it adds, on SQLite too.
+    added: watch::Sender<()>,
+    runtime: Runtime,
+}
+
+impl Queue {
+    /// `database` is a `postgres://` URL or the path of a SQLite file. The file, lancio's tables
+    /// and the queue are made if they are missing.
+    pub fn open(database: &str, company: &str, name: &str) -> Result<Self> {
+        let here = std::env::current_dir().unwrap_or_else(|_| Path::new("/").into());
+        let database = Database::parse(database, &here).map_err(Error::Refused)?;
+        let queue = Self::at(database, company, name)?;
+        queue.create()?;
+        Ok(queue)
+    }
+
+    /// Touches nothing.
+    pub(crate) fn at(database: Database, company: &str, name: &str) -> Result<Self> {
+        text::check_name(name).map_err(Error::Refused)?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        Ok(Self(Arc::new(Shared {
+            name: name.to_owned(),
+            store: Store::new(database, company),
+            added: watch::Sender::new(()),
+            runtime: runtime.map_err(|error| Error::Away(format!("cannot start: {error}")))?,
+        })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Adds the items in order, a batch to a transaction. One that is too long or holds a NUL
+    /// keeps its place, and fails without being begun.
+    pub fn add(&self, items: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        let mut items = items.into_iter().map(|item| text::new_item(item.into().into_bytes()));
+        self.create()?;
+        loop {
+            let batch = input::batch(&mut items);
+            if batch.is_empty() {
+                return Ok(());
+            }
+            self.append(None, &batch)?;
+        }
+    }
+
+    /// Calls `function` for one item after another, on `options.terms.workers` threads, until every
+    /// item is finished. What it returns is the item's result; an error or a panic fails the item.
+    ///
+    /// While the database is away, this waits for it. A function cannot be ended from outside as
+    /// a command can, so a long one should give up once [`Item::is_held`] is false.
+    pub fn work<E: Display>(
+        &self,
+        options: &Options,
+        function: impl Fn(&Item) -> std::result::Result<String, E> + Sync,
+    ) -> Result<Tally> {
+        let call = |item: &Item| match catch_unwind(AssertUnwindSafe(|| function(item))) {
+            Ok(Ok(result)) => Verdict::of_output(result.into_bytes(), None),
+            Ok(Err(_)) if !item.is_held() => Verdict::Interrupted,
+            Ok(Err(error)) => Verdict::failed(&error.to_string()),
+            Err(_) => Verdict::failed("its function panicked"),
+        };
+        worker::run(self, options, |_| call)
+    }
+
+    /// As [`Self::work`], with a process for each item. Only lancio's own binary can do this,
+    /// since it starts itself as their guard.
+    pub(crate) fn work_with(&self, options: &Options, setting: &Setting) -> Result<Tally> {
+        worker::run(self, options, |presence| {
+            let mut guard = Guard::new(setting, options.terms.lease, presence);
+            move |item: &Item| guard.run(item)
+        })
+    }
+
+    /// Every item in the order of adding, finished or not. They are read a page at a time.
+    pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + '_ {
+        let mut after = Some(0);
+        let pages = std::iter::from_fn(move || match self.page(after.take()?, Reach::Everything) {
+            Ok(page) => {
+                after = page.entries.last().map(|entry| entry.id);
+                Some(page.entries.into_iter().map(Ok).collect())
+            }
+            Err(error) => Some(vec![Err(error)]),
+        });
+        pages.flatten()
+    }
+
+    /// Counts the items in each state.
+    pub fn summary(&self) -> Result<Summary> {
+        let found = self.with_store(async |store| store.queue_summaries(Some(self.name())).await);
+        Ok(found?
+            .pop()
+            .unwrap_or_else(|| Summary { queue: self.name().into(), ..Summary::default() }))
+    }
+
+    /// Returns once no item is waiting or running.
+    pub fn wait(&self) -> Result<()> {
+        let mut pause = worker::Backoff::default();
+        while self.with_store(async |store| store.outlook(self.name()).await)?.has_unfinished {
+            std::thread::sleep(pause.next());
+        }
+        Ok(())
+    }
+
+    /// Makes the failed and lost items wait again, and returns their number.
+    pub fn retry(&self) -> Result<u64> {
+        let count = self.with_store(async |store| store.retry_items(self.name()).await)?;
+        self.0.added.send_replace(());
+        Ok(count)
+    }
+
+    /// Deletes the queue with its items and results.
+    pub fn remove(&self) -> Result<()> {
+        self.with_store(async |store| store.drop_queue(self.name()).await)
+    }
+
+    /// Creates nothing.
+    pub(crate) fn exists(&self) -> Result<bool> {
+        self.with_store(async |store| {
+            Ok(store.exists().await? && store.has_queue(self.name()).await?)
+        })
+    }
+
+    /// Closes the connections now, for a process that will not wait for its other threads.
+    pub(crate) fn close(&self) {
+        self.with_store(Store::close);
+    }
+
+    /// Returns how many items lancio has added to it so far.
+    pub(crate) fn create(&self) -> Result<u64> {
+        self.with_store(async |store| store.create_queue(self.name()).await)
+    }
+
+    /// With `seen`, only if lancio has added just so many items before.
+    pub(crate) fn append(&self, seen: Option<u64>, items: &[NewItem]) -> Result<()> {
+        let name = self.name();
+        if !self.with_store(async |store| store.add_items(name, seen, items).await)? {
+            let or_added = if seen.is_some() { " or added to" } else { "" };
+            return Err(Error::Refused(format!("another process dropped{or_added} queue {name}")));
+        }
+        self.0.added.send_replace(());
+        Ok(())
+    }
+
+    fn page(&self, after: i64, reach: Reach) -> Result<Page> {
+        self.with_store(async |store| store.queue_page(self.name(), after, reach).await)
+    }
+
+    fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> T) -> T {
+        self.0.runtime.block_on(work(&self.0.store))
+    }
+}
+
+impl Drop for Shared {
+    /// Closing in good order makes SQLite remove its -wal and -shm files.
+    fn drop(&mut self) {
+        if runtime::Handle::try_current().is_err() {
+            self.runtime.block_on(self.store.close());
+        }
+    }
+}

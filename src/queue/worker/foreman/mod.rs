@@ -1,0 +1,143 @@
+//! Keeps the tray stocked, the results recorded and the claims renewed.
+
+mod restock;
+
+use std::time::{Duration, Instant};
+
+use super::Presence;
+use super::ledger::Ledger;
+use super::lookout::{Backoff, Lookout};
+use super::pace::Pace;
+use super::tray::Tray;
+use crate::queue::options::Phase;
+use crate::queue::{Error, Event, Options, Queue, Result, Tally};
+
+const DATABASE_RETRY: Duration = Duration::from_millis(200);
+
+pub struct Foreman<'a> {
+    queue: &'a Queue,
+    options: &'a Options,
+    presence: &'a Presence,
+    tray: &'a Tray,
+    ledger: Ledger<'a>,
+    pace: Pace,
+    lookout: Lookout,
+    backoff: Backoff,
+    /// Items wait above this id; none if none is known to. Claiming from here on, rather than
+    /// from the top, spares walking over all that was finished before.
+    cursor: Option<i64>,
+    has_unfinished: bool,
+    look_at: Instant,
+    renew_at: Instant,
+    /// After an error the store may hold claims of which this worker never heard.
+    is_in_doubt: bool,
+}
+
+impl<'a> Foreman<'a> {
+    pub fn new(
+        queue: &'a Queue,
+        options: &'a Options,
+        presence: &'a Presence,
+        tray: &'a Tray,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            queue,
+            options,
+            presence,
+            tray,
+            ledger: Ledger::new(options, &presence.holder.name),
+            pace: Pace::new(options.terms.workers, now),
+            lookout: Lookout::default(),
+            backoff: Backoff::default(),
+            cursor: None,
+            has_unfinished: true,
+            look_at: now,
+            renew_at: now,
+            is_in_doubt: false,
+        }
+    }
+
+    pub async fn run(mut self) -> Result<Tally> {
+        let (mut added, mut orders) =
+            (self.queue.0.added.subscribe(), self.options.control.0.subscribe());
+        while !self.is_over() {
+            let due = self.exchange_due().unwrap_or(self.look_at).min(self.look_at);
+            // A timer that is already due would still wait for the next millisecond.
+            if due > Instant::now() {
+                tokio::select! {
+                    () = tokio::time::sleep_until(due.into()) => {}
+                    () = self.tray.called() => {}
+                    _ = orders.changed() => {}
+                    _ = added.changed(), if self.cursor.is_none() => self.look_at = Instant::now(),
+                }
+            } else if let Err(error) = self.step().await {
+                self.weather(error).await?;
+            }
+        }
+        self.ledger.inability.map_or(Ok(self.ledger.tally), |cause| Err(Error::Refused(cause)))
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.options.control.phase() != Phase::Working || self.ledger.inability.is_some()
+    }
+
+    fn is_over(&self) -> bool {
+        self.ledger.claim_count() == 0
+            && (self.is_stopping() || !(self.has_unfinished || self.options.follow))
+    }
+
+    async fn step(&mut self) -> Result<()> {
+        if self.is_in_doubt {
+            let is_known = |id, attempt| self.ledger.knows(id, attempt);
+            let (store, holder) = (&self.queue.0.store, self.presence.holder.id);
+            store.release_strays(self.queue.name(), holder, is_known).await?;
+            self.exchange().await?;
+            self.is_in_doubt = false;
+            (self.options.on_event)(Event::DatabaseRecovered);
+        }
+        if self.look_at <= Instant::now() {
+            self.look().await?;
+        }
+        if self.exchange_due().is_some_and(|due| due <= Instant::now()) {
+            self.exchange().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits out a database that is away, unless there is nothing left to wait for.
+    async fn weather(&mut self, error: Error) -> Result<()> {
+        let is_hopeless = self.is_stopping() && !self.ledger.lease.holds();
+        if is_hopeless || !matches!(error, Error::Away(_)) {
+            self.ledger.write_off();
+            return Err(error);
+        }
+        if !std::mem::replace(&mut self.is_in_doubt, true) {
+            (self.options.on_event)(Event::DatabaseLost { cause: &error.to_string() });
+        }
+        // The others could not renew either, so their silence so far proves nothing.
+        (self.lookout, self.look_at) = (Lookout::default(), Instant::now());
+        tokio::time::sleep(DATABASE_RETRY).await;
+        Ok(())
+    }
+
+    /// Finds where the waiting items begin, and frees those of dead workers.
+    async fn look(&mut self) -> Result<()> {
+        let (store, name) = (&self.queue.0.store, self.queue.name());
+        let outlook = store.outlook(name).await?;
+        self.has_unfinished = outlook.has_unfinished;
+        self.cursor = outlook.first_waiting.map(|id| id - 1);
+        for (holder, beat) in self.lookout.find_dead(outlook.holders, self.presence) {
+            let items = store.evict(name, holder.id, beat).await?;
+            if items > 0 {
+                (self.options.on_event)(Event::Reclaimed { worker: &holder.name, items });
+                self.cursor = Some(0);
+            }
+        }
+        let is_watching = self.lookout.sees_others() || self.ledger.claim_count() == 0;
+        let pause =
+            if is_watching && self.has_unfinished { self.backoff.next() } else { Duration::MAX };
+        self.look_at = Instant::now() + pause.min(self.options.terms.poll);
+        Ok(())
+    }
+}

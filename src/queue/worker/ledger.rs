@@ -1,0 +1,155 @@
+//! A worker's claims, and what it has yet to tell the store about them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Verdict;
+use super::tray::Done;
+use crate::queue::lease::Lease;
+use crate::queue::options::Phase;
+use crate::queue::{Event, Item, Options, Tally, text};
+use crate::store::queue::{Claimed, Finished, NewItem, Returned, State};
+
+pub struct Ledger<'a> {
+    options: &'a Options,
+    holder_name: &'a str,
+    pub lease: Arc<Lease>,
+    /// The attempt number of each claim that the store knows of, by item.
+    claims: HashMap<i64, u32>,
+    pub finished: Vec<Finished>,
+    pub returned: Vec<(i64, Returned)>,
+    pub tally: Tally,
+    /// Why no item can be begun.
+    pub inability: Option<String>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(options: &'a Options, holder_name: &'a str) -> Self {
+        Self {
+            options,
+            holder_name,
+            lease: Lease::new(&options.control),
+            claims: HashMap::new(),
+            finished: Vec::new(),
+            returned: Vec::new(),
+            tally: Tally::default(),
+            inability: None,
+        }
+    }
+
+    pub fn claim_count(&self) -> usize {
+        self.claims.len()
+    }
+
+    pub fn unsettled_count(&self) -> usize {
+        self.finished.len() + self.returned.len()
+    }
+
+    pub fn knows(&self, id: i64, attempt: u32) -> bool {
+        self.claims.get(&id) == Some(&attempt)
+    }
+
+    /// Whether a worker's death could be, or could end up, this item's fault.
+    pub fn is_suspect(&self, item: &Item) -> bool {
+        item.attempt > item.failures + 1 || self.options.terms.attempts == 1
+    }
+
+    /// None for a claim that is finished without being begun.
+    pub fn admit(&mut self, claim: Claimed) -> Option<Item> {
+        let Claimed { id, attempts, failures, .. } = claim;
+        self.claims.insert(id, attempts);
+        let NewItem { text, refusal } = text::new_item(claim.item);
+        let earlier = attempts.saturating_sub(1);
+        let deaths = earlier.saturating_sub(failures);
+        let (outcome, error, attempts) = match claim.refusal.or(refusal) {
+            Some(refusal) => (State::Failed, refusal, 0),
+            None if deaths >= self.options.terms.attempts => {
+                let each = if deaths == 1 { "once".into() } else { format!("{deaths} times") };
+                (State::Lost, format!("its worker died or lost its claim {each}"), earlier)
+            }
+            None => {
+                let lease = self.lease.clone();
+                return Some(Item { id, text, attempt: attempts, failures, lease });
+            }
+        };
+        let (item, error) = (text, Some(error));
+        let (result, worker, duration) = (None, None, None);
+        self.finished.push(Finished {
+            id,
+            item,
+            outcome,
+            result,
+            error,
+            worker,
+            duration,
+            attempts,
+        });
+        None
+    }
+
+    pub fn enter(&mut self, Done { item, verdict, worker, took }: Done) {
+        if !Arc::ptr_eq(&item.lease, &self.lease) {
+            return;
+        }
+        let (outcome, result, error) = match verdict {
+            Verdict::Succeeded(result) => (State::Succeeded, Some(result), None),
+            Verdict::Failed { .. } if item.failures < self.options.terms.retries => {
+                return self.returned.push((item.id, Returned::Failed));
+            }
+            Verdict::Failed { result, error } => (State::Failed, result, Some(error)),
+            Verdict::Interrupted if self.options.control.phase() == Phase::Abandoning => {
+                return self.give_back([item]);
+            }
+            Verdict::Interrupted => {
+                (self.options.on_event)(Event::Interrupted { item: &item.text });
+                return self.returned.push((item.id, Returned::Interrupted));
+            }
+            Verdict::Unable(cause) => {
+                self.inability = Some(cause);
+                return self.give_back([item]);
+            }
+        };
+        self.finished.push(Finished {
+            id: item.id,
+            item: item.text,
+            outcome,
+            result,
+            error,
+            worker: Some(format!("{}/{worker}", self.holder_name)),
+            duration: took.as_micros().try_into().ok(),
+            attempts: item.attempt,
+        });
+    }
+
+    pub fn give_back(&mut self, items: impl IntoIterator<Item = Item>) {
+        self.returned.extend(items.into_iter().map(|item| (item.id, Returned::Untried)));
+    }
+
+    /// The store has taken what was finished and returned.
+    pub fn settle(&mut self) {
+        let count = self.finished.len() as u64;
+        for Finished { id, item, error, .. } in self.finished.drain(..) {
+            self.claims.remove(&id);
+            match &error {
+                None => self.tally.succeeded += 1,
+                Some(error) => {
+                    self.tally.failed += 1;
+                    (self.options.on_event)(Event::Failed { item: &item, error });
+                }
+            }
+        }
+        for (id, _) in self.returned.drain(..) {
+            self.claims.remove(&id);
+        }
+        if count > 0 {
+            (self.options.on_event)(Event::Recorded(count));
+        }
+    }
+
+    /// The claims are gone: whatever still runs under them is to stop, and will be ignored.
+    pub fn write_off(&mut self) {
+        self.lease.revoke();
+        let (tally, inability) = (self.tally, self.inability.take());
+        *self = Self { tally, inability, ..Self::new(self.options, self.holder_name) };
+    }
+}
