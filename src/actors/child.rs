@@ -32,6 +32,7 @@ pub(super) enum Role {
     Cluster,
     Stats,
     Alerts,
+    Queue,
 }
 
 impl Role {
@@ -45,6 +46,7 @@ impl Role {
             Self::Cluster => "cluster",
             Self::Stats => "stats",
             Self::Alerts => "alerts",
+            Self::Queue => "queue",
         }
     }
 

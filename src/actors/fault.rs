@@ -1,8 +1,8 @@
 //! Makes an actor panic, for the tests of supervision. Release builds do not have this module.
 //!
 //! On SIGUSR2 the daemon reads the file `panic` beside its configuration, which names an actor:
-//! `supervisor`, `keepalive`, `control`, `stats`, `alerts`, `instance N`, or `process N` for
-//! instance N's.
+//! `supervisor`, `keepalive`, `control`, `stats`, `alerts`, `queue`, `instance N`, or `process N`
+//! for instance N's.
 
 use actix::{Handler, Message};
 
@@ -12,6 +12,7 @@ use super::instance::InstanceActor;
 use super::keep_alive::KeepAliveActor;
 use super::node::Node;
 use super::process::ProcessActor;
+use super::queues::QueueActor;
 use super::stats::StatsActor;
 use super::supervisor::Supervisor;
 
@@ -35,6 +36,7 @@ pub(super) fn inject(node: &Node) {
         "control" => family.control.iter().for_each(|child| child.tell(Panic)),
         "stats" => family.stats.iter().for_each(|child| child.tell(Panic)),
         "alerts" => family.alerts.iter().for_each(|child| child.tell(Panic)),
+        "queue" => family.queues.iter().for_each(|child| child.tell(Panic)),
         "instance" => instance.into_iter().for_each(|child| child.tell(Panic)),
         "process" => instance.into_iter().for_each(|child| child.tell(PanicProcesses)),
         _ => {}
@@ -60,7 +62,8 @@ panics_on_request!(
     KeepAliveActor,
     ControlActor,
     AlertActor,
-    StatsActor
+    StatsActor,
+    QueueActor
 );
 
 impl Handler<PanicProcesses> for InstanceActor {

@@ -25,6 +25,7 @@ mod keep_alive;
 mod keeper_link;
 mod node;
 mod process;
+mod queues;
 mod signals;
 mod stats;
 mod supervisor;

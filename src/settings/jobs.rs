@@ -186,7 +186,7 @@ pub(super) fn command(value: &Value) -> Result<Command, String> {
     }
 }
 
-fn variable(name: &str, value: &Value) -> Result<(String, String), String> {
+pub(super) fn variable(name: &str, value: &Value) -> Result<(String, String), String> {
     if name.is_empty() || name.contains(['=', '\0']) {
         return Err(format!("{name:?} cannot be the name of a variable"));
     }

@@ -13,8 +13,9 @@ use super::problem::{Findings, Problem, Problems};
 use super::routes::Route;
 use super::source::{self, Place, Source};
 use super::table::Table;
-use super::{LogSettings, Settings, checks, host_checks, log, values};
+use super::{LogSettings, Settings, checks, host_checks, log, queues, values};
 use crate::host;
+use crate::model::QueueWorkers;
 use crate::model::parse_heartbeat;
 use crate::time::{Duration, Time, Zone};
 
@@ -50,6 +51,12 @@ pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loa
     let Reading { settings, verdict, sources } = read(path, None, overrides, now)?;
     let texts = Texts { file: settings.file.clone(), digest: settings.digest.clone(), sources };
     Ok(Loaded { settings, warnings: verdict?, texts })
+}
+
+/// What an empty `./lancio.toml` would say, for the commands that need no file.
+pub fn defaults(overrides: &Overrides) -> Result<Settings, Problems> {
+    let path = Path::new(USUAL_PLACES[0]);
+    Ok(read(path, Some(vec![Source::empty(path.into())]), overrides, None)?.settings)
 }
 
 /// Reads `saved` if given, in place of the files on disk.
@@ -169,8 +176,8 @@ fn read_settings<'a>(
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
     let mut alerts = AlertReader::new(&mut main);
-    let (instances, mut entries) =
-        read_instances_and_jobs(main, included, folder, &zone, &mut alerts);
+    let (instances, mut entries, queues) =
+        read_declarations(main, included, folder, &zone, &mut alerts);
     checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
     checks::check_identities(&entries, findings);
     let alerts = alerts.finish(&entries, findings);
@@ -205,22 +212,24 @@ fn read_settings<'a>(
         alerts,
         instances: instances.declared,
         jobs,
+        queues,
     })
 }
 
-fn read_instances_and_jobs<'a>(
+fn read_declarations<'a>(
     mut main: Table<'a>,
     included: Vec<Table<'a>>,
     folder: &Path,
     zone: &Zone,
     alerts: &mut AlertReader,
-) -> (Instances, Vec<Entry>) {
+) -> (Instances, Vec<Entry>, Vec<QueueWorkers>) {
     let mut instances = Instances::new(&mut main, zone);
     let mut reader = JobReader::new(&mut main, folder, zone);
-    let mut entries = Vec::new();
+    let (mut entries, mut queues) = (Vec::new(), Vec::new());
     let implicit_instance = !main.has("instance");
     for (index, mut file) in std::iter::once(main).chain(included).enumerate() {
         instances.read_all(&mut file);
+        queues::read_all(&mut file, folder, &mut queues);
         let jobs = file.tables("job");
         let too_many = entries.len() + jobs.len() > MOST_JOBS;
         entries.extend(
@@ -230,7 +239,6 @@ fn read_instances_and_jobs<'a>(
             file.error("job", "a configuration can have 100,000 jobs at most");
         }
         alerts.read_all(&mut file);
-        file.inert(&["queue"]);
         if index > 0 {
             file.forbid(&MAIN_ONLY, "can stand in the main file only");
         }
@@ -239,7 +247,7 @@ fn read_instances_and_jobs<'a>(
     if implicit_instance {
         instances.add_implicit();
     }
-    (instances, entries)
+    (instances, entries, queues)
 }
 
 const MAIN_ONLY: [&str; 18] = [

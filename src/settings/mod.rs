@@ -10,6 +10,7 @@ mod layers;
 mod load;
 mod log;
 mod problem;
+mod queues;
 mod routes;
 mod source;
 mod table;
@@ -24,13 +25,13 @@ pub use alerts::{
 };
 pub use in_force::{InForce, Texts, in_force};
 pub use layers::Overrides;
-pub use load::{Loaded, find, load};
+pub use load::{Loaded, defaults, find, load};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{Problem, Problems};
 pub use values::zone_named;
 
 use crate::folder::{DatabaseMarker, Folder};
-use crate::model::{Database, Instance, InstanceId, Job};
+use crate::model::{Database, Instance, InstanceId, Job, QueueWorkers};
 use crate::time::{Duration, Zone};
 
 #[derive(Clone, Debug)]
@@ -58,6 +59,7 @@ pub struct Settings {
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
     /// In turn order: by id, then those without one in file order.
     pub jobs: Vec<Arc<Job>>,
+    pub queues: Vec<QueueWorkers>,
 }
 
 impl Settings {

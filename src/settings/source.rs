@@ -28,6 +28,10 @@ pub struct Place {
 }
 
 impl Source {
+    pub fn empty(path: PathBuf) -> Self {
+        Self { path, text: String::new(), line_starts: OnceLock::new() }
+    }
+
     /// Reads one more file, after `bytes_so_far` in others.
     pub fn read(path: &Path, bytes_so_far: usize) -> Result<Self, String> {
         let room = MOST_BYTES.saturating_sub(bytes_so_far as u64);

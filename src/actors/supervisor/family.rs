@@ -14,6 +14,7 @@ use crate::actors::control::ControlActor;
 use crate::actors::instance::InstanceActor;
 use crate::actors::keep_alive::KeepAliveActor;
 use crate::actors::node::{Node, Phase};
+use crate::actors::queues::{Crews, QueueActor};
 use crate::actors::stats::StatsActor;
 use crate::folder::Lock;
 use crate::model::InstanceId;
@@ -26,6 +27,8 @@ pub(in crate::actors) struct Family {
     pub cluster: Option<Child<ClusterActor>>,
     pub stats: Option<Child<StatsActor>>,
     pub alerts: Option<Child<AlertActor>>,
+    pub queues: Option<Child<QueueActor>>,
+    pub crews: Crews,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, Lock>,
 }
@@ -70,6 +73,7 @@ impl Family {
         if node.is_registered.get() {
             keep(&mut self.control, Role::Control, node, ControlActor::new);
             keep(&mut self.stats, Role::Stats, node, StatsActor::new);
+            keep(&mut self.queues, Role::Queue, node, QueueActor::new);
         }
         if node.is_registered.get() && node.in_cluster() {
             keep(&mut self.cluster, Role::Cluster, node, ClusterActor::new);
@@ -82,6 +86,7 @@ impl Family {
         self.alerts.iter().for_each(|child| child.tell(Wake));
         self.keep_alive.iter().for_each(|child| child.tell(Wake));
         self.cluster.iter().for_each(|child| child.tell(Wake));
+        self.queues.iter().for_each(|child| child.tell(Wake));
     }
 
     pub fn wake_instances(&self) {

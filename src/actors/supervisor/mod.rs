@@ -49,7 +49,10 @@ impl Supervisor {
         if !named.is_empty() && named.iter().all(is_over) {
             self.node.drain("its instances have stopped");
         }
-        if self.node.phase.get() != Phase::Running && family.instances.is_empty() {
+        if self.node.phase.get() != Phase::Running
+            && family.instances.is_empty()
+            && family.crews.is_empty()
+        {
             self.node.exit(Ok(()));
         }
     }

@@ -1,0 +1,154 @@
+//! One queue's workers. They have a thread and connections of their own, so that a busy queue
+//! delays no job, and a busy daemon no renewal.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use tracing::{debug, error, info, warn};
+
+use crate::actors::node::Node;
+use crate::actors::systemd;
+use crate::actors::troubles::Trouble;
+use crate::model::QueueWorkers;
+use crate::queue::guard::{Setting, Stderr};
+use crate::queue::{Control, Error, Event, Options, Queue, Result, excerpt};
+use crate::settings::Settings;
+
+/// Workers that have ended start again with the first heartbeat after this.
+const REST: Duration = Duration::from_millis(500);
+
+pub(super) struct Crew {
+    workers: QueueWorkers,
+    /// Waiting for items takes a connection. Without one, each heartbeat has a look.
+    follows: bool,
+    control: Control,
+    is_leaving: bool,
+    /// Some while the thread runs, which sets it as it ends.
+    ending: Option<Arc<OnceLock<Result<()>>>>,
+    rests_until: Instant,
+    has_recorded: Arc<AtomicBool>,
+    /// Raised once, and until the workers record something again.
+    trouble: Option<Trouble>,
+}
+
+impl Crew {
+    pub fn new(workers: &QueueWorkers, settings: &Settings) -> Self {
+        let (queue, count) = (&*workers.name, workers.terms.workers);
+        info!(event = "queue.started", queue, workers = count, "working on queue {queue}");
+        Self {
+            workers: workers.clone(),
+            follows: !settings.close_database,
+            control: Control::default(),
+            is_leaving: false,
+            ending: None,
+            rests_until: Instant::now(),
+            has_recorded: Arc::default(),
+            trouble: None,
+        }
+    }
+
+    pub fn is_among(&self, wanted: &[QueueWorkers], settings: &Settings) -> bool {
+        !self.is_leaving
+            && self.follows != settings.close_database
+            && wanted.contains(&self.workers)
+    }
+
+    /// Takes note of what the thread has done since the last time.
+    pub fn check(&mut self, node: &Node) {
+        if self.has_recorded.swap(false, Ordering::Relaxed) {
+            self.trouble = None;
+        }
+        let Some(ending) = self.ending.take_if(|ending| ending.get().is_some()) else { return };
+        self.rests_until = Instant::now() + REST;
+        // The daemon says for itself when the database is away.
+        if let (Some(Err(Error::Refused(cause))), None) = (ending.get(), &self.trouble) {
+            let queue = &*self.workers.name;
+            let text = format!("queue {queue} cannot be worked: {cause}");
+            error!(event = "queue.failed", queue, critical = true, "{text}");
+            self.trouble = Some(node.troubles.raise(&text));
+        }
+    }
+
+    /// Returns whether it is still at work.
+    pub fn dismiss(&mut self, at_once: bool) -> bool {
+        let queue = &*self.workers.name;
+        if at_once {
+            self.control.abandon();
+        }
+        if self.ending.is_none() {
+            info!(event = "queue.stopped", queue, "no longer working on queue {queue}");
+        } else if !std::mem::replace(&mut self.is_leaving, true) {
+            self.control.finish();
+            info!(event = "queue.stopping", queue, "waiting for the running items of {queue}");
+        }
+        self.ending.is_some()
+    }
+
+    pub fn start_if_due(&mut self, settings: &Settings, news: &Arc<Notify>) {
+        if self.ending.is_some() || Instant::now() < self.rests_until {
+            return;
+        }
+        let ending = self.ending.insert(Arc::default()).clone();
+        let (work, its_ending, its_news) = (self.work(settings), ending.clone(), news.clone());
+        let spawned = std::thread::Builder::new().name("queue".into()).spawn(move || {
+            let crashed = |_| Err(Error::Refused("its workers crashed".into()));
+            let _ = its_ending.set(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed));
+            its_news.notify_one();
+        });
+        if let Err(cause) = spawned {
+            let _ = ending.set(Err(Error::Refused(format!("cannot start a thread: {cause}"))));
+            news.notify_one();
+        }
+    }
+
+    fn work(&self, settings: &Settings) -> impl FnOnce() -> Result<()> + use<> {
+        let QueueWorkers { name, command, dir, mut env, terms } = self.workers.clone();
+        let (database, company) = (settings.database.clone(), settings.company.clone());
+        env.push(("LANCIO_COMPANY".into(), company.clone()));
+        let (withheld, stderr) = (&systemd::VARIABLES, Stderr::Kept);
+        let setting = Setting { template: command, dir: Some(dir), env, withheld, stderr };
+        let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
+        let options = Options {
+            terms,
+            follow: self.follows,
+            control: self.control.clone(),
+            on_event: Arc::new(move |event| {
+                has_recorded.fetch_or(matches!(event, Event::Recorded(_)), Ordering::Relaxed);
+                log(&queue, event);
+            }),
+        };
+        move || {
+            let queue = Queue::at(database, &company, &name)?;
+            queue.create()?;
+            queue.work_with(&options, &setting).map(drop)
+        }
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.control.abandon();
+    }
+}
+
+fn log(queue: &str, event: Event) {
+    match event {
+        Event::Recorded(items) => debug!(event = "queue.recorded", queue, items, "{event}"),
+        Event::Failed { item, .. } => {
+            warn!(event = "item.failed", queue, item = excerpt(item), "{event}");
+        }
+        Event::Interrupted { item } => {
+            warn!(event = "item.interrupted", queue, item = excerpt(item), "{event}");
+        }
+        Event::Reclaimed { worker, items } => {
+            warn!(event = "queue.reclaimed", queue, worker, items, "{event}");
+        }
+        Event::Evicted => warn!(event = "queue.evicted", queue, "{event}"),
+        Event::DatabaseLost { .. } | Event::DatabaseRecovered => {
+            debug!(event = "queue.database", queue, "{event}");
+        }
+    }
+}
