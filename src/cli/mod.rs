@@ -11,9 +11,11 @@ mod history;
 mod import;
 mod init;
 mod logs;
+mod map;
 mod next;
 mod plan;
 mod print;
+mod queue;
 mod run;
 mod stats;
 mod status;
@@ -73,6 +75,13 @@ enum Command {
     Alert(alert::Command),
     #[command(flatten)]
     Control(control::Command),
+    /// Run a command for each line of standard input, in parallel, and print the results in order
+    Map(map::Args),
+    /// Share a list of work between workers, processes and hosts
+    Queue(queue::Args),
+    /// A queue's worker starts this itself
+    #[command(hide = true)]
+    Guard,
     /// The daemon starts this itself
     #[command(hide = true)]
     Keeper { folder: PathBuf },
@@ -100,6 +109,9 @@ pub fn main() -> ExitCode {
         Command::Control(command) => control::run(&context, command),
         Command::History(args) => history::run(&context, &args),
         Command::Logs(args) => logs::run(&context, &args),
+        Command::Map(args) => map::run(&context, args),
+        Command::Queue(args) => queue::run(&context, args),
+        Command::Guard => crate::queue::guard::serve().map_err(Failure::from),
         Command::Keeper { folder } => {
             crate::keeper::serve(Folder::at(folder)).map_err(Failure::from)
         }

@@ -1,0 +1,203 @@
+//! `lancio map`. Feeding, working and printing each have a thread, since each can block for as
+//! long as someone else likes. The main thread waits for the first ending, and then tidies up.
+
+use std::fs::remove_dir_all;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread::{Builder, JoinHandle};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+use super::queue::output::{Format, Output};
+use super::queue::progress::Progress;
+use super::queue::whereabouts::Whereabouts;
+use super::queue::workers::WorkerArgs;
+use super::queue::{ListArgs, conclude};
+use super::{Context, Failure, Result};
+use crate::model::{Database, Template};
+use crate::queue::guard::Setting;
+use crate::queue::input::List;
+use crate::queue::map::Round;
+use crate::queue::{Event, Options, Queue};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Keep the queue under this name: run again on the same input, it resumes
+    #[arg(long, value_name = "QUEUE")]
+    name: Option<String>,
+    /// Print each item with its outcome, result, worker and seconds, as CSV
+    #[arg(long)]
+    csv: bool,
+    /// Show no progress bar
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    list: ListArgs,
+    #[command(flatten)]
+    workers: WorkerArgs,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+}
+
+enum Ending {
+    /// With the number of items that failed.
+    Printed(u64),
+    Broke(Failure),
+    Signal(i32),
+}
+
+/// What the threads share.
+#[derive(Clone)]
+struct Crew {
+    queue: Queue,
+    format: Format,
+    progress: Progress,
+    endings: Sender<Ending>,
+    /// Has the printer look for results.
+    news: SyncSender<()>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result {
+    let (options, template) = args.workers.check()?;
+    let format = Format::chosen(context, args.csv)?;
+    let (endings, ending) = mpsc::channel();
+    catch_signals(endings.clone())?;
+
+    let (mut scratch, is_temporary) = (None, args.name.is_none());
+    let queue = if is_temporary && args.whereabouts.database.is_none() {
+        let folder = scratch.insert(tempfile::Builder::new().prefix("lancio-map-").tempdir()?);
+        Queue::at(Database::Sqlite(folder.path().join("queue.db")), "default", "map")?
+    } else {
+        let name = args.name.unwrap_or_else(crate::queue::map::temporary_name);
+        args.whereabouts.locate(context)?.create(&name)?
+    };
+
+    let (news, printer_news) = mpsc::sync_channel(1);
+    let crew = Crew { queue, format, progress: Progress::new(!args.quiet), endings, news };
+    let ending =
+        crew.see_through(args.list.read_stdin()?, options, template, printer_news, &ending);
+    let removed = match scratch {
+        Some(folder) => remove_folder(folder.path()),
+        None if is_temporary => crew.queue.remove().map_err(Failure::from),
+        None => Ok(()),
+    };
+    crew.queue.close();
+    match ending? {
+        Ending::Printed(failed) => removed.and(conclude(failed)),
+        Ending::Broke(failure) => Err(failure),
+        // So that a shell knows, and ends a loop around this command.
+        Ending::Signal(signal) => Ok(emulate_default_handler(signal)?),
+    }
+}
+
+impl Crew {
+    fn see_through(
+        &self,
+        list: List,
+        options: Options,
+        template: Template,
+        news: Receiver<()>,
+        ending: &Receiver<Ending>,
+    ) -> Result<Ending> {
+        let (stderr, relay) = self.progress.relay()?;
+        let setting = Setting::here(template, stderr);
+        let (control, (begin, begun)) = (options.control.clone(), mpsc::channel());
+        let go_ahead = begin.clone();
+        // No command runs until the queue is known to hold this list.
+        let worker = self.spawn(move |crew| match begun.recv() {
+            Ok(true) => crew.work(options, &setting),
+            _ => Ok(()),
+        })?;
+        self.spawn(move |crew| {
+            let round = Arc::new(Round::resume(&crew.queue, &list)?);
+            crew.progress.resume_from(round.finished_before);
+            let _ = go_ahead.send(true);
+            let printed = round.clone();
+            crew.spawn(move |crew| crew.print(&printed, &news))?;
+            crew.progress.set_length(round.feed(&list)?);
+            let _ = crew.news.try_send(());
+            Ok(())
+        })?;
+
+        let ending = ending.recv();
+        control.abandon();
+        let _ = (begin.send(false), worker.join());
+        self.progress.clear(&relay);
+        ending.map_err(|error| Failure::Failed(error.to_string()))
+    }
+
+    fn spawn(&self, task: impl FnOnce(&Self) -> Result + Send + 'static) -> Result<JoinHandle<()>> {
+        let crew = self.clone();
+        Ok(Builder::new().spawn(move || {
+            if let Err(failure) = task(&crew) {
+                let _ = crew.endings.send(Ending::Broke(failure));
+            }
+        })?)
+    }
+
+    fn work(&self, options: Options, setting: &Setting) -> Result {
+        let (progress, news) = (self.progress.clone(), self.news.clone());
+        let on_event = Arc::new(move |event: Event| match event {
+            Event::Recorded(count) => {
+                progress.recorded(count);
+                let _ = news.try_send(());
+            }
+            // The printer tells of it in its turn, whoever recorded it.
+            Event::Failed { .. } => {}
+            other => progress.note(other),
+        });
+        self.queue.work_with(&Options { follow: true, on_event, ..options }, setting)?;
+        Ok(())
+    }
+
+    fn print(&self, round: &Round, news: &Receiver<()>) -> Result {
+        let (mut output, mut printed, mut failed) = (Output::begin(self.format)?, 0, 0);
+        round.collect(news, |entries| -> Result {
+            self.progress.around_stdout(|| {
+                entries
+                    .iter()
+                    .try_for_each(|entry| output.write(entry))
+                    .and_then(|()| output.flush())
+            })?;
+            for (item, error) in
+                entries.iter().filter_map(|it| Some((&it.item, it.error.as_ref()?)))
+            {
+                failed += 1;
+                self.progress.note(Event::Failed { item, error });
+            }
+            printed += entries.len() as u64;
+            self.progress.reach(printed);
+            Ok(())
+        })?;
+        self.progress.around_stdout(|| output.end())?;
+        let _ = self.endings.send(Ending::Printed(failed));
+        Ok(())
+    }
+}
+
+/// A thread that is just connecting can make a file in it during the first try.
+fn remove_folder(path: &Path) -> Result {
+    Ok(remove_dir_all(path).or_else(|_| remove_dir_all(path))?)
+}
+
+/// The first signal ends the round in good order. A second one waits for no database.
+fn catch_signals(endings: Sender<Ending>) -> Result {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    if !is_under_nohup() {
+        signals.add_signal(SIGHUP)?;
+    }
+    Builder::new().spawn(move || {
+        let mut signals = signals.forever();
+        let _ = signals.next().map(|first| endings.send(Ending::Signal(first)));
+        let _ = signals.next().map(emulate_default_handler);
+    })?;
+    Ok(())
+}
+
+fn is_under_nohup() -> bool {
+    // SAFETY: this installs no handler. The caller installs its own unless SIGHUP was ignored.
+    unsafe { libc::signal(SIGHUP, libc::SIG_IGN) == libc::SIG_IGN }
+}

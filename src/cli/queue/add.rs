@@ -1,0 +1,64 @@
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+
+use super::whereabouts::Location;
+use super::{items, report};
+use crate::cli::{Context, Failure, Result, print};
+use crate::queue::input::{self, List, Separator};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    queue: String,
+    /// Put -- before these if one begins with a dash
+    #[arg(value_name = "ITEM")]
+    items: Vec<OsString>,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct ListArgs {
+    /// Items on standard input end with NUL, as from `find -print0`, instead of a newline
+    #[arg(long, short = '0')]
+    null: bool,
+}
+
+impl ListArgs {
+    pub fn read_stdin(&self) -> io::Result<List> {
+        List::read(io::stdin(), if self.null { Separator::Nul } else { Separator::Line })
+    }
+}
+
+pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result {
+    let queue = location.create(&args.queue)?;
+    let stdin = args.items.is_empty().then(|| args.list.read_stdin()).transpose()?;
+    let mut arguments = args.items.into_iter().map(|item| input::item(item.into_vec()));
+    let (mut added, mut refused) = (0, 0);
+    loop {
+        let mut batch = match &stdin {
+            Some(list) => list.next_batch()?,
+            None => input::batch(&mut arguments),
+        };
+        if batch.is_empty() {
+            break;
+        }
+        let before = added + refused;
+        for (number, item) in (before + 1..).zip(&batch) {
+            if let Some(refusal) = &item.refusal {
+                refused += 1;
+                print::note(format_args!("item {number}, {:?}: {refusal}", item.text));
+            }
+        }
+        batch.retain(|item| item.refusal.is_none());
+        queue.append(None, &batch).inspect_err(|_| {
+            print::note(format_args!("Stopped after the first {}.", items(before)));
+        })?;
+        added += batch.len() as u64;
+    }
+    report(context, queue.name(), "added", added, "added")?;
+    if refused > 0 {
+        return Err(Failure::Failed(format!("{} could not be added", items(refused))));
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! Writes results one after another, so that no list of them need fit in memory.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Stdout, Write};
+
+use crate::cli::print::maybe;
+use crate::cli::{Context, Failure, Result};
+use crate::queue::Entry;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::cli) enum Format {
+    /// Just the results, as the commands printed them.
+    Plain,
+    Json,
+    Csv,
+}
+
+impl Format {
+    pub fn chosen(context: &Context, csv: bool) -> Result<Self> {
+        match (context.json, csv) {
+            (true, true) => Err(Failure::Usage("choose one of --json and --csv".into())),
+            (true, false) => Ok(Self::Json),
+            (false, true) => Ok(Self::Csv),
+            (false, false) => Ok(Self::Plain),
+        }
+    }
+}
+
+pub(in crate::cli) enum Output {
+    Plain(BufWriter<Stdout>),
+    Json { out: BufWriter<Stdout>, is_empty: bool },
+    Csv(Box<csv::Writer<Stdout>>),
+}
+
+impl Output {
+    pub fn begin(format: Format) -> io::Result<Self> {
+        let mut out = BufWriter::new(io::stdout());
+        Ok(match format {
+            Format::Plain => Self::Plain(out),
+            Format::Json => {
+                out.write_all(b"[")?;
+                Self::Json { out, is_empty: true }
+            }
+            Format::Csv => {
+                let mut out = csv::Writer::from_writer(io::stdout());
+                let header =
+                    ["item", "outcome", "result", "worker", "seconds", "attempts", "error"];
+                out.write_record(header)?;
+                Self::Csv(Box::new(out))
+            }
+        })
+    }
+
+    pub fn write(&mut self, entry: &Entry) -> io::Result<()> {
+        let result = entry.result.as_deref().unwrap_or_default();
+        match self {
+            Self::Plain(_) if result.is_empty() => Ok(()),
+            Self::Plain(out) => writeln!(out, "{result}"),
+            // The comma comes first, so that each line is whole as soon as it is written.
+            Self::Json { out, is_empty } => {
+                out.write_all(if std::mem::take(is_empty) { b"\n  " } else { b", " })?;
+                serde_json::to_writer(&mut *out, entry)?;
+                writeln!(out)
+            }
+            Self::Csv(out) => {
+                let cells: [&str; _] = [
+                    &entry.item,
+                    &entry.outcome.to_string(),
+                    result,
+                    entry.worker.as_deref().unwrap_or_default(),
+                    &maybe(entry.seconds),
+                    &entry.attempts.to_string(),
+                    entry.error.as_deref().unwrap_or_default(),
+                ];
+                out.write_record(cells.map(inert).iter().map(AsRef::<str>::as_ref))
+                    .map_err(unwrapped)
+            }
+        }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Plain(out) | Self::Json { out, .. } => out.flush(),
+            Self::Csv(out) => out.flush(),
+        }
+    }
+
+    pub fn end(mut self) -> io::Result<()> {
+        if let Self::Json { out, .. } = &mut self {
+            writeln!(out, "]")?;
+        }
+        self.flush()
+    }
+}
+
+/// A spreadsheet would run a cell that begins like a formula; after an apostrophe it is text.
+fn inert(cell: &str) -> Cow<'_, str> {
+    let is_number = || cell.parse().is_ok_and(f64::is_finite);
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}
+
+/// csv's own conversion hides the kind of error, by which a closed pipe is known.
+fn unwrapped(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
+    }
+}

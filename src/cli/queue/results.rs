@@ -1,0 +1,60 @@
+use super::conclude;
+use super::output::{Format, Output};
+use super::whereabouts::Location;
+use crate::cli::print::{self, maybe};
+use crate::cli::{Context, Result};
+use crate::queue::{Entry, State};
+
+/// A table is for reading; the other formats have every character.
+const MOST_CELL_CHARS: usize = 200;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    queue: String,
+    /// First wait until every item is finished, and exit 1 if any failed
+    #[arg(long)]
+    wait: bool,
+    /// Print CSV instead of a table
+    #[arg(long)]
+    csv: bool,
+}
+
+pub(super) fn run(context: &Context, location: &Location, args: &Args) -> Result {
+    let format = Format::chosen(context, args.csv)?;
+    let queue = location.existing(&args.queue)?;
+    if args.wait {
+        queue.wait()?;
+    }
+    let (mut failed, mut error) = (0, None);
+    let entries = queue.entries().map_while(|entry| entry.map_err(|it| error = Some(it)).ok());
+    let entries = entries
+        .inspect(|entry| failed += u64::from(matches!(entry.outcome, State::Failed | State::Lost)));
+    if format == Format::Plain {
+        let header = ["ITEM", "OUTCOME", "RESULT", "WORKER", "SECONDS", "ATTEMPTS", "ERROR"];
+        print::table(header, entries.map(row))?;
+    } else {
+        let mut output = Output::begin(format)?;
+        for entry in entries {
+            output.write(&entry)?;
+        }
+        // Half a list must not look like a whole one.
+        if error.is_none() {
+            output.end()?;
+        }
+    }
+    error.map_or(Ok(()), Err)?;
+    conclude(if args.wait { failed } else { 0 })
+}
+
+fn row(entry: Entry) -> [String; 7] {
+    let cell = |text: Option<String>| crate::queue::shortened(&maybe(text), MOST_CELL_CHARS);
+    [
+        cell(Some(entry.item)),
+        entry.outcome.to_string(),
+        cell(entry.result),
+        maybe(entry.worker),
+        maybe(entry.seconds.map(|seconds| format!("{seconds:.3}"))),
+        entry.attempts.to_string(),
+        cell(entry.error),
+    ]
+}

@@ -1,0 +1,69 @@
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+use super::conclude;
+use super::whereabouts::Location;
+use super::workers::WorkerArgs;
+use crate::cli::{Context, Result, print};
+use crate::queue::guard::Setting;
+use crate::queue::{Control, Event, Options, Tally};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    queue: String,
+    /// Wait for more items when all are finished, until SIGTERM or Ctrl-C
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    workers: WorkerArgs,
+}
+
+pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result {
+    let (options, template) = args.workers.check()?;
+    let on_event = Arc::new(|event: Event| {
+        if !matches!(event, Event::Recorded(_)) {
+            print::note(event);
+        }
+    });
+    let options = Options { follow: args.follow, on_event, ..options };
+    let queue =
+        if args.follow { location.create(&args.queue) } else { location.queue(&args.queue) }?;
+    // A queue that only SQL clients add to is not there before their first item.
+    if !queue.exists()? {
+        print::note(location.lack(queue.name()));
+        return context.show(&Tally::default(), |_| Ok(()));
+    }
+    stop_on_signals(options.control.clone())?;
+
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
+    let tally = queue.work_with(&options, &Setting::here(template, stderr))?;
+    context.show(&tally, |tally| {
+        let (name, succeeded, failed) = (queue.name(), tally.succeeded, tally.failed);
+        print::note(format_args!("{name}: {succeeded} succeeded and {failed} failed here."));
+        Ok(())
+    })?;
+    // A follower that is told to stop has done what it was asked.
+    conclude(if args.follow { 0 } else { tally.failed })
+}
+
+fn stop_on_signals(control: Control) -> io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let obey = move || {
+        for (count, signal) in (1..).zip(signals.forever()) {
+            match count {
+                1 => {
+                    control.finish();
+                    print::note("Finishing the running items; a second signal ends them.");
+                }
+                2 => control.abandon(),
+                _ => drop(emulate_default_handler(signal)),
+            }
+        }
+    };
+    std::thread::Builder::new().spawn(obey).map(drop)
+}
