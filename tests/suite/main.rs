@@ -20,6 +20,7 @@ mod outages;
 mod output;
 mod package;
 mod plan_cases;
+mod queue;
 mod restore;
 mod signals;
 mod supervision;

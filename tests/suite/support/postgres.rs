@@ -14,6 +14,7 @@ use super::{Ran, is_root};
 pub struct Postgres {
     folder: PathBuf,
     pub port: u16,
+    fsync: bool,
     /// Stops the server and removes its folder when its input closes, however the tests end.
     janitor: Child,
 }
@@ -26,6 +27,11 @@ impl Postgres {
     }
 
     pub fn new() -> Self {
+        Self::with_fsync(false)
+    }
+
+    /// Only a benchmark has a use for commits that reach the disk.
+    pub fn with_fsync(fsync: bool) -> Self {
         let folder = tempfile::Builder::new().prefix("lancio-postgres-").tempdir().unwrap().keep();
         if let Some(user) = server_user() {
             std::os::unix::fs::chown(&folder, Some(user.uid.into()), None).unwrap();
@@ -39,7 +45,7 @@ impl Postgres {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let mut server = Self { folder, port: 0, janitor };
+        let mut server = Self { folder, port: 0, fsync, janitor };
         server
             .tool("initdb", "-D data -U lancio -A trust -E UTF8 --locale C --no-sync")
             .succeeded();
@@ -78,7 +84,7 @@ impl Postgres {
     }
 
     fn try_start(&self) -> Ran {
-        let options = format!("-h 127.0.0.1 -p {} -k '' -N 300 -c fsync=off", self.port);
+        let options = format!("-h 127.0.0.1 -p {} -k '' -N 300 -c fsync={}", self.port, self.fsync);
         let mut start = as_server_user(&program("pg_ctl"), &self.folder);
         Ran::of(start.args(["start", "-D", "data", "-l", "log", "-o", &options]))
     }
