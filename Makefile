@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run build deb test simulate lint clean
+.PHONY: run build deb test check-docs simulate bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 6
@@ -28,6 +28,11 @@ deb: ## Build a Debian package in target/
 	@tests/install-tools cc
 	cargo build --locked --release --bin lancio --example manuals
 	config/debian/build "$(TARGET)/release" "$(TARGET)"
+
+bench: ## Measure the queue beside xargs, GNU parallel and graphile-worker
+	@tests/install-tools cc postgresql parallel npm
+	cargo build --locked --release --example superhash
+	cargo bench --locked --bench queue -- $(ONLY)
 
 lint: ## Check formatting, and run the linters with warnings denied
 	@tests/install-tools cc shellcheck
