@@ -5,6 +5,7 @@
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 6
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+PYTHON := $(TARGET)/python/bin/python
 
 run: ## Start the ERP example; Ctrl-C stops it
 	@tests/install-tools cc tzdata
@@ -17,7 +18,7 @@ build: ## Build target/release/lancio
 	cargo build --locked --release
 
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
-	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd
+	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
@@ -29,16 +30,29 @@ deb: ## Build a Debian package in target/
 	cargo build --locked --release --bin lancio --example manuals
 	config/debian/build "$(TARGET)/release" "$(TARGET)"
 
-bench: ## Measure the queue beside xargs, GNU parallel and graphile-worker
-	@tests/install-tools cc postgresql parallel npm
+bench: $(PYTHON) ## Measure lancio beside its peers; ONLY="one burst" picks parts
+	@tests/install-tools cc postgresql sqlite3 parallel npm cron time
+	$(PYTHON) -m pip install --quiet 'apscheduler<4' sqlalchemy
 	cargo build --locked --release --example superhash
-	cargo bench --locked --bench queue -- $(ONLY)
+	cargo rustc --locked --release --example stamp -- -C target-feature=+crt-static
+	BENCH_PYTHON=$(abspath $(PYTHON)) cargo bench --locked --bench scheduler --bench queue -- $(ONLY)
 
-lint: ## Check formatting, and run the linters with warnings denied
+check-docs: ## Run the README's commands, and check each configuration and link in the docs
+	cargo test --locked --test suite docs::
+
+lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 	@tests/install-tools cc shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.rs' ':!*.md' | xargs shellcheck
+	$(PYTHON) -m ruff check --no-cache tests/bench
+	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py
+
+# Python is needed only for one of the benchmark's peers, and so for checking that one script.
+$(PYTHON):
+	@tests/install-tools python3-venv
+	python3 -m venv $(TARGET)/python
+	$(PYTHON) -m pip install --quiet ruff mypy || { rm -r $(TARGET)/python; false; }
 
 clean: ## Remove the build, and the ERP example's data and state
 	cargo clean

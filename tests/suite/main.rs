@@ -4,10 +4,12 @@
 mod support;
 
 mod alerts;
+mod architecture;
 mod bad_input;
 mod calendar;
 mod clock;
 mod cluster;
+mod docs;
 mod endings;
 mod environment;
 mod first_run;

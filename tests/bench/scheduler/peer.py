@@ -3,8 +3,8 @@
 import sys
 from datetime import datetime, timezone
 
-from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore  # type: ignore
-from apscheduler.schedulers.blocking import BlockingScheduler  # type: ignore
+from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore  # type: ignore[import-untyped, import-not-found, unused-ignore]
+from apscheduler.schedulers.blocking import BlockingScheduler  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 
 def main(jobs: int, period: float, phase: float, command: list[str]) -> None:
