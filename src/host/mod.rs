@@ -66,8 +66,10 @@ pub fn is_executable(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }
 
-/// Keeps from a child what is meant for the daemon alone: its database, and its line to systemd.
+/// Meant for the daemon alone, and so kept from its children: its database, and its line to systemd.
+pub const DAEMON_ONLY: [&str; 4] =
+    ["LANCIO_DATABASE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
+
 pub fn withhold_secrets(command: &mut Command) -> &mut Command {
-    let names = ["LANCIO_DATABASE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
-    names.into_iter().fold(command, Command::env_remove)
+    DAEMON_ONLY.into_iter().fold(command, Command::env_remove)
 }

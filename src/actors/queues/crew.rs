@@ -10,7 +10,6 @@ use tokio::sync::Notify;
 use tracing::{debug, error, info, warn};
 
 use crate::actors::node::Node;
-use crate::actors::systemd;
 use crate::actors::troubles::Trouble;
 use crate::model::QueueWorkers;
 use crate::queue::guard::{Setting, Stderr};
@@ -108,7 +107,7 @@ impl Crew {
         let QueueWorkers { name, command, dir, mut env, terms } = self.workers.clone();
         let (database, company) = (settings.database.clone(), settings.company.clone());
         env.push(("LANCIO_COMPANY".into(), company.clone()));
-        let (withheld, stderr) = (&systemd::VARIABLES, Stderr::Kept);
+        let (withheld, stderr) = (&crate::host::DAEMON_ONLY, Stderr::Kept);
         let setting = Setting { template: command, dir: Some(dir), env, withheld, stderr };
         let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
         let options = Options {
