@@ -21,7 +21,7 @@ pub struct Lock {
 }
 
 /// This process's own locks. It must not open those files again, since closing any descriptor
-/// of a file unlocks it.
+/// of a file unlocks it. So no thread has one open unless it holds this mutex or the lock.
 static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
@@ -29,12 +29,13 @@ fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 }
 
 fn take(path: &Path) -> io::Result<Lock> {
-    if held().contains(path) {
+    let mut held = held();
+    if held.contains(path) {
         return Err(io::ErrorKind::WouldBlock.into());
     }
     let file = open_private(path)?;
     fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-    held().insert(path.to_owned());
+    held.insert(path.to_owned());
     Ok(Lock { file: Some(file), path: path.to_owned() })
 }
 
@@ -69,8 +70,8 @@ impl Folder {
 
     /// The pid of the node that runs the instance; 0 if it is in another PID namespace.
     pub fn owner(&self, instance: InstanceId) -> Option<i32> {
-        let path = self.lock_path(instance);
-        if held().contains(&path) {
+        let (path, held) = (self.lock_path(instance), held());
+        if held.contains(&path) {
             return Some(getpid().as_raw_pid());
         }
         let file = File::open(path).ok()?;
