@@ -5,7 +5,7 @@ use crate::model::SkipReason;
 use crate::schedule::Standby;
 use crate::time::Time;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Gate {
     pub switched_off: bool,
     /// None until the first decision.

@@ -68,6 +68,7 @@ pub struct Start {
     pub attempt: Attempt,
 }
 
+#[derive(Clone)]
 pub struct Lane {
     instance: Arc<Instance>,
     state: LaneState,

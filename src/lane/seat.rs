@@ -13,6 +13,7 @@ use crate::time::{Duration, TICK, Time};
 
 const LONGEST_RETRY_DELAY: Duration = Duration::days(366);
 
+#[derive(Clone)]
 pub(super) struct Seat {
     pub key: JobKey,
     /// As the file has it, and as it runs once an operator's overrides are applied.

@@ -95,6 +95,24 @@ pub fn first_start(
     None
 }
 
+/// How far towards `until` a plan gets in some milliseconds.
+pub fn horizon(
+    lanes: &mut [Lane],
+    underway: Vec<Underway>,
+    measured: &Measured,
+    now: Time,
+    until: Time,
+) -> Time {
+    let mut simulation = Simulation::new(lanes, underway, measured, now);
+    while let Some(now) = simulation.next.filter(|now| *now < until) {
+        if simulation.changes >= MOST_CHANGES_FOR_ONE_START {
+            return now;
+        }
+        simulation.step(now);
+    }
+    until
+}
+
 struct Simulation<'a> {
     lanes: &'a mut [Lane],
     /// The lanes that must decide at the next step, whatever their deadlines.

@@ -13,6 +13,7 @@ use crate::settings::Settings;
 use crate::store::{self, InstanceRow, Listed, Store, StoredJob, Survey, identify};
 use crate::time::Time;
 
+#[derive(Clone)]
 pub struct Snapshot {
     /// One for each declared instance, in order of id. None has decided anything yet.
     pub lanes: Vec<Lane>,

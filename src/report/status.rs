@@ -104,12 +104,16 @@ pub struct LastRun {
     pub records: Option<i64>,
 }
 
-pub async fn status(
+pub async fn status(in_force: &InForce, store: Option<&Store>, now: Time) -> store::Result<Status> {
+    status_of(in_force, Snapshot::take(&in_force.settings, store, now).await?, store, now).await
+}
+
+pub async fn status_of(
     InForce { settings, file_differs }: &InForce,
+    mut snapshot: Snapshot,
     store: Option<&Store>,
     now: Time,
 ) -> store::Result<Status> {
-    let mut snapshot = Snapshot::take(settings, store, now).await?;
     let (latest, commands_pending) = match store {
         Some(store) => (store.latest_runs().await?, store.has_pending_commands().await?),
         None => (HashMap::new(), false),

@@ -42,6 +42,16 @@ pub fn why(
     Some(Why { job: name.to_owned(), reason, detail, next, schedule, file_differs: *file_differs })
 }
 
+/// The reason and its detail alone, which take no plan. The snapshot has observed `now`.
+pub fn in_brief(
+    settings: &Settings,
+    snapshot: &Snapshot,
+    (lane, key): (&Lane, JobKey),
+    now: Time,
+) -> (&'static str, String) {
+    Case { settings, snapshot, lane, key, now }.explain()
+}
+
 /// None if it lies too far ahead to work out quickly.
 fn next_start(snapshot: Snapshot, measured: &Measured, key: JobKey, now: Time) -> Option<Time> {
     let underway = snapshot.underway(measured, now);

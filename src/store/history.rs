@@ -19,6 +19,8 @@ pub struct HistoryFilter {
     pub run: Option<RunId>,
     /// Only later runs than this one, and then the oldest first.
     pub after: Option<RunId>,
+    /// Only earlier runs than this one.
+    pub before: Option<RunId>,
     /// Runs that were still going at this time, or began later.
     pub since: Option<Time>,
     pub only_failed: bool,
@@ -57,6 +59,7 @@ impl Store {
             (filter.job.is_some(), "and job = $3"),
             (filter.run.is_some(), "and id = $4"),
             (filter.after.is_some(), "and id > $7"),
+            (filter.before.is_some(), "and id < $8"),
             (filter.only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
             (filter.only_started, "and attempt > 0"),
             (filter.since.is_some(), "and id >= $6 and coalesce(ended, $5) >= $5"),
@@ -74,8 +77,15 @@ impl Store {
                 Some(since) => oldest_since(session, since, filter.limit).await?,
                 None => None,
             };
-            let values =
-                params![filter.limit, filter.job, filter.run, filter.since, oldest, filter.after];
+            let values = params![
+                filter.limit,
+                filter.job,
+                filter.run,
+                filter.since,
+                oldest,
+                filter.after,
+                filter.before
+            ];
             session.query(&select, values).await?.iter().map(RunRow::read).collect()
         })
         .await
