@@ -21,3 +21,4 @@ pub mod schedule;
 pub mod settings;
 pub mod store;
 pub mod time;
+pub mod web;

@@ -33,6 +33,7 @@ pub(super) enum Role {
     Stats,
     Alerts,
     Queue,
+    Web,
 }
 
 impl Role {
@@ -47,6 +48,7 @@ impl Role {
             Self::Stats => "stats",
             Self::Alerts => "alerts",
             Self::Queue => "queue",
+            Self::Web => "web",
         }
     }
 
@@ -118,6 +120,7 @@ impl<A: Actor<Context = Context<A>>> Child<A> {
     pub fn restart_if_due(&mut self, fresh: impl FnOnce() -> A) {
         if self.watch.state.get() == State::DueForRestart {
             *self = Self::start(fresh(), self.watch.clone());
+            self.watch.troubles.count_restart();
             let (role, (instance, run)) = (self.watch.role, self.watch.role.fields());
             warn!(
                 event = "actor.restarted",

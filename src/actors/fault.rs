@@ -3,6 +3,7 @@
 //! On SIGUSR2 the daemon reads the file `panic` beside its configuration, which names an actor:
 //! `supervisor`, `keepalive`, `control`, `stats`, `alerts`, `queue`, `instance N`, or `process N`
 //! for instance N's.
+//! `web` is the actor, and `webserver` ends its server behind its back.
 
 use actix::{Handler, Message};
 
@@ -15,6 +16,7 @@ use super::process::ProcessActor;
 use super::queues::QueueActor;
 use super::stats::StatsActor;
 use super::supervisor::Supervisor;
+use super::web::WebActor;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -23,6 +25,10 @@ struct Panic;
 #[derive(Message)]
 #[rtype("()")]
 struct PanicProcesses;
+
+#[derive(Message)]
+#[rtype("()")]
+struct EndServer;
 
 pub(super) fn inject(node: &Node) {
     let target =
@@ -39,6 +45,8 @@ pub(super) fn inject(node: &Node) {
         "queue" => family.queues.iter().for_each(|child| child.tell(Panic)),
         "instance" => instance.into_iter().for_each(|child| child.tell(Panic)),
         "process" => instance.into_iter().for_each(|child| child.tell(PanicProcesses)),
+        "web" => family.web.iter().for_each(|child| child.tell(Panic)),
+        "webserver" => family.web.iter().for_each(|child| child.tell(EndServer)),
         _ => {}
     }
 }
@@ -63,8 +71,17 @@ panics_on_request!(
     ControlActor,
     AlertActor,
     StatsActor,
+    WebActor,
     QueueActor
 );
+
+impl Handler<EndServer> for WebActor {
+    type Result = ();
+
+    fn handle(&mut self, _: EndServer, _: &mut Self::Context) {
+        self.serving.iter_mut().for_each(|serving| serving.server.stop());
+    }
+}
 
 impl Handler<PanicProcesses> for InstanceActor {
     type Result = ();

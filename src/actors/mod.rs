@@ -6,6 +6,7 @@
 //!             ├─ ControlActor
 //!             ├─ ClusterActor (in a cluster)
 //!             ├─ AlertActor
+//!             ├─ WebActor ┄ the web server's threads
 //!             └─ StatsActor
 //! ```
 //!
@@ -31,6 +32,7 @@ mod stats;
 mod supervisor;
 mod systemd;
 mod troubles;
+mod web;
 
 pub use daemon::{Options, run};
 

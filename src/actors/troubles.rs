@@ -24,6 +24,10 @@ impl Troubles {
         Self(Rc::new(Board { doorbell, lines: RefCell::default() }))
     }
 
+    pub fn count_restart(&self) {
+        self.0.doorbell.count_restart();
+    }
+
     pub fn raise(&self, text: &str) -> Trouble {
         let line = crate::log::printable(text).into_owned();
         self.0.change(|lines| lines.push(line.clone()));

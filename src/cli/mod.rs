@@ -20,6 +20,7 @@ mod run;
 mod stats;
 mod status;
 mod timeline;
+mod web;
 mod why;
 
 use std::path::PathBuf;
@@ -73,6 +74,8 @@ enum Command {
     /// Try the alerts and pings
     #[command(subcommand)]
     Alert(alert::Command),
+    /// Print the link that signs in to the web page
+    Web(web::Args),
     #[command(flatten)]
     Control(control::Command),
     /// Run a command for each line of standard input, in parallel, and print the results in order
@@ -106,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Stats(args) => stats::run(&context, &args),
         Command::Health => health::run(&context),
         Command::Alert(command) => alert::run(&context, &command),
+        Command::Web(args) => web::run(&context, &args),
         Command::Control(command) => control::run(&context, command),
         Command::History(args) => history::run(&context, &args),
         Command::Logs(args) => logs::run(&context, &args),

@@ -6,6 +6,8 @@
 //! company-NAME/
 //!     database                which database the daemon uses
 //!     configuration           the files as the daemon last loaded them
+//!     restarts                a byte for each restart of an actor
+//!     web-*                   the web server's two tokens, and its address
 //!     nodes/ID                a node's socket, with ID.troubles beside it
 //!     locks/NN                locked by the node that runs instance NN
 //!     alerts/                 the ledger of alerts, and the news that nodes leave for it
@@ -200,7 +202,7 @@ pub fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     Ok(())
 }
 
-fn random_id() -> io::Result<String> {
+pub fn random_id() -> io::Result<String> {
     let mut random = [0; 16];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
     Ok(format!("{:032x}", u128::from_le_bytes(random)))

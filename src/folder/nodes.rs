@@ -1,13 +1,15 @@
 //! How the command line and the other nodes reach a node without the database.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 
 use super::Folder;
+
+const RESTARTS: &str = "restarts";
 
 /// A node's socket. A datagram on it means "read the store again", whatever it holds.
 #[derive(Debug)]
@@ -23,6 +25,13 @@ impl Doorbell {
     pub fn post_troubles(&self, troubles: &str) {
         // With the disk full, the missing heartbeats tell.
         let _ = super::replace(&self.path.with_extension("troubles"), troubles.as_bytes(), 0o600);
+    }
+
+    /// Appending needs no lock, so all the nodes of a host keep one count.
+    pub fn count_restart(&self) {
+        let Some(folder) = self.path.ancestors().nth(2) else { return };
+        let file = File::options().append(true).create(true).open(folder.join(RESTARTS));
+        let _ = file.and_then(|mut file| file.write_all(b"."));
     }
 
     pub fn take_down(&self) {
@@ -78,6 +87,11 @@ impl Folder {
             fs::read_to_string(self.node_path(&name).with_extension("troubles")).ok()
         });
         posts.flat_map(|post| post.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
+    }
+
+    /// How often this host's nodes have restarted an actor.
+    pub fn restarts(&self) -> u64 {
+        fs::metadata(self.path.join(RESTARTS)).map_or(0, |file| file.len())
     }
 
     fn node_names(&self) -> impl Iterator<Item = String> {

@@ -13,7 +13,7 @@ use super::problem::{Findings, Problem, Problems};
 use super::routes::Route;
 use super::source::{self, Place, Source};
 use super::table::Table;
-use super::{LogSettings, Settings, checks, host_checks, log, queues, values};
+use super::{LogSettings, Settings, checks, host_checks, log, queues, values, web};
 use crate::host;
 use crate::model::QueueWorkers;
 use crate::model::parse_heartbeat;
@@ -172,7 +172,7 @@ fn read_settings<'a>(
     if cluster && close_database {
         main.error("close_database", "a node of a cluster needs its connection to keep its lease");
     }
-    main.inert(&["web"]);
+    let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
     let mut alerts = AlertReader::new(&mut main);
@@ -210,6 +210,7 @@ fn read_settings<'a>(
             ..log
         },
         alerts,
+        web,
         instances: instances.declared,
         jobs,
         queues,
@@ -250,7 +251,7 @@ fn read_declarations<'a>(
     (instances, entries, queues)
 }
 
-const MAIN_ONLY: [&str; 18] = [
+const MAIN_ONLY: [&str; 19] = [
     "cluster",
     "lease",
     "close_database",
@@ -266,6 +267,7 @@ const MAIN_ONLY: [&str; 18] = [
     "log",
     "mail",
     "ping",
+    "web",
     "defaults",
     "standby",
     "route",

@@ -15,6 +15,7 @@ mod routes;
 mod source;
 mod table;
 mod values;
+mod web;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ pub use load::{Loaded, defaults, find, load};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{Problem, Problems};
 pub use values::zone_named;
+pub use web::WebSettings;
 
 use crate::folder::{DatabaseMarker, Folder};
 use crate::model::{Database, Instance, InstanceId, Job, QueueWorkers};
@@ -56,6 +58,7 @@ pub struct Settings {
     pub output_total: u64,
     pub log: LogSettings,
     pub alerts: AlertSettings,
+    pub web: Option<WebSettings>,
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
     /// In turn order: by id, then those without one in file order.
     pub jobs: Vec<Arc<Job>>,

@@ -130,16 +130,6 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Warns of keys that belong to the file format but do nothing.
-    pub fn inert(&mut self, keys: &[&'static str]) {
-        for key in keys {
-            if self.entry(key).is_some() {
-                let message = format!("`{key}` has no effect in this version of lancio");
-                self.findings.warn(self.place_of(key), message);
-            }
-        }
-    }
-
     /// Reports every key that nobody asked for.
     pub fn finish(self) {
         for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {

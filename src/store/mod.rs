@@ -23,6 +23,7 @@ pub mod queue;
 mod restore;
 mod schema;
 mod session;
+mod tally;
 mod totals;
 mod values;
 
@@ -42,6 +43,7 @@ pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
 pub use jobs::StoredJob;
 pub use pruning::Prunable;
 pub use restore::Restoration;
+pub use tally::Countable;
 pub use totals::{Days, Totals};
 
 use crate::model::Database;

@@ -74,6 +74,7 @@ impl KeepAliveActor {
         family.control.iter().for_each(|control| control.tell(Wake));
         family.stats.iter().for_each(|stats| stats.tell(Wake));
         family.alerts.iter().for_each(|alerts| alerts.tell(Wake));
+        family.web.iter().for_each(|web| web.tell(Wake));
         self.instances = family.instances.keys().copied().collect();
         let addresses: Vec<_> =
             family.instances.iter().map(|(id, child)| (*id, child.address())).collect();

@@ -16,6 +16,7 @@ use crate::actors::keep_alive::KeepAliveActor;
 use crate::actors::node::{Node, Phase};
 use crate::actors::queues::{Crews, QueueActor};
 use crate::actors::stats::StatsActor;
+use crate::actors::web::WebActor;
 use crate::folder::Lock;
 use crate::model::InstanceId;
 
@@ -29,6 +30,7 @@ pub(in crate::actors) struct Family {
     pub alerts: Option<Child<AlertActor>>,
     pub queues: Option<Child<QueueActor>>,
     pub crews: Crews,
+    pub web: Option<Child<WebActor>>,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, Lock>,
 }
@@ -87,6 +89,11 @@ impl Family {
         self.keep_alive.iter().for_each(|child| child.tell(Wake));
         self.cluster.iter().for_each(|child| child.tell(Wake));
         self.queues.iter().for_each(|child| child.tell(Wake));
+        match node.settings().web {
+            Some(_) => keep(&mut self.web, Role::Web, node, WebActor::new),
+            None => self.web = None,
+        }
+        self.web.iter().for_each(|child| child.tell(Wake));
     }
 
     pub fn wake_instances(&self) {

@@ -1,0 +1,148 @@
+//! The JSON API. Each answer has the shape of the command of the same name with `--json`.
+
+use actix_web::HttpResponse;
+use actix_web::http::header::ContentType;
+use actix_web::web::{Data, Query};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::picture::{Picture, Seen};
+use super::search::{Found, Search};
+use super::{Refusal, Site, output};
+use crate::model::RunId;
+use crate::report::history::{Run, rows};
+use crate::report::status::JobStatus;
+use crate::report::{stats, why};
+use crate::store::HistoryFilter;
+
+const MOST_RUNS: u32 = 1000;
+const MOST_OUTPUT: u64 = 1 << 20;
+
+type Answer = Result<HttpResponse, Refusal>;
+
+/// Needs no token, and so gives no cause.
+pub(super) async fn healthz(site: Data<Site>) -> HttpResponse {
+    if site.pictures.current().await.health.healthy {
+        HttpResponse::Ok().content_type(ContentType::plaintext()).body("healthy\n")
+    } else {
+        HttpResponse::ServiceUnavailable()
+            .content_type(ContentType::plaintext())
+            .body("unhealthy\n")
+    }
+}
+
+pub(super) async fn health(site: Data<Site>) -> HttpResponse {
+    HttpResponse::Ok().json(&site.pictures.current().await.health)
+}
+
+pub(super) async fn status(site: Data<Site>) -> Answer {
+    let picture = site.pictures.current().await;
+    shared(&picture, "status", async { Ok(&picture.facts()?.status) }).await
+}
+
+pub(super) async fn plan(site: Data<Site>) -> Answer {
+    let day = site.days.current().await;
+    shared(&day.picture, "plan", async { day.picture.facts().map(|_| &day.forecast) }).await
+}
+
+pub(super) async fn queues(site: Data<Site>) -> Answer {
+    let picture = site.pictures.current().await;
+    shared(&picture, "queues", async { Ok(&picture.facts()?.queues) }).await
+}
+
+pub(super) async fn stats(site: Data<Site>) -> Answer {
+    let picture = site.pictures.current().await;
+    let report = Box::pin(stats::stats(picture.settings(), Some(site.store()), 2, picture.now));
+    shared(&picture, "stats", async { Ok(report.await?) }).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct OfJob {
+    job: String,
+}
+
+pub(super) async fn why(site: Data<Site>, Query(OfJob { job }): Query<OfJob>) -> Answer {
+    let picture = site.pictures.current().await;
+    shared(&picture, &format!("why {job}"), async { picture.why(&job) }).await
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    status: &'a JobStatus,
+    tags: &'a [String],
+    reason: &'static str,
+    why: String,
+}
+
+pub(super) async fn jobs(site: Data<Site>, Query(search): Query<Search>) -> Answer {
+    let picture = site.pictures.current().await;
+    let facts = picture.facts()?;
+    let Found { jobs, total, page, pages } = search.among(facts);
+    let jobs = jobs.into_iter().map(|Seen { lane, key, status }| {
+        let (reason, why) =
+            why::in_brief(picture.settings(), &facts.snapshot, (lane, key), picture.now);
+        Listed { status, tags: &lane.job(key).tags, reason, why }
+    });
+    let jobs: Vec<_> = jobs.collect();
+    Ok(HttpResponse::Ok()
+        .json(json!({ "total": total, "page": page, "pages": pages, "jobs": jobs })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct WhichRuns {
+    job: Option<String>,
+    before: Option<RunId>,
+    limit: Option<u32>,
+    #[serde(default)]
+    failed: bool,
+}
+
+pub(super) async fn history(site: Data<Site>, Query(which): Query<WhichRuns>) -> Answer {
+    let (settings, limit) = (site.settings(), which.limit.unwrap_or(50));
+    if limit > MOST_RUNS {
+        return Err(Refusal::bad(format_args!(
+            "`limit` can be {MOST_RUNS} at most: page with `before`"
+        )));
+    }
+    let mut filter = HistoryFilter {
+        before: which.before,
+        only_failed: which.failed,
+        limit,
+        ..HistoryFilter::default()
+    };
+    if let Some(name) = &which.job {
+        filter.job = Some(site.pictures.current().await.job(name)?.key);
+    }
+    let runs = rows(&settings, site.store(), &filter).await?.into_iter();
+    Ok(HttpResponse::Ok().json(runs.map(|row| Run::new(row, &settings)).collect::<Vec<_>>()))
+}
+
+#[derive(Deserialize)]
+pub(super) struct WhichOutput {
+    run: RunId,
+    #[serde(default)]
+    from: u64,
+}
+
+/// The bytes as they are, since they need not be text.
+pub(super) async fn logs(site: Data<Site>, Query(which): Query<WhichOutput>) -> Answer {
+    let run = output::find_run(&site, which.run).await?;
+    let part = output::read(&site.settings(), &run, Some(which.from), MOST_OUTPUT)?;
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::plaintext())
+        .insert_header(("lancio-next", part.next))
+        .insert_header(("lancio-outcome", <&str>::from(run.outcome)))
+        .body(part.bytes))
+}
+
+async fn shared<T: Serialize>(
+    picture: &Picture,
+    question: &str,
+    report: impl Future<Output = Result<T, Refusal>>,
+) -> Answer {
+    let json = async { Ok(serde_json::to_vec(&report.await?).map_err(Refusal::internal)?.into()) };
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::json())
+        .body(picture.answer(question.into(), json).await?))
+}

@@ -1,0 +1,92 @@
+//! Commands from a button or a program. Both become a row of `lancio_commands`.
+
+use std::time::{Duration, Instant};
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::LOCATION;
+use actix_web::web::{Data, Form, Json, Path, ReqData};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::access::Pass;
+use super::{Access, Refusal, Site, pages};
+use crate::model::{CommandText, Instruction};
+use crate::store::Answer;
+
+/// After this the client is told that the command is pending.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Order {
+    command: String,
+    target: Option<String>,
+    argument: Option<String>,
+    /// The form key, from a page.
+    #[serde(default)]
+    key: String,
+}
+
+pub(super) async fn from_json(
+    request: HttpRequest,
+    site: Data<Site>,
+    pass: ReqData<Pass>,
+    Json(order): Json<Order>,
+) -> Result<HttpResponse, Refusal> {
+    let (id, _) = give(&request, &site, *pass, order).await?;
+    look_up(site, id.into()).await
+}
+
+pub(super) async fn from_form(
+    request: HttpRequest,
+    site: Data<Site>,
+    pass: ReqData<Pass>,
+    Form(order): Form<Order>,
+) -> HttpResponse {
+    let back = match give(&request, &site, *pass, order).await {
+        Ok((id, Instruction::Job(name, _))) => format!("{}&command={id}", pages::job_link(&name)),
+        Ok((id, _)) => format!("/?command={id}"),
+        Err(refusal) => return pages::refused(&site, *pass, &refusal),
+    };
+    HttpResponse::SeeOther().insert_header((LOCATION, back)).finish()
+}
+
+pub(super) async fn look_up(site: Data<Site>, id: Path<i64>) -> Result<HttpResponse, Refusal> {
+    let (status, state, answer) = match site.store().answer_to(*id).await? {
+        Some(Answer { verdict: Ok(text), .. }) => (StatusCode::OK, "done", Some(text)),
+        Some(Answer { verdict: Err(text), .. }) => (StatusCode::CONFLICT, "refused", Some(text)),
+        None => (StatusCode::ACCEPTED, "pending", None),
+    };
+    Ok(HttpResponse::build(status).json(json!({ "id": *id, "state": state, "answer": answer })))
+}
+
+/// Stores the command, waits a while for its answer, and returns its id.
+async fn give(
+    request: &HttpRequest,
+    site: &Site,
+    pass: Pass,
+    Order { command, target, argument, key }: Order,
+) -> Result<(i64, Instruction), Refusal> {
+    if pass.access != Access::Full {
+        return Err(Refusal::forbidden("the read-only token changes nothing"));
+    } else if pass.is_by_cookie {
+        pass.check_form(site, &key)?;
+    }
+    let (text, settings) = (CommandText { command, target, argument }, site.settings());
+    let instruction = text.parse().map_err(Refusal::bad)?;
+    if text.target.as_ref().is_some_and(|target| target.contains('\0')) {
+        return Err(Refusal::bad("no name holds a NUL"));
+    }
+
+    let issuer = request.peer_addr().map_or("web".into(), |peer| format!("web@{}", peer.ip()));
+    let id = site.store().issue(&text, &issuer).await?;
+    settings.folder().ring_nodes(None);
+    let start = Instant::now();
+    while site.store().answer_to(id).await?.is_none() && start.elapsed() < PATIENCE {
+        tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;
+    }
+    site.pictures.note_change();
+    site.days.note_change();
+    Ok((id, instruction))
+}

@@ -1,0 +1,74 @@
+//! A picture with the runs before and after it. Only the timeline pays for these.
+
+use std::sync::Arc;
+
+use super::picture::{Facts, Picture};
+use crate::plan::{self, Underway};
+use crate::report::forecast::{Forecast, forecast};
+use crate::report::history;
+use crate::store::{HistoryFilter, RunRow, Store};
+use crate::time::{Duration, Time};
+
+/// How far it reaches into the past and the future, unless there are too many runs.
+const REACH: Duration = Duration::hours(12);
+const MOST_PAST_RUNS: u32 = 10_000;
+
+pub(super) struct Day {
+    pub picture: Arc<Picture>,
+    /// The runs that are over: newest first, and complete back to `past_from`.
+    pub past: Vec<RunRow>,
+    pub past_from: Time,
+    pub underway: Vec<Underway>,
+    pub forecast: Option<Forecast>,
+}
+
+impl Day {
+    /// What cannot be read is left blank.
+    pub async fn around(picture: Arc<Picture>, store: &Store) -> Self {
+        let (settings, now) = (picture.settings(), picture.now);
+        let Ok(Facts { snapshot, measured, .. }) = picture.facts() else {
+            return Self {
+                picture,
+                past: Vec::new(),
+                past_from: now,
+                underway: Vec::new(),
+                forecast: None,
+            };
+        };
+        let recent = HistoryFilter {
+            since: Some(now - REACH),
+            only_started: true,
+            limit: MOST_PAST_RUNS,
+            ..HistoryFilter::default()
+        };
+        let (past_from, mut past) = match history::rows(settings, store, &recent).await {
+            Ok(past) => {
+                let cut = past.get(MOST_PAST_RUNS as usize - 1).and_then(|oldest| oldest.started);
+                (cut.unwrap_or(now - REACH), past)
+            }
+            Err(_) => (now, Vec::new()),
+        };
+        // The history is newer than the picture, which has the say on what is over.
+        past.retain(|run| {
+            let is_open = snapshot.open_runs.get(&run.key).is_some_and(|open| open.id == run.id);
+            !is_open && run.ended.is_some() && run.started <= Some(now)
+        });
+
+        let (underway, mut lanes) = (snapshot.underway(measured, now), snapshot.lanes.clone());
+        let until = plan::horizon(&mut lanes, underway.clone(), measured, now, now + REACH);
+        let forecast = forecast(settings, snapshot.clone(), measured, now, (now, until)).ok();
+        Self { picture, past, past_from, underway, forecast }
+    }
+}
+
+impl AsRef<Picture> for Day {
+    fn as_ref(&self) -> &Picture {
+        &self.picture
+    }
+}
+
+impl AsRef<Picture> for Picture {
+    fn as_ref(&self) -> &Picture {
+        self
+    }
+}

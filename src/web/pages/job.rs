@@ -1,0 +1,113 @@
+//! One job: why it is not running, its schedule, its durations, its output and its history.
+
+use actix_web::HttpResponse;
+use actix_web::web::Query;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::{self, instance_name, link, sentence};
+use super::{Tab, Visit, durations, run};
+use crate::log::printable;
+use crate::model::{Command, RunId};
+use crate::report::forecast::occurrences;
+use crate::report::history::rows;
+use crate::report::status::JobStanding;
+use crate::report::why::Why;
+use crate::store::HistoryFilter;
+use crate::web::picture::{Picture, Seen};
+use crate::web::{Access, output};
+
+const RUNS_PER_PAGE: u32 = 30;
+const TIMES_SHOWN: usize = 4;
+
+#[derive(Deserialize)]
+pub(in crate::web) struct Choice {
+    name: String,
+    /// Whose output to show, if not the latest run's; and from which byte, if not its end.
+    run: Option<RunId>,
+    from: Option<u64>,
+    /// Where the history begins.
+    before: Option<RunId>,
+}
+
+pub(in crate::web) async fn job(visit: Visit, Query(choice): Query<Choice>) -> HttpResponse {
+    let content = async |picture: &Picture| {
+        let (job, why) = (picture.job(&choice.name)?, picture.why(&choice.name)?);
+        let (settings, store) = (picture.settings(), visit.site.store());
+        let page = HistoryFilter {
+            job: Some(job.key),
+            before: choice.before,
+            limit: RUNS_PER_PAGE,
+            ..HistoryFilter::default()
+        };
+        let history = rows(settings, store, &page).await?;
+        let shown = match choice.run {
+            Some(run) => {
+                Some(output::find_run(&visit.site, run).await?).filter(|run| run.key == job.key)
+            }
+            None => history.iter().find(|run| run.started.is_some()).cloned(),
+        };
+        let older = history.get(RUNS_PER_PAGE as usize - 1).map(|oldest| oldest.id);
+        Ok(html! {
+            (heading(&visit, job))
+            div #facts .columns data-live {
+                section.card { h2 { "Schedule" } (facts(&visit, picture, job, &why)) }
+                section.card { h2 { "Durations" } (durations::chart(picture, &history)) }
+            }
+            (run::output(picture, shown.as_ref(), choice.from))
+            (run::history(picture, &choice.name, &history, (choice.before.is_some(), older)))
+        })
+    };
+    visit.show(Tab::Jobs, &choice.name, content).await
+}
+
+fn heading(visit: &Visit, Seen { lane, key, status }: Seen) -> Markup {
+    use JobStanding::{Retrying, Running, Stuck, Waiting};
+    let (job, name) = (lane.job(key), Some(status.name.as_str()));
+    html! {
+        div #heading .heading data-live {
+            div.grow {
+                h1 { (printable(&job.name)) " " (parts::standing(status.state)) }
+                @if let Some(description) = &job.description { p.quiet.lines { (run::text(description)) } }
+            }
+            div.actions {
+                (visit.button("Trigger", "trigger", name))
+                @if matches!(status.state, Running | Stuck | Waiting | Retrying) { (visit.button("Cancel", "cancel", name)) }
+                @if job.enabled { (visit.button("Disable", "disable", name)) } @else { (visit.button("Enable", "enable", name)) }
+            }
+        }
+    }
+}
+
+/// Nothing here comes from `env`, `env_file` or `stdin`.
+fn facts(visit: &Visit, picture: &Picture, Seen { lane, key, status }: Seen, why: &Why) -> Markup {
+    let job = lane.job(key);
+    let coming = occurrences(&job.schedule, lane.job_state(key).seen, picture.now);
+    let coming: Vec<_> = coming.take(if job.enabled { TIMES_SHOWN } else { 0 }).collect();
+    html! {
+        dl {
+            dt { "Runs" } dd { (printable(&why.schedule)) }
+            dt { "Now" } dd { (sentence(&why.detail)) }
+            @if let Some(next) = why.next {
+                dt { "Next start" } dd { (picture.clock(next.0.to_utc())) span.quiet { " (" (picture.distance(next)) ")" } }
+            }
+            @if !coming.is_empty() { dt { "Next times" } dd.times { @for time in coming { (picture.clock(time)) } } }
+            dt { "Instance" } dd { a href={ "/jobs?instance=" (job.instance) } { (instance_name(lane.instance())) } }
+            @if !status.overrides.is_empty() { dt { "Overrides" } dd { (status.overrides.join(", ")) } }
+            @if !job.tags.is_empty() {
+                dt { "Tags" } dd { @for tag in &job.tags { a.tag href=(link("/jobs", &[("tag", tag)])) { (printable(tag)) } " " } }
+            }
+            // People do put passwords in commands, so onlookers do without.
+            @if visit.access == Access::Full { dt { "Command" } dd { code.lines { (run::text(&written(&job.command))) } } }
+        }
+    }
+}
+
+fn written(command: &Command) -> String {
+    match command {
+        Command::Shell(text) => text.trim().to_owned(),
+        Command::Direct(words) => {
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        }
+    }
+}

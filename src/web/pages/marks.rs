@@ -1,0 +1,154 @@
+//! Reduces any number of runs to as many shapes as a lane has room for.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use crate::model::{Outcome, RunId};
+use crate::time::{Duration, Time};
+
+/// Places and widths are percentages of the lane.
+pub(super) const THINNEST: f64 = 0.12;
+/// A run at least this wide keeps a shape of its own, unless another overlaps it.
+pub(super) const DISTINCT: f64 = 0.4;
+pub(super) const QUEUE_COLUMNS: i32 = 400;
+
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub from: Time,
+    pub until: Time,
+}
+
+impl Window {
+    pub fn around(now: Time, span: Duration) -> Self {
+        Self { from: now - span / 2, until: now + span / 2 }
+    }
+
+    pub fn place(self, time: Time) -> f64 {
+        let share = (time - self.from).as_seconds_f64() / (self.until - self.from).as_seconds_f64();
+        100. * share.clamp(0., 1.)
+    }
+
+    pub fn meets(self, start: Time, end: Time) -> bool {
+        start < self.until && end > self.from
+    }
+}
+
+/// In the order of drawing, so that nothing covers a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Kind {
+    Planned,
+    Succeeded,
+    Cancelled,
+    Running,
+    Failed,
+}
+
+impl From<Outcome> for Kind {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Running => Self::Running,
+            Outcome::Succeeded => Self::Succeeded,
+            Outcome::Cancelled | Outcome::Skipped => Self::Cancelled,
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost | Outcome::Unavailable => {
+                Self::Failed
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stint<'a> {
+    pub kind: Kind,
+    pub job: &'a str,
+    pub run: Option<RunId>,
+    pub start: Time,
+    pub end: Time,
+}
+
+/// One run, or several of a kind that are too close to tell apart.
+pub(super) struct Mark<'a> {
+    pub first: Stint<'a>,
+    pub runs: usize,
+    pub left: f64,
+    pub right: f64,
+}
+
+pub(super) fn merge(window: Window, mut stints: Vec<Stint>) -> Vec<Mark> {
+    stints.sort_by_key(|stint| (stint.kind, stint.start));
+    let mut marks: Vec<Mark> = Vec::new();
+    for stint in stints {
+        let left = window.place(stint.start);
+        let right = window.place(stint.end).max(left + THINNEST);
+        let joins = |last: &&mut Mark| {
+            let is_distinct = (last.right - last.left).min(right - left) >= DISTINCT;
+            let reach =
+                if is_distinct { last.right - THINNEST } else { last.right + THINNEST / 2. };
+            last.first.kind == stint.kind && left < reach
+        };
+        match marks.last_mut().filter(joins) {
+            Some(last) => (last.runs, last.right) = (last.runs + 1, last.right.max(right)),
+            None => marks.push(Mark { first: stint, runs: 1, left, right }),
+        }
+    }
+    marks
+}
+
+/// How many jobs wait for a slot over time: an SVG path, and its peak.
+pub(super) fn queue(window: Window, waits: impl Iterator<Item = (Time, Time)>) -> (String, i32) {
+    let (length, last) =
+        ((window.until - window.from).num_milliseconds(), i64::from(QUEUE_COLUMNS));
+    let column = |time: Time| {
+        (((time - window.from).num_milliseconds().clamp(0, length) * last) + length / 2) / length
+    };
+    let mut steps = BTreeMap::<i64, i32>::new();
+    for (from, until) in waits {
+        *steps.entry(column(from)).or_default() += 1;
+        *steps.entry(column(until.max(from))).or_default() -= 1;
+    }
+    let (mut path, mut waiting, mut peak) = (String::from("M0 0"), 0, 0);
+    for (column, step) in steps.into_iter().filter(|(_, step)| *step != 0) {
+        waiting += step;
+        peak = peak.max(waiting);
+        let _ = write!(path, "H{column}V{waiting}");
+    }
+    (path, peak)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn second(number: i64) -> Time {
+        Time::UNIX_EPOCH + Duration::seconds(number)
+    }
+
+    fn window() -> Window {
+        Window { from: second(0), until: second(100_000) }
+    }
+
+    fn stint(kind: Kind, start: i64, end: i64) -> Stint<'static> {
+        Stint { kind, job: "job", run: None, start: second(start), end: second(end) }
+    }
+
+    #[test]
+    fn crowded_runs_merge_but_hide_no_failure_and_long_ones_stay_apart() {
+        let mut stints: Vec<_> = (0..50_000).map(|at| stint(Kind::Succeeded, at, at + 1)).collect();
+        stints.push(stint(Kind::Failed, 777, 778));
+        stints.extend([stint(Kind::Planned, 60_000, 70_000), stint(Kind::Planned, 70_000, 80_000)]);
+        let marks: Vec<_> =
+            merge(window(), stints).iter().map(|it| (it.first.kind, it.runs)).collect();
+        assert_eq!(
+            marks,
+            [(Kind::Planned, 1), (Kind::Planned, 1), (Kind::Succeeded, 50_000), (Kind::Failed, 1)]
+        );
+    }
+
+    #[test]
+    fn the_queue_rises_and_falls_with_the_waits() {
+        let waits = [(-500, 50_000), (25_000, 75_000), (90_000, 90_001)];
+        let (path, peak) =
+            queue(window(), waits.into_iter().map(|(from, until)| (second(from), second(until))));
+        assert_eq!((path.as_str(), peak), ("M0 0H0V1H100V2H200V1H300V0", 2));
+    }
+}

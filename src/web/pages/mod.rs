@@ -1,0 +1,176 @@
+//! The page, rendered here. Each address has a file, and `frame` has what they share.
+
+mod durations;
+mod frame;
+mod job;
+mod jobs;
+mod marks;
+mod nodes;
+mod overview;
+mod parts;
+mod queues;
+mod run;
+mod timeline;
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{ContentType, WWW_AUTHENTICATE};
+use actix_web::web::{Data, Query, ReqData};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, dev};
+use maud::{Markup, PreEscaped, html};
+use serde::Deserialize;
+
+pub(super) use frame::assets;
+pub(super) use job::job;
+pub(super) use jobs::jobs;
+pub(super) use nodes::nodes;
+pub(super) use overview::overview;
+pub(super) use parts::job_link;
+pub(super) use queues::queues;
+
+use super::access::Pass;
+use super::gallery::Gallery;
+use super::picture::Picture;
+use super::{Access, Refusal, Site};
+use crate::log::printable;
+use crate::store::Answer;
+use frame::{Frame, Tab};
+
+/// If a current picture takes longer, the page shows the latest, and then brings itself up to date.
+const PATIENCE: Duration = Duration::from_millis(80);
+
+/// A request for a page, from someone who has signed in.
+pub(super) struct Visit {
+    site: Data<Site>,
+    access: Access,
+    address: String,
+    /// The command whose answer to show.
+    command: Option<i64>,
+}
+
+impl FromRequest for Visit {
+    type Error = Refusal;
+    type Future = std::future::Ready<Result<Self, Refusal>>;
+
+    fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
+        #[derive(Deserialize)]
+        struct After {
+            command: i64,
+        }
+        let command = Query::<After>::from_query(request.query_string()).ok().map(|it| it.command);
+        let found =
+            request.app_data::<Data<Site>>().cloned().zip(request.extensions().get().copied());
+        let address = request.uri().to_string();
+        let visit =
+            found.map(|(site, Pass { access, .. })| Self { site, access, address, command });
+        std::future::ready(visit.ok_or_else(Refusal::no_token))
+    }
+}
+
+impl Visit {
+    async fn show(
+        &self,
+        tab: Tab,
+        title: &str,
+        content: impl AsyncFnOnce(&Picture) -> Result<Markup, Refusal>,
+    ) -> HttpResponse {
+        self.show_from(&self.site.pictures, tab, title, content).await
+    }
+
+    async fn show_from<T: AsRef<Picture>>(
+        &self,
+        gallery: &Gallery<T>,
+        tab: Tab,
+        title: &str,
+        content: impl AsyncFnOnce(&T) -> Result<Markup, Refusal>,
+    ) -> HttpResponse {
+        let source = gallery.current_within(PATIENCE).await;
+        let picture = (*source).as_ref();
+        let frame = Frame::new(&self.site, self.access, tab, title).dated(picture.now);
+        let question = format!("{:?} {}", self.access, self.address);
+        let markup = async { Ok(content(&source).await?.into_string().into()) };
+        match picture.answer(question, markup).await {
+            Ok(markup) => {
+                let markup = PreEscaped(String::from_utf8_lossy(&markup));
+                respond(StatusCode::OK, frame.around(&html! { (self.answer().await) (markup) }))
+            }
+            Err(refusal) => respond(refusal.status, frame.around(&apology(&refusal))),
+        }
+    }
+
+    async fn answer(&self) -> Markup {
+        let Some(id) = self.command else { return html! {} };
+        let (class, text) = match self.site.store().answer_to(id).await {
+            Ok(Some(Answer { verdict: Ok(text), .. })) => ("notice", format!("Done: {text}.")),
+            Ok(Some(Answer { verdict: Err(text), .. })) => {
+                ("notice bad", format!("Refused: {text}."))
+            }
+            Ok(None) | Err(_) => ("notice", format!("Command {id} has no answer yet.")),
+        };
+        html! { p #answer class=(class) role="status" data-live { (printable(&text)) } }
+    }
+
+    /// Nothing, for someone who can only look.
+    fn button(&self, label: &str, command: &str, target: Option<&str>) -> Markup {
+        html! {
+            @if self.access == Access::Full {
+                form method="post" action="/commands" {
+                    input type="hidden" name="key" value=(self.site.tokens.form_key(self.access));
+                    @if let Some(target) = target { input type="hidden" name="target" value=(target); }
+                    button name="command" value=(command) { (label) }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn sign_in(complaint: Option<&str>) -> HttpResponse {
+    let form = html! {
+        main.gate {
+            form.card method="post" action="/sign-in" {
+                h1.brand { "lancio" }
+                @if let Some(complaint) = complaint { p.notice.bad role="alert" { (complaint) } }
+                label for="token" { "Token" }
+                input #token name="token" type="password" autocomplete="current-password" required autofocus;
+                button.primary { "Sign in" }
+                p.quiet { "On the daemon’s host, " code { "lancio web" } " prints a link that signs you in." }
+            }
+        }
+    };
+    HttpResponse::Unauthorized()
+        .insert_header((WWW_AUTHENTICATE, "Bearer"))
+        .content_type(ContentType::html())
+        .body(frame::document("Sign in", &form).into_string())
+}
+
+pub(super) fn refused(site: &Site, pass: Pass, refusal: &Refusal) -> HttpResponse {
+    let frame = Frame::new(site, pass.access, Tab::Overview, "Refused");
+    respond(refusal.status, frame.around(&apology(refusal)))
+}
+
+pub(super) async fn not_found(
+    request: HttpRequest,
+    site: Data<Site>,
+    pass: ReqData<Pass>,
+) -> Result<HttpResponse, Refusal> {
+    let refusal = Refusal::not_found("there is nothing at this address");
+    if request.path().starts_with("/api/") {
+        Err(refusal)
+    } else {
+        Ok(refused(&site, *pass, &refusal))
+    }
+}
+
+fn apology(refusal: &Refusal) -> Markup {
+    html! {
+        section.card {
+            h1 { (refusal.status.canonical_reason().unwrap_or_default()) }
+            p { (parts::sentence(&refusal.to_string())) }
+        }
+    }
+}
+
+fn respond(status: StatusCode, page: Markup) -> HttpResponse {
+    HttpResponse::build(status).content_type(ContentType::html()).body(page.into_string())
+}

@@ -1,0 +1,103 @@
+//! Everything that the pages, the API and the metrics say about the site at one moment.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use actix_web::web::Bytes;
+use tokio::sync::OnceCell;
+
+use super::Refusal;
+use super::metrics::Counters;
+use crate::lane::Lane;
+use crate::model::JobKey;
+use crate::plan::Measured;
+use crate::report::Snapshot;
+use crate::report::health::Health;
+use crate::report::status::{JobStatus, Status};
+use crate::report::why::{self, Why};
+use crate::settings::{InForce, Settings};
+use crate::store;
+use crate::time::Time;
+
+const MOST_ANSWERS_KEPT: usize = 64;
+
+/// By the question that each answers.
+pub(super) type Answers = Mutex<HashMap<String, Arc<OnceCell<Result<Bytes, Refusal>>>>>;
+
+pub(super) struct Picture {
+    pub now: Time,
+    pub in_force: InForce,
+    pub health: Health,
+    pub counters: Counters,
+    pub facts: store::Result<Facts>,
+    pub answers: Answers,
+}
+
+/// The part that comes from the store.
+pub(super) struct Facts {
+    pub snapshot: Snapshot,
+    pub status: Status,
+    pub measured: Arc<Measured>,
+    pub queues: Vec<store::queue::Summary>,
+}
+
+/// A job as its lane and its status have it.
+#[derive(Clone, Copy)]
+pub(super) struct Seen<'a> {
+    pub lane: &'a Lane,
+    pub key: JobKey,
+    pub status: &'a JobStatus,
+}
+
+impl Picture {
+    pub fn settings(&self) -> &Settings {
+        &self.in_force.settings
+    }
+
+    pub fn facts(&self) -> Result<&Facts, Refusal> {
+        self.facts.as_ref().map_err(|error| error.clone().into())
+    }
+
+    pub fn job(&self, name: &str) -> Result<Seen<'_>, Refusal> {
+        self.settings().job(name).map_err(Refusal::not_found)?;
+        let job = self.facts()?.jobs().find(|job| job.status.name == name);
+        job.ok_or_else(|| Refusal::not_found(format_args!("{name} is on no instance")))
+    }
+
+    pub fn why(&self, name: &str) -> Result<Why, Refusal> {
+        let (job, Facts { snapshot, measured, .. }) = (self.job(name)?, self.facts()?);
+        why::why(&self.in_force, snapshot.clone(), measured, &job.status.name, self.now)
+            .ok_or_else(|| Refusal::not_found(name))
+    }
+
+    /// Makes each answer once, however many clients ask the same `question`.
+    pub async fn answer(
+        &self,
+        question: String,
+        make: impl Future<Output = Result<Bytes, Refusal>>,
+    ) -> Result<Bytes, Refusal> {
+        let cell = {
+            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            if answers.len() < MOST_ANSWERS_KEPT {
+                answers.entry(question).or_default().clone()
+            } else {
+                answers.get(&question).cloned().unwrap_or_default()
+            }
+        };
+        cell.get_or_init(|| make).await.clone()
+    }
+}
+
+impl Facts {
+    pub fn jobs(&self) -> impl Iterator<Item = Seen<'_>> {
+        let lanes = self.snapshot.lanes.iter();
+        let seats = lanes.flat_map(|lane| lane.keys().map(move |key| (lane, key)));
+        seats.zip(&self.status.jobs).map(|((lane, key), status)| Seen { lane, key, status })
+    }
+}
+
+impl Seen<'_> {
+    pub fn is_failing(self) -> bool {
+        self.status.last.as_ref().is_some_and(|last| last.outcome.is_failure())
+    }
+}

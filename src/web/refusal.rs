@@ -1,0 +1,80 @@
+//! Why a request gets no answer. A program is told in JSON, and a page shows the same words.
+
+use std::fmt::Display;
+use std::io;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::WWW_AUTHENTICATE;
+use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use serde_json::json;
+
+use crate::store;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub(super) struct Refusal {
+    pub status: StatusCode,
+    cause: String,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, cause: impl Display) -> Self {
+        Self { status, cause: cause.to_string() }
+    }
+
+    pub fn no_token() -> Self {
+        let advice = "send `Authorization: Bearer TOKEN`; `lancio web --token` prints the token";
+        Self::new(StatusCode::UNAUTHORIZED, advice)
+    }
+
+    pub fn bad(cause: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    pub fn forbidden(cause: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, cause)
+    }
+
+    pub fn not_found(cause: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, cause)
+    }
+
+    pub fn unavailable(cause: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
+    }
+
+    /// For a query or a body that does not parse.
+    pub fn unreadable(error: impl ResponseError, _: &HttpRequest) -> actix_web::Error {
+        Self::new(error.status_code(), error).into()
+    }
+}
+
+impl ResponseError for Refusal {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.insert_header((WWW_AUTHENTICATE, "Bearer"));
+        }
+        response.json(json!({ "error": self.cause }))
+    }
+}
+
+impl From<store::Error> for Refusal {
+    fn from(error: store::Error) -> Self {
+        Self::unavailable(format_args!("cannot use the {error}"))
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::internal(error)
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds jobs by text, tag, instance and state, a page at a time.
+
+use serde::Deserialize;
+
+use super::picture::{Facts, Seen};
+use crate::report::status::JobStanding;
+
+pub(super) const JOBS_PER_PAGE: usize = 50;
+/// Beside the states that `status` knows: the job's last run failed.
+pub(super) const FAILING: &str = "failing";
+
+/// An empty field, as a form sends it, matches every job.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Search {
+    pub q: String,
+    pub tag: String,
+    pub instance: String,
+    pub state: String,
+    /// From 1.
+    pub page: usize,
+}
+
+pub(super) struct Found<'a> {
+    pub jobs: Vec<Seen<'a>>,
+    pub total: usize,
+    pub page: usize,
+    pub pages: usize,
+}
+
+impl Search {
+    /// Those that need attention come first, and the rest in turn order.
+    pub fn among<'a>(&self, facts: &'a Facts) -> Found<'a> {
+        let words: Vec<_> = self.q.split_whitespace().take(10).map(str::to_lowercase).collect();
+        let mut jobs: Vec<_> = facts.jobs().filter(|job| self.matches(*job, &words)).collect();
+        jobs.sort_by_key(|job| !needs_attention(*job));
+        let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
+        let page = self.page.max(1);
+        let before = (page - 1).saturating_mul(JOBS_PER_PAGE);
+        Found {
+            jobs: jobs.into_iter().skip(before).take(JOBS_PER_PAGE).collect(),
+            total,
+            page,
+            pages,
+        }
+    }
+
+    fn matches(&self, seen: Seen, words: &[String]) -> bool {
+        let job = seen.lane.job(seen.key);
+        let has_word = |word: &String| {
+            let texts = std::iter::once(&job.name).chain(&job.description).chain(&job.tags);
+            texts.into_iter().any(|text| text.to_lowercase().contains(word))
+        };
+        let has_state = match self.state.as_str() {
+            "" => true,
+            FAILING => seen.is_failing(),
+            state => seen.status.state.to_string() == state,
+        };
+        has_state
+            && (self.tag.is_empty() || job.tags.contains(&self.tag))
+            && (self.instance.is_empty() || self.instance.parse() == Ok(job.instance))
+            && words.iter().all(has_word)
+    }
+}
+
+/// A job that someone has disabled has had its attention.
+pub(super) fn needs_attention(job: Seen) -> bool {
+    match job.status.state {
+        JobStanding::Stuck | JobStanding::Unavailable => true,
+        JobStanding::Disabled => false,
+        _ => job.is_failing(),
+    }
+}

@@ -1,0 +1,143 @@
+//! The server's threads, from the bound socket to their end.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::{fs, io, thread};
+
+use actix_web::middleware::DefaultHeaders;
+use actix_web::web::Data;
+use actix_web::{App, HttpServer};
+use tokio::sync::{oneshot, watch};
+use tracing::{error, info};
+
+use super::camera::Camera;
+use super::day::Day;
+use super::gallery::Gallery;
+use super::{Site, Tokens, routes};
+use crate::folder::{self, Folder, Lock};
+use crate::settings::{Settings, WebSettings};
+use crate::store::Store;
+
+/// A third of the scheduler's share of a busy core. Much less, and the page would stall on an
+/// overloaded host, which is just when it is wanted.
+const NICENESS: i32 = 5;
+/// Leaves the daemon most of the usual 1,024 descriptors, whatever clients do.
+const MOST_CONNECTIONS: usize = 200;
+const ADDRESS_FILE: &str = "web-address";
+
+/// Should markup ever slip through, it can run nothing, fetch nothing and be framed by nobody.
+const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
+    img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// All that can go wrong for a reason that a person must hear of.
+pub struct Door {
+    pub address: SocketAddr,
+    listener: TcpListener,
+    tokens: Tokens,
+}
+
+impl Door {
+    pub fn open(WebSettings { listen }: WebSettings, folder: &Folder) -> Result<Self, String> {
+        let tokens = Tokens::provide(folder)?;
+        let cannot_listen = |error| format!("cannot listen on {listen}: {error}");
+        let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        // Without it, `lancio web` goes by the file.
+        let _ = folder::replace(
+            &folder.path().join(ADDRESS_FILE),
+            address.to_string().as_bytes(),
+            0o600,
+        );
+        Ok(Self { address, listener, tokens })
+    }
+}
+
+/// Where this host's server listens, or last did.
+pub fn last_address(folder: &Folder) -> Option<SocketAddr> {
+    fs::read_to_string(folder.path().join(ADDRESS_FILE)).ok()?.parse().ok()
+}
+
+/// Dropping it stops the server.
+pub struct Server {
+    keep_going: Option<oneshot::Sender<()>>,
+}
+
+impl Server {
+    /// The future is ready once the server has ended, for whatever reason.
+    pub fn start(
+        door: Door,
+        duty: Lock,
+        settings: watch::Receiver<Arc<Settings>>,
+    ) -> (Self, impl Future<Output = ()>) {
+        let (keep_going, stopped) = oneshot::channel();
+        let (alive, ended) = oneshot::channel::<()>();
+        let run = move || {
+            let (_alive, folder) = (alive, settings.borrow().folder());
+            // On Linux this concerns one thread, and those that it starts.
+            let _ = rustix::process::nice(NICENESS);
+            let system = actix_rt::System::new();
+            let result = system.block_on(serve(door, settings, stopped));
+            // The port is free by now, so whichever node wants the duty next can have both.
+            drop(duty);
+            folder.ring_nodes(None);
+            match result {
+                Ok(()) => info!(event = "web.stopped", "the web server has stopped"),
+                Err(cause) => report(&cause),
+            }
+        };
+        if let Err(cause) = thread::Builder::new().name("lancio-web".into()).spawn(run) {
+            report(&cause);
+        }
+        (Self { keep_going: Some(keep_going) }, async { drop(ended.await) })
+    }
+
+    pub fn stop(&mut self) {
+        self.keep_going.take();
+    }
+}
+
+fn report(cause: &io::Error) {
+    error!(event = "web.failed", "the web server has failed: {cause}");
+}
+
+/// Takes the pictures on this thread, so that the worker that answers requests never waits for one
+/// longer than it chooses to.
+async fn serve(
+    Door { address, listener, tokens }: Door,
+    settings: watch::Receiver<Arc<Settings>>,
+    stopped: oneshot::Receiver<()>,
+) -> io::Result<()> {
+    let [store, cameras_store] = [(); 2].map(|()| {
+        let settings = settings.borrow();
+        Store::new(settings.database.clone(), &settings.company)
+    });
+    let mut camera = Camera::new(settings.clone(), &cameras_store);
+    let cookie_name = format!("lancio-{}", address.port());
+    let (pictures, days) = (Gallery::new(), Gallery::new());
+    let site = Data::new(Site { settings, tokens, cookie_name, pictures, days, store });
+    let day = async || Day::around(site.pictures.current().await, &cameras_store).await;
+
+    let shared = site.clone();
+    let app = move || {
+        let headers = DefaultHeaders::new()
+            .add(("content-security-policy", CONTENT_POLICY))
+            .add(("x-content-type-options", "nosniff"))
+            .add(("referrer-policy", "no-referrer"))
+            .add(("cache-control", "no-store"));
+        App::new().app_data(shared.clone()).wrap(headers).configure(routes)
+    };
+    let server = HttpServer::new(app)
+        .workers(1)
+        .max_connections(MOST_CONNECTIONS)
+        .tcp_nodelay(true)
+        .disable_signals()
+        .listen(listener)?
+        .run();
+    // A server that is dropped stops its worker, and closes the socket before it returns.
+    tokio::select! {
+        result = server => result,
+        _ = stopped => Ok(()),
+        never = site.pictures.keep_current(async || camera.take().await) => match never {},
+        never = site.days.keep_current(day) => match never {},
+    }
+}
