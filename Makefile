@@ -18,7 +18,7 @@ build: ## Build target/release/lancio
 	cargo build --locked --release
 
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
-	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd
+	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd chromium chromedriver promtool
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed

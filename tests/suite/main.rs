@@ -26,3 +26,4 @@ mod queue;
 mod restore;
 mod signals;
 mod supervision;
+mod web;
