@@ -41,10 +41,13 @@ check-docs: ## Run the README's commands, and check each configuration and link 
 	cargo test --locked --test suite docs::
 
 lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
-	@tests/install-tools cc shellcheck
+	@tests/install-tools cc shellcheck npm
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.rs' ':!*.md' | xargs shellcheck
+	npx --yes --package oxlint@1 oxlint --deny-warnings src/web
+	npx --yes --package typescript@5 tsc --noEmit --strict --checkJs --allowJs \
+		--target es2022 --module es2022 --moduleDetection force src/web/pages/live.js
 	$(PYTHON) -m ruff check --no-cache tests/bench
 	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py
 

@@ -67,7 +67,7 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 /// Meant for the daemon alone, and so kept from its children: its database, and its line to systemd.
-pub const DAEMON_ONLY: [&str; 4] =
+const DAEMON_ONLY: [&str; 4] =
     ["LANCIO_DATABASE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
 
 pub fn withhold_secrets(command: &mut Command) -> &mut Command {

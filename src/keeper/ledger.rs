@@ -2,25 +2,45 @@
 //! If the database is restored from a backup, they go back into it. A stored format.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
 use super::Journal;
 use crate::folder::Folder;
-use crate::model::{Limits, OpenRun, PastRun, RunId};
+use crate::model::{Job, OpenRun, PastRun, RunId};
 use crate::recovery::Trace;
 use crate::time::{Duration, Time};
 
 /// How long the ledger keeps a run, unless `history` is shorter.
 pub const RETENTION: Duration = Duration::days(14);
 
-/// Gives a run its journal. False if it is archived: while this node was paused, its job moved
+/// Where the ledger ended at some moment. The default is its beginning.
+#[derive(Clone, Default)]
+pub struct Mark {
+    file: PathBuf,
+    length: u64,
+}
+
+impl Mark {
+    pub fn now(folder: &Folder) -> Self {
+        let file = folder.ledger(RunId(folder.noted_run().0 + 1));
+        Self { length: fs::metadata(&file).map_or(0, |metadata| metadata.len()), file }
+    }
+}
+
+/// Gives a run that was opened after `since` its journal.
+/// False if it is archived: while this node was paused, its job moved
 /// to another node of the host, which saw the run to its end.
-pub fn open_journal(folder: &Folder, run: &OpenRun, job: &str, limits: Limits) -> io::Result<bool> {
+pub fn open_journal(folder: &Folder, run: &OpenRun, job: &Job, since: &Mark) -> io::Result<bool> {
     // In this order, since archiving goes the other way.
-    Journal::create(folder, run, job, limits)?;
-    // Searched as text, because parsing the file would delay every start.
-    let lines = fs::read(folder.ledger(run.id)).unwrap_or_default();
+    Journal::create(folder, run, &job.name, job.limits)?;
+    let (path, mut lines) = (folder.ledger(run.id), Vec::new());
+    if let Ok(mut file) = File::open(&path) {
+        file.seek(SeekFrom::Start(if path == since.file { since.length } else { 0 }))?;
+        file.read_to_end(&mut lines)?;
+    }
+    // Searched as text, because parsing would delay every start.
     let is_archived = String::from_utf8_lossy(&lines).contains(&format!(r#""id":{},"#, run.id));
     if is_archived {
         Journal::remove(folder, run.id);
@@ -105,15 +125,15 @@ fn read(folder: &Folder, run: RunId) -> Vec<PastRun> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Ending, Job, Outcome};
+    use crate::model::{Ending, Outcome};
 
     #[test]
     fn a_run_that_was_archived_gets_no_second_journal() {
         let place = tempfile::tempdir().unwrap();
         let folder = Folder::of(place.path(), "default");
         folder.prepare().unwrap();
-        let open =
-            |run: &OpenRun| open_journal(&folder, run, "job", Job::default().limits).unwrap();
+        let before = Mark::now(&folder);
+        let open = |run: &OpenRun| open_journal(&folder, run, &Job::default(), &before).unwrap();
 
         let run = OpenRun::example(12);
         assert!(open(&run));

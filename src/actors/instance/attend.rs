@@ -12,7 +12,8 @@ use crate::actors::child::{Child, Role};
 use crate::actors::node::Phase;
 use crate::actors::process::{Assignment, Cancel, ProcessActor};
 use crate::host;
-use crate::keeper::{Journal, ledger};
+use crate::keeper::Journal;
+use crate::keeper::ledger::{self, Mark};
 use crate::model::{OpenRun, RunId, Trigger};
 
 const CANCELLED: &str = "an operator cancelled it";
@@ -62,7 +63,8 @@ impl InstanceActor {
             if self.attended.processes.contains_key(id) || self.inbox.endings.contains_key(id) {
                 continue;
             }
-            match self.ensure_journal(desk, run) {
+            let since = if is_new(id) { &desk.last_step.ledger_mark } else { &Mark::default() };
+            match self.ensure_journal(desk, run, since) {
                 Ok(true) => self.spawn_process(desk, run, ctx),
                 held => {
                     self.attended.waiting.insert(*id);
@@ -93,7 +95,7 @@ impl InstanceActor {
     }
 
     /// False if the run never began and may not yet, as in standby, or if it is long over.
-    fn ensure_journal(&self, desk: &Desk, run: &OpenRun) -> Result<bool, String> {
+    fn ensure_journal(&self, desk: &Desk, run: &OpenRun, since: &Mark) -> Result<bool, String> {
         let folder = &self.node.folder;
         let unusable = |error| format!("cannot use {}: {error}", folder.journal(run.id).display());
         if Journal::read(folder, run.id).map_err(unusable)?.is_some() {
@@ -104,8 +106,7 @@ impl InstanceActor {
         let may_begin = desk.lane.is_open()
             || run.attempt.trigger == Trigger::Manual
             || is_cancelled(desk, run);
-        Ok(may_begin
-            && ledger::open_journal(folder, run, &job.name, job.limits).map_err(unusable)?)
+        Ok(may_begin && ledger::open_journal(folder, run, job, since).map_err(unusable)?)
     }
 
     fn spawn_process(&mut self, desk: &Desk, run: &OpenRun, ctx: &mut Context<Self>) {

@@ -41,6 +41,8 @@ pub(super) struct Desk {
 pub(super) struct LastStep {
     /// The runs that it opened, or found open on reading the store.
     pub newly_open: Vec<RunId>,
+    /// From before it opened them.
+    pub ledger_mark: ledger::Mark,
     /// Whether it began by reading the store.
     pub is_fresh: bool,
     /// Whether the lane has changed since its decision, and needs another step.
@@ -130,7 +132,7 @@ impl Desk {
             last_step: LastStep {
                 newly_open: open_runs.keys().copied().collect(),
                 is_fresh: true,
-                has_unsettled: false,
+                ..LastStep::default()
             },
             open_runs,
             awaited,
@@ -205,6 +207,9 @@ impl Desk {
     }
 
     async fn store(&mut self, node: &Node, changes: &Changes, now: Time) -> Result<()> {
+        if !self.last_step.is_fresh && !changes.starts.is_empty() {
+            self.last_step.ledger_mark = ledger::Mark::now(&node.folder);
+        }
         let recorded =
             node.store.record(self.tenure, self.lane.state(), changes, &node.holder(), now).await;
         let opened = node.note_write(recorded)?;

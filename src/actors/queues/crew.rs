@@ -107,8 +107,7 @@ impl Crew {
         let QueueWorkers { name, command, dir, mut env, terms } = self.workers.clone();
         let (database, company) = (settings.database.clone(), settings.company.clone());
         env.push(("LANCIO_COMPANY".into(), company.clone()));
-        let (withheld, stderr) = (&crate::host::DAEMON_ONLY, Stderr::Kept);
-        let setting = Setting { template: command, dir: Some(dir), env, withheld, stderr };
+        let setting = Setting { template: command, dir: Some(dir), env, stderr: Stderr::Kept };
         let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
         let options = Options {
             terms,

@@ -60,14 +60,12 @@ impl<'a> Guard<'a> {
     }
 
     fn start(&self) -> io::Result<Process> {
-        let Setting { template, dir, env, withheld, stderr } = self.setting;
+        let Setting { template, dir, env, stderr } = self.setting;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        for name in withheld.iter().chain(&["LANCIO_DATABASE"]) {
-            command.env_remove(name);
-        }
+        crate::host::withhold_secrets(&mut command);
         command
             .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
             .arg("guard")

@@ -37,15 +37,13 @@ pub struct Setting {
     pub dir: Option<PathBuf>,
     /// Besides this process's own, less `LANCIO_DATABASE`.
     pub env: Vec<(String, String)>,
-    /// More variables that the commands do not inherit.
-    pub withheld: &'static [&'static str],
     pub stderr: Stderr,
 }
 
 impl Setting {
     /// In this process's folder and environment.
     pub fn here(template: Template, stderr: OwnedFd) -> Self {
-        Self { template, dir: None, env: Vec::new(), withheld: &[], stderr: Stderr::Shown(stderr) }
+        Self { template, dir: None, env: Vec::new(), stderr: Stderr::Shown(stderr) }
     }
 }
 

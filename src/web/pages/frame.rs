@@ -12,36 +12,13 @@ use crate::web::{Access, Site};
 /// An older picture is pointed out, lest it be taken for the present.
 const OLD: Duration = Duration::seconds(15);
 
-/// Fetches the page again, and swaps in each `data-live` part that has changed. What is being
-/// typed, selected or focused stays. Everything else works without it.
-const KEEP_CURRENT: &str = r#"
-const ids = page => [...page.querySelectorAll("[data-live]")].map(part => part.id).join();
-async function refresh() {
-  const answer = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-  const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (!fresh.querySelector("main")) throw new Error("not lancio's page");
-  if (ids(fresh) != ids(document)) return location.reload();
-  const focused = document.activeElement.outerHTML;
-  for (const part of fresh.querySelectorAll("[data-live]")) {
-    const old = document.getElementById(part.id), hadFocus = old.contains(document.activeElement);
-    if (old.isEqualNode(part) || (String(getSelection()) && getSelection().containsNode(old, true))) continue;
-    old.replaceWith(part);
-    if (hadFocus) [...part.querySelectorAll("a, button")].find(it => it.outerHTML == focused)?.focus({ preventScroll: true });
-  }
-}
-while (document.getElementById("as-of")) {
-  await new Promise(wake => setTimeout(wake, 2000));
-  if (!document.hidden) document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
-}
-"#;
-
 const ICON: &str = r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="4" fill="#3451d1"/><path d="M4 5h5M6 8h6M4 11h3" stroke="#fff" stroke-width="2" stroke-linecap="round"/></svg>"##;
 
 /// These say nothing about the site, and the sign-in page needs them.
 pub(in crate::web) fn assets(config: &mut ServiceConfig) {
     for (path, kind, content) in [
         ("/style.css", "text/css; charset=utf-8", include_str!("style.css")),
-        ("/live.js", "text/javascript; charset=utf-8", KEEP_CURRENT),
+        ("/live.js", "text/javascript; charset=utf-8", include_str!("live.js")),
         ("/icon.svg", "image/svg+xml", ICON),
     ] {
         config.route(
