@@ -173,7 +173,7 @@ impl Session {
         let Some((low, high)) = ids.clone().min().zip(ids.clone().max()) else {
             return Ok(Vec::new());
         };
-        // The range keeps the scan short even where the list is only used as a filter.
+        // The range is what walks the key; the list only filters.
         let held = format!(
             "company = $1 and queue = $2 and {} and id between $4 and $5 and holder = $6",
             self.dialect.is_listed()

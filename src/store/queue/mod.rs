@@ -39,7 +39,8 @@ impl Dialect {
     fn is_listed(self) -> &'static str {
         match self {
             Self::Sqlite => "id in (select value from json_each($3))",
-            Self::Postgres => "id = any((select $3::bigint[])::bigint[])",
+            // `is true` gets a hashed lookup, where `= any` or a join would search the list.
+            Self::Postgres => "(id in (select unnest($3::bigint[]))) is true",
         }
     }
 
