@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::serve::PROCESS_NAME;
 use super::{Brief, Order, Setting, Stderr, send};
+use crate::host;
 use crate::queue::worker::{Presence, Verdict};
 use crate::queue::{Item, lease};
 
@@ -65,8 +66,7 @@ impl<'a> Guard<'a> {
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        crate::host::withhold_secrets(&mut command);
-        command
+        host::withhold_secrets(&mut command)
             .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
             .arg("guard")
             .envs(env.iter().cloned())

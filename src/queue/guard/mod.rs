@@ -35,7 +35,7 @@ pub struct Setting {
     pub template: Template,
     /// Default: this process's.
     pub dir: Option<PathBuf>,
-    /// Besides this process's own, less `LANCIO_DATABASE`.
+    /// Besides this process's own, less those meant for lancio alone.
     pub env: Vec<(String, String)>,
     pub stderr: Stderr,
 }
