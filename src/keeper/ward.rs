@@ -26,6 +26,8 @@ pub(super) struct Ward {
     began: Began,
     /// The uptime at which its timeout falls.
     timeout_at: Option<Duration>,
+    /// In a cluster, the uptime after which other hosts may take it to be over.
+    given_up_at: Option<Duration>,
     /// None if signals cannot reach the group, or could reach another in its place.
     group: Option<Pid>,
     life: Life,
@@ -64,6 +66,7 @@ impl Ward {
             limits,
             began,
             timeout_at,
+            given_up_at: run.deadline.map(|deadline| deadline + limits.kill_after),
             group,
             life: Life::Child,
             stopping,
@@ -133,7 +136,7 @@ impl Ward {
                 Some(host::uptime() + GROUP_POLL)
             }
             (Life::Vanished { wait_until, .. }, None) => Some(*wait_until),
-            (_, Some(stopping)) => (!self.killed).then(|| stopping.uptime + self.limits.kill_after),
+            (_, Some(_)) => self.kill_at(),
             (_, None) => self.timeout_at,
         }
     }
@@ -146,9 +149,7 @@ impl Ward {
             let reason = format!("it ran past its timeout{}", length.unwrap_or_default());
             self.stop(Outcome::TimedOut, reason);
         }
-        let kill_at =
-            self.stopping.as_ref().map(|stopping| stopping.uptime + self.limits.kill_after);
-        if !self.killed && kill_at.is_some_and(|kill_at| uptime >= kill_at) {
+        if self.kill_at().is_some_and(|kill_at| uptime >= kill_at) {
             self.signal(Signal::KILL);
             self.killed = true;
         }
@@ -158,6 +159,12 @@ impl Ward {
             Life::Exited { .. } => true,
         };
         main_is_over && !self.group_lingers()
+    }
+
+    /// A SIGTERM that came late, as on a host that was frozen, earns no grace past `given_up_at`.
+    fn kill_at(&self) -> Option<Duration> {
+        let stopping = self.stopping.as_ref().filter(|_| !self.killed)?;
+        self.given_up_at.into_iter().chain([stopping.uptime + self.limits.kill_after]).min()
     }
 
     fn group_lingers(&self) -> bool {
