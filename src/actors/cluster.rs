@@ -18,6 +18,9 @@ use crate::time::{Duration, roughly};
 use crate::{host, lease};
 
 const RENEWALS_PER_LEASE: i32 = 5;
+/// A listener sends nothing, and so would never learn that a firewall has dropped its connection.
+/// It connects afresh after so long without a hint.
+const LEASES_OF_SILENCE: i32 = 4;
 /// A larger difference from the database's clock moves schedules noticeably.
 const MOST_SKEW: Duration = Duration::seconds(30);
 
@@ -212,7 +215,9 @@ async fn listen(node: &Node, survey_now: &Notify) {
             loop {
                 survey_now.notify_one();
                 node.family.borrow().control.iter().for_each(|control| control.tell(Wake));
-                if hints.next().await.is_err() {
+                let silence = node.settings().lease.unwrap_or_default() * LEASES_OF_SILENCE;
+                let hint = tokio::time::timeout(silence.to_std().unwrap_or_default(), hints.next());
+                if !matches!(hint.await, Ok(Ok(()))) {
                     break;
                 }
             }
