@@ -65,7 +65,7 @@ impl Store {
         any::install_default_drivers();
         let (url, dialect) = match &self.database {
             Database::Sqlite(path) => (sqlite_url(path, role)?, Dialect::Sqlite),
-            Database::Postgres(url) => (url.clone(), Dialect::Postgres),
+            Database::Postgres(url) => (postgres_url(url)?, Dialect::Postgres),
         };
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
         Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
@@ -82,6 +82,18 @@ impl Store {
             self.idle_limit.num_milliseconds()
         )
     }
+}
+
+/// sqlx would report a missing certificate as it does a server that is away, and name no file.
+fn postgres_url(url: &Url) -> Result<Url> {
+    for (key, file) in url.query_pairs() {
+        if ["sslrootcert", "sslcert", "sslkey"].contains(&&*key) && !file.contains("-----BEGIN") {
+            let unreadable =
+                |error| Error::Refused(format!("cannot read its {key} {file}: {error}"));
+            File::open(&*file).map_err(unreadable)?;
+        }
+    }
+    Ok(url.clone())
 }
 
 fn sqlite_url(path: &Path, role: Role) -> Result<Url> {
