@@ -44,7 +44,13 @@ struct Wake;
 
 /// Runs a command's database work on the daemon's kind of runtime.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    actix_rt::System::new().block_on(work)
+    let system = actix_rt::System::new();
+    let runtime = system.runtime().tokio_runtime().handle().clone();
+    let output = system.block_on(work);
+    // Unfinished tasks are dropped with the system, and sqlx's listener then needs a runtime.
+    let _entered = runtime.enter();
+    drop(system);
+    output
 }
 
 /// Unlike the runtime's pool, a thread of its own has no limit to queue behind and delays no exit.
