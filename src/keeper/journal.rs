@@ -104,6 +104,14 @@ impl Journal {
         let _ = fs::remove_file(folder.journal(run));
     }
 
+    /// For a run that the store has closed. Such a journal would never get an end.
+    pub fn remove_if_never_begun(folder: &Folder, run: RunId) {
+        let Ok(Some(journal)) = Self::claim(folder, run) else { return };
+        if matches!(journal.record(), Ok(None | Some(Record { began: None, ending: None, .. }))) {
+            Self::remove(folder, run);
+        }
+    }
+
     /// Works whichever keeper holds the run, and before any does.
     pub fn ask_to_cancel(folder: &Folder, run: RunId, reason: &str) -> io::Result<()> {
         let journal = Self::open(folder, run)?;

@@ -104,9 +104,11 @@ pub(in crate::actors) async fn sweep_journals(node: &Node) -> Result<()> {
     }
     let open: HashSet<_> = node.store.open_runs().await?.into_iter().collect();
     for id in journals.into_iter().filter(|id| !open.contains(id)) {
-        let Ok(Some(record)) = Journal::read(&node.folder, id) else { continue };
-        let past = PastRun::from(record);
-        let Some(ending) = &past.ending else { continue };
+        let past = Journal::read(&node.folder, id).ok().flatten().map(PastRun::from);
+        let Some(past @ PastRun { ending: Some(ending), .. }) = &past else {
+            Journal::remove_if_never_begun(&node.folder, id);
+            continue;
+        };
         if node.store.amend(id, ending).await? {
             let (instance, job) = (past.run.instance.number(), &past.job);
             info!(
@@ -118,7 +120,7 @@ pub(in crate::actors) async fn sweep_journals(node: &Node) -> Result<()> {
                 ending.words()
             );
         }
-        ledger::archive(&node.folder, &past);
+        ledger::archive(&node.folder, past);
     }
     Ok(())
 }
