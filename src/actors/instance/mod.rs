@@ -114,12 +114,17 @@ impl InstanceActor {
                     announce::holding(&desk, this.is_held.replace(desk.is_held));
                     this.raise_concerns(&desk, ctx);
                 }
-                if this.inbox.is_stirred || desk.last_step.has_unsettled {
+                if desk.last_step.has_unsettled || !this.inbox.endings.is_empty() {
                     return this.step(Some(desk), false, ctx);
                 }
                 let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&this.node));
                 this.alarm.iter().for_each(|alarm| alarm.set(deadline));
                 this.work = Work::Idle(Some(desk));
+                // With a slow database there is always news, and that must not keep it from leaving.
+                if this.inbox.is_stirred {
+                    this.heed_phase();
+                    this.stir(ctx);
+                }
             }
             Err(store::Error::Superseded) => this.step(None, false, ctx),
             Err(_) => {
