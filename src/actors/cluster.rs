@@ -27,7 +27,7 @@ const MOST_SKEW: Duration = Duration::seconds(30);
 /// What the node's other actors know of the cluster.
 #[derive(Default)]
 pub(super) struct Membership {
-    /// The instances that this node should hold.
+    /// The instances that this node should hold, and that no other still does.
     pub share: RefCell<BTreeSet<InstanceId>>,
     /// Has the other hosts woken.
     pub ring: Notify,
@@ -125,7 +125,13 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
 fn take_share(node: &Node, survey: &Survey) {
     let leases = survey.leases();
     let places = lease::assign(&leases, &survey.holdings, survey.now);
-    let share = places.into_iter().filter(|(_, lease)| lease.node == node.id).map(|(id, _)| id);
+    // Each try at an instance takes the company's lock, so none is made before its holder lets go.
+    let is_ours = |holding: &&lease::Holding| {
+        let holder = leases.iter().find(|lease| holding.holder.as_ref() == Some(&lease.node));
+        let place = places.get(&holding.id).filter(|lease| lease.node == node.id);
+        place.is_some_and(|ours| lease::may_take(ours, holder, survey.now))
+    };
+    let share = survey.holdings.iter().filter(is_ours).map(|holding| holding.id);
     node.cluster.share.replace(share.collect());
     node.tell_supervisor(Briefed);
 }
