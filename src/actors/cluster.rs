@@ -18,6 +18,8 @@ use crate::time::{Duration, roughly};
 use crate::{host, lease};
 
 const RENEWALS_PER_LEASE: i32 = 5;
+/// Every move of an instance wakes every node, so hints that come in a burst share one survey.
+const SHORTEST_PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
 /// A listener sends nothing, and so would never learn that a firewall has dropped its connection.
 /// It connects afresh after so long without a hint.
 const LEASES_OF_SILENCE: i32 = 4;
@@ -118,7 +120,9 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
                 DATABASE_RETRY
             }
         };
-        let _ = tokio::time::timeout(pause, survey_now.notified()).await;
+        let rest = pause.min(SHORTEST_PAUSE);
+        tokio::time::sleep(rest).await;
+        let _ = tokio::time::timeout(pause.saturating_sub(rest), survey_now.notified()).await;
     }
 }
 
