@@ -145,7 +145,9 @@ impl InstanceActor {
                 is_stopping || (desk.is_retired(&self.node) && desk.open_runs.is_empty())
             }
             // Results wait on disk, so a database that is away keeps nobody from stopping.
-            Work::Pausing | Work::Stepping { is_retry: true } => is_stopping,
+            Work::Pausing | Work::Stepping { is_retry: true } => {
+                is_stopping || !self.node.has_share(self.id)
+            }
             Work::Idle(None) => is_stopping && self.node.database_is_away(),
             Work::Stepping { is_retry: false } => false,
         };
