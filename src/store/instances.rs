@@ -155,18 +155,14 @@ impl Store {
             session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
             // An instance that was let go meanwhile would look run from outside the cluster.
             let beat = "update lancio_stored_instances
-                 set heartbeat = $3, alive_until = $4, heartbeat_every = $5
-                 where company = $1 and id = $2 and host = $6 and pid = $7 and alive_until is not null";
-            for &instance in instances {
-                let values = params![
-                    instance,
-                    now,
-                    holder.alive_until(now),
-                    holder.heartbeat,
-                    &*holder.host,
-                    std::process::id()
-                ];
-                session.query(beat, values).await?;
+                 set heartbeat = $2, alive_until = $3, heartbeat_every = $4
+                 where company = $1 and id in ({list}) and host = $5 and pid = $6 and alive_until is not null";
+            let ids: Vec<_> = instances.iter().map(|id| id.number().to_string()).collect();
+            let (until, pid) = (holder.alive_until(now), std::process::id());
+            let values = params![now, until, holder.heartbeat, &*holder.host, pid];
+            // In one statement, since the company's lock is held meanwhile.
+            if !ids.is_empty() {
+                session.query(&beat.replace("{list}", &ids.join(", ")), values).await?;
             }
             Ok(())
         })
