@@ -1,9 +1,11 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run build deb test check-docs simulate bench lint clean
+.PHONY: run build deb test check-docs faults simulate bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 6
+TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd \
+	chromium chromedriver promtool pgbouncer openssl util-linux mount
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := $(TARGET)/python/bin/python
 
@@ -18,8 +20,12 @@ build: ## Build target/release/lancio
 	cargo build --locked --release
 
 test: ## Run every test, on SQLite and on a throwaway PostgreSQL
-	@tests/install-tools cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd chromium chromedriver promtool
+	@tests/install-tools $(TEST_TOOLS)
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
+
+faults: ## Inject over 1,000 faults, then measure takeovers and 20 nodes; FAULTS and FAULT_SEED vary it
+	@tests/install-tools $(TEST_TOOLS)
+	cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
 	@tests/install-tools cc

@@ -2,12 +2,16 @@
 
 use crate::support::*;
 
-const LEASE: &str = "cluster = true\nlease = '3s'\n";
+pub const LEASE: &str = "cluster = true\nlease = '3s'\n";
 
-fn cluster(instances: u8, rest: &str) -> Site {
-    let lanes: Vec<_> = (0..instances).map(|id| format!("{{ id = {id} }}")).collect();
-    Site::on(Db::Postgres, &format!("{LEASE}instance = [{}]\n{rest}", lanes.join(", ")))
-        .with_diary()
+/// Declares so many instances, from 0.
+pub fn instances(count: u8) -> String {
+    let lanes: Vec<_> = (0..count).map(|id| format!("{{ id = {id} }}")).collect();
+    format!("instance = [{}]\n", lanes.join(", "))
+}
+
+fn cluster(count: u8, rest: &str) -> Site {
+    Site::on(Db::Postgres, &[LEASE, &instances(count), rest].concat()).with_diary()
 }
 
 fn on(site: &Site, host: &str, arguments: &str) -> std::process::Command {
@@ -16,13 +20,13 @@ fn on(site: &Site, host: &str, arguments: &str) -> std::process::Command {
     command
 }
 
-fn join(site: &Site, host: &str) -> Daemon {
+pub fn join(site: &Site, host: &str) -> Daemon {
     site.spawn(&mut on(site, host, &format!("run --node {host}")))
 }
 
 /// Waits until the live nodes hold so many instances each, in any order of the counts.
 #[track_caller]
-fn wait_for_shares(site: &Site, expected: &[usize]) {
+pub fn wait_for_shares(site: &Site, expected: &[usize]) {
     wait_until(&format!("shares of {expected:?}"), || {
         let status = site.json("status");
         let alive =

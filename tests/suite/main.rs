@@ -12,6 +12,7 @@ mod cluster;
 mod docs;
 mod endings;
 mod environment;
+mod faults;
 mod first_run;
 mod follows_plan;
 mod identity;

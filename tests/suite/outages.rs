@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use crate::support::*;
 
 /// Another program's write transaction, which lasts until its input closes.
-fn lock_out_writers(site: &Site) -> Child {
+pub fn lock_out_writers(site: &Site) -> Child {
     let lock = match site.database {
         Some(_) => "begin; lock table lancio_stored_companies in exclusive mode;",
         None => "begin immediate;",

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::postgres::program;
-use super::{Ran, Site};
+use super::{Ran, Site, wait_for};
 
 pub struct Backup(String);
 
@@ -28,9 +28,11 @@ impl Site {
 
     pub fn restore(&self, Backup(file): &Backup) {
         match &self.database {
-            Some(_) => {
-                Ran::of(self.sql_client().args(["--single-transaction", "-f", file])).succeeded()
-            }
+            // Under a running daemon, PostgreSQL may find a deadlock.
+            Some(_) => wait_for("the restore", || {
+                let ran = Ran::of(self.sql_client().args(["--single-transaction", "-f", file]));
+                (!ran.stderr.contains("deadlock detected")).then(|| ran.succeeded())
+            }),
             None => self.sql(&format!(".restore {file}")),
         };
     }

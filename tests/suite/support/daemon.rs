@@ -106,8 +106,12 @@ pub fn children(parent: u32) -> Vec<u32> {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         status.contains(&format!("\nPPid:\t{parent}\n"))
     };
+    all_processes().filter(is_child).collect()
+}
+
+pub fn all_processes() -> impl Iterator<Item = u32> {
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
-    names.filter_map(|name| name.to_str()?.parse().ok()).filter(is_child).collect()
+    names.filter_map(|name| name.to_str()?.parse().ok())
 }
 
 pub fn child_named(parent: u32, name: &str) -> Option<u32> {

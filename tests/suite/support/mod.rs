@@ -9,8 +9,9 @@ mod site;
 
 use std::time::{Duration, Instant};
 
-pub use daemon::{Daemon, child_named, children, is_alive, signal};
-pub use postgres::Postgres;
+pub use clock::clock_variables;
+pub use daemon::{Daemon, all_processes, child_named, children, is_alive, signal};
+pub use postgres::{Postgres, as_server_user, give_to_server_user, server_user};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use site::{Db, LANCIO, Ran, Site};

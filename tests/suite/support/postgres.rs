@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::unistd::User;
 
-use super::{Ran, is_root};
+use super::{Ran, children, is_root};
 
 pub struct Postgres {
     folder: PathBuf,
@@ -33,9 +33,7 @@ impl Postgres {
     /// Only a benchmark has a use for commits that reach the disk.
     pub fn with_fsync(fsync: bool) -> Self {
         let folder = tempfile::Builder::new().prefix("lancio-postgres-").tempdir().unwrap().keep();
-        if let Some(user) = server_user() {
-            std::os::unix::fs::chown(&folder, Some(user.uid.into()), None).unwrap();
-        }
+        give_to_server_user(&folder);
         let janitor = as_server_user(Path::new("sh"), &folder)
             .args(["-c", r#"read -r _; "$0" stop -D data -m immediate; rm -rf "$PWD""#])
             .arg(program("pg_ctl"))
@@ -70,12 +68,30 @@ impl Postgres {
         self.tool("pg_ctl", "stop -D data -m fast").succeeded();
     }
 
+    /// Without a checkpoint, so that the next start must recover.
+    pub fn crash(&self) {
+        self.tool("pg_ctl", "stop -D data -m immediate").succeeded();
+    }
+
+    /// The postmaster first.
+    pub fn processes(&self) -> Vec<u32> {
+        let file = std::fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap();
+        let postmaster = file.lines().next().unwrap().parse().unwrap();
+        [vec![postmaster], children(postmaster)].concat()
+    }
+
+    /// Each statement in a transaction of its own, as the superuser.
+    #[track_caller]
+    pub fn administer(&self, statements: &[&str]) -> String {
+        let commands = statements.iter().flat_map(|statement| ["-c", statement]);
+        Ran::of(psql(&self.url("postgres")).args(commands)).succeeded().trim_end().to_owned()
+    }
+
     /// The URL of a new, empty database.
     pub fn create_database(&self) -> String {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        Ran::of(psql(&self.url("postgres")).arg("-c").arg(format!("create database {name}")))
-            .succeeded();
+        self.administer(&[&format!("create database {name}")]);
         self.url(&name)
     }
 
@@ -108,11 +124,15 @@ pub fn psql(url: &str) -> Command {
 }
 
 /// PostgreSQL refuses to run as root.
-fn server_user() -> Option<User> {
+pub fn server_user() -> Option<User> {
     is_root().then(|| User::from_name("nobody").unwrap().unwrap())
 }
 
-fn as_server_user(program: &Path, folder: &Path) -> Command {
+pub fn give_to_server_user(path: &Path) {
+    std::os::unix::fs::chown(path, server_user().map(|user| user.uid.into()), None).unwrap();
+}
+
+pub fn as_server_user(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder);
     if let Some(user) = server_user() {

@@ -28,6 +28,8 @@ pub struct Site {
     pub database: Option<String>,
     /// Given to every command.
     pub env: Vec<(&'static str, String)>,
+    /// A command line through which every program is started, such as `nsenter`'s.
+    pub launcher: Vec<String>,
 }
 
 /// A command that has ended.
@@ -82,7 +84,7 @@ impl Site {
         let public = fs::Permissions::from_mode(0o755);
         let folder =
             tempfile::Builder::new().prefix("lancio-test-").permissions(public).tempdir().unwrap();
-        let site = Self { folder, database, env: Vec::new() };
+        let site = Self { folder, database, env: Vec::new(), launcher: Vec::new() };
         site.configure(config);
         site.script("hold", HOLD);
         site
@@ -99,7 +101,8 @@ impl Site {
 
     /// Replaces the file in one step, so that a daemon never reads half of it.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let (path, draft) = (self.path(name), self.path(".draft"));
+        let path = self.path(name);
+        let draft = self.path(&format!(".draft-{:?}", std::thread::current().id()));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, content).unwrap();
         fs::rename(draft, path).unwrap();
@@ -155,7 +158,9 @@ $mail" >> "${0%/*}/mailed""#;
 
     /// Any program, in the site's folder and environment, with `$LANCIO` for the binary.
     pub fn program(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut words = self.launcher.iter().map(String::as_str).chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LANCIO_"))
         {

@@ -1,0 +1,47 @@
+//! Real daemons and databases under seeded faults, judged by what the jobs themselves recorded.
+//!
+//! `make test` plays one short round of each kind. `make faults` runs the ignored tests: long
+//! rounds until `FAULTS` faults have been injected, and then the measurements. A seed fixes a
+//! round's faults, their order and their lengths, though not how the processes interleave.
+
+mod apart;
+mod campaign;
+mod fault;
+mod host;
+mod judge;
+mod namespace;
+mod plan;
+mod process;
+mod proxy;
+mod rig;
+mod scale;
+mod takeover;
+mod workload;
+
+use plan::{Kind, Plan};
+
+#[test]
+fn a_short_round_on_a_cluster_whose_hosts_freeze() {
+    rig::play(&Plan::short(Kind::FreezingCluster));
+}
+
+#[test]
+fn a_short_round_on_a_cluster_with_timeouts_and_wrong_clocks() {
+    rig::play(&Plan::short(Kind::TimedCluster));
+}
+
+#[test]
+fn a_short_round_on_one_host_with_postgresql() {
+    rig::play(&Plan::short(Kind::Postgres));
+}
+
+#[test]
+fn a_short_round_on_one_host_with_sqlite() {
+    rig::play(&Plan::short(Kind::Sqlite));
+}
+
+/// Goes beside each measured figure.
+fn load_average() -> String {
+    let averages = std::fs::read_to_string("/proc/loadavg").unwrap();
+    format!("load average {}", averages.split(' ').next().unwrap())
+}
