@@ -20,6 +20,7 @@ pub(super) struct WebActor {
 }
 
 pub(super) struct Serving {
+    #[cfg_attr(not(debug_assertions), expect(dead_code, reason = "it serves until it is dropped"))]
     pub server: Server,
     settings: WebSettings,
     vigil: SpawnHandle,
