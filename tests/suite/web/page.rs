@@ -18,7 +18,8 @@ fn someone_on_call_signs_in_finds_a_failed_job_reads_its_output_and_runs_it_agai
     browser.type_into("#token", &format!("wrong{ENTER}"));
     browser.wait_to_read("main", "not one of this daemon's tokens");
     browser.type_into("#token", &format!("{}{ENTER}", token(&site, "")));
-    assert_contains(&browser.wait_to_read("#verdict", "1 thing needs attention"), NAME);
+    browser.wait_to_read("#verdict", NAME);
+    browser.wait_to_read("#verdict", "1 thing needs attention");
 
     browser.click("nav a[href='/jobs']");
     browser.type_into("[name=q]", &format!("line two{ENTER}"));
