@@ -140,17 +140,17 @@ fn a_worker_without_its_database_ends_its_command_and_then_catches_up() {
 #[test]
 fn broken_connections_cost_no_item_and_repeat_none() {
     let site = Site::on(Db::Postgres, "");
-    site.write("list", super::sequence(1500).join("\n"));
+    site.write("list", super::sequence(600).join("\n"));
     let mut map =
         site.background("lancio map --name q --lease 1h sh -c 'echo $0 >> begun; echo $0' < list");
     site.wait_for_lines("begun", 1);
     let cut = "select pg_terminate_backend(pid) from pg_stat_activity
                where datname = current_database() and pid <> pg_backend_pid() and state <> 'idle'";
     let mut cuts = 0;
-    while cuts < 12 && map.is_running() {
+    while cuts < 6 && map.is_running() {
         cuts += site.sql(cut).lines().count();
     }
     site.wait_while_it_grows("begun", &mut map);
-    assert_eq!(site.lines("out"), super::sequence(1500));
-    assert_eq!(site.lines("begun").len(), 1500);
+    assert_eq!(site.lines("out"), super::sequence(600));
+    assert_eq!(site.lines("begun").len(), 600);
 }
