@@ -61,7 +61,7 @@ lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 $(PYTHON):
 	@tests/install-tools python3-venv
 	python3 -m venv $(TARGET)/python
-	$(PYTHON) -m pip install --quiet ruff mypy || { rm -r $(TARGET)/python; false; }
+	$(PYTHON) -m pip install --quiet ruff==0.17.8 mypy==2.5.0 || { rm -r $(TARGET)/python; false; }
 
 clean: ## Remove the build, and the ERP example's data and state
 	cargo clean

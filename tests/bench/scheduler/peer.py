@@ -1,7 +1,7 @@
 """peer.py JOBS PERIOD PHASE PROGRAM FILE: APScheduler, with its SQLite store, as the benchmark's peer."""
 
 import sys
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from apscheduler.schedulers.blocking import BlockingScheduler  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -9,14 +9,14 @@ from apscheduler.schedulers.blocking import BlockingScheduler  # type: ignore[im
 
 def main(jobs: int, period: float, phase: float, command: list[str]) -> None:
     store = SQLAlchemyJobStore(url="sqlite:///apscheduler.db")
-    scheduler = BlockingScheduler(jobstores={"default": store}, timezone=timezone.utc)
+    scheduler = BlockingScheduler(jobstores={"default": store}, timezone=UTC)
     for _ in range(jobs):
         scheduler.add_job(
             "subprocess:run",
             "interval",
             args=[command],
             seconds=period,
-            start_date=datetime.fromtimestamp(phase, timezone.utc),
+            start_date=datetime.fromtimestamp(phase, UTC),
             misfire_grace_time=None,
         )
     scheduler.start()
