@@ -83,7 +83,7 @@ async fn instance_news(
              select (select instance from lancio_stored_jobs where company = $1 and job = runs.job) as watcher,
                  max(case when host = $2 and reported is null then 1 else 0 end) as here,
                  max(case when reported is null then 0 else 1 end) as reports
-             from lancio_stored_runs as runs where company = $1 and outcome = 'running' group by 1
+             from lancio_stored_runs as runs where company = $1 and ended is null group by 1
          ) as open on watcher = id
          where company = $1";
     let read = |row: &Row| {

@@ -161,7 +161,7 @@ async fn survey(session: &mut Session) -> Result<Survey> {
     };
     let select = "select id, holder, busy_on from lancio_stored_instances left join (
              select instance, max(host) as busy_on from lancio_stored_runs
-             where company = $1 and outcome = 'running' group by instance
+             where company = $1 and ended is null group by instance
          ) as busy on instance = id
          where company = $1 and stopped = 0 order by id";
     let holding = |row: &Row| {

@@ -67,7 +67,7 @@ async fn open_runs(session: &mut Session) -> Result<Vec<(OpenRun, Heard)>> {
         "select *, case when expires <= {now} then 1 else 0 end as has_expired,
              case when host in (select host from lancio_stored_nodes where company = $1 and lease_until > {now})
              then 0 else 1 end as host_is_silent
-         from lancio_stored_runs where company = $1 and outcome = 'running' order by job",
+         from lancio_stored_runs where company = $1 and ended is null",
         now = session.clock()
     );
     let read = |row: &Row| {

@@ -19,6 +19,7 @@ mod follows_plan;
 mod identity;
 mod import;
 mod killed;
+mod long_history;
 mod operate;
 mod outages;
 mod output;

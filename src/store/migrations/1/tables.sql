@@ -133,6 +133,7 @@ create unique index lancio_one_run_per_occurrence
     on lancio_stored_runs (company, job, scheduled, attempt)
     where cause = 'schedule' and attempt > 0;
 create index lancio_runs_by_job on lancio_stored_runs (company, job, id);
+-- Also for the open runs, by `ended is null`: without statistics SQLite passes a partial index over.
 create index lancio_runs_by_end on lancio_stored_runs (company, ended, id);
 create index lancio_failed_runs on lancio_stored_runs (company, id)
     where outcome in ('failed', 'timed_out', 'lost', 'unavailable');
