@@ -160,7 +160,9 @@ impl Journal {
         // A line that does not parse was cut short, or comes from a newer lancio.
         let lines = bytes.split(|byte| *byte == b'\n');
         let mut entries = lines.filter_map(|line| serde_json::from_slice(line).ok());
-        let Some(Entry::Opened { run, job, limits }) = entries.next() else { return Ok(None) };
+        // A keeper may have noted itself in a journal that a dying daemon left empty.
+        let opened = entries.find(|entry| matches!(entry, Entry::Opened { .. }));
+        let Some(Entry::Opened { run, job, limits }) = opened else { return Ok(None) };
 
         let mut record = Record {
             run,
@@ -187,5 +189,23 @@ impl Journal {
 
     fn open(folder: &Folder, run: RunId) -> io::Result<Self> {
         File::options().read(true).append(true).open(folder.journal(run)).map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Job;
+
+    #[test]
+    fn a_journal_that_was_left_empty_and_claimed_can_still_be_opened() {
+        let place = tempfile::tempdir().unwrap();
+        let (folder, run) = (Folder::at(place.path().into()), OpenRun::example(1));
+        folder::open_private(&folder.journal(run.id)).unwrap();
+        let keeper = Process::current().unwrap();
+        Journal::claim(&folder, run.id).unwrap().unwrap().append(&Entry::Kept { keeper }).unwrap();
+
+        Journal::create(&folder, &run, "sync", Job::default().limits).unwrap();
+        assert_eq!(Journal::read(&folder, run.id).unwrap().unwrap().run, run);
     }
 }
