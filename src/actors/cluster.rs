@@ -17,7 +17,6 @@ use crate::store::{Result, Survey};
 use crate::time::{Duration, roughly};
 use crate::{host, lease};
 
-const RENEWALS_PER_LEASE: i32 = 5;
 /// Every move of an instance wakes every node, so hints that come in a burst share one survey.
 const SHORTEST_PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
 /// A listener sends nothing, and so would never learn that a firewall has dropped its connection.
@@ -33,6 +32,7 @@ pub(super) struct Membership {
     pub share: RefCell<BTreeSet<InstanceId>>,
     /// Has the other hosts woken.
     pub ring: Notify,
+    pub vigil: RefCell<lease::Vigil>,
 }
 
 pub(super) struct ClusterActor {
@@ -104,18 +104,20 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
         let (holder, offer) = (node.holder(), eligible(node));
         let pause = match node.store.renew(&holder, length, &offer).await {
             Ok(survey) => {
+                node.cluster.vigil.borrow_mut().look(survey.leases(), host::uptime());
                 take_share(node, &survey);
                 watch.compare(node, &survey, offer);
                 // So that a dead node's instances are taken the moment that they may be.
                 let ends = survey.nodes.iter().map(|other| other.lease.until - survey.now);
                 let pause = ends
                     .filter(|left| *left > Duration::zero())
-                    .fold(length / RENEWALS_PER_LEASE, Duration::min);
+                    .fold(length / lease::RENEWALS, Duration::min);
                 latest.survey.set(survey);
                 latest.is_new.notify_one();
                 pause.to_std().unwrap_or_default()
             }
             Err(error) => {
+                node.cluster.vigil.borrow_mut().interrupt(host::uptime());
                 node.note_failure(&error);
                 DATABASE_RETRY
             }

@@ -235,7 +235,7 @@ impl Keeper {
         if let Some(reason) = record.cancel_asked.clone() {
             return Err(Obstacle { outcome: Outcome::Cancelled, reason });
         }
-        if record.run.deadline.is_some_and(|deadline| host::uptime() >= deadline) {
+        if record.run.deadline.is_some_and(|deadline| host::uptime() >= deadline.timeout) {
             let reason = "its timeout passed before it could begin".into();
             return Err(Obstacle { outcome: Outcome::TimedOut, reason });
         }

@@ -11,7 +11,7 @@ use super::journal::{Began, Entry, Journal, Record, Stopping};
 use super::{Output, drain, result_file};
 use crate::folder::Folder;
 use crate::host::{self, Presence};
-use crate::model::{Ending, Limits, Outcome, RunId};
+use crate::model::{Deadline, Ending, Limits, Outcome, RunId};
 use crate::time::{Duration, Time, spell};
 
 /// How long the daemon gets to pass on the exit status of an adopted process.
@@ -59,14 +59,14 @@ impl Ward {
     pub fn of_child(journal: Journal, record: Record, began: Began) -> Self {
         let Record { run, limits, stopping, .. } = record;
         let group = Pid::from_raw(began.process.pid);
-        let timeout_at = run.deadline.or(limits.timeout.map(|timeout| began.uptime + timeout));
+        let deadline = run.deadline.or(Deadline::of(limits, began.uptime));
         Self {
             journal,
             run: run.id,
             limits,
             began,
-            timeout_at,
-            given_up_at: run.deadline.map(|deadline| deadline + limits.kill_after),
+            timeout_at: deadline.map(|deadline| deadline.timeout),
+            given_up_at: run.deadline.map(|deadline| deadline.kill),
             group,
             life: Life::Child,
             stopping,
@@ -252,11 +252,12 @@ mod tests {
     use crate::model::{Job, OpenRun};
 
     #[test]
-    fn a_deadline_holds_though_the_job_has_lost_its_timeout_since() {
+    fn a_deadline_holds_though_the_jobs_limits_have_changed_since() {
         let place = tempfile::tempdir().unwrap();
         let folder = Folder::of(place.path(), "default");
         folder.prepare().unwrap();
-        let deadline = host::uptime();
+        let timeout = host::uptime();
+        let deadline = Deadline { timeout, kill: timeout + Duration::seconds(1) };
         let run = OpenRun { deadline: Some(deadline), ..OpenRun::example(1) };
         Journal::create(&folder, &run, "job", Job::default().limits).unwrap();
         let journal = Journal::claim(&folder, run.id).unwrap().unwrap();
@@ -267,7 +268,8 @@ mod tests {
         let mut process = host::Process::current().unwrap();
         process.pid = job.id().cast_signed();
         let mut ward = Ward::of_child(journal, record, Began::now(process, folder.result(run.id)));
-        assert!(!ward.is_over(deadline));
+        assert!(!ward.is_over(deadline.timeout));
+        assert_eq!(ward.deadline(), Some(deadline.kill));
         assert_eq!(job.wait().unwrap().signal(), Some(libc::SIGTERM));
         assert_eq!(ward.ending(&folder).outcome, Outcome::TimedOut);
     }

@@ -4,10 +4,17 @@
 //! on the lease but on the instance's epoch, which every taking raises and every write checks.
 //! The lease only says when it is fair to take an instance from its holder.
 
+mod vigil;
+
 use std::collections::{BTreeMap, BTreeSet};
+
+pub use vigil::Vigil;
 
 use crate::model::InstanceId;
 use crate::time::Time;
+
+/// How often a node renews its lease within the lease's length.
+pub const RENEWALS: i32 = 5;
 
 /// One `lancio run` process, as the store knows it.
 #[derive(Clone, Debug, PartialEq, Eq)]

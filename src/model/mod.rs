@@ -17,7 +17,7 @@ pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Limits, Missed, Overlap};
 pub use queue::{QueueWorkers, Terms};
 pub use run::{
-    Attempt, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
+    Attempt, Deadline, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
 };
 pub use state::{
     Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{InstanceId, JobKey};
+use super::{InstanceId, JobKey, Limits};
 use crate::time::{Duration, Time};
 
 /// Rises within a company, and is never used twice.
@@ -99,9 +99,22 @@ pub struct OpenRun {
     pub node: String,
     pub host: String,
     pub boot: String,
-    /// The uptime at which its timeout falls at the latest. Set in a cluster, where other hosts
-    /// count on that however late the process begins.
-    pub deadline: Option<Duration>,
+    pub deadline: Option<Deadline>,
+}
+
+/// The uptimes by which a run with a timeout gets its signals. Set in a cluster, where other hosts
+/// count on them however late the process begins, and whatever a reload has changed by then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadline {
+    pub timeout: Duration,
+    pub kill: Duration,
+}
+
+impl Deadline {
+    pub fn of(limits: Limits, uptime: Duration) -> Option<Self> {
+        let timeout = uptime + limits.timeout?;
+        Some(Self { timeout, kill: timeout + limits.kill_after })
+    }
 }
 
 #[cfg(test)]

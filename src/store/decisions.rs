@@ -10,8 +10,8 @@ use super::values::{params, to_json};
 use super::{Error, Holder, Result, Store, Tenure, totals};
 use crate::lease;
 use crate::model::{
-    Attempt, Cycle, Ending, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun, Outcome,
-    RunId, Skip, Trigger,
+    Attempt, Cycle, Deadline, Ending, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun,
+    Outcome, RunId, Skip, Trigger,
 };
 use crate::time::{Duration, Time, Zone};
 
@@ -248,11 +248,8 @@ impl<'a> Writing<'a> {
             node: self.holder.node.clone(),
             host: self.holder.host.clone(),
             boot: self.holder.boot.clone(),
-            deadline: start
-                .limits
-                .timeout
-                .filter(|_| self.holder.in_cluster)
-                .map(|timeout| self.holder.uptime + timeout),
+            deadline: Deadline::of(start.limits, self.holder.uptime)
+                .filter(|_| self.holder.in_cluster),
         };
         let runs: Vec<_> = starts.iter().zip(&mut self.ids).map(open).collect();
         let now = self.database_now;
@@ -275,7 +272,7 @@ impl<'a> Writing<'a> {
     ) -> Result<HashSet<RunId>> {
         let insert =
             "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
-                 scheduled, attempt, started, outcome, deadline, expires)
+                 scheduled, attempt, started, outcome, timeout_uptime, kill_uptime, expires)
              values {rows}
              on conflict (company, job, scheduled, attempt) where cause = 'schedule' and attempt > 0
              do nothing
@@ -284,9 +281,11 @@ impl<'a> Writing<'a> {
             let OpenRun { id, job, instance, attempt, started, node, host, boot, deadline } =
                 run.clone();
             let Attempt { scheduled, number, trigger } = attempt;
+            let (timeout, kill) =
+                deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
             params![
                 id, job, instance, node, host, boot, trigger, scheduled, number, started, outcome,
-                deadline, expires
+                timeout, kill, expires
             ]
         });
         self.session.insert(insert, rows).await?.iter().map(|row| row.get("id")).collect()

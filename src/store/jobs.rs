@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::session::Session;
 use super::values::Row;
 use super::{Listed, Result, Store};
-use crate::model::{Attempt, Heard, InstanceId, JobState, OpenRun, RunId, Successes};
+use crate::model::{Attempt, Deadline, Heard, InstanceId, JobState, OpenRun, RunId, Successes};
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
@@ -81,6 +81,7 @@ async fn open_runs(session: &mut Session) -> Result<Vec<(OpenRun, Heard)>> {
 }
 
 fn read_open_run(row: &Row) -> Result<OpenRun> {
+    let deadline = row.maybe("timeout_uptime")?.zip(row.maybe("kill_uptime")?);
     Ok(OpenRun {
         id: row.get("id")?,
         job: row.get("job")?,
@@ -94,7 +95,7 @@ fn read_open_run(row: &Row) -> Result<OpenRun> {
         node: row.get("node")?,
         host: row.get("host")?,
         boot: row.get("boot")?,
-        deadline: row.maybe("deadline")?,
+        deadline: deadline.map(|(timeout, kill)| Deadline { timeout, kill }),
     })
 }
 

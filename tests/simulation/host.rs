@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use lancio::model::{Ending, Limits, OpenRun, Outcome, RunId};
+use lancio::model::{Deadline, Ending, Limits, OpenRun, Outcome, RunId};
 use lancio::recovery::Trace;
 use lancio::time::{Duration, Time};
 
@@ -134,7 +134,7 @@ impl Host {
         else {
             return;
         };
-        let is_too_late = run.deadline.is_some_and(|deadline| deadline <= self.uptime);
+        let is_too_late = run.deadline.is_some_and(|deadline| deadline.timeout <= self.uptime);
         if is_too_late || !is_configured {
             let outcome = if is_too_late { Outcome::TimedOut } else { Outcome::Cancelled };
             *ending = Some(Ending::new(outcome, self.clock, self.clock));
@@ -152,7 +152,10 @@ impl Host {
             began: self.uptime,
             is_unguarded: false,
             exits: self.uptime + lasts,
-            timeout: run.deadline.or(limits.timeout.map(|timeout| self.uptime + timeout)),
+            timeout: run
+                .deadline
+                .or(Deadline::of(limits, self.uptime))
+                .map(|deadline| deadline.timeout),
             outcome,
         });
     }

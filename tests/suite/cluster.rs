@@ -140,6 +140,30 @@ fn with_a_timeout_its_slot_is_freed_once_the_run_must_be_over() {
 }
 
 #[test]
+fn a_step_of_the_databases_clock_gives_up_no_run_of_a_live_host() {
+    let jobs = job("long", "./hold gate", "on_start = true; timeout = '10m'");
+    let site = Site::on(Db::Postgres, &format!("cluster = true\nlease = '5m'\n{jobs}"));
+    let a = join(&site, "a");
+    site.held("gate");
+    let _b = join(&site, "b");
+    wait_for_shares(&site, &[0, 1]);
+    // The pause stands for the time between two of its renewals.
+    a.signal(Signal::STOP);
+    site.sql(
+        "update lancio_stored_nodes set lease_until = lease_until - 3600000000;
+         update lancio_stored_runs set expires = expires - 3600000000;
+         notify lancio, 'test default'",
+    );
+    site.wait_for_event("run.out_of_sight");
+    assert_eq!(column(&site.history("long"), "outcome"), json!(["running"]));
+
+    a.signal(Signal::CONT);
+    site.open("gate");
+    assert_eq!(site.wait_for_runs("long", 1)[0]["outcome"], "succeeded");
+    assert_eq!(site.events("run.lost"), [] as [Value; 0]);
+}
+
+#[test]
 fn a_node_paused_past_its_lease_repeats_nothing_when_it_resumes() {
     let site = cluster(1, &job("tick", "./work 0 0", "every = '1s'; missed = 'all'"));
     let a = join(&site, "a");

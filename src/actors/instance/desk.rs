@@ -96,15 +96,16 @@ impl Desk {
         if !Arc::ptr_eq(&settings, &node.settings()) {
             return Err(Error::Superseded);
         }
-        let Taken { tenure, is_held, lane: stored_lane, switch_on, stopped, jobs, neighbours } =
+        let Taken { tenure, is_held, lane: stored_lane, switch_on, stopped, mut jobs, neighbours } =
             taken;
 
         let (here, now) = (Here { host: &node.host, boot: &node.boot }, host::now());
         let (mut open_runs, mut awaited) = (BTreeMap::new(), Vec::new());
-        for job in &jobs {
+        for job in &mut jobs {
             let is_ours_to_end =
                 |run: &&OpenRun| is_held || (run.host == node.host && job.heard.ending.is_none());
             let Some(run) = job.open_run.as_ref().filter(is_ours_to_end) else { continue };
+            job.heard.has_expired &= node.confirms_silence(&run.host);
             match roster::verdict(&node.folder, here, job, now) {
                 Some(Verdict::Await { host_is_silent }) => {
                     awaited.push((run.clone(), host_is_silent));

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use lancio::lease;
-use lancio::model::{Ending, InstanceId, LaneState, OpenRun, Outcome, RunId, Skip, Trigger};
+use lancio::model::{
+    Deadline, Ending, InstanceId, LaneState, OpenRun, Outcome, RunId, Skip, Trigger,
+};
 use lancio::store::{Changes, EndedRun, Error, NewRun, Place, Result, Tenure};
 use lancio::time::{Duration, Time};
 
@@ -114,7 +116,7 @@ impl Store {
             node: writing.node.clone(),
             host: writing.host.clone(),
             boot: writing.boot.clone(),
-            deadline: limits.timeout.map(|timeout| writing.uptime + timeout),
+            deadline: Deadline::of(limits, writing.uptime),
         };
         let expires =
             limits.timeout.map(|timeout| self.now + timeout + limits.kill_after + EXPIRY_MARGIN);

@@ -111,8 +111,9 @@ create table lancio_stored_runs (
     occurrences bigint not null default 1,
     started bigint,
     ended bigint,
-    -- When its timeout falls on its host's uptime, and when it is surely over on the database's clock.
-    deadline bigint,
+    -- Its deadline on its host's uptime, and when it is surely over on the database's clock.
+    timeout_uptime bigint,
+    kill_uptime bigint,
     expires bigint,
     -- Its end, from a host that no longer holds its instance.
     reported text,
