@@ -4,8 +4,7 @@ use toml_edit::{Array, Item, value};
 
 use super::Result;
 use super::input::quoted;
-
-const SHELLS: [&str; 8] = ["sh", "ash", "bash", "dash", "ksh", "zsh", "su", "runuser"];
+use crate::model::{Smuggled, smuggled};
 
 /// Split into words before any value goes in, so no value can add a word or reach a shell.
 #[derive(Clone)]
@@ -24,10 +23,16 @@ impl Template {
             Err("it must begin with a program".into())
         } else if let Some(operator) = words.iter().find(|word| is_shell_operator(word)) {
             Err(format!("no shell reads this command, and {operator} needs one: write {safe_form}"))
-        } else if shell_script(&words).is_some_and(|script| script.contains(placeholder)) {
-            Err(format!("the shell would execute {placeholder} as code: write {safe_form}"))
         } else {
-            Ok(Self { words, placeholder })
+            match smuggled(&words, placeholder) {
+                Some(Smuggled::AsProgram) => Err(format!(
+                    "{placeholder} would choose the program: make it an argument of one"
+                )),
+                Some(Smuggled::AsScript) => {
+                    Err(format!("the shell would execute {placeholder} as code: write {safe_form}"))
+                }
+                None => Ok(Self { words, placeholder }),
+            }
         }
     }
 
@@ -44,12 +49,4 @@ impl Template {
 fn is_shell_operator(word: &str) -> bool {
     ["|", "||", "&", "&&", ";"].contains(&word)
         || word.trim_start_matches(['1', '2']).starts_with(['<', '>'])
-}
-
-/// The text after a shell's `-c`.
-fn shell_script(words: &[String]) -> Option<&String> {
-    let is_shell = |word: &str| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
-    let has_c = |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-    let from_shell = words.iter().skip_while(|word| !is_shell(word));
-    from_shell.skip_while(|word| !has_c(word)).find(|word| !word.starts_with('-'))
 }

@@ -7,6 +7,7 @@ mod instance;
 mod job;
 mod queue;
 mod run;
+mod smuggling;
 mod state;
 mod template;
 
@@ -19,6 +20,7 @@ pub use queue::{QueueWorkers, Terms};
 pub use run::{
     Attempt, Deadline, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
 };
+pub use smuggling::{Smuggled, smuggled};
 pub use state::{
     Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,
 };
