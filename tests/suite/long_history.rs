@@ -14,14 +14,7 @@ fn commands_and_the_daemon_read_a_sliver_of_it() {
         (0..JOBS).map(|n| job(&format!("job-{n}"), "true", "every = '1h'")).collect();
     let site = Site::new(&jobs);
     site.start().stop();
-    site.sql(&format!(
-        "with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < 50000),
-             times (n, at) as (select n, (unixepoch() - 50000 + n) * 1000000 from numbers)
-         insert into lancio_stored_runs
-             (company, id, job, instance, node, host, boot, cause, scheduled, attempt, started, ended, outcome)
-         select 'default', n, n % {JOBS} + 1, 0, '', '', '', 'schedule', at, 1, at, at, 'succeeded' from times;
-         update lancio_stored_companies set last_run = 50000"
-    ));
+    site.fill_history(50_000, JOBS);
     let sliver = std::fs::metadata(site.path("lancio-state/lancio.db")).unwrap().len() / 10;
 
     for command in ["status", "why job-1", "stats", "history", "history job-1", "history --failed"]

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use crate::stamp_program;
-use crate::support::{Daemon, Db, Site};
+use crate::support::{Daemon, Db, Postgres, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contender {
@@ -53,7 +54,7 @@ impl Contender {
 
     /// One that cannot keep to the task's period or phase changes them.
     pub fn start(self, mut task: Task) -> Running {
-        let site = Site::on(if let Self::Lancio(db) = self { db } else { Db::Sqlite }, "");
+        let site = durable_site(if let Self::Lancio(db) = self { db } else { Db::Sqlite }, "");
         let (program, stamps) = (stamp_program(), site.path("stamps"));
         let line = format!("{} {}", program.display(), stamps.display());
         let process = match self {
@@ -123,6 +124,12 @@ impl Task {
         let past = time.saturating_sub(self.phase).as_nanos() % self.period.as_nanos();
         time.saturating_sub(Duration::from_nanos_u128(past))
     }
+}
+
+/// Unlike the tests' PostgreSQL, this one syncs its commits.
+pub fn durable_site(db: Db, config: &str) -> Site {
+    static SERVER: LazyLock<Postgres> = LazyLock::new(|| Postgres::with_fsync(true));
+    Site::with_database((db == Db::Postgres).then(|| SERVER.create_database()), config)
 }
 
 pub fn stamping_jobs(Task { jobs, period, phase }: Task, rest: &str) -> String {

@@ -39,7 +39,7 @@ fn wake_ups(pid: u32) -> u32 {
 }
 
 pub fn idle() {
-    heading("138 jobs, idle after a round: memory of all its processes (PSS)");
+    heading("138 jobs, idle after five rounds (cron: one): memory of all its processes (PSS)");
     // One at a time, or two lancios would halve the share of the binary's pages that each is given.
     for contender in [Lancio(Db::Sqlite), Lancio(Db::Postgres), Supercronic, ApScheduler, Cron] {
         if contender.is_available() {
@@ -48,10 +48,11 @@ pub fn idle() {
                 period: Duration::from_secs(10),
                 phase: Duration::ZERO,
             });
-            while running.last_starts().is_empty() {
-                sleep(Duration::from_millis(500));
+            while running.last_starts().len() < if contender == Cron { 1 } else { 5 } {
+                sleep(Duration::from_millis(100));
             }
-            sleep(Duration::from_secs(2));
+            // Past a heartbeat.
+            sleep(Duration::from_secs(6));
             println!(
                 "  {:30}{:8.1} MiB",
                 contender.name(),

@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::contenders::Contender::{ApScheduler, Cron, Floor, Lancio, LancioCrowded, Supercronic};
-use crate::contenders::{Contender, Running, Task, stamping_jobs};
-use crate::support::{Db, Site};
+use crate::contenders::{Contender, Running, Task, durable_site, stamping_jobs};
+use crate::support::Db;
 use crate::{heading, percentile};
 
 /// The floor comes first. Each has its phase in milliseconds.
@@ -59,7 +59,7 @@ pub fn one_job() {
     heading("A serial instance: from one job's stamp, just before its exit, to the next one's");
     for db in [Db::Sqlite, Db::Postgres] {
         let task = Task { jobs: 300, period: Duration::from_hours(24), phase: Duration::ZERO };
-        let site = Site::on(
+        let site = durable_site(
             db,
             &format!("[[instance]]\nid = 0\n{}", stamping_jobs(task, "on_start = true")),
         );

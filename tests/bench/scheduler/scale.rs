@@ -67,14 +67,7 @@ pub fn growth() {
     compare([100_000, 1_000_000].map(|runs| {
         let site = Site::new(&idle_jobs(138));
         site.start().stop();
-        site.sql(&format!(
-            "with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {runs}),
-                 times (n, at) as (select n, (unixepoch() - {runs} + n) * 1000000 from numbers)
-             insert into lancio_stored_runs
-                 (company, id, job, instance, node, host, boot, cause, scheduled, attempt, started, ended, outcome)
-             select 'default', n, n % 138 + 1, 0, '', '', '', 'schedule', at, 1, at, at + 1000, 'succeeded' from times;
-             update lancio_stored_companies set last_run = {runs}"
-        ));
+        site.fill_history(runs, 138);
         site
     }));
 }

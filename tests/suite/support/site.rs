@@ -241,6 +241,16 @@ $mail" >> "${0%/*}/mailed""#;
         Ran::of(self.sql_client().args(flag).arg(sql)).succeeded().trim_end().to_owned()
     }
 
+    /// A run for each second until now, on SQLite, of jobs that a daemon has registered.
+    pub fn fill_history(&self, runs: u32, jobs: u32) {
+        self.sql(&format!(
+            "create table filling as select {runs} as runs, {jobs} as jobs, 1 as instances,
+                 unixepoch() * 1000000 as now, 1000000 as apart, 0 as skew, '' as host, 0 as output_bytes;
+             {}",
+            include_str!("history.sql")
+        ));
+    }
+
     /// The events of that name that the site's daemons have logged.
     pub fn events(&self, name: &str) -> Vec<Value> {
         let lines = self.lines("daemon.log").into_iter().filter(|line| line.contains(name));
