@@ -79,6 +79,7 @@ impl Desk {
 
         let (now, alerts) = (host::now(), &self.settings.alerts);
         let scene = Scene { rules: &alerts.rules, jobs: &self.jobs, now };
+        self.ledger.follow_renames(&scene);
         let left = batches.iter().flat_map(|path| spool::read::<Vec<News>>(path));
         left.chain(errands.news).for_each(|news| self.ledger.hear(news, &scene));
         errands.bulletin.iter().for_each(|bulletin| self.ledger.see_bulletin(bulletin, &scene));

@@ -34,6 +34,8 @@ struct Entry {
     told: BTreeMap<DestinationId, Time>,
     /// Its job is disabled, so somebody knows.
     is_muted: bool,
+    /// By which its job is known under a new name.
+    job_id: Option<u32>,
 }
 
 /// The configuration and the time, as one round of changes sees them.
@@ -85,7 +87,8 @@ fn enter<'a>(
     topic: String,
     new: &Notice,
 ) -> &'a mut Entry {
-    let fresh = || Entry { notice: new.clone(), told: BTreeMap::new(), is_muted: false };
+    let fresh =
+        || Entry { notice: new.clone(), told: BTreeMap::new(), is_muted: false, job_id: None };
     let entry = entries.entry(topic).or_insert_with(fresh);
     let old = &entry.notice;
     let failures = old.failures + if old.run == new.run { 0 } else { new.failures };
@@ -94,6 +97,22 @@ fn enter<'a>(
 }
 
 impl Ledger {
+    /// Moves each job's conditions to its new name, if it has one.
+    pub fn follow_renames(&mut self, scene: &Scene) {
+        let heir = |entry: &Entry| {
+            let name = entry.notice.job.as_ref().filter(|name| !scene.jobs.contains_key(*name))?;
+            let keeps_id = |job: &Job| job.id.is_some() && job.id == entry.job_id;
+            scene.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
+        };
+        let moves =
+            self.conditions.iter().filter_map(|(old, entry)| Some((old.clone(), heir(entry)?)));
+        for (old, job) in moves.collect::<Vec<_>>() {
+            let Some(mut entry) = self.conditions.remove(&old) else { continue };
+            entry.notice.job = Some(job.name.clone());
+            self.conditions.insert(topic(entry.notice.kind, &job.name), entry);
+        }
+    }
+
     /// Sends the reminders that are due, and forgets what no longer matters.
     pub fn review(&mut self, scene: &Scene) {
         self.conditions.retain(|_, entry| {
@@ -109,8 +128,9 @@ impl Ledger {
     }
 
     fn open(&mut self, subject: &str, notice: &Notice, scene: &Scene) {
-        enter(&mut self.conditions, topic(notice.kind, subject), notice)
-            .tell(&mut self.outbox, scene);
+        let entry = enter(&mut self.conditions, topic(notice.kind, subject), notice);
+        entry.job_id = scene.jobs.get(subject).map_or(entry.job_id, |job| job.id);
+        entry.tell(&mut self.outbox, scene);
     }
 
     fn close(&mut self, subject: &str, kinds: &[AlertKind]) -> Vec<Entry> {

@@ -177,3 +177,23 @@ fn any_critical_event_is_alerted_and_its_repeat_is_not() {
     assert_eq!(receiver.everything("chat", &site), ["critical -"]);
     assert_contains(text(&receiver.alerts("chat", 1)[0]["summary"]), "ahead of the clock");
 }
+
+#[test]
+fn a_failing_job_that_is_renamed_recovers_under_its_new_name() {
+    let receiver = Receiver::up();
+    let config = |jobs: String| [jobs, last_word(), receiver.alert("chat", "")].concat();
+    let site = Site::new(&config(job("a", "false", "") + &job("b", "false", "id = 7")));
+    let _daemon = site.start();
+    run(&site, "a", "run.failed");
+    run(&site, "b", "run.failed");
+    receiver.alerts("chat", 2);
+
+    site.configure(&config(job("x", "true", "renamed_from = 'a'") + &job("y", "true", "id = 7")));
+    site.lancio("reload").succeeded();
+    run(&site, "x", "run.succeeded");
+    run(&site, "y", "run.succeeded");
+    assert_eq!(
+        receiver.everything("chat", &site),
+        ["failed a", "failed b", "recovered x", "recovered y"]
+    );
+}
