@@ -11,7 +11,7 @@ use crate::model::{Concurrency, Instance, InstanceId, Job};
 use crate::recovery::{self, Here, Verdict};
 use crate::schedule::Standby;
 use crate::settings::Settings;
-use crate::store::{Changes, NewRun, Place, StoredJob};
+use crate::store::{Changes, NewRun, Place, StoredJob, StoredRun};
 use crate::time::Time;
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
@@ -42,13 +42,13 @@ pub fn members(
     let mut configured: HashMap<_, _> =
         in_turn.map(|(turn, job)| (&*job.name, (turn, job))).collect();
     let (mut members, mut disagreements) = (Vec::new(), BTreeSet::new());
-    for StoredJob { listed, state, open_run, .. } in stored {
+    for StoredJob { listed, state, open } in stored {
         let own = if listed.present { configured.remove(&*listed.name) } else { None };
         let agreed = own.filter(|(_, job)| listed.agrees_with(job));
         disagreements.extend((listed.present && agreed.is_none()).then(|| listed.name.clone()));
 
-        let running =
-            open_run.map(|run| Running { attempt: run.attempt, holds_slot: run.instance == id });
+        let running = open
+            .map(|open| Running { attempt: open.run.attempt, holds_slot: open.run.instance == id });
         let (turn, job) = match agreed {
             Some((turn, job)) => (turn, job.clone()),
             None if running.is_some() => (usize::MAX, stand_in(listed.name)),
@@ -91,8 +91,12 @@ pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
     }
 }
 
-/// How a job's open run stands, going by the store and this host's state folder.
-pub fn verdict(folder: &Folder, here: Here, job: &StoredJob, now: Time) -> Option<Verdict> {
-    let run = job.open_run.as_ref()?;
-    Some(recovery::judge(run, &job.heard, here, || ledger::trace(folder, run), now))
+/// How an open run stands, going by the store and this host's state folder.
+pub fn verdict(
+    folder: &Folder,
+    here: Here,
+    StoredRun { run, heard }: &StoredRun,
+    now: Time,
+) -> Verdict {
+    recovery::judge(run, heard, here, || ledger::trace(folder, run), now)
 }

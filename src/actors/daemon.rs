@@ -125,6 +125,7 @@ fn prepare(
         cluster: Membership::default(),
         requests: RefCell::default(),
         phase: Cell::new(Phase::Running),
+        churn: Cell::new(0),
         database_trouble: RefCell::default(),
         supervisor: RefCell::new(None),
         family: RefCell::new(Family::with_locks(locks)),

@@ -18,9 +18,9 @@ use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 use tracing::{error, warn};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, KEEPER_NAME};
 use crate::host;
-use crate::keeper::{Notice, Order, PROCESS_NAME};
+use crate::keeper::{Notice, Order};
 use crate::model::RunId;
 
 /// Keeps a keeper that dies at once from being started in a tight loop.
@@ -141,8 +141,7 @@ fn spawn_keeper(folder: &Folder) -> io::Result<(u32, UnixStream)> {
     // This path works even after the binary on disk has been replaced.
     let mut command = Command::new("/proc/self/exe");
     host::withhold_secrets(&mut command)
-        .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
-        .arg("keeper")
+        .arg0(OsStr::from_bytes(KEEPER_NAME.to_bytes()))
         .arg(folder.path())
         .current_dir("/")
         .stdin(OwnedFd::from(theirs))

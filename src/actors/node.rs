@@ -18,7 +18,7 @@ use super::keep_alive::{ControlFiles, Requests};
 use super::keeper_link::KeeperLink;
 use super::supervisor::{Family, Supervisor};
 use super::troubles::{Trouble, Troubles};
-use crate::folder::{Doorbell, Folder};
+use crate::folder::{Doorbell, Folder, Post};
 use crate::host;
 use crate::log::Log;
 use crate::model::InstanceId;
@@ -61,6 +61,8 @@ pub(super) struct Node {
     pub cluster: Membership,
     pub requests: RefCell<Requests>,
     pub phase: Cell<Phase>,
+    /// How many jobs have been read, and runs ended, since the heap was last trimmed.
+    pub churn: Cell<usize>,
     pub database_trouble: RefCell<Option<Trouble>>,
 
     pub supervisor: RefCell<Option<Child<Supervisor>>>,
@@ -138,6 +140,7 @@ impl Node {
                 cause, "starting nothing new; a second signal stops the waiting"
             );
             self.phase.set(Phase::Draining);
+            self.doorbell.post(Post::Draining, &std::process::id().to_string());
             self.tell_supervisor(Wake);
         }
     }

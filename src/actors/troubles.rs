@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::folder::Doorbell;
+use crate::folder::{Doorbell, Post};
 
 #[derive(Clone)]
 pub(super) struct Troubles(Rc<Board>);
@@ -39,7 +39,7 @@ impl Board {
     fn change(&self, change: impl FnOnce(&mut Vec<String>)) {
         let mut lines = self.lines.borrow_mut();
         change(&mut lines);
-        self.doorbell.post_troubles(&lines.join("\n"));
+        self.doorbell.post(Post::Troubles, &lines.join("\n"));
     }
 }
 

@@ -1,6 +1,5 @@
 //! An alert as a mail, through an SMTP server or the host's sendmail.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
@@ -20,7 +19,7 @@ pub(super) fn send(message: &Message, to: &[String], courier: &Courier) -> Resul
         return sent.map(drop).map_err(|error| format!("{server}: {error}"));
     }
     // lettre's own transport would wait for sendmail, whose exit status the daemon takes first.
-    let mut sendmail = Command::new(sendmail_path());
+    let mut sendmail = Command::new(host::sendmail());
     sendmail.arg("-i");
     if let Some(from) = settings.from.as_ref().and(mail.envelope().from()) {
         sendmail.arg("-f").arg(from);
@@ -53,12 +52,4 @@ fn compose(
         mail = mail.to(mailbox(recipient, &host)?);
     }
     mail.body(message.full_text()).map_err(|error| error.to_string())
-}
-
-/// Its usual folder is not on an ordinary user's `PATH`.
-fn sendmail_path() -> PathBuf {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let found = folders.map(|folder| folder.join("sendmail")).find(|program| program.is_file());
-    found.unwrap_or_else(|| "/usr/sbin/sendmail".into())
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Letter;
 use crate::folder::Folder;
 use crate::keeper::Output;
-use crate::log::printable;
+use crate::log::{printable, printable_lines};
 use crate::model::RunId;
 use crate::settings::{AlertKind, Settings};
 use crate::time::{Duration, roughly, whole_second};
@@ -123,8 +123,7 @@ impl Message {
 pub(super) fn output_end(folder: &Folder, run: RunId, most: usize) -> Option<String> {
     // More is read than is shown, so that `end_of` sees that there was more.
     let raw = Output::open(folder, run).ok()??.tail(2 * most as u64).ok()?;
-    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
-    let text = raw.lines().map(line).collect::<Vec<_>>().join("\n");
+    let text = printable_lines(&raw);
     (!text.is_empty()).then(|| end_of(&text, most))
 }
 

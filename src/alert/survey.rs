@@ -11,7 +11,7 @@ use crate::time::Time;
 
 pub(super) struct Standing {
     pub job: Arc<Job>,
-    pub state: JobState,
+    pub state: Box<JobState>,
     pub open_run: Option<RunId>,
     /// False while another live host runs its instance, and so speaks for it.
     pub is_ours: bool,
@@ -39,7 +39,7 @@ impl Survey<'_> {
             let (job, state) = (self.jobs.get(&stored.listed.name)?.clone(), stored.state?);
             let last = latest.remove(&stored.listed.key).filter(|run| run.ended == state.last_end);
             Some(Standing {
-                open_run: stored.open_run.map(|run| run.id),
+                open_run: stored.open.map(|open| open.run.id),
                 is_ours: elsewhere.iter().all(|instance| instance.id != job.instance),
                 last_failure: last
                     .filter(|_| !state.disabled)

@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) enum Command {
     /// Run a job once in its next turn, even if it is disabled
     Trigger {
+        /// The job's name
         job: String,
         /// Do not wait out standby or the switch; a free slot is still needed
         #[arg(long)]
@@ -26,19 +27,24 @@ pub(super) enum Command {
         wait: bool,
     },
     /// End a job's run, or drop the one that waits
-    Cancel { job: String },
+    Cancel(JobName),
     /// Have a job export everything, until such a run succeeds
-    ExportAll { job: String },
+    ExportAll(JobName),
     /// Keep a job from running, until `enable` or `reset`
-    Disable { job: String },
+    Disable(JobName),
     /// Let a job run, even if the file disables it
-    Enable { job: String },
+    Enable(JobName),
     /// Override a job's `every` or `cooldown`
-    SetInterval { job: String, duration: String },
+    SetInterval {
+        /// The job's name
+        job: String,
+        /// Such as 15m
+        duration: String,
+    },
     /// Drop a job's overrides, and follow the file again
-    Reset { job: String },
+    Reset(JobName),
     /// Declare that a job's run on a lost host is over
-    Release { job: String },
+    Release(JobName),
     /// Turn the master switch off: nothing more starts
     Off,
     /// Turn the master switch on
@@ -46,24 +52,39 @@ pub(super) enum Command {
     /// Have the daemon reread its configuration
     Reload,
     /// Stop an instance once its running jobs end; with none named, the daemon
-    Stop { instance: Option<InstanceId> },
+    Stop {
+        /// Its number, from 0 to 99
+        instance: Option<InstanceId>,
+    },
     /// Start an instance that was stopped
-    Start { instance: InstanceId },
+    Start {
+        /// Its number, from 0 to 99
+        instance: InstanceId,
+    },
     /// Change the heartbeat; with no duration, go back to the file's
-    Heartbeat { duration: Option<String> },
+    Heartbeat {
+        /// From 1s to 1h
+        duration: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct JobName {
+    /// The job's name
+    job: String,
 }
 
 impl Command {
     fn into_text(self) -> CommandText {
         let (command, target, argument) = match self {
             Self::Trigger { job, now, .. } => ("trigger", Some(job), now.then(|| "now".into())),
-            Self::Cancel { job } => ("cancel", Some(job), None),
-            Self::ExportAll { job } => ("export-all", Some(job), None),
-            Self::Disable { job } => ("disable", Some(job), None),
-            Self::Enable { job } => ("enable", Some(job), None),
+            Self::Cancel(JobName { job }) => ("cancel", Some(job), None),
+            Self::ExportAll(JobName { job }) => ("export-all", Some(job), None),
+            Self::Disable(JobName { job }) => ("disable", Some(job), None),
+            Self::Enable(JobName { job }) => ("enable", Some(job), None),
             Self::SetInterval { job, duration } => ("set-interval", Some(job), Some(duration)),
-            Self::Reset { job } => ("reset", Some(job), None),
-            Self::Release { job } => ("release", Some(job), None),
+            Self::Reset(JobName { job }) => ("reset", Some(job), None),
+            Self::Release(JobName { job }) => ("release", Some(job), None),
             Self::Off => ("off", None, None),
             Self::On => ("on", None, None),
             Self::Reload => ("reload", None, None),
@@ -84,6 +105,12 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
 
     let store = Store::new(settings.database.clone(), &settings.company);
     actors::block_on(store.closing(async {
+        // Stored, it would stop the daemon that the operator starts next.
+        if instruction == Instruction::StopNodes && !has_daemon(&settings, &store).await? {
+            let folder = settings.state_dir.display();
+            let answer = format!("no daemon is running in {folder}, so there is nothing to stop");
+            return report(context, None, Some(Ok(answer)), String::new());
+        }
         let (id, answer) = give(&settings, &store, &text, &instruction).await?;
         match (answer, &instruction) {
             (Some(Answer { verdict: Ok(answer), last_run }), Instruction::Job(job, _)) if waits => {
@@ -91,7 +118,14 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
                 follow::triggered_run(context, &settings, &store, job, last_run).await
             }
             (None, _) if waits => Err(Failure::Failed(pending(&settings, &instruction))),
-            (answer, _) => report(context, id, answer, pending(&settings, &instruction)),
+            (answer, _) => {
+                let verdict = answer.map(|answer| answer.verdict);
+                let reported = report(context, Some(id), verdict, pending(&settings, &instruction));
+                // A name that the file lacks is wrong usage, with a daemon as without.
+                reported.map_err(|refusal| {
+                    check_target(&settings, &instruction).map_or_else(Failure::Usage, |()| refusal)
+                })
+            }
         }
     }))
 }
@@ -175,8 +209,12 @@ fn pending(settings: &Settings, instruction: &Instruction) -> String {
     )
 }
 
-fn report(context: &Context, id: i64, answer: Option<Answer>, if_pending: String) -> Result {
-    let verdict = answer.map(|answer| answer.verdict);
+fn report(
+    context: &Context,
+    id: Option<i64>,
+    verdict: Option<std::result::Result<String, String>>,
+    if_pending: String,
+) -> Result {
     let (state, text) = match &verdict {
         None => ("pending", if_pending),
         Some(Ok(text)) => ("done", text.clone()),

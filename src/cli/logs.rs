@@ -60,7 +60,11 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     }
     let run = copy(&mut BufWriter::new(io::stdout().lock()))?;
     if !has_output() {
-        print::note(format_args!("Run {id} of {} {}, and has no output.", run.job, run.words()));
+        print::note(format_args!(
+            "There is no output from run {id} of {}, which {}.",
+            run.job,
+            run.words()
+        ));
     }
     Ok(())
 }

@@ -68,7 +68,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result {
 
     let (mut scratch, is_temporary) = (None, args.name.is_none());
     let queue = if is_temporary && args.whereabouts.database.is_none() {
-        let folder = scratch.insert(tempfile::Builder::new().prefix("lancio-map-").tempdir()?);
+        let folder = tempfile::Builder::new().prefix("lancio-map-").tempdir();
+        let unusable = |error| format!("cannot make the temporary queue in $TMPDIR: {error}");
+        let folder = scratch.insert(folder.map_err(unusable)?);
         Queue::at(Database::Sqlite(folder.path().join("queue.db")), "default", "map")?
     } else {
         let name = args.name.unwrap_or_else(crate::queue::map::temporary_name);

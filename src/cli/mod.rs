@@ -23,12 +23,12 @@ mod timeline;
 mod web;
 mod why;
 
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, KEEPER_NAME};
 use context::Context;
 use failure::{Failure, Result};
 
@@ -85,9 +85,6 @@ enum Command {
     /// A queue's worker starts this itself
     #[command(hide = true)]
     Guard,
-    /// The daemon starts this itself
-    #[command(hide = true)]
-    Keeper { folder: PathBuf },
 }
 
 /// For the man pages and completions.
@@ -96,8 +93,19 @@ pub fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { context, command } = Cli::parse();
-    let result = match command {
+    let mut words = std::env::args_os();
+    // The daemon starts it under that name. It lives long, and so is spared the parser's memory.
+    let result = match (words.next(), words.next()) {
+        (Some(name), Some(folder)) if name.as_bytes() == KEEPER_NAME.to_bytes() => {
+            crate::keeper::serve(Folder::at(folder.into())).map_err(Failure::from)
+        }
+        _ => obey(Cli::parse()),
+    };
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn obey(Cli { context, command }: Cli) -> Result {
+    match command {
         Command::Init => init::run(&context),
         Command::Import(args) => import::run(&context, args),
         Command::Check => check::run(&context),
@@ -116,9 +124,5 @@ pub fn main() -> ExitCode {
         Command::Map(args) => map::run(&context, args),
         Command::Queue(args) => queue::run(&context, args),
         Command::Guard => crate::queue::guard::serve().map_err(Failure::from),
-        Command::Keeper { folder } => {
-            crate::keeper::serve(Folder::at(folder)).map_err(Failure::from)
-        }
-    };
-    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    }
 }

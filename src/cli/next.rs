@@ -5,9 +5,11 @@ use super::{Context, Result, print};
 use crate::host;
 use crate::report::forecast::occurrences;
 use crate::report::{Local, Snapshot};
-use crate::schedule::{Calendar, Grid, Line, Schedule};
+use crate::schedule::{Calendar, Line, Schedule};
 use crate::settings::zone_named;
 use crate::time::{Stamp, Time, Zone};
+
+const OVER: &str = "no time to come";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,8 +42,14 @@ impl Args {
     }
 }
 
+struct Coming {
+    times: Vec<Local>,
+    words: String,
+    if_none: &'static str,
+}
+
 pub(super) fn run(context: &Context, args: &Args) -> Result {
-    let (times, words) = match &args.job {
+    let Coming { times, words, if_none } = match &args.job {
         Some(name) => of_job(context, args, name)?,
         None => {
             let zone = args.timezone.clone().unwrap_or_else(host::zone);
@@ -49,12 +57,13 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
                 lines: args.cron.iter().cloned().collect(),
                 zone: zone.clone(),
             });
-            (args.coming(&schedule, host::now(), &zone), schedule.words(&zone))
+            let times = args.coming(&schedule, host::now(), &zone);
+            Coming { times, words: schedule.words(&zone), if_none: OVER }
         }
     };
     context.show(&times, |times| {
         print::note(if times.is_empty() {
-            format!("{words}: no time to come")
+            format!("{words}: {if_none}")
         } else {
             format!("{words}:")
         });
@@ -62,24 +71,30 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     })
 }
 
-fn of_job(context: &Context, args: &Args, name: &str) -> Result<(Vec<Local>, String)> {
+fn of_job(context: &Context, args: &Args, name: &str) -> Result<Coming> {
     let settings = context.settings()?;
-    let job = settings.job(name)?;
-    let (zone, from) = (&job.zone, args.from(&job.zone));
-    // Only these depend on what has happened so far.
-    let (mut seen, mut due) = (from, None);
-    if matches!(job.schedule, Schedule::Cooldown(_) | Schedule::Every(Grid { start: None, .. })) {
+    let mut job = settings.job(name)?.clone();
+    let from = args.from(&job.zone);
+    // Only these depend on what has happened so far, and on `set-interval`.
+    let (mut seen, mut due, mut remark) = (from, None, "");
+    if matches!(job.schedule, Schedule::Cooldown(_) | Schedule::Every(_)) {
         let snapshot =
             read_store(&settings, async |store| Snapshot::take(&settings, store, from).await)?;
         let (lane, key) = snapshot.find(name).ok_or_else(|| format!("{name} is on no instance"))?;
-        (seen, due) = (lane.job_state(key).seen, lane.next_due(key));
+        let state = lane.job_state(key);
+        (job, seen, due) = (lane.job(key).clone(), state.seen, lane.next_due(key));
+        remark = if state.interval_override.is_some() { " (set by an operator)" } else { "" };
     }
-    let times = match job.schedule {
-        Schedule::Cooldown(_) => {
-            due.filter(|due| *due > from).map(|due| Local::new(zone, due)).into_iter().collect()
-        }
-        _ => args.coming(&job.schedule, seen, zone),
+    let (times, if_none) = match (&job.schedule, due) {
+        (Schedule::Cooldown(_), Some(due)) if due > from => (vec![Local::new(&job.zone, due)], ""),
+        (Schedule::Cooldown(_), Some(_)) => (Vec::new(), "it is due now"),
+        (schedule, _) if schedule.is_timed() => (args.coming(schedule, seen, &job.zone), OVER),
+        _ => (Vec::new(), "the clock does not tell when"),
     };
     let disabled = if job.enabled { "" } else { " (disabled)" };
-    Ok((times, format!("{}{disabled}", job.schedule.words(&settings.zone))))
+    Ok(Coming {
+        times,
+        words: format!("{}{remark}{disabled}", job.schedule.words(&settings.zone)),
+        if_none,
+    })
 }

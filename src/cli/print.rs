@@ -66,12 +66,3 @@ pub(super) fn maybe(value: Option<impl Display>) -> String {
 pub(super) fn time(Local(time): Local, Local(now): Local) -> String {
     time.format(if time.date_naive() == now.date_naive() { "%T" } else { "%F %T" }).to_string()
 }
-
-pub(super) fn seconds(seconds: f64) -> String {
-    let length = std::time::Duration::try_from_secs_f64(seconds).ok();
-    maybe(
-        length
-            .and_then(|length| crate::time::Duration::from_std(length).ok())
-            .map(crate::time::roughly),
-    )
-}

@@ -3,6 +3,7 @@ use super::print::{self, maybe};
 use super::{Context, Result};
 use crate::host;
 use crate::report::stats::{InstanceDay, JobAt, JobDay, Stats, stats};
+use crate::time::rough_seconds;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -49,8 +50,8 @@ fn show_cycles(Stats { instances, .. }: &Stats) -> Result {
                     instance.id.to_string(),
                     day.to_string(),
                     cycles.to_string(),
-                    print::seconds(*total_seconds),
-                    maybe(mean_seconds.map(print::seconds)),
+                    rough_seconds(*total_seconds),
+                    maybe(mean_seconds.map(rough_seconds)),
                 ]
             },
         )
@@ -61,7 +62,7 @@ fn show_cycles(Stats { instances, .. }: &Stats) -> Result {
 fn show_jobs(Stats { now, jobs, .. }: &Stats) -> Result {
     let time = |time: Option<_>| maybe(time.map(|time| print::time(time, *now)));
     let rows = jobs.iter().map(|job| {
-        let took = maybe(job.last_seconds.map(print::seconds));
+        let took = maybe(job.last_seconds.map(rough_seconds));
         [job.name.clone(), time(job.previous), took, time(job.current), time(job.next)]
     });
     further_table(["JOB", "PREVIOUS", "TOOK", "CURRENT", "NEXT"], rows)
@@ -77,8 +78,8 @@ fn show_runs(Stats { jobs, .. }: &Stats) -> Result {
                 runs.to_string(),
                 failures.to_string(),
                 records.to_string(),
-                print::seconds(*total_seconds),
-                maybe(mean_seconds.map(print::seconds)),
+                rough_seconds(*total_seconds),
+                maybe(mean_seconds.map(rough_seconds)),
             ]
         })
     });

@@ -9,7 +9,7 @@ use crate::report::status::{
     InstanceState, InstanceStatus, JobStanding, JobStatus, LastRun, Status, status,
 };
 use crate::report::{Local, counted};
-use crate::time::roughly;
+use crate::time::{rough_seconds, roughly};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -178,7 +178,7 @@ fn job_row(job: &JobStatus, now: Local) -> [String; 9] {
         maybe(job.next.map(|next| print::time(next, now))),
         last(&|run| run.start.map(|start| print::time(start, now))),
         last(&|run| Some(run.outcome.to_string())),
-        last(&|run| run.seconds.map(print::seconds)),
+        last(&|run| run.seconds.map(rough_seconds)),
         last(&|run| run.records.map(|records| records.to_string())),
         notes.collect::<Vec<_>>().join("; "),
     ]

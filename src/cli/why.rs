@@ -6,6 +6,7 @@ use crate::report::{Local, Snapshot};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// The job's name
     job: String,
 }
 

@@ -8,7 +8,7 @@
 //!     configuration           the files as the daemon last loaded them
 //!     restarts                a byte for each restart of an actor
 //!     web-*                   the web server's two tokens, and its address
-//!     nodes/ID                a node's socket, with ID.troubles beside it
+//!     nodes/ID                a node's socket, with its posts beside it as ID.*
 //!     locks/NN                locked by the node that runs instance NN
 //!     alerts/                 the ledger of alerts, and the news that nodes leave for it
 //!     runs/ID                 the journal of a run whose end the store does not have yet
@@ -34,7 +34,7 @@ use rustix::fs::{Access, access};
 
 pub use lock::{Lock, LockError};
 pub use marker::DatabaseMarker;
-pub use nodes::Doorbell;
+pub use nodes::{Doorbell, KEEPER_NAME, Post};
 
 use crate::model::RunId;
 

@@ -1,14 +1,18 @@
 //! How the command line and the other nodes reach a node without the database.
 
+use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 
 use super::Folder;
 
+/// The process name of a keeper, whose one argument is its folder.
+pub const KEEPER_NAME: &CStr = c"lancio-keeper";
 const RESTARTS: &str = "restarts";
 
 /// A node's socket. A datagram on it means "read the store again", whatever it holds.
@@ -20,11 +24,23 @@ pub struct Doorbell {
     path: PathBuf,
 }
 
+/// What a node tells the command line, each in a file beside its socket.
+#[derive(Clone, Copy, strum::AsRefStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Post {
+    /// What `health` will say of it.
+    Troubles,
+    /// Of the configuration that it has loaded.
+    Digest,
+    /// Its pid, once it starts nothing more.
+    Draining,
+}
+
 impl Doorbell {
-    /// Replaces what `health` will say of this node.
-    pub fn post_troubles(&self, troubles: &str) {
+    /// Replaces the earlier post of that kind.
+    pub fn post(&self, post: Post, text: &str) {
         // With the disk full, the missing heartbeats tell.
-        let _ = super::replace(&self.path.with_extension("troubles"), troubles.as_bytes(), 0o600);
+        let _ = super::replace(&self.path.with_extension(post.as_ref()), text.as_bytes(), 0o600);
     }
 
     /// Appending needs no lock, so all the nodes of a host keep one count.
@@ -40,7 +56,9 @@ impl Doorbell {
 }
 
 fn remove(socket: &std::path::Path) {
-    let _ = fs::remove_file(socket.with_extension("troubles"));
+    for post in <Post as strum::VariantArray>::VARIANTS {
+        let _ = fs::remove_file(socket.with_extension(post.as_ref()));
+    }
     let _ = fs::remove_file(socket);
 }
 
@@ -76,15 +94,27 @@ impl Folder {
             .is_err_and(|error| is_refusal(&error) || error.kind() == io::ErrorKind::NotFound)
     }
 
+    /// Those that this user's keepers work in, wherever they are.
+    pub fn all_kept() -> impl Iterator<Item = Self> {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        processes.filter_map(|process| {
+            let is_ours = process.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
+            let words = fs::read(process.path().join("cmdline")).ok().filter(|_| is_ours)?;
+            let mut words = words.split(|byte| *byte == 0);
+            let is_keeper = words.next()? == KEEPER_NAME.to_bytes();
+            words.next().filter(|_| is_keeper).map(|path| Self::at(OsStr::from_bytes(path).into()))
+        })
+    }
+
     pub fn has_live_node(&self) -> bool {
         self.node_names().any(|name| self.connect(&name).is_ok())
     }
 
     /// What the live nodes have posted, a line each.
-    pub fn troubles(&self) -> Vec<String> {
+    pub fn posts(&self, post: Post) -> Vec<String> {
         let live = self.node_names().filter(|name| self.connect(name).is_ok());
         let posts = live.filter_map(|name| {
-            fs::read_to_string(self.node_path(&name).with_extension("troubles")).ok()
+            fs::read_to_string(self.node_path(&name).with_extension(post.as_ref())).ok()
         });
         posts.flat_map(|post| post.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
     }

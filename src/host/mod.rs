@@ -62,8 +62,25 @@ pub fn find_program(program: &str, dir: &Path, search_path: &OsStr) -> io::Resul
     candidates.find(|path| is_executable(path)).ok_or(io::ErrorKind::NotFound.into())
 }
 
+/// Its usual folder is not on an ordinary user's `PATH`.
+pub fn sendmail() -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let found = folders.map(|folder| folder.join("sendmail")).find(|program| program.is_file());
+    found.unwrap_or_else(|| "/usr/sbin/sendmail".into())
+}
+
 pub fn is_executable(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok() && path.is_file()
+}
+
+/// Hands the heap's free pages back to the kernel. It takes time in proportion to the heap.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Meant for the daemon alone, and so kept from its children: its database, and its line to systemd.

@@ -5,10 +5,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 use super::input::Place;
 use super::{Imported, Note, Result, Target};
 use crate::log::printable;
-
-/// The limits of a configuration.
-const MOST_JOBS: usize = 100_000;
-const MOST_BYTES: usize = 64 << 20;
+use crate::settings::{MOST_BYTES, MOST_JOBS};
 
 pub(super) struct Draft<'a> {
     target: &'a Target,

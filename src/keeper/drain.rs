@@ -1,6 +1,6 @@
 //! Moves a run's output from its FIFO to its file, for as long as any process holds the FIFO.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -50,17 +50,14 @@ impl Drain {
         Self { pipe, pipe_path, output_path, limit, sink: None, loss: None }
     }
 
-    /// Moves what the FIFO holds now. Returns false, having removed it, if no more can come.
+    /// Moves what the FIFO holds now. Returns false if no more can come.
     pub fn pull(&mut self) -> bool {
         let mut waiting = self.waiting();
         if waiting == 0 {
             // Only a read can tell an idle FIFO from one that has no writer.
             let mut byte = [0];
             match (&self.pipe).read(&mut byte) {
-                Ok(0) => {
-                    let _ = fs::remove_file(&self.pipe_path);
-                    return false;
-                }
+                Ok(0) => return false,
                 Ok(_) => self.store(&byte),
                 Err(_) => {}
             }
@@ -72,6 +69,11 @@ impl Drain {
             }
         }
         true
+    }
+
+    /// Closes it, and returns the FIFO that is left to remove.
+    pub fn close(self) -> PathBuf {
+        self.pipe_path
     }
 
     fn waiting(&self) -> usize {

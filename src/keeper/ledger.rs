@@ -23,8 +23,9 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn now(folder: &Folder) -> Self {
-        let file = folder.ledger(RunId(folder.noted_run().0 + 1));
+    /// For the runs that follow `highest_run`.
+    pub fn now(folder: &Folder, highest_run: RunId) -> Self {
+        let file = folder.ledger(RunId(highest_run.0 + 1));
         Self { length: fs::metadata(&file).map_or(0, |metadata| metadata.len()), file }
     }
 }
@@ -132,7 +133,7 @@ mod tests {
         let place = tempfile::tempdir().unwrap();
         let folder = Folder::of(place.path(), "default");
         folder.prepare().unwrap();
-        let before = Mark::now(&folder);
+        let before = Mark::now(&folder, RunId(0));
         let open = |run: &OpenRun| open_journal(&folder, run, &Job::default(), &before).unwrap();
 
         let run = OpenRun::example(12);

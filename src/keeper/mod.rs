@@ -27,6 +27,6 @@ mod wire;
 pub use journal::{Journal, Record};
 pub use output::Output;
 pub use protocol::{Account, Launch, Notice, Obstacle, Order};
-pub use serve::{PROCESS_NAME, serve};
+pub use serve::serve;
 pub use spawn::in_memory;
 pub use ward::settle_orphans;

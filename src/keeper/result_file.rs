@@ -29,9 +29,12 @@ pub(super) fn prepare(
 
 /// Reads the last `records=N` line, and removes the file.
 pub(super) fn collect(path: &Path) -> Option<i64> {
-    let text = read_end(path).unwrap_or_default();
-    remove(path);
-    text.lines().rev().find_map(|line| {
+    let text = read_end(path);
+    let is_missing = text.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+    if !is_missing || path.ends_with(NAME_IN_OWN_FOLDER) {
+        remove(path);
+    }
+    text.ok()?.lines().rev().find_map(|line| {
         let (key, number) = line.split_once('=')?;
         let number =
             number.trim().parse().ok().filter(|number| (0..=MOST_RECORDS).contains(number));

@@ -1,11 +1,11 @@
 //! The keeper's loop.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,14 +23,14 @@ use super::spawn::Spawner;
 use super::ward::Ward;
 use super::wire::Wire;
 use super::{Launch, Notice, Obstacle, Order, result_file};
-use crate::folder::Folder;
+use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{self, Process};
 use crate::model::{Ending, Outcome, RunId};
 use crate::time::Duration;
 
-pub const PROCESS_NAME: &CStr = c"lancio-keeper";
 /// How often an ending that a full disk refused is written again.
 const WRITE_RETRY: Duration = Duration::seconds(1);
+const LONGEST_BURST: Duration = Duration::seconds(1);
 
 struct Keeper {
     folder: Folder,
@@ -43,11 +43,13 @@ struct Keeper {
     wards: BTreeMap<RunId, Ward>,
     drains: BTreeMap<RunId, Drain>,
     unwritten: BTreeMap<RunId, (Journal, Entry)>,
+    /// Removed when no start or notice has to wait for it.
+    spent_pipes: Vec<PathBuf>,
 }
 
 /// Serves the daemon on standard input, and returns when it and all jobs and output are gone.
 pub fn serve(folder: Folder) -> io::Result<()> {
-    rustix::thread::set_name(PROCESS_NAME)?;
+    rustix::thread::set_name(KEEPER_NAME)?;
     close_inherited_descriptors()?;
     // So that the rest of a stopped group is reaped here, whatever the host's init does.
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -62,16 +64,17 @@ pub fn serve(folder: Folder) -> io::Result<()> {
         wards: BTreeMap::new(),
         drains: BTreeMap::new(),
         unwritten: BTreeMap::new(),
+        spent_pipes: Vec::new(),
     };
     keeper.adopt_orphans();
+    keeper.remove_spent_pipes();
     while keeper.has_work() {
         keeper.wait_for_events();
         keeper.take_signals();
         keeper.end_what_is_over();
+        keeper.obey_orders();
         keeper.wire.flush();
-        for order in keeper.wire.receive() {
-            keeper.obey(order);
-        }
+        keeper.remove_spent_pipes();
     }
     Ok(())
 }
@@ -101,6 +104,12 @@ impl Keeper {
             if !matches!(Journal::read(&self.folder, run), Ok(Some(Record { ending: None, .. }))) {
                 self.adopt_drain(run, limit);
             }
+        }
+    }
+
+    fn remove_spent_pipes(&mut self) {
+        for path in self.spent_pipes.drain(..) {
+            let _ = std::fs::remove_file(path);
         }
     }
 
@@ -179,7 +188,22 @@ impl Keeper {
             }
         }
         if !is_open {
-            self.drains.remove(&run);
+            self.spent_pipes.extend(self.drains.remove(&run).map(Drain::close));
+        }
+    }
+
+    /// Output, and the daemon's work on each notice, would slow a burst of starts, so both wait.
+    fn obey_orders(&mut self) {
+        let give_way = host::uptime() + LONGEST_BURST;
+        while let Some(orders) = self.wire.receive() {
+            for order in orders {
+                self.obey(order);
+            }
+            self.take_signals();
+            self.end_what_is_over();
+            if host::uptime() >= give_way {
+                break;
+            }
         }
     }
 
@@ -191,7 +215,6 @@ impl Keeper {
             }
             Order::Reaped { pid, wait_status } => self.reaped(pid, wait_status),
         }
-        self.end_what_is_over();
     }
 
     fn keep(&mut self, run: RunId, launch: Option<Result<Launch, Obstacle>>) -> Notice {

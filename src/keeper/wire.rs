@@ -30,25 +30,27 @@ impl Wire {
         self.socket.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN | writable))
     }
 
-    /// A few at a time, so that exits are timed well during a burst of starts.
-    pub fn receive(&mut self) -> Vec<Order> {
-        let Some(socket) = &mut self.socket else { return Vec::new() };
+    /// A few at a time, so that exits are timed well during a burst. None if nothing has come.
+    pub fn receive(&mut self) -> Option<Vec<Order>> {
         let mut buffer = [0; 4096];
-        match socket.read(&mut buffer) {
+        match self.socket.as_mut()?.read(&mut buffer) {
             Ok(count @ 1..) => self.received.extend(&buffer[..count]),
             Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                return None;
+            }
             _ => self.socket = None,
         }
         let whole = self.received.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let lines: Vec<_> = self.received.drain(..whole).collect();
-        serde_json::Deserializer::from_slice(&lines).into_iter().flatten().collect()
+        Some(serde_json::Deserializer::from_slice(&lines).into_iter().flatten().collect())
     }
 
+    /// It goes at the next [`Self::flush`].
     pub fn send(&mut self, notice: Notice) {
         if self.is_open() && serde_json::to_writer(&mut self.unsent, &notice).is_ok() {
             self.unsent.push(b'\n');
-            self.flush();
         }
     }
 

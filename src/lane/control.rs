@@ -60,6 +60,9 @@ impl Seat {
         triggered.urgent |= urgent;
         match hindrance.filter(|_| !triggered.urgent) {
             Some(hindrance) => format!("will run once {hindrance}; `trigger --now` would not wait"),
+            None if self.state.retry.is_some() => {
+                "will run after its retries; `cancel` drops both".into()
+            }
             None if self.is_busy() => "will run again after its present run".into(),
             None => "will run in its next turn".into(),
         }

@@ -35,7 +35,7 @@ pub struct Member {
     pub key: JobKey,
     pub job: Arc<Job>,
     /// None for a job that has never been seen.
-    pub state: Option<JobState>,
+    pub state: Option<Box<JobState>>,
     pub running: Option<Running>,
     /// No longer configured here: its open run is seen to its end, and nothing follows.
     pub retired: bool,
@@ -267,17 +267,18 @@ impl Lane {
 
     /// Decides all that is due at `now`: occurrences arrive, then runs start.
     pub fn decide(&mut self, now: Time) -> Decision {
-        let clock_mistake = self.correct_for_clock(now);
-        self.observe(now);
+        let clock_mistake = self.observe(now);
         let starts = self.take_turns(now);
         Decision { starts, clock_mistake, ..self.hand_over() }
     }
 
     /// Lets occurrences arrive but starts nothing, so that [`Self::reason`] speaks of `now`.
-    pub fn observe(&mut self, now: Time) {
-        self.correct_for_clock(now);
+    /// Returns the [`Decision::clock_mistake`].
+    pub fn observe(&mut self, now: Time) -> Option<Time> {
+        let clock_mistake = self.correct_for_clock(now);
         self.look_at_standby(now);
         self.take_arrivals(now);
+        clock_mistake
     }
 
     /// Decides nothing new, and lets the cycle finish: for an instance that is stopping.

@@ -10,11 +10,11 @@ use crate::model::{Job, JobState, PastRun, Successes, Trigger};
 /// Runs come in order of start. `start_is_stored` is for one that the backup has as open.
 pub fn replay(
     job: Arc<Job>,
-    state: JobState,
+    state: Box<JobState>,
     PastRun { run, ending, .. }: &PastRun,
     start_is_stored: bool,
     parents: &HashMap<String, Successes>,
-) -> JobState {
+) -> Box<JobState> {
     let mut seat =
         Seat::from(Member { key: run.job, job, state: Some(state), running: None, retired: false });
     if !start_is_stored {

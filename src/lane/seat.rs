@@ -19,7 +19,7 @@ pub(super) struct Seat {
     /// As the file has it, and as it runs once an operator's overrides are applied.
     pub configured: Arc<Job>,
     pub job: Arc<Job>,
-    pub state: JobState,
+    pub state: Box<JobState>,
     pub running: Option<Running>,
     pub retired: bool,
     /// The delay of `state.retry` has passed.

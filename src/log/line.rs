@@ -109,6 +109,12 @@ impl Visit for Line {
     }
 }
 
+/// Keeps lines and tabs, and spells out any other control character.
+pub fn printable_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
 /// The text with line breaks and terminal escapes spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}');

@@ -12,7 +12,7 @@ use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-pub use line::{Line, printable};
+pub use line::{Line, printable, printable_lines};
 
 use crate::host;
 use crate::model::InstanceId;

@@ -51,10 +51,6 @@ impl List {
     }
 }
 
-pub fn item(bytes: Vec<u8>) -> NewItem {
-    text::new_item(bytes)
-}
-
 pub fn batch(mut items: impl Iterator<Item = NewItem>) -> Vec<NewItem> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     while batch.len() < BATCH_ITEMS

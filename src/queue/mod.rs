@@ -36,6 +36,7 @@ use tokio::sync::watch;
 
 pub use lease::Item;
 pub use options::{Control, Event, Options, Tally};
+pub(crate) use text::new_item;
 pub use text::{MOST_ITEM_BYTES, MOST_RESULT_BYTES};
 pub(crate) use text::{excerpt, shortened};
 

@@ -15,7 +15,7 @@ pub(super) fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn new_item(bytes: Vec<u8>) -> NewItem {
+pub fn new_item(bytes: Vec<u8>) -> NewItem {
     let checked = if bytes.len() > MOST_ITEM_BYTES {
         Err((bytes, "is longer than the limit of 64 KiB"))
     } else {

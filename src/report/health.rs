@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Absence, Snapshot, counted};
+use crate::folder::Post;
 use crate::lane::{Lane, Reason};
 use crate::model::OpenRun;
 use crate::settings::Settings;
@@ -17,7 +18,7 @@ pub struct Health {
 
 /// A store that cannot be read is one more problem.
 pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> Health {
-    let mut problems = settings.folder().troubles();
+    let mut problems = settings.folder().posts(Post::Troubles);
     match snapshot {
         Ok(mut snapshot) => {
             snapshot.observe(now);
@@ -55,7 +56,7 @@ fn absences(snapshot: &Snapshot, now: Time) -> Vec<String> {
             format!("has had no heartbeat for {}", roughly(now - last))
         });
         match snapshot.absences.get(&id)? {
-            Absence::Stopped => None,
+            Absence::Stopped | Absence::Draining => None,
             // A site that runs a process per instance starts none for an empty one.
             Absence::NoDaemon if lane.keys().next().is_none() => None,
             Absence::NoDaemon => Some(format!("instance {id} has no daemon, and so no heartbeat")),

@@ -1,6 +1,6 @@
 //! Whether anything runs an instance.
 
-use crate::folder::Folder;
+use crate::folder::{Folder, Post};
 use crate::model::InstanceId;
 use crate::store::InstanceRow;
 use crate::time::Time;
@@ -9,6 +9,8 @@ use crate::time::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
     Stopped,
+    /// Its node exits once its runs have ended.
+    Draining,
     /// Its node lives, but has missed its heartbeats.
     Silent,
     /// Its node, on another host, has missed its heartbeats.
@@ -26,8 +28,9 @@ pub fn absence(
     let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
     if row.is_some_and(|row| row.stopped) {
         Some(Absence::Stopped)
-    } else if folder.owner(id).is_some() {
-        (!is_beating).then_some(Absence::Silent)
+    } else if let Some(pid) = folder.owner(id) {
+        let is_draining = || folder.posts(Post::Draining).contains(&pid.to_string());
+        if is_beating { is_draining().then_some(Absence::Draining) } else { Some(Absence::Silent) }
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
         (!is_beating).then_some(Absence::NodeLost)
     } else {

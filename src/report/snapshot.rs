@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::presence::{Absence, absence};
 use crate::host;
 use crate::lane::Lane;
-use crate::model::{Ending, Heard, InstanceId, JobKey, OpenRun};
+use crate::model::{Ending, InstanceId, JobKey, OpenRun};
 use crate::plan::{Measured, Underway};
 use crate::recovery::{Here, Verdict};
 use crate::roster;
@@ -71,18 +71,18 @@ impl Snapshot {
             names: jobs.iter().map(|job| (job.listed.key, job.listed.name.clone())).collect(),
             open_runs: jobs
                 .iter()
-                .filter_map(|job| Some((job.listed.key, job.open_run.clone()?)))
+                .filter_map(|job| Some((job.listed.key, job.open_run()?.clone())))
                 .collect(),
             unrecorded: HashMap::new(),
             hosts_in_sight,
         };
         let (host, boot) =
             (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
-        for job in &jobs {
-            if let Some(Verdict::Over(ending)) =
-                roster::verdict(&folder, Here { host: &host, boot: &boot }, job, now)
+        for open in jobs.iter().filter_map(|job| job.open.as_ref()) {
+            if let Verdict::Over(ending) =
+                roster::verdict(&folder, Here { host: &host, boot: &boot }, open, now)
             {
-                snapshot.unrecorded.insert(job.listed.key, ending);
+                snapshot.unrecorded.insert(open.run.job, ending);
             }
         }
         snapshot.build_lanes(settings, jobs, now);
@@ -190,8 +190,7 @@ fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<Stor
             stored.push(StoredJob {
                 listed: Listed::of(job, key, &settings.zone),
                 state: None,
-                open_run: None,
-                heard: Heard::default(),
+                open: None,
             });
         }
     }

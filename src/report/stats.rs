@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Local, Snapshot};
 use crate::lane::Lane;
-use crate::model::{InstanceId, JobKey};
+use crate::model::{InstanceId, JobKey, Outcome};
 use crate::settings::Settings;
 use crate::store::{self, RunRow, Store, Totals};
 use crate::time::{Duration, Time};
@@ -104,11 +104,12 @@ pub async fn stats(
     let (job_days, instance_days) = (by_key(job_days), by_key(instance_days));
     let local = |time| Local::new(&settings.zone, time);
 
+    let last_real = |key| latest.get(&key).filter(|run| run.outcome != Outcome::Unavailable);
     let job = |lane: &Lane, key: JobKey| JobStats {
         name: lane.job(key).name.clone(),
         instance: lane.instance().id,
-        last_seconds: latest.get(&key).and_then(RunRow::duration).map(Duration::as_seconds_f64),
-        previous: latest.get(&key).and_then(|run| run.started).map(local),
+        last_seconds: last_real(key).and_then(RunRow::duration).map(Duration::as_seconds_f64),
+        previous: last_real(key).and_then(|run| run.started).map(local),
         current: snapshot.open_runs.get(&key).map(|run| local(run.started)),
         next: lane.next_due(key).map(local),
         totals: span.of(job_days.get(&key), JobDay::new),

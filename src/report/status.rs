@@ -53,7 +53,7 @@ pub enum InstanceState {
     Standby,
     /// The switch is off.
     Off,
-    /// Stopped, with runs still going.
+    /// Told to stop, as an instance or with its node, and with runs still going.
     Stopping,
     Stopped,
     /// Its node lives, but stores no heartbeat.
@@ -169,7 +169,7 @@ impl View<'_> {
         let count = |state| jobs.iter().filter(|job| job.state == state).count();
         let state = match self.snapshot.absences.get(&id) {
             Some(Absence::Stopped) if running.is_empty() => InstanceState::Stopped,
-            Some(Absence::Stopped) => InstanceState::Stopping,
+            Some(Absence::Stopped | Absence::Draining) => InstanceState::Stopping,
             Some(Absence::Silent) => InstanceState::Silent,
             Some(Absence::NodeLost) => InstanceState::NodeLost,
             Some(Absence::NoDaemon) => InstanceState::NoDaemon,

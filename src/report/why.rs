@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::check::schedule_words;
 use super::{Absence, Local, Snapshot, counted};
+use crate::folder::Post;
 use crate::lane::{Lane, Reason};
 use crate::model::{JobKey, OpenRun};
 use crate::plan::{self, Measured};
@@ -109,8 +110,14 @@ impl Case<'_> {
                 ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
             (_, Some(Absence::Silent)) => {
-                ("no_daemon", format!("the daemon of instance {id} is silent: it {last_heartbeat}"))
+                let silence = format!("the daemon of instance {id} is silent: it {last_heartbeat}");
+                let troubles = self.settings.folder().posts(Post::Troubles);
+                ("no_daemon", [vec![silence], troubles].concat().join("; "))
             }
+            (_, Some(Absence::Draining)) => (
+                "no_daemon",
+                format!("the daemon of instance {id} is stopping, and starts nothing more"),
+            ),
             (_, Some(Absence::NoDaemon)) => {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))

@@ -34,6 +34,10 @@ impl Standby {
         Self { zone, hours: Vec::new(), weekdays: WeekdaySet::EMPTY, dates: Vec::new() }
     }
 
+    pub fn never_ends(&self) -> bool {
+        self.holds(Time::UNIX_EPOCH) && self.next_change(Time::UNIX_EPOCH).is_none()
+    }
+
     pub fn is_never(&self) -> bool {
         self.hours.is_empty() && self.weekdays.is_empty() && self.dates.is_empty()
     }

@@ -50,7 +50,7 @@ pub(super) fn place_jobs(
 fn occurs_outside(standby: &Standby, job: &Job) -> bool {
     // Any fixed 28 years will do for a calendar; the others have a beginning of their own.
     let from = match &job.schedule {
-        Schedule::Every(Grid { start: None, .. }) => return true,
+        Schedule::Every(Grid { start: None, .. }) => return !standby.never_ends(),
         Schedule::Every(Grid { start: Some(start), zone, .. }) => start.instant(zone),
         Schedule::Once(time) => *time,
         _ => Time::UNIX_EPOCH + Duration::days(20_819),

@@ -6,9 +6,11 @@ use std::path::Path;
 use nix::unistd::User;
 
 use super::jobs::Entry;
+use super::layers::Layered;
 use super::problem::Findings;
+use super::source::Place;
 use crate::host;
-use crate::model::Job;
+use crate::model::{Database, Job};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
@@ -48,6 +50,17 @@ pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
             let message = format!("{name:?} cannot run: {} does not exist", path.display());
             findings.warn(places.name.clone(), message);
         }
+    }
+}
+
+/// The daemon makes the state folder, but no other.
+pub(super) fn warn_of_database(layered: &Layered, place: Place, findings: &Findings) {
+    if let Database::Sqlite(path) = &layered.database
+        && let Some(folder) = path.parent()
+        && !folder.exists()
+        && !layered.state_dir.starts_with(folder)
+    {
+        findings.warn(place, format!("the database's folder {} does not exist", folder.display()));
     }
 }
 

@@ -10,7 +10,7 @@ use super::table::{Table, Value};
 use super::{log, values};
 use crate::model::{Concurrency, Instance, InstanceId};
 use crate::schedule::{Standby, parse_weekdays};
-use crate::time::{Time, Zone};
+use crate::time::Zone;
 
 pub(super) struct Instances {
     standby: Standby,
@@ -79,7 +79,7 @@ fn read_standby(mut table: Table, standby: &mut Standby) {
     standby.dates = table.list("dates", values::parsed).unwrap_or_default();
     let weekdays = table.list("weekdays", |value| parse_weekdays(&values::text(value)?));
     standby.weekdays = weekdays.into_iter().flatten().fold(WeekdaySet::EMPTY, WeekdaySet::union);
-    if standby.holds(Time::UNIX_EPOCH) && standby.next_change(Time::UNIX_EPOCH).is_none() {
+    if standby.never_ends() {
         table.findings.warn(table.place.clone(), "this standby never ends");
     }
     table.finish();

@@ -2,24 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use toml::de::DeTable;
-
-use super::alerts::AlertReader;
+use super::declarations::Declarations;
+use super::document::Document;
 use super::in_force::Texts;
-use super::instances::Instances;
-use super::jobs::{Entry, JobReader};
 use super::layers::{self, FromFile, Overrides};
 use super::problem::{Findings, Problem, Problems};
 use super::routes::Route;
-use super::source::{self, Place, Source};
+use super::source::{self, Source};
 use super::table::Table;
-use super::{LogSettings, Settings, checks, host_checks, log, queues, values, web};
+use super::{LogSettings, Settings, checks, host_checks, log, values, web};
 use crate::host;
-use crate::model::QueueWorkers;
 use crate::model::parse_heartbeat;
-use crate::time::{Duration, Time, Zone};
+use crate::time::{Duration, Time};
 
-const MOST_JOBS: usize = 100_000;
 const USUAL_PLACES: [&str; 2] = ["lancio.toml", "/etc/lancio/lancio.toml"];
 
 pub struct Loaded {
@@ -71,8 +66,9 @@ pub(super) fn read(
     let main = saved.as_mut().and_then(Iterator::next).map_or_else(|| Source::read(path, 0), Ok)?;
     let file = absolute(path)?;
 
-    let main_root = parse(&main, 0, &findings);
-    let mut main_table = Table::new(&main_root, Place::default(), &findings);
+    let document = Document::new(&main, 0, &findings);
+    let parsed = document.rest();
+    let mut main_table = parsed.table();
     let included = match saved {
         Some(rest) => {
             main_table.list("include", values::text);
@@ -80,16 +76,10 @@ pub(super) fn read(
         }
         None => read_includes(&mut main_table, &file, main.text.len()),
     };
-    let roots: Vec<_> =
-        (1..).zip(&included).map(|(index, source)| parse(source, index, &findings)).collect();
     let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
-    let tables = (1..)
-        .zip(&roots)
-        .map(|(file, root)| Table::new(root, Place { file, span: 0..0 }, &findings));
-
-    let settings = read_settings(main_table, tables.collect(), &file, &sources, overrides, now)?;
+    let settings = read_settings(main_table, &document, &file, &sources, overrides, now)?;
     let verdict = findings.conclude(&sources);
-    drop((main_root, roots));
+    drop(parsed);
     Ok(Reading { settings, verdict, sources: std::iter::once(main).chain(included).collect() })
 }
 
@@ -103,15 +93,6 @@ fn absolute(path: &Path) -> Result<PathBuf, String> {
     let file = folder.join(path.file_name().unwrap_or_default());
     file.to_str().ok_or_else(|| format!("the path {} is not UTF-8", file.display()))?;
     Ok(file)
-}
-
-fn parse<'a>(source: &'a Source, file: usize, findings: &Findings) -> DeTable<'a> {
-    let (root, errors) = DeTable::parse_recoverable(&source.text);
-    for error in errors {
-        let place = Place { file, span: error.span().unwrap_or_default() };
-        findings.syntax_error(source, place, error.message());
-    }
-    root.into_inner()
 }
 
 fn read_includes(main: &mut Table, main_file: &Path, mut bytes: usize) -> Vec<Source> {
@@ -147,9 +128,9 @@ fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> 
 }
 
 /// Errors in the files go to the findings; only a wrong variable is returned.
-fn read_settings<'a>(
-    mut main: Table<'a>,
-    included: Vec<Table<'a>>,
+fn read_settings(
+    mut main: Table,
+    document: &Document,
     file: &Path,
     sources: &[&Source],
     overrides: &Overrides,
@@ -159,6 +140,7 @@ fn read_settings<'a>(
     let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
     let log = log::read(&mut main, folder);
     let from_file = FromFile::read(&mut main, folder, &log);
+    let database_place = main.place_of("database");
     let company = main.get("company", values::name).unwrap_or_else(|| "default".into());
     let heartbeat = main
         .get("heartbeat", |value| parse_heartbeat(&values::written(value)?))
@@ -175,19 +157,20 @@ fn read_settings<'a>(
     let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
-    let mut alerts = AlertReader::new(&mut main);
-    let (instances, mut entries, queues) =
-        read_declarations(main, included, folder, &zone, &mut alerts);
+    let Declarations { instances, mut entries, queues, alerts, .. } =
+        Declarations::read(main, document, &sources[1..], folder, &zone);
     checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
     checks::check_identities(&entries, findings);
-    let alerts = alerts.finish(&entries, findings);
+    let layered = layers::merge(from_file, overrides, folder)?;
     if let Some(now) = now {
         host_checks::warn(&entries, now, findings);
+        host_checks::warn_of_database(&layered, database_place, findings);
+        alerts.warn_of_this_host(findings);
     }
+    let alerts = alerts.finish(&entries, findings);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
-    let layered = layers::merge(from_file, overrides, folder)?;
     Ok(Settings {
         file: file.to_owned(),
         digest: source::digest(sources),
@@ -216,59 +199,3 @@ fn read_settings<'a>(
         queues,
     })
 }
-
-fn read_declarations<'a>(
-    mut main: Table<'a>,
-    included: Vec<Table<'a>>,
-    folder: &Path,
-    zone: &Zone,
-    alerts: &mut AlertReader,
-) -> (Instances, Vec<Entry>, Vec<QueueWorkers>) {
-    let mut instances = Instances::new(&mut main, zone);
-    let mut reader = JobReader::new(&mut main, folder, zone);
-    let (mut entries, mut queues) = (Vec::new(), Vec::new());
-    let implicit_instance = !main.has("instance");
-    for (index, mut file) in std::iter::once(main).chain(included).enumerate() {
-        instances.read_all(&mut file);
-        queues::read_all(&mut file, folder, &mut queues);
-        let jobs = file.tables("job");
-        let too_many = entries.len() + jobs.len() > MOST_JOBS;
-        entries.extend(
-            jobs.take_while(|_| !too_many).flatten().filter_map(|table| reader.read(table)),
-        );
-        if too_many {
-            file.error("job", "a configuration can have 100,000 jobs at most");
-        }
-        alerts.read_all(&mut file);
-        if index > 0 {
-            file.forbid(&MAIN_ONLY, "can stand in the main file only");
-        }
-        file.finish();
-    }
-    if implicit_instance {
-        instances.add_implicit();
-    }
-    (instances, entries, queues)
-}
-
-const MAIN_ONLY: [&str; 19] = [
-    "cluster",
-    "lease",
-    "close_database",
-    "control_dir",
-    "company",
-    "timezone",
-    "state_dir",
-    "database",
-    "heartbeat",
-    "history",
-    "output_total",
-    "include",
-    "log",
-    "mail",
-    "ping",
-    "web",
-    "defaults",
-    "standby",
-    "route",
-];

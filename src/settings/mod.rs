@@ -2,6 +2,8 @@
 
 mod alerts;
 mod checks;
+mod declarations;
+mod document;
 mod host_checks;
 mod in_force;
 mod instances;
@@ -24,11 +26,13 @@ use std::sync::Arc;
 pub use alerts::{
     AlertKind, AlertSettings, Destination, DestinationId, MOST_ALERTS, MailSettings, Rule, mailbox,
 };
+pub use declarations::MOST_JOBS;
 pub use in_force::{InForce, Texts, in_force};
 pub use layers::Overrides;
 pub use load::{Loaded, defaults, find, load};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{Problem, Problems};
+pub use source::MOST_BYTES;
 pub use values::zone_named;
 pub use web::WebSettings;
 

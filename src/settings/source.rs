@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use sha2::{Digest, Sha256};
 
-const MOST_BYTES: u64 = 64 << 20;
+pub const MOST_BYTES: usize = 64 << 20;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Source {
@@ -27,6 +27,13 @@ pub struct Place {
     pub span: Range<usize>,
 }
 
+impl Place {
+    /// `span` is within a text that begins at `offset` of the file.
+    pub fn shifted(file: usize, span: Range<usize>, offset: usize) -> Self {
+        Self { file, span: span.start + offset..span.end + offset }
+    }
+}
+
 impl Source {
     pub fn empty(path: PathBuf) -> Self {
         Self { path, text: String::new(), line_starts: OnceLock::new() }
@@ -34,7 +41,7 @@ impl Source {
 
     /// Reads one more file, after `bytes_so_far` in others.
     pub fn read(path: &Path, bytes_so_far: usize) -> Result<Self, String> {
-        let room = MOST_BYTES.saturating_sub(bytes_so_far as u64);
+        let room = MOST_BYTES.saturating_sub(bytes_so_far) as u64;
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))

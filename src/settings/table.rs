@@ -3,6 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::declarations::MAIN_ONLY;
 use super::problem::{Findings, suggestion};
 use super::source::Place;
 
@@ -11,13 +12,16 @@ pub(super) type Value<'a> = DeValue<'a>;
 pub(super) struct Table<'a> {
     entries: &'a DeTable<'a>,
     pub place: Place,
+    /// Where in the file its spans count from.
+    offset: usize,
     pub findings: &'a Findings,
     known: Vec<&'static str>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(entries: &'a DeTable<'a>, place: Place, findings: &'a Findings) -> Self {
-        Self { entries, place, findings, known: Vec::with_capacity(48) }
+    /// `place` is where the text that was parsed begins.
+    pub fn root(entries: &'a DeTable<'a>, place: Place, findings: &'a Findings) -> Self {
+        Self { entries, offset: place.span.start, place, findings, known: Vec::new() }
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -134,8 +138,12 @@ impl<'a> Table<'a> {
     pub fn finish(self) {
         for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {
             let name = key.get_ref();
-            let nearest = suggestion(name, self.known.iter().copied());
-            self.findings.error(self.locate(key), format!("unknown key `{name}`{nearest}"));
+            let advice = if MAIN_ONLY.contains(&name.as_ref()) {
+                " in this table: a top-level key stands above the first table".into()
+            } else {
+                suggestion(name, self.known.iter().copied())
+            };
+            self.findings.error(self.locate(key), format!("unknown key `{name}`{advice}"));
         }
     }
 
@@ -151,7 +159,8 @@ impl<'a> Table<'a> {
         header: std::fmt::Arguments,
     ) -> Option<Self> {
         let table = value.get_ref().as_table().ok_or_else(|| format!("expected a {header} table"));
-        Some(Self::new(self.reported(key, value, table)?, self.locate(value), self.findings))
+        let (entries, place) = (self.reported(key, value, table)?, self.locate(value));
+        Some(Self { entries, place, known: Vec::with_capacity(48), ..*self })
     }
 
     fn reported<T>(&self, key: &str, value: &Spanned<Value>, read: Result<T, String>) -> Option<T> {
@@ -160,7 +169,7 @@ impl<'a> Table<'a> {
     }
 
     fn locate<T>(&self, item: &Spanned<T>) -> Place {
-        Place { file: self.place.file, span: item.span() }
+        Place::shifted(self.place.file, item.span(), self.offset)
     }
 }
 

@@ -119,8 +119,14 @@ pub(super) fn zone(value: &Value) -> Result<Zone, String> {
 pub fn zone_named(name: &str) -> Result<Zone, String> {
     jiff::tz::TimeZone::get(name.trim()).map(Zone::from).map_err(|_| {
         let known: Vec<_> = jiff::tz::db().available().collect();
+        // By the city alone, or every zone of the continent would seem close.
+        let city = |zone: &str| zone.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let distance = |zone| strsim::damerau_levenshtein(&city(name), &city(zone));
+        let names = known.iter().map(jiff::tz::TimeZoneName::as_str);
         let nearest =
-            super::problem::suggestion(name, known.iter().map(jiff::tz::TimeZoneName::as_str));
+            names.map(|zone| (distance(zone), zone)).min().filter(|(slips, _)| *slips <= 1);
+        let nearest =
+            nearest.map(|(_, zone)| format!("; did you mean `{zone}`?")).unwrap_or_default();
         let advice = if known.is_empty() { "; install the tzdata package".into() } else { nearest };
         format!("{name:?} is not a time zone such as \"Europe/Rome\" or \"UTC\"{advice}")
     })

@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::instances::{Holder, raise_epochs, refuse_other_host};
+use super::listing::{self, Listed, Which};
 use super::session::Session;
-use super::values::{Row, params};
+use super::values::params;
 use super::{Error, Result, Store};
 use crate::model::{Instance, InstanceId, Job, JobKey};
 use crate::time::{Duration, Time, Zone};
@@ -18,23 +19,6 @@ pub struct Catalogue<'a> {
     pub heartbeat: Duration,
     /// The instances that the node was told to run, which ends any `stop` of theirs.
     pub named: Vec<InstanceId>,
-}
-
-/// A job as it was last registered.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
-    pub key: JobKey,
-    pub name: String,
-    pub id: Option<u32>,
-    pub instance: InstanceId,
-    /// False once it has left the configuration.
-    pub present: bool,
-    pub enabled: bool,
-    pub kind: String,
-    pub schedule: String,
-    pub fingerprint: String,
-    pub description: Option<String>,
-    pub stuck_after: Duration,
 }
 
 /// For each job, the index of the listed one that it continues. A job that was in the file
@@ -73,15 +57,13 @@ impl Store {
             let last_job = enrol_company(session).await?;
             refuse_other_host(session, holder, now).await?;
             let instances = catalogue.instances.iter().map(|i| params![i.id, i.name.clone()]);
-            let upsert = "insert into lancio_stored_instances (company, id, name) values {rows}
+            let upsert = "insert into lancio_stored_instances (company, id, name) {rows}
                  on conflict (company, id) do update set name = excluded.name";
             session.insert(upsert, instances).await?;
 
-            let select = "select * from lancio_stored_jobs where company = $1 order by job";
-            let listed = session.read_each(select, [], |row| Listed::read(&row)).await?;
-            let mut listed = listed.into_iter().collect::<Result<Vec<_>>>()?;
+            let mut listed = listing::read(session, Which::All, "'null'", |listed, ()| listed).await?;
             let (changed, disturbed) = update(&mut listed, catalogue, last_job);
-            store_jobs(session, changed.iter().map(|index| &listed[*index])).await?;
+            listing::write(session, changed.iter().map(|index| &listed[*index])).await?;
             raise_epochs(session, disturbed).await?;
             let start = "update lancio_stored_instances set stopped = 0 where company = $1 and id in ({list})";
             session.query_each(start, catalogue.named.iter().copied().map(Into::into).collect()).await?;
@@ -90,10 +72,8 @@ impl Store {
                  set last_job = $2, utc_offset = $3, heartbeat_replaces = $4,
                      heartbeat = case when heartbeat_replaces = $4 then heartbeat end
                  where company = $1";
-            session.query(update, params![last_job, catalogue.zone.offset(now), catalogue.heartbeat]).await?;
-
-            Ok(())
-})
+            session.defer(update, params![last_job, catalogue.zone.offset(now), catalogue.heartbeat]).await
+        })
         .await
     }
 }
@@ -135,85 +115,4 @@ fn update(
         disturbed.insert(listed[index].instance);
     }
     (changed, disturbed)
-}
-
-async fn store_jobs(session: &mut Session, jobs: impl Iterator<Item = &Listed>) -> Result<()> {
-    let rows = jobs.cloned().map(|job| {
-        let Listed {
-            key,
-            name,
-            id,
-            instance,
-            present,
-            enabled,
-            kind,
-            schedule,
-            fingerprint,
-            description,
-            stuck_after,
-        } = job;
-        params![
-            key,
-            name,
-            id,
-            instance,
-            present,
-            enabled,
-            kind,
-            schedule,
-            fingerprint,
-            description,
-            stuck_after
-        ]
-    });
-    let upsert = "insert into lancio_stored_jobs (company, job, name, id, instance, present,
-             enabled, kind, schedule, fingerprint, description, stuck_after)
-         values {rows}
-         on conflict (company, job) do update
-         set name = excluded.name, id = excluded.id, instance = excluded.instance,
-             present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
-             schedule = excluded.schedule, description = excluded.description,
-             fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after";
-    session.insert(upsert, rows).await.map(drop)
-}
-
-impl Listed {
-    /// Whether the job as a node's file has it is the one that the store has.
-    pub fn agrees_with(&self, job: &Job) -> bool {
-        self.present
-            && (self.instance, self.enabled) == (job.instance, job.enabled)
-            && self.fingerprint == job.schedule.fingerprint()
-    }
-
-    pub fn of(job: &Job, key: JobKey, zone: &Zone) -> Self {
-        Self {
-            key,
-            name: job.name.clone(),
-            id: job.id,
-            instance: job.instance,
-            present: true,
-            enabled: job.enabled,
-            kind: job.schedule.kind().to_owned(),
-            schedule: job.schedule.words(zone),
-            fingerprint: job.schedule.fingerprint(),
-            description: job.description.clone(),
-            stuck_after: job.stuck_after,
-        }
-    }
-
-    pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            key: row.get("job")?,
-            name: row.get("name")?,
-            id: row.maybe("id")?,
-            instance: row.get("instance")?,
-            present: row.get("present")?,
-            enabled: row.get("enabled")?,
-            kind: row.get("kind")?,
-            schedule: row.get("schedule")?,
-            fingerprint: row.get("fingerprint")?,
-            description: row.maybe("description")?,
-            stuck_after: row.get("stuck_after")?,
-        })
-    }
 }

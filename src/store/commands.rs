@@ -6,8 +6,9 @@ use std::collections::HashMap;
 
 use super::bulletin::switch_is_on;
 use super::decisions::Writing;
-use super::instances::{lock_company, raise_epochs};
-use super::jobs::{Which, read_jobs, successes};
+use super::instances::{lock_company, raise_epochs, reserve_run_ids};
+use super::jobs::{read_jobs, successes};
+use super::listing::Which;
 use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Changes, Error, Holder, Result, Store, StoredJob};
@@ -70,6 +71,12 @@ impl Store {
         self.read(async |session| Ok(session.query_one(select, []).await?.is_some())).await
     }
 
+    pub async fn has_command(&self, command: i64) -> Result<bool> {
+        let select = "select 1 from lancio_commands where company = $1 and id = $2";
+        self.read(async |session| Ok(session.query_one(select, params![command]).await?.is_some()))
+            .await
+    }
+
     /// None while it is pending.
     pub async fn answer_to(&self, command: i64) -> Result<Option<Answer>> {
         let select = "select state, answer, last_run from lancio_commands
@@ -118,10 +125,8 @@ impl Store {
                 Err(refusal) => return Ok(Err(refusal)),
             };
             raise_epochs(session, instances).await?;
-            Writing::begin(session, instances[0], &changes, holder, now)
-                .await?
-                .write(&changes)
-                .await?;
+            let locked = reserve_run_ids(session, changes.new_rows()).await?;
+            Writing::new(session, locked, instances[0], holder, now)?.write(&changes).await?;
             Ok(Ok(answer))
         })
         .await

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use sqlx::any::AnyConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, any};
 use url::Url;
@@ -30,6 +32,10 @@ impl Store {
             }
             // A read-only connection would leave its -wal and -shm files behind.
             (Dialect::Sqlite, Role::Reader) => session.run("pragma query_only = true").await?,
+        }
+        if session.dialect == Dialect::Sqlite {
+            // In KiB. The kernel has the pages too.
+            session.run("pragma cache_size = -256").await?;
         }
         if role == Role::Writer {
             schema::migrate(&mut session).await?;
@@ -97,6 +103,10 @@ fn postgres_url(url: &Url) -> Result<Url> {
 }
 
 fn sqlite_url(path: &Path, role: Role) -> Result<Url> {
+    // SQLite would name no cause. Opening the file to find out would drop this process's locks on it.
+    if access(path, Access::READ_OK) == Err(Errno::ACCESS) {
+        return Err(Error::Refused("permission denied: run this as the daemon's user".into()));
+    }
     // Made here, since SQLite would let everyone read it.
     if role == Role::Writer
         && let Err(error) = File::options().write(true).create_new(true).mode(0o600).open(path)

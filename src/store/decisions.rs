@@ -4,16 +4,17 @@ use std::collections::HashSet;
 
 use chrono::NaiveDate;
 
-use super::instances::reserve_run_ids;
-use super::session::Session;
+use super::endings::{self, EndedRun};
+use super::instances::{Locked, RESERVE_RUN_IDS};
+use super::session::{Dialect, Session};
 use super::values::{params, to_json};
 use super::{Error, Holder, Result, Store, Tenure, totals};
 use crate::lease;
 use crate::model::{
-    Attempt, Cycle, Deadline, Ending, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun,
-    Outcome, RunId, Skip, Trigger,
+    Attempt, Cycle, Deadline, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun, Outcome,
+    RunId, Skip, Trigger,
 };
-use crate::time::{Duration, Time, Zone};
+use crate::time::{Duration, Time};
 
 /// For a killed process to be gone, and for two clocks to run at different rates.
 const EXPIRY_MARGIN: Duration = Duration::seconds(1);
@@ -28,22 +29,10 @@ pub struct Changes {
     pub cycles: Vec<(NaiveDate, Cycle)>,
 }
 
-#[derive(Clone, Debug)]
-pub struct EndedRun {
-    pub run: OpenRun,
-    pub ending: Ending,
-    pub day: NaiveDate,
-}
-
-impl EndedRun {
-    /// It counts towards the day on which it started, on the clock of `zone`.
-    pub fn new(run: OpenRun, ending: Ending, zone: &Zone) -> Self {
-        Self { day: zone.wall(ending.started).date(), run, ending }
-    }
-
-    /// None for a run that had no process, and so is in no total.
-    pub(super) fn counted_day(&self) -> Option<NaiveDate> {
-        Some(self.day).filter(|_| self.ending.outcome != Outcome::Unavailable)
+impl Changes {
+    /// How many run ids it takes.
+    pub(super) fn new_rows(&self) -> usize {
+        self.starts.len() + self.skips.iter().filter(|skip| !skip.continues).count()
     }
 }
 
@@ -81,115 +70,81 @@ impl Store {
         now: Time,
     ) -> Result<Vec<Option<OpenRun>>> {
         self.write(async |session| {
-            let mut writing =
-                Writing::begin(session, tenure.instance, changes, holder, now).await?;
-            writing.check_tenure(tenure, lane, changes).await?;
-            writing.write(changes).await
+            let locked = check_tenure(session, tenure, lane, changes, holder, now).await?;
+            Writing::new(session, locked, tenure.instance, holder, now)?.write(changes).await
         })
         .await
     }
 }
 
+/// Locks the company, reserves the run ids, and notes the lane's state.
+async fn check_tenure(
+    session: &mut Session,
+    tenure: Tenure,
+    lane: &LaneState,
+    changes: &Changes,
+    holder: &Holder,
+    now: Time,
+) -> Result<Locked> {
+    let new_rows = changes.new_rows() as u64;
+    session.defer(RESERVE_RUN_IDS, params![new_rows]).await?;
+    let update = "update lancio_stored_instances
+         set lane = $5,
+             last_started_job = coalesce($6, last_started_job), last_started = coalesce($7, last_started),
+             last_ended_job = coalesce($8, last_ended_job), last_ended = coalesce($9, last_ended)
+         where company = $1 and id = $2";
+    let columns = format!(
+        "epoch, {} as now,
+         (select last_run - $4 from lancio_stored_companies where company = $1) as last_run,
+         coalesce((select lease_until from lancio_stored_nodes where company = $1 and id = $3), 0) as lease_until",
+        session.clock()
+    );
+    let sql = match session.dialect {
+        Dialect::Sqlite => format!(
+            "{update}; select {columns} from lancio_stored_instances where company = $1 and id = $2"
+        ),
+        Dialect::Postgres => format!("{update} returning {columns}"),
+    };
+    let (started_job, started) = changes.starts.last().map(|start| (start.job, now)).unzip();
+    let (ended_job, ended) =
+        changes.ended.last().map(|run| (run.run.job, run.ending.ended)).unzip();
+    let (id, node, lane) = (tenure.instance, &*holder.id, to_json(lane));
+    let values = params![id, node, new_rows, lane, started_job, started, ended_job, ended];
+    let row = session.query_one(&sql, values).await?.ok_or(Error::Unregistered)?;
+
+    let locked = Locked::read(&row)?.has_known(holder)?;
+    let lease_until = Some(row.get("lease_until")?).filter(|_| holder.in_cluster);
+    let is_current = lease::may_record(tenure.epoch, row.get("epoch")?, lease_until, locked.now);
+    if is_current { Ok(locked) } else { Err(Error::Superseded) }
+}
+
 impl<'a> Writing<'a> {
-    pub async fn begin(
+    /// With the ids for its new rows reserved.
+    pub fn new(
         session: &'a mut Session,
+        locked: Locked,
         instance: InstanceId,
-        changes: &Changes,
         holder: &'a Holder,
         now: Time,
     ) -> Result<Self> {
-        let new_rows =
-            changes.starts.len() + changes.skips.iter().filter(|skip| !skip.continues).count();
-        let locked = reserve_run_ids(session, new_rows).await?.has_known(holder)?;
-        Ok(Self {
-            session,
-            instance,
-            holder,
-            now,
-            database_now: locked.now,
-            ids: locked.last_run.0 + 1..,
-        })
+        let Locked { last_run, now: database_now } = locked.has_known(holder)?;
+        Ok(Self { session, instance, holder, now, database_now, ids: last_run.0 + 1.. })
     }
 
     pub async fn write(&mut self, changes: &Changes) -> Result<Vec<Option<OpenRun>>> {
-        self.end(&changes.ended).await?;
+        endings::write(self.session, &changes.ended, "runs.ended is null").await?;
+        totals::add_runs(self.session, &changes.ended).await?;
         totals::add_cycles(self.session, self.instance, &changes.cycles).await?;
         self.skip(&changes.skips).await?;
         self.place(&changes.places).await?;
         self.start(&changes.starts).await
     }
 
-    async fn check_tenure(
-        &mut self,
-        tenure: Tenure,
-        lane: &LaneState,
-        changes: &Changes,
-    ) -> Result<()> {
-        let update = "update lancio_stored_instances
-             set lane = $4,
-                 last_started_job = coalesce($5, last_started_job), last_started = coalesce($6, last_started),
-                 last_ended_job = coalesce($7, last_ended_job), last_ended = coalesce($8, last_ended)
-             where company = $1 and id = $2
-             returning epoch, coalesce(
-                 (select lease_until from lancio_stored_nodes where company = $1 and id = $3), 0) as lease_until";
-        let (started_job, started) =
-            changes.starts.last().map(|start| (start.job, self.now)).unzip();
-        let (ended_job, ended) =
-            changes.ended.last().map(|run| (run.run.job, run.ending.ended)).unzip();
-        let values = params![
-            tenure.instance,
-            &*self.holder.id,
-            to_json(lane),
-            started_job,
-            started,
-            ended_job,
-            ended
-        ];
-        let row = self.session.query_one(update, values).await?.ok_or(Error::Unregistered)?;
-        let lease_until = Some(row.get("lease_until")?).filter(|_| self.holder.in_cluster);
-        let is_current =
-            lease::may_record(tenure.epoch, row.get("epoch")?, lease_until, self.database_now);
-        if is_current { Ok(()) } else { Err(Error::Superseded) }
-    }
-
-    async fn end(&mut self, ended: &[EndedRun]) -> Result<()> {
-        let update = "update lancio_stored_runs
-             set outcome = $3, started = $4, ended = $5, exit_code = $6, signal = $7,
-                 records = $8, reason = $9, output_bytes = $10, day = $11
-             where company = $1 and id = $2 and ended is null returning id";
-        for ended_run @ EndedRun { run, ending, .. } in ended {
-            let Ending {
-                outcome,
-                started,
-                ended,
-                exit_code,
-                signal,
-                records,
-                reason,
-                output_bytes,
-            } = ending.clone();
-            let values = params![
-                run.id,
-                outcome,
-                started,
-                ended,
-                exit_code,
-                signal,
-                records,
-                reason,
-                output_bytes,
-                ended_run.counted_day()
-            ];
-            self.session.query_one(update, values).await?.ok_or(Error::Superseded)?;
-        }
-        totals::add_runs(self.session, ended).await
-    }
-
     async fn skip(&mut self, skips: &[Skip]) -> Result<()> {
         let insert =
             "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
                  scheduled, attempt, occurrences, ended, outcome, reason)
-             values {rows}";
+             {rows}";
         let add = "update lancio_stored_runs set occurrences = occurrences + $3, ended = $4
              where company = $1
                and id = (select max(id) from lancio_stored_runs where company = $1 and job = $2)
@@ -219,7 +174,7 @@ impl<'a> Writing<'a> {
     async fn place(&mut self, places: &[Place]) -> Result<()> {
         let upsert = "insert into lancio_stored_places
                  (company, job, state, next_due, last_success, enabled_override, interval_override)
-             values {rows}
+             {rows}
              on conflict (company, job) do update
              set state = excluded.state, next_due = excluded.next_due,
                  last_success = excluded.last_success, enabled_override = excluded.enabled_override,
@@ -235,7 +190,7 @@ impl<'a> Writing<'a> {
                 interval
             ]
         });
-        self.session.insert(upsert, rows).await.map(drop)
+        self.session.insert(upsert, rows).await
     }
 
     async fn start(&mut self, starts: &[NewRun]) -> Result<Vec<Option<OpenRun>>> {
@@ -264,20 +219,19 @@ impl<'a> Writing<'a> {
         Ok(runs.into_iter().map(|run| inserted.contains(&run.id).then_some(run)).collect())
     }
 
-    /// Each with when it expires. Leaves out any whose occurrence has run before.
+    /// Each with when it expires. Returns their ids, less any whose occurrence has run before.
     pub async fn insert_runs(
         &mut self,
-        runs: impl Iterator<Item = (&OpenRun, Option<Time>)>,
+        runs: impl ExactSizeIterator<Item = (&OpenRun, Option<Time>)> + Clone,
         outcome: Outcome,
     ) -> Result<HashSet<RunId>> {
         let insert =
             "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
                  scheduled, attempt, started, outcome, timeout_uptime, kill_uptime, expires)
-             values {rows}
+             {rows}
              on conflict (company, job, scheduled, attempt) where cause = 'schedule' and attempt > 0
-             do nothing
-             returning id";
-        let rows = runs.map(|(run, expires)| {
+             do nothing";
+        let rows = runs.clone().map(|(run, expires)| {
             let OpenRun { id, job, instance, attempt, started, node, host, boot, deadline } =
                 run.clone();
             let Attempt { scheduled, number, trigger } = attempt;
@@ -288,6 +242,12 @@ impl<'a> Writing<'a> {
                 timeout, kill, expires
             ]
         });
-        self.session.insert(insert, rows).await?.iter().map(|row| row.get("id")).collect()
+        let ids = runs.map(|(run, _)| run.id);
+        if self.session.insert_all(insert, rows).await? {
+            return Ok(ids.collect());
+        }
+        let select = "select id from lancio_stored_runs where company = $1 and id in ({list})";
+        let stored = self.session.query_each(select, ids.map(Into::into).collect()).await?;
+        stored.iter().map(|row| row.get("id")).collect()
     }
 }

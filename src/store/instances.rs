@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::cluster::{hint, lease_of};
-use super::jobs::{Which, read_jobs, successes};
+use super::jobs::{read_jobs, successes};
+use super::listing::Which;
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store, StoredJob};
@@ -235,22 +236,28 @@ pub(super) struct Locked {
 }
 
 impl Locked {
+    pub fn read(row: &Row) -> Result<Self> {
+        Ok(Self { last_run: row.get("last_run")?, now: row.get("now")? })
+    }
+
     /// Fails if the database is older than what the holder's host has seen of it.
     pub fn has_known(self, holder: &Holder) -> Result<Self> {
         if self.last_run >= holder.highest_run { Ok(self) } else { Err(Error::Unregistered) }
     }
 }
 
+pub(super) const RESERVE_RUN_IDS: &str =
+    "update lancio_stored_companies set last_run = last_run + $2 where company = $1";
+
 /// The ids follow `last_run`.
 pub(super) async fn reserve_run_ids(session: &mut Session, count: usize) -> Result<Locked> {
     let reserve = format!(
-        "update lancio_stored_companies set last_run = last_run + $2 where company = $1
-         returning last_run - $2 as last_run, {} as now",
+        "{RESERVE_RUN_IDS} returning last_run - $2 as last_run, {} as now",
         session.clock()
     );
     let row =
         session.query_one(&reserve, params![count as u64]).await?.ok_or(Error::Unregistered)?;
-    Ok(Locked { last_run: row.get("last_run")?, now: row.get("now")? })
+    Locked::read(&row)
 }
 
 async fn hold(session: &mut Session, id: InstanceId, holder: &Holder, now: Time) -> Result<()> {

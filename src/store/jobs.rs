@@ -2,23 +2,36 @@
 
 use std::collections::HashMap;
 
+use super::listing::{self, Which};
 use super::session::Session;
 use super::values::Row;
 use super::{Listed, Result, Store};
-use crate::model::{Attempt, Deadline, Heard, InstanceId, JobState, OpenRun, RunId, Successes};
+use crate::model::{Attempt, Deadline, Heard, JobState, OpenRun, RunId, Successes};
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
     pub listed: Listed,
     /// None until its instance has seen it.
-    pub state: Option<JobState>,
-    pub open_run: Option<OpenRun>,
+    pub state: Option<Box<JobState>>,
+    pub open: Option<Box<StoredRun>>,
+}
+
+/// An open run.
+#[derive(Clone, Debug)]
+pub struct StoredRun {
+    pub run: OpenRun,
     pub heard: Heard,
+}
+
+impl StoredJob {
+    pub fn open_run(&self) -> Option<&OpenRun> {
+        self.open.as_ref().map(|open| &open.run)
+    }
 }
 
 impl Store {
     pub async fn open_runs(&self) -> Result<Vec<RunId>> {
-        Ok(self.read(open_runs).await?.into_iter().map(|(run, _)| run.id).collect())
+        Ok(self.read(open_runs).await?.into_iter().map(|open| open.run.id).collect())
     }
 
     /// Every job that was ever registered, oldest first.
@@ -27,42 +40,16 @@ impl Store {
     }
 }
 
-pub(super) enum Which<'a> {
-    All,
-    On(InstanceId),
-    Named(&'a str),
-}
-
 pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result<Vec<StoredJob>> {
     let mut open: HashMap<_, _> =
-        open_runs(session).await?.into_iter().map(|open| (open.0.job, open)).collect();
-    let (condition, value) = match which {
-        Which::All => ("", None),
-        Which::On(instance) => ("and instance = $2", Some(instance.into())),
-        Which::Named(name) => ("and name = $2", Some(name.into())),
-    };
-    let select = format!(
-        "select jobs.*, places.state from lancio_stored_jobs as jobs
-         left join lancio_stored_places as places using (company, job)
-         where company = $1 {condition}"
-    );
-    let read = |row: Row| {
-        let listed = Listed::read(&row)?;
-        let (open_run, heard) = open.remove(&listed.key).unzip();
-        Ok(StoredJob {
-            listed,
-            state: row.json("state")?,
-            open_run,
-            heard: heard.unwrap_or_default(),
-        })
-    };
-    let mut jobs =
-        session.read_each(&select, value, read).await?.into_iter().collect::<Result<Vec<_>>>()?;
-    jobs.sort_by_key(|job| job.listed.key);
-    Ok(jobs)
+        open_runs(session).await?.into_iter().map(|open| (open.run.job, Box::new(open))).collect();
+    let state = "coalesce((select state from lancio_stored_places where company = $1 and job = jobs.job), 'null')";
+    let complete =
+        |listed: Listed, state| StoredJob { open: open.remove(&listed.key), listed, state };
+    listing::read(session, which, state, complete).await
 }
 
-async fn open_runs(session: &mut Session) -> Result<Vec<(OpenRun, Heard)>> {
+async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
     let select = format!(
         "select *, case when expires <= {now} then 1 else 0 end as has_expired,
              case when host in (select host from lancio_stored_nodes where company = $1 and lease_until > {now})
@@ -72,10 +59,8 @@ async fn open_runs(session: &mut Session) -> Result<Vec<(OpenRun, Heard)>> {
     );
     let read = |row: &Row| {
         let (host_is_silent, has_expired) = (row.get("host_is_silent")?, row.get("has_expired")?);
-        Ok((
-            read_open_run(row)?,
-            Heard { ending: row.json("reported")?, host_is_silent, has_expired },
-        ))
+        let heard = Heard { ending: row.json("reported")?, host_is_silent, has_expired };
+        Ok(StoredRun { run: read_open_run(row)?, heard })
     };
     session.query(&select, []).await?.iter().map(read).collect()
 }

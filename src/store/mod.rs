@@ -14,14 +14,17 @@ mod cluster;
 mod commands;
 mod connect;
 mod decisions;
+mod endings;
 mod error;
 mod history;
 mod instances;
 mod jobs;
+mod listing;
 mod pruning;
 pub mod queue;
 mod restore;
 mod schema;
+mod script;
 mod session;
 mod tally;
 mod totals;
@@ -33,14 +36,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Mutex;
 
 pub use bulletin::{Bulletin, InstanceNews, PendingCommand};
-pub use catalogue::{Catalogue, Listed, identify};
+pub use catalogue::{Catalogue, identify};
 pub use cluster::{Hints, NodeRow, Survey};
 pub use commands::{Answer, Effect, JobEffect, JobFacts};
-pub use decisions::{Changes, EndedRun, NewRun, Place};
+pub use decisions::{Changes, NewRun, Place};
+pub use endings::EndedRun;
 pub use error::Error;
 pub use history::{HistoryFilter, RunRow};
 pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
-pub use jobs::StoredJob;
+pub use jobs::{StoredJob, StoredRun};
+pub use listing::Listed;
 pub use pruning::Prunable;
 pub use restore::Restoration;
 pub use tally::Countable;
@@ -145,7 +150,7 @@ impl Store {
             let mut slot = in_time(async { Ok(slot.lock().await) }).await?;
             let mut session = self.begin(slot.take(), role).await?;
             let result = work(&mut session).await?;
-            session.run("commit").await?;
+            session.commit().await?;
             if self.closes_when_idle.load(Ordering::Relaxed) {
                 session.close().await;
             } else {

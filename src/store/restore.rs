@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use super::decisions::Writing;
-use super::jobs::{Which, read_jobs};
-use super::values::{Row, params, to_json};
-use super::{Changes, EndedRun, Error, Holder, Result, Store, StoredJob, instances};
-use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId};
-use crate::time::{Duration, Time};
+use super::jobs::read_jobs;
+use super::listing::Which;
+use super::values::params;
+use super::{Changes, Holder, Result, Store, StoredJob, instances};
+use crate::model::{InstanceId, OpenRun, Outcome, RunId};
+use crate::time::Time;
 
 /// What a database that was restored from a backup lacks.
 #[derive(Default)]
@@ -45,8 +46,8 @@ impl Store {
             let is_over: HashSet<_> = changes.ended.iter().map(|ended| ended.run.id).collect();
             let (over, open): (Vec<_>, Vec<_>) =
                 missing.iter().partition(|run| is_over.contains(&run.id));
-            let mut writing =
-                Writing::begin(session, InstanceId::default(), &changes, holder, now).await?;
+            let locked = instances::reserve_run_ids(session, changes.new_rows()).await?;
+            let mut writing = Writing::new(session, locked, InstanceId::default(), holder, now)?;
             // Not as running, since a job can have only one such row.
             let inserted =
                 writing.insert_runs(over.into_iter().map(|run| (run, None)), Outcome::Lost).await?;
@@ -56,63 +57,6 @@ impl Store {
             writing.write(&changes).await?;
             writing.insert_runs(open.into_iter().map(|run| (run, None)), Outcome::Running).await?;
             Ok(missing.len())
-        })
-        .await
-    }
-
-    /// Leaves the ends of runs for whichever node now holds their instance.
-    pub async fn report(&self, instance: InstanceId, ended: &[EndedRun]) -> Result<()> {
-        self.write(async |session| {
-            instances::lock_company(session).await?;
-            let update = "update lancio_stored_runs set reported = $3 where company = $1 and id = $2 and ended is null";
-            for EndedRun { run, ending, .. } in ended {
-                session.query(update, params![run.id, to_json(ending)]).await?;
-            }
-            instances::raise_epochs(session, [instance]).await
-        })
-        .await
-    }
-
-    /// Corrects a run that was given up as lost before its host could report. Returns whether it had been.
-    pub async fn amend(&self, run: RunId, ending: &Ending) -> Result<bool> {
-        let select = "select job, day, ended - started as duration from lancio_stored_runs
-             where company = $1 and id = $2 and outcome = 'lost' and day is not null";
-        let run_row = "update lancio_stored_runs
-             set outcome = $3, started = $4, ended = $5, exit_code = $6, signal = $7, records = $8,
-                 reason = $9, output_bytes = $10
-             where company = $1 and id = $2";
-        let day_row = "update lancio_stored_job_days
-             set failures = failures - 1 + $4, records = records + $5, duration = duration + $6
-             where company = $1 and job = $2 and day = $3";
-        let Ending { outcome, started, ended, exit_code, signal, records, reason, output_bytes } =
-            ending.clone();
-        if matches!(outcome, Outcome::Lost | Outcome::Unavailable) {
-            return Ok(false);
-        }
-        let totals = |lost: &Row| -> std::result::Result<_, Error> {
-            let longer =
-                ending.duration() - lost.get::<Duration>("duration")?.max(Duration::zero());
-            let (job, day) = (lost.get::<i64>("job")?, lost.get::<String>("day")?);
-            Ok(params![job, day, outcome.is_failure(), records.unwrap_or(0), longer])
-        };
-        self.write(async |session| {
-            instances::lock_company(session).await?;
-            let Some(lost) = session.query_one(select, params![run]).await? else {
-                return Ok(false);
-            };
-            session.query(day_row, totals(&lost)?).await?;
-            let values = params![
-                run,
-                outcome,
-                started,
-                ended,
-                exit_code,
-                signal,
-                records,
-                reason,
-                output_bytes
-            ];
-            session.query(run_row, values).await.map(|_| true)
         })
         .await
     }

@@ -1,5 +1,7 @@
 //! Migrations. A released one is never edited: the next change is a new one.
 
+use sqlx::AssertSqlSafe;
+
 use super::connect::Role;
 use super::session::{Dialect, Session};
 use super::values::params;
@@ -55,12 +57,19 @@ pub(super) async fn migrate(session: &mut Session) -> Result<()> {
     for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
         for (dialect, script) in migration {
             if dialect.is_none_or(|only| only == session.dialect) {
-                session.run(*script).await?;
+                session.run(AssertSqlSafe(spoken(script, session.dialect))).await?;
             }
         }
         session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;
     }
-    session.run("commit").await
+    session.commit().await
+}
+
+fn spoken(script: &str, dialect: Dialect) -> String {
+    match dialect {
+        Dialect::Sqlite => script.replace("/* without rowid */", "without rowid"),
+        Dialect::Postgres => script.to_owned(),
+    }
 }
 
 /// SQLite does not wait for the lock that this needs, which a node starting alongside may hold.

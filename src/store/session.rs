@@ -1,15 +1,14 @@
 //! One connection. Every statement has a deadline, and the company as its `$1`.
 
-use std::fmt::Write;
-
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
 use super::connect::Role;
+use super::script::{Batch, Script, batches};
 use super::values::{Param, Row};
-use super::{Result, in_time};
+use super::{Error, Result, in_time};
 
 /// Large enough to hide the round trips, and small enough to prepare quickly.
-const ROWS_PER_STATEMENT: usize = 128;
+const VALUES_PER_LIST: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -21,11 +20,12 @@ pub(super) struct Session {
     connection: AnyConnection,
     pub dialect: Dialect,
     company: String,
+    deferred: Script,
 }
 
 impl Session {
     pub fn new(connection: AnyConnection, dialect: Dialect, company: &str) -> Self {
-        Self { connection, dialect, company: company.to_owned() }
+        Self { connection, dialect, company: company.to_owned(), deferred: Script::default() }
     }
 
     pub async fn close(self) {
@@ -33,13 +33,25 @@ impl Session {
     }
 
     pub async fn begin(&mut self, role: Role) -> Result<()> {
-        self.run(match (self.dialect, role) {
+        self.delimit(match (self.dialect, role) {
             (Dialect::Sqlite, Role::Writer) => "begin immediate",
             (Dialect::Sqlite, Role::Reader) => "begin",
             (Dialect::Postgres, Role::Writer) => "begin isolation level read committed",
             (Dialect::Postgres, Role::Reader) => "begin isolation level repeatable read, read only",
         })
         .await
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.delimit("commit").await?;
+        self.send().await.map(drop)
+    }
+
+    async fn delimit(&mut self, sql: &'static str) -> Result<()> {
+        match self.dialect {
+            Dialect::Sqlite => self.defer(sql, []).await,
+            Dialect::Postgres => self.run(sql).await,
+        }
     }
 
     /// An expression for the database's clock, in microseconds.
@@ -59,6 +71,7 @@ impl Session {
 
     /// Statements without parameters.
     pub async fn run(&mut self, sql: impl SqlSafeStr) -> Result<()> {
+        self.send().await?;
         in_time(self.connection.execute(sql.into_sql_str())).await.map(drop)
     }
 
@@ -68,18 +81,8 @@ impl Session {
         sql: &str,
         params: impl IntoIterator<Item = Param>,
     ) -> Result<Vec<Row>> {
-        self.read_each(sql, params, |row| row).await
-    }
-
-    /// As [`Self::query`], but each row is converted as it arrives: a row takes a kilobyte.
-    pub async fn read_each<T: Send + Unpin>(
-        &mut self,
-        sql: &str,
-        params: impl IntoIterator<Item = Param>,
-        read: impl FnMut(Row) -> T + Send,
-    ) -> Result<Vec<T>> {
-        let company = Param::from(self.company.as_str());
-        self.fetch(sql, std::iter::once(company).chain(params), read).await
+        self.deferred.push(sql, params);
+        self.send().await
     }
 
     pub async fn query_one(
@@ -90,10 +93,24 @@ impl Session {
         Ok(self.query(sql, params).await?.pop())
     }
 
+    /// For a statement that returns nothing. SQLite gets it along with the next query, which
+    /// then reports its errors: waking SQLite's thread takes longer than most statements do.
+    pub async fn defer(
+        &mut self,
+        sql: &str,
+        params: impl IntoIterator<Item = Param>,
+    ) -> Result<()> {
+        self.deferred.push(sql, params);
+        match self.dialect {
+            Dialect::Sqlite => Ok(()),
+            Dialect::Postgres => self.send().await.map(drop),
+        }
+    }
+
     /// Runs `sql` for batches of `values`, each batch in place of its `{list}`.
     pub async fn query_each(&mut self, sql: &str, values: Vec<Param>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        for batch in values.chunks(ROWS_PER_STATEMENT) {
+        for batch in values.chunks(VALUES_PER_LIST) {
             let list: Vec<_> = (2..batch.len() + 2).map(|number| format!("${number}")).collect();
             rows.extend(
                 self.query(&sql.replace("{list}", &list.join(", ")), batch.to_vec()).await?,
@@ -102,44 +119,56 @@ impl Session {
         Ok(rows)
     }
 
-    /// Runs `sql` for batches of rows, in place of its `{rows}`. The company comes first in each.
+    /// Defers `sql` with the rows in place of its `{rows}`. The company comes first in each.
     pub async fn insert<const N: usize>(
         &mut self,
         sql: &str,
         rows: impl IntoIterator<Item = [Param; N]>,
-    ) -> Result<Vec<Row>> {
-        let (mut rows, mut returned) = (rows.into_iter().peekable(), Vec::new());
-        while rows.peek().is_some() {
-            let (mut marks, mut params) = (String::new(), Vec::new());
-            for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
-                let mut separator = if marks.is_empty() { "(" } else { ", (" };
-                for param in std::iter::once(self.company.as_str().into()).chain(row) {
-                    params.push(param);
-                    // SQLite looks numbered parameters up one by one.
-                    let _ = match self.dialect {
-                        Dialect::Sqlite => write!(marks, "{separator}?"),
-                        Dialect::Postgres => write!(marks, "{separator}${}", params.len()),
-                    };
-                    separator = ", ";
-                }
-                marks.push(')');
+    ) -> Result<()> {
+        let mut batches = batches(self.dialect, sql, rows);
+        let mut next = batches.next();
+        while let Some(Batch { sql, rows, is_last }) = next {
+            if is_last {
+                return self.defer(&sql, [rows]).await;
             }
-            returned.extend(self.fetch(&sql.replace("{rows}", &marks), params, |row| row).await?);
+            // The database works on one while the next is made.
+            let making = async { Ok(batches.next()) };
+            (_, next) = tokio::try_join!(biased; self.query(&sql, [rows]), making)?;
         }
-        Ok(returned)
+        Ok(())
     }
 
-    async fn fetch<T: Send + Unpin>(
+    /// As [`Self::insert`], but at once. Returns whether every row was inserted or updated.
+    pub async fn insert_all<const N: usize>(
         &mut self,
         sql: &str,
-        params: impl IntoIterator<Item = Param>,
-        mut read: impl FnMut(Row) -> T + Send,
-    ) -> Result<Vec<T>> {
-        let query =
-            params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, param| match param {
-                Param::Integer(number) => query.bind(number),
-                Param::Text(text) => query.bind(text),
-            });
-        in_time(query.map(|row| read(Row(row))).fetch_all(&mut self.connection)).await
+        rows: impl ExactSizeIterator<Item = [Param; N]>,
+    ) -> Result<bool> {
+        // SQLite's `returning` would set up a temporary table each time.
+        let counting = match self.dialect {
+            Dialect::Sqlite => format!("{sql}; select changes() as count"),
+            Dialect::Postgres => {
+                format!("with done as ({sql} returning 1) select count(*) from done")
+            }
+        };
+        let mut left = rows.len() as u64;
+        for Batch { sql, rows, .. } in batches(self.dialect, &counting, rows) {
+            let row = self.query_one(&sql, [rows]).await?;
+            left -= row.ok_or(Error::unreadable("no count"))?.get::<u64>("count")?;
+        }
+        Ok(left == 0)
+    }
+
+    async fn send(&mut self) -> Result<Vec<Row>> {
+        let Script { sql, params } = std::mem::take(&mut self.deferred);
+        if sql.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.company.clone());
+        let query = params.into_iter().fold(query, |query, param| match param {
+            Param::Integer(number) => query.bind(number),
+            Param::Text(text) => query.bind(text),
+        });
+        in_time(query.map(Row).fetch_all(&mut self.connection)).await
     }
 }

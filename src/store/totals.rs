@@ -78,14 +78,14 @@ pub(super) async fn add_cycles(
          on conflict (company, day, instance) do update
          set cycles = days.cycles + 1, duration = days.duration + excluded.duration";
     for &(day, Cycle { start, end }) in cycles {
-        session.query(upsert, params![day, instance, end - start]).await?;
+        session.defer(upsert, params![day, instance, end - start]).await?;
     }
     Ok(())
 }
 
 pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Result<()> {
     let upsert = "insert into lancio_stored_job_days as days (company, day, job, runs, failures, records, duration)
-         values {rows}
+         {rows}
          on conflict (company, day, job) do update
          set runs = days.runs + excluded.runs, failures = days.failures + excluded.failures,
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
@@ -101,5 +101,5 @@ pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Resul
     let rows = days.into_iter().map(|((job, day), sum)| {
         params![day, job, sum.runs, sum.failures, sum.records, sum.duration]
     });
-    session.insert(upsert, rows).await.map(drop)
+    session.insert(upsert, rows).await
 }

@@ -11,7 +11,8 @@ use crate::model::{InstanceId, JobKey, Outcome, RunId, Trigger};
 use crate::time::{Duration, Time};
 
 /// A null has a type too, since PostgreSQL insists.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
 pub(super) enum Param {
     Integer(Option<i64>),
     Text(Option<String>),

@@ -129,6 +129,12 @@ pub fn roughly(length: Duration) -> String {
     }
 }
 
+/// As [`roughly`], for the seconds of a report.
+pub fn rough_seconds(seconds: f64) -> String {
+    let length = std::time::Duration::try_from_secs_f64(seconds).ok();
+    length.and_then(|length| Duration::from_std(length).ok()).map(roughly).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

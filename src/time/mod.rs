@@ -4,7 +4,7 @@ mod duration;
 mod stamp;
 mod zone;
 
-pub use duration::{Interval, parse_duration, roughly, spell};
+pub use duration::{Interval, parse_duration, rough_seconds, roughly, spell};
 pub use stamp::Stamp;
 pub use zone::Zone;
 

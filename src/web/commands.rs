@@ -56,7 +56,8 @@ pub(super) async fn look_up(site: Data<Site>, id: Path<i64>) -> Result<HttpRespo
     let (status, state, answer) = match site.store().answer_to(*id).await? {
         Some(Answer { verdict: Ok(text), .. }) => (StatusCode::OK, "done", Some(text)),
         Some(Answer { verdict: Err(text), .. }) => (StatusCode::CONFLICT, "refused", Some(text)),
-        None => (StatusCode::ACCEPTED, "pending", None),
+        None if site.store().has_command(*id).await? => (StatusCode::ACCEPTED, "pending", None),
+        None => return Err(Refusal::not_found(format!("there is no command {id}"))),
     };
     Ok(HttpResponse::build(status).json(json!({ "id": *id, "state": state, "answer": answer })))
 }

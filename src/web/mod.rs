@@ -88,6 +88,7 @@ fn routes(config: &mut ServiceConfig) {
         .default_service(web::to(pages::not_found));
     config
         .app_data(web::QueryConfig::default().error_handler(Refusal::unreadable))
+        .app_data(web::PathConfig::default().error_handler(Refusal::unreadable))
         .app_data(web::JsonConfig::default().limit(LARGEST_BODY).error_handler(Refusal::unreadable))
         .app_data(web::FormConfig::default().limit(LARGEST_BODY))
         .service(web::resource("/healthz").get(api::healthz).head(api::healthz))

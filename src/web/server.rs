@@ -97,7 +97,7 @@ impl Server {
 }
 
 fn report(cause: &io::Error) {
-    error!(event = "web.failed", "the web server has failed: {cause}");
+    error!(event = "web.failed", critical = true, "the web server has failed: {cause}");
 }
 
 /// Takes the pictures on this thread, so that the worker that answers requests never waits for one

@@ -8,7 +8,7 @@ use lancio::model::{Ending, LaneState, OpenRun, Outcome, RunId};
 use lancio::recovery::{self, Here, Verdict};
 use lancio::roster;
 use lancio::settings::Settings;
-use lancio::store::{Changes, EndedRun, Taken, Tenure};
+use lancio::store::{Changes, EndedRun, StoredRun, Taken, Tenure};
 
 use crate::daemon::Node;
 use crate::host::Host;
@@ -32,11 +32,12 @@ impl Desk {
         let here = Here { host: &host.name, boot: &host.boot() };
         let (mut open_runs, mut found_over) = (BTreeMap::new(), BTreeMap::new());
         let mut awaits_another_host = false;
-        for job in &jobs {
-            let is_ours_to_end =
-                |run: &&OpenRun| is_held || (run.host == host.name && job.heard.ending.is_none());
-            let Some(run) = job.open_run.as_ref().filter(is_ours_to_end) else { continue };
-            match recovery::judge(run, &job.heard, here, || host.trace(run.id), host.clock) {
+        for StoredRun { run, heard } in jobs.iter().filter_map(|job| job.open.as_deref()) {
+            let is_ours_to_report = run.host == host.name && heard.ending.is_none();
+            if !is_held && !is_ours_to_report {
+                continue;
+            }
+            match recovery::judge(run, heard, here, || host.trace(run.id), host.clock) {
                 Verdict::Await { .. } => {
                     awaits_another_host = true;
                     continue;

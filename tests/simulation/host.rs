@@ -154,7 +154,7 @@ impl Host {
             exits: self.uptime + lasts,
             timeout: run
                 .deadline
-                .or(Deadline::of(limits, self.uptime))
+                .or(Deadline::of(*limits, self.uptime))
                 .map(|deadline| deadline.timeout),
             outcome,
         });

@@ -11,6 +11,10 @@ const MISTAKES: &[(&str, &str)] = &[
     ("JOB retires = 2 #!", "unknown key `retires`; did you mean `retries`?"),
     ("time_zone = 'UTC' #!", "did you mean `timezone`?"),
     ("timezone = 'Europe/Roma' #!", "did you mean `Europe/Rome`?"),
+    ("timezone = 'Rome' #!", "did you mean `Europe/Rome`?"),
+    ("timezone = 'Europe/Milan' #!", "or \"UTC\"\n"),
+    ("JOB database = 'jobs.db' #!", "a top-level key stands above the first table"),
+    ("standby.hours = '00:00-23:59'\nJOB missed = 'skip'\nevery = '1h' #!", "can never fire"),
     ("[[jobs]] #!", "did you mean `job`?"),
     ("[job] #!\nname = 'a'", "two brackets"),
     ("[[job]] #!\nname = 'a'", "no `command`"),
@@ -96,6 +100,36 @@ fn all_errors_of_all_files_are_shown_at_once_and_nothing_is_created() {
         assert_contains(&error, part);
     }
     assert!(!site.path("lancio-state").exists());
+}
+
+/// Such a file is parsed in pieces.
+#[test]
+fn a_long_file_keeps_its_order_its_tables_and_its_line_numbers() {
+    let table = |number| {
+        let log = if number == 700 { "[log]\nlevel = 'warn'\n" } else { "" };
+        format!(
+            "[[job]]\nname = 'job-{number}'\ncommand = \'\'\'\n[[job]]\n\'\'\'\n\
+             tags = [\n'a']\n{log}[job.env]\nN = '{number}'\n"
+        )
+    };
+    let config: String = (0..2000).map(table).collect();
+    let site = Site::new(&config);
+    let names: Value = (0..2000).map(|number| format!("job-{number}")).collect();
+    assert_eq!(column(site.json("check")["jobs"].as_array().unwrap(), "name"), names);
+
+    for (right, wrong) in [("N = '1200'", "N = 1200"), ("N = '1200'", "N = '1200")] {
+        let line = config.lines().position(|line| line == right).unwrap() + 1;
+        site.configure(&config.replace(right, wrong));
+        let error = site.lancio("check").exited(2);
+        assert_contains(&error, &format!("lancio.toml:{line}:"));
+        assert_eq!(error.matches("error:").count(), 1, "{error}");
+    }
+}
+
+#[test]
+fn a_database_in_a_missing_folder_is_a_warning() {
+    let site = Site::new("database = 'nowhere/jobs.db'");
+    assert_contains(&site.lancio("check").exited(0), "nowhere does not exist");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::AlertActor;
 use crate::actors::on_a_thread;
 use crate::alert::{Ping, Signal};
 use crate::folder::Folder;
+use crate::folder::Post;
 use crate::model::Endpoint;
 
 const MOST_AT_ONCE: usize = 8;
@@ -87,7 +88,7 @@ impl AlertActor {
         let Some(check) = settings.alerts.ping.as_ref().filter(|_| self.farewell.is_none()) else {
             return;
         };
-        let troubles = self.node.folder.troubles();
+        let troubles = self.node.folder.posts(Post::Troubles);
         let signal = match troubles[..] {
             [] if !self.node.is_briefed() => return,
             [] if !self.node.database_is_away() => Signal::Success,

@@ -38,16 +38,16 @@ fn work_out(
     let ends_a_run = matches!(instruction, JobInstruction::Cancel | JobInstruction::Release);
     let is_meant = |stored: &StoredJob| match job {
         Ok(job) => stored.listed.agrees_with(job),
-        Err(_) => ends_a_run && stored.open_run.is_some(),
+        Err(_) => ends_a_run && stored.open.is_some(),
     };
-    let Some(StoredJob { listed, state, open_run, .. }) = namesakes.into_iter().rfind(is_meant)
-    else {
+    let Some(StoredJob { listed, state, open }) = namesakes.into_iter().rfind(is_meant) else {
         return Err(job.map_or_else(
             |unknown| unknown,
             |job| format!("this node's file disagrees with the store about {}", job.name),
         ));
     };
     let (key, instance, retired) = (listed.key, listed.instance, job.is_err());
+    let open_run = open.map(|open| open.run);
     let running = open_run.as_ref().map(|run| Running { attempt: run.attempt, holds_slot: false });
     let job = job.map_or_else(|_| roster::stand_in(listed.name), Arc::clone);
     let member = Member { key, job, state, running, retired };

@@ -39,6 +39,18 @@ pub(super) fn reported(desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
     );
 }
 
+pub(super) fn held(desk: &Desk, run: &OpenRun, cause: &str) {
+    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(run.job).name);
+    error!(
+        event = "run.held",
+        instance,
+        job,
+        run = run.id.0,
+        critical = true,
+        "{job} keeps its slot: {cause}"
+    );
+}
+
 /// Called once the decision is stored, so that nothing is logged twice.
 pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &Decision) {
     let id = desk.lane.instance().id;

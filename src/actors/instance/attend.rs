@@ -1,12 +1,12 @@
 //! Gives each open run of an instance its journal and its process actor.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use actix::prelude::*;
-use tracing::{error, info};
+use tracing::info;
 
-use super::InstanceActor;
 use super::desk::Desk;
+use super::{InstanceActor, announce};
 use crate::actors::Wake;
 use crate::actors::child::{Child, Role};
 use crate::actors::node::Phase;
@@ -17,6 +17,7 @@ use crate::keeper::ledger::{self, Mark};
 use crate::model::{OpenRun, RunId, Trigger};
 
 const CANCELLED: &str = "an operator cancelled it";
+const RUNS_AT_A_TIME: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Attended {
@@ -55,33 +56,7 @@ impl Attended {
 }
 
 impl InstanceActor {
-    pub(super) fn attend(&mut self, desk: &Desk, ctx: &mut Context<Self>) {
-        let old = std::mem::take(&mut self.attended.waiting);
-        let is_new = |run: &RunId| !old.contains(run);
-        for id in old.iter().chain(desk.last_step.newly_open.iter().filter(|run| is_new(run))) {
-            let Some(run) = desk.open_runs.get(id) else { continue };
-            if self.attended.processes.contains_key(id) || self.inbox.endings.contains_key(id) {
-                continue;
-            }
-            let since = if is_new(id) { &desk.last_step.ledger_mark } else { &Mark::default() };
-            match self.ensure_journal(desk, run, since) {
-                Ok(true) => self.spawn_process(desk, run, ctx),
-                held => {
-                    self.attended.waiting.insert(*id);
-                    if let Some(cause) = held.err().filter(|_| is_new(id)) {
-                        let (instance, job) = (self.id.number(), &desk.lane.job(run.job).name);
-                        error!(
-                            event = "run.held",
-                            instance,
-                            job,
-                            run = id.0,
-                            critical = true,
-                            "{job} keeps its slot: {cause}"
-                        );
-                    }
-                }
-            }
-        }
+    pub(super) fn attend(&mut self, desk: Box<Desk>, ctx: &mut Context<Self>) {
         if desk.last_step.is_fresh {
             // A run whose job has moved is now its new instance's to watch.
             self.attended.processes.retain(|run, _| desk.open_runs.contains_key(run));
@@ -89,9 +64,45 @@ impl InstanceActor {
                 .attended
                 .processes
                 .values()
-                .filter(|attendant| is_cancelled(desk, &attendant.assignment.run));
+                .filter(|attendant| is_cancelled(&desk, &attendant.assignment.run));
             cancelled.for_each(|attendant| attendant.child.tell(Cancel(CANCELLED.into())));
         }
+        let old = std::mem::take(&mut self.attended.waiting);
+        let new = desk.last_step.newly_open.iter().filter(|run| !old.contains(run));
+        let runs = old.iter().map(|run| (*run, false)).chain(new.map(|run| (*run, true))).collect();
+        self.attend_some(runs, desk, ctx);
+    }
+
+    /// Yields after every few, so that the first can begin while the others get their journals.
+    /// Each run comes with whether it is tried for the first time.
+    fn attend_some(
+        &mut self,
+        mut runs: VecDeque<(RunId, bool)>,
+        desk: Box<Desk>,
+        ctx: &mut Context<Self>,
+    ) {
+        if runs.is_empty() {
+            return self.conclude_step(desk, ctx);
+        }
+        for (id, is_new) in runs.drain(..runs.len().min(RUNS_AT_A_TIME)) {
+            let is_seen_to =
+                self.attended.processes.contains_key(&id) || self.inbox.endings.contains_key(&id);
+            if let Some(run) = desk.open_runs.get(&id).filter(|_| !is_seen_to) {
+                self.attend_one(&desk, run, is_new, ctx);
+            }
+        }
+        let turn = tokio::task::yield_now().into_actor(self);
+        ctx.spawn(turn.map(|(), this, ctx| this.attend_some(runs, desk, ctx)));
+    }
+
+    fn attend_one(&mut self, desk: &Desk, run: &OpenRun, is_new: bool, ctx: &mut Context<Self>) {
+        let since = if is_new { &desk.last_step.ledger_mark } else { &Mark::default() };
+        match self.ensure_journal(desk, run, since) {
+            Ok(true) => return self.spawn_process(desk, run, ctx),
+            Err(cause) if is_new => announce::held(desk, run, &cause),
+            Ok(false) | Err(_) => {}
+        }
+        self.attended.waiting.insert(run.id);
     }
 
     /// False if the run never began and may not yet, as in standby, or if it is long over.

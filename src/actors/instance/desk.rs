@@ -41,7 +41,9 @@ pub(super) struct Desk {
 pub(super) struct LastStep {
     /// The runs that it opened, or found open on reading the store.
     pub newly_open: Vec<RunId>,
-    /// From before it opened them.
+    /// The runs of this host whose ends it stored.
+    pub closed: Vec<PastRun>,
+    /// From before it opened any.
     pub ledger_mark: ledger::Mark,
     /// Whether it began by reading the store.
     pub is_fresh: bool,
@@ -101,21 +103,23 @@ impl Desk {
 
         let (here, now) = (Here { host: &node.host, boot: &node.boot }, host::now());
         let (mut open_runs, mut awaited) = (BTreeMap::new(), Vec::new());
-        for job in &mut jobs {
-            let is_ours_to_end =
-                |run: &&OpenRun| is_held || (run.host == node.host && job.heard.ending.is_none());
-            let Some(run) = job.open_run.as_ref().filter(is_ours_to_end) else { continue };
-            job.heard.has_expired &= node.confirms_silence(&run.host);
-            match roster::verdict(&node.folder, here, job, now) {
-                Some(Verdict::Await { host_is_silent }) => {
-                    awaited.push((run.clone(), host_is_silent));
+        for open in jobs.iter_mut().filter_map(|job| job.open.as_mut()) {
+            let is_ours_to_report = open.run.host == node.host && open.heard.ending.is_none();
+            if !is_held && !is_ours_to_report {
+                continue;
+            }
+            open.heard.has_expired &= node.confirms_silence(&open.run.host);
+            match roster::verdict(&node.folder, here, open, now) {
+                Verdict::Await { host_is_silent } => {
+                    awaited.push((open.run.clone(), host_is_silent));
                     continue;
                 }
-                Some(Verdict::Over(ending)) => drop(endings.insert(run.id, ending)),
-                _ => {}
+                Verdict::Over(ending) => drop(endings.insert(open.run.id, ending)),
+                Verdict::Attend | Verdict::Begin => {}
             }
-            open_runs.insert(run.id, run.clone());
+            open_runs.insert(open.run.id, open.run.clone());
         }
+        node.churn.update(|churn| churn + jobs.len());
         let (members, disagreements) = roster::members(&settings, id, jobs);
         let mut lane = Lane::new(
             roster::instance(&settings, id),
@@ -208,26 +212,26 @@ impl Desk {
     }
 
     async fn store(&mut self, node: &Node, changes: &Changes, now: Time) -> Result<()> {
+        node.churn.update(|churn| churn + changes.ended.len());
+        let holder = node.holder();
         if !self.last_step.is_fresh && !changes.starts.is_empty() {
-            self.last_step.ledger_mark = ledger::Mark::now(&node.folder);
+            self.last_step.ledger_mark = ledger::Mark::now(&node.folder, holder.highest_run);
         }
         let recorded =
-            node.store.record(self.tenure, self.lane.state(), changes, &node.holder(), now).await;
+            node.store.record(self.tenure, self.lane.state(), changes, &holder, now).await;
         let opened = node.note_write(recorded)?;
         self.stored_lane = self.lane.state().clone();
 
         if let Some(last) = opened.iter().flatten().last() {
             node.folder.note_run(last.id);
         }
-        for EndedRun { run, ending, .. } in
-            changes.ended.iter().filter(|ended| ended.run.host == node.host)
-        {
-            let job = self.lane.job(run.job).name.clone();
-            ledger::archive(
-                &node.folder,
-                &PastRun { run: run.clone(), job, ending: Some(ending.clone()) },
-            );
-        }
+        let past = |EndedRun { run, ending, .. }: &EndedRun| PastRun {
+            run: run.clone(),
+            job: self.lane.job(run.job).name.clone(),
+            ending: Some(ending.clone()),
+        };
+        let ours = changes.ended.iter().filter(|ended| ended.run.host == node.host);
+        self.last_step.closed = ours.map(past).collect();
         for (start, run) in changes.starts.iter().zip(opened) {
             if let Some(run) = run {
                 self.last_step.newly_open.push(run.id);

@@ -19,6 +19,7 @@ use super::alarm::Alarm;
 use super::node::{DATABASE_RETRY, Node};
 use super::process::Over;
 use super::supervisor::Finished;
+use crate::keeper::ledger;
 use crate::model::{Ending, InstanceId, RunId, Successes};
 use crate::store;
 use attend::Attended;
@@ -108,23 +109,13 @@ impl InstanceActor {
     fn stepped(result: store::Result<Box<Desk>>, this: &mut Self, ctx: &mut Context<Self>) {
         match result {
             Ok(desk) => {
+                this.work = Work::Stepping { is_retry: false };
                 this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
-                this.attend(&desk, ctx);
                 if desk.last_step.is_fresh {
                     announce::holding(&desk, this.is_held.replace(desk.is_held));
                     this.raise_concerns(&desk, ctx);
                 }
-                if desk.last_step.has_unsettled || !this.inbox.endings.is_empty() {
-                    return this.step(Some(desk), false, ctx);
-                }
-                let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&this.node));
-                this.alarm.iter().for_each(|alarm| alarm.set(deadline));
-                this.work = Work::Idle(Some(desk));
-                // With a slow database there is always news, and that must not keep it from leaving.
-                if this.inbox.is_stirred {
-                    this.heed_phase();
-                    this.stir(ctx);
-                }
+                return this.attend(desk, ctx);
             }
             Err(store::Error::Superseded) => this.step(None, false, ctx),
             Err(_) => {
@@ -133,6 +124,24 @@ impl InstanceActor {
             }
         }
         this.heed_phase();
+    }
+
+    /// Once the step's runs are on their way.
+    fn conclude_step(&mut self, desk: Box<Desk>, ctx: &mut Context<Self>) {
+        for past in &desk.last_step.closed {
+            ledger::archive(&self.node.folder, past);
+        }
+        if desk.last_step.has_unsettled || !self.inbox.endings.is_empty() {
+            return self.step(Some(desk), false, ctx);
+        }
+        let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&self.node));
+        self.alarm.iter().for_each(|alarm| alarm.set(deadline));
+        self.work = Work::Idle(Some(desk));
+        // Before any news: with a slow database there is always some, and it must still leave.
+        self.heed_phase();
+        if self.inbox.is_stirred {
+            self.stir(ctx);
+        }
     }
 
     /// Reports to the supervisor once nothing more is to start and nothing is left to wait for.

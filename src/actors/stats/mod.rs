@@ -1,4 +1,4 @@
-//! Keeps the history and the output within their limits, and logs each day's totals.
+//! Keeps the history, the output and the heap within their limits, and logs each day's totals.
 //! It has no timer: the heartbeat wakes it, and so does output that passes the limit.
 
 mod pass;
@@ -18,6 +18,7 @@ use crate::time::{Duration, Time, roughly};
 const LONGEST_REST: Duration = Duration::minutes(10);
 /// The wall clock gaining this much on the uptime is a step.
 const STEP: Duration = Duration::minutes(1);
+const LEAST_CHURN: usize = 64;
 
 pub(super) struct StatsActor {
     node: Rc<Node>,
@@ -89,6 +90,14 @@ impl StatsActor {
         }));
     }
 
+    /// After a load or a burst, and seldom enough that its cost is small beside theirs.
+    fn trim_heap_if_due(&self) {
+        if self.node.churn.get() >= LEAST_CHURN.max(self.node.settings().jobs.len() / 2) {
+            self.node.churn.set(0);
+            host::trim_heap();
+        }
+    }
+
     fn close_day(&mut self, ctx: &mut Context<Self>) {
         let today = self.node.settings().zone.wall(host::now()).date();
         let (node, day) = (self.node.clone(), std::mem::replace(&mut self.today, today));
@@ -121,6 +130,7 @@ impl Handler<Wake> for StatsActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.close_day(ctx);
+        self.trim_heap_if_due();
         self.prune_if_due(ctx);
     }
 }

@@ -107,11 +107,12 @@ impl Family {
             node.requests.borrow().stopping.contains(&id) && !node.database_is_away();
         if !node.should_run(id) && !awaits_store && self.instances.remove(&id).is_some() {
             self.locks.remove(&id);
-            info!(
-                event = "instance.stopped",
-                instance = id.number(),
-                "this node no longer runs instance {id}"
-            );
+            let message = if node.news_of(id).is_some_and(|news| news.stopped) {
+                format!("instance {id} is stopped; `lancio start {id}` starts it")
+            } else {
+                format!("this node no longer runs instance {id}")
+            };
+            info!(event = "instance.stopped", instance = id.number(), "{message}");
         }
     }
 }

@@ -10,6 +10,7 @@ use super::Supervisor;
 use super::restore::{restore, sweep_journals};
 use crate::actors::Wake;
 use crate::actors::node::{DATABASE_RETRY, Node};
+use crate::folder::Post;
 use crate::host;
 use crate::settings::Settings;
 use crate::store::{self, Catalogue};
@@ -60,6 +61,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
 
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
     node.settings.send_replace(settings.clone());
+    node.doorbell.post(Post::Digest, &settings.digest);
     node.log.apply(&settings);
     let family = node.family.borrow();
     family.control.iter().for_each(|control| control.tell(Wake));

@@ -58,18 +58,32 @@ fn read_again(
 }
 
 fn changes(old: &Settings, new: &Settings) -> String {
-    let mut gone: HashMap<_, _> = old.jobs.iter().map(|job| (job.name.as_str(), job)).collect();
-    let (mut added, mut changed) = (Vec::new(), Vec::new());
+    let mut gone: HashMap<_, _> = old.jobs.iter().map(|job| (&job.name, job)).collect();
+    let (mut unknown, mut changed) = (Vec::new(), Vec::new());
     for job in &new.jobs {
-        match gone.remove(job.name.as_str()) {
-            None => added.push(job.name.as_str()),
-            Some(before) if before != job => changed.push(job.name.as_str()),
+        match gone.remove(&job.name) {
+            None => unknown.push(job),
+            Some(before) if before != job => changed.push(job.name.clone()),
             Some(_) => {}
         }
     }
-    let removed =
-        old.jobs.iter().map(|job| job.name.as_str()).filter(|name| gone.contains_key(name));
-    let lists = [("added", added), ("changed", changed), ("removed", removed.collect())];
+    let ids: HashMap<_, _> = gone.values().filter_map(|job| Some((job.id?, &job.name))).collect();
+    let (mut added, mut renamed) = (Vec::new(), Vec::new());
+    for job in unknown {
+        let mut earlier_names =
+            job.renamed_from.iter().chain(job.id.and_then(|id| ids.get(&id).copied()));
+        match earlier_names.find(|name| gone.remove(name).is_some()) {
+            Some(earlier) => renamed.push(format!("{earlier} to {}", job.name)),
+            None => added.push(job.name.clone()),
+        }
+    }
+    let removed = old.jobs.iter().map(|job| &job.name).filter(|name| gone.contains_key(name));
+    let lists = [
+        ("added", added),
+        ("renamed", renamed),
+        ("changed", changed),
+        ("removed", removed.cloned().collect()),
+    ];
     let mut parts: Vec<_> = lists
         .iter()
         .filter(|(_, names)| !names.is_empty())
@@ -78,13 +92,31 @@ fn changes(old: &Settings, new: &Settings) -> String {
     if parts.is_empty() {
         parts.push("no job changed".into());
     }
-    if old.instances != new.instances {
-        parts.push("instances or standby changed".into());
-    }
+    parts.extend(other_changes(old, new).map(|what| format!("{what} changed")));
     parts.join("; ")
 }
 
-fn some_of(names: &[&str]) -> String {
+fn other_changes(old: &Settings, new: &Settings) -> impl Iterator<Item = &'static str> {
+    let comparisons = [
+        (
+            "instances or standby",
+            (&old.instances, &old.instance_nodes) == (&new.instances, &new.instance_nodes),
+        ),
+        ("alerts", old.alerts == new.alerts),
+        ("queues", old.queues == new.queues),
+        ("[log]", old.log == new.log),
+        ("[web]", old.web == new.web),
+        ("`close_database`", old.close_database == new.close_database),
+        ("`control_dir`", old.control_dir == new.control_dir),
+        ("`heartbeat`", old.heartbeat == new.heartbeat),
+        ("`history`", old.history == new.history),
+        ("`lease`", old.lease == new.lease),
+        ("`output_total`", old.output_total == new.output_total),
+    ];
+    comparisons.into_iter().filter(|(_, is_same)| !is_same).map(|(what, _)| what)
+}
+
+fn some_of(names: &[String]) -> String {
     match names.split_at_checked(20) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),

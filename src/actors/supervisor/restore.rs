@@ -6,7 +6,7 @@ use tracing::{error, info};
 
 use crate::actors::node::Node;
 use crate::keeper::{Journal, ledger};
-use crate::model::{Ending, OpenRun, Outcome, PastRun, RunId};
+use crate::model::{Ending, JobState, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
 use crate::store::{EndedRun, Holder, Place, Restoration, Result, StoredJob};
 use crate::{host, lane, roster};
@@ -15,7 +15,7 @@ use crate::{host, lane, roster};
 pub(super) async fn restore(node: &Node, settings: &Settings) -> Result<()> {
     let holder = Holder { highest_run: node.folder.search_highest_run(), ..node.holder() };
     let work_out = |jobs: Vec<StoredJob>, last_run: RunId| {
-        let open = jobs.iter().filter_map(|job| job.open_run.as_ref()).map(|run| run.id);
+        let open = jobs.iter().filter_map(StoredJob::open_run).map(|run| run.id);
         let past = ledger::runs_from(&node.folder, open.fold(RunId(last_run.0 + 1), RunId::min));
         restoration(settings, jobs, last_run, past)
     };
@@ -55,12 +55,13 @@ fn restoration(
         let renamed = || jobs.iter().position(|job| job.listed.key == past.run.job);
         let Some(index) = indexes.get(&past.job).copied().or_else(renamed) else { continue };
         let stored = &mut jobs[index];
-        let start_is_stored = stored.open_run.as_ref().is_some_and(|open| open.id == past.run.id);
+        let start_is_stored = stored.open_run().is_some_and(|open| open.id == past.run.id);
         if past.run.id <= last_run && !(start_is_stored && past.ending.is_some()) {
             continue;
         }
         let (key, ended) = (stored.listed.key, &mut restoration.changes.ended);
-        if let Some(earlier) = stored.open_run.take().filter(|_| !start_is_stored) {
+        if let Some(earlier) = stored.open.take().map(|open| open.run).filter(|_| !start_is_stored)
+        {
             let lost = Ending::new(Outcome::Lost, earlier.started, earlier.started);
             ended.push(EndedRun::new(
                 earlier,
@@ -87,7 +88,7 @@ fn restoration(
         parents.insert(stored.listed.name.clone(), state.successes);
         places.insert(
             key,
-            Place { job: key, state: stored.state.insert(state).clone(), next_due: None },
+            Place { job: key, state: JobState::clone(stored.state.insert(state)), next_due: None },
         );
     }
     restoration.changes.places = places.into_values().collect();
@@ -109,7 +110,7 @@ pub(in crate::actors) async fn sweep_journals(node: &Node) -> Result<()> {
             Journal::remove_if_never_begun(&node.folder, id);
             continue;
         };
-        if node.store.amend(id, ending).await? {
+        if node.store.amend(&past.run, ending).await? {
             let (instance, job) = (past.run.instance.number(), &past.job);
             info!(
                 event = "run.amended",

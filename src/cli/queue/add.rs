@@ -6,9 +6,11 @@ use super::whereabouts::Location;
 use super::{items, report};
 use crate::cli::{Context, Failure, Result, print};
 use crate::queue::input::{self, List, Separator};
+use crate::queue::new_item;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// The queue's name
     queue: String,
     /// Put -- before these if one begins with a dash
     #[arg(value_name = "ITEM")]
@@ -33,7 +35,7 @@ impl ListArgs {
 pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result {
     let queue = location.create(&args.queue)?;
     let stdin = args.items.is_empty().then(|| args.list.read_stdin()).transpose()?;
-    let mut arguments = args.items.into_iter().map(|item| input::item(item.into_vec()));
+    let mut arguments = args.items.into_iter().map(|item| new_item(item.into_vec()));
     let (mut added, mut refused) = (0, 0);
     loop {
         let mut batch = match &stdin {

@@ -39,9 +39,15 @@ enum Command {
     /// Show the queues, and how far each has got
     List,
     /// Make the failed and lost items wait again
-    Retry { queue: String },
+    Retry {
+        /// The queue's name
+        queue: String,
+    },
     /// Delete a queue with its items and results
-    Drop { queue: String },
+    Drop {
+        /// The queue's name
+        queue: String,
+    },
 }
 
 pub(super) fn run(context: &Context, Args { whereabouts, command }: Args) -> Result {

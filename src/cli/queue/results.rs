@@ -2,7 +2,7 @@ use super::conclude;
 use super::output::{Format, Output};
 use super::whereabouts::Location;
 use crate::cli::print::{self, maybe};
-use crate::cli::{Context, Result};
+use crate::cli::{Context, Failure, Result};
 use crate::queue::{Entry, State};
 
 /// A table is for reading; the other formats have every character.
@@ -10,6 +10,7 @@ const MOST_CELL_CHARS: usize = 200;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// The queue's name
     queue: String,
     /// First wait until every item is finished, and exit 1 if any failed
     #[arg(long)]
@@ -22,8 +23,13 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, location: &Location, args: &Args) -> Result {
     let format = Format::chosen(context, args.csv)?;
     let queue = location.existing(&args.queue)?;
+    let is_still_there = || {
+        let dropped = || Failure::Failed(format!("another process dropped queue {}", args.queue));
+        queue.exists()?.then_some(()).ok_or_else(dropped)
+    };
     if args.wait {
         queue.wait()?;
+        is_still_there()?;
     }
     let (mut failed, mut error) = (0, None);
     let entries = queue.entries().map_while(|entry| entry.map_err(|it| error = Some(it)).ok());
@@ -39,6 +45,7 @@ pub(super) fn run(context: &Context, location: &Location, args: &Args) -> Result
         }
         // Half a list must not look like a whole one.
         if error.is_none() {
+            is_still_there()?;
             output.end()?;
         }
     }

@@ -15,6 +15,7 @@ use crate::queue::{Control, Event, Options, Tally};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// The queue's name
     queue: String,
     /// Wait for more items when all are finished, until SIGTERM or Ctrl-C
     #[arg(long, short)]

@@ -173,8 +173,14 @@ impl<'a> Reader<'a> {
             let advice = "the rest is its input, as under cron; `\\%` is a percent sign";
             self.draft.note(place, format!("a % ends the command at {command}: {advice}"));
         }
-        if split.command.split_whitespace().next() == Some("root") {
-            self.draft.note(place, "the command begins with root: is --system missing?");
+        // Some users are named as programs are, such as `sync` and `mail`.
+        let is_user = |word: &&str| {
+            let search_path = std::env::var_os("PATH").unwrap_or_default();
+            matches!(nix::unistd::User::from_name(word), Ok(Some(_)))
+                && crate::host::find_program(word, "/".as_ref(), &search_path).is_err()
+        };
+        if let Some(user) = split.command.split_whitespace().next().filter(is_user) {
+            self.draft.note(place, format!("the command begins with {user}: is --system missing?"));
         }
     }
 }

@@ -128,7 +128,7 @@ impl Rig {
     /// Builds a new lane from the store. Runs went on while there was none.
     pub fn restart_at(&mut self, now: Time) {
         self.now = now;
-        let state_of = |job| -> Option<JobState> {
+        let state_of = |job| -> Option<Box<JobState>> {
             self.stored.get(&key(job)).map(|json| serde_json::from_str(json).unwrap())
         };
         let members = self.jobs.iter().enumerate().map(|(index, job)| {

@@ -7,7 +7,7 @@ use crate::model::Endpoint;
 use crate::settings::table::{Table, Value};
 use crate::settings::values;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MailSettings {
     /// None for the host's sendmail.
     pub url: Option<Endpoint>,

@@ -13,6 +13,7 @@ use super::problem::{Findings, suggestion};
 use super::source::Place;
 use super::table::{Table, Value};
 use super::values;
+use crate::host;
 use crate::model::Endpoint;
 use crate::time::Duration;
 
@@ -23,7 +24,7 @@ const USUAL_KINDS: [AlertKind; 7] = {
     [Failed, Recovered, Stuck, Overdue, Unavailable, Critical, Forgotten]
 };
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AlertSettings {
     pub rules: Vec<Rule>,
     pub mail: MailSettings,
@@ -45,8 +46,8 @@ impl AlertSettings {
 
 pub(super) struct AlertReader {
     settings: AlertSettings,
-    /// Where each rule's `jobs` and `tags` stand.
-    places: Vec<[Place; 2]>,
+    /// Where each rule's `jobs`, `tags` and `mail` stand.
+    places: Vec<[Place; 3]>,
 }
 
 impl AlertReader {
@@ -61,12 +62,27 @@ impl AlertReader {
         for mut table in tables.take_while(|_| !too_many).flatten() {
             if let Some(rule) = read_rule(&mut table) {
                 self.settings.rules.push(rule);
-                self.places.push(["jobs", "tags"].map(|key| table.place_of(key)));
+                self.places.push(["jobs", "tags", "mail"].map(|key| table.place_of(key)));
             }
             table.finish();
         }
         if too_many {
             file.error("alert", "a configuration can have 1,000 alerts at most");
+        }
+    }
+
+    pub fn warn_of_this_host(&self, findings: &Findings) {
+        let by_sendmail = |rule: &Rule| {
+            matches!(rule.destination, Destination::Mail(_)) && self.settings.mail.url.is_none()
+        };
+        let mut rules = self.settings.rules.iter().zip(&self.places);
+        if let Some((_, [.., place])) = rules.find(|(rule, _)| by_sendmail(rule))
+            && !host::sendmail().is_file()
+        {
+            findings.warn(
+                place.clone(),
+                "this host has no sendmail: install one, or set `url` in [mail]",
+            );
         }
     }
 
@@ -79,7 +95,7 @@ impl AlertReader {
         let nearest = |word: &str, known: &HashSet<&str>| {
             suggestion(word, known.iter().copied().take_while(|_| findings.error_count() < 20))
         };
-        for (rule, [jobs_place, tags_place]) in self.settings.rules.iter().zip(&self.places) {
+        for (rule, [jobs_place, tags_place, _]) in self.settings.rules.iter().zip(&self.places) {
             for name in rule.jobs.iter().filter(|name| !names.contains(name.as_str())) {
                 let message = format!("there is no job named {name:?}{}", nearest(name, &names));
                 findings.error(jobs_place.clone(), format!("`jobs`: {message}"));

@@ -26,7 +26,7 @@ pub enum AlertKind {
 }
 
 /// One `[[alert]]`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub on: Vec<AlertKind>,
     pub jobs: BTreeSet<String>,
@@ -36,7 +36,7 @@ pub struct Rule {
     pub destination_id: DestinationId,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Destination {
     /// Addresses, or the names of local users.
     Mail(Vec<String>),

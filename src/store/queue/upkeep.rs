@@ -36,10 +36,9 @@ impl Store {
             if session.query(count, params![queue, new.len() as u64, seen]).await?.is_empty() {
                 return Ok(false);
             }
-            let insert =
-                "insert into lancio_queue_items (company, queue, item, refusal) values {rows}";
+            let insert = "insert into lancio_queue_items (company, queue, item, refusal) {rows}";
             let rows = new.iter().map(|item| params![queue, &*item.text, item.refusal.clone()]);
-            session.insert(insert, rows).await.map(|_| true)
+            session.insert(insert, rows).await.map(|()| true)
         })
         .await
     }
@@ -56,7 +55,7 @@ impl Store {
             let again = rows
                 .iter()
                 .map(|row| Ok(params![queue, row.get::<i64>("id")?, row.get::<String>("item")?]));
-            let insert = "insert into lancio_queue_items (company, queue, id, item) values {rows}";
+            let insert = "insert into lancio_queue_items (company, queue, id, item) {rows}";
             session.insert(insert, again.collect::<Result<Vec<_>>>()?).await?;
             count += rows.len() as u64;
             Ok(())

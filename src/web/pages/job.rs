@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::parts::{self, instance_name, link, sentence};
 use super::{Tab, Visit, durations, run};
-use crate::log::printable;
+use crate::log::{printable, printable_lines};
 use crate::model::{Command, RunId};
 use crate::report::forecast::occurrences;
 use crate::report::history::rows;
@@ -68,7 +68,7 @@ fn heading(visit: &Visit, Seen { lane, key, status }: Seen) -> Markup {
         div #heading .heading data-live {
             div.grow {
                 h1 { (printable(&job.name)) " " (parts::standing(status.state)) }
-                @if let Some(description) = &job.description { p.quiet.lines { (run::text(description)) } }
+                @if let Some(description) = &job.description { p.quiet.lines { (printable_lines(description)) } }
             }
             div.actions {
                 (visit.button("Trigger", "trigger", name))
@@ -98,7 +98,7 @@ fn facts(visit: &Visit, picture: &Picture, Seen { lane, key, status }: Seen, why
                 dt { "Tags" } dd { @for tag in &job.tags { a.tag href=(link("/jobs", &[("tag", tag)])) { (printable(tag)) } " " } }
             }
             // People do put passwords in commands, so onlookers do without.
-            @if visit.access == Access::Full { dt { "Command" } dd { code.lines { (run::text(&written(&job.command))) } } }
+            @if visit.access == Access::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
         }
     }
 }

@@ -10,6 +10,7 @@ use super::parts::{self, job_name, link, sentence};
 use super::{Tab, Visit};
 use crate::log::printable;
 use crate::report::{counted, why};
+use crate::time::rough_seconds;
 use crate::web::picture::{Facts, Picture, Seen};
 use crate::web::search::{FAILING, Found, Search};
 
@@ -93,7 +94,7 @@ fn row(picture: &Picture, facts: &Facts, Seen { lane, key, status }: Seen) -> Ma
                     (parts::outcome(last.outcome)) " "
                     small {
                         @if let Some(start) = last.start { (picture.distance(start)) }
-                        @if let Some(seconds) = last.seconds { ", took " (parts::seconds(seconds)) }
+                        @if let Some(seconds) = last.seconds { ", took " (rough_seconds(seconds)) }
                     }
                 } @else { span.quiet { "never run" } }
             }

@@ -87,11 +87,6 @@ pub(super) fn instance_state(state: InstanceState) -> Markup {
     badge(tone, sign, &state.to_string())
 }
 
-pub(super) fn seconds(seconds: f64) -> String {
-    let length = std::time::Duration::try_from_secs_f64(seconds).ok();
-    length.and_then(|length| Duration::from_std(length).ok()).map(roughly).unwrap_or_default()
-}
-
 impl Picture {
     /// The time of day, with the date if it is not today's.
     pub(super) fn clock(&self, time: Time) -> Markup {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::parts::{self, job_link, run_link, sentence};
-use crate::log::printable;
+use crate::log::{printable, printable_lines};
 use crate::model::{Outcome, RunId, SkipReason, Trigger};
 use crate::store::RunRow;
 use crate::time::roughly;
@@ -11,12 +11,6 @@ use crate::web::output::{self, Part};
 use crate::web::picture::Picture;
 
 const BYTES_SHOWN: u64 = 64 << 10;
-
-/// Keeps lines and tabs, and spells out any other control character.
-pub(super) fn text(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
-}
 
 pub(super) fn output(picture: &Picture, run: Option<&RunRow>, from: Option<u64>) -> Markup {
     html! {
@@ -42,7 +36,7 @@ pub(super) fn output(picture: &Picture, run: Option<&RunRow>, from: Option<u64>)
 fn console(run: &RunRow, Part { bytes, from, next, written }: &Part, shows_end: bool) -> Markup {
     let link = run_link(&run.job, run.id);
     html! {
-        div.console.tail[shows_end] tabindex="0" role="log" { pre { (text(&String::from_utf8_lossy(bytes))) } }
+        div.console.tail[shows_end] tabindex="0" role="log" { pre { (printable_lines(&String::from_utf8_lossy(bytes))) } }
         @if *from > 0 || next < written {
             nav.pager aria-label="More output" {
                 span.grow.quiet { "Bytes " (from) " to " (next) " of " (written) }

@@ -8,7 +8,7 @@ pub use decisions::{Ledger, Writing};
 use lancio::lease::{self, Holding, Lease};
 use lancio::model::{Ending, Heard, InstanceId, JobKey, JobState, LaneState, OpenRun, RunId};
 use lancio::settings::Settings;
-use lancio::store::{Listed, Neighbours, StoredJob, Taken, Tenure};
+use lancio::store::{Listed, Neighbours, StoredJob, StoredRun, Taken, Tenure};
 use lancio::time::Time;
 
 #[derive(Default)]
@@ -135,9 +135,8 @@ impl Store {
         };
         StoredJob {
             listed: listed.clone(),
-            state: self.places.get(&listed.key).cloned(),
-            open_run: open.map(|row| row.run.clone()),
-            heard: open.map(heard).unwrap_or_default(),
+            state: self.places.get(&listed.key).cloned().map(Box::new),
+            open: open.map(|row| Box::new(StoredRun { run: row.run.clone(), heard: heard(row) })),
         }
     }
 

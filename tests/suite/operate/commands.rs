@@ -104,18 +104,17 @@ fn nonsense_is_refused_with_the_reason_and_blocks_nothing(db: Db) {
         assert!(answer.starts_with("refused") && answer.contains(reason), "{answer}");
     }
     site.wait_for_runs("sync", 1);
-    assert_contains(&site.lancio("trigger snyc").exited(1), "did you mean `sync`?");
+    assert_contains(&site.lancio("trigger snyc").exited(2), "did you mean `sync`?");
     assert_contains(&site.lancio("set-interval sync 5").exited(2), "has no unit");
 }
 
 fn commands_wait_for_a_daemon_and_some_expire(db: Db) {
     let jobs = ["eager", "late"].map(|name| job(name, "true", AT_ONCE)).concat();
     let site = Site::on(db, &(jobs + &job("asked", "true", "")));
-    for command in
-        ["trigger asked", "cancel eager", "stop 0", "stop", "release eager", "disable eager"]
-    {
+    for command in ["trigger asked", "cancel eager", "stop 0", "release eager", "disable eager"] {
         assert_contains(&site.lancio(command).exited(0), "no daemon is running");
     }
+    assert_contains(&site.order("stop"), "nothing to stop");
     site.sql("update lancio_commands set issued_at = '2020-01-01 00:00:00'");
     assert_eq!(site.json("off")["state"], "pending");
     site.order("trigger asked --now");
@@ -124,8 +123,8 @@ fn commands_wait_for_a_daemon_and_some_expire(db: Db) {
 
     let daemon = site.start();
     let answers = site.answers();
-    assert_eq!(answers[..5], ["refused: it expired after waiting an hour for a daemon"; 5]);
-    assert_eq!(answers[5], "done: eager is disabled");
+    assert_eq!(answers[..4], ["refused: it expired after waiting an hour for a daemon"; 4]);
+    assert_eq!(answers[4], "done: eager is disabled");
     site.wait_for_runs("asked", 1);
     daemon.kill();
 
@@ -195,6 +194,9 @@ fn a_stopped_instance_stays_so_across_a_restart() {
 
     let _daemon = site.start();
     assert_eq!((site.reason("sync"), site.history("").len()), ("instance_stopped".into(), 0));
+    wait_until("the log to say so", || {
+        site.read("daemon.log").contains("`lancio start 5` starts it")
+    });
     site.order("start 5");
     site.wait_for_runs("sync", 1);
 }

@@ -48,6 +48,46 @@ fn why_gives_every_reason_with_the_next_start(db: Db) {
 
 on_both_databases!(why_gives_every_reason_with_the_next_start);
 
+#[test]
+fn why_tells_of_a_daemon_that_is_stopping_or_has_lost_its_database() {
+    let jobs = job("long", "./hold gate", AT_ONCE) + &job("later", "true", "every = '1h'");
+    let site = Site::new(&[FAST, &jobs].concat());
+    let daemon = site.start();
+    let wait_for_detail = |part| wait_until(part, || site.order("why later").contains(part));
+    site.held("gate");
+    let mut locker = crate::outages::lock_out_writers(&site);
+    wait_for_detail("the daemon has lost its database");
+    locker.wait().unwrap();
+
+    daemon.signal(Signal::TERM);
+    wait_for_detail("is stopping, and starts nothing more");
+    site.wait_for_instance(0, "stopping");
+}
+
+#[test]
+fn next_follows_an_override_and_says_why_it_has_no_time() {
+    let jobs = [("grid", "every = '1h'"), ("rest", AT_ONCE), ("child", "after = 'grid'")];
+    let site = Site::new(&jobs.map(|(name, keys)| job(name, "true", keys)).concat());
+    assert_contains(&site.lancio("next rest").exited(0), "it is due now");
+    assert_contains(&site.lancio("next child").exited(0), "the clock does not tell when");
+
+    let _daemon = site.start();
+    site.order("set-interval grid 5m");
+    let times = site.json("next grid");
+    assert_eq!((time(&times[1]) - time(&times[0])).num_minutes(), 5);
+}
+
+#[test]
+fn another_user_is_told_whose_state_it_is() {
+    let Some(other) = server_user() else { return };
+    let site = Site::new("");
+    site.start().stop();
+    let uid = format!("--reuid={}", other.uid);
+    Ran::of(site.program("cp").args([LANCIO, "lancio"])).succeeded();
+    let status = Ran::of(site.program("setpriv").args([&uid, "./lancio", "status"]));
+    assert_contains(&status.exited(2), "run this as the daemon's user");
+}
+
 #[track_caller]
 fn wait_for_problem(site: &Site, cause: &str) {
     wait_until(cause, || {

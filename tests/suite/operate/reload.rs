@@ -116,18 +116,38 @@ fn a_reload_says_what_changed_and_leaves_a_removed_job_its_run() {
 fn a_file_that_is_invalid_or_needs_a_restart_is_refused() {
     let config = job("sync", "echo old", "");
     let site = Site::new(&config);
-    let daemon = site.start();
+    let _daemon = site.start();
     for (line, reason) in [
         ("company = 'other'", "`company` takes a restart"),
         ("database = 'other.db'", "`database` takes a restart"),
+        ("state_dir = 'other'", "`state_dir` takes a restart"),
         ("history = [", "lancio.toml:"),
     ] {
         site.configure(&format!("{line}\n{}", job("sync", "echo new", "")));
         assert_contains(&site.lancio("reload").exited(1), reason);
         assert_eq!(site.order("trigger sync --wait"), "old");
     }
+    assert!(!site.path("other").exists());
+}
 
-    site.configure(&format!("state_dir = 'other'\n{config}"));
-    daemon.signal(Signal::HUP);
-    assert_contains(text(&site.wait_for_events("config.refused", 4)[3]["message"]), "`state_dir`");
+#[test]
+fn a_reload_names_renamed_jobs_and_other_settings() {
+    let site = Site::new(&(job("a", "true", "") + &job("b", "true", "id = 7")));
+    let _daemon = site.start();
+    let jobs = job("x", "true", "renamed_from = 'a'") + &job("y", "true", "id = 7");
+    site.configure(&format!("history = '1d'\n{jobs}"));
+    assert_eq!(site.order("reload"), "renamed b to y, a to x; `history` changed");
+}
+
+#[test]
+fn the_file_differs_until_every_node_has_reloaded() {
+    let site = Site::new(TWO_INSTANCES);
+    let nodes = ["run istanza_00", "run istanza_05"].map(|command| site.start_with(command));
+    site.configure(&[TWO_INSTANCES, &job("new", "true", "")].concat());
+    for (reloads, node) in (1..).zip(&nodes) {
+        assert_eq!(site.json("status")["file_differs"], true);
+        node.signal(Signal::HUP);
+        site.wait_for_events("config.reloaded", reloads);
+    }
+    assert_eq!(site.json("status")["file_differs"], false);
 }

@@ -155,3 +155,15 @@ fn wrong_options_are_refused_by_name() {
         assert!(!refusal.contains("hunter2"));
     }
 }
+
+#[test]
+fn waiting_for_the_results_of_a_queue_that_is_dropped_fails() {
+    let site = Site::on(Db::Postgres, "");
+    site.lancio("queue add q 1 2").succeeded();
+    let mut waiter = site.background("lancio queue results q --wait --csv");
+    let looks = "select count(*) > 1 from pg_stat_activity where datname = current_database()";
+    wait_until("the waiter", || site.sql(looks) == "t");
+    site.lancio("queue drop q").succeeded();
+    assert!(!waiter.wait().success());
+    assert_eq!(site.read("out"), "");
+}

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-const FOR_PROGRAMS: [&str; 11] = [
+const FOR_PROGRAMS: [&str; 10] = [
     "/metrics",
     "/api/status",
     "/api/health",
@@ -15,7 +15,6 @@ const FOR_PROGRAMS: [&str; 11] = [
     "/api/plan",
     "/api/stats",
     "/api/queues",
-    "/api/commands/1",
 ];
 
 fn payroll() -> (Site, Daemon, Client) {
@@ -60,7 +59,7 @@ fn without_a_token_nothing_is_shown_or_changed() {
         client.anonymous().with("cookie", &cookie),
     ];
     for stranger in strangers {
-        for path in everything().chain(["/nowhere", "/sign-in?token=wrong"]) {
+        for path in everything().chain(["/api/commands/1", "/nowhere", "/sign-in?token=wrong"]) {
             let reply = stranger.get(path);
             assert_eq!(reply.status, 401, "{path}");
             assert!(!reply.body.contains("payroll") && !reply.body.contains("ACME"), "{path}");

@@ -17,6 +17,9 @@ fn it_reports_what_the_command_line_does_and_obeys_commands(db: Db) {
         assert_eq!(client.json(&format!("/api/commands/{}", answer["id"])), answer);
         site.wait_for_runs("report", runs);
     }
+    for (id, status) in [("99", 404), ("abc", 400)] {
+        assert!(client.get(&format!("/api/commands/{id}")).json(status)["error"].is_string());
+    }
 
     wait_until("the same status", || {
         client.json("/api/status")["jobs"] == site.json("status")["jobs"]

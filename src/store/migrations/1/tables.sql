@@ -1,4 +1,5 @@
 -- For both databases. Times and durations are microseconds; flags are 0 or 1.
+-- SQLite gets each "without rowid" out of its comment.
 
 create table lancio_schema (
     version bigint not null primary key
@@ -80,7 +81,7 @@ create table lancio_stored_jobs (
     description text,
     stuck_after bigint not null,
     primary key (company, job)
-);
+) /* without rowid */;
 create index lancio_jobs_by_name on lancio_stored_jobs (company, name);
 
 -- Apart from the jobs, since only a job's instance writes it.
@@ -94,7 +95,7 @@ create table lancio_stored_places (
     enabled_override bigint,
     interval_override text,
     primary key (company, job)
-);
+) /* without rowid */;
 
 create table lancio_stored_runs (
     company text not null,

@@ -1,0 +1,107 @@
+//! The tables that any of the files may have: instances, jobs, queues and alerts.
+
+use std::path::Path;
+
+use super::alerts::AlertReader;
+use super::document::Document;
+use super::instances::Instances;
+use super::jobs::{Entry, JobReader};
+use super::queues;
+use super::source::Source;
+use super::table::Table;
+use crate::model::QueueWorkers;
+use crate::time::Zone;
+
+pub const MOST_JOBS: usize = 100_000;
+
+pub(super) const MAIN_ONLY: [&str; 19] = [
+    "cluster",
+    "lease",
+    "close_database",
+    "control_dir",
+    "company",
+    "timezone",
+    "state_dir",
+    "database",
+    "heartbeat",
+    "history",
+    "output_total",
+    "include",
+    "log",
+    "mail",
+    "ping",
+    "web",
+    "defaults",
+    "standby",
+    "route",
+];
+
+pub(super) struct Declarations<'a> {
+    pub instances: Instances,
+    /// In the order of the files.
+    pub entries: Vec<Entry>,
+    pub queues: Vec<QueueWorkers>,
+    pub alerts: AlertReader,
+    jobs: JobReader<'a>,
+    job_tables: usize,
+    folder: &'a Path,
+}
+
+impl<'a> Declarations<'a> {
+    pub fn read(
+        mut main: Table,
+        document: &Document,
+        included: &[&Source],
+        folder: &'a Path,
+        zone: &Zone,
+    ) -> Self {
+        let mut this = Self {
+            alerts: AlertReader::new(&mut main),
+            instances: Instances::new(&mut main, zone),
+            jobs: JobReader::new(&mut main, folder, zone),
+            entries: Vec::new(),
+            queues: Vec::new(),
+            job_tables: 0,
+            folder,
+        };
+        let (findings, implicit_instance) = (main.findings, !main.has("instance"));
+        this.read_file(main, document);
+        for (file, source) in (1..).zip(included) {
+            let document = Document::new(source, file, findings);
+            let parsed = document.rest();
+            let mut table = parsed.table();
+            table.forbid(&MAIN_ONLY, "can stand in the main file only");
+            this.read_file(table, &document);
+        }
+        if implicit_instance {
+            this.instances.add_implicit();
+        }
+        this.entries.sort_by_key(|entry| (entry.places.name.file, entry.places.name.span.start));
+        this
+    }
+
+    fn read_file(&mut self, mut file: Table, document: &Document) {
+        self.instances.read_all(&mut file);
+        queues::read_all(&mut file, self.folder, &mut self.queues);
+        for piece in document.pieces() {
+            self.read_jobs(&mut piece.table());
+            if self.job_tables > MOST_JOBS {
+                break;
+            }
+        }
+        self.read_jobs(&mut file);
+        self.alerts.read_all(&mut file);
+        file.finish();
+    }
+
+    fn read_jobs(&mut self, file: &mut Table) {
+        for table in file.tables("job").flatten() {
+            self.job_tables += 1;
+            if self.job_tables <= MOST_JOBS {
+                self.entries.extend(self.jobs.read(table));
+            } else if self.job_tables == MOST_JOBS + 1 {
+                table.findings.error(table.place, "a configuration can have 100,000 jobs at most");
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Parses one file. That takes forty times the text's size in memory, so long runs of `[[job]]`
+//! tables are cut out and parsed a piece at a time.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use toml::de::DeTable;
+use toml_parser::lexer::TokenKind;
+
+use super::problem::Findings;
+use super::source::{Place, Source};
+use super::table::Table;
+
+const PIECE_BYTES: usize = 32 << 10;
+
+pub(super) struct Document<'a> {
+    source: &'a Source,
+    file: usize,
+    findings: &'a Findings,
+    pieces: Vec<Range<usize>>,
+    /// With blanks for the pieces, so that all else keeps its place.
+    rest: Cow<'a, str>,
+}
+
+pub(super) struct Parsed<'a> {
+    root: DeTable<'a>,
+    place: Place,
+    findings: &'a Findings,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(source: &'a Source, file: usize, findings: &'a Findings) -> Self {
+        let (pieces, mut rest) = (find_pieces(&source.text), Cow::Borrowed(&*source.text));
+        for piece in &pieces {
+            rest.to_mut().replace_range(piece.clone(), &" ".repeat(piece.len()));
+        }
+        Self { source, file, findings, pieces, rest }
+    }
+
+    /// All but the pieces.
+    pub fn rest(&self) -> Parsed<'_> {
+        self.parse(&self.rest, 0)
+    }
+
+    /// Each has nothing but jobs.
+    pub fn pieces(&self) -> impl Iterator<Item = Parsed<'_>> {
+        self.pieces.iter().map(|piece| self.parse(&self.source.text[piece.clone()], piece.start))
+    }
+
+    fn parse<'t>(&'t self, text: &'t str, offset: usize) -> Parsed<'t> {
+        let (file, findings) = (self.file, self.findings);
+        let (root, errors) = DeTable::parse_recoverable(text);
+        for error in errors {
+            let place = Place::shifted(file, error.span().unwrap_or_default(), offset);
+            findings.syntax_error(self.source, place, error.message());
+        }
+        Parsed { root: root.into_inner(), place: Place::shifted(file, 0..0, offset), findings }
+    }
+}
+
+impl Parsed<'_> {
+    pub fn table(&self) -> Table<'_> {
+        Table::root(&self.root, self.place.clone(), self.findings)
+    }
+}
+
+/// Another job's header follows each, so nothing later in the file can add to its tables.
+fn find_pieces(text: &str) -> Vec<Range<usize>> {
+    let (mut pieces, mut first) = (Vec::new(), None);
+    for header in headers(text) {
+        if text[header..].starts_with("[[job]]") {
+            let piece = *first.get_or_insert(header)..header;
+            if piece.len() >= PIECE_BYTES {
+                pieces.push(piece);
+                first = Some(header);
+            }
+        } else if !text[header..].starts_with("[job.") {
+            first = None;
+        }
+    }
+    pieces
+}
+
+/// Where each table's header begins.
+fn headers(text: &str) -> impl Iterator<Item = usize> {
+    let (mut depth, mut is_line_start) = (0_usize, true);
+    toml_parser::Source::new(text).lex().filter_map(move |token| {
+        let is_header = token.kind() == TokenKind::LeftSquareBracket && is_line_start && depth == 0;
+        match token.kind() {
+            TokenKind::Whitespace => return None,
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => depth += 1,
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                depth = depth.saturating_sub(1);
+            }
+            _ => {}
+        }
+        is_line_start = token.kind() == TokenKind::Newline;
+        is_header.then_some(token.span().start())
+    })
+}

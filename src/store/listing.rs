@@ -1,0 +1,152 @@
+//! The table of jobs: what the store knows of each from the configuration.
+
+use serde::de::DeserializeOwned;
+
+use super::session::{Dialect, Session};
+use super::values::{Row, params};
+use super::{Error, Result};
+use crate::model::{InstanceId, Job, JobKey};
+use crate::time::{Duration, Zone};
+
+const COLUMNS: &str = "job, name, id, instance, present, enabled, kind, schedule, fingerprint,
+    description, stuck_after";
+type Columns =
+    (i64, String, Option<u32>, InstanceId, u8, u8, String, String, String, Option<String>, i64);
+const KEYS_PER_PAGE: usize = 1024;
+
+/// A job as it was last registered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub key: JobKey,
+    pub name: String,
+    pub id: Option<u32>,
+    pub instance: InstanceId,
+    /// False once it has left the configuration.
+    pub present: bool,
+    pub enabled: bool,
+    pub kind: String,
+    pub schedule: String,
+    pub fingerprint: String,
+    pub description: Option<String>,
+    pub stuck_after: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Which<'a> {
+    All,
+    On(InstanceId),
+    Named(&'a str),
+}
+
+impl Listed {
+    /// Whether the job as a node's file has it is the one that the store has.
+    pub fn agrees_with(&self, job: &Job) -> bool {
+        self.present
+            && (self.instance, self.enabled) == (job.instance, job.enabled)
+            && self.fingerprint == job.schedule.fingerprint()
+    }
+
+    pub fn of(job: &Job, key: JobKey, zone: &Zone) -> Self {
+        Self {
+            key,
+            name: job.name.clone(),
+            id: job.id,
+            instance: job.instance,
+            present: true,
+            enabled: job.enabled,
+            kind: job.schedule.kind().to_owned(),
+            schedule: job.schedule.words(zone),
+            fingerprint: job.schedule.fingerprint(),
+            description: job.description.clone(),
+            stuck_after: job.stuck_after,
+        }
+    }
+
+    fn from_columns(columns: Columns) -> Self {
+        Self {
+            key: JobKey(columns.0),
+            name: columns.1,
+            id: columns.2,
+            instance: columns.3,
+            present: columns.4 != 0,
+            enabled: columns.5 != 0,
+            kind: columns.6,
+            schedule: columns.7,
+            fingerprint: columns.8,
+            description: columns.9,
+            stuck_after: Duration::microseconds(columns.10),
+        }
+    }
+}
+
+/// In order of key. `more` is an expression for JSON text that `complete` gets with each job.
+/// A page comes as one JSON text, since sqlx spends microseconds on each value of a row.
+pub(super) async fn read<More: DeserializeOwned, T>(
+    session: &mut Session,
+    which: Which<'_>,
+    more: &str,
+    mut complete: impl FnMut(Listed, More) -> T,
+) -> Result<Vec<T>> {
+    let (condition, value) = match which {
+        Which::All => ("", None),
+        Which::On(instance) => ("and instance = $3", Some(instance.into())),
+        Which::Named(name) => ("and name = $3", Some(name.into())),
+    };
+    let array = match session.dialect {
+        Dialect::Sqlite => "json_array",
+        Dialect::Postgres => "json_build_array",
+    };
+    let select = format!(
+        "select (select max(job) from lancio_stored_jobs where company = $1) as last,
+             '[' || string_agg('[' || {array}({COLUMNS}) || ',' || {more} || ']', ',') || ']' as page
+         from lancio_stored_jobs as jobs
+         where company = $1 and job > $2 and job <= $2 + {KEYS_PER_PAGE} {condition}"
+    );
+    let mut fetch = async |after: i64| {
+        let values = params![after].into_iter().chain(value.clone());
+        session.query_one(&select, values).await?.ok_or(Error::unreadable("no page"))
+    };
+    let mut jobs = Vec::new();
+    let mut unpack = |row: Row| {
+        let mut page: Vec<(Columns, More)> = row.json("page")?.unwrap_or_default();
+        page.sort_by_key(|((key, ..), _)| *key);
+        jobs.extend(page.into_iter().map(|(job, more)| complete(Listed::from_columns(job), more)));
+        Ok(())
+    };
+    let mut row = fetch(0).await?;
+    for after in (0..row.maybe("last")?.unwrap_or(0)).step_by(KEYS_PER_PAGE).skip(1) {
+        // The database works on one page while the one before is unpacked.
+        (row, ()) = tokio::try_join!(biased; fetch(after), async { unpack(row) })?;
+    }
+    unpack(row).map(|()| jobs)
+}
+
+pub(super) async fn write(
+    session: &mut Session,
+    jobs: impl Iterator<Item = &Listed>,
+) -> Result<()> {
+    let rows = jobs.cloned().map(|job| {
+        params![
+            job.key,
+            job.name,
+            job.id,
+            job.instance,
+            job.present,
+            job.enabled,
+            job.kind,
+            job.schedule,
+            job.fingerprint,
+            job.description,
+            job.stuck_after
+        ]
+    });
+    let upsert = format!(
+        "insert into lancio_stored_jobs (company, {COLUMNS}) {{rows}}
+         on conflict (company, job) do update
+         set name = excluded.name, id = excluded.id, instance = excluded.instance,
+             present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
+             schedule = excluded.schedule, description = excluded.description,
+             fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after"
+    );
+    session.insert(&upsert, rows).await
+}
