@@ -2,25 +2,26 @@
 
 const SHELLS: [&str; 10] =
     ["sh", "ash", "bash", "dash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"];
-/// These hand the word after `-c` to a shell, wherever among their arguments it stands.
-const SHELL_CALLERS: [&str; 5] = ["su", "runuser", "sg", "flock", "script"];
-/// Programs that run another: the short options that take a value, and how many operands come first.
-const WRAPPERS: [(&str, &str, usize); 14] = [
+/// Programs that run another: the options that take a value, and how many operands come first.
+const WRAPPERS: [(&str, &str, usize); 16] = [
     ("chrt", "", 1),
-    ("doas", "uC", 0),
-    ("env", "uC", 0),
-    ("flock", "wE", 1),
-    ("ionice", "cn", 0),
-    ("nice", "n", 0),
+    ("doas", "-u -C", 0),
+    ("env", "-u --unset -C --chdir", 0),
+    ("flock", "-c --command -w --wait --timeout -E --conflict-exit-code", 1),
+    ("ionice", "-c --class -n --classdata", 0),
+    ("nice", "-n --adjustment", 0),
     ("nohup", "", 0),
-    ("runuser", "ugG", 0),
+    ("runuser", SU_OPTIONS, usize::MAX),
+    ("script", "-c --command", usize::MAX),
     ("setsid", "", 0),
-    ("stdbuf", "ioe", 0),
-    ("sudo", "ugCDp", 0),
+    ("stdbuf", "-i --input -o --output -e --error", 0),
+    ("su", SU_OPTIONS, usize::MAX),
+    ("sudo", "-u --user -g --group -C --close-from -D --chdir -p --prompt", 0),
     ("taskset", "", 1),
-    ("time", "fo", 0),
-    ("timeout", "sk", 1),
+    ("time", "-f --format -o --output", 0),
+    ("timeout", "-s --signal -k --kill-after", 1),
 ];
+const SU_OPTIONS: &str = "-c --command -u --user -g --group -G --supp-group -s --shell";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Smuggled {
@@ -31,24 +32,20 @@ pub enum Smuggled {
 /// How the value that replaces `mark` would be executed, if it would.
 pub fn smuggled(words: &[String], mark: &str) -> Option<Smuggled> {
     // Every word may be a shell, since any wrapper can come before it.
-    let has_script = (0..words.len()).any(|at| match (base_name(&words[at]), &words[at + 1..]) {
-        (name, arguments) if SHELLS.contains(&name) => {
-            script(arguments, mark).is_some_and(|script| script.contains(mark))
-        }
-        (name, arguments) => SHELL_CALLERS.contains(&name) && has_command_option(arguments, mark),
-    });
-    if has_script {
+    let shells = (0..words.len()).filter(|at| SHELLS.contains(&base_name(&words[*at])));
+    let mut scripts = shells.filter_map(|at| script(&words[at + 1..], mark));
+    if scripts.any(|script| script.contains(mark)) {
         return Some(Smuggled::AsScript);
     }
-    program(words).filter(|program| program.contains(mark)).map(|_| Smuggled::AsProgram)
+    executed(words).filter(|(word, _)| word.contains(mark)).map(|(_, how)| how)
 }
 
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The one that is executed in the end, behind any wrappers.
-fn program(words: &[String]) -> Option<&str> {
+/// The word that is executed in the end, behind any wrappers.
+fn executed(words: &[String]) -> Option<(&str, Smuggled)> {
     let mut words = words.iter().map(String::as_str);
     let mut program = words.next()?;
     while let Some(&(_, valued, mut operands)) =
@@ -56,18 +53,32 @@ fn program(words: &[String]) -> Option<&str> {
     {
         program = loop {
             match words.next()? {
-                option if option.starts_with('-') => {
-                    if option.len() == 2 && option.ends_with(|letter| valued.contains(letter)) {
-                        words.next();
+                "--" if operands > 1 => operands = 0,
+                word if word.starts_with('-') => {
+                    let Some((option, attached)) = valued_option(word, valued) else { continue };
+                    let value = if attached.is_empty() { words.next()? } else { attached };
+                    if valued.contains("--command") && ["-c", "--command"].contains(&option) {
+                        return Some((value, Smuggled::AsScript));
                     }
                 }
-                variable if variable.contains('=') => {}
                 _ if operands > 0 => operands -= 1,
+                variable if variable.contains('=') => {}
                 program => break program,
             }
         };
     }
-    Some(program)
+    Some((program, Smuggled::AsProgram))
+}
+
+/// The one among `valued` that the word gives, with any value that is attached to it.
+fn valued_option<'a>(word: &'a str, valued: &'a str) -> Option<(&'a str, &'a str)> {
+    let known = |option: &str| valued.split(' ').find(|known| *known == option);
+    if word.starts_with("--") {
+        let (option, attached) = word.split_once('=').unwrap_or((word, ""));
+        return Some((known(option)?, attached));
+    }
+    let mut letters = word.char_indices().skip(1);
+    letters.find_map(|(at, letter)| Some((known(&format!("-{letter}"))?, &word[at + 1..])))
 }
 
 /// After a `-c`, the script is the first argument that is neither an option nor an option's value.
@@ -95,24 +106,6 @@ fn script<'a>(arguments: &'a [String], mark: &str) -> Option<&'a str> {
     }
 }
 
-/// Up to the second operand, after which the options are another program's.
-fn has_command_option(arguments: &[String], mark: &str) -> bool {
-    let (mut operands, mut previous) = (0, "");
-    for word in arguments.iter().take_while(|word| *word != "--") {
-        let is_short_c = previous.starts_with('-') && previous.ends_with('c');
-        let is_script = is_short_c || previous == "--command" || word.starts_with("--command=");
-        if is_script && word.contains(mark) {
-            return true;
-        }
-        operands += usize::from(!word.starts_with('-') && !previous.starts_with('-'));
-        if operands > 1 {
-            break;
-        }
-        previous = word;
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -123,9 +116,15 @@ mod tests {
 
     #[test]
     fn a_value_is_found_where_it_would_be_the_program() {
-        for words in
-            ["{}", "./{}.sh x", "env A=1 {}", "nice -n 5 timeout -s KILL 5 {}", "sudo -u erp {}"]
-        {
+        for words in [
+            "{}",
+            "./{}.sh x",
+            "env A=1 {}",
+            "nice -n 5 timeout -s KILL 5 {}",
+            "sudo -u erp {}",
+            "timeout --signal KILL 5 {}",
+            "runuser -u erp -- {}",
+        ] {
             assert_eq!(verdict(words), Some(Smuggled::AsProgram), "{words}");
         }
     }
@@ -159,6 +158,11 @@ mod tests {
             "timeout 5 gzip {}",
             "sudo -u {} id",
             "flock {} wc -c {}",
+            "flock -n lock gzip -c {}",
+            "flock --timeout 5 {}.lock true",
+            "sudo -iu {} id",
+            "ionice -c {} sync",
+            "grep script -c {}",
         ] {
             assert_eq!(verdict(words), None, "{words}");
         }
