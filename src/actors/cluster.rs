@@ -104,7 +104,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
         let (holder, offer) = (node.holder(), eligible(node));
         let pause = match node.store.renew(&holder, length, &offer).await {
             Ok(survey) => {
-                node.cluster.vigil.borrow_mut().look(survey.leases(), host::uptime());
+                node.cluster.vigil.borrow_mut().look(survey.leases(), length, host::uptime());
                 take_share(node, &survey);
                 watch.compare(node, &survey, offer);
                 // So that a dead node's instances are taken the moment that they may be.

@@ -117,12 +117,6 @@ impl Node {
         !self.in_cluster() || self.cluster.share.borrow().contains(&id)
     }
 
-    /// Whether this node has seen for itself that the host renews no lease.
-    pub fn confirms_silence(&self, host: &str) -> bool {
-        let lease = self.settings.borrow().lease;
-        lease.is_none_or(|lease| self.cluster.vigil.borrow().confirms_silence(host, lease))
-    }
-
     pub fn should_run(&self, id: InstanceId) -> bool {
         self.is_wanted(id) && self.has_share(id)
     }

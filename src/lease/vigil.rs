@@ -14,28 +14,31 @@ const MISSED_RENEWALS: i32 = 2;
 pub struct Vigil {
     /// By node: its lease, and when that was first seen as it is.
     heard: BTreeMap<String, (Lease, Duration)>,
-    last_look: Duration,
+    /// Whatever was heard later than this was heard lately.
+    long_ago: Duration,
 }
 
 impl Vigil {
-    pub fn look(&mut self, leases: Vec<Lease>, uptime: Duration) {
-        let note = |lease: Lease| {
-            let unchanged = self.heard.get(&lease.node).filter(|(seen, _)| *seen == lease);
-            (lease.node.clone(), (lease, unchanged.map_or(uptime, |(_, since)| *since)))
-        };
-        (self.heard, self.last_look) = (leases.into_iter().map(note).collect(), uptime);
+    pub fn look(&mut self, leases: Vec<Lease>, lease_length: Duration, uptime: Duration) {
+        self.long_ago = uptime - lease_length * MISSED_RENEWALS / RENEWALS;
+        // After a step of days, a live node may have been struck off as long silent.
+        self.heard.retain(|node, (_, since)| {
+            *since > self.long_ago || leases.iter().any(|lease| lease.node == *node)
+        });
+        for lease in leases {
+            if self.heard.get(&lease.node).is_none_or(|(seen, _)| *seen != lease) {
+                self.heard.insert(lease.node.clone(), (lease, uptime));
+            }
+        }
     }
 
     /// While this node cannot reach the database, the silence of others proves nothing.
     pub fn interrupt(&mut self, uptime: Duration) {
         self.heard.values_mut().for_each(|(_, since)| *since = uptime);
-        self.last_look = uptime;
     }
 
-    pub fn confirms_silence(&self, host: &str, lease_length: Duration) -> bool {
-        let patience = lease_length * MISSED_RENEWALS / RENEWALS;
-        let mut nodes = self.heard.values().filter(|(lease, _)| lease.host == host);
-        nodes.all(|(_, since)| self.last_look - *since >= patience)
+    pub fn confirms_silence(&self, host: &str) -> bool {
+        self.heard.values().all(|(lease, since)| lease.host != host || *since <= self.long_ago)
     }
 }
 
@@ -50,8 +53,8 @@ mod tests {
         let look = |vigil: &mut Vigil, until, uptime| {
             let (until, eligible) = (Time::UNIX_EPOCH + seconds(until), [].into());
             let lease = Lease { node: "1".into(), host: "a".into(), until, eligible };
-            vigil.look(vec![lease], seconds(uptime));
-            vigil.confirms_silence("a", seconds(15))
+            vigil.look(vec![lease], seconds(15), seconds(uptime));
+            vigil.confirms_silence("a")
         };
         let verdicts = [(1, 0), (1, 5), (2, 7), (2, 12), (2, 13)]
             .map(|(until, uptime)| look(&mut vigil, until, uptime));
@@ -59,6 +62,12 @@ mod tests {
 
         vigil.interrupt(seconds(20));
         assert_eq!([25, 26].map(|uptime| look(&mut vigil, 2, uptime)), [false, true]);
-        assert!(vigil.confirms_silence("a host without a node", seconds(15)));
+
+        look(&mut vigil, 3, 30);
+        let struck_off = [31, 36].map(|uptime| {
+            vigil.look(Vec::new(), seconds(15), seconds(uptime));
+            vigil.confirms_silence("a")
+        });
+        assert_eq!(struck_off, [false, true]);
     }
 }

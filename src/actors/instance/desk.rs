@@ -108,7 +108,7 @@ impl Desk {
             if !is_held && !is_ours_to_report {
                 continue;
             }
-            open.heard.has_expired &= node.confirms_silence(&open.run.host);
+            open.heard.has_expired &= node.cluster.vigil.borrow().confirms_silence(&open.run.host);
             match roster::verdict(&node.folder, here, open, now) {
                 Verdict::Await { host_is_silent } => {
                     awaited.push((open.run.clone(), host_is_silent));
