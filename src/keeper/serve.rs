@@ -45,6 +45,7 @@ struct Keeper {
     unwritten: BTreeMap<RunId, (Journal, Entry)>,
     /// Removed when no start or notice has to wait for it.
     spent_pipes: Vec<PathBuf>,
+    burst_ends: Option<Duration>,
 }
 
 /// Serves the daemon on standard input, and returns when it and all jobs and output are gone.
@@ -65,6 +66,7 @@ pub fn serve(folder: Folder) -> io::Result<()> {
         drains: BTreeMap::new(),
         unwritten: BTreeMap::new(),
         spent_pipes: Vec::new(),
+        burst_ends: None,
     };
     keeper.adopt_orphans();
     keeper.remove_spent_pipes();
@@ -73,8 +75,6 @@ pub fn serve(folder: Folder) -> io::Result<()> {
         keeper.take_signals();
         keeper.end_what_is_over();
         keeper.obey_orders();
-        keeper.wire.flush();
-        keeper.remove_spent_pipes();
     }
     Ok(())
 }
@@ -129,8 +129,8 @@ impl Keeper {
         fds.push(PollFd::new(self.signals.get_read(), PollFlags::IN));
         fds.push(PollFd::new(&self.timer, PollFlags::IN));
         fds.extend(self.wire.poll_fd());
-        // An interruption is just another event.
-        let _ = poll(&mut fds, None);
+        // An interruption is just another event. A burst ends with the first look that finds no order.
+        let _ = poll(&mut fds, self.burst_ends.map(|_| Timespec::default()).as_ref());
 
         let stirred: Vec<_> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
         let drain_count = self.drains.len();
@@ -192,18 +192,19 @@ impl Keeper {
         }
     }
 
-    /// Output, and the daemon's work on each notice, would slow a burst of starts, so both wait.
+    /// The daemon's work on each notice would slow a burst of starts, so notices wait for its end.
     fn obey_orders(&mut self) {
-        let give_way = host::uptime() + LONGEST_BURST;
-        while let Some(orders) = self.wire.receive() {
-            for order in orders {
-                self.obey(order);
-            }
-            self.take_signals();
-            self.end_what_is_over();
-            if host::uptime() >= give_way {
-                break;
-            }
+        let orders = self.wire.receive();
+        let is_busy = orders.is_some() && self.wire.is_open();
+        for order in orders.into_iter().flatten() {
+            self.obey(order);
+        }
+        self.end_what_is_over();
+        let uptime = host::uptime();
+        if !is_busy || uptime >= *self.burst_ends.get_or_insert(uptime + LONGEST_BURST) {
+            self.burst_ends = None;
+            self.wire.flush();
+            self.remove_spent_pipes();
         }
     }
 
