@@ -69,7 +69,7 @@ impl Store {
     }
 }
 
-/// Fails unless each one's row, as `runs`, meets the condition. An upsert does what an update
+/// Fails if one's row, as `runs`, does not meet the condition. An upsert does what an update
 /// with a join would, and finds each row by its key whatever the planner's statistics say.
 pub(super) async fn write(
     session: &mut Session,

@@ -111,10 +111,11 @@ impl Session {
     pub async fn query_each(&mut self, sql: &str, values: Vec<Param>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for batch in values.chunks(VALUES_PER_LIST) {
-            let list: Vec<_> = (2..batch.len() + 2).map(|number| format!("${number}")).collect();
-            rows.extend(
-                self.query(&sql.replace("{list}", &list.join(", ")), batch.to_vec()).await?,
-            );
+            // Padded with repeats, since each length is another statement to prepare and keep.
+            let length = batch.len().next_power_of_two();
+            let list: Vec<_> = (2..length + 2).map(|number| format!("${number}")).collect();
+            let values = batch.iter().cycle().take(length).cloned();
+            rows.extend(self.query(&sql.replace("{list}", &list.join(", ")), values).await?);
         }
         Ok(rows)
     }
