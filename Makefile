@@ -37,7 +37,7 @@ deb: ## Build a Debian package in target/
 	config/debian/build "$(TARGET)/release" "$(TARGET)"
 
 bench: $(PYTHON) ## Measure lancio beside its peers; ONLY="one burst" picks parts
-	@tests/install-tools cc postgresql sqlite3 parallel npm cron time
+	@tests/install-tools cc postgresql sqlite3 parallel npm cron time libfaketime
 	$(PYTHON) -m pip install --quiet 'apscheduler<4' sqlalchemy
 	cargo build --locked --release --example superhash
 	cargo rustc --locked --release --example stamp -- -C target-feature=+crt-static

@@ -143,7 +143,7 @@ pub fn stamping_jobs(Task { jobs, period, phase }: Task, rest: &str) -> String {
 }
 
 pub fn idle_jobs(count: usize) -> String {
-    numbered("idle", count, "command = ['./sync', 'customers']\nevery = '30d'\n")
+    numbered("idle", count, "command = ['true', 'customers']\nevery = '30d'\n")
 }
 
 pub fn numbered(prefix: &str, count: usize, keys: &str) -> String {

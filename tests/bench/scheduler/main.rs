@@ -33,11 +33,14 @@ fn heading(title: &str) {
     println!("\n{title} (load average before: {})", load.split(' ').next().unwrap());
 }
 
-/// The value below which so many hundredths of the samples lie.
+/// The least sample that so many hundredths of them do not exceed.
 fn percentile(samples: &[f64], hundredths: usize) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted.get(sorted.len().saturating_sub(1) * hundredths / 100).copied().unwrap_or(f64::NAN)
+    sorted
+        .get((sorted.len() * hundredths).div_ceil(100).saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 fn stamp_program() -> PathBuf {
