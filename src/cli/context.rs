@@ -10,6 +10,9 @@ use crate::settings::{self, InForce, Loaded, Overrides, Settings};
 use crate::store::{self, Store};
 use crate::{actors, host, report};
 
+pub(super) const COMMANDS_PENDING: &str =
+    "Commands wait to be applied, and this does not show their effect yet.";
+
 #[derive(clap::Args)]
 pub(super) struct Context {
     /// The configuration [default: $LANCIO_CONFIG, ./lancio.toml, /etc/lancio/lancio.toml]

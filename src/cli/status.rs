@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use super::context::{read_store, warn_if_file_differs};
+use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
 use super::print::{self, maybe};
 use super::{Context, Failure, Result};
 use crate::host;
@@ -107,7 +107,7 @@ fn show(status: &Status) -> Result {
         "Company {company}, {time}: {count}, switch {switch}{launcher}{daemon}"
     ))?;
     if status.commands_pending {
-        print::line("Commands wait to be applied, and this does not show their effect yet.")?;
+        print::line(COMMANDS_PENDING)?;
     }
     print::line("")?;
     if status.nodes.len() > 1 {

@@ -1,4 +1,4 @@
-use super::context::{read_store, warn_if_file_differs};
+use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
 use super::{Context, Result, print};
 use crate::host;
 use crate::report::why::{Why, why};
@@ -15,8 +15,14 @@ pub(super) fn run(context: &Context, Args { job }: &Args) -> Result {
     let settings = &in_force.settings;
     warn_if_file_differs(in_force.file_differs);
     settings.job(job)?;
-    let (snapshot, measured) =
-        read_store(settings, async |store| Snapshot::with_durations(settings, store, now).await)?;
+    let (snapshot, measured) = read_store(settings, async |store| {
+        if let Some(store) = store
+            && store.has_pending_commands().await?
+        {
+            print::note(COMMANDS_PENDING);
+        }
+        Snapshot::with_durations(settings, store, now).await
+    })?;
     let report = why(&in_force, snapshot, &measured, job, now)
         .ok_or_else(|| format!("{job} is on no instance"))?;
     context.show(&report, |report| show(report, Local::new(&settings.zone, now)))

@@ -202,6 +202,18 @@ impl Lane {
         }
     }
 
+    /// Says by name what the host lacks for its jobs. Once a job has been tried, its runs tell.
+    pub fn note_lacks(&mut self, lacks: &HashMap<String, String>) {
+        for (position, seat) in self.seats.iter_mut().enumerate() {
+            let is_finished = || seat.job.schedule.is_timed() && seat.next_occurrence().is_none();
+            let lack = lacks.get(&seat.job.name).filter(|_| !is_finished());
+            if seat.state.last_end.is_none() && seat.state.unavailable.as_ref() != lack {
+                seat.state.unavailable = lack.cloned();
+                self.changed.insert(position);
+            }
+        }
+    }
+
     /// The job's open run is over. The ending may be old news, as after a restart.
     pub fn ended(&mut self, job: JobKey, ending: &Ending, now: Time) {
         let position = self.positions[&job];

@@ -36,6 +36,7 @@ pub struct PlannedRun {
     pub job: Arc<Job>,
     pub instance: InstanceId,
     pub scheduled: Time,
+    pub is_retry: bool,
     pub start: Time,
     pub end: Time,
 }
@@ -185,7 +186,16 @@ impl<'a> Simulation<'a> {
             let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
             let (instance, scheduled) = (lane.instance().id, start.attempt.scheduled);
             self.underway.push(Reverse(Underway { end, start: now, instance, job: key }));
-            self.plan.runs.push(PlannedRun { key, job, instance, scheduled, start: now, end });
+            let is_retry = start.attempt.number > 1;
+            self.plan.runs.push(PlannedRun {
+                key,
+                job,
+                instance,
+                scheduled,
+                is_retry,
+                start: now,
+                end,
+            });
         }
     }
 }

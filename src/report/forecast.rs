@@ -123,9 +123,8 @@ fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> Load {
 fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
     let (id, standby) = (lane.instance().id, &lane.instance().standby);
     let mut waits = BTreeMap::<JobKey, (usize, Duration)>::new();
-    for run in
-        plan.runs.iter().filter(|run| run.instance == id && run.start - run.scheduled >= LATE)
-    {
+    let first_attempts = plan.runs.iter().filter(|run| run.instance == id && !run.is_retry);
+    for run in first_attempts.filter(|run| run.start - run.scheduled >= LATE) {
         // Waiting out standby is what was asked for.
         let wait =
             run.start - standby.last_end_within(run.scheduled, run.start).unwrap_or(run.scheduled);

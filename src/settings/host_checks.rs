@@ -14,13 +14,19 @@ use crate::model::{Database, Job};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
-pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
+/// Returns what makes each job unavailable, by its name, where that is sure before any run.
+pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) -> HashMap<String, String> {
+    let mut lacks = HashMap::new();
     let default_path = std::env::var("PATH").unwrap_or_default();
     // Thousands of jobs tend to share a few programs and users.
     let (mut programs, mut users, mut paths) = (HashMap::new(), HashMap::new(), HashMap::new());
 
     for Entry { job, places } in entries.iter().filter(|entry| entry.job.enabled) {
         let name = &job.name;
+        let mut cannot_run = |place: &Place, lack: String, is_sure: bool| {
+            findings.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
+            lacks.extend(is_sure.then(|| (name.clone(), lack)));
+        };
         if matches!(job.schedule, Schedule::Once(time) if time < now) {
             findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
         }
@@ -30,27 +36,24 @@ pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) {
         let dir = Some(&*job.dir).filter(|_| !job.starts_at_home());
         let is_at_home = dir.is_none() && program.contains('/') && !program.starts_with('/');
         if !is_at_home && !*found.or_insert_with(|| is_installed(program, &job.dir, search_path)) {
-            let message = format!(
-                "{name:?} cannot run: its program {program:?} is missing or not executable"
-            );
-            findings.warn(places.command.clone(), message);
+            let has_other_path = job.env_file.is_some() || job.user.is_some();
+            let lack = format!("its program {program:?} is missing or not executable");
+            cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }
         if let Some(user) = &job.user
             && !*users.entry(user).or_insert_with(|| matches!(User::from_name(user), Ok(Some(_))))
         {
-            findings.warn(
-                places.name.clone(),
-                format!("{name:?} cannot run: there is no user {user:?}"),
-            );
+            cannot_run(&places.name, format!("there is no user {user:?}"), true);
         }
         let needed = job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain(dir);
         for path in
             needed.filter(|path: &&Path| !*paths.entry(*path).or_insert_with(|| path.exists()))
         {
-            let message = format!("{name:?} cannot run: {} does not exist", path.display());
-            findings.warn(places.name.clone(), message);
+            let is_required = job.requires.iter().any(|required| required == path);
+            cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
         }
     }
+    lacks
 }
 
 /// The daemon makes the state folder, but no other.

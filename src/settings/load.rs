@@ -162,11 +162,11 @@ fn read_settings(
     checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
     checks::check_identities(&entries, findings);
     let layered = layers::merge(from_file, overrides, folder)?;
-    if let Some(now) = now {
-        host_checks::warn(&entries, now, findings);
+    let lacks = now.map(|now| {
         host_checks::warn_of_database(&layered, database_place, findings);
         alerts.warn_of_this_host(findings);
-    }
+        host_checks::warn(&entries, now, findings)
+    });
     let alerts = alerts.finish(&entries, findings);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
@@ -196,6 +196,7 @@ fn read_settings(
         web,
         instances: instances.declared,
         jobs,
+        lacks: lacks.unwrap_or_default(),
         queues,
     })
 }

@@ -19,7 +19,7 @@ mod table;
 mod values;
 mod web;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -66,6 +66,8 @@ pub struct Settings {
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
     /// In turn order: by id, then those without one in file order.
     pub jobs: Vec<Arc<Job>>,
+    /// What this host lacked for each job as the file was read, if it was looked for.
+    pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
 }
 

@@ -151,7 +151,9 @@ fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
 pub(super) fn unavailability(lane: &Lane, run: &OpenRun, ending: &Ending) {
     let (instance, job) = (run.instance.number(), &lane.job(run.job).name);
     let lacks = ending.reason.as_ref().filter(|_| ending.outcome == Outcome::Unavailable);
-    match (lane.job_state(run.job).unavailable.as_ref(), lacks) {
+    let state = lane.job_state(run.job);
+    // What was found before any run has only been a warning.
+    match (state.last_end.and(state.unavailable.as_ref()), lacks) {
         (before, Some(reason)) if before != lacks => {
             error!(
                 event = "run.unavailable",

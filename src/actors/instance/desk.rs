@@ -130,6 +130,7 @@ impl Desk {
         );
         lane.set_slots_lent(neighbours.slots_lent);
         lane.set_switch(switch_on);
+        lane.note_lacks(&settings.lacks);
         Ok(Self {
             lane,
             settings,

@@ -120,6 +120,7 @@ fn commands_wait_for_a_daemon_and_some_expire(db: Db) {
     site.order("trigger asked --now");
     assert_contains(&site.lancio("trigger nobody").exited(2), "no job named");
     assert_contains(&site.order("status"), "Commands wait");
+    assert_contains(&site.lancio("why asked").exited(0), "Commands wait");
 
     let daemon = site.start();
     let answers = site.answers();

@@ -38,6 +38,7 @@ fn why_gives_every_reason_with_the_next_start(db: Db) {
     }
     assert_contains(&site.order("why instance_busy"), "instance 1 is busy with running");
     assert_eq!(site.json("why orphan")["next"], Value::Null);
+    assert!(!site.order("plan --for 6h").contains("retry_delay will be late"));
 
     site.order("off");
     assert_eq!(site.reason("not_due"), "switched_off");
@@ -62,6 +63,17 @@ fn why_tells_of_a_daemon_that_is_stopping_or_has_lost_its_database() {
     daemon.signal(Signal::TERM);
     wait_for_detail("is stopping, and starts nothing more");
     site.wait_for_instance(0, "stopping");
+}
+
+#[test]
+fn a_job_is_unavailable_before_its_first_occurrence_until_a_reload_finds_what_it_lacked() {
+    let site = Site::new(&job("nightly", "true", "every = '1d'; requires = 'mount'"));
+    let _daemon = site.start();
+    assert_eq!(site.job_status("nightly")["state"], "unavailable");
+    assert_contains(&site.order("why nightly"), "mount does not exist");
+    site.write("mount", "");
+    site.order("reload");
+    wait_until("it to be available", || site.reason("nightly") == "not_due");
 }
 
 #[test]
