@@ -38,10 +38,10 @@ pub fn members(
     id: InstanceId,
     stored: Vec<StoredJob>,
 ) -> (Vec<Member>, Vec<String>) {
-    let in_turn = settings.jobs_on(id).enumerate();
-    let mut configured: HashMap<_, _> =
-        in_turn.map(|(turn, job)| (&*job.name, (turn, job))).collect();
-    let (mut members, mut disagreements) = (Vec::new(), BTreeSet::new());
+    let mut configured = HashMap::with_capacity(stored.len());
+    configured
+        .extend(settings.jobs_on(id).enumerate().map(|(turn, job)| (&*job.name, (turn, job))));
+    let (mut members, mut disagreements) = (Vec::with_capacity(stored.len()), BTreeSet::new());
     for StoredJob { listed, state, open } in stored {
         let own = if listed.present { configured.remove(&*listed.name) } else { None };
         let agreed = own.filter(|(_, job)| listed.agrees_with(job));

@@ -77,8 +77,10 @@ pub fn is_executable(path: &Path) -> bool {
 /// Hands the heap's free pages back to the kernel. It takes time in proportion to the heap.
 pub fn trim_heap() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it touches no memory that is in use.
+    // SAFETY: neither touches memory that is in use.
     unsafe {
+        // Left to itself this limit only rises, and each thread's heap keeps that much.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10);
         libc::malloc_trim(0);
     }
 }

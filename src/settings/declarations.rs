@@ -76,7 +76,8 @@ impl<'a> Declarations<'a> {
         if implicit_instance {
             this.instances.add_implicit();
         }
-        this.entries.sort_by_key(|entry| (entry.places.name.file, entry.places.name.span.start));
+        this.entries
+            .sort_unstable_by_key(|entry| (entry.places.name.file, entry.places.name.span.start));
         this
     }
 

@@ -12,11 +12,12 @@ const ITEMS: u32 = 200_000;
 
 pub fn beside_graphile() {
     let (server, graphile) = (Postgres::with_fsync(true), Graphile::install());
-    let [lancio, peers @ ..] = race(
+    let [alone, together, peers @ ..] = race(
         "200,000 empty items on PostgreSQL",
         3,
         [
-            ("lancio, Queue::work with 2 workers", &|| drain(&server, ITEMS)),
+            ("lancio, Queue::work with 2 workers", &|| drain(&server, ITEMS, 1)),
+            ("lancio, two of those at once", &|| drain(&server, ITEMS, 2)),
             ("graphile-worker, 1 process, batches of 500", &|| {
                 graphile.drain(&server, ITEMS, 1, 500)
             }),
@@ -31,7 +32,7 @@ pub fn beside_graphile() {
             }),
         ],
     );
-    judge("against graphile-worker's best", lancio / peers.into_iter().fold(0.0, f64::max), 1.0);
+    judge("best against best", alone.max(together) / peers.into_iter().fold(0.0, f64::max), 1.0);
 }
 
 pub fn short_and_long() {
@@ -40,27 +41,34 @@ pub fn short_and_long() {
         "A short and a long queue on PostgreSQL",
         3,
         [
-            ("lancio, 10,000 items waiting", &|| drain(&server, 10_000)),
-            ("lancio, 1,000,000 items waiting", &|| drain(&server, 1_000_000)),
+            ("lancio, 10,000 items waiting", &|| drain(&server, 10_000, 1)),
+            ("lancio, 1,000,000 items waiting", &|| drain(&server, 1_000_000, 1)),
         ],
     );
     judge("long against short", long / short, 0.8);
 }
 
-fn drain(server: &Postgres, items: u32) -> f64 {
+/// Each crew has its own connections, as a process would.
+fn drain(server: &Postgres, items: u32, crews: usize) -> f64 {
     let url = server.create_database();
-    let queue = Queue::open(&url, "default", "q").unwrap();
+    let queues: Vec<_> = (0..crews).map(|_| Queue::open(&url, "default", "q").unwrap()).collect();
     let site = Site::with_database(Some(url), "");
     site.sql(&format!(
         "insert into lancio_queue_items (company, queue, item)
          select 'default', 'q', '' from generate_series(1, {items})"
     ));
     site.sql("checkpoint");
-    let options = Options::with_workers(2);
+    let work = |queue: &Queue| {
+        queue.work(&Options::with_workers(2), |_| Ok::<_, Infallible>(String::new())).unwrap();
+    };
     let took = seconds(|| {
-        queue.work(&options, |_| Ok::<_, Infallible>(String::new())).unwrap();
+        std::thread::scope(|scope| {
+            for queue in &queues {
+                scope.spawn(|| work(queue));
+            }
+        });
     });
-    assert_eq!(queue.summary().unwrap().succeeded, u64::from(items));
+    assert_eq!(queues[0].summary().unwrap().succeeded, u64::from(items));
     // Or autovacuum would tidy up during the next contender's turn.
     site.sql("drop schema public cascade");
     f64::from(items) / took

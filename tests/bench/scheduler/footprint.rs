@@ -83,7 +83,7 @@ pub fn soak() {
         "  {:>8}{:>12}{:>13}{:>7}{:>13}{:>14}",
         "runs", "memory", "descriptors", "files", "stored runs", "state folder"
     );
-    for runs in [20_000, 200_000] {
+    for runs in [20_000, 100_000, 200_000] {
         while fs::metadata(site.path("stamps")).map_or(0, |stamps| stamps.len() / 8) < runs {
             sleep(Duration::from_millis(200));
         }

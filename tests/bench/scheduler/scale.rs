@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use crate::contenders::{idle_jobs, numbered};
-use crate::support::{Daemon, LANCIO, Ran, Site};
+use crate::support::{Daemon, LANCIO, Ran, Site, time};
 use crate::{heading, percentile};
 
 const TRIALS: usize = 5;
@@ -36,9 +36,10 @@ fn costs(site: &Site) -> [Cost; 5] {
         cost
     };
     let start_up = || {
-        let start = Instant::now();
+        let start = chrono::Utc::now();
         let daemon = site.start();
-        let cost = (start.elapsed().as_secs_f64(), peak(&daemon));
+        let decided = time(&site.events("instance.started").last().unwrap()["time"]);
+        let cost = ((decided - start).as_seconds_f64(), peak(&daemon));
         (daemon, cost)
     };
     let (daemon, first) = start_up();

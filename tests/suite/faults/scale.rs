@@ -53,7 +53,7 @@ fn twenty_nodes_with_a_hundred_instances_keep_their_leases() {
     let settled = site.events("instance.started").len();
 
     // In the last, the nodes ask for more than the company's lock lets through.
-    for (every, delay) in [("1h", 0), ("5s", 0), ("1s", 2)] {
+    for (every, delay) in [("1h", 0), ("5s", 0), ("1s", 0), ("1s", 2)] {
         site.configure(&config(every));
         site.lancio("reload").succeeded();
         proxy.set(Link::Delayed(Duration::from_millis(delay)));
