@@ -39,6 +39,18 @@ fn a_run_frozen_past_its_timeout_is_killed_the_moment_its_host_wakes() {
 }
 
 #[test]
+fn a_start_whose_commit_goes_unanswered_is_begun_once() {
+    let rig = cluster_with(&job("sync", "echo >> began", ""));
+    let (site, host) = (&rig.site, &rig.hosts[0]);
+    host.wait_for_event("instance.started");
+    host.proxy().cut_answer_to_next_start(true);
+    site.lancio("trigger sync").succeeded();
+    assert_eq!(column(&site.wait_for_runs("sync", 1), "outcome"), json!(["succeeded"]));
+    assert!(!host.proxy().awaits_a_start(), "the proxy no longer recognises a start");
+    assert_eq!(site.lines("began").len(), 1);
+}
+
+#[test]
 fn a_node_whose_connections_vanish_unannounced_listens_for_commands_again() {
     let rig = cluster_with("");
     let listener = || rig.site.sql("select pid from pg_stat_activity where query like 'LISTEN%'");

@@ -7,8 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
-/// The outcome `running` as a bound parameter, which only the start of a run has.
-const START: &[u8] = b"\0\0\0\x07running";
+/// A run's outcome, as it stands in the JSON of the rows that start it.
+const START: &[u8] = br#","running","#;
 const COMMIT: &[u8] = b"commit\0";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -50,7 +50,7 @@ fn twenty_nodes_with_a_hundred_instances_keep_their_leases() {
     site.env.push(("LANCIO_DATABASE", proxied));
     let _nodes: Vec<_> = (0..NODES).map(|node| join(&site, &format!("node-{node}"))).collect();
     wait_for_shares(&site, &[usize::from(INSTANCES) / NODES; NODES]);
-    let settled = site.events("instance.started").len();
+    let mut settled = None;
 
     // In the last, the nodes ask for more than the company's lock lets through.
     for (every, delay) in [("1h", 0), ("5s", 0), ("1s", 0), ("1s", 2)] {
@@ -58,6 +58,8 @@ fn twenty_nodes_with_a_hundred_instances_keep_their_leases() {
         site.lancio("reload").succeeded();
         proxy.set(Link::Delayed(Duration::from_millis(delay)));
         sleep(WARM_UP);
+        // Only now, since the log tells of an instance later than `status` does.
+        settled.get_or_insert_with(|| site.events("instance.started").len());
         let (before, began) = (counters(&site, &server), Instant::now());
         sleep(WINDOW);
         let (seconds, after) = (began.elapsed().as_secs_f64(), counters(&site, &server));
@@ -75,5 +77,5 @@ fn twenty_nodes_with_a_hundred_instances_keep_their_leases() {
     }
     assert_eq!(site.events("node.lost"), [] as [Value; 0]);
     assert_eq!(site.events("instance.lost"), [] as [Value; 0]);
-    assert_eq!(site.events("instance.started").len(), settled, "an instance moved");
+    assert_eq!(Some(site.events("instance.started").len()), settled, "an instance moved");
 }
