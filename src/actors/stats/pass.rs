@@ -1,11 +1,16 @@
 //! One pass of pruning. Files go before their rows, so that a crash leaves no file forgotten.
 
+use std::time::Instant;
+
 use tracing::debug;
 
 use crate::actors::node::Node;
 use crate::keeper::{Output, ledger};
 use crate::store::{Prunable, Result};
 use crate::time::Time;
+
+/// So many times its own length, so that few starts find the database busy.
+const REST_PER_REMOVAL: u32 = 4;
 
 /// Removes the runs that are older than `history`. Returns the bytes of output that remain.
 pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -> Result<u64> {
@@ -17,7 +22,9 @@ pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -
                 break;
             }
             remove_output(node, &batch).await;
+            let began = Instant::now();
             node.store.delete_runs(&batch).await?;
+            tokio::time::sleep(began.elapsed() * REST_PER_REMOVAL).await;
             (last, runs) = (batch.last().copied(), runs + batch.len());
         }
         ledger::prune(&node.folder, cutoff.max(trusted - ledger::RETENTION));
