@@ -196,10 +196,12 @@ impl Keeper {
     fn obey_orders(&mut self) {
         let orders = self.wire.receive();
         let is_busy = orders.is_some() && self.wire.is_open();
-        for order in orders.into_iter().flatten() {
-            self.obey(order);
+        if let Some(orders) = orders {
+            for order in orders {
+                self.obey(order);
+            }
+            self.end_what_is_over();
         }
-        self.end_what_is_over();
         let uptime = host::uptime();
         if !is_busy || uptime >= *self.burst_ends.get_or_insert(uptime + LONGEST_BURST) {
             self.burst_ends = None;

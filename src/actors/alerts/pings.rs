@@ -10,8 +10,7 @@ use tracing::warn;
 use super::AlertActor;
 use crate::actors::on_a_thread;
 use crate::alert::{Ping, Signal};
-use crate::folder::Folder;
-use crate::folder::Post;
+use crate::folder::{Folder, Post};
 use crate::model::Endpoint;
 
 const MOST_AT_ONCE: usize = 8;
