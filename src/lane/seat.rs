@@ -9,9 +9,7 @@ use crate::model::{
     SkipReason, Successes, Trigger,
 };
 use crate::schedule::Schedule;
-use crate::time::{Duration, TICK, Time};
-
-const LONGEST_RETRY_DELAY: Duration = Duration::days(366);
+use crate::time::{TICK, Time};
 
 #[derive(Clone)]
 pub(super) struct Seat {
@@ -190,7 +188,7 @@ impl Seat {
                 }
             }
             Outcome::Failed | Outcome::TimedOut if may_retry => {
-                let at = ending.ended + retry_delay(self.job.retry_delay, attempt.number);
+                let at = ending.ended + self.job.delay_after(attempt.number);
                 state.retry =
                     Some(Retry { at, attempt: Attempt { number: attempt.number + 1, ..attempt } });
             }
@@ -214,10 +212,4 @@ impl Seat {
         let continues = self.state.skipping.replace(reason) == Some(reason);
         skips.push(Skip { job: self.key, reason, first, count, continues });
     }
-}
-
-/// The pause after attempt number `failed`: it doubles each time.
-fn retry_delay(first: Duration, failed: u32) -> Duration {
-    let doubled = first.checked_mul(1 << failed.saturating_sub(1).min(30));
-    doubled.map_or(LONGEST_RETRY_DELAY, |delay| delay.min(LONGEST_RETRY_DELAY))
 }

@@ -31,17 +31,24 @@ pub struct Job {
     pub overlap: Overlap,
     pub retries: u32,
     pub retry_delay: Duration,
+    /// Where the doubling of `retry_delay` stops, if not at the default.
+    pub retry_max_delay: Option<Duration>,
     /// How long `plan` takes a run to last, until some have been measured.
     pub expected: Duration,
 
     pub command: Command,
-    pub shell: Arc<str>,
+    /// A program, and any options that go before `-c`.
+    pub shell: Arc<[String]>,
     pub dir: Arc<Path>,
     pub user: Option<String>,
     pub env_file: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub stdin: Option<String>,
     pub requires: Vec<PathBuf>,
+    pub nice: Option<i8>,
+    /// Variables to mask although their names do not say so, and variables never to mask.
+    pub secrets: Vec<String>,
+    pub not_secret: Vec<String>,
     pub limits: Limits,
     pub stuck_after: Duration,
     /// How long it may go without a success before it is overdue.
@@ -75,12 +82,78 @@ pub enum Overlap {
     Queue,
 }
 
-/// What the keeper enforces on a run, with or without a daemon.
+/// What becomes of a run's other processes when its main one exits by itself.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Leftovers {
+    #[default]
+    Keep,
+    Wait,
+    Kill,
+}
+
+/// The exit codes that count as a success, a bit for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<u8>", into = "Vec<u8>")]
+pub struct SuccessCodes([u64; 4]);
+
+impl SuccessCodes {
+    pub fn contains(self, code: u8) -> bool {
+        self.0[usize::from(code / 64)] >> (code % 64) & 1 == 1
+    }
+}
+
+impl Default for SuccessCodes {
+    fn default() -> Self {
+        Self([1, 0, 0, 0])
+    }
+}
+
+impl From<Vec<u8>> for SuccessCodes {
+    fn from(codes: Vec<u8>) -> Self {
+        let mut bits = [0; 4];
+        for code in codes {
+            bits[usize::from(code / 64)] |= 1 << (code % 64);
+        }
+        Self(bits)
+    }
+}
+
+impl From<SuccessCodes> for Vec<u8> {
+    fn from(codes: SuccessCodes) -> Self {
+        (0..=u8::MAX).filter(|code| codes.contains(*code)).collect()
+    }
+}
+
+/// What holds for a run with or without a daemon. It is stored in the run's journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub timeout: Option<Duration>,
     pub kill_after: Duration,
     pub output_bytes: u64,
+    #[serde(default)]
+    pub leftovers: Leftovers,
+    #[serde(default)]
+    pub success_codes: SuccessCodes,
+    /// Whether other hosts may take the run to be over once its deadline has passed.
+    #[serde(default = "as_in_format_1")]
+    pub release_after_timeout: bool,
+}
+
+fn as_in_format_1() -> bool {
+    true
 }
 
 impl Job {
@@ -91,16 +164,23 @@ impl Job {
         *self.dir == *Path::new(Self::HOME)
     }
 
+    /// The pause after attempt number `failed`. It doubles each time, up to a limit.
+    pub fn delay_after(&self, failed: u32) -> Duration {
+        let longest = self.retry_max_delay.unwrap_or(Duration::hours(1).max(self.retry_delay * 16));
+        let doubled = self.retry_delay.checked_mul(1 << failed.saturating_sub(1).min(30));
+        doubled.map_or(longest, |delay| delay.min(longest))
+    }
+
     pub fn program(&self) -> &str {
         match &self.command {
-            Command::Shell(_) => &self.shell,
+            Command::Shell(_) => &self.shell[0],
             Command::Direct(argv) => argv.first().map_or("", String::as_str),
         }
     }
 
     pub fn arguments(&self) -> Vec<String> {
         match &self.command {
-            Command::Shell(text) => vec!["-c".into(), text.clone()],
+            Command::Shell(text) => [&self.shell[1..], &["-c".into(), text.clone()]].concat(),
             Command::Direct(argv) => argv.iter().skip(1).cloned().collect(),
         }
     }
@@ -125,19 +205,26 @@ impl Default for Job {
             overlap: Overlap::Skip,
             retries: 0,
             retry_delay: Duration::seconds(10),
+            retry_max_delay: None,
             expected: Duration::seconds(1),
             command: Command::Direct(Vec::new()),
-            shell: "/bin/sh".into(),
+            shell: ["/bin/sh".into()].into(),
             dir: Path::new("/").into(),
             user: None,
             env_file: None,
             env: Vec::new(),
             stdin: None,
             requires: Vec::new(),
+            nice: None,
+            secrets: Vec::new(),
+            not_secret: Vec::new(),
             limits: Limits {
                 timeout: None,
                 kill_after: Duration::seconds(10),
                 output_bytes: 10 << 20,
+                leftovers: Leftovers::Keep,
+                success_codes: SuccessCodes::default(),
+                release_after_timeout: false,
             },
             stuck_after: Duration::hours(1),
             fresh_within: None,

@@ -15,10 +15,11 @@ pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use database::Database;
 pub use endpoint::Endpoint;
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{Command, Job, JobKey, Limits, Missed, Overlap};
+pub use job::{Command, Job, JobKey, Leftovers, Limits, Missed, Overlap, SuccessCodes};
 pub use queue::{QueueWorkers, Terms};
 pub use run::{
     Attempt, Deadline, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
+    Usage,
 };
 pub use smuggling::{Smuggled, smuggled};
 pub use state::{

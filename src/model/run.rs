@@ -36,6 +36,8 @@ pub enum Trigger {
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Running,
+    /// Open, with no process yet. Reports say this; the store has such a run as running.
+    Waiting,
     Succeeded,
     Failed,
     TimedOut,
@@ -60,6 +62,7 @@ impl Outcome {
             Self::Failed => "failed",
             Self::TimedOut => "timed out",
             Self::Running => "is running",
+            Self::Waiting => "has not begun yet",
             Self::Cancelled => "was cancelled",
             Self::Lost => "was lost",
             Self::Skipped => "was skipped",
@@ -71,6 +74,10 @@ impl Outcome {
             (None, _, Some(signal)) => format!("{what}: signal {signal} killed it"),
             _ => what.to_owned(),
         }
+    }
+
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
     }
 
     pub fn is_failure(self) -> bool {
@@ -165,6 +172,18 @@ pub struct Ending {
     /// Why, where the exit status does not say.
     pub reason: Option<String>,
     pub output_bytes: u64,
+    /// None if nobody saw its processes end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// What a run's processes took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// User and system time, of all of them.
+    pub cpu: Duration,
+    /// The resident bytes of the largest one, at its peak.
+    pub peak_memory: u64,
 }
 
 impl Ending {
@@ -178,6 +197,7 @@ impl Ending {
             records: None,
             reason: None,
             output_bytes: 0,
+            usage: None,
         }
     }
 

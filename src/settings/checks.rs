@@ -1,12 +1,13 @@
 //! Errors that show only when the jobs are read together. None depends on the clock or the host.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::instances::Instances;
 use super::jobs::Entry;
 use super::problem::{Findings, suggestion};
 use super::routes::Route;
-use crate::model::{Instance, InstanceId, Job, Missed};
+use crate::model::{InstanceId, Job, Missed};
 use crate::schedule::{Grid, Schedule, Standby};
 use crate::time::{Duration, TICK, Time};
 
@@ -17,7 +18,7 @@ const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
 pub(super) fn place_jobs(
     entries: &mut [Entry],
     routes: &[Route],
-    instances: &BTreeMap<InstanceId, Arc<Instance>>,
+    instances: &mut Instances,
     findings: &Findings,
 ) {
     let mut can_fire = HashMap::new();
@@ -25,7 +26,10 @@ pub(super) fn place_jobs(
         let route = routes.iter().find(|route| route.matches(job));
         Arc::make_mut(job).instance = route.map_or(job.instance, |route| route.to);
         let (name, id) = (&job.name, job.instance);
-        let Some(instance) = instances.get(&id) else {
+        if id == InstanceId::default() {
+            instances.add_implicit();
+        }
+        let Some(instance) = instances.declared.get(&id) else {
             let (place, how) =
                 route.map_or((&places.instance, "is on"), |r| (&r.place, "is routed to"));
             let advice = format!("add an [[instance]] with id = {id}");

@@ -14,7 +14,7 @@ use crate::time::Zone;
 
 pub const MOST_JOBS: usize = 100_000;
 
-pub(super) const MAIN_ONLY: [&str; 19] = [
+pub(super) const MAIN_ONLY: [&str; 20] = [
     "cluster",
     "lease",
     "close_database",
@@ -26,6 +26,7 @@ pub(super) const MAIN_ONLY: [&str; 19] = [
     "heartbeat",
     "history",
     "output_total",
+    "stop_after",
     "include",
     "log",
     "mail",

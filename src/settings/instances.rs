@@ -39,11 +39,12 @@ impl Instances {
         }
     }
 
-    /// Instance 0, on which jobs run side by side as under cron.
+    /// Instance 0, unless it is declared. Its jobs run side by side, as under cron.
     pub fn add_implicit(&mut self) {
-        let (id, standby) = (InstanceId::default(), self.standby.clone());
-        let instance = Instance { id, name: None, concurrency: Concurrency::Unlimited, standby };
-        self.declared.entry(id).or_insert(Arc::new(instance));
+        let (id, concurrency) = (InstanceId::default(), Concurrency::Unlimited);
+        let standby = || self.standby.clone();
+        let instance = || Arc::new(Instance { id, name: None, concurrency, standby: standby() });
+        self.declared.entry(id).or_insert_with(instance);
     }
 
     fn read(&mut self, mut table: Table) {

@@ -135,9 +135,11 @@ fn filled_list<T>(
 fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path) {
     let path =
         |value: &Value| -> Result<PathBuf, String> { Ok(folder.join(values::filled_text(value)?)) };
-    table.fill(&mut job.description, "description", values::text);
-    table.fill(&mut job.operation, "operation", values::text);
-    table.fill(&mut job.direction, "direction", values::text);
+    // In free text, "none" is a value like any other.
+    let text = |value: &Value| values::text(value).map(Some);
+    table.set(&mut job.description, "description", text);
+    table.set(&mut job.operation, "operation", text);
+    table.set(&mut job.direction, "direction", text);
     if let Some(tags) = table.list("tags", values::name) {
         job.tags = tags;
     }
@@ -150,16 +152,18 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
     table.set(&mut job.overlap, "overlap", values::choice);
     table.set(&mut job.retries, "retries", values::count);
     table.set(&mut job.retry_delay, "retry_delay", values::duration);
+    table.fill(&mut job.retry_max_delay, "retry_max_delay", values::duration);
     table.set(&mut job.expected, "expected", values::duration);
 
-    table.set(&mut job.shell, "shell", |value| values::filled_text(value).map(Arc::from));
+    table.set(&mut job.shell, "shell", shell);
     table.set(&mut job.dir, "dir", |value| match value.as_str() {
         Some(Job::HOME) => Ok(Path::new(Job::HOME).into()),
         _ => path(value).map(Arc::from),
     });
     table.fill(&mut job.user, "user", values::name);
     table.fill(&mut job.env_file, "env_file", path);
-    table.fill(&mut job.stdin, "stdin", values::text);
+    table.set(&mut job.stdin, "stdin", text);
+    table.fill(&mut job.nice, "nice", nice);
     if let Some(requires) = table.list("requires", path) {
         job.requires = requires;
     }
@@ -167,10 +171,21 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
         job.env.retain(|(default, _)| *default != name);
         job.env.push((name, value));
     }
+    job.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
+    job.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
 
     table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
     table.set(&mut job.limits.kill_after, "kill_after", values::duration);
     table.set(&mut job.limits.output_bytes, "output_limit", values::size);
+    table.set(&mut job.limits.leftovers, "leftovers", values::choice);
+    table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
+    match table.list("success_codes", exit_code) {
+        Some(codes) if codes.is_empty() => {
+            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
+        }
+        Some(codes) => job.limits.success_codes = codes.into(),
+        None => {}
+    }
     table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
     table.fill(&mut job.fresh_within, "fresh_within", values::pause);
     table.fill(&mut job.ping, "ping", super::alerts::web_address);
@@ -184,6 +199,25 @@ pub(super) fn command(value: &Value) -> Result<Command, String> {
         Some(program) if !program.is_empty() => Ok(Command::Direct(argv)),
         _ => Err("the list must begin with a program".into()),
     }
+}
+
+fn shell(value: &Value) -> Result<Arc<[String]>, String> {
+    match command(value)? {
+        Command::Shell(program) => Ok([program].into()),
+        Command::Direct(words) if words.last().is_some_and(|last| last == "-c") => {
+            Err("leave out `-c`, which lancio adds before the command".into())
+        }
+        Command::Direct(words) => Ok(words.into()),
+    }
+}
+
+fn nice(value: &Value) -> Result<i8, String> {
+    let nice = i8::try_from(values::integer(value)?).ok().filter(|nice| (-20..=19).contains(nice));
+    nice.ok_or("expected a number from 0 to 19, or down to -20 for a daemon that is root".into())
+}
+
+fn exit_code(value: &Value) -> Result<u8, String> {
+    values::integer(value)?.try_into().map_err(|_| "an exit code is from 0 to 255".into())
 }
 
 pub(super) fn variable(name: &str, value: &Value) -> Result<(String, String), String> {

@@ -147,6 +147,8 @@ fn read_settings(
         .unwrap_or(Duration::seconds(5));
     let history = main.get("history", values::pause).unwrap_or(Duration::days(90));
     let output_total = main.get("output_total", values::size).unwrap_or(1 << 30);
+    let mut stop_after = None;
+    main.fill(&mut stop_after, "stop_after", values::duration);
     let close_database = main.get("close_database", values::flag).unwrap_or(false);
     let control_dir = main.get("control_dir", values::filled_text).map(|path| folder.join(path));
     let cluster = main.get("cluster", values::flag).unwrap_or(false);
@@ -157,9 +159,9 @@ fn read_settings(
     let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
-    let Declarations { instances, mut entries, queues, alerts, .. } =
+    let Declarations { mut instances, mut entries, queues, alerts, .. } =
         Declarations::read(main, document, &sources[1..], folder, &zone);
-    checks::place_jobs(&mut entries, &routes, &instances.declared, findings);
+    checks::place_jobs(&mut entries, &routes, &mut instances, findings);
     checks::check_identities(&entries, findings);
     let layered = layers::merge(from_file, overrides, folder)?;
     let lacks = now.map(|now| {
@@ -186,6 +188,7 @@ fn read_settings(
         heartbeat,
         history,
         output_total,
+        stop_after,
         log: LogSettings {
             level: layered.log_level,
             format: layered.log_format,

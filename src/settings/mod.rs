@@ -60,6 +60,8 @@ pub struct Settings {
     pub heartbeat: Duration,
     pub history: Duration,
     pub output_total: u64,
+    /// How long a stopping daemon waits before it cancels its runs.
+    pub stop_after: Option<Duration>,
     pub log: LogSettings,
     pub alerts: AlertSettings,
     pub web: Option<WebSettings>,

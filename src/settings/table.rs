@@ -70,14 +70,18 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// As [`Self::set`], for a field that may stay empty.
+    /// As [`Self::set`], for a field that may stay empty. `"none"` empties it.
     pub fn fill<T>(
         &mut self,
         field: &mut Option<T>,
         key: &'static str,
         read: impl FnOnce(&Value) -> Result<T, String>,
     ) {
-        self.set(field, key, |value| read(value).map(Some));
+        let is_none = |text: &str| text.eq_ignore_ascii_case("none");
+        self.set(field, key, |value| match value.as_str() {
+            Some(text) if is_none(text) => Ok(None),
+            _ => read(value).map(Some),
+        });
     }
 
     /// One value or a list of them.
@@ -160,7 +164,7 @@ impl<'a> Table<'a> {
     ) -> Option<Self> {
         let table = value.get_ref().as_table().ok_or_else(|| format!("expected a {header} table"));
         let (entries, place) = (self.reported(key, value, table)?, self.locate(value));
-        Some(Self { entries, place, known: Vec::with_capacity(48), ..*self })
+        Some(Self { entries, place, known: Vec::with_capacity(56), ..*self })
     }
 
     fn reported<T>(&self, key: &str, value: &Spanned<Value>, read: Result<T, String>) -> Option<T> {

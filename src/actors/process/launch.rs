@@ -72,7 +72,7 @@ fn log_in(name: &str, job: &Job) -> Result<(Account, Vec<(String, String)>), Obs
         ("HOME", &*user.dir.to_string_lossy()),
         ("USER", name),
         ("LOGNAME", name),
-        ("SHELL", &job.shell),
+        ("SHELL", &job.shell[0]),
         ("PATH", if user.uid.is_root() { ROOT_LOGIN_PATH } else { LOGIN_PATH }),
     ]
     .map(|(name, value)| (name.to_owned(), value.to_owned()));

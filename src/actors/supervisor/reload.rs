@@ -112,6 +112,7 @@ fn other_changes(old: &Settings, new: &Settings) -> impl Iterator<Item = &'stati
         ("`history`", old.history == new.history),
         ("`lease`", old.lease == new.lease),
         ("`output_total`", old.output_total == new.output_total),
+        ("`stop_after`", old.stop_after == new.stop_after),
     ];
     comparisons.into_iter().filter(|(_, is_same)| !is_same).map(|(what, _)| what)
 }

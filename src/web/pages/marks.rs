@@ -47,7 +47,7 @@ pub(super) enum Kind {
 impl From<Outcome> for Kind {
     fn from(outcome: Outcome) -> Self {
         match outcome {
-            Outcome::Running => Self::Running,
+            Outcome::Running | Outcome::Waiting => Self::Running,
             Outcome::Succeeded => Self::Succeeded,
             Outcome::Cancelled | Outcome::Skipped => Self::Cancelled,
             Outcome::Failed | Outcome::TimedOut | Outcome::Lost | Outcome::Unavailable => {

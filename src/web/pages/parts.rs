@@ -53,7 +53,7 @@ pub(super) fn badge(tone: &str, sign: char, state: &str) -> Markup {
 
 pub(super) fn outcome(outcome: Outcome) -> Markup {
     let (tone, sign) = match outcome {
-        Outcome::Running => ("busy", '▸'),
+        Outcome::Running | Outcome::Waiting => ("busy", '▸'),
         Outcome::Succeeded => ("good", '✓'),
         Outcome::Failed | Outcome::TimedOut | Outcome::Lost => ("bad", '✕'),
         Outcome::Unavailable => ("bad", '!'),
