@@ -29,4 +29,5 @@ mod queue;
 mod restore;
 mod signals;
 mod supervision;
+mod upgrade;
 mod web;
