@@ -8,6 +8,8 @@ TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd 
 	chromium chromedriver promtool pgbouncer openssl util-linux mount
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := $(TARGET)/python/bin/python
+# The last release, from which `make faults` upgrades.
+RELEASED_LANCIO ?= $(TARGET)/released/7e1420e/lancio
 
 run: ## Start the ERP example; Ctrl-C stops it
 	@tests/install-tools cc tzdata
@@ -23,9 +25,10 @@ test: ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools $(TEST_TOOLS)
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
-faults: ## Inject over 1,000 faults, then measure takeovers and 20 nodes; FAULTS and FAULT_SEED vary it
+faults: $(RELEASED_LANCIO) ## Inject over 1,000 faults, measure takeovers and 20 nodes, and upgrade the last release; FAULTS and FAULT_SEED vary it
 	@tests/install-tools $(TEST_TOOLS)
-	cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
+	RELEASED_LANCIO="$(abspath $(RELEASED_LANCIO))" \
+		cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
 	@tests/install-tools cc
@@ -56,6 +59,21 @@ lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 		--target es2022 --module es2022 --moduleDetection force src/web/pages/live.js
 	$(PYTHON) -m ruff check --no-cache tests/bench
 	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py
+
+# A debug build of a commit. In a shared target folder cargo would take one lancio for the other,
+# so this has its own, which starts with a copy of the dependencies that are already built.
+$(TARGET)/released/%/lancio:
+	@tests/install-tools cc
+	rm -rf "$(@D)"
+	mkdir -p "$(@D)/source/target"
+	git archive --output "$(@D)/source.tar" $*
+	tar -xf "$(@D)/source.tar" -C "$(@D)/source"
+	tar -c -C "$(TARGET)" --format posix --ignore-failed-read \
+		--exclude '*lancio*' --exclude 'suite-*' --exclude 'simulation-*' \
+		debug/.fingerprint debug/build debug/deps | tar -x -C "$(@D)/source/target"
+	cd "$(@D)/source" && cargo build --locked --target-dir target --bin lancio
+	mv "$(@D)/source/target/debug/lancio" "$@"
+	rm -r "$(@D)/source" "$(@D)/source.tar"
 
 # Python is needed only for one of the benchmark's peers, and so for checking that one script.
 $(PYTHON):

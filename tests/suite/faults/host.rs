@@ -59,9 +59,13 @@ impl Host {
     }
 
     /// Replaces the file, as a package manager does.
-    pub fn install_binary(&self) {
-        let replace = ["--remove-destination", LANCIO, &self.file("bin")];
+    pub fn install(&self, binary: &str) {
+        let replace = ["--remove-destination", binary, &self.file("bin")];
         Ran::of(self.site.program("cp").args(replace)).succeeded();
+    }
+
+    pub fn install_binary(&self) {
+        self.install(LANCIO);
     }
 
     pub fn spawn(&self) -> Daemon {

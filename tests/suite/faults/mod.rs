@@ -1,8 +1,9 @@
 //! Real daemons and databases under seeded faults, judged by what the jobs themselves recorded.
 //!
 //! `make test` plays one short round of each kind. `make faults` runs the ignored tests: long
-//! rounds until `FAULTS` faults have been injected, and then the measurements. A seed fixes a
-//! round's faults, their order and their lengths, though not how the processes interleave.
+//! rounds until `FAULTS` faults have been injected, the measurements, and upgrades from the last
+//! release. A seed fixes a round's faults, their order and their lengths, though not how the
+//! processes interleave.
 
 mod apart;
 mod campaign;
@@ -16,6 +17,7 @@ mod proxy;
 mod rig;
 mod scale;
 mod takeover;
+mod upgrade;
 mod workload;
 
 use plan::{Kind, Plan};

@@ -94,7 +94,7 @@ impl Rig {
     }
 
     /// Until every job has begun once more.
-    fn wait_for_progress(&self) {
+    pub fn wait_for_progress(&self) {
         let before = self.site.lines("testimony").len();
         // On a loaded machine `slow` may time out before it begins, so its history must do.
         let slow =
@@ -176,7 +176,7 @@ impl Rig {
         track.iter().filter(strikes).map(|step| step.fault).collect()
     }
 
-    fn note(&self, what: &str) {
+    pub fn note(&self, what: &str) {
         self.timeline.lock().unwrap().push(format!("{} {what}\n", chrono::Utc::now().time()));
     }
 }
