@@ -95,7 +95,7 @@ pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
 pub fn verdict(
     folder: &Folder,
     here: Here,
-    StoredRun { run, heard }: &StoredRun,
+    StoredRun { run, heard, .. }: &StoredRun,
     now: Time,
 ) -> Verdict {
     recovery::judge(run, heard, here, || ledger::trace(folder, run), now)

@@ -27,7 +27,7 @@ pub(super) async fn to_its_end(
             position = output.copy(position..u64::MAX, to)?;
             to.flush()?;
         }
-        if run.outcome != Outcome::Running {
+        if !run.outcome.is_open() {
             return Ok(run);
         }
         tokio::time::sleep(POLL).await;

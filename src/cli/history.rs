@@ -1,8 +1,10 @@
+use bytesize::ByteSize;
+
 use super::context::{read_store, stored_job};
 use super::print::{self, maybe};
 use super::{Context, Result};
 use crate::host;
-use crate::model::SkipReason;
+use crate::model::{Outcome, SkipReason};
 use crate::report::Local;
 use crate::report::history::{Run, rows};
 use crate::store::HistoryFilter;
@@ -66,13 +68,24 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
             print::note("No runs.");
         }
         let now = Local::new(&settings.zone, host::now());
-        let header =
-            ["RUN", "JOB", "INSTANCE", "SCHEDULED", "LATE", "TOOK", "OUTCOME", "RECORDS", "NOTE"];
+        let header = [
+            "RUN",
+            "JOB",
+            "INSTANCE",
+            "SCHEDULED",
+            "LATE",
+            "TOOK",
+            "OUTCOME",
+            "RECORDS",
+            "CPU",
+            "MEMORY",
+            "NOTE",
+        ];
         print::table(header, runs.iter().map(|run| row(run, now)))
     })
 }
 
-fn row(run: &Run, now: Local) -> [String; 9] {
+fn row(run: &Run, now: Local) -> [String; 11] {
     let between = |from: Option<Local>, to: Option<Local>| {
         maybe(from.zip(to).map(|(a, b)| roughly(b.0 - a.0)))
     };
@@ -92,10 +105,14 @@ fn row(run: &Run, now: Local) -> [String; 9] {
         run.job.clone(),
         run.instance.to_string(),
         print::time(run.scheduled, now),
-        between(Some(run.scheduled), run.start),
-        between(run.start, run.end),
+        between(Some(run.scheduled), run.start.filter(|_| run.outcome != Outcome::Waiting)),
+        between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),
         run.outcome.to_string(),
         maybe(run.records),
+        maybe(
+            run.cpu_seconds.map(|seconds| roughly(Duration::microseconds((seconds * 1e6) as i64))),
+        ),
+        maybe(run.peak_memory.map(ByteSize)),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]
 }

@@ -109,8 +109,8 @@ pub struct OpenRun {
     pub deadline: Option<Deadline>,
 }
 
-/// The uptimes by which a run with a timeout gets its signals. Set in a cluster, where other hosts
-/// count on them however late the process begins, and whatever a reload has changed by then.
+/// The uptimes by which a run with a timeout gets its signals. They count from the committed
+/// start, however late the process begins, and whatever a reload has changed by then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deadline {
     pub timeout: Duration,
@@ -148,7 +148,7 @@ pub struct Heard {
     pub ending: Option<Ending>,
     /// No node of its host has a lease.
     pub host_is_silent: bool,
-    /// Its `timeout` and `kill_after` have passed on the database's clock.
+    /// It has `release_after_timeout`, and its deadline has passed on the database's clock.
     pub has_expired: bool,
 }
 
@@ -213,6 +213,11 @@ impl Ending {
     /// Never negative, though the clock may have been set back during the run.
     pub fn duration(&self) -> Duration {
         (self.ended - self.started).max(Duration::zero())
+    }
+
+    /// None for a lost run, whose end nobody saw.
+    pub fn known_duration(&self) -> Option<Duration> {
+        (self.outcome != Outcome::Lost).then(|| self.duration())
     }
 }
 

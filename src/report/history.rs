@@ -1,9 +1,11 @@
 //! Past and present runs, newest first.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::Local;
-use crate::keeper::Journal;
+use crate::keeper::{Journal, Record};
 use crate::model::{InstanceId, Outcome, RunId, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
@@ -18,17 +20,21 @@ pub struct Run {
     pub trigger: Trigger,
     pub scheduled: Local,
     pub start: Option<Local>,
+    /// For a lost run, only when it was given up, or else its start.
     pub end: Option<Local>,
     pub outcome: Outcome,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub records: Option<i64>,
     pub reason: Option<String>,
+    pub cpu_seconds: Option<f64>,
+    /// In bytes.
+    pub peak_memory: Option<u64>,
     /// How many occurrences a skipped row stands for; 1 in any other.
     pub count: u64,
 }
 
-/// A run that is over shows its ending even before a daemon has recorded it.
+/// An open run of this host goes by its journal, which knows of its beginning and its end first.
 pub async fn rows(
     settings: &Settings,
     store: &Store,
@@ -36,14 +42,34 @@ pub async fn rows(
 ) -> store::Result<Vec<RunRow>> {
     let folder = settings.folder();
     let host = folder.host_id();
-    let with_ending = |row: RunRow| {
-        let is_open_here = row.outcome == Outcome::Running && host.as_ref() == Some(&row.host);
-        match is_open_here.then(|| Journal::read(&folder, row.id).ok()??.ending).flatten() {
-            Some(ending) => row.with(ending),
-            None => row,
+    let mut without_journal = HashSet::new();
+    let by_journal = |row: RunRow| {
+        if !row.outcome.is_open() || host.as_ref() != Some(&row.host) {
+            return row;
+        }
+        match Journal::read(&folder, row.id) {
+            Ok(Some(Record { ending: Some(ending), .. })) => row.with(ending),
+            Ok(Some(Record { began: Some(_), .. })) => {
+                RunRow { outcome: Outcome::Running, reason: None, ..row }
+            }
+            Ok(Some(_)) => RunRow { outcome: Outcome::Waiting, ..row },
+            Ok(None) => {
+                without_journal.insert(row.id);
+                row
+            }
+            Err(_) => row,
         }
     };
-    Ok(store.history(filter).await?.into_iter().map(with_ending).collect())
+    let mut rows: Vec<_> = store.history(filter).await?.into_iter().map(by_journal).collect();
+    if !without_journal.is_empty() {
+        // A journal is also gone once the run's end is stored, which may have happened meanwhile.
+        let still_open: HashSet<_> = store.open_runs().await?.into_iter().collect();
+        let waiting = &without_journal & &still_open;
+        for row in rows.iter_mut().filter(|row| waiting.contains(&row.id)) {
+            row.outcome = Outcome::Waiting;
+        }
+    }
+    Ok(rows)
 }
 
 impl Run {
@@ -64,6 +90,8 @@ impl Run {
             signal: row.signal,
             records: row.records,
             reason: row.reason,
+            cpu_seconds: row.usage.map(|usage| usage.cpu.as_seconds_f64()),
+            peak_memory: row.usage.map(|usage| usage.peak_memory),
             count: row.occurrences,
         }
     }

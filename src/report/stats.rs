@@ -179,7 +179,7 @@ impl Span {
 
 impl JobDay {
     fn new(day: NaiveDate, totals: Totals) -> Self {
-        let Totals { runs, failures, records, duration } = totals;
+        let Totals { runs, failures, records, duration, .. } = totals;
         Self {
             day,
             runs,
@@ -202,8 +202,8 @@ impl InstanceDay {
     }
 }
 
-fn mean(Totals { runs, duration, .. }: Totals) -> Option<f64> {
-    u32::try_from(runs)
+fn mean(Totals { runs, lost, duration, .. }: Totals) -> Option<f64> {
+    u32::try_from(runs.saturating_sub(lost))
         .ok()
         .filter(|runs| *runs > 0)
         .map(|runs| duration.as_seconds_f64() / f64::from(runs))

@@ -53,6 +53,10 @@ impl Store {
         holder: &Holder,
         now: Time,
     ) -> Result<()> {
+        if self.daemon.set(holder.id.clone()).is_ok() {
+            // A connection from before now was set up as a command's.
+            self.close().await;
+        }
         self.write(async |session| {
             let last_job = enrol_company(session).await?;
             refuse_other_host(session, holder, now).await?;

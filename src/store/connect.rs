@@ -16,7 +16,7 @@ use crate::model::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
-    /// Creates and migrates the database.
+    /// Creates the database.
     Writer,
     /// Changes nothing.
     Reader,
@@ -38,7 +38,7 @@ impl Store {
             session.run("pragma cache_size = -256").await?;
         }
         if role == Role::Writer {
-            schema::migrate(&mut session).await?;
+            schema::migrate(&mut session, self.daemon.get().is_some()).await?;
         }
         Ok(session)
     }

@@ -203,16 +203,13 @@ impl<'a> Writing<'a> {
             node: self.holder.node.clone(),
             host: self.holder.host.clone(),
             boot: self.holder.boot.clone(),
-            deadline: Deadline::of(start.limits, self.holder.uptime)
-                .filter(|_| self.holder.in_cluster),
+            deadline: Deadline::of(start.limits, self.holder.uptime),
         };
         let runs: Vec<_> = starts.iter().zip(&mut self.ids).map(open).collect();
         let now = self.database_now;
         let expiry = |start: &NewRun| {
-            start
-                .limits
-                .timeout
-                .map(|timeout| now + timeout + start.limits.kill_after + EXPIRY_MARGIN)
+            let timeout = start.limits.timeout.filter(|_| start.limits.release_after_timeout)?;
+            Some(now + timeout + start.limits.kill_after + EXPIRY_MARGIN)
         };
         let inserted =
             self.insert_runs(runs.iter().zip(starts.iter().map(expiry)), Outcome::Running).await?;
@@ -227,7 +224,7 @@ impl<'a> Writing<'a> {
     ) -> Result<HashSet<RunId>> {
         let insert =
             "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
-                 scheduled, attempt, started, outcome, timeout_uptime, kill_uptime, expires)
+                 scheduled, attempt, started, outcome, timeout_uptime, kill_uptime, expires, may_expire)
              {rows}
              on conflict (company, job, scheduled, attempt) where cause = 'schedule' and attempt > 0
              do nothing";
@@ -238,8 +235,21 @@ impl<'a> Writing<'a> {
             let (timeout, kill) =
                 deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
             params![
-                id, job, instance, node, host, boot, trigger, scheduled, number, started, outcome,
-                timeout, kill, expires
+                id,
+                job,
+                instance,
+                node,
+                host,
+                boot,
+                trigger,
+                scheduled,
+                number,
+                started,
+                outcome,
+                timeout,
+                kill,
+                expires,
+                expires.is_some()
             ]
         });
         let ids = runs.map(|(run, _)| run.id);

@@ -6,7 +6,7 @@ use super::session::Session;
 use super::values::{params, to_json};
 use super::{Error, Result, Store, instances};
 use crate::model::{Attempt, Ending, InstanceId, OpenRun, Outcome};
-use crate::time::{Duration, Zone};
+use crate::time::Zone;
 
 #[derive(Clone, Debug)]
 pub struct EndedRun {
@@ -43,10 +43,11 @@ impl Store {
 
     /// Corrects a run that was given up as lost before its host could report. Returns whether it had been.
     pub async fn amend(&self, run: &OpenRun, ending: &Ending) -> Result<bool> {
-        let select = "select job, day, ended - started as duration from lancio_stored_runs
+        let select = "select job, day from lancio_stored_runs
              where company = $1 and id = $2 and outcome = 'lost' and day is not null";
         let correct_totals = "update lancio_stored_job_days
-             set failures = failures - 1 + $4, records = records + $5, duration = duration + $6
+             set failures = failures - 1 + $4, records = records + $5, duration = duration + $6,
+                 lost = case when lost > 0 then lost - 1 else 0 end
              where company = $1 and job = $2 and day = $3";
         if matches!(ending.outcome, Outcome::Lost | Outcome::Unavailable) {
             return Ok(false);
@@ -57,10 +58,10 @@ impl Store {
                 return Ok(false);
             };
             let (job, day) = (lost.get("job")?, lost.get("day")?);
-            let longer =
-                ending.duration() - lost.get::<Duration>("duration")?.max(Duration::zero());
             let (failures, records) = (ending.outcome.is_failure(), ending.records.unwrap_or(0));
-            session.defer(correct_totals, params![job, day, failures, records, longer]).await?;
+            session
+                .defer(correct_totals, params![job, day, failures, records, ending.duration()])
+                .await?;
             let ended =
                 EndedRun { run: OpenRun { job, ..run.clone() }, ending: ending.clone(), day };
             write(session, &[ended], "runs.outcome = 'lost'").await.map(|()| true)
@@ -78,12 +79,14 @@ pub(super) async fn write(
 ) -> Result<()> {
     let upsert = format!(
         "insert into lancio_stored_runs as runs (company, id, job, instance, node, host, boot, cause,
-             scheduled, attempt, outcome, started, ended, exit_code, signal, records, reason, output_bytes, day)
+             scheduled, attempt, outcome, started, ended, exit_code, signal, records, reason, output_bytes, day,
+             cpu, peak_memory)
          {{rows}}
          on conflict (company, id) do update
          set outcome = excluded.outcome, started = excluded.started, ended = excluded.ended,
              exit_code = excluded.exit_code, signal = excluded.signal, records = excluded.records,
-             reason = excluded.reason, output_bytes = excluded.output_bytes, day = excluded.day
+             reason = excluded.reason, output_bytes = excluded.output_bytes, day = excluded.day,
+             cpu = excluded.cpu, peak_memory = excluded.peak_memory, waiting = null
          where {condition}"
     );
     let rows = ended.iter().map(|ended| {
@@ -107,7 +110,9 @@ pub(super) async fn write(
             ending.records,
             ending.reason,
             ending.output_bytes,
-            day
+            day,
+            ending.usage.map(|usage| usage.cpu),
+            ending.usage.map(|usage| usage.peak_memory)
         ]
     });
     if session.insert_all(&upsert, rows).await? { Ok(()) } else { Err(Error::Superseded) }

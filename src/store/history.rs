@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::values::{Row, params};
 use super::{Result, Store};
-use crate::model::{Ending, InstanceId, JobKey, Outcome, RunId, Trigger};
+use crate::model::{Ending, InstanceId, JobKey, Outcome, RunId, Trigger, Usage};
 use crate::time::{Duration, Time};
 
 /// A job's usual duration is the mean of the successes among so many of its latest runs.
@@ -49,6 +49,7 @@ pub struct RunRow {
     pub signal: Option<i32>,
     pub records: Option<i64>,
     pub reason: Option<String>,
+    pub usage: Option<Usage>,
     pub output_is_pruned: bool,
 }
 
@@ -156,6 +157,9 @@ async fn oldest_since(
 impl RunRow {
     fn read(row: &Row) -> Result<Self> {
         let started = row.maybe("started")?;
+        let outcome: Outcome = row.get("outcome")?;
+        let waiting: Option<String> = row.added("waiting")?.filter(|_| outcome.is_open());
+        let usage = row.added("cpu")?.zip(row.added("peak_memory")?);
         Ok(Self {
             id: row.get("id")?,
             key: row.get("job")?,
@@ -169,11 +173,12 @@ impl RunRow {
             occurrences: row.get("occurrences")?,
             started,
             ended: started.and(row.maybe("ended")?),
-            outcome: row.get("outcome")?,
+            outcome: if waiting.is_some() { Outcome::Waiting } else { outcome },
             exit_code: row.maybe("exit_code")?,
             signal: row.maybe("signal")?,
             records: row.maybe("records")?,
-            reason: row.maybe("reason")?,
+            reason: waiting.or(row.maybe("reason")?),
+            usage: usage.map(|(cpu, peak_memory)| Usage { cpu, peak_memory }),
             output_is_pruned: row.maybe::<u64>("output_bytes")?.is_none(),
         })
     }
@@ -181,7 +186,8 @@ impl RunRow {
     /// The row as it will read once this ending is stored.
     #[must_use]
     pub fn with(self, ending: Ending) -> Self {
-        let Ending { outcome, started, ended, exit_code, signal, records, reason, .. } = ending;
+        let Ending { outcome, started, ended, exit_code, signal, records, reason, usage, .. } =
+            ending;
         Self {
             outcome,
             started: Some(started),
@@ -190,6 +196,7 @@ impl RunRow {
             signal,
             records,
             reason,
+            usage,
             ..self
         }
     }
@@ -198,7 +205,9 @@ impl RunRow {
         self.outcome.words(self.reason.as_deref(), self.exit_code, self.signal)
     }
 
+    /// None for a lost run too, whose end nobody saw.
     pub fn duration(&self) -> Option<Duration> {
-        Some((self.ended? - self.started?).max(Duration::zero()))
+        let ended = self.ended.filter(|_| self.outcome != Outcome::Lost)?;
+        Some((ended - self.started?).max(Duration::zero()))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::instances::lock_company;
 use super::listing::{self, Which};
 use super::session::Session;
-use super::values::Row;
+use super::values::{Row, params};
 use super::{Listed, Result, Store};
 use crate::model::{Attempt, Deadline, Heard, JobState, OpenRun, RunId, Successes};
 
@@ -21,6 +22,8 @@ pub struct StoredJob {
 pub struct StoredRun {
     pub run: OpenRun,
     pub heard: Heard,
+    /// Why it has not begun, if its node has said.
+    pub waiting: Option<String>,
 }
 
 impl StoredJob {
@@ -32,6 +35,26 @@ impl StoredJob {
 impl Store {
     pub async fn open_runs(&self) -> Result<Vec<RunId>> {
         Ok(self.read(open_runs).await?.into_iter().map(|open| open.run.id).collect())
+    }
+
+    /// Says why each open run has not begun, or with none that it has.
+    pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
+        self.write(async |session| {
+            lock_company(session).await?;
+            let mut by_cause = HashMap::<_, Vec<_>>::new();
+            for (run, cause) in runs {
+                by_cause.entry(cause).or_default().push(*run);
+            }
+            for (cause, runs) in by_cause {
+                let update = "update lancio_stored_runs set waiting = $2
+                     where company = $1 and outcome = 'running' and id in ({list})";
+                let cause = cause.as_ref().map(|cause| cause.replace('\0', "\\0"));
+                let runs = runs.into_iter().map(Into::into).collect();
+                session.query_each_with(update, &params![cause], runs).await?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Every job that was ever registered, oldest first.
@@ -58,9 +81,10 @@ async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
         now = session.clock()
     );
     let read = |row: &Row| {
-        let (host_is_silent, has_expired) = (row.get("host_is_silent")?, row.get("has_expired")?);
+        let host_is_silent = row.get("host_is_silent")?;
+        let has_expired = row.get("has_expired")? && row.added("may_expire")? == Some(true);
         let heard = Heard { ending: row.json("reported")?, host_is_silent, has_expired };
-        Ok(StoredRun { run: read_open_run(row)?, heard })
+        Ok(StoredRun { run: read_open_run(row)?, heard, waiting: row.added("waiting")? })
     };
     session.query(&select, []).await?.iter().map(read).collect()
 }

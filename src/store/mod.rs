@@ -31,6 +31,7 @@ mod totals;
 mod values;
 
 use std::future::Future;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
@@ -74,6 +75,8 @@ pub struct Store {
     reader: Mutex<Option<Session>>,
     renewer: Mutex<Option<Session>>,
     closes_when_idle: AtomicBool,
+    /// The id of the node that registers through this store. Commands have none.
+    daemon: OnceLock<String>,
     /// How long a transaction may hold its locks while this process does nothing.
     idle_limit: Duration,
 }
@@ -87,6 +90,7 @@ impl Store {
             reader: Mutex::default(),
             renewer: Mutex::default(),
             closes_when_idle: AtomicBool::new(false),
+            daemon: OnceLock::new(),
             idle_limit: LONGEST_IDLE,
         }
     }

@@ -1,9 +1,11 @@
 //! Finds and removes old runs and output. The searches use the reading connection and the
 //! removals are small, so that neither holds up a start.
 
+use std::collections::HashSet;
+
 use super::values::{Row, params};
 use super::{Result, Store};
-use crate::model::RunId;
+use crate::model::{Outcome, RunId};
 use crate::time::Time;
 
 const BATCH: i64 = 128;
@@ -14,6 +16,7 @@ const ALWAYS_KEPT: i64 = 20;
 pub struct Prunable {
     pub run: RunId,
     pub ended: Time,
+    pub outcome: Outcome,
     pub output_bytes: u64,
 }
 
@@ -27,7 +30,7 @@ impl Store {
         previous: Option<Prunable>,
     ) -> Result<Vec<Prunable>> {
         // As in `history`, the range keeps PostgreSQL to the index by job.
-        let select = "select id, ended, output_bytes from lancio_stored_runs as old
+        let select = "select id, ended, outcome, output_bytes from lancio_stored_runs as old
              where company = $1 and ended < $2 and (ended, id) > ($3, $4) and id < (
                  select id from lancio_stored_runs where company = $1 and job between old.job and old.job
                  order by job desc, id desc limit 1 offset $5)
@@ -55,20 +58,52 @@ impl Store {
         row.map_or(Ok(0), |row| row.get("total"))
     }
 
-    /// A batch of the output that should go next: the oldest, and successful runs' first.
-    pub async fn oldest_output(&self, host: &str) -> Result<Vec<Prunable>> {
+    /// A batch of the output that should go next: the oldest, and successful runs' first. It goes
+    /// on from the last of the previous batch, whether or not that one could be forgotten.
+    pub async fn oldest_output(
+        &self,
+        host: &str,
+        previous: Option<Prunable>,
+    ) -> Result<Vec<Prunable>> {
+        let groups = [
+            "outcome = 'succeeded'",
+            "outcome in ('failed', 'timed_out', 'cancelled', 'lost', 'unavailable')",
+        ];
+        let groups_done =
+            previous.map_or(0, |last| usize::from(last.outcome != Outcome::Succeeded));
+        let mut after = previous.map(|last| last.run);
         self.read(async |session| {
-            for outcomes in ["outcome = 'succeeded'", "outcome in ('failed', 'timed_out', 'cancelled', 'lost')"] {
+            for outcomes in &groups[groups_done..] {
                 let select = format!(
-                    "select id, ended, output_bytes from lancio_stored_runs
-                     where company = $1 and output_bytes > 0 and {outcomes} and host = $2 order by id limit $3"
+                    "select id, ended, outcome, output_bytes from lancio_stored_runs
+                     where company = $1 and output_bytes > 0 and {outcomes} and host = $2 and id > $4
+                     order by id limit $3"
                 );
-                let rows = session.query(&select, params![host, BATCH]).await?;
+                let values = params![host, BATCH, after.take().unwrap_or(RunId(0))];
+                let rows = session.query(&select, values).await?;
                 if !rows.is_empty() {
                     return rows.iter().map(read).collect();
                 }
             }
             Ok(Vec::new())
+        })
+        .await
+    }
+
+    /// For ended runs whose output has grown since. Returns those of which there is no row.
+    pub async fn set_output_bytes(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>> {
+        let select = "select id from lancio_stored_runs where company = $1 and id in ({list})";
+        let update = "update lancio_stored_runs set output_bytes = $3
+             where company = $1 and id = $2 and outcome <> 'running'";
+        self.write(async |session| {
+            for &(run, bytes) in runs {
+                session.query(update, params![run, bytes]).await?;
+            }
+            let ids = runs.iter().map(|(run, _)| *run);
+            let rows = session.query_each(select, ids.clone().map(Into::into).collect()).await?;
+            let stored: HashSet<RunId> =
+                rows.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
+            Ok(ids.filter(|run| !stored.contains(run)).collect())
         })
         .await
     }
@@ -86,5 +121,10 @@ impl Store {
 
 fn read(row: &Row) -> Result<Prunable> {
     let output_bytes = row.maybe("output_bytes")?.unwrap_or(0);
-    Ok(Prunable { run: row.get("id")?, ended: row.get("ended")?, output_bytes })
+    Ok(Prunable {
+        run: row.get("id")?,
+        ended: row.get("ended")?,
+        outcome: row.get("outcome")?,
+        output_bytes,
+    })
 }

@@ -1,4 +1,7 @@
 //! Migrations. A released one is never edited: the next change is a new one.
+//!
+//! Only a daemon upgrades a database, since that shuts out the older daemon that may still run.
+//! So commands and reports must work on every earlier version too.
 
 use sqlx::AssertSqlSafe;
 
@@ -8,14 +11,21 @@ use super::values::params;
 use super::{Error, Result};
 
 /// The scripts of each version, in order. One without a dialect is for both databases.
-const MIGRATIONS: [&[(Option<Dialect>, &str)]; 1] = [&[
-    (None, include_str!("migrations/1/tables.sql")),
-    (Some(Dialect::Sqlite), include_str!("migrations/1/public_sqlite.sql")),
-    (Some(Dialect::Postgres), include_str!("migrations/1/public_postgres.sql")),
-    (None, include_str!("migrations/1/queue.sql")),
-    (Some(Dialect::Sqlite), include_str!("migrations/1/queue_sqlite.sql")),
-    (Some(Dialect::Postgres), include_str!("migrations/1/queue_postgres.sql")),
-]];
+const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
+    &[
+        (None, include_str!("migrations/1/tables.sql")),
+        (Some(Dialect::Sqlite), include_str!("migrations/1/public_sqlite.sql")),
+        (Some(Dialect::Postgres), include_str!("migrations/1/public_postgres.sql")),
+        (None, include_str!("migrations/1/queue.sql")),
+        (Some(Dialect::Sqlite), include_str!("migrations/1/queue_sqlite.sql")),
+        (Some(Dialect::Postgres), include_str!("migrations/1/queue_postgres.sql")),
+    ],
+    &[
+        (None, include_str!("migrations/2/tables.sql")),
+        (Some(Dialect::Sqlite), include_str!("migrations/2/public_sqlite.sql")),
+        (Some(Dialect::Postgres), include_str!("migrations/2/public_postgres.sql")),
+    ],
+];
 
 /// 0 for a database that lancio has never used. A newer one is refused.
 pub(super) async fn version(session: &mut Session) -> Result<usize> {
@@ -40,12 +50,13 @@ pub(super) async fn version(session: &mut Session) -> Result<usize> {
     }
 }
 
-pub(super) async fn migrate(session: &mut Session) -> Result<()> {
-    let is_current = version(session).await? == MIGRATIONS.len();
+/// Makes the tables if there are none, and with `upgrade` brings older ones up to date.
+pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> {
+    let found = version(session).await?;
     if session.dialect == Dialect::Sqlite {
         use_write_ahead_log(session).await?;
     }
-    if is_current {
+    if found == MIGRATIONS.len() || (found > 0 && !upgrade) {
         return Ok(());
     }
     session.begin(Role::Writer).await?;

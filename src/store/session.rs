@@ -109,12 +109,23 @@ impl Session {
 
     /// Runs `sql` for batches of `values`, each batch in place of its `{list}`.
     pub async fn query_each(&mut self, sql: &str, values: Vec<Param>) -> Result<Vec<Row>> {
+        self.query_each_with(sql, &[], values).await
+    }
+
+    /// As [`Self::query_each`], with `params` from `$2` on.
+    pub async fn query_each_with(
+        &mut self,
+        sql: &str,
+        params: &[Param],
+        values: Vec<Param>,
+    ) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for batch in values.chunks(VALUES_PER_LIST) {
             // Padded with repeats, since each length is another statement to prepare and keep.
             let length = batch.len().next_power_of_two();
-            let list: Vec<_> = (2..length + 2).map(|number| format!("${number}")).collect();
-            let values = batch.iter().cycle().take(length).cloned();
+            let list: Vec<_> =
+                (params.len() + 2..).take(length).map(|number| format!("${number}")).collect();
+            let values = params.iter().chain(batch.iter().cycle().take(length)).cloned();
             rows.extend(self.query(&sql.replace("{list}", &list.join(", ")), values).await?);
         }
         Ok(rows)

@@ -5,7 +5,8 @@ use super::{Result, Store};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
 use crate::time::{Duration, Time};
 
-const COLUMNS: &str = "id, job, instance, outcome, occurrences, ended - started as duration,
+const COLUMNS: &str = "id, job, instance, outcome, occurrences,
+    case when outcome <> 'lost' then ended - started end as duration,
     case when attempt = 1 and cause = 'schedule' then started - scheduled end as lateness";
 
 /// As much of a row of the history as is counted.

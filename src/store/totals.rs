@@ -15,6 +15,8 @@ use crate::time::Duration;
 pub struct Totals {
     pub runs: u64,
     pub failures: u64,
+    /// The failures whose length nobody knows.
+    pub lost: u64,
     pub records: i64,
     pub duration: Duration,
 }
@@ -24,6 +26,7 @@ impl std::iter::Sum for Totals {
         totals.fold(Self::default(), |sum, more| Self {
             runs: sum.runs + more.runs,
             failures: sum.failures + more.failures,
+            lost: sum.lost + more.lost,
             records: sum.records.saturating_add(more.records),
             duration: sum.duration + more.duration,
         })
@@ -35,7 +38,7 @@ pub type Days<Key> = HashMap<(Key, NaiveDate), Totals>;
 
 impl Store {
     pub async fn job_totals(&self, from: NaiveDate) -> Result<Days<JobKey>> {
-        self.totals("job as key, runs, failures, records from lancio_stored_job_days", from).await
+        self.totals("job as key from lancio_stored_job_days", from).await
     }
 
     /// `runs` counts the cycles.
@@ -49,12 +52,13 @@ impl Store {
         columns: &str,
         from: NaiveDate,
     ) -> Result<Days<Key>> {
-        let select = format!("select day, duration, {columns} where company = $1 and day >= $2");
+        let select = format!("select *, {columns} where company = $1 and day >= $2");
         let read = |row: &Row| {
             let (runs, failures) = (row.get("runs")?, row.get("failures")?);
             let totals = Totals {
                 runs,
                 failures,
+                lost: row.added("lost")?.unwrap_or(0),
                 records: row.get("records")?,
                 duration: row.get("duration")?,
             };
@@ -84,22 +88,23 @@ pub(super) async fn add_cycles(
 }
 
 pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Result<()> {
-    let upsert = "insert into lancio_stored_job_days as days (company, day, job, runs, failures, records, duration)
+    let upsert = "insert into lancio_stored_job_days as days (company, day, job, runs, failures, lost, records, duration)
          {rows}
          on conflict (company, day, job) do update
          set runs = days.runs + excluded.runs, failures = days.failures + excluded.failures,
+             lost = days.lost + excluded.lost,
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
     // Added up first, since one statement cannot change a row twice.
     let mut days = Days::<JobKey>::new();
     for EndedRun { run, ending, day } in ended.iter().filter(|run| run.counted_day().is_some()) {
         let (failures, records) = (ending.outcome.is_failure().into(), ending.records.unwrap_or(0));
         let sum = days.entry((run.job, *day)).or_default();
-        *sum = [*sum, Totals { runs: 1, failures, records, duration: ending.duration() }]
-            .into_iter()
-            .sum();
+        let took = ending.known_duration();
+        let (lost, duration) = (took.is_none().into(), took.unwrap_or_default());
+        *sum = [*sum, Totals { runs: 1, failures, lost, records, duration }].into_iter().sum();
     }
     let rows = days.into_iter().map(|((job, day), sum)| {
-        params![day, job, sum.runs, sum.failures, sum.records, sum.duration]
+        params![day, job, sum.runs, sum.failures, sum.lost, sum.records, sum.duration]
     });
     session.insert(upsert, rows).await
 }

@@ -34,6 +34,11 @@ impl Row {
     pub fn maybe<T: Column>(&self, name: &str) -> Result<Option<T>> {
         T::read(&self.0, name)
     }
+
+    /// For a column that a migration added, and so a database not yet upgraded lacks.
+    pub fn added<T: Column>(&self, name: &str) -> Result<Option<T>> {
+        if self.0.try_column(name).is_ok() { self.maybe(name) } else { Ok(None) }
+    }
 }
 
 pub(super) trait Column: Sized {

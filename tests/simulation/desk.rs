@@ -32,7 +32,7 @@ impl Desk {
         let here = Here { host: &host.name, boot: &host.boot() };
         let (mut open_runs, mut found_over) = (BTreeMap::new(), BTreeMap::new());
         let mut awaits_another_host = false;
-        for StoredRun { run, heard } in jobs.iter().filter_map(|job| job.open.as_deref()) {
+        for StoredRun { run, heard, .. } in jobs.iter().filter_map(|job| job.open.as_deref()) {
             let is_ours_to_report = run.host == host.name && heard.ending.is_none();
             if !is_held && !is_ours_to_report {
                 continue;

@@ -77,5 +77,11 @@ fn grid(dice: &mut Rng) -> Schedule {
 
 fn limits(dice: &mut Rng) -> Limits {
     let timeout = dice.bool().then(|| seconds(dice, 6..20));
-    Limits { timeout, kill_after: Duration::seconds(2), ..Job::default().limits }
+    let release_after_timeout = dice.u8(..4) > 0;
+    Limits {
+        timeout,
+        release_after_timeout,
+        kill_after: Duration::seconds(2),
+        ..Job::default().limits
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use lancio::model::{Deadline, Ending, Limits, OpenRun, Outcome, RunId};
+use lancio::model::{Ending, Limits, OpenRun, Outcome, RunId};
 use lancio::recovery::Trace;
 use lancio::time::{Duration, Time};
 
@@ -129,7 +129,7 @@ impl Host {
     }
 
     fn launch(&mut self, run: RunId, is_configured: bool, is_calm: bool, dice: &mut Rng) {
-        let Some(Journal { run, limits, began: began @ None, ending: ending @ None }) =
+        let Some(Journal { run, began: began @ None, ending: ending @ None, .. }) =
             self.journals.get_mut(&run)
         else {
             return;
@@ -152,10 +152,7 @@ impl Host {
             began: self.uptime,
             is_unguarded: false,
             exits: self.uptime + lasts,
-            timeout: run
-                .deadline
-                .or(Deadline::of(*limits, self.uptime))
-                .map(|deadline| deadline.timeout),
+            timeout: run.deadline.map(|deadline| deadline.timeout),
             outcome,
         });
     }

@@ -132,16 +132,43 @@ fn an_operator_can_release_it_and_its_result_still_counts_when_it_comes() {
 }
 
 #[test]
-fn with_a_timeout_its_slot_is_freed_once_the_run_must_be_over() {
-    let (site, _b) = a_run_on_a_silent_host("timeout = '12s'; kill_after = '1s'");
+fn with_release_after_timeout_its_slot_is_freed_once_the_run_must_be_over() {
+    let keys = "timeout = '12s'; kill_after = '1s'; release_after_timeout = true";
+    let (site, _b) = a_run_on_a_silent_host(keys);
     site.wait_for_runs("behind", 1);
     assert!(!is_alive(site.held("gate")));
     assert_contains(text(&site.history("long")[0]["reason"]), "silent");
+    assert_eq!(site.sql("select count(seconds) from lancio_runs where job = 'long'"), "0");
+}
+
+/// With its keeper gone too, nothing enforces the timeout, and the job is still at work.
+#[test]
+fn a_timeout_alone_frees_no_slot_on_a_silent_host() {
+    let keys = "every = '1s'; timeout = '5s'; kill_after = '100ms'";
+    let site = cluster(1, &job("long", "./hold gate", keys));
+    let a = join(&site, "a");
+    let (pid, keeper) = (site.held("gate"), a.keeper());
+    a.signal(Signal::STOP);
+    signal(keeper, Signal::KILL);
+    a.kill();
+    // As a node of the first release stores every run with a timeout.
+    site.sql("update lancio_stored_runs set expires = 1 where ended is null");
+    let _b = join(&site, "b");
+    site.wait_for_event("run.out_of_sight");
+    let skipped = "select sum(occurrences) >= 12 from lancio_runs where outcome = 'skipped'";
+    wait_until("the timeout to be long past", || site.sql(skipped) == "t");
+    assert_eq!(site.lines("gate.pids"), [pid.to_string()]);
+    assert_eq!(site.history("long")[0]["outcome"], "running");
+    assert_eq!(site.json("why long")["reason"], "node_lost");
 }
 
 #[test]
 fn a_step_of_the_databases_clock_gives_up_no_run_of_a_live_host() {
-    let jobs = job("long", "./hold gate", "on_start = true; timeout = '10m'");
+    let jobs = job(
+        "long",
+        "./hold gate",
+        "on_start = true; timeout = '10m'; release_after_timeout = true",
+    );
     let site = Site::on(Db::Postgres, &format!("cluster = true\nlease = '5m'\n{jobs}"));
     let a = join(&site, "a");
     site.held("gate");

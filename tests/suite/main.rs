@@ -26,6 +26,7 @@ mod output;
 mod package;
 mod plan_cases;
 mod queue;
+mod recorded;
 mod restore;
 mod signals;
 mod supervision;

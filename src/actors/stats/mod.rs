@@ -103,7 +103,7 @@ impl StatsActor {
         let (node, day) = (self.node.clone(), std::mem::replace(&mut self.today, today));
         let report = async move {
             let Ok(totals) = node.store.job_totals(day).await else { return };
-            let Totals { runs, failures, records, duration } = totals
+            let Totals { runs, failures, records, duration, .. } = totals
                 .into_iter()
                 .filter(|((_, on), _)| *on == day)
                 .map(|(_, totals)| totals)

@@ -39,7 +39,7 @@ pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -
 pub(super) async fn prune_output(node: &Node, mut kept: u64) -> Result<u64> {
     let limit = node.settings().output_total;
     while kept > limit {
-        let mut batch = node.store.oldest_output(&node.host).await?;
+        let mut batch = node.store.oldest_output(&node.host, None).await?;
         if batch.is_empty() {
             return Ok(0);
         }

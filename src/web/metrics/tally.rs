@@ -98,7 +98,7 @@ impl Tally {
             self.cursor = Some(row.id);
             self.last_skips.remove(&row.job).map(|skip| self.unsettled.remove(&skip));
         }
-        if row.outcome == Outcome::Running {
+        if row.outcome.is_open() {
             self.unsettled.insert(row.id, 0);
             return;
         } else if row.outcome == Outcome::Skipped {

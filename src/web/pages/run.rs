@@ -1,5 +1,6 @@
 //! A job's runs: the output of one, and the list of all.
 
+use bytesize::ByteSize;
 use maud::{Markup, html};
 
 use super::parts::{self, job_link, run_link, sentence};
@@ -18,7 +19,11 @@ pub(super) fn output(picture: &Picture, run: Option<&RunRow>, from: Option<u64>)
             @if let Some(run) = run {
                 div.heading {
                     h2.grow { "Output of run " (run.id) " " (parts::outcome(run.outcome)) }
-                    span.quiet { @if let Some(start) = run.started { "Started " (picture.clock(start)) " and " } (printable(&run.words())) }
+                    span.quiet {
+                        @if run.outcome == Outcome::Waiting { "It " } @else if let Some(start) = run.started { "Started " (picture.clock(start)) " and " }
+                        (printable(&run.words()))
+                        @if let Some(usage) = run.usage { "; " (roughly(usage.cpu)) " of CPU, " (ByteSize(usage.peak_memory)) " of memory" }
+                    }
                 }
                 @match output::read(picture.settings(), run, from, BYTES_SHOWN) {
                     Ok(part) if part.written == 0 => p.quiet { "It has printed nothing." },
@@ -64,7 +69,8 @@ pub(super) fn history(
                     thead {
                         tr {
                             th { "Run" } th { "Outcome" } th { "Start" } th.figure { "Took" }
-                            th.figure.wide { "Late by" } th.figure.wide { "Records" } th.wide { "Notes" }
+                            th.figure.wide { "Late by" } th.figure.wide { "Records" }
+                            th.figure.wide { "CPU" } th.figure.wide { "Memory" } th.wide { "Notes" }
                         }
                     }
                     tbody { @for run in runs { (row(picture, run)) } }
@@ -82,7 +88,8 @@ pub(super) fn history(
 }
 
 fn row(picture: &Picture, run: &RunRow) -> Markup {
-    let late = run.started.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled);
+    let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
+    let late = began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled);
     html! {
         tr {
             td { @if run.started.is_some() { a href={ (run_link(&run.job, run.id)) "#output" } { (run.id) } } @else { (run.id) } }
@@ -91,6 +98,8 @@ fn row(picture: &Picture, run: &RunRow) -> Markup {
             td.figure { @if let Some(length) = run.duration() { (roughly(length)) } }
             td.figure.wide { @if let Some(late) = late { (roughly(late)) } }
             td.figure.wide { @if let Some(records) = run.records { (records) } }
+            td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
+            td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
             td.wide.quiet { (printable(&notes(run).join("; "))) }
         }
     }

@@ -108,7 +108,8 @@ fn tracks<'a>(day: &'a Day, facts: &'a Facts, window: Window) -> BTreeMap<Instan
             job: &run.job,
             run: Some(run.id),
             start: run.started?,
-            end: run.ended?,
+            // A lost run has no known length, and is a mark at its start.
+            end: run.started? + run.duration().unwrap_or_default(),
         };
         // A retry was not waiting for a slot since its occurrence.
         Some((run.instance, Some(run.scheduled).filter(|_| run.attempt == Some(1)), stint))
@@ -166,7 +167,8 @@ fn bar(picture: &Picture, Mark { first, runs, left, right }: &Mark) -> Markup {
         // The keyboard has the lists for this, and is spared some hundreds of stops.
         a.(first.kind).thin[right - left < DISTINCT] href=(link) tabindex="-1" {
             title {
-                (printable(first.job)) ": " (first.kind) ", " (clock) ", " (roughly(first.end - first.start))
+                (printable(first.job)) ": " (first.kind) ", " (clock)
+                @if first.end > first.start { ", " (roughly(first.end - first.start)) }
                 @if *runs > 1 { "; and " (runs - 1) " more" }
             }
             rect x=(x) width=(width) y="13" height=(if first.kind == Kind::Cancelled { 9 } else { 18 }) rx="2" {}

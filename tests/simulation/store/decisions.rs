@@ -118,8 +118,8 @@ impl Store {
             boot: writing.boot.clone(),
             deadline: Deadline::of(limits, writing.uptime),
         };
-        let expires =
-            limits.timeout.map(|timeout| self.now + timeout + limits.kill_after + EXPIRY_MARGIN);
+        let timeout = limits.timeout.filter(|_| limits.release_after_timeout);
+        let expires = timeout.map(|timeout| self.now + timeout + limits.kill_after + EXPIRY_MARGIN);
         self.open.insert(run.id, OpenRow { run: run.clone(), expires, reported: None });
         if attempt.number == 1 {
             let waited = attempt.scheduled..=self.places[&job].cursor;

@@ -136,7 +136,9 @@ impl Store {
         StoredJob {
             listed: listed.clone(),
             state: self.places.get(&listed.key).cloned().map(Box::new),
-            open: open.map(|row| Box::new(StoredRun { run: row.run.clone(), heard: heard(row) })),
+            open: open.map(|row| {
+                Box::new(StoredRun { run: row.run.clone(), heard: heard(row), waiting: None })
+            }),
         }
     }
 

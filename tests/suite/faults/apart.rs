@@ -19,7 +19,11 @@ fn cluster_with(config: &str) -> Rig {
 #[test]
 fn a_run_frozen_past_its_timeout_is_killed_the_moment_its_host_wakes() {
     let lingering = "trap 'sleep 1; touch lingered' TERM; echo $$ > shell; ./hold gate";
-    let jobs = job("long", lingering, "on_start = true; timeout = '6s'; kill_after = '2s'");
+    let jobs = job(
+        "long",
+        lingering,
+        "on_start = true; timeout = '6s'; kill_after = '2s'; release_after_timeout = true",
+    );
     let rig = cluster_with(&format!(
         "instance = [{{ id = 0 }}]\n{jobs}{}",
         job("behind", "true", AT_ONCE)
@@ -61,7 +65,11 @@ fn a_node_whose_connections_vanish_unannounced_listens_for_commands_again() {
 
 #[test]
 fn a_run_given_up_before_it_could_begin_leaves_no_journal_behind() {
-    let rig = cluster_with(&job("sync", "touch began", "timeout = '5s'; kill_after = '1s'"));
+    let rig = cluster_with(&job(
+        "sync",
+        "touch began",
+        "timeout = '5s'; kill_after = '1s'; release_after_timeout = true",
+    ));
     let (site, [a, b, _]) = (&rig.site, &rig.hosts[..]) else { panic!() };
     a.wait_for_event("instance.started");
     a.replace_daemon(|daemon| {
@@ -110,7 +118,7 @@ fn a_daemon_starts_with_its_state_folder_and_log_on_full_disks_and_catches_up() 
         daemon.stop();
         fillers.extend([STATE, LOG].map(|disk| host.namespace.fill(disk)));
     });
-    let held = "select count(*) > 0 from lancio_runs where outcome = 'running' and seconds_ago > 4";
+    let held = "select count(*) > 0 from lancio_runs where ended_at is null and attempt > 0 and seconds_ago > 4";
     wait_until("a run that cannot begin", || rig.site.sql(held) == "1");
     drop(fillers);
     rig.conclude(true);

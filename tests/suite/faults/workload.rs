@@ -52,7 +52,9 @@ impl Workload {
         } else {
             ("exec ./work 3", "")
         };
-        let slow = job("slow", work, &format!("instance = 4; every = '2s'; {limits}"));
+        let release =
+            if self.in_cluster && self.has_timeouts { "release_after_timeout = true" } else { "" };
+        let slow = job("slow", work, &format!("instance = 4; every = '2s'; {limits}; {release}"));
         let mover = job("mover", "exec ./work 2.2", &moving);
         [cluster, INSTANCES, &jobs.concat(), &mover, &slow].concat()
     }
