@@ -4,6 +4,7 @@ mod backup;
 mod clock;
 mod daemon;
 mod diary;
+mod hung_mount;
 mod postgres;
 mod site;
 
