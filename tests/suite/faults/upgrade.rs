@@ -1,10 +1,16 @@
 //! From the last release to this build, with jobs running.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use super::host::Host;
 use super::plan::Kind;
 use super::rig::Rig;
 use crate::cluster::wait_for_shares;
 use crate::support::*;
+
+/// Longer than a lease, so that old and new nodes get to judge each other.
+const BETWEEN_HOSTS: Duration = Duration::from_secs(3);
 
 fn released() -> String {
     std::env::var("RELEASED_LANCIO").expect("`make faults` sets RELEASED_LANCIO to that binary")
@@ -72,7 +78,8 @@ fn runs_outlive_the_upgrade(db: Db) {
     }
 }
 
-/// Every job must run again after each host, so old and new nodes have to work side by side.
+/// A migration may leave the older nodes without their database, so progress is demanded only
+/// once all are upgraded. The promises must hold throughout.
 fn upgrade_host_by_host(kind: Kind) {
     let rig = Rig::new(kind);
     rig.note(&format!("{kind:?}, upgraded from the last release"));
@@ -81,16 +88,18 @@ fn upgrade_host_by_host(kind: Kind) {
     if kind.is_cluster() {
         wait_for_shares(&rig.site, &[1, 2, 2]);
     }
+    rig.wait_for_progress();
+    wait_until("an open run", || rig.hosts[0].journals().count() > 0);
     let mut inherited = 0;
     for host in &rig.hosts {
-        rig.wait_for_progress();
-        wait_until("an open run", || host.journals().count() > 0);
         rig.note(&format!("upgrading {}", host.name));
         host.replace_daemon(|daemon| {
             host.install(LANCIO);
             quit(daemon);
             inherited += host.journals().count();
         });
+        wait_until("the new daemon", || host.log().matches("\"daemon.ready\"").count() == 2);
+        sleep(BETWEEN_HOSTS);
     }
     let runs = rig.conclude(true).begun().count();
     println!("{kind:?}: {runs} runs, of which {inherited} were open during an upgrade");
