@@ -127,6 +127,9 @@ impl<'a> Reader<'a> {
         if split.command.trim().is_empty() {
             return Err("the command is missing".into());
         }
+        if entry.user.eq_ignore_ascii_case("none") {
+            return Err("a user cannot be named \"none\", which stands for the daemon's own".into());
+        }
         self.note_surprises(place, &split);
 
         let mut job = Table::new();
@@ -147,7 +150,9 @@ impl<'a> Reader<'a> {
         job["missed"] = value("skip");
         job["user"] = value(entry.user);
         job["dir"] = value(self.variable("HOME").unwrap_or(Job::HOME));
-        job.extend(self.variable("SHELL").map(|shell| ("shell", shell)));
+        // The main file's `[defaults]` may name a stricter shell, as the starter file's does.
+        let shell = self.variable("SHELL").or(self.target.instance.map(|_| "/bin/sh"));
+        job.extend(shell.map(|shell| ("shell", shell)));
         job["env"] = value(self.env.clone());
         Ok(job)
     }
