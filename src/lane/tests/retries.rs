@@ -4,6 +4,7 @@ use super::rig::*;
 use crate::model::Outcome::{Cancelled, Failed, Lost, TimedOut, Unavailable};
 use crate::model::{Concurrency, Job, Overlap, SkipReason};
 use crate::schedule::Schedule;
+use crate::time::Duration;
 
 fn retried(retries: u32, delay: &str, schedule: Schedule) -> Job {
     Job { retries, retry_delay: span(delay), ..job(schedule, "1m") }
@@ -22,6 +23,36 @@ fn the_delay_doubles_until_the_retries_run_out_even_across_a_restart() {
     rig.run_until(clock("12:00"));
     assert_eq!(rig.starts(0), ["09:00", "09:02 for 09:00", "09:05 for 09:00", "09:10 for 09:00"]);
     assert!(rig.runs.iter().map(|run| run.attempt.number).eq(1..=4));
+}
+
+/// The pause before each retry of a job that always fails.
+fn delays(job: Job) -> Vec<Duration> {
+    let attempts = job.retries as usize + 1;
+    let mut rig = Rig::new([job]);
+    rig.outcomes.insert(0, vec![Failed; attempts].into());
+    rig.run_until(clock("09:00") + Duration::days(60));
+    assert_eq!(rig.runs.len(), attempts);
+    rig.runs.windows(2).map(|pair| pair[1].start - pair[0].end).collect()
+}
+
+#[test]
+fn none_of_a_thousand_retries_waits_over_an_hour() {
+    let delays = delays(retried(1000, "10s", at_nine()));
+    assert_eq!(delays[8], span("2560s"));
+    assert!(delays[9..].iter().all(|delay| *delay == span("1h")));
+}
+
+#[test]
+fn a_long_delay_doubles_four_times() {
+    let expected = ["1h", "2h", "4h", "8h", "16h", "16h"].map(span);
+    assert_eq!(delays(retried(6, "1h", at_nine())), expected);
+}
+
+#[test]
+fn the_doubling_stops_at_the_job_s_own_limit() {
+    let up_to = |limit| Job { retry_max_delay: Some(span(limit)), ..retried(4, "1h", at_nine()) };
+    assert_eq!(delays(up_to("3h")), ["1h", "2h", "3h", "3h"].map(span));
+    assert_eq!(delays(up_to("5m")), [span("5m"); 4]);
 }
 
 #[test]
