@@ -12,7 +12,7 @@ use super::listing::Which;
 use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Changes, Error, Holder, Result, Store, StoredJob};
-use crate::model::{CommandText, InstanceId, RunId, Successes};
+use crate::model::{CommandText, InstanceId, JobKey, RunId, Successes};
 use crate::time::{Duration, Time};
 
 /// What to tell the operator; an error is a refusal.
@@ -75,6 +75,32 @@ impl Store {
         let select = "select 1 from lancio_commands where company = $1 and id = $2";
         self.read(async |session| Ok(session.query_one(select, params![command]).await?.is_some()))
             .await
+    }
+
+    /// Whether `force` was given with any of the reloads that came after the first so many.
+    pub async fn has_forced_reload_since(&self, reloads: u64) -> Result<bool> {
+        let select = "select 1 from (
+                 select argument from lancio_commands
+                 where company = $1 and state = 'done' and lower(command) like '%reload%'
+                 order by answered_at desc, id desc
+                 limit (select case when reloads > $2 then reloads - $2 else 0 end
+                        from lancio_stored_companies where company = $1)
+             ) as latest where lower(argument) like '%force%' limit 1";
+        self.read(async |session| Ok(session.query_one(select, params![reloads]).await?.is_some()))
+            .await
+    }
+
+    /// A reload may move a job while a command for it waits.
+    pub async fn instance_of(&self, job: JobKey) -> Result<InstanceId> {
+        let select = "select instance from lancio_stored_jobs where company = $1 and job = $2";
+        self.read(async |session| {
+            session
+                .query_one(select, params![job])
+                .await?
+                .ok_or(Error::Unregistered)?
+                .get("instance")
+        })
+        .await
     }
 
     /// None while it is pending.

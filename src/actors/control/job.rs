@@ -1,11 +1,12 @@
 //! A command for one job. It is worked out on a lane of that job alone, inside the transaction
 //! that answers it, so it needs neither the job's instance nor the node that runs it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::actors::node::Node;
 use crate::lane::{Lane, Member, Running};
-use crate::model::{Ending, Job, JobInstruction, LaneState, Outcome};
+use crate::model::{Ending, InstanceId, Job, JobInstruction, LaneState, Outcome};
 use crate::settings::Settings;
 use crate::store::{self, Changes, EndedRun, JobEffect, JobFacts, StoredJob};
 use crate::time::Time;
@@ -20,7 +21,22 @@ pub(super) async fn obey(
     let (settings, now) = (node.settings(), host::now());
     let job = settings.job(name);
     let parents = job.as_ref().map_or(&[][..], |job| job.schedule.parents());
-    let decide = |facts| work_out(&settings, &node.host, job.clone(), instruction, facts, now);
+    let is_elsewhere = !job.as_ref().is_ok_and(|job| node.may_hold(job.instance));
+    let offered = if node.in_cluster() && is_elsewhere {
+        node.store.offered_instances().await?
+    } else {
+        BTreeSet::new()
+    };
+    let has_daemon = |id| {
+        // Any node sees to the runs of an instance that has left the file.
+        node.may_hold(id)
+            || offered.contains(&id)
+            || node.folder.owner(id).is_some()
+            || !settings.instances.contains_key(&id)
+    };
+    let decide = |facts| {
+        work_out(&settings, (&node.host, &has_daemon), job.clone(), instruction, facts, now)
+    };
     // PostgreSQL refuses a NUL, and no job's name has one.
     let stored_name = name.replace('\0', "\u{1}");
     node.store.answer_for_job(command, (&stored_name, parents), (&node.holder(), now), decide).await
@@ -28,7 +44,7 @@ pub(super) async fn obey(
 
 fn work_out(
     settings: &Settings,
-    host: &str,
+    (host, has_daemon): (&str, &dyn Fn(InstanceId) -> bool),
     job: Result<&Arc<Job>, String>,
     instruction: JobInstruction,
     JobFacts { namesakes, parents, switch_on, stopped }: JobFacts,
@@ -60,9 +76,22 @@ fn work_out(
     );
     lane.set_switch(switch_on);
     let mut answer = lane.obey(key, instruction, now)?;
-    if matches!(instruction, JobInstruction::Trigger { .. }) && stopped.contains(&instance) {
-        let name = &lane.job(key).name;
-        answer = format!("{name} waits for `lancio start {instance}`: its instance is stopped");
+    let name = &lane.job(key).name;
+    match instruction {
+        JobInstruction::Trigger { .. } if stopped.contains(&instance) => {
+            answer = format!("{name} waits for `lancio start {instance}`: its instance is stopped");
+        }
+        JobInstruction::Trigger { .. } if !has_daemon(instance) => {
+            answer = format!("no daemon runs instance {instance}: {name} will run once one does");
+        }
+        JobInstruction::Cancel if !has_daemon(instance) && open_run.is_some() => {
+            answer =
+                format!("no daemon runs instance {instance}: {name} will be stopped once one does");
+        }
+        JobInstruction::Cancel if !has_daemon(instance) => {
+            answer = format!("{answer}; no daemon runs instance {instance}");
+        }
+        _ => {}
     }
 
     let instances = [instance, open_run.as_ref().map_or(instance, |run| run.instance)];

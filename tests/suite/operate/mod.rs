@@ -9,6 +9,7 @@ mod manual;
 mod pruning;
 mod reload;
 mod totals;
+mod unattended;
 
 use crate::support::*;
 
