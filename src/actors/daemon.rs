@@ -44,7 +44,7 @@ pub fn run<E: From<String>>(
 ) -> Result<(), E> {
     super::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
-        let Loaded { settings, warnings, texts } = load()?;
+        let Loaded { settings, warnings, texts, .. } = load()?;
         let node = Rc::new(prepare(Arc::new(settings), options)?);
         alerts::Inbox::listen_to_log(&node);
         let settings = node.settings();

@@ -6,6 +6,9 @@ use crate::settings::Settings;
 
 pub(super) fn run(context: &Context) -> Result {
     let mut loaded = context.checked_settings()?;
+    if let Err(refusal) = loaded.claim_folder(&context.overrides()) {
+        loaded.warnings.push(refusal.into());
+    }
     let Settings { alerts, jobs, .. } = &loaded.settings;
     if alerts.rules.is_empty() && jobs.iter().any(|job| job.ping.is_none()) {
         loaded

@@ -8,7 +8,7 @@ use super::{Result, print};
 use crate::model::JobKey;
 use crate::settings::{self, InForce, Loaded, Overrides, Settings};
 use crate::store::{self, Store};
-use crate::{actors, host, report};
+use crate::{actors, report};
 
 pub(super) const COMMANDS_PENDING: &str =
     "Commands wait to be applied, and this does not show their effect yet.";
@@ -33,23 +33,23 @@ impl Context {
         Overrides::from_environment().with_json_log(self.json)
     }
 
+    /// What the file says now.
     pub fn settings(&self) -> Result<Settings> {
-        Ok(self.load(None)?.settings)
+        Ok(settings::preview(&self.file()?, &self.overrides())?)
     }
 
     /// With warnings about what this host lacks.
     pub fn checked_settings(&self) -> Result<Loaded> {
-        self.load(Some(host::now()))
+        Ok(settings::load_to_start(&self.file()?, &self.overrides())?)
     }
 
     /// What the running daemon has loaded, whatever has become of the file since.
     pub fn in_force(&self) -> Result<InForce> {
-        Ok(settings::in_force(&settings::find(self.named_file().as_deref())?, &self.overrides())?)
+        Ok(settings::in_force(&self.file()?, &self.overrides())?)
     }
 
-    fn load(&self, now: Option<crate::time::Time>) -> Result<Loaded> {
-        let file = settings::find(self.named_file().as_deref())?;
-        Ok(settings::load(&file, &self.overrides(), now)?)
+    fn file(&self) -> Result<PathBuf> {
+        Ok(settings::find(self.named_file().as_deref())?)
     }
 
     /// Prints the report as JSON, or else has `for_people` print it.

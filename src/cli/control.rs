@@ -50,7 +50,11 @@ pub(super) enum Command {
     /// Turn the master switch on
     On,
     /// Have the daemon reread its configuration
-    Reload,
+    Reload {
+        /// Even if it has no jobs left
+        #[arg(long)]
+        force: bool,
+    },
     /// Stop an instance once its running jobs end; with none named, the daemon
     Stop {
         /// Its number, from 0 to 99
@@ -87,7 +91,7 @@ impl Command {
             Self::Release(JobName { job }) => ("release", Some(job), None),
             Self::Off => ("off", None, None),
             Self::On => ("on", None, None),
-            Self::Reload => ("reload", None, None),
+            Self::Reload { force } => ("reload", None, force.then(|| "force".into())),
             Self::Stop { instance } => ("stop", instance.map(|id| id.to_string()), None),
             Self::Start { instance } => ("start", Some(instance.to_string()), None),
             Self::Heartbeat { duration } => ("heartbeat", None, duration),

@@ -85,6 +85,9 @@ enum Command {
     /// A queue's worker starts this itself
     #[command(hide = true)]
     Guard,
+    /// The checks of this host start this themselves
+    #[command(hide = true)]
+    Probe,
 }
 
 /// For the man pages and completions.
@@ -123,6 +126,7 @@ fn obey(Cli { context, command }: Cli) -> Result {
         Command::Logs(args) => logs::run(&context, &args),
         Command::Map(args) => map::run(&context, args),
         Command::Queue(args) => queue::run(&context, args),
+        Command::Probe => crate::settings::probe::serve().map_err(Failure::from),
         Command::Guard => crate::queue::guard::serve().map_err(Failure::from),
     }
 }

@@ -27,5 +27,9 @@ pub(super) fn run(context: &Context, Args { instance, named, node }: Args) -> Re
         only: instance.into_iter().chain(named).collect(),
         overrides: context.overrides(),
     };
-    actors::run(options, || context.checked_settings())
+    actors::run(options, || {
+        let mut loaded = context.checked_settings()?;
+        loaded.claim_folder(&context.overrides())?;
+        Ok(loaded)
+    })
 }

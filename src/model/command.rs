@@ -8,7 +8,10 @@ pub enum Instruction {
     Switch {
         on: bool,
     },
-    Reload,
+    Reload {
+        /// Even if that removes every job.
+        force: bool,
+    },
     StopNodes,
     StopInstance(InstanceId),
     StartInstance(InstanceId),
@@ -54,7 +57,10 @@ impl CommandText {
         };
         let instruction = match command.as_str() {
             "on" | "off" => Instruction::Switch { on: command == "on" },
-            "reload" => Instruction::Reload,
+            "reload" => {
+                let force = parts.argument.take_if(|word| word.eq_ignore_ascii_case("force"));
+                Instruction::Reload { force: force.is_some() }
+            }
             "stop" if parts.target.is_none() => Instruction::StopNodes,
             "stop" => Instruction::StopInstance(parts.target("an instance")?.parse()?),
             "start" => Instruction::StartInstance(parts.target("an instance")?.parse()?),

@@ -1,77 +1,189 @@
 //! Warnings: what is wrong on this host today, and may be right on another or tomorrow.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use nix::unistd::User;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use super::jobs::Entry;
 use super::layers::Layered;
+use super::probe::{self, Answers, Question};
 use super::problem::Findings;
 use super::source::Place;
-use crate::host;
 use crate::model::{Database, Job};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
-/// Returns what makes each job unavailable, by its name, where that is sure before any run.
-pub(super) fn warn(entries: &[Entry], now: Time, findings: &Findings) -> HashMap<String, String> {
-    let mut lacks = HashMap::new();
-    let default_path = std::env::var("PATH").unwrap_or_default();
-    // Thousands of jobs tend to share a few programs and users.
-    let (mut programs, mut users, mut paths) = (HashMap::new(), HashMap::new(), HashMap::new());
+/// All that the configuration asks of this host.
+pub(super) struct Needs<'a> {
+    pub entries: &'a [Entry],
+    pub database: (&'a Layered, Place),
+    /// The first alert that goes through sendmail.
+    pub sendmail: Option<Place>,
+}
 
-    for Entry { job, places } in entries.iter().filter(|entry| entry.job.enabled) {
-        let name = &job.name;
-        let mut cannot_run = |place: &Place, lack: String, is_sure: bool| {
-            findings.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
-            lacks.extend(is_sure.then(|| (name.clone(), lack)));
-        };
-        if matches!(job.schedule, Schedule::Once(time) if time < now) {
-            findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
+/// Returns what makes each job unavailable, by its name, where that is sure before any run.
+pub(super) fn warn(needs: Needs, now: Time, findings: &Findings) -> HashMap<String, String> {
+    let entries = || needs.entries.iter().filter(|entry| entry.job.enabled);
+    let default_path = std::env::var("PATH").unwrap_or_default();
+    let database_folder = database_folder(needs.database.0);
+
+    // Thousands of jobs tend to share a few programs, users and paths.
+    let programs: BTreeSet<_> =
+        entries().filter_map(|it| Program::of(&it.job, &default_path)).collect();
+    let users: BTreeSet<_> = entries().filter_map(|entry| entry.job.user.as_ref()).collect();
+    let paths: BTreeSet<_> =
+        entries().flat_map(|it| paths(&it.job)).chain(database_folder).collect();
+    let questions = (programs.iter().flat_map(Program::candidates).map(Question::IsExecutable))
+        .chain(users.into_iter().cloned().map(Question::HasUser))
+        .chain(paths.into_iter().map(|path| Question::Exists(path.into())))
+        .chain(needs.sendmail.as_ref().map(|_| Question::HasSendmail));
+    let answers = probe::ask(questions.collect());
+    let programs: HashMap<_, _> =
+        programs.into_iter().map(|it| (it, it.search(&answers))).collect();
+
+    if let Some(folder) = database_folder
+        && let Some(fault) = look_up(folder, &answers).words()
+    {
+        findings
+            .warn(needs.database.1, format!("the database's folder {} {fault}", folder.display()));
+    }
+    if let Some(place) = needs.sendmail {
+        match answers.get(&Question::HasSendmail) {
+            Some(true) => {}
+            Some(false) => {
+                findings
+                    .warn(place, "this host has no sendmail: install one, or set `url` in [mail]");
+            }
+            None => findings.warn(place, "the search of PATH for sendmail does not answer"),
         }
-        let (program, search_path) = (job.program(), own_search_path(job).unwrap_or(&default_path));
-        let found = programs.entry((program, &job.dir, search_path));
-        // Only a run looks up the home folder, and so what lies in it.
-        let dir = Some(&*job.dir).filter(|_| !job.starts_at_home());
-        let is_at_home = dir.is_none() && program.contains('/') && !program.starts_with('/');
-        if !is_at_home && !*found.or_insert_with(|| is_installed(program, &job.dir, search_path)) {
-            let has_other_path = job.env_file.is_some() || job.user.is_some();
+    }
+    let lack = |entry: &Entry| {
+        let program = Program::of(&entry.job, &default_path).map(|program| &programs[&program]);
+        let lack = warn_of_job(entry, program, &answers, now, findings)?;
+        Some((entry.job.name.clone(), lack))
+    };
+    entries().filter_map(lack).collect()
+}
+
+fn warn_of_job(
+    Entry { job, places }: &Entry,
+    program: Option<&Found>,
+    answers: &Answers,
+    now: Time,
+    findings: &Findings,
+) -> Option<String> {
+    let (name, mut sure_lack) = (&job.name, None);
+    let mut cannot_run = |place: &Place, lack: String, is_sure: bool| {
+        findings.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
+        if is_sure {
+            sure_lack = Some(lack);
+        }
+    };
+    let may_wait = |place: &Place, what: &dyn std::fmt::Display| {
+        findings.warn(place.clone(), format!("{name:?} may have to wait: {what} does not answer"));
+    };
+    if matches!(job.schedule, Schedule::Once(time) if time < now) {
+        findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
+    }
+    match program {
+        Some(Found::No) => {
+            let (program, has_other_path) =
+                (job.program(), job.env_file.is_some() || job.user.is_some());
             let lack = format!("its program {program:?} is missing or not executable");
             cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }
-        if let Some(user) = &job.user
-            && !*users.entry(user).or_insert_with(|| matches!(User::from_name(user), Ok(Some(_))))
-        {
-            cannot_run(&places.name, format!("there is no user {user:?}"), true);
-        }
-        let needed = job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain(dir);
-        for path in
-            needed.filter(|path: &&Path| !*paths.entry(*path).or_insert_with(|| path.exists()))
-        {
-            let is_required = job.requires.iter().any(|required| required == path);
-            cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
+        Some(Found::Silent(path)) => may_wait(&places.command, &path.display()),
+        Some(Found::Yes) | None => {}
+    }
+    if let Some(user) = &job.user {
+        match answers.get(&Question::HasUser(user.clone())) {
+            Some(true) => {}
+            Some(false) => cannot_run(&places.name, format!("there is no user {user:?}"), true),
+            None => may_wait(&places.name, &format_args!("the search for user {user:?}")),
         }
     }
-    lacks
+    for path in paths(job) {
+        match look_up(path, answers) {
+            Found::Yes => {}
+            Found::No => {
+                let is_required = job.requires.iter().any(|required| required == path);
+                cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
+            }
+            Found::Silent(path) => may_wait(&places.name, &path.display()),
+        }
+    }
+    if job.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
+        let warning =
+            format!("{name:?} has a `nice` below 0, which takes a daemon that runs as root");
+        findings.warn(places.name.clone(), warning);
+    }
+    sure_lack
+}
+
+enum Found {
+    Yes,
+    No,
+    Silent(PathBuf),
+}
+
+impl Found {
+    fn words(&self) -> Option<&'static str> {
+        match self {
+            Self::Yes => None,
+            Self::No => Some("does not exist"),
+            Self::Silent(_) => Some("does not answer"),
+        }
+    }
+}
+
+fn look_up(path: &Path, answers: &Answers) -> Found {
+    match answers.get(&Question::Exists(path.into())) {
+        Some(true) => Found::Yes,
+        Some(false) => Found::No,
+        None => Found::Silent(path.into()),
+    }
+}
+
+/// Only a run looks up the home folder.
+fn paths(job: &Job) -> impl Iterator<Item = &Path> {
+    let dir = Some(&*job.dir).filter(|_| !job.starts_at_home());
+    job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain(dir)
 }
 
 /// The daemon makes the state folder, but no other.
-pub(super) fn warn_of_database(layered: &Layered, place: Place, findings: &Findings) {
-    if let Database::Sqlite(path) = &layered.database
-        && let Some(folder) = path.parent()
-        && !folder.exists()
-        && !layered.state_dir.starts_with(folder)
-    {
-        findings.warn(place, format!("the database's folder {} does not exist", folder.display()));
+fn database_folder(layered: &Layered) -> Option<&Path> {
+    let Database::Sqlite(path) = &layered.database else { return None };
+    path.parent().filter(|folder| !layered.state_dir.starts_with(folder))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Program<'a> {
+    name: &'a str,
+    dir: &'a Path,
+    search_path: &'a str,
+}
+
+impl<'a> Program<'a> {
+    /// None for one that lies in the home folder.
+    fn of(job: &'a Job, default_path: &'a str) -> Option<Self> {
+        let name = job.program();
+        let is_at_home = job.starts_at_home() && name.contains('/') && !name.starts_with('/');
+        let own_path = job.env.iter().find(|(name, _)| name == "PATH");
+        let search_path = own_path.map_or(default_path, |(_, value)| value);
+        (!is_at_home).then_some(Self { name, dir: &job.dir, search_path })
     }
-}
 
-fn own_search_path(job: &Job) -> Option<&str> {
-    job.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.as_str())
-}
+    /// Where a run looks for it, in order.
+    fn candidates(&self) -> impl Iterator<Item = PathBuf> + use<'a> {
+        let Self { name, dir, search_path } = *self;
+        let folders = if name.contains('/') { "" } else { search_path };
+        folders.split(':').map(move |folder| dir.join(folder).join(name).components().collect())
+    }
 
-fn is_installed(program: &str, dir: &Path, search_path: &str) -> bool {
-    host::find_program(program, dir, search_path.as_ref())
-        .is_ok_and(|path| host::is_executable(&path))
+    fn search(&self, answers: &Answers) -> Found {
+        let look = |path: PathBuf| match answers.get(&Question::IsExecutable(path.clone())) {
+            Some(is_there) => is_there.then_some(Found::Yes),
+            None => Some(Found::Silent(path)),
+        };
+        self.candidates().find_map(look).unwrap_or(Found::No)
+    }
 }

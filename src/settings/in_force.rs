@@ -1,33 +1,16 @@
-//! The configuration that a running daemon has loaded, which it copies to the state folder.
-//! With it, commands reach the daemon and tell what it does even while the file is being edited.
+//! Leads a command to the file's daemon. With the copy of the configuration in its state folder,
+//! and its variables, that works even while the file is being edited, or is gone.
 
-use std::path::{Path, PathBuf};
+use std::cell::LazyCell;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use super::load::{self, Reading};
-use super::source::Source;
-use super::{Overrides, Problems, Settings};
+use super::daemons::{Daemon, variables_of};
+use super::layers::StatePaths;
+use super::origin::{Origin, resolve};
+use super::texts::Texts;
+use super::{Overrides, Problems, Settings, earlier_state, load, other_file, reach};
 use crate::folder::{Folder, Post};
-
-/// The text of the files, the main one first.
-#[derive(Serialize, Deserialize)]
-pub struct Texts {
-    pub(super) file: PathBuf,
-    pub(super) digest: String,
-    pub(super) sources: Vec<Source>,
-}
-
-impl Texts {
-    fn in_folder(folder: &Folder) -> Option<Self> {
-        serde_json::from_slice(&folder.loaded_configuration()?).ok()
-    }
-
-    /// Without the copy, commands go by the file.
-    pub fn save(&self, folder: &Folder) {
-        let _ = serde_json::to_vec(self).map(|json| folder.set_loaded_configuration(&json));
-    }
-}
+use crate::model::Database;
 
 pub struct InForce {
     pub settings: Settings,
@@ -37,29 +20,141 @@ pub struct InForce {
 
 /// What the file's daemon has loaded; with no daemon running, what the file says.
 pub fn in_force(path: &Path, overrides: &Overrides) -> Result<InForce, Problems> {
-    let Reading { settings, verdict, .. } = load::read(path, None, overrides, None)?;
-    let (own, state_dir) = (settings.folder(), settings.state_dir.clone());
-    // The company and the state folder may be among the things that were edited.
-    let elsewhere = std::iter::once_with(Folder::all_kept).flatten();
-    let folders = std::iter::once(own.clone()).chain(Folder::all_in(&state_dir)).chain(elsewhere);
-    for folder in folders.filter(Folder::has_live_node) {
-        let Some(texts) = Texts::in_folder(&folder).filter(|texts| texts.file == settings.file)
-        else {
-            continue;
-        };
-        if texts.digest == settings.digest {
-            // Of several nodes, only some may have reloaded.
-            let file_differs =
-                own.posts(Post::Digest).iter().any(|digest| *digest != settings.digest);
-            return verdict.map(|_| InForce { settings, file_differs });
+    let origin = Origin::of(path)?;
+    let reading = load::read(path, &origin, overrides, None);
+    let on_disk = reading.as_ref().ok().map(|reading| &reading.settings);
+    let search = Search { origin: &origin, on_disk, overrides };
+    if let Some(Served { settings, .. }) = search.daemon()? {
+        // Of several nodes, only some may have reloaded.
+        let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
+            || settings.folder().posts(Post::Digest).iter().any(|it| *it != settings.digest)
+            || Origin::of(&settings.file)?.base != settings.base;
+        return Ok(InForce { settings, file_differs });
+    }
+    let mut settings = reading?.into_settings()?;
+    without_daemon(&mut settings, overrides)?;
+    other_file::refuse(&settings, overrides)?;
+    Ok(InForce { settings, file_differs: false })
+}
+
+/// What the file says now, with its daemon's state folder and database.
+pub fn preview(path: &Path, overrides: &Overrides) -> Result<Settings, Problems> {
+    let origin = Origin::of(path)?;
+    let mut settings = load::read(path, &origin, overrides, None)?.into_settings()?;
+    match (Search { origin: &origin, on_disk: Some(&settings), overrides }).daemon()? {
+        Some(Served { variables, state_paths, .. }) => {
+            settings.place_state(&variables, &state_paths)?;
         }
-        let loaded = load::read(path, Some(texts.sources), overrides, None)?;
-        // Or else `LANCIO_STATE_DIR` keeps that daemon and this command apart.
-        if loaded.settings.folder().path() == folder.path() {
-            return loaded
-                .verdict
-                .map(|_| InForce { settings: loaded.settings, file_differs: true });
+        None => without_daemon(&mut settings, overrides)?,
+    }
+    Ok(settings)
+}
+
+fn without_daemon(settings: &mut Settings, overrides: &Overrides) -> Result<(), String> {
+    earlier_state::follow(settings, overrides)?;
+    settings.out_of_reach = reach::obstacle(settings, overrides);
+    Ok(())
+}
+
+/// What a live daemon has loaded, and what it placed its state with.
+struct Served {
+    settings: Settings,
+    variables: Overrides,
+    state_paths: StatePaths,
+}
+
+struct Search<'a> {
+    origin: &'a Origin,
+    /// As far as the file could be read.
+    on_disk: Option<&'a Settings>,
+    overrides: &'a Overrides,
+}
+
+impl Search<'_> {
+    fn daemon(&self) -> Result<Option<Served>, String> {
+        let daemons = LazyCell::new(Daemon::all);
+        if let Some(settings) = self.on_disk {
+            // The company may be among the things that were edited.
+            let near =
+                std::iter::once(settings.folder()).chain(Folder::all_in(&settings.state_dir));
+            let served = near.filter(Folder::has_live_node).find_map(|folder| {
+                let owner = settings.instances.keys().find_map(|id| folder.owner(*id));
+                let parent = || Some(daemons.iter().find(|daemon| daemon.works_in(&folder))?.pid);
+                self.served_from(&folder, owner.or_else(parent))
+            });
+            if served.is_some() {
+                return Ok(served);
+            }
+        }
+        self.elsewhere(&daemons)
+    }
+
+    /// A daemon whose state folder the file does not name, or no longer does.
+    fn elsewhere(&self, daemons: &[Daemon]) -> Result<Option<Served>, String> {
+        let served = |daemon: &Daemon| {
+            let served = self.served_from(&daemon.folder, Some(daemon.pid))?;
+            let is_meant =
+                !self.overrides.names_database() || served.settings.check_database().is_ok();
+            (is_meant && (daemon.is_ours() || self.trusts(daemon, &served.settings)))
+                .then_some(served)
+        };
+        let among = |ours: bool| -> Vec<_> {
+            let live =
+                daemons.iter().filter(|it| it.is_ours() == ours && it.folder.has_live_node());
+            live.filter_map(served).collect()
+        };
+        let mut found = among(true);
+        if found.is_empty() {
+            found = among(false);
+        }
+        let mut found = found.into_iter();
+        let Some(first) = found.next() else { return Ok(None) };
+        match found.find(|other| other.settings.database != first.settings.database) {
+            // The file's own database is then what a command without variables has always meant.
+            Some(_)
+                if self.on_disk.is_some_and(|it| matches!(it.database, Database::Postgres(_))) =>
+            {
+                Ok(None)
+            }
+            Some(other) => Err(format!(
+                "daemons with different databases run {}: choose one by setting LANCIO_STATE_DIR \
+                 to {} or {}",
+                self.origin.file.display(),
+                first.settings.state_dir.display(),
+                other.settings.state_dir.display(),
+            )),
+            None => Ok(Some(first)),
         }
     }
-    verdict.map(|_| InForce { settings, file_differs: false })
+
+    /// Any user can run a daemon on a file that it can read. So another user's counts only if the
+    /// file has no state of its own, and only with files that are that user's.
+    fn trusts(&self, daemon: &Daemon, loaded: &Settings) -> bool {
+        let has_own_state = self.on_disk.is_some_and(|it| it.folder().database_marker().is_some());
+        let owns_database = match &loaded.database {
+            Database::Sqlite(file) => daemon.owns(file),
+            Database::Postgres(_) => true,
+        };
+        !has_own_state && daemon.owns(daemon.folder.path()) && owns_database
+    }
+
+    fn served_from(&self, folder: &Folder, daemon: Option<i32>) -> Option<Served> {
+        let texts = Texts::in_folder(folder)?;
+        let names_folder = self.on_disk.filter(|it| it.folder().path() == folder.path());
+        if !names_folder.map_or_else(|| texts.is_of(self.origin), |file| texts.matches(file)) {
+            return None;
+        }
+        let variables = self.overrides.over(daemon.and_then(variables_of).unwrap_or_default());
+        let state_paths = texts.state_paths.clone();
+        let is_loaded =
+            |file: &&Settings| file.digest == texts.digest && file.origin() == texts.origin();
+        let mut settings = match self.on_disk.filter(is_loaded) {
+            Some(file) => file.clone(),
+            None => load::read_saved(texts, &variables).ok()?.into_settings().ok()?,
+        };
+        settings.place_state(&variables, &state_paths).ok()?;
+        // Or else `LANCIO_STATE_DIR` keeps that daemon and this command apart.
+        let is_there = resolve(settings.folder().path()) == resolve(folder.path());
+        is_there.then_some(Served { settings, variables, state_paths })
+    }
 }

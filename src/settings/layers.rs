@@ -1,6 +1,8 @@
 //! The keys that can come from more than one place: a default, then the file, then a variable
 //! or a flag.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use config::{Config, ConfigError, Environment, Map, Source, Value};
@@ -8,9 +10,16 @@ use serde::Deserialize;
 use tracing::Level;
 
 use super::log::{LogFormat, LogSettings, level_named};
+use super::origin::resolve;
 use super::table::Table;
 use super::values;
 use crate::model::Database;
+
+pub(super) const DEFAULT_STATE_DIR: &str = "lancio-state";
+
+/// Where the state folder and a SQLite file are, by the text that names each. Given to a later
+/// reading, it keeps them there when a link on the way has been switched.
+pub(super) type StatePaths = BTreeMap<String, PathBuf>;
 
 /// What the environment and the command line lay over the file.
 #[derive(Clone, Default)]
@@ -20,11 +29,29 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// No other `LANCIO_*` is a setting, since jobs get such variables and may call lancio.
     pub fn from_environment() -> Self {
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    /// No other `LANCIO_*` is a setting, since jobs get such variables and may call lancio.
+    pub(super) fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
         let names = ["LANCIO_DATABASE", "LANCIO_STATE_DIR", "LANCIO_LOG"].into_iter();
-        let set = names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        let set = names.filter_map(|name| Some((name.to_owned(), variable(name)?)));
         Self { environment: set.filter(|(_, value)| !value.is_empty()).collect(), json_log: false }
+    }
+
+    /// With the variables of `others` for those that are not set.
+    pub(super) fn over(&self, mut others: Self) -> Self {
+        others.environment.extend(self.environment.clone());
+        others.with_json_log(self.json_log)
+    }
+
+    pub(super) fn names_database(&self) -> bool {
+        self.environment.contains_key("LANCIO_DATABASE")
+    }
+
+    pub(super) fn names_state_dir(&self) -> bool {
+        self.environment.contains_key("LANCIO_STATE_DIR")
     }
 
     #[must_use]
@@ -34,7 +61,7 @@ impl Overrides {
 }
 
 /// The file's layer, already checked, since `config` knows no lines.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct FromFile {
     database: Option<String>,
     state_dir: Option<String>,
@@ -53,6 +80,13 @@ impl FromFile {
             log: log.level,
             json_log: log.format == LogFormat::Json,
         }
+    }
+}
+
+/// Without the database, whose URL may hold a password.
+impl fmt::Debug for FromFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FromFile").finish_non_exhaustive()
     }
 }
 
@@ -77,6 +111,7 @@ pub(super) struct Layered {
     pub state_dir: PathBuf,
     pub database: Database,
     pub database_is_from_environment: bool,
+    pub state_paths: StatePaths,
     pub log_level: Level,
     pub log_format: LogFormat,
 }
@@ -85,6 +120,7 @@ pub(super) fn merge(
     file: FromFile,
     overrides: &Overrides,
     folder: &Path,
+    earlier: &StatePaths,
 ) -> Result<Layered, String> {
     #[derive(Deserialize)]
     struct Merged {
@@ -93,7 +129,7 @@ pub(super) fn merge(
         log: String,
         json_log: bool,
     }
-    let state_dir = if folder.starts_with("/etc") { "/var/lib/lancio" } else { "lancio-state" };
+    let state_dir = if folder.starts_with("/etc") { "/var/lib/lancio" } else { DEFAULT_STATE_DIR };
     let merged = || {
         Config::builder()
             .set_default("state_dir", state_dir)?
@@ -107,17 +143,25 @@ pub(super) fn merge(
     };
     let merged = merged().map_err(|error| error.to_string())?;
 
-    let state_dir: PathBuf = folder.join(merged.state_dir).components().collect();
+    let mut state_paths = StatePaths::new();
+    // With its links resolved, a path that leads out of a release outlives that release.
+    let mut place = |written: String, path: &Path| {
+        let path = earlier.get(&written).cloned().unwrap_or_else(|| resolve(path));
+        state_paths.entry(written).or_insert(path).clone()
+    };
+    let state_dir = place(merged.state_dir.clone(), &folder.join(merged.state_dir));
     let database = match merged.database {
-        Some(text) => {
-            Database::parse(&text, folder).map_err(|error| format!("LANCIO_DATABASE: {error}"))?
-        }
+        Some(text) => match Database::parse(&text, folder) {
+            Ok(Database::Sqlite(path)) => Database::Sqlite(place(text, &path)),
+            other => other.map_err(|error| format!("LANCIO_DATABASE: {error}"))?,
+        },
         None => Database::Sqlite(state_dir.join("lancio.db")),
     };
     Ok(Layered {
         state_dir,
         database,
-        database_is_from_environment: overrides.environment.contains_key("LANCIO_DATABASE"),
+        database_is_from_environment: overrides.names_database(),
+        state_paths,
         log_level: level_named(&merged.log).map_err(|error| format!("LANCIO_LOG: {error}"))?,
         log_format: if merged.json_log { LogFormat::Json } else { LogFormat::Text },
     })

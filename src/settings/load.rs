@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::declarations::Declarations;
 use super::document::Document;
-use super::in_force::Texts;
-use super::layers::{self, FromFile, Overrides};
+use super::host_checks::Needs;
+use super::layers::{self, FromFile, Overrides, StatePaths};
+use super::origin::Origin;
 use super::problem::{Findings, Problem, Problems};
 use super::routes::Route;
 use super::source::{self, Source};
 use super::table::Table;
-use super::{LogSettings, Settings, checks, host_checks, log, values, web};
+use super::texts::Texts;
+use super::{
+    LogSettings, Settings, checks, earlier_state, host_checks, log, other_file, values, web,
+};
 use crate::host;
 use crate::model::parse_heartbeat;
 use crate::time::{Duration, Time};
@@ -21,6 +25,8 @@ pub struct Loaded {
     pub settings: Settings,
     pub warnings: Vec<Problem>,
     pub texts: Texts,
+    /// Tells where the state is, if a link has been switched since it was placed.
+    pub state_note: Option<String>,
 }
 
 /// The main file: the one named, or else the first in the usual places.
@@ -41,58 +47,116 @@ pub(super) struct Reading {
     sources: Vec<Source>,
 }
 
-/// With `now`, the warnings include what this host lacks at present.
+impl Reading {
+    pub fn into_settings(self) -> Result<Settings, Problems> {
+        self.verdict.map(|_| self.settings)
+    }
+
+    /// `place` may move the state to where it was earlier.
+    fn into_loaded(
+        self,
+        place: impl FnOnce(&mut Settings) -> Result<(), String>,
+    ) -> Result<Loaded, Problems> {
+        let Self { mut settings, verdict, sources } = self;
+        let (mut warnings, as_written) = (verdict?, settings.state_paths.clone());
+        place(&mut settings)?;
+        let mut paths = settings.state_paths.iter();
+        let left_behind = paths.find(|(written, path)| as_written.get(*written) != Some(path));
+        let state_note = left_behind.map(|(_, path)| {
+            format!(
+                "the state stays in {}, so do not delete that with its release. To move it, stop \
+                 the daemon, move it out of the releases, and name it by its absolute path in the file",
+                path.display()
+            )
+        });
+        warnings.extend(state_note.clone().map(Problem::from));
+        Ok(Loaded { texts: Texts::new(&settings, sources), settings, warnings, state_note })
+    }
+}
+
+impl Loaded {
+    /// Refuses a state folder that is another file's.
+    pub fn claim_folder(&mut self, overrides: &Overrides) -> Result<(), String> {
+        other_file::refuse(&self.settings, overrides)?;
+        self.inherit_paths();
+        Ok(())
+    }
+
+    fn inherit_paths(&mut self) {
+        let folder = self.settings.folder();
+        let goes_on = |it: &Texts| it.is_of(&self.settings.origin()) || folder.has_live_node();
+        if let Some(earlier) = Texts::in_folder(&folder).filter(goes_on) {
+            self.texts.inherit_paths(&earlier);
+        }
+    }
+}
+
+/// The files alone. With `now`, the warnings include what this host lacks at present.
 pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loaded, Problems> {
-    let Reading { settings, verdict, sources } = read(path, None, overrides, now)?;
-    let texts = Texts { file: settings.file.clone(), digest: settings.digest.clone(), sources };
-    Ok(Loaded { settings, warnings: verdict?, texts })
+    read(path, &Origin::of(path)?, overrides, now)?.into_loaded(|_| Ok(()))
+}
+
+/// As a daemon that starts now has it: with what this host lacks, and the state where it was left.
+pub fn load_to_start(path: &Path, overrides: &Overrides) -> Result<Loaded, Problems> {
+    read(path, &Origin::of(path)?, overrides, Some(host::now()))?
+        .into_loaded(|settings| earlier_state::follow(settings, overrides))
+}
+
+/// Follows the path anew. The state stays where it is, unless the file now names another place.
+pub fn load_again(old: &Settings, overrides: &Overrides) -> Result<Loaded, Problems> {
+    let mut loaded = read(&old.file, &Origin::of(&old.file)?, overrides, Some(host::now()))?
+        .into_loaded(|settings| settings.place_state(overrides, &old.state_paths))?;
+    loaded.inherit_paths();
+    Ok(loaded)
 }
 
 /// What an empty `./lancio.toml` would say, for the commands that need no file.
 pub fn defaults(overrides: &Overrides) -> Result<Settings, Problems> {
     let path = Path::new(USUAL_PLACES[0]);
-    Ok(read(path, Some(vec![Source::empty(path.into())]), overrides, None)?.settings)
+    Ok(parse(&Origin::of(path)?, Source::empty(path.into()), None, overrides, None)?.settings)
 }
 
-/// Reads `saved` if given, in place of the files on disk.
+/// `path` is how messages name the main file.
 pub(super) fn read(
     path: &Path,
-    saved: Option<Vec<Source>>,
+    origin: &Origin,
+    overrides: &Overrides,
+    now: Option<Time>,
+) -> Result<Reading, Problems> {
+    // Not through the links again, which may lead to another release by now.
+    parse(origin, Source::read(&origin.resolved(), path, 0)?, None, overrides, now)
+}
+
+pub(super) fn read_saved(texts: Texts, overrides: &Overrides) -> Result<Reading, Problems> {
+    let (origin, mut sources) = (texts.origin(), texts.sources.into_iter());
+    let main = sources.next().unwrap_or_else(|| Source::empty(texts.file));
+    parse(&origin, main, Some(sources.collect()), overrides, None)
+}
+
+/// Takes `included` if given, in place of the files on disk.
+fn parse(
+    origin: &Origin,
+    main: Source,
+    included: Option<Vec<Source>>,
     overrides: &Overrides,
     now: Option<Time>,
 ) -> Result<Reading, Problems> {
     let findings = Findings::default();
-    let mut saved = saved.map(Vec::into_iter);
-    let main = saved.as_mut().and_then(Iterator::next).map_or_else(|| Source::read(path, 0), Ok)?;
-    let file = absolute(path)?;
-
     let document = Document::new(&main, 0, &findings);
     let parsed = document.rest();
     let mut main_table = parsed.table();
-    let included = match saved {
-        Some(rest) => {
+    let included = match included {
+        Some(saved) => {
             main_table.list("include", values::text);
-            rest.collect()
+            saved
         }
-        None => read_includes(&mut main_table, &file, main.text.len()),
+        None => read_includes(&mut main_table, &origin.resolved(), main.text.len()),
     };
     let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
-    let settings = read_settings(main_table, &document, &file, &sources, overrides, now)?;
+    let settings = read_settings(main_table, &document, origin, &sources, overrides, now)?;
     let verdict = findings.conclude(&sources);
     drop(parsed);
     Ok(Reading { settings, verdict, sources: std::iter::once(main).chain(included).collect() })
-}
-
-/// Resolves the folder but not the file, which may be a link that a deployment swaps.
-fn absolute(path: &Path) -> Result<PathBuf, String> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let folder = folder
-        .canonicalize()
-        .map_err(|error| format!("cannot find {}: {error}", folder.display()))?;
-    let file = folder.join(path.file_name().unwrap_or_default());
-    file.to_str().ok_or_else(|| format!("the path {} is not UTF-8", file.display()))?;
-    Ok(file)
 }
 
 fn read_includes(main: &mut Table, main_file: &Path, mut bytes: usize) -> Vec<Source> {
@@ -102,7 +166,7 @@ fn read_includes(main: &mut Table, main_file: &Path, mut bytes: usize) -> Vec<So
     let mut seen = std::collections::HashSet::from([main_file.to_owned()]);
     let mut sources = Vec::new();
     for path in matches.into_iter().flatten().flatten().filter(|path| seen.insert(path.clone())) {
-        match Source::read(&path, bytes) {
+        match Source::read(&path, &path, bytes) {
             Ok(source) => {
                 bytes += source.text.len();
                 sources.push(source);
@@ -131,12 +195,12 @@ fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> 
 fn read_settings(
     mut main: Table,
     document: &Document,
-    file: &Path,
+    origin: &Origin,
     sources: &[&Source],
     overrides: &Overrides,
     now: Option<Time>,
 ) -> Result<Settings, String> {
-    let (findings, folder) = (main.findings, file.parent().unwrap_or(file));
+    let (findings, folder) = (main.findings, &*origin.base);
     let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
     let log = log::read(&mut main, folder);
     let from_file = FromFile::read(&mut main, folder, &log);
@@ -163,18 +227,18 @@ fn read_settings(
         Declarations::read(main, document, &sources[1..], folder, &zone);
     checks::place_jobs(&mut entries, &routes, &mut instances, findings);
     checks::check_identities(&entries, findings);
-    let layered = layers::merge(from_file, overrides, folder)?;
+    let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     let lacks = now.map(|now| {
-        host_checks::warn_of_database(&layered, database_place, findings);
-        alerts.warn_of_this_host(findings);
-        host_checks::warn(&entries, now, findings)
+        let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
+        host_checks::warn(Needs { entries: &entries, database, sendmail }, now, findings)
     });
     let alerts = alerts.finish(&entries, findings);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
     Ok(Settings {
-        file: file.to_owned(),
+        file: origin.file.clone(),
+        base: origin.base.clone(),
         digest: source::digest(sources),
         company,
         zone,
@@ -201,5 +265,8 @@ fn read_settings(
         jobs,
         lacks: lacks.unwrap_or_default(),
         queues,
+        layer: from_file,
+        state_paths: layered.state_paths,
+        out_of_reach: None,
     })
 }

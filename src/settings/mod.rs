@@ -2,8 +2,10 @@
 
 mod alerts;
 mod checks;
+mod daemons;
 mod declarations;
 mod document;
+mod earlier_state;
 mod host_checks;
 mod in_force;
 mod instances;
@@ -11,11 +13,16 @@ mod jobs;
 mod layers;
 mod load;
 mod log;
+mod origin;
+mod other_file;
+pub mod probe;
 mod problem;
 mod queues;
+mod reach;
 mod routes;
 mod source;
 mod table;
+mod texts;
 mod values;
 mod web;
 
@@ -27,12 +34,13 @@ pub use alerts::{
     AlertKind, AlertSettings, Destination, DestinationId, MOST_ALERTS, MailSettings, Rule, mailbox,
 };
 pub use declarations::MOST_JOBS;
-pub use in_force::{InForce, Texts, in_force};
+pub use in_force::{InForce, in_force, preview};
 pub use layers::Overrides;
-pub use load::{Loaded, defaults, find, load};
+pub use load::{Loaded, defaults, find, load, load_again, load_to_start};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{Problem, Problems};
 pub use source::MOST_BYTES;
+pub use texts::Texts;
 pub use values::zone_named;
 pub use web::WebSettings;
 
@@ -42,8 +50,10 @@ use crate::time::{Duration, Zone};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The main file, as an absolute path.
+    /// The main file, as an absolute path that keeps the links with which it was given.
     pub file: PathBuf,
+    /// Where its relative paths start: its folder, as those links led when it was read.
+    pub base: PathBuf,
     /// Changes when the text of any file does.
     pub digest: String,
     pub company: String,
@@ -71,6 +81,10 @@ pub struct Settings {
     /// What this host lacked for each job as the file was read, if it was looked for.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
+    layer: layers::FromFile,
+    state_paths: layers::StatePaths,
+    /// Why this command cannot use the daemon's database.
+    out_of_reach: Option<String>,
 }
 
 impl Settings {
@@ -95,6 +109,23 @@ impl Settings {
         Folder::of(&self.state_dir, &self.company)
     }
 
+    fn origin(&self) -> origin::Origin {
+        origin::Origin { file: self.file.clone(), base: self.base.clone() }
+    }
+
+    /// Works out the state folder and the database again.
+    fn place_state(
+        &mut self,
+        overrides: &Overrides,
+        earlier: &layers::StatePaths,
+    ) -> Result<(), String> {
+        let placed = layers::merge(self.layer.clone(), overrides, &self.base, earlier)?;
+        (self.state_dir, self.state_paths) = (placed.state_dir, placed.state_paths);
+        self.database = placed.database;
+        self.database_is_from_environment = placed.database_is_from_environment;
+        Ok(())
+    }
+
     /// Makes the state folder if need be, and returns the host's id.
     pub fn prepare_folder(&self) -> Result<String, String> {
         self.folder().prepare().map_err(|error| self.folder_error(&error))
@@ -115,9 +146,16 @@ impl Settings {
 
     /// Refuses to go on with another database than the state folder's daemon uses.
     pub fn check_database(&self) -> Result<(), String> {
+        if let Some(obstacle) = &self.out_of_reach {
+            return Err(obstacle.clone());
+        }
         let ours = self.database_marker();
-        let Some(theirs) =
-            self.folder().database_marker().filter(|theirs| theirs.address != ours.address)
+        let is_ours = |address: &str| match &self.database {
+            _ if address == ours.address => true,
+            Database::Sqlite(file) => origin::is_same_file(&self.state_dir.join(address), file),
+            Database::Postgres(_) => false,
+        };
+        let Some(theirs) = self.folder().database_marker().filter(|it| !is_ours(&it.address))
         else {
             return Ok(());
         };

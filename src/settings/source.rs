@@ -39,11 +39,11 @@ impl Source {
         Self { path, text: String::new(), line_starts: OnceLock::new() }
     }
 
-    /// Reads one more file, after `bytes_so_far` in others.
-    pub fn read(path: &Path, bytes_so_far: usize) -> Result<Self, String> {
+    /// Reads one more file, after `bytes_so_far` in others. Messages call it `path`.
+    pub fn read(file: &Path, path: &Path, bytes_so_far: usize) -> Result<Self, String> {
         let room = MOST_BYTES.saturating_sub(bytes_so_far) as u64;
         let mut bytes = Vec::new();
-        File::open(path)
+        File::open(file)
             .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
             .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         if bytes.len() as u64 > room {

@@ -21,7 +21,8 @@ pub fn blank() -> Settings {
 }
 
 pub fn first(blank: &Settings, dice: &mut Rng) -> Arc<Settings> {
-    let mut file = Settings { lease: Some(Duration::seconds(5)), ..blank.clone() };
+    let mut file = blank.clone();
+    file.lease = Some(Duration::seconds(5));
     for number in 0..dice.i64(2..=4) {
         let id = InstanceId::try_from(number).unwrap();
         let (concurrency, standby) =

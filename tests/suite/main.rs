@@ -9,6 +9,7 @@ mod bad_input;
 mod calendar;
 mod clock;
 mod cluster;
+mod configuration;
 mod database;
 mod docs;
 mod endings;

@@ -77,7 +77,7 @@ async fn catch_up(node: &Rc<Node>) -> Result<()> {
     loop {
         let mut bulletin = node.store.bulletin(&node.host).await?;
         let pending = std::mem::take(&mut bulletin.pending);
-        heed_counts(node, &bulletin).await;
+        heed_counts(node, &bulletin).await?;
         if pending.is_empty() {
             node.requests.borrow_mut().stopping.retain(|id| !stopped_by_file.contains(id));
         }
@@ -97,16 +97,18 @@ async fn catch_up(node: &Rc<Node>) -> Result<()> {
 }
 
 /// Acts on each `reload` and bare `stop` that any node has obeyed since this one last looked.
-async fn heed_counts(node: &Rc<Node>, bulletin: &Bulletin) {
-    let Some((reloads, stops)) = node.heeded.replace(Some((bulletin.reloads, bulletin.stops)))
-    else {
-        return;
-    };
+async fn heed_counts(node: &Rc<Node>, bulletin: &Bulletin) -> Result<()> {
+    let counts = (bulletin.reloads, bulletin.stops);
+    let (reloads, stops) = node.heeded.get().unwrap_or(counts);
+    let must_reload = bulletin.reloads > reloads;
+    let force = must_reload && node.store.has_forced_reload_since(reloads).await?;
+    node.heeded.set(Some(counts));
     if bulletin.stops > stops {
         node.drain("stop");
     }
-    if bulletin.reloads > reloads {
+    if must_reload {
         // It logs a refusal, and there is nobody else to tell.
-        let _ = supervisor::reload(node).await;
+        let _ = supervisor::reload_with(node, force).await;
     }
+    Ok(())
 }

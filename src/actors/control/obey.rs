@@ -42,7 +42,7 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
 
     log(&command, &verdict);
     node.ring_other_nodes();
-    if instruction == Ok(Instruction::Reload) && verdict.is_ok() {
+    if matches!(instruction, Ok(Instruction::Reload { .. })) && verdict.is_ok() {
         // This node has just made the reload that the count now asks of every node.
         node.heeded.update(|heeded| heeded.map(|(reloads, stops)| (reloads + 1, stops)));
         return Ok(ControlFlow::Break(()));
@@ -62,7 +62,9 @@ async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdic
             Effect::Switch { on: false },
             Ok("the switch is off: running jobs finish, and nothing starts".into()),
         ),
-        Instruction::Reload => (Effect::Reloaded, supervisor::reload(node).await),
+        Instruction::Reload { force } => {
+            (Effect::Reloaded, supervisor::reload_with(node, force).await)
+        }
         Instruction::StopNodes => {
             (Effect::StopNodes, Ok("every node exits once its running jobs end".into()))
         }

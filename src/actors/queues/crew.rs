@@ -107,6 +107,7 @@ impl Crew {
         let QueueWorkers { name, command, dir, mut env, terms } = self.workers.clone();
         let (database, company) = (settings.database.clone(), settings.company.clone());
         env.push(("LANCIO_COMPANY".into(), company.clone()));
+        env.push(("LANCIO_CONFIG".into(), settings.file.display().to_string()));
         let setting = Setting { template: command, dir: Some(dir), env, stderr: Stderr::Kept };
         let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
         let options = Options {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use actix::prelude::*;
 
 pub(super) use family::Family;
-pub(super) use reload::reload;
+pub(super) use reload::{reload, reload_with};
 pub(super) use restore::sweep_journals;
 
 use super::Wake;

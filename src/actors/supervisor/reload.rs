@@ -8,17 +8,21 @@ use tracing::{error, info, warn};
 
 use crate::actors::node::Node;
 use crate::actors::{Wake, on_a_thread};
-use crate::host;
 use crate::log::Log;
 use crate::settings::{self, Loaded, Overrides, Problem, Settings};
 
-/// Returns what changed once the new settings are in force, or else why the old ones stay.
 pub(in crate::actors) async fn reload(node: &Rc<Node>) -> Result<String, String> {
+    reload_with(node, false).await
+}
+
+/// Returns what changed once the new settings are in force, or else why the old ones stay.
+/// Only with `force` may they leave nothing to run.
+pub(in crate::actors) async fn reload_with(node: &Rc<Node>, force: bool) -> Result<String, String> {
     // One at a time, so that an older reading cannot finish after a newer.
     let _turn = node.reloading.lock().await;
     let (old, overrides) = (node.settings(), node.overrides.clone());
     // On a thread, since a large file would hold up the starts that fall due.
-    let read = on_a_thread(move || read_again(&old, &overrides)).await;
+    let read = on_a_thread(move || read_again(&old, &overrides, force)).await;
     let (settings, warnings, changes) = read
         .unwrap_or_else(|| Err("the file could not be read".into()))
         .map_err(|cause| format!("the old configuration stays: {cause}"))
@@ -38,10 +42,17 @@ pub(in crate::actors) async fn reload(node: &Rc<Node>) -> Result<String, String>
 fn read_again(
     old: &Settings,
     overrides: &Overrides,
+    force: bool,
 ) -> Result<(Arc<Settings>, Vec<Problem>, String), String> {
-    let Loaded { settings: new, warnings, texts } =
-        settings::load(&old.file, overrides, Some(host::now()))
-            .map_err(|errors| errors.to_string())?;
+    let Loaded { settings: new, warnings, texts, state_note } =
+        settings::load_again(old, overrides).map_err(|errors| errors.to_string())?;
+    if let Some(what) = emptied(old, &new).filter(|_| !force) {
+        return Err(format!(
+            "{} has no {what}s, so this would remove every {what}; if that is meant, give \
+             `lancio reload --force`",
+            new.file.display()
+        ));
+    }
     let fixed = [
         ("company", new.company == old.company),
         ("state_dir", new.state_dir == old.state_dir),
@@ -53,8 +64,17 @@ fn read_again(
     }
     Log::check(&new)?;
     texts.save(&new.folder());
-    let changes = changes(old, &new);
-    Ok((Arc::new(new), warnings, changes))
+    let changes: Vec<_> = std::iter::once(changes(old, &new)).chain(state_note).collect();
+    Ok((Arc::new(new), warnings, changes.join("; ")))
+}
+
+/// A file that is half written, or whose includes are missing, is more likely than the wish for this.
+fn emptied(old: &Settings, new: &Settings) -> Option<&'static str> {
+    if old.jobs.is_empty() {
+        (!old.queues.is_empty() && new.queues.is_empty() && new.jobs.is_empty()).then_some("queue")
+    } else {
+        new.jobs.is_empty().then_some("job")
+    }
 }
 
 fn changes(old: &Settings, new: &Settings) -> String {

@@ -13,7 +13,6 @@ use super::problem::{Findings, suggestion};
 use super::source::Place;
 use super::table::{Table, Value};
 use super::values;
-use crate::host;
 use crate::model::Endpoint;
 use crate::time::Duration;
 
@@ -71,19 +70,12 @@ impl AlertReader {
         }
     }
 
-    pub fn warn_of_this_host(&self, findings: &Findings) {
+    pub fn first_by_sendmail(&self) -> Option<Place> {
         let by_sendmail = |rule: &Rule| {
             matches!(rule.destination, Destination::Mail(_)) && self.settings.mail.url.is_none()
         };
         let mut rules = self.settings.rules.iter().zip(&self.places);
-        if let Some((_, [.., place])) = rules.find(|(rule, _)| by_sendmail(rule))
-            && !host::sendmail().is_file()
-        {
-            findings.warn(
-                place.clone(),
-                "this host has no sendmail: install one, or set `url` in [mail]",
-            );
-        }
+        rules.find(|(rule, _)| by_sendmail(rule)).map(|(_, [.., place])| place.clone())
     }
 
     /// A misspelt name would silence an alert, so each is looked for among the jobs.

@@ -47,7 +47,7 @@ fn a_trigger_stops_waiting_for_a_run_that_will_not_come() {
     site.order("off");
     let remove = || {
         site.configure("");
-        site.order("reload");
+        site.order("reload --force");
         site.configure(&config);
     };
     let mishaps: [&dyn Fn(); 3] = [&|| drop(site.order("cancel sync")), &remove, &|| {

@@ -125,11 +125,13 @@ fn no_command_silently_uses_another_database_than_the_daemon() {
     let mut site = Site::new("");
     let url = Postgres::shared().create_database();
     site.env.push(("LANCIO_DATABASE", url.clone()));
-    let _daemon = site.start();
+    let daemon = site.start();
     let seen = site.sh("echo a | lancio map --name q sh -c 'echo \"<$LANCIO_DATABASE>\"'");
     assert_eq!(seen.succeeded(), "<>\n");
 
     site.env.clear();
+    assert_eq!(site.json("queue list")[0]["succeeded"], 1);
+    daemon.stop();
     for command in ["queue add q a", "queue list", "map --name q true"] {
         let refusal = site.lancio(command).exited(2);
         assert_contains(&refusal, "set LANCIO_DATABASE");

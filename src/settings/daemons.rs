@@ -1,0 +1,98 @@
+//! The daemons on this host, as /proc shows them. Asking takes nothing of a daemon, so it works
+//! on one that is frozen.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::Overrides;
+use super::origin::resolve;
+use crate::folder::{Folder, KEEPER_NAME};
+
+pub(super) struct Daemon {
+    pub pid: i32,
+    pub user: u32,
+    pub folder: Folder,
+}
+
+impl Daemon {
+    /// Each is found as its keeper's parent. In order of folder.
+    pub fn all() -> Vec<Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut daemons: Vec<_> = pids.filter_map(Self::above).collect();
+        daemons.sort_by(|a, b| a.folder.path().cmp(b.folder.path()));
+        daemons
+    }
+
+    fn above(keeper: i32) -> Option<Self> {
+        if read(keeper, "comm")?.trim_ascii_end() != KEEPER_NAME.to_bytes() {
+            return None;
+        }
+        let (pid, user) = parent_and_user(keeper)?;
+        let folder = Folder::at(words(keeper, "cmdline")?.into_iter().nth(1)?);
+        // A keeper that has outlived its daemon has some other parent.
+        let is_daemon = parent_and_user(pid)?.1 == user
+            && words(pid, "cmdline")?.iter().any(|word| word == Path::new("run"));
+        is_daemon.then_some(Self { pid, user, folder })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.user == rustix::process::geteuid().as_raw()
+    }
+
+    /// Whether its user owns the file, so that it cannot lead root to somebody else's.
+    pub fn owns(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| file.uid() == self.user)
+    }
+
+    pub fn works_in(&self, folder: &Folder) -> bool {
+        resolve(self.folder.path()) == folder.path()
+    }
+
+    /// Its `--config`, which any user can read.
+    pub fn named_file(&self) -> Option<PathBuf> {
+        let words = words(self.pid, "cmdline")?;
+        let mut words = words.iter().filter_map(|word| word.to_str());
+        while let Some(word) = words.next() {
+            match ["--config", "-c"].into_iter().find_map(|flag| word.strip_prefix(flag)) {
+                Some("") => return words.next().map(PathBuf::from),
+                Some(joined) => return Some(joined.trim_start_matches('=').into()),
+                None => {}
+            }
+        }
+        None
+    }
+}
+
+/// What the process was started with. The kernel tells only its own user, and root.
+pub(super) fn variables_of(pid: i32) -> Option<Overrides> {
+    let variables = words(pid, "environ")?;
+    let pairs = variables.iter().filter_map(|variable| variable.to_str()?.split_once('='));
+    Some(Overrides::from_variables(|name| {
+        pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
+    }))
+}
+
+/// The real user, which running a setuid program does not change.
+fn parent_and_user(pid: i32) -> Option<(i32, u32)> {
+    let status = String::from_utf8(read(pid, "status")?).ok()?;
+    let field =
+        |name| status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next();
+    Some((field("PPid:")?.parse().ok()?, field("Uid:")?.parse().ok()?))
+}
+
+fn words(pid: i32, name: &str) -> Option<Vec<PathBuf>> {
+    Some(
+        read(pid, name)?
+            .split(|byte| *byte == 0)
+            .map(|word| OsStr::from_bytes(word).into())
+            .collect(),
+    )
+}
+
+fn read(pid: i32, name: &str) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/{name}")).ok()
+}
