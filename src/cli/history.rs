@@ -93,6 +93,7 @@ fn row(run: &Run, now: Local) -> [String; 11] {
         .reason
         .as_deref()
         .map(|reason| reason.parse().map_or(reason, |skip: SkipReason| skip.words()));
+    let cpu = run.cpu_seconds.and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
     let notes = [
         run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
         (run.count > 1).then(|| format!("{} times", run.count)),
@@ -109,9 +110,7 @@ fn row(run: &Run, now: Local) -> [String; 11] {
         between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),
         run.outcome.to_string(),
         maybe(run.records),
-        maybe(
-            run.cpu_seconds.map(|seconds| roughly(Duration::microseconds((seconds * 1e6) as i64))),
-        ),
+        maybe(cpu.and_then(|cpu| Duration::from_std(cpu).ok()).map(roughly)),
         maybe(run.peak_memory.map(ByteSize)),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]

@@ -4,10 +4,12 @@
 //! on the lease but on the instance's epoch, which every taking raises and every write checks.
 //! The lease only says when it is fair to take an instance from its holder.
 
+mod namesake;
 mod vigil;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use namesake::{Liveness, Namesake};
 pub use vigil::Vigil;
 
 use crate::model::InstanceId;

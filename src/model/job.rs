@@ -54,6 +54,8 @@ pub struct Job {
     /// How long it may go without a success before it is overdue.
     pub fresh_within: Option<Duration>,
     pub ping: Option<Endpoint>,
+    /// A hash of its keys, on which the nodes of a cluster must agree. Unused outside one.
+    pub digest: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -66,7 +68,7 @@ pub enum Command {
 }
 
 /// What becomes of occurrences that pass while the job may not start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Missed {
     Once,
@@ -75,7 +77,7 @@ pub enum Missed {
 }
 
 /// What becomes of an occurrence while the job's own run is going.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Overlap {
     Skip,
@@ -229,6 +231,7 @@ impl Default for Job {
             stuck_after: Duration::hours(1),
             fresh_within: None,
             ping: None,
+            digest: 0,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! `[defaults]` and `[[job]]`
 
+mod digest;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,24 +32,38 @@ pub(super) struct Places {
 
 pub(super) struct JobReader<'a> {
     folder: &'a Path,
+    may_be_cluster: bool,
+    /// For the many jobs that have no `dir` of their own to share.
+    default_dir: Arc<Path>,
+    /// A job with no key at all, and one with those of `[defaults]`. Their paths are as written.
+    blank: Job,
     defaults: Job,
-    default_zone: Zone,
+    default_zone: Option<Zone>,
     /// Each distinct line is parsed and kept once.
     lines: HashMap<(&'static str, String), Arc<Line>>,
 }
 
 impl<'a> JobReader<'a> {
     pub fn new(main: &mut Table, folder: &'a Path, zone: &Zone) -> Self {
-        let mut defaults = Job { dir: folder.into(), ..Job::default() };
-        let mut default_zone = zone.clone();
+        let blank = Job { dir: Path::new("").into(), zone: zone.clone(), ..Job::default() };
+        let (mut defaults, mut default_zone) = (blank.clone(), None);
         if let Some(mut table) = main.table("defaults") {
-            read_options(&mut table, &mut defaults, &mut default_zone, folder);
+            read_options(&mut table, &mut defaults, &mut default_zone);
             let own = "belongs to one job, and cannot be a default";
             table.forbid(&["name", "id", "command", "start", "renamed_from"], own);
             table.forbid(&SCHEDULE_KEYS, own);
             table.finish();
         }
-        Self { folder, defaults, default_zone, lines: HashMap::new() }
+        let default_dir = working_folder(folder, &defaults);
+        Self {
+            folder,
+            may_be_cluster: main.has("cluster"),
+            default_dir,
+            blank,
+            defaults,
+            default_zone,
+            lines: HashMap::new(),
+        }
     }
 
     /// A job with errors is still returned if it has a name, so that checks across jobs see it.
@@ -59,9 +75,9 @@ impl<'a> JobReader<'a> {
         if let Some(command) = table.require("command", command) {
             job.command = command;
         }
-        read_options(&mut table, &mut job, &mut zone, self.folder);
-        job.schedule = self.read_schedule(&mut table, &zone);
-        job.zone = zone;
+        read_options(&mut table, &mut job, &mut zone);
+        job.zone = zone.clone().unwrap_or(job.zone);
+        job.schedule = self.read_schedule(&mut table, &job.zone);
         let places = Places {
             name: table.place_of("name"),
             id: table.place_of("id"),
@@ -70,7 +86,24 @@ impl<'a> JobReader<'a> {
             command: table.place_of("command"),
         };
         table.finish();
-        Some(Entry { job: Arc::new(Job { name: name?, ..job }), places })
+        job.name = name?;
+        if self.may_be_cluster {
+            job.digest = digest::of(&job, zone.as_ref(), &self.blank);
+        }
+        self.resolve_paths(&mut job);
+        Some(Entry { job: Arc::new(job), places })
+    }
+
+    fn resolve_paths(&self, job: &mut Job) {
+        let has_default_dir = Arc::ptr_eq(&job.dir, &self.defaults.dir);
+        job.dir = if has_default_dir {
+            self.default_dir.clone()
+        } else {
+            working_folder(self.folder, job)
+        };
+        for path in job.env_file.iter_mut().chain(&mut job.requires) {
+            *path = self.folder.join(&*path);
+        }
     }
 
     fn read_schedule(&mut self, table: &mut Table, zone: &Zone) -> Schedule {
@@ -119,6 +152,14 @@ impl<'a> JobReader<'a> {
     }
 }
 
+fn working_folder(folder: &Path, job: &Job) -> Arc<Path> {
+    match job.dir.to_str() {
+        Some(Job::HOME) => job.dir.clone(),
+        Some("") => folder.into(),
+        _ => folder.join(&job.dir).into(),
+    }
+}
+
 fn filled_list<T>(
     table: &mut Table,
     key: &'static str,
@@ -132,9 +173,8 @@ fn filled_list<T>(
 }
 
 /// The keys that `[defaults]` may have too.
-fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path) {
-    let path =
-        |value: &Value| -> Result<PathBuf, String> { Ok(folder.join(values::filled_text(value)?)) };
+fn read_options(table: &mut Table, job: &mut Job, zone: &mut Option<Zone>) {
+    let path = |value: &Value| values::filled_text(value).map(PathBuf::from);
     // In free text, "none" is a value like any other.
     let text = |value: &Value| values::text(value).map(Some);
     table.set(&mut job.description, "description", text);
@@ -146,7 +186,7 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
 
     table.set(&mut job.instance, "instance", values::instance);
     table.set(&mut job.enabled, "enabled", values::flag);
-    table.set(zone, "timezone", values::zone);
+    table.set(zone, "timezone", |value| values::zone(value).map(Some));
     table.set(&mut job.on_start, "on_start", values::flag);
     table.set(&mut job.missed, "missed", values::choice);
     table.set(&mut job.overlap, "overlap", values::choice);
@@ -156,10 +196,7 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Zone, folder: &Path
     table.set(&mut job.expected, "expected", values::duration);
 
     table.set(&mut job.shell, "shell", shell);
-    table.set(&mut job.dir, "dir", |value| match value.as_str() {
-        Some(Job::HOME) => Ok(Path::new(Job::HOME).into()),
-        _ => path(value).map(Arc::from),
-    });
+    table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
     table.fill(&mut job.user, "user", values::name);
     table.fill(&mut job.env_file, "env_file", path);
     table.set(&mut job.stdin, "stdin", text);

@@ -46,17 +46,13 @@ pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<Listed>]) -> Vec<Option
 }
 
 impl Store {
-    /// Creates and migrates the database if need be. Repeating it changes nothing.
+    /// Follows [`Self::enrol`]. Repeating it changes nothing.
     pub async fn register(
         &self,
         catalogue: &Catalogue<'_>,
         holder: &Holder,
         now: Time,
     ) -> Result<()> {
-        if self.daemon.set(holder.id.clone()).is_ok() {
-            // A connection from before now was set up as a command's.
-            self.close().await;
-        }
         self.write(async |session| {
             let last_job = enrol_company(session).await?;
             refuse_other_host(session, holder, now).await?;
@@ -66,7 +62,7 @@ impl Store {
             session.insert(upsert, instances).await?;
 
             let mut listed = listing::read(session, Which::All, "'null'", |listed, ()| listed).await?;
-            let (changed, disturbed) = update(&mut listed, catalogue, last_job);
+            let (changed, disturbed) = update(&mut listed, catalogue, holder.in_cluster, last_job);
             listing::write(session, changed.iter().map(|index| &listed[*index])).await?;
             raise_epochs(session, disturbed).await?;
             let start = "update lancio_stored_instances set stopped = 0 where company = $1 and id in ({list})";
@@ -94,21 +90,26 @@ async fn enrol_company(session: &mut Session) -> Result<i64> {
 fn update(
     listed: &mut Vec<Listed>,
     catalogue: &Catalogue,
+    in_cluster: bool,
     mut last_job: i64,
 ) -> (Vec<usize>, BTreeSet<InstanceId>) {
     let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
+    let list = |job: &Job, key| Listed {
+        digest: in_cluster.then_some(job.digest),
+        ..Listed::of(job, key, catalogue.zone)
+    };
     let mut left_over: Vec<_> = listed.iter().map(|job| job.present).collect();
     for (job, index) in catalogue.jobs.iter().zip(identify(catalogue.jobs, listed)) {
         if let Some(index) = index {
             left_over[index] = false;
-            let current = Listed::of(job, listed[index].key, catalogue.zone);
+            let current = list(job, listed[index].key);
             if current == listed[index] {
                 continue;
             }
             disturbed.insert(std::mem::replace(&mut listed[index], current).instance);
         } else {
             last_job += 1;
-            listed.push(Listed::of(job, JobKey(last_job), catalogue.zone));
+            listed.push(list(job, JobKey(last_job)));
         }
         changed.push(index.unwrap_or(listed.len() - 1));
         disturbed.insert(job.instance);

@@ -1,7 +1,7 @@
 //! Opens a connection and sets it up.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use rustix::fs::{Access, access};
@@ -11,7 +11,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, any};
 use url::Url;
 
 use super::session::{Dialect, Session};
-use super::{Error, Result, Store, in_time, schema};
+use super::sqlite_files::{self, OpenFiles};
+use super::{Error, Result, Store, daemons, in_time, schema};
 use crate::model::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,10 +38,20 @@ impl Store {
             // In KiB. The kernel has the pages too.
             session.run("pragma cache_size = -256").await?;
         }
+        let daemon = self.daemon.get();
+        let is_empty = daemon.is_some() && schema::version(&mut session).await? == 0;
         if role == Role::Writer {
-            schema::migrate(&mut session, self.daemon.get().is_some()).await?;
+            schema::migrate(&mut session, daemon.is_some()).await?;
+        } else if is_empty {
+            return Err(Error::Unregistered);
         }
-        Ok(session)
+        if let Some(path) = &self.file.path {
+            let files = session.files.insert(OpenFiles::of(path));
+            self.file.connected_to(files.database(), is_empty);
+        } else if let Some(id) = daemon {
+            daemons::mark_connection(&mut session, id).await?;
+        }
+        self.check_halt().map(|()| session)
     }
 
     /// Refuses a pooler that lends its connections by the transaction. Through one, the limits
@@ -70,11 +81,31 @@ impl Store {
     async fn open(&self, role: Role) -> Result<Session> {
         any::install_default_drivers();
         let (url, dialect) = match &self.database {
-            Database::Sqlite(path) => (sqlite_url(path, role)?, Dialect::Sqlite),
+            Database::Sqlite(path) => {
+                let url = sqlite_url(path)?;
+                self.prepare_file(self.file.path.as_ref().unwrap_or(path), role).await?;
+                (url, Dialect::Sqlite)
+            }
             Database::Postgres(url) => (postgres_url(url)?, Dialect::Postgres),
         };
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
         Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
+    }
+
+    async fn prepare_file(&self, path: &Path, role: Role) -> Result<()> {
+        // A folder that was there is made again by the daemon. One that never was is a mistake.
+        if self.file.has_connected() && path.parent().is_some_and(|folder| !folder.exists()) {
+            return Err(Error::Away("its folder is gone".into()));
+        }
+        if role == Role::Reader {
+            let is_lost = self.daemon.get().is_some() && !path.exists();
+            return if is_lost { Err(Error::Unregistered) } else { Ok(()) };
+        }
+        sqlite_files::create(path).await.map_err(|error| {
+            let cause = format!("cannot create it: {error}");
+            let may_pass = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::WouldBlock);
+            if may_pass { Error::Away(cause) } else { Error::Refused(cause) }
+        })
     }
 
     /// With these, a frozen node holds no row for long, and a start is never merely buffered.
@@ -102,19 +133,10 @@ fn postgres_url(url: &Url) -> Result<Url> {
     Ok(url.clone())
 }
 
-fn sqlite_url(path: &Path, role: Role) -> Result<Url> {
+fn sqlite_url(path: &Path) -> Result<Url> {
     // SQLite would name no cause. Opening the file to find out would drop this process's locks on it.
     if access(path, Access::READ_OK) == Err(Errno::ACCESS) {
         return Err(Error::Refused("permission denied: run this as the daemon's user".into()));
-    }
-    // Made here, since SQLite would let everyone read it.
-    if role == Role::Writer
-        && let Err(error) = File::options().write(true).create_new(true).mode(0o600).open(path)
-        && !path.exists()
-    {
-        let full = error.kind() == std::io::ErrorKind::StorageFull;
-        let cause = format!("cannot create it: {error}");
-        return Err(if full { Error::Away(cause) } else { Error::Refused(cause) });
     }
     let file = Url::from_file_path(path).ok();
     let url = file.and_then(|file| Url::parse(&format!("sqlite://{}", file.path())).ok());

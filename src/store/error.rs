@@ -25,6 +25,16 @@ impl Error {
         }
     }
 
+    /// By SQLite's own words for a file that it cannot make sense of.
+    pub(super) fn is_damage(&self) -> bool {
+        let words = [
+            "file is not a database",
+            "database disk image is malformed",
+            "malformed database schema",
+        ];
+        matches!(self, Self::Refused(cause) if words.iter().any(|words| cause.starts_with(words)))
+    }
+
     pub(super) fn unreadable(what: impl std::fmt::Display) -> Self {
         Self::Refused(format!("it holds a value that lancio cannot read: {what}"))
     }

@@ -1,13 +1,14 @@
 //! Who runs each instance.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use super::cluster::{hint, lease_of};
 use super::jobs::{read_jobs, successes};
 use super::listing::Which;
 use super::session::Session;
 use super::values::{Row, params};
-use super::{Error, Result, Store, StoredJob};
+use super::{Error, Result, Store, StoredJob, daemons, schema};
 use crate::lease;
 use crate::model::{InstanceId, JobKey, LaneState, RunId, Successes};
 use crate::time::{Duration, Time};
@@ -93,8 +94,12 @@ impl InstanceRow {
 
 impl Holder {
     fn alive_until(&self, now: Time) -> Time {
-        now + (self.heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
+        now + silent_after(self.heartbeat)
     }
+}
+
+pub(super) fn silent_after(heartbeat: Duration) -> Duration {
+    (heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
 }
 
 impl Store {
@@ -109,6 +114,9 @@ impl Store {
     ) -> Result<Taken> {
         self.write(async |session| {
             let database_now = lock_company(session).await?.has_known(holder)?.now;
+            if !daemons::is_enrolled(session, holder).await? {
+                return Err(Error::Unregistered);
+            }
             refuse_other_host(session, holder, now).await?;
             let select = "select * from lancio_stored_instances where company = $1 and id = $2";
             let row = session.query_one(select, params![id]).await?.ok_or(Error::Unregistered)?;
@@ -154,6 +162,7 @@ impl Store {
             let offset =
                 "update lancio_stored_companies set utc_offset = $2 where company = $1 returning 1";
             session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
+            daemons::beat(session, holder).await?;
             // An instance that was let go meanwhile would look run from outside the cluster.
             let beat = "update lancio_stored_instances
                  set heartbeat = $2, alive_until = $3, heartbeat_every = $4
@@ -165,9 +174,11 @@ impl Store {
             if !ids.is_empty() {
                 session.query(&beat.replace("{list}", &ids.join(", ")), values).await?;
             }
-            Ok(())
+            let is_known = self.requires_current_schema.load(Ordering::Relaxed);
+            Ok(is_known || schema::require_current(session, now).await?)
         })
         .await
+        .map(|is_required| self.requires_current_schema.store(is_required, Ordering::Relaxed))
     }
 
     /// Says that this process runs no instance any more.
@@ -183,6 +194,7 @@ impl Store {
                     params![&*holder.id],
                 )
                 .await?;
+            daemons::remove(session, holder).await?;
             hint(session, &holder.id).await
         })
         .await

@@ -4,14 +4,29 @@ use serde::de::DeserializeOwned;
 
 use super::session::{Dialect, Session};
 use super::values::{Row, params};
-use super::{Error, Result};
+use super::{Error, Result, schema};
 use crate::model::{InstanceId, Job, JobKey};
 use crate::time::{Duration, Zone};
 
 const COLUMNS: &str = "job, name, id, instance, present, enabled, kind, schedule, fingerprint,
     description, stuck_after";
-type Columns =
-    (i64, String, Option<u32>, InstanceId, u8, u8, String, String, String, Option<String>, i64);
+type Columns = (
+    i64,
+    String,
+    Option<u32>,
+    InstanceId,
+    u8,
+    u8,
+    String,
+    String,
+    String,
+    Option<String>,
+    i64,
+    Option<i64>,
+);
+/// Null if a node of the first release has changed the row since.
+const DIGEST: &str =
+    "case when digest_of = instance || ' ' || enabled || ' ' || fingerprint then digest end";
 const KEYS_PER_PAGE: usize = 1024;
 
 /// A job as it was last registered.
@@ -29,6 +44,8 @@ pub struct Listed {
     pub fingerprint: String,
     pub description: Option<String>,
     pub stuck_after: Duration,
+    /// None outside a cluster, where no other node would run the job, and from the first release.
+    pub digest: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +61,7 @@ impl Listed {
         self.present
             && (self.instance, self.enabled) == (job.instance, job.enabled)
             && self.fingerprint == job.schedule.fingerprint()
+            && self.digest.is_none_or(|digest| digest == job.digest)
     }
 
     pub fn of(job: &Job, key: JobKey, zone: &Zone) -> Self {
@@ -59,6 +77,7 @@ impl Listed {
             fingerprint: job.schedule.fingerprint(),
             description: job.description.clone(),
             stuck_after: job.stuck_after,
+            digest: Some(job.digest),
         }
     }
 
@@ -75,6 +94,7 @@ impl Listed {
             fingerprint: columns.8,
             description: columns.9,
             stuck_after: Duration::microseconds(columns.10),
+            digest: columns.11,
         }
     }
 }
@@ -96,9 +116,10 @@ pub(super) async fn read<More: DeserializeOwned, T>(
         Dialect::Sqlite => "json_array",
         Dialect::Postgres => "json_build_array",
     };
+    let digest = if schema::is_current(session).await? { DIGEST } else { "null" };
     let select = format!(
         "select (select max(job) from lancio_stored_jobs where company = $1) as last,
-             '[' || string_agg('[' || {array}({COLUMNS}) || ',' || {more} || ']', ',') || ']' as page
+             '[' || string_agg('[' || {array}({COLUMNS}, {digest}) || ',' || {more} || ']', ',') || ']' as page
          from lancio_stored_jobs as jobs
          where company = $1 and job > $2 and job <= $2 + {KEYS_PER_PAGE} {condition}"
     );
@@ -126,6 +147,8 @@ pub(super) async fn write(
     jobs: impl Iterator<Item = &Listed>,
 ) -> Result<()> {
     let rows = jobs.cloned().map(|job| {
+        let (instance, enabled) = (job.instance.number(), u8::from(job.enabled));
+        let digest_of = job.digest.map(|_| format!("{instance} {enabled} {}", job.fingerprint));
         params![
             job.key,
             job.name,
@@ -137,16 +160,19 @@ pub(super) async fn write(
             job.schedule,
             job.fingerprint,
             job.description,
-            job.stuck_after
+            job.stuck_after,
+            job.digest,
+            digest_of
         ]
     });
     let upsert = format!(
-        "insert into lancio_stored_jobs (company, {COLUMNS}) {{rows}}
+        "insert into lancio_stored_jobs (company, {COLUMNS}, digest, digest_of) {{rows}}
          on conflict (company, job) do update
          set name = excluded.name, id = excluded.id, instance = excluded.instance,
              present = excluded.present, enabled = excluded.enabled, kind = excluded.kind,
              schedule = excluded.schedule, description = excluded.description,
-             fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after"
+             fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after,
+             digest = excluded.digest, digest_of = excluded.digest_of"
     );
     session.insert(&upsert, rows).await
 }

@@ -13,6 +13,7 @@ mod clock_trust;
 mod cluster;
 mod commands;
 mod connect;
+mod daemons;
 mod decisions;
 mod endings;
 mod error;
@@ -22,10 +23,12 @@ mod jobs;
 mod listing;
 mod pruning;
 pub mod queue;
+mod replacement;
 mod restore;
 mod schema;
 mod script;
 mod session;
+mod sqlite_files;
 mod tally;
 mod totals;
 mod values;
@@ -55,6 +58,7 @@ pub use totals::{Days, Totals};
 use crate::model::Database;
 use crate::time::Duration;
 use connect::Role;
+use replacement::FileMemory;
 use session::Session;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -77,12 +81,19 @@ pub struct Store {
     closes_when_idle: AtomicBool,
     /// The id of the node that registers through this store. Commands have none.
     daemon: OnceLock<String>,
+    /// Whether the release before is known to be shut out.
+    requires_current_schema: AtomicBool,
+    file: FileMemory,
     /// How long a transaction may hold its locks while this process does nothing.
     idle_limit: Duration,
 }
 
 impl Store {
     pub fn new(database: Database, company: &str) -> Self {
+        let file = match &database {
+            Database::Sqlite(path) => Some(sqlite_files::followed(path)),
+            Database::Postgres(_) => None,
+        };
         Self {
             database,
             company: company.to_owned(),
@@ -91,6 +102,8 @@ impl Store {
             renewer: Mutex::default(),
             closes_when_idle: AtomicBool::new(false),
             daemon: OnceLock::new(),
+            requires_current_schema: AtomicBool::new(false),
+            file: FileMemory::of(file),
             idle_limit: LONGEST_IDLE,
         }
     }
@@ -115,6 +128,10 @@ impl Store {
     /// If so, each transaction has a connection of its own.
     pub fn close_when_idle(&self, close: bool) {
         self.closes_when_idle.store(close, Ordering::Relaxed);
+    }
+
+    fn closes_when_idle(&self) -> bool {
+        self.closes_when_idle.load(Ordering::Relaxed)
     }
 
     /// For a command: SQLite tidies its files only when it is closed.
@@ -150,19 +167,28 @@ impl Store {
         role: Role,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
+        let mut file = None;
         let attempt = async {
             let mut slot = in_time(async { Ok(slot.lock().await) }).await?;
+            self.check_file(&mut slot, role).await?;
+            file = self.file_in_use();
             let mut session = self.begin(slot.take(), role).await?;
             let result = work(&mut session).await?;
             session.commit().await?;
-            if self.closes_when_idle.load(Ordering::Relaxed) {
+            *slot = Some(session);
+            // No run may begin on a commit to a file that another node has just saved without it.
+            if role == Role::Writer && self.daemon.get().is_some() {
+                self.check_file(&mut slot, role).await?;
+            }
+            if let Some(session) = slot.take_if(|_| self.closes_when_idle()) {
                 session.close().await;
-            } else {
-                *slot = Some(session);
             }
             Ok(result)
         };
-        attempt.await.map_err(|error: Error| error.naming(&self.database))
+        match attempt.await {
+            Ok(result) => Ok(result),
+            Err(error) => Err(self.set_aside_if_damaged(file, error).await.naming(&self.database)),
+        }
     }
 
     async fn begin(&self, idle: Option<Session>, role: Role) -> Result<Session> {
@@ -174,7 +200,7 @@ impl Store {
                 Err(error) => return Err(error),
             }
         }
-        let mut session = self.connect(role).await?;
+        let mut session = Box::pin(self.connect(role)).await?;
         session.begin(role).await?;
         Ok(session)
     }

@@ -1,7 +1,10 @@
 //! Migrations. A released one is never edited: the next change is a new one.
 //!
-//! Only a daemon upgrades a database, since that shuts out the older daemon that may still run.
-//! So commands and reports must work on every earlier version too.
+//! Only a daemon upgrades a database, so commands and reports must work on every earlier version.
+//!
+//! A lancio refuses a database whose highest version it does not know. So that a cluster can be
+//! upgraded node by node, a migration only adds, and its version is stored negated until no node
+//! of the release before is alive.
 
 use sqlx::AssertSqlSafe;
 
@@ -9,6 +12,7 @@ use super::connect::Role;
 use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Error, Result};
+use crate::time::Time;
 
 /// The scripts of each version, in order. One without a dialect is for both databases.
 const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
@@ -38,16 +42,40 @@ pub(super) async fn version(session: &mut Session) -> Result<usize> {
     if session.query(exists, []).await?.is_empty() {
         return Ok(0);
     }
-    let row = session.query_one("select max(version) as version from lancio_schema", []).await?;
-    let version: Option<u32> = row.map_or(Ok(None), |row| row.maybe("version"))?;
-    match version.unwrap_or(0) as usize {
+    let select = "select max(version) as required, max(abs(version)) as applied from lancio_schema";
+    let row = session.query_one(select, []).await?.ok_or(Error::unreadable("no version"))?;
+    let number = |name| row.maybe::<u32>(name).map(|version| version.unwrap_or(0) as usize);
+    match number("required")? {
         newer if newer > MIGRATIONS.len() => Err(Error::Refused(format!(
             "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {}): \
              upgrade lancio",
             MIGRATIONS.len()
         ))),
-        known => Ok(known),
+        _ => Ok(number("applied")?.min(MIGRATIONS.len())),
     }
+}
+
+/// Whether every migration has been applied. Once so, it costs a session nothing.
+pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
+    session.is_current = session.is_current || version(session).await? == MIGRATIONS.len();
+    Ok(session.is_current)
+}
+
+/// Shuts out the first release, unless a node of it is alive. Returns whether it is shut out.
+pub(super) async fn require_current(session: &mut Session, now: Time) -> Result<bool> {
+    let update = format!(
+        "update lancio_schema set version = -version where version = $3
+         and not exists (select 1 from lancio_stored_nodes
+             where lease_until > {} and id not in (select id from lancio_stored_daemons))
+         and not exists (select 1 from lancio_stored_instances
+             where holder is null and alive_until > $2
+                 and (host, pid) not in (select host, pid from lancio_stored_daemons))",
+        session.clock()
+    );
+    let negated = -(MIGRATIONS.len() as u64).cast_signed();
+    session.query(&update, params![now, negated]).await?;
+    let pending = "select 1 from lancio_schema where version = $2";
+    Ok(session.query(pending, params![negated]).await?.is_empty())
 }
 
 /// Makes the tables if there are none, and with `upgrade` brings older ones up to date.
@@ -71,6 +99,7 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> 
                 session.run(AssertSqlSafe(spoken(script, session.dialect))).await?;
             }
         }
+        let version = if done == 0 { version } else { -version };
         session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;
     }
     session.commit().await

@@ -4,6 +4,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
 use super::connect::Role;
 use super::script::{Batch, Script, batches};
+use super::sqlite_files::OpenFiles;
 use super::values::{Param, Row};
 use super::{Error, Result, in_time};
 
@@ -19,13 +20,24 @@ pub(super) enum Dialect {
 pub(super) struct Session {
     connection: AnyConnection,
     pub dialect: Dialect,
+    /// On SQLite, what it has open.
+    pub files: Option<OpenFiles>,
+    /// Whether the schema is known to be the latest.
+    pub is_current: bool,
     company: String,
     deferred: Script,
 }
 
 impl Session {
     pub fn new(connection: AnyConnection, dialect: Dialect, company: &str) -> Self {
-        Self { connection, dialect, company: company.to_owned(), deferred: Script::default() }
+        Self {
+            connection,
+            dialect,
+            files: None,
+            is_current: false,
+            company: company.to_owned(),
+            deferred: Script::default(),
+        }
     }
 
     pub async fn close(self) {

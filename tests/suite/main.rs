@@ -3,11 +3,13 @@
 #[macro_use]
 mod support;
 
+mod agreement;
 mod alerts;
 mod architecture;
 mod bad_input;
 mod calendar;
 mod clock;
+mod clones;
 mod cluster;
 mod configuration;
 mod database;
@@ -30,6 +32,7 @@ mod queue;
 mod recorded;
 mod restore;
 mod signals;
+mod sqlite_file;
 mod supervision;
 mod upgrade;
 mod web;

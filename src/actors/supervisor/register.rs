@@ -1,10 +1,12 @@
 //! Puts settings into force: first in the store, then in the node.
 
+mod host_id;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::prelude::*;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::Supervisor;
 use super::restore::{restore, sweep_journals};
@@ -25,9 +27,7 @@ impl Supervisor {
         let attempt = async move {
             match register(&node, settings).await {
                 Err(store::Error::Refused(cause)) if !node.is_registered.get() => {
-                    node.exit(Err(cause));
-                    // Trying again at once would leave the thread no turn to exit.
-                    std::future::pending().await
+                    give_up(&node, cause).await
                 }
                 result => {
                     if node.note_write(result).is_err() {
@@ -43,6 +43,12 @@ impl Supervisor {
     }
 }
 
+async fn give_up(node: &Node, cause: String) {
+    node.exit(Err(cause));
+    // Trying again at once would leave the thread no turn to exit.
+    std::future::pending().await
+}
+
 async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
     if !node.is_registered.get() {
         node.store.refuse_shared_sessions().await?;
@@ -55,12 +61,29 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
         named: node.only.iter().copied().filter(|_| !node.is_registered.get()).collect(),
     };
     node.store.close_when_idle(settings.close_database);
+    if let Some(refusal) = host_id::claim(node).await? {
+        give_up(node, refusal).await;
+    }
     node.store.register(&catalogue, &node.holder(), host::now()).await?;
+    if let Some(what) = node.store.take_replacement() {
+        error!(
+            event = "database.replaced",
+            critical = true,
+            "database {}: {what}",
+            settings.database
+        );
+    }
     restore(node, &settings).await?;
     sweep_journals(node).await?;
 
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
-    node.settings.send_replace(settings.clone());
+    // Instances read the store afresh for other settings. They must now too: its epochs went back.
+    let is_again = node.is_registered.get() && Arc::ptr_eq(&settings, &node.settings());
+    node.settings.send_replace(if is_again {
+        Arc::new(Settings::clone(&settings))
+    } else {
+        settings.clone()
+    });
     node.doorbell.post(Post::Digest, &settings.digest);
     node.log.apply(&settings);
     let family = node.family.borrow();

@@ -34,6 +34,7 @@ async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Re
     };
     store.register(&catalogue, &a, now).await?;
     for node in [&a, &b] {
+        store.enrol(node, "", &[], |_| false).await?;
         store.renew(node, Duration::hours(1), &[id].into()).await?;
     }
     assert!(store.take(id, &[], &a, now).await?.is_held);

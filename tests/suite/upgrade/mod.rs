@@ -2,3 +2,4 @@
 
 mod fixture;
 mod format_1;
+mod schema;

@@ -20,3 +20,23 @@ from (
     group by company, day, job
 ) as gone
 where days.company = gone.company and days.day = gone.day and days.job = gone.job;
+
+-- In a cluster, a hash of the job's keys. It counts only while `digest_of` matches the row, since
+-- a node that knows version 1 alone changes a row and leaves these two.
+alter table lancio_stored_jobs add column digest bigint;
+alter table lancio_stored_jobs add column digest_of text;
+
+-- Each `lancio run`, in a cluster or not. Restoring an older dump leaves this table standing.
+create table if not exists lancio_stored_daemons (
+    company text not null,
+    id text not null,
+    name text not null,
+    host text not null,
+    pid bigint not null,
+    -- Its boot, and its state folder's device and inode.
+    place text not null,
+    -- Its last heartbeat, on the database's clock.
+    seen bigint not null,
+    heartbeat bigint not null,
+    primary key (company, id)
+);

@@ -1,0 +1,65 @@
+//! Makes sure that no other live machine has this host's id, as a cloned state folder would.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+
+use tracing::info;
+
+use crate::actors::node::{DATABASE_RETRY, Node};
+use crate::host;
+use crate::lease::Liveness;
+use crate::model::Database;
+use crate::store::{Error, Result};
+use crate::time::Duration;
+
+/// A restart never has to wait so long, and a reboot no longer than `LONGEST_QUIET_WAIT`.
+const SHORTEST_LOGGED_WAIT: Duration = Duration::seconds(1);
+const LONGEST_QUIET_WAIT: Duration = Duration::seconds(17);
+
+/// Enrols the node, or returns why it must not run. Each daemon of this host that is not in this
+/// folder has died or is elsewhere, and may have to be watched to tell which.
+pub(super) async fn claim(node: &Node) -> Result<Option<String>> {
+    let (settings, began) = (node.settings(), host::uptime());
+    let inode = node.folder.path().metadata().map(|folder| (folder.dev(), folder.ino()));
+    let place = format!("{} {:?}", node.boot, inode.unwrap_or_default());
+    // A clone of the folder then has a database of its own.
+    let is_private = matches!(&settings.database, Database::Sqlite(file) if file.starts_with(&settings.state_dir));
+    let (mut first_looks, mut dead, mut is_logged) = (HashMap::new(), Vec::new(), false);
+    loop {
+        let is_sibling = |id: &str| node.folder.is_node_live(id);
+        let namesakes = node.store.enrol(&node.holder(), &place, &dead, is_sibling).await?;
+        if namesakes.is_empty() {
+            return Ok(None);
+        }
+        let (now, mut awaited) = (host::uptime(), None);
+        dead.clear();
+        for other in namesakes {
+            let (first, since) =
+                first_looks.entry(other.id.clone()).or_insert((other.clone(), now));
+            let who = format!("pid {} on {}", other.pid, other.name);
+            match if is_private { Liveness::Dead } else { other.liveness(first, now - *since) } {
+                Liveness::Alive => return Ok(Some(refusal(&who, &settings.state_dir))),
+                Liveness::Dead => dead.push(other.id),
+                Liveness::Unknown => awaited = Some(who),
+            }
+        }
+        let Some(who) = awaited else { continue };
+        let wait =
+            format!("waiting to see whether {who}, which has this host's id, is still alive");
+        if now - began > LONGEST_QUIET_WAIT {
+            node.note_failure(&Error::Away(format!("database {}: {wait}", settings.database)));
+        } else if now - began > SHORTEST_LOGGED_WAIT && !std::mem::replace(&mut is_logged, true) {
+            info!(event = "host.checking", "{wait}");
+        }
+        tokio::time::sleep(DATABASE_RETRY).await;
+    }
+}
+
+fn refusal(who: &str, state_dir: &std::path::Path) -> String {
+    format!(
+        "the lancio with {who} is alive and has the same host-id, so one state folder is a copy of \
+         the other: on the copy, stop lancio, remove the whole folder and start again \
+         (here it is {})",
+        state_dir.display()
+    )
+}

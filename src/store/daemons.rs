@@ -1,0 +1,121 @@
+//! The daemons that use the database, so that no two machines act under one host id.
+//!
+//! A daemon takes no instance without a row here, and gets one only while every other row of its
+//! host is a node in its own state folder.
+
+use std::sync::atomic::Ordering;
+
+use super::instances::silent_after;
+use super::session::{Dialect, Session};
+use super::values::{Row, params};
+use super::{Error, Holder, Result, Store};
+use crate::lease::Namesake;
+use crate::time::Duration;
+
+/// How long the row of a daemon that died on a host that never came back is kept.
+const REMEMBERED: Duration = Duration::days(30);
+
+impl Store {
+    /// Creates and upgrades the database if need be, forgets the `dead`, and gives the holder its
+    /// row. Or else returns the daemons that stand in the way: those that are not `is_sibling`.
+    pub async fn enrol(
+        &self,
+        holder: &Holder,
+        place: &str,
+        dead: &[String],
+        is_sibling: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Namesake>> {
+        if self.daemon.set(holder.id.clone()).is_ok() {
+            // A connection from before now was set up as a command's.
+            self.close().await;
+        }
+        self.file.resume();
+        self.requires_current_schema.store(false, Ordering::Relaxed);
+        self.write(async |session| {
+            // Of daemons that start together, the later ones wait here and then see the first.
+            if session.dialect == Dialect::Postgres {
+                let lock = "select 1 from pg_advisory_xact_lock(hashtext('lancio_host'), hashtext($2))";
+                session.query(lock, params![&*holder.host]).await?;
+            }
+            if is_enrolled(session, holder).await? {
+                return Ok(Vec::new());
+            }
+            let (now, delete) = (session.clock(), "delete from lancio_stored_daemons where company = $1");
+            let dead = dead.iter().map(|id| id.as_str().into()).collect();
+            session.query_each(&format!("{delete} and id in ({{list}})"), dead).await?;
+            session.query(&format!("{delete} and seen < {now} - $2"), params![REMEMBERED]).await?;
+
+            let mut namesakes = of_host(session, &holder.host, place).await?;
+            namesakes.retain(|other| !is_sibling(&other.id));
+            if namesakes.is_empty() {
+                let insert = format!(
+                    "insert into lancio_stored_daemons (company, id, name, host, pid, place, seen, heartbeat)
+                     values ($1, $2, $3, $4, $5, $6, {now}, $7)"
+                );
+                let Holder { id, node, host, heartbeat, .. } = holder.clone();
+                let values = params![id, node, host, std::process::id(), place, heartbeat];
+                session.query(&insert, values).await?;
+            }
+            Ok(namesakes)
+        })
+        .await
+    }
+}
+
+async fn of_host(session: &mut Session, host: &str, place: &str) -> Result<Vec<Namesake>> {
+    let is_connected = match session.dialect {
+        Dialect::Sqlite => "false",
+        Dialect::Postgres => {
+            "not pg_try_advisory_xact_lock(hashtext('lancio_daemon'), hashtext(id))"
+        }
+    };
+    let select = format!(
+        "select id, daemons.name, daemons.pid, place, heartbeat, lease_until - renewed as lease,
+             case when renewed > seen then renewed else seen end as seen, {} as now,
+             case when {is_connected} then 1 else 0 end as is_connected
+         from lancio_stored_daemons as daemons left join lancio_stored_nodes using (company, id)
+         where company = $1 and daemons.host = $2",
+        session.clock()
+    );
+    let read = |row: &Row| {
+        let heartbeat = row.get("heartbeat")?;
+        Ok(Namesake {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            pid: row.get("pid")?,
+            is_from_here: row.get::<String>("place")? == place,
+            is_connected: row.get("is_connected")?,
+            seen: row.get("seen")?,
+            now: row.get("now")?,
+            heartbeat,
+            silent_after: row.maybe("lease")?.unwrap_or(silent_after(heartbeat)),
+        })
+    };
+    session.query(&select, params![host]).await?.iter().map(read).collect()
+}
+
+/// With a lock that lasts as long as the connection, and that nobody waits for.
+pub(super) async fn mark_connection(session: &mut Session, daemon: &str) -> Result<()> {
+    let lock = "select 1 from pg_advisory_lock_shared(hashtext('lancio_daemon'), hashtext($2))";
+    session.query(lock, params![daemon]).await.map(drop)
+}
+
+pub(super) async fn is_enrolled(session: &mut Session, holder: &Holder) -> Result<bool> {
+    let select = "select 1 from lancio_stored_daemons where company = $1 and id = $2";
+    Ok(session.query_one(select, params![&*holder.id]).await?.is_some())
+}
+
+pub(super) async fn beat(session: &mut Session, holder: &Holder) -> Result<()> {
+    let update = format!(
+        "update lancio_stored_daemons set seen = {}, heartbeat = $3
+         where company = $1 and id = $2 returning 1",
+        session.clock()
+    );
+    let row = session.query_one(&update, params![&*holder.id, holder.heartbeat]).await?;
+    row.map(drop).ok_or(Error::Unregistered)
+}
+
+pub(super) async fn remove(session: &mut Session, holder: &Holder) -> Result<()> {
+    let delete = "delete from lancio_stored_daemons where company = $1 and id = $2";
+    session.defer(delete, params![&*holder.id]).await
+}

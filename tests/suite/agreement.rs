@@ -1,0 +1,127 @@
+//! The nodes of a cluster must agree on every key of a job.
+
+use crate::cluster::{LEASE, instances, join};
+use crate::support::*;
+
+/// As a host with a folder of its own reads it.
+fn digest(file: &str) -> i64 {
+    let site = Site::new(&[LEASE, file].concat());
+    let overrides = lancio::settings::Overrides::default();
+    lancio::settings::load(&site.path("lancio.toml"), &overrides, None).unwrap().settings.jobs[0]
+        .digest
+}
+
+#[test]
+fn every_key_counts() {
+    let keys = [
+        "",
+        "id = 1",
+        "renamed_from = 'a'",
+        "description = 'a'",
+        "tags = 'a'",
+        "operation = 'a'",
+        "direction = 'a'",
+        "timezone = 'Asia/Tokyo'",
+        "on_start = true",
+        "missed = 'all'",
+        "overlap = 'queue'",
+        "retries = 1",
+        "retry_delay = '1m'",
+        "retry_max_delay = '1m'",
+        "expected = '1m'",
+        "shell = 'bash'",
+        "dir = 'a'",
+        "dir = '/'",
+        "dir = '~'",
+        "user = 'a'",
+        "env_file = 'a'",
+        "stdin = 'a'",
+        "nice = 1",
+        "requires = 'a'",
+        "env.A = 'a'",
+        "env.A = 'b'",
+        "secrets = 'A'",
+        "not_secret = 'A'",
+        "timeout = '1m'",
+        "kill_after = '1m'",
+        "output_limit = '1MiB'",
+        "leftovers = 'kill'",
+        "release_after_timeout = true",
+        "success_codes = [0, 1]",
+        "stuck_after = '1m'",
+        "fresh_within = '1m'",
+        "ping = 'https://example.com/a'",
+        "ping = 'https://example.com/b'",
+    ];
+    let mut seen = std::collections::HashSet::from([digest(&job("sync", "false", ""))]);
+    for key in keys {
+        assert!(seen.insert(digest(&job("sync", "true", key))), "{key}");
+    }
+}
+
+#[test]
+fn spelling_order_defaults_and_the_folder_do_not_count() {
+    let paths = "dir = 'sub'; env_file = '.env'; requires = ['/mnt', 'input']";
+    let one =
+        job("sync", "true", &format!("timeout = '1m'; env = {{ A = '1', B = '2' }}; {paths}"));
+    let other = format!(
+        "[defaults]\ntimeout = \"60s\" # a minute\nenv.B = '2'\nuser = 'nobody'\n{}",
+        job("sync", "true", &format!("{paths}; retries = 0; user = 'none'; env.A = '1'"))
+    );
+    assert_eq!(digest(&one), digest(&other));
+}
+
+#[test]
+fn a_job_whose_command_differs_is_left_alone_until_the_reload() {
+    let config = |word: &str| {
+        let changed = job("changed", &format!("echo {word} >> words"), "every = '1s'");
+        [LEASE, &changed, &job("same", "true", "every = '1s'; env.PASSWORD = 'swordfish'")].concat()
+    };
+    let mut site = Site::on(Db::Postgres, &config("old"));
+    let a = join(&site, "a");
+    site.wait_for_runs("changed", 1);
+    site.configure(&config("new"));
+    site.env.push(("TZ", "Asia/Tokyo".into()));
+    let _b = join(&site, "b");
+    assert_eq!(site.wait_for_event("config.disagrees")["job"], "changed");
+    let before = site.history("changed").len();
+    site.wait_for_runs("same", site.history("same").len() + 2);
+    assert_eq!(site.history("changed").len(), before);
+    assert!(!site.sql("select * from lancio_stored_jobs").contains("swordfish"));
+
+    a.signal(Signal::HUP);
+    wait_until("the new command", || site.read("words").ends_with("new\n"));
+}
+
+#[test]
+fn a_row_that_the_first_release_has_rewritten_agrees_as_it_did_there() {
+    let config = |command, keys| [LEASE, &job("sync", command, keys)].concat();
+    let site = Site::on(Db::Postgres, &config("true", ""));
+    let _a = join(&site, "a");
+    site.wait_for_event("instance.started");
+    site.configure(&config("false", "enabled = false"));
+    let b = join(&site, "b");
+    site.wait_for_events("daemon.ready", 2);
+    b.stop();
+    site.configure(&config("true", ""));
+    assert_contains(&site.lancio("trigger sync").exited(1), "disagrees");
+
+    site.sql("update lancio_stored_jobs set enabled = 1");
+    site.lancio("trigger sync").succeeded();
+    assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
+}
+
+#[test]
+fn outside_a_cluster_a_node_runs_its_instance_as_it_loaded_it() {
+    let config = |word: &str| instances(2) + &job("sync", &format!("echo {word}"), "instance = 1");
+    let site = Site::new(&config("old"));
+    let (first, second) =
+        (site.start_with("run --instance 0"), site.start_with("run --instance 1"));
+    site.configure(&config("new"));
+    first.stop();
+    let _first = site.start_with("run --instance 0");
+    assert_eq!(site.lancio("trigger sync --wait").succeeded(), "old\n");
+    second.stop();
+    let _second = site.start_with("run --instance 1");
+    assert_eq!(site.lancio("trigger sync --wait").succeeded(), "new\n");
+}
