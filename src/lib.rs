@@ -18,6 +18,7 @@ pub mod recovery;
 pub mod report;
 pub mod roster;
 pub mod schedule;
+mod secrets;
 pub mod settings;
 pub mod store;
 pub mod time;

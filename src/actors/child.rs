@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 use tracing::{error, warn};
 
 use super::troubles::Troubles;
-use crate::model::{InstanceId, RunId};
+use crate::model::{HeldUp, InstanceId, RunId};
 
 const WINDOW: Duration = Duration::from_mins(1);
 const MOST_RESTARTS_IN_WINDOW: usize = 5;
@@ -28,6 +28,7 @@ pub(super) enum Role {
     Instance(InstanceId),
     Process(InstanceId, RunId),
     KeepAlive,
+    Progress,
     Control,
     Cluster,
     Stats,
@@ -43,12 +44,22 @@ impl Role {
             Self::Instance(_) => "instance",
             Self::Process(..) => "process",
             Self::KeepAlive => "keepalive",
+            Self::Progress => "progress",
             Self::Control => "control",
             Self::Cluster => "cluster",
             Self::Stats => "stats",
             Self::Alerts => "alerts",
             Self::Queue => "queue",
             Self::Web => "web",
+        }
+    }
+
+    /// If it fails. A run's own lack of progress is reported without this.
+    fn holds_up(self) -> HeldUp {
+        match self {
+            Self::Supervisor | Self::Control | Self::Cluster => HeldUp::Everything,
+            Self::Instance(id) => HeldUp::Instances(vec![id]),
+            _ => HeldUp::Nothing,
         }
     }
 
@@ -177,8 +188,9 @@ impl Watch {
         let backoff = backoff(&mut crashes, Instant::now());
         self.crashes.set(crashes);
         self.state.set(if backoff.is_some() { State::BackingOff } else { State::Failed });
-        let _trouble =
-            backoff.is_none().then(|| self.troubles.raise(&format!("{} has failed", self.role)));
+        let failure =
+            || self.troubles.raise(self.role.holds_up(), &format!("{} has failed", self.role));
+        let _trouble = backoff.is_none().then(failure);
         if backoff.is_none() {
             let (role, (instance, run)) = (self.role, self.role.fields());
             error!(
@@ -187,6 +199,7 @@ impl Watch {
                 instance,
                 run,
                 critical = true,
+                lasting = (role.holds_up() != HeldUp::Nothing).then_some(true),
                 "{role} keeps crashing, and will be tried once a minute"
             );
             (self.wake_parent)();

@@ -14,8 +14,10 @@ use super::child::{Child, Role};
 use super::cluster::Membership;
 use super::keep_alive::ControlFiles;
 use super::node::{Node, Phase};
+use super::process::Relays;
+use super::progress::Waits;
 use super::signals::Signals;
-use super::supervisor::{Family, Supervisor};
+use super::supervisor::{Family, Spares, Supervisor, recover_folder};
 use super::troubles::Troubles;
 use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
@@ -63,6 +65,7 @@ pub fn run<E: From<String>>(
         drop((settings, texts));
 
         keeper::settle_orphans(&node.folder, &node.boot);
+        Relays::catch_up(&node);
         actix_rt::spawn(node.keeper.clone().serve(node.folder.clone()));
         actix_rt::spawn(signals.serve(node.clone()));
         actix_rt::spawn(super::systemd::serve());
@@ -89,6 +92,9 @@ fn prepare(
     if forgotten || folder.has_live_node() {
         settings.check_database()?;
     }
+    let boot =
+        host::boot_id().map_err(|error| format!("cannot read the boot id from /proc: {error}"))?;
+    recover_folder(&folder, &boot)?;
     let host = settings.prepare_folder()?;
     let wanted = settings
         .instances
@@ -100,12 +106,13 @@ fn prepare(
     let log = Log::start(&settings)?;
     let doorbell =
         Rc::new(folder.put_up_doorbell().map_err(|error| settings.folder_error(&error))?);
+    let troubles =
+        Troubles::new(doorbell.clone()).map_err(|error| settings.folder_error(&error))?;
     Ok(Node {
         id: doorbell.name.clone(),
         name: node,
         host,
-        boot: host::boot_id()
-            .map_err(|error| format!("cannot read the boot id from /proc: {error}"))?,
+        boot,
         only,
         overrides,
         folder,
@@ -113,7 +120,10 @@ fn prepare(
         keeper: Rc::default(),
         log,
         alerts: alerts::Inbox::default(),
-        troubles: Troubles::new(doorbell.clone()),
+        waits: Waits::new(troubles.changed.clone()),
+        troubles,
+        relays: Relays::default(),
+        spares: Spares::default(),
         doorbell,
         control_files: ControlFiles::default(),
         next_settings: RefCell::new(Some(settings.clone())),
@@ -127,6 +137,7 @@ fn prepare(
         phase: Cell::new(Phase::Running),
         churn: Cell::new(0),
         database_trouble: RefCell::default(),
+        failing: Rc::default(),
         supervisor: RefCell::new(None),
         family: RefCell::new(Family::with_locks(locks)),
         exit: SetOnce::new(),
@@ -183,6 +194,11 @@ async fn shut_down(node: &Node, result: &Result<(), String>) {
     node.database_trouble.take();
     node.doorbell.take_down();
     node.ring_other_nodes();
+    // The actors let go of their runs when their tasks are next polled.
+    tokio::task::yield_now().await;
+    node.relays.finish().await;
+    node.log.flush();
+    node.log.report_losses();
     match result {
         Ok(()) => info!(event = "daemon.stopped", "lancio has stopped"),
         Err(cause) => {

@@ -1,7 +1,7 @@
 //! Makes an actor panic, for the tests of supervision. Release builds do not have this module.
 //!
 //! On SIGUSR2 the daemon reads the file `panic` beside its configuration, which names an actor:
-//! `supervisor`, `keepalive`, `control`, `stats`, `alerts`, `queue`, `instance N`, or `process N`
+//! `supervisor`, `keepalive`, `progress`, `control`, `stats`, `alerts`, `queue`, `instance N`, or `process N`
 //! for instance N's.
 //! `web` is the actor, and `webserver` ends its server behind its back.
 
@@ -13,6 +13,7 @@ use super::instance::InstanceActor;
 use super::keep_alive::KeepAliveActor;
 use super::node::Node;
 use super::process::ProcessActor;
+use super::progress::ProgressActor;
 use super::queues::QueueActor;
 use super::stats::StatsActor;
 use super::supervisor::Supervisor;
@@ -39,6 +40,7 @@ pub(super) fn inject(node: &Node) {
     match kind {
         "supervisor" => node.tell_supervisor(Panic),
         "keepalive" => family.keep_alive.iter().for_each(|child| child.tell(Panic)),
+        "progress" => family.progress.iter().for_each(|child| child.tell(Panic)),
         "control" => family.control.iter().for_each(|child| child.tell(Panic)),
         "stats" => family.stats.iter().for_each(|child| child.tell(Panic)),
         "alerts" => family.alerts.iter().for_each(|child| child.tell(Panic)),
@@ -68,6 +70,7 @@ panics_on_request!(
     InstanceActor,
     ProcessActor,
     KeepAliveActor,
+    ProgressActor,
     ControlActor,
     AlertActor,
     StatsActor,

@@ -1,6 +1,6 @@
 //! The daemon's end of the line to its keeper, which is started again whenever it dies.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::io;
@@ -9,28 +9,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Message, Recipient};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tracing::{error, warn};
 
 use crate::folder::{Folder, KEEPER_NAME};
-use crate::host;
+use crate::host::{self, Stat};
 use crate::keeper::{Notice, Order};
 use crate::model::RunId;
 
 /// Keeps a keeper that dies at once from being started in a tight loop.
 const SHORTEST_LIFE: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Message)]
+#[derive(Message)]
 #[rtype("()")]
 pub(super) enum KeeperNews {
-    Changed,
-    HeldElsewhere,
+    Notice(Notice),
     /// A new keeper has started, which has had none of the earlier orders.
     Replaced,
 }
@@ -40,6 +40,11 @@ pub(super) struct KeeperLink {
     unsent: RefCell<VecDeque<Rc<[u8]>>>,
     has_unsent: Notify,
     watchers: RefCell<HashMap<RunId, Recipient<KeeperNews>>>,
+    /// The keeper's pid, or why there is none.
+    keeper: RefCell<Option<Result<u32, String>>>,
+    output_total: Cell<u64>,
+    /// For the runs that were postponed.
+    pub turns: Arc<Mutex<()>>,
 }
 
 /// News of a run comes until this is dropped.
@@ -60,10 +65,29 @@ impl Drop for Watch {
 
 impl KeeperLink {
     pub fn send(&self, order: &Order) {
-        // Only a path that is not UTF-8 could fail, and the settings refuse those.
-        let line = serde_json::to_string(order).unwrap_or_default() + "\n";
-        self.unsent.borrow_mut().push_back(line.into_bytes().into());
+        self.unsent.borrow_mut().push_back(line(order));
         self.has_unsent.notify_one();
+    }
+
+    pub fn set_output_total(&self, bytes: u64) {
+        if self.output_total.replace(bytes) != bytes {
+            self.send(&Order::OutputTotal(bytes));
+        }
+    }
+
+    /// For when it does not do as it is told.
+    pub fn condition(&self) -> String {
+        let hindered = |pid: u32| {
+            let keeper = Stat::read(pid.cast_signed()).ok()?;
+            Some(format!("the keeper, {keeper}, {}", keeper.hindrance()?))
+        };
+        match self.keeper.borrow().clone() {
+            Some(Err(cause)) => cause,
+            pid => pid
+                .and_then(Result::ok)
+                .and_then(hindered)
+                .unwrap_or("the keeper does not answer".into()),
+        }
     }
 
     /// Takes over from any earlier watcher of the run.
@@ -73,26 +97,29 @@ impl KeeperLink {
     }
 
     pub async fn serve(self: Rc<Self>, folder: Folder) {
-        let mut is_failing = false;
         loop {
             let born = Instant::now();
             match spawn_keeper(&folder) {
                 Ok((pid, socket)) => {
-                    is_failing = false;
+                    self.keeper.replace(Some(Ok(pid)));
+                    self.unsent
+                        .borrow_mut()
+                        .push_front(line(&Order::OutputTotal(self.output_total.get())));
                     self.converse(socket).await;
                     warn!(
                         event = "keeper.lost",
-                        pid, "the keeper died; a new one takes over its jobs"
+                        pid, "the keeper died, and a new one takes its place"
                     );
                 }
-                Err(cause) if !std::mem::replace(&mut is_failing, true) => {
-                    error!(
-                        event = "keeper.failed",
-                        critical = true,
-                        "cannot start a keeper: {cause}"
-                    );
+                Err(cause) => {
+                    let cause = format!("cannot start a keeper: {cause}");
+                    // The runs that it holds up are alerted, with this as their cause.
+                    if !matches!(self.keeper.replace(Some(Err(cause.clone()))), Some(Err(_))) {
+                        error!(event = "keeper.failed", critical = true, lasting = true, "{cause}");
+                    }
+                    // The runs give their orders again, and would fill the queue.
+                    self.unsent.take();
                 }
-                Err(_) => {}
             }
             tokio::time::sleep_until((born + SHORTEST_LIFE).into()).await;
             self.watchers
@@ -113,12 +140,11 @@ impl KeeperLink {
     async fn take_notices(&self, socket: ReadHalf<'_>) {
         let mut lines = BufReader::new(socket).lines();
         while let Ok(Some(line)) = lines.next_line().await {
-            let (run, news) = match serde_json::from_str(&line) {
-                Ok(Notice::Changed(run)) => (run, KeeperNews::Changed),
-                Ok(Notice::HeldElsewhere(run)) => (run, KeeperNews::HeldElsewhere),
-                Err(_) => continue,
-            };
-            self.watchers.borrow().get(&run).inspect(|watcher| watcher.do_send(news));
+            let Ok((run, notice)) = serde_json::from_str::<(RunId, _)>(&line) else { continue };
+            self.watchers
+                .borrow()
+                .get(&run)
+                .inspect(|watcher| watcher.do_send(KeeperNews::Notice(notice)));
         }
     }
 
@@ -133,6 +159,11 @@ impl KeeperLink {
             }
         }
     }
+}
+
+fn line(order: &Order) -> Rc<[u8]> {
+    // Only a path that is not UTF-8 could fail, and the settings refuse those.
+    (serde_json::to_string(order).unwrap_or_default() + "\n").into_bytes().into()
 }
 
 /// The daemon reaps it on SIGCHLD, as it does all its children.

@@ -1,8 +1,9 @@
 //! The daemon: supervision and messages, and the only user of actix.
 //!
 //! ```text
-//! Supervisor ─┬─ InstanceActor (one per instance) ── ProcessActor (one per live run) ┄ keeper ─ job
+//! Supervisor ─┬─ InstanceActor (one per instance) ── ProcessActor (one per live run) ┄ keeper ─ shim ─ job
 //!             ├─ KeepAliveActor
+//!             ├─ ProgressActor
 //!             ├─ ControlActor
 //!             ├─ ClusterActor (in a cluster)
 //!             ├─ AlertActor
@@ -26,6 +27,7 @@ mod keep_alive;
 mod keeper_link;
 mod node;
 mod process;
+mod progress;
 mod queues;
 mod signals;
 mod stats;
@@ -54,8 +56,17 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 }
 
 /// Unlike the runtime's pool, a thread of its own has no limit to queue behind and delays no exit.
+/// If the host can spare none, it waits for one. None if the work panics.
 async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (answer, answered) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().spawn(move || answer.send(work()).is_ok()).ok()?;
+    let sender = loop {
+        // A thread that cannot start drops its closure, so the work is sent to one that has.
+        let (sender, task) = std::sync::mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        match std::thread::Builder::new().spawn(move || task.recv().map(|task| task())) {
+            Ok(_) => break sender,
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
+        }
+    };
+    sender.send(Box::new(move || drop(answer.send(work())))).ok()?;
     answered.await.ok()
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use actix::dev::ToEnvelope;
 use actix::{Context, Handler, Message};
 use tokio::sync::{Mutex, SetOnce, watch};
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Wake;
 use super::alerts;
@@ -16,12 +16,14 @@ use super::child::Child;
 use super::cluster::Membership;
 use super::keep_alive::{ControlFiles, Requests};
 use super::keeper_link::KeeperLink;
-use super::supervisor::{Family, Supervisor};
-use super::troubles::{Trouble, Troubles};
+use super::process::Relays;
+use super::progress::Waits;
+use super::supervisor::{Family, Spares, Supervisor};
+use super::troubles::{Raised, Troubles};
 use crate::folder::{Doorbell, Folder, Post};
 use crate::host;
 use crate::log::Log;
-use crate::model::InstanceId;
+use crate::model::{HeldUp, InstanceId};
 use crate::settings::{Overrides, Settings};
 use crate::store::{self, Bulletin, Holder, InstanceNews, Store};
 use crate::time::Duration;
@@ -46,6 +48,9 @@ pub(super) struct Node {
 
     pub doorbell: Rc<Doorbell>,
     pub troubles: Troubles,
+    pub waits: Waits,
+    pub relays: Relays,
+    pub spares: Spares,
     pub control_files: ControlFiles,
 
     pub settings: watch::Sender<Arc<Settings>>,
@@ -63,7 +68,10 @@ pub(super) struct Node {
     pub phase: Cell<Phase>,
     /// How many jobs have been read, and runs ended, since the heap was last trimmed.
     pub churn: Cell<usize>,
-    pub database_trouble: RefCell<Option<Trouble>>,
+    pub database_trouble: RefCell<Option<Raised>>,
+    /// Each part of the daemon holds a clone while its own writes fail. On a full disk others' go
+    /// through, and that is no recovery.
+    pub failing: Rc<()>,
 
     pub supervisor: RefCell<Option<Child<Supervisor>>>,
     pub family: RefCell<Family>,
@@ -139,6 +147,14 @@ impl Node {
         }
     }
 
+    /// Has the runs cancelled, and exits once they have ended.
+    pub fn cancel_runs(&self, why: &str) {
+        if self.phase.replace(Phase::Cancelling) != Phase::Cancelling {
+            warn!(event = "daemon.cancelling", "cancelling the runs, since {why}");
+            self.tell_supervisor(Wake);
+        }
+    }
+
     pub fn ring_other_nodes(&self) {
         self.folder.ring_nodes(Some(&self.doorbell));
         self.cluster.ring.notify_one();
@@ -175,6 +191,7 @@ impl Node {
     pub fn note_write<T>(&self, result: store::Result<T>) -> store::Result<T> {
         match &result {
             Err(error) => self.note_failure(error),
+            Ok(_) if Rc::strong_count(&self.failing) > 1 => {}
             Ok(_) if self.database_trouble.take().is_some() => {
                 info!(event = "database.recovered", "the database answers again");
             }
@@ -193,7 +210,8 @@ impl Node {
             cause => {
                 error!(event = "database.lost", critical = true, "nothing can start: {cause}");
                 self.database_trouble.replace(Some(
-                    self.troubles.raise(&format!("the daemon has lost its {cause}")),
+                    self.troubles
+                        .raise(HeldUp::Everything, &format!("the daemon has lost its {cause}")),
                 ));
             }
         }

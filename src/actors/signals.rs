@@ -10,9 +10,8 @@ use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 use signal_hook::low_level::signal_name;
 use tokio::io::AsyncReadExt;
-use tracing::{info, warn};
+use tracing::info;
 
-use super::Wake;
 use super::node::{Node, Phase};
 use super::supervisor::reload;
 use crate::host;
@@ -58,9 +57,7 @@ impl Signals {
 
 fn quit(node: &Node) {
     if host::is_init() {
-        warn!(event = "daemon.cancelling", "cancelling the runs, since they would die with PID 1");
-        node.phase.set(Phase::Cancelling);
-        node.tell_supervisor(Wake);
+        node.cancel_runs("they would die with PID 1");
     } else {
         info!(event = "daemon.leaving", "leaving any runs to the next daemon");
         node.exit(Ok(()));

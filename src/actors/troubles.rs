@@ -1,50 +1,105 @@
-//! What is wrong with this node right now, posted in the state folder for `lancio health`.
+//! What is wrong with this node right now. `health` and `why` ask for it on a socket, which a
+//! thread answers: that needs no room on any disk, and no actor.
 
-use std::cell::RefCell;
+use std::io;
+use std::os::unix::net::UnixListener;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use crate::folder::{Doorbell, Post};
+use tokio::sync::Notify;
+
+use crate::folder::Doorbell;
+use crate::model::{HeldUp, Trouble};
+
+const ANSWER_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub(super) struct Troubles(Rc<Board>);
-
-struct Board {
+pub(super) struct Troubles {
     doorbell: Rc<Doorbell>,
-    lines: RefCell<Vec<String>>,
+    board: Arc<Mutex<Board>>,
+    /// Has the progress actor look.
+    pub changed: Rc<Notify>,
 }
 
-/// Stands until it is dropped.
-pub(super) struct Trouble {
-    board: Rc<Board>,
-    line: String,
+#[derive(Default)]
+struct Board {
+    /// Those that a part of the daemon knows of.
+    raised: Vec<Trouble>,
+    /// Those that show only in a lack of progress.
+    stalls: Vec<Trouble>,
+}
+
+/// The trouble stands until this is dropped.
+pub(super) struct Raised {
+    troubles: Troubles,
+    trouble: Trouble,
 }
 
 impl Troubles {
-    pub fn new(doorbell: Rc<Doorbell>) -> Self {
-        Self(Rc::new(Board { doorbell, lines: RefCell::default() }))
+    pub fn new(doorbell: Rc<Doorbell>) -> io::Result<Self> {
+        let troubles = Self { doorbell, board: Arc::default(), changed: Rc::default() };
+        troubles.answer().map(|()| troubles)
+    }
+
+    /// Begins to answer, on a new socket.
+    pub fn answer(&self) -> io::Result<()> {
+        let (listener, board) = (self.doorbell.listen()?, self.board.clone());
+        std::thread::Builder::new()
+            .name("troubles".into())
+            .spawn(move || answer(&listener, &board))?;
+        Ok(())
     }
 
     pub fn count_restart(&self) {
-        self.0.doorbell.count_restart();
+        self.doorbell.count_restart();
     }
 
-    pub fn raise(&self, text: &str) -> Trouble {
-        let line = crate::log::printable(text).into_owned();
-        self.0.change(|lines| lines.push(line.clone()));
-        Trouble { board: self.0.clone(), line }
+    pub fn raise(&self, holds_up: HeldUp, text: &str) -> Raised {
+        let trouble = Trouble { holds_up, text: crate::log::printable(text).into_owned() };
+        lock(&self.board).raised.push(trouble.clone());
+        self.changed.notify_one();
+        Raised { troubles: self.clone(), trouble }
+    }
+
+    pub fn raised(&self) -> Vec<Trouble> {
+        lock(&self.board).raised.clone()
+    }
+
+    pub fn set_stalls(&self, stalls: Vec<Trouble>) {
+        lock(&self.board).stalls = stalls;
     }
 }
 
-impl Board {
-    fn change(&self, change: impl FnOnce(&mut Vec<String>)) {
-        let mut lines = self.lines.borrow_mut();
-        change(&mut lines);
-        self.doorbell.post(Post::Troubles, &lines.join("\n"));
+impl Raised {
+    pub fn trouble(&self) -> &Trouble {
+        &self.trouble
     }
 }
 
-impl Drop for Trouble {
+impl Drop for Raised {
     fn drop(&mut self) {
-        self.board.change(|lines| lines.retain(|line| *line != self.line));
+        let raised = &mut lock(&self.troubles.board).raised;
+        raised.iter().position(|other| *other == self.trouble).map(|index| raised.remove(index));
+        self.troubles.changed.notify_one();
+    }
+}
+
+fn lock(board: &Mutex<Board>) -> MutexGuard<'_, Board> {
+    board.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn answer(listener: &UnixListener, board: &Mutex<Board>) {
+    for asker in listener.incoming() {
+        let Ok(mut asker) = asker else {
+            std::thread::sleep(ANSWER_PATIENCE);
+            continue;
+        };
+        let troubles = {
+            let board = lock(board);
+            serde_json::to_vec(&[&board.raised[..], &board.stalls].concat()).unwrap_or_default()
+        };
+        let _ = asker.set_write_timeout(Some(ANSWER_PATIENCE));
+        let _ = io::Write::write_all(&mut asker, &troubles);
     }
 }

@@ -8,8 +8,9 @@ use tracing::{error, info};
 
 use super::Wake;
 use super::node::Node;
-use super::troubles::Trouble;
+use super::troubles::Raised;
 use crate::folder::Lock;
+use crate::model::HeldUp;
 use crate::settings::WebSettings;
 use crate::web::{Door, Server};
 
@@ -30,7 +31,7 @@ pub(super) struct Serving {
 struct Obstacle {
     cause: String,
     duty: Lock,
-    trouble: Trouble,
+    trouble: Raised,
 }
 
 impl WebActor {
@@ -61,13 +62,13 @@ impl WebActor {
         }
     }
 
-    fn report(&self, cause: &str) -> Trouble {
+    fn report(&self, cause: &str) -> Raised {
         error!(
             event = "web.failed",
             critical = true,
             "the web page is down: {cause}; jobs go on, and each heartbeat tries again"
         );
-        self.node.troubles.raise(&format!("the web page is down: {cause}"))
+        self.node.troubles.raise(HeldUp::Nothing, &format!("the web page is down: {cause}"))
     }
 }
 

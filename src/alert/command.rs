@@ -1,7 +1,6 @@
 //! Runs an alert's `command`, or sendmail, to its end or its deadline.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -42,7 +41,8 @@ pub(super) fn send(
     let mut process = Command::new(argv[0]);
     process
         .args(&argv[1..])
-        .current_dir(courier.settings.file.parent().unwrap_or(Path::new("/")))
+        .current_dir(&courier.settings.base)
+        .env("LANCIO_CONFIG", &courier.settings.file)
         .env("LANCIO_ALERT", message.kind.to_string())
         .env("LANCIO_ALERT_SUBJECT", &message.subject)
         .env("LANCIO_ALERT_TEXT", message.short_text())

@@ -1,9 +1,11 @@
 //! What a node has to report, and how each piece is put into words. A stored format.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::log::Line;
-use crate::model::{Ending, Outcome, RunId};
+use crate::model::{Ending, HeldUp, Outcome, RunId, Trouble};
 use crate::settings::AlertKind;
 use crate::time::{Duration, Time};
 
@@ -17,6 +19,12 @@ pub enum News {
     Stuck(Notice),
     DatabaseLost(Notice),
     DatabaseAnswers,
+    /// All that holds up the jobs of a node now, each under a name that stays while it lasts.
+    Troubles {
+        /// The instances that the node was told to run; empty for all.
+        node: String,
+        standing: BTreeMap<String, Notice>,
+    },
     /// Any other critical event. Those with one `topic` are repeats of each other.
     Critical {
         topic: String,
@@ -56,6 +64,10 @@ impl News {
             let has_written = matches!(event, "database.recovered" | "daemon.ready");
             return has_written.then_some(Self::DatabaseAnswers);
         }
+        if line.field("lasting").is_some() {
+            // It comes as one of the node's troubles.
+            return None;
+        }
         let notice = Notice {
             job: text("job").map(str::to_owned),
             run: line.field("run").and_then(serde_json::Value::as_i64).map(RunId),
@@ -76,6 +88,18 @@ impl News {
                 Self::Critical { topic: topic.to_string(), notice }
             }
         })
+    }
+
+    pub fn of_troubles(node: String, troubles: &BTreeMap<String, Trouble>, now: Time) -> Self {
+        let notice = |Trouble { holds_up, text }: &Trouble| {
+            let job = match holds_up {
+                HeldUp::Jobs(jobs) if jobs.len() == 1 => jobs.first().cloned(),
+                _ => None,
+            };
+            Notice { job, ..Notice::new(AlertKind::Critical, text.clone(), now, "health") }
+        };
+        let standing = troubles.iter().map(|(name, trouble)| (name.clone(), notice(trouble)));
+        Self::Troubles { node, standing: standing.collect() }
     }
 
     /// Whether it can wait for the next heartbeat of the node on duty.

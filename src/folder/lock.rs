@@ -1,7 +1,7 @@
 //! One node per instance on a host. These are POSIX locks: they go with the process that holds
 //! them, no child inherits them, and the kernel names the holder to whoever asks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,38 +10,41 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk, getpid};
 
-use super::{Folder, open_private};
+use super::{Folder, is_at, open_private};
 use crate::model::InstanceId;
 
 /// Held until dropped.
 #[derive(Debug)]
 pub struct Lock {
-    file: Option<File>,
     path: PathBuf,
 }
 
 /// This process's own locks. It must not open those files again, since closing any descriptor
-/// of a file unlocks it. So no thread has one open unless it holds this mutex or the lock.
-static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+/// of a file unlocks it. So no thread has one open but through this mutex.
+static HELD: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
 
-fn held() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+fn held() -> MutexGuard<'static, BTreeMap<PathBuf, File>> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn take(path: &Path) -> io::Result<Lock> {
     let mut held = held();
-    if held.contains(path) {
+    if held.contains_key(path) {
         return Err(io::ErrorKind::WouldBlock.into());
     }
     let file = open_private(path)?;
     fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-    held.insert(path.to_owned());
-    Ok(Lock { file: Some(file), path: path.to_owned() })
+    held.insert(path.to_owned(), file);
+    Ok(Lock { path: path.to_owned() })
+}
+
+fn holder(file: &File) -> Option<i32> {
+    let lock = fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??;
+    Some(Pid::as_raw(lock.pid))
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.file.take();
         held().remove(&self.path);
     }
 }
@@ -71,12 +74,30 @@ impl Folder {
     /// The pid of the node that runs the instance; 0 if it is in another PID namespace.
     pub fn owner(&self, instance: InstanceId) -> Option<i32> {
         let (path, held) = (self.lock_path(instance), held());
-        if held.contains(&path) {
+        if held.contains_key(&path) {
             return Some(getpid().as_raw_pid());
         }
-        let file = File::open(path).ok()?;
-        let lock = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
-        Some(Pid::as_raw(lock.pid))
+        holder(&File::open(path).ok()?)
+    }
+
+    /// False if a file that this process has locked is no longer in the folder.
+    pub fn has_its_locks(&self) -> bool {
+        held().iter().all(|(path, file)| is_at(file, path))
+    }
+
+    /// Takes such locks again. It fails if another node has meanwhile taken an instance's.
+    pub fn renew_locks(&self) -> Result<(), LockError> {
+        for (path, file) in held().iter_mut().filter(|(path, file)| !is_at(file, *path)) {
+            *file =
+                open_private(path).map_err(|error| LockError::Io { path: path.clone(), error })?;
+            let instance = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+            if fcntl_lock(&*file, FlockOperation::NonBlockingLockExclusive).is_err()
+                && let Some((instance, pid)) = instance.zip(holder(file))
+            {
+                return Err(LockError::Taken { instance, pid });
+            }
+        }
+        Ok(())
     }
 
     fn lock_path(&self, instance: InstanceId) -> PathBuf {

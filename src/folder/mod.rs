@@ -4,24 +4,30 @@
 //! host-id                     makes the nodes that share the folder one host
 //! lancio.db                   the default database
 //! company-NAME/
+//!     format                  the version of this layout; the first had no such file
 //!     database                which database the daemon uses
 //!     configuration           the files as the daemon last loaded them
 //!     restarts                a byte for each restart of an actor
 //!     web-*                   the web server's two tokens, and its address
-//!     nodes/ID                a node's socket, with its posts beside it as ID.*
+//!     nodes/ID                a node's socket, with its posts and its other socket as ID.*
 //!     locks/NN                locked by the node that runs instance NN
 //!     alerts/                 the ledger of alerts, and the news that nodes leave for it
 //!     runs/ID                 the journal of a run whose end the store does not have yet
+//!     runs/after              the last run that is older than the folder
 //!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
 //!     last-run                the highest run id that it has given to this host
 //!     results/ID              its LANCIO_RESULT file
-//!     pipes/ID.LIMIT          the FIFO that carries its output
+//!     pipes/ID.LIMIT[.masked] the FIFO that carries its output
+//!     pipes/ID                says that the store lacks the size of what its leftovers printed
+//!     output/locks            whose bytes are locked as shares of `output_total`
 //!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit
 //! ```
 
+mod keepers;
 mod lock;
 mod marker;
 mod nodes;
+mod runs;
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -30,11 +36,14 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, access, fstat, stat};
+use rustix::io::Errno;
 
+pub use keepers::{KEEPER_NAME, SHIM_NAME};
 pub use lock::{Lock, LockError};
 pub use marker::DatabaseMarker;
-pub use nodes::{Doorbell, KEEPER_NAME, Post};
+pub use nodes::{Doorbell, Post};
+pub use runs::Pipe;
 
 use crate::model::RunId;
 
@@ -71,6 +80,15 @@ impl Folder {
 
     /// Makes whatever is missing, private to this user, and returns the host's id.
     pub fn prepare(&self) -> io::Result<String> {
+        let format = self.path.join("format");
+        if !format.exists() && self.is_whole() {
+            self.set_knows_runs_after(RunId(0))?;
+        }
+        create_private_folder(&self.path)?;
+        // Before the subfolders, or another node could take a new folder for one of the first format.
+        if !format.exists() {
+            replace(&format, b"2\n", 0o600)?;
+        }
         for name in SUBFOLDERS {
             let path = self.path.join(name);
             create_private_folder(&path)?;
@@ -84,6 +102,24 @@ impl Folder {
             let _ = file.persist_noclobber(self.host_id_path());
         }
         self.host_id().ok_or_else(|| io::Error::other("its host-id file is empty or unreadable"))
+    }
+
+    pub fn is_whole(&self) -> bool {
+        SUBFOLDERS.iter().all(|name| self.path.join(name).is_dir())
+    }
+
+    /// An error of one of its files, in words.
+    pub fn trouble(&self, error: &io::Error) -> String {
+        format!("cannot use the state folder {}: {error}", self.path.display())
+    }
+
+    /// The files from which commands learn what the daemon has loaded.
+    pub fn descriptions(&self) -> [PathBuf; 2] {
+        [self.path.join("configuration"), self.database_marker_path()]
+    }
+
+    pub fn put_back_host_id(&self, id: &str) -> io::Result<()> {
+        self.put_back(&self.host_id_path(), format!("{id}\n").as_bytes()).map(drop)
     }
 
     pub fn host_id(&self) -> Option<String> {
@@ -103,34 +139,12 @@ impl Folder {
         replace(&self.path.join("configuration"), content, 0o600)
     }
 
-    pub fn journal(&self, run: RunId) -> PathBuf {
-        self.path.join(format!("runs/{run}"))
-    }
-
-    pub fn result(&self, run: RunId) -> PathBuf {
-        self.path.join(format!("results/{run}"))
-    }
-
-    /// The name carries the output limit, since a background child may outlive the journal.
-    pub fn pipe(&self, run: RunId, limit: u64) -> PathBuf {
-        self.path.join(format!("pipes/{run}.{limit}"))
-    }
-
     pub fn output(&self, run: RunId) -> PathBuf {
         self.path.join(format!("output/{}/{run}", run.0 / 1000))
     }
 
-    pub fn journals(&self) -> Vec<RunId> {
-        self.numbers_in("runs").map(RunId).collect()
-    }
-
-    /// Each with its output limit.
-    pub fn pipes(&self) -> Vec<(RunId, u64)> {
-        let pipe = |name: String| {
-            let (run, limit) = name.split_once('.')?;
-            Some((RunId(run.parse().ok()?), limit.parse().ok()?))
-        };
-        self.names_in("pipes").filter_map(pipe).collect()
+    pub fn output_locks(&self) -> PathBuf {
+        self.path.join("output/locks")
     }
 
     /// The file that has, or would have, the run.
@@ -162,7 +176,7 @@ impl Folder {
     pub fn search_highest_run(&self) -> RunId {
         let thousands = self.numbers_in("output").max().unwrap_or(0);
         let outputs = self.numbers_in(&format!("output/{thousands}")).map(RunId);
-        let pipes = self.pipes().into_iter().map(|(run, _)| run);
+        let pipes = self.pipes().into_iter().map(|pipe| pipe.run);
         outputs.chain(self.journals()).chain(pipes).fold(self.noted_run(), RunId::max)
     }
 
@@ -191,6 +205,14 @@ pub fn open_private(path: &Path) -> io::Result<File> {
         }
         _ => Err(error),
     })
+}
+
+/// Whether the path still leads to that open file. In doubt it does.
+pub fn is_at(file: &File, path: impl rustix::path::Arg) -> bool {
+    match (fstat(file), stat(path)) {
+        (Ok(own), Ok(there)) => (own.st_dev, own.st_ino) == (there.st_dev, there.st_ino),
+        (_, there) => there.err() != Some(Errno::NOENT),
+    }
 }
 
 /// In one step, so that no reader sees half of it, and no link at `path` is followed.

@@ -1,26 +1,32 @@
 //! How the command line and the other nodes reach a node without the database.
 
-use std::ffi::{CStr, OsStr};
+use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 
 use super::Folder;
+use crate::model::Trouble;
 
-/// The process name of a keeper, whose one argument is its folder.
-pub const KEEPER_NAME: &CStr = c"lancio-keeper";
 const RESTARTS: &str = "restarts";
+/// The extension of the socket on which a node tells its troubles.
+const TROUBLES: &str = "troubles";
+/// A node that takes longer is frozen, which its missing heartbeats show.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A node's socket. A datagram on it means "read the store again", whatever it holds.
 #[derive(Debug)]
 pub struct Doorbell {
     /// Random, and the node's id in a cluster too.
     pub name: String,
-    pub socket: UnixDatagram,
+    socket: RefCell<UnixDatagram>,
+    folder: Folder,
     path: PathBuf,
 }
 
@@ -28,8 +34,6 @@ pub struct Doorbell {
 #[derive(Clone, Copy, strum::AsRefStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Post {
-    /// What `health` will say of it.
-    Troubles,
     /// Of the configuration that it has loaded.
     Digest,
     /// Its pid, once it starts nothing more.
@@ -37,6 +41,30 @@ pub enum Post {
 }
 
 impl Doorbell {
+    pub fn socket(&self) -> io::Result<UnixDatagram> {
+        self.socket.borrow().try_clone()
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        !matches!(self.path.try_exists(), Ok(false))
+    }
+
+    /// In a folder that was made anew.
+    pub fn put_up_again(&self) -> io::Result<()> {
+        self.socket.replace(self.folder.bind(&self.name)?);
+        Ok(())
+    }
+
+    /// For those who ask what is wrong with the node.
+    pub fn listen(&self) -> io::Result<UnixListener> {
+        let path = self.path.with_extension(TROUBLES);
+        let _ = fs::remove_file(&path);
+        let listener = self
+            .folder
+            .with_short_path(&format!("{}.{TROUBLES}", self.name), UnixListener::bind)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map(|()| listener)
+    }
+
     /// Replaces the earlier post of that kind.
     pub fn post(&self, post: Post, text: &str) {
         // With the disk full, the missing heartbeats tell.
@@ -59,22 +87,21 @@ fn remove(socket: &std::path::Path) {
     for post in <Post as strum::VariantArray>::VARIANTS {
         let _ = fs::remove_file(socket.with_extension(post.as_ref()));
     }
+    let _ = fs::remove_file(socket.with_extension(TROUBLES));
     let _ = fs::remove_file(socket);
 }
 
 impl Folder {
     pub fn put_up_doorbell(&self) -> io::Result<Doorbell> {
         let name = super::random_id()?;
-        let socket = self.with_short_path(&name, UnixDatagram::bind)?;
-        socket.set_nonblocking(true)?;
-        fs::set_permissions(self.node_path(&name), fs::Permissions::from_mode(0o600))?;
+        let socket = self.bind(&name)?.into();
         for dead in self
             .node_names()
             .filter(|other| self.connect(other).is_err_and(|error| is_refusal(&error)))
         {
             remove(&self.node_path(&dead));
         }
-        Ok(Doorbell { socket, path: self.node_path(&name), name })
+        Ok(Doorbell { socket, folder: self.clone(), path: self.node_path(&name), name })
     }
 
     /// Wakes every node but `ours`.
@@ -94,18 +121,6 @@ impl Folder {
             .is_err_and(|error| is_refusal(&error) || error.kind() == io::ErrorKind::NotFound)
     }
 
-    /// Those that this user's keepers work in, wherever they are.
-    pub fn all_kept() -> impl Iterator<Item = Self> {
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        processes.filter_map(|process| {
-            let is_ours = process.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-            let words = fs::read(process.path().join("cmdline")).ok().filter(|_| is_ours)?;
-            let mut words = words.split(|byte| *byte == 0);
-            let is_keeper = words.next()? == KEEPER_NAME.to_bytes();
-            words.next().filter(|_| is_keeper).map(|path| Self::at(OsStr::from_bytes(path).into()))
-        })
-    }
-
     pub fn has_live_node(&self) -> bool {
         self.node_names().any(|name| self.connect(&name).is_ok())
     }
@@ -119,6 +134,23 @@ impl Folder {
         posts.flat_map(|post| post.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
     }
 
+    /// What is wrong with the live nodes, as they tell it.
+    pub fn troubles(&self) -> Vec<Trouble> {
+        let ask = |name: String| -> io::Result<Vec<Trouble>> {
+            // Or it would wait, once enough others have asked a frozen node.
+            let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+            let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+            let reach = |path| Ok(connect(&socket, &SocketAddrUnix::new(path)?)?);
+            self.with_short_path(&format!("{name}.{TROUBLES}"), reach)?;
+            let (mut node, mut answer) = (UnixStream::from(socket), Vec::new());
+            node.set_nonblocking(false)?;
+            node.set_read_timeout(Some(ANSWER_PATIENCE))?;
+            node.read_to_end(&mut answer)?;
+            Ok(serde_json::from_slice(&answer)?)
+        };
+        self.node_names().flat_map(|name| ask(name).unwrap_or_default()).collect()
+    }
+
     /// How often this host's nodes have restarted an actor.
     pub fn restarts(&self) -> u64 {
         fs::metadata(self.path.join(RESTARTS)).map_or(0, |file| file.len())
@@ -130,6 +162,13 @@ impl Folder {
 
     fn node_path(&self, name: &str) -> PathBuf {
         self.path.join("nodes").join(name)
+    }
+
+    fn bind(&self, name: &str) -> io::Result<UnixDatagram> {
+        let socket = self.with_short_path(name, UnixDatagram::bind)?;
+        socket.set_nonblocking(true)?;
+        fs::set_permissions(self.node_path(name), fs::Permissions::from_mode(0o600))
+            .map(|()| socket)
     }
 
     fn connect(&self, name: &str) -> io::Result<UnixDatagram> {

@@ -1,6 +1,8 @@
 //! This machine: its clocks, its boot and its processes.
 
 mod process;
+mod stat;
+mod tree;
 
 use std::ffi::OsStr;
 use std::io;
@@ -11,7 +13,9 @@ use chrono::{SubsecRound, Utc};
 use rustix::fs::{Access, access};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use process::{Presence, Process, group_is_alive};
+pub use process::{Presence, Process};
+pub use stat::Stat;
+pub use tree::{Tag, descendants, with_descendants};
 
 use crate::time::{Duration, Time, Zone};
 

@@ -3,12 +3,13 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-
 use std::sync::OnceLock;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process_group};
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
 use serde::{Deserialize, Serialize};
+
+use super::stat::{Stat, has_our_numbers};
 
 /// Unique within one boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +22,7 @@ pub struct Process {
 }
 
 pub enum Presence {
-    /// With a pidfd, which becomes readable when the process exits.
-    Alive(OwnedFd),
+    Alive(Stat),
     Gone,
     /// Its pid has gone to another process.
     Replaced,
@@ -31,6 +31,7 @@ pub enum Presence {
 }
 
 impl Process {
+    /// After the first call, it allocates nothing.
     pub fn current() -> io::Result<Self> {
         let millis = super::uptime().num_milliseconds().unsigned_abs();
         let alive_at = millis * rustix::param::clock_ticks_per_second() / 1000;
@@ -41,6 +42,12 @@ impl Process {
         })
     }
 
+    /// None if its number in /proc is not its pid here.
+    pub fn of(stat: &Stat) -> Option<Self> {
+        let pid_namespace = pid_namespace().ok().filter(|_| has_our_numbers())?;
+        Some(Self { pid: stat.number, alive_at: stat.started, pid_namespace })
+    }
+
     /// Its pid, if that means anything in this PID namespace.
     pub fn local_pid(self) -> Option<Pid> {
         Pid::from_raw(self.pid)
@@ -48,31 +55,28 @@ impl Process {
     }
 
     pub fn presence(self) -> Presence {
-        let pidfd = match self.local_pid().map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
-            Some(Ok(pidfd)) => pidfd,
-            Some(Err(Errno::SRCH)) => return Presence::Gone,
-            // The pid now names a thread.
-            Some(Err(Errno::INVAL | Errno::NOENT)) => return Presence::Replaced,
-            _ => return Presence::Unseen,
-        };
-        match name_in_proc(&pidfd).and_then(|name| Stat::read(&name)) {
-            Ok(stat) if stat.start_ticks > self.alive_at => Presence::Replaced,
+        let Some(pid) = self.local_pid() else { return Presence::Unseen };
+        let number = if has_our_numbers() { Ok(self.pid) } else { number_in_proc(pid) };
+        match number.and_then(Stat::read) {
+            Ok(stat) if stat.started > self.alive_at => Presence::Replaced,
             Ok(stat) if stat.is_dead() => Presence::Gone,
-            // If it has just exited, the pidfd says so.
-            _ => Presence::Alive(pidfd),
+            Ok(stat) => Presence::Alive(stat),
+            Err(_) if test_kill_process(pid) == Err(Errno::SRCH) => Presence::Gone,
+            Err(_) => Presence::Unseen,
         }
     }
-}
 
-/// Whether any process of the group still runs. One that nobody has reaped does not.
-pub fn group_is_alive(group: Pid) -> bool {
-    if test_kill_process_group(group) == Err(Errno::SRCH) {
-        return false;
+    pub fn alive(self) -> Option<Stat> {
+        match self.presence() {
+            Presence::Alive(stat) => Some(stat),
+            _ => None,
+        }
     }
-    let Ok(entries) = std::fs::read_dir("/proc") else { return true };
-    let stats = entries.flatten().filter_map(|entry| Stat::read(entry.file_name().to_str()?).ok());
-    let members: Vec<_> = stats.filter(|stat| stat.group == group.as_raw_pid()).collect();
-    members.is_empty() || members.iter().any(|member| !member.is_dead())
+
+    /// Readable once the process with its pid has exited. None where the kernel has no pidfd.
+    pub fn pidfd(self) -> Option<OwnedFd> {
+        pidfd_open(self.local_pid()?, PidfdFlags::empty()).ok()
+    }
 }
 
 fn pid_namespace() -> io::Result<u64> {
@@ -85,40 +89,9 @@ fn pid_namespace() -> io::Result<u64> {
     }
 }
 
-/// The mounted /proc may number processes as an outer namespace does.
-fn name_in_proc(pidfd: &OwnedFd) -> io::Result<String> {
+fn number_in_proc(pid: Pid) -> io::Result<i32> {
+    let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
     let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()))?;
-    let pid = info.lines().find_map(|line| line.strip_prefix("Pid:"));
-    pid.map(|pid| pid.trim().to_owned()).ok_or(io::ErrorKind::InvalidData.into())
-}
-
-/// Fields of `/proc/PID/stat`.
-struct Stat {
-    is_zombie: bool,
-    group: i32,
-    threads: u32,
-    start_ticks: u64,
-}
-
-impl Stat {
-    fn read(pid: &str) -> io::Result<Self> {
-        let bytes = std::fs::read(format!("/proc/{pid}/stat"))?;
-        Self::parse(&String::from_utf8_lossy(&bytes)).ok_or(io::ErrorKind::InvalidData.into())
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        // The name before these fields may hold spaces and brackets.
-        let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
-        Some(Self {
-            is_zombie: fields[0] == "Z",
-            group: fields.get(2)?.parse().ok()?,
-            threads: fields.get(17)?.parse().ok()?,
-            start_ticks: fields.get(19)?.parse().ok()?,
-        })
-    }
-
-    /// A process whose first thread has exited shows as a zombie while its others run.
-    fn is_dead(&self) -> bool {
-        self.is_zombie && self.threads <= 1
-    }
+    let number = info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
+    number.ok_or(io::ErrorKind::InvalidData.into())
 }

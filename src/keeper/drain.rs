@@ -1,145 +1,214 @@
 //! Moves a run's output from its FIFO to its file, for as long as any process holds the FIFO.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
 
+use rustix::event::PollFd;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::io::{Errno, ioctl_fionread};
 use rustix::pipe::{SpliceFlags, splice};
 
+use super::events::readable;
 use super::output::Sink;
-use crate::folder::Folder;
-use crate::model::RunId;
+use super::shim::Shim;
+use crate::folder::{Folder, Pipe};
+use crate::host::Stat;
+use crate::secrets::{self, Masker};
 
 pub(super) struct Drain {
-    /// Locked, to show other keepers that it is looked after.
-    pipe: File,
-    pipe_path: PathBuf,
-    output_path: PathBuf,
-    limit: u64,
+    folder: &'static Folder,
+    pipe: Pipe,
+    /// Locked, to show other shims that it is looked after. None once it has no writer.
+    reader: Option<File>,
+    output_total: u64,
     /// Opened at the first byte, so that a silent run leaves no file.
-    sink: Option<Sink>,
+    sink: Option<Sink<'static>>,
+    masker: Option<Masker>,
+    /// Whether the next bytes are the first since an earlier shim died.
+    is_resumed: bool,
+    pub received: usize,
     /// Why some output could not be kept.
     pub loss: Option<io::Error>,
 }
 
 impl Drain {
     /// Also returns the job's end. That can read too, so a write never lacks a reader.
-    pub fn create(folder: &Folder, run: RunId, limit: u64) -> io::Result<(Self, File)> {
-        let path = folder.pipe(run, limit);
-        match mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR) {
-            // A keeper that died before it began the run may have got this far.
+    pub fn create(
+        folder: &'static Folder,
+        pipe: Pipe,
+        output_total: u64,
+        masker: Option<Masker>,
+    ) -> io::Result<(Self, File)> {
+        let pipe = Pipe { is_masked: masker.is_some(), ..pipe };
+        match mkfifoat(CWD, folder.pipe(pipe), Mode::RUSR | Mode::WUSR) {
+            // A shim that died before it began the run may have got this far.
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
-        let pipe = open_and_lock(&path)?;
-        let for_job = File::options().read(true).write(true).open(&path)?;
-        Ok((Self::new(pipe, folder, run, limit), for_job))
+        let drain = Self { masker, ..Self::open(folder, pipe, output_total)? };
+        Ok((drain, File::options().read(true).write(true).open(folder.pipe(pipe))?))
     }
 
-    /// Fails if the FIFO is gone, or another keeper drains it.
-    pub fn adopt(folder: &Folder, run: RunId, limit: u64) -> io::Result<Self> {
-        Ok(Self::new(open_and_lock(&folder.pipe(run, limit))?, folder, run, limit))
+    /// Fails if the FIFO is gone, or another shim drains it.
+    pub fn adopt(shim: &Shim, pipe: Pipe) -> io::Result<Self> {
+        Ok(Self { is_resumed: true, ..Self::open(shim.folder, pipe, shim.output_total)? })
     }
 
-    fn new(pipe: File, folder: &Folder, run: RunId, limit: u64) -> Self {
-        let (pipe_path, output_path) = (folder.pipe(run, limit), folder.output(run));
-        Self { pipe, pipe_path, output_path, limit, sink: None, loss: None }
+    fn open(folder: &'static Folder, pipe: Pipe, output_total: u64) -> io::Result<Self> {
+        let reader = Some(open_and_lock(folder, pipe)?);
+        let (sink, masker, loss) = (None, None, None);
+        Ok(Self {
+            folder,
+            pipe,
+            reader,
+            output_total,
+            sink,
+            masker,
+            is_resumed: false,
+            received: 0,
+            loss,
+        })
+    }
+
+    /// If so, it keeps nothing.
+    pub fn lacks_secrets(&self) -> bool {
+        self.pipe.is_masked && self.masker.is_none()
+    }
+
+    /// Takes the secrets from the run's own processes, provided that none of the variables is missing.
+    pub fn find_secrets(&mut self, names: &[String], members: &[Stat]) {
+        let variables: Vec<_> = members.iter().flat_map(Stat::environment).collect();
+        let secrets_in = |name: &String| {
+            let values = variables.iter().filter(|(known, _)| known == name.as_bytes());
+            let found: Vec<_> = values.flat_map(|(_, value)| secrets::all_in(value)).collect();
+            Some(found).filter(|found| !found.is_empty())
+        };
+        let found: Option<Vec<_>> = names.iter().map(secrets_in).collect();
+        self.masker = found.and_then(|found| Masker::new(&found.concat()));
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.reader.as_ref().map(readable)
     }
 
     /// Moves what the FIFO holds now. Returns false if no more can come.
     pub fn pull(&mut self) -> bool {
-        let mut waiting = self.waiting();
-        if waiting == 0 {
-            // Only a read can tell an idle FIFO from one that has no writer.
-            let mut byte = [0];
-            match (&self.pipe).read(&mut byte) {
-                Ok(0) => return false,
-                Ok(_) => self.store(&byte),
-                Err(_) => {}
-            }
-        }
+        let Some(reader) = self.reader.take() else { return false };
+        let mut waiting =
+            ioctl_fionread(&reader).map_or(0, |bytes| usize::try_from(bytes).unwrap_or(0));
         while waiting > 0 {
-            match self.splice(waiting).or_else(|_| self.copy(waiting)) {
+            match self.splice(&reader, waiting).or_else(|_| self.copy(&reader, waiting)) {
                 Ok(moved @ 1..) => waiting -= moved,
                 _ => break,
             }
         }
-        true
+        // Only a read can tell an idle FIFO from one that has no writer.
+        if matches!(self.copy(&reader, 1), Ok(0)) {
+            let rest = self.masker.as_mut().map(Masker::finish);
+            self.store(&rest.unwrap_or_default());
+        } else {
+            self.reader = Some(reader);
+        }
+        self.is_open()
     }
 
-    /// Closes it, and returns the FIFO that is left to remove.
-    pub fn close(self) -> PathBuf {
-        self.pipe_path
+    /// Gives its room back, and lets the file be pruned. The next byte opens it again.
+    pub fn close_file(&mut self) {
+        self.sink = None;
     }
 
-    fn waiting(&self) -> usize {
-        ioctl_fionread(&self.pipe).map_or(0, |bytes| usize::try_from(bytes).unwrap_or(0))
+    /// After the state folder has been made anew.
+    pub fn put_back(&mut self) {
+        let _ = self.sink.take().map(Sink::put_back);
+    }
+
+    pub fn remove(self) {
+        let _ = fs::remove_file(self.folder.pipe(self.pipe));
+    }
+
+    /// Tells the daemon, with no need of space, that the output has grown since the run ended.
+    pub fn leave_to_be_counted(self) {
+        let _ = fs::rename(self.folder.pipe(self.pipe), self.folder.uncounted(self.pipe.run));
     }
 
     /// The bytes never pass through this process, so its death loses none.
-    fn splice(&mut self, most: usize) -> io::Result<usize> {
-        let sink = Self::sink(&mut self.sink, &self.output_path, self.limit)?;
-        sink.append(|file, mut offset, room| {
+    fn splice(&mut self, reader: &File, most: usize) -> io::Result<usize> {
+        if self.pipe.is_masked {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let count = self.sink()?.append(|file, mut offset, room| {
             Ok(splice(
-                &self.pipe,
+                reader,
                 None,
                 file,
                 Some(&mut offset),
                 most.min(room),
                 SpliceFlags::NONBLOCK,
             )?)
-        })
+        })?;
+        self.received += count;
+        Ok(count)
     }
 
     /// Empties the FIFO even when the bytes cannot be kept, so that the job is not held up.
-    fn copy(&mut self, most: usize) -> io::Result<usize> {
+    fn copy(&mut self, mut reader: &File, most: usize) -> io::Result<usize> {
         let mut bytes = vec![0; most];
-        let count = (&self.pipe).read(&mut bytes)?;
-        self.store(&bytes[..count]);
+        let count = reader.read(&mut bytes)?;
+        bytes.truncate(count);
+        self.received += count;
+        if count > 0 && self.lacks_secrets() {
+            self.loss = Some(io::Error::other("its shim died, and with it the secrets to mask"));
+            return Ok(count);
+        }
+        let shown = match &mut self.masker {
+            Some(masker) if std::mem::take(&mut self.is_resumed) => masker.resume(&bytes),
+            Some(masker) => masker.feed(&bytes),
+            None => bytes,
+        };
+        self.store(&shown);
         Ok(count)
     }
 
     fn store(&mut self, mut bytes: &[u8]) {
-        while !bytes.is_empty() && self.limit > 0 {
-            let stored =
-                Self::sink(&mut self.sink, &self.output_path, self.limit).and_then(|sink| {
-                    sink.append(|file, offset, room| {
-                        file.write_at(&bytes[..room.min(bytes.len())], offset)
-                    })
-                });
-            match stored {
+        while !bytes.is_empty() && self.pipe.limit > 0 {
+            let put = |file: &File, offset, room: usize| {
+                file.write_at(&bytes[..room.min(bytes.len())], offset)
+            };
+            match self.sink().and_then(|sink| sink.append(put)) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(error) => return self.loss = Some(error),
             }
         }
     }
 
-    fn sink<'a>(sink: &'a mut Option<Sink>, path: &Path, limit: u64) -> io::Result<&'a mut Sink> {
-        match sink {
-            Some(sink) => Ok(sink),
+    fn sink(&mut self) -> io::Result<&mut Sink<'static>> {
+        let Pipe { run, limit, .. } = self.pipe;
+        match self.sink.take() {
+            Some(sink) => Ok(self.sink.insert(sink)),
             None if limit == 0 => Err(io::ErrorKind::QuotaExceeded.into()),
-            None => Ok(sink.insert(Sink::open(path.to_owned(), limit)?)),
+            None => Ok(self.sink.insert(Sink::open(self.folder, run, limit, self.output_total)?)),
         }
     }
 }
 
-impl AsFd for Drain {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pipe.as_fd()
-    }
+fn open_and_lock(folder: &Folder, pipe: Pipe) -> io::Result<File> {
+    let reader =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(folder.pipe(pipe))?;
+    reader.try_lock()?;
+    Ok(reader)
 }
 
-fn open_and_lock(path: &Path) -> io::Result<File> {
-    let pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    pipe.try_lock()?;
-    Ok(pipe)
+/// Whether no shim drains the FIFO.
+pub(super) fn is_unattended(folder: &Folder, pipe: Pipe) -> bool {
+    open_and_lock(folder, pipe).is_ok()
 }
 
-/// Whether any process has the run's FIFO open. This holds across PID namespaces.
-pub(super) fn is_held(folder: &Folder, run: RunId, limit: u64) -> bool {
-    File::options().write(true).custom_flags(libc::O_NONBLOCK).open(folder.pipe(run, limit)).is_ok()
+/// Whether any process has the FIFO open. This holds across PID namespaces.
+pub(super) fn is_held(folder: &Folder, pipe: Pipe) -> bool {
+    File::options().write(true).custom_flags(libc::O_NONBLOCK).open(folder.pipe(pipe)).is_ok()
 }

@@ -1,83 +1,19 @@
-//! The evidence about one run: a file of JSON lines that is only appended to. A stored format.
+//! The evidence about one run: a file of JSON lines that is only appended to.
 //!
 //! The daemon creates it once the start is in the store, and removes it once the end is. In
 //! between, only the holder of its lock may start the run or write its end. The job's process
-//! inherits that lock until it executes, and writes `Began` first. So within one boot, a journal
-//! that is unlocked and has no `Began` proves that the run never began.
+//! inherits that lock until it executes, and writes `Spawned` first. So within one boot, a journal
+//! that is unlocked and has no `Spawned` proves that the run never began.
 
+use std::ffi::CStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
-use std::path::PathBuf;
 
-use rustix::process::{Signal, pidfd_send_signal};
-use serde::{Deserialize, Serialize};
+use rustix::process::Signal;
 
+use super::record::{Entry, Record};
 use crate::folder::{self, Folder};
-use crate::host::{self, Presence, Process};
-use crate::model::{Ending, Limits, OpenRun, Outcome, PastRun, RunId};
-use crate::time::{Duration, Time};
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Entry {
-    Opened { run: OpenRun, job: String, limits: Limits },
-    Kept { keeper: Process },
-    Began(Began),
-    CancelAsked { reason: String },
-    Stopping(Stopping),
-    Ended(Ending),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Began {
-    pub process: Process,
-    pub at: Time,
-    /// Timeouts count from this, so that setting the clock fires none.
-    pub uptime: Duration,
-    pub result_file: PathBuf,
-}
-
-impl Began {
-    pub(super) fn now(process: Process, result_file: PathBuf) -> Self {
-        Self { process, at: host::now(), uptime: host::uptime(), result_file }
-    }
-}
-
-/// The run's group has been sent SIGTERM.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stopping {
-    pub outcome: Outcome,
-    pub reason: String,
-    pub uptime: Duration,
-}
-
-/// All that a journal says.
-#[derive(Debug)]
-pub struct Record {
-    pub run: OpenRun,
-    pub job: String,
-    pub limits: Limits,
-    pub keeper: Option<Process>,
-    pub began: Option<Began>,
-    pub cancel_asked: Option<String>,
-    pub stopping: Option<Stopping>,
-    pub ending: Option<Ending>,
-}
-
-impl Record {
-    /// Its beginning, unless the process then failed to execute the job's program.
-    pub fn executed(&self) -> Option<&Began> {
-        let exec_failed =
-            |began: &Began| self.ending.as_ref().is_some_and(|ending| ending.started != began.at);
-        self.began.as_ref().filter(|began| !exec_failed(began))
-    }
-}
-
-impl From<Record> for PastRun {
-    fn from(Record { run, job, ending, .. }: Record) -> Self {
-        Self { run, job, ending }
-    }
-}
+use crate::model::{Ending, Limits, OpenRun, RunId};
 
 pub struct Journal(File);
 
@@ -92,8 +28,8 @@ impl Journal {
 
     /// None if the run has no journal.
     pub fn read(folder: &Folder, run: RunId) -> io::Result<Option<Record>> {
-        match File::open(folder.journal(run)) {
-            Ok(file) => Self(file).record(),
+        match fs::read(folder.journal(run)) {
+            Ok(bytes) => Ok(Record::parse(&bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -104,30 +40,45 @@ impl Journal {
         let _ = fs::remove_file(folder.journal(run));
     }
 
-    /// For a run that the store has closed. Such a journal would never get an end.
-    pub fn remove_if_never_begun(folder: &Folder, run: RunId) {
-        let Ok(Some(journal)) = Self::claim(folder, run) else { return };
-        if matches!(journal.record(), Ok(None | Some(Record { began: None, ending: None, .. }))) {
-            Self::remove(folder, run);
+    /// Makes sure that the run will never begin, which needs no free space.
+    /// False if it may have begun, or somebody is seeing to it.
+    pub fn withdraw(folder: &Folder, run: RunId) -> bool {
+        match Self::claim(folder, run) {
+            Ok(Some(journal)) => {
+                matches!(
+                    journal.record(),
+                    Ok(None | Some(Record { spawned: None, ending: None, .. }))
+                ) && fs::remove_file(folder.journal(run)).is_ok()
+            }
+            _ => false,
         }
     }
 
-    /// Works whichever keeper holds the run, and before any does.
+    /// As [`Self::withdraw`], but leaves the ending in the journal if there is room for it.
+    pub fn end_unbegun(folder: &Folder, run: RunId, ending: &Ending) -> bool {
+        let written = Self::claim(folder, run).ok().flatten().is_some_and(|journal| {
+            matches!(journal.record(), Ok(Some(Record { spawned: None, ending: None, .. })))
+                && journal.append(&Entry::Ended(ending.clone())).is_ok()
+        });
+        written || Self::withdraw(folder, run)
+    }
+
+    /// Works whichever shim holds the run, and before any does.
     pub fn ask_to_cancel(folder: &Folder, run: RunId, reason: &str) -> io::Result<()> {
-        let journal = Self::open(folder, run)?;
-        journal.append(&Entry::CancelAsked { reason: reason.to_owned() })?;
-        let keeper = journal.record()?.and_then(|record| record.keeper);
-        if let Some(Presence::Alive(keeper)) = keeper.map(Process::presence) {
-            pidfd_send_signal(keeper, Signal::USR1)?;
-        }
-        Ok(())
+        Self::tell(folder, run, &Entry::CancelAsked { reason: reason.to_owned() })
     }
 
-    /// Blocks until no keeper holds the run.
-    pub fn wait_until_free(folder: &Folder, run: RunId) -> io::Result<()> {
+    pub fn note_logged(folder: &Folder, run: RunId, bytes: u64) -> io::Result<()> {
+        Self::open(folder, run)?.append(&Entry::Logged { bytes })
+    }
+
+    /// Appends the entry, and has whoever holds the run look.
+    pub(super) fn tell(folder: &Folder, run: RunId, entry: &Entry) -> io::Result<()> {
         let journal = Self::open(folder, run)?;
-        journal.0.lock()?;
-        journal.release();
+        journal.append(entry)?;
+        let holder = journal.record()?.and_then(|record| record.keeper?.alive());
+        // One that has just died has a successor, which reads the journal.
+        let _ = holder.map(|holder| holder.signal(Signal::USR1));
         Ok(())
     }
 
@@ -146,45 +97,62 @@ impl Journal {
         let _ = self.0.unlock();
     }
 
+    /// It shares the lock.
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     pub(super) fn append(&self, entry: &Entry) -> io::Result<()> {
+        self.append_through(&mut Vec::with_capacity(512), entry)
+    }
+
+    /// Allocates nothing, if `line` has the capacity.
+    pub(super) fn append_through(&self, line: &mut Vec<u8>, entry: &Entry) -> io::Result<()> {
         // The line break comes first, to part this entry from one that a full disk cut short.
-        let mut line = vec![b'\n'];
-        serde_json::to_writer(&mut line, entry)?;
-        (&self.0).write_all(&line)
+        line.push(b'\n');
+        serde_json::to_writer(&mut *line, entry)?;
+        (&self.0).write_all(line)
     }
 
     pub(super) fn record(&self) -> io::Result<Option<Record>> {
-        let mut bytes = Vec::new();
-        (&self.0).rewind()?;
-        (&self.0).read_to_end(&mut bytes)?;
-        // A line that does not parse was cut short, or comes from a newer lancio.
-        let lines = bytes.split(|byte| *byte == b'\n');
-        let mut entries = lines.filter_map(|line| serde_json::from_slice(line).ok());
-        // A keeper may have noted itself in a journal that a dying daemon left empty.
-        let opened = entries.find(|entry| matches!(entry, Entry::Opened { .. }));
-        let Some(Entry::Opened { run, job, limits }) = opened else { return Ok(None) };
+        Ok(Record::parse(&self.bytes()?))
+    }
 
-        let mut record = Record {
-            run,
-            job,
-            limits,
-            keeper: None,
-            began: None,
-            cancel_asked: None,
-            stopping: None,
-            ending: None,
-        };
-        for entry in entries {
-            match entry {
-                Entry::Opened { .. } => {}
-                Entry::Kept { keeper } => record.keeper = Some(keeper),
-                Entry::Began(began) => record.began = Some(began),
-                Entry::CancelAsked { reason } => record.cancel_asked = Some(reason),
-                Entry::Stopping(stopping) => record.stopping = Some(stopping),
-                Entry::Ended(ending) => record.ending = Some(ending),
-            }
+    /// Whether the state folder has lost this file, by removal or by a move.
+    pub(super) fn is_displaced(&self, folder: &Folder, run: RunId) -> bool {
+        !folder::is_at(&self.0, folder.journal(run))
+    }
+
+    /// Allocates nothing.
+    pub(super) fn is_at(&self, path: &CStr) -> bool {
+        folder::is_at(&self.0, path)
+    }
+
+    /// Goes on in a copy that is in the state folder, which a daemon may have made already.
+    pub(super) fn put_back(&mut self, folder: &Folder, run: &OpenRun) -> io::Result<()> {
+        let bytes = self.bytes()?;
+        let is_new = folder.put_back(&folder.journal(run.id), &bytes)?;
+        let copy = Self::open(folder, run.id)?;
+        if copy.record()?.is_none_or(|record| record.run != *run) {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        } else if !is_new {
+            (&copy.0).write_all(&bytes)?;
         }
-        Ok(Some(record))
+        // If a keeper is just trying the lock, it will find it free and send another signal.
+        let _ = copy.0.try_lock();
+        *self = copy;
+        Ok(())
+    }
+
+    pub(super) fn lock_again(&self) {
+        let _ = self.0.try_lock();
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(2048);
+        (&self.0).rewind()?;
+        (&self.0).take(u64::MAX).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     fn open(folder: &Folder, run: RunId) -> io::Result<Self> {
@@ -195,6 +163,7 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::Process;
     use crate::model::Job;
 
     #[test]

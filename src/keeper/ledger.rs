@@ -96,7 +96,7 @@ pub fn trace(folder: &Folder, run: &OpenRun) -> Trace {
     let is_pruned = || folder.ledgers().first().is_some_and(|oldest| *oldest.start() > run.id);
     match archived.and_then(|past| past.ending) {
         Some(ending) => Trace::Ended(ending),
-        None if is_pruned() => Trace::Forgotten,
+        None if is_pruned() || !folder.has_kept_all_of(run.id) => Trace::Forgotten,
         None => Trace::None,
     }
 }

@@ -1,32 +1,55 @@
-//! The keeper: a small process that is the jobs' parent, so that the daemon need not be.
+//! The keeper and its shims: small processes between the daemon and the jobs.
 //!
-//! It starts jobs, drains their output, enforces their timeouts and leaves each result in the
-//! run's [`Journal`] for whichever daemon comes next. It has one thread and no async runtime.
+//! ```text
+//! daemon ┄ keeper ─┬─ shim ── a run's processes
+//!                  └─ shim ── a run's processes
+//! ```
+//!
+//! The keeper hands each run to a *shim*, which it forks, and touches no file of any job. The shim
+//! starts the run, drains and masks its output, enforces its timeout and leaves the result in its
+//! [`Journal`] for whichever daemon comes next. It is a subreaper and has one run at a time, so
+//! every process below it belongs to that run.
 //!
 //! # How it fails
 //!
-//! - *The daemon dies.* The keeper carries on, and exits after its last job and output have ended.
-//! - *The keeper dies.* Its jobs write to FIFOs that they hold open for reading too, so they get
-//!   no SIGPIPE. The next keeper adopts each journal and FIFO whose lock is free. The jobs are now
-//!   the daemon's children, and it passes on their exit statuses.
-//! - *Both die.* The next keeper watches the jobs by pidfd, and their outcome is `lost`.
-//! - *An old keeper wakes with an order still in its socket.* It acts only on a journal that
-//!   exists, that it can lock, and in which no process has begun.
+//! - *The daemon or the keeper dies.* No shim notices. The next keeper watches their journals.
+//! - *A job's folder, program or `env_file` hangs.* Only a thread of its shim waits for it.
+//! - *A shim dies.* Its job writes to a FIFO that it holds open for reading too, so it gets no
+//!   SIGPIPE. The journal's lock falls free, and a keeper has another shim adopt the run. That one
+//!   finds the processes by their [`Tag`](crate::host::Tag), and gets the exit status from
+//!   whichever of keeper and daemon has become the job's parent. If neither has, the run is `lost`.
+//! - *The state folder is removed.* Each shim still has its journal open, and it is copied back.
+//! - *An old keeper wakes with an order still in its socket.* A shim acts only on a journal that
+//!   exists, that it can lock, and for which no process has been spawned.
 
 mod drain;
+mod env_file;
+mod events;
 mod journal;
+mod launch;
 pub mod ledger;
+mod live_run;
+mod members;
+mod orphans;
 mod output;
+mod pool;
+mod prepare;
 mod protocol;
+mod record;
 mod result_file;
+mod room;
 mod serve;
+mod shim;
 mod spawn;
-mod ward;
+mod stopper;
+mod watch;
 mod wire;
 
-pub use journal::{Journal, Record};
+pub use journal::Journal;
+pub use orphans::{recover_journals, recover_runs, settle_orphans};
 pub use output::Output;
-pub use protocol::{Account, Launch, Notice, Obstacle, Order};
+pub use protocol::{Launch, Notice, Order};
+pub use record::Record;
+pub use room::spare_bytes;
 pub use serve::serve;
 pub use spawn::in_memory;
-pub use ward::settle_orphans;

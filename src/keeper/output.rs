@@ -1,7 +1,8 @@
 //! A run's output on disk. A stored format.
 //!
 //! Up to the limit the file is the output, byte for byte. Past it the first half stays, the
-//! second half becomes a ring, and a `.cut` file holds how many bytes were written in all.
+//! second half becomes a ring, and a `.cut` file holds how many bytes were written in all. A file
+//! that has no room to grow takes the length that it has for its limit.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,9 +10,14 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::room::{Share, spare_bytes};
 use crate::folder::{self, Folder};
 use crate::model::RunId;
 use crate::time::Time;
+
+/// So much of a run's output is kept however much of `output_total` the others have taken.
+const ALWAYS_GRANTED: u64 = 16 << 10;
+const GROWTH: u64 = 64 << 10;
 
 /// Where each byte of the stream lies in the file.
 #[derive(Clone, Copy)]
@@ -49,20 +55,42 @@ fn cut_path(output: &Path) -> PathBuf {
     output.with_extension("cut")
 }
 
-/// The keeper's end.
-pub(super) struct Sink {
+/// The shim's end.
+pub(super) struct Sink<'a> {
+    folder: &'a Folder,
+    run: RunId,
     file: File,
-    path: PathBuf,
     cut: Option<File>,
     layout: Layout,
+    /// The length that the file may have, and the part of that which needs no share.
+    granted: u64,
+    unshared: u64,
+    share: Option<Share>,
+    output_total: u64,
 }
 
-impl Sink {
-    /// Goes on from wherever an earlier keeper stopped.
-    pub fn open(path: PathBuf, limit: u64) -> io::Result<Self> {
+impl<'a> Sink<'a> {
+    /// Goes on from wherever an earlier sink stopped.
+    pub fn open(folder: &'a Folder, run: RunId, limit: u64, output_total: u64) -> io::Result<Self> {
+        let path = folder.output(run);
+        if spare_bytes(folder) <= 0 && !path.exists() {
+            return Err(io::Error::other("the state folder's disk is nearly full"));
+        }
         let file = folder::open_private(&path)?;
-        let layout = Layout { limit, ..Layout::of(&file, &path)? };
-        Ok(Self { file, path, cut: None, layout })
+        let found = Layout::of(&file, &path)?;
+        let layout = if found.gap().is_empty() { Layout { limit, ..found } } else { found };
+        let granted = found.limit.max(ALWAYS_GRANTED);
+        Ok(Self {
+            folder,
+            run,
+            file,
+            cut: None,
+            layout,
+            granted,
+            unshared: granted,
+            share: None,
+            output_total,
+        })
     }
 
     /// Lets `put` write at most so many bytes at an offset, and returns how many it wrote.
@@ -70,17 +98,43 @@ impl Sink {
         &mut self,
         put: impl FnOnce(&File, u64, usize) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let (offset, room) = self.layout.place(self.layout.written);
-        let count = put(&self.file, offset, usize::try_from(room).unwrap_or(usize::MAX))?;
-        self.layout.written += count as u64;
-        if self.layout.written > self.layout.limit {
-            let cut =
-                self.cut.take().map_or_else(|| folder::open_private(&cut_path(&self.path)), Ok)?;
-            self.cut
-                .insert(cut)
-                .write_all_at(format!("{:20}\n", self.layout.written).as_bytes(), 0)?;
+        if self.layout.written == self.granted && self.granted < self.layout.limit && !self.grow() {
+            self.layout.limit = self.granted;
         }
-        Ok(count)
+        let (offset, room) = self.layout.place(self.layout.written);
+        let room = usize::try_from(room.min(self.granted - offset)).unwrap_or(usize::MAX);
+        let count = put(&self.file, offset, room)?;
+        self.layout.written += count as u64;
+        self.note_cut().map(|()| count)
+    }
+
+    /// Copies the file into a state folder that has lost it.
+    pub fn put_back(mut self) -> io::Result<()> {
+        let mut copy = folder::open_private(&self.folder.output(self.run))?;
+        if copy.metadata()?.len() == 0 {
+            io::copy(&mut self.file, &mut copy)?;
+        }
+        self.cut = None;
+        self.note_cut()
+    }
+
+    /// Returns false if there is no more room.
+    fn grow(&mut self) -> bool {
+        let spare = u64::try_from(spare_bytes(self.folder)).unwrap_or(0);
+        let wanted = (self.granted + GROWTH.min(spare)).min(self.layout.limit);
+        self.share =
+            self.share.take().or_else(|| Share::new(self.folder, self.run, self.output_total).ok());
+        let shared = self.share.as_mut().map_or(0, |share| share.grow_to(wanted - self.unshared));
+        std::mem::replace(&mut self.granted, wanted.min(self.unshared + shared)) < self.granted
+    }
+
+    fn note_cut(&mut self) -> io::Result<()> {
+        if self.layout.written <= self.layout.limit {
+            return Ok(());
+        }
+        let open = || folder::open_private(&cut_path(&self.folder.output(self.run)));
+        let cut = self.cut.take().map_or_else(open, Ok)?;
+        self.cut.insert(cut).write_all_at(format!("{:20}\n", self.layout.written).as_bytes(), 0)
     }
 }
 
@@ -109,7 +163,7 @@ impl Output {
     }
 
     /// The bytes kept, and when the last was written.
-    pub(super) fn measure(folder: &Folder, run: RunId) -> (u64, Option<Time>) {
+    pub fn measure(folder: &Folder, run: RunId) -> (u64, Option<Time>) {
         let metadata = fs::metadata(folder.output(run));
         metadata.map_or((0, None), |metadata| {
             (metadata.len(), metadata.modified().ok().map(Time::from))
@@ -176,7 +230,7 @@ mod tests {
                 (0..random.usize(1..2_000)).map(|_| random.alphabetic() as u8).collect();
             let mut rest = &stream[..];
             while !rest.is_empty() {
-                let mut sink = Sink::open(folder.output(run), limit as u64).unwrap();
+                let mut sink = Sink::open(&folder, run, limit as u64, 1 << 20).unwrap();
                 let chunk = &rest[..random.usize(1..=rest.len())];
                 let put = |file: &File, offset, room: usize| {
                     file.write_at(&chunk[..room.min(chunk.len())], offset)

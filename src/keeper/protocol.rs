@@ -1,26 +1,50 @@
-//! What a daemon and its own keeper say to each other, as lines of JSON. Both come from one
-//! binary, so unlike the journal this can change freely.
+//! What a daemon, its own keeper and that one's shims say to each other, as lines of JSON. All
+//! come from one binary, so unlike the journal this can change freely.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Outcome, RunId};
+use crate::folder::Pipe;
+use crate::model::RunId;
 
+/// From the daemon to the keeper.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// See the run to its end, starting it if it has not begun. Repeating this does no harm.
-    Keep { run: RunId, launch: Option<Box<Result<Launch, Obstacle>>> },
+    Keep { run: RunId, launch: Option<Box<Launch>> },
     /// The daemon has reaped a process that a dead keeper left behind.
     Reaped { pid: i32, wait_status: i32 },
+    /// For the runs that get a shim from now on.
+    OutputTotal(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// From the keeper to the daemon.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// The run's journal is worth reading again.
-    Changed(RunId),
-    /// Another keeper holds the run.
-    HeldElsewhere(RunId),
+    Changed,
+    /// The run could not begin for now, and must be ordered again.
+    Postponed { cause: String },
+}
+
+/// From the keeper to a shim.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    Keep {
+        run: RunId,
+        launch: Option<Box<Launch>>,
+    },
+    /// Keep what the leftovers of a run that has ended still print.
+    Drain(Pipe),
+}
+
+/// From a shim to the keeper, about its run.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Changed,
+    /// It is free for another task. With no notice, somebody else has the run.
+    Done(Option<Notice>),
 }
 
 /// How to start a job. It may hold secrets, so it goes by socket and never to disk.
@@ -28,34 +52,27 @@ pub enum Notice {
 pub struct Launch {
     pub program: String,
     pub arguments: Vec<String>,
-    pub dir: PathBuf,
-    /// With an account, none of the keeper's environment is inherited.
-    pub account: Option<Account>,
+    /// None for its user's home.
+    pub dir: Option<PathBuf>,
+    /// With a user, none of the keeper's environment is inherited.
+    pub user: Option<String>,
+    /// That user's `SHELL`.
+    pub shell: String,
+    pub requires: Vec<PathBuf>,
+    pub env_file: Option<PathBuf>,
     /// Later entries win.
     pub env: Vec<(String, String)>,
     pub stdin: Option<String>,
+    pub nice: Option<i8>,
+    pub secrets: Vec<String>,
+    pub not_secret: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-}
-
-/// Why a run's process could not be started.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Obstacle {
-    pub outcome: Outcome,
-    pub reason: String,
-}
-
-impl Obstacle {
-    pub fn unavailable(reason: String) -> Self {
-        Self { outcome: Outcome::Unavailable, reason }
-    }
-
-    pub fn failed(reason: String) -> Self {
-        Self { outcome: Outcome::Failed, reason }
+impl Task {
+    pub fn run(&self) -> RunId {
+        match self {
+            Self::Keep { run, .. } => *run,
+            Self::Drain(pipe) => pipe.run,
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use super::Account;
+use super::launch::LaunchError;
+use super::prepare::Account;
 use crate::folder::Folder;
 use crate::model::RunId;
 
@@ -19,12 +20,18 @@ pub(super) fn prepare(
     folder: &Folder,
     run: RunId,
     account: Option<&Account>,
-) -> io::Result<PathBuf> {
+) -> Result<PathBuf, LaunchError> {
     let Some(account) = account else { return Ok(folder.result(run)) };
+    own_folder(account).map(|own| own.join(NAME_IN_OWN_FOLDER)).map_err(|error| {
+        LaunchError::Shortage(format!("cannot make a folder for its result in /tmp: {error}"))
+    })
+}
+
+fn own_folder(account: &Account) -> io::Result<PathBuf> {
     let private = Permissions::from_mode(0o700);
     let own = tempfile::Builder::new().prefix("lancio-").permissions(private).tempdir_in("/tmp")?;
-    chown(own.path(), Some(account.uid), Some(account.gid))?;
-    Ok(own.keep().join(NAME_IN_OWN_FOLDER))
+    chown(own.path(), Some(account.uid.as_raw()), Some(account.gid.as_raw()))?;
+    Ok(own.keep())
 }
 
 /// Reads the last `records=N` line, and removes the file.

@@ -1,183 +1,222 @@
 //! Starts a job's process.
 //!
-//! It is done as `posix_spawn` does it, with a child that borrows the keeper's memory until it
+//! It is done as `posix_spawn` does it, with a child that borrows the shim's memory until it
 //! executes, since copying that costs more than all the rest. `posix_spawn` itself will not do:
-//! the child has to write its own beginning to the journal.
+//! the child has to write its own pid to the journal.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, OsString, c_char};
+use std::convert::Infallible;
+use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use nix::sched::{CloneFlags, clone};
-use nix::sys::signal::{SigSet, SigmaskHow};
-use nix::unistd::{Gid, Uid, geteuid, setgid, setgroups, setuid};
+use nix::sys::signal::SigSet;
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Resource, Rlimit, chdir, getrlimit, setrlimit, setsid};
+use rustix::process::{
+    DumpableBehavior, Pid, Resource, Rlimit, WaitOptions, chdir, geteuid, getrlimit,
+    set_dumpable_behavior, setpriority_process, setrlimit, setsid, waitpid,
+};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
-use super::journal::{Began, Entry, Journal};
-use super::{Launch, Obstacle};
-use crate::host::{self, Process};
+use super::journal::Journal;
+use super::launch::LaunchError;
+use super::prepare::{Prepared, explain};
+use super::record::{Began, Entry};
+use crate::host::{Process, Tag};
 
 const STACK_BYTES: usize = 256 << 10;
-/// Where a program is looked for when the job has no `PATH`.
-const DEFAULT_PATH: &str = "/bin:/usr/bin";
+/// So many processes, or a tenth if that is more, are left to the daemon and to running jobs.
+const SPARE_PROCESSES: u64 = 8;
 
 /// What every start needs, and is the same each time.
 pub(super) struct Spawner {
-    /// By name, as `NAME=value`.
-    inherited: BTreeMap<OsString, CString>,
-    /// The limit on descriptors from before the keeper raised its own.
-    open_files: Rlimit,
-    null: File,
-    stack: Vec<u8>,
+    pub inherited: BTreeMap<OsString, OsString>,
+    /// The limit from before the keeper lowered its own.
+    processes: Rlimit,
+    stack: Mutex<Vec<u8>>,
+}
+
+/// A run's own.
+pub(super) struct Files<'a> {
+    pub journal: &'a Journal,
+    pub journal_path: &'a Path,
+    pub output: &'a File,
+    pub result_file: &'a Path,
 }
 
 /// A launch in the form that the kernel takes.
 struct Exec<'a> {
-    launch: &'a Launch,
+    prepared: &'a Prepared,
     program: CString,
     dir: CString,
-    groups: Vec<Gid>,
     argv: Vec<*const c_char>,
     envp: Vec<*const c_char>,
-    input: &'a File,
+    input: File,
     output: &'a File,
-    open_files: Rlimit,
+    processes: Rlimit,
+}
+
+/// The step at which the child gave up.
+enum Failure {
+    Journal(io::Error),
+    Nice,
+    Exec(io::Error),
 }
 
 impl Spawner {
-    /// Raises this process's limit on descriptors, since each run takes three.
-    pub fn new() -> io::Result<Self> {
-        let open_files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
-        let inherited = std::env::vars_os()
-            .map(|(name, value)| variable(&name, &value))
-            .collect::<io::Result<_>>()?;
-        Ok(Self {
-            inherited,
-            open_files,
-            null: File::open("/dev/null")?,
-            stack: vec![0; STACK_BYTES],
-        })
+    /// Lowers this process's limit on processes, so that new runs wait before old ones suffer.
+    pub fn new() -> Self {
+        let processes = getrlimit(Resource::Nproc);
+        let lower = |limit: u64| limit - (limit / 10).max(SPARE_PROCESSES).min(limit / 4);
+        let _ = setrlimit(
+            Resource::Nproc,
+            Rlimit { current: processes.current.map(lower), ..processes },
+        );
+        Self {
+            inherited: std::env::vars_os().collect(),
+            processes,
+            stack: vec![0; STACK_BYTES].into(),
+        }
     }
 
-    /// The process is then the keeper's to reap, even if it failed to execute.
-    pub fn spawn(
-        &mut self,
-        launch: &Launch,
-        journal: &Journal,
-        output: &File,
-        result_file: &Path,
-    ) -> Result<Began, Obstacle> {
-        self.try_spawn(launch, journal, output, result_file)
-            .map_err(|error| explain(launch, &error))
+    /// Returns once the process has executed the program, or has been killed on its way there.
+    pub fn spawn(&self, prepared: &Prepared, run: &Files, tag: Tag) -> Result<Began, LaunchError> {
+        let Prepared { launch, dir, .. } = prepared;
+        match self.try_spawn(prepared, run, tag) {
+            Ok(Ok(began)) => Ok(began),
+            Ok(Err(Failure::Journal(error))) => {
+                Err(LaunchError::Shortage(LaunchError::lack(&error)))
+            }
+            Ok(Err(Failure::Nice)) => Err(LaunchError::unavailable(format!(
+                "`nice = {}` takes a daemon that runs as root, or no nicer than that itself",
+                launch.nice.unwrap_or_default()
+            ))),
+            Ok(Err(Failure::Exec(error))) | Err(error) => Err(explain(launch, dir, &error)),
+        }
     }
 
     fn try_spawn(
-        &mut self,
-        launch: &Launch,
-        journal: &Journal,
-        output: &File,
-        result_file: &Path,
-    ) -> io::Result<Began> {
-        let own = launch.env.iter().map(|(name, value)| variable(name.as_ref(), value.as_ref()));
-        let own = own.chain([variable("LANCIO_RESULT".as_ref(), result_file.as_ref())]);
-        let own = own.collect::<io::Result<BTreeMap<_, _>>>()?;
-        let inherited = self
-            .inherited
-            .iter()
-            .filter(|(name, _)| launch.account.is_none() && !own.contains_key(*name));
-        let env = inherited.chain(&own);
-        let path = env
-            .clone()
-            .find(|(name, _)| *name == "PATH")
-            .map(|(_, entry)| &entry.as_bytes()["PATH=".len()..]);
-        let program = host::find_program(
-            &launch.program,
-            &launch.dir,
-            path.map_or(DEFAULT_PATH.as_ref(), OsStr::from_bytes),
-        );
-
+        &self,
+        prepared: &Prepared,
+        &Files { journal, journal_path, output, result_file }: &Files,
+        tag: Tag,
+    ) -> io::Result<Result<Began, Failure>> {
+        let journal_path = CString::new(journal_path.as_os_str().as_bytes())?;
+        let Prepared { launch, account, .. } = prepared;
+        let env = self.environment(prepared, result_file)?;
         let words = std::iter::once(&launch.program).chain(&launch.arguments);
         let words = words.map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
-        let text = launch.stdin.as_deref().map(in_memory).transpose()?;
-        if let Some(account) = &launch.account {
+        if let Some(account) = account {
             // Or the job could not open /dev/stdout.
-            fchown(output, Some(account.uid), None)?;
+            fchown(output, Some(account.uid.as_raw()), None)?;
         }
         let exec = Exec {
-            launch,
-            program: CString::new(program?.into_os_string().into_vec())?,
-            dir: CString::new(launch.dir.as_os_str().as_bytes())?,
-            groups: launch
-                .account
-                .iter()
-                .flat_map(|account| &account.groups)
-                .copied()
-                .map(Gid::from_raw)
-                .collect(),
+            prepared,
+            program: CString::new(prepared.program.as_os_str().as_bytes())?,
+            dir: CString::new(prepared.dir.as_os_str().as_bytes())?,
             argv: pointers(&words),
-            envp: pointers(env.map(|(_, entry)| entry)),
-            input: text.as_ref().unwrap_or(&self.null),
+            envp: pointers(&env),
+            input: launch.stdin.as_deref().map_or_else(|| File::open("/dev/null"), in_memory)?,
             output,
-            open_files: self.open_files,
+            processes: self.processes,
         };
 
-        let (mut began, mut failure) = (None, None);
+        // The child may be killed at any point, and so must never hold the allocator's lock.
+        let began =
+            Began::now(Process::current()?, result_file.to_owned(), prepared.masked.clone());
+        let mut entry = Entry::Spawned(began);
+        let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
+        let mut failure = Some(Failure::Journal(io::ErrorKind::Interrupted.into()));
         let child = Box::new(|| {
-            let Err(error) = begin(journal, result_file).and_then(|written| {
-                began = Some(written);
-                exec.become_the_job()
-            });
-            failure = Some(error);
+            tag.put_on();
+            if let Err(error) = begin(journal, &journal_path, &mut entry, &mut line) {
+                failure = Some(Failure::Journal(error));
+            } else {
+                failure = None;
+                failure = exec.become_the_job().err();
+            }
             127
         });
-        // None of the keeper's handlers may run in the child.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        // SAFETY: the keeper's only thread is suspended until the child executes or exits, so the
-        // child has the memory to itself. It runs on a stack of its own.
-        let cloned = unsafe {
-            clone(
-                child,
-                &mut self.stack,
-                CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK,
-                Some(libc::SIGCHLD),
-            )
+        let mut stack = self.stack.lock().unwrap_or_else(PoisonError::into_inner);
+        let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+        // SAFETY: this thread is suspended until the child executes or exits, and no other touches
+        // what the child does. It runs on a stack of its own.
+        let pid = unsafe { clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
+        if account.is_some() {
+            // The child's change of user has hidden this process's descriptors from a later daemon.
+            let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
+        }
+        match (failure, entry) {
+            (None, Entry::Spawned(began)) => Ok(Ok(began)),
+            (failure, _) => {
+                let _ = waitpid(Pid::from_raw(pid.as_raw()), WaitOptions::empty());
+                failure.map(Err).ok_or(io::ErrorKind::Interrupted.into())
+            }
+        }
+    }
+
+    /// Each as `NAME=value`.
+    fn environment(
+        &self,
+        Prepared { env, account, .. }: &Prepared,
+        result_file: &Path,
+    ) -> io::Result<Vec<CString>> {
+        const RESULT: &str = "LANCIO_RESULT";
+        let inherited =
+            self.inherited.iter().filter(|(name, _)| account.is_none() && !env.contains_key(*name));
+        let given = inherited
+            .chain(env)
+            .filter(|(name, _)| *name != RESULT)
+            .map(|(name, value)| (&**name, &**value));
+        let entry = |(name, value): (&OsStr, &OsStr)| {
+            Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
         };
-        let _ = mask.thread_set_mask();
-        cloned?;
-        failure.map_or(began.ok_or(io::Error::other("its process was killed as it began")), Err)
+        given.chain([(RESULT.as_ref(), result_file.as_ref())]).map(entry).collect()
     }
 }
 
-fn begin(journal: &Journal, result_file: &Path) -> io::Result<Began> {
+fn begin(journal: &Journal, path: &CStr, entry: &mut Entry, line: &mut Vec<u8>) -> io::Result<()> {
     setsid()?;
-    let began = Began::now(Process::current()?, result_file.to_owned());
-    journal.append(&Entry::Began(began.clone()))?;
-    Ok(began)
+    if let Entry::Spawned(began) = entry {
+        began.process = Process::current()?;
+    }
+    journal.append_through(line, entry)?;
+    // Or a copy without that entry may have taken its place, and let the run begin a second time.
+    if journal.is_at(path) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
 impl Exec<'_> {
-    /// Returns only if it fails. It allocates nothing, which the keeper would never get back.
-    fn become_the_job(&self) -> io::Result<std::convert::Infallible> {
-        dup2_stdin(self.input)?;
+    /// Returns only if it fails. It goes straight to the kernel, since libc would change the user
+    /// of the shim's threads too.
+    fn become_the_job(&self) -> Result<Infallible, Failure> {
+        if let Some(nice) = self.prepared.launch.nice {
+            setpriority_process(None, nice.into()).map_err(|_| Failure::Nice)?;
+            lower_io_priority(nice);
+        }
+        self.execute().map_err(Failure::Exec)
+    }
+
+    fn execute(&self) -> io::Result<Infallible> {
+        dup2_stdin(&self.input)?;
         dup2_stdout(self.output)?;
         dup2_stderr(self.output)?;
-        if let Some(account) = self.launch.account.as_ref().filter(|_| geteuid().is_root()) {
-            setgroups(&self.groups)?;
-            setgid(Gid::from_raw(account.gid))?;
-            setuid(Uid::from_raw(account.uid))?;
+        setrlimit(Resource::Nproc, self.processes)?;
+        if let Some(account) = self.prepared.account.as_ref().filter(|_| geteuid().is_root()) {
+            set_thread_groups(&account.groups)?;
+            set_thread_gid(account.gid)?;
+            set_thread_uid(account.uid)?;
         }
-        setrlimit(Resource::Nofile, self.open_files)?;
-        // Only now, so that it is the job's user who needs the right to enter.
-        chdir(&self.dir)?;
+        // Before anything that may hang, so that SIGTERM can end it.
         reset_signals();
         SigSet::empty().thread_set_mask()?;
+        // Only now, so that it is the job's user who needs the right to enter.
+        chdir(&self.dir)?;
         // SAFETY: both lists end in a null, and point to strings that outlive the call.
         // Unlike execve, this gives a script without a first line to the shell.
         unsafe { libc::execvpe(self.program.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()) };
@@ -185,32 +224,19 @@ impl Exec<'_> {
     }
 }
 
-fn explain(launch: &Launch, error: &io::Error) -> Obstacle {
-    let (program, dir) = (&launch.program, launch.dir.display());
-    match error.kind() {
-        _ if !launch.dir.is_dir() => Obstacle::failed(format!("its folder {dir} does not exist")),
-        io::ErrorKind::NotFound if launch.dir.join(program).is_file() && program.contains('/') => {
-            let cause = "is missing, or that line ends in CRLF";
-            Obstacle::unavailable(format!(
-                "the interpreter on the first line of {program:?} {cause}"
-            ))
-        }
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
-            Obstacle::unavailable(format!("its program {program:?} is missing"))
-        }
-        io::ErrorKind::PermissionDenied => {
-            Obstacle::unavailable(format!("it may not execute {program:?} in {dir}"))
-        }
-        _ => Obstacle::failed(format!("cannot start {program:?}: {error}")),
+/// Within the best-effort class, where 4 is usual and 7 the lowest. Its idle class could starve a job.
+fn lower_io_priority(nice: i8) {
+    const OF_PROCESS: libc::c_int = 1;
+    const BEST_EFFORT: libc::c_int = 2 << 13;
+    if nice > 0 {
+        let level = 5 + libc::c_int::from(nice) / 7;
+        // SAFETY: it takes plain integers.
+        unsafe { libc::syscall(libc::SYS_ioprio_set, OF_PROCESS, 0, BEST_EFFORT | level) };
     }
 }
 
-fn variable(name: &OsStr, value: &OsStr) -> io::Result<(OsString, CString)> {
-    Ok((name.to_owned(), CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?))
-}
-
-fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
-    strings.into_iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
 }
 
 /// Unlike a pipe, it needs no writer to stay alive.

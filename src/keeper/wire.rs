@@ -1,17 +1,18 @@
-//! The keeper's end of its socket. It never blocks, so a frozen daemon holds up no job.
+//! One end of a socket for lines of JSON. It never blocks, so a frozen peer holds up nothing.
 
 use std::io::{ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
-
-use super::{Notice, Order};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub(super) struct Wire {
-    /// None once the daemon is gone.
+    /// None once the peer is gone.
     socket: Option<UnixStream>,
     received: Vec<u8>,
-    /// A few lines for each order, so the daemon's own runs bound it.
+    /// A few lines for each run, so the daemon's own runs bound it.
     unsent: Vec<u8>,
 }
 
@@ -25,14 +26,17 @@ impl Wire {
         self.socket.is_some()
     }
 
-    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
-        let writable = if self.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-        self.socket.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN | writable))
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
     }
 
-    /// A few at a time, so that exits are timed well during a burst. None if nothing has come.
-    pub fn receive(&mut self) -> Option<Vec<Order>> {
-        let mut buffer = [0; 4096];
+    pub fn poll_fd(&self, flags: PollFlags) -> Option<PollFd<'_>> {
+        self.socket.as_ref().filter(|_| !flags.is_empty()).map(|socket| PollFd::new(socket, flags))
+    }
+
+    /// A few at a time. None if nothing has come.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Option<Vec<T>> {
+        let (mut buffer, earlier) = ([0; 4096], self.received.len());
         match self.socket.as_mut()?.read(&mut buffer) {
             Ok(count @ 1..) => self.received.extend(&buffer[..count]),
             Err(error)
@@ -40,16 +44,16 @@ impl Wire {
             {
                 return None;
             }
-            _ => self.socket = None,
+            _ => (self.socket, self.unsent) = (None, Vec::new()),
         }
-        let whole = self.received.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        let lines: Vec<_> = self.received.drain(..whole).collect();
-        Some(serde_json::Deserializer::from_slice(&lines).into_iter().flatten().collect())
+        let end = memchr::memrchr(b'\n', &self.received[earlier..]);
+        let lines = self.received.drain(..end.map_or(0, |end| earlier + end + 1));
+        Some(serde_json::Deserializer::from_slice(lines.as_slice()).into_iter().flatten().collect())
     }
 
     /// It goes at the next [`Self::flush`].
-    pub fn send(&mut self, notice: Notice) {
-        if self.is_open() && serde_json::to_writer(&mut self.unsent, &notice).is_ok() {
+    pub fn send(&mut self, message: &impl Serialize) {
+        if self.is_open() && serde_json::to_writer(&mut self.unsent, message).is_ok() {
             self.unsent.push(b'\n');
         }
     }
@@ -59,8 +63,13 @@ impl Wire {
         match socket.write(&self.unsent) {
             Ok(count) => drop(self.unsent.drain(..count)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // Nobody listens, though orders may be left to read.
+            // Nobody listens, though lines may be left to read.
             Err(_) => self.unsent.clear(),
         }
+    }
+
+    /// The peer sees it at once, even if a child that has not executed yet shares the socket.
+    pub fn close(&mut self) {
+        let _ = self.socket.take().map(|socket| socket.shutdown(Shutdown::Both));
     }
 }

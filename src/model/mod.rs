@@ -10,6 +10,7 @@ mod run;
 mod smuggling;
 mod state;
 mod template;
+mod trouble;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use database::Database;
@@ -26,3 +27,4 @@ pub use state::{
     Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,
 };
 pub use template::Template;
+pub use trouble::{HeldUp, Trouble};

@@ -68,11 +68,18 @@ impl Outcome {
             Self::Skipped => "was skipped",
             Self::Unavailable => "is unavailable",
         };
-        match (reason, exit_code, signal) {
-            (Some(reason), ..) => format!("{what}: {reason}"),
-            (None, Some(code @ 1..), _) => format!("{what} with exit code {code}"),
-            (None, _, Some(signal)) => format!("{what}: signal {signal} killed it"),
-            _ => what.to_owned(),
+        // Of a run that was stopped, the reason says more than the status does.
+        let is_its_own = matches!(self, Self::Succeeded | Self::Failed) || reason.is_none();
+        let status = match (exit_code, signal) {
+            (Some(0), _) if self != Self::Failed => None,
+            (Some(code), _) => Some(format!(" with exit code {code}")),
+            (None, signal) => signal.map(|signal| format!(": signal {signal} killed it")),
+        };
+        match (status.filter(|_| is_its_own), reason) {
+            (Some(status), Some(note)) => format!("{what}{status}; {note}"),
+            (Some(status), None) => format!("{what}{status}"),
+            (None, Some(reason)) => format!("{what}: {reason}"),
+            (None, None) => what.to_owned(),
         }
     }
 

@@ -2,13 +2,15 @@
 
 use serde::Serialize;
 
+use super::presence::hindrance;
 use super::{Absence, Snapshot, counted};
-use crate::folder::Post;
 use crate::lane::{Lane, Reason};
 use crate::model::OpenRun;
 use crate::settings::Settings;
 use crate::store;
-use crate::time::{Time, roughly};
+use crate::time::{Duration, Time, roughly};
+
+const LONGEST_BEGINNING: Duration = Duration::seconds(10);
 
 #[derive(Serialize)]
 pub struct Health {
@@ -18,11 +20,13 @@ pub struct Health {
 
 /// A store that cannot be read is one more problem.
 pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> Health {
-    let mut problems = settings.folder().posts(Post::Troubles);
+    let troubles =
+        snapshot.as_ref().map_or_else(|_| settings.folder().troubles(), |it| it.troubles.clone());
+    let mut problems: Vec<_> = troubles.into_iter().map(|trouble| trouble.text).collect();
     match snapshot {
         Ok(mut snapshot) => {
             snapshot.observe(now);
-            problems.extend(absences(&snapshot, now));
+            problems.extend(absences(settings, &snapshot, now));
             let lost = snapshot
                 .cluster
                 .nodes
@@ -39,7 +43,7 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
     Health { healthy: problems.is_empty(), problems }
 }
 
-fn absences(snapshot: &Snapshot, now: Time) -> Vec<String> {
+fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> {
     if snapshot
         .lanes
         .iter()
@@ -60,7 +64,9 @@ fn absences(snapshot: &Snapshot, now: Time) -> Vec<String> {
             // A site that runs a process per instance starts none for an empty one.
             Absence::NoDaemon if lane.keys().next().is_none() => None,
             Absence::NoDaemon => Some(format!("instance {id} has no daemon, and so no heartbeat")),
-            Absence::Silent => Some(format!("instance {id} {silence}")),
+            Absence::Silent => {
+                Some(format!("instance {id} {silence}{}", hindrance(&settings.folder(), id)))
+            }
             Absence::NodeLost => Some(format!("instance {id} {silence}: its node {node} is lost")),
         }
     };
@@ -71,6 +77,12 @@ fn trouble_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String>
     let name = snapshot.names.get(&run.job)?;
     if snapshot.is_out_of_sight(run) {
         return Some(format!("run {} of {name} is on the lost node {}", run.id, run.node));
+    }
+    // This host's own node has said so already, in better words.
+    if let Some(Some(cause)) = snapshot.waiting.get(&run.job).filter(|_| snapshot.is_elsewhere(run))
+        && now - run.started > LONGEST_BEGINNING
+    {
+        return Some(format!("{name} cannot start on {}: {cause}", run.node));
     }
     let job = snapshot.lanes.iter().find(|lane| lane.has(run.job))?.job(run.job);
     if now - run.started <= job.stuck_after {

@@ -1,6 +1,7 @@
 //! Whether anything runs an instance.
 
 use crate::folder::{Folder, Post};
+use crate::host::Stat;
 use crate::model::InstanceId;
 use crate::store::InstanceRow;
 use crate::time::Time;
@@ -36,4 +37,12 @@ pub fn absence(
     } else {
         Some(Absence::NoDaemon)
     }
+}
+
+/// What the kernel shows of a silent daemon, as the end of a sentence; often nothing.
+pub(super) fn hindrance(folder: &Folder, id: InstanceId) -> String {
+    let daemon = folder.owner(id).and_then(|pid| Stat::read(pid).ok());
+    let words =
+        daemon.and_then(|daemon| Some(format!(": the daemon's {daemon} {}", daemon.hindrance()?)));
+    words.unwrap_or_default()
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::presence::{Absence, absence};
 use crate::host;
+use crate::keeper::{Journal, Record};
 use crate::lane::Lane;
-use crate::model::{Ending, InstanceId, JobKey, OpenRun};
+use crate::model::{Ending, InstanceId, JobKey, OpenRun, Trouble};
 use crate::plan::{Measured, Underway};
 use crate::recovery::{Here, Verdict};
 use crate::roster;
@@ -26,10 +27,15 @@ pub struct Snapshot {
     pub names: HashMap<JobKey, String>,
     /// The runs that are still going.
     pub open_runs: HashMap<JobKey, OpenRun>,
+    /// Those of them that have not begun, each with the cause if it is known.
+    pub waiting: HashMap<JobKey, Option<String>>,
+    /// What this host's nodes say is wrong with them.
+    pub troubles: Vec<Trouble>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
     /// This host, and any other whose heartbeat is fresh.
     hosts_in_sight: Vec<String>,
+    host: Option<String>,
 }
 
 impl Snapshot {
@@ -73,8 +79,11 @@ impl Snapshot {
                 .iter()
                 .filter_map(|job| Some((job.listed.key, job.open_run()?.clone())))
                 .collect(),
+            waiting: HashMap::new(),
+            troubles: folder.troubles(),
             unrecorded: HashMap::new(),
             hosts_in_sight,
+            host: folder.host_id(),
         };
         let (host, boot) =
             (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
@@ -83,7 +92,15 @@ impl Snapshot {
                 roster::verdict(&folder, Here { host: &host, boot: &boot }, open, now)
             {
                 snapshot.unrecorded.insert(open.run.job, ending);
+                continue;
             }
+            let cause = match (open.run.host == host).then(|| Journal::read(&folder, open.run.id)) {
+                Some(Ok(Some(Record { began: Some(_), .. }))) => continue,
+                Some(Ok(record)) => record.and_then(|record| record.delay),
+                _ if open.waiting.is_none() => continue,
+                _ => None,
+            };
+            snapshot.waiting.insert(open.run.job, cause.or(open.waiting.clone()));
         }
         snapshot.build_lanes(settings, jobs, now);
         snapshot.apply_known_endings(now);
@@ -129,9 +146,27 @@ impl Snapshot {
         names
     }
 
+    /// The trouble that keeps the job from going on, or holds up the run whose slot it needs.
+    pub fn trouble_of(&self, lane: &Lane, key: JobKey) -> Option<&Trouble> {
+        let id = lane.instance().id;
+        let of = |job: &str| {
+            self.troubles.iter().find(|trouble| trouble.holds_up.includes(id, Some(job)))
+        };
+        let ahead = || {
+            let is_behind =
+                !self.troubles.is_empty() && lane.is_waiting(key) && !lane.has_free_slot();
+            is_behind.then(|| self.running_on(id))?.iter().find_map(|job| of(job))
+        };
+        of(&lane.job(key).name).or_else(ahead)
+    }
+
     /// Whether the run is on another host, which has gone silent.
     pub fn is_out_of_sight(&self, run: &OpenRun) -> bool {
         !self.hosts_in_sight.contains(&run.host)
+    }
+
+    pub fn is_elsewhere(&self, run: &OpenRun) -> bool {
+        self.host.as_ref() != Some(&run.host)
     }
 
     pub fn find(&self, name: &str) -> Option<(&Lane, JobKey)> {

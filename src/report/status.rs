@@ -1,6 +1,6 @@
 //! Instances and jobs as they are now.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -67,7 +67,7 @@ pub struct JobStatus {
     pub name: String,
     pub instance: InstanceId,
     pub state: JobStanding,
-    /// What an unavailable job lacks.
+    /// What an unavailable job lacks, or why its run has not begun.
     pub detail: Option<String>,
     pub schedule: String,
     /// What operators have changed, in words.
@@ -165,7 +165,10 @@ impl View<'_> {
     fn instance(&self, lane: &Lane, jobs: &[JobStatus]) -> InstanceStatus {
         let id = lane.instance().id;
         let row = self.snapshot.instances.get(&id);
-        let running = self.snapshot.running_on(id);
+        let unbegun = self.snapshot.waiting.keys().filter_map(|key| self.snapshot.names.get(key));
+        let (unbegun, mut running) =
+            (unbegun.collect::<HashSet<_>>(), self.snapshot.running_on(id));
+        running.retain(|name| !unbegun.contains(name));
         let count = |state| jobs.iter().filter(|job| job.state == state).count();
         let state = match self.snapshot.absences.get(&id) {
             Some(Absence::Stopped) if running.is_empty() => InstanceState::Stopped,
@@ -202,6 +205,7 @@ impl View<'_> {
             Reason::Running if run.is_some_and(|run| self.now - run.started > job.stuck_after) => {
                 JobStanding::Stuck
             }
+            Reason::Running if self.snapshot.waiting.contains_key(&key) => JobStanding::Waiting,
             Reason::Running => JobStanding::Running,
             _ if lane.is_waiting(key) => JobStanding::Waiting,
             _ if stored.retry.is_some() => JobStanding::Retrying,
@@ -223,13 +227,15 @@ impl View<'_> {
             name: job.name.clone(),
             instance: job.instance,
             state,
-            detail: stored.unavailable.clone(),
+            detail: self.snapshot.waiting.get(&key).cloned().unwrap_or(stored.unavailable.clone()),
             overrides: overrides.into_iter().flatten().collect(),
             export_all: stored.export.is_some(),
             schedule: schedule_words(job, &self.settings.zone),
             next: lane.next_due(key).map(|time| self.local(time)),
             run: run.map(|run| run.id),
-            running_since: run.map(|run| self.local(run.started)),
+            running_since: run
+                .filter(|_| !self.snapshot.waiting.contains_key(&key))
+                .map(|run| self.local(run.started)),
             last: self.last_run(key),
         }
     }
@@ -237,7 +243,7 @@ impl View<'_> {
     fn last_run(&self, key: JobKey) -> Option<LastRun> {
         let (outcome, start, duration, records) = match self.snapshot.unrecorded.get(&key) {
             Some(ending) => {
-                (ending.outcome, Some(ending.started), Some(ending.duration()), ending.records)
+                (ending.outcome, Some(ending.started), ending.known_duration(), ending.records)
             }
             None => self
                 .latest

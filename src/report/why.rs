@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::check::schedule_words;
+use super::presence::hindrance;
 use super::{Absence, Local, Snapshot, counted};
-use crate::folder::Post;
 use crate::lane::{Lane, Reason};
-use crate::model::{JobKey, OpenRun};
+use crate::model::{HeldUp, JobKey, OpenRun, Trouble};
 use crate::plan::{self, Measured};
 use crate::settings::{InForce, Settings};
 use crate::time::{Time, roughly, whole_second};
@@ -37,7 +37,7 @@ pub fn why(
     let (reason, detail) = case.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
-        || matches!(reason, "switched_off" | "node_lost");
+        || matches!(reason, "switched_off" | "node_lost" | "blocked");
     let next = if is_held { None } else { next_start(snapshot, measured, key, now).or(due) };
     let next = next.map(|time| Local::new(&settings.zone, time));
     Some(Why { job: name.to_owned(), reason, detail, next, schedule, file_differs: *file_differs })
@@ -110,9 +110,15 @@ impl Case<'_> {
                 ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
             (_, Some(Absence::Silent)) => {
-                let silence = format!("the daemon of instance {id} is silent: it {last_heartbeat}");
-                let troubles = self.settings.folder().posts(Post::Troubles);
-                ("no_daemon", [vec![silence], troubles].concat().join("; "))
+                let cause = self
+                    .snapshot
+                    .trouble_of(self.lane, self.key)
+                    .map(|it| format!("; {}", it.text));
+                let cause = cause.unwrap_or_else(|| hindrance(&self.settings.folder(), id));
+                (
+                    "no_daemon",
+                    format!("the daemon of instance {id} is silent: it {last_heartbeat}{cause}"),
+                )
             }
             (_, Some(Absence::Draining)) => (
                 "no_daemon",
@@ -122,7 +128,20 @@ impl Case<'_> {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
-            (None, None) => (reason.name(), self.detail(&reason, name)),
+            (None, None) => self.with_trouble(&reason, self.detail(&reason, name)),
+        }
+    }
+
+    /// A job that is due or going is `blocked` by a trouble. Of any other, it is only mentioned.
+    fn with_trouble(&self, reason: &Reason, detail: String) -> (&'static str, String) {
+        let waiting = self.snapshot.waiting.get(&self.key);
+        let Some(Trouble { text, holds_up }) = self.snapshot.trouble_of(self.lane, self.key) else {
+            return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
+        };
+        match reason {
+            Reason::Running if matches!(holds_up, HeldUp::Jobs(_)) => ("blocked", text.clone()),
+            Reason::InstanceBusy => ("blocked", format!("it is due, but {text}")),
+            _ => (reason.name(), format!("{detail}; {text}")),
         }
     }
 
@@ -131,7 +150,15 @@ impl Case<'_> {
         match reason {
             Reason::Running => {
                 let run = &self.snapshot.open_runs[&self.key];
-                format!("it is running: run {} started {}", run.id, self.moment(run.started))
+                match self.snapshot.waiting.get(&self.key) {
+                    None => format!(
+                        "it is running: run {} started {}",
+                        run.id,
+                        self.moment(run.started)
+                    ),
+                    Some(None) => format!("run {} is about to begin", run.id),
+                    Some(Some(cause)) => format!("run {} has not begun yet: {cause}", run.id),
+                }
             }
             Reason::InstanceBusy => self.queue(),
             Reason::SwitchedOff => "the switch is off; `lancio on` turns it on".into(),

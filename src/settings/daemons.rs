@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use super::Overrides;
 use super::origin::resolve;
-use crate::folder::{Folder, KEEPER_NAME};
+use crate::folder::Folder;
+use crate::host::Stat;
 
 pub(super) struct Daemon {
     pub pid: i32,
@@ -20,21 +21,15 @@ pub(super) struct Daemon {
 impl Daemon {
     /// Each is found as its keeper's parent. In order of folder.
     pub fn all() -> Vec<Self> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let mut daemons: Vec<_> = pids.filter_map(Self::above).collect();
+        let mut daemons: Vec<_> = Folder::all_keepers().filter_map(Self::above).collect();
         daemons.sort_by(|a, b| a.folder.path().cmp(b.folder.path()));
         daemons
     }
 
-    fn above(keeper: i32) -> Option<Self> {
-        if read(keeper, "comm")?.trim_ascii_end() != KEEPER_NAME.to_bytes() {
-            return None;
-        }
-        let (pid, user) = parent_and_user(keeper)?;
-        let folder = Folder::at(words(keeper, "cmdline")?.into_iter().nth(1)?);
+    fn above((keeper, folder): (Stat, Folder)) -> Option<Self> {
+        let (pid, user) = (keeper.parent, user_of(keeper.number)?);
         // A keeper that has outlived its daemon has some other parent.
-        let is_daemon = parent_and_user(pid)?.1 == user
+        let is_daemon = user_of(pid)? == user
             && words(pid, "cmdline")?.iter().any(|word| word == Path::new("run"));
         is_daemon.then_some(Self { pid, user, folder })
     }
@@ -77,11 +72,15 @@ pub(super) fn variables_of(pid: i32) -> Option<Overrides> {
 }
 
 /// The real user, which running a setuid program does not change.
-fn parent_and_user(pid: i32) -> Option<(i32, u32)> {
+fn user_of(pid: i32) -> Option<u32> {
     let status = String::from_utf8(read(pid, "status")?).ok()?;
-    let field =
-        |name| status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next();
-    Some((field("PPid:")?.parse().ok()?, field("Uid:")?.parse().ok()?))
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Uid:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn words(pid: i32, name: &str) -> Option<Vec<PathBuf>> {

@@ -142,13 +142,43 @@ fn jobs_print_on_through_the_death_of_their_keeper(db: Db) {
 on_both_databases!(jobs_print_on_through_the_death_of_their_keeper);
 
 #[test]
-fn jobs_that_outlive_daemon_and_keeper_keep_their_slots_and_output() {
+fn jobs_that_outlive_daemon_and_keeper_have_their_true_results() {
     let site = printers_with_a_job_behind(Db::Sqlite);
     let daemon = site.start();
     wait_for_more_printing(&site);
     let keeper = daemon.keeper();
     daemon.kill();
-    signal(keeper, Signal::KILL);
+    kill_all(&[keeper]);
+    wait_for_more_printing(&site);
+
+    let _daemon = site.start();
+    assert_printers_ended(&site, "failed", &json!(7));
+}
+
+#[test]
+fn jobs_print_on_through_the_deaths_of_their_shims() {
+    let site = printers_with_a_job_behind(Db::Sqlite);
+    let daemon = site.start();
+    for with_keeper in [false, true, false] {
+        wait_for_more_printing(&site);
+        kill_all(
+            &site
+                .shims()
+                .into_iter()
+                .chain(with_keeper.then(|| daemon.keeper()))
+                .collect::<Vec<_>>(),
+        );
+    }
+    wait_for_more_printing(&site);
+    assert_printers_ended(&site, "failed", &json!(7));
+}
+
+#[test]
+fn jobs_that_outlive_all_of_lancio_keep_their_slots_and_output() {
+    let site = printers_with_a_job_behind(Db::Sqlite);
+    let daemon = site.start();
+    wait_for_more_printing(&site);
+    site.kill_lancio(daemon);
 
     let _daemon = site.start();
     wait_for_more_printing(&site);
@@ -161,10 +191,8 @@ fn a_run_that_died_with_everything_else_is_lost_and_what_followed_is_caught_up()
         Site::new(&job("sync", "exec ./hold gate", "at = ['10:00', '11:00']; on_start = true"))
             .with_clock("2027-01-04T09:00:00Z");
     let daemon = site.start();
-    let (pid, keeper) = (site.held("gate"), daemon.keeper());
-    daemon.kill();
-    signal(keeper, Signal::KILL);
-    wait_until("the keeper to die", || !is_alive(keeper));
+    let pid = site.held("gate");
+    site.kill_lancio(daemon);
     signal(pid, Signal::KILL);
     wait_until("the job to die", || !is_alive(pid));
 

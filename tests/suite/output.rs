@@ -95,3 +95,36 @@ fn a_reader_that_has_had_enough_ends_a_command_quietly() {
         assert!(!ran.exited(0).contains("error"));
     }
 }
+
+#[test]
+fn lines_for_the_log_are_all_logged_or_counted_as_lost_when_the_daemon_stops() {
+    let site = Site::new(&format!(
+        "log.output = true\n{}",
+        job("sync", "seq 200000; ./hold gate", AT_ONCE)
+    ));
+    let daemon = site.start();
+    site.held("gate");
+    site.open("gate");
+    daemon.stop();
+    let log = site.lines("daemon.log");
+    let logged = log.iter().filter(|line| line.contains("\"run.output\"")).count();
+    let lost: u64 =
+        site.events("log.dropped").iter().map(|event| event["bytes"].as_u64().unwrap()).sum();
+    let unlogged: usize = (logged + 1..=200_000).map(|line| line.to_string().len() + 1).sum();
+    assert_eq!(lost, unlogged as u64, "after {logged} lines");
+}
+
+#[test]
+fn the_next_daemon_logs_the_lines_that_were_printed_while_there_was_none() {
+    let command = "echo one; ./hold a; echo two; ./hold b; echo three";
+    let site = Site::new(&format!("log.output = true\n{}", job("sync", command, AT_ONCE)));
+    let mut daemon = site.start();
+    site.wait_for_event("run.output");
+    daemon.signal(Signal::QUIT);
+    daemon.wait();
+    site.open("a");
+    site.open("b");
+    site.wait_for_runs("sync", 1);
+    site.start().stop();
+    assert_eq!(column(&site.events("run.output"), "line"), json!(["one", "two", "three"]));
+}

@@ -99,3 +99,14 @@ fn a_run_that_ended_with_its_container_is_lost_and_frees_its_slot() {
     site.wait_for_runs("behind", 1);
     assert_eq!(column(&site.history(""), "outcome"), json!(["lost", "succeeded"]));
 }
+
+#[test]
+fn as_pid_1_each_start_is_a_boot() {
+    let site = Site::new(&job("warm-up", "true", "on_start = true"));
+    for starts in 1..=2 {
+        let (mut outer, pid) = start_as_pid_1(&site);
+        site.wait_for_events("run.succeeded", starts);
+        signal(pid, Signal::TERM);
+        outer.wait();
+    }
+}

@@ -1,5 +1,6 @@
 //! Where the rest of the daemon drops what is to be alerted or pinged. Nothing here waits.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
@@ -7,7 +8,7 @@ use tokio::sync::Notify;
 use crate::actors::node::Node;
 use crate::alert::{Ended, News, Ping, Runner, Signal};
 use crate::host;
-use crate::model::{Ending, Job, RunId};
+use crate::model::{Ending, Job, RunId, Trouble};
 
 /// Enough for every job of the largest configuration to end at once.
 const MOST_ITEMS: usize = 100_000;
@@ -68,6 +69,14 @@ impl Node {
         // After a reload, a run that was under way still has the `ping` that it began with.
         if let Some(check) = job.ping.as_ref().filter(|_| !self.settings().alerts.is_silent()) {
             self.alerts.put(|tray| tray.pings.push(Ping::new(check, Signal::Start, "")));
+        }
+    }
+
+    pub(in crate::actors) fn tell_of_troubles(&self, troubles: &BTreeMap<String, Trouble>) {
+        let instances: Vec<_> = self.only.iter().map(ToString::to_string).collect();
+        if !self.settings().alerts.rules.is_empty() {
+            let news = News::of_troubles(instances.join(" "), troubles, host::now());
+            self.alerts.put(|tray| tray.news.push(news));
         }
     }
 

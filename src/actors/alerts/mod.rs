@@ -103,16 +103,17 @@ impl AlertActor {
         };
         let (desk, settings, host) = (self.desk.take(), node.settings(), node.host.clone());
         let round = on_a_thread(move || {
+            let troubles = settings.alerts.ping.as_ref().map(|_| settings.folder().troubles());
             let mut desk = desk.or_else(|| Some(Box::new(Desk::open(duty?, settings, host))))?;
             let letters = block_on(desk.round(errands));
-            Some((desk, letters))
+            Some((desk, letters, troubles.unwrap_or_default()))
         });
         ctx.spawn(round.into_actor(self).map(|result, this, ctx| {
             // A round that crashed is this actor's crash, for the supervisor to see.
-            let Some((desk, letters)) = result.flatten() else { return ctx.stop() };
+            let Some((desk, letters, troubles)) = result.flatten() else { return ctx.stop() };
             this.desk = Some(desk);
             this.deliver(letters, ctx);
-            this.ping_for_daemon(ctx);
+            this.ping_for_daemon(&troubles, ctx);
             this.end_round(ctx);
         }));
     }

@@ -10,8 +10,8 @@ use tracing::warn;
 use super::AlertActor;
 use crate::actors::on_a_thread;
 use crate::alert::{Ping, Signal};
-use crate::folder::{Folder, Post};
-use crate::model::Endpoint;
+use crate::folder::Folder;
+use crate::model::{Endpoint, Trouble};
 
 const MOST_AT_ONCE: usize = 8;
 const MOST_WAITING: usize = 1_000;
@@ -82,12 +82,12 @@ impl AlertActor {
     }
 
     /// For the node on duty: once a minute, and at once when the host's health changes.
-    pub(super) fn ping_for_daemon(&mut self, ctx: &mut Context<Self>) {
+    pub(super) fn ping_for_daemon(&mut self, troubles: &[Trouble], ctx: &mut Context<Self>) {
         let settings = self.node.settings();
         let Some(check) = settings.alerts.ping.as_ref().filter(|_| self.farewell.is_none()) else {
             return;
         };
-        let troubles = self.node.folder.posts(Post::Troubles);
+        let troubles: Vec<_> = troubles.iter().map(|trouble| trouble.text.as_str()).collect();
         let signal = match troubles[..] {
             [] if !self.node.is_briefed() => return,
             [] if !self.node.database_is_away() => Signal::Success,

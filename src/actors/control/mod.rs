@@ -11,6 +11,7 @@ use tokio::net::UnixDatagram;
 
 use super::Wake;
 use super::node::{DATABASE_RETRY, Node};
+use super::progress::{Step, Subject, Tracker};
 use super::supervisor::{self, Briefed};
 use crate::store::{Bulletin, Result};
 
@@ -30,7 +31,7 @@ impl Actor for ControlActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let socket = self.node.doorbell.socket.try_clone().and_then(UnixDatagram::from_std);
+        let socket = self.node.doorbell.socket().and_then(UnixDatagram::from_std);
         let (socket, own) = (socket.expect("the doorbell is a socket"), ctx.address());
         let listen = async move {
             while socket.recv(&mut [0]).await.is_ok() {
@@ -52,7 +53,10 @@ impl Handler<Wake> for ControlActor {
         }
         let node = self.node.clone();
         let pass = async move {
-            while let Err(error) = catch_up(&node).await {
+            let tracker = node.waits.track(Subject::Node);
+            let mut failing = None;
+            while let Err(error) = catch_up(&node, &tracker).await {
+                failing.get_or_insert_with(|| node.failing.clone());
                 node.note_failure(&error);
                 tokio::time::sleep(DATABASE_RETRY).await;
             }
@@ -67,7 +71,8 @@ impl Handler<Wake> for ControlActor {
 }
 
 /// Returns once no command is pending. Until it first has, the node starts nothing.
-async fn catch_up(node: &Rc<Node>) -> Result<()> {
+async fn catch_up(node: &Rc<Node>, tracker: &Tracker) -> Result<()> {
+    tracker.expect(Step::Obey, None);
     let stopped_by_file = node.requests.borrow().stopping.clone();
     let oldest_request = || node.requests.borrow().unsent.front().copied();
     while let Some(request) = oldest_request() {
@@ -89,7 +94,10 @@ async fn catch_up(node: &Rc<Node>) -> Result<()> {
             return Ok(());
         }
         for command in pending {
-            if obey::obey(node, command).await?.is_break() {
+            let flow = obey::obey(node, command).await?;
+            tracker.rest();
+            tracker.expect(Step::Obey, None);
+            if flow.is_break() {
                 break;
             }
         }

@@ -8,7 +8,7 @@ use crate::keeper::Output;
 use crate::lane::{Decision, Lane};
 use crate::model::{Ending, OpenRun, Outcome, Skip};
 use crate::store::{EndedRun, NewRun};
-use crate::time::roughly;
+use crate::time::{Duration, roughly};
 
 /// How much of a failed run's output its event carries.
 const OUTPUT_TAIL_BYTES: u64 = 1_000;
@@ -36,18 +36,6 @@ pub(super) fn reported(desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
         run = run.id.0,
         "{job} {}; another node records it",
         ending.words()
-    );
-}
-
-pub(super) fn held(desk: &Desk, run: &OpenRun, cause: &str) {
-    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(run.job).name);
-    error!(
-        event = "run.held",
-        instance,
-        job,
-        run = run.id.0,
-        critical = true,
-        "{job} keeps its slot: {cause}"
     );
 }
 
@@ -99,7 +87,8 @@ fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
     let (instance, job) = (run.instance.number(), &desk.lane.job(run.job).name);
     let (attempt, lateness) =
         (run.attempt.number, (ending.started - run.attempt.scheduled).as_seconds_f64());
-    let (duration, took) = (ending.duration().as_seconds_f64(), roughly(ending.duration()));
+    let duration = ending.known_duration().map(Duration::as_seconds_f64);
+    let took = roughly(ending.duration());
     let Ending { outcome, exit_code, signal, records, reason, .. } = ending;
     let (event, run_id) = (format!("run.{outcome}"), run.id.0);
     node.tell_of_end(desk.lane.job(run.job), run.id, ending, desk.lane.is_retrying(run.job));

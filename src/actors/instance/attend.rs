@@ -1,16 +1,20 @@
 //! Gives each open run of an instance its journal and its process actor.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
+use std::rc::Rc;
 
 use actix::prelude::*;
 use tracing::info;
 
+use super::InstanceActor;
 use super::desk::Desk;
-use super::{InstanceActor, announce};
 use crate::actors::Wake;
 use crate::actors::child::{Child, Role};
 use crate::actors::node::Phase;
 use crate::actors::process::{Assignment, Cancel, ProcessActor};
+use crate::actors::progress::Subject;
 use crate::host;
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, Mark};
@@ -28,9 +32,16 @@ pub(super) struct Attended {
 
 struct Attendant {
     child: Child<ProcessActor>,
-    assignment: Assignment,
+    assignment: Rc<Assignment>,
     /// The last phase of the node that this run was told of.
     phase: Phase,
+}
+
+impl Attendant {
+    fn cancel(&self, reason: &str) {
+        self.assignment.cancel.get_or_init(|| reason.to_owned());
+        self.child.tell(Cancel);
+    }
 }
 
 impl Attended {
@@ -44,9 +55,9 @@ impl Attended {
         }
         for attendant in self.processes.values_mut().filter(|attendant| attendant.phase < phase) {
             attendant.phase = phase;
-            let Assignment { run, job, .. } = &attendant.assignment;
+            let Assignment { run, job, .. } = &*attendant.assignment;
             if phase == Phase::Cancelling {
-                attendant.child.tell(Cancel("lancio was stopped as PID 1".into()));
+                attendant.cancel("lancio was stopped, and could not wait for it");
             } else {
                 let (instance, run, job) = (run.instance.number(), run.id.0, &job.name);
                 info!(event = "daemon.waiting", instance, job, run, "waiting for {job} to end");
@@ -65,7 +76,7 @@ impl InstanceActor {
                 .processes
                 .values()
                 .filter(|attendant| is_cancelled(&desk, &attendant.assignment.run));
-            cancelled.for_each(|attendant| attendant.child.tell(Cancel(CANCELLED.into())));
+            cancelled.for_each(|attendant| attendant.cancel(CANCELLED));
         }
         let old = std::mem::take(&mut self.attended.waiting);
         let new = desk.last_step.newly_open.iter().filter(|run| !old.contains(run));
@@ -98,18 +109,17 @@ impl InstanceActor {
     fn attend_one(&mut self, desk: &Desk, run: &OpenRun, is_new: bool, ctx: &mut Context<Self>) {
         let since = if is_new { &desk.last_step.ledger_mark } else { &Mark::default() };
         match self.ensure_journal(desk, run, since) {
-            Ok(true) => return self.spawn_process(desk, run, ctx),
-            Err(cause) if is_new => announce::held(desk, run, &cause),
-            Ok(false) | Err(_) => {}
+            Ok(false) => drop(self.attended.waiting.insert(run.id)),
+            // Its actor goes on trying.
+            result => self.spawn_process(desk, run, result.is_err(), ctx),
         }
-        self.attended.waiting.insert(run.id);
     }
 
     /// False if the run never began and may not yet, as in standby, or if it is long over.
-    fn ensure_journal(&self, desk: &Desk, run: &OpenRun, since: &Mark) -> Result<bool, String> {
+    fn ensure_journal(&self, desk: &Desk, run: &OpenRun, since: &Mark) -> io::Result<bool> {
         let folder = &self.node.folder;
-        let unusable = |error| format!("cannot use {}: {error}", folder.journal(run.id).display());
-        if Journal::read(folder, run.id).map_err(unusable)?.is_some() {
+        if desk.last_step.unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some()
+        {
             return Ok(true);
         }
         let job = desk.lane.job(run.job);
@@ -117,21 +127,33 @@ impl InstanceActor {
         let may_begin = desk.lane.is_open()
             || run.attempt.trigger == Trigger::Manual
             || is_cancelled(desk, run);
-        Ok(may_begin && ledger::open_journal(folder, run, job, since).map_err(unusable)?)
+        Ok(may_begin && ledger::open_journal(folder, run, job, since)?)
     }
 
-    fn spawn_process(&mut self, desk: &Desk, run: &OpenRun, ctx: &mut Context<Self>) {
-        if is_cancelled(desk, run) {
-            // Ahead of the order to start it.
-            let _ = Journal::ask_to_cancel(&self.node.folder, run.id, CANCELLED);
-        }
-        let assignment = Assignment {
+    fn spawn_process(
+        &mut self,
+        desk: &Desk,
+        run: &OpenRun,
+        lacks_journal: bool,
+        ctx: &mut Context<Self>,
+    ) {
+        let job = desk.lane.job(run.job).clone();
+        let subject = Subject::Run { instance: self.id, run: run.id, job: job.name.clone() };
+        let assignment = Rc::new(Assignment {
             run: run.clone(),
-            job: desk.lane.job(run.job).clone(),
+            job,
             is_configured: desk.lane.is_configured(run.job),
             watermark: desk.lane.watermark(run.job, host::now()),
             export_all: desk.lane.job_state(run.job).export.is_some(),
-        };
+            since: host::uptime(),
+            lacks_journal: lacks_journal.into(),
+            cancel: if is_cancelled(desk, run) {
+                CANCELLED.to_owned().into()
+            } else {
+                OnceCell::new()
+            },
+            tracker: self.node.waits.track(subject),
+        });
         let actor =
             ProcessActor::new(self.node.clone(), assignment.clone(), ctx.address().recipient());
         let parent = ctx.address();

@@ -8,8 +8,8 @@ use tracing::error;
 
 use super::InstanceActor;
 use super::desk::Desk;
-use crate::actors::troubles::Trouble;
-use crate::model::RunId;
+use crate::actors::troubles::Raised;
+use crate::model::{HeldUp, RunId};
 use crate::report::counted;
 
 /// Nodes disagree for a moment during every reload.
@@ -20,7 +20,7 @@ pub(super) struct Concerns {
     out_of_sight: BTreeSet<RunId>,
     disagreements: Vec<String>,
     timer: Option<SpawnHandle>,
-    trouble: Option<Trouble>,
+    trouble: Option<Raised>,
 }
 
 impl InstanceActor {
@@ -64,8 +64,10 @@ impl InstanceActor {
             instance = self.id.number(),
             job,
             critical = true,
+            lasting = true,
             "{message}"
         );
-        self.concerns.trouble = Some(self.node.troubles.raise(&message));
+        self.concerns.trouble =
+            Some(self.node.troubles.raise(HeldUp::Jobs(jobs.clone()), &message));
     }
 }

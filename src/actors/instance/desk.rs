@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::neighbours::Neighbourhood;
 use super::{Inbox, announce};
 use crate::actors::node::Node;
-use crate::keeper::ledger;
+use crate::keeper::{self, ledger};
 use crate::lane::{Decision, Lane};
 use crate::model::{Ending, InstanceId, LaneState, OpenRun, Outcome, PastRun, RunId};
 use crate::recovery::{Here, Verdict};
 use crate::settings::Settings;
-use crate::store::{Changes, EndedRun, Error, Result, Taken, Tenure};
+use crate::store::{Changes, EndedRun, Error, Result, StoredJob, Taken, Tenure};
 use crate::time::Time;
 use crate::{host, roster};
 
@@ -45,6 +45,8 @@ pub(super) struct LastStep {
     pub closed: Vec<PastRun>,
     /// From before it opened any.
     pub ledger_mark: ledger::Mark,
+    /// Those that may still be going, and whose journals could not be put back.
+    pub unrecovered: Vec<RunId>,
     /// Whether it began by reading the store.
     pub is_fresh: bool,
     /// Whether the lane has changed since its decision, and needs another step.
@@ -102,6 +104,7 @@ impl Desk {
             taken;
 
         let (here, now) = (Here { host: &node.host, boot: &node.boot }, host::now());
+        let unrecovered = recover(node, &settings, &jobs);
         let (mut open_runs, mut awaited) = (BTreeMap::new(), Vec::new());
         for open in jobs.iter_mut().filter_map(|job| job.open.as_mut()) {
             let is_ours_to_report = open.run.host == node.host && open.heard.ending.is_none();
@@ -114,6 +117,7 @@ impl Desk {
                     awaited.push((open.run.clone(), host_is_silent));
                     continue;
                 }
+                Verdict::Over(_) if unrecovered.contains(&open.run.id) => {}
                 Verdict::Over(ending) => drop(endings.insert(open.run.id, ending)),
                 Verdict::Attend | Verdict::Begin => {}
             }
@@ -137,6 +141,7 @@ impl Desk {
             is_held,
             last_step: LastStep {
                 newly_open: open_runs.keys().copied().collect(),
+                unrecovered,
                 is_fresh: true,
                 ..LastStep::default()
             },
@@ -174,7 +179,8 @@ impl Desk {
             self.lane.ended(run.job, ending, now);
         }
         let decision = if self.is_scheduling(node) {
-            self.lane.booted(&node.boot, now);
+            // A container's first process begins with a start of the container, which is its boot.
+            self.lane.booted(if host::is_init() { &node.id } else { &node.boot }, now);
             self.lane.decide(now)
         } else {
             self.lane.settle()
@@ -245,4 +251,22 @@ impl Desk {
         }
         Ok(())
     }
+}
+
+/// Gives a journal back to each run of this boot that has lost it and is still going.
+/// Returns the runs for which that may have failed.
+fn recover(node: &Node, settings: &Settings, jobs: &[StoredJob]) -> Vec<RunId> {
+    let is_missing = |run: &&OpenRun| {
+        (&run.host, &run.boot) == (&node.host, &node.boot)
+            && !node.folder.journal(run.id).exists()
+            && !node.folder.has_kept_all_of(run.id)
+    };
+    let with_job = |stored: &StoredJob| {
+        let (run, name) = (stored.open_run().filter(is_missing)?.clone(), &stored.listed.name);
+        Some((run, settings.job(name).map_or_else(|_| roster::stand_in(name.clone()), Arc::clone)))
+    };
+    let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
+    let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();
+    let has_failed = keeper::recover_runs(&node.folder, &sought).is_err();
+    missing.iter().filter(|_| has_failed).map(|(run, _)| run.id).collect()
 }

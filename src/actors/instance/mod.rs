@@ -18,6 +18,7 @@ use super::Wake;
 use super::alarm::Alarm;
 use super::node::{DATABASE_RETRY, Node};
 use super::process::Over;
+use super::progress::{Step, Subject, Tracker};
 use super::supervisor::Finished;
 use crate::keeper::ledger;
 use crate::model::{Ending, InstanceId, RunId, Successes};
@@ -34,6 +35,9 @@ pub(super) struct InstanceActor {
     inbox: Inbox,
     attended: Attended,
     concerns: Concerns,
+    tracker: Tracker,
+    /// Held from a step that fails until one succeeds.
+    failing: Option<Rc<()>>,
     /// Whether the last step found the instance to be this node's.
     is_held: Option<bool>,
 }
@@ -76,6 +80,7 @@ pub(super) struct Ping;
 impl InstanceActor {
     pub fn new(node: Rc<Node>, id: InstanceId) -> Self {
         Self {
+            tracker: node.waits.track(Subject::Instance(id)),
             node,
             id,
             alarm: None,
@@ -83,12 +88,14 @@ impl InstanceActor {
             inbox: Inbox::default(),
             attended: Attended::default(),
             concerns: Concerns::default(),
+            failing: None,
             is_held: None,
         }
     }
 
     fn stir(&mut self, ctx: &mut Context<Self>) {
         self.inbox.is_stirred = true;
+        self.tracker.expect(Step::Decide, None);
         if let Work::Idle(desk) = &mut self.work
             && self.node.is_briefed()
         {
@@ -100,6 +107,7 @@ impl InstanceActor {
 
     fn step(&mut self, desk: Option<Box<Desk>>, is_retry: bool, ctx: &mut Context<Self>) {
         self.work = Work::Stepping { is_retry };
+        self.tracker.expect(Step::Decide, None);
         let kept = Inbox { endings: self.inbox.endings.clone(), ..Inbox::default() };
         let inbox = std::mem::replace(&mut self.inbox, kept);
         let step = Desk::step(desk, self.node.clone(), self.id, inbox);
@@ -110,6 +118,9 @@ impl InstanceActor {
         match result {
             Ok(desk) => {
                 this.work = Work::Stepping { is_retry: false };
+                if this.failing.take().is_some() {
+                    let _ = this.node.note_write(Ok(()));
+                }
                 this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
                 if desk.last_step.is_fresh {
                     announce::holding(&desk, this.is_held.replace(desk.is_held));
@@ -118,8 +129,9 @@ impl InstanceActor {
                 return this.attend(desk, ctx);
             }
             Err(store::Error::Superseded) => this.step(None, false, ctx),
-            Err(_) => {
-                this.work = Work::Pausing;
+            Err(error) => {
+                this.tracker.expect(Step::Decide, Some(error.to_string()));
+                (this.work, this.failing) = (Work::Pausing, Some(this.node.failing.clone()));
                 ctx.run_later(DATABASE_RETRY, |this, ctx| this.step(None, true, ctx));
             }
         }
@@ -131,6 +143,7 @@ impl InstanceActor {
         for past in &desk.last_step.closed {
             ledger::archive(&self.node.folder, past);
         }
+        self.tracker.rest();
         if desk.last_step.has_unsettled || !self.inbox.endings.is_empty() {
             return self.step(Some(desk), false, ctx);
         }

@@ -14,6 +14,7 @@ pub(super) use control_files::{ControlFiles, Requests};
 use super::Wake;
 use super::instance::Ping;
 use super::node::Node;
+use super::supervisor::mend_folder;
 use crate::host;
 use crate::model::InstanceId;
 
@@ -69,9 +70,11 @@ impl KeepAliveActor {
         let next = ctx.run_later(self.every.to_std().unwrap_or_default(), Self::beat);
         self.next_beat.replace(next).map(|earlier| ctx.cancel_future(earlier));
         self.node.log.report_losses();
+        mend_folder(&self.node);
 
         let family = self.node.family.borrow();
         family.control.iter().for_each(|control| control.tell(Wake));
+        family.progress.iter().for_each(|progress| progress.tell(Wake));
         family.stats.iter().for_each(|stats| stats.tell(Wake));
         family.alerts.iter().for_each(|alerts| alerts.tell(Wake));
         family.web.iter().for_each(|web| web.tell(Wake));

@@ -1,49 +1,45 @@
-//! One live run: has the keeper start it, and tells the instance when it is over.
+//! One open run: has the keeper start it, and tells the instance when it is over.
 //!
 //! All it knows comes from the run's journal, so a restarted one re-attaches and cannot launch twice.
 
-mod env_file;
-mod launch;
+mod announce;
+mod assignment;
 mod relay;
 
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use tracing::{error, info};
+use tokio::sync::OwnedMutexGuard;
+
+pub(super) use assignment::Assignment;
+pub(super) use relay::Relays;
 
 use super::keeper_link::{KeeperNews, Watch};
 use super::node::Node;
-use super::on_a_thread;
+use super::progress::Step;
+use super::supervisor::mend_folder;
 use crate::host;
-use crate::keeper::{Journal, Launch, Obstacle, Order, Record};
-use crate::model::{Ending, Job, OpenRun, Outcome, RunId};
-use crate::time::{Time, roughly};
-use relay::Relay;
+use crate::keeper::ledger::{self, Mark};
+use crate::keeper::{self, Journal, Notice, Order, Record};
+use crate::model::{Ending, Outcome, RunId};
+use announce::Announcer;
 
-/// The pause before a journal that could not be used is tried again.
-const RETRY: Duration = Duration::from_millis(250);
-
-/// What an instance hands to a process actor.
-#[derive(Clone)]
-pub(super) struct Assignment {
-    pub run: OpenRun,
-    pub job: Arc<Job>,
-    /// False if the job has left the configuration, which alone says what is executed.
-    pub is_configured: bool,
-    pub watermark: Option<Time>,
-    pub export_all: bool,
-}
+/// How often it looks at the run with no news of it.
+const LOOK_EVERY: Duration = Duration::from_secs(3);
+/// How long a postponed run's try keeps the others waiting, unless it begins sooner.
+const TURN: Duration = Duration::from_millis(100);
 
 pub(super) struct ProcessActor {
     node: Rc<Node>,
-    assignment: Assignment,
+    assignment: Rc<Assignment>,
     instance: Recipient<Over>,
+    /// None once the run is over.
     watch: Option<Watch>,
     keeper: Keeping,
-    start: StartSeen,
-    relay: Option<Relay>,
+    turn: Option<OwnedMutexGuard<()>>,
+    next_look: Option<SpawnHandle>,
+    announcer: Announcer,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,15 +47,8 @@ enum Keeping {
     /// This daemon's keeper has not been asked, or must be asked again.
     Unasked,
     Asked,
-    /// An earlier daemon's keeper has the run, and a thread waits for it to let go.
-    Elsewhere,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum StartSeen {
-    NotLooked,
-    Awaited,
-    Logged,
+    /// The host lacked something. Such runs try again one at a time, in the order that they came.
+    Postponed,
 }
 
 #[derive(Message)]
@@ -69,149 +58,183 @@ pub(super) struct Over {
     pub ending: Ending,
 }
 
-/// Stops the run, for the reason given.
+/// Stops the run, for the reason that its assignment now has.
 #[derive(Message)]
 #[rtype("()")]
-pub(super) struct Cancel(pub String);
+pub(super) struct Cancel;
 
 impl ProcessActor {
-    pub fn new(node: Rc<Node>, assignment: Assignment, instance: Recipient<Over>) -> Self {
+    pub fn new(node: Rc<Node>, assignment: Rc<Assignment>, instance: Recipient<Over>) -> Self {
+        let announcer = Announcer::new(node.clone(), assignment.clone());
+        let (watch, turn, next_look) = (None, None, None);
         Self {
             node,
             assignment,
             instance,
-            watch: None,
+            watch,
             keeper: Keeping::Unasked,
-            start: StartSeen::NotLooked,
-            relay: None,
+            turn,
+            next_look,
+            announcer,
         }
     }
 
-    fn look(&mut self, ctx: &mut Context<Self>) {
-        let run = &self.assignment.run;
-        match Journal::read(&self.node.folder, run.id) {
-            Ok(Some(record)) => self.follow(record, ctx),
+    /// `is_unprompted` if no news has come for a while.
+    fn look(&mut self, is_unprompted: bool, ctx: &mut Context<Self>) {
+        if self.watch.is_none() {
+            return;
+        }
+        let Assignment { run, job, lacks_journal, .. } = &*self.assignment;
+        let mut record = match self.read_journal() {
+            Ok(Some(record)) => record,
+            Ok(None) if lacks_journal.get() => {
+                Record::new(run.clone(), job.name.clone(), job.limits)
+            }
             Ok(None) => {
                 let lost = Ending::new(Outcome::Lost, run.started, host::now());
-                self.finish(lost.because("its journal was removed from the state folder"));
+                return self.finish(lost.because("its journal was removed from the state folder"));
             }
-            Err(_) => drop(ctx.run_later(RETRY, Self::look)),
+            Err(error) => {
+                let step = self.step_in_question();
+                self.postpone(step, self.node.folder.trouble(&error), ctx);
+                return self.look_later(None, ctx);
+            }
+        };
+        self.announcer.see(&record);
+        if let Some(ending) = record.ending.take().or_else(|| self.end_unbegun(&record)) {
+            return self.finish(ending);
+        }
+        if record.spawned.is_some() {
+            self.turn = None;
+        }
+        self.judge(&record, is_unprompted);
+        if self.keeper == Keeping::Unasked {
+            self.order(&record, ctx);
+        }
+        self.look_later(Some(&record), ctx);
+    }
+
+    /// Puts back one that was removed, and passes on a cancel.
+    fn read_journal(&self) -> std::io::Result<Option<Record>> {
+        let (folder, Assignment { run, job, lacks_journal, cancel, .. }) =
+            (&self.node.folder, &*self.assignment);
+        let mut record = Journal::read(folder, run.id)?;
+        if record.is_none() && !lacks_journal.get() {
+            mend_folder(&self.node);
+            keeper::recover_runs(folder, &[(run, job)])?;
+            record = Journal::read(folder, run.id)?;
+        }
+        if let Some(record) = &mut record {
+            lacks_journal.set(false);
+            if let (Some(reason), None, None) = (cancel.get(), &record.cancel_asked, &record.ending)
+            {
+                Journal::ask_to_cancel(folder, run.id, reason).or_else(|error| {
+                    match record.spawned {
+                        Some(_) => Err(error),
+                        None => Ok(()),
+                    }
+                })?;
+                record.cancel_asked = Some(reason.clone());
+            }
+        }
+        Ok(record)
+    }
+
+    /// The ending of a run that is not to begin after all, and that no shim has.
+    fn end_unbegun(&self, record: &Record) -> Option<Ending> {
+        let Assignment { run, is_configured, lacks_journal, cancel, tracker, .. } =
+            &*self.assignment;
+        if record.spawned.is_some() {
+            return None;
+        }
+        let cancelled = cancel.get().cloned();
+        let cancelled = cancelled
+            .or((!is_configured).then(|| "it left the configuration before it began".into()));
+        let known = Record { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
+        let (outcome, reason) = known.must_stop(host::uptime())?;
+        let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
+        (Journal::end_unbegun(&self.node.folder, run.id, &ending) || lacks_journal.get())
+            .then_some(ending)
+    }
+
+    fn step_in_question(&self) -> Step {
+        match self.assignment.cancel.get() {
+            Some(_) => Step::Stop,
+            None if self.announcer.has_begun() => Step::End,
+            None => Step::Begin,
         }
     }
 
-    fn follow(&mut self, record: Record, ctx: &mut Context<Self>) {
-        self.note_start(&record, ctx);
-        if let Some(ending) = record.ending {
-            self.finish(ending);
-        } else if self.keeper == Keeping::Unasked {
-            self.keeper = Keeping::Asked;
-            match record.began {
-                Some(_) => self.order(None),
-                None => self.launch(ctx),
-            }
+    /// Says which step is due, if any. Looking at processes takes time, so it waits for a silence.
+    fn judge(&mut self, record: &Record, is_unprompted: bool) {
+        let (uptime, tracker) = (host::uptime(), &self.assignment.tracker);
+        let cause =
+            || is_unprompted.then(|| record.shim_trouble()).flatten().or(record.delay.clone());
+        let is_in_grace = record.kill_at().is_some_and(|at| uptime < at) && record.delay.is_none();
+        if record.stopping.is_some() || record.must_stop(uptime).is_some() {
+            if is_in_grace { tracker.rest() } else { tracker.expect(Step::Stop, cause()) }
+        } else if record.began.is_none() {
+            tracker.expect(Step::Begin, cause());
+        } else if let Some(cause) = is_unprompted.then(|| record.why_unfollowed()).flatten() {
+            tracker.expect(Step::End, Some(cause));
+            // In case the keeper has missed the death of its shim.
+            self.node.keeper.send(&Order::Keep { run: record.run.id, launch: None });
+        } else {
+            tracker.rest();
         }
     }
 
-    fn launch(&mut self, ctx: &mut Context<Self>) {
-        let (assignment, settings) = (self.assignment.clone(), self.node.settings());
-        if !launch::may_block(&assignment.job) {
-            return self.order(Some(launch::prepare(&assignment, &settings)));
+    fn order(&mut self, record: &Record, ctx: &mut Context<Self>) {
+        let (folder, Assignment { run, job, lacks_journal, .. }) =
+            (&self.node.folder, &*self.assignment);
+        if lacks_journal.get() {
+            match ledger::open_journal(folder, run, job, &Mark::default()) {
+                Ok(true) => lacks_journal.set(false),
+                // Another node has seen it to its end, which the instance will read in the store.
+                Ok(false) => return,
+                Err(error) => return self.postpone(Step::Begin, folder.trouble(&error), ctx),
+            }
         }
-        // A mount or a directory service that hangs must hold up this job alone.
-        let prepared = on_a_thread(move || launch::prepare(&assignment, &settings));
-        ctx.spawn(prepared.into_actor(self).map(|launch, this, _| {
-            let no_thread = || Err(Obstacle::failed("cannot start a thread to prepare it".into()));
-            this.order(Some(launch.unwrap_or_else(no_thread)));
+        self.keeper = Keeping::Asked;
+        let launch = record
+            .spawned
+            .is_none()
+            .then(|| Box::new(self.assignment.launch(&self.node.settings())));
+        self.node.keeper.send(&Order::Keep { run: run.id, launch });
+    }
+
+    fn postpone(&mut self, step: Step, cause: String, ctx: &mut Context<Self>) {
+        self.assignment.tracker.expect(step, Some(cause));
+        if std::mem::replace(&mut self.keeper, Keeping::Postponed) == Keeping::Postponed {
+            return;
+        }
+        let turn = self.node.keeper.turns.clone().lock_owned();
+        ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
+            (this.turn, this.keeper) = (Some(turn), Keeping::Unasked);
+            ctx.run_later(TURN, |this, _| this.turn = None);
+            mend_folder(&this.node);
+            this.look(false, ctx);
         }));
     }
 
-    fn order(&self, launch: Option<Result<Launch, Obstacle>>) {
-        self.node
-            .keeper
-            .send(&Order::Keep { run: self.assignment.run.id, launch: launch.map(Box::new) });
-    }
-
-    fn note_start(&mut self, record: &Record, ctx: &mut Context<Self>) {
-        let began = record.executed();
-        let seen = if began.is_some() { StartSeen::Logged } else { StartSeen::Awaited };
-        let before = std::mem::replace(&mut self.start, seen);
-        let Some(began) = began.filter(|_| before != StartSeen::Logged) else { return };
-
-        let Assignment { run, job, .. } = &self.assignment;
-        let (instance, name, pid) = (run.instance.number(), &job.name, began.process.pid);
-        let (attempt, lateness) =
-            (run.attempt.number, (began.at - run.attempt.scheduled).as_seconds_f64());
-        if before == StartSeen::Awaited {
-            self.node.tell_of_start(job);
-            info!(
-                event = "run.started",
-                instance,
-                job = name,
-                run = run.id.0,
-                attempt,
-                lateness,
-                pid,
-                "{name} started"
-            );
-        } else if record.ending.is_none() {
-            info!(
-                event = "run.reattached",
-                instance,
-                job = name,
-                run = run.id.0,
-                pid,
-                "{name} is still running"
-            );
-        }
-        if self.node.settings().log.output {
-            self.relay = Some(Relay::start(
-                self.node.clone(),
-                &self.assignment,
-                before == StartSeen::NotLooked,
-            ));
-        }
-        let began = began.uptime;
-        let until_stuck = (began + job.stuck_after - host::uptime()).to_std().unwrap_or_default();
-        ctx.run_later(until_stuck, move |this, _| this.report_stuck(host::uptime() - began));
-    }
-
-    fn report_stuck(&self, age: crate::time::Duration) {
-        let Assignment { run, job, .. } = &self.assignment;
-        let (instance, job, duration) = (run.instance.number(), &job.name, age.as_seconds_f64());
-        let age = roughly(age);
-        error!(
-            event = "run.stuck",
-            instance,
-            job,
-            run = run.id.0,
-            duration,
-            critical = true,
-            "{job} has been running for {age}"
-        );
+    fn look_later(&mut self, record: Option<&Record>, ctx: &mut Context<Self>) {
+        let uptime = host::uptime();
+        let deadlines =
+            record.into_iter().flat_map(|record| [record.timeout_at(), record.kill_at()]);
+        let ahead = deadlines
+            .chain([self.announcer.stuck_at()])
+            .flatten()
+            .filter_map(|at| (at - uptime).to_std().ok());
+        let next =
+            ctx.run_later(ahead.fold(LOOK_EVERY, Duration::min), |this, ctx| this.look(true, ctx));
+        self.next_look.replace(next).map(|earlier| ctx.cancel_future(earlier));
     }
 
     fn finish(&mut self, ending: Ending) {
-        let run = self.assignment.run.id;
-        self.watch = None;
-        if let Some(relay) = self.relay.take() {
-            relay.finish();
-        }
-        self.instance.do_send(Over { run, ending });
-    }
-
-    fn await_other_keeper(&mut self, ctx: &mut Context<Self>) {
-        if std::mem::replace(&mut self.keeper, Keeping::Elsewhere) == Keeping::Elsewhere {
-            return;
-        }
-        let (folder, run) = (self.node.folder.clone(), self.assignment.run.id);
-        let freed = on_a_thread(move || Journal::wait_until_free(&folder, run).is_ok());
-        ctx.spawn(freed.into_actor(self).map(|freed, this, ctx| {
-            this.keeper = Keeping::Unasked;
-            match freed {
-                Some(true) => this.look(ctx),
-                _ => drop(ctx.run_later(RETRY, Self::look)),
-            }
-        }));
+        (self.watch, self.turn) = (None, None);
+        self.assignment.tracker.rest();
+        self.announcer.finish();
+        self.instance.do_send(Over { run: self.assignment.run.id, ending });
     }
 }
 
@@ -221,7 +244,7 @@ impl Actor for ProcessActor {
     fn started(&mut self, ctx: &mut Context<Self>) {
         self.watch =
             Some(self.node.keeper.watch(self.assignment.run.id, ctx.address().recipient()));
-        self.look(ctx);
+        self.look(false, ctx);
     }
 }
 
@@ -230,20 +253,20 @@ impl Handler<KeeperNews> for ProcessActor {
 
     fn handle(&mut self, news: KeeperNews, ctx: &mut Context<Self>) {
         match news {
-            KeeperNews::HeldElsewhere => self.await_other_keeper(ctx),
+            KeeperNews::Notice(Notice::Postponed { cause }) => {
+                self.postpone(self.step_in_question(), cause, ctx)
+            }
             KeeperNews::Replaced if self.keeper == Keeping::Asked => self.keeper = Keeping::Unasked,
-            KeeperNews::Replaced | KeeperNews::Changed => {}
+            KeeperNews::Replaced | KeeperNews::Notice(Notice::Changed) => {}
         }
-        self.look(ctx);
+        self.look(false, ctx);
     }
 }
 
 impl Handler<Cancel> for ProcessActor {
     type Result = ();
 
-    fn handle(&mut self, Cancel(reason): Cancel, ctx: &mut Context<Self>) {
-        if Journal::ask_to_cancel(&self.node.folder, self.assignment.run.id, &reason).is_err() {
-            ctx.notify_later(Cancel(reason), RETRY);
-        }
+    fn handle(&mut self, _: Cancel, ctx: &mut Context<Self>) {
+        self.look(false, ctx);
     }
 }

@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 use tracing::{debug, error, info, warn};
 
 use crate::actors::node::Node;
-use crate::actors::troubles::Trouble;
-use crate::model::QueueWorkers;
+use crate::actors::troubles::Raised;
+use crate::model::{HeldUp, QueueWorkers};
 use crate::queue::guard::{Setting, Stderr};
 use crate::queue::{Control, Error, Event, Options, Queue, Result, excerpt};
 use crate::settings::Settings;
@@ -30,7 +30,7 @@ pub(super) struct Crew {
     rests_until: Instant,
     has_recorded: Arc<AtomicBool>,
     /// Raised once, and until the workers record something again.
-    trouble: Option<Trouble>,
+    trouble: Option<Raised>,
 }
 
 impl Crew {
@@ -67,7 +67,7 @@ impl Crew {
             let queue = &*self.workers.name;
             let text = format!("queue {queue} cannot be worked: {cause}");
             error!(event = "queue.failed", queue, critical = true, "{text}");
-            self.trouble = Some(node.troubles.raise(&text));
+            self.trouble = Some(node.troubles.raise(HeldUp::Nothing, &text));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Keeps the history, the output and the heap within their limits, and logs each day's totals.
-//! It has no timer: the heartbeat wakes it, and so does output that passes the limit.
+//! It has no timer: the heartbeat wakes it, and so does new output.
 
+mod output;
 mod pass;
 
 use std::rc::Rc;
@@ -14,11 +15,16 @@ use super::node::Node;
 use crate::host;
 use crate::store::Totals;
 use crate::time::{Duration, Time, roughly};
+use output::Account;
 
 const LONGEST_REST: Duration = Duration::minutes(10);
 /// The wall clock gaining this much on the uptime is a step.
 const STEP: Duration = Duration::minutes(1);
 const LEAST_CHURN: usize = 64;
+/// So much new output, or a twentieth of `output_total` if that is less, does not wait for a heartbeat.
+const MOST_UNCOUNTED: u64 = 1 << 20;
+/// After a pass, however often it is woken.
+const SHORTEST_REST: std::time::Duration = std::time::Duration::from_millis(100);
 
 pub(super) struct StatsActor {
     node: Rc<Node>,
@@ -27,9 +33,11 @@ pub(super) struct StatsActor {
     boot_time: Time,
     /// The uptime at the last pass.
     last_pass: Option<Duration>,
-    /// Bytes as of the last pass, plus what this node's runs have added.
-    output_kept: u64,
-    is_pruning: bool,
+    /// None while a pass has it.
+    output: Option<Account>,
+    /// The bytes that this node's runs have added since the last pass began.
+    added: u64,
+    is_woken: bool,
 }
 
 /// A run has ended, and left so many bytes of output.
@@ -45,47 +53,47 @@ impl StatsActor {
             today,
             boot_time: host::now() - host::uptime(),
             last_pass: None,
-            output_kept: 0,
-            is_pruning: false,
+            output: Some(Account::default()),
+            added: 0,
+            is_woken: false,
         }
     }
 
-    fn prune_if_due(&mut self, ctx: &mut Context<Self>) {
-        let settings = self.node.settings();
-        let rest = (settings.history / 10).min(LONGEST_REST);
+    /// The output each time, and the history once it has rested.
+    fn prune(&mut self, ctx: &mut Context<Self>) {
+        self.is_woken = self.output.is_none();
+        let Some(mut output) = self.output.take() else { return };
+        let added = std::mem::take(&mut self.added);
+        output.ended = output.ended.map(|bytes| bytes + added);
+        let rest = (self.node.settings().history / 10).min(LONGEST_REST);
         let is_rested = self.last_pass.is_none_or(|last| host::uptime() - last >= rest);
-        if self.is_pruning || !(is_rested || self.output_kept > settings.output_total) {
-            return;
-        }
-        self.is_pruning = true;
         // One reading, so that no step can fall between the check and the use.
         let now = host::now();
-        let (node, boot_time, kept) =
-            (self.node.clone(), now - host::uptime(), std::mem::take(&mut self.output_kept));
+        let (node, boot_time) = (self.node.clone(), now - host::uptime());
         let clock_stepped = boot_time - self.boot_time > STEP;
         let pass = async move {
-            let kept = if is_rested {
-                pass::prune_history(&node, now, clock_stepped).await?
-            } else {
-                kept
-            };
-            pass::prune_output(&node, kept).await
+            // First, since the history's pruning may need the room.
+            let mut result = output.prune(&node).await;
+            if is_rested {
+                result = pass::prune_history(&node, now, clock_stepped).await.and(result);
+                output.ended = None;
+            }
+            (output, result)
         };
-        ctx.spawn(pass.into_actor(self).map(move |result, this, _| {
-            this.is_pruning = false;
+        ctx.spawn(pass.into_actor(self).map(move |(output, result), this, ctx| {
+            this.output = Some(output);
             match result {
-                Ok(kept) if is_rested => {
-                    this.output_kept += kept;
-                    (this.last_pass, this.boot_time) = (Some(host::uptime()), boot_time);
+                Ok(()) if is_rested => {
+                    (this.last_pass, this.boot_time) = (Some(host::uptime()), boot_time)
                 }
-                Ok(kept) => this.output_kept += kept,
-                Err(cause) => {
-                    this.last_pass = None;
-                    debug!(
-                        event = "prune.deferred",
-                        "pruning waits for the next heartbeat: {cause}"
-                    );
-                }
+                Ok(()) => {}
+                Err(cause) => debug!(
+                    event = "prune.deferred",
+                    "pruning waits for the next heartbeat: {cause}"
+                ),
+            }
+            if this.is_woken {
+                ctx.run_later(SHORTEST_REST, Self::prune);
             }
         }));
     }
@@ -121,7 +129,7 @@ impl Actor for StatsActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        self.prune_if_due(ctx);
+        self.prune(ctx);
     }
 }
 
@@ -131,7 +139,7 @@ impl Handler<Wake> for StatsActor {
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.close_day(ctx);
         self.trim_heap_if_due();
-        self.prune_if_due(ctx);
+        self.prune(ctx);
     }
 }
 
@@ -139,9 +147,9 @@ impl Handler<OutputKept> for StatsActor {
     type Result = ();
 
     fn handle(&mut self, OutputKept(bytes): OutputKept, ctx: &mut Context<Self>) {
-        self.output_kept += bytes;
-        if self.output_kept > self.node.settings().output_total {
-            self.prune_if_due(ctx);
+        self.added += bytes;
+        if self.added > MOST_UNCOUNTED.min(self.node.settings().output_total / 20) {
+            self.prune(ctx);
         }
     }
 }

@@ -14,16 +14,18 @@ use crate::actors::control::ControlActor;
 use crate::actors::instance::InstanceActor;
 use crate::actors::keep_alive::KeepAliveActor;
 use crate::actors::node::{Node, Phase};
+use crate::actors::progress::{ProgressActor, Step, Subject, Tracker};
 use crate::actors::queues::{Crews, QueueActor};
 use crate::actors::stats::StatsActor;
 use crate::actors::web::WebActor;
-use crate::folder::Lock;
+use crate::folder::{Lock, LockError};
 use crate::model::InstanceId;
 
 #[derive(Default)]
 pub(in crate::actors) struct Family {
     pub instances: BTreeMap<InstanceId, Child<InstanceActor>>,
     pub keep_alive: Option<Child<KeepAliveActor>>,
+    pub progress: Option<Child<ProgressActor>>,
     pub control: Option<Child<ControlActor>>,
     pub cluster: Option<Child<ClusterActor>>,
     pub stats: Option<Child<StatsActor>>,
@@ -33,6 +35,8 @@ pub(in crate::actors) struct Family {
     pub web: Option<Child<WebActor>>,
     /// The instances that are this node's.
     locks: BTreeMap<InstanceId, Lock>,
+    /// Those that should be, but for a lock that cannot be taken.
+    unlockable: BTreeMap<InstanceId, Tracker>,
 }
 
 impl Family {
@@ -47,6 +51,7 @@ impl Family {
     /// Takes on each instance that has work, that this node may run and that no other node does.
     pub(super) fn adopt(&mut self, node: &Node) {
         let (settings, bulletin) = (node.settings(), node.bulletin.borrow());
+        let mut earlier = std::mem::take(&mut self.unlockable);
         for (&id, news) in bulletin.iter().flat_map(|bulletin| &bulletin.instances) {
             let may_run = node.may_hold(id) || !settings.instances.contains_key(&id);
             let has_ends_to_record =
@@ -54,7 +59,17 @@ impl Family {
             let has_work = node.should_run(id) || (has_ends_to_record && node.may_start(id));
             // In a cluster, no other host could report this one's runs.
             if (may_run || node.in_cluster()) && has_work && !self.locks.contains_key(&id) {
-                self.locks.extend(node.folder.lock(id).ok().map(|lock| (id, lock)));
+                match node.folder.lock(id) {
+                    Ok(lock) => drop(self.locks.insert(id, lock)),
+                    Err(LockError::Taken { .. }) => {}
+                    Err(error) => {
+                        let tracker = earlier
+                            .remove(&id)
+                            .unwrap_or_else(|| node.waits.track(Subject::Instance(id)));
+                        tracker.expect(Step::Decide, Some(error.to_string()));
+                        self.unlockable.insert(id, tracker);
+                    }
+                }
             }
         }
     }
@@ -72,6 +87,7 @@ impl Family {
             self.instances.extend(child.map(|child| (id, child)));
         }
         keep(&mut self.keep_alive, Role::KeepAlive, node, KeepAliveActor::new);
+        keep(&mut self.progress, Role::Progress, node, ProgressActor::new);
         if node.is_registered.get() {
             keep(&mut self.control, Role::Control, node, ControlActor::new);
             keep(&mut self.stats, Role::Stats, node, StatsActor::new);
@@ -87,6 +103,7 @@ impl Family {
         }
         self.alerts.iter().for_each(|child| child.tell(Wake));
         self.keep_alive.iter().for_each(|child| child.tell(Wake));
+        self.stats.iter().for_each(|child| child.tell(Wake));
         self.cluster.iter().for_each(|child| child.tell(Wake));
         self.queues.iter().for_each(|child| child.tell(Wake));
         match node.settings().web {

@@ -2,6 +2,7 @@
 //! and ends the node when it has drained.
 
 mod family;
+mod folder;
 mod register;
 mod reload;
 mod restore;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use actix::prelude::*;
 
 pub(super) use family::Family;
+pub(super) use folder::{Spares, mend_folder, recover_folder};
 pub(super) use reload::{reload, reload_with};
 pub(super) use restore::sweep_journals;
 
@@ -21,6 +23,7 @@ use crate::model::InstanceId;
 pub(super) struct Supervisor {
     node: Rc<Node>,
     is_registering: bool,
+    is_timing_the_stop: bool,
 }
 
 /// From an instance that is to start nothing more, and has nothing left to wait for.
@@ -35,12 +38,17 @@ pub(super) struct Briefed;
 
 impl Supervisor {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, is_registering: false }
+        Self { node, is_registering: false, is_timing_the_stop: false }
     }
 
     /// Makes what is so match what should be. Every path through the supervisor ends here.
     fn tend(&mut self, ctx: &mut Context<Self>) {
+        if self.node.next_settings.borrow().is_some() {
+            // A store that went with the folder must learn of the open runs before anything starts.
+            mend_folder(&self.node);
+        }
         self.register_next_settings(ctx);
+        self.node.keeper.set_output_total(self.node.settings().output_total);
         let mut family = self.node.family.borrow_mut();
         family.tend(&self.node);
         let named = &self.node.only;
@@ -48,6 +56,14 @@ impl Supervisor {
             |id: &InstanceId| !self.node.is_wanted(*id) && !family.instances.contains_key(id);
         if !named.is_empty() && named.iter().all(is_over) {
             self.node.drain("its instances have stopped");
+        }
+        if self.node.phase.get() == Phase::Draining
+            && let Some(patience) = self.node.settings().stop_after
+            && !std::mem::replace(&mut self.is_timing_the_stop, true)
+        {
+            let cancel =
+                |this: &mut Self, _: &mut _| this.node.cancel_runs("`stop_after` has passed");
+            ctx.run_later(patience.to_std().unwrap_or_default(), cancel);
         }
         if self.node.phase.get() != Phase::Running
             && family.instances.is_empty()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use tracing::{error, info};
 
+use super::folder::settle_folder;
 use crate::actors::node::Node;
 use crate::keeper::{Journal, ledger};
 use crate::model::{Ending, JobState, OpenRun, Outcome, PastRun, RunId};
@@ -28,7 +29,7 @@ pub(super) async fn restore(node: &Node, settings: &Settings) -> Result<()> {
             "the database lacked {runs} runs of this host, which are back in it; commands given since its backup are not"
         );
     }
-    Ok(())
+    settle_folder(node).await
 }
 
 fn restoration(
@@ -107,7 +108,7 @@ pub(in crate::actors) async fn sweep_journals(node: &Node) -> Result<()> {
     for id in journals.into_iter().filter(|id| !open.contains(id)) {
         let past = Journal::read(&node.folder, id).ok().flatten().map(PastRun::from);
         let Some(past @ PastRun { ending: Some(ending), .. }) = &past else {
-            Journal::remove_if_never_begun(&node.folder, id);
+            Journal::withdraw(&node.folder, id);
             continue;
         };
         if node.store.amend(&past.run, ending).await? {

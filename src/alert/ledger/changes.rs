@@ -1,5 +1,7 @@
 //! What opens and what closes each kind of condition.
 
+use std::collections::BTreeMap;
+
 use super::{Ledger, Scene, enter, topic};
 use crate::alert::survey::Standing;
 use crate::alert::{Ended, News, Notice};
@@ -12,6 +14,7 @@ use crate::time::{Time, spell};
 
 const MOST_EVENTS: usize = 1_000;
 const DATABASE: &str = "database";
+const TROUBLE: &str = "trouble [";
 
 impl Ledger {
     pub fn hear(&mut self, news: News, scene: &Scene) {
@@ -23,12 +26,34 @@ impl Ledger {
                 let over = self.close(DATABASE, &[Critical]);
                 self.recover(over, all_clear("the database answers again".into(), scene), scene);
             }
+            News::Troubles { node, standing } => self.see_troubles(&node, &standing, scene),
             News::Critical { topic, notice } => {
                 if self.events.len() >= MOST_EVENTS && !self.events.contains_key(&topic) {
                     self.events.pop_first();
                 }
                 enter(&mut self.events, topic, &notice).tell(&mut self.outbox, scene);
             }
+        }
+    }
+
+    /// A node that runs every instance speaks for any that ran only some.
+    fn see_troubles(&mut self, node: &str, standing: &BTreeMap<String, Notice>, scene: &Scene) {
+        let subject = |name: &str| format!("{TROUBLE}{node}] {name}");
+        let ours = topic(Critical, &if node.is_empty() { TROUBLE.into() } else { subject("") });
+        let lasting: Vec<_> = standing.keys().map(|name| topic(Critical, &subject(name))).collect();
+        let is_over =
+            |topic: &String, _: &mut _| topic.starts_with(&ours) && !lasting.contains(topic);
+        let over: Vec<_> = self.conditions.extract_if(.., is_over).collect();
+        for (_, entry) in over {
+            let Notice { job, summary, .. } = entry.notice.clone();
+            self.recover(
+                vec![entry],
+                Notice { job, ..all_clear(format!("this is over: {summary}"), scene) },
+                scene,
+            );
+        }
+        for (name, notice) in standing {
+            self.open(&subject(name), notice, scene);
         }
     }
 
@@ -47,7 +72,17 @@ impl Ledger {
                 self.close(job, &[Unavailable, Stuck]);
                 self.open(job, &ended.notice(Failed), scene);
             }
-            _ => drop(self.close(job, &[Stuck])),
+            outcome if outcome.is_failure() => {
+                self.close(job, &[Stuck]);
+                let patience = scene.jobs.get(job).map(|job| job.stuck_after).unwrap_or_default();
+                let mut notice = Notice { failures: 0, ..ended.notice(Failed) };
+                notice.summary += ", and is still being retried";
+                self.open_from(Some(ended.ending.ended + patience), job, &notice, scene);
+            }
+            _ => {
+                self.close(job, &[Stuck]);
+                self.call_off(job, scene);
+            }
         }
         if ended.ending.output_bytes > 0 {
             self.tell_once(&ended.notice(Output), |rule| rule.wants(Output), scene);
@@ -102,6 +137,9 @@ impl Ledger {
                 over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_good_news));
             }
             self.recover(over, recovery(name, None, scene), scene);
+            if state.retry.is_none() && open_run.is_none() {
+                self.call_off(name, scene);
+            }
             standing.last_failure.iter().for_each(|notice| self.open(name, notice, scene));
         }
 

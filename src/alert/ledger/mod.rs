@@ -36,6 +36,9 @@ struct Entry {
     is_muted: bool,
     /// By which its job is known under a new name.
     job_id: Option<u32>,
+    /// Set for a failure that is being retried, which is told only if it lasts until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    not_before: Option<Time>,
 }
 
 /// The configuration and the time, as one round of changes sees them.
@@ -63,7 +66,9 @@ impl Scene<'_> {
 
 impl Entry {
     fn is_due(&self, scene: &Scene) -> bool {
-        self.notice.kind != AlertKind::Forgotten || scene.now - self.notice.since >= FORGOTTEN_AFTER
+        let is_fresh = self.notice.kind == AlertKind::Forgotten
+            && scene.now - self.notice.since < FORGOTTEN_AFTER;
+        !is_fresh && self.not_before.is_none_or(|time| scene.now >= time)
     }
 
     /// Tells whoever has not heard of it, or not for their `remind`.
@@ -87,8 +92,13 @@ fn enter<'a>(
     topic: String,
     new: &Notice,
 ) -> &'a mut Entry {
-    let fresh =
-        || Entry { notice: new.clone(), told: BTreeMap::new(), is_muted: false, job_id: None };
+    let fresh = || Entry {
+        notice: new.clone(),
+        told: BTreeMap::new(),
+        is_muted: false,
+        job_id: None,
+        not_before: None,
+    };
     let entry = entries.entry(topic).or_insert_with(fresh);
     let old = &entry.notice;
     let failures = old.failures + if old.run == new.run { 0 } else { new.failures };
@@ -100,7 +110,10 @@ impl Ledger {
     /// Moves each job's conditions to its new name, if it has one.
     pub fn follow_renames(&mut self, scene: &Scene) {
         let heir = |entry: &Entry| {
-            let name = entry.notice.job.as_ref().filter(|name| !scene.jobs.contains_key(*name))?;
+            let is_gone = |name: &&String| {
+                !scene.jobs.contains_key(*name) && entry.notice.kind != AlertKind::Critical
+            };
+            let name = entry.notice.job.as_ref().filter(is_gone)?;
             let keeps_id = |job: &Job| job.id.is_some() && job.id == entry.job_id;
             scene.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
         };
@@ -128,13 +141,38 @@ impl Ledger {
     }
 
     fn open(&mut self, subject: &str, notice: &Notice, scene: &Scene) {
-        let entry = enter(&mut self.conditions, topic(notice.kind, subject), notice);
+        self.open_from(None, subject, notice, scene);
+    }
+
+    /// A condition that is open already is put off no further.
+    fn open_from(
+        &mut self,
+        not_before: Option<Time>,
+        subject: &str,
+        notice: &Notice,
+        scene: &Scene,
+    ) {
+        let topic = topic(notice.kind, subject);
+        let not_before = self
+            .conditions
+            .get(&topic)
+            .map_or(not_before, |entry| entry.not_before.min(not_before));
+        let entry = enter(&mut self.conditions, topic, notice);
+        entry.not_before = not_before;
         entry.job_id = scene.jobs.get(subject).map_or(entry.job_id, |job| job.id);
         entry.tell(&mut self.outbox, scene);
     }
 
     fn close(&mut self, subject: &str, kinds: &[AlertKind]) -> Vec<Entry> {
         kinds.iter().filter_map(|kind| self.conditions.remove(&topic(*kind, subject))).collect()
+    }
+
+    /// Forgets a failure that nobody has been told of, since its retries were called off.
+    fn call_off(&mut self, job: &str, scene: &Scene) {
+        let topic = topic(AlertKind::Failed, job);
+        if self.conditions.get(&topic).is_some_and(|entry| !entry.is_due(scene)) {
+            self.conditions.remove(&topic);
+        }
     }
 
     /// One alert for all that has ended together.

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionread};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::serve::{Post, receive};
 use super::{Brief, Order};
 use crate::queue::MOST_RESULT_BYTES;
 use crate::queue::lease::boot_time;
 use crate::queue::worker::Verdict;
+use crate::secrets::Masker;
 
 const KEPT_STDERR_BYTES: usize = 1000;
 
@@ -33,22 +33,36 @@ pub fn attend(
         Ok(child) => child,
         Err(error) => return Ok(explain(&post.brief, &error)),
     };
-    let exit = pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
+    let mut said = Vec::new();
+    // What an earlier command left unfinished is not this one's.
+    post.masker.as_mut().map(Masker::finish);
     let (mut stdout, mut stderr) =
         (Output::of(child.stdout.take()), Output::of(child.stderr.take()));
     loop {
         // An order that came together with the last one would not show in a poll.
         let has_order = !post.socket.buffer().is_empty();
         let patience = if has_order { Duration::ZERO } else { time_until(deadline)? };
-        let sources =
-            [Some(exit.as_fd()), Some(post.socket.get_ref().as_fd()), stdout.fd(), stderr.fd()];
-        let [has_exited, has_news, has_stdout, has_stderr] = wait_for(sources, patience)?;
+        let sources = [
+            Some(post.exits.as_fd()),
+            Some(post.socket.get_ref().as_fd()),
+            stdout.fd(),
+            stderr.fd(),
+        ];
+        let [has_changed, has_news, has_stdout, has_stderr] = wait_for(sources, patience)?;
+        let is_worth_asking = has_changed && (&post.exits).read(&mut [0; 64]).is_ok();
+        let status = if is_worth_asking { child.try_wait()? } else { None };
+        let has_exited = status.is_some();
         stdout.read_if(has_stdout, has_exited)?;
         stderr.read_if(has_stderr, has_exited)?;
-        stderr.bytes.drain(..stderr.bytes.len().saturating_sub(KEPT_STDERR_BYTES));
-        if has_exited {
+        let new = std::mem::take(&mut stderr.bytes);
+        said.extend(post.masker.as_mut().map(|masker| masker.feed(&new)).unwrap_or(new));
+        said.extend(
+            post.masker.as_mut().filter(|_| has_exited).map(Masker::finish).unwrap_or_default(),
+        );
+        said.drain(..said.len().saturating_sub(KEPT_STDERR_BYTES));
+        if let Some(status) = status {
             stdout.bytes.pop_if(|last| *last == b'\n');
-            return Ok(Verdict::of_output(stdout.bytes, failure(child.wait()?, &stderr.bytes)));
+            return Ok(Verdict::of_output(stdout.bytes, failure(status, &said)));
         }
         if stdout.bytes.len() > MOST_RESULT_BYTES + "\n".len() {
             post.end_all_processes()?;

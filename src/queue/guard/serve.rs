@@ -3,16 +3,19 @@
 use std::ffi::CStr;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::process::{getpid, set_child_subreaper, setsid};
 use serde::de::DeserializeOwned;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::attend::attend;
 use super::fuse::Fuse;
 use super::{Brief, Order, send, sweep};
+use crate::secrets::{Masker, Rules};
 
 pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
 
@@ -20,6 +23,10 @@ pub(super) struct Post {
     pub brief: Brief,
     pub socket: BufReader<UnixStream>,
     pub fuse: Fuse,
+    /// Readable once a child has changed.
+    pub exits: UnixStream,
+    /// For the commands' errors.
+    pub masker: Option<Masker>,
 }
 
 /// Serves the worker on standard input, until that leaves or a command has to be ended.
@@ -35,12 +42,24 @@ pub fn serve() -> io::Result<()> {
     }
     let mut socket = BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into());
     // A worker that dies before it has said anything leaves nothing to guard.
-    let Ok(brief) = receive(&mut socket) else { return Ok(()) };
-    let mut post = Post { brief, socket, fuse: Fuse::new()? };
+    let Ok(brief) = receive::<Brief>(&mut socket) else { return Ok(()) };
+    let (exits, on_exit) = UnixStream::pair()?;
+    exits.set_nonblocking(true)?;
+    signal_hook::low_level::pipe::register(SIGCHLD, on_exit)?;
+    let masker = if brief.keeps_stderr { masker() } else { None };
+    let mut post = Post { brief, socket, fuse: Fuse::new()?, exits, masker };
     if post.obey().is_err() {
         post.end_all_processes()?;
     }
     post.fuse.disconnect()
+}
+
+/// The commands have this process's environment and folder.
+fn masker() -> Option<Masker> {
+    let rules = Rules { secrets: &[], not_secret: &[], dir: Path::new(".") };
+    let secrets =
+        std::env::vars_os().flat_map(|(name, value)| rules.find(name.as_bytes(), value.as_bytes()));
+    Masker::new(&secrets.collect::<Vec<_>>())
 }
 
 impl Post {

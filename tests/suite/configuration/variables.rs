@@ -6,9 +6,8 @@ use super::*;
 
 const NOBODY: u32 = 65534;
 
-fn adder(site: &Site, name: &str, command: &str, keys: &str) -> String {
-    let config = site.path("lancio.toml");
-    job(name, command, &format!("dir = 'sub'; env.LANCIO_CONFIG = '{}'; {keys}", config.display()))
+fn adder(name: &str, command: &str, keys: &str) -> String {
+    job(name, command, &format!("dir = 'sub'; {keys}"))
 }
 
 fn jobs_workers_and_shells_reach_the_daemon_s_database(db: Db) {
@@ -18,9 +17,7 @@ fn jobs_workers_and_shells_reach_the_daemon_s_database(db: Db) {
     };
     let site = Site::new("");
     let worker = "[[queue]]\nname = 'first'\ndir = 'sub'\ncommand = '$LANCIO queue add second b'\n";
-    site.configure(
-        &(worker.to_owned() + &adder(&site, "add", "env; $LANCIO queue add first a", "")),
-    );
+    site.configure(&(worker.to_owned() + &adder("add", "env; $LANCIO queue add first a", "")));
     site.write("sub/.keep", "");
     let variables = [("LANCIO_DATABASE", &*database), ("LANCIO_STATE_DIR", "elsewhere")];
     let daemon = site.spawn(site.command("run").envs(variables));
@@ -74,7 +71,7 @@ fn another_user_is_told_why_it_cannot() {
     }
     for state_dir in ["", "elsewhere"] {
         let site = open_site();
-        site.configure(&adder(&site, "add", "../lancio queue add q a", "user = 'nobody'"));
+        site.configure(&adder("add", "../lancio queue add q a", "user = 'nobody'"));
         let _daemon = site.spawn(site.command("run").env("LANCIO_STATE_DIR", state_dir));
         site.wait_for_event("instance.started");
         let why = "private to user 0: run this as the daemon's user or as root";

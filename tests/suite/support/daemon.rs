@@ -3,7 +3,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Site, wait_for};
+use super::{Site, wait_for, wait_until};
 
 /// Killed when dropped.
 pub struct Daemon(pub Child);
@@ -38,6 +38,26 @@ impl Site {
                 .spawn()
                 .unwrap(),
         )
+    }
+}
+
+impl Site {
+    /// The live ones, whoever is their parent by now.
+    pub fn shims(&self) -> Vec<u32> {
+        let folder = self.path("").display().to_string();
+        let is_ours = |pid: &u32| {
+            let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
+            read("comm") == "lancio-shim\n" && read("cmdline").contains(&folder)
+        };
+        all_processes().filter(is_ours).collect()
+    }
+
+    /// The daemon, its keeper and every shim, as `pkill -9 lancio` would.
+    pub fn kill_lancio(&self, daemon: Daemon) {
+        let keeper = daemon.keeper();
+        daemon.kill();
+        kill_all(&[keeper]);
+        kill_all(&self.shims());
     }
 }
 
@@ -93,6 +113,14 @@ impl Drop for Daemon {
 
 pub fn signal(pid: u32, which: Signal) {
     kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), which).unwrap();
+}
+
+/// Returns once they are dead. Any may have exited already.
+pub fn kill_all(pids: &[u32]) {
+    for pid in pids.iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
+        let _ = kill_process(pid, Signal::KILL);
+    }
+    wait_until("processes to die", || !pids.iter().copied().any(is_alive));
 }
 
 /// A zombie is not.

@@ -29,10 +29,15 @@ impl Site {
         let anchor = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut mount = HungMount { anchor };
         assert_eq!(mount.answer(), "mounted\n", "this test needs /dev/fuse and a mount namespace");
-        let user = if is_root() { "" } else { "--user --preserve-credentials" };
-        let line = format!("nsenter --target {} --mount --wd {user}", mount.anchor.id());
-        self.launcher = line.split_whitespace().map(str::to_owned).collect();
+        self.enter(mount.anchor.id());
         mount
+    }
+
+    /// Has the site's programs start in the mount namespace of that process.
+    pub fn enter(&mut self, anchor: u32) {
+        let user = if is_root() { "" } else { "--user --preserve-credentials" };
+        let line = format!("nsenter --target {anchor} --mount --wd {user}");
+        self.launcher = line.split_whitespace().map(str::to_owned).collect();
     }
 }
 

@@ -7,15 +7,17 @@ mod diary;
 mod hung_mount;
 mod postgres;
 mod site;
+mod troubles;
 
 use std::time::{Duration, Instant};
 
 pub use clock::clock_variables;
-pub use daemon::{Daemon, all_processes, child_named, children, is_alive, signal};
+pub use daemon::{Daemon, all_processes, child_named, children, is_alive, kill_all, signal};
 pub use postgres::{Postgres, as_server_user, give_to_server_user, server_user};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use site::{Db, LANCIO, Ran, Site};
+pub use troubles::NOTED_ALERTS;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

@@ -8,6 +8,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::launch::LaunchError;
+
 const MOST_BYTES: u64 = 1 << 20;
 /// Follows each hidden `$`. No variable can hold it, so no file has a use for it.
 const MARK: char = '\0';
@@ -17,13 +19,13 @@ pub(super) fn read_into(
     env: &mut Vec<(String, String)>,
     path: &Path,
     inherited: impl Fn(&str) -> Option<String>,
-) -> Result<(), String> {
+) -> Result<(), LaunchError> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
     let failure = |cause: &dyn std::fmt::Display| {
-        format!("cannot read its env_file {}: {cause}", path.display())
+        LaunchError::failed(format!("cannot read its env_file {}: {cause}", path.display()))
     };
-    read.map_err(|error| failure(&error))?;
+    read.map_err(|error| LaunchError::shortage(&error).unwrap_or_else(|| failure(&error)))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if bytes.len() as u64 > MOST_BYTES {
         return Err(failure(&"it is larger than 1 MiB"));

@@ -1,0 +1,102 @@
+//! What is logged of a run while it is open.
+
+use std::rc::Rc;
+
+use tracing::{error, info};
+
+use super::Assignment;
+use super::relay::Relay;
+use crate::actors::node::Node;
+use crate::host;
+use crate::keeper::Record;
+use crate::time::{Duration, roughly};
+
+pub(super) struct Announcer {
+    node: Rc<Node>,
+    assignment: Rc<Assignment>,
+    start: StartSeen,
+    /// The uptime from which `stuck_after` counts; none once it has been reported.
+    open_since: Option<Duration>,
+    relay: Option<Relay>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StartSeen {
+    NotLooked,
+    Awaited,
+    Logged,
+}
+
+impl Announcer {
+    pub fn new(node: Rc<Node>, assignment: Rc<Assignment>) -> Self {
+        let open_since = Some(assignment.since);
+        Self { node, assignment, start: StartSeen::NotLooked, open_since, relay: None }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.start == StartSeen::Logged
+    }
+
+    /// An uptime.
+    pub fn stuck_at(&self) -> Option<Duration> {
+        Some(self.open_since? + self.assignment.job.stuck_after)
+    }
+
+    pub fn see(&mut self, record: &Record) {
+        match &record.began {
+            None => self.start = StartSeen::Awaited,
+            Some(_) if self.has_begun() => {}
+            Some(began) => {
+                self.open_since = self.open_since.map(|since| since.min(began.uptime));
+                let lateness = began.at - record.run.attempt.scheduled;
+                self.log_start(record, began.process.pid, lateness);
+                self.start = StartSeen::Logged;
+            }
+        }
+        if record.ending.is_none() && self.stuck_at().is_some_and(|at| host::uptime() >= at) {
+            self.open_since.take().inspect(|since| self.log_stuck(host::uptime() - *since));
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.relay.iter_mut().for_each(Relay::finish);
+    }
+
+    fn log_start(&mut self, record: &Record, pid: i32, lateness: Duration) {
+        let Assignment { run, job, .. } = &*self.assignment;
+        let is_new = self.start == StartSeen::Awaited;
+        if self.node.settings().log.output {
+            let from = record.logged.or(is_new.then_some(0));
+            self.relay = Some(Relay::start(self.node.clone(), run, &job.name, from));
+        }
+        if is_new {
+            self.node.tell_of_start(job);
+        }
+        let (attempt, lateness) = (run.attempt.number, lateness.as_seconds_f64());
+        let (instance, job, run) = (run.instance.number(), &job.name, run.id.0);
+        if is_new {
+            info!(
+                event = "run.started",
+                instance, job, run, attempt, lateness, pid, "{job} started"
+            );
+        } else if record.ending.is_none() {
+            info!(event = "run.reattached", instance, job, run, pid, "{job} is still running");
+        }
+    }
+
+    fn log_stuck(&self, age: Duration) {
+        let Assignment { run, job, .. } = &*self.assignment;
+        let (instance, job, run) = (run.instance.number(), &job.name, run.id.0);
+        let (duration, age) = (age.as_seconds_f64(), roughly(age));
+        let what = if self.has_begun() { "running" } else { "waiting to begin" };
+        error!(
+            event = "run.stuck",
+            instance,
+            job,
+            run,
+            duration,
+            critical = true,
+            "{job} has been {what} for {age}"
+        );
+    }
+}

@@ -1,0 +1,76 @@
+//! What an instance hands to a process actor.
+
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
+
+use crate::actors::progress::Tracker;
+use crate::keeper::Launch;
+use crate::model::{Job, OpenRun};
+use crate::settings::Settings;
+use crate::time::{Duration, Time};
+
+/// The instance keeps it too, so a restarted actor has lost nothing.
+pub(in crate::actors) struct Assignment {
+    pub run: OpenRun,
+    pub job: Arc<Job>,
+    /// False if the job has left the configuration, which alone says what is executed.
+    pub is_configured: bool,
+    pub watermark: Option<Time>,
+    pub export_all: bool,
+    /// The uptime at which this node took the run on.
+    pub since: Duration,
+    /// Set while the journal is yet to be created.
+    pub lacks_journal: Cell<bool>,
+    /// The reason, once the run is to be stopped.
+    pub cancel: OnceCell<String>,
+    pub tracker: Tracker,
+}
+
+impl Assignment {
+    pub(super) fn launch(&self, settings: &Settings) -> Launch {
+        let job = &self.job;
+        let own = self.own_variables(settings).map(|(name, value)| (name.to_owned(), value));
+        Launch {
+            program: job.program().to_owned(),
+            arguments: job.arguments(),
+            dir: (!job.starts_at_home()).then(|| job.dir.to_path_buf()),
+            user: job.user.clone(),
+            shell: job.shell[0].clone(),
+            requires: job.requires.clone(),
+            env_file: job.env_file.clone(),
+            env: config_variable(settings)
+                .into_iter()
+                .chain(job.env.iter().cloned())
+                .chain(own)
+                .collect(),
+            stdin: job.stdin.clone(),
+            nice: job.nice,
+            secrets: job.secrets.clone(),
+            not_secret: job.not_secret.clone(),
+        }
+    }
+
+    /// Those that have no value are empty, so that none is inherited from a lancio further up.
+    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 11] {
+        let Self { run, job, watermark, export_all, .. } = self;
+        let time = |time| settings.zone.rfc3339(time);
+        [
+            ("LANCIO_JOB", job.name.clone()),
+            ("LANCIO_JOB_ID", job.id.map(|id| id.to_string()).unwrap_or_default()),
+            ("LANCIO_INSTANCE", run.instance.to_string()),
+            ("LANCIO_COMPANY", settings.company.clone()),
+            ("LANCIO_OPERATION", job.operation.clone().unwrap_or_default()),
+            ("LANCIO_DIRECTION", job.direction.clone().unwrap_or_default()),
+            ("LANCIO_RUN", run.id.to_string()),
+            ("LANCIO_ATTEMPT", run.attempt.number.to_string()),
+            ("LANCIO_SCHEDULED", time(run.attempt.scheduled)),
+            ("LANCIO_LAST_SUCCESS", watermark.map(time).unwrap_or_default()),
+            ("LANCIO_EXPORT_ALL", u8::from(*export_all).to_string()),
+        ]
+    }
+}
+
+/// A job's own `env` may name another file.
+fn config_variable(settings: &Settings) -> [(String, String); 1] {
+    [("LANCIO_CONFIG".into(), settings.file.display().to_string())]
+}

@@ -1,0 +1,173 @@
+//! The steps that are due and have not happened yet, and which of them have stalled.
+//!
+//! Whatever stands between a due job and its process, or between a timeout and a run's end, is such
+//! a step. Only the time that it takes is judged, so a cause that nobody foresaw is caught too.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+use crate::model::{InstanceId, RunId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::actors) enum Step {
+    /// The node reads and obeys its commands.
+    Obey,
+    /// An instance decides what is due, and stores that.
+    Decide,
+    Begin,
+    /// A run that was cancelled or has timed out ends.
+    Stop,
+    /// A run whose process has ended is known to be over.
+    End,
+}
+
+impl Step {
+    fn patience(self) -> Duration {
+        match self {
+            // Just longer than the store's own, so that a frozen database is named as such.
+            Self::Obey | Self::Decide => Duration::from_secs(11),
+            Self::Begin | Self::Stop | Self::End => Duration::from_secs(7),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::actors) enum Subject {
+    Node,
+    Instance(InstanceId),
+    Run { instance: InstanceId, run: RunId, job: String },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Wait {
+    pub subject: Subject,
+    pub step: Step,
+    pub since: Instant,
+    /// As far as it is known.
+    pub cause: Option<String>,
+    /// The cause that it was reported with. It keeps that, so that it is reported once.
+    pub reported: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub(in crate::actors) struct Waits {
+    register: Rc<RefCell<Register>>,
+    /// Has the progress actor look before the next heartbeat.
+    changed: Rc<Notify>,
+}
+
+#[derive(Default)]
+struct Register {
+    waits: BTreeMap<u64, Wait>,
+    trackers: u64,
+    /// The latest run to have begun, and when. Runs begin in order, so later ones are moving up.
+    front: Option<(RunId, Instant)>,
+}
+
+/// Says which step its subject waits for, if any.
+pub(in crate::actors) struct Tracker {
+    waits: Waits,
+    key: u64,
+    subject: Subject,
+}
+
+impl Waits {
+    pub fn new(changed: Rc<Notify>) -> Self {
+        Self { register: Rc::default(), changed }
+    }
+
+    pub fn track(&self, subject: Subject) -> Tracker {
+        let mut register = self.register.borrow_mut();
+        register.trackers += 1;
+        Tracker { waits: self.clone(), key: register.trackers, subject }
+    }
+
+    /// Shows each wait to `look`, with the moment from which it counts as stalled.
+    pub(super) fn review(&self, mut look: impl FnMut(&mut Wait, Instant)) {
+        let Register { waits, front, .. } = &mut *self.register.borrow_mut();
+        for wait in waits.values_mut() {
+            let moved_up = match (&wait.subject, *front) {
+                (Subject::Run { run, .. }, Some((front, at)))
+                    if wait.step == Step::Begin && wait.cause.is_none() && *run > front =>
+                {
+                    at
+                }
+                _ => wait.since,
+            };
+            let stalls_at = wait.since.max(moved_up) + wait.step.patience();
+            look(wait, stalls_at);
+        }
+    }
+
+    /// After the whole daemon has stood still, no step is to blame for the time that has passed.
+    pub(super) fn begin_again(&self) {
+        self.review(|wait, _| wait.since = Instant::now());
+    }
+}
+
+impl Tracker {
+    /// The time counts from the first of these calls for a step.
+    pub fn expect(&self, step: Step, cause: Option<String>) {
+        let waits = &mut self.waits.register.borrow_mut().waits;
+        if cause.is_some() && waits.get(&self.key).is_none_or(|wait| wait.cause != cause) {
+            self.waits.changed.notify_one();
+        }
+        if let Some(wait) = waits.get_mut(&self.key).filter(|wait| wait.step == step) {
+            wait.cause = cause.or(wait.cause.take());
+        } else {
+            let (subject, since) = (self.subject.clone(), Instant::now());
+            waits.insert(self.key, Wait { subject, step, since, cause, reported: None });
+        }
+    }
+
+    pub fn cause(&self) -> Option<String> {
+        self.waits.register.borrow().waits.get(&self.key)?.cause.clone()
+    }
+
+    /// Nothing is due.
+    pub fn rest(&self) {
+        let register = &mut *self.waits.register.borrow_mut();
+        let Some(wait) = register.waits.remove(&self.key) else { return };
+        if let (Step::Begin, Subject::Run { run, .. }) = (wait.step, wait.subject)
+            && register.front.is_none_or(|(front, _)| run > front)
+        {
+            register.front = Some((run, Instant::now()));
+        }
+        if wait.cause.is_some() || wait.reported.is_some() {
+            self.waits.changed.notify_one();
+        }
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        self.rest();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_behind_others_that_are_beginning_has_not_stalled_but_one_that_they_pass_has() {
+        let waits = Waits::default();
+        let [passed, begun, behind] = [1, 2, 3].map(|run| {
+            let (instance, run, job) = (InstanceId::default(), RunId(run), String::new());
+            let tracker = waits.track(Subject::Run { instance, run, job });
+            tracker.expect(Step::Begin, None);
+            tracker
+        });
+        waits.review(|wait, _| wait.since -= Duration::from_secs(8));
+        begun.rest();
+        passed.expect(Step::Begin, None);
+        let mut stalled = Vec::new();
+        waits.review(|_, stalls_at| stalled.push(stalls_at <= Instant::now()));
+        assert_eq!(stalled, [true, false]);
+        drop(behind);
+    }
+}

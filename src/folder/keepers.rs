@@ -1,0 +1,69 @@
+//! Finds the processes that work in a state folder, whatever has become of it.
+
+use std::ffi::{CStr, OsStr};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use super::Folder;
+use crate::host::Stat;
+
+/// The process name of a keeper, whose one argument is its folder.
+pub const KEEPER_NAME: &CStr = c"lancio-keeper";
+/// That of a shim, which has its keeper's command line.
+pub const SHIM_NAME: &CStr = c"lancio-shim";
+
+impl Folder {
+    /// Every keeper of this host, with the folder that it works in.
+    pub fn all_keepers() -> impl Iterator<Item = (Stat, Self)> {
+        named(&[KEEPER_NAME])
+    }
+
+    /// The folder of each keeper and each shim.
+    pub fn all_kept() -> impl Iterator<Item = Self> {
+        named(&[KEEPER_NAME, SHIM_NAME]).map(|(_, folder)| folder)
+    }
+
+    /// Its keepers and shims. One in a container may have the same path for another folder.
+    pub fn keepers(&self) -> impl Iterator<Item = Stat> {
+        let shares = |keeper: &Stat, namespace: &str| {
+            let [ours, theirs] = [format!("/proc/self/{namespace}").into(), keeper.path(namespace)]
+                .map(fs::read_link);
+            ours.is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs))
+        };
+        // A service with a private /tmp has other mounts after each start, but the same folders.
+        let sees_our_folder = |keeper: &Stat| {
+            let Some(above) = self.path.ancestors().find(|path| path.exists()) else {
+                return false;
+            };
+            let theirs = keeper.path("root").join(above.strip_prefix("/").unwrap_or(above));
+            let identity = |path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+            identity(above) == identity(&theirs)
+        };
+        let here = named(&[KEEPER_NAME, SHIM_NAME]).filter(|(_, folder)| folder.path == self.path);
+        here.map(|(keeper, _)| keeper)
+            .filter(move |keeper| shares(keeper, "ns/pid") && sees_our_folder(keeper))
+    }
+
+    /// The live daemons that have a keeper here, and hold locks here or in what was here.
+    pub fn daemons(&self) -> impl Iterator<Item = Stat> {
+        let holds_a_lock = |process: &Stat| {
+            process
+                .descriptors()
+                .any(|(_, path)| path.parent().is_some_and(|it| it.ends_with("locks")))
+        };
+        let keepers =
+            self.keepers().filter(|keeper| keeper.name.as_bytes() == KEEPER_NAME.to_bytes());
+        keepers.filter_map(|keeper| Stat::read(keeper.parent).ok()).filter(holds_a_lock)
+    }
+}
+
+fn named<'a>(names: &'a [&CStr]) -> impl Iterator<Item = (Stat, Folder)> + 'a {
+    let is_named =
+        |process: &Stat| names.iter().any(|name| name.to_bytes() == process.name.as_bytes());
+    Stat::all().filter(is_named).filter_map(|keeper| {
+        let words = fs::read(keeper.path("cmdline")).ok()?;
+        let folder = Folder::at(OsStr::from_bytes(words.split(|byte| *byte == 0).nth(1)?).into());
+        Some((keeper, folder))
+    })
+}

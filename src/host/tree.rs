@@ -1,0 +1,73 @@
+//! Finds the processes that descend from another.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::Stat;
+
+/// The live processes below this one, parents first. To lose none, it must be a subreaper.
+pub fn descendants() -> Vec<Stat> {
+    let Ok(own) = Stat::own() else { return Vec::new() };
+    // Not every kernel lists a process's children.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return with_descendants(|stat| stat.parent == own.number);
+    }
+    walk(children(&own, &own), |parent| children(parent, &own))
+}
+
+/// Looks at every process of the host. Returns the live ones that are chosen, and those below them.
+pub fn with_descendants(is_chosen: impl Fn(&Stat) -> bool) -> Vec<Stat> {
+    let (chosen, others): (Vec<_>, Vec<_>) = Stat::all().partition(is_chosen);
+    let mut by_parent = HashMap::<_, Vec<_>>::new();
+    for stat in others {
+        by_parent.entry(stat.parent).or_default().push(stat);
+    }
+    walk(chosen, |parent| by_parent.remove(&parent.number).unwrap_or_default())
+}
+
+fn walk(mut found: Vec<Stat>, mut children: impl FnMut(&Stat) -> Vec<Stat>) -> Vec<Stat> {
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children(parent));
+        next += 1;
+    }
+    found.retain(|stat| !stat.is_dead());
+    found
+}
+
+fn children(parent: &Stat, subreaper: &Stat) -> Vec<Stat> {
+    let threads = fs::read_dir(parent.path("task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let list: String = lists.collect();
+    let listed = list.split(' ').filter_map(|number| Stat::read(number.parse().ok()?).ok());
+    // A number may have gone to a stranger since it was listed.
+    listed.filter(|child| [parent.number, subreaper.number].contains(&child.parent)).collect()
+}
+
+/// A number that a process hands down to all that descend from it, whatever their parent, session,
+/// user or environment. It is the soft limit on file locks, which Linux shows and does not enforce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tag(u64);
+
+impl Tag {
+    /// So large that no limit which a person sets is taken for one.
+    pub fn new(bits: u64) -> Self {
+        Self(bits >> 2 | 1 << 61)
+    }
+
+    pub fn of(process: &Stat) -> Option<Self> {
+        let limits = fs::read_to_string(process.path("limits")).ok()?;
+        let values = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+        values.split_whitespace().next()?.parse().ok().map(Self)
+    }
+
+    /// For this process. It does nothing under a hard limit.
+    pub fn put_on(self) {
+        let limit = Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) };
+        let _ = setrlimit(Resource::Locks, limit);
+    }
+}

@@ -1,0 +1,80 @@
+//! What the keeper and a shim sleep on: descriptors, a deadline, and two signals.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
+
+use crate::time::Duration;
+
+pub(super) struct Events {
+    signals: SignalFd,
+    /// Unlike a timeout of `poll`, it counts the time that the host was suspended.
+    timer: OwnedFd,
+    set_for: Option<Duration>,
+}
+
+pub(super) struct Woken {
+    /// By SIGUSR1, which tells a shim to look at its journal.
+    pub is_nudged: bool,
+    /// Not by a signal, nor by the deadline.
+    pub is_by_sources_alone: bool,
+    /// For each source, whether it is ready.
+    pub ready: Vec<bool>,
+}
+
+impl Events {
+    pub fn new() -> io::Result<Self> {
+        let caught = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGUSR1]);
+        caught.thread_block()?;
+        Ok(Self {
+            signals: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
+            timer: timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?,
+            set_for: None,
+        })
+    }
+
+    /// `deadline` is an uptime. It also returns when a child has changed.
+    pub fn wait<'a>(
+        &mut self,
+        deadline: Option<Duration>,
+        sources: impl IntoIterator<Item = Option<PollFd<'a>>>,
+    ) -> Woken {
+        if std::mem::replace(&mut self.set_for, deadline) != deadline {
+            let at = deadline.and_then(|deadline| Timespec::try_from(deadline.to_std().ok()?).ok());
+            let setting =
+                Itimerspec { it_interval: Timespec::default(), it_value: at.unwrap_or_default() };
+            let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &setting);
+        }
+        let sources: Vec<_> = sources.into_iter().collect();
+        let own =
+            [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.timer, PollFlags::IN)];
+        let mut polled: Vec<_> = own.into_iter().chain(sources.iter().flatten().cloned()).collect();
+        // An interruption is just another event.
+        let _ = poll(&mut polled, None);
+
+        let mut answers = polled[2..].iter().map(|source| !source.revents().is_empty());
+        let ready = sources.iter().map(|source| source.is_some() && answers.next() == Some(true));
+        let mut is_nudged = false;
+        while !polled[0].revents().is_empty()
+            && let Ok(Some(signal)) = self.signals.read_signal()
+        {
+            is_nudged |= signal.ssi_signo == Signal::SIGUSR1 as u32;
+        }
+        let is_by_sources_alone = polled[..2].iter().all(|own| own.revents().is_empty());
+        Woken { is_nudged, is_by_sources_alone, ready: ready.collect() }
+    }
+}
+
+pub(super) fn readable(source: &impl std::os::fd::AsFd) -> PollFd<'_> {
+    PollFd::new(source, PollFlags::IN)
+}
+
+pub(super) fn earliest<const N: usize>(deadlines: [Option<Duration>; N]) -> Option<Duration> {
+    deadlines.into_iter().flatten().min()
+}

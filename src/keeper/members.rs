@@ -1,0 +1,105 @@
+//! The processes that belong to a run.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process_group};
+use sha2::{Digest, Sha256};
+
+use crate::host::{self, Stat, Tag};
+use crate::model::{OpenRun, Usage};
+use crate::time::Duration;
+
+pub(super) enum Members {
+    /// All that are below this shim. `main` leads a group, and is set until it is reaped.
+    Own { main: Option<Pid>, are_gone: bool },
+    /// Of a run whose shim has died. `seen` has those of the last look, in case one has no tag.
+    Adopted { tag: Tag, session: Option<i32>, seen: Vec<Stat> },
+}
+
+/// Differs for each run of any state folder.
+pub(super) fn tag_of(run: &OpenRun) -> Tag {
+    let hash =
+        Sha256::digest(format!("{} {} {}", run.host, run.id, run.started.timestamp_micros()));
+    Tag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+}
+
+impl Members {
+    pub fn own(main: Option<Pid>) -> Self {
+        Self::Own { main, are_gone: false }
+    }
+
+    /// The session counts only if its leader is there to prove that the number is still the run's.
+    pub fn adopted(run: &OpenRun, main: Option<Stat>) -> Self {
+        let session = main.as_ref().filter(|main| main.session == main.number).map(|it| it.session);
+        Self::Adopted { tag: tag_of(run), session, seen: main.into_iter().collect() }
+    }
+
+    pub fn list(&mut self) -> Vec<Stat> {
+        match self {
+            Self::Own { are_gone: true, .. } => Vec::new(),
+            Self::Own { .. } => host::descendants(),
+            Self::Adopted { tag, session, seen } => {
+                *seen = host::with_descendants(|process| {
+                    Some(process.session) == *session
+                        || seen.iter().any(|member| member.is_same(process))
+                        || Tag::of(process) == Some(*tag)
+                });
+                session.take_if(|session| seen.iter().all(|member| member.session != *session));
+                seen.clone()
+            }
+        }
+    }
+
+    pub fn are_gone(&mut self) -> bool {
+        match self {
+            Self::Own { are_gone, .. } => *are_gone,
+            Self::Adopted { .. } => self.list().is_empty(),
+        }
+    }
+
+    /// Reaps the children that have ended, adding up what they took. Returns the main one's status.
+    pub fn reap(&mut self, usage: &mut Option<Usage>) -> Option<ExitStatus> {
+        let Self::Own { main, are_gone } = self else { return None };
+        let mut main_status = None;
+        loop {
+            // SAFETY: `rusage` is plain integers.
+            let (mut status, mut took) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+            // SAFETY: both pointers are to values of the right types, which outlive the call.
+            let pid = unsafe {
+                libc::wait4(-1, &raw mut status, libc::WNOHANG | libc::__WALL, &raw mut took)
+            };
+            if pid <= 0 {
+                *are_gone = pid < 0;
+                return main_status;
+            }
+            let usage = usage.get_or_insert_default();
+            for time in [took.ru_utime, took.ru_stime] {
+                usage.cpu += Duration::seconds(time.tv_sec) + Duration::microseconds(time.tv_usec);
+            }
+            usage.peak_memory = usage.peak_memory.max(took.ru_maxrss.unsigned_abs() << 10);
+            if main.take_if(|main| main.as_raw_pid() == pid).is_some() {
+                main_status = Some(ExitStatus::from_raw(status));
+            }
+        }
+    }
+
+    /// Returns each one that was there, with whether it may be signalled by this user.
+    pub fn signal(&mut self, signal: Signal) -> Vec<(Stat, bool)> {
+        // Listed first, so that what a script starts in order to clean up is spared.
+        let members = self.list();
+        let group = match *self {
+            // In one call, so that none in it can fork its way past.
+            Self::Own { main, .. } => main.filter(|main| kill_process_group(*main, signal).is_ok()),
+            Self::Adopted { .. } => None,
+        };
+        let send = |member: Stat| {
+            let has_had_it = group.is_some_and(|group| group.as_raw_pid() == member.group);
+            let sent =
+                if has_had_it && signal == Signal::TERM { Ok(()) } else { member.signal(signal) };
+            (member, sent != Err(Errno::PERM))
+        };
+        members.into_iter().map(send).collect()
+    }
+}

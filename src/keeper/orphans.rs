@@ -1,0 +1,90 @@
+//! What a daemon does about runs that have lost their shims, or their journals.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::{fs, io};
+
+use rustix::process::Signal;
+
+use super::live_run::{conclude, lost};
+use super::members::tag_of;
+use super::record::{Began, Entry};
+use super::{Journal, Record, drain};
+use crate::folder::Folder;
+use crate::host::{Presence, Process, Stat, Tag};
+use crate::model::{Job, Leftovers, Limits, OpenRun};
+
+/// Writes the end of every run that is provably over and has no shim to say so. A daemon does
+/// this first, so that its first decisions take no dead run for a live one.
+pub fn settle_orphans(folder: &Folder, boot: &str) {
+    for run in folder.journals() {
+        let Ok(Some(journal)) = Journal::claim(folder, run) else { continue };
+        let Ok(Some(record @ Record { ending: None, .. })) = journal.record() else { continue };
+        let ending = match &record.spawned {
+            spawned if record.run.boot != boot => {
+                let _ = fs::remove_file(folder.result(run));
+                let started = spawned.as_ref().map_or(record.run.started, |began| began.at);
+                lost(folder, run, started, "the host restarted while it ran")
+            }
+            Some(began) if is_over(folder, &record, began) => {
+                conclude(folder, &record, began, None)
+            }
+            _ => continue,
+        };
+        let _ = journal.append(&Entry::Ended(ending));
+    }
+}
+
+fn is_over(folder: &Folder, record: &Record, began: &Began) -> bool {
+    let ends_with_main = record.stopping.is_none() && record.limits.leftovers == Leftovers::Keep;
+    match began.process.presence() {
+        Presence::Alive(_) => false,
+        Presence::Gone | Presence::Replaced => ends_with_main && record.shim().is_none(),
+        Presence::Unseen => !record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe)),
+    }
+}
+
+/// Copies back the journals that the state folder has lost, and that a shim still has open.
+pub fn recover_journals(folder: &Folder) -> io::Result<()> {
+    let is_journal = |path: &Path| path.parent().is_some_and(|parent| parent.ends_with("runs"));
+    let descriptors =
+        folder.keepers().flat_map(|shim| shim.descriptors().map(move |it| (shim.clone(), it)));
+    for (shim, (descriptor, _)) in descriptors.filter(|(_, (_, path))| is_journal(path)) {
+        let bytes = fs::read(descriptor).unwrap_or_default();
+        if let Some(Record { run, ending: None, .. }) = Record::parse(&bytes)
+            && !folder.journal(run.id).exists()
+        {
+            folder.put_back(&folder.journal(run.id), &bytes)?;
+            let _ = shim.signal(Signal::USR1);
+        }
+    }
+    Ok(())
+}
+
+/// For open runs whose journals are gone: gives one back to each that still has a process.
+pub fn recover_runs(folder: &Folder, runs: &[(&OpenRun, &Job)]) -> io::Result<()> {
+    if runs.is_empty() {
+        return Ok(());
+    }
+    recover_journals(folder)?;
+    let missing = runs.iter().filter(|(run, _)| !folder.journal(run.id).exists());
+    let mut sought: HashMap<_, _> = missing.map(|&(run, job)| (tag_of(run), (run, job))).collect();
+    let mut processes: Vec<_> =
+        Stat::all().take_while(|_| !sought.is_empty()).filter(|it| !it.is_dead()).collect();
+    processes.sort_by_key(|process| process.started);
+    for process in processes {
+        // The oldest stands in for the main one, which may be gone, so the run waits for them all.
+        if let Some((run, job)) = Tag::of(&process).and_then(|tag| sought.remove(&tag))
+            && let Some(process) = Process::of(&process)
+        {
+            let limits = Limits { leftovers: Leftovers::Wait, ..job.limits };
+            let began =
+                Began { at: run.started, ..Began::now(process, folder.result(run.id), Vec::new()) };
+            let opened = Entry::Opened { run: run.clone(), job: job.name.clone(), limits };
+            let lines = [opened, Entry::Began(began)]
+                .map(|entry| serde_json::to_string(&entry).unwrap_or_default());
+            folder.put_back(&folder.journal(run.id), lines.join("\n").as_bytes())?;
+        }
+    }
+    Ok(())
+}

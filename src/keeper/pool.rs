@@ -1,0 +1,145 @@
+//! The shims that the keeper has a socket to: a few, so that it needs no descriptor for each run.
+//!
+//! A shim that has finished takes the next task, since a fork costs as much as a whole short run.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, FromRawFd};
+use std::os::unix::net::UnixStream;
+
+use nix::unistd::{ForkResult, fork};
+use rustix::event::{PollFd, PollFlags};
+
+use super::protocol::{Notice, Report, Task};
+use super::shim;
+use super::spawn::Spawner;
+use super::wire::Wire;
+use crate::folder::Folder;
+use crate::host;
+use crate::model::RunId;
+use crate::time::Duration;
+
+/// Past it, the shim that has been busy for longest is left to itself, and exits after its run.
+const MOST_LINKS: usize = 16;
+/// The keeper has none above this: its links, and a handful more.
+const HIGHEST_DESCRIPTOR: i32 = 40;
+/// A launch that takes longer is waiting for something, and not using a core.
+const USUAL_LAUNCH: Duration = Duration::milliseconds(10);
+
+pub(super) struct Pool {
+    folder: &'static Folder,
+    spawner: &'static Spawner,
+    cores: usize,
+    /// In the order in which they got their tasks.
+    links: VecDeque<Link>,
+}
+
+struct Link {
+    wire: Wire,
+    run: Option<RunId>,
+    /// The uptime until which it counts as launching.
+    launching_until: Option<Duration>,
+}
+
+/// About a run. With no notice, no shim of the pool has it any more, and its journal must tell.
+pub(super) type News = (RunId, Option<Notice>);
+
+impl Pool {
+    pub fn new(folder: &'static Folder) -> Self {
+        let cores =
+            rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
+        let spawner = Box::leak(Box::new(Spawner::new()));
+        Self { folder, spawner, cores: cores.min(MOST_LINKS / 2), links: VecDeque::new() }
+    }
+
+    pub fn has(&self, run: RunId) -> bool {
+        self.links.iter().any(|link| link.run == Some(run))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.links.iter().all(|link| link.run.is_none())
+    }
+
+    pub fn poll_fds(&self) -> impl Iterator<Item = Option<PollFd<'_>>> {
+        self.links.iter().map(|link| {
+            let out = if link.wire.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
+            link.wire.poll_fd(PollFlags::IN | out)
+        })
+    }
+
+    /// The uptime until which a task had better wait for a shim than have one forked.
+    pub fn busy_until(&self) -> Option<Duration> {
+        let uptime = host::uptime();
+        let launching = self
+            .links
+            .iter()
+            .filter_map(|link| link.launching_until)
+            .filter(|until| *until > uptime);
+        let is_busy = self.links.iter().all(|link| link.run.is_some())
+            && launching.clone().count() >= self.cores;
+        launching.min().filter(|_| is_busy)
+    }
+
+    /// Returns the run of any shim that it has let go of, to make room.
+    pub fn give(&mut self, task: &Task, output_total: u64) -> io::Result<Option<RunId>> {
+        let idle = self.links.iter().rposition(|link| link.run.is_none());
+        let mut link =
+            idle.and_then(|index| self.links.remove(index)).map_or_else(|| self.fork(), Ok)?;
+        link.wire.send(&(task, output_total));
+        link.wire.flush();
+        (link.run, link.launching_until) = (Some(task.run()), Some(host::uptime() + USUAL_LAUNCH));
+        self.links.push_back(link);
+        let is_crowded = self.links.len() > MOST_LINKS;
+        // Failing that, the shim finds its task cut short, and the run is ordered again.
+        let oldest = self.links.iter().position(|link| !link.wire.has_unsent()).unwrap_or(0);
+        Ok(is_crowded.then(|| self.links.remove(oldest)?.run).flatten())
+    }
+
+    /// `ready` is for [`Self::poll_fds`].
+    pub fn hear(&mut self, ready: &[bool]) -> Vec<News> {
+        let mut news = Vec::new();
+        for (link, _) in self.links.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
+            link.wire.flush();
+            for report in link.wire.receive().unwrap_or_default() {
+                link.launching_until = None;
+                news.extend(match report {
+                    Report::Changed => link.run.map(|run| (run, Some(Notice::Changed))),
+                    Report::Done(notice) => link.run.take().map(|run| (run, notice)),
+                });
+            }
+            news.extend(link.run.filter(|_| !link.wire.is_open()).map(|run| (run, None)));
+        }
+        self.links.retain(|link| link.wire.is_open());
+        news
+    }
+
+    /// Leaves one idle shim, so that the next start waits for no fork.
+    pub fn keep_one_spare(&mut self) {
+        let mut has_spare = false;
+        self.links.retain(|link| link.run.is_some() || !std::mem::replace(&mut has_spare, true));
+        if !has_spare && let Ok(spare) = self.fork() {
+            self.links.push_back(spare);
+        }
+    }
+
+    fn fork(&self) -> io::Result<Link> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let wire = Wire::new(ours)?;
+        // SAFETY: the keeper has one thread.
+        if let ForkResult::Parent { .. } = unsafe { fork() }? {
+            return Ok(Link { wire, run: None, launching_until: None });
+        }
+        let serve = || {
+            rustix::stdio::dup2_stdin(theirs.as_fd())?;
+            // SAFETY: what owns these descriptors is never used or dropped in this process.
+            let socket = unsafe {
+                (3..=HIGHEST_DESCRIPTOR).for_each(|descriptor| _ = libc::close(descriptor));
+                UnixStream::from_raw_fd(0)
+            };
+            shim::serve(socket, self.folder, self.spawner)
+        };
+        let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(serve));
+        // SAFETY: it takes an integer. Unlike `exit`, it does not wait for a thread that hangs.
+        unsafe { libc::_exit(i32::from(!matches!(served, Ok(Ok(()))))) }
+    }
+}

@@ -1,0 +1,252 @@
+//! The entries of a journal, and what they add up to. A stored format.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::folder::{Pipe, SHIM_NAME};
+use crate::host::{self, Presence, Process, Stat};
+use crate::model::{Deadline, Ending, Leftovers, Limits, OpenRun, Outcome, PastRun};
+use crate::time::{Duration, Time, spell};
+
+/// So much of the time that a run takes to begin is not taken off its timeout.
+const USUAL_START: Duration = Duration::seconds(1);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    Opened {
+        run: OpenRun,
+        job: String,
+        limits: Limits,
+    },
+    /// By whoever takes the lock to see to the run.
+    Kept {
+        keeper: Process,
+    },
+    Spawned(Began),
+    /// That process has executed the job's program, or has gone without doing so.
+    Executed,
+    NotExecuted,
+    /// Format 1 has this for `Spawned` and `Executed`.
+    Began(Began),
+    /// Why the run does not begin, or does not stop.
+    Delayed {
+        cause: String,
+    },
+    CancelAsked {
+        reason: String,
+    },
+    Stopping(Stopping),
+    /// The main process, where that is not the end of the run or its shim has not reaped it.
+    Exited(Exit),
+    /// So much of the output is in the daemon's log.
+    Logged {
+        bytes: u64,
+    },
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Began {
+    pub process: Process,
+    pub at: Time,
+    /// Timeouts go by this, so that setting the clock fires none.
+    pub uptime: Duration,
+    pub result_file: PathBuf,
+    /// The names of the variables that hold secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masked: Vec<String>,
+}
+
+impl Began {
+    pub(super) fn now(process: Process, result_file: PathBuf, masked: Vec<String>) -> Self {
+        Self { process, at: host::now(), uptime: host::uptime(), result_file, masked }
+    }
+}
+
+/// The run's processes have been sent SIGTERM.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stopping {
+    pub outcome: Outcome,
+    pub reason: String,
+    pub uptime: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Exit {
+    pub wait_status: i32,
+    pub at: Time,
+}
+
+/// All that a journal says.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub run: OpenRun,
+    pub job: String,
+    pub limits: Limits,
+    pub keeper: Option<Process>,
+    pub spawned: Option<Began>,
+    /// The same, once it has executed the job's program.
+    pub began: Option<Began>,
+    pub delay: Option<String>,
+    pub cancel_asked: Option<String>,
+    pub stopping: Option<Stopping>,
+    pub exit: Option<Exit>,
+    pub logged: Option<u64>,
+    pub ending: Option<Ending>,
+}
+
+impl Record {
+    /// That of a journal which has only just been created.
+    pub fn new(run: OpenRun, job: String, limits: Limits) -> Self {
+        Self {
+            run,
+            job,
+            limits,
+            keeper: None,
+            spawned: None,
+            began: None,
+            delay: None,
+            cancel_asked: None,
+            stopping: None,
+            exit: None,
+            logged: None,
+            ending: None,
+        }
+    }
+
+    /// None if it is not a journal, or not yet.
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        // A line that does not parse was cut short, or comes from a newer lancio.
+        let lines = bytes.split(|byte| *byte == b'\n');
+        let mut entries = lines.filter_map(|line| serde_json::from_slice(line).ok());
+        // A keeper may have noted itself in a journal that a dying daemon left empty.
+        let opened = entries.find(|entry| matches!(entry, Entry::Opened { .. }));
+        let Some(Entry::Opened { run, job, limits }) = opened else { return None };
+        let mut record = Self::new(run, job, limits);
+        entries.for_each(|entry| record.apply(entry));
+        Some(record)
+    }
+
+    pub(super) fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Opened { .. } => {}
+            Entry::Kept { keeper } => self.keeper = Some(keeper),
+            Entry::Spawned(began) => self.spawned = Some(began),
+            Entry::Executed => (self.began, self.delay) = (self.spawned.clone(), None),
+            Entry::NotExecuted => (self.spawned, self.delay) = (None, None),
+            Entry::Began(began) => (self.spawned, self.began) = (Some(began.clone()), Some(began)),
+            Entry::Delayed { cause } => self.delay = Some(cause),
+            Entry::CancelAsked { reason } => self.cancel_asked = Some(reason),
+            Entry::Stopping(stopping) => self.stopping = Some(stopping),
+            Entry::Exited(exit) => self.exit = self.exit.or(Some(exit)),
+            Entry::Logged { bytes } => self.logged = Some(bytes),
+            Entry::Ended(ending) => self.ending = Some(ending),
+        }
+    }
+
+    /// The uptime at which its timeout falls.
+    pub fn timeout_at(&self) -> Option<Duration> {
+        let from_beginning =
+            self.began.as_ref().and_then(|it| Deadline::of(self.limits, it.uptime));
+        match (self.run.deadline, from_beginning) {
+            (Some(stored), Some(own)) if !self.limits.release_after_timeout => {
+                Some(own.timeout.clamp(stored.timeout, stored.timeout + USUAL_START))
+            }
+            (stored, own) => stored.or(own).map(|deadline| deadline.timeout),
+        }
+    }
+
+    /// The uptime at which what is left of it gets SIGKILL. A SIGTERM that came late, as on a host
+    /// that was frozen, earns no grace past the moment at which other hosts give the run up.
+    pub fn kill_at(&self) -> Option<Duration> {
+        let graced = self.stopping.as_ref()?.uptime + self.limits.kill_after;
+        let given_up = self.run.deadline.filter(|_| self.limits.release_after_timeout);
+        Some(given_up.map_or(graced, |deadline| deadline.kill.min(graced)))
+    }
+
+    /// The outcome and the reason, if it should be stopped by now.
+    pub fn must_stop(&self, uptime: Duration) -> Option<(Outcome, String)> {
+        let timed_out = self.timeout_at().filter(|at| uptime >= *at).map(|_| {
+            // A reload may have removed the timeout since the start.
+            let length = self.limits.timeout.map(|timeout| format!(" of {}", spell(timeout)));
+            let length = length.unwrap_or_default();
+            let reason = match (&self.began, &self.delay) {
+                (Some(_), _) => format!("it ran past its timeout{length}"),
+                (None, None) => format!("its timeout{length} passed before it could begin"),
+                (None, Some(why)) => {
+                    format!("its timeout{length} passed before it could begin: {why}")
+                }
+            };
+            (Outcome::TimedOut, reason)
+        });
+        self.cancel_asked.clone().map(|reason| (Outcome::Cancelled, reason)).or(timed_out)
+    }
+
+    /// What keeps whoever holds the run from seeing to it, if the kernel shows anything.
+    pub fn shim_trouble(&self) -> Option<String> {
+        match self.keeper?.presence() {
+            Presence::Alive(shim) => Some(format!("its {shim} {}", shim.hindrance()?)),
+            Presence::Gone | Presence::Replaced if self.spawned.is_some() => {
+                Some("its shim has died, and no other has taken its place".into())
+            }
+            _ => None,
+        }
+    }
+
+    /// For a run that has begun and is not being stopped: why its end would go unnoticed, or has.
+    pub fn why_unfollowed(&self) -> Option<String> {
+        let is_gone =
+            |process: Process| matches!(process.presence(), Presence::Gone | Presence::Replaced);
+        let is_over =
+            self.limits.leftovers != Leftovers::Wait && is_gone(self.began.as_ref()?.process);
+        match self.keeper?.presence() {
+            _ if is_over => self
+                .shim_trouble()
+                .or(Some("its process has ended, and that cannot be written down".into())),
+            // One that waits for the disk is only slow.
+            Presence::Alive(shim) if !shim.is_stopped() => None,
+            _ => self.shim_trouble(),
+        }
+    }
+
+    /// It has one of these.
+    pub(super) fn pipes(&self) -> [Pipe; 2] {
+        [false, true].map(|is_masked| Pipe {
+            run: self.run.id,
+            limit: self.limits.output_bytes,
+            is_masked,
+        })
+    }
+
+    /// Its shim, if that lives.
+    pub(super) fn shim(&self) -> Option<Stat> {
+        self.keeper?.alive().filter(|holder| holder.name.as_bytes() == SHIM_NAME.to_bytes())
+    }
+}
+
+impl From<Record> for PastRun {
+    fn from(Record { run, job, ending, .. }: Record) -> Self {
+        Self { run, job, ending }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Job;
+
+    #[test]
+    fn a_stored_deadline_holds_though_the_job_s_limits_have_changed_since() {
+        let at = Duration::seconds;
+        let deadline = Some(Deadline { timeout: at(100), kill: at(101) });
+        let limits = Limits { release_after_timeout: true, ..Job::default().limits };
+        let mut record =
+            Record::new(OpenRun { deadline, ..OpenRun::example(1) }, "a".into(), limits);
+        assert_eq!(record.must_stop(at(99)), None);
+        let (outcome, reason) = record.must_stop(at(100)).unwrap();
+        record.apply(Entry::Stopping(Stopping { outcome, reason, uptime: at(100) }));
+        assert_eq!((outcome, record.kill_at()), (Outcome::TimedOut, Some(at(101))));
+    }
+}

@@ -1,0 +1,101 @@
+//! Holds a run's journal, and stops its processes when the journal says so.
+
+use rustix::process::Signal;
+
+use super::journal::Journal;
+use super::members::Members;
+use super::record::{Entry, Record, Stopping};
+use crate::host::{self, Stat};
+use crate::model::Outcome;
+use crate::time::Duration;
+
+/// A process that is still there so long after SIGKILL is worth naming.
+const SLOW_TO_DIE: Duration = Duration::seconds(1);
+
+pub(super) struct Stopper {
+    pub journal: Journal,
+    /// It is kept up even when the journal cannot be written.
+    pub record: Record,
+    pub members: Members,
+    /// Whether there is something new in the journal for the daemon.
+    pub has_news: bool,
+}
+
+/// Soon at first, and seldom for what takes long. For things that no event announces.
+pub(super) fn next_look(since: Duration) -> Duration {
+    let uptime = host::uptime();
+    uptime + ((uptime - since) / 4).clamp(Duration::milliseconds(10), Duration::seconds(1))
+}
+
+impl Stopper {
+    /// A full disk must not keep a timeout from working, so a failure to write is passed over.
+    pub fn note(&mut self, entry: Entry) {
+        let _ = self.journal.append(&entry);
+        self.record.apply(entry);
+        self.has_news = true;
+    }
+
+    pub fn note_delay(&mut self, cause: String) {
+        if self.record.delay.as_ref() != Some(&cause) {
+            self.note(Entry::Delayed { cause });
+        }
+    }
+
+    /// Takes in what others have written.
+    pub fn read_journal(&mut self) {
+        if let Ok(Some(Record { cancel_asked, exit, .. })) = self.journal.record() {
+            self.record.cancel_asked = cancel_asked;
+            self.record.exit = self.record.exit.or(exit);
+        }
+    }
+
+    /// The uptime at which [`Self::enforce`] next has something to do.
+    pub fn deadline(&self) -> Option<Duration> {
+        let due = self.record.kill_at().or(self.record.timeout_at())?;
+        Some(if host::uptime() >= due { next_look(due) } else { due })
+    }
+
+    /// Sends the signals that are due.
+    pub fn enforce(&mut self) {
+        let uptime = host::uptime();
+        if let Some((outcome, reason)) = self.record.must_stop(uptime) {
+            self.stop(outcome, reason);
+        }
+        if let Some(kill_at) = self.record.kill_at().filter(|kill_at| uptime >= *kill_at) {
+            let left = self.members.signal(Signal::KILL);
+            if uptime >= kill_at + SLOW_TO_DIE && !self.members.are_gone() {
+                self.note_delay(out_of_reach(&left).unwrap_or_else(|| undying(&left)));
+            }
+        }
+    }
+
+    pub fn stop(&mut self, outcome: Outcome, reason: String) {
+        if self.record.stopping.is_none() {
+            self.note(Entry::Stopping(Stopping { outcome, reason, uptime: host::uptime() }));
+            self.terminate();
+        }
+    }
+
+    pub fn terminate(&mut self) {
+        let refused = out_of_reach(&self.members.signal(Signal::TERM));
+        // A suspended process would never act on it.
+        self.members.signal(Signal::CONT);
+        if let Some(cause) = refused {
+            self.note_delay(cause);
+        }
+    }
+}
+
+fn out_of_reach(signalled: &[(Stat, bool)]) -> Option<String> {
+    let (member, _) = signalled.iter().find(|(_, is_in_reach)| !is_in_reach)?;
+    Some(format!("its {member} runs as another user, and only root can end it"))
+}
+
+fn undying(killed: &[(Stat, bool)]) -> String {
+    match killed.first() {
+        Some((member, _)) => {
+            format!("its {member} {} after SIGKILL", member.hindrance().unwrap_or("is still there"))
+        }
+        None => "one of its processes is hidden from this user, and only root can end it".into(),
+    }
+}

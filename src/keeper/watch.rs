@@ -1,0 +1,168 @@
+//! Follows, by their journals, the runs whose shims the keeper has no socket to.
+//!
+//! A sweep over them all is the truth. inotify only says sooner which one to look at.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+
+use rustix::event::PollFd;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::process::Signal;
+
+use super::events::readable;
+use super::record::{Entry, Exit, Record};
+use super::{Journal, Notice};
+use crate::folder::Folder;
+use crate::host;
+use crate::model::RunId;
+use crate::time::Duration;
+
+const SHORTEST_REST: Duration = Duration::seconds(1);
+const REST_PER_RUN: Duration = Duration::microseconds(200);
+/// How long an exit status is kept for a run that is yet to be watched.
+const STATUS_KEPT: Duration = Duration::seconds(10);
+
+pub(super) struct Watch {
+    folder: &'static Folder,
+    /// Each with the length of its journal at the last look.
+    runs: BTreeMap<RunId, u64>,
+    /// The pids of their main processes.
+    mains: HashMap<i32, RunId>,
+    /// Processes that were reaped lately, each with the uptime.
+    exits: VecDeque<(i32, Exit, Duration)>,
+    inotify: Option<OwnedFd>,
+    inotify_watch: Option<i32>,
+    /// An uptime.
+    pub sweep_at: Option<Duration>,
+}
+
+/// What a look has found.
+pub(super) enum Finding {
+    ForTheDaemon(Notice),
+    /// Its process was spawned, and no shim has it.
+    Orphan,
+}
+
+impl Watch {
+    pub fn new(folder: &'static Folder) -> Self {
+        let (runs, mains, exits) = Default::default();
+        Self { folder, runs, mains, exits, inotify: None, inotify_watch: None, sweep_at: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.inotify.as_ref().filter(|_| !self.is_empty()).map(readable)
+    }
+
+    /// The runs whose journals have been written to, or all of them if a sweep is due.
+    pub fn stirred(&mut self, has_events: bool) -> BTreeSet<RunId> {
+        let (mut stirred, mut buffer) = (BTreeSet::new(), [MaybeUninit::uninit(); 4096]);
+        if let Some(inotify) = self.inotify.as_ref().filter(|_| has_events) {
+            let mut events = inotify::Reader::new(inotify, &mut buffer);
+            while let Ok(event) = events.next() {
+                let run = event.file_name().and_then(|name| name.to_str().ok()?.parse().ok());
+                stirred.extend(run.map(RunId).filter(|run| self.runs.contains_key(run)));
+            }
+        }
+        if self.sweep_at.take_if(|at| host::uptime() >= *at).is_some() {
+            stirred.extend(self.runs.keys());
+            self.mains.retain(|_, run| self.runs.contains_key(run));
+            let unneeded = self.inotify_watch.take_if(|_| self.runs.is_empty());
+            let _ = self
+                .inotify
+                .as_ref()
+                .zip(unneeded)
+                .map(|(inotify, watch)| inotify::remove_watch(inotify, watch));
+        }
+        stirred
+    }
+
+    /// Watches the run from now on, for as long as it has a shim or needs one.
+    pub fn look(&mut self, run: RunId) -> Option<Finding> {
+        let known = self.runs.get(&run).copied();
+        self.listen();
+        let (length, is_held, record) = match self.read(run, known) {
+            Ok(Some(read)) => read,
+            Ok(None) => return None,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (0, false, None),
+            Err(_) => return self.runs.insert(run, 0).and(None),
+        };
+        let Some(record) = record.filter(|record| record.ending.is_none()) else {
+            self.runs.remove(&run);
+            return Some(Finding::ForTheDaemon(Notice::Changed));
+        };
+        self.runs.insert(run, length);
+        if let Some(pid) = record.spawned.as_ref().and_then(|began| began.process.local_pid())
+            && self.mains.insert(pid.as_raw_pid(), run) != Some(run)
+        {
+            self.pass_on_exit(pid.as_raw_pid());
+        }
+        Some(match (is_held, &record.spawned) {
+            (true, _) => Finding::ForTheDaemon(Notice::Changed),
+            (false, None) => {
+                self.runs.remove(&run);
+                let cause = "its shim has ended before it could begin".into();
+                Finding::ForTheDaemon(Notice::Postponed { cause })
+            }
+            // This is a copy, and the shim still has the file that was removed.
+            (false, _) if record.shim().is_some_and(|shim| shim.signal(Signal::USR1).is_ok()) => {
+                return None;
+            }
+            (false, _) => Finding::Orphan,
+        })
+    }
+
+    /// It may be the main process of a run whose shim has died.
+    pub fn reaped(&mut self, pid: i32, wait_status: i32) {
+        let uptime = host::uptime();
+        while self.exits.pop_front_if(|(.., at)| uptime - *at > STATUS_KEPT).is_some() {}
+        self.exits.push_back((pid, Exit { wait_status, at: host::now() }, uptime));
+        self.pass_on_exit(pid);
+    }
+
+    fn pass_on_exit(&self, pid: i32) {
+        if let Some(run) = self.mains.get(&pid).filter(|run| self.runs.contains_key(run))
+            && let Some((_, exit, at)) = self.exits.iter().rfind(|(reaped, ..)| *reaped == pid)
+            && host::uptime() - *at <= STATUS_KEPT
+        {
+            let _ = Journal::tell(self.folder, *run, &Entry::Exited(*exit));
+        }
+    }
+
+    /// None if it is as it was: locked, and of that length.
+    fn read(
+        &self,
+        run: RunId,
+        known: Option<u64>,
+    ) -> io::Result<Option<(u64, bool, Option<Record>)>> {
+        let mut file = File::open(self.folder.journal(run))?;
+        let is_held = file.try_lock_shared().is_err();
+        if is_held && known == Some(file.metadata()?.len()) {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok(Some((bytes.len() as u64, is_held, Record::parse(&bytes))))
+    }
+
+    /// Renewed with each sweep, since the folder may have been made anew.
+    fn listen(&mut self) {
+        if self.sweep_at.is_some() {
+            return;
+        }
+        let count = i32::try_from(self.runs.len()).unwrap_or(i32::MAX);
+        self.sweep_at = Some(host::uptime() + SHORTEST_REST + REST_PER_RUN * count);
+        let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
+        self.inotify = self.inotify.take().or_else(|| inotify::init(flags).ok());
+        if let Some(inotify) = &self.inotify {
+            self.inotify_watch =
+                inotify::add_watch(inotify, self.folder.journals_path(), WatchFlags::MODIFY).ok();
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The ways in which programs print a secret.
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::SHORTEST;
+
+/// With repeats.
+pub(super) fn of(secret: &[u8]) -> Vec<Vec<u8>> {
+    let mut forms = [in_base64(secret), in_urls(secret)].concat();
+    if let Ok(text) = str::from_utf8(secret) {
+        forms.extend(in_json(text));
+        forms.extend(in_shells(text));
+    }
+    let forms = forms.into_iter().map(String::into_bytes).chain([secret.to_vec()]);
+    forms.filter(|form| form.len() >= SHORTEST).collect()
+}
+
+/// Alone, and at each of the three places that it can have in a longer text, as in `user:password`.
+fn in_base64(secret: &[u8]) -> Vec<String> {
+    let whole = STANDARD.encode(secret);
+    let within = |before: usize| {
+        let encoded = STANDARD.encode([&[0; 2][..before], secret].concat());
+        // The characters at either end have bits of its neighbours too.
+        encoded[(before * 8).div_ceil(6)..(before + secret.len()) * 8 / 6].to_owned()
+    };
+    let wrapped = |width: usize| {
+        let first = within(0);
+        String::from_utf8_lossy(&first.as_bytes().chunks(width).collect::<Vec<_>>().join(&b'\n'))
+            .into()
+    };
+    let unpadded = whole.trim_end_matches('=').to_owned();
+    let forms = [whole, unpadded, within(0), within(1), within(2), wrapped(64), wrapped(76)];
+    forms.into_iter().flat_map(|form| [form.replace('+', "-").replace('/', "_"), form]).collect()
+}
+
+/// Encoders differ in the marks that they leave alone, in how they write a space, and in letter case.
+fn in_urls(secret: &[u8]) -> Vec<String> {
+    let encoded = |kept: &str, is_upper: bool| {
+        secret.iter().fold(String::new(), |mut text, &byte| {
+            let _ = match char::from(byte) {
+                c if c.is_ascii_alphanumeric() || kept.contains(c) => write!(text, "{c}"),
+                _ if is_upper => write!(text, "%{byte:02X}"),
+                _ => write!(text, "%{byte:02x}"),
+            };
+            text
+        })
+    };
+    let kept = ["", "-._", "-._~", "-._~/", "-._*", "-._~!*'()", "-._~$&+,;="];
+    let forms = kept.into_iter().flat_map(|kept| [encoded(kept, true), encoded(kept, false)]);
+    forms.flat_map(|form| [form.replace("%20", "+"), form]).collect()
+}
+
+/// Encoders differ in whether they escape `/`, what is not ASCII, and what means something in HTML.
+fn in_json(secret: &str) -> Vec<String> {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let plain = &quoted[1..quoted.len() - 1];
+    let escaping = |is_escaped: fn(char) -> bool| {
+        plain.chars().fold(String::new(), |mut text, c| {
+            if is_escaped(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    let _ = write!(text, "\\u{unit:04x}");
+                }
+            } else {
+                text.push(c);
+            }
+            text
+        })
+    };
+    let forms = [plain.into(), escaping(|c| !c.is_ascii()), escaping(|c| "<>&".contains(c))];
+    forms.into_iter().flat_map(|form| [form.replace('/', "\\/"), form]).collect()
+}
+
+/// As `set -x` quotes it, as `echo $NAME` splits it into words, and as a terminal ends its lines.
+fn in_shells(secret: &str) -> [String; 5] {
+    [
+        secret.replace('\'', r"'\''"),
+        secret.replace('\'', r#"'"'"'"#),
+        secret.split_whitespace().collect::<Vec<_>>().join(" "),
+        secret.trim().to_owned(),
+        secret.replace('\n', "\r\n"),
+    ]
+}

@@ -1,0 +1,91 @@
+//! Absence is evidence only in the folder that was there.
+
+use super::*;
+
+/// One slot, and a job that is due again at once unless its run is known to be open.
+fn site_on(db: Db) -> Site {
+    let sync = job("sync", "echo before; ./hold gate; echo after; exit 3", AT_ONCE);
+    let behind = job("behind", "test -e gate.open", AT_ONCE);
+    Site::on(
+        db,
+        &["heartbeat = '1s'\n[[instance]]\nid = 0\n", &sync, &behind, NOTED_ALERTS].concat(),
+    )
+}
+
+#[track_caller]
+fn assert_it_ran_once_and_alone(site: &Site, outcome: &str) {
+    assert_eq!(site.wait_for_runs("behind", 1)[0]["outcome"], "succeeded");
+    assert_eq!(column(&site.history("sync"), "outcome"), json!([outcome]));
+    assert_eq!(site.lines("gate.pids").len(), 1);
+}
+
+fn a_run_outlives_a_removal_between_two_daemons(db: Db) {
+    for removed in ["lancio-state", COMPANY, &format!("{COMPANY}/runs/1")] {
+        let site = site_on(db);
+        let mut daemon = site.start();
+        site.held("gate");
+        daemon.signal(Signal::QUIT);
+        daemon.wait();
+        sh(&site, &format!("rm -r {removed}"));
+
+        let _daemon = site.start();
+        site.wait_for_event("run.reattached");
+        site.open("gate");
+        assert_it_ran_once_and_alone(&site, "failed");
+    }
+}
+on_both_databases!(a_run_outlives_a_removal_between_two_daemons);
+
+#[test]
+fn a_run_that_ended_before_the_removal_is_lost_and_not_begun_again() {
+    let site = site_on(Db::Sqlite);
+    let daemon = site.start();
+    site.held("gate");
+    daemon.kill();
+    site.open("gate");
+    site.wait_for_runs("sync", 1);
+    sh(&site, &format!("rm -r {COMPANY}"));
+    let _daemon = site.start();
+    assert_it_ran_once_and_alone(&site, "lost");
+}
+
+#[test]
+fn a_run_that_has_lost_its_shim_too_still_keeps_its_slot_and_can_be_cancelled() {
+    let site = site_on(Db::Sqlite);
+    let daemon = site.start();
+    let pid = site.held("gate");
+    site.kill_lancio(daemon);
+    sh(&site, &format!("rm -r {COMPANY}"));
+    let _daemon = site.start();
+    site.wait_for_event("run.reattached");
+    assert_eq!(site.history("behind").len(), 0);
+    site.lancio("cancel sync").succeeded();
+    assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "cancelled");
+    assert!(!is_alive(pid));
+}
+
+fn a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once(db: Db) {
+    for harm in [
+        "mv lancio-state moved",
+        &format!("mv {COMPANY} gone && rm -r gone"),
+        &format!("rm -r {COMPANY}/pipes"),
+    ] {
+        let site = site_on(db);
+        let _daemon = site.start();
+        site.held("gate");
+        wait_until("its output", || site.lancio("logs sync").stdout == "before\n");
+        sh(&site, harm);
+        assert_contains(&site.lancio("run").exited(2), "pid");
+
+        assert_eq!(site.wait_for_event("folder.remade")["critical"], true);
+        wait_until("the alert", || site.noted_alerts("critical").concat().contains("made anew"));
+        wait_until("health", || site.lancio("health").code == 0);
+        assert_contains(&site.lancio("run").exited(2), "already run");
+        site.open("gate");
+        assert_it_ran_once_and_alone(&site, "failed");
+        assert_eq!(site.lancio("logs sync").succeeded(), "before\nafter\n", "{harm}");
+        site.lancio("trigger behind --wait").succeeded();
+        assert_eq!(site.events("folder.remade").len(), 1);
+    }
+}
+on_both_databases!(a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once);

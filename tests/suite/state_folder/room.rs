@@ -1,0 +1,145 @@
+//! Output stays within its bounds, and runs wait for a folder that cannot be written.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+
+/// Puts the state folder on a disk of its own, which lasts until the result is dropped.
+fn on_a_small_disk(site: &mut Site, options: &str) -> Daemon {
+    let mount = format!(
+        "mkdir lancio-state && mount -t tmpfs -o {options} tmpfs lancio-state && echo && read -r _"
+    );
+    let mut unshare = site.program("unshare");
+    unshare.args((!is_root()).then_some("--map-root-user")).args(["--mount", "sh", "-c", &mount]);
+    let mut anchor = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(anchor.stdout.take().unwrap()).lines().next().is_some());
+    site.enter(anchor.id());
+    Daemon(anchor)
+}
+
+fn output_bytes(site: &Site) -> u64 {
+    let sizes = Ran::of(site.program("find").args([
+        &format!("{COMPANY}/output"),
+        "-type",
+        "f",
+        "-printf",
+        "%s\\n",
+    ]));
+    sizes.stdout.lines().map(|size| size.parse::<u64>().unwrap()).sum()
+}
+
+#[test]
+fn a_small_disk_is_never_filled_by_output() {
+    let jobs = job("each", "head -c 3000000 /dev/zero", "every = '1s'")
+        + &job(
+            "long",
+            "./hold a; head -c 50000000 /dev/zero; ./hold b",
+            &format!("{AT_ONCE}; output_limit = '1GiB'"),
+        );
+    let mut site = Site::new(&jobs);
+    let _disk = on_a_small_disk(&mut site, "size=16m");
+    let _daemon = site.start();
+    site.wait_for_runs("each", 7);
+    let latest = site.wait_for_runs("each", 8).pop().unwrap();
+    assert!(site.lancio(&format!("logs --run {}", latest["run"])).stdout.len() > 2_000_000);
+    site.open("a");
+    site.held("b");
+    site.wait_for_runs("each", site.history("each").len() + 2);
+    let free: u64 = sh(&site, "stat -f -c %a lancio-state").trim().parse().unwrap();
+    assert!(free * 4096 > 16 * MIB / 20, "{free} blocks are free");
+    assert_eq!(site.events("database.lost").len(), 0);
+}
+
+#[test]
+fn a_disk_that_is_full_of_output_is_pruned_with_no_free_space() {
+    let mut site = Site::new(&job("sync", "head -c 3000000 /dev/zero", ""));
+    let _disk = on_a_small_disk(&mut site, "size=64m");
+    let daemon = site.start();
+    for _ in 0..3 {
+        site.lancio("trigger sync --wait").succeeded();
+    }
+    sh(&site, "cat /dev/zero > lancio-state/filler || true");
+    wait_until("pruning", || output_bytes(&site) < 3_000_000);
+    site.lancio("trigger sync --wait").succeeded();
+    daemon.stop();
+}
+
+#[test]
+fn output_total_counts_open_runs() {
+    let flood = |number| {
+        job(
+            &format!("job-{number}"),
+            "echo head; yes | head -c 3000000; echo tail; ./hold gate",
+            AT_ONCE,
+        )
+    };
+    let site =
+        Site::new(&format!("output_total = '5MiB'\n{}", (0..40).map(flood).collect::<String>()));
+    let _daemon = site.start();
+    site.wait_for_lines("gate.pids", 40);
+    assert!((4 * MIB..6 * MIB).contains(&output_bytes(&site)), "{}", output_bytes(&site));
+    for number in 0..40 {
+        wait_until("both ends", || {
+            let output = site.lancio(&format!("logs job-{number}")).stdout;
+            output.starts_with("head\n") && output.ends_with("tail\n")
+        });
+    }
+}
+
+#[test]
+fn output_total_counts_what_leftovers_print_whether_they_go_or_stay() {
+    let late = "./hold $LANCIO_RUN; head -c 3000000 /dev/zero; echo >> printed; [ $((LANCIO_RUN % 2)) = 0 ] || ./hold stay";
+    let site =
+        Site::new(&format!("output_total = '5MiB'\n{}", job("sync", &format!("({late}) &"), "")));
+    let _daemon = site.start();
+    for run in 1..=4 {
+        site.lancio("trigger sync --wait").succeeded();
+        site.open(&run.to_string());
+        site.wait_for_lines("printed", run);
+        wait_until("room for the latest output", || {
+            site.path(&format!("{COMPANY}/output/0/{run}")).exists()
+                && output_bytes(&site) <= 5 * MIB + 100_000
+        });
+    }
+}
+
+fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause: &str) {
+    let jobs = job("tick", "true", "every = '1s'") + &job("doomed", "true", "");
+    let mut site = Site::on(Db::Postgres, &(jobs + NOTED_ALERTS));
+    let _disk = on_a_small_disk(&mut site, "size=16m,nr_inodes=200");
+    let _daemon = site.start();
+    site.wait_for_runs("tick", 1);
+    sh(&site, harm);
+    site.lancio("trigger doomed").succeeded();
+    site.wait_for_trouble("tick", cause);
+    assert_eq!(site.job_status("tick")["state"], "waiting");
+    site.lancio("cancel doomed").succeeded();
+    assert_eq!(site.wait_for_runs("doomed", 1)[0]["outcome"], "cancelled");
+
+    sh(&site, remedy);
+    site.wait_for_all_clear("tick");
+    assert_eq!(site.json("history --failed"), json!([]));
+}
+
+#[test]
+fn runs_wait_for_a_read_only_folder() {
+    let harm = format!("mount --bind -o ro {COMPANY} {COMPANY}");
+    runs_wait_for_a_folder_that_cannot_be_written(
+        &harm,
+        &format!("umount -l {COMPANY}"),
+        "Read-only file system",
+    );
+}
+
+#[test]
+fn runs_wait_for_inodes() {
+    let harm = "mkdir lancio-state/filler && cd lancio-state/filler && { touch $(seq 200); sleep 0.2; touch $(seq 200); true; }";
+    runs_wait_for_a_folder_that_cannot_be_written(
+        harm,
+        "rm -r lancio-state/filler",
+        "No space left",
+    );
+}
