@@ -139,7 +139,10 @@ impl Case<'_> {
             return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
         };
         match reason {
-            Reason::Running if matches!(holds_up, HeldUp::Jobs(_)) => ("blocked", text.clone()),
+            Reason::Running if matches!(holds_up, HeldUp::Jobs(_)) => {
+                let own = text.strip_prefix(&format!("{} cannot", self.lane.job(self.key).name));
+                ("blocked", own.map_or(text.clone(), |rest| format!("it cannot{rest}")))
+            }
             Reason::InstanceBusy => ("blocked", format!("it is due, but {text}")),
             _ => (reason.name(), format!("{detail}; {text}")),
         }
