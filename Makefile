@@ -8,8 +8,9 @@ TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd 
 	chromium chromedriver promtool pgbouncer openssl util-linux mount
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := $(TARGET)/python/bin/python
-# The last release, from which `make faults` upgrades.
-RELEASED_LANCIO ?= $(TARGET)/released/7e1420e/lancio
+# The last release: `make faults` upgrades from it, and `make bench` measures beside it.
+RELEASED_COMMIT := 7e1420e
+RELEASED := $(TARGET)/released/$(RELEASED_COMMIT)
 
 run: ## Start the ERP example; Ctrl-C stops it
 	@tests/install-tools cc tzdata
@@ -25,9 +26,9 @@ test: ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools $(TEST_TOOLS)
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
-faults: $(RELEASED_LANCIO) ## Inject over 1,000 faults, measure takeovers and 20 nodes, and upgrade the last release; FAULTS and FAULT_SEED vary it
+faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, measure takeovers and 20 nodes, and upgrade the last release; FAULTS and FAULT_SEED vary it
 	@tests/install-tools $(TEST_TOOLS)
-	RELEASED_LANCIO="$(abspath $(RELEASED_LANCIO))" \
+	RELEASED_LANCIO="$(abspath $<)" \
 		cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
@@ -39,12 +40,13 @@ deb: ## Build a Debian package in target/
 	cargo build --locked --release --bin lancio --example manuals
 	config/debian/build "$(TARGET)/release" "$(TARGET)"
 
-bench: $(PYTHON) ## Measure lancio beside its peers; ONLY="one burst" picks parts
+bench: $(RELEASED)/release/lancio $(PYTHON) ## Measure lancio beside its peers; ONLY="one burst" picks parts
 	@tests/install-tools cc postgresql sqlite3 parallel npm cron time libfaketime
 	$(PYTHON) -m pip install --quiet 'apscheduler<4' sqlalchemy
 	cargo build --locked --release --example superhash
 	cargo rustc --locked --release --example stamp -- -C target-feature=+crt-static
-	BENCH_PYTHON=$(abspath $(PYTHON)) cargo bench --locked --bench scheduler --bench queue -- $(ONLY)
+	RELEASED_LANCIO="$(abspath $<)" BENCH_PYTHON=$(abspath $(PYTHON)) \
+		cargo bench --locked --bench scheduler --bench queue -- $(ONLY)
 
 check-docs: ## Run the README's commands, and check each configuration and link in the docs
 	cargo test --locked --test suite docs::
@@ -60,19 +62,19 @@ lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 	$(PYTHON) -m ruff check --no-cache tests/bench
 	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py
 
-# A debug build of a commit. In a shared target folder cargo would take one lancio for the other,
+# Its debug or release build. In a shared target folder cargo would take one lancio for the other,
 # so this has its own, which starts with a copy of the dependencies that are already built.
-$(TARGET)/released/%/lancio:
+$(RELEASED)/%/lancio:
 	@tests/install-tools cc
 	rm -rf "$(@D)"
 	mkdir -p "$(@D)/source/target"
-	git archive --output "$(@D)/source.tar" $*
+	git archive --output "$(@D)/source.tar" $(RELEASED_COMMIT)
 	tar -xf "$(@D)/source.tar" -C "$(@D)/source"
 	tar -c -C "$(TARGET)" --format posix --ignore-failed-read \
 		--exclude '*lancio*' --exclude 'suite-*' --exclude 'simulation-*' \
-		debug/.fingerprint debug/build debug/deps | tar -x -C "$(@D)/source/target"
-	cd "$(@D)/source" && cargo build --locked --target-dir target --bin lancio
-	mv "$(@D)/source/target/debug/lancio" "$@"
+		$*/.fingerprint $*/build $*/deps | tar -x -C "$(@D)/source/target"
+	cd "$(@D)/source" && cargo build --locked --profile $(*:debug=dev) --target-dir target --bin lancio
+	mv "$(@D)/source/target/$*/lancio" "$@"
 	rm -r "$(@D)/source" "$(@D)/source.tar"
 
 # Python is needed only for one of the benchmark's peers, and so for checking that one script.

@@ -14,6 +14,8 @@ pub enum Contender {
     /// A bare loop that sleeps until the time and calls `posix_spawn`.
     Floor,
     Lancio(Db),
+    /// The last release.
+    Released(Db),
     /// With 100,000 jobs in all, the others not due.
     LancioCrowded,
     Supercronic,
@@ -41,6 +43,8 @@ impl Contender {
             Self::Floor => "floor",
             Self::Lancio(Db::Sqlite) => "lancio",
             Self::Lancio(Db::Postgres) => "lancio, PostgreSQL",
+            Self::Released(Db::Sqlite) => "last release",
+            Self::Released(Db::Postgres) => "last release, PostgreSQL",
             Self::LancioCrowded => "lancio, among 100,000 jobs",
             Self::Supercronic => "supercronic",
             Self::ApScheduler => "APScheduler",
@@ -52,9 +56,19 @@ impl Contender {
         self != Self::Supercronic || Command::new("supercronic").arg("-version").output().is_ok()
     }
 
+    /// For one that is a lancio.
+    pub fn daemon(self, site: &Site) -> Daemon {
+        let Self::Released(_) = self else { return site.start() };
+        let binary = std::env::var("RELEASED_LANCIO").expect("`make bench` sets RELEASED_LANCIO");
+        let daemon = site.spawn(site.program(&binary).arg("run"));
+        site.wait_for_event("instance.started");
+        daemon
+    }
+
     /// One that cannot keep to the task's period or phase changes them.
     pub fn start(self, mut task: Task) -> Running {
-        let site = durable_site(if let Self::Lancio(db) = self { db } else { Db::Sqlite }, "");
+        let db = if let Self::Lancio(db) | Self::Released(db) = self { db } else { Db::Sqlite };
+        let site = durable_site(db, "");
         let (program, stamps) = (stamp_program(), site.path("stamps"));
         let line = format!("{} {}", program.display(), stamps.display());
         let process = match self {
@@ -62,10 +76,10 @@ impl Contender {
                 std::thread::spawn(move || floor(task, &program, &stamps));
                 None
             }
-            Self::Lancio(_) | Self::LancioCrowded => {
+            Self::Lancio(_) | Self::Released(_) | Self::LancioCrowded => {
                 let crowd = if self == Self::LancioCrowded { 100_000 - task.jobs } else { 0 };
                 site.configure(&(stamping_jobs(task, "") + &idle_jobs(crowd)));
-                Some(site.start())
+                Some(self.daemon(&site))
             }
             Self::Supercronic => {
                 task.phase = Duration::from_secs(task.phase.as_secs());

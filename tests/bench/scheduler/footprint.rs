@@ -4,44 +4,17 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::contenders::Contender::{ApScheduler, Cron, Lancio, Supercronic};
+use crate::contenders::Contender::{ApScheduler, Cron, Lancio, Released, Supercronic};
 use crate::contenders::{Task, numbered};
-use crate::support::{Db, Ran, Site, children};
+use crate::processes::{family, mebibytes, wake_ups};
+use crate::support::{Db, Ran, Site};
 use crate::{heading, stamp_program};
-
-fn family(pid: u32) -> Vec<u32> {
-    std::iter::once(pid).chain(children(pid).into_iter().flat_map(family)).collect()
-}
-
-/// The number on each line of a /proc file that has one of the names, added up.
-fn total(files: impl Iterator<Item = String>, names: &[&str]) -> u32 {
-    let text: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
-    let numbers = text
-        .lines()
-        .filter_map(|line| line.split_once(':'))
-        .filter(|(name, _)| names.contains(name));
-    numbers.map(|(_, value)| value.split_whitespace().next().unwrap().parse::<u32>().unwrap()).sum()
-}
-
-/// Proportional set size, which counts a shared page once.
-pub fn mebibytes(pid: u32) -> f64 {
-    f64::from(total(
-        family(pid).into_iter().map(|pid| format!("/proc/{pid}/smaps_rollup")),
-        &["Pss"],
-    )) / 1024.0
-}
-
-fn wake_ups(pid: u32) -> u32 {
-    let threads =
-        family(pid).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).unwrap());
-    let files = threads.map(|thread| format!("{}/status", thread.unwrap().path().display()));
-    total(files, &["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"])
-}
 
 pub fn idle() {
     heading("138 jobs, idle after five rounds (cron: one): memory of all its processes (PSS)");
     // One at a time, or two lancios would halve the share of the binary's pages that each is given.
-    for contender in [Lancio(Db::Sqlite), Lancio(Db::Postgres), Supercronic, ApScheduler, Cron] {
+    let lancios = [Db::Sqlite, Db::Postgres].into_iter().flat_map(|db| [Lancio(db), Released(db)]);
+    for contender in lancios.chain([Supercronic, ApScheduler, Cron]) {
         if contender.is_available() {
             let running = contender.start(Task {
                 jobs: 138,
@@ -56,7 +29,7 @@ pub fn idle() {
             println!(
                 "  {:30}{:8.1} MiB",
                 contender.name(),
-                mebibytes(running.process.as_ref().unwrap().pid())
+                mebibytes(&family(running.process.as_ref().unwrap().pid()))
             );
         }
     }
@@ -97,7 +70,7 @@ pub fn soak() {
             .lines()
             .count();
         let size = Ran::of(site.program("du").args(["-sm", "lancio-state"])).succeeded();
-        let (memory, descriptors) = (mebibytes(daemon.pid()), descriptors.sum::<usize>());
+        let (memory, descriptors) = (mebibytes(&family(daemon.pid())), descriptors.sum::<usize>());
         let (stored, size) =
             (site.sql("select count(*) from lancio_runs"), size.split('\t').next().unwrap());
         println!("  {runs:8}{memory:8.1} MiB{descriptors:13}{files:7}{stored:>13}{size:>10} MiB");

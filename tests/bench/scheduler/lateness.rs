@@ -4,7 +4,9 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::contenders::Contender::{ApScheduler, Cron, Floor, Lancio, LancioCrowded, Supercronic};
+use crate::contenders::Contender::{
+    ApScheduler, Cron, Floor, Lancio, LancioCrowded, Released, Supercronic,
+};
 use crate::contenders::{Contender, Running, Task, durable_site, stamping_jobs};
 use crate::support::Db;
 use crate::{heading, percentile};
@@ -46,9 +48,11 @@ fn race(contenders: &[(Contender, u64)], jobs: usize, period: Duration, span: Du
 pub fn one_job() {
     heading("One job each second: its lateness");
     let contenders = [
-        (Floor, 300),
-        (Lancio(Db::Sqlite), 450),
-        (Lancio(Db::Postgres), 600),
+        (Floor, 150),
+        (Lancio(Db::Sqlite), 270),
+        (Released(Db::Sqlite), 390),
+        (Lancio(Db::Postgres), 510),
+        (Released(Db::Postgres), 630),
         (LancioCrowded, 750),
         (ApScheduler, 900),
         (Supercronic, 0),
@@ -57,13 +61,14 @@ pub fn one_job() {
     let floor = race(&contenders, 1, Duration::from_secs(1), Duration::from_secs(101));
 
     heading("A serial instance: from one job's stamp, just before its exit, to the next one's");
-    for db in [Db::Sqlite, Db::Postgres] {
+    let both = |db| [(Lancio(db), db), (Released(db), db)];
+    for (contender, db) in [Db::Sqlite, Db::Postgres].into_iter().flat_map(both) {
         let task = Task { jobs: 300, period: Duration::from_hours(24), phase: Duration::ZERO };
         let site = durable_site(
             db,
             &format!("[[instance]]\nid = 0\n{}", stamping_jobs(task, "on_start = true")),
         );
-        let running = Running { process: Some(site.start()), site, task };
+        let running = Running { process: Some(contender.daemon(&site)), site, task };
         while running.stamps().len() < task.jobs {
             sleep(Duration::from_secs(1));
         }
@@ -73,17 +78,19 @@ pub fn one_job() {
             .map(|pair| pair[1].abs_diff(pair[0]).as_secs_f64() * 1e3)
             .collect::<Vec<_>>();
         let median = percentile(&gaps, 50);
-        println!("  {:30}{median:8.2} ms{:9.2}", Lancio(db).name(), median / floor);
+        println!("  {:30}{median:8.2} ms{:9.2}", contender.name(), median / floor);
     }
 }
 
 pub fn bursts() {
     let contenders = [
         (Floor, 5_000),
-        (Lancio(Db::Sqlite), 7_000),
+        (Lancio(Db::Sqlite), 6_000),
+        (Released(Db::Sqlite), 8_000),
         (Lancio(Db::Postgres), 10_000),
-        (Supercronic, 13_000),
-        (ApScheduler, 15_000),
+        (Released(Db::Postgres), 12_000),
+        (Supercronic, 14_000),
+        (ApScheduler, 16_000),
         (Cron, 0),
     ];
     for jobs in [138, 1_000] {

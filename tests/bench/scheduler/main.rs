@@ -7,6 +7,8 @@ mod support;
 mod contenders;
 mod footprint;
 mod lateness;
+mod open_runs;
+mod processes;
 mod scale;
 
 use std::path::PathBuf;
@@ -17,6 +19,7 @@ fn main() {
         ("one", lateness::one_job),
         ("burst", lateness::bursts),
         ("memory", footprint::idle),
+        ("open", open_runs::across_an_upgrade),
         ("scale", scale::growth),
         ("limits", scale::limits),
         ("soak", footprint::soak),
