@@ -70,7 +70,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// `step` is such as "reading its env_file".
+    /// `step` is such as "looking up its user".
     pub fn begin(&self, step: String) {
         *self.step.lock().unwrap_or_else(PoisonError::into_inner) = step;
     }

@@ -146,7 +146,9 @@ impl LiveRun {
             record.exit = record.exit.or(exit);
             return matches!(self.main, Main::Over { .. });
         }
-        exit.into_iter().for_each(|exit| self.stopper.note(Entry::Exited(exit)));
+        if let Some(exit) = exit {
+            self.stopper.note(Entry::Exited(exit));
+        }
         let has_just_ended = had_main && matches!(self.main, Main::Over { .. });
         if has_just_ended && self.stopper.record.limits.leftovers == Leftovers::Kill {
             let reason =

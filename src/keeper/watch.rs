@@ -34,7 +34,7 @@ pub(super) struct Watch {
     /// Processes that were reaped lately, each with the uptime.
     exits: VecDeque<(i32, Exit, Duration)>,
     inotify: Option<OwnedFd>,
-    inotify_watch: Option<i32>,
+    inotify_key: Option<i32>,
     /// An uptime.
     pub sweep_at: Option<Duration>,
 }
@@ -49,7 +49,7 @@ pub(super) enum Finding {
 impl Watch {
     pub fn new(folder: &'static Folder) -> Self {
         let (runs, mains, exits) = Default::default();
-        Self { folder, runs, mains, exits, inotify: None, inotify_watch: None, sweep_at: None }
+        Self { folder, runs, mains, exits, inotify: None, inotify_key: None, sweep_at: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +73,7 @@ impl Watch {
         if self.sweep_at.take_if(|at| host::uptime() >= *at).is_some() {
             stirred.extend(self.runs.keys());
             self.mains.retain(|_, run| self.runs.contains_key(run));
-            let unneeded = self.inotify_watch.take_if(|_| self.runs.is_empty());
+            let unneeded = self.inotify_key.take_if(|_| self.runs.is_empty());
             let _ = self
                 .inotify
                 .as_ref()
@@ -161,7 +161,7 @@ impl Watch {
         let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
         self.inotify = self.inotify.take().or_else(|| inotify::init(flags).ok());
         if let Some(inotify) = &self.inotify {
-            self.inotify_watch =
+            self.inotify_key =
                 inotify::add_watch(inotify, self.folder.journals_path(), WatchFlags::MODIFY).ok();
         }
     }

@@ -166,11 +166,10 @@ mod tests {
         let mut masker = Masker::new(&[secret]).unwrap();
         let (mut stream, mut shown) = (Vec::new(), Vec::new());
         for _ in 0..2_000 {
-            let part: Vec<_> = match random.bool() {
-                true => b"\0hunter2"[..random.usize(1..=8)].to_vec(),
-                false => {
-                    [vec![0xff], (0..random.usize(..9)).map(|_| random.u8(..)).collect()].concat()
-                }
+            let part: Vec<_> = if random.bool() {
+                b"\0hunter2"[..random.usize(1..=8)].to_vec()
+            } else {
+                [vec![0xff], (0..random.usize(..9)).map(|_| random.u8(..)).collect()].concat()
             };
             stream.extend(&part);
             shown.extend(masker.feed(&part));

@@ -78,7 +78,7 @@ impl ProgressActor {
             |it: &Trouble| it.holds_up != HeldUp::Nothing && Some(it) != database.as_ref();
         let raised =
             raised.into_iter().filter(is_alerted).map(|trouble| (trouble.text.clone(), trouble));
-        self.tell_alerts(raised.chain(stalls.troubles()).collect(), now);
+        self.tell_alerts(&raised.chain(stalls.troubles()).collect(), now);
         self.tell_store(waiting, ctx);
 
         // The next heartbeat will do for a step that has only just fallen due.
@@ -103,13 +103,13 @@ impl ProgressActor {
         }
     }
 
-    fn tell_alerts(&mut self, troubles: BTreeMap<String, Trouble>, now: Instant) {
+    fn tell_alerts(&mut self, troubles: &BTreeMap<String, Trouble>, now: Instant) {
         let is_news = match &self.told {
-            Some(told) => *told != troubles,
+            Some(told) => told != troubles,
             None => !troubles.is_empty() || now >= self.started + SETTLING,
         };
         if is_news {
-            self.node.tell_of_troubles(&troubles);
+            self.node.tell_of_troubles(troubles);
             let earlier = self.told.replace(troubles.clone()).into_iter().flatten();
             for (_, Trouble { text, .. }) in
                 earlier.filter(|(name, _)| !troubles.contains_key(name))
