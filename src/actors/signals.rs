@@ -38,7 +38,8 @@ impl Signals {
             for signal in self.delivery.pending() {
                 match signal {
                     SIGTERM | SIGINT if node.phase.get() == Phase::Running => {
-                        node.drain(signal_name(signal).unwrap_or_default())
+                        node.drain(signal_name(signal).unwrap_or_default());
+                        actix_rt::spawn(cancel_after_stop_after(node.clone()));
                     }
                     SIGTERM | SIGINT | SIGQUIT => quit(&node),
                     SIGHUP => {
@@ -52,6 +53,13 @@ impl Signals {
                 }
             }
         }
+    }
+}
+
+async fn cancel_after_stop_after(node: Rc<Node>) {
+    if let Some(patience) = node.settings().stop_after {
+        tokio::time::sleep(patience.to_std().unwrap_or_default()).await;
+        node.cancel_runs("`stop_after` has passed");
     }
 }
 

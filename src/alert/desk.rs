@@ -1,6 +1,6 @@
 //! The duty of one node of a host: keeping the ledger, one round at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tracing::{debug, warn};
@@ -11,15 +11,17 @@ use super::survey::{Standing, Survey};
 use super::{Letter, News, Receipt};
 use crate::folder::Lock;
 use crate::host;
-use crate::model::Job;
+use crate::model::{InstanceId, Job};
 use crate::settings::{DestinationId, Settings};
-use crate::store::{Bulletin, Store};
+use crate::store::{Bulletin, InstanceNews, Store};
 use crate::time::{Duration, Time};
 
 /// Between surveys; a short `fresh_within` shortens it.
 const LONGEST_REST: Duration = Duration::minutes(1);
 /// By then, any news of a run's end has arrived.
 const SETTLING: Duration = Duration::minutes(1);
+/// An instance may lack a daemon for so long, beyond one heartbeat.
+const RESTART: Duration = Duration::seconds(2);
 
 pub struct Desk {
     _duty: Lock,
@@ -32,6 +34,8 @@ pub struct Desk {
     is_saving_in_vain: bool,
     settings: Arc<Settings>,
     jobs: HashMap<String, Arc<Job>>,
+    /// The instances that have an enabled job.
+    in_use: BTreeSet<InstanceId>,
     shortest_freshness: Option<Duration>,
     last_survey: Option<Time>,
 }
@@ -59,6 +63,7 @@ impl Desk {
             is_saving_in_vain: false,
             settings,
             jobs: HashMap::new(),
+            in_use: BTreeSet::new(),
             shortest_freshness: None,
             last_survey: None,
         };
@@ -82,7 +87,14 @@ impl Desk {
         self.ledger.follow_renames(&scene);
         let left = batches.iter().flat_map(|path| spool::read::<Vec<News>>(path));
         left.chain(errands.news).for_each(|news| self.ledger.hear(news, &scene));
-        errands.bulletin.iter().for_each(|bulletin| self.ledger.see_bulletin(bulletin, &scene));
+        if let Some(bulletin) = &errands.bulletin {
+            self.ledger.see_bulletin(bulletin, &scene);
+            let heartbeat = bulletin.heartbeat.unwrap_or(self.settings.heartbeat);
+            let not_before = now + heartbeat.max(Duration::seconds(5)) + RESTART;
+            for (&id, news) in &bulletin.instances {
+                self.ledger.see_instance(id, self.lacks_daemon(id, news, now), not_before, &scene);
+            }
+        }
         for standing in &standings {
             self.ledger.see_standing(standing, self.opened.max(now - SETTLING), &scene);
         }
@@ -98,8 +110,19 @@ impl Desk {
         self.ledger.outbox.fronts().collect()
     }
 
+    /// Another node's, which is dead or frozen and so cannot say it itself.
+    fn lacks_daemon(&self, id: InstanceId, news: &InstanceNews, now: Time) -> bool {
+        let is_run = || match self.settings.folder().owner(id) {
+            Some(pid) if pid.cast_unsigned() == std::process::id() => true,
+            _ if self.settings.lease.is_some() => news.is_leased,
+            owner => owner.is_some() && news.alive_until.is_none_or(|until| now < until),
+        };
+        self.in_use.contains(&id) && !news.stopped && !is_run()
+    }
+
     fn index_jobs(&mut self) {
         let jobs = &self.settings.jobs;
+        self.in_use = jobs.iter().filter(|job| job.enabled).map(|job| job.instance).collect();
         self.jobs = jobs.iter().map(|job| (job.name.clone(), job.clone())).collect();
         self.shortest_freshness = jobs.iter().filter_map(|job| job.fresh_within).min();
     }

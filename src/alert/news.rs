@@ -45,6 +45,9 @@ pub struct Ended {
 pub struct Notice {
     pub kind: AlertKind,
     pub job: Option<String>,
+    /// Those that one trouble holds up, for an alert that covers only some jobs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_up: Vec<String>,
     pub summary: String,
     pub since: Time,
     /// The run whose output goes with it.
@@ -92,11 +95,9 @@ impl News {
 
     pub fn of_troubles(node: String, troubles: &BTreeMap<String, Trouble>, now: Time) -> Self {
         let notice = |Trouble { holds_up, text }: &Trouble| {
-            let job = match holds_up {
-                HeldUp::Jobs(jobs) if jobs.len() == 1 => jobs.first().cloned(),
-                _ => None,
-            };
-            Notice { job, ..Notice::new(AlertKind::Critical, text.clone(), now, "health") }
+            let held_up = if let HeldUp::Jobs(jobs) = holds_up { jobs.clone() } else { Vec::new() };
+            let job = held_up.first().filter(|_| held_up.len() == 1).cloned();
+            Notice { job, held_up, ..Notice::new(AlertKind::Critical, text.clone(), now, "health") }
         };
         let standing = troubles.iter().map(|(name, trouble)| (name.clone(), notice(trouble)));
         Self::Troubles { node, standing: standing.collect() }
@@ -130,7 +131,8 @@ impl Ended {
 
 impl Notice {
     pub fn new(kind: AlertKind, summary: String, since: Time, next: &str) -> Self {
-        Self { kind, job: None, summary, since, run: None, failures: 0, next: next.into() }
+        let (held_up, next) = (Vec::new(), next.into());
+        Self { kind, job: None, held_up, summary, since, run: None, failures: 0, next }
     }
 
     /// The job's name goes before `what`, and after `next`.

@@ -95,12 +95,12 @@ impl Seat {
         if self.retired {
             return false;
         }
-        let override_ended = self.apply_overrides();
+        let has_changed = self.apply_overrides() | self.shorten_retry_delay();
         let fingerprint = self.job.schedule.fingerprint();
         let rescheduled = fingerprint != self.state.schedule;
         let toggled = self.job.enabled == self.state.disabled;
         if !rescheduled && !toggled {
-            return override_ended;
+            return has_changed;
         }
         let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
         self.drop_owed(reason, skips);
@@ -121,6 +121,17 @@ impl Seat {
             }
         }
         true
+    }
+
+    /// A retry that was put off under other settings waits no longer than these allow.
+    fn shorten_retry_delay(&mut self) -> bool {
+        let (Some(retry), Some(end)) = (&mut self.state.retry, self.state.last_end) else {
+            return false;
+        };
+        let latest = end + self.job.delay_after(retry.attempt.number - 1);
+        let is_too_late = retry.at > latest;
+        retry.at = retry.at.min(latest);
+        is_too_late
     }
 
     /// Asks for a run; it merges into one that is already asked for.

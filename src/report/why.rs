@@ -109,12 +109,10 @@ impl Case<'_> {
             (_, Some(Absence::NodeLost)) => {
                 ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
-            (_, Some(Absence::Silent)) => {
-                let cause = self
-                    .snapshot
-                    .trouble_of(self.lane, self.key)
-                    .map(|it| format!("; {}", it.text));
-                let cause = cause.unwrap_or_else(|| hindrance(&self.settings.folder(), id));
+            (_, Some(Absence::Silent))
+                if self.snapshot.trouble_of(self.lane, self.key).is_none() =>
+            {
+                let cause = hindrance(&self.settings.folder(), id);
                 (
                     "no_daemon",
                     format!("the daemon of instance {id} is silent: it {last_heartbeat}{cause}"),
@@ -128,7 +126,9 @@ impl Case<'_> {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
-            (None, None) => self.with_trouble(&reason, self.detail(&reason, name)),
+            (None, None | Some(Absence::Silent)) => {
+                self.with_trouble(&reason, self.detail(&reason, name))
+            }
         }
     }
 

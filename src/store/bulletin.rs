@@ -6,7 +6,7 @@ use super::session::{Dialect, Session};
 use super::values::{Row, params};
 use super::{Result, Store};
 use crate::model::{CommandText, InstanceId};
-use crate::time::Duration;
+use crate::time::{Duration, Time};
 
 const COMMANDS_PER_BULLETIN: i64 = 64;
 
@@ -31,6 +31,9 @@ pub struct InstanceNews {
     pub has_runs_here: bool,
     /// An end has been reported, and waits to be recorded.
     pub has_reports: bool,
+    /// By its holder's heartbeats, and in a cluster by that one's lease.
+    pub alive_until: Option<Time>,
+    pub is_leased: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -85,14 +88,16 @@ async fn instance_news(
     session: &mut Session,
     host: &str,
 ) -> Result<BTreeMap<InstanceId, InstanceNews>> {
-    let select = "select id, epoch, stopped, coalesce(here, 0) as here, coalesce(reports, 0) as reports
+    let select = format!("select id, epoch, stopped, alive_until, coalesce(here, 0) as here, coalesce(reports, 0) as reports,
+             case when holder in (select id from lancio_stored_nodes where company = $1 and lease_until > {})
+             then 1 else 0 end as is_leased
          from lancio_stored_instances left join (
              select (select instance from lancio_stored_jobs where company = $1 and job = runs.job) as watcher,
                  max(case when host = $2 and reported is null then 1 else 0 end) as here,
                  max(case when reported is null then 0 else 1 end) as reports
              from lancio_stored_runs as runs where company = $1 and ended is null group by 1
          ) as open on watcher = id
-         where company = $1";
+         where company = $1", session.clock());
     let read = |row: &Row| {
         let (epoch, stopped) = (row.get("epoch")?, row.get("stopped")?);
         let news = InstanceNews {
@@ -100,10 +105,12 @@ async fn instance_news(
             stopped,
             has_runs_here: row.get("here")?,
             has_reports: row.get("reports")?,
+            alive_until: row.maybe("alive_until")?,
+            is_leased: row.get("is_leased")?,
         };
         Ok((row.get("id")?, news))
     };
-    session.query(select, params![host]).await?.iter().map(read).collect()
+    session.query(&select, params![host]).await?.iter().map(read).collect()
 }
 
 /// No row, whatever is in it, can make this fail and so block those behind it.

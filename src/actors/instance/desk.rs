@@ -121,6 +121,9 @@ impl Desk {
                 Verdict::Over(ending) => drop(endings.insert(open.run.id, ending)),
                 Verdict::Attend | Verdict::Begin => {}
             }
+            if open.waiting.is_some() {
+                node.waits.note_stored(open.run.id, open.waiting.clone());
+            }
             open_runs.insert(open.run.id, open.run.clone());
         }
         node.churn.update(|churn| churn + jobs.len());

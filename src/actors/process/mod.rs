@@ -101,7 +101,11 @@ impl ProcessActor {
             }
         };
         self.announcer.see(&record);
-        if let Some(ending) = record.ending.take().or_else(|| self.end_unbegun(&record)) {
+        let ending = record.ending.take().or_else(|| self.end_unbegun(&record));
+        if record.began.is_none() && record.timeout_at().is_some_and(|at| host::uptime() >= at) {
+            self.assignment.tracker.time_out();
+        }
+        if let Some(ending) = ending {
             return self.finish(ending);
         }
         if record.spawned.is_some() {

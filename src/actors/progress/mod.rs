@@ -4,7 +4,8 @@
 mod stalls;
 mod waits;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -36,14 +37,13 @@ pub(super) struct ProgressActor {
     timer: Option<SpawnHandle>,
     /// As the alerts have them; none until they have been told.
     told: Option<BTreeMap<String, Trouble>>,
-    /// As the store has them; none while it is being told.
-    waiting: Option<BTreeMap<RunId, String>>,
+    is_storing: bool,
 }
 
 impl ProgressActor {
     pub fn new(node: Rc<Node>) -> Self {
-        let (started, waiting) = (Instant::now(), Some(BTreeMap::new()));
-        Self { node, started, expected: started, timer: None, told: None, waiting }
+        let started = Instant::now();
+        Self { node, started, expected: started, timer: None, told: None, is_storing: false }
     }
 
     fn judge(&mut self, ctx: &mut Context<Self>) {
@@ -70,6 +70,14 @@ impl ProgressActor {
             }
         });
         self.node.troubles.set_stalls(stalls.troubles().map(|(_, trouble)| trouble).collect());
+        // They hold up nothing now, but an all-clear would be false.
+        let (settings, enabled) = (self.node.settings(), OnceCell::<HashSet<_>>::new());
+        let names =
+            || settings.jobs.iter().filter(|job| job.enabled).map(|job| &*job.name).collect();
+        for mut wait in self.node.waits.unresolved(|job| enabled.get_or_init(names).contains(job)) {
+            let cause = wait.cause.clone().or(wait.reported.clone()).unwrap_or_default();
+            stalls.add(&mut wait, cause);
+        }
 
         // The database has an alert of its own, and what holds up nothing is a plain event.
         let database =
@@ -79,7 +87,7 @@ impl ProgressActor {
         let raised =
             raised.into_iter().filter(is_alerted).map(|trouble| (trouble.text.clone(), trouble));
         self.tell_alerts(&raised.chain(stalls.troubles()).collect(), now);
-        self.tell_store(waiting, ctx);
+        self.tell_store(&waiting, ctx);
 
         // The next heartbeat will do for a step that has only just fallen due.
         let next = next.filter(|next| *next < self.expected);
@@ -119,20 +127,22 @@ impl ProgressActor {
         }
     }
 
-    fn tell_store(&mut self, waiting: BTreeMap<RunId, String>, ctx: &mut Context<Self>) {
-        let is_news = |stored: &mut _| *stored != waiting && !self.node.database_is_away();
-        let Some(stored) = self.waiting.take_if(is_news) else { return };
+    fn tell_store(&mut self, waiting: &BTreeMap<RunId, String>, ctx: &mut Context<Self>) {
+        let stored = self.node.waits.stored();
+        if self.is_storing || stored == *waiting || self.node.database_is_away() {
+            return;
+        }
         let runs: BTreeSet<_> = stored.keys().chain(waiting.keys()).copied().collect();
         let changed = runs.into_iter().filter(|run| stored.get(run) != waiting.get(run));
         let changes: Vec<_> = changed.map(|run| (run, waiting.get(&run).cloned())).collect();
         let node = self.node.clone();
-        let noting = async move { node.store.note_waiting(&changes).await.is_ok() };
-        ctx.spawn(noting.into_actor(self).map(|is_noted, this, _| {
-            this.waiting = Some(if is_noted { waiting } else { stored });
-            if is_noted {
-                this.node.troubles.changed.notify_one();
+        let storing = async move {
+            if node.store.note_waiting(&changes).await.is_ok() {
+                changes.into_iter().for_each(|(run, cause)| node.waits.note_stored(run, cause));
             }
-        }));
+        };
+        self.is_storing = true;
+        ctx.spawn(storing.into_actor(self).map(|(), this, _| this.is_storing = false));
     }
 }
 

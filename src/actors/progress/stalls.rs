@@ -34,7 +34,7 @@ impl Stalls {
     pub fn troubles(&self) -> impl Iterator<Item = (String, Trouble)> {
         self.0
             .iter()
-            .map(|((step, cause), stall)| (format!("{step:?} {cause}"), stall.trouble(*step)))
+            .map(|((step, cause), stall)| (format!("{step} {cause}"), stall.trouble(*step)))
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,11 @@ use tokio::sync::Notify;
 
 use crate::model::{InstanceId, RunId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A job that has not been due again for so long is no longer taken to be held up.
+const TIMED_OUT_KEPT: Duration = Duration::from_hours(25);
+
+/// The alerts' ledger stores these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(in crate::actors) enum Step {
     /// The node reads and obeys its commands.
     Obey,
@@ -64,6 +69,10 @@ pub(in crate::actors) struct Waits {
 struct Register {
     waits: BTreeMap<u64, Wait>,
     trackers: u64,
+    /// By job, a run that timed out before it could begin, and when. The next run's wait continues it.
+    timed_out: BTreeMap<String, (Wait, Instant)>,
+    /// What the store says that runs wait for.
+    stored: BTreeMap<RunId, String>,
     /// The latest run to have begun, and when. Runs begin in order, so later ones are moving up.
     front: Option<(RunId, Instant)>,
 }
@@ -88,8 +97,15 @@ impl Waits {
 
     /// Shows each wait to `look`, with the moment from which it counts as stalled.
     pub(super) fn review(&self, mut look: impl FnMut(&mut Wait, Instant)) {
-        let Register { waits, front, .. } = &mut *self.register.borrow_mut();
+        let Register { waits, front, timed_out, .. } = &mut *self.register.borrow_mut();
         for wait in waits.values_mut() {
+            if let (Step::Begin, Subject::Run { job, .. }, Some(_)) =
+                (wait.step, &wait.subject, &wait.cause)
+                && let Some((earlier, ended)) = timed_out.remove(job)
+            {
+                wait.since = wait.since.checked_sub(ended - earlier.since).unwrap_or(earlier.since);
+                wait.reported = earlier.reported;
+            }
             let moved_up = match (&wait.subject, *front) {
                 (Subject::Run { run, .. }, Some((front, at)))
                     if wait.step == Step::Begin && wait.cause.is_none() && *run > front =>
@@ -101,6 +117,32 @@ impl Waits {
             let stalls_at = wait.since.max(moved_up) + wait.step.patience();
             look(wait, stalls_at);
         }
+    }
+
+    /// The stalls that were cut short by a timeout, and so are not known to be over.
+    pub(super) fn unresolved(&self, is_configured: impl Fn(&str) -> bool) -> Vec<Wait> {
+        let timed_out = &mut self.register.borrow_mut().timed_out;
+        timed_out.retain(|job, (_, at)| is_configured(job) && at.elapsed() < TIMED_OUT_KEPT);
+        timed_out
+            .values()
+            .map(|(wait, _)| wait)
+            .filter(|it| it.reported.is_some())
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn stored(&self) -> BTreeMap<RunId, String> {
+        self.register.borrow().stored.clone()
+    }
+
+    /// With no cause, the store says that the run does not wait.
+    pub fn note_stored(&self, run: RunId, cause: Option<String>) {
+        let stored = &mut self.register.borrow_mut().stored;
+        match cause {
+            Some(cause) => stored.insert(run, cause),
+            None => stored.remove(&run),
+        };
+        self.changed.notify_one();
     }
 
     /// After the whole daemon has stood still, no step is to blame for the time that has passed.
@@ -128,16 +170,30 @@ impl Tracker {
         self.waits.register.borrow().waits.get(&self.key)?.cause.clone()
     }
 
+    /// The run's timeout has passed, and it has not begun.
+    pub fn time_out(&self) {
+        let register = &mut *self.waits.register.borrow_mut();
+        if let (Entry::Occupied(wait), Subject::Run { job, .. }) =
+            (register.waits.entry(self.key), &self.subject)
+            && wait.get().step == Step::Begin
+        {
+            register.timed_out.entry(job.clone()).or_insert((wait.remove(), Instant::now()));
+            self.waits.changed.notify_one();
+        }
+    }
+
     /// Nothing is due.
     pub fn rest(&self) {
         let register = &mut *self.waits.register.borrow_mut();
         let Some(wait) = register.waits.remove(&self.key) else { return };
-        if let (Step::Begin, Subject::Run { run, .. }) = (wait.step, wait.subject)
-            && register.front.is_none_or(|(front, _)| run > front)
-        {
-            register.front = Some((run, Instant::now()));
+        let mut is_news = wait.cause.is_some() || wait.reported.is_some();
+        if let (Step::Begin, Subject::Run { run, job, .. }) = (wait.step, wait.subject) {
+            is_news |= register.timed_out.remove(&job).is_some();
+            if register.front.is_none_or(|(front, _)| run > front) {
+                register.front = Some((run, Instant::now()));
+            }
         }
-        if wait.cause.is_some() || wait.reported.is_some() {
+        if is_news {
             self.waits.changed.notify_one();
         }
     }

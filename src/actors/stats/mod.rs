@@ -1,5 +1,5 @@
 //! Keeps the history, the output and the heap within their limits, and logs each day's totals.
-//! It has no timer: the heartbeat wakes it, and so does new output.
+//! The heartbeat wakes it, and so does new output.
 
 mod output;
 mod pass;

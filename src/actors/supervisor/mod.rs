@@ -23,7 +23,8 @@ use crate::model::InstanceId;
 pub(super) struct Supervisor {
     node: Rc<Node>,
     is_registering: bool,
-    is_timing_the_stop: bool,
+    /// Held from a registration that fails until one succeeds.
+    failing: Option<Rc<()>>,
 }
 
 /// From an instance that is to start nothing more, and has nothing left to wait for.
@@ -38,7 +39,7 @@ pub(super) struct Briefed;
 
 impl Supervisor {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, is_registering: false, is_timing_the_stop: false }
+        Self { node, is_registering: false, failing: None }
     }
 
     /// Makes what is so match what should be. Every path through the supervisor ends here.
@@ -56,14 +57,6 @@ impl Supervisor {
             |id: &InstanceId| !self.node.is_wanted(*id) && !family.instances.contains_key(id);
         if !named.is_empty() && named.iter().all(is_over) {
             self.node.drain("its instances have stopped");
-        }
-        if self.node.phase.get() == Phase::Draining
-            && let Some(patience) = self.node.settings().stop_after
-            && !std::mem::replace(&mut self.is_timing_the_stop, true)
-        {
-            let cancel =
-                |this: &mut Self, _: &mut _| this.node.cancel_runs("`stop_after` has passed");
-            ctx.run_later(patience.to_std().unwrap_or_default(), cancel);
         }
         if self.node.phase.get() != Phase::Running
             && family.instances.is_empty()

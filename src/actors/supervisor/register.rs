@@ -27,17 +27,23 @@ impl Supervisor {
         let attempt = async move {
             match register(&node, settings).await {
                 Err(store::Error::Refused(cause)) if !node.is_registered.get() => {
-                    give_up(&node, cause).await
+                    give_up(&node, cause).await;
+                    None
                 }
-                result => {
-                    if node.note_write(result).is_err() {
-                        tokio::time::sleep(DATABASE_RETRY).await;
-                    }
+                Ok(()) => None,
+                Err(error) => {
+                    let failing = node.failing.clone();
+                    node.note_failure(&error);
+                    tokio::time::sleep(DATABASE_RETRY).await;
+                    Some(failing)
                 }
             }
         };
-        ctx.spawn(attempt.into_actor(self).map(|(), this, ctx| {
-            this.is_registering = false;
+        ctx.spawn(attempt.into_actor(self).map(|failing, this, ctx| {
+            (this.is_registering, this.failing) = (false, failing);
+            if this.failing.is_none() {
+                let _ = this.node.note_write(Ok(()));
+            }
             ctx.notify(Wake);
         }));
     }

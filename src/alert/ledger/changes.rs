@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Ledger, Scene, enter, topic};
 use crate::alert::survey::Standing;
 use crate::alert::{Ended, News, Notice};
-use crate::model::{Outcome, RunId};
+use crate::model::{InstanceId, Outcome, RunId};
 use crate::settings::AlertKind::{
     Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
 };
@@ -36,19 +36,22 @@ impl Ledger {
         }
     }
 
-    /// A node that runs every instance speaks for any that ran only some.
+    /// A node speaks for any earlier one with which it shares an instance.
     fn see_troubles(&mut self, node: &str, standing: &BTreeMap<String, Notice>, scene: &Scene) {
         let subject = |name: &str| format!("{TROUBLE}{node}] {name}");
-        let ours = topic(Critical, &if node.is_empty() { TROUBLE.into() } else { subject("") });
+        let prefix = topic(Critical, TROUBLE);
+        let is_ours = |topic: &str| {
+            let theirs = topic.strip_prefix(&prefix).and_then(|rest| rest.split_once(']'));
+            theirs.is_some_and(|(theirs, _)| share_an_instance(node, theirs))
+        };
         let lasting: Vec<_> = standing.keys().map(|name| topic(Critical, &subject(name))).collect();
-        let is_over =
-            |topic: &String, _: &mut _| topic.starts_with(&ours) && !lasting.contains(topic);
+        let is_over = |topic: &String, _: &mut _| is_ours(topic) && !lasting.contains(topic);
         let over: Vec<_> = self.conditions.extract_if(.., is_over).collect();
         for (_, entry) in over {
-            let Notice { job, summary, .. } = entry.notice.clone();
+            let Notice { job, held_up, summary, .. } = entry.notice.clone();
             self.recover(
                 vec![entry],
-                Notice { job, ..all_clear(format!("this is over: {summary}"), scene) },
+                Notice { job, held_up, ..all_clear(format!("this is over: {summary}"), scene) },
                 scene,
             );
         }
@@ -110,6 +113,26 @@ impl Ledger {
         }
     }
 
+    /// An instance may lack a daemon until `not_before`, as during a restart.
+    pub fn see_instance(
+        &mut self,
+        id: InstanceId,
+        lacks_daemon: bool,
+        not_before: Time,
+        scene: &Scene,
+    ) {
+        let subject = format!("daemon of instance {id}");
+        if lacks_daemon {
+            let summary = format!("no daemon runs instance {id}, so none of its jobs can start");
+            let notice = Notice::new(Critical, summary, scene.now, "health");
+            self.open_from(Some(not_before), &subject, &notice, scene);
+        } else {
+            let over = self.close(&subject, &[Critical]);
+            let summary = format!("this is over: no daemon runs instance {id}");
+            self.recover(over, all_clear(summary, scene), scene);
+        }
+    }
+
     /// Follows the store, which knows what no news tells: that time has passed without a success,
     /// or that a run ended on another host or just before a crash. News of a run that ended after
     /// `settled` may still be on its way, so such a run is left to that.
@@ -152,6 +175,13 @@ impl Ledger {
             self.conditions.entry(topic(kind, name)).and_modify(|entry| entry.is_muted = is_muted);
         }
     }
+}
+
+/// Each is a list of instances, which is empty for all.
+fn share_an_instance(one: &str, other: &str) -> bool {
+    one.is_empty()
+        || other.is_empty()
+        || one.split(' ').any(|id| other.split(' ').any(|it| it == id))
 }
 
 fn recovery(job: &str, run: Option<RunId>, scene: &Scene) -> Notice {

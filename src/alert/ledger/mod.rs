@@ -36,7 +36,7 @@ struct Entry {
     is_muted: bool,
     /// By which its job is known under a new name.
     job_id: Option<u32>,
-    /// Set for a failure that is being retried, which is told only if it lasts until then.
+    /// It is told only if it lasts until then, as a failure that is being retried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     not_before: Option<Time>,
 }
@@ -54,8 +54,11 @@ fn topic(kind: AlertKind, subject: &str) -> String {
 
 impl Scene<'_> {
     fn rules_for(&self, notice: &Notice) -> impl Iterator<Item = &Rule> {
-        let job = notice.job.as_ref().and_then(|name| self.jobs.get(name));
-        self.rules.iter().filter(move |rule| rule.covers(job.map(Arc::as_ref)))
+        let names = notice.job.iter().chain(&notice.held_up);
+        let jobs: Vec<_> = names.filter_map(|name| self.jobs.get(name)).collect();
+        let covers =
+            move |rule: &&Rule| rule.covers(None) || jobs.iter().any(|job| rule.covers(Some(job)));
+        self.rules.iter().filter(covers)
     }
 
     /// Also true of a time so far ahead that the clock must have been wrong.
@@ -69,6 +72,12 @@ impl Entry {
         let is_fresh = self.notice.kind == AlertKind::Forgotten
             && scene.now - self.notice.since < FORGOTTEN_AFTER;
         !is_fresh && self.not_before.is_none_or(|time| scene.now >= time)
+    }
+
+    /// Its job, if that has left the file. A node's trouble lasts until the node says otherwise.
+    fn vanished_job(&self, scene: &Scene) -> Option<&String> {
+        let job = self.notice.job.as_ref().filter(|_| self.notice.kind != AlertKind::Critical);
+        job.filter(|job| !scene.jobs.contains_key(*job))
     }
 
     /// Tells whoever has not heard of it, or not for their `remind`.
@@ -110,10 +119,7 @@ impl Ledger {
     /// Moves each job's conditions to its new name, if it has one.
     pub fn follow_renames(&mut self, scene: &Scene) {
         let heir = |entry: &Entry| {
-            let is_gone = |name: &&String| {
-                !scene.jobs.contains_key(*name) && entry.notice.kind != AlertKind::Critical
-            };
-            let name = entry.notice.job.as_ref().filter(is_gone)?;
+            let name = entry.vanished_job(scene)?;
             let keeps_id = |job: &Job| job.id.is_some() && job.id == entry.job_id;
             scene.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
         };
@@ -128,9 +134,7 @@ impl Ledger {
 
     /// Sends the reminders that are due, and forgets what no longer matters.
     pub fn review(&mut self, scene: &Scene) {
-        self.conditions.retain(|_, entry| {
-            entry.notice.job.as_ref().is_none_or(|job| scene.jobs.contains_key(job))
-        });
+        self.conditions.retain(|_, entry| entry.vanished_job(scene).is_none());
         self.conditions.values_mut().for_each(|entry| entry.tell(&mut self.outbox, scene));
         let longest = scene.rules.iter().map(|rule| rule.remind).max().unwrap_or_default();
         self.events.retain(|_, event| event.told.values().any(|at| !scene.is_past(longest, *at)));

@@ -56,6 +56,16 @@ fn the_doubling_stops_at_the_job_s_own_limit() {
 }
 
 #[test]
+fn a_lower_limit_brings_a_waiting_retry_forward() {
+    let mut rig = Rig::new([retried(1, "6d", at_nine())]);
+    rig.outcomes.insert(0, [Failed].into());
+    rig.run_until(clock("09:30"));
+    rig.reconfigure(0, |job| job.retry_max_delay = Some(span("1h")));
+    rig.run_until(clock("12:00"));
+    assert_eq!(rig.starts(0), ["09:00", "10:01 for 09:00"]);
+}
+
+#[test]
 fn only_a_failure_or_a_timeout_is_retried() {
     for outcome in [Cancelled, Lost, Unavailable] {
         let mut rig = Rig::new([retried(3, "1m", at_nine())]);

@@ -33,7 +33,7 @@ fn a_mount_that_never_answers_holds_up_only_the_jobs_on_it() {
         assert_contains(text(&run["reason"]), "before it could begin: it is still ");
     }
     assert_eq!(site.wait_for_runs("other", 1)[0]["outcome"], "timed_out");
-    site.wait_for_trouble("patient", "patient cannot start: it is still entering its folder");
+    site.wait_for_trouble("patient", "cannot start: it is still entering its folder");
     waits_unbegun(&site, "patient");
     assert_eq!(site.sql("select outcome from lancio_runs where job = 'patient'"), "waiting");
     wait_for_more_ticks(&site);
@@ -91,4 +91,45 @@ fn a_program_under_a_write_lease_holds_up_only_its_own_jobs() {
 
     drop(lease);
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
+}
+
+#[test]
+fn a_job_whose_runs_keep_timing_out_before_they_begin_is_one_trouble() {
+    let keys = "every = '1s'; overlap = 'queue'; env_file = 'fifo'; timeout = '3s'";
+    let site = Site::new(&(job("sync", "true", keys) + NOTED_ALERTS));
+    Ran::of(site.program("mkfifo").arg("fifo")).succeeded();
+    let _daemon = site.start();
+    site.wait_for_trouble("sync", "still reading its env_file");
+    site.wait_for_runs("sync", site.history("sync").len() + 2);
+    assert_eq!(site.noted_alerts("recovered"), [""; 0]);
+    site.write("fifo", "");
+    site.wait_for_all_clear("sync");
+}
+
+#[test]
+fn an_alert_for_some_jobs_hears_of_a_shared_trouble_and_of_its_end_after_their_removal() {
+    let hung = |name| job(name, "true", &format!("{AT_ONCE}; env_file = 'fifo'"));
+    let site = Site::new(&[&hung("a"), &hung("b"), NOTED_ALERTS, "jobs = 'b'"].concat());
+    Ran::of(site.program("mkfifo").arg("fifo")).succeeded();
+    let _daemon = site.start();
+    site.wait_for_trouble("b", "a, b cannot start");
+    site.lancio("cancel a").succeeded();
+    site.wait_for_runs("a", 1);
+    site.configure(&(tick() + NOTED_ALERTS));
+    site.lancio("reload").succeeded();
+    site.lancio("cancel b").succeeded();
+    wait_until("the all-clear", || !site.noted_alerts("recovered").is_empty());
+}
+
+#[test]
+fn a_run_that_begins_between_two_daemons_is_no_longer_stored_as_waiting() {
+    let site = Site::new(&job("sync", "./hold gate", &format!("{AT_ONCE}; env_file = 'fifo'")));
+    Ran::of(site.program("mkfifo").arg("fifo")).succeeded();
+    let daemon = site.start();
+    wait_until("the wait", || site.sql("select outcome from lancio_runs") == "waiting");
+    daemon.kill();
+    std::fs::write(site.path("fifo"), "").unwrap();
+    site.held("gate");
+    let _daemon = site.start();
+    wait_until("the run", || site.sql("select outcome from lancio_runs") == "running");
 }

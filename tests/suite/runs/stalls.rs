@@ -28,7 +28,7 @@ fn a_timeout_that_a_stopped_shim_cannot_enforce_is_reported() {
     let _daemon = site.start();
     site.wait_for_event("run.started");
     site.open("main");
-    site.wait_for_trouble("sync", "sync cannot be stopped: its process");
+    site.wait_for_trouble("sync", "cannot be stopped: its process");
     wait_for_more_ticks(&site);
     signal(site.held("shim"), Signal::CONT);
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "timed_out");
@@ -117,4 +117,17 @@ fn a_job_that_has_been_failing_for_its_stuck_after_is_alerted_though_retries_rem
         ["sync failed with exit code 1, and is still being retried"]
     );
     assert_eq!(site.noted_alerts("recovered"), ["sync has recovered"]);
+}
+
+#[test]
+fn a_daemon_reports_the_death_of_the_one_beside_it() {
+    let other = "[[instance]]\nid = 5\n".to_owned() + &job("other", "true", "instance = 5");
+    let site = Site::new(&["heartbeat = '1s'\n", &tick(), &other, NOTED_ALERTS].concat());
+    let (first, _second) =
+        (site.start_with("run --instance 0"), site.start_with("run --instance 5"));
+    first.kill();
+    wait_until("the alert", || !site.noted_alerts("critical").is_empty());
+    assert_contains(&site.noted_alerts("critical")[0], "no daemon runs instance 0");
+    let _first = site.start_with("run --instance 0");
+    site.wait_for_all_clear("tick");
 }

@@ -68,6 +68,33 @@ fn a_disk_that_is_full_of_output_is_pruned_with_no_free_space() {
 }
 
 #[test]
+fn a_reload_that_finds_no_room_is_one_outage_though_heartbeats_do() {
+    let config = "heartbeat = '1s'\n".to_owned() + &job("sync", "true", "");
+    let mut site = Site::new(&config);
+    let _disk = on_a_small_disk(&mut site, "size=8m");
+    let daemon = site.start();
+    // The heartbeats then fit in the part of SQLite's log that is there already.
+    (0..30).for_each(|_| drop(site.lancio("on").succeeded()));
+    site.sql("pragma wal_checkpoint(restart)");
+    sh(&site, "cat /dev/zero > lancio-state/filler || true");
+    let description = format!("description = '{}'", "x".repeat(8_000));
+    let more: String =
+        (0..300).map(|number| job(&format!("job-{number}"), "true", &description)).collect();
+    site.configure(&(config + &more));
+    daemon.signal(Signal::HUP);
+    site.wait_for_event("database.lost");
+    let heartbeat = || site.sql("select heartbeat from lancio_stored_instances");
+    for _ in 0..2 {
+        let last = heartbeat();
+        wait_until("a heartbeat", || heartbeat() != last);
+    }
+    sh(&site, "rm lancio-state/filler");
+    site.wait_for_event("config.reloaded");
+    site.wait_for_event("database.recovered");
+    assert_eq!(site.events("database.lost").len(), 1);
+}
+
+#[test]
 fn output_total_counts_open_runs() {
     let flood = |number| {
         job(
