@@ -7,12 +7,17 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::SHORTEST;
 
+const SHORTEST_LINE: usize = 20;
+
 /// With repeats.
 pub(super) fn of(secret: &[u8]) -> Vec<Vec<u8>> {
     let mut forms = [in_base64(secret), in_urls(secret)].concat();
     if let Ok(text) = str::from_utf8(secret) {
         forms.extend(in_json(text));
         forms.extend(in_shells(text));
+        // A key of many lines is often printed with something before each.
+        let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+        forms.extend(lines.filter(|line| !line.starts_with("-----")).map(str::to_owned));
     }
     let forms = forms.into_iter().map(String::into_bytes).chain([secret.to_vec()]);
     forms.filter(|form| form.len() >= SHORTEST).collect()
@@ -26,13 +31,8 @@ fn in_base64(secret: &[u8]) -> Vec<String> {
         // The characters at either end have bits of its neighbours too.
         encoded[(before * 8).div_ceil(6)..(before + secret.len()) * 8 / 6].to_owned()
     };
-    let wrapped = |width: usize| {
-        let first = within(0);
-        String::from_utf8_lossy(&first.as_bytes().chunks(width).collect::<Vec<_>>().join(&b'\n'))
-            .into()
-    };
     let unpadded = whole.trim_end_matches('=').to_owned();
-    let forms = [whole, unpadded, within(0), within(1), within(2), wrapped(64), wrapped(76)];
+    let forms = [whole, unpadded, within(0), within(1), within(2)];
     forms.into_iter().flat_map(|form| [form.replace('+', "-").replace('/', "_"), form]).collect()
 }
 
@@ -73,13 +73,37 @@ fn in_json(secret: &str) -> Vec<String> {
     forms.into_iter().flat_map(|form| [form.replace('/', "\\/"), form]).collect()
 }
 
-/// As `set -x` quotes it, as `echo $NAME` splits it into words, and as a terminal ends its lines.
-fn in_shells(secret: &str) -> [String; 5] {
+/// As `set -x`, `export -p` and `printf %q` quote it, as `echo $NAME` splits it into words, and as a
+/// terminal ends its lines.
+fn in_shells(secret: &str) -> [String; 9] {
+    let escaping = |marks: &str| -> String {
+        secret
+            .chars()
+            .flat_map(|c| marks.contains(c).then_some('\\').into_iter().chain([c]))
+            .collect()
+    };
     [
+        escaping("$`\"\\"),
+        escaping("$`\"\\ '|&;()<>!{}*[?]^,"),
+        in_dollar_quotes(secret, true),
+        in_dollar_quotes(secret, false),
         secret.replace('\'', r"'\''"),
         secret.replace('\'', r#"'"'"'"#),
         secret.split_whitespace().collect::<Vec<_>>().join(" "),
         secret.trim().to_owned(),
         secret.replace('\n', "\r\n"),
     ]
+}
+
+/// As bash writes it within `$'…'`. Without a UTF-8 locale, it escapes all that is not ASCII.
+fn in_dollar_quotes(secret: &str, is_utf8: bool) -> String {
+    const NAMED: [&str; 2] = ["\x07\x08\x1b\x0c\n\r\t\x0b\\'", "abEfnrtv\\'"];
+    secret.chars().fold(String::new(), |mut text, c| {
+        let _ = match NAMED[0].find(c) {
+            Some(index) => write!(text, "\\{}", &NAMED[1][index..=index]),
+            None if !c.is_control() && (is_utf8 || c.is_ascii()) => write!(text, "{c}"),
+            None => c.to_string().bytes().try_for_each(|byte| write!(text, "\\{byte:03o}")),
+        };
+        text
+    })
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::{memchr_iter, memmem};
 
 use super::forms;
+use super::wrapping::Wrapping;
 
 const MASK: &[u8] = b"***";
 
@@ -14,6 +15,9 @@ pub struct Masker {
     held: Vec<u8>,
     /// How many of those bytes belong to a secret that is masked already.
     covered: usize,
+    wrapping: Wrapping,
+    /// The places in `held` of the bytes that only break a line of base64.
+    breaks: Vec<usize>,
 }
 
 impl Masker {
@@ -22,7 +26,8 @@ impl Masker {
         let mut forms: Vec<_> = secrets.iter().flat_map(|secret| forms::of(secret)).collect();
         forms.sort_unstable();
         forms.dedup();
-        (!forms.is_empty()).then_some(Self { forms, held: Vec::new(), covered: 0 })
+        let (held, wrapping, breaks) = Default::default();
+        (!forms.is_empty()).then_some(Self { forms, held, covered: 0, wrapping, breaks })
     }
 
     /// For a stream that was cut, perhaps within a secret: masks the rest of one at its beginning.
@@ -39,29 +44,32 @@ impl Masker {
 
     /// Returns what can be shown now.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let places = bytes.iter().zip(self.held.len()..);
+        self.breaks
+            .extend(places.filter(|(byte, _)| self.wrapping.is_break(**byte)).map(|(_, at)| at));
         self.held.extend_from_slice(bytes);
-        self.release(self.undecided_from())
+        self.release(false)
     }
 
     /// Returns the rest, once the stream has ended.
     pub fn finish(&mut self) -> Vec<u8> {
-        self.release(self.held.len())
-    }
-
-    fn undecided_from(&self) -> usize {
-        let held = &self.held;
-        let beginning = |form: &Vec<u8>| {
-            let from = held.len().saturating_sub(form.len() - 1);
-            let mut starts = memchr_iter(form[0], &held[from..]).map(|start| from + start);
-            starts.find(|start| form.starts_with(&held[*start..]))
-        };
-        self.forms.iter().filter_map(beginning).min().unwrap_or(held.len())
+        self.release(true)
     }
 
     /// Secrets that overlap get one mask between them.
-    fn release(&mut self, until: usize) -> Vec<u8> {
+    fn release(&mut self, is_at_end: bool) -> Vec<u8> {
+        let (mut secrets, mut until) = (self.secrets_in(&self.held), self.undecided_in(&self.held));
+        if !self.breaks.is_empty() {
+            let (joined, places) = self.without_breaks();
+            let in_held = |found: Range<usize>| places[found.start]..places[found.end - 1] + 1;
+            secrets.extend(self.secrets_in(&joined).into_iter().map(in_held));
+            until = until.min(places.get(self.undecided_in(&joined)).copied().unwrap_or(until));
+        }
+        secrets.sort_unstable_by_key(|secret| secret.start);
+        let until = if is_at_end { self.held.len() } else { until };
+
         let (mut shown, mut done) = (Vec::with_capacity(until), self.covered);
-        for secret in self.secrets().into_iter().take_while(|secret| secret.start < until) {
+        for secret in secrets.into_iter().take_while(|secret| secret.start < until) {
             if secret.start >= done {
                 shown.extend_from_slice(&self.held[done..secret.start]);
                 shown.extend_from_slice(MASK);
@@ -70,21 +78,41 @@ impl Masker {
         }
         shown.extend_from_slice(&self.held[done.min(until)..until]);
         self.held.drain(..until);
+        self.breaks = self.breaks.iter().filter_map(|place| place.checked_sub(until)).collect();
         self.covered = done.saturating_sub(until);
         shown
     }
 
-    /// In order.
-    fn secrets(&self) -> Vec<Range<usize>> {
+    /// With each byte's place in `held`.
+    fn without_breaks(&self) -> (Vec<u8>, Vec<usize>) {
+        let mut breaks = self.breaks.iter().peekable();
+        self.held
+            .iter()
+            .copied()
+            .zip(0..)
+            .filter(|(_, place)| breaks.next_if_eq(&place).is_none())
+            .unzip()
+    }
+
+    /// From where its end could be the beginning of a secret.
+    fn undecided_in(&self, text: &[u8]) -> usize {
+        let beginning = |form: &Vec<u8>| {
+            let from = text.len().saturating_sub(form.len() - 1);
+            let mut starts = memchr_iter(form[0], &text[from..]).map(|start| from + start);
+            starts.find(|start| form.starts_with(&text[*start..]))
+        };
+        self.forms.iter().filter_map(beginning).min().unwrap_or(text.len())
+    }
+
+    fn secrets_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         for form in &self.forms {
             let (finder, mut from) = (memmem::Finder::new(form), 0);
-            while let Some(start) = finder.find(&self.held[from..]).map(|start| from + start) {
+            while let Some(start) = finder.find(&text[from..]).map(|start| from + start) {
                 found.push(start..start + form.len());
                 from = start + 1;
             }
         }
-        found.sort_unstable_by_key(|secret| secret.start);
         found
     }
 }
@@ -145,6 +173,30 @@ mod tests {
             assert!(before.len() * 6 < (user.len() + 1) * 8, "{shown:?}");
             assert!(after.trim_end_matches('=').len() <= 3, "{shown:?}");
         }
+    }
+
+    #[test]
+    fn base64_is_masked_wherever_its_lines_are_broken() {
+        let secrets = [text_of("abcXYZ089", 66..67, &mut Rng::with_seed(11)).into_bytes()];
+        for (before, (width, end)) in
+            (0..80).zip([(60, "\n"), (64, "\n"), (76, "\r\n")].iter().cycle())
+        {
+            let encoded = STANDARD.encode([&vec![0; before], &secrets[0][..]].concat());
+            let stream = encoded.as_bytes().chunks(*width).collect::<Vec<_>>().join(end.as_bytes());
+            let whole = masked(&secrets, [&stream[..]]);
+            let left: Vec<_> = whole.iter().filter(|byte| !b"A=\r\n*".contains(byte)).collect();
+            assert!(left.len() <= 2, "{}", whole.escape_ascii());
+            assert_eq!(masked(&secrets, stream.chunks(1)), whole);
+        }
+    }
+
+    #[test]
+    fn a_key_is_masked_line_by_line() {
+        let key =
+            "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEF\nAASCBKcwggSjAgEAAoIBAQC7\n";
+        let indented = key.replace('\n', "\n> ");
+        let shown = masked(&[key.into()], [indented.as_bytes()]);
+        assert_eq!(shown, b"-----BEGIN PRIVATE KEY-----\n> ***\n> ***\n> ");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod forms;
 mod mask;
+mod wrapping;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,9 +14,11 @@ pub use mask::Masker;
 
 /// A shorter one would be found in all sorts of innocent output.
 const SHORTEST: usize = 6;
-const NAME_PARTS: [&str; 4] = ["PASSWORD", "PASSWD", "SECRET", "TOKEN"];
-const NAME_ENDINGS: [&str; 5] = ["_PASS", "_PWD", "API_KEY", "ACCESS_KEY", "PRIVATE_KEY"];
-const PASSWORD_KEYS: [&str; 3] = ["password", "passwd", "pwd"];
+const NAME_PARTS: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN"];
+const NAME_ENDINGS: &[&str] =
+    &["_PASS", "_PWD", "API_KEY", "APIKEY", "ACCESS_KEY", "PRIVATE_KEY", "ENCRYPTION_KEY"];
+const NAMES: &[&str] = &["PASS", "DBPASS", "SSHPASS"];
+const PASSWORD_KEYS: [&str; 5] = ["password", "passwd", "pwd", "accountkey", "sharedaccesskey"];
 
 /// What a job says besides the usual rules.
 #[derive(Clone, Copy)]
@@ -59,29 +62,35 @@ fn has_secret_name(name: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name).to_ascii_uppercase();
     NAME_PARTS.iter().any(|part| name.contains(part))
         || NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || NAMES.contains(&&*name)
 }
 
 /// Those in a URL or connection string, each as written and as meant.
 fn passwords(value: &[u8]) -> Vec<Vec<u8>> {
     let text = String::from_utf8_lossy(value);
-    let written = text.split_whitespace().filter_map(after_user).map(str::to_owned);
+    let urls = text.match_indices("://").filter_map(|(at, _)| text[at..].split_whitespace().next());
+    let written = urls.filter_map(in_url).chain(text.split_whitespace().filter_map(in_login));
+    let written = written.map(str::to_owned);
     let mut found: Vec<_> = written.chain(after_keys(&text)).map(String::into_bytes).collect();
     found.extend(found.clone().iter().map(|written| percent_decode(written).collect::<Vec<_>>()));
     found.retain(|password| password.len() >= SHORTEST);
     found
 }
 
-/// As in `scheme://user:password@host`, Go's `user:password@tcp(host)` and Oracle's `user/password@//host`.
-fn after_user(word: &str) -> Option<&str> {
-    if let Some((_, rest)) = word.split_once("://") {
-        let (user, rest) = rest.split_once(':').filter(|(user, _)| !user.contains(['/', '[']))?;
-        // People leave `/`, `?` and `@` in a password unescaped, so only a port ends the search.
-        let port = rest.split(['/', '?', ';', ',']).next()?;
-        let is_port = !user.is_empty() && port.parse::<u16>().is_ok();
-        let first = rest.find('@').filter(|_| !is_port)?;
-        let end = rest[first..].find(['/', '?']).map_or(rest.len(), |end| first + end);
-        return Some(rest[..end].rsplit_once('@')?.0);
-    }
+/// As in `://user:password@host`.
+fn in_url(url: &str) -> Option<&str> {
+    let (user, rest) =
+        url["://".len()..].split_once(':').filter(|(user, _)| !user.contains(['/', '[']))?;
+    // People leave `/`, `?` and `@` in a password unescaped, so only a port ends the search.
+    let port = rest.split(['/', '?', ';', ',']).next()?;
+    let is_port = !user.is_empty() && port.parse::<u16>().is_ok();
+    let first = rest.find('@').filter(|_| !is_port)?;
+    let end = rest[first..].find(['/', '?']).map_or(rest.len(), |end| first + end);
+    Some(rest[..end].rsplit_once('@')?.0)
+}
+
+/// As in Go's `user:password@tcp(host)` and Oracle's `user/password@//host`.
+fn in_login(word: &str) -> Option<&str> {
     let (login, place) = word.rsplit_once('@')?;
     if place.starts_with("tcp(") || place.starts_with("unix(") {
         Some(login.split_once(':')?.1)
@@ -109,7 +118,10 @@ fn after_keys(text: &str) -> Vec<String> {
             Some(quote @ ('\'' | '"')) => found.extend(quoted(&value[1..], quote)),
             Some('{') => found.extend(quoted(&value[1..], '}')),
             _ if is_in_query => found.push(until(|c| c == '&' || c.is_whitespace()).into()),
-            _ if text.contains(';') => found.push(until(|c| c == ';').into()),
+            // A connection string's value may hold spaces, and a list of options may hold a `;`.
+            _ if text.contains(';') => found.extend(
+                [until(|c| c == ';'), until(|c| c == ';' || c.is_whitespace())].map(String::from),
+            ),
             _ => found.push(until(char::is_whitespace).into()),
         }
     }
@@ -161,6 +173,11 @@ mod tests {
             ("CS=DSN=a;PWD={hun;ter}}22};", "hun;ter}22"),
             ("CS=host=db password = 'hun\\'ter 22' user=a", "hun'ter 22"),
             ("CS=host=db password=hunter22 user=a", "hunter22"),
+            ("URLS=amqp://a:first-one@h1,amqp://a:hunter22@h2", "hunter22"),
+            ("JAVA_OPTS=-Ddb.password=hunter22 -Dpath=a;b", "hunter22"),
+            ("BORG_PASSPHRASE=hunter22", "hunter22"),
+            ("SSHPASS=hunter22", "hunter22"),
+            ("CS=AccountName=a;AccountKey=hunter22==;", "hunter22=="),
             ("CS=erp:hunter22@tcp(db:3306)/erp", "hunter22"),
             ("CS=jdbc:oracle:thin:erp/hunter22@db:1521:erp", "hunter22"),
             ("JAVA_OPTS=-Xmx1g -Ddb.password=hunter22 -ea", "hunter22"),

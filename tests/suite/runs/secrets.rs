@@ -32,17 +32,35 @@ fn a_traced_script_that_fails_shows_no_secret_anywhere() {
         ]
         .concat(),
     );
-    let more = "URL=postgres://erp:tr0ub4dor@db/erp\nPIN=8675309\nSHORT_SECRET=12345\nTOKEN_FILE=env\nTOKEN_KIND=bearer";
+    let more = "URL=postgres://erp:tr0ub4dor@db/erp\nPIN=8675309\nSHORT_SECRET=12345\nTOKEN_FILE=lancio.toml\nTOKEN_KIND=bearer";
     site.write("env", format!("DB_PASSWORD={PASSWORD:?}\n{more}\n"));
     site.env.extend([("inherited_token", "of-the-daemon".into()), ("LC_ALL", "C.UTF-8".into())]);
     let _daemon = site.start();
     wait_until("the alert", || !site.noted_alerts("failed").is_empty());
-    let shown = "+ : '***' postgres://erp:***@db/erp ***\n+ set +x\n***\n*** 12345 env bearer\n";
+    let shown =
+        "+ : '***' postgres://erp:***@db/erp ***\n+ set +x\n***\n*** 12345 lancio.toml bearer\n";
     assert_eq!(site.lancio("logs sync").succeeded(), shown);
     assert_contains(&site.read("alerts"), "postgres://erp:***@db/erp");
     for secret in ["sésame", "tr0ub4dor", "8675309", "of-the-daemon"] {
         assert_nowhere(&site, secret);
     }
+}
+
+#[test]
+fn a_secret_is_masked_however_bash_quotes_it_in_either_locale() {
+    let command = r#"for LC_ALL in C C.UTF-8; do for secret in "$A_SECRET" "$B_SECRET" "$C_SECRET"; do
+        (set -x; : "$secret"); declare -p secret; printf '%q\n' "$secret"; done; done"#;
+    let mut site = Site::new(&job("sync", command, &format!("{AT_ONCE}; shell = 'bash'")));
+    let secrets = [
+        ("A_SECRET", "contrase\u{f1}a-XYZ"),
+        ("B_SECRET", "pa$$ `w0rd!\\\"XYZ"),
+        ("C_SECRET", "it's\t\u{e8}\nXYZ"),
+    ];
+    site.env.extend(secrets.map(|(name, value)| (name, value.into())));
+    let _daemon = site.start();
+    site.wait_for_runs("sync", 1);
+    let output = site.lancio("logs sync").succeeded();
+    assert!(output.matches("***").count() == 18 && !output.contains("XYZ"), "{output}");
 }
 
 #[test]
