@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
+use nix::sys::signal::SigSet;
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::backend::SignalDelivery;
@@ -30,7 +31,10 @@ impl Signals {
         read.set_nonblocking(true)?;
         let readable = tokio::net::UnixStream::from_std(read.try_clone()?)?;
         let caught = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGCHLD, SIGUSR1, SIGUSR2];
-        Ok(Self { delivery: SignalDelivery::with_pipe(read, write, SignalOnly, caught)?, readable })
+        let delivery = SignalDelivery::with_pipe(read, write, SignalOnly, caught)?;
+        // Whoever started the daemon may have blocked some.
+        SigSet::empty().thread_set_mask()?;
+        Ok(Self { delivery, readable })
     }
 
     pub async fn serve(mut self, node: Rc<Node>) {

@@ -73,6 +73,19 @@ impl Process {
         }
     }
 
+    /// It, if it has ended and its parent has yet to reap it.
+    pub fn zombie(self) -> Option<Stat> {
+        let stat =
+            self.local_pid().filter(|_| has_our_numbers()).and_then(|_| Stat::read(self.pid).ok());
+        stat.filter(|stat| stat.is_dead() && stat.started <= self.alive_at)
+    }
+
+    /// False if the other is older than this record of it.
+    pub fn could_have_started(self, other: &Stat) -> bool {
+        // The two clocks are rounded apart.
+        other.started + 1 >= self.alive_at
+    }
+
     /// Readable once the process with its pid has exited. None where the kernel has no pidfd.
     pub fn pidfd(self) -> Option<OwnedFd> {
         pidfd_open(self.local_pid()?, PidfdFlags::empty()).ok()

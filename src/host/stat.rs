@@ -34,8 +34,12 @@ impl Stat {
 
     /// Every process that this user may see.
     pub fn all() -> impl Iterator<Item = Self> {
+        Self::numbers().filter_map(|number| Self::read(number).ok())
+    }
+
+    pub(super) fn numbers() -> impl Iterator<Item = i32> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::read(entry.file_name().to_str()?.parse().ok()?).ok())
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
     }
 
     fn parse(mut file: File) -> io::Result<Self> {

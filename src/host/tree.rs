@@ -1,12 +1,15 @@
 //! Finds the processes that descend from another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Stat;
+
+/// On a busy host, every listing has something new.
+const MOST_LISTINGS: usize = 20;
 
 /// The live processes below this one, parents first. To lose none, it must be a subreaper.
 pub fn descendants() -> Vec<Stat> {
@@ -20,10 +23,20 @@ pub fn descendants() -> Vec<Stat> {
 
 /// Looks at every process of the host. Returns the live ones that are chosen, and those below them.
 pub fn with_descendants(is_chosen: impl Fn(&Stat) -> bool) -> Vec<Stat> {
-    let (chosen, others): (Vec<_>, Vec<_>) = Stat::all().partition(is_chosen);
+    let (mut seen, mut chosen) = (HashSet::new(), Vec::new());
     let mut by_parent = HashMap::<_, Vec<_>>::new();
-    for stat in others {
-        by_parent.entry(stat.parent).or_default().push(stat);
+    // One that forks and exits slips past a single listing, but not past one with nothing new in it.
+    for _ in 0..MOST_LISTINGS {
+        let known = seen.len();
+        for stat in
+            Stat::numbers().filter(|it| seen.insert(*it)).filter_map(|it| Stat::read(it).ok())
+        {
+            if is_chosen(&stat) { &mut chosen } else { by_parent.entry(stat.parent).or_default() }
+                .push(stat);
+        }
+        if seen.len() == known {
+            break;
+        }
     }
     walk(chosen, |parent| by_parent.remove(&parent.number).unwrap_or_default())
 }
@@ -65,8 +78,8 @@ impl Tag {
         values.split_whitespace().next()?.parse().ok().map(Self)
     }
 
-    /// For this process. It does nothing under a hard limit.
-    pub fn put_on(self) {
+    /// To this process. It does nothing under a hard limit.
+    pub fn apply(self) {
         let limit = Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) };
         let _ = setrlimit(Resource::Locks, limit);
     }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 
 use rustix::event::PollFd;
 use rustix::fs::{CWD, Mode, mkfifoat};
@@ -46,17 +47,36 @@ impl Drain {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
-        let drain = Self { masker, ..Self::open(folder, pipe, output_total)? };
+        let drain = Self { masker, ..Self::open(folder, pipe, &folder.pipe(pipe), output_total)? };
         Ok((drain, File::options().read(true).write(true).open(folder.pipe(pipe))?))
     }
 
     /// Fails if the FIFO is gone, or another shim drains it.
     pub fn adopt(shim: &Shim, pipe: Pipe) -> io::Result<Self> {
-        Ok(Self { is_resumed: true, ..Self::open(shim.folder, pipe, shim.output_total)? })
+        Self::resume(shim, pipe, &shim.folder.pipe(pipe))
     }
 
-    fn open(folder: &'static Folder, pipe: Pipe, output_total: u64) -> io::Result<Self> {
-        let reader = Some(open_and_lock(folder, pipe)?);
+    /// Reaches a FIFO that has lost its name, or has moved with its folder, through a process that has it.
+    pub fn adopt_from(shim: &Shim, pipe: Pipe, holder: &Stat) -> Option<Self> {
+        let path = shim.folder.pipe(pipe);
+        let name = path.strip_prefix(shim.folder.path()).ok()?.to_str()?;
+        let is_it = |target: &str| target.trim_end_matches(" (deleted)").ends_with(name);
+        let (descriptor, _) =
+            holder.descriptors().find(|(_, it)| it.to_str().is_some_and(is_it))?;
+        Self::resume(shim, pipe, &descriptor).ok()
+    }
+
+    fn resume(shim: &Shim, pipe: Pipe, path: &Path) -> io::Result<Self> {
+        Ok(Self { is_resumed: true, ..Self::open(shim.folder, pipe, path, shim.output_total)? })
+    }
+
+    fn open(
+        folder: &'static Folder,
+        pipe: Pipe,
+        path: &Path,
+        output_total: u64,
+    ) -> io::Result<Self> {
+        let reader = Some(open_and_lock(path)?);
         let (sink, masker, loss) = (None, None, None);
         Ok(Self {
             folder,
@@ -162,7 +182,11 @@ impl Drain {
         bytes.truncate(count);
         self.received += count;
         if count > 0 && self.lacks_secrets() {
-            self.loss = Some(io::Error::other("its shim died, and with it the secrets to mask"));
+            let cause = "its shim died, and with it the secrets to mask";
+            if std::mem::take(&mut self.is_resumed) {
+                self.store(format!("\n[lancio: the rest is left out: {cause}]\n").as_bytes());
+            }
+            self.loss = Some(io::Error::other(cause));
             return Ok(count);
         }
         let shown = match &mut self.masker {
@@ -196,16 +220,15 @@ impl Drain {
     }
 }
 
-fn open_and_lock(folder: &Folder, pipe: Pipe) -> io::Result<File> {
-    let reader =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(folder.pipe(pipe))?;
+fn open_and_lock(path: &Path) -> io::Result<File> {
+    let reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     reader.try_lock()?;
     Ok(reader)
 }
 
 /// Whether no shim drains the FIFO.
 pub(super) fn is_unattended(folder: &Folder, pipe: Pipe) -> bool {
-    open_and_lock(folder, pipe).is_ok()
+    open_and_lock(&folder.pipe(pipe)).is_ok()
 }
 
 /// Whether any process has the FIFO open. This holds across PID namespaces.

@@ -20,8 +20,8 @@ pub(super) struct Events {
 }
 
 pub(super) struct Woken {
-    /// By SIGUSR1, which tells a shim to look at its journal.
-    pub is_nudged: bool,
+    /// That tells a shim to look at its journal.
+    pub got_sigusr1: bool,
     /// Not by a signal, nor by the deadline.
     pub is_by_sources_alone: bool,
     /// For each source, whether it is ready.
@@ -60,14 +60,14 @@ impl Events {
 
         let mut answers = polled[2..].iter().map(|source| !source.revents().is_empty());
         let ready = sources.iter().map(|source| source.is_some() && answers.next() == Some(true));
-        let mut is_nudged = false;
+        let mut got_sigusr1 = false;
         while !polled[0].revents().is_empty()
             && let Ok(Some(signal)) = self.signals.read_signal()
         {
-            is_nudged |= signal.ssi_signo == Signal::SIGUSR1 as u32;
+            got_sigusr1 |= signal.ssi_signo == Signal::SIGUSR1 as u32;
         }
         let is_by_sources_alone = polled[..2].iter().all(|own| own.revents().is_empty());
-        Woken { is_nudged, is_by_sources_alone, ready: ready.collect() }
+        Woken { got_sigusr1, is_by_sources_alone, ready: ready.collect() }
     }
 }
 

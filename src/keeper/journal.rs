@@ -1,4 +1,4 @@
-//! The evidence about one run: a file of JSON lines that is only appended to.
+//! The evidence about one run: a file of JSON lines, which only grows once the run has begun.
 //!
 //! The daemon creates it once the start is in the store, and removes it once the end is. In
 //! between, only the holder of its lock may start the run or write its end. The job's process
@@ -95,6 +95,21 @@ impl Journal {
     /// Unlocks even if a child between fork and exec still shares the descriptor.
     pub(super) fn release(&self) {
         let _ = self.0.unlock();
+    }
+
+    pub(super) fn length(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    /// Takes back what a try at starting the run has written, so that tries do not add up. A cancel
+    /// that goes with it is written again by the daemon.
+    pub(super) fn roll_back(&self, length: u64) {
+        let bytes = self.bytes().unwrap_or_default();
+        let earlier = usize::try_from(length).ok().and_then(|length| bytes.get(..length));
+        let is_unbegun = |bytes| Record::parse(bytes).is_some_and(|it| it.spawned.is_none());
+        if is_unbegun(&bytes) && earlier.is_some_and(is_unbegun) {
+            let _ = self.0.set_len(length);
+        }
     }
 
     /// It shares the lock.

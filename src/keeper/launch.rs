@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::drain::Drain;
 use super::events::{earliest, readable};
 use super::journal::Journal;
-use super::members::tag_of;
+use super::marks::tag_of;
 use super::prepare::prepare;
 use super::record::{Began, Entry, Record};
 use super::shim::Shim;
@@ -124,7 +124,7 @@ pub(super) fn start(
     loop {
         let deadline = earliest([stopper.deadline(), Some(look_at)]);
         let woken = shim.events.wait(deadline, [Some(readable(&is_done))]);
-        if woken.is_nudged {
+        if woken.got_sigusr1 {
             stopper.read_journal();
         }
         if woken.ready[0] {
@@ -148,7 +148,6 @@ pub(super) fn start(
     let launched =
         thread.join().unwrap_or_else(|_| Err(LaunchError::failed("lancio has a fault".into())));
     let Ok((began, _)) = &launched else {
-        // A run that is tried again and again must not fill its journal.
         if let Ok(Some(Record { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(Entry::NotExecuted);
         }

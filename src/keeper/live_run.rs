@@ -6,25 +6,31 @@ use std::process::ExitStatus;
 
 use super::drain::Drain;
 use super::events::{earliest, readable};
+use super::marks::{Marks, has_fallen_to_lancio};
 use super::members::Members;
 use super::record::{Began, Entry, Exit, Record, Stopping};
 use super::shim::Shim;
 use super::stopper::{Stopper, next_look};
+use super::usage::Meter;
 use super::{Output, result_file};
 use crate::folder::Folder;
 use crate::host::{self, Presence};
-use crate::model::{Ending, Leftovers, Outcome, RunId, Usage};
+use crate::model::{Ending, Leftovers, Outcome, RunId};
 use crate::time::{Duration, Time};
 
-/// How long the parent of an adopted process gets to pass on its exit status.
-const STATUS_WAIT: Duration = Duration::seconds(1);
+/// How long the parent of an adopted process gets to pass on its exit status, once it has it.
+const STATUS_WAIT: Duration = Duration::seconds(2);
+/// For a leftover that is only finishing, such as the `gzip` in `exec > >(gzip > log.gz)`.
+const LEFTOVER_GRACE: Duration = Duration::seconds(1);
 
 pub(super) struct LiveRun {
     pub stopper: Stopper,
     pub drain: Option<Drain>,
     began: Began,
     main: Main,
-    usage: Option<Usage>,
+    meter: Meter,
+    /// The uptime at which other processes were first seen to outlive the main one.
+    outlived_at: Option<Duration>,
     /// The uptime from which it has been looking for something that no event announces.
     looking_since: Option<Duration>,
 }
@@ -56,7 +62,8 @@ impl LiveRun {
             drain: Some(drain),
             began,
             main: Main::Child,
-            usage: None,
+            meter: Meter::new(),
+            outlived_at: None,
             looking_since: None,
         }
     }
@@ -70,25 +77,57 @@ impl LiveRun {
             Presence::Unseen => (Main::Unseen, None),
             _ => (Main::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
         };
-        stopper.members = Members::adopted(&stopper.record.run, stat);
-        let mut drain =
-            stopper.record.pipes().into_iter().find_map(|pipe| Drain::adopt(shim, pipe).ok());
-        if let Some(drain) = drain.as_mut().filter(|drain| drain.lacks_secrets()) {
-            drain.find_secrets(&began.masked, &stopper.members.list());
-        }
+        stopper.members = Members::adopted(Marks::of(shim.folder, &stopper.record, &began), stat);
         if stopper.record.began.is_none() && stopper.record.stopping.is_none() {
             stopper.note(Entry::Executed);
         }
-        Self { stopper, drain, began, main, usage: None, looking_since: Some(uptime) }
+        let (meter, looking_since) = (Meter::new(), Some(uptime));
+        let mut run =
+            Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
+        run.find_output(shim);
+        run
     }
 
-    pub fn see_to_its_end(&mut self, shim: &mut Shim) -> Ending {
+    pub fn run_until_end(&mut self, shim: &mut Shim) -> Ending {
         while !self.is_over() {
             shim.pass_on_news(&mut self.stopper);
-            self.drain_until(earliest([self.stopper.deadline(), self.next_look()]), shim);
+            self.find_output(shim);
+            let deadlines = [
+                self.stopper.deadline(),
+                self.leftovers_end_at(),
+                self.next_look(),
+                self.next_sample(),
+            ];
+            self.drain_until(earliest(deadlines), shim);
         }
         self.pull();
         self.ending(shim.folder)
+    }
+
+    /// For an adopted run, which would block on its output if nobody took that.
+    fn find_output(&mut self, shim: &Shim) {
+        if self.drain.is_some() {
+            return;
+        }
+        let (main, pipes) = (self.began.process.alive(), self.stopper.record.pipes());
+        self.drain = pipes.into_iter().find_map(|pipe| {
+            Drain::adopt(shim, pipe).ok().or_else(|| Drain::adopt_from(shim, pipe, main.as_ref()?))
+        });
+        let Some(drain) = self.drain.as_mut() else { return };
+        // The main process first, since finding the others takes a look at the whole host.
+        if drain.lacks_secrets() {
+            drain.find_secrets(&self.began.masked, main.as_slice());
+        }
+        if drain.lacks_secrets() {
+            drain.find_secrets(&self.began.masked, &self.stopper.members.list());
+        }
+    }
+
+    fn next_sample(&mut self) -> Option<Duration> {
+        matches!(self.stopper.members, Members::Own { .. }).then(|| {
+            self.meter.sample_if_due();
+            self.meter.sample_at
+        })
     }
 
     /// Or until anything but output happens. A flood must not become a flood of looks at /proc.
@@ -100,7 +139,7 @@ impl LiveRun {
             };
             let output = self.drain.as_ref().and_then(Drain::poll_fd);
             let woken = shim.events.wait(deadline, [output, pidfd]);
-            if woken.is_nudged {
+            if woken.got_sigusr1 {
                 self.put_back_files(shim.folder);
                 self.stopper.read_journal();
             }
@@ -127,30 +166,26 @@ impl LiveRun {
 
     fn next_look(&self) -> Option<Duration> {
         let has_event = matches!(self.main, Main::Adopted { pidfd: Some(_) } | Main::Unseen);
-        self.looking_since.filter(|_| !has_event).map(next_look)
+        self.looking_since.filter(|_| !has_event || self.drain.is_none()).map(next_look)
     }
 
     /// Follows the processes, sends the signals that are due, and says whether the run has ended.
     fn is_over(&mut self) -> bool {
-        let had_main = !matches!(self.main, Main::Over { .. });
         let exit = self.follow_main();
         if !matches!(self.main, Main::Over { .. } | Main::Vanished { .. }) {
             self.stopper.enforce();
             return false;
         }
         let Stopper { record, members, .. } = &mut self.stopper;
-        let ends_with_main =
-            record.stopping.is_none() && record.limits.leftovers == Leftovers::Keep;
-        let is_over = ends_with_main || members.are_gone();
-        if is_over {
-            record.exit = record.exit.or(exit);
+        record.exit = exit.or(record.exit);
+        if record.ends_with_main() || members.are_gone() {
             return matches!(self.main, Main::Over { .. });
         }
+        self.outlived_at.get_or_insert_with(host::uptime);
         if let Some(exit) = exit {
             self.stopper.note(Entry::Exited(exit));
         }
-        let has_just_ended = had_main && matches!(self.main, Main::Over { .. });
-        if has_just_ended && self.stopper.record.limits.leftovers == Leftovers::Kill {
+        if self.leftovers_end_at().is_some_and(|at| host::uptime() >= at) {
             let reason =
                 self.leftovers("ended").unwrap_or_else(|| "its leftovers were ended".into());
             self.stopper.stop(outcome(&self.stopper.record), reason);
@@ -159,10 +194,19 @@ impl LiveRun {
         false
     }
 
+    /// An uptime. None until the main process's outcome is known.
+    fn leftovers_end_at(&self) -> Option<Duration> {
+        let Record { limits, stopping, .. } = &self.stopper.record;
+        let is_due = limits.leftovers == Leftovers::Kill
+            && stopping.is_none()
+            && matches!(self.main, Main::Over { .. });
+        Some(self.outlived_at.filter(|_| is_due)? + LEFTOVER_GRACE)
+    }
+
     /// Returns its exit, if this shim has just reaped it.
     fn follow_main(&mut self) -> Option<Exit> {
         let uptime = host::uptime();
-        if let Some(status) = self.stopper.members.reap(&mut self.usage) {
+        if let Some(status) = self.stopper.members.reap(&mut self.meter) {
             let at = host::now();
             self.main = Main::Over { at: Some(at) };
             return Some(Exit { wait_status: status.into_raw(), at });
@@ -182,7 +226,9 @@ impl LiveRun {
         }
         if let Main::Vanished { at, wait_until } = self.main {
             self.stopper.read_journal();
-            if self.stopper.record.exit.is_some() || uptime >= wait_until {
+            if self.began.process.zombie().is_some_and(|main| has_fallen_to_lancio(&main)) {
+                self.main = Main::Vanished { at, wait_until: uptime + STATUS_WAIT };
+            } else if self.stopper.record.exit.is_some() || uptime >= wait_until {
                 self.main = Main::Over { at };
             }
         }
@@ -200,17 +246,21 @@ impl LiveRun {
 
     fn ending(&mut self, folder: &Folder) -> Ending {
         let loss = self.drain.as_mut().and_then(|drain| drain.loss.take());
-        let notes =
-            [self.leftovers("kept"), loss.map(|why| format!("some output was not kept: {why}"))];
+        let is_own = matches!(self.stopper.members, Members::Own { .. });
+        let kept = is_own.then(|| self.leftovers("kept")).flatten();
+        let notes = [kept, loss.map(|why| format!("some output was not kept: {why}"))];
         let Main::Over { at } = self.main else { unreachable!("the run is over") };
         let record = &self.stopper.record;
-        let waited = record.stopping.is_some() || record.limits.leftovers == Leftovers::Wait;
-        let mut ending =
-            conclude(folder, record, &self.began, if waited { Some(host::now()) } else { at });
+        let mut ending = conclude(
+            folder,
+            record,
+            &self.began,
+            if self.outlived_at.is_some() { Some(host::now()) } else { at },
+        );
         let notes: Vec<_> =
             ending.reason.take().into_iter().chain(notes.into_iter().flatten()).collect();
         let reason = (!notes.is_empty()).then(|| notes.join("; "));
-        Ending { reason, usage: self.usage, ..ending }
+        Ending { reason, usage: self.meter.usage(), ..ending }
     }
 }
 

@@ -5,24 +5,16 @@ use std::process::ExitStatus;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
-use sha2::{Digest, Sha256};
 
-use crate::host::{self, Stat, Tag};
-use crate::model::{OpenRun, Usage};
-use crate::time::Duration;
+use super::marks::Marks;
+use super::usage::Meter;
+use crate::host::{self, Stat};
 
 pub(super) enum Members {
     /// All that are below this shim. `main` leads a group, and is set until it is reaped.
     Own { main: Option<Pid>, are_gone: bool },
-    /// Of a run whose shim has died. `seen` has those of the last look, in case one has no tag.
-    Adopted { tag: Tag, session: Option<i32>, seen: Vec<Stat> },
-}
-
-/// Differs for each run of any state folder.
-pub(super) fn tag_of(run: &OpenRun) -> Tag {
-    let hash =
-        Sha256::digest(format!("{} {} {}", run.host, run.id, run.started.timestamp_micros()));
-    Tag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+    /// Of a run whose shim has died. `seen` has those of the last look, in case one has no mark.
+    Adopted { marks: Marks, session: Option<i32>, seen: Vec<Stat> },
 }
 
 impl Members {
@@ -31,20 +23,20 @@ impl Members {
     }
 
     /// The session counts only if its leader is there to prove that the number is still the run's.
-    pub fn adopted(run: &OpenRun, main: Option<Stat>) -> Self {
+    pub fn adopted(marks: Marks, main: Option<Stat>) -> Self {
         let session = main.as_ref().filter(|main| main.session == main.number).map(|it| it.session);
-        Self::Adopted { tag: tag_of(run), session, seen: main.into_iter().collect() }
+        Self::Adopted { marks, session, seen: main.into_iter().collect() }
     }
 
     pub fn list(&mut self) -> Vec<Stat> {
         match self {
             Self::Own { are_gone: true, .. } => Vec::new(),
             Self::Own { .. } => host::descendants(),
-            Self::Adopted { tag, session, seen } => {
+            Self::Adopted { marks, session, seen } => {
                 *seen = host::with_descendants(|process| {
                     Some(process.session) == *session
                         || seen.iter().any(|member| member.is_same(process))
-                        || Tag::of(process) == Some(*tag)
+                        || marks.are_on(process)
                 });
                 session.take_if(|session| seen.iter().all(|member| member.session != *session));
                 seen.clone()
@@ -60,7 +52,7 @@ impl Members {
     }
 
     /// Reaps the children that have ended, adding up what they took. Returns the main one's status.
-    pub fn reap(&mut self, usage: &mut Option<Usage>) -> Option<ExitStatus> {
+    pub fn reap(&mut self, meter: &mut Meter) -> Option<ExitStatus> {
         let Self::Own { main, are_gone } = self else { return None };
         let mut main_status = None;
         loop {
@@ -74,11 +66,7 @@ impl Members {
                 *are_gone = pid < 0;
                 return main_status;
             }
-            let usage = usage.get_or_insert_default();
-            for time in [took.ru_utime, took.ru_stime] {
-                usage.cpu += Duration::seconds(time.tv_sec) + Duration::microseconds(time.tv_usec);
-            }
-            usage.peak_memory = usage.peak_memory.max(took.ru_maxrss.unsigned_abs() << 10);
+            meter.add_reaped(&took);
             if main.take_if(|main| main.as_raw_pid() == pid).is_some() {
                 main_status = Some(ExitStatus::from_raw(status));
             }

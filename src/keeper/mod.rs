@@ -16,7 +16,7 @@
 //! - *A job's folder, program or `env_file` hangs.* Only a thread of its shim waits for it.
 //! - *A shim dies.* Its job writes to a FIFO that it holds open for reading too, so it gets no
 //!   SIGPIPE. The journal's lock falls free, and a keeper has another shim adopt the run. That one
-//!   finds the processes by their [`Tag`](crate::host::Tag), and gets the exit status from
+//!   finds the processes by the marks that they inherit, and gets the exit status from
 //!   whichever of keeper and daemon has become the job's parent. If neither has, the run is `lost`.
 //! - *The state folder is removed.* Each shim still has its journal open, and it is copied back.
 //! - *An old keeper wakes with an order still in its socket.* A shim acts only on a journal that
@@ -29,6 +29,7 @@ mod journal;
 mod launch;
 pub mod ledger;
 mod live_run;
+mod marks;
 mod members;
 mod orphans;
 mod output;
@@ -42,6 +43,7 @@ mod serve;
 mod shim;
 mod spawn;
 mod stopper;
+mod usage;
 mod watch;
 mod wire;
 

@@ -1,13 +1,14 @@
 //! What a daemon does about runs that have lost their shims, or their journals.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::{fs, io};
 
 use rustix::process::Signal;
 
 use super::live_run::{conclude, lost};
-use super::members::tag_of;
+use super::marks::tag_of;
 use super::record::{Began, Entry};
 use super::{Journal, Record, drain};
 use crate::folder::Folder;
@@ -17,6 +18,7 @@ use crate::model::{Job, Leftovers, Limits, OpenRun};
 /// Writes the end of every run that is provably over and has no shim to say so. A daemon does
 /// this first, so that its first decisions take no dead run for a live one.
 pub fn settle_orphans(folder: &Folder, boot: &str) {
+    let tags = LazyCell::new(|| Stat::all().filter_map(|it| Tag::of(&it)).collect::<HashSet<_>>());
     for run in folder.journals() {
         let Ok(Some(journal)) = Journal::claim(folder, run) else { continue };
         let Ok(Some(record @ Record { ending: None, .. })) = journal.record() else { continue };
@@ -26,7 +28,7 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
                 let started = spawned.as_ref().map_or(record.run.started, |began| began.at);
                 lost(folder, run, started, "the host restarted while it ran")
             }
-            Some(began) if is_over(folder, &record, began) => {
+            Some(began) if is_over(folder, &record, began, |tag| tags.contains(&tag)) => {
                 conclude(folder, &record, began, None)
             }
             _ => continue,
@@ -35,12 +37,20 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
     }
 }
 
-fn is_over(folder: &Folder, record: &Record, began: &Began) -> bool {
-    let ends_with_main = record.stopping.is_none() && record.limits.leftovers == Leftovers::Keep;
+fn is_over(
+    folder: &Folder,
+    record: &Record,
+    began: &Began,
+    is_in_use: impl Fn(Tag) -> bool,
+) -> bool {
+    let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
     match began.process.presence() {
         Presence::Alive(_) => false,
-        Presence::Gone | Presence::Replaced => ends_with_main && record.shim().is_none(),
-        Presence::Unseen => !record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe)),
+        Presence::Gone | Presence::Replaced => {
+            record.shim().is_none()
+                && (record.ends_with_main() || !(has_writer() || is_in_use(tag_of(&record.run))))
+        }
+        Presence::Unseen => !has_writer(),
     }
 }
 

@@ -96,7 +96,7 @@ impl Pool {
     }
 
     /// `ready` is for [`Self::poll_fds`].
-    pub fn hear(&mut self, ready: &[bool]) -> Vec<News> {
+    pub fn read_reports(&mut self, ready: &[bool]) -> Vec<News> {
         let mut news = Vec::new();
         for (link, _) in self.links.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
             link.wire.flush();
@@ -111,6 +111,10 @@ impl Pool {
         }
         self.links.retain(|link| link.wire.is_open());
         news
+    }
+
+    pub fn dismiss_idle(&mut self) {
+        self.links.retain(|link| link.run.is_some());
     }
 
     /// Leaves one idle shim, so that the next start waits for no fork.

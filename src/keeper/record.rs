@@ -211,6 +211,11 @@ impl Record {
         }
     }
 
+    /// Whether the run is over once its main process is.
+    pub(super) fn ends_with_main(&self) -> bool {
+        self.stopping.is_none() && self.limits.leftovers == Leftovers::Keep
+    }
+
     /// It has one of these.
     pub(super) fn pipes(&self) -> [Pipe; 2] {
         [false, true].map(|is_masked| Pipe {
@@ -221,7 +226,7 @@ impl Record {
     }
 
     /// Its shim, if that lives.
-    pub(super) fn shim(&self) -> Option<Stat> {
+    pub fn shim(&self) -> Option<Stat> {
         self.keeper?.alive().filter(|holder| holder.name.as_bytes() == SHIM_NAME.to_bytes())
     }
 }

@@ -35,8 +35,9 @@ struct Keeper {
     /// Uptimes.
     burst_ends: Option<Duration>,
     tidy_at: Option<Duration>,
-    /// Whether a shim may have died that drained the output of leftovers.
-    has_lost_a_shim: bool,
+    /// Set once a shim may have died that drained the output of leftovers.
+    adopt_at: Option<Duration>,
+    has_children: bool,
 }
 
 /// Serves the daemon on standard input, and returns when that and its runs are gone.
@@ -58,7 +59,8 @@ pub fn serve(folder: Folder) -> io::Result<()> {
         output_total: u64::MAX,
         burst_ends: None,
         tidy_at: Some(host::uptime()),
-        has_lost_a_shim: true,
+        adopt_at: Some(host::uptime()),
+        has_children: false,
     };
     while keeper.has_work() {
         keeper.take_events();
@@ -81,8 +83,9 @@ fn close_inherited_descriptors() -> io::Result<()> {
 
 impl Keeper {
     fn has_work(&self) -> bool {
-        self.daemon.is_open()
-            || !(self.tasks.is_empty() && self.pool.is_idle() && self.watch.is_empty())
+        // The runs of an earlier keeper's shims are left to that one.
+        let has_own_runs = !self.pool.is_idle() || (self.has_children && !self.watch.is_empty());
+        self.daemon.is_open() || !self.tasks.is_empty() || has_own_runs
     }
 
     fn take_events(&mut self) {
@@ -93,28 +96,30 @@ impl Keeper {
         // A burst ends with the first look that finds nothing to start.
         let go_on = (has_tasks || is_in_burst)
             .then(|| self.pool.busy_until().filter(|_| has_tasks).unwrap_or_else(host::uptime));
-        let deadline = earliest([go_on, self.watch.sweep_at, self.tidy_at]);
+        let deadline = earliest([go_on, self.watch.sweep_at, self.tidy_at, self.adopt_at]);
         let sources = [self.daemon.poll_fd(flags), self.watch.poll_fd()];
         let ready =
             self.events.wait(deadline, sources.into_iter().chain(self.pool.poll_fds())).ready;
 
-        for (run, notice) in self.pool.hear(&ready[2..]) {
+        for (run, notice) in self.pool.read_reports(&ready[2..]) {
             match notice {
                 Some(notice) => self.daemon.send(&(run, notice)),
                 None => self.look(run),
             }
         }
-        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
-            self.reaped(pid.as_raw_pid(), status.as_raw());
-        }
-        self.watch.stirred(ready[1]).into_iter().for_each(|run| self.look(run));
+        self.has_children = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => self.reaped(pid.as_raw_pid(), status.as_raw()),
+                none => break none.is_ok(),
+            }
+        };
+        self.watch.changed(ready[1]).into_iter().for_each(|run| self.look(run));
     }
 
     fn reaped(&mut self, pid: i32, wait_status: i32) {
         self.watch.reaped(pid, wait_status);
         if wait_status != 0 {
-            self.has_lost_a_shim = true;
-            self.tidy_at.get_or_insert(host::uptime() + TIDY_AFTER);
+            self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
         }
     }
 
@@ -163,18 +168,23 @@ impl Keeper {
                 Err(error) => {
                     let cause = LaunchError::lack(&error);
                     self.daemon.send(&(task.run(), Notice::Postponed { cause }));
-                    self.has_lost_a_shim |= matches!(task, Task::Drain(_));
+                    if matches!(task, Task::Drain(_)) {
+                        self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
+                    }
                 }
             }
         }
     }
 
     fn tidy_if_due(&mut self) {
-        if self.tidy_at.take_if(|at| host::uptime() >= *at).is_none() {
-            return;
+        let is_due = |at: &mut Duration| host::uptime() >= *at;
+        if !self.daemon.is_open() {
+            self.pool.dismiss_idle();
         }
-        self.pool.keep_one_spare();
-        if std::mem::take(&mut self.has_lost_a_shim) {
+        if self.tidy_at.take_if(is_due).is_some() && self.daemon.is_open() {
+            self.pool.keep_one_spare();
+        }
+        if self.adopt_at.take_if(is_due).is_some() {
             self.adopt_pipes();
         }
     }

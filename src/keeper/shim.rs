@@ -16,6 +16,7 @@ use super::protocol::{Launch, Notice, Report, Task};
 use super::record::Entry;
 use super::spawn::Spawner;
 use super::stopper::Stopper;
+use super::usage::Meter;
 use super::wire::Wire;
 use crate::folder::{Folder, SHIM_NAME};
 use crate::host::{self, Process};
@@ -72,8 +73,8 @@ impl Shim {
     }
 
     fn keep(&mut self, run: RunId, launch: Option<Box<Launch>>) {
-        let mut stopper = match self.claim(run) {
-            Ok(Some(stopper)) if stopper.record.ending.is_none() => stopper,
+        let (mut stopper, length) = match self.claim(run) {
+            Ok(Some(claimed)) if claimed.0.record.ending.is_none() => claimed,
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 return self.postpone(self.folder.trouble(&error));
             }
@@ -88,6 +89,7 @@ impl Shim {
                     if stopper.journal.is_displaced(self.folder, run) {
                         self.keeper.close();
                     }
+                    stopper.journal.roll_back(length);
                     drop(stopper);
                     return self.postpone(cause);
                 }
@@ -99,7 +101,7 @@ impl Shim {
             },
             (None, None) => return self.report(&Report::Done(None)),
         };
-        let ending = live.see_to_its_end(self);
+        let ending = live.run_until_end(self);
         let LiveRun { mut stopper, drain, .. } = live;
         self.write_end(&mut stopper, ending);
         // Its leftovers would be taken for the next run's processes.
@@ -113,16 +115,20 @@ impl Shim {
         }
     }
 
-    /// None if another process holds the run.
-    fn claim(&self, run: RunId) -> io::Result<Option<Stopper>> {
+    /// With the length that its journal had. None if another process holds the run.
+    fn claim(&self, run: RunId) -> io::Result<Option<(Stopper, u64)>> {
         let Some(journal) = Journal::claim(self.folder, run)? else { return Ok(None) };
+        let length = journal.length()?;
         // Written before reading, so that a request to cancel is either read or signalled.
         let noted = journal.append(&Entry::Kept { keeper: Process::current()? });
         let Some(record) = journal.record()? else { return Ok(None) };
         if record.spawned.is_none() {
             noted?;
         }
-        Ok(Some(Stopper { journal, record, members: Members::own(None), has_news: false }))
+        Ok(Some((
+            Stopper { journal, record, members: Members::own(None), has_news: false },
+            length,
+        )))
     }
 
     fn postpone(&mut self, cause: String) {
@@ -156,7 +162,7 @@ impl Shim {
         // A FIFO that has had no writer since it was adopted would never wake the loop.
         drain.pull();
         while drain.is_open() {
-            leftovers.reap(&mut None);
+            leftovers.reap(&mut Meter::new());
             if self.events.wait(count_at, [drain.poll_fd()]).ready[0] && drain.pull() {
                 count_at.get_or_insert(host::uptime() + LATE_OUTPUT_PAUSE);
             }

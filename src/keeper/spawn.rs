@@ -30,6 +30,7 @@ use super::prepare::{Prepared, explain};
 use super::record::{Began, Entry};
 use crate::host::{Process, Tag};
 
+pub(super) const RESULT_VARIABLE: &str = "LANCIO_RESULT";
 const STACK_BYTES: usize = 256 << 10;
 /// So many processes, or a tenth if that is more, are left to the daemon and to running jobs.
 const SPARE_PROCESSES: u64 = 8;
@@ -134,7 +135,7 @@ impl Spawner {
         let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
         let mut failure = Some(Failure::Journal(io::ErrorKind::Interrupted.into()));
         let child = Box::new(|| {
-            tag.put_on();
+            tag.apply();
             if let Err(error) = begin(journal, &journal_path, &mut entry, &mut line) {
                 failure = Some(Failure::Journal(error));
             } else {
@@ -167,17 +168,16 @@ impl Spawner {
         Prepared { env, account, .. }: &Prepared,
         result_file: &Path,
     ) -> io::Result<Vec<CString>> {
-        const RESULT: &str = "LANCIO_RESULT";
         let inherited =
             self.inherited.iter().filter(|(name, _)| account.is_none() && !env.contains_key(*name));
         let given = inherited
             .chain(env)
-            .filter(|(name, _)| *name != RESULT)
+            .filter(|(name, _)| *name != RESULT_VARIABLE)
             .map(|(name, value)| (&**name, &**value));
         let entry = |(name, value): (&OsStr, &OsStr)| {
             Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
         };
-        given.chain([(RESULT.as_ref(), result_file.as_ref())]).map(entry).collect()
+        given.chain([(RESULT_VARIABLE.as_ref(), result_file.as_ref())]).map(entry).collect()
     }
 }
 

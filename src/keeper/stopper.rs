@@ -64,7 +64,7 @@ impl Stopper {
         if let Some(kill_at) = self.record.kill_at().filter(|kill_at| uptime >= *kill_at) {
             let left = self.members.signal(Signal::KILL);
             if uptime >= kill_at + SLOW_TO_DIE && !self.members.are_gone() {
-                self.note_delay(out_of_reach(&left).unwrap_or_else(|| undying(&left)));
+                self.note_delay(out_of_reach(&left).unwrap_or_else(|| survivor_cause(&left)));
             }
         }
     }
@@ -91,7 +91,7 @@ fn out_of_reach(signalled: &[(Stat, bool)]) -> Option<String> {
     Some(format!("its {member} runs as another user, and only root can end it"))
 }
 
-fn undying(killed: &[(Stat, bool)]) -> String {
+fn survivor_cause(killed: &[(Stat, bool)]) -> String {
     match killed.first() {
         Some((member, _)) => {
             format!("its {member} {} after SIGKILL", member.hindrance().unwrap_or("is still there"))

@@ -13,7 +13,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::process::Signal;
 
 use super::events::readable;
-use super::record::{Entry, Exit, Record};
+use super::record::{Began, Entry, Exit, Record};
 use super::{Journal, Notice};
 use crate::folder::Folder;
 use crate::host;
@@ -29,8 +29,8 @@ pub(super) struct Watch {
     folder: &'static Folder,
     /// Each with the length of its journal at the last look.
     runs: BTreeMap<RunId, u64>,
-    /// The pids of their main processes.
-    mains: HashMap<i32, RunId>,
+    /// The pids of their main processes, each with the uptime at which it became that.
+    mains: HashMap<i32, (RunId, Duration)>,
     /// Processes that were reaped lately, each with the uptime.
     exits: VecDeque<(i32, Exit, Duration)>,
     inotify: Option<OwnedFd>,
@@ -61,18 +61,18 @@ impl Watch {
     }
 
     /// The runs whose journals have been written to, or all of them if a sweep is due.
-    pub fn stirred(&mut self, has_events: bool) -> BTreeSet<RunId> {
-        let (mut stirred, mut buffer) = (BTreeSet::new(), [MaybeUninit::uninit(); 4096]);
+    pub fn changed(&mut self, has_events: bool) -> BTreeSet<RunId> {
+        let (mut changed, mut buffer) = (BTreeSet::new(), [MaybeUninit::uninit(); 4096]);
         if let Some(inotify) = self.inotify.as_ref().filter(|_| has_events) {
             let mut events = inotify::Reader::new(inotify, &mut buffer);
             while let Ok(event) = events.next() {
                 let run = event.file_name().and_then(|name| name.to_str().ok()?.parse().ok());
-                stirred.extend(run.map(RunId).filter(|run| self.runs.contains_key(run)));
+                changed.extend(run.map(RunId).filter(|run| self.runs.contains_key(run)));
             }
         }
         if self.sweep_at.take_if(|at| host::uptime() >= *at).is_some() {
-            stirred.extend(self.runs.keys());
-            self.mains.retain(|_, run| self.runs.contains_key(run));
+            changed.extend(self.runs.keys());
+            self.mains.retain(|_, (run, _)| self.runs.contains_key(run));
             let unneeded = self.inotify_key.take_if(|_| self.runs.is_empty());
             let _ = self
                 .inotify
@@ -80,7 +80,7 @@ impl Watch {
                 .zip(unneeded)
                 .map(|(inotify, watch)| inotify::remove_watch(inotify, watch));
         }
-        stirred
+        changed
     }
 
     /// Watches the run from now on, for as long as it has a shim or needs one.
@@ -91,15 +91,19 @@ impl Watch {
             Ok(Some(read)) => read,
             Ok(None) => return None,
             Err(error) if error.kind() == io::ErrorKind::NotFound => (0, false, None),
-            Err(_) => return self.runs.insert(run, 0).and(None),
+            Err(_) => {
+                self.runs.insert(run, 0);
+                return None;
+            }
         };
         let Some(record) = record.filter(|record| record.ending.is_none()) else {
             self.runs.remove(&run);
             return Some(Finding::ForTheDaemon(Notice::Changed));
         };
         self.runs.insert(run, length);
-        if let Some(pid) = record.spawned.as_ref().and_then(|began| began.process.local_pid())
-            && self.mains.insert(pid.as_raw_pid(), run) != Some(run)
+        if let Some(Began { process, uptime, .. }) = record.spawned
+            && let Some(pid) = process.local_pid()
+            && self.mains.insert(pid.as_raw_pid(), (run, uptime)) != Some((run, uptime))
         {
             self.pass_on_exit(pid.as_raw_pid());
         }
@@ -127,9 +131,10 @@ impl Watch {
     }
 
     fn pass_on_exit(&self, pid: i32) {
-        if let Some(run) = self.mains.get(&pid).filter(|run| self.runs.contains_key(run))
+        if let Some((run, since)) = self.mains.get(&pid).filter(|(run, _)| self.runs.contains_key(run))
             && let Some((_, exit, at)) = self.exits.iter().rfind(|(reaped, ..)| *reaped == pid)
-            && host::uptime() - *at <= STATUS_KEPT
+            // An earlier one had the pid before the run did.
+            && at >= since
         {
             let _ = Journal::tell(self.folder, *run, &Entry::Exited(*exit));
         }

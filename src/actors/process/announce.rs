@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Assignment;
 use super::relay::Relay;
@@ -18,6 +18,8 @@ pub(super) struct Announcer {
     /// The uptime from which `stuck_after` counts; none once it has been reported.
     open_since: Option<Duration>,
     relay: Option<Relay>,
+    /// The pid of the shim that it had at the last look since it began.
+    shim: Option<i32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +32,7 @@ enum StartSeen {
 impl Announcer {
     pub fn new(node: Rc<Node>, assignment: Rc<Assignment>) -> Self {
         let open_since = Some(assignment.since);
-        Self { node, assignment, start: StartSeen::NotLooked, open_since, relay: None }
+        Self { node, assignment, start: StartSeen::NotLooked, open_since, relay: None, shim: None }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -52,6 +54,15 @@ impl Announcer {
                 self.log_start(record, began.process.pid, lateness);
                 self.start = StartSeen::Logged;
             }
+        }
+        let shim = record.began.as_ref().and(record.keeper).map(|shim| shim.pid);
+        if let Some(pid) = std::mem::replace(&mut self.shim, shim).filter(|old| Some(*old) != shim)
+        {
+            let (instance, job, run) = (record.run.instance.number(), &record.job, record.run.id.0);
+            warn!(
+                event = "shim.lost",
+                instance, job, run, pid, "the shim of {job} died, and another has taken its place"
+            );
         }
         if record.ending.is_none() && self.stuck_at().is_some_and(|at| host::uptime() >= at) {
             self.open_since.take().inspect(|since| self.log_stuck(host::uptime() - *since));

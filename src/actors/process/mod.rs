@@ -108,9 +108,7 @@ impl ProcessActor {
         if let Some(ending) = ending {
             return self.finish(ending);
         }
-        if record.spawned.is_some() {
-            self.turn = None;
-        }
+        self.turn.take_if(|_| record.spawned.is_some() && record.shim().is_some());
         self.judge(&record, is_unprompted);
         if self.keeper == Keeping::Unasked {
             self.order(&record, ctx);
@@ -172,8 +170,12 @@ impl ProcessActor {
     /// Says which step is due, if any. Looking at processes takes time, so it waits for a silence.
     fn judge(&mut self, record: &Record, is_unprompted: bool) {
         let (uptime, tracker) = (host::uptime(), &self.assignment.tracker);
-        let cause =
-            || is_unprompted.then(|| record.shim_trouble()).flatten().or(record.delay.clone());
+        let cause = || {
+            let of_shim = is_unprompted.then(|| record.shim_trouble()).flatten();
+            of_shim
+                .or(record.delay.clone())
+                .or_else(|| is_unprompted.then(|| record.why_unfollowed())?)
+        };
         let is_in_grace = record.kill_at().is_some_and(|at| uptime < at) && record.delay.is_none();
         if record.stopping.is_some() || record.must_stop(uptime).is_some() {
             if is_in_grace { tracker.rest() } else { tracker.expect(Step::Stop, cause()) }
@@ -183,6 +185,8 @@ impl ProcessActor {
             tracker.expect(Step::End, Some(cause));
             // In case the keeper has missed the death of its shim.
             self.node.keeper.send(&Order::Keep { run: record.run.id, launch: None });
+        } else if !is_unprompted && tracker.cause().is_some() && record.why_unfollowed().is_some() {
+            tracker.expect(Step::End, None);
         } else {
             tracker.rest();
         }

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 
+use nix::sys::signal::{SigSet, Signal};
 use rustix::process::{getpid, set_child_subreaper, setsid};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -46,6 +47,8 @@ pub fn serve() -> io::Result<()> {
     let (exits, on_exit) = UnixStream::pair()?;
     exits.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(SIGCHLD, on_exit)?;
+    // Whoever started the worker may have blocked it.
+    SigSet::from(Signal::SIGCHLD).thread_unblock()?;
     let masker = if brief.keeps_stderr { masker() } else { None };
     let mut post = Post { brief, socket, fuse: Fuse::new()?, exits, masker };
     if post.obey().is_err() {

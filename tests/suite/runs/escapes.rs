@@ -3,13 +3,15 @@
 use super::*;
 
 /// In each, `./hold NAME` gets away from a main process that stays.
-const WAYS: [(&str, &str); 9] = [
+const WAYS: [(&str, &str); 11] = [
     ("timeout", "timeout 1h ./hold timeout | cat"),
     ("session", "setsid ./hold session & ./hold main"),
     ("group", "bash -c 'set -m; ./hold group & wait'"),
     ("orphan", "(./hold orphan &); ./hold main"),
     ("daemon", "(setsid env -i ./hold daemon <&- >&- 2>&- &); ./hold main"),
     ("deaf", "(trap '' TERM; setsid nohup ./hold deaf >/dev/null 2>&1 &); ./hold main"),
+    ("unlimited", "(setsid prlimit --locks=unlimited ./hold unlimited >&- 2>&- &); ./hold main"),
+    ("login", "(setsid prlimit --locks=unlimited env -i ./hold login &); ./hold main"),
     (
         "stopped",
         "setsid ./hold stopped & until [ -s stopped.pids ]; do sleep 0.05; done; kill -STOP $!; ./hold main",
@@ -97,7 +99,12 @@ fn a_timeout_reaches_every_descendant_after_all_of_lancio_was_killed() {
 }
 
 #[test]
-fn processes_that_fork_and_exit_without_rest_or_drop_their_limits_are_caught() {
+fn processes_that_fork_and_exit_without_rest_are_caught() {
+    one_that_hops_is_caught(Replaced::Nothing);
+    one_that_hops_is_caught(Replaced::Shims);
+}
+
+fn one_that_hops_is_caught(replaced: Replaced) {
     let site = Site::new(&job(
         "sync",
         "exec 9> lock; flock 9; prlimit --locks=unlimited ./hop; ./hold main",
@@ -106,6 +113,9 @@ fn processes_that_fork_and_exit_without_rest_or_drop_their_limits_are_caught() {
     site.script("hop", "#!/bin/sh\ntrap '' TERM\n[ -e hold ] && setsid ./hop &\n");
     let _daemon = site.start();
     site.held("main");
+    if replaced == Replaced::Shims {
+        kill_all(&site.shims());
+    }
     site.lancio("cancel sync").succeeded();
     site.wait_for_runs("sync", 1);
     Ran::of(site.program("flock").args(["--nonblock", "lock", "true"])).succeeded();
@@ -151,7 +161,9 @@ fn leftovers_are_kept_waited_for_or_ended() {
         "setsid ./hold slow &",
         &format!("{AT_ONCE}; leftovers = 'wait'; timeout = '2s'"),
     );
-    let site = Site::new(&(["keep", "wait", "kill"].map(leaving).concat() + &slow));
+    let keys = format!("{AT_ONCE}; leftovers = 'kill'; shell = 'bash'");
+    let finishing = job("finishing", "exec > >(sort > sorted); echo whole", &keys);
+    let site = Site::new(&(["keep", "wait", "kill"].map(leaving).concat() + &slow + &finishing));
     let _daemon = site.start();
     let ended = |job| site.wait_for_runs(job, 1).remove(0);
     for (policy, fate, lives) in [("keep", "kept", true), ("kill", "ended", false)] {
@@ -163,6 +175,7 @@ fn leftovers_are_kept_waited_for_or_ended() {
         );
         assert_eq!(is_alive(site.held(policy)), lives);
     }
+    assert_eq!((&ended("finishing")["reason"], &*site.read("sorted")), (&Value::Null, "whole\n"));
     assert_eq!(ended("slow")["outcome"], "timed_out");
     assert_eq!(site.history("wait")[0]["outcome"], "running");
     site.open("wait");

@@ -44,6 +44,20 @@ fn cpu_time_and_peak_memory_are_each_run_s_own_and_count_its_orphans() {
 }
 
 #[test]
+fn peak_memory_is_that_of_all_its_processes_together_and_not_of_its_shim() {
+    let part =
+        "bash -c 'x=$(head -c 20000000 /dev/zero | tr \"\\0\" x); ./hold all; sleep 4; : ${#x}'";
+    let jobs = job("parts", &format!("for _ in 1 2 3 4 5 6; do {part} & done; wait"), AT_ONCE)
+        + &job("small", "sleep 1", AT_ONCE);
+    let site = Site::new(&jobs);
+    let _daemon = site.start();
+    site.wait_for_lines("all.pids", 6);
+    site.open("all");
+    let peak = |job| site.wait_for_runs(job, 1)[0]["peak_memory"].as_f64().unwrap();
+    assert!(peak("parts") > 120e6 && peak("small") < 5e6, "{:?}", site.history(""));
+}
+
+#[test]
 fn a_job_gets_the_file_and_the_login_variables_that_the_daemon_lacks() {
     let site = Site::new(&job("sync", "echo $LANCIO_CONFIG $HOME $USER $LOGNAME", AT_ONCE));
     let _daemon = site

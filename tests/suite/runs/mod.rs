@@ -1,5 +1,6 @@
 //! A run is all of its processes, and no trouble with one is silent or spreads to another.
 
+mod adoption;
 mod escapes;
 mod hangs;
 mod keys;

@@ -29,6 +29,7 @@ fn a_timeout_that_a_stopped_shim_cannot_enforce_is_reported() {
     site.wait_for_event("run.started");
     site.open("main");
     site.wait_for_trouble("sync", "cannot be stopped: its process");
+    assert_contains(&site.lancio("status").stdout, "sync cannot be stopped");
     wait_for_more_ticks(&site);
     signal(site.held("shim"), Signal::CONT);
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "timed_out");

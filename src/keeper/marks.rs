@@ -1,0 +1,66 @@
+//! How a run's processes are known once they have no shim above them.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::record::{Began, Record};
+use super::spawn::RESULT_VARIABLE;
+use crate::folder::Folder;
+use crate::host::{Process, Stat, Tag};
+use crate::model::OpenRun;
+
+/// What its processes inherit. `su` and `sudo` take the tag away, so there are two more.
+pub(super) struct Marks {
+    main: Process,
+    tag: Tag,
+    result_file: PathBuf,
+    pipes: [PathBuf; 2],
+}
+
+/// Differs for each run of any state folder.
+pub(super) fn tag_of(run: &OpenRun) -> Tag {
+    let hash =
+        Sha256::digest(format!("{} {} {}", run.host, run.id, run.started.timestamp_micros()));
+    Tag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+}
+
+impl Marks {
+    pub fn of(folder: &Folder, record: &Record, began: &Began) -> Self {
+        Self {
+            main: began.process,
+            tag: tag_of(&record.run),
+            result_file: began.result_file.clone(),
+            pipes: record.pipes().map(|pipe| folder.pipe(pipe)),
+        }
+    }
+
+    pub fn are_on(&self, process: &Stat) -> bool {
+        // A service may have been handed the run's output or variables, but its children have a parent.
+        self.main.could_have_started(process)
+            && (Tag::of(process) == Some(self.tag)
+                || (is_orphan(process) && (self.has_output(process) || self.has_variable(process))))
+    }
+
+    fn has_output(&self, process: &Stat) -> bool {
+        let target = |descriptor| fs::read_link(process.path(descriptor)).ok();
+        ["fd/1", "fd/2"].into_iter().filter_map(target).any(|path| self.pipes.contains(&path))
+    }
+
+    fn has_variable(&self, process: &Stat) -> bool {
+        let result_file = self.result_file.as_os_str().as_bytes();
+        process.environment().contains(&(RESULT_VARIABLE.into(), result_file.into()))
+    }
+}
+
+fn is_orphan(process: &Stat) -> bool {
+    process.parent == 1 || has_fallen_to_lancio(process)
+}
+
+/// Whether its parent is a keeper or a daemon, which pass on the exit statuses of orphans.
+pub(super) fn has_fallen_to_lancio(process: &Stat) -> bool {
+    Stat::read(process.parent)
+        .is_ok_and(|parent| ["lancio", "lancio-keeper"].contains(&&*parent.name))
+}

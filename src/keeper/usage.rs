@@ -1,0 +1,78 @@
+//! Measures the CPU time and the memory of a run's processes.
+//!
+//! The kernel reports the peak of the largest process only, and never less than the shim's own
+//! size, from which the process began. So their sum is sampled too.
+
+use std::fs;
+
+use crate::host::{self, Stat};
+use crate::model::Usage;
+use crate::time::Duration;
+
+const FIRST_SAMPLE: Duration = Duration::milliseconds(50);
+const LONGEST_GAP: Duration = Duration::seconds(30);
+
+pub(super) struct Meter {
+    /// Of those that were reaped; none until one is.
+    reaped: Option<Usage>,
+    sampled: u64,
+    /// Uptimes.
+    since: Duration,
+    pub sample_at: Duration,
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let since = host::uptime();
+        Self { reaped: None, sampled: 0, since, sample_at: since + FIRST_SAMPLE }
+    }
+
+    pub fn add_reaped(&mut self, took: &libc::rusage) {
+        let usage = self.reaped.get_or_insert_default();
+        for time in [took.ru_utime, took.ru_stime] {
+            usage.cpu += Duration::seconds(time.tv_sec) + Duration::microseconds(time.tv_usec);
+        }
+        usage.peak_memory = usage.peak_memory.max(peak_bytes(took));
+    }
+
+    /// Often at first, and seldom for a long run.
+    pub fn sample_if_due(&mut self) {
+        let uptime = host::uptime();
+        if uptime >= self.sample_at {
+            self.sampled = self.sampled.max(resident_bytes(&host::descendants()));
+            self.sample_at = uptime + ((uptime - self.since) / 3).clamp(FIRST_SAMPLE, LONGEST_GAP);
+        }
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        let Usage { cpu, peak_memory: largest } = self.reaped?;
+        let is_the_shim_s = self.sampled > 0 && largest <= own_peak_bytes();
+        Some(Usage { cpu, peak_memory: self.sampled.max(if is_the_shim_s { 0 } else { largest }) })
+    }
+}
+
+fn peak_bytes(usage: &libc::rusage) -> u64 {
+    usage.ru_maxrss.unsigned_abs() << 10
+}
+
+fn own_peak_bytes() -> u64 {
+    // SAFETY: `rusage` is plain integers, and the pointer is to one that outlives the call.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        peak_bytes(&usage)
+    }
+}
+
+/// Pages of files count once, since the processes of a run mostly share them.
+fn resident_bytes(processes: &[Stat]) -> u64 {
+    let pages = |process: &Stat| {
+        let text = fs::read_to_string(process.path("statm")).ok()?;
+        let mut numbers = text.split(' ').skip(1).map(str::parse::<u64>);
+        let (resident, of_files) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+        Some((resident.saturating_sub(of_files), of_files))
+    };
+    let add = |(own, shared): (u64, u64), (more, of_files)| (own + more, shared.max(of_files));
+    let (own, shared) = processes.iter().filter_map(pages).fold((0, 0), add);
+    (own + shared) * rustix::param::page_size() as u64
+}
