@@ -114,7 +114,7 @@ impl Desk {
     fn lacks_daemon(&self, id: InstanceId, news: &InstanceNews, now: Time) -> bool {
         let is_run = || match self.settings.folder().owner(id) {
             Some(pid) if pid.cast_unsigned() == std::process::id() => true,
-            _ if self.settings.lease.is_some() => news.is_leased,
+            _ if self.settings.lease.is_some() => news.leased_until.is_some(),
             owner => owner.is_some() && news.alive_until.is_none_or(|until| now < until),
         };
         self.in_use.contains(&id) && !news.stopped && !is_run()

@@ -36,7 +36,9 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     }
     let has_output = || folder.output(id).exists();
     if run.output_is_pruned && !has_output() {
-        let cause = format!("the output of run {id} was removed to stay within `output_total`");
+        let cause = format!(
+            "the output of run {id} was removed, to stay within `output_total` or to keep room on the disk"
+        );
         return Err(Failure::Failed(cause));
     }
     let copy = |mut to: &mut dyn Write| -> Result<RunRow> {

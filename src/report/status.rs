@@ -9,7 +9,7 @@ use super::nodes::{NodeStatus, nodes};
 use super::{Absence, Local, Snapshot};
 use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
-use crate::model::{InstanceId, JobKey, Outcome, RunId};
+use crate::model::{HeldUp, InstanceId, JobKey, Outcome, RunId};
 use crate::settings::{InForce, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
@@ -67,7 +67,7 @@ pub struct JobStatus {
     pub name: String,
     pub instance: InstanceId,
     pub state: JobStanding,
-    /// What an unavailable job lacks, or why its run has not begun.
+    /// What an unavailable job lacks, or what holds up its run.
     pub detail: Option<String>,
     pub schedule: String,
     /// What operators have changed, in words.
@@ -168,15 +168,16 @@ impl View<'_> {
         let unbegun = self.snapshot.waiting.keys().filter_map(|key| self.snapshot.names.get(key));
         let (unbegun, mut running) =
             (unbegun.collect::<HashSet<_>>(), self.snapshot.running_on(id));
+        let has_open_runs = !running.is_empty();
         running.retain(|name| !unbegun.contains(name));
         let count = |state| jobs.iter().filter(|job| job.state == state).count();
         let state = match self.snapshot.absences.get(&id) {
-            Some(Absence::Stopped) if running.is_empty() => InstanceState::Stopped,
+            Some(Absence::Stopped) if !has_open_runs => InstanceState::Stopped,
             Some(Absence::Stopped | Absence::Draining) => InstanceState::Stopping,
             Some(Absence::Silent) => InstanceState::Silent,
             Some(Absence::NodeLost) => InstanceState::NodeLost,
             Some(Absence::NoDaemon) => InstanceState::NoDaemon,
-            None if !running.is_empty() => InstanceState::Running,
+            None if has_open_runs => InstanceState::Running,
             None if !self.snapshot.switch_on => InstanceState::Off,
             None if lane.in_standby() => InstanceState::Standby,
             None => InstanceState::Idle,
@@ -227,7 +228,7 @@ impl View<'_> {
             name: job.name.clone(),
             instance: job.instance,
             state,
-            detail: self.snapshot.waiting.get(&key).cloned().unwrap_or(stored.unavailable.clone()),
+            detail: self.hindrance(lane, key).or(stored.unavailable.clone()),
             overrides: overrides.into_iter().flatten().collect(),
             export_all: stored.export.is_some(),
             schedule: schedule_words(job, &self.settings.zone),
@@ -238,6 +239,16 @@ impl View<'_> {
                 .map(|run| self.local(run.started)),
             last: self.last_run(key),
         }
+    }
+
+    /// What holds up its open run.
+    fn hindrance(&self, lane: &Lane, key: JobKey) -> Option<String> {
+        let trouble = || {
+            self.snapshot.open_runs.get(&key)?;
+            let trouble = self.snapshot.trouble_of(lane, key)?;
+            matches!(trouble.holds_up, HeldUp::Jobs(_)).then(|| trouble.text.clone())
+        };
+        self.snapshot.waiting.get(&key).cloned().flatten().or_else(trouble)
     }
 
     fn last_run(&self, key: JobKey) -> Option<LastRun> {

@@ -31,9 +31,10 @@ pub struct InstanceNews {
     pub has_runs_here: bool,
     /// An end has been reported, and waits to be recorded.
     pub has_reports: bool,
-    /// By its holder's heartbeats, and in a cluster by that one's lease.
+    /// By its holder's heartbeats.
     pub alive_until: Option<Time>,
-    pub is_leased: bool,
+    /// In a cluster, the end of its holder's lease, unless that has passed.
+    pub leased_until: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,8 +90,8 @@ async fn instance_news(
     host: &str,
 ) -> Result<BTreeMap<InstanceId, InstanceNews>> {
     let select = format!("select id, epoch, stopped, alive_until, coalesce(here, 0) as here, coalesce(reports, 0) as reports,
-             case when holder in (select id from lancio_stored_nodes where company = $1 and lease_until > {})
-             then 1 else 0 end as is_leased
+             (select lease_until from lancio_stored_nodes as nodes
+              where company = $1 and nodes.id = holder and lease_until > {}) as leased_until
          from lancio_stored_instances left join (
              select (select instance from lancio_stored_jobs where company = $1 and job = runs.job) as watcher,
                  max(case when host = $2 and reported is null then 1 else 0 end) as here,
@@ -106,7 +107,7 @@ async fn instance_news(
             has_runs_here: row.get("here")?,
             has_reports: row.get("reports")?,
             alive_until: row.maybe("alive_until")?,
-            is_leased: row.get("is_leased")?,
+            leased_until: row.maybe("leased_until")?,
         };
         Ok((row.get("id")?, news))
     };

@@ -36,7 +36,9 @@ pub(super) fn read(
     let output = match Output::open(&folder, run.id)? {
         Some(output) => output,
         None if run.output_is_pruned => {
-            return Err(Refusal::not_found("its output was removed to stay within `output_total`"));
+            return Err(Refusal::not_found(
+                "its output was removed, to stay within `output_total` or to keep room on the disk",
+            ));
         }
         None => return Ok(Part::default()),
     };

@@ -138,7 +138,9 @@ impl ProgressActor {
         let node = self.node.clone();
         let storing = async move {
             if node.store.note_waiting(&changes).await.is_ok() {
-                changes.into_iter().for_each(|(run, cause)| node.waits.note_stored(run, cause));
+                for (run, cause) in changes {
+                    node.waits.note_stored(run, cause);
+                }
             }
         };
         self.is_storing = true;

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use tracing::warn;
+
 use super::pass::remove_output;
 use crate::actors::node::Node;
 use crate::actors::on_a_thread;
@@ -13,6 +15,9 @@ use crate::keeper::{Output, spare_bytes};
 use crate::model::RunId;
 use crate::store::Result;
 
+/// So many bytes of output stay when something else has filled the disk.
+const TOO_LITTLE_TO_HELP: i64 = 1 << 20;
+
 /// What is known of the output's size between two passes.
 #[derive(Default)]
 pub(super) struct Account {
@@ -20,6 +25,7 @@ pub(super) struct Account {
     pub ended: Option<u64>,
     /// The sizes that the store has been told of runs whose leftovers may still print.
     noted: BTreeMap<RunId, u64>,
+    lacks_room: bool,
 }
 
 /// The output of runs that have a FIFO, or had one until lately.
@@ -40,7 +46,14 @@ impl Account {
             None => node.store.output_kept(&node.host).await?,
         };
         // Half of the room is left for the runs to come.
-        let on_disk = spare_bytes(&node.folder).saturating_add_unsigned(kept) / 2;
+        let spare = spare_bytes(&node.folder);
+        let on_disk = (spare.saturating_add_unsigned(kept) / 2).max(TOO_LITTLE_TO_HELP);
+        if !std::mem::replace(&mut self.lacks_room, spare <= 0) && self.lacks_room {
+            warn!(
+                event = "output.no_room",
+                "the state folder's disk is nearly full, so old output is removed and new output is not kept"
+            );
+        }
         let limit = node
             .settings()
             .output_total

@@ -42,9 +42,10 @@ fn a_small_disk_is_never_filled_by_output() {
     let mut site = Site::new(&jobs);
     let _disk = on_a_small_disk(&mut site, "size=16m");
     let _daemon = site.start();
-    site.wait_for_runs("each", 7);
-    let latest = site.wait_for_runs("each", 8).pop().unwrap();
-    assert!(site.lancio(&format!("logs --run {}", latest["run"])).stdout.len() > 2_000_000);
+    wait_until("a later run whose output finds room", || {
+        let latest = site.wait_for_runs("each", 8).pop().unwrap();
+        site.lancio(&format!("logs --run {}", latest["run"])).stdout.len() > 2_000_000
+    });
     site.open("a");
     site.held("b");
     site.wait_for_runs("each", site.history("each").len() + 2);
@@ -55,14 +56,19 @@ fn a_small_disk_is_never_filled_by_output() {
 
 #[test]
 fn a_disk_that_is_full_of_output_is_pruned_with_no_free_space() {
-    let mut site = Site::new(&job("sync", "head -c 3000000 /dev/zero", ""));
+    let mut site = Site::new(
+        &(job("sync", "head -c 3000000 /dev/zero", "") + &job("small", "echo why; false", "")),
+    );
     let _disk = on_a_small_disk(&mut site, "size=64m");
     let daemon = site.start();
     for _ in 0..3 {
         site.lancio("trigger sync --wait").succeeded();
     }
+    site.lancio("trigger small --wait").exited(1);
     sh(&site, "cat /dev/zero > lancio-state/filler || true");
     wait_until("pruning", || output_bytes(&site) < 3_000_000);
+    site.wait_for_event("output.no_room");
+    assert_eq!(site.lancio("logs small").succeeded(), "why\n");
     site.lancio("trigger sync --wait").succeeded();
     daemon.stop();
 }
