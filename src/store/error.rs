@@ -1,4 +1,13 @@
+use sqlx::error::DatabaseError;
+
 use crate::model::Database;
+
+const SQLITE_READONLY: u32 = 8;
+const SQLITE_CORRUPT: u32 = 11;
+const SQLITE_CANTOPEN: u32 = 14;
+const SQLITE_NOTADB: u32 = 26;
+
+const AFTER_DAMAGE: &str = "stop lancio, and replace the file with a backup or with what `.recover` in sqlite3 saves of it";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -8,6 +17,10 @@ pub enum Error {
     /// It will not work until a person changes something.
     #[error("{0}")]
     Refused(String),
+    /// SQLite cannot make sense of the file. Outside the store this comes as `Refused`.
+    #[doc(hidden)]
+    #[error("{0}")]
+    Damaged(String),
     /// The instance or its jobs changed hands since it was taken.
     #[error("the instance was taken again in the meantime")]
     Superseded,
@@ -20,19 +33,11 @@ impl Error {
     pub(super) fn naming(self, database: &Database) -> Self {
         match self {
             Self::Away(cause) => Self::Away(format!("database {database}: {cause}")),
-            Self::Refused(cause) => Self::Refused(format!("database {database}: {cause}")),
+            Self::Refused(cause) | Self::Damaged(cause) => {
+                Self::Refused(format!("database {database}: {cause}"))
+            }
             other => other,
         }
-    }
-
-    /// By SQLite's own words for a file that it cannot make sense of.
-    pub(super) fn is_damage(&self) -> bool {
-        let words = [
-            "file is not a database",
-            "database disk image is malformed",
-            "malformed database schema",
-        ];
-        matches!(self, Self::Refused(cause) if words.iter().any(|words| cause.starts_with(words)))
     }
 
     pub(super) fn unreadable(what: impl std::fmt::Display) -> Self {
@@ -42,10 +47,15 @@ impl Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
+        let code = error.as_database_error().and_then(DatabaseError::code).unwrap_or_default();
         match &error {
-            sqlx::Error::Database(answer)
-                if answer.code().is_some_and(|code| needs_a_person(&code)) =>
-            {
+            sqlx::Error::Database(answer) if sqlite_code(&code) == Some(SQLITE_CORRUPT) => {
+                Self::Damaged(format!("{}: {AFTER_DAMAGE}", answer.message()))
+            }
+            sqlx::Error::Database(answer) if sqlite_code(&code) == Some(SQLITE_NOTADB) => {
+                Self::Damaged(answer.message().to_owned())
+            }
+            sqlx::Error::Database(answer) if needs_a_person(&code) => {
                 Self::Refused(answer.message().to_owned())
             }
             sqlx::Error::Database(answer)
@@ -73,10 +83,14 @@ impl From<sqlx::Error> for Error {
 }
 
 fn needs_a_person(code: &str) -> bool {
-    // PostgreSQL's codes have five characters: bad login, no such database or schema, no right.
-    if code.len() == 5 {
-        return code.starts_with("28") || ["3D000", "3F000", "42501"].contains(&code);
+    match sqlite_code(code) {
+        Some(code) => [SQLITE_READONLY, SQLITE_CANTOPEN].contains(&code),
+        // A bad login, no such database or schema, no right.
+        None => code.starts_with("28") || ["3D000", "3F000", "42501"].contains(&code),
     }
-    // SQLite's: read-only, corrupt, cannot open, not a database.
-    code.parse::<u32>().is_ok_and(|extended| [8, 11, 14, 26].contains(&(extended & 0xff)))
+}
+
+/// The primary result code. None for one of PostgreSQL's, which have five characters.
+fn sqlite_code(code: &str) -> Option<u32> {
+    code.parse::<u32>().ok().filter(|_| code.len() != 5).map(|extended| extended & 0xff)
 }

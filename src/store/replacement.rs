@@ -110,10 +110,11 @@ impl Store {
         self.daemon.get().filter(|_| self.file.has_connected()).and_then(|_| sqlite_files::id(path))
     }
 
-    /// Returns the error that is left.
+    /// Returns the error that is left. A file with some bad pages stays, since a person can save
+    /// most of what it holds.
     pub(super) async fn set_aside_if_damaged(&self, file: Option<FileId>, error: Error) -> Error {
         let Some(path) = &self.file.path else { return error };
-        if file.is_none() || !error.is_damage() {
+        if file.is_none() || !matches!(error, Error::Damaged(_)) || sqlite_files::is_whole(path) {
             return error;
         }
         let set_aside = async {

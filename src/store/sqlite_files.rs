@@ -81,6 +81,12 @@ impl OpenFiles {
     }
 }
 
+/// Whether it begins as a database does, and is as long as it says there. In doubt it is.
+pub(super) fn is_whole(path: &Path) -> bool {
+    let (Ok(whole), Ok(file)) = (length_in_header(path), fs::metadata(path)) else { return true };
+    whole.is_some_and(|whole| file.len() >= whole)
+}
+
 pub(super) fn id(path: &Path) -> Option<FileId> {
     fs::metadata(path).ok().as_ref().map(id_of)
 }

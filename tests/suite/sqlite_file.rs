@@ -122,6 +122,24 @@ fn a_command_that_makes_the_new_file_is_obeyed() {
 }
 
 #[test]
+fn a_file_with_one_bad_page_is_kept_and_reported() {
+    let site = Site::new(&job("sync", "echo out", ""));
+    let daemon = site.start();
+    site.lancio("queue add q a b").succeeded();
+    daemon.stop();
+    let page =
+        site.sql("select rootpage - 1 from sqlite_master where name = 'lancio_runs_with_output'");
+    harm(&site, &format!("dd if=/dev/zero of=lancio.db bs=4096 seek={page} count=1 conv=notrunc"));
+
+    let _daemon = site.start();
+    site.lancio("trigger sync").succeeded();
+    let lost = site.wait_for_event("database.lost");
+    assert_contains(text(&lost["message"]), "malformed: stop lancio");
+    assert_eq!(site.json("queue list")[0]["waiting"], 2);
+    assert_eq!(site.events("database.replaced").len(), 0);
+}
+
+#[test]
 fn several_nodes_meet_again_in_one_file() {
     for (command, is_saved) in [("rm lancio.db", true), (&*format!("{GARBAGE} > lancio.db"), false)]
     {
