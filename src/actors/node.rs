@@ -25,7 +25,7 @@ use crate::host;
 use crate::log::Log;
 use crate::model::{HeldUp, InstanceId};
 use crate::settings::{Overrides, Settings};
-use crate::store::{self, Bulletin, Holder, InstanceNews, Store};
+use crate::store::{self, Bulletin, CommandCounts, Holder, InstanceNews, Store};
 use crate::time::Duration;
 
 /// How long an actor waits before it tries a database that was away again.
@@ -62,7 +62,7 @@ pub(super) struct Node {
     /// None until the commands that waited for a daemon have been obeyed.
     pub bulletin: RefCell<Option<Bulletin>>,
     /// How many reloads and stops of every node this one has acted on.
-    pub heeded: Cell<Option<(u64, u64)>>,
+    pub heeded: Cell<Option<CommandCounts>>,
     pub cluster: Membership,
     pub requests: RefCell<Requests>,
     pub phase: Cell<Phase>,

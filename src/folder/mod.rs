@@ -7,6 +7,7 @@
 //!     format                  the version of this layout; the first had no such file
 //!     database                which database the daemon uses
 //!     configuration           the files as the daemon last loaded them
+//!     controls                the switch, stopped instances and overrides, in case of a restore
 //!     restarts                a byte for each restart of an actor
 //!     web-*                   the web server's two tokens, and its address
 //!     nodes/ID                a node's socket, with its posts and its other socket as ID.*
@@ -23,6 +24,7 @@
 //!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit
 //! ```
 
+mod controls;
 mod keepers;
 mod lock;
 mod marker;

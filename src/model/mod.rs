@@ -1,6 +1,7 @@
 //! The things that lancio talks about: jobs, instances, runs and their outcomes.
 
 mod command;
+mod controls;
 mod database;
 mod endpoint;
 mod instance;
@@ -13,6 +14,7 @@ mod template;
 mod trouble;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
+pub use controls::{Controls, JobOverrides};
 pub use database::Database;
 pub use endpoint::Endpoint;
 pub use instance::{Concurrency, Instance, InstanceId};

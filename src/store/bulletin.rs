@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::session::{Dialect, Session};
 use super::values::{Row, params};
-use super::{Result, Store};
-use crate::model::{CommandText, InstanceId};
+use super::{Result, Store, controls};
+use crate::model::{CommandText, Controls, InstanceId};
 use crate::time::{Duration, Time};
 
 const COMMANDS_PER_BULLETIN: i64 = 64;
@@ -13,14 +13,22 @@ const COMMANDS_PER_BULLETIN: i64 = 64;
 #[derive(Clone, Debug, Default)]
 pub struct Bulletin {
     pub switch_on: bool,
-    /// How many `reload` and bare `stop` commands have been obeyed so far.
-    pub reloads: u64,
-    pub stops: u64,
+    pub counts: CommandCounts,
+    /// Only if they have changed since the last bulletin.
+    pub controls: Option<Controls>,
     /// An operator's, in place of the file's.
     pub heartbeat: Option<Duration>,
     pub instances: BTreeMap<InstanceId, InstanceNews>,
     /// The oldest ones.
     pub pending: Vec<PendingCommand>,
+}
+
+/// How many `reload` and bare `stop` commands have been obeyed so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CommandCounts {
+    pub reloads: u64,
+    pub forced_reloads: u64,
+    pub stops: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +67,7 @@ impl Store {
     }
 
     pub async fn bulletin(&self, host: &str) -> Result<Bulletin> {
+        let seen = self.seen_revision();
         self.read(async |session| {
             let company = session
                 .query_one("select * from lancio_stored_companies where company = $1", [])
@@ -67,16 +76,22 @@ impl Store {
             let Some(company) = company else {
                 return Ok(Bulletin { switch_on: true, pending, ..Bulletin::default() });
             };
+            let has_changed = controls::revision_since(session, seen).await? > seen;
             Ok(Bulletin {
                 switch_on: company.get("switch_on")?,
-                reloads: company.get("reloads")?,
-                stops: company.get("stops")?,
+                counts: CommandCounts {
+                    reloads: company.get("reloads")?,
+                    forced_reloads: company.get("forced_reloads")?,
+                    stops: company.get("stops")?,
+                },
+                controls: if has_changed { Some(controls::read(session).await?) } else { None },
                 heartbeat: company.maybe("heartbeat")?,
                 instances: instance_news(session, host).await?,
                 pending,
             })
         })
         .await
+        .inspect(|bulletin| bulletin.controls.iter().for_each(|it| self.note_controls(it)))
     }
 }
 

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use super::bulletin::switch_is_on;
+use super::controls::{raise_revision, stopped_instances};
 use super::decisions::Writing;
 use super::instances::{lock_company, raise_epochs, reserve_run_ids};
 use super::jobs::{read_jobs, successes};
@@ -29,7 +30,7 @@ pub struct Answer {
 pub enum Effect {
     None,
     Switch { on: bool },
-    Reloaded,
+    Reloaded { force: bool },
     StopNodes,
     Stopped(InstanceId, bool),
     Heartbeat(Option<Duration>),
@@ -49,6 +50,7 @@ pub struct JobEffect {
     /// The job's own instance, then that of its open run.
     pub instances: [InstanceId; 2],
     pub changes: Changes,
+    pub sets_overrides: bool,
 }
 
 impl Store {
@@ -74,19 +76,6 @@ impl Store {
     pub async fn has_command(&self, command: i64) -> Result<bool> {
         let select = "select 1 from lancio_commands where company = $1 and id = $2";
         self.read(async |session| Ok(session.query_one(select, params![command]).await?.is_some()))
-            .await
-    }
-
-    /// Whether `force` was given with any of the reloads that came after the first so many.
-    pub async fn has_forced_reload_since(&self, reloads: u64) -> Result<bool> {
-        let select = "select 1 from (
-                 select argument from lancio_commands
-                 where company = $1 and state = 'done' and lower(command) like '%reload%'
-                 order by answered_at desc, id desc
-                 limit (select case when reloads > $2 then reloads - $2 else 0 end
-                        from lancio_stored_companies where company = $1)
-             ) as latest where lower(argument) like '%force%' limit 1";
-        self.read(async |session| Ok(session.query_one(select, params![reloads]).await?.is_some()))
             .await
     }
 
@@ -146,10 +135,13 @@ impl Store {
                 switch_on: switch_is_on(session).await?,
                 stopped: stopped_instances(session).await?,
             };
-            let JobEffect { answer, instances, changes } = match decide(facts) {
+            let JobEffect { answer, instances, changes, sets_overrides } = match decide(facts) {
                 Ok(effect) => effect,
                 Err(refusal) => return Ok(Err(refusal)),
             };
+            if sets_overrides {
+                raise_revision(session).await?;
+            }
             raise_epochs(session, instances).await?;
             let locked = reserve_run_ids(session, changes.new_rows()).await?;
             Writing::new(session, locked, instances[0], holder, now)?.write(&changes).await?;
@@ -188,25 +180,25 @@ impl Store {
     }
 }
 
-async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {
-    let select = "select id from lancio_stored_instances where company = $1 and stopped = 1";
-    session.query(select, []).await?.iter().map(|row| row.get("id")).collect()
-}
-
 async fn apply(session: &mut Session, effect: Effect) -> Result<()> {
     let company =
         |change: &str| format!("update lancio_stored_companies set {change} where company = $1");
     let instances = "update lancio_stored_instances set epoch = epoch + 1";
     match effect {
         Effect::None => return Ok(()),
-        Effect::Reloaded => session.query(&company("reloads = reloads + 1"), []).await,
+        Effect::Reloaded { force } => {
+            let count = company("reloads = reloads + 1, forced_reloads = forced_reloads + $2");
+            session.query(&count, params![force]).await
+        }
         Effect::StopNodes => session.query(&company("stops = stops + 1"), []).await,
         Effect::Heartbeat(every) => session.query(&company("heartbeat = $2"), params![every]).await,
         Effect::Switch { on } => {
+            raise_revision(session).await?;
             session.query(&company("switch_on = $2"), params![on]).await?;
             session.query(&format!("{instances} where company = $1"), []).await
         }
         Effect::Stopped(id, stopped) => {
+            raise_revision(session).await?;
             let update = format!("{instances}, stopped = $3 where company = $1 and id = $2");
             session.query(&update, params![id, stopped]).await
         }

@@ -136,7 +136,7 @@ impl<'a> Writing<'a> {
         totals::add_runs(self.session, &changes.ended).await?;
         totals::add_cycles(self.session, self.instance, &changes.cycles).await?;
         self.skip(&changes.skips).await?;
-        self.place(&changes.places).await?;
+        write_places(self.session, &changes.places).await?;
         self.start(&changes.starts).await
     }
 
@@ -169,28 +169,6 @@ impl<'a> Writing<'a> {
             }
         }
         Ok(())
-    }
-
-    async fn place(&mut self, places: &[Place]) -> Result<()> {
-        let upsert = "insert into lancio_stored_places
-                 (company, job, state, next_due, last_success, enabled_override, interval_override)
-             {rows}
-             on conflict (company, job) do update
-             set state = excluded.state, next_due = excluded.next_due,
-                 last_success = excluded.last_success, enabled_override = excluded.enabled_override,
-                 interval_override = excluded.interval_override";
-        let rows = places.iter().map(|Place { job, state, next_due }| {
-            let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
-            params![
-                *job,
-                to_json(state),
-                *next_due,
-                state.watermark,
-                state.enabled_override,
-                interval
-            ]
-        });
-        self.session.insert(upsert, rows).await
     }
 
     async fn start(&mut self, starts: &[NewRun]) -> Result<Vec<Option<OpenRun>>> {
@@ -260,4 +238,19 @@ impl<'a> Writing<'a> {
         let stored = self.session.query_each(select, ids.map(Into::into).collect()).await?;
         stored.iter().map(|row| row.get("id")).collect()
     }
+}
+
+pub(super) async fn write_places(session: &mut Session, places: &[Place]) -> Result<()> {
+    let upsert = "insert into lancio_stored_places
+             (company, job, state, next_due, last_success, enabled_override, interval_override)
+         {rows}
+         on conflict (company, job) do update
+         set state = excluded.state, next_due = excluded.next_due,
+             last_success = excluded.last_success, enabled_override = excluded.enabled_override,
+             interval_override = excluded.interval_override";
+    let rows = places.iter().map(|Place { job, state, next_due }| {
+        let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
+        params![*job, to_json(state), *next_due, state.watermark, state.enabled_override, interval]
+    });
+    session.insert(upsert, rows).await
 }

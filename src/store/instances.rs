@@ -8,7 +8,7 @@ use super::jobs::{read_jobs, successes};
 use super::listing::Which;
 use super::session::Session;
 use super::values::{Row, params};
-use super::{Error, Result, Store, StoredJob, daemons, schema};
+use super::{Error, Result, Store, StoredJob, controls, daemons, schema};
 use crate::lease;
 use crate::model::{InstanceId, JobKey, LaneState, RunId, Successes};
 use crate::time::{Duration, Time};
@@ -112,8 +112,10 @@ impl Store {
         holder: &Holder,
         now: Time,
     ) -> Result<Taken> {
+        let seen = self.seen_revision();
         self.write(async |session| {
             let database_now = lock_company(session).await?.has_known(holder)?.now;
+            controls::revision_since(session, seen).await?;
             if !daemons::is_enrolled(session, holder).await? {
                 return Err(Error::Unregistered);
             }

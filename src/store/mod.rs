@@ -13,6 +13,7 @@ mod clock_trust;
 mod cluster;
 mod commands;
 mod connect;
+mod controls;
 mod daemons;
 mod decisions;
 mod endings;
@@ -39,7 +40,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use bulletin::{Bulletin, InstanceNews, PendingCommand};
+pub use bulletin::{Bulletin, CommandCounts, InstanceNews, PendingCommand};
 pub use catalogue::{Catalogue, identify};
 pub use cluster::{Hints, NodeRow, Survey};
 pub use commands::{Answer, Effect, JobEffect, JobFacts};
@@ -55,7 +56,7 @@ pub use restore::Restoration;
 pub use tally::Countable;
 pub use totals::{Days, Totals};
 
-use crate::model::Database;
+use crate::model::{Controls, Database};
 use crate::time::Duration;
 use connect::Role;
 use replacement::FileMemory;
@@ -84,6 +85,8 @@ pub struct Store {
     /// Whether the release before is known to be shut out.
     requires_current_schema: AtomicBool,
     file: FileMemory,
+    /// The latest that a daemon has read.
+    seen_controls: std::sync::Mutex<Controls>,
     /// How long a transaction may hold its locks while this process does nothing.
     idle_limit: Duration,
 }
@@ -104,6 +107,7 @@ impl Store {
             daemon: OnceLock::new(),
             requires_current_schema: AtomicBool::new(false),
             file: FileMemory::of(file),
+            seen_controls: std::sync::Mutex::default(),
             idle_limit: LONGEST_IDLE,
         }
     }

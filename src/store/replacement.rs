@@ -14,7 +14,7 @@ use super::values::params;
 use super::{Error, Result, Store};
 
 const AS_A_RESTORE: &str =
-    "this host's runs go back in, but check the switch, stopped instances and overrides";
+    "this host's runs, the switch and the overrides go back in, but check the queues";
 
 /// What a store remembers of its file from one connection to the next.
 pub(super) struct FileMemory {

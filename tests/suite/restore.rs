@@ -1,5 +1,6 @@
 //! The database goes back to a backup, under a single host.
 
+use crate::cluster::instances;
 use crate::support::*;
 
 fn the_runs_since_the_backup_go_back_in_before_anything_starts(db: Db) {
@@ -63,3 +64,36 @@ fn a_run_that_the_backup_has_as_open_is_not_begun_again(db: Db) {
     assert_eq!(site.lines("gate.pids").len(), 1);
 }
 on_both_databases!(a_run_that_the_backup_has_as_open_is_not_begun_again);
+
+/// No job runs after the backup, so only the controls show that it is older.
+fn the_switch_stopped_instances_and_overrides_go_back_in(db: Db) {
+    let jobs = [job("a", "true", "every = '1000h'"), job("b", "true", ""), job("c", "true", "")];
+    let site = Site::on(db, &["heartbeat = '1s'\n", &instances(2), &jobs.concat()].concat());
+    let daemon = site.start();
+    site.lancio("disable c").succeeded();
+    let backup = site.back_up();
+    for command in ["set-interval a 2000h", "disable b", "reset c", "stop 1", "off"] {
+        site.lancio(command).succeeded();
+    }
+    site.wait_for_copy_of(r#""switch_off":true"#);
+    let controls = || {
+        [
+            "select switch_on from lancio_stored_companies",
+            "select id, stopped from lancio_stored_instances order by id",
+            "select job, enabled_override, interval_override from lancio_stored_places order by job",
+        ]
+        .map(|select| site.sql(select))
+    };
+    let given = controls();
+
+    site.restore(&backup);
+    site.wait_for_event("database.restored");
+    assert_eq!(controls(), given);
+    daemon.stop();
+
+    site.restore(&backup);
+    let _daemon = site.spawn(&mut site.command("run"));
+    site.wait_for_events("database.restored", 2);
+    assert_eq!(controls(), given);
+}
+on_both_databases!(the_switch_stopped_instances_and_overrides_go_back_in);

@@ -21,14 +21,14 @@ fn busy_site(top: &str, nodes: &[&str]) -> (Site, Vec<Daemon>) {
     for command in ["trigger once --wait", "trigger long", "disable spare"] {
         site.lancio(command).succeeded();
     }
+    site.wait_for_copy_of("spare");
     site.held("gate");
     site.wait_for_event("run.succeeded");
     (site, daemons)
 }
 
-/// Returns whether the override has survived.
 #[track_caller]
-fn assert_recovers(site: &Site, daemons: Vec<Daemon>) -> bool {
+fn assert_recovers(site: &Site, daemons: Vec<Daemon>) {
     let nodes = daemons.len();
     assert_eq!(site.wait_for_events("database.replaced", nodes)[0]["critical"], true);
     site.lancio("trigger once --wait").succeeded();
@@ -43,7 +43,7 @@ fn assert_recovers(site: &Site, daemons: Vec<Daemon>) -> bool {
     assert_eq!([site.lines("once").len(), site.lines("gate.pids").len()], [2, 1]);
     assert_eq!(site.sql("select distinct switch_on from lancio_instances"), "0");
     assert_eq!(site.events("database.replaced").len(), nodes);
-    site.sql("select enabled from lancio_jobs where name = 'spare'") == "0"
+    assert_eq!(site.sql("select enabled from lancio_jobs where name = 'spare'"), "0");
 }
 
 const FAST: &str = "heartbeat = '1s'";
@@ -76,7 +76,7 @@ fn a_removed_file_is_written_again_with_nothing_lost() {
     for command in ["rm lancio.db", "rm lancio.db*", "mv lancio.db moved", "rm lancio.db-*"] {
         let (site, daemons) = busy_site(FAST, &["run"]);
         harm_unseen(&site, &daemons, command);
-        assert!(assert_recovers(&site, daemons), "{command}");
+        assert_recovers(&site, daemons);
         assert_eq!(site.events("database.restored").len(), 0, "{command}");
     }
 }
@@ -86,7 +86,7 @@ fn a_replaced_file_is_taken_as_a_restored_backup() {
     for command in ["mv backup lancio.db", "rm lancio.db*; cp backup lancio.db"] {
         let (site, daemons) = busy_site(FAST, &["run"]);
         harm_unseen(&site, &daemons, command);
-        assert!(!assert_recovers(&site, daemons), "{command}");
+        assert_recovers(&site, daemons);
         assert_eq!(site.wait_for_event("database.restored")["runs"], 2);
     }
 }
@@ -145,7 +145,8 @@ fn several_nodes_meet_again_in_one_file() {
     {
         let (site, daemons) = busy_site(FAST, &["run --instance 0", "run --instance 1"]);
         harm_unseen(&site, &daemons, command);
-        assert_eq!(assert_recovers(&site, daemons), is_saved, "{command}");
+        assert_recovers(&site, daemons);
+        assert_eq!(site.events("database.restored").is_empty(), is_saved, "{command}");
     }
 }
 

@@ -112,5 +112,9 @@ fn work_out(
         answer,
         instances,
         changes: Changes { ended, ..roster::changes(&lane, &decision) },
+        sets_overrides: matches!(
+            instruction,
+            JobInstruction::Enable(_) | JobInstruction::SetInterval(_) | JobInstruction::Reset
+        ),
     })
 }

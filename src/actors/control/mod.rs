@@ -13,7 +13,7 @@ use super::Wake;
 use super::node::{DATABASE_RETRY, Node};
 use super::progress::{Step, Subject, Tracker};
 use super::supervisor::{self, Briefed};
-use crate::store::{Bulletin, Result};
+use crate::store::{CommandCounts, Result};
 
 pub(super) struct ControlActor {
     node: Rc<Node>,
@@ -82,7 +82,10 @@ async fn catch_up(node: &Rc<Node>, tracker: &Tracker) -> Result<()> {
     loop {
         let mut bulletin = node.store.bulletin(&node.host).await?;
         let pending = std::mem::take(&mut bulletin.pending);
-        heed_counts(node, &bulletin).await?;
+        if let Some(controls) = bulletin.controls.take() {
+            supervisor::copy_controls(node, &controls);
+        }
+        heed_counts(node, bulletin.counts).await;
         if pending.is_empty() {
             node.requests.borrow_mut().stopping.retain(|id| !stopped_by_file.contains(id));
         }
@@ -105,18 +108,13 @@ async fn catch_up(node: &Rc<Node>, tracker: &Tracker) -> Result<()> {
 }
 
 /// Acts on each `reload` and bare `stop` that any node has obeyed since this one last looked.
-async fn heed_counts(node: &Rc<Node>, bulletin: &Bulletin) -> Result<()> {
-    let counts = (bulletin.reloads, bulletin.stops);
-    let (reloads, stops) = node.heeded.get().unwrap_or(counts);
-    let must_reload = bulletin.reloads > reloads;
-    let force = must_reload && node.store.has_forced_reload_since(reloads).await?;
-    node.heeded.set(Some(counts));
-    if bulletin.stops > stops {
+async fn heed_counts(node: &Rc<Node>, counts: CommandCounts) {
+    let heeded = node.heeded.replace(Some(counts)).unwrap_or(counts);
+    if counts.stops > heeded.stops {
         node.drain("stop");
     }
-    if must_reload {
+    if counts.reloads > heeded.reloads {
         // It logs a refusal, and there is nobody else to tell.
-        let _ = supervisor::reload_with(node, force).await;
+        let _ = supervisor::reload_with(node, counts.forced_reloads > heeded.forced_reloads).await;
     }
-    Ok(())
 }

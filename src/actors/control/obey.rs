@@ -9,7 +9,7 @@ use super::job;
 use crate::actors::node::Node;
 use crate::actors::supervisor;
 use crate::model::{CommandText, InstanceId, Instruction};
-use crate::store::{Effect, PendingCommand, Result};
+use crate::store::{CommandCounts, Effect, PendingCommand, Result};
 use crate::time::spell;
 
 type Verdict = std::result::Result<String, String>;
@@ -42,9 +42,14 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
 
     log(&command, &verdict);
     node.ring_other_nodes();
-    if matches!(instruction, Ok(Instruction::Reload { .. })) && verdict.is_ok() {
+    if let (Ok(Instruction::Reload { force }), Ok(_)) = (instruction, verdict) {
         // This node has just made the reload that the count now asks of every node.
-        node.heeded.update(|heeded| heeded.map(|(reloads, stops)| (reloads + 1, stops)));
+        let count = |counts: CommandCounts| CommandCounts {
+            reloads: counts.reloads + 1,
+            forced_reloads: counts.forced_reloads + u64::from(force),
+            ..counts
+        };
+        node.heeded.update(|heeded| heeded.map(count));
         return Ok(ControlFlow::Break(()));
     }
     Ok(ControlFlow::Continue(()))
@@ -63,7 +68,7 @@ async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdic
             Ok("the switch is off: running jobs finish, and nothing starts".into()),
         ),
         Instruction::Reload { force } => {
-            (Effect::Reloaded, supervisor::reload_with(node, force).await)
+            (Effect::Reloaded { force }, supervisor::reload_with(node, force).await)
         }
         Instruction::StopNodes => {
             (Effect::StopNodes, Ok("every node exits once its running jobs end".into()))

@@ -14,7 +14,7 @@ use actix::prelude::*;
 pub(super) use family::Family;
 pub(super) use folder::{Spares, mend_folder, recover_folder};
 pub(super) use reload::{reload, reload_with};
-pub(super) use restore::sweep_journals;
+pub(super) use restore::{copy_controls, sweep_journals};
 
 use super::Wake;
 use super::node::{Node, Phase};

@@ -79,7 +79,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
             settings.database
         );
     }
-    restore(node, &settings).await?;
+    restore(node, &settings, &catalogue.named).await?;
     sweep_journals(node).await?;
 
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));

@@ -1,35 +1,50 @@
-//! Reconciles the store with the runs that the state folder knows.
+//! Reconciles the store with the runs and the controls that the state folder knows.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::folder::settle_folder;
 use crate::actors::node::Node;
 use crate::keeper::{Journal, ledger};
-use crate::model::{Ending, JobState, OpenRun, Outcome, PastRun, RunId};
+use crate::model::{Controls, Ending, InstanceId, JobState, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
 use crate::store::{EndedRun, Holder, Place, Restoration, Result, StoredJob};
 use crate::{host, lane, roster};
 
-/// If the database is older than the folder, as after a restore, puts the runs since then back.
-pub(super) async fn restore(node: &Node, settings: &Settings) -> Result<()> {
+/// If the database is older than the folder, as after a restore, puts back what it lacks.
+/// The `named` instances have just been started.
+pub(super) async fn restore(node: &Node, settings: &Settings, named: &[InstanceId]) -> Result<()> {
     let holder = Holder { highest_run: node.folder.search_highest_run(), ..node.holder() };
+    // First, since nothing can start while the runs are missing.
+    let (controls, lacked_controls) =
+        node.store.restore_controls(node.folder.controls(), named, &holder).await?;
+    copy_controls(node, &controls);
     let work_out = |jobs: Vec<StoredJob>, last_run: RunId| {
         let open = jobs.iter().filter_map(StoredJob::open_run).map(|run| run.id);
         let past = ledger::runs_from(&node.folder, open.fold(RunId(last_run.0 + 1), RunId::min));
         restoration(settings, jobs, last_run, past)
     };
     let runs = node.store.restore(&holder, host::now(), work_out).await?;
-    if runs > 0 {
+    if runs > 0 || lacked_controls {
         error!(
             event = "database.restored",
             runs,
             critical = true,
-            "the database lacked {runs} runs of this host, which are back in it; commands given since its backup are not"
+            "the database was older than the state folder: {runs} runs of this host, the switch, stopped \
+             instances and overrides are back in it; other changes since its backup are not"
         );
     }
     settle_folder(node).await
+}
+
+pub(in crate::actors) fn copy_controls(node: &Node, controls: &Controls) {
+    if let Err(cause) = node.folder.set_controls(controls) {
+        warn!(
+            event = "folder.failed",
+            "cannot copy the switch and overrides to the state folder: {cause}"
+        );
+    }
 }
 
 fn restoration(

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::postgres::program;
-use super::{Ran, Site, wait_for};
+use super::{Ran, Site, wait_for, wait_until};
 
 pub struct Backup(String);
 
@@ -24,6 +24,12 @@ impl Site {
             None => self.sql(&format!(".backup {file}")),
         };
         Backup(file)
+    }
+
+    /// Waits until the state folder's copy of the switch and the overrides has that text.
+    #[track_caller]
+    pub fn wait_for_copy_of(&self, part: &str) {
+        wait_until(part, || self.read("lancio-state/company-default/controls").contains(part));
     }
 
     pub fn restore(&self, Backup(file): &Backup) {

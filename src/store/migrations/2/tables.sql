@@ -26,6 +26,13 @@ where days.company = gone.company and days.day = gone.day and days.job = gone.jo
 alter table lancio_stored_jobs add column digest bigint;
 alter table lancio_stored_jobs add column digest_of text;
 
+-- How many of the reloads were forced.
+alter table lancio_stored_companies add column forced_reloads bigint not null default 0;
+-- Raised by each command that sets the switch, stops or starts an instance, or overrides a job.
+-- What version 1 holds of those is later than what an empty database does.
+alter table lancio_stored_companies add column controls_revision bigint not null default 0;
+update lancio_stored_companies set controls_revision = 1;
+
 -- Each `lancio run`, in a cluster or not. Restoring an older dump leaves this table standing.
 create table if not exists lancio_stored_daemons (
     company text not null,
