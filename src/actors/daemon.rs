@@ -89,7 +89,9 @@ fn prepare(
     // An operator who changes the database means it. One who lacks a variable does not.
     let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
         && !settings.database_is_from_environment;
-    if forgotten || folder.has_live_node() {
+    if folder.has_live_node() {
+        settings.wait_for_database()?;
+    } else if forgotten {
         settings.check_database()?;
     }
     let boot =

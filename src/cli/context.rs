@@ -71,7 +71,7 @@ pub(super) fn read_store<T>(
     settings: &Settings,
     read: impl AsyncFnOnce(Option<&Store>) -> store::Result<T>,
 ) -> Result<T> {
-    settings.check_database()?;
+    settings.wait_for_database()?;
     Ok(actors::block_on(report::with_store(settings, read))?)
 }
 

@@ -105,7 +105,7 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
     let text = command.into_text();
     let instruction = text.parse()?;
     let settings = context.in_force()?.settings;
-    settings.check_database()?;
+    settings.wait_for_database()?;
 
     let store = Store::new(settings.database.clone(), &settings.company);
     actors::block_on(store.closing(async {

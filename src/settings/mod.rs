@@ -3,6 +3,7 @@
 mod alerts;
 mod checks;
 mod daemons;
+mod database_file;
 mod declarations;
 mod document;
 mod earlier_state;

@@ -112,12 +112,14 @@ fn a_damaged_file_is_set_aside_and_the_runs_go_into_a_new_one() {
 }
 
 #[test]
-fn a_command_that_makes_the_new_file_is_obeyed() {
-    for command in ["rm lancio.db", "rm lancio.db*", ": > lancio.db"] {
+fn a_command_waits_for_the_daemon_to_make_the_file() {
+    for (command, items) in [("rm lancio.db", 2), ("rm lancio.db*", 2), (": > lancio.db", 1)] {
         let (site, daemons) = busy_site("heartbeat = '1h'", &["run"]);
+        site.lancio("queue add q before").succeeded();
         harm(&site, command);
-        site.lancio("heartbeat 1s").succeeded();
+        site.lancio("queue add q after").succeeded();
         assert_recovers(&site, daemons);
+        assert_eq!(site.json("queue list")[0]["waiting"], items, "{command}");
     }
 }
 

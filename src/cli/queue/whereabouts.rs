@@ -35,7 +35,7 @@ impl Whereabouts {
         let database = match self.database {
             Some(text) => Database::parse(&text, &std::env::current_dir()?)
                 .map_err(|error| format!("--database: {error}"))?,
-            None => settings.check_database().map(|()| settings.database)?,
+            None => settings.wait_for_database().map(|()| settings.database)?,
         };
         let is_inside = |folder: &PathBuf| matches!(&database, Database::Sqlite(file) if file.parent() == Some(folder));
         let folder = Some(settings.state_dir).filter(is_inside);
