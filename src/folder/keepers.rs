@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
+use rustix::process::geteuid;
+
 use super::Folder;
 use crate::host::Stat;
 
@@ -14,17 +16,19 @@ pub const KEEPER_NAME: &CStr = c"lancio-keeper";
 pub const SHIM_NAME: &CStr = c"lancio-shim";
 
 impl Folder {
-    /// Every keeper of this host, with the folder that it works in.
+    /// Every keeper of this host, with the folder that it names. Any user can start such a process.
     pub fn all_keepers() -> impl Iterator<Item = (Stat, Self)> {
         named(&[KEEPER_NAME])
     }
 
-    /// The folder of each keeper and each shim.
+    /// This user's own folders in which its keepers and shims work.
     pub fn all_kept() -> impl Iterator<Item = Self> {
-        named(&[KEEPER_NAME, SHIM_NAME]).map(|(_, folder)| folder)
+        let is_ours =
+            |folder: &Self| folder.path.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw());
+        of_this_user().map(|(_, folder)| folder).filter(is_ours)
     }
 
-    /// Its keepers and shims. One in a container may have the same path for another folder.
+    /// This user's keepers and shims in it. One in a container may have the same path for another.
     pub fn keepers(&self) -> impl Iterator<Item = Stat> {
         let shares = |keeper: &Stat, namespace: &str| {
             let [ours, theirs] = [format!("/proc/self/{namespace}").into(), keeper.path(namespace)]
@@ -40,7 +44,7 @@ impl Folder {
             let identity = |path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
             identity(above) == identity(&theirs)
         };
-        let here = named(&[KEEPER_NAME, SHIM_NAME]).filter(|(_, folder)| folder.path == self.path);
+        let here = of_this_user().filter(|(_, folder)| folder.path == self.path);
         here.map(|(keeper, _)| keeper)
             .filter(move |keeper| shares(keeper, "ns/pid") && sees_our_folder(keeper))
     }
@@ -56,6 +60,10 @@ impl Folder {
             self.keepers().filter(|keeper| keeper.name.as_bytes() == KEEPER_NAME.to_bytes());
         keepers.filter_map(|keeper| Stat::read(keeper.parent).ok()).filter(holds_a_lock)
     }
+}
+
+fn of_this_user() -> impl Iterator<Item = (Stat, Folder)> {
+    named(&[KEEPER_NAME, SHIM_NAME]).filter(|(keeper, _)| keeper.user() == Some(geteuid().as_raw()))
 }
 
 fn named<'a>(names: &'a [&CStr]) -> impl Iterator<Item = (Stat, Folder)> + 'a {

@@ -92,6 +92,14 @@ impl Stat {
         format!("/proc/{}/{entry}", self.number).into()
     }
 
+    /// The real user, which running a setuid program does not change.
+    pub fn user(&self) -> Option<u32> {
+        let status = fs::read(self.path("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let users = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
+        users.split_whitespace().next()?.parse().ok()
+    }
+
     /// What it was executed with.
     pub fn environment(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
         let bytes = fs::read(self.path("environ")).unwrap_or_default();

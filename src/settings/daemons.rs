@@ -27,9 +27,9 @@ impl Daemon {
     }
 
     fn above((keeper, folder): (Stat, Folder)) -> Option<Self> {
-        let (pid, user) = (keeper.parent, user_of(keeper.number)?);
+        let (pid, user) = (keeper.parent, keeper.user()?);
         // A keeper that has outlived its daemon has some other parent.
-        let is_daemon = user_of(pid)? == user
+        let is_daemon = Stat::read(pid).ok()?.user()? == user
             && words(pid, "cmdline")?.iter().any(|word| word == Path::new("run"));
         is_daemon.then_some(Self { pid, user, folder })
     }
@@ -44,7 +44,7 @@ impl Daemon {
     }
 
     pub fn works_in(&self, folder: &Folder) -> bool {
-        resolve(self.folder.path()) == folder.path()
+        resolve(self.folder.path()) == folder.path() && (self.is_ours() || self.owns(folder.path()))
     }
 
     /// Its `--config`, which any user can read.
@@ -69,18 +69,6 @@ pub(super) fn variables_of(pid: i32) -> Option<Overrides> {
     Some(Overrides::from_variables(|name| {
         pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
     }))
-}
-
-/// The real user, which running a setuid program does not change.
-fn user_of(pid: i32) -> Option<u32> {
-    let status = String::from_utf8(read(pid, "status")?).ok()?;
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("Uid:"))?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
 }
 
 fn words(pid: i32, name: &str) -> Option<Vec<PathBuf>> {

@@ -100,3 +100,26 @@ fn root_reaches_another_user_s_daemon_unless_the_file_has_a_state_of_its_own() {
     site.start().stop();
     assert_eq!(site.history("who").len(), 0);
 }
+
+#[test]
+fn another_user_s_keeper_does_not_lead_root_s_daemon_to_its_folder() {
+    if !is_root() {
+        return;
+    }
+    let site = open_site();
+    site.configure(&job(
+        "long",
+        "cd sub; while test -e ../hold; do echo >> alive; sleep 1; done",
+        AT_ONCE,
+    ));
+    let mut run = site.program("./lancio");
+    let theirs = site.spawn(run.arg("run").env("LANCIO_STATE_DIR", "sub/state").uid(NOBODY));
+    site.wait_for_lines("sub/alive", 1);
+    theirs.kill();
+    // It now says that the file's own state folder stayed there.
+    site.in_shell(r#"sed -i 's|"sub/state":|"lancio-state":|' sub/state/*/configuration"#)
+        .succeeded();
+
+    let _daemon = site.start();
+    assert!(site.path("lancio-state/lancio.db").exists());
+}
