@@ -4,12 +4,12 @@
 //! on the lease but on the instance's epoch, which every taking raises and every write checks.
 //! The lease only says when it is fair to take an instance from its holder.
 
-mod namesake;
+mod liveness;
 mod vigil;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use namesake::{Liveness, Namesake};
+pub use liveness::{LONGEST_RENEWAL, Liveness, SameHostDaemon};
 pub use vigil::Vigil;
 
 use crate::model::InstanceId;

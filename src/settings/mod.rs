@@ -136,6 +136,11 @@ impl Settings {
         format!("cannot use the state folder {}: {error}", self.state_dir.display())
     }
 
+    /// Whether it is a file in the state folder, so that a copy of the folder has its own.
+    pub fn has_private_database(&self) -> bool {
+        matches!(&self.database, Database::Sqlite(file) if file.starts_with(&self.state_dir))
+    }
+
     pub fn database_marker(&self) -> DatabaseMarker {
         let inside = match &self.database {
             Database::Sqlite(path) => path.strip_prefix(&self.state_dir).ok(),

@@ -108,12 +108,14 @@ impl Store {
         })
     }
 
-    /// With these, a frozen node holds no row for long, and a start is never merely buffered.
+    /// With these, a frozen node holds no row for long, a dead machine's sessions end, and a start
+    /// is never merely buffered.
     fn postgres_setup(&self) -> String {
         format!(
             "set lock_timeout = '5s';
              set idle_in_transaction_session_timeout = {};
              set statement_timeout = '10s';
+             set tcp_keepalives_idle = 15; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
              select set_config('synchronous_commit', 'on', false)
              where current_setting('synchronous_commit') = 'off'",
             self.idle_limit.num_milliseconds()

@@ -5,11 +5,10 @@
 
 use std::sync::atomic::Ordering;
 
-use super::instances::silent_after;
 use super::session::{Dialect, Session};
 use super::values::{Row, params};
 use super::{Error, Holder, Result, Store};
-use crate::lease::Namesake;
+use crate::lease::SameHostDaemon;
 use crate::time::Duration;
 
 /// How long the row of a daemon that died on a host that never came back is kept.
@@ -24,7 +23,7 @@ impl Store {
         place: &str,
         dead: &[String],
         is_sibling: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Namesake>> {
+    ) -> Result<Vec<SameHostDaemon>> {
         if self.daemon.set(holder.id.clone()).is_ok() {
             // A connection from before now was set up as a command's.
             self.close().await;
@@ -45,9 +44,9 @@ impl Store {
             session.query_each(&format!("{delete} and id in ({{list}})"), dead).await?;
             session.query(&format!("{delete} and seen < {now} - $2"), params![REMEMBERED]).await?;
 
-            let mut namesakes = of_host(session, &holder.host, place).await?;
-            namesakes.retain(|other| !is_sibling(&other.id));
-            if namesakes.is_empty() {
+            let mut others = of_host(session, &holder.host, place).await?;
+            others.retain(|other| !is_sibling(&other.id));
+            if others.is_empty() {
                 let insert = format!(
                     "insert into lancio_stored_daemons (company, id, name, host, pid, place, seen, heartbeat)
                      values ($1, $2, $3, $4, $5, $6, {now}, $7)"
@@ -56,13 +55,18 @@ impl Store {
                 let values = params![id, node, host, std::process::id(), place, heartbeat];
                 session.query(&insert, values).await?;
             }
-            Ok(namesakes)
+            Ok(others)
         })
         .await
     }
+
+    /// Shows between two heartbeats that the holder is alive.
+    pub async fn renew_enrolment(&self, holder: &Holder) -> Result<()> {
+        self.write(async |session| beat(session, holder).await).await
+    }
 }
 
-async fn of_host(session: &mut Session, host: &str, place: &str) -> Result<Vec<Namesake>> {
+async fn of_host(session: &mut Session, host: &str, place: &str) -> Result<Vec<SameHostDaemon>> {
     let is_connected = match session.dialect {
         Dialect::Sqlite => "false",
         Dialect::Postgres => {
@@ -78,8 +82,7 @@ async fn of_host(session: &mut Session, host: &str, place: &str) -> Result<Vec<N
         session.clock()
     );
     let read = |row: &Row| {
-        let heartbeat = row.get("heartbeat")?;
-        Ok(Namesake {
+        Ok(SameHostDaemon {
             id: row.get("id")?,
             name: row.get("name")?,
             pid: row.get("pid")?,
@@ -87,8 +90,8 @@ async fn of_host(session: &mut Session, host: &str, place: &str) -> Result<Vec<N
             is_connected: row.get("is_connected")?,
             seen: row.get("seen")?,
             now: row.get("now")?,
-            heartbeat,
-            silent_after: row.maybe("lease")?.unwrap_or(silent_after(heartbeat)),
+            heartbeat: row.get("heartbeat")?,
+            lease: row.maybe("lease")?,
         })
     };
     session.query(&select, params![host]).await?.iter().map(read).collect()

@@ -94,12 +94,8 @@ impl InstanceRow {
 
 impl Holder {
     fn alive_until(&self, now: Time) -> Time {
-        now + silent_after(self.heartbeat)
+        now + (self.heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
     }
-}
-
-pub(super) fn silent_after(heartbeat: Duration) -> Duration {
-    (heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
 }
 
 impl Store {

@@ -47,7 +47,8 @@ fn a_clone_is_refused_in_a_cluster_and_outside_one() {
 
 #[test]
 fn a_clone_is_refused_by_a_daemon_with_no_connection_to_show() {
-    the_later_one_is_refused(&Site::on(Db::Postgres, &config("close_database = true")), true);
+    let rare = config("close_database = true").replace("'1s'", "'1h'");
+    the_later_one_is_refused(&Site::on(Db::Postgres, &rare), true);
     the_later_one_is_refused(&Site::new(&config("database = 'shared.db'")), false);
 }
 
@@ -64,6 +65,21 @@ fn a_restart_a_reboot_and_a_second_node_on_the_folder_are_let_in() {
     wait_for_shares(&site, &[1, 1]);
     assert_eq!(site.sql("select count(*) from lancio_stored_daemons"), "2");
     assert_eq!(site.events("daemon.failed").len() + site.events("database.lost").len(), 0);
+}
+
+#[test]
+fn a_long_wait_to_tell_is_one_trouble_that_says_so() {
+    let site = Site::on(Db::Postgres, &(config("cluster = true\nlease = '1m'") + NOTED_ALERTS));
+    let before = site.spawn(&mut site.command("run"));
+    site.wait_for_event("instance.started");
+    before.signal(Signal::STOP);
+    // As after a power cut: its connections linger, and its folder knows nothing of it.
+    let copy = "mv lancio-state before; cp -a before lancio-state";
+    Ran::of(site.program("sh").args(["-ec", copy])).succeeded();
+    let _after = site.spawn(&mut site.command("run"));
+    site.wait_for_trouble("long", "which has this host's id, is still alive");
+    before.kill();
+    site.wait_for_all_clear("long");
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! The heartbeat, which is the only thing that wakes an idle daemon.
+//! The heartbeat, which is what wakes an idle daemon.
 //!
 //! Each beat goes to the store and to the control files, and neither waits for the other.
+//! Between rare beats, a daemon whose database other machines can reach renews its row there.
 
 mod control_files;
 
@@ -16,6 +17,7 @@ use super::instance::Ping;
 use super::node::Node;
 use super::supervisor::mend_folder;
 use crate::host;
+use crate::lease::LONGEST_RENEWAL;
 use crate::model::InstanceId;
 
 /// An instance that takes longer to answer gets no heartbeat.
@@ -24,6 +26,7 @@ const PING_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct KeepAliveActor {
     node: Rc<Node>,
     next_beat: Option<SpawnHandle>,
+    next_renewal: Option<SpawnHandle>,
     /// What the last beat went by.
     every: crate::time::Duration,
     instances: Vec<InstanceId>,
@@ -58,6 +61,7 @@ impl KeepAliveActor {
         Self {
             node,
             next_beat: None,
+            next_renewal: None,
             every,
             instances: Vec::new(),
             storing: Errand::default(),
@@ -69,6 +73,7 @@ impl KeepAliveActor {
         self.every = interval(&self.node);
         let next = ctx.run_later(self.every.to_std().unwrap_or_default(), Self::beat);
         self.next_beat.replace(next).map(|earlier| ctx.cancel_future(earlier));
+        self.plan_renewal(ctx);
         self.node.log.report_losses();
         mend_folder(&self.node);
 
@@ -94,6 +99,24 @@ impl KeepAliveActor {
             this.store(alive.clone(), ctx);
             this.file(alive, ctx);
         }));
+    }
+
+    fn plan_renewal(&mut self, ctx: &mut Context<Self>) {
+        let is_needed =
+            self.every > LONGEST_RENEWAL && !self.node.settings().has_private_database();
+        let next = is_needed
+            .then(|| ctx.run_later(LONGEST_RENEWAL.to_std().unwrap_or_default(), Self::renew));
+        std::mem::replace(&mut self.next_renewal, next).map(|earlier| ctx.cancel_future(earlier));
+    }
+
+    fn renew(&mut self, ctx: &mut Context<Self>) {
+        let node = self.node.clone();
+        let renewal = async move {
+            if node.is_registered.get() {
+                let _ = node.note_write(node.store.renew_enrolment(&node.holder()).await);
+            }
+        };
+        ctx.spawn(renewal.into_actor(self).map(|(), this, ctx| this.plan_renewal(ctx)));
     }
 
     fn store(&mut self, alive: Vec<InstanceId>, ctx: &mut Context<Self>) {

@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 
-use tracing::info;
+use tracing::{error, info};
 
 use crate::actors::node::{DATABASE_RETRY, Node};
 use crate::host;
 use crate::lease::Liveness;
-use crate::model::Database;
-use crate::store::{Error, Result};
+use crate::model::HeldUp;
+use crate::store::Result;
 use crate::time::Duration;
 
-/// A restart never has to wait so long, and a reboot no longer than `LONGEST_QUIET_WAIT`.
+/// A restart never has to wait so long.
 const SHORTEST_LOGGED_WAIT: Duration = Duration::seconds(1);
-const LONGEST_QUIET_WAIT: Duration = Duration::seconds(17);
+/// A reboot seldom has to. It ends before the instances would be reported as standing still.
+const LONGEST_QUIET_WAIT: Duration = Duration::seconds(9);
 
 /// Enrols the node, or returns why it must not run. Each daemon of this host that is not in this
 /// folder has died or is elsewhere, and may have to be watched to tell which.
@@ -22,18 +23,18 @@ pub(super) async fn claim(node: &Node) -> Result<Option<String>> {
     let (settings, began) = (node.settings(), host::uptime());
     let inode = node.folder.path().metadata().map(|folder| (folder.dev(), folder.ino()));
     let place = format!("{} {:?}", node.boot, inode.unwrap_or_default());
-    // A clone of the folder then has a database of its own.
-    let is_private = matches!(&settings.database, Database::Sqlite(file) if file.starts_with(&settings.state_dir));
+    let is_private = settings.has_private_database();
+    let mut trouble = None;
     let (mut first_looks, mut dead, mut is_logged) = (HashMap::new(), Vec::new(), false);
     loop {
         let is_sibling = |id: &str| node.folder.is_node_live(id);
-        let namesakes = node.store.enrol(&node.holder(), &place, &dead, is_sibling).await?;
-        if namesakes.is_empty() {
+        let others = node.store.enrol(&node.holder(), &place, &dead, is_sibling).await?;
+        if others.is_empty() {
             return Ok(None);
         }
         let (now, mut awaited) = (host::uptime(), None);
         dead.clear();
-        for other in namesakes {
+        for other in others {
             let (first, since) =
                 first_looks.entry(other.id.clone()).or_insert((other.clone(), now));
             let who = format!("pid {} on {}", other.pid, other.name);
@@ -46,8 +47,15 @@ pub(super) async fn claim(node: &Node) -> Result<Option<String>> {
         let Some(who) = awaited else { continue };
         let wait =
             format!("waiting to see whether {who}, which has this host's id, is still alive");
-        if now - began > LONGEST_QUIET_WAIT {
-            node.note_failure(&Error::Away(format!("database {}: {wait}", settings.database)));
+        if now - began > LONGEST_QUIET_WAIT && trouble.is_none() {
+            let text = format!("the daemon is {wait}");
+            error!(
+                event = "daemon.stalled",
+                critical = true,
+                lasting = true,
+                "nothing can start: {text}"
+            );
+            trouble = Some(node.troubles.raise(HeldUp::Everything, &text));
         } else if now - began > SHORTEST_LOGGED_WAIT && !std::mem::replace(&mut is_logged, true) {
             info!(event = "host.checking", "{wait}");
         }

@@ -42,7 +42,7 @@ create table if not exists lancio_stored_daemons (
     pid bigint not null,
     -- Its boot, and its state folder's device and inode.
     place text not null,
-    -- Its last heartbeat, on the database's clock.
+    -- When it last showed that it lives, on the database's clock.
     seen bigint not null,
     heartbeat bigint not null,
     primary key (company, id)

@@ -4,12 +4,13 @@ use crate::time::{Duration, Time};
 
 /// A live daemon that has lost its connection makes a new one within this time.
 const RECONNECTION: Duration = Duration::seconds(2);
-/// One with no connection is not watched for longer, however rare its heartbeat.
-const LONGEST_WATCH: Duration = Duration::seconds(15);
+/// A daemon renews its row at least so often, however rare its heartbeat.
+pub const LONGEST_RENEWAL: Duration = Duration::seconds(5);
+const MISSED_RENEWALS: i32 = 3;
 
 /// A daemon that the store has under this host's id, and whose socket is not in this state folder.
 #[derive(Clone, Debug)]
-pub struct Namesake {
+pub struct SameHostDaemon {
     pub id: String,
     pub name: String,
     pub pid: u32,
@@ -21,8 +22,8 @@ pub struct Namesake {
     pub seen: Time,
     pub now: Time,
     pub heartbeat: Duration,
-    /// After so long other hosts would take it for silent.
-    pub silent_after: Duration,
+    /// In a cluster.
+    pub lease: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub enum Liveness {
     Unknown,
 }
 
-impl Namesake {
+impl SameHostDaemon {
     /// `first` is how it stood when the watch began, `watched` ago by this host's own clock.
     pub fn liveness(&self, first: &Self, watched: Duration) -> Liveness {
         // A dead daemon's last commit can land late, but not with a later time in it.
@@ -40,9 +41,9 @@ impl Namesake {
             return Liveness::Alive;
         }
         let silence = watched.max(self.now - self.seen);
-        let is_overdue = silence > self.silent_after
+        let is_overdue = silence > self.lease.unwrap_or(LONGEST_RENEWAL * MISSED_RENEWALS)
             || (!self.is_connected
-                && (silence > self.heartbeat + RECONNECTION || watched > LONGEST_WATCH));
+                && silence > self.heartbeat.min(LONGEST_RENEWAL) * MISSED_RENEWALS);
         if (self.is_from_here && !self.is_connected) || (is_overdue && watched >= RECONNECTION) {
             Liveness::Dead
         } else {
@@ -61,8 +62,8 @@ mod tests {
     }
 
     /// Last seen at second 0, and first looked at in second 1.
-    fn namesake(is_from_here: bool, is_connected: bool) -> Namesake {
-        Namesake {
+    fn daemon(is_from_here: bool, is_connected: bool) -> SameHostDaemon {
+        SameHostDaemon {
             id: "id".into(),
             name: "name".into(),
             pid: 1,
@@ -71,39 +72,39 @@ mod tests {
             seen: at(0),
             now: at(1),
             heartbeat: Duration::seconds(5),
-            silent_after: Duration::seconds(15),
+            lease: None,
         }
     }
 
-    fn seconds_until_dead(first: &Namesake) -> Option<i64> {
+    fn seconds_until_dead(first: &SameHostDaemon) -> Option<i64> {
         (0..100).find(|&second| {
             let watched = Duration::seconds(second);
-            Namesake { now: first.now + watched, ..first.clone() }.liveness(first, watched) == Dead
+            SameHostDaemon { now: first.now + watched, ..first.clone() }.liveness(first, watched)
+                == Dead
         })
     }
 
     #[test]
-    fn a_restart_does_not_wait_and_a_reboot_waits_only_for_a_missed_heartbeat() {
-        assert_eq!(seconds_until_dead(&namesake(true, false)), Some(0));
-        assert_eq!(seconds_until_dead(&namesake(false, false)), Some(7));
-        assert_eq!(seconds_until_dead(&namesake(false, true)), Some(15));
-        assert_eq!(seconds_until_dead(&namesake(true, true)), Some(15));
+    fn a_restart_does_not_wait_and_a_reboot_waits_for_three_missed_renewals() {
+        assert_eq!(seconds_until_dead(&daemon(true, false)), Some(0));
+        assert_eq!(seconds_until_dead(&daemon(false, false)), Some(15));
+        assert_eq!(seconds_until_dead(&daemon(false, true)), Some(15));
+        assert_eq!(seconds_until_dead(&daemon(true, true)), Some(15));
     }
 
     #[test]
     fn the_watch_is_never_skipped_after_an_outage_nor_as_long_as_a_rare_heartbeat() {
-        let long_unseen = Namesake { now: at(1000), ..namesake(false, false) };
+        let long_unseen = SameHostDaemon { now: at(1000), ..daemon(false, false) };
         assert_eq!(seconds_until_dead(&long_unseen), Some(2));
-        let (heartbeat, silent_after) = (Duration::hours(1), Duration::hours(3));
-        let rare = Namesake { heartbeat, silent_after, ..namesake(false, false) };
-        assert_eq!(seconds_until_dead(&rare), Some(16));
+        let rare = SameHostDaemon { heartbeat: Duration::hours(1), ..daemon(false, true) };
+        assert_eq!(seconds_until_dead(&rare), Some(15));
     }
 
     #[test]
     fn only_a_heartbeat_from_after_the_first_look_proves_life() {
-        let first = Namesake { now: at(2), ..namesake(true, true) };
+        let first = SameHostDaemon { now: at(2), ..daemon(true, true) };
         let seen_at = |second| {
-            Namesake { seen: at(second), now: at(3), ..first.clone() }
+            SameHostDaemon { seen: at(second), now: at(3), ..first.clone() }
                 .liveness(&first, Duration::seconds(1))
         };
         assert_eq!([seen_at(1), seen_at(3)], [Unknown, Alive]);
