@@ -4,7 +4,7 @@
 //!
 //! A lancio refuses a database whose highest version it does not know. So that a cluster can be
 //! upgraded node by node, a migration only adds, and its version is stored negated until no node
-//! of the release before is alive.
+//! of the release before has been alive for an hour, or each has signed off.
 
 use sqlx::AssertSqlSafe;
 
@@ -12,7 +12,10 @@ use super::connect::Role;
 use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Error, Result};
-use crate::time::Time;
+use crate::time::{Duration, Time};
+
+/// A node that has been silent for less may only be frozen or cut off.
+const GONE_AFTER: Duration = Duration::hours(1);
 
 /// The scripts of each version, in order. One without a dialect is for both databases.
 const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
@@ -61,19 +64,19 @@ pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
     Ok(session.is_current)
 }
 
-/// Shuts out the first release, unless a node of it is alive. Returns whether it is shut out.
+/// Shuts out the first release, unless a node of it may be alive. Returns whether it is shut out.
 pub(super) async fn require_current(session: &mut Session, now: Time) -> Result<bool> {
     let update = format!(
         "update lancio_schema set version = -version where version = $3
          and not exists (select 1 from lancio_stored_nodes
-             where lease_until > {} and id not in (select id from lancio_stored_daemons))
+             where lease_until > {} - $4 and id not in (select id from lancio_stored_daemons))
          and not exists (select 1 from lancio_stored_instances
              where holder is null and alive_until > $2
                  and (host, pid) not in (select host, pid from lancio_stored_daemons))",
         session.clock()
     );
     let negated = -(MIGRATIONS.len() as u64).cast_signed();
-    session.query(&update, params![now, negated]).await?;
+    session.query(&update, params![now - GONE_AFTER, negated, GONE_AFTER]).await?;
     let pending = "select 1 from lancio_schema where version = $2";
     Ok(session.query(pending, params![negated]).await?.is_empty())
 }

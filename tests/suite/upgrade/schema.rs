@@ -23,10 +23,15 @@ fn only_a_daemon_migrates_and_older_nodes_may_stay_while_they_live(db: Db) {
     );
     let _daemon = site.start();
     let seen = || site.sql("select seen from lancio_stored_daemons");
+    let lapse = |minutes: i64| {
+        let ended = seen().parse::<i64>().unwrap() - minutes * 60_000_000;
+        site.sql(&format!("update lancio_stored_nodes set lease_until = {ended}"));
+    };
+    lapse(1);
     let first = seen();
     wait_until("a heartbeat", || seen() != first);
     assert_eq!(site.sql(VERSIONS), "1|2");
-    site.sql("delete from lancio_stored_nodes");
+    lapse(61);
     wait_until("the first release to be shut out", || site.sql(VERSIONS) == "2|2");
 }
 
