@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Context, Failure, Result, follow, print};
 use crate::model::{CommandText, InstanceId, Instruction};
+use crate::report::has_daemon;
 use crate::settings::Settings;
 use crate::store::{Answer, Store};
 use crate::{actors, host};
@@ -110,7 +111,9 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
     let store = Store::new(settings.database.clone(), &settings.company);
     actors::block_on(store.closing(async {
         // Stored, it would stop the daemon that the operator starts next.
-        if instruction == Instruction::StopNodes && !has_daemon(&settings, &store).await? {
+        if instruction == Instruction::StopNodes
+            && !has_daemon(&settings.folder(), &store, None).await?
+        {
             let folder = settings.state_dir.display();
             let answer = format!("no daemon is running in {folder}, so there is nothing to stop");
             return report(context, None, Some(Ok(answer)), String::new());
@@ -142,7 +145,7 @@ async fn give(
     instruction: &Instruction,
 ) -> Result<(i64, Option<Answer>)> {
     let folder = settings.folder();
-    let is_unattended = !has_daemon(settings, store).await?;
+    let is_unattended = !has_daemon(&folder, store, None).await?;
     if is_unattended {
         // Nobody would be there to hear of a slip.
         check_target(settings, instruction)?;
@@ -157,7 +160,7 @@ async fn give(
     let start = Instant::now();
     loop {
         // In this order, since a daemon may answer and then exit.
-        let is_attended = has_daemon(settings, store).await?;
+        let is_attended = has_daemon(&folder, store, None).await?;
         let answer = store.answer_to(id).await?;
         if answer.is_some() || !is_attended {
             return Ok((id, answer));
@@ -168,22 +171,6 @@ async fn give(
         }
         tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;
     }
-}
-
-pub(super) async fn has_daemon(settings: &Settings, store: &Store) -> Result<bool> {
-    let folder = settings.folder();
-    if folder.has_live_node() {
-        return Ok(true);
-    }
-    if !store.exists().await? {
-        return Ok(false);
-    }
-    let (host, cluster, rows) = (folder.host_id(), store.survey().await?, store.instances().await?);
-    let is_leased = cluster
-        .leases()
-        .into_iter()
-        .any(|lease| lease.until > cluster.now && Some(lease.host) != host);
-    Ok(is_leased || rows.iter().any(|row| row.host != host && row.has_fresh_heartbeat(host::now())))
 }
 
 fn check_target(settings: &Settings, instruction: &Instruction) -> std::result::Result<(), String> {

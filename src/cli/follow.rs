@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::control::has_daemon;
 use super::{Context, Failure, Result, print};
-use crate::host;
+use crate::folder::Folder;
 use crate::keeper::Output;
 use crate::model::{InstanceId, Outcome, RunId, SkipReason};
 use crate::report::history::{Run, rows};
+use crate::report::{has_daemon, instances_with_daemon};
 use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow, Store};
 
@@ -25,7 +25,8 @@ pub(super) async fn to_its_end(
 ) -> Result<RunRow> {
     let (folder, mut position) = (settings.folder(), 0);
     let filter = HistoryFilter { run: Some(run.id), limit: 1, ..HistoryFilter::default() };
-    let (is_here, mut absence) = (folder.host_id().as_ref() == Some(&run.host), Absence::default());
+    let (is_here, mut without_daemon) =
+        (folder.host_id().as_ref() == Some(&run.host), TimeWithoutDaemon::default());
     loop {
         if let Some(output) = Output::open(&folder, run.id)? {
             position = output.copy(position..u64::MAX, to)?;
@@ -36,8 +37,8 @@ pub(super) async fn to_its_end(
         }
         // Once it has begun on this host, its journal tells of its end.
         let is_watched = (is_here && run.outcome == Outcome::Running)
-            || has_daemon_on(settings, store, &run.host).await?;
-        if absence.has_lasted(!is_watched) {
+            || has_daemon(&folder, store, Some(&run.host)).await?;
+        if without_daemon.has_lasted(!is_watched) {
             return Err(Failure::Failed(format!(
                 "no daemon runs instance {} on {}, so the end of run {} cannot be seen",
                 run.instance, run.node, run.id
@@ -66,9 +67,10 @@ pub(super) async fn triggered_run(
         limit: 1,
         ..HistoryFilter::default()
     };
-    let (mut attempt, mut absence) = (1, Absence::default());
+    let (folder, mut attempt, mut without_daemon) =
+        (settings.folder(), 1, TimeWithoutDaemon::default());
     loop {
-        let is_attended = has_daemon(settings, store).await?;
+        let is_attended = has_daemon(&folder, store, None).await?;
         let is_loaded = store.is_loaded(key).await?;
         let Some(run) = rows(settings, store, &filter).await?.pop() else {
             if !is_attended {
@@ -80,7 +82,7 @@ pub(super) async fn triggered_run(
                 return Err(Failure::Failed(format!("{job} has left the configuration")));
             }
             let instance = store.instance_of(key).await?;
-            if absence.has_lasted(!is_run(settings, store, instance).await?) {
+            if without_daemon.has_lasted(!may_be_run(&folder, store, instance).await?) {
                 return Err(Failure::Failed(format!(
                     "no daemon runs instance {instance}; {job} stays triggered, and `lancio cancel` drops that"
                 )));
@@ -88,7 +90,7 @@ pub(super) async fn triggered_run(
             tokio::time::sleep(POLL).await;
             continue;
         };
-        (filter.after, absence) = (Some(run.id), Absence::default());
+        (filter.after, without_daemon) = (Some(run.id), TimeWithoutDaemon::default());
         if run.outcome == Outcome::Skipped && run.reason == Some(SkipReason::Cancelled.to_string())
         {
             return Err(Failure::Failed(format!("{job} was cancelled while it waited")));
@@ -117,37 +119,17 @@ pub(super) async fn triggered_run(
     }
 }
 
-/// Whether a node has the instance, or is there to take it.
-async fn is_run(settings: &Settings, store: &Store, id: InstanceId) -> Result<bool> {
-    let (folder, rows) = (settings.folder(), store.instances().await?);
-    let row = rows.iter().find(|row| row.id == id);
-    if row.is_some_and(|row| row.stopped) {
-        return Ok(false);
-    }
-    Ok(folder.owner(id).is_some()
-        || row.is_some_and(|row| {
-            row.host != folder.host_id() && row.has_fresh_heartbeat(host::now())
-        })
-        || store.offered_instances().await?.contains(&id))
-}
-
-async fn has_daemon_on(settings: &Settings, store: &Store, host_id: &str) -> Result<bool> {
-    let folder = settings.folder();
-    if folder.host_id().as_deref() == Some(host_id) {
-        return Ok(folder.has_live_node());
-    }
-    let (cluster, rows) = (store.survey().await?, store.instances().await?);
-    Ok(cluster.leases().iter().any(|lease| lease.host == host_id && lease.until > cluster.now)
-        || rows.iter().any(|row| {
-            row.host.as_deref() == Some(host_id) && row.has_fresh_heartbeat(host::now())
-        }))
+/// Whether a node has the instance, is there to take it, or waits for `lancio start`.
+async fn may_be_run(folder: &Folder, store: &Store, id: InstanceId) -> Result<bool> {
+    Ok(instances_with_daemon(folder, store).await?.contains(&id)
+        || store.instances().await?.iter().any(|row| row.id == id && row.stopped))
 }
 
 /// Since when there has been no daemon.
 #[derive(Default)]
-struct Absence(Option<Instant>);
+struct TimeWithoutDaemon(Option<Instant>);
 
-impl Absence {
+impl TimeWithoutDaemon {
     fn has_lasted(&mut self, is_absent: bool) -> bool {
         self.0 = is_absent.then(|| self.0.unwrap_or_else(Instant::now));
         self.0.is_some_and(|since| since.elapsed() > HANDOVER)

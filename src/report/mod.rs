@@ -15,7 +15,7 @@ pub mod why;
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use serde::{Serialize, Serializer};
 
-pub use presence::Absence;
+pub use presence::{Absence, has_daemon, instances_with_daemon};
 pub use snapshot::Snapshot;
 
 use crate::settings::Settings;

@@ -1,9 +1,12 @@
-//! Whether anything runs an instance.
+//! Whether anything runs an instance, or a host. On this host a lock or a socket tells at once
+//! whether a node lives; elsewhere only its lease or its heartbeat does.
+
+use std::collections::BTreeSet;
 
 use crate::folder::{Folder, Post};
-use crate::host::Stat;
+use crate::host::{self, Stat};
 use crate::model::InstanceId;
-use crate::store::InstanceRow;
+use crate::store::{self, InstanceRow, Store, Survey};
 use crate::time::Time;
 
 /// Why nothing is deciding for an instance.
@@ -19,17 +22,27 @@ pub enum Absence {
     NoDaemon,
 }
 
-/// On this host the lock tells at once whether a node lives; elsewhere only its heartbeat does.
 pub fn absence(
     id: InstanceId,
     row: Option<&InstanceRow>,
     folder: &Folder,
     now: Time,
 ) -> Option<Absence> {
-    let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
     if row.is_some_and(|row| row.stopped) {
         Some(Absence::Stopped)
-    } else if let Some(pid) = folder.owner(id) {
+    } else {
+        absence_of_node(id, row, folder, now)
+    }
+}
+
+fn absence_of_node(
+    id: InstanceId,
+    row: Option<&InstanceRow>,
+    folder: &Folder,
+    now: Time,
+) -> Option<Absence> {
+    let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
+    if let Some(pid) = folder.owner(id) {
         let is_draining = || folder.posts(Post::Draining).contains(&pid.to_string());
         if is_beating { is_draining().then_some(Absence::Draining) } else { Some(Absence::Silent) }
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
@@ -37,6 +50,41 @@ pub fn absence(
     } else {
         Some(Absence::NoDaemon)
     }
+}
+
+/// Those that a live node has, or in a cluster may take.
+pub async fn instances_with_daemon(
+    folder: &Folder,
+    store: &Store,
+) -> store::Result<BTreeSet<InstanceId>> {
+    let (rows, cluster) = (store.instances().await?, store.survey().await?);
+    let has_node = |row: &&InstanceRow| {
+        let absence = absence_of_node(row.id, Some(row), folder, host::now());
+        !matches!(absence, Some(Absence::NodeLost | Absence::NoDaemon))
+    };
+    let offered = cluster.live_leases().flat_map(|lease| lease.eligible.iter().copied());
+    Ok(rows.iter().filter(has_node).map(|row| row.id).chain(offered).collect())
+}
+
+/// Whether a node lives on that host, or with none named on any.
+pub async fn has_daemon(folder: &Folder, store: &Store, on: Option<&str>) -> store::Result<bool> {
+    let here = folder.host_id();
+    if (on.is_none() || on == here.as_deref()) && folder.has_live_node() {
+        return Ok(true);
+    }
+    if !store.exists().await? {
+        return Ok(false);
+    }
+    let (rows, cluster) = (store.instances().await?, store.survey().await?);
+    let is_meant = |host: &String| Some(host) != here.as_ref() && on.is_none_or(|on| on == host);
+    Ok(live_hosts(&rows, &cluster, host::now()).iter().any(is_meant))
+}
+
+/// As far as the store shows.
+pub(super) fn live_hosts(rows: &[InstanceRow], cluster: &Survey, now: Time) -> Vec<String> {
+    let beating = rows.iter().filter(|row| row.has_fresh_heartbeat(now));
+    let leased = cluster.live_leases().map(|lease| lease.host.clone());
+    beating.filter_map(|row| row.host.clone()).chain(leased).collect()
 }
 
 /// What the kernel shows of a silent daemon, as the end of a sentence; often nothing.

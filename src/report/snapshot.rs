@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::presence::{Absence, absence};
+use super::presence::{Absence, absence, live_hosts};
 use crate::host;
 use crate::keeper::{Journal, Record};
 use crate::lane::Lane;
@@ -55,17 +55,9 @@ impl Snapshot {
             Some(store) => store.survey().await?,
             None => Survey::default(),
         };
-        let leased = cluster
-            .nodes
-            .iter()
-            .filter(|node| node.lease.until > cluster.now)
-            .map(|node| node.lease.host.clone());
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
-        let beating = rows
-            .iter()
-            .filter(|row| row.has_fresh_heartbeat(now))
-            .filter_map(|row| row.host.clone());
-        let hosts_in_sight = beating.chain(leased).chain(folder.host_id()).collect();
+        let mut hosts_in_sight = live_hosts(&rows, &cluster, now);
+        hosts_in_sight.extend(folder.host_id());
         let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
         let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
         let mut snapshot = Self {

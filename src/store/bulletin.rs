@@ -1,6 +1,6 @@
 //! What a node reads at each heartbeat, and whenever it is woken: all that others can change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::session::{Dialect, Session};
 use super::values::{Row, params};
@@ -57,13 +57,6 @@ pub struct PendingCommand {
 impl Store {
     pub async fn switch_is_on(&self) -> Result<bool> {
         self.read(switch_is_on).await
-    }
-
-    /// The instances that some live node of a cluster would run, whether or not it has them yet.
-    pub async fn offered_instances(&self) -> Result<BTreeSet<InstanceId>> {
-        let survey = self.survey().await?;
-        let live = survey.leases().into_iter().filter(|lease| lease.until > survey.now);
-        Ok(live.flat_map(|lease| lease.eligible).collect())
     }
 
     pub async fn bulletin(&self, host: &str) -> Result<Bulletin> {

@@ -114,6 +114,10 @@ impl Survey {
         self.nodes.iter().map(|node| node.lease.clone()).collect()
     }
 
+    pub fn live_leases(&self) -> impl Iterator<Item = &Lease> {
+        self.nodes.iter().map(|node| &node.lease).filter(|lease| lease.until > self.now)
+    }
+
     pub fn long_silent(&self) -> impl Iterator<Item = &NodeRow> {
         self.nodes.iter().filter(|node| node.lease.until + REMEMBERED < self.now)
     }

@@ -10,7 +10,7 @@ use crate::model::{Ending, InstanceId, Job, JobInstruction, LaneState, Outcome};
 use crate::settings::Settings;
 use crate::store::{self, Changes, EndedRun, JobEffect, JobFacts, StoredJob};
 use crate::time::Time;
-use crate::{host, roster};
+use crate::{host, report, roster};
 
 pub(super) async fn obey(
     node: &Node,
@@ -22,17 +22,14 @@ pub(super) async fn obey(
     let job = settings.job(name);
     let parents = job.as_ref().map_or(&[][..], |job| job.schedule.parents());
     let is_elsewhere = !job.as_ref().is_ok_and(|job| node.may_hold(job.instance));
-    let offered = if node.in_cluster() && is_elsewhere {
-        node.store.offered_instances().await?
+    let with_daemon = if is_elsewhere {
+        report::instances_with_daemon(&node.folder, &node.store).await?
     } else {
         BTreeSet::new()
     };
     let has_daemon = |id| {
         // Any node sees to the runs of an instance that has left the file.
-        node.may_hold(id)
-            || offered.contains(&id)
-            || node.folder.owner(id).is_some()
-            || !settings.instances.contains_key(&id)
+        node.may_hold(id) || with_daemon.contains(&id) || !settings.instances.contains_key(&id)
     };
     let decide = |facts| {
         work_out(&settings, (&node.host, &has_daemon), job.clone(), instruction, facts, now)

@@ -40,6 +40,20 @@ fn the_answer_says_so_and_the_wait_ends() {
 }
 
 #[test]
+fn on_a_stopped_instance_the_wait_lasts_until_it_is_started() {
+    let jobs = [job("sync", "true", ""), job("unrun", "true", "instance = 5")].concat();
+    let site = Site::new(&["instance = [{ id = 0 }, { id = 1 }, { id = 5 }]\n", &jobs].concat());
+    let _daemon = site.start_with("run --instance 0 --instance 1");
+    site.order("stop 0");
+    let mut waiting = wait_in_background(&site, "sync");
+    // A later wait, for an instance that does lack a daemon, has given up by then.
+    site.lancio("trigger unrun --wait").exited(1);
+    assert!(waiting.is_running());
+    site.order("start 0");
+    assert_eq!(waiting.wait().code(), Some(0));
+}
+
+#[test]
 fn in_a_cluster_the_wait_outlasts_a_takeover_but_not_the_last_node_that_may_run_it() {
     let instances = "instance = [{ id = 0, nodes = ['a', 'b'] }, { id = 5, nodes = ['c'] }]\n";
     let site = Site::on(Db::Postgres, &[LEASE, instances, &job("sync", "true", "")].concat());
