@@ -82,7 +82,7 @@ fn prepare(
     for id in &only {
         settings.instance(*id)?;
     }
-    if settings.lease.is_some() && !matches!(settings.database, Database::Postgres(_)) {
+    if settings.lease.is_some() && !matches!(settings.database, Database::Postgres(..)) {
         return Err("`cluster = true` needs PostgreSQL: set `database` or LANCIO_DATABASE".into());
     }
     let folder = settings.folder();

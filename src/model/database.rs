@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,53 @@ use url::Url;
 #[derive(Clone, PartialEq, Eq)]
 pub enum Database {
     Sqlite(PathBuf),
-    Postgres(Url),
+    Postgres(Url, PgVariables),
+}
+
+/// Each of libpq's variables that a URL has a key for, with that key.
+const PG_KEYS: [(&str, &str); 11] = [
+    ("PGHOST", "host"),
+    ("PGHOSTADDR", "hostaddr"),
+    ("PGPORT", "port"),
+    ("PGDATABASE", "dbname"),
+    ("PGUSER", "user"),
+    ("PGPASSWORD", "password"),
+    ("PGOPTIONS", "options"),
+    ("PGSSLMODE", "sslmode"),
+    ("PGSSLROOTCERT", "sslrootcert"),
+    ("PGSSLCERT", "sslcert"),
+    ("PGSSLKEY", "sslkey"),
+];
+
+/// A daemon's `PG*` variables, with which a command connects in place of its own.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct PgVariables(BTreeMap<&'static str, String>);
+
+impl PgVariables {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
+        Self(PG_KEYS.into_iter().filter_map(|(name, key)| Some((key, variable(name)?))).collect())
+    }
+
+    /// The URL with these for whatever it leaves out.
+    pub fn complete(&self, url: &Url) -> Url {
+        let is_given = |key: &str| match key {
+            // Those of the variable and the URL add up.
+            "options" => false,
+            _ if url.query_pairs().any(|(given, _)| given == key) => true,
+            "host" => url.host_str().is_some(),
+            "port" => url.port().is_some(),
+            "dbname" => url.path().len() > 1,
+            "user" => !url.username().is_empty(),
+            "password" => url.password().is_some(),
+            _ => false,
+        };
+        let mut whole = url.clone();
+        if !self.0.is_empty() {
+            let missing = self.0.iter().filter(|(key, _)| !is_given(key));
+            whole.query_pairs_mut().clear().extend_pairs(missing).extend_pairs(url.query_pairs());
+        }
+        whole
+    }
 }
 
 impl Database {
@@ -22,7 +69,7 @@ impl Database {
                 .ok()
                 .filter(whole)
                 .filter(keys_only)
-                .map(Self::Postgres)
+                .map(|url| Self::Postgres(url, PgVariables::default()))
                 .ok_or(
                 "this is not a URL like postgres://user:password@host:5432/name; in a password, \
                  write / as %2F, ? as %3F and # as %23"
@@ -43,7 +90,7 @@ impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = match self {
             Self::Sqlite(path) => return path.display().fmt(f),
-            Self::Postgres(url) => url,
+            Self::Postgres(url, _) => url,
         };
         let part = |key: &str, otherwise: &str| {
             let given = url.query_pairs().find(|(name, _)| name == key);
@@ -81,6 +128,18 @@ mod tests {
             let printed = format!("{:?}", Database::parse(text, Path::new("/")));
             assert!(!printed.contains("hunter2"), "{printed}");
         }
+    }
+
+    #[test]
+    fn variables_fill_in_only_what_the_url_leaves_out() {
+        let variables = PgVariables::read(|name| {
+            ["PGHOST", "PGUSER", "PGPASSWORD", "PGSSLMODE"].contains(&name).then(|| "a&b".into())
+        });
+        let url = "postgres://erp@db/erp?sslmode=require".parse().unwrap();
+        assert_eq!(
+            variables.complete(&url).as_str(),
+            "postgres://erp@db/erp?password=a%26b&sslmode=require"
+        );
     }
 
     #[test]

@@ -15,7 +15,7 @@ mod trouble;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use controls::{Controls, JobOverrides};
-pub use database::Database;
+pub use database::{Database, PgVariables};
 pub use endpoint::Endpoint;
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Leftovers, Limits, Missed, Overlap, SuccessCodes};

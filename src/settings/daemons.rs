@@ -66,7 +66,7 @@ impl Daemon {
 pub(super) fn variables_of(pid: i32) -> Option<Overrides> {
     let variables = words(pid, "environ")?;
     let pairs = variables.iter().filter_map(|variable| variable.to_str()?.split_once('='));
-    Some(Overrides::from_variables(|name| {
+    Some(Overrides::of_daemon(|name| {
         pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
     }))
 }

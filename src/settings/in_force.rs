@@ -24,7 +24,7 @@ pub fn in_force(path: &Path, overrides: &Overrides) -> Result<InForce, Problems>
     let reading = load::read(path, &origin, overrides, None);
     let on_disk = reading.as_ref().ok().map(|reading| &reading.settings);
     let search = Search { origin: &origin, on_disk, overrides };
-    if let Some(Served { settings, .. }) = search.daemon()? {
+    if let Some(DaemonSettings { settings, .. }) = search.daemon()? {
         // Of several nodes, only some may have reloaded.
         let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
             || settings.folder().posts(Post::Digest).iter().any(|it| *it != settings.digest)
@@ -42,7 +42,7 @@ pub fn preview(path: &Path, overrides: &Overrides) -> Result<Settings, Problems>
     let origin = Origin::of(path)?;
     let mut settings = load::read(path, &origin, overrides, None)?.into_settings()?;
     match (Search { origin: &origin, on_disk: Some(&settings), overrides }).daemon()? {
-        Some(Served { variables, state_paths, .. }) => {
+        Some(DaemonSettings { variables, state_paths, .. }) => {
             settings.place_state(&variables, &state_paths)?;
         }
         None => without_daemon(&mut settings, overrides)?,
@@ -57,7 +57,7 @@ fn without_daemon(settings: &mut Settings, overrides: &Overrides) -> Result<(), 
 }
 
 /// What a live daemon has loaded, and what it placed its state with.
-struct Served {
+struct DaemonSettings {
     settings: Settings,
     variables: Overrides,
     state_paths: StatePaths,
@@ -71,37 +71,37 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn daemon(&self) -> Result<Option<Served>, String> {
+    fn daemon(&self) -> Result<Option<DaemonSettings>, String> {
         let daemons = LazyCell::new(Daemon::all);
         if let Some(settings) = self.on_disk {
             // The company may be among the things that were edited.
             let near =
                 std::iter::once(settings.folder()).chain(Folder::all_in(&settings.state_dir));
-            let served = near.filter(Folder::has_live_node).find_map(|folder| {
+            let loaded = near.filter(Folder::has_live_node).find_map(|folder| {
                 let owner = settings.instances.keys().find_map(|id| folder.owner(*id));
                 let parent = || Some(daemons.iter().find(|daemon| daemon.works_in(&folder))?.pid);
-                self.served_from(&folder, owner.or_else(parent))
+                self.settings_in(&folder, owner.or_else(parent))
             });
-            if served.is_some() {
-                return Ok(served);
+            if loaded.is_some() {
+                return Ok(loaded);
             }
         }
         self.elsewhere(&daemons)
     }
 
     /// A daemon whose state folder the file does not name, or no longer does.
-    fn elsewhere(&self, daemons: &[Daemon]) -> Result<Option<Served>, String> {
-        let served = |daemon: &Daemon| {
-            let served = self.served_from(&daemon.folder, Some(daemon.pid))?;
+    fn elsewhere(&self, daemons: &[Daemon]) -> Result<Option<DaemonSettings>, String> {
+        let loaded = |daemon: &Daemon| {
+            let loaded = self.settings_in(&daemon.folder, Some(daemon.pid))?;
             let is_meant =
-                !self.overrides.names_database() || served.settings.check_database().is_ok();
-            (is_meant && (daemon.is_ours() || self.trusts(daemon, &served.settings)))
-                .then_some(served)
+                !self.overrides.names_database() || loaded.settings.check_database().is_ok();
+            (is_meant && (daemon.is_ours() || self.trusts(daemon, &loaded.settings)))
+                .then_some(loaded)
         };
         let among = |ours: bool| -> Vec<_> {
             let live =
                 daemons.iter().filter(|it| it.is_ours() == ours && it.folder.has_live_node());
-            live.filter_map(served).collect()
+            live.filter_map(loaded).collect()
         };
         let mut found = among(true);
         if found.is_empty() {
@@ -112,7 +112,7 @@ impl Search<'_> {
         match found.find(|other| other.settings.database != first.settings.database) {
             // The file's own database is then what a command without variables has always meant.
             Some(_)
-                if self.on_disk.is_some_and(|it| matches!(it.database, Database::Postgres(_))) =>
+                if self.on_disk.is_some_and(|it| matches!(it.database, Database::Postgres(..))) =>
             {
                 Ok(None)
             }
@@ -133,12 +133,12 @@ impl Search<'_> {
         let has_own_state = self.on_disk.is_some_and(|it| it.folder().database_marker().is_some());
         let owns_database = match &loaded.database {
             Database::Sqlite(file) => daemon.owns(file),
-            Database::Postgres(_) => true,
+            Database::Postgres(..) => true,
         };
         !has_own_state && daemon.owns(daemon.folder.path()) && owns_database
     }
 
-    fn served_from(&self, folder: &Folder, daemon: Option<i32>) -> Option<Served> {
+    fn settings_in(&self, folder: &Folder, daemon: Option<i32>) -> Option<DaemonSettings> {
         let texts = Texts::in_folder(folder)?;
         let names_folder = self.on_disk.filter(|it| it.folder().path() == folder.path());
         if !names_folder.map_or_else(|| texts.is_of(self.origin), |file| texts.matches(file)) {
@@ -155,6 +155,6 @@ impl Search<'_> {
         settings.place_state(&variables, &state_paths).ok()?;
         // Or else `LANCIO_STATE_DIR` keeps that daemon and this command apart.
         let is_there = resolve(settings.folder().path()) == resolve(folder.path());
-        is_there.then_some(Served { settings, variables, state_paths })
+        is_there.then_some(DaemonSettings { settings, variables, state_paths })
     }
 }

@@ -13,9 +13,10 @@ use super::log::{LogFormat, LogSettings, level_named};
 use super::origin::resolve;
 use super::table::Table;
 use super::values;
-use crate::model::Database;
+use crate::model::{Database, PgVariables};
 
 pub(super) const DEFAULT_STATE_DIR: &str = "lancio-state";
+const DATABASE: &str = "LANCIO_DATABASE";
 
 /// Where the state folder and a SQLite file are, by the text that names each. Given to a later
 /// reading, it keeps them there when a link on the way has been switched.
@@ -25,6 +26,8 @@ pub(super) type StatePaths = BTreeMap<String, PathBuf>;
 #[derive(Clone, Default)]
 pub struct Overrides {
     environment: Map<String, String>,
+    /// Those of the daemon that a command has found.
+    postgres: PgVariables,
     json_log: bool,
 }
 
@@ -34,20 +37,33 @@ impl Overrides {
     }
 
     /// No other `LANCIO_*` is a setting, since jobs get such variables and may call lancio.
-    pub(super) fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let names = ["LANCIO_DATABASE", "LANCIO_STATE_DIR", "LANCIO_LOG"].into_iter();
+    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let names = [DATABASE, "LANCIO_STATE_DIR", "LANCIO_LOG"].into_iter();
         let set = names.filter_map(|name| Some((name.to_owned(), variable(name)?)));
-        Self { environment: set.filter(|(_, value)| !value.is_empty()).collect(), json_log: false }
+        Self {
+            environment: set.filter(|(_, value)| !value.is_empty()).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_daemon(variable: impl Fn(&str) -> Option<String>) -> Self {
+        Self { postgres: PgVariables::read(&variable), ..Self::from_variables(variable) }
     }
 
     /// With the variables of `others` for those that are not set.
     pub(super) fn over(&self, mut others: Self) -> Self {
+        // Their password is for their own URL alone.
+        if self.names_database()
+            && self.environment.get(DATABASE) != others.environment.get(DATABASE)
+        {
+            others.postgres = PgVariables::default();
+        }
         others.environment.extend(self.environment.clone());
         others.with_json_log(self.json_log)
     }
 
     pub(super) fn names_database(&self) -> bool {
-        self.environment.contains_key("LANCIO_DATABASE")
+        self.environment.contains_key(DATABASE)
     }
 
     pub(super) fn names_state_dir(&self) -> bool {
@@ -153,7 +169,8 @@ pub(super) fn merge(
     let database = match merged.database {
         Some(text) => match Database::parse(&text, folder) {
             Ok(Database::Sqlite(path)) => Database::Sqlite(place(text, &path)),
-            other => other.map_err(|error| format!("LANCIO_DATABASE: {error}"))?,
+            Ok(Database::Postgres(url, _)) => Database::Postgres(url, overrides.postgres.clone()),
+            Err(error) => return Err(format!("LANCIO_DATABASE: {error}")),
         },
         None => Database::Sqlite(state_dir.join("lancio.db")),
     };

@@ -144,7 +144,7 @@ impl Settings {
     pub fn database_marker(&self) -> DatabaseMarker {
         let inside = match &self.database {
             Database::Sqlite(path) => path.strip_prefix(&self.state_dir).ok(),
-            Database::Postgres(_) => None,
+            Database::Postgres(..) => None,
         };
         let address = inside.map_or(self.database.to_string(), |name| name.display().to_string());
         DatabaseMarker { address, from_environment: self.database_is_from_environment }
@@ -159,7 +159,7 @@ impl Settings {
         let is_ours = |address: &str| match &self.database {
             _ if address == ours.address => true,
             Database::Sqlite(file) => origin::is_same_file(&self.state_dir.join(address), file),
-            Database::Postgres(_) => false,
+            Database::Postgres(..) => false,
         };
         let Some(theirs) = self.folder().database_marker().filter(|it| !is_ours(&it.address))
         else {

@@ -100,10 +100,10 @@ impl Store {
     }
 
     pub async fn hints(&self, holder: &Holder) -> Result<Hints> {
-        let Database::Postgres(url) = &self.database else {
+        let Database::Postgres(url, variables) = &self.database else {
             return Err(Error::Refused("only PostgreSQL can serve several hosts".into()));
         };
-        let mut listener = in_time(PgListener::connect(url.as_str())).await?;
+        let mut listener = in_time(PgListener::connect(variables.complete(url).as_str())).await?;
         in_time(listener.listen(CHANNEL)).await?;
         Ok(Hints { listener, company: self.company.clone(), ours: holder.id.clone() })
     }

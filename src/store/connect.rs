@@ -68,7 +68,7 @@ impl Store {
             }
             Ok(backends.iter().any(|(turn, backend)| (*turn == 0) != (*backend == backends[0].1)))
         };
-        if matches!(self.database, Database::Postgres(_))
+        if matches!(self.database, Database::Postgres(..))
             && is_shared.await.map_err(|error: Error| error.naming(&self.database))?
         {
             let cause =
@@ -86,7 +86,9 @@ impl Store {
                 self.prepare_file(self.file.path.as_ref().unwrap_or(path), role).await?;
                 (url, Dialect::Sqlite)
             }
-            Database::Postgres(url) => (postgres_url(url)?, Dialect::Postgres),
+            Database::Postgres(url, variables) => {
+                (postgres_url(variables.complete(url))?, Dialect::Postgres)
+            }
         };
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
         Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
@@ -124,7 +126,7 @@ impl Store {
 }
 
 /// sqlx would report a missing certificate as it does a server that is away, and name no file.
-fn postgres_url(url: &Url) -> Result<Url> {
+fn postgres_url(url: Url) -> Result<Url> {
     for (key, file) in url.query_pairs() {
         if ["sslrootcert", "sslcert", "sslkey"].contains(&&*key) && !file.contains("-----BEGIN") {
             let unreadable =
@@ -132,7 +134,7 @@ fn postgres_url(url: &Url) -> Result<Url> {
             File::open(&*file).map_err(unreadable)?;
         }
     }
-    Ok(url.clone())
+    Ok(url)
 }
 
 fn sqlite_url(path: &Path) -> Result<Url> {

@@ -95,7 +95,7 @@ impl Store {
     pub fn new(database: Database, company: &str) -> Self {
         let file = match &database {
             Database::Sqlite(path) => Some(sqlite_files::followed(path)),
-            Database::Postgres(_) => None,
+            Database::Postgres(..) => None,
         };
         Self {
             database,
@@ -200,7 +200,7 @@ impl Store {
             match session.begin(role).await {
                 Ok(()) => return Ok(session),
                 // A server may close an idle connection and still be well.
-                Err(Error::Away(_)) if matches!(self.database, Database::Postgres(_)) => {}
+                Err(Error::Away(_)) if matches!(self.database, Database::Postgres(..)) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -8,7 +8,7 @@ use crate::support::*;
 /// Lends `work` the site's store, as a command has it.
 fn with_store<T>(site: &Site, work: impl AsyncFnOnce(&Store) -> lancio::store::Result<T>) -> T {
     let database = match &site.database {
-        Some(url) => Database::Postgres(url.parse().unwrap()),
+        Some(url) => Database::parse(url, &site.path("")).unwrap(),
         None => Database::Sqlite(site.path("lancio-state/lancio.db")),
     };
     let store = Store::new(database, "default");

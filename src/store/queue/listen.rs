@@ -15,10 +15,12 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 impl Store {
     /// Calls `wake` whenever items may have been added. That is a hint: it never comes on SQLite.
     pub async fn listen_for_items(&self, queue: &str, wake: impl Fn()) -> Infallible {
-        let Database::Postgres(url) = &self.database else { return std::future::pending().await };
+        let Database::Postgres(url, variables) = &self.database else {
+            return std::future::pending().await;
+        };
         loop {
             // The worker's own statements report a database that is away.
-            let _ = listen(url, queue, &wake).await;
+            let _ = listen(&variables.complete(url), queue, &wake).await;
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     }

@@ -39,6 +39,23 @@ fn jobs_workers_and_shells_reach_the_daemon_s_database(db: Db) {
 on_both_databases!(jobs_workers_and_shells_reach_the_daemon_s_database);
 
 #[test]
+fn a_shell_connects_with_the_daemon_s_pg_variables_and_hands_them_to_nobody() {
+    let server = Postgres::shared();
+    let url = server.create_database();
+    let site = Site::with_database(Some(format!("postgres://127.0.0.1:{}", server.port)), "");
+    let variables = [("PGUSER", "lancio"), ("PGDATABASE", url.rsplit('/').next().unwrap())];
+    let _daemon = site.spawn(site.command("run").envs(variables));
+    site.wait_for_event("instance.started");
+
+    Ran::of(site.command("off").env("PGDATABASE", "another")).succeeded();
+    assert_eq!(site.json("status")["switch"], "off");
+    site.output_of("queue add q PGUSER");
+    site.in_shell("$LANCIO queue work q -- sh -c 'env > seen'").succeeded();
+    assert_contains(&site.read("seen"), "PATH=");
+    assert!(!site.read("seen").contains("PGUSER="));
+}
+
+#[test]
 fn with_the_daemon_gone_and_its_job_going_no_other_database_is_made() {
     let site = Site::new(&job("long", "./hold gate", AT_ONCE));
     let daemon = site.spawn(site.command("run").env("LANCIO_STATE_DIR", "elsewhere"));
