@@ -67,7 +67,7 @@ impl Doorbell {
 
     /// Replaces the earlier post of that kind.
     pub fn post(&self, post: Post, text: &str) {
-        // With the disk full, the missing heartbeats tell.
+        // A post is only a hint, and a full disk is reported by whatever it holds up.
         let _ = super::replace(&self.path.with_extension(post.as_ref()), text.as_bytes(), 0o600);
     }
 

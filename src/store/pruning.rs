@@ -65,19 +65,20 @@ impl Store {
         host: &str,
         previous: Option<Prunable>,
     ) -> Result<Vec<Prunable>> {
+        // Without the `+ 0`, SQLite would spare itself the sorting by reading the whole history.
         let groups = [
-            "outcome = 'succeeded'",
-            "outcome in ('failed', 'timed_out', 'cancelled', 'lost', 'unavailable')",
+            ("outcome = 'succeeded'", "id"),
+            ("outcome in ('failed', 'timed_out', 'cancelled', 'lost', 'unavailable')", "id + 0"),
         ];
         let groups_done =
             previous.map_or(0, |last| usize::from(last.outcome != Outcome::Succeeded));
         let mut after = previous.map(|last| last.run);
         self.read(async |session| {
-            for outcomes in &groups[groups_done..] {
+            for (outcomes, order) in &groups[groups_done..] {
                 let select = format!(
                     "select id, ended, outcome, output_bytes from lancio_stored_runs
                      where company = $1 and output_bytes > 0 and {outcomes} and host = $2 and id > $4
-                     order by id limit $3"
+                     order by {order} limit $3"
                 );
                 let values = params![host, BATCH, after.take().unwrap_or(RunId(0))];
                 let rows = session.query(&select, values).await?;
