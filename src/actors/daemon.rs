@@ -22,7 +22,7 @@ use super::troubles::Troubles;
 use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
 use crate::model::{Database, InstanceId};
-use crate::settings::{Loaded, Overrides, Settings};
+use crate::settings::{Loaded, Overrides, Settings, Texts};
 use crate::store::Store;
 use crate::{host, keeper};
 
@@ -47,7 +47,7 @@ pub fn run<E: From<String>>(
     super::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
         let Loaded { settings, warnings, texts, .. } = load()?;
-        let node = Rc::new(prepare(Arc::new(settings), options)?);
+        let node = Rc::new(prepare(Arc::new(settings), &texts, options)?);
         alerts::Inbox::listen_to_log(&node);
         let settings = node.settings();
         info!(
@@ -61,7 +61,6 @@ pub fn run<E: From<String>>(
         for warning in warnings {
             warn!(event = "config.warning", "{warning}");
         }
-        texts.save(&node.folder);
         drop((settings, texts));
 
         keeper::settle_orphans(&node.folder, &node.boot);
@@ -77,6 +76,7 @@ pub fn run<E: From<String>>(
 
 fn prepare(
     settings: Arc<Settings>,
+    texts: &Texts,
     Options { node, only, overrides }: Options,
 ) -> Result<Node, String> {
     for id in &only {
@@ -98,6 +98,9 @@ fn prepare(
         host::boot_id().map_err(|error| format!("cannot read the boot id from /proc: {error}"))?;
     recover_folder(&folder, &boot)?;
     let host = settings.prepare_folder()?;
+    // Another file's daemon may have claimed the folder since this file was read.
+    let _turn = folder.lock_start();
+    settings.check_folder(&overrides)?;
     let wanted = settings
         .instances
         .keys()
@@ -110,6 +113,7 @@ fn prepare(
         Rc::new(folder.put_up_doorbell().map_err(|error| settings.folder_error(&error))?);
     let troubles =
         Troubles::new(doorbell.clone()).map_err(|error| settings.folder_error(&error))?;
+    texts.save(&folder);
     Ok(Node {
         id: doorbell.name.clone(),
         name: node,

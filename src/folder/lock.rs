@@ -2,16 +2,19 @@
 //! them, no child inherits them, and the kernel names the holder to whoever asks.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk, getpid};
 
 use super::{Folder, is_at, open_private};
 use crate::model::InstanceId;
+
+const START_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Held until dropped.
 #[derive(Debug)]
@@ -64,6 +67,20 @@ impl Folder {
             Some(pid) => LockError::Taken { instance, pid },
             None => LockError::Io { path, error },
         })
+    }
+
+    /// Has daemons that start together take turns, until it is dropped. None if the one before
+    /// takes so long that it must be frozen.
+    pub fn lock_start(&self) -> Option<File> {
+        let (folder, began) = (File::open(&self.path).ok()?, Instant::now());
+        loop {
+            match folder.try_lock() {
+                Err(TryLockError::WouldBlock) if began.elapsed() < START_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                result => return result.ok().map(|()| folder),
+            }
+        }
     }
 
     /// For what only one node of a host is to do. None if any node, this one too, has it.

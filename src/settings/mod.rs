@@ -132,6 +132,11 @@ impl Settings {
         self.folder().prepare().map_err(|error| self.folder_error(&error))
     }
 
+    /// Refuses a state folder that is another file's.
+    pub fn check_folder(&self, overrides: &Overrides) -> Result<(), String> {
+        other_file::refuse(self, overrides)
+    }
+
     pub fn folder_error(&self, error: &std::io::Error) -> String {
         format!("cannot use the state folder {}: {error}", self.state_dir.display())
     }

@@ -57,3 +57,15 @@ fn a_later_release_may_be_started_by_its_own_path_but_a_stranger_may_not() {
     let _daemon = site.start_with("run -c 2/lancio.toml");
     assert_eq!(site.output_of("trigger sync --wait -c 2/lancio.toml"), "2");
 }
+
+#[test]
+fn of_two_files_that_start_together_one_is_refused() {
+    let site = Site::new(&(instances(2) + &job("sync", "true", "")));
+    site.write("other.toml", instances(2) + &job("backup", "true", "instance = 1"));
+    let mut daemons = ["run --instance 0", "run --instance 1 -c other.toml"]
+        .map(|arguments| site.spawn(&mut site.command(arguments)));
+    site.wait_for_event("daemon.ready");
+    wait_until("one to exit", || !daemons.iter_mut().all(Daemon::is_running));
+    assert_contains(&site.read("daemon.log"), "belongs to another file");
+    assert_eq!(site.events("daemon.started").len(), 1);
+}
