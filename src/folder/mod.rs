@@ -19,6 +19,7 @@
 //!     last-run                the highest run id that it has given to this host
 //!     results/ID              its LANCIO_RESULT file
 //!     pipes/ID.LIMIT[.masked] the FIFO that carries its output
+//!     pipes/spare-N           FIFOs that are free for another run
 //!     pipes/ID                says that the store lacks the size of what its leftovers printed
 //!     output/locks            whose bytes are locked as shares of `output_total`
 //!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit

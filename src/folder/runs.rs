@@ -47,6 +47,11 @@ impl Folder {
         self.names_in("pipes").filter_map(pipe).collect()
     }
 
+    /// Where this process leaves a FIFO for its next run. The names are few, so none needs sweeping.
+    pub fn spare_pipe(&self) -> PathBuf {
+        self.path.join(format!("pipes/spare-{}", std::process::id() % 16))
+    }
+
     /// What a FIFO is renamed to if leftovers have printed through it.
     pub fn uncounted(&self, run: RunId) -> PathBuf {
         self.path.join(format!("pipes/{run}"))

@@ -6,9 +6,11 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::event::PollFd;
-use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::fs::{CWD, Mode, mkfifoat, rename, stat};
 use rustix::io::{Errno, ioctl_fionread};
 use rustix::pipe::{SpliceFlags, splice};
+
+use rustix::process::geteuid;
 
 use super::events::readable;
 use super::output::Sink;
@@ -16,6 +18,8 @@ use super::shim::Shim;
 use crate::folder::{Folder, Pipe};
 use crate::host::Stat;
 use crate::secrets::{self, Masker};
+
+const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 
 pub(super) struct Drain {
     folder: &'static Folder,
@@ -42,13 +46,15 @@ impl Drain {
         masker: Option<Masker>,
     ) -> io::Result<(Self, File)> {
         let pipe = Pipe { is_masked: masker.is_some(), ..pipe };
-        match mkfifoat(CWD, folder.pipe(pipe), Mode::RUSR | Mode::WUSR) {
+        let path = folder.pipe(pipe);
+        let made = rename(folder.spare_pipe(), &path).or_else(|_| mkfifoat(CWD, &path, OWNER_ONLY));
+        match made {
             // A shim that died before it began the run may have got this far.
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
-        let drain = Self { masker, ..Self::open(folder, pipe, &folder.pipe(pipe), output_total)? };
-        Ok((drain, File::options().read(true).write(true).open(folder.pipe(pipe))?))
+        let drain = Self { masker, ..Self::open(folder, pipe, &path, output_total)? };
+        Ok((drain, File::options().read(true).write(true).open(path)?))
     }
 
     /// Fails if the FIFO is gone, or another shim drains it.
@@ -149,6 +155,17 @@ impl Drain {
 
     pub fn remove(self) {
         let _ = fs::remove_file(self.folder.pipe(self.pipe));
+    }
+
+    /// Once it has no writer. Some file systems are slow to find a free inode in a burst.
+    pub fn leave_for_reuse(self) {
+        let path = self.folder.pipe(self.pipe);
+        let is_as_made = stat(&path).is_ok_and(|fifo| {
+            fifo.st_uid == geteuid().as_raw() && Mode::from_raw_mode(fifo.st_mode) == OWNER_ONLY
+        });
+        if !is_as_made || rename(path, self.folder.spare_pipe()).is_err() {
+            self.remove();
+        }
     }
 
     /// Tells the daemon, with no need of space, that the output has grown since the run ended.

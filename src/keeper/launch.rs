@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::drain::Drain;
-use super::events::{earliest, readable};
+use super::events::earliest;
 use super::journal::Journal;
 use super::marks::tag_of;
 use super::prepare::prepare;
@@ -14,6 +14,7 @@ use super::record::{Began, Entry, Record};
 use super::shim::Shim;
 use super::spawn::{Files, Spawner};
 use super::stopper::Stopper;
+use super::worker::Worker;
 use super::{Launch, result_file};
 use crate::folder::{Folder, Pipe};
 use crate::host::{self, Tag};
@@ -113,17 +114,13 @@ pub(super) fn start(
         tag: tag_of(run),
         progress: progress.clone(),
     };
-    let (is_done, done) = io::pipe().map_err(of_host)?;
-    let work = move || {
-        let _done = done;
-        launcher.launch(launch)
-    };
-    let thread = std::thread::Builder::new().spawn(work).map_err(of_host)?;
+    let mut worker = shim.worker.take().map_or_else(Worker::new, Ok).map_err(of_host)?;
+    let answered = worker.begin(move || launcher.launch(launch));
 
     let mut look_at = host::uptime() + SLOW;
     loop {
         let deadline = earliest([stopper.deadline(), Some(look_at)]);
-        let woken = shim.events.wait(deadline, [Some(readable(&is_done))]);
+        let woken = shim.events.wait(deadline, [Some(worker.poll_fd())]);
         if woken.got_sigusr1 {
             stopper.read_journal();
         }
@@ -145,8 +142,10 @@ pub(super) fn start(
         stopper.enforce();
         shim.pass_on_news(stopper);
     }
+    let launched = worker.finish(&answered);
+    shim.worker = launched.is_some().then_some(worker);
     let launched =
-        thread.join().unwrap_or_else(|_| Err(LaunchError::failed("lancio has a fault".into())));
+        launched.unwrap_or_else(|| Err(LaunchError::failed("lancio has a fault".into())));
     let Ok((began, _)) = &launched else {
         if let Ok(Some(Record { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(Entry::NotExecuted);

@@ -68,7 +68,7 @@ impl LiveRun {
         }
     }
 
-    pub fn adopt(mut stopper: Stopper, began: Began, shim: &Shim) -> Self {
+    pub fn adopt(mut stopper: Stopper, began: Began, shim: &mut Shim) -> Self {
         let uptime = host::uptime();
         // Opened first, so that it is the process which is then found alive.
         let pidfd = began.process.pidfd();
@@ -85,6 +85,7 @@ impl LiveRun {
         let mut run =
             Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
         run.find_output(shim);
+        shim.worker = None;
         run
     }
 
@@ -98,6 +99,7 @@ impl LiveRun {
                 self.next_look(),
                 self.next_sample(),
             ];
+            shim.worker.take_if(|_| !self.meter.is_young());
             self.drain_until(earliest(deadlines), shim);
         }
         self.pull();

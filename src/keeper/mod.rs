@@ -25,6 +25,7 @@
 mod drain;
 mod env_file;
 mod events;
+mod inherited;
 mod journal;
 mod launch;
 pub mod ledger;
@@ -46,6 +47,7 @@ mod stopper;
 mod usage;
 mod watch;
 mod wire;
+mod worker;
 
 pub use journal::Journal;
 pub use orphans::{recover_journals, recover_runs, settle_orphans};

@@ -1,14 +1,16 @@
 //! Works out how to start a run: as whom, where, and with what environment. Each step may hang.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use nix::unistd::{User, geteuid, getgrouplist};
 use rustix::process::{Gid, Uid};
 
+use super::inherited::{Inherited, value_of};
 use super::launch::{LaunchError, Progress};
 use super::spawn::Spawner;
 use super::{Launch, env_file};
@@ -46,8 +48,7 @@ pub(super) fn prepare(
     spawner: &Spawner,
     progress: &Progress,
 ) -> Result<Prepared, LaunchError> {
-    let nothing = BTreeMap::new();
-    let inherited = if launch.user.is_some() { &nothing } else { &spawner.inherited };
+    let inherited = if launch.user.is_some() { &[] } else { &spawner.inherited[..] };
     progress.begin("looking up its user".into());
     let (account, mut env) = match &launch.user {
         Some(name) => log_in(name, &launch.shell).map(|(account, env)| (Some(account), env))?,
@@ -55,7 +56,7 @@ pub(super) fn prepare(
     };
     let lookup = |env: &Variables, name: &str| {
         let own = env.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.into());
-        own.or_else(|| inherited.get(OsStr::new(name)).cloned())
+        own.or_else(|| value_of(inherited, name).cloned())
     };
     let home = lookup(&env, "HOME").map(PathBuf::from);
 
@@ -83,7 +84,10 @@ pub(super) fn prepare(
         env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
     let rules = Rules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir: &dir };
     let (mut secrets, mut masked) = (Vec::new(), Vec::new());
-    for (name, value) in inherited.iter().filter(|(name, _)| !env.contains_key(*name)).chain(&env) {
+    let is_listed = |name: &OsString| launch.secrets.iter().any(|listed| name == &**listed);
+    let candidates = inherited.iter().filter(|it| it.may_be_secret || is_listed(&it.name));
+    let candidates = candidates.map(|it| (&it.name, &it.value));
+    for (name, value) in candidates.filter(|(name, _)| !env.contains_key(*name)).chain(&env) {
         let found = rules.find(name.as_bytes(), value.as_bytes());
         masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
         secrets.extend(found);
@@ -111,14 +115,17 @@ fn enter(
 }
 
 /// A service manager or a container often gives the daemon none of them.
-fn missing_login_variables(inherited: &BTreeMap<OsString, OsString>) -> Variables {
-    let lacks = |name: &str| inherited.get(OsStr::new(name)).is_none_or(|value| value.is_empty());
+fn missing_login_variables(inherited: &[Inherited]) -> Variables {
+    static OWN_USER: OnceLock<User> = OnceLock::new();
+    let lacks = |name: &str| value_of(inherited, name).is_none_or(|value| value.is_empty());
     if !LOGIN_VARIABLES.into_iter().any(lacks) {
         return Vec::new();
     }
-    let (home, name) = match User::from_uid(geteuid()) {
-        Ok(Some(user)) => (user.dir, user.name),
-        _ => ("/".into(), geteuid().to_string()),
+    let look_up =
+        || User::from_uid(geteuid()).ok().flatten().map(|user| OWN_USER.get_or_init(|| user));
+    let (home, name) = match OWN_USER.get().or_else(look_up) {
+        Some(user) => (user.dir.clone(), user.name.clone()),
+        None => ("/".into(), geteuid().to_string()),
     };
     login_variables(&home, &name).filter(|(name, _)| lacks(name)).collect()
 }

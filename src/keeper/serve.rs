@@ -140,7 +140,7 @@ impl Keeper {
     /// The daemon's work on each notice would slow a burst of starts, so notices wait for its end.
     fn obey_orders(&mut self) {
         let orders = self.tasks.is_empty().then(|| self.daemon.receive()).flatten();
-        let is_busy = orders.is_some() && self.daemon.is_open();
+        let is_busy = !self.tasks.is_empty() || (orders.is_some() && self.daemon.is_open());
         for order in orders.into_iter().flatten() {
             match order {
                 Order::Keep { run, .. } if self.pool.has(run) || self.is_queued(run) => {}

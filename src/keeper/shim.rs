@@ -18,6 +18,7 @@ use super::spawn::Spawner;
 use super::stopper::Stopper;
 use super::usage::Meter;
 use super::wire::Wire;
+use super::worker::Worker;
 use crate::folder::{Folder, SHIM_NAME};
 use crate::host::{self, Process};
 use crate::model::{Ending, RunId};
@@ -33,6 +34,8 @@ pub(super) struct Shim {
     pub spawner: &'static Spawner,
     pub output_total: u64,
     pub events: Events,
+    /// None while its run lasts long, so that open runs have no thread.
+    pub worker: Option<Worker>,
     /// Closed once this shim is to take no other task.
     pub keeper: Wire,
 }
@@ -46,8 +49,10 @@ pub(super) fn serve(
     rustix::thread::set_name(SHIM_NAME)?;
     set_child_subreaper(Some(getpid()))?;
     let (events, keeper) = (Events::new()?, Wire::new(socket)?);
-    let mut shim = Shim { folder, spawner, output_total: 0, events, keeper };
+    let mut shim = Shim { folder, spawner, output_total: 0, events, worker: None, keeper };
     while shim.keeper.is_open() {
+        // Ready for the next start, which tries again if this fails.
+        shim.worker = shim.worker.take().or_else(|| Worker::new().ok());
         shim.events.wait(None, [shim.keeper.poll_fd(PollFlags::IN)]);
         for (task, output_total) in shim.keeper.receive().unwrap_or_default() {
             shim.output_total = output_total;
@@ -111,7 +116,7 @@ impl Shim {
             self.drain_leftovers(drain);
         } else {
             self.report(&Report::Done(Some(Notice::Changed)));
-            drain.into_iter().for_each(Drain::remove);
+            drain.into_iter().for_each(Drain::leave_for_reuse);
         }
     }
 
@@ -155,6 +160,7 @@ impl Shim {
     /// For as long as any process holds the FIFO.
     fn drain_leftovers(&mut self, drain: Option<Drain>) {
         self.keeper.close();
+        self.worker = None;
         let Some(mut drain) = drain else { return };
         let (mut count_at, mut leftovers) = (None, Members::own(None));
         drain.close_file();

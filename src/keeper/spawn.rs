@@ -4,9 +4,8 @@
 //! executes, since copying that costs more than all the rest. `posix_spawn` itself will not do:
 //! the child has to write its own pid to the journal.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::ffi::{CStr, CString, OsStr, OsString, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -24,6 +23,7 @@ use rustix::process::{
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
+use super::inherited::{Inherited, entry};
 use super::journal::Journal;
 use super::launch::LaunchError;
 use super::prepare::{Prepared, explain};
@@ -37,7 +37,8 @@ const SPARE_PROCESSES: u64 = 8;
 
 /// What every start needs, and is the same each time.
 pub(super) struct Spawner {
-    pub inherited: BTreeMap<OsString, OsString>,
+    pub inherited: Vec<Inherited>,
+    ignored_signals: Vec<libc::c_long>,
     /// The limit from before the keeper lowered its own.
     processes: Rlimit,
     stack: Mutex<Vec<u8>>,
@@ -60,7 +61,7 @@ struct Exec<'a> {
     envp: Vec<*const c_char>,
     input: File,
     output: &'a File,
-    processes: Rlimit,
+    spawner: &'a Spawner,
 }
 
 /// The step at which the child gave up.
@@ -80,7 +81,8 @@ impl Spawner {
             Rlimit { current: processes.current.map(lower), ..processes },
         );
         Self {
-            inherited: std::env::vars_os().collect(),
+            inherited: Inherited::all(),
+            ignored_signals: ignored_signals(),
             processes,
             stack: vec![0; STACK_BYTES].into(),
         }
@@ -110,7 +112,7 @@ impl Spawner {
     ) -> io::Result<Result<Began, Failure>> {
         let journal_path = CString::new(journal_path.as_os_str().as_bytes())?;
         let Prepared { launch, account, .. } = prepared;
-        let env = self.environment(prepared, result_file)?;
+        let own = own_entries(prepared, result_file)?;
         let words = std::iter::once(&launch.program).chain(&launch.arguments);
         let words = words.map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
         if let Some(account) = account {
@@ -122,10 +124,10 @@ impl Spawner {
             program: CString::new(prepared.program.as_os_str().as_bytes())?,
             dir: CString::new(prepared.dir.as_os_str().as_bytes())?,
             argv: pointers(&words),
-            envp: pointers(&env),
+            envp: pointers(self.inherited_entries(prepared).chain(&own)),
             input: launch.stdin.as_deref().map_or_else(|| File::open("/dev/null"), in_memory)?,
             output,
-            processes: self.processes,
+            spawner: self,
         };
 
         // The child may be killed at any point, and so must never hold the allocator's lock.
@@ -162,23 +164,23 @@ impl Spawner {
         }
     }
 
-    /// Each as `NAME=value`.
-    fn environment(
-        &self,
-        Prepared { env, account, .. }: &Prepared,
-        result_file: &Path,
-    ) -> io::Result<Vec<CString>> {
-        let inherited =
-            self.inherited.iter().filter(|(name, _)| account.is_none() && !env.contains_key(*name));
-        let given = inherited
-            .chain(env)
-            .filter(|(name, _)| *name != RESULT_VARIABLE)
-            .map(|(name, value)| (&**name, &**value));
-        let entry = |(name, value): (&OsStr, &OsStr)| {
-            Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
+    fn inherited_entries<'a>(
+        &'a self,
+        prepared: &'a Prepared,
+    ) -> impl Iterator<Item = &'a CString> {
+        let is_passed_on = |Inherited { name, .. }: &&Inherited| {
+            prepared.account.is_none()
+                && name != RESULT_VARIABLE
+                && !prepared.env.contains_key(name)
         };
-        given.chain([(RESULT_VARIABLE.as_ref(), result_file.as_ref())]).map(entry).collect()
+        self.inherited.iter().filter(is_passed_on).map(|variable| &variable.entry)
     }
+}
+
+fn own_entries(Prepared { env, .. }: &Prepared, result_file: &Path) -> io::Result<Vec<CString>> {
+    let given = env.iter().filter(|(name, _)| *name != RESULT_VARIABLE);
+    let result = entry(RESULT_VARIABLE.as_ref(), result_file.as_ref());
+    Ok(given.map(|(name, value)| entry(name, value)).chain([result]).collect::<Result<_, _>>()?)
 }
 
 fn begin(journal: &Journal, path: &CStr, entry: &mut Entry, line: &mut Vec<u8>) -> io::Result<()> {
@@ -206,14 +208,16 @@ impl Exec<'_> {
         dup2_stdin(&self.input)?;
         dup2_stdout(self.output)?;
         dup2_stderr(self.output)?;
-        setrlimit(Resource::Nproc, self.processes)?;
+        setrlimit(Resource::Nproc, self.spawner.processes)?;
         if let Some(account) = self.prepared.account.as_ref().filter(|_| geteuid().is_root()) {
             set_thread_groups(&account.groups)?;
             set_thread_gid(account.gid)?;
             set_thread_uid(account.uid)?;
         }
         // Before anything that may hang, so that SIGTERM can end it.
-        reset_signals();
+        for &signal in &self.spawner.ignored_signals {
+            change_action(signal, &[0; 4], std::ptr::null_mut());
+        }
         SigSet::empty().thread_set_mask()?;
         // Only now, so that it is the job's user who needs the right to enter.
         chdir(&self.dir)?;
@@ -235,8 +239,8 @@ fn lower_io_priority(nice: i8) {
     }
 }
 
-fn pointers(strings: &[CString]) -> Vec<*const c_char> {
-    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
+    strings.into_iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
 }
 
 /// Unlike a pipe, it needs no writer to stay alive.
@@ -247,20 +251,20 @@ pub fn in_memory(text: &str) -> io::Result<File> {
     Ok(file)
 }
 
-/// Straight to the kernel, since libc will not reset the signals that it keeps for itself.
-fn reset_signals() {
+/// The only dispositions that outlast an exec.
+fn ignored_signals() -> Vec<libc::c_long> {
+    let is_ignored = |signal: &libc::c_long| {
+        let mut action = [0; 4];
+        change_action(*signal, std::ptr::null(), &raw mut action);
+        action[0] == libc::SIG_IGN as u64
+    };
+    (1..=libc::SIGRTMAX().into()).filter(is_ignored).collect()
+}
+
+/// Straight to the kernel, since libc hides the signals that it keeps for itself. An action begins
+/// with its handler, and all zeros is the default one. Either may be null.
+fn change_action(signal: libc::c_long, new: *const [u64; 4], old: *mut [u64; 4]) {
     const KERNEL_SIGSET_BYTES: usize = 8;
-    let default_action = [0_u64; 4];
-    for signal in 1..=libc::c_long::from(libc::SIGRTMAX()) {
-        // SAFETY: the action is all zeros, which is `SIG_DFL`, and as large as the kernel's.
-        unsafe {
-            libc::syscall(
-                libc::SYS_rt_sigaction,
-                signal,
-                &raw const default_action,
-                0_usize,
-                KERNEL_SIGSET_BYTES,
-            )
-        };
-    }
+    // SAFETY: an action is as large as the kernel's, which checks the pointers.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, old, KERNEL_SIGSET_BYTES) };
 }

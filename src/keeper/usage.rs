@@ -35,6 +35,11 @@ impl Meter {
         usage.peak_memory = usage.peak_memory.max(peak_bytes(took));
     }
 
+    /// Until the first sample is due.
+    pub fn is_young(&self) -> bool {
+        host::uptime() < self.since + FIRST_SAMPLE
+    }
+
     /// Often at first, and seldom for a long run.
     pub fn sample_if_due(&mut self) {
         let uptime = host::uptime();

@@ -51,6 +51,11 @@ impl Rules<'_> {
     }
 }
 
+/// False if the variable can hold a secret only by a job's `secrets`.
+pub fn may_be_in(name: &[u8], value: &[u8]) -> bool {
+    has_secret_name(name) || !passwords(value).is_empty()
+}
+
 /// The secrets in a value that is one as a whole.
 pub fn all_in(value: &[u8]) -> Vec<Vec<u8>> {
     let mut secrets = passwords(value);
@@ -67,6 +72,9 @@ fn has_secret_name(name: &[u8]) -> bool {
 
 /// Those in a URL or connection string, each as written and as meant.
 fn passwords(value: &[u8]) -> Vec<Vec<u8>> {
+    if memchr::memchr2(b'@', b'=', value).is_none() {
+        return Vec::new();
+    }
     let text = String::from_utf8_lossy(value);
     let urls = text.match_indices("://").filter_map(|(at, _)| text[at..].split_whitespace().next());
     let written = urls.filter_map(in_url).chain(text.split_whitespace().filter_map(in_login));

@@ -97,7 +97,9 @@ fn output_is_dropped_and_not_shown_if_its_secrets_died_with_its_shim() {
     site.write("env", "DB_PASS=hunter22\n");
     let _daemon = site.start();
     site.held("gate");
+    site.wait_for_event("run.started");
     kill_all(&site.shims());
+    site.wait_for_event("shim.lost");
     site.open("gate");
     assert_contains(text(&site.wait_for_runs("sync", 1)[0]["reason"]), "some output was not kept");
     assert_nowhere(&site, "hunter22");

@@ -1,0 +1,33 @@
+//! The keeper's own environment, in the forms in which every start needs it.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::secrets;
+
+pub(super) struct Inherited {
+    pub name: OsString,
+    pub value: OsString,
+    /// As `NAME=value`.
+    pub entry: CString,
+    /// False if it is a secret only to a job that says so.
+    pub may_be_secret: bool,
+}
+
+impl Inherited {
+    pub fn all() -> Vec<Self> {
+        let read = |(name, value): (OsString, OsString)| {
+            let may_be_secret = secrets::may_be_in(name.as_bytes(), value.as_bytes());
+            Some(Self { entry: entry(&name, &value).ok()?, name, value, may_be_secret })
+        };
+        std::env::vars_os().filter_map(read).collect()
+    }
+}
+
+pub(super) fn value_of<'a>(variables: &'a [Inherited], name: &str) -> Option<&'a OsString> {
+    variables.iter().find(|variable| variable.name == name).map(|variable| &variable.value)
+}
+
+pub(super) fn entry(name: &OsStr, value: &OsStr) -> Result<CString, std::ffi::NulError> {
+    CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
+}
