@@ -90,6 +90,10 @@ impl KeeperLink {
         }
     }
 
+    pub fn open_runs(&self) -> u32 {
+        self.watchers.borrow().len().try_into().unwrap_or(u32::MAX)
+    }
+
     /// Takes over from any earlier watcher of the run.
     pub fn watch(self: &Rc<Self>, run: RunId, watcher: Recipient<KeeperNews>) -> Watch {
         self.watchers.borrow_mut().insert(run, watcher.clone());

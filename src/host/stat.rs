@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::Errno;
@@ -142,5 +144,9 @@ impl std::fmt::Display for Stat {
 
 /// Whether the mounted /proc numbers processes as this PID namespace does.
 pub(super) fn has_our_numbers() -> bool {
-    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == getpid().to_string().as_str())
+    static IS_KNOWN: AtomicBool = AtomicBool::new(false);
+    let is_ours = |own: PathBuf| own.as_os_str() == getpid().to_string().as_str();
+    let has_them = IS_KNOWN.load(Relaxed) || fs::read_link("/proc/self").is_ok_and(is_ours);
+    IS_KNOWN.store(has_them, Relaxed);
+    has_them
 }

@@ -73,7 +73,10 @@ impl Drain {
     }
 
     fn resume(shim: &Shim, pipe: Pipe, path: &Path) -> io::Result<Self> {
-        Ok(Self { is_resumed: true, ..Self::open(shim.folder, pipe, path, shim.output_total)? })
+        Ok(Self {
+            is_resumed: true,
+            ..Self::open(shim.folder, pipe, path, shim.conditions.output_total)?
+        })
     }
 
     fn open(

@@ -110,7 +110,7 @@ pub(super) fn start(
         spawner: shim.spawner,
         journal: stopper.journal.try_clone().map_err(of_host)?,
         pipe: Pipe { run: run.id, limit: stopper.record.limits.output_bytes, is_masked: false },
-        output_total: shim.output_total,
+        output_total: shim.conditions.output_total,
         tag: tag_of(run),
         progress: progress.clone(),
     };

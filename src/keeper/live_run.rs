@@ -55,14 +55,14 @@ enum Main {
 }
 
 impl LiveRun {
-    pub fn of_child(mut stopper: Stopper, began: Began, drain: Drain) -> Self {
+    pub fn of_child(mut stopper: Stopper, began: Began, drain: Drain, shim: &Shim) -> Self {
         stopper.members = Members::own(began.process.local_pid());
         Self {
             stopper,
             drain: Some(drain),
             began,
             main: Main::Child,
-            meter: Meter::new(),
+            meter: Meter::new(shim.conditions.open_runs),
             outlived_at: None,
             looking_since: None,
         }
@@ -81,7 +81,7 @@ impl LiveRun {
         if stopper.record.began.is_none() && stopper.record.stopping.is_none() {
             stopper.note(Entry::Executed);
         }
-        let (meter, looking_since) = (Meter::new(), Some(uptime));
+        let (meter, looking_since) = (Meter::new(0), Some(uptime));
         let mut run =
             Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
         run.find_output(shim);

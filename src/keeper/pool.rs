@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use nix::unistd::{ForkResult, fork};
 use rustix::event::{PollFd, PollFlags};
 
-use super::protocol::{Notice, Report, Task};
+use super::protocol::{Conditions, Notice, Report, Task};
 use super::shim;
 use super::spawn::Spawner;
 use super::wire::Wire;
@@ -81,11 +81,11 @@ impl Pool {
     }
 
     /// Returns the run of any shim that it has let go of, to make room.
-    pub fn give(&mut self, task: &Task, output_total: u64) -> io::Result<Option<RunId>> {
+    pub fn give(&mut self, task: &Task, conditions: Conditions) -> io::Result<Option<RunId>> {
         let idle = self.links.iter().rposition(|link| link.run.is_none());
         let mut link =
             idle.and_then(|index| self.links.remove(index)).map_or_else(|| self.fork(), Ok)?;
-        link.wire.send(&(task, output_total));
+        link.wire.send(&(task, conditions));
         link.wire.flush();
         (link.run, link.launching_until) = (Some(task.run()), Some(host::uptime() + USUAL_LAUNCH));
         self.links.push_back(link);

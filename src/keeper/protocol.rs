@@ -39,6 +39,14 @@ pub(super) enum Task {
     Drain(Pipe),
 }
 
+/// What goes with each task.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Conditions {
+    pub output_total: u64,
+    /// Roughly how many runs are open on the node.
+    pub open_runs: i32,
+}
+
 /// From a shim to the keeper, about its run.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {

@@ -10,7 +10,7 @@ use rustix::process::{self, WaitOptions};
 use super::events::{Events, earliest};
 use super::launch::LaunchError;
 use super::pool::Pool;
-use super::protocol::Task;
+use super::protocol::{Conditions, Task};
 use super::watch::{Finding, Watch};
 use super::wire::Wire;
 use super::{Journal, Notice, Order, Record, drain};
@@ -163,7 +163,9 @@ impl Keeper {
             && let Some(task) = self.tasks.pop_front()
         {
             self.tidy_at = Some(host::uptime() + TIDY_AFTER);
-            match self.pool.give(&task, self.output_total) {
+            let conditions =
+                Conditions { output_total: self.output_total, open_runs: self.watch.count() };
+            match self.pool.give(&task, conditions) {
                 Ok(let_go) => let_go.into_iter().for_each(|run| self.look(run)),
                 Err(error) => {
                     let cause = LaunchError::lack(&error);

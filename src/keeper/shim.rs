@@ -12,7 +12,7 @@ use super::journal::Journal;
 use super::launch::{self, LaunchError};
 use super::live_run::LiveRun;
 use super::members::Members;
-use super::protocol::{Launch, Notice, Report, Task};
+use super::protocol::{Conditions, Launch, Notice, Report, Task};
 use super::record::Entry;
 use super::spawn::Spawner;
 use super::stopper::Stopper;
@@ -32,7 +32,7 @@ const LATE_OUTPUT_PAUSE: Duration = Duration::seconds(1);
 pub(super) struct Shim {
     pub folder: &'static Folder,
     pub spawner: &'static Spawner,
-    pub output_total: u64,
+    pub conditions: Conditions,
     pub events: Events,
     /// None while its run lasts long, so that open runs have no thread.
     pub worker: Option<Worker>,
@@ -49,13 +49,14 @@ pub(super) fn serve(
     rustix::thread::set_name(SHIM_NAME)?;
     set_child_subreaper(Some(getpid()))?;
     let (events, keeper) = (Events::new()?, Wire::new(socket)?);
-    let mut shim = Shim { folder, spawner, output_total: 0, events, worker: None, keeper };
+    let mut shim =
+        Shim { folder, spawner, conditions: Conditions::default(), events, worker: None, keeper };
     while shim.keeper.is_open() {
         // Ready for the next start, which tries again if this fails.
         shim.worker = shim.worker.take().or_else(|| Worker::new().ok());
         shim.events.wait(None, [shim.keeper.poll_fd(PollFlags::IN)]);
-        for (task, output_total) in shim.keeper.receive().unwrap_or_default() {
-            shim.output_total = output_total;
+        for (task, conditions) in shim.keeper.receive().unwrap_or_default() {
+            shim.conditions = conditions;
             match task {
                 Task::Keep { run, launch } => shim.keep(run, launch),
                 Task::Drain(pipe) => shim.drain_leftovers(Drain::adopt(&shim, pipe).ok()),
@@ -88,7 +89,7 @@ impl Shim {
         let mut live = match (stopper.record.spawned.clone(), launch) {
             (Some(began), _) => LiveRun::adopt(stopper, began, self),
             (None, Some(launch)) => match launch::start(self, &mut stopper, *launch) {
-                Ok((began, drain)) => LiveRun::of_child(stopper, began, drain),
+                Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, self),
                 Err(LaunchError::Shortage(cause)) => {
                     // A copy of the journal may say that a process was spawned, and wait for this shim.
                     if stopper.journal.is_displaced(self.folder, run) {
@@ -168,7 +169,7 @@ impl Shim {
         // A FIFO that has had no writer since it was adopted would never wake the loop.
         drain.pull();
         while drain.is_open() {
-            leftovers.reap(&mut Meter::new());
+            leftovers.reap(&mut Meter::new(0));
             if self.events.wait(count_at, [drain.poll_fd()]).ready[0] && drain.pull() {
                 count_at.get_or_insert(host::uptime() + LATE_OUTPUT_PAUSE);
             }

@@ -11,20 +11,25 @@ use crate::time::Duration;
 
 const FIRST_SAMPLE: Duration = Duration::milliseconds(50);
 const LONGEST_GAP: Duration = Duration::seconds(30);
+/// Among thousands of runs the gaps are longer, so that sampling takes little of the host.
+const GAP_PER_RUN: Duration = Duration::milliseconds(10);
+const RUNS_FOR_FREE: i32 = 200;
 
 pub(super) struct Meter {
     /// Of those that were reaped; none until one is.
     reaped: Option<Usage>,
     sampled: u64,
+    shortest_gap: Duration,
     /// Uptimes.
     since: Duration,
     pub sample_at: Duration,
 }
 
 impl Meter {
-    pub fn new() -> Self {
+    pub fn new(open_runs: i32) -> Self {
         let since = host::uptime();
-        Self { reaped: None, sampled: 0, since, sample_at: since + FIRST_SAMPLE }
+        let shortest_gap = FIRST_SAMPLE.max(GAP_PER_RUN * (open_runs - RUNS_FOR_FREE));
+        Self { reaped: None, sampled: 0, shortest_gap, since, sample_at: since + shortest_gap }
     }
 
     pub fn add_reaped(&mut self, took: &libc::rusage) {
@@ -35,9 +40,9 @@ impl Meter {
         usage.peak_memory = usage.peak_memory.max(peak_bytes(took));
     }
 
-    /// Until the first sample is due.
+    /// Whether the first sample is still to come, and soon.
     pub fn is_young(&self) -> bool {
-        host::uptime() < self.since + FIRST_SAMPLE
+        self.sample_at == self.since + FIRST_SAMPLE
     }
 
     /// Often at first, and seldom for a long run.
@@ -45,7 +50,8 @@ impl Meter {
         let uptime = host::uptime();
         if uptime >= self.sample_at {
             self.sampled = self.sampled.max(resident_bytes(&host::descendants()));
-            self.sample_at = uptime + ((uptime - self.since) / 3).clamp(FIRST_SAMPLE, LONGEST_GAP);
+            self.sample_at =
+                uptime + ((uptime - self.since) / 3).min(LONGEST_GAP).max(self.shortest_gap);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A sweep over them all is the truth. inotify only says sooner which one to look at.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
@@ -56,13 +56,18 @@ impl Watch {
         self.runs.is_empty()
     }
 
+    pub fn count(&self) -> i32 {
+        self.runs.len().try_into().unwrap_or(i32::MAX)
+    }
+
     pub fn poll_fd(&self) -> Option<PollFd<'_>> {
         self.inotify.as_ref().filter(|_| !self.is_empty()).map(readable)
     }
 
     /// The runs whose journals have been written to, or all of them if a sweep is due.
-    pub fn changed(&mut self, has_events: bool) -> BTreeSet<RunId> {
-        let (mut changed, mut buffer) = (BTreeSet::new(), [MaybeUninit::uninit(); 4096]);
+    pub fn changed(&mut self, has_events: bool) -> Vec<RunId> {
+        // In one piece: each shim pays for the pages of a heap that is left in small ones.
+        let (mut changed, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
         if let Some(inotify) = self.inotify.as_ref().filter(|_| has_events) {
             let mut events = inotify::Reader::new(inotify, &mut buffer);
             while let Ok(event) = events.next() {
@@ -80,6 +85,8 @@ impl Watch {
                 .zip(unneeded)
                 .map(|(inotify, watch)| inotify::remove_watch(inotify, watch));
         }
+        changed.sort_unstable();
+        changed.dedup();
         changed
     }
 
@@ -161,8 +168,7 @@ impl Watch {
         if self.sweep_at.is_some() {
             return;
         }
-        let count = i32::try_from(self.runs.len()).unwrap_or(i32::MAX);
-        self.sweep_at = Some(host::uptime() + SHORTEST_REST + REST_PER_RUN * count);
+        self.sweep_at = Some(host::uptime() + SHORTEST_REST + REST_PER_RUN * self.count());
         let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
         self.inotify = self.inotify.take().or_else(|| inotify::init(flags).ok());
         if let Some(inotify) = &self.inotify {

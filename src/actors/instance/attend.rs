@@ -14,7 +14,7 @@ use crate::actors::Wake;
 use crate::actors::child::{Child, Role};
 use crate::actors::node::Phase;
 use crate::actors::process::{Assignment, Cancel, ProcessActor};
-use crate::actors::progress::Subject;
+use crate::actors::progress::{Step, Subject};
 use crate::host;
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, Mark};
@@ -102,6 +102,9 @@ impl InstanceActor {
                 self.attend_one(&desk, run, is_new, ctx);
             }
         }
+        // It is getting on, however many there are.
+        self.tracker.rest();
+        self.tracker.expect(Step::Decide, None);
         let turn = tokio::task::yield_now().into_actor(self);
         ctx.spawn(turn.map(|(), this, ctx| this.attend_some(runs, desk, ctx)));
     }

@@ -25,8 +25,9 @@ use crate::keeper::{self, Journal, Notice, Order, Record};
 use crate::model::{Ending, Outcome, RunId};
 use announce::Announcer;
 
-/// How often it looks at the run with no news of it.
-const LOOK_EVERY: Duration = Duration::from_secs(3);
+/// How often it looks at the run with no news of it: more seldom among thousands.
+const LOOK_EVERY: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(7)];
+const LOOK_PER_RUN: Duration = Duration::from_millis(1);
 /// How long a postponed run's try keeps the others waiting, unless it begins sooner.
 const TURN: Duration = Duration::from_millis(100);
 
@@ -102,7 +103,9 @@ impl ProcessActor {
         };
         self.announcer.see(&record);
         let ending = record.ending.take().or_else(|| self.end_unbegun(&record));
-        if record.began.is_none() && record.timeout_at().is_some_and(|at| host::uptime() >= at) {
+        if record.began.is_some() {
+            self.assignment.tracker.begin();
+        } else if record.timeout_at().is_some_and(|at| host::uptime() >= at) {
             self.assignment.tracker.time_out();
         }
         if let Some(ending) = ending {
@@ -233,8 +236,10 @@ impl ProcessActor {
             .chain([self.announcer.stuck_at()])
             .flatten()
             .filter_map(|at| (at - uptime).to_std().ok());
+        let pause =
+            (LOOK_PER_RUN * self.node.keeper.open_runs()).clamp(LOOK_EVERY[0], LOOK_EVERY[1]);
         let next =
-            ctx.run_later(ahead.fold(LOOK_EVERY, Duration::min), |this, ctx| this.look(true, ctx));
+            ctx.run_later(ahead.fold(pause, Duration::min), |this, ctx| this.look(true, ctx));
         self.next_look.replace(next).map(|earlier| ctx.cancel_future(earlier));
     }
 

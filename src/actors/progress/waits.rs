@@ -73,8 +73,9 @@ struct Register {
     timed_out: BTreeMap<String, (Wait, Instant)>,
     /// What the store says that runs wait for.
     stored: BTreeMap<RunId, String>,
-    /// The latest run to have begun, and when. Runs begin in order, so later ones are moving up.
-    front: Option<(RunId, Instant)>,
+    /// The tracker of the latest run to have begun, and when. Runs begin in the order of their
+    /// trackers, so later ones are moving up.
+    front: Option<(u64, Instant)>,
 }
 
 /// Says which step its subject waits for, if any.
@@ -82,6 +83,18 @@ pub(in crate::actors) struct Tracker {
     waits: Waits,
     key: u64,
     subject: Subject,
+}
+
+impl Wait {
+    /// The time that a run spends in a queue that moves does not count.
+    fn move_up(&mut self, key: u64, front: Option<(u64, Instant)>) {
+        if let Some((_, moved)) = front.filter(|(front, _)| key > *front)
+            && self.step == Step::Begin
+            && self.cause.is_none()
+        {
+            self.since = self.since.max(moved);
+        }
+    }
 }
 
 impl Waits {
@@ -98,7 +111,7 @@ impl Waits {
     /// Shows each wait to `look`, with the moment from which it counts as stalled.
     pub(super) fn review(&self, mut look: impl FnMut(&mut Wait, Instant)) {
         let Register { waits, front, timed_out, .. } = &mut *self.register.borrow_mut();
-        for wait in waits.values_mut() {
+        for (key, wait) in waits {
             if let (Step::Begin, Subject::Run { job, .. }, Some(_)) =
                 (wait.step, &wait.subject, &wait.cause)
                 && let Some((earlier, ended)) = timed_out.remove(job)
@@ -106,15 +119,8 @@ impl Waits {
                 wait.since = wait.since.checked_sub(ended - earlier.since).unwrap_or(earlier.since);
                 wait.reported = earlier.reported;
             }
-            let moved_up = match (&wait.subject, *front) {
-                (Subject::Run { run, .. }, Some((front, at)))
-                    if wait.step == Step::Begin && wait.cause.is_none() && *run > front =>
-                {
-                    at
-                }
-                _ => wait.since,
-            };
-            let stalls_at = wait.since.max(moved_up) + wait.step.patience();
+            wait.move_up(*key, *front);
+            let stalls_at = wait.since + wait.step.patience();
             look(wait, stalls_at);
         }
     }
@@ -154,11 +160,12 @@ impl Waits {
 impl Tracker {
     /// The time counts from the first of these calls for a step.
     pub fn expect(&self, step: Step, cause: Option<String>) {
-        let waits = &mut self.waits.register.borrow_mut().waits;
+        let Register { waits, front, .. } = &mut *self.waits.register.borrow_mut();
         if cause.is_some() && waits.get(&self.key).is_none_or(|wait| wait.cause != cause) {
             self.waits.changed.notify_one();
         }
         if let Some(wait) = waits.get_mut(&self.key).filter(|wait| wait.step == step) {
+            wait.move_up(self.key, *front);
             wait.cause = cause.or(wait.cause.take());
         } else {
             let (subject, since) = (self.subject.clone(), Instant::now());
@@ -182,16 +189,26 @@ impl Tracker {
         }
     }
 
+    /// The run has begun, and so the queue has moved.
+    pub fn begin(&self) {
+        let Register { waits, front, .. } = &mut *self.waits.register.borrow_mut();
+        let passed = front.map_or(0, |(front, _)| front);
+        if passed < self.key && waits.get(&self.key).is_some_and(|wait| wait.step == Step::Begin) {
+            let now = Instant::now();
+            for (key, wait) in waits.range_mut(passed..self.key) {
+                wait.move_up(*key, Some((passed, now)));
+            }
+            *front = Some((self.key, now));
+        }
+    }
+
     /// Nothing is due.
     pub fn rest(&self) {
         let register = &mut *self.waits.register.borrow_mut();
         let Some(wait) = register.waits.remove(&self.key) else { return };
         let mut is_news = wait.cause.is_some() || wait.reported.is_some();
-        if let (Step::Begin, Subject::Run { run, job, .. }) = (wait.step, wait.subject) {
+        if let (Step::Begin, Subject::Run { job, .. }) = (wait.step, wait.subject) {
             is_news |= register.timed_out.remove(&job).is_some();
-            if register.front.is_none_or(|(front, _)| run > front) {
-                register.front = Some((run, Instant::now()));
-            }
         }
         if is_news {
             self.waits.changed.notify_one();

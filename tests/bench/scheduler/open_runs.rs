@@ -11,20 +11,20 @@ use crate::processes::{cpu_seconds, family, mebibytes, taken_of_the_machine, thr
 use crate::support::{Db, Ran, Signal, Site, wait_until};
 use crate::{heading, percentile};
 
-const RUNS: u32 = 10_000;
 const TICK: Task = Task { jobs: 1, period: Duration::from_secs(1), phase: Duration::ZERO };
 const WATCHED: Duration = Duration::from_secs(20);
 
 pub fn across_an_upgrade() {
-    for first in [Lancio(Db::Sqlite), Released(Db::Sqlite)] {
-        heading(&format!("{RUNS} open runs, begun by {}, and then an upgrade", first.name()));
-        upgrade_from(first);
+    // The last release needs two descriptors for each, and so cannot have as many.
+    for (first, runs) in [(Lancio(Db::Sqlite), 10_000), (Released(Db::Sqlite), 5_000)] {
+        heading(&format!("{runs} open runs, begun by {}, and then an upgrade", first.name()));
+        upgrade_from(first, runs);
     }
 }
 
-fn upgrade_from(first: Contender) {
+fn upgrade_from(first: Contender, runs: u32) {
     let waiting = "command = 'read -r _ < gate'\ncooldown = '1h'\n";
-    let site = Site::new(&(numbered("open", RUNS as usize, waiting) + &stamping_jobs(TICK, "")));
+    let site = Site::new(&(numbered("open", runs as usize, waiting) + &stamping_jobs(TICK, "")));
     Ran::of(site.program("mkfifo").arg("gate")).succeeded();
     let mut gate = File::options().read(true).write(true).open(site.path("gate")).unwrap();
     let running = Running { process: None, site, task: TICK };
@@ -32,7 +32,7 @@ fn upgrade_from(first: Contender) {
     let logged = |words: &str| site.read("daemon.log").matches(words).count();
     let opened = |event| logged(&format!("\"event\":\"{event}\",\"instance\":0,\"job\":\"open-"));
     let until_all = |what, event, start: Instant| {
-        while opened(event) < RUNS as usize {
+        while opened(event) < runs as usize {
             sleep(Duration::from_millis(250));
         }
         println!("  {what} after {:.1} s", start.elapsed().as_secs_f64());
@@ -45,9 +45,9 @@ fn upgrade_from(first: Contender) {
     ours.retain(|pid| {
         fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it.starts_with(b"lancio"))
     });
-    let taken = f64::from(taken_of_the_machine() - taken) / f64::from(RUNS);
+    let taken = f64::from(taken_of_the_machine() - taken) / f64::from(runs);
     println!("  the machine gives each {taken:.0} KiB, with the job's shell and the kernel's part");
-    watch(&running, old.pid(), &ours);
+    watch(&running, old.pid(), &ours, runs);
 
     old.signal(Signal::QUIT);
     old.wait();
@@ -55,7 +55,7 @@ fn upgrade_from(first: Contender) {
     let new = site.start();
     until_all("the new daemon follows all", "run.reattached", start);
     ours.extend([new.pid(), new.keeper()]);
-    watch(&running, new.pid(), &ours);
+    watch(&running, new.pid(), &ours, runs);
 
     let start = Instant::now();
     site.lancio("cancel open-7").succeeded();
@@ -64,23 +64,21 @@ fn upgrade_from(first: Contender) {
     site.lancio("health").succeeded();
 
     let start = Instant::now();
-    gate.write_all("\n".repeat(RUNS as usize - 1).as_bytes()).unwrap();
+    gate.write_all("\n".repeat(runs as usize - 1).as_bytes()).unwrap();
     let succeeded =
         "select count(*) from lancio_runs where job like 'open%' and outcome = 'succeeded'";
-    while site.sql(succeeded) != (RUNS - 1).to_string() {
+    while site.sql(succeeded) != (runs - 1).to_string() {
         sleep(Duration::from_millis(250));
     }
-    let critical = logged("\"critical\":true");
-    println!(
-        "  all are recorded after {:.1} s; {critical} critical events",
-        start.elapsed().as_secs_f64()
-    );
+    println!("  all are recorded after {:.1} s", start.elapsed().as_secs_f64());
+    let critical = site.lines("daemon.log").into_iter().filter(|line| line.contains("critical"));
+    assert_eq!(critical.collect::<Vec<_>>(), [""; 0]);
 }
 
 /// `ours` are lancio's own processes.
-fn watch(running: &Running, daemon: u32, ours: &[u32]) {
+fn watch(running: &Running, daemon: u32, ours: &[u32], runs: u32) {
     let memory = mebibytes(ours);
-    let each = memory * 1024.0 / f64::from(RUNS);
+    let each = memory * 1024.0 / f64::from(runs);
     let descriptors = fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
     let threads = threads(daemon).len();
     println!(
