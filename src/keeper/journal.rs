@@ -1,4 +1,4 @@
-//! The evidence about one run: a file of JSON lines, which only grows once the run has begun.
+//! The evidence about one run: a file of JSON lines, which is never cut back once the run has begun.
 //!
 //! The daemon creates it once the start is in the store, and removes it once the end is. In
 //! between, only the holder of its lock may start the run or write its end. The job's process

@@ -1,9 +1,13 @@
-//! Starts a run on a thread, since any file of a job may hang. Its shim meanwhile goes on
-//! enforcing the timeout and any cancel.
+//! Starts a run. Any file of a job may hang, so the shim's watchdog stands by to enforce the timeout
+//! and any cancel.
+//!
+//! It is the main thread that spawns, since a job may ask to be killed when its parent thread ends.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::process::{Signal, getpid, kill_process};
 
 use super::drain::Drain;
 use super::events::earliest;
@@ -11,10 +15,10 @@ use super::journal::Journal;
 use super::marks::tag_of;
 use super::prepare::prepare;
 use super::record::{Began, Entry, Record};
-use super::shim::Shim;
+use super::shim::{Shared, Shim, lock};
 use super::spawn::{Files, Spawner};
 use super::stopper::Stopper;
-use super::worker::Worker;
+use super::watchdog::Watchdog;
 use super::{Launch, result_file};
 use crate::folder::{Folder, Pipe};
 use crate::host::{self, Tag};
@@ -62,12 +66,13 @@ impl LaunchError {
     }
 }
 
-/// What the thread and its shim share.
+/// What the two threads share.
 #[derive(Default)]
 pub(super) struct Progress {
     step: Mutex<String>,
-    /// Set by the thread before it spawns, or by the shim when it gives up: the first one wins.
+    /// Set before the spawn, or by the watchdog when it gives up: the first one wins.
     is_decided: AtomicBool,
+    is_over: AtomicBool,
 }
 
 impl Progress {
@@ -95,57 +100,83 @@ struct Launcher {
     progress: Arc<Progress>,
 }
 
-pub(super) fn start(
-    shim: &mut Shim,
-    stopper: &mut Stopper,
-    launch: Launch,
-) -> Result<(Began, Drain), LaunchError> {
-    if let Some((outcome, reason)) = stopper.record.must_stop(host::uptime()) {
-        return Err(LaunchError::Final(outcome, reason));
-    }
-    let of_host = |error| LaunchError::Shortage(LaunchError::lack(&error));
-    let (run, progress) = (&stopper.record.run, Arc::<Progress>::default());
-    let launcher = Launcher {
-        folder: shim.folder,
-        spawner: shim.spawner,
-        journal: stopper.journal.try_clone().map_err(of_host)?,
-        pipe: Pipe { run: run.id, limit: stopper.record.limits.output_bytes, is_masked: false },
-        output_total: shim.conditions.output_total,
-        tag: tag_of(run),
-        progress: progress.clone(),
-    };
-    let mut worker = shim.worker.take().map_or_else(Worker::new, Ok).map_err(of_host)?;
-    let answered = worker.begin(move || launcher.launch(launch));
+/// A launch that is under way, as the watchdog finds it in the shim.
+pub(super) struct Launching {
+    stopper: Stopper,
+    progress: Arc<Progress>,
+}
 
-    let mut look_at = host::uptime() + SLOW;
-    loop {
-        let deadline = earliest([stopper.deadline(), Some(look_at)]);
-        let woken = shim.events.wait(deadline, [Some(worker.poll_fd())]);
-        if woken.got_sigusr1 {
-            stopper.read_journal();
-        }
-        if woken.ready[0] {
-            break;
-        } else if host::uptime() >= look_at {
-            stopper.note_delay(progress.delay());
-            look_at = host::uptime() + SLOW * 2;
-        }
-        let is_displaced = stopper.journal.is_displaced(shim.folder, stopper.record.run.id);
-        let must_stop = stopper.record.must_stop(host::uptime());
-        let given_up = must_stop.map(|(outcome, reason)| LaunchError::Final(outcome, reason));
-        let given_up = given_up.or(is_displaced.then(|| LaunchError::Shortage(progress.delay())));
-        if let Some(error) = given_up.filter(|_| progress.decide()) {
-            // Only this shim's exit gets rid of the thread.
+type Launched = Result<(Began, Drain), LaunchError>;
+
+pub(super) fn start(shared: Shared, stopper: Stopper, launch: Launch) -> (Stopper, Launched) {
+    let mut shim = lock(shared);
+    let launcher = match Launcher::new(shared, &mut shim, &stopper) {
+        Ok(launcher) => launcher,
+        Err(error) => return (stopper, Err(error)),
+    };
+    let progress = launcher.progress.clone();
+    shim.launching = Some(Launching { stopper, progress: progress.clone() });
+    let alarm = shim.watchdog.as_ref().map(Watchdog::alarm);
+    drop(shim);
+    // Only now, or it might find the shim locked and go back to sleep.
+    alarm.inspect(|alarm| alarm.arm());
+
+    let launched = launcher.launch(launch);
+    progress.is_over.store(true, Ordering::SeqCst);
+    let mut shim = shared.try_lock().unwrap_or_else(|_| {
+        let _ = kill_process(getpid(), Signal::USR1);
+        lock(shared)
+    });
+    let mut stopper = shim.launching.take().expect("the watchdog has put it back").stopper;
+    let launched = note_launch(&mut stopper, launched);
+    (stopper, launched)
+}
+
+pub(super) fn new_watchdog(shared: Shared) -> io::Result<Watchdog> {
+    Watchdog::new(move || {
+        let Ok(mut shim) = shared.try_lock() else { return };
+        let Some(mut launching) = shim.launching.take() else { return };
+        if let Err(error) = launching.attend(&mut shim) {
             shim.keeper.close();
-            return Err(error);
+            shim.fail_to_start(launching.stopper, error);
+            // SAFETY: it takes an integer. Nothing less gets rid of the thread that hangs.
+            unsafe { libc::_exit(0) }
         }
-        stopper.enforce();
-        shim.pass_on_news(stopper);
+        shim.launching = Some(launching);
+    })
+}
+
+impl Launching {
+    /// Returns once the launch is over, or with the reason for which it has been given up.
+    fn attend(&mut self, shim: &mut Shim) -> Result<(), LaunchError> {
+        let Self { stopper, progress } = self;
+        let mut look_at = host::uptime() + SLOW;
+        while !progress.is_over.load(Ordering::SeqCst) {
+            if shim.events.wait(earliest([stopper.deadline(), Some(look_at)]), []).got_sigusr1 {
+                stopper.read_journal();
+            }
+            if progress.is_over.load(Ordering::SeqCst) {
+                break;
+            } else if host::uptime() >= look_at {
+                stopper.note_delay(progress.delay());
+                look_at = host::uptime() + SLOW * 2;
+            }
+            let is_displaced = stopper.journal.is_displaced(shim.folder, stopper.record.run.id);
+            let must_stop = stopper.record.must_stop(host::uptime());
+            let given_up = must_stop.map(|(outcome, reason)| LaunchError::Final(outcome, reason));
+            let given_up =
+                given_up.or(is_displaced.then(|| LaunchError::Shortage(progress.delay())));
+            if let Some(error) = given_up.filter(|_| progress.decide()) {
+                return Err(error);
+            }
+            stopper.enforce();
+            shim.pass_on_news(stopper);
+        }
+        Ok(())
     }
-    let launched = worker.finish(&answered);
-    shim.worker = launched.is_some().then_some(worker);
-    let launched =
-        launched.unwrap_or_else(|| Err(LaunchError::failed("lancio has a fault".into())));
+}
+
+fn note_launch(stopper: &mut Stopper, launched: Launched) -> Launched {
     let Ok((began, _)) = &launched else {
         if let Ok(Some(Record { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(Entry::NotExecuted);
@@ -163,7 +194,26 @@ pub(super) fn start(
 }
 
 impl Launcher {
-    fn launch(self, launch: Launch) -> Result<(Began, Drain), LaunchError> {
+    fn new(shared: Shared, shim: &mut Shim, stopper: &Stopper) -> Result<Self, LaunchError> {
+        if let Some((outcome, reason)) = stopper.record.must_stop(host::uptime()) {
+            return Err(LaunchError::Final(outcome, reason));
+        }
+        let of_host = |error| LaunchError::Shortage(LaunchError::lack(&error));
+        let watchdog = shim.watchdog.take().map_or_else(|| new_watchdog(shared), Ok);
+        shim.watchdog = Some(watchdog.map_err(of_host)?);
+        let Record { run, limits, .. } = &stopper.record;
+        Ok(Self {
+            folder: shim.folder,
+            spawner: shim.spawner,
+            journal: stopper.journal.try_clone().map_err(of_host)?,
+            pipe: Pipe { run: run.id, limit: limits.output_bytes, is_masked: false },
+            output_total: shim.conditions.output_total,
+            tag: tag_of(run),
+            progress: Arc::default(),
+        })
+    }
+
+    fn launch(self, launch: Launch) -> Launched {
         let mut prepared = prepare(launch, self.spawner, &self.progress)?;
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));

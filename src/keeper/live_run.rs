@@ -85,7 +85,7 @@ impl LiveRun {
         let mut run =
             Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
         run.find_output(shim);
-        shim.worker = None;
+        shim.watchdog = None;
         run
     }
 
@@ -99,7 +99,7 @@ impl LiveRun {
                 self.next_look(),
                 self.next_sample(),
             ];
-            shim.worker.take_if(|_| !self.meter.is_young());
+            shim.watchdog.take_if(|_| !self.meter.is_young());
             self.drain_until(earliest(deadlines), shim);
         }
         self.pull();
@@ -202,7 +202,8 @@ impl LiveRun {
         let is_due = limits.leftovers == Leftovers::Kill
             && stopping.is_none()
             && matches!(self.main, Main::Over { .. });
-        Some(self.outlived_at.filter(|_| is_due)? + LEFTOVER_GRACE)
+        let graced = self.outlived_at.filter(|_| is_due)? + LEFTOVER_GRACE;
+        earliest([Some(graced), self.stopper.record.timeout_at()])
     }
 
     /// Returns its exit, if this shim has just reaped it.

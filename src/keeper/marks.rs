@@ -38,7 +38,7 @@ impl Marks {
     }
 
     pub fn are_on(&self, process: &Stat) -> bool {
-        // A service may have been handed the run's output or variables, but its children have a parent.
+        // A service may have been handed the run's output or variables, but it is no orphan of ours.
         self.main.could_have_started(process)
             && (Tag::of(process) == Some(self.tag)
                 || (is_orphan(process) && (self.has_output(process) || self.has_variable(process))))
@@ -56,7 +56,12 @@ impl Marks {
 }
 
 fn is_orphan(process: &Stat) -> bool {
-    process.parent == 1 || has_fallen_to_lancio(process)
+    let has_fallen_to_init = || {
+        let is_init =
+            process.parent == 1 || Stat::read(process.parent).is_ok_and(|it| it.name == "systemd");
+        is_init && fs::read(process.path("cgroup")).ok() == fs::read("/proc/self/cgroup").ok()
+    };
+    has_fallen_to_lancio(process) || has_fallen_to_init()
 }
 
 /// Whether its parent is a keeper or a daemon, which pass on the exit statuses of orphans.

@@ -13,7 +13,8 @@
 //! # How it fails
 //!
 //! - *The daemon or the keeper dies.* No shim notices. The next keeper watches their journals.
-//! - *A job's folder, program or `env_file` hangs.* Only a thread of its shim waits for it.
+//! - *A job's folder, program or `env_file` hangs.* Only its shim waits for it, whose watchdog
+//!   thread meanwhile enforces the timeout.
 //! - *A shim dies.* Its job writes to a FIFO that it holds open for reading too, so it gets no
 //!   SIGPIPE. The journal's lock falls free, and a keeper has another shim adopt the run. That one
 //!   finds the processes by the marks that they inherit, and gets the exit status from
@@ -46,8 +47,8 @@ mod spawn;
 mod stopper;
 mod usage;
 mod watch;
+mod watchdog;
 mod wire;
-mod worker;
 
 pub use journal::Journal;
 pub use orphans::{recover_journals, recover_runs, settle_orphans};

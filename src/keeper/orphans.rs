@@ -1,14 +1,14 @@
 //! What a daemon does about runs that have lost their shims, or their journals.
 
 use std::cell::LazyCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
 use rustix::process::Signal;
 
 use super::live_run::{conclude, lost};
-use super::marks::tag_of;
+use super::marks::{Marks, tag_of};
 use super::record::{Began, Entry};
 use super::{Journal, Record, drain};
 use crate::folder::Folder;
@@ -18,7 +18,7 @@ use crate::model::{Job, Leftovers, Limits, OpenRun};
 /// Writes the end of every run that is provably over and has no shim to say so. A daemon does
 /// this first, so that its first decisions take no dead run for a live one.
 pub fn settle_orphans(folder: &Folder, boot: &str) {
-    let tags = LazyCell::new(|| Stat::all().filter_map(|it| Tag::of(&it)).collect::<HashSet<_>>());
+    let processes = LazyCell::new(|| Stat::all().filter(|it| !it.is_dead()).collect::<Vec<_>>());
     for run in folder.journals() {
         let Ok(Some(journal)) = Journal::claim(folder, run) else { continue };
         let Ok(Some(record @ Record { ending: None, .. })) = journal.record() else { continue };
@@ -28,7 +28,7 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
                 let started = spawned.as_ref().map_or(record.run.started, |began| began.at);
                 lost(folder, run, started, "the host restarted while it ran")
             }
-            Some(began) if is_over(folder, &record, began, |tag| tags.contains(&tag)) => {
+            Some(began) if is_over(folder, &record, began, &processes) => {
                 conclude(folder, &record, began, None)
             }
             _ => continue,
@@ -41,14 +41,15 @@ fn is_over(
     folder: &Folder,
     record: &Record,
     began: &Began,
-    is_in_use: impl Fn(Tag) -> bool,
+    processes: &LazyCell<Vec<Stat>, impl FnOnce() -> Vec<Stat>>,
 ) -> bool {
     let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
     match began.process.presence() {
         Presence::Alive(_) => false,
         Presence::Gone | Presence::Replaced => {
-            record.shim().is_none()
-                && (record.ends_with_main() || !(has_writer() || is_in_use(tag_of(&record.run))))
+            let marks = Marks::of(folder, record, began);
+            let has_process = || processes.iter().any(|process| marks.are_on(process));
+            record.shim().is_none() && (record.ends_with_main() || !(has_writer() || has_process()))
         }
         Presence::Unseen => !has_writer(),
     }

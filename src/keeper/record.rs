@@ -187,6 +187,8 @@ impl Record {
     /// What keeps whoever holds the run from seeing to it, if the kernel shows anything.
     pub fn shim_trouble(&self) -> Option<String> {
         match self.keeper?.presence() {
+            // What it waits for says more.
+            Presence::Alive(shim) if self.delay.is_some() && !shim.is_stopped() => None,
             Presence::Alive(shim) => Some(format!("its {shim} {}", shim.hindrance()?)),
             Presence::Gone | Presence::Replaced if self.spawned.is_some() => {
                 Some("its shim has died, and no other has taken its place".into())

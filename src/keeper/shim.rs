@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::event::PollFlags;
 use rustix::process::{getpid, set_child_subreaper};
@@ -9,7 +10,7 @@ use rustix::process::{getpid, set_child_subreaper};
 use super::drain::Drain;
 use super::events::Events;
 use super::journal::Journal;
-use super::launch::{self, LaunchError};
+use super::launch::{self, LaunchError, Launching};
 use super::live_run::LiveRun;
 use super::members::Members;
 use super::protocol::{Conditions, Launch, Notice, Report, Task};
@@ -17,8 +18,8 @@ use super::record::Entry;
 use super::spawn::Spawner;
 use super::stopper::Stopper;
 use super::usage::Meter;
+use super::watchdog::Watchdog;
 use super::wire::Wire;
-use super::worker::Worker;
 use crate::folder::{Folder, SHIM_NAME};
 use crate::host::{self, Process};
 use crate::model::{Ending, RunId};
@@ -35,9 +36,17 @@ pub(super) struct Shim {
     pub conditions: Conditions,
     pub events: Events,
     /// None while its run lasts long, so that open runs have no thread.
-    pub worker: Option<Worker>,
+    pub watchdog: Option<Watchdog>,
+    pub launching: Option<Launching>,
     /// Closed once this shim is to take no other task.
     pub keeper: Wire,
+}
+
+/// The main thread has it locked, except while it launches a run.
+pub(super) type Shared = &'static Mutex<Shim>;
+
+pub(super) fn lock(shared: Shared) -> MutexGuard<'static, Shim> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns when the keeper has no more use for it.
@@ -49,21 +58,59 @@ pub(super) fn serve(
     rustix::thread::set_name(SHIM_NAME)?;
     set_child_subreaper(Some(getpid()))?;
     let (events, keeper) = (Events::new()?, Wire::new(socket)?);
-    let mut shim =
-        Shim { folder, spawner, conditions: Conditions::default(), events, worker: None, keeper };
-    while shim.keeper.is_open() {
-        // Ready for the next start, which tries again if this fails.
-        shim.worker = shim.worker.take().or_else(|| Worker::new().ok());
-        shim.events.wait(None, [shim.keeper.poll_fd(PollFlags::IN)]);
-        for (task, conditions) in shim.keeper.receive().unwrap_or_default() {
-            shim.conditions = conditions;
+    let (conditions, watchdog, launching) = Default::default();
+    let shim = Shim { folder, spawner, conditions, events, watchdog, launching, keeper };
+    let shared = &*Box::leak(Box::new(Mutex::new(shim)));
+    while let Some(tasks) = await_tasks(shared) {
+        for (task, conditions) in tasks {
+            lock(shared).conditions = conditions;
             match task {
-                Task::Keep { run, launch } => shim.keep(run, launch),
-                Task::Drain(pipe) => shim.drain_leftovers(Drain::adopt(&shim, pipe).ok()),
+                Task::Keep { run, launch } => keep(shared, run, launch),
+                Task::Drain(pipe) => {
+                    let mut shim = lock(shared);
+                    let drain = Drain::adopt(&shim, pipe).ok();
+                    shim.drain_leftovers(drain);
+                }
             }
         }
     }
     Ok(())
+}
+
+/// None once it is to take no more.
+fn await_tasks(shared: Shared) -> Option<Vec<(Task, Conditions)>> {
+    let Shim { events, watchdog, keeper, .. } = &mut *lock(shared);
+    let socket = keeper.poll_fd(PollFlags::IN)?;
+    // Ready for the next start, which tries again if this fails.
+    *watchdog = watchdog.take().or_else(|| launch::new_watchdog(shared).ok());
+    events.wait(None, [Some(socket)]);
+    Some(keeper.receive().unwrap_or_default())
+}
+
+fn keep(shared: Shared, run: RunId, launch: Option<Box<Launch>>) {
+    let mut shim = lock(shared);
+    let stopper = match shim.claim(run) {
+        Ok(Some(stopper)) if stopper.record.ending.is_none() => stopper,
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            let cause = shim.folder.trouble(&error);
+            return shim.postpone(cause);
+        }
+        _ => return shim.report(&Report::Done(None)),
+    };
+    let live = match (stopper.record.spawned.clone(), launch) {
+        (Some(began), _) => LiveRun::adopt(stopper, began, &mut shim),
+        (None, Some(launch)) => {
+            drop(shim);
+            let (stopper, launched) = launch::start(shared, stopper, *launch);
+            shim = lock(shared);
+            match launched {
+                Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, &shim),
+                Err(error) => return shim.fail_to_start(stopper, error),
+            }
+        }
+        (None, None) => return shim.report(&Report::Done(None)),
+    };
+    shim.follow(live);
 }
 
 impl Shim {
@@ -78,35 +125,26 @@ impl Shim {
         self.keeper.flush();
     }
 
-    fn keep(&mut self, run: RunId, launch: Option<Box<Launch>>) {
-        let (mut stopper, length) = match self.claim(run) {
-            Ok(Some(claimed)) if claimed.0.record.ending.is_none() => claimed,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return self.postpone(self.folder.trouble(&error));
+    pub fn fail_to_start(&mut self, mut stopper: Stopper, error: LaunchError) {
+        match error {
+            LaunchError::Shortage(cause) => {
+                // A copy of the journal may say that a process was spawned, and wait for this shim.
+                if stopper.journal.is_displaced(self.folder, stopper.record.run.id) {
+                    self.keeper.close();
+                }
+                stopper.journal.roll_back(stopper.claimed_length);
+                drop(stopper);
+                self.postpone(cause);
             }
-            _ => return self.report(&Report::Done(None)),
-        };
-        let mut live = match (stopper.record.spawned.clone(), launch) {
-            (Some(began), _) => LiveRun::adopt(stopper, began, self),
-            (None, Some(launch)) => match launch::start(self, &mut stopper, *launch) {
-                Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, self),
-                Err(LaunchError::Shortage(cause)) => {
-                    // A copy of the journal may say that a process was spawned, and wait for this shim.
-                    if stopper.journal.is_displaced(self.folder, run) {
-                        self.keeper.close();
-                    }
-                    stopper.journal.roll_back(length);
-                    drop(stopper);
-                    return self.postpone(cause);
-                }
-                Err(LaunchError::Final(outcome, reason)) => {
-                    let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
-                    self.write_end(&mut stopper, ending);
-                    return self.report(&Report::Done(Some(Notice::Changed)));
-                }
-            },
-            (None, None) => return self.report(&Report::Done(None)),
-        };
+            LaunchError::Final(outcome, reason) => {
+                let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
+                self.write_end(&mut stopper, ending);
+                self.report(&Report::Done(Some(Notice::Changed)));
+            }
+        }
+    }
+
+    fn follow(&mut self, mut live: LiveRun) {
         let ending = live.run_until_end(self);
         let LiveRun { mut stopper, drain, .. } = live;
         self.write_end(&mut stopper, ending);
@@ -121,20 +159,18 @@ impl Shim {
         }
     }
 
-    /// With the length that its journal had. None if another process holds the run.
-    fn claim(&self, run: RunId) -> io::Result<Option<(Stopper, u64)>> {
+    /// None if another process holds the run.
+    fn claim(&self, run: RunId) -> io::Result<Option<Stopper>> {
         let Some(journal) = Journal::claim(self.folder, run)? else { return Ok(None) };
-        let length = journal.length()?;
+        let claimed_length = journal.length()?;
         // Written before reading, so that a request to cancel is either read or signalled.
         let noted = journal.append(&Entry::Kept { keeper: Process::current()? });
         let Some(record) = journal.record()? else { return Ok(None) };
         if record.spawned.is_none() {
             noted?;
         }
-        Ok(Some((
-            Stopper { journal, record, members: Members::own(None), has_news: false },
-            length,
-        )))
+        let members = Members::own(None);
+        Ok(Some(Stopper { journal, claimed_length, record, members, has_news: false }))
     }
 
     fn postpone(&mut self, cause: String) {
@@ -161,7 +197,7 @@ impl Shim {
     /// For as long as any process holds the FIFO.
     fn drain_leftovers(&mut self, drain: Option<Drain>) {
         self.keeper.close();
-        self.worker = None;
+        self.watchdog = None;
         let Some(mut drain) = drain else { return };
         let (mut count_at, mut leftovers) = (None, Members::own(None));
         drain.close_file();

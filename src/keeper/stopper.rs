@@ -14,6 +14,8 @@ const SLOW_TO_DIE: Duration = Duration::seconds(1);
 
 pub(super) struct Stopper {
     pub journal: Journal,
+    /// The length that it had before this shim took it.
+    pub claimed_length: u64,
     /// It is kept up even when the journal cannot be written.
     pub record: Record,
     pub members: Members,

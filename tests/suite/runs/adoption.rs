@@ -45,6 +45,20 @@ fn a_run_that_died_with_lancio_does_not_seem_to_have_lasted_through_the_outage()
 }
 
 #[test]
+fn work_that_has_shed_its_tag_and_its_output_keeps_the_slot_after_all_of_lancio_was_killed() {
+    let command = "prlimit --locks=unlimited ./hold gate >/dev/null 2>&1 &";
+    let site = Site::new(&job("sync", command, &format!("{AT_ONCE}; leftovers = 'wait'")));
+    let daemon = site.start();
+    let pid = site.held("gate");
+    site.kill_lancio(daemon);
+    let _daemon = site.start();
+    site.wait_for_event("run.reattached");
+    site.lancio("cancel sync").succeeded();
+    assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "cancelled");
+    assert!(!is_alive(pid));
+}
+
+#[test]
 fn a_run_for_which_no_shim_can_be_had_is_reported_and_no_journal_grows_meanwhile() {
     let jobs = job("sync", "./hold gate", AT_ONCE) + &job("next", "true", "");
     let site = Site::new(&(jobs + NOTED_ALERTS));

@@ -58,6 +58,13 @@ fn peak_memory_is_that_of_all_its_processes_together_and_not_of_its_shim() {
 }
 
 #[test]
+fn a_job_that_asks_to_die_with_its_parent_lives() {
+    let site = Site::new(&job("sync", "exec setpriv --pdeathsig KILL sleep 1", AT_ONCE));
+    let _daemon = site.start();
+    assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
+}
+
+#[test]
 fn a_job_gets_the_file_and_the_login_variables_that_the_daemon_lacks() {
     let site = Site::new(&job("sync", "echo $LANCIO_CONFIG $HOME $USER $LOGNAME", AT_ONCE));
     let _daemon = site

@@ -16,7 +16,7 @@ fn let_through(mut gate: &std::fs::File, count: usize) {
 }
 
 fn entries(pid: u32, name: &str) -> usize {
-    std::fs::read_dir(format!("/proc/{pid}/{name}")).unwrap().count()
+    std::fs::read_dir(format!("/proc/{pid}/{name}")).map_or(0, Iterator::count)
 }
 
 #[test]
@@ -33,6 +33,8 @@ fn open_runs_take_no_thread_and_no_descriptor_each_across_a_restart() {
     site.wait_for_events("run.reattached", count);
     wait_for_more_ticks(&site);
     assert!(entries(daemon.pid(), "task") < 10 && entries(daemon.keeper(), "task") == 1);
+    let with_threads = || site.shims().into_iter().filter(|pid| entries(*pid, "task") > 1).count();
+    wait_until("only spare shims to have a thread", || with_threads() <= 3);
     site.lancio("cancel job-7").succeeded();
     assert_eq!(site.wait_for_runs("job-7", 1)[0]["outcome"], "cancelled");
     site.lancio("health").succeeded();

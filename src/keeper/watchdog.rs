@@ -1,0 +1,61 @@
+//! A thread that sleeps unless a piece of work takes long.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
+
+const PATIENCE_NANOSECONDS: i64 = 50_000_000;
+
+/// Dropping it ends the thread.
+pub(super) struct Watchdog(Arc<Alarm>);
+
+pub(super) struct Alarm {
+    timer: OwnedFd,
+    is_dropped: AtomicBool,
+}
+
+impl Watchdog {
+    /// `look` must find out whether the work is still going.
+    pub fn new(look: impl Fn() + Send + 'static) -> io::Result<Self> {
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+        let alarm = Arc::new(Alarm { timer, is_dropped: AtomicBool::new(false) });
+        let watchdog = Self(alarm.clone());
+        std::thread::Builder::new().spawn(move || {
+            while !alarm.is_dropped.load(Ordering::SeqCst) {
+                let _ = rustix::io::read(&alarm.timer, &mut [0; 8]);
+                look();
+            }
+        })?;
+        Ok(watchdog)
+    }
+
+    pub fn alarm(&self) -> Arc<Alarm> {
+        self.0.clone()
+    }
+}
+
+impl Alarm {
+    /// The work begins now.
+    pub fn arm(&self) {
+        self.wake_after(PATIENCE_NANOSECONDS);
+    }
+
+    fn wake_after(&self, nanoseconds: i64) {
+        let it_value = Timespec { tv_sec: 0, tv_nsec: nanoseconds };
+        let setting = Itimerspec { it_interval: Timespec::default(), it_value };
+        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting);
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.0.is_dropped.store(true, Ordering::SeqCst);
+        self.0.wake_after(1);
+    }
+}
