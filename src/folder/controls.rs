@@ -13,6 +13,10 @@ impl Folder {
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
+    pub fn forget_controls(&self) {
+        let _ = fs::remove_file(self.path.join(NAME));
+    }
+
     /// Writes nothing if the folder has these already, or later ones from another node.
     pub fn set_controls(&self, controls: &Controls) -> io::Result<()> {
         let kept = self.controls();

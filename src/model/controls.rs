@@ -10,7 +10,8 @@ use super::{InstanceId, JobState, Override};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {
-    /// Raised by each command that sets any of the rest.
+    /// Raised to the database's time by each command that sets any of the rest. So the later
+    /// command wins, even if a restore came between the two.
     pub revision: u64,
     pub switch_off: bool,
     pub stopped: BTreeSet<InstanceId>,

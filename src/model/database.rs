@@ -26,13 +26,22 @@ const PG_KEYS: [(&str, &str); 11] = [
     ("PGSSLKEY", "sslkey"),
 ];
 
+const SSL_MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
+
 /// A daemon's `PG*` variables, with which a command connects in place of its own.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct PgVariables(BTreeMap<&'static str, String>);
 
 impl PgVariables {
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
-        Self(PG_KEYS.into_iter().filter_map(|(name, key)| Some((key, variable(name)?))).collect())
+        // The daemon's own connections pass over what cannot be read, where a URL is refused.
+        let is_read = |(key, value): &(&str, String)| match *key {
+            "port" => value.parse::<u16>().is_ok(),
+            "sslmode" => SSL_MODES.contains(&&*value.to_ascii_lowercase()),
+            _ => !value.is_empty(),
+        };
+        let set = PG_KEYS.into_iter().filter_map(|(name, key)| Some((key, variable(name)?)));
+        Self(set.filter(is_read).collect())
     }
 
     /// The URL with these for whatever it leaves out.

@@ -14,10 +14,11 @@ use crate::model::{Controls, InstanceId, JobOverrides};
 
 impl Store {
     /// `kept` is the state folder's copy, and `named` are instances that must not be stopped.
+    /// A copy that `is_from_elsewhere` goes only into a database that has had no controls of its own.
     /// Returns the controls that the database then has, and whether any had to be put back.
     pub async fn restore_controls(
         &self,
-        kept: Controls,
+        (kept, is_from_elsewhere): (Controls, bool),
         named: &[InstanceId],
         holder: &Holder,
     ) -> Result<(Controls, bool)> {
@@ -31,7 +32,7 @@ impl Store {
             // The first release counted no revisions, so all of its backups have the same one.
             let is_older =
                 stored.revision < ours.revision || (stored.revision == ours.revision && lacks_runs);
-            if !is_older || stored == ours {
+            if !is_older || stored == ours || (is_from_elsewhere && stored.revision > 0) {
                 return Ok((stored, false));
             }
             write(session, ours).await?;
@@ -68,8 +69,13 @@ pub(super) async fn revision_since(session: &mut Session, seen: u64) -> Result<u
 }
 
 pub(super) async fn raise_revision(session: &mut Session) -> Result<()> {
-    let update = "update lancio_stored_companies set controls_revision = controls_revision + 1 where company = $1";
-    session.defer(update, []).await
+    let update = format!(
+        "update lancio_stored_companies
+         set controls_revision = case when controls_revision < {now} then {now} else controls_revision + 1 end
+         where company = $1",
+        now = session.clock()
+    );
+    session.defer(&update, []).await
 }
 
 pub(super) async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {

@@ -97,3 +97,21 @@ fn the_switch_stopped_instances_and_overrides_go_back_in(db: Db) {
     assert_eq!(controls(), given);
 }
 on_both_databases!(the_switch_stopped_instances_and_overrides_go_back_in);
+
+#[test]
+fn another_database_keeps_its_own_switch_and_a_new_one_gets_the_folder_s() {
+    let site = Site::new("");
+    let give = |database: &str, command: &str| {
+        site.configure(&format!("database = '{database}'\n{}", job("a", "true", "")));
+        let daemon = site.start();
+        let was_on = site.json("status")["switch"].clone();
+        site.lancio(command).succeeded();
+        site.wait_for_copy_of(&format!(r#""switch_off":{}"#, command == "off"));
+        daemon.stop();
+        was_on
+    };
+    let on = give("real.db", "off");
+    let off = give("trial.db", "on");
+    assert_ne!(on, off);
+    assert_eq!(give("real.db", "off"), off);
+}

@@ -6,6 +6,7 @@ use tracing::{error, info, warn};
 
 use super::folder::settle_folder;
 use crate::actors::node::Node;
+use crate::folder::DatabaseMarker;
 use crate::keeper::{Journal, ledger};
 use crate::model::{Controls, Ending, InstanceId, JobState, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
@@ -16,9 +17,16 @@ use crate::{host, lane, roster};
 /// The `named` instances have just been started.
 pub(super) async fn restore(node: &Node, settings: &Settings, named: &[InstanceId]) -> Result<()> {
     let holder = Holder { highest_run: node.folder.search_highest_run(), ..node.holder() };
+    let is_changed = |used: DatabaseMarker| used.address != settings.database_marker().address;
+    let is_another_database = node.folder.database_marker().is_some_and(is_changed);
     // First, since nothing can start while the runs are missing.
-    let (controls, lacked_controls) =
-        node.store.restore_controls(node.folder.controls(), named, &holder).await?;
+    let (controls, lacked_controls) = node
+        .store
+        .restore_controls((node.folder.controls(), is_another_database), named, &holder)
+        .await?;
+    if is_another_database {
+        node.folder.forget_controls();
+    }
     copy_controls(node, &controls);
     let work_out = |jobs: Vec<StoredJob>, last_run: RunId| {
         let open = jobs.iter().filter_map(StoredJob::open_run).map(|run| run.id);
