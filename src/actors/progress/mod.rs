@@ -4,7 +4,7 @@
 mod stalls;
 mod waits;
 
-use std::cell::OnceCell;
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ pub(super) use waits::{Step, Subject, Tracker, Waits};
 
 use super::Wake;
 use super::node::Node;
-use crate::model::{HeldUp, RunId, Trouble};
+use crate::model::{HeldUp, JobOverrides, RunId, Trouble};
 use stalls::Stalls;
 use waits::Wait;
 
@@ -71,10 +71,8 @@ impl ProgressActor {
         });
         self.node.troubles.set_stalls(stalls.troubles().map(|(_, trouble)| trouble).collect());
         // They hold up nothing now, but an all-clear would be false.
-        let (settings, enabled) = (self.node.settings(), OnceCell::<HashSet<_>>::new());
-        let names =
-            || settings.jobs.iter().filter(|job| job.enabled).map(|job| &*job.name).collect();
-        for mut wait in self.node.waits.unresolved(|job| enabled.get_or_init(names).contains(job)) {
+        let enabled = LazyCell::new(|| enabled_jobs(&self.node));
+        for mut wait in self.node.waits.unresolved(|job| enabled.contains(job)) {
             let cause = wait.cause.clone().or(wait.reported.clone()).unwrap_or_default();
             stalls.add(&mut wait, cause);
         }
@@ -146,6 +144,13 @@ impl ProgressActor {
         self.is_storing = true;
         ctx.spawn(storing.into_actor(self).map(|(), this, _| this.is_storing = false));
     }
+}
+
+fn enabled_jobs(node: &Node) -> HashSet<String> {
+    let (settings, overrides) = (node.settings(), node.folder.controls().overrides);
+    let set = |name| overrides.get(name).and_then(|it: &JobOverrides| it.enabled);
+    let enabled = settings.jobs.iter().filter(|job| set(&job.name).unwrap_or(job.enabled));
+    enabled.map(|job| job.name.clone()).collect()
 }
 
 /// Whether a trouble that has been raised accounts for it.

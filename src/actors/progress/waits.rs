@@ -126,9 +126,9 @@ impl Waits {
     }
 
     /// The stalls that were cut short by a timeout, and so are not known to be over.
-    pub(super) fn unresolved(&self, is_configured: impl Fn(&str) -> bool) -> Vec<Wait> {
+    pub(super) fn unresolved(&self, is_enabled: impl Fn(&str) -> bool) -> Vec<Wait> {
         let timed_out = &mut self.register.borrow_mut().timed_out;
-        timed_out.retain(|job, (_, at)| is_configured(job) && at.elapsed() < TIMED_OUT_KEPT);
+        timed_out.retain(|job, (_, at)| is_enabled(job) && at.elapsed() < TIMED_OUT_KEPT);
         timed_out
             .values()
             .map(|(wait, _)| wait)
@@ -236,6 +236,7 @@ mod tests {
             tracker
         });
         waits.review(|wait, _| wait.since -= Duration::from_secs(8));
+        begun.begin();
         begun.rest();
         passed.expect(Step::Begin, None);
         let mut stalled = Vec::new();
