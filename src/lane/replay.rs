@@ -20,6 +20,13 @@ pub fn replay(
     if !start_is_stored {
         let takes_one = seat.runs_all_missed();
         let state = &mut seat.state;
+        // A new database has no place in time for the job, and would give it one from now on.
+        if state.schedule.is_empty()
+            && seat.job.schedule.is_timed()
+            && run.attempt.trigger == Trigger::Schedule
+        {
+            (state.schedule, state.seen) = (seat.job.schedule.fingerprint(), run.attempt.scheduled);
+        }
         (state.retry, state.request, state.triggered, state.skipping) = (None, None, None, None);
         if run.attempt.number == 1 && !takes_one {
             // All that waited when it started merged into it.

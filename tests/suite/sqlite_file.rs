@@ -112,6 +112,24 @@ fn a_damaged_file_is_set_aside_and_the_runs_go_into_a_new_one() {
 }
 
 #[test]
+fn a_job_keeps_its_place_in_time_in_a_new_file() {
+    let site = Site::new(&job("sync", "true", "every = '10m'; missed = 'all'"))
+        .with_clock("2027-01-04T10:00:00Z");
+    let daemon = site.start();
+    site.set_clock("2027-01-04T10:15:00Z");
+    wait_until("a run", || site.history("sync").iter().any(|run| run["outcome"] == "succeeded"));
+    daemon.stop();
+    harm(&site, "rm lancio.db*");
+    site.set_clock("2027-01-04T10:35:00Z");
+
+    let _daemon = site.start();
+    let runs = site.wait_for_runs("sync", 3);
+    let gaps =
+        runs.windows(2).map(|pair| time(&pair[1]["scheduled"]) - time(&pair[0]["scheduled"]));
+    assert!(gaps.into_iter().all(|gap| gap.num_seconds() == 600), "{runs:?}");
+}
+
+#[test]
 fn a_command_waits_for_the_daemon_to_make_the_file() {
     for (command, items) in [("rm lancio.db", 2), ("rm lancio.db*", 2), (": > lancio.db", 1)] {
         let (site, daemons) = busy_site("heartbeat = '1h'", &["run"]);
