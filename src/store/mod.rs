@@ -66,6 +66,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// No wait on the database lasts longer, so that a frozen one counts as away.
 const DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
+const DEADLINE_PARTS: u32 = 10;
 
 /// Shorter than the wait for a lock, so that a frozen node fails no other.
 const LONGEST_IDLE: Duration = Duration::seconds(4);
@@ -211,6 +212,12 @@ impl Store {
 }
 
 async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    let late = |_| Error::Away(format!("no answer within {} seconds", DEADLINE.as_secs()));
-    Ok(tokio::time::timeout(DEADLINE, work).await.map_err(late)??)
+    let mut work = std::pin::pin!(work);
+    // In parts, so that a time for which this process was frozen counts as one of them at most.
+    for _ in 0..DEADLINE_PARTS {
+        if let Ok(result) = tokio::time::timeout(DEADLINE / DEADLINE_PARTS, &mut work).await {
+            return Ok(result?);
+        }
+    }
+    Err(Error::Away(format!("no answer within {} seconds", DEADLINE.as_secs())))
 }

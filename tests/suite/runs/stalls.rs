@@ -68,7 +68,11 @@ fn a_frozen_daemon_fails_health_and_tells_of_it_when_it_thaws() {
     let site = Site::new(&["heartbeat = '1s'\n", &tick(), NOTED_ALERTS].concat());
     let daemon = site.start();
     wait_for_more_ticks(&site);
+    // So that it is frozen while it waits for the database, which is not to blame.
+    let mut locker = lock_out_writers(&site);
+    wait_until("a step that waits", || site.json("why tick")["reason"] == "instance_busy");
     daemon.signal(Signal::STOP);
+    locker.wait().unwrap();
     wait_until("a long silence", || {
         let health = site.lancio("health").stdout;
         (13..60).any(|seconds| health.contains(&format!("no heartbeat for {seconds}")))
