@@ -127,8 +127,21 @@ impl Case<'_> {
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
             (None, None | Some(Absence::Silent)) => {
-                self.with_trouble(&reason, self.detail(&reason, name))
+                self.with_trouble(&reason, self.detail(&reason, name) + &self.unattended(&reason))
             }
+        }
+    }
+
+    /// Says of an open run that nobody would record its end, or start the next. Often nothing.
+    fn unattended(&self, reason: &Reason) -> String {
+        let id = self.lane.instance().id;
+        match self.snapshot.absences.get(&id).filter(|_| matches!(reason, Reason::Running)) {
+            Some(Absence::NoDaemon) => format!(", but no daemon runs instance {id}"),
+            Some(Absence::Silent) => {
+                let cause = hindrance(&self.settings.folder(), id);
+                format!(", but the daemon of instance {id} is silent{cause}")
+            }
+            _ => String::new(),
         }
     }
 

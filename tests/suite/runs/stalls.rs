@@ -85,6 +85,18 @@ fn a_frozen_daemon_fails_health_and_tells_of_it_when_it_thaws() {
 }
 
 #[test]
+fn why_says_of_an_open_run_that_its_daemon_is_frozen_or_gone() {
+    let site = Site::new(&format!("heartbeat = '1s'\n{}", job("sync", "./hold gate", AT_ONCE)));
+    let daemon = site.start();
+    site.wait_for_event("run.started");
+    daemon.signal(Signal::STOP);
+    wait_until("the cause", || site.lancio("why sync").stdout.contains("(lancio) is stopped"));
+    daemon.kill();
+    assert_contains(&site.lancio("why sync").stdout, "but no daemon runs instance 0");
+    assert_eq!(site.json("why sync")["reason"], "running");
+}
+
+#[test]
 fn a_cancel_is_not_lost_while_the_run_s_actor_is_down() {
     let site = Site::new(&job("sync", "./hold gate", AT_ONCE));
     let daemon = site.start();
