@@ -1,4 +1,4 @@
-//! Puts stalled steps into words. Those with one cause make one trouble, and so one alert.
+//! Puts stalled steps into words. Those with one cause make one alert.
 
 use std::collections::BTreeMap;
 
@@ -30,11 +30,9 @@ impl Stalls {
         stall.subjects.push(wait.subject.clone());
     }
 
-    /// Each with a name that stays the same for as long as it lasts.
+    /// Each with a name that stays the same for as long as it lasts. Those with one cause share it.
     pub fn troubles(&self) -> impl Iterator<Item = (String, Trouble)> {
-        self.0
-            .iter()
-            .map(|((step, cause), stall)| (format!("{step} {cause}"), stall.trouble(*step)))
+        self.0.iter().map(|((step, cause), stall)| (cause.clone(), stall.trouble(*step)))
     }
 }
 

@@ -16,8 +16,7 @@ use crate::model::{InstanceId, RunId};
 /// A job that has not been due again for so long is no longer taken to be held up.
 const TIMED_OUT_KEPT: Duration = Duration::from_hours(25);
 
-/// The alerts' ledger stores these names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::actors) enum Step {
     /// The node reads and obeys its commands.
     Obey,
@@ -158,15 +157,18 @@ impl Waits {
 }
 
 impl Tracker {
-    /// The time counts from the first of these calls for a step.
+    /// The time counts from the first of these calls for a step. A step that is held up by the
+    /// cause of the one before goes on from there.
     pub fn expect(&self, step: Step, cause: Option<String>) {
         let Register { waits, front, .. } = &mut *self.waits.register.borrow_mut();
         if cause.is_some() && waits.get(&self.key).is_none_or(|wait| wait.cause != cause) {
             self.waits.changed.notify_one();
         }
-        if let Some(wait) = waits.get_mut(&self.key).filter(|wait| wait.step == step) {
+        let is_same =
+            |wait: &&mut Wait| wait.step == step || (cause.is_some() && wait.cause == cause);
+        if let Some(wait) = waits.get_mut(&self.key).filter(is_same) {
             wait.move_up(self.key, *front);
-            wait.cause = cause.or(wait.cause.take());
+            (wait.step, wait.cause) = (step, cause.or(wait.cause.take()));
         } else {
             let (subject, since) = (self.subject.clone(), Instant::now());
             waits.insert(self.key, Wait { subject, step, since, cause, reported: None });
@@ -243,5 +245,19 @@ mod tests {
         waits.review(|_, stalls_at| stalled.push(stalls_at <= Instant::now()));
         assert_eq!(stalled, [true, false]);
         drop(behind);
+    }
+
+    #[test]
+    fn a_stall_lasts_into_the_next_step_only_if_its_cause_does() {
+        for (cause, lasts) in [("its shim is stopped", true), ("another", false)] {
+            let waits = Waits::default();
+            let tracker = waits.track(Subject::Node);
+            tracker.expect(Step::End, Some("its shim is stopped".into()));
+            waits.review(|wait, _| wait.since -= Duration::from_secs(8));
+            tracker.expect(Step::Stop, Some(cause.into()));
+            let mut stalled = Vec::new();
+            waits.review(|wait, stalls_at| stalled.push((wait.step, stalls_at <= Instant::now())));
+            assert_eq!(stalled, [(Step::Stop, lasts)]);
+        }
     }
 }
