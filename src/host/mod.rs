@@ -15,7 +15,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use process::{Presence, Process};
 pub use stat::Stat;
-pub use tree::{Tag, descendants, with_descendants};
+pub use tree::{Tag, check_listing, descendants, with_descendants};
 
 use crate::time::{Duration, Time, Zone};
 

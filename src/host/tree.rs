@@ -11,6 +11,12 @@ use super::Stat;
 /// On a busy host, every listing has something new.
 const MOST_LISTINGS: usize = 20;
 
+/// Fails if a list of processes would lack some, as when no descriptor is free.
+pub fn check_listing() -> std::io::Result<()> {
+    let _folder = fs::read_dir("/proc")?;
+    Stat::own().map(drop)
+}
+
 /// The live processes below this one, parents first. To lose none, it must be a subreaper.
 pub fn descendants() -> Vec<Stat> {
     let Ok(own) = Stat::own() else { return Vec::new() };

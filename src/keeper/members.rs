@@ -32,6 +32,8 @@ impl Members {
         match self {
             Self::Own { are_gone: true, .. } => Vec::new(),
             Self::Own { .. } => host::descendants(),
+            // Or it would forget those that have no mark.
+            Self::Adopted { seen, .. } if host::check_listing().is_err() => seen.clone(),
             Self::Adopted { marks, session, seen } => {
                 *seen = host::with_descendants(|process| {
                     Some(process.session) == *session
@@ -47,7 +49,7 @@ impl Members {
     pub fn are_gone(&mut self) -> bool {
         match self {
             Self::Own { are_gone, .. } => *are_gone,
-            Self::Adopted { .. } => self.list().is_empty(),
+            Self::Adopted { .. } => self.list().is_empty() && host::check_listing().is_ok(),
         }
     }
 

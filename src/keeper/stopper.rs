@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 
 use super::journal::Journal;
+use super::launch::LaunchError;
 use super::members::Members;
 use super::record::{Entry, Record, Stopping};
 use crate::host::{self, Stat};
@@ -94,6 +95,9 @@ fn out_of_reach(signalled: &[(Stat, bool)]) -> Option<String> {
 }
 
 fn survivor_cause(killed: &[(Stat, bool)]) -> String {
+    if let Err(error) = host::check_listing() {
+        return LaunchError::lack(&error);
+    }
     match killed.first() {
         Some((member, _)) => {
             format!("its {member} {} after SIGKILL", member.hindrance().unwrap_or("is still there"))

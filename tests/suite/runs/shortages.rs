@@ -84,3 +84,28 @@ fn a_run_waits_while_the_keeper_has_no_descriptor() {
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
     site.wait_for_all_clear("sync");
 }
+
+#[test]
+fn a_shim_with_no_descriptor_says_so_and_does_not_take_its_run_for_gone() {
+    let keys = format!("{AT_ONCE}; kill_after = '0s'; leftovers = 'wait'");
+    let site = Site::new(&(job("sync", "setsid ./hold gate &", &keys) + NOTED_ALERTS));
+    let _daemon = site.start();
+    let pid = site.held("gate");
+    let limit = |files: &str| {
+        for shim in site.shims() {
+            Ran::of(site.program("prlimit").args(["--pid", &shim.to_string(), files]));
+        }
+    };
+    // The shim that adopts it has only /proc to go by.
+    kill_all(&site.shims());
+    wait_until("another shim", || {
+        site.read("lancio-state/company-default/runs/1").matches("{\"kept\"").count() > 1
+    });
+    site.lancio("health").succeeded();
+    limit("--nofile=5:");
+    site.lancio("cancel sync").succeeded();
+    site.wait_for_trouble("sync", "cannot be stopped: no file descriptor is free");
+    limit("--nofile=100:");
+    site.wait_for_runs("sync", 1);
+    assert!(!is_alive(pid));
+}
