@@ -42,7 +42,9 @@ fn absence_of_node(
     now: Time,
 ) -> Option<Absence> {
     let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
-    if let Some(pid) = folder.owner(id) {
+    if row.is_some_and(InstanceRow::is_leased_but_silent) {
+        Some(Absence::Silent)
+    } else if let Some(pid) = folder.owner(id) {
         let is_draining = || folder.posts(Post::Draining).contains(&pid.to_string());
         if is_beating { is_draining().then_some(Absence::Draining) } else { Some(Absence::Silent) }
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {

@@ -76,12 +76,19 @@ pub struct InstanceRow {
     /// In a cluster: its holder, and whether that one's lease lasts.
     pub holder: Option<String>,
     pub is_leased: bool,
+    /// In a cluster: how many heartbeats its holder has missed, on the database's clock.
+    missed_beats: Option<i64>,
     pub stopped: bool,
     pub last_started: Option<(JobKey, Time)>,
     pub last_ended: Option<(JobKey, Time)>,
 }
 
 impl InstanceRow {
+    /// A lease is renewed without the company's lock, so it can outlast the heartbeats.
+    pub fn is_leased_but_silent(&self) -> bool {
+        self.is_leased && self.missed_beats >= Some(MISSED_HEARTBEATS.into())
+    }
+
     pub fn has_fresh_heartbeat(&self, now: Time) -> bool {
         // Nodes' clocks may differ, so a lease counts for more than a time.
         if self.holder.is_some() {
@@ -213,18 +220,24 @@ impl Store {
                 is_held: row.maybe::<Time>("alive_until")?.is_some(),
                 holder: row.maybe("holder")?,
                 is_leased: row.get("is_leased")?,
+                missed_beats: row.added("missed_beats")?,
                 stopped: row.get("stopped")?,
                 last_started: row.maybe("last_started_job")?.zip(row.maybe("last_started")?),
                 last_ended: row.maybe("last_ended_job")?.zip(row.maybe("last_ended")?),
             })
         };
         self.read(async |session| {
+            let now = session.clock();
+            let missed_beats = format!(
+                ", (select ({now} - seen) / heartbeat from lancio_stored_daemons
+                    where company = $1 and id = holder) as missed_beats"
+            );
+            let missed_beats = if schema::is_current(session).await? { &*missed_beats } else { "" };
             let select = format!(
                 "select *, case when holder in (
-                     select id from lancio_stored_nodes where company = $1 and lease_until > {}
-                 ) then 1 else 0 end as is_leased
-                 from lancio_stored_instances where company = $1 order by id",
-                session.clock()
+                     select id from lancio_stored_nodes where company = $1 and lease_until > {now}
+                 ) then 1 else 0 end as is_leased {missed_beats}
+                 from lancio_stored_instances where company = $1 order by id"
             );
             session.query(&select, []).await?.iter().map(read).collect()
         })

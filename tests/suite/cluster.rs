@@ -191,6 +191,20 @@ fn a_step_of_the_databases_clock_gives_up_no_run_of_a_live_host() {
 }
 
 #[test]
+fn a_node_that_keeps_its_lease_but_stores_no_heartbeat_fails_health_on_every_host() {
+    let tick = job("tick", "true", "every = '1s'");
+    let site = Site::on(Db::Postgres, &format!("cluster = true\nheartbeat = '1s'\n{tick}"));
+    let _a = join(&site, "a");
+    site.wait_for_runs("tick", 1);
+    let mut locker = crate::outages::lock_out_writers(&site);
+    wait_until("health to fail", || site.lancio("health").stdout.contains("no heartbeat for"));
+    assert_contains(&site.lancio("why tick").stdout, "is silent");
+    assert_eq!(site.json("status")["nodes"][0]["state"], "alive");
+    locker.wait().unwrap();
+    wait_until("health", || site.lancio("health").code == 0);
+}
+
+#[test]
 fn a_node_paused_past_its_lease_repeats_nothing_when_it_resumes() {
     let site = cluster(1, &job("tick", "./work 0 0", "every = '1s'; missed = 'all'"));
     let a = join(&site, "a");
