@@ -8,9 +8,7 @@ use crate::lane::{Lane, Reason};
 use crate::model::OpenRun;
 use crate::settings::Settings;
 use crate::store;
-use crate::time::{Duration, Time, roughly};
-
-const LONGEST_BEGINNING: Duration = Duration::seconds(10);
+use crate::time::{Time, roughly};
 
 #[derive(Serialize)]
 pub struct Health {
@@ -22,7 +20,9 @@ pub struct Health {
 pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> Health {
     let troubles =
         snapshot.as_ref().map_or_else(|_| settings.folder().troubles(), |it| it.troubles.clone());
-    let mut problems: Vec<_> = troubles.into_iter().map(|trouble| trouble.text).collect();
+    let mut said = std::collections::HashSet::new();
+    let texts = troubles.into_iter().map(|trouble| trouble.text);
+    let mut problems: Vec<_> = texts.filter(|text| said.insert(text.clone())).collect();
     match snapshot {
         Ok(mut snapshot) => {
             snapshot.observe(now);
@@ -76,13 +76,8 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
 fn trouble_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String> {
     let name = snapshot.names.get(&run.job)?;
     if snapshot.is_out_of_sight(run) {
-        return Some(format!("run {} of {name} is on the lost node {}", run.id, run.node));
-    }
-    // This host's own node has said so already, in better words.
-    if let Some(Some(cause)) = snapshot.waiting.get(&run.job).filter(|_| snapshot.is_elsewhere(run))
-        && now - run.started > LONGEST_BEGINNING
-    {
-        return Some(format!("{name} cannot start on {}: {cause}", run.node));
+        // That is among the snapshot's troubles.
+        return None;
     }
     let job = snapshot.lanes.iter().find(|lane| lane.has(run.job))?.job(run.job);
     if now - run.started <= job.stuck_after {

@@ -6,13 +6,15 @@ use super::presence::{Absence, absence, live_hosts};
 use crate::host;
 use crate::keeper::{Journal, Record};
 use crate::lane::Lane;
-use crate::model::{Ending, InstanceId, JobKey, OpenRun, Trouble};
+use crate::model::{Ending, HeldUp, InstanceId, JobKey, OpenRun, Trouble};
 use crate::plan::{Measured, Underway};
 use crate::recovery::{Here, Verdict};
 use crate::roster;
 use crate::settings::Settings;
 use crate::store::{self, InstanceRow, Listed, Store, StoredJob, Survey, identify};
-use crate::time::Time;
+use crate::time::{Duration, Time};
+
+const LONGEST_BEGINNING: Duration = Duration::seconds(10);
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -29,7 +31,7 @@ pub struct Snapshot {
     pub open_runs: HashMap<JobKey, OpenRun>,
     /// Those of them that have not begun, each with the cause if it is known.
     pub waiting: HashMap<JobKey, Option<String>>,
-    /// What this host's nodes say is wrong with them.
+    /// What this host's nodes say is wrong with them, and what the store shows of other hosts' runs.
     pub troubles: Vec<Trouble>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
@@ -96,6 +98,7 @@ impl Snapshot {
         }
         snapshot.build_lanes(settings, jobs, now);
         snapshot.apply_known_endings(now);
+        snapshot.add_troubles_elsewhere(now);
         Ok(snapshot)
     }
 
@@ -157,7 +160,7 @@ impl Snapshot {
         !self.hosts_in_sight.contains(&run.host)
     }
 
-    pub fn is_elsewhere(&self, run: &OpenRun) -> bool {
+    fn is_elsewhere(&self, run: &OpenRun) -> bool {
         self.host.as_ref() != Some(&run.host)
     }
 
@@ -187,6 +190,24 @@ impl Snapshot {
             lane.set_switch(self.switch_on);
             self.lanes.push(lane);
         }
+    }
+
+    fn add_troubles_elsewhere(&mut self, now: Time) {
+        let mut runs: Vec<_> = self.open_runs.values().filter(|it| self.is_elsewhere(it)).collect();
+        runs.sort_by_key(|run| run.id);
+        let trouble = |run: &OpenRun| {
+            let (name, OpenRun { id, node, .. }) = (self.names.get(&run.job)?, run);
+            let text = if self.is_out_of_sight(run) {
+                format!("run {id} of {name} is on the lost node {node}")
+            } else {
+                let is_late = now - run.started > LONGEST_BEGINNING;
+                let cause = self.waiting.get(&run.job)?.as_ref().filter(|_| is_late)?;
+                format!("{name} cannot start on {node}: {cause}")
+            };
+            Some(Trouble { holds_up: HeldUp::Jobs(vec![name.clone()]), text })
+        };
+        let troubles: Vec<_> = runs.into_iter().filter_map(trouble).collect();
+        self.troubles.extend(troubles);
     }
 
     fn apply_known_endings(&mut self, now: Time) {
