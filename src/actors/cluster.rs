@@ -2,7 +2,7 @@
 //! carries wake-ups between hosts.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use actix::prelude::*;
@@ -12,7 +12,9 @@ use tracing::{error, info, warn};
 use super::Wake;
 use super::node::{DATABASE_RETRY, Node};
 use super::supervisor::{Briefed, sweep_journals};
-use crate::model::InstanceId;
+use super::troubles::Raised;
+use crate::lease::Lease;
+use crate::model::{HeldUp, InstanceId};
 use crate::store::{Result, Survey};
 use crate::time::{Duration, roughly};
 use crate::{host, lease};
@@ -142,34 +144,50 @@ fn take_share(node: &Node, survey: &Survey) {
     node.tell_supervisor(Briefed);
 }
 
+/// In the same words for its lease and for each of its runs, so that they make one alert.
+pub(super) fn raise_silence(node: &Node, silent: &str) -> Raised {
+    let text = format!(
+        "node {silent} has gone silent; any open run of its host keeps its slot until that reports, \
+         or `lancio release`"
+    );
+    node.troubles.raise(HeldUp::Jobs(Vec::new()), &text)
+}
+
 /// Says what has changed since the survey before.
 #[derive(Default)]
 struct Watch {
     live: BTreeSet<String>,
+    lost: BTreeMap<String, Raised>,
     offer: Option<BTreeSet<InstanceId>>,
     is_skewed: bool,
 }
 
 impl Watch {
     fn compare(&mut self, node: &Node, survey: &Survey, offer: BTreeSet<InstanceId>) {
-        let mut live = BTreeSet::new();
+        let (mut live, mut lost) = (BTreeSet::new(), BTreeMap::new());
         for other in survey.nodes.iter().filter(|other| other.lease.node != node.id) {
-            let (name, is_live) = (&other.name, other.lease.until > survey.now);
-            match (self.live.contains(&other.lease.node), is_live) {
-                (false, true) => {
-                    info!(event = "node.joined", node = name, "node {name} is in the cluster")
+            let (name, Lease { node: id, until, .. }) = (&other.name, &other.lease);
+            if *until > survey.now {
+                if !self.live.contains(id) {
+                    info!(event = "node.joined", node = name, "node {name} is in the cluster");
                 }
-                (true, false) => error!(
+                live.insert(id.clone());
+            } else if let Some(trouble) = self.lost.remove(id) {
+                lost.insert(id.clone(), trouble);
+            } else if node.cluster.vigil.borrow().confirms_silence_of(id) {
+                error!(
                     event = "node.lost",
                     node = name,
                     critical = true,
+                    lasting = true,
                     "node {name} has let its lease run out"
-                ),
-                _ => {}
+                );
+                lost.insert(id.clone(), raise_silence(node, name));
+            } else if self.live.contains(id) {
+                live.insert(id.clone());
             }
-            live.extend(is_live.then(|| other.lease.node.clone()));
         }
-        self.live = live;
+        (self.live, self.lost) = (live, lost);
         if self.offer.replace(offer) != self.offer {
             node.cluster.ring.notify_one();
         }

@@ -16,11 +16,17 @@ pub struct Vigil {
     heard: BTreeMap<String, (Lease, Duration)>,
     /// Whatever was heard later than this was heard lately.
     long_ago: Duration,
+    last_look: Option<Duration>,
 }
 
 impl Vigil {
     pub fn look(&mut self, leases: Vec<Lease>, lease_length: Duration, uptime: Duration) {
         self.long_ago = uptime - lease_length * MISSED_RENEWALS / RENEWALS;
+        // A look that comes late was held up by something that may have held up the others too.
+        if let Some(last) = self.last_look.replace(uptime).filter(|last| *last < self.long_ago) {
+            let unwatched = uptime - last - lease_length / RENEWALS;
+            self.heard.values_mut().for_each(|(_, since)| *since = uptime.min(*since + unwatched));
+        }
         // After a step of days, a live node may have been struck off as long silent.
         self.heard.retain(|node, (_, since)| {
             *since > self.long_ago || leases.iter().any(|lease| lease.node == *node)
@@ -35,6 +41,10 @@ impl Vigil {
     /// While this node cannot reach the database, the silence of others proves nothing.
     pub fn interrupt(&mut self, uptime: Duration) {
         self.heard.values_mut().for_each(|(_, since)| *since = uptime);
+    }
+
+    pub fn confirms_silence_of(&self, node: &str) -> bool {
+        self.heard.get(node).is_none_or(|(_, since)| *since <= self.long_ago)
     }
 
     pub fn confirms_silence(&self, host: &str) -> bool {
@@ -69,5 +79,9 @@ mod tests {
             vigil.confirms_silence("a")
         });
         assert_eq!(struck_off, [false, true]);
+
+        look(&mut vigil, 4, 40);
+        let after_a_gap = [60, 63].map(|uptime| look(&mut vigil, 4, uptime));
+        assert_eq!(after_a_gap, [false, true]);
     }
 }

@@ -8,6 +8,7 @@ use tracing::error;
 
 use super::InstanceActor;
 use super::desk::Desk;
+use crate::actors::cluster::raise_silence;
 use crate::actors::troubles::Raised;
 use crate::model::{HeldUp, RunId};
 use crate::report::counted;
@@ -18,6 +19,7 @@ const DISAGREEMENT_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(super) struct Concerns {
     out_of_sight: BTreeSet<RunId>,
+    silences: Vec<Raised>,
     disagreements: Vec<String>,
     timer: Option<SpawnHandle>,
     trouble: Option<Raised>,
@@ -28,8 +30,13 @@ impl InstanceActor {
     pub(super) fn raise_concerns(&mut self, desk: &Desk, ctx: &mut Context<Self>) {
         let instance = self.id.number();
         let known = std::mem::take(&mut self.concerns.out_of_sight);
+        self.concerns.silences.clear();
         for (run, _) in desk.awaited.iter().filter(|(_, host_is_silent)| *host_is_silent) {
             self.concerns.out_of_sight.insert(run.id);
+            // Not at once, or every upgrade and every outage of the database would raise it.
+            if self.node.cluster.vigil.borrow().confirms_silence(&run.host) {
+                self.concerns.silences.push(raise_silence(&self.node, &run.node));
+            }
             if !known.contains(&run.id) {
                 let (job, node) = (&desk.lane.job(run.job).name, &run.node);
                 error!(
@@ -39,6 +46,7 @@ impl InstanceActor {
                     run = run.id.0,
                     node,
                     critical = true,
+                    lasting = true,
                     "{job} may still be running on {node}, which is silent; it keeps its slot until that host reports, or `lancio release`"
                 );
             }
