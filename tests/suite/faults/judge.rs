@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::workload::Note;
+use super::workload::{DOOMED, Note, SLOW};
 use crate::support::*;
 
 pub struct Case {
     pub testimony: Vec<Note>,
     pub history: Vec<Value>,
-    /// The runs that were open when their keeper was killed. Only these may be `lost`.
+    /// The runs whose result was destroyed, with their shim or their journal. Only these may be `lost`.
     pub bereaved: BTreeSet<u64>,
     /// False if clocks were stepped or a backup restored, when the history's times and skips no
     /// longer show which occurrences merged.
@@ -54,7 +54,8 @@ impl Case {
             let note = last_words.remove(&run);
             let is_true = match (note, text(&row["outcome"])) {
                 (Some(note), _) if row["job"] != note.job => false,
-                (_, "timed_out") => row["job"] == "slow",
+                (_, "timed_out") => row["job"] == SLOW,
+                (_, "cancelled") => row["job"] == DOOMED,
                 (Some(_), "lost") => self.bereaved.contains(&run),
                 (Some(note), _) => note.word.parse().ok() == row["exit_code"].as_i64().or(Some(-1)),
                 (None, outcome) => outcome != "succeeded" && row["reason"].is_string(),

@@ -1,19 +1,24 @@
 //! Real daemons and databases under seeded faults, judged by what the jobs themselves recorded.
 //!
-//! `make test` plays one short round of each kind. `make faults` runs the ignored tests: long
-//! rounds until `FAULTS` faults have been injected, the measurements, and upgrades from the last
-//! release. A seed fixes a round's faults, their order and their lengths, though not how the
-//! processes interleave.
+//! `make test` plays one short round of each kind, and holds two faults. `make faults` runs the
+//! ignored tests: long rounds until `FAULTS` faults have been injected, every fault held on its
+//! own, the measurements, and upgrades from the last release. A seed fixes a round's faults, their
+//! order and their lengths, though not how the processes interleave.
 
 mod apart;
 mod campaign;
+mod expected;
 mod fault;
+mod filler;
+mod held;
 mod host;
 mod judge;
 mod namespace;
+mod operator;
 mod plan;
 mod process;
 mod proxy;
+mod repeater;
 mod rig;
 mod scale;
 mod takeover;

@@ -1,16 +1,17 @@
 //! A mount namespace with small disks of its own, which can be filled without harm to the machine.
 //! It also marks the processes started in it, whoever becomes their parent.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
-use super::process::signal_all;
+use super::filler::Filler;
+use super::process::{parent, signal_all};
 use crate::support::*;
 
 const MOUNT: &str = r#"
-for disk in $0; do mkdir -p "$disk" && mount -t tmpfs -o size=32m tmpfs "$disk" || exit; done
+for disk in $0; do mkdir -p "$disk" && mount -t tmpfs -o size=32m,nr_inodes=4k tmpfs "$disk" || exit; done
 exec "$@" sh -c 'echo mounted; read -r _'
 "#;
 
@@ -19,9 +20,6 @@ pub struct Namespace {
     /// Sits in the site's folder, and keeps the namespace alive until its input closes.
     anchor: Child,
 }
-
-/// The disk is full until this is dropped.
-pub struct Filler(PathBuf);
 
 impl Namespace {
     /// Each disk is mounted on the site's folder of that name.
@@ -52,20 +50,35 @@ impl Namespace {
         format!("/proc/{}/cwd/{name}", self.anchor.id()).into()
     }
 
-    pub fn fill(&self, disk: &str) -> Filler {
-        let filler = Filler(self.path(disk).join("filler"));
-        let (mut file, block) = (File::create(&filler.0).unwrap(), vec![0; 1 << 20]);
-        let refusal =
-            std::iter::repeat_with(|| file.write_all(&block)).take(64).find_map(Result::err);
-        assert_eq!(refusal.map(|error| error.kind()), Some(std::io::ErrorKind::StorageFull));
-        filler
+    pub fn command(&self, program: &str) -> Command {
+        let mut launcher = self.launcher().into_iter();
+        let mut command = Command::new(launcher.next().unwrap());
+        command.args(launcher).arg(program);
+        command
     }
 
+    #[track_caller]
+    pub fn sh(&self, line: &str) {
+        Ran::of(self.command("sh").args(["-ec", line])).succeeded();
+    }
+
+    pub fn fill(&self, disk: &str) -> Filler {
+        Filler::of_space(self.path(disk))
+    }
+
+    /// All but the shells that the tests run in it, and their commands.
     pub fn processes(&self) -> Vec<u32> {
         let namespace = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
         let Some(ours) = namespace(self.anchor.id()) else { return Vec::new() };
-        let is_inside =
-            |pid: &u32| *pid != self.anchor.id() && namespace(*pid).as_ref() == Some(&ours);
+        let is_shell = |pid| {
+            parent(pid) == Some(std::process::id())
+                && (is_named(pid, "nsenter") || is_named(pid, "sh"))
+        };
+        let is_inside = |&pid: &u32| {
+            namespace(pid).as_ref() == Some(&ours)
+                && !is_shell(pid)
+                && !parent(pid).is_some_and(is_shell)
+        };
         all_processes().filter(is_inside).collect()
     }
 }
@@ -78,11 +91,5 @@ impl Drop for Namespace {
             left.is_empty()
         });
         self.anchor.wait().unwrap();
-    }
-}
-
-impl Drop for Filler {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
     }
 }

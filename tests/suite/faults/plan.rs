@@ -5,12 +5,13 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::Fault::{self, *};
+use super::fault::{DATABASE, FLEET, NETWORK, PROCESSES, SURROUNDINGS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// No job has a timeout, so hosts may freeze and keepers stay dead.
+    /// A silent host's runs keep their slots, so hosts may freeze and shims stay dead.
     FreezingCluster,
-    /// A timeout on a silent host counts on that host's keeper, so here keepers go on working.
+    /// `release_after_timeout` counts on a silent host's shims, so here they go on working.
     TimedCluster,
     Postgres,
     Sqlite,
@@ -41,13 +42,15 @@ impl Kind {
         matches!(self, Self::FreezingCluster | Self::TimedCluster)
     }
 
-    fn allows(self, fault: Fault) -> bool {
+    pub fn allows(self, fault: Fault) -> bool {
         match fault {
-            PauseKeeper | KillDaemonAndKeeper | FreezeHost => self != Self::TimedCluster,
+            PauseKeeper | PauseShim | KillAllOfLancio | FreezeHost | LackDescriptors => {
+                self != Self::TimedCluster
+            }
             ClockAhead | ClockBehind => self != Self::FreezingCluster,
             RestoreBackup => !self.is_cluster(),
-            LockDatabase => self == Self::Sqlite,
-            FillDatabaseDisk => true,
+            RemoveDatabaseFile | TruncateDatabaseFile => self == Self::Sqlite,
+            FillDatabaseDisk | LockDatabase => true,
             CutCommitAnswer => self != Self::Sqlite,
             _ if NETWORK.contains(&fault) || DATABASE.contains(&fault) => self != Self::Sqlite,
             _ => true,
@@ -55,31 +58,9 @@ impl Kind {
     }
 }
 
-const PROCESSES: &[Fault] = &[
-    KillDaemon,
-    KillDaemonAtStartUp,
-    PauseDaemon,
-    RestartDaemon,
-    KillKeeper,
-    PauseKeeper,
-    KillDaemonAndKeeper,
-    KillHost,
-    FreezeHost,
-];
-const NETWORK: &[Fault] = &[CutNetwork, FreezeNetwork, DelayNetwork, ForgetConnections];
-const HARDWARE: &[Fault] = &[FillStateDisk, FillLogDisk, ClockAhead, ClockBehind];
-const DATABASE: &[Fault] = &[
-    StopDatabase,
-    CrashDatabase,
-    RestartDatabase,
-    FreezeDatabase,
-    StartWithoutDatabase,
-    RefuseConnections,
-    FillDatabaseDisk,
-    RestoreBackup,
-    LockDatabase,
-];
-const FLEET: &[Fault] = &[RollingUpgrade, RollingMove, CutCommitAnswer, CutCommitAnswer];
+/// The state folder and the database are each other's backup, so a round spares one of them.
+const LOSSES_OF_FOLDER: &[Fault] = &[RemoveFolder, MoveFolder, RemoveFolderWithoutDaemon];
+const LOSSES_OF_DATABASE: &[Fault] = &[RestoreBackup, RemoveDatabaseFile, TruncateDatabaseFile];
 
 impl Plan {
     /// At most three faults on each track, close together.
@@ -102,25 +83,34 @@ impl Plan {
             2 => Kind::Postgres,
             _ => Kind::Sqlite,
         };
-        let mut plan = Self::new(kind, seed, kind.hosts().len());
-        for step in plan.tracks.iter_mut().flatten().filter(|step| step.fault == LockDatabase) {
+        let mut plan = Self::new(kind, seed, kind.hosts().len().min(2));
+        let is_long = |step: &&mut Step| kind == Kind::Sqlite && step.fault == LockDatabase;
+        for step in plan.tracks.iter_mut().flatten().filter(is_long) {
             step.length = Duration::from_mins(1);
         }
         plan
     }
 
-    /// Each host's fault comes `repeats` times, dealt among the hosts; the others come once.
+    /// Each host's fault comes `repeats` times, dealt among the hosts.
     fn new(kind: Kind, seed: u64, repeats: usize) -> Self {
         let (mut random, hosts) = (Rng::with_seed(seed), kind.hosts().len());
         let mut tracks = Vec::new();
+        let mut left_out =
+            if random.bool() { LOSSES_OF_FOLDER } else { LOSSES_OF_DATABASE }.to_vec();
+        // The first takes hosts that are not root, and libfaketime fails on root's semaphores.
+        left_out.extend(if random.bool() {
+            &[LackProcesses][..]
+        } else {
+            &[ClockAhead, ClockBehind]
+        });
         for (faults, repeats, hands, longest_pause) in [
-            (PROCESSES.to_vec(), repeats, hosts, 8000),
-            ([NETWORK, HARDWARE].concat(), repeats, hosts, 8000),
+            (PROCESSES.to_vec(), repeats, hosts, 6000),
+            ([NETWORK, SURROUNDINGS].concat(), repeats, hosts, 6000),
             (DATABASE.to_vec(), 1, 1, 10_000),
-            (FLEET.to_vec(), 2, 1, 8000),
+            (FLEET.to_vec(), 3, 1, 8000),
         ] {
             let mut deck = faults.repeat(repeats);
-            deck.retain(|fault| kind.allows(*fault));
+            deck.retain(|fault| kind.allows(*fault) && !left_out.contains(fault));
             random.shuffle(&mut deck);
             for host in 0..hands {
                 let step = |&fault| Step {
@@ -136,12 +126,23 @@ impl Plan {
         Self { kind, seed, tracks }
     }
 
+    /// For a test that brings about that one fault itself.
+    pub fn only(kind: Kind, fault: Fault) -> Self {
+        let step = Step { pause: Duration::ZERO, fault, host: 0, length: Duration::from_secs(1) };
+        Self { kind, seed: 0, tracks: vec![vec![step]] }
+    }
+
     pub fn has(&self, fault: Fault) -> bool {
         self.tracks.iter().flatten().any(|step| step.fault == fault)
     }
 
     pub fn steps_clocks(&self) -> bool {
         self.has(ClockAhead) || self.has(ClockBehind)
+    }
+
+    /// False if the history's times and skips will no longer show which occurrences merged.
+    pub fn shows_merges(&self) -> bool {
+        !self.steps_clocks() && !LOSSES_OF_DATABASE.iter().any(|fault| self.has(*fault))
     }
 
     pub fn faults(&self) -> usize {

@@ -52,6 +52,10 @@ pub fn stat(pid: u32) -> Vec<String> {
     fields.split_whitespace().map(str::to_owned).collect()
 }
 
+pub fn parent(pid: u32) -> Option<u32> {
+    stat(pid).get(1)?.parse().ok()
+}
+
 /// A shell whose `vfork` child was stopped never stops itself, but cannot run either.
 fn can_run(pid: u32) -> bool {
     stat(pid).first().is_some_and(|state| state == "R" || state == "S")

@@ -5,12 +5,16 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
+use nix::unistd::User;
+
 use super::fault::{Fault, inject};
-use super::host::Host;
+use super::host::{Host, SHARED_BINARY};
 use super::judge::Case;
 use super::namespace::Namespace;
+use super::operator::keep_cancelling;
 use super::plan::{Kind, Plan, Step};
-use super::workload::{WORK, Workload, prompt_jobs, testimony};
+use super::repeater::Repeater;
+use super::workload::{DOOMED, Note, Purpose, SHARES, SLOW, Workload, jobs, testimony};
 use crate::cluster::wait_for_shares;
 use crate::support::*;
 
@@ -18,12 +22,14 @@ use crate::support::*;
 pub const DATABASE_DISK: &str = "lancio-state";
 
 pub struct Rig {
-    pub hosts: Vec<Host>,
+    operator: Option<Repeater>,
+    pub hosts: Arc<[Host]>,
     server: Option<Postgres>,
     pub namespace: Namespace,
     /// Its commands reach the database directly, from no host.
     pub site: Arc<Site>,
     pub workload: Mutex<Workload>,
+    has_timeouts: bool,
     /// In seconds, of the machine's and so of the database's.
     pub clocks_ahead: Mutex<i64>,
     /// What was done and when, for whoever looks into a failure.
@@ -37,19 +43,13 @@ pub struct Tally {
 }
 
 pub fn play(plan: &Plan) -> Tally {
-    let rig = Rig::new(plan.kind);
-    rig.note(&format!("{:?} with seed {}", plan.kind, plan.seed));
-    if plan.steps_clocks() {
-        rig.hosts.iter().for_each(|host| host.set_clock_ahead(0));
-    }
-    rig.hosts.iter().for_each(Host::boot);
-    rig.wait_for_progress();
+    let rig = Rig::at_work(plan, Purpose::Round);
     let faults = thread::scope(|scope| {
         let tracks: Vec<_> =
             plan.tracks.iter().map(|track| scope.spawn(|| rig.follow(track))).collect();
         tracks.into_iter().flat_map(|track| track.join().unwrap()).collect()
     });
-    let case = rig.conclude(!plan.steps_clocks() && !plan.has(Fault::RestoreBackup));
+    let case = rig.conclude(plan.shows_merges());
     let lost = case.history.iter().filter(|run| run["outcome"] == "lost").count();
     Tally { faults, runs: case.begun().count(), lost }
 }
@@ -57,17 +57,36 @@ pub fn play(plan: &Plan) -> Tally {
 impl Rig {
     /// No daemon runs yet.
     pub fn new(kind: Kind) -> Self {
-        let workload = Workload {
-            in_cluster: kind.is_cluster(),
-            has_timeouts: kind != Kind::FreezingCluster,
-            movers_instance: 2,
-        };
+        Self::with(kind, Purpose::Round, None)
+    }
+
+    /// Ready for the plan's faults, with every job seen to run.
+    pub fn at_work(plan: &Plan, purpose: Purpose) -> Self {
+        let user = server_user().filter(|_| plan.has(Fault::LackProcesses));
+        let mut rig = Self::with(plan.kind, purpose, user.as_ref());
+        rig.note(&format!("{:?} with seed {}", plan.kind, plan.seed));
+        if plan.steps_clocks() {
+            rig.hosts.iter().for_each(|host| host.set_clock_ahead(0));
+        }
+        rig.hosts.iter().for_each(Host::boot);
+        rig.operator = Some(keep_cancelling(rig.site.clone(), rig.hosts.clone()));
+        rig.wait_for_progress();
+        rig
+    }
+
+    /// The hosts run as `user`, if there is one.
+    pub fn with(kind: Kind, purpose: Purpose, user: Option<&User>) -> Self {
+        let workload = Workload::new(kind, purpose);
         let server = (kind != Kind::Sqlite).then(Postgres::new);
         let mut site = Site::with_database(
             server.as_ref().map(|server| server.url("app")),
             &workload.config(),
         );
-        site.script("work", WORK);
+        workload.install(&site, is_root() && user.is_none());
+        if user.is_some() {
+            Ran::of(site.program("cp").args([LANCIO, SHARED_BINARY])).succeeded();
+            give_to_server_user(&site.path(""));
+        }
         let namespace = Namespace::with_disks(&site, &[DATABASE_DISK]);
         site.launcher = namespace.launcher();
         if let Some(server) = &server {
@@ -80,32 +99,62 @@ impl Rig {
             ]);
         }
         let site = Arc::new(site);
-        let hosts: Vec<_> =
-            kind.hosts().iter().map(|name| Host::new(name, &site, server.as_ref())).collect();
-        for host in &hosts {
+        let host = |name| Host::new(name, &site, server.as_ref(), user.cloned());
+        let hosts: Arc<[_]> = kind.hosts().iter().copied().map(host).collect();
+        for host in &*hosts {
             host.configure(&workload.config());
         }
-        let (clocks_ahead, timeline) = Default::default();
-        Self { hosts, server, namespace, site, workload: workload.into(), clocks_ahead, timeline }
+        let (operator, clocks_ahead, timeline) = Default::default();
+        Self {
+            operator,
+            hosts,
+            server,
+            namespace,
+            site,
+            workload: workload.into(),
+            has_timeouts: workload.has_timeouts(),
+            clocks_ahead,
+            timeline,
+        }
     }
 
     pub fn server(&self) -> &Postgres {
         self.server.as_ref().unwrap()
     }
 
-    /// Until every job has begun once more.
+    /// Until every job has begun once more, and a timeout and a cancel have each taken effect.
+    #[track_caller]
     pub fn wait_for_progress(&self) {
         let before = self.site.lines("testimony").len();
-        // On a loaded machine `slow` may time out before it begins, so its history must do.
-        let slow =
-            || self.site.history("slow").iter().filter(|run| !run["start"].is_null()).count();
-        let slow_before = slow();
-        wait_until("another run of slow", || slow() > slow_before);
-        for job in prompt_jobs() {
+        let since = || testimony(&self.site).split_off(before);
+        for job in jobs() {
             wait_until(&format!("another run of {job}"), || {
-                testimony(&self.site)[before..]
-                    .iter()
-                    .any(|note| note.job == job && note.word == "began")
+                since().iter().any(|note| note.job == job && note.word == "began")
+            });
+        }
+        let stopped = [(SLOW, self.has_timeouts), (DOOMED, self.operator.is_some())];
+        for (job, _) in stopped.into_iter().filter(|(_, is_stopped)| *is_stopped) {
+            wait_until(&format!("a run of {job} to be cut short"), || {
+                let notes: Vec<Note> = since().into_iter().filter(|note| note.job == job).collect();
+                notes.windows(2).any(|pair| pair.iter().all(|note| note.word == "began"))
+            });
+        }
+    }
+
+    /// Until `health`, `why` and the alerts tell of no trouble, on any host.
+    #[track_caller]
+    fn wait_for_all_clear(&self) {
+        for host in &*self.hosts {
+            wait_until(&format!("health on {}", host.name), || host.lancio("health").code == 0);
+            for job in jobs() {
+                wait_until(&format!("why {job} on {}", host.name), || {
+                    let why = host.lancio(&format!("why {job} --json"));
+                    let is_held = |reason: &&str| why.stdout.contains(&format!("\"{reason}\""));
+                    why.code == 0 && !["blocked", "no_daemon", "node_lost"].iter().any(is_held)
+                });
+            }
+            wait_until(&format!("recovered alerts on {}", host.name), || {
+                host.open_alerts().is_empty()
             });
         }
     }
@@ -116,29 +165,32 @@ impl Rig {
         let workload = *self.workload.lock().unwrap();
         self.site.configure(&workload.config());
         self.wait_for_progress();
+        self.wait_for_all_clear();
         // So that the arrears are soon made up, even on a loaded machine.
         self.site.sql(
             "insert into lancio_commands (command, target)
              select 'disable', name from lancio_jobs where name <> 'tick'",
         );
         self.wait_for_arrears();
-        if workload.in_cluster {
-            wait_for_shares(&self.site, &[1, 2, 2]);
+        if workload.kind.is_cluster() {
+            wait_for_shares(&self.site, &SHARES);
         }
         wait_until("health", || self.site.lancio("health").code == 0);
 
         self.site.lancio("off").succeeded();
         let open = "select count(*) from lancio_runs where outcome = 'running'";
         wait_until("the last runs", || self.site.sql(open) == "0");
-        for host in &self.hosts {
+        for host in &*self.hosts {
             // Until then, a result may still be on its way to a run that was given up.
             wait_until("the journals to go", || {
-                !workload.in_cluster || host.journals().count() == 0
+                !workload.kind.is_cluster() || host.journals().count() == 0
             });
             host.daemon().take().unwrap().stop();
-            for never in ["actor.panicked", "already run from another state folder"] {
-                assert!(!host.log().contains(never), "{} logged {never:?}", host.name);
-            }
+            let log = host.log();
+            let mut lines = log.lines().filter(|line| !line.contains("a test asked for this"));
+            let never = ["actor.panicked", "already run from another state folder"];
+            let line = lines.find(|line| never.iter().any(|never| line.contains(never)));
+            assert_eq!(line, None, "on {}", host.name);
         }
         let case = Case {
             testimony: testimony(&self.site),
@@ -171,7 +223,7 @@ impl Rig {
                 "{:?} on {} for {:?}",
                 step.fault, self.hosts[step.host].name, step.length
             ));
-            inject(self, **step)
+            inject(self, **step, &|| thread::sleep(step.length))
         };
         track.iter().filter(strikes).map(|step| step.fault).collect()
     }
@@ -192,10 +244,14 @@ impl Drop for Rig {
         let timeline = self.timeline.lock().unwrap().concat();
         eprintln!(
             "{}failed; see {}",
-            timeline.split_inclusive('\n').next().unwrap_or_default(),
+            timeline.split_inclusive('\n').take(2).collect::<String>(),
             folder.display()
         );
-        let logs = self.hosts.iter().map(|host| (format!("{}.log", host.name), host.log()));
+        let logs = self.hosts.iter().flat_map(|host| {
+            let alerts = [host.alerts("critical"), host.alerts("recovered"), host.open_alerts()];
+            [("log", host.log()), ("alerts", format!("{alerts:#?}"))]
+                .map(|(kind, content)| (format!("{}.{kind}", host.name), content))
+        });
         let reports = ["status", "health", "history --json --limit 100000"].map(|command| {
             (command.split(' ').next().unwrap().into(), self.site.lancio(command).stdout)
         });

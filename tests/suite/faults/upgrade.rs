@@ -3,9 +3,11 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use super::fault::quit;
 use super::host::Host;
 use super::plan::Kind;
 use super::rig::Rig;
+use super::workload::{Purpose, SHARES};
 use crate::cluster::wait_for_shares;
 use crate::support::*;
 
@@ -14,11 +16,6 @@ const BETWEEN_HOSTS: Duration = Duration::from_secs(3);
 
 fn released() -> String {
     std::env::var("RELEASED_LANCIO").expect("`make faults` sets RELEASED_LANCIO to that binary")
-}
-
-fn quit(mut daemon: Daemon) {
-    daemon.signal(Signal::QUIT);
-    daemon.wait();
 }
 
 /// Each run stays with the released keeper, whose journal this build has to follow.
@@ -81,17 +78,17 @@ fn runs_outlive_the_upgrade(db: Db) {
 /// A migration may leave the older nodes without their database, so progress is demanded only
 /// once all are upgraded. The promises must hold throughout.
 fn upgrade_host_by_host(kind: Kind) {
-    let rig = Rig::new(kind);
+    let rig = Rig::with(kind, Purpose::Upgrade, None);
     rig.note(&format!("{kind:?}, upgraded from the last release"));
     rig.hosts.iter().for_each(|host| host.install(&released()));
     rig.hosts.iter().for_each(Host::boot);
     if kind.is_cluster() {
-        wait_for_shares(&rig.site, &[1, 2, 2]);
+        wait_for_shares(&rig.site, &SHARES);
     }
     rig.wait_for_progress();
     wait_until("an open run", || rig.hosts[0].journals().count() > 0);
     let mut inherited = 0;
-    for host in &rig.hosts {
+    for host in &*rig.hosts {
         rig.note(&format!("upgrading {}", host.name));
         host.replace_daemon(|daemon| {
             host.install(LANCIO);

@@ -187,37 +187,13 @@ fn leftovers_are_kept_waited_for_or_ended() {
     );
 }
 
-/// Executes its arguments under a seccomp filter that has every pidfd call answer ENOSYS.
-const WITHOUT_PIDFD: &str = r"
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-int main(int count, char **words) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_open, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_send_signal, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-    };
-    struct sock_fprog filter = {5, rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 1;
-    return execvp(words[1], words + 1);
-}
-";
-
 #[test]
 fn cancelling_adopting_and_map_work_without_pidfd() {
     let mut site = Site::new(
         &(job("sync", "timeout 1h ./hold gate | cat", AT_ONCE)
             + &job("adopted", "./hold adopted; exit 4", AT_ONCE)),
     );
-    site.write("filter.c", WITHOUT_PIDFD);
-    Ran::of(site.program("cc").args(["-o", "filter", "filter.c"])).succeeded();
-    site.launcher = vec![site.path("filter").display().to_string()];
+    site.launcher = vec![site.without_pidfd()];
     let _daemon = site.start();
     let pid = site.held("gate");
     site.lancio("cancel sync").succeeded();

@@ -1,7 +1,5 @@
 //! A file of one job never answers.
 
-use std::fs::File;
-
 use super::*;
 
 fn waits_unbegun(site: &Site, job: &str) {
@@ -74,13 +72,7 @@ fn a_program_under_a_write_lease_holds_up_only_its_own_jobs() {
     );
     site.script("leased", "#!/bin/sh\necho ran\n");
     let _daemon = site.start();
-    let lease = File::open(site.path("leased")).unwrap();
-    // SAFETY: both take plain integers. With no owner, nobody is signalled to give the lease up.
-    unsafe {
-        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&lease);
-        assert_eq!(libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_WRLCK), 0);
-        assert_eq!(libc::fcntl(descriptor, libc::F_SETOWN, 0), 0);
-    }
+    let lease = site.lease("leased");
     site.lancio("trigger sync").succeeded();
     site.lancio("trigger timed").succeeded();
     let run = site.wait_for_runs("timed", 1).remove(0);

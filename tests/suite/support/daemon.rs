@@ -143,8 +143,9 @@ pub fn all_processes() -> impl Iterator<Item = u32> {
 }
 
 pub fn child_named(parent: u32, name: &str) -> Option<u32> {
-    let has_name = |pid: u32| {
-        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim() == name)
-    };
-    children(parent).into_iter().find(|pid| has_name(*pid) && is_alive(*pid))
+    children(parent).into_iter().find(|pid| is_named(*pid, name) && is_alive(*pid))
+}
+
+pub fn is_named(pid: u32, name: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim() == name)
 }

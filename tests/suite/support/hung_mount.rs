@@ -1,7 +1,7 @@
 //! A mount that never answers, as when a file server has gone: FUSE, with nobody reading the requests.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use super::{Site, is_root};
 
@@ -25,10 +25,7 @@ impl Site {
     pub fn hang(&mut self, folder: &str) -> HungMount {
         let mut unshare = self.program("unshare");
         unshare.args((!is_root()).then_some("--map-root-user"));
-        unshare.args(["--mount", "sh", "-c", MOUNT, folder]);
-        let anchor = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut mount = HungMount { anchor };
-        assert_eq!(mount.answer(), "mounted\n", "this test needs /dev/fuse and a mount namespace");
+        let mount = HungMount::by(unshare.args(["--mount", "sh"]), folder);
         self.enter(mount.anchor.id());
         mount
     }
@@ -42,6 +39,14 @@ impl Site {
 }
 
 impl HungMount {
+    /// In the mount namespace of that shell.
+    pub fn by(shell: &mut Command, folder: &str) -> Self {
+        shell.args(["-c", MOUNT, folder]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut mount = Self { anchor: shell.spawn().unwrap() };
+        assert_eq!(mount.answer(), "mounted\n", "this test needs /dev/fuse and a mount namespace");
+        mount
+    }
+
     /// Whatever waits gets an error, and from then on the folder beneath is seen.
     pub fn unmount(&mut self) {
         std::io::Write::write_all(self.anchor.stdin.as_mut().unwrap(), b"\n").unwrap();

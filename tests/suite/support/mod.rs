@@ -5,6 +5,7 @@ mod clock;
 mod daemon;
 mod diary;
 mod hung_mount;
+mod kernel;
 mod postgres;
 mod site;
 mod troubles;
@@ -12,7 +13,10 @@ mod troubles;
 use std::time::{Duration, Instant};
 
 pub use clock::clock_variables;
-pub use daemon::{Daemon, all_processes, child_named, children, is_alive, kill_all, signal};
+pub use daemon::{
+    Daemon, all_processes, child_named, children, is_alive, is_named, kill_all, signal,
+};
+pub use hung_mount::HungMount;
 pub use postgres::{Postgres, as_server_user, give_to_server_user, server_user};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -8,7 +8,11 @@ pub const NOTED_ALERTS: &str = "\n[[alert]]\ncommand = 'cat >> alerts'\n";
 impl Site {
     /// The summaries of the alerts of that kind so far.
     pub fn noted_alerts(&self, kind: &str) -> Vec<String> {
-        let alerts = self.lines("alerts").into_iter();
+        self.alerts_in("alerts", kind)
+    }
+
+    pub fn alerts_in(&self, file: &str, kind: &str) -> Vec<String> {
+        let alerts = self.lines(file).into_iter();
         let alerts = alerts.map(|line| serde_json::from_str::<Value>(&line).unwrap());
         alerts
             .filter(|alert| alert["alert"] == kind)
@@ -36,11 +40,11 @@ impl Site {
     #[track_caller]
     pub fn wait_for_all_clear(&self, job: &str) {
         wait_until("health", || self.lancio("health").code == 0);
-        assert_ne!(self.json(&format!("why {job}"))["reason"], "blocked");
         let is_all_clear = |summary: &String| {
             summary.contains("this is over") || summary.contains("answers again")
         };
         wait_until("the all-clear", || self.noted_alerts("recovered").iter().any(is_all_clear));
+        assert_ne!(self.json(&format!("why {job}"))["reason"], "blocked");
         assert_eq!(self.noted_alerts("critical").len(), 1, "{:?}", self.noted_alerts("critical"));
     }
 }
