@@ -145,12 +145,12 @@ fn take_share(node: &Node, survey: &Survey) {
 }
 
 /// In the same words for its lease and for each of its runs, so that they make one alert.
-pub(super) fn raise_silence(node: &Node, silent: &str) -> Raised {
+pub(super) fn raise_silence(node: &Node, silent: &str, jobs: Vec<String>) -> Raised {
     let text = format!(
         "node {silent} has gone silent; any open run of its host keeps its slot until that reports, \
          or `lancio release`"
     );
-    node.troubles.raise(HeldUp::Jobs(Vec::new()), &text)
+    node.troubles.raise(HeldUp::Jobs(jobs), &text)
 }
 
 /// Says what has changed since the survey before.
@@ -182,7 +182,7 @@ impl Watch {
                     lasting = true,
                     "node {name} has let its lease run out"
                 );
-                lost.insert(id.clone(), raise_silence(node, name));
+                lost.insert(id.clone(), raise_silence(node, name, Vec::new()));
             } else if self.live.contains(id) {
                 live.insert(id.clone());
             }

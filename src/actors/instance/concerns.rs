@@ -35,7 +35,8 @@ impl InstanceActor {
             self.concerns.out_of_sight.insert(run.id);
             // Not at once, or every upgrade and every outage of the database would raise it.
             if self.node.cluster.vigil.borrow().confirms_silence(&run.host) {
-                self.concerns.silences.push(raise_silence(&self.node, &run.node));
+                let job = desk.lane.job(run.job).name.clone();
+                self.concerns.silences.push(raise_silence(&self.node, &run.node, vec![job]));
             }
             if !known.contains(&run.id) {
                 let (job, node) = (&desk.lane.job(run.job).name, &run.node);

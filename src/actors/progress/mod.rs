@@ -84,7 +84,7 @@ impl ProgressActor {
             |it: &Trouble| it.holds_up != HeldUp::Nothing && Some(it) != database.as_ref();
         let raised =
             raised.into_iter().filter(is_alerted).map(|trouble| (trouble.text.clone(), trouble));
-        self.tell_alerts(&raised.chain(stalls.troubles()).collect(), now);
+        self.tell_alerts(&merged(raised.chain(stalls.troubles())), now);
         self.tell_store(&waiting, ctx);
 
         // The next heartbeat will do for a step that has only just fallen due.
@@ -146,6 +146,19 @@ impl ProgressActor {
     }
 }
 
+/// Those with one name make one alert, which concerns the jobs of them all.
+fn merged(troubles: impl Iterator<Item = (String, Trouble)>) -> BTreeMap<String, Trouble> {
+    let mut merged = BTreeMap::<_, Trouble>::new();
+    for (name, trouble) in troubles {
+        match (merged.get_mut(&name).map(|first| &mut first.holds_up), &trouble.holds_up) {
+            (Some(HeldUp::Jobs(jobs)), HeldUp::Jobs(more)) => jobs.extend_from_slice(more),
+            (Some(_), _) => {}
+            (None, _) => drop(merged.insert(name, trouble)),
+        }
+    }
+    merged
+}
+
 fn enabled_jobs(node: &Node) -> HashSet<String> {
     let (settings, overrides) = (node.settings(), node.folder.controls().overrides);
     let set = |name| overrides.get(name).and_then(|it: &JobOverrides| it.enabled);
@@ -195,5 +208,21 @@ impl Handler<Wake> for ProgressActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.judge(ctx);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alert_for_one_cause_concerns_every_job_that_it_holds_up() {
+        let holding = |jobs: &[&str]| Trouble {
+            holds_up: HeldUp::Jobs(jobs.iter().map(ToString::to_string).collect()),
+            text: "node a has gone silent".into(),
+        };
+        let parts = [holding(&[]), holding(&["x"]), holding(&["y"])];
+        let whole = merged(parts.into_iter().map(|part| (part.text.clone(), part)));
+        assert!(whole.into_values().eq([holding(&["x", "y"])]));
     }
 }

@@ -1,11 +1,12 @@
 //! Faults of a host's keepers and shims.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource as Limit, getrlimit};
 
 use super::super::host::{Host, KEEPER, SHIM};
-use super::super::process::{Frozen, parent, stat};
+use super::super::process::{Frozen, parent};
 use super::super::rig::Rig;
 use super::super::workload::LONG;
 use super::fleet::quit;
@@ -42,25 +43,33 @@ pub fn lack(host: &Host, resource: Resource, meanwhile: &dyn Fn()) {
         Resource::Processes => ("--nproc", Limit::Nproc, "1"),
     };
     let usual = getrlimit(limit).current.map_or("unlimited".into(), |usual| usual.to_string());
-    // Frozen, so that none forks meanwhile.
-    let set = |value: &str, is_spared: fn(u32) -> bool| {
-        let _frozen = Frozen::all(|| host.processes(&[KEEPER, SHIM]));
+    let set = |value: &str| {
+        // Frozen, so that none forks meanwhile.
+        let give_up = Instant::now() + Duration::from_secs(2);
+        let _frozen = wait_for("no job to be on its way", || {
+            let frozen = Frozen::all(|| host.processes(&[KEEPER, SHIM]));
+            let is_calm = !host.processes(&[SHIM]).into_iter().any(is_launching);
+            (is_calm || Instant::now() > give_up).then_some(frozen)
+        });
+        // One whose launch hangs is spared, or its job would inherit the limit.
+        let is_spared = |pid| value == scarce && is_launching(pid);
         for pid in host.processes(&[KEEPER, SHIM]).into_iter().filter(|pid| !is_spared(*pid)) {
             let arguments = [format!("--pid={pid}"), format!("{option}={value}:")];
             Ran::of(host.program("prlimit").args(arguments));
         }
     };
     with_daemon(host, |_| {
-        set(scarce, is_launching);
+        set(scarce);
         meanwhile();
-        set(&usual, |_| false);
+        set(&usual);
     });
 }
 
-/// Only a shim with a second thread can be starting a job, which has its name until it executes.
-fn is_launching(pid: u32) -> bool {
-    let has_threads = |pid| stat(pid).get(17).is_some_and(|threads| threads != "1");
-    has_threads(pid) || parent(pid).is_some_and(|parent| is_named(parent, SHIM))
+/// A shim has its journal open twice while it starts a job, and so has the job until it executes.
+fn is_launching(shim: u32) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{shim}/fd")).into_iter().flatten().flatten();
+    let files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+    files.filter(|file| file.parent().is_some_and(|folder| folder.ends_with("runs"))).count() > 1
 }
 
 /// The host stays so until its next daemon. Its runs get new shims, which is what uses pidfds.
