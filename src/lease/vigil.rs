@@ -41,6 +41,7 @@ impl Vigil {
     /// While this node cannot reach the database, the silence of others proves nothing.
     pub fn interrupt(&mut self, uptime: Duration) {
         self.heard.values_mut().for_each(|(_, since)| *since = uptime);
+        self.last_look = Some(uptime);
     }
 
     pub fn confirms_silence_of(&self, node: &str) -> bool {

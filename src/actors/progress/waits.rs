@@ -240,11 +240,16 @@ mod tests {
         waits.review(|wait, _| wait.since -= Duration::from_secs(8));
         begun.begin();
         begun.rest();
-        passed.expect(Step::Begin, None);
-        let mut stalled = Vec::new();
-        waits.review(|_, stalls_at| stalled.push(stalls_at <= Instant::now()));
-        assert_eq!(stalled, [true, false]);
-        drop(behind);
+        let stalled = || {
+            let mut stalled = Vec::new();
+            waits.review(|_, stalls_at| stalled.push(stalls_at <= Instant::now()));
+            stalled
+        };
+        // Its time counts from when it was passed.
+        assert_eq!(stalled(), [false, false]);
+        waits.review(|wait, _| wait.since -= Duration::from_secs(8));
+        assert_eq!(stalled(), [true, false]);
+        drop((passed, behind));
     }
 
     #[test]
