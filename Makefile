@@ -3,7 +3,7 @@
 .PHONY: run build deb test check-docs faults simulate bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
-TEST_THREADS ?= 10
+TEST_THREADS ?= 12
 TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd \
 	chromium chromedriver promtool pgbouncer openssl util-linux mount
 TARGET := $(or $(CARGO_TARGET_DIR),target)

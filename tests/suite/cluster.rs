@@ -105,7 +105,8 @@ fn a_run_on_a_silent_host_keeps_its_slot_until_that_host_reports() {
     assert_contains(text(&why["detail"]), "on a");
     assert_contains(text(&why["detail"]), "lancio release long");
     assert_contains(&site.lancio("health").stdout, "node a is lost");
-    assert_contains(&site.lancio("why behind").stdout, "of long is on the lost node a");
+    assert_eq!(site.json("why behind")["reason"], "blocked");
+    assert_contains(&site.lancio("why behind").stdout, "node a");
 
     site.open("gate");
     wait_until("the job to end", || !is_alive(site.held("gate")));

@@ -49,13 +49,14 @@ macro_rules! on_both_databases {
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let looked = Instant::now();
         if let Some(found) = look() {
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)),
-        );
+        // Most looks run a program, and would otherwise take the cores from what they wait for.
+        let pause = (start.elapsed() / 10).max(looked.elapsed() * 4);
+        std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(400)));
     }
 }
 
