@@ -13,6 +13,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::process::Signal;
 
 use super::events::readable;
+use super::launch::LaunchError;
 use super::record::{Began, Entry, Exit, Record};
 use super::{Journal, Notice};
 use crate::folder::Folder;
@@ -98,9 +99,11 @@ impl Watch {
             Ok(Some(read)) => read,
             Ok(None) => return None,
             Err(error) if error.kind() == io::ErrorKind::NotFound => (0, false, None),
-            Err(_) => {
+            Err(error) => {
                 self.runs.insert(run, 0);
-                return None;
+                // Once, in case the run has lost its shim before it began, and must be ordered again.
+                let postponed = Notice::Postponed { cause: LaunchError::lack(&error) };
+                return known.is_none().then_some(Finding::ForTheDaemon(postponed));
             }
         };
         let Some(record) = record.filter(|record| record.ending.is_none()) else {

@@ -25,7 +25,7 @@ const GATHERING: Duration = Duration::from_millis(200);
 /// A run that has not begun after so long is stored as waiting, for SQL and for other hosts.
 const SLOW_BEGINNING: Duration = Duration::from_millis(500);
 /// By then, a trouble that has outlasted the last daemon has shown itself again.
-const SETTLING: Duration = Duration::from_secs(12);
+const SETTLING: Duration = Duration::from_secs(14);
 /// A heartbeat that comes so late shows that the whole daemon stood still.
 const FROZEN: Duration = Duration::from_secs(10);
 

@@ -32,8 +32,8 @@ pub(in crate::actors) enum Step {
 impl Step {
     fn patience(self) -> Duration {
         match self {
-            // Just longer than the store's own, so that a frozen database is named as such.
-            Self::Obey | Self::Decide => Duration::from_secs(11),
+            // Longer than the store's own, even for a step that was slow before the database froze.
+            Self::Obey | Self::Decide => Duration::from_secs(13),
             Self::Begin | Self::Stop | Self::End => Duration::from_secs(7),
         }
     }

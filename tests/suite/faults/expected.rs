@@ -7,7 +7,7 @@ pub struct Expected {
     /// Critical alerts of something that happened, which no all-clear follows. Each may go out
     /// once, and the first must.
     pub notices: &'static [&'static str],
-    /// Troubles that may come and go by themselves: once at most on each host, with an all-clear.
+    /// Troubles that may come and go by themselves: each once at most on each host, with an all-clear.
     pub interruptions: &'static [&'static str],
 }
 
@@ -76,7 +76,11 @@ pub fn expected(fault: Fault, in_cluster: bool) -> Expected {
         StopDatabase | CrashDatabase | StartWithoutDatabase | FreezeDatabase => {
             on_all_hosts("database")
         }
-        RefuseConnections => on_all_hosts("too many connections"),
+        RefuseConnections => {
+            // The outage may begin with a connection that is ended, before the first is refused.
+            let signs = Signs { alert: Some("connection"), ..named("too many connections") };
+            trouble(signs, signs)
+        }
         FillDatabaseDisk if in_cluster => on_all_hosts("No space left"),
         FillDatabaseDisk => on_all_hosts("disk is full"),
         LockDatabase => on_all_hosts("lock"),
@@ -116,6 +120,8 @@ pub fn expected(fault: Fault, in_cluster: bool) -> Expected {
         PauseDaemon | FreezeHost if in_cluster => &[OUTAGE],
         RestartDatabase | RestoreBackup | CutCommitAnswer | RemoveDatabaseFile
         | TruncateDatabaseFile => &[OUTAGE],
+        // Jobs go on for as long as their rows fit in the pages that PostgreSQL has.
+        FillDatabaseDisk if in_cluster => &[OUTAGE, OUTAGE],
         // The host may take longer than its lease to try each of its connections.
         ForgetConnections => &[OUTAGE, SILENCE],
         // A host has the old file until its turn comes.

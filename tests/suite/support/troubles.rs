@@ -14,8 +14,10 @@ impl Site {
     pub fn alerts_in(&self, file: &str, kind: &str) -> Vec<String> {
         let alerts = self.lines(file).into_iter();
         let alerts = alerts.map(|line| serde_json::from_str::<Value>(&line).unwrap());
+        // A daemon that is killed as it sends one repeats it, with the same id.
+        let mut ids = std::collections::HashSet::new();
         alerts
-            .filter(|alert| alert["alert"] == kind)
+            .filter(|alert| alert["alert"] == kind && ids.insert(alert["id"].to_string()))
             .map(|alert| text(&alert["summary"]).into())
             .collect()
     }
