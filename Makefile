@@ -26,7 +26,7 @@ test: ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools $(TEST_TOOLS)
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
-faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, measure takeovers and 20 nodes, and upgrade the last release; FAULTS and FAULT_SEED vary it
+faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, upgrade the last release, and measure takeovers and 20 nodes
 	@tests/install-tools $(TEST_TOOLS)
 	RELEASED_LANCIO="$(abspath $<)" \
 		cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
@@ -73,7 +73,8 @@ $(RELEASED)/%/lancio:
 	tar -c -C "$(TARGET)" --format posix --ignore-failed-read \
 		--exclude '*lancio*' --exclude 'suite-*' --exclude 'simulation-*' \
 		$*/.fingerprint $*/build $*/deps | tar -x -C "$(@D)/source/target"
-	cd "$(@D)/source" && cargo build --locked --profile $(*:debug=dev) --target-dir target --bin lancio
+	cd "$(@D)/source" && CARGO_PROFILE_DEV_OPT_LEVEL=1 \
+		cargo build --locked --profile $(*:debug=dev) --target-dir target --bin lancio
 	mv "$(@D)/source/target/$*/lancio" "$@"
 	rm -r "$(@D)/source" "$(@D)/source.tar"
 
