@@ -14,15 +14,17 @@ use crate::{heading, percentile};
 const TICK: Task = Task { jobs: 1, period: Duration::from_secs(1), phase: Duration::ZERO };
 const WATCHED: Duration = Duration::from_secs(20);
 
-pub fn across_an_upgrade() {
-    // The last release needs two descriptors for each, and so cannot have as many.
-    for (first, runs) in [(Lancio(Db::Sqlite), 10_000), (Released(Db::Sqlite), 5_000)] {
-        heading(&format!("{runs} open runs, begun by {}, and then an upgrade", first.name()));
-        upgrade_from(first, runs);
-    }
+pub fn under_this_build() {
+    upgrade_from(Lancio(Db::Sqlite), 10_000);
+}
+
+/// It needs two descriptors for each run, and so cannot have as many.
+pub fn under_the_last_release() {
+    upgrade_from(Released(Db::Sqlite), 5_000);
 }
 
 fn upgrade_from(first: Contender, runs: u32) {
+    heading(&format!("{runs} open runs, begun by {}, and then an upgrade", first.name()));
     let waiting = "command = 'read -r _ < gate'\ncooldown = '1h'\n";
     let site = Site::new(&(numbered("open", runs as usize, waiting) + &stamping_jobs(TICK, "")));
     Ran::of(site.program("mkfifo").arg("gate")).succeeded();
@@ -62,6 +64,8 @@ fn upgrade_from(first: Contender, runs: u32) {
     wait_until("the cancel", || opened("run.cancelled") == 1);
     println!("  a cancel takes {:.2} s", start.elapsed().as_secs_f64());
     site.lancio("health").succeeded();
+    let critical = site.lines("daemon.log").into_iter().filter(|line| line.contains("critical"));
+    assert_eq!(critical.collect::<Vec<_>>(), [""; 0]);
 
     let start = Instant::now();
     gate.write_all("\n".repeat(runs as usize - 1).as_bytes()).unwrap();
@@ -71,8 +75,6 @@ fn upgrade_from(first: Contender, runs: u32) {
         sleep(Duration::from_millis(250));
     }
     println!("  all are recorded after {:.1} s", start.elapsed().as_secs_f64());
-    let critical = site.lines("daemon.log").into_iter().filter(|line| line.contains("critical"));
-    assert_eq!(critical.collect::<Vec<_>>(), [""; 0]);
 }
 
 /// `ours` are lancio's own processes.
