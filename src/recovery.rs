@@ -1,11 +1,11 @@
 //! What to do about a run that the store calls open. It goes by evidence, never by age alone.
 
-use crate::model::{Ending, Heard, OpenRun, Outcome};
+use crate::model::{Ending, OpenRun, Outcome, RemoteEvidence};
 use crate::time::Time;
 
 /// What the state folder has about a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trace {
+pub enum LocalEvidence {
     /// Nothing, though there would be something if it had ever been ordered.
     None,
     /// Nothing, and whatever there was may have been pruned.
@@ -17,13 +17,13 @@ pub enum Trace {
 
 /// The state folder and the boot from which a run is judged.
 #[derive(Clone, Copy, Debug)]
-pub struct Here<'a> {
+pub struct LocalHost<'a> {
     pub host: &'a str,
     pub boot: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Recovery {
     Over(Ending),
     /// The keeper will say how it stands.
     Attend,
@@ -37,32 +37,34 @@ pub enum Verdict {
 
 pub fn judge(
     run: &OpenRun,
-    heard: &Heard,
-    here: Here,
-    trace: impl FnOnce() -> Trace,
+    heard: &RemoteEvidence,
+    here: LocalHost,
+    trace: impl FnOnce() -> LocalEvidence,
     now: Time,
-) -> Verdict {
+) -> Recovery {
     let lost = |ended, reason| {
-        Verdict::Over(Ending::new(Outcome::Lost, run.started, ended).because(reason))
+        Recovery::Over(Ending::new(Outcome::Lost, run.started, ended).because(reason))
     };
     if let Some(ending) = heard.ending.clone() {
-        return Verdict::Over(ending);
+        return Recovery::Over(ending);
     }
     if run.host != here.host {
         return match heard {
-            Heard { host_is_silent: true, has_expired: true, .. } => {
+            RemoteEvidence { host_is_silent: true, has_expired: true, .. } => {
                 lost(now, "its host was silent until its timeout had passed")
             }
-            _ => Verdict::Await { host_is_silent: heard.host_is_silent },
+            _ => Recovery::Await { host_is_silent: heard.host_is_silent },
         };
     }
     match trace() {
-        Trace::Ended(ending) => Verdict::Over(ending),
+        LocalEvidence::Ended(ending) => Recovery::Over(ending),
         // A journal is not synced, so after a reboot it proves nothing but that the run is over.
         _ if run.boot != here.boot => lost(run.started, "the host restarted while it ran"),
-        Trace::Forgotten => lost(run.started, "the state folder has no record of it any more"),
-        Trace::Journal => Verdict::Attend,
-        Trace::None => Verdict::Begin,
+        LocalEvidence::Forgotten => {
+            lost(run.started, "the state folder has no record of it any more")
+        }
+        LocalEvidence::Journal => Recovery::Attend,
+        LocalEvidence::None => Recovery::Begin,
     }
 }
 
@@ -71,7 +73,7 @@ mod tests {
     use super::*;
     use crate::time::Duration;
 
-    const HERE: Here = Here { host: "here", boot: "this boot" };
+    const HERE: LocalHost = LocalHost { host: "here", boot: "this boot" };
     const STARTED: Time = Time::UNIX_EPOCH;
 
     fn years_later() -> Time {
@@ -82,56 +84,60 @@ mod tests {
         Ending::new(Outcome::Failed, STARTED, STARTED + Duration::seconds(5))
     }
 
-    fn of_this_host(boot: &str, trace: Trace) -> Verdict {
+    fn of_this_host(boot: &str, trace: LocalEvidence) -> Recovery {
         let run = OpenRun { host: HERE.host.into(), boot: boot.into(), ..OpenRun::example(1) };
         // Neither counts where there is a state folder to go by.
-        let heard = Heard { ending: None, host_is_silent: true, has_expired: true };
+        let heard = RemoteEvidence { ending: None, host_is_silent: true, has_expired: true };
         judge(&run, &heard, HERE, || trace, years_later())
     }
 
-    fn of_another_host(heard: &Heard) -> Verdict {
+    fn of_another_host(heard: &RemoteEvidence) -> Recovery {
         let trace = || panic!("this folder knows nothing of another host's run");
         judge(&OpenRun::example(1), heard, HERE, trace, years_later())
     }
 
-    fn lost_at(verdict: &Verdict) -> Option<Time> {
+    fn lost_at(verdict: &Recovery) -> Option<Time> {
         match verdict {
-            Verdict::Over(Ending { outcome: Outcome::Lost, ended, .. }) => Some(*ended),
+            Recovery::Over(Ending { outcome: Outcome::Lost, ended, .. }) => Some(*ended),
             _ => None,
         }
     }
 
     #[test]
     fn within_one_boot_the_folder_decides_however_old_the_run() {
-        assert_eq!(of_this_host(HERE.boot, Trace::None), Verdict::Begin);
-        assert_eq!(of_this_host(HERE.boot, Trace::Journal), Verdict::Attend);
-        assert_eq!(of_this_host(HERE.boot, Trace::Ended(failure())), Verdict::Over(failure()));
-        assert_eq!(lost_at(&of_this_host(HERE.boot, Trace::Forgotten)), Some(STARTED));
+        assert_eq!(of_this_host(HERE.boot, LocalEvidence::None), Recovery::Begin);
+        assert_eq!(of_this_host(HERE.boot, LocalEvidence::Journal), Recovery::Attend);
+        assert_eq!(
+            of_this_host(HERE.boot, LocalEvidence::Ended(failure())),
+            Recovery::Over(failure())
+        );
+        assert_eq!(lost_at(&of_this_host(HERE.boot, LocalEvidence::Forgotten)), Some(STARTED));
     }
 
     #[test]
     fn after_a_reboot_a_run_is_lost_unless_its_end_was_written() {
-        for trace in [Trace::None, Trace::Journal, Trace::Forgotten] {
+        for trace in [LocalEvidence::None, LocalEvidence::Journal, LocalEvidence::Forgotten] {
             assert_eq!(lost_at(&of_this_host("an earlier boot", trace)), Some(STARTED));
         }
-        let written = of_this_host("an earlier boot", Trace::Ended(failure()));
-        assert_eq!(written, Verdict::Over(failure()));
+        let written = of_this_host("an earlier boot", LocalEvidence::Ended(failure()));
+        assert_eq!(written, Recovery::Over(failure()));
     }
 
     #[test]
     fn another_hosts_run_is_given_up_only_if_that_host_is_silent_past_the_timeout() {
         let verdict = |host_is_silent, has_expired| {
-            of_another_host(&Heard { ending: None, host_is_silent, has_expired })
+            of_another_host(&RemoteEvidence { ending: None, host_is_silent, has_expired })
         };
-        assert_eq!(verdict(false, false), Verdict::Await { host_is_silent: false });
-        assert_eq!(verdict(false, true), Verdict::Await { host_is_silent: false });
-        assert_eq!(verdict(true, false), Verdict::Await { host_is_silent: true });
+        assert_eq!(verdict(false, false), Recovery::Await { host_is_silent: false });
+        assert_eq!(verdict(false, true), Recovery::Await { host_is_silent: false });
+        assert_eq!(verdict(true, false), Recovery::Await { host_is_silent: true });
         assert_eq!(lost_at(&verdict(true, true)), Some(years_later()));
     }
 
     #[test]
     fn a_reported_end_counts_even_if_its_host_has_gone_silent_since() {
-        let heard = Heard { ending: Some(failure()), host_is_silent: true, has_expired: true };
-        assert_eq!(of_another_host(&heard), Verdict::Over(failure()));
+        let heard =
+            RemoteEvidence { ending: Some(failure()), host_is_silent: true, has_expired: true };
+        assert_eq!(of_another_host(&heard), Recovery::Over(failure()));
     }
 }

@@ -14,7 +14,7 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use tokio::task::AbortHandle;
 use tracing::{error, warn};
 
-use super::troubles::Troubles;
+use super::troubles::HealthProblems;
 use crate::model::{HeldUp, InstanceId, RunId};
 
 const WINDOW: Duration = Duration::from_mins(1);
@@ -92,7 +92,7 @@ pub(super) struct Child<A: Actor> {
 
 struct Watch {
     role: Role,
-    troubles: Troubles,
+    troubles: HealthProblems,
     wake_parent: Box<dyn Fn()>,
     crashes: Cell<VecDeque<Instant>>,
     state: Cell<State>,
@@ -111,7 +111,7 @@ impl<A: Actor<Context = Context<A>>> Child<A> {
     pub fn spawn(
         role: Role,
         actor: A,
-        troubles: &Troubles,
+        troubles: &HealthProblems,
         wake_parent: impl Fn() + 'static,
     ) -> Self {
         let (wake_parent, state) = (Box::new(wake_parent), Cell::new(State::Running));

@@ -15,7 +15,7 @@ use super::supervisor::{Briefed, sweep_journals};
 use super::troubles::Raised;
 use crate::lease::Lease;
 use crate::model::{HeldUp, InstanceId};
-use crate::store::{Result, Survey};
+use crate::store::{ClusterState, Result};
 use crate::time::{Duration, roughly};
 use crate::{host, lease};
 
@@ -83,7 +83,7 @@ impl Handler<Wake> for ClusterActor {
 /// The last survey, on its way from the renewals to the work that may wait for locks.
 #[derive(Default)]
 struct Latest {
-    survey: Cell<Survey>,
+    survey: Cell<ClusterState>,
     is_new: Notify,
 }
 
@@ -103,8 +103,8 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
     let mut watch = Watch::default();
     loop {
         let length = node.settings().lease.unwrap_or_default();
-        let (holder, offer) = (node.holder(), eligible(node));
-        let pause = match node.store.renew(&holder, length, &offer).await {
+        let (identity, offer) = (node.identity(), eligible(node));
+        let pause = match node.store.renew(&identity, length, &offer).await {
             Ok(survey) => {
                 node.cluster.vigil.borrow_mut().look(survey.leases(), length, host::uptime());
                 take_share(node, &survey);
@@ -130,11 +130,11 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
     }
 }
 
-fn take_share(node: &Node, survey: &Survey) {
+fn take_share(node: &Node, survey: &ClusterState) {
     let leases = survey.leases();
     let places = lease::assign(&leases, &survey.holdings, survey.now);
     // Each try at an instance takes the company's lock, so none is made before its holder lets go.
-    let is_ours = |holding: &&lease::Holding| {
+    let is_ours = |holding: &&lease::InstanceHolding| {
         let holder = leases.iter().find(|lease| holding.holder.as_ref() == Some(&lease.node));
         let place = places.get(&holding.id).filter(|lease| lease.node == node.id);
         place.is_some_and(|ours| lease::may_take(ours, holder, survey.now))
@@ -163,7 +163,7 @@ struct Watch {
 }
 
 impl Watch {
-    fn compare(&mut self, node: &Node, survey: &Survey, offer: BTreeSet<InstanceId>) {
+    fn compare(&mut self, node: &Node, survey: &ClusterState, offer: BTreeSet<InstanceId>) {
         let (mut live, mut lost) = (BTreeSet::new(), BTreeMap::new());
         for other in survey.nodes.iter().filter(|other| other.lease.node != node.id) {
             let (name, Lease { node: id, until, .. }) = (&other.name, &other.lease);
@@ -214,15 +214,15 @@ async fn tidy(node: &Node, survey_now: &Notify, latest: &Latest) {
 }
 
 /// Returns whether that changed the cluster.
-async fn tidy_up(node: &Node, survey: &Survey) -> Result<bool> {
-    let holder = node.holder();
+async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
+    let identity = node.identity();
     let held = survey.holdings.iter().filter(|holding| holding.holder.as_ref() == Some(&node.id));
     let runs_here = |id: &InstanceId| {
         node.family.borrow().instances.get(id).is_some_and(|child| !child.has_failed())
     };
     let left: Vec<_> = held.map(|holding| holding.id).filter(|id| !runs_here(id)).collect();
     if !left.is_empty() {
-        node.store.let_go(&holder, &left).await?;
+        node.store.let_go(&identity, &left).await?;
     }
     // On this host, a node's socket tells whether it lives.
     let others = survey.nodes.iter().filter(|other| other.lease.node != node.id);
@@ -232,7 +232,7 @@ async fn tidy_up(node: &Node, survey: &Survey) -> Result<bool> {
     let dead: Vec<_> =
         died_here.chain(survey.long_silent()).map(|other| other.lease.node.as_str()).collect();
     if !dead.is_empty() {
-        node.store.forget_nodes(&holder, &dead).await?;
+        node.store.forget_nodes(&identity, &dead).await?;
     }
     sweep_journals(node).await?;
     Ok(!left.is_empty() || !dead.is_empty())
@@ -240,7 +240,7 @@ async fn tidy_up(node: &Node, survey: &Survey) -> Result<bool> {
 
 async fn listen(node: &Node, survey_now: &Notify) {
     loop {
-        if let Ok(mut hints) = node.store.hints(&node.holder()).await {
+        if let Ok(mut hints) = node.store.hints(&node.identity()).await {
             // First for whatever happened while nobody listened.
             loop {
                 survey_now.notify_one();
@@ -260,6 +260,6 @@ async fn ring(node: &Node) {
     loop {
         node.cluster.ring.notified().await;
         // If it is lost, the others notice at their next heartbeat.
-        let _ = node.store.hint(&node.holder()).await;
+        let _ = node.store.hint(&node.identity()).await;
     }
 }

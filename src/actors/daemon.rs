@@ -18,7 +18,7 @@ use super::process::Relays;
 use super::progress::Waits;
 use super::signals::Signals;
 use super::supervisor::{Family, Spares, Supervisor, recover_folder};
-use super::troubles::Troubles;
+use super::troubles::HealthProblems;
 use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
 use crate::model::{Database, InstanceId};
@@ -109,13 +109,13 @@ fn prepare(
     // In a cluster they only showed that no other node here has them; the leases decide.
     locks.retain(|_, _| settings.lease.is_none());
     let log = Log::start(&settings)?;
-    let doorbell =
-        Rc::new(folder.put_up_doorbell().map_err(|error| settings.folder_error(&error))?);
+    let wake_socket =
+        Rc::new(folder.put_up_wake_socket().map_err(|error| settings.folder_error(&error))?);
     let troubles =
-        Troubles::new(doorbell.clone()).map_err(|error| settings.folder_error(&error))?;
+        HealthProblems::new(wake_socket.clone()).map_err(|error| settings.folder_error(&error))?;
     texts.save(&folder);
     Ok(Node {
-        id: doorbell.name.clone(),
+        id: wake_socket.name.clone(),
         name: node,
         host,
         boot,
@@ -130,13 +130,13 @@ fn prepare(
         troubles,
         relays: Relays::default(),
         spares: Spares::default(),
-        doorbell,
+        wake_socket,
         control_files: ControlFiles::default(),
         next_settings: RefCell::new(Some(settings.clone())),
         settings: watch::Sender::new(settings),
         reloading: Mutex::default(),
         is_registered: Cell::new(false),
-        bulletin: RefCell::default(),
+        control_state: RefCell::default(),
         heeded: Cell::default(),
         cluster: Membership::default(),
         requests: RefCell::default(),
@@ -192,13 +192,13 @@ async fn shut_down(node: &Node, result: &Result<(), String>) {
         node.control_files.update(node, Vec::new()).await;
         if node.is_registered.get() && !node.database_is_away() {
             // Failing this, other hosts wait for the heartbeat to go stale.
-            let _ = node.store.sign_off(&node.holder()).await;
+            let _ = node.store.sign_off(&node.identity()).await;
         }
         node.store.close().await;
     };
     let _ = tokio::time::timeout(SIGN_OFF_PATIENCE, leave).await;
     node.database_trouble.take();
-    node.doorbell.take_down();
+    node.wake_socket.take_down();
     node.ring_other_nodes();
     // The actors let go of their runs when their tasks are next polled.
     tokio::task::yield_now().await;

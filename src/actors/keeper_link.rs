@@ -21,7 +21,7 @@ use tracing::{error, warn};
 
 use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{self, Stat};
-use crate::keeper::{Notice, Order};
+use crate::keeper::{KeeperNotice, KeeperOrder};
 use crate::model::RunId;
 
 /// Keeps a keeper that dies at once from being started in a tight loop.
@@ -30,7 +30,7 @@ const SHORTEST_LIFE: Duration = Duration::from_millis(200);
 #[derive(Message)]
 #[rtype("()")]
 pub(super) enum KeeperNews {
-    Notice(Notice),
+    Notice(KeeperNotice),
     /// A new keeper has started, which has had none of the earlier orders.
     Replaced,
 }
@@ -64,14 +64,14 @@ impl Drop for Watch {
 }
 
 impl KeeperLink {
-    pub fn send(&self, order: &Order) {
+    pub fn send(&self, order: &KeeperOrder) {
         self.unsent.borrow_mut().push_back(line(order));
         self.has_unsent.notify_one();
     }
 
     pub fn set_output_total(&self, bytes: u64) {
         if self.output_total.replace(bytes) != bytes {
-            self.send(&Order::OutputTotal(bytes));
+            self.send(&KeeperOrder::OutputTotal(bytes));
         }
     }
 
@@ -108,7 +108,7 @@ impl KeeperLink {
                     self.keeper.replace(Some(Ok(pid)));
                     self.unsent
                         .borrow_mut()
-                        .push_front(line(&Order::OutputTotal(self.output_total.get())));
+                        .push_front(line(&KeeperOrder::OutputTotal(self.output_total.get())));
                     self.converse(socket).await;
                     warn!(
                         event = "keeper.lost",
@@ -165,7 +165,7 @@ impl KeeperLink {
     }
 }
 
-fn line(order: &Order) -> Rc<[u8]> {
+fn line(order: &KeeperOrder) -> Rc<[u8]> {
     // Only a path that is not UTF-8 could fail, and the settings refuse those.
     (serde_json::to_string(order).unwrap_or_default() + "\n").into_bytes().into()
 }

@@ -19,13 +19,13 @@ use super::keeper_link::KeeperLink;
 use super::process::Relays;
 use super::progress::Waits;
 use super::supervisor::{Family, Spares, Supervisor};
-use super::troubles::{Raised, Troubles};
-use crate::folder::{Doorbell, Folder, Post};
+use super::troubles::{HealthProblems, Raised};
+use crate::folder::{Folder, NodeNote, WakeSocket};
 use crate::host;
 use crate::log::Log;
 use crate::model::{HeldUp, InstanceId};
 use crate::settings::{Overrides, Settings};
-use crate::store::{self, Bulletin, CommandCounts, Holder, InstanceNews, Store};
+use crate::store::{self, CommandCounts, ControlState, InstanceControl, NodeIdentity, Store};
 use crate::time::Duration;
 
 /// How long an actor waits before it tries a database that was away again.
@@ -46,8 +46,8 @@ pub(super) struct Node {
     pub log: Log,
     pub alerts: alerts::Inbox,
 
-    pub doorbell: Rc<Doorbell>,
-    pub troubles: Troubles,
+    pub wake_socket: Rc<WakeSocket>,
+    pub troubles: HealthProblems,
     pub waits: Waits,
     pub relays: Relays,
     pub spares: Spares,
@@ -60,7 +60,7 @@ pub(super) struct Node {
     /// Whether the store has had the settings at least once.
     pub is_registered: Cell<bool>,
     /// None until the commands that waited for a daemon have been obeyed.
-    pub bulletin: RefCell<Option<Bulletin>>,
+    pub control_state: RefCell<Option<ControlState>>,
     /// How many reloads and stops of every node this one has acted on.
     pub heeded: Cell<Option<CommandCounts>>,
     pub cluster: Membership,
@@ -94,16 +94,17 @@ impl Node {
     }
 
     pub fn heartbeat(&self) -> Duration {
-        let set = self.bulletin.borrow().as_ref().and_then(|bulletin| bulletin.heartbeat);
+        let set =
+            self.control_state.borrow().as_ref().and_then(|control_state| control_state.heartbeat);
         set.unwrap_or(self.settings().heartbeat)
     }
 
     pub fn is_briefed(&self) -> bool {
-        self.bulletin.borrow().is_some()
+        self.control_state.borrow().is_some()
     }
 
-    pub fn news_of(&self, id: InstanceId) -> Option<InstanceNews> {
-        self.bulletin.borrow().as_ref()?.instances.get(&id).copied()
+    pub fn news_of(&self, id: InstanceId) -> Option<InstanceControl> {
+        self.control_state.borrow().as_ref()?.instances.get(&id).copied()
     }
 
     /// False if the node is stopping, or a control file has stopped the instance.
@@ -142,7 +143,7 @@ impl Node {
                 cause, "starting nothing new; a second signal stops the waiting"
             );
             self.phase.set(Phase::Draining);
-            self.doorbell.post(Post::Draining, &std::process::id().to_string());
+            self.wake_socket.post(NodeNote::Draining, &std::process::id().to_string());
             self.tell_supervisor(Wake);
         }
     }
@@ -156,13 +157,13 @@ impl Node {
     }
 
     pub fn ring_other_nodes(&self) {
-        self.folder.ring_nodes(Some(&self.doorbell));
+        self.folder.ring_nodes(Some(&self.wake_socket));
         self.cluster.ring.notify_one();
     }
 
-    pub fn holder(&self) -> Holder {
+    pub fn identity(&self) -> NodeIdentity {
         let settings = self.settings();
-        Holder {
+        NodeIdentity {
             id: self.id.clone(),
             node: self.name.clone(),
             host: self.host.clone(),

@@ -16,7 +16,7 @@ use tracing::info;
 use super::node::{Node, Phase};
 use super::supervisor::reload;
 use crate::host;
-use crate::keeper::Order;
+use crate::keeper::KeeperOrder;
 
 pub(super) struct Signals {
     delivery: SignalDelivery<UnixStream, SignalOnly>,
@@ -79,6 +79,7 @@ fn quit(node: &Node) {
 fn reap(node: &Node) {
     while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
         node.alerts.runner.reaped(pid, status.as_raw());
-        node.keeper.send(&Order::Reaped { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
+        node.keeper
+            .send(&KeeperOrder::Reaped { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
     }
 }

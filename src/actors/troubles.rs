@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::folder::Doorbell;
-use crate::model::{HeldUp, Trouble};
+use crate::folder::WakeSocket;
+use crate::model::{HealthProblem, HeldUp};
 
 const ANSWER_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub(super) struct Troubles {
-    doorbell: Rc<Doorbell>,
+pub(super) struct HealthProblems {
+    wake_socket: Rc<WakeSocket>,
     board: Arc<Mutex<Board>>,
     /// Has the progress actor look.
     pub changed: Rc<Notify>,
@@ -25,26 +25,26 @@ pub(super) struct Troubles {
 #[derive(Default)]
 struct Board {
     /// Those that a part of the daemon knows of.
-    raised: Vec<Trouble>,
+    raised: Vec<HealthProblem>,
     /// Those that show only in a lack of progress.
-    stalls: Vec<Trouble>,
+    stalls: Vec<HealthProblem>,
 }
 
 /// The trouble stands until this is dropped.
 pub(super) struct Raised {
-    troubles: Troubles,
-    trouble: Trouble,
+    troubles: HealthProblems,
+    trouble: HealthProblem,
 }
 
-impl Troubles {
-    pub fn new(doorbell: Rc<Doorbell>) -> io::Result<Self> {
-        let troubles = Self { doorbell, board: Arc::default(), changed: Rc::default() };
+impl HealthProblems {
+    pub fn new(wake_socket: Rc<WakeSocket>) -> io::Result<Self> {
+        let troubles = Self { wake_socket, board: Arc::default(), changed: Rc::default() };
         troubles.answer().map(|()| troubles)
     }
 
     /// Begins to answer, on a new socket.
     pub fn answer(&self) -> io::Result<()> {
-        let (listener, board) = (self.doorbell.listen()?, self.board.clone());
+        let (listener, board) = (self.wake_socket.listen()?, self.board.clone());
         std::thread::Builder::new()
             .name("troubles".into())
             .spawn(move || answer(&listener, &board))?;
@@ -52,27 +52,27 @@ impl Troubles {
     }
 
     pub fn count_restart(&self) {
-        self.doorbell.count_restart();
+        self.wake_socket.count_restart();
     }
 
     pub fn raise(&self, holds_up: HeldUp, text: &str) -> Raised {
-        let trouble = Trouble { holds_up, text: crate::log::printable(text).into_owned() };
+        let trouble = HealthProblem { holds_up, text: crate::log::printable(text).into_owned() };
         lock(&self.board).raised.push(trouble.clone());
         self.changed.notify_one();
         Raised { troubles: self.clone(), trouble }
     }
 
-    pub fn raised(&self) -> Vec<Trouble> {
+    pub fn raised(&self) -> Vec<HealthProblem> {
         lock(&self.board).raised.clone()
     }
 
-    pub fn set_stalls(&self, stalls: Vec<Trouble>) {
+    pub fn set_stalls(&self, stalls: Vec<HealthProblem>) {
         lock(&self.board).stalls = stalls;
     }
 }
 
 impl Raised {
-    pub fn trouble(&self) -> &Trouble {
+    pub fn trouble(&self) -> &HealthProblem {
         &self.trouble
     }
 }

@@ -12,7 +12,7 @@ use super::troubles::Raised;
 use crate::folder::Lock;
 use crate::model::HeldUp;
 use crate::settings::WebSettings;
-use crate::web::{Door, Server};
+use crate::web::{Server, WebListener};
 
 pub(super) struct WebActor {
     node: Rc<Node>,
@@ -45,7 +45,7 @@ impl WebActor {
             None => (self.node.folder.lock_duty("web"), None),
         };
         let Some(duty) = duty else { return };
-        match Door::open(settings, &self.node.folder) {
+        match WebListener::open(settings, &self.node.folder) {
             Ok(door) => {
                 let address = door.address;
                 let (server, ended) = Server::start(door, duty, self.node.settings.subscribe());

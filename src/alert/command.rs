@@ -9,20 +9,20 @@ use std::time::Instant;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::message::Message;
-use super::{Courier, PATIENCE};
+use super::{AlertSender, PATIENCE};
 use crate::model::{self, Outcome};
 
 type Listeners = Vec<Sender<(Pid, ExitStatus)>>;
 
 #[derive(Clone)]
-pub enum Runner {
+pub enum AlertCommandRunner {
     /// The daemon reaps all its children in one place, which reports to these listeners.
     InDaemon(Arc<Mutex<Listeners>>),
     /// For a person, who also gets to see the program's errors.
     AtTerminal,
 }
 
-impl Default for Runner {
+impl Default for AlertCommandRunner {
     fn default() -> Self {
         Self::InDaemon(Arc::default())
     }
@@ -32,7 +32,7 @@ impl Default for Runner {
 pub(super) fn send(
     message: &Message,
     command: &model::Command,
-    courier: &Courier,
+    courier: &AlertSender,
 ) -> Result<(), String> {
     let argv = match command {
         model::Command::Direct(argv) => argv.iter().map(String::as_str).collect(),
@@ -51,7 +51,7 @@ pub(super) fn send(
     courier.runner.run(process, &(message.json() + "\n"))
 }
 
-impl Runner {
+impl AlertCommandRunner {
     pub fn reaped(&self, pid: Pid, wait_status: i32) {
         if let Self::InDaemon(listeners) = self {
             let exit = (pid, ExitStatus::from_raw(wait_status));

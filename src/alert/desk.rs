@@ -6,14 +6,14 @@ use std::sync::Arc;
 use tracing::{debug, warn};
 
 use super::ledger::{Ledger, Scene};
-use super::spool::{self, Spool};
+use super::spool::{self, AlertSpool};
 use super::survey::{Standing, Survey};
-use super::{Letter, News, Receipt};
+use super::{AlertEvent, DeliveryResult, PendingAlert};
 use crate::folder::Lock;
 use crate::host;
 use crate::model::{InstanceId, Job};
 use crate::settings::{DestinationId, Settings};
-use crate::store::{Bulletin, InstanceNews, Store};
+use crate::store::{ControlState, InstanceControl, Store};
 use crate::time::{Duration, Time};
 
 /// Between surveys; a short `fresh_within` shortens it.
@@ -23,11 +23,11 @@ const SETTLING: Duration = Duration::minutes(1);
 /// An instance may lack a daemon for so long, beyond one heartbeat.
 const RESTART: Duration = Duration::seconds(2);
 
-pub struct Desk {
+pub struct AlertDispatcher {
     _duty: Lock,
     opened: Time,
     host_id: String,
-    spool: Spool,
+    spool: AlertSpool,
     ledger: Ledger,
     /// As the state folder has it. With the disk full, alerts go on from memory.
     saved: Ledger,
@@ -41,17 +41,17 @@ pub struct Desk {
 }
 
 /// What a round takes in, besides the news that other nodes have left.
-pub struct Errands {
+pub struct AlertInputs {
     pub settings: Arc<Settings>,
-    pub news: Vec<News>,
-    pub receipts: Vec<Receipt>,
+    pub news: Vec<AlertEvent>,
+    pub receipts: Vec<DeliveryResult>,
     /// None while the database is not to be asked.
-    pub bulletin: Option<Bulletin>,
+    pub control_state: Option<ControlState>,
 }
 
-impl Desk {
+impl AlertDispatcher {
     pub fn open(duty: Lock, settings: Arc<Settings>, host_id: String) -> Self {
-        let spool = Spool::of(&settings.folder());
+        let spool = AlertSpool::of(&settings.folder());
         let ledger = spool.ledger();
         let mut desk = Self {
             _duty: duty,
@@ -72,7 +72,7 @@ impl Desk {
     }
 
     /// Returns the next letter for each destination.
-    pub async fn round(&mut self, errands: Errands) -> Vec<(DestinationId, Letter)> {
+    pub async fn round(&mut self, errands: AlertInputs) -> Vec<(DestinationId, PendingAlert)> {
         if !Arc::ptr_eq(&self.settings, &errands.settings) {
             self.settings = errands.settings;
             self.index_jobs();
@@ -80,18 +80,19 @@ impl Desk {
         errands.receipts.iter().for_each(|receipt| self.ledger.outbox.settle(receipt));
         let batches = self.spool.batches();
         // Read after the news were taken, so that it is never the older of the two.
-        let standings = if errands.bulletin.is_some() { self.survey().await } else { Vec::new() };
+        let standings =
+            if errands.control_state.is_some() { self.survey().await } else { Vec::new() };
 
         let (now, alerts) = (host::now(), &self.settings.alerts);
         let scene = Scene { rules: &alerts.rules, jobs: &self.jobs, now };
         self.ledger.follow_renames(&scene);
-        let left = batches.iter().flat_map(|path| spool::read::<Vec<News>>(path));
+        let left = batches.iter().flat_map(|path| spool::read::<Vec<AlertEvent>>(path));
         left.chain(errands.news).for_each(|news| self.ledger.hear(news, &scene));
-        if let Some(bulletin) = &errands.bulletin {
-            self.ledger.see_bulletin(bulletin, &scene);
-            let heartbeat = bulletin.heartbeat.unwrap_or(self.settings.heartbeat);
+        if let Some(control_state) = &errands.control_state {
+            self.ledger.see_control_state(control_state, &scene);
+            let heartbeat = control_state.heartbeat.unwrap_or(self.settings.heartbeat);
             let not_before = now + heartbeat.max(Duration::seconds(5)) + RESTART;
-            for (&id, news) in &bulletin.instances {
+            for (&id, news) in &control_state.instances {
                 self.ledger.see_instance(id, self.lacks_daemon(id, news, now), not_before, &scene);
             }
         }
@@ -111,7 +112,7 @@ impl Desk {
     }
 
     /// Another node's, which is dead or frozen and so cannot say it itself.
-    fn lacks_daemon(&self, id: InstanceId, news: &InstanceNews, now: Time) -> bool {
+    fn lacks_daemon(&self, id: InstanceId, news: &InstanceControl, now: Time) -> bool {
         let is_run = || match self.settings.folder().owner(id) {
             Some(pid) if pid.cast_unsigned() == std::process::id() => true,
             _ if self.settings.lease.is_some() => news.leased_until.is_some(),

@@ -6,11 +6,11 @@ use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::{SmtpTransport, Transport};
 
 use super::message::Message;
-use super::{Courier, PATIENCE};
+use super::{AlertSender, PATIENCE};
 use crate::host;
 use crate::settings::{MailSettings, mailbox};
 
-pub(super) fn send(message: &Message, to: &[String], courier: &Courier) -> Result<(), String> {
+pub(super) fn send(message: &Message, to: &[String], courier: &AlertSender) -> Result<(), String> {
     let settings = &courier.settings.alerts.mail;
     let mail = compose(message, to, settings)?;
     if let Some(server) = &settings.url {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::Letter;
+use super::PendingAlert;
 use crate::folder::Folder;
 use crate::keeper::Output;
 use crate::log::{printable, printable_lines};
@@ -44,7 +44,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    pub fn of(letter: &Letter, settings: &Settings, host: &str) -> Self {
+    pub fn of(letter: &PendingAlert, settings: &Settings, host: &str) -> Self {
         let notice = &letter.notice;
         let job = settings.jobs.iter().find(|job| Some(&job.name) == notice.job.as_ref());
         let (summary, host) = (one_line(&notice.summary), one_line(host));

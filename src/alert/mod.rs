@@ -22,12 +22,12 @@ mod survey;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use command::Runner;
-pub use desk::{Desk, Errands};
-pub use news::{Ended, News, Notice};
-pub use outbox::{Letter, Receipt};
-pub use ping::{Ping, Signal};
-pub use spool::Spool;
+pub use command::AlertCommandRunner;
+pub use desk::{AlertDispatcher, AlertInputs};
+pub use news::{AlertEvent, Notice, RunEnded};
+pub use outbox::{DeliveryResult, PendingAlert};
+pub use ping::{Ping, PingSignal};
+pub use spool::AlertSpool;
 
 use crate::settings::{Destination, Settings};
 use message::Message;
@@ -36,16 +36,16 @@ use message::Message;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// All that it takes to deliver.
-pub struct Courier {
+pub struct AlertSender {
     pub settings: Arc<Settings>,
     /// The name that alerts give as their host.
     pub host: String,
-    pub runner: Runner,
+    pub runner: AlertCommandRunner,
 }
 
-impl Courier {
+impl AlertSender {
     /// One try. No error holds a secret of the destination.
-    pub fn deliver(&self, letter: &Letter, destination: &Destination) -> Result<(), String> {
+    pub fn deliver(&self, letter: &PendingAlert, destination: &Destination) -> Result<(), String> {
         let message = Message::of(letter, &self.settings, &self.host);
         match destination {
             Destination::Mail(recipients) => mail::send(&message, recipients, self),

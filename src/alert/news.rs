@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::log::Line;
-use crate::model::{Ending, HeldUp, Outcome, RunId, Trouble};
+use crate::model::{Ending, HealthProblem, HeldUp, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::time::{Duration, Time};
 
@@ -14,8 +14,8 @@ const TOPIC_FIELDS: [&str; 6] = ["event", "instance", "job", "node", "actor", "q
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum News {
-    Ended(Ended),
+pub enum AlertEvent {
+    Ended(RunEnded),
     Stuck(Notice),
     DatabaseLost(Notice),
     DatabaseAnswers,
@@ -33,7 +33,7 @@ pub enum News {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ended {
+pub struct RunEnded {
     pub job: String,
     pub run: RunId,
     pub ending: Ending,
@@ -58,7 +58,7 @@ pub struct Notice {
     pub next: String,
 }
 
-impl News {
+impl AlertEvent {
     /// None for most events.
     pub fn of(line: &Line, now: impl FnOnce() -> Time) -> Option<Self> {
         let text = |name| line.field(name).and_then(serde_json::Value::as_str);
@@ -93,8 +93,12 @@ impl News {
         })
     }
 
-    pub fn of_troubles(node: String, troubles: &BTreeMap<String, Trouble>, now: Time) -> Self {
-        let notice = |Trouble { holds_up, text }: &Trouble| {
+    pub fn of_troubles(
+        node: String,
+        troubles: &BTreeMap<String, HealthProblem>,
+        now: Time,
+    ) -> Self {
+        let notice = |HealthProblem { holds_up, text }: &HealthProblem| {
             let held_up = if let HeldUp::Jobs(jobs) = holds_up { jobs.clone() } else { Vec::new() };
             let job = held_up.first().filter(|_| held_up.len() == 1).cloned();
             Notice { job, held_up, ..Notice::new(AlertKind::Critical, text.clone(), now, "health") }
@@ -109,7 +113,7 @@ impl News {
     }
 }
 
-impl Ended {
+impl RunEnded {
     pub(super) fn notice(&self, kind: AlertKind) -> Notice {
         let Self { job, run, ending, .. } = self;
         let what = match kind {

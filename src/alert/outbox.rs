@@ -12,7 +12,7 @@ const MOST_PER_DESTINATION: usize = 1_000;
 const LONGEST_WAIT: Duration = Duration::days(7);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct PendingAlert {
     pub number: u64,
     pub raised: Time,
     pub is_reminder: bool,
@@ -20,7 +20,7 @@ pub struct Letter {
 }
 
 /// How a try went.
-pub struct Receipt {
+pub struct DeliveryResult {
     pub destination: DestinationId,
     pub number: u64,
     pub is_delivered: bool,
@@ -28,13 +28,13 @@ pub struct Receipt {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Outbox {
-    lines: BTreeMap<DestinationId, VecDeque<Letter>>,
+    lines: BTreeMap<DestinationId, VecDeque<PendingAlert>>,
     posted: u64,
     #[serde(skip)]
     dropped: usize,
 }
 
-impl Letter {
+impl PendingAlert {
     /// The same at each try, so that a receiver can tell a repeat.
     pub fn id(&self) -> String {
         format!("{}.{}", self.raised.timestamp_micros(), self.number)
@@ -45,7 +45,7 @@ impl Outbox {
     pub fn post(&mut self, to: &DestinationId, notice: Notice, is_reminder: bool, raised: Time) {
         self.posted += 1;
         let line = self.lines.entry(to.clone()).or_default();
-        line.push_back(Letter { number: self.posted, raised, is_reminder, notice });
+        line.push_back(PendingAlert { number: self.posted, raised, is_reminder, notice });
         if line.len() > MOST_PER_DESTINATION {
             // A talkative job must not push out a failure.
             let output = line.iter().position(|letter| letter.notice.kind == AlertKind::Output);
@@ -56,7 +56,7 @@ impl Outbox {
 
     /// A letter that failed goes to the back, so that one which is always refused holds up no
     /// other job's. Its own job's follow it, to stay in order.
-    pub fn settle(&mut self, receipt: &Receipt) {
+    pub fn settle(&mut self, receipt: &DeliveryResult) {
         let Some(line) = self.lines.get_mut(&receipt.destination) else { return };
         let Some(place) = line.iter().position(|l| l.number == receipt.number) else { return };
         if receipt.is_delivered {
@@ -80,7 +80,7 @@ impl Outbox {
     }
 
     /// The next letter for each destination.
-    pub fn fronts(&self) -> impl Iterator<Item = (DestinationId, Letter)> {
+    pub fn fronts(&self) -> impl Iterator<Item = (DestinationId, PendingAlert)> {
         self.lines.iter().filter_map(|(to, line)| Some((to.clone(), line.front()?.clone())))
     }
 }
@@ -108,7 +108,11 @@ mod tests {
         post(&mut outbox, "a", AlertKind::Failed);
         post(&mut outbox, "a", AlertKind::Recovered);
         post(&mut outbox, "b", AlertKind::Failed);
-        outbox.settle(&Receipt { destination: destination(), number: 1, is_delivered: false });
+        outbox.settle(&DeliveryResult {
+            destination: destination(),
+            number: 1,
+            is_delivered: false,
+        });
         assert_eq!(waiting(&outbox), ["b failed", "a failed", "a recovered"]);
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::message::{SHORT_OUTPUT_BYTES, output_end};
-use super::{Ended, http};
+use super::{RunEnded, http};
 use crate::folder::Folder;
 use crate::log::printable;
 use crate::model::{Endpoint, Outcome, RunId};
@@ -11,7 +11,7 @@ use crate::model::{Endpoint, Outcome, RunId};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
+pub enum PingSignal {
     Start,
     Success,
     Fail,
@@ -22,25 +22,28 @@ pub enum Signal {
 #[derive(Clone)]
 pub struct Ping {
     pub check: Endpoint,
-    pub signal: Signal,
+    pub signal: PingSignal,
     pub words: String,
     /// The run whose output goes with it.
     pub run: Option<RunId>,
 }
 
 impl Ping {
-    pub fn new(check: &Endpoint, signal: Signal, words: impl Into<String>) -> Self {
+    pub fn new(check: &Endpoint, signal: PingSignal, words: impl Into<String>) -> Self {
         Self { check: check.clone(), signal, words: words.into(), run: None }
     }
 
-    pub fn of_ending(check: &Endpoint, Ended { job, run, ending, will_retry }: &Ended) -> Self {
+    pub fn of_ending(
+        check: &Endpoint,
+        RunEnded { job, run, ending, will_retry }: &RunEnded,
+    ) -> Self {
         let signal = match ending.outcome {
-            Outcome::Succeeded => Signal::Success,
-            Outcome::Cancelled => Signal::Log,
-            _ if *will_retry => Signal::Log,
-            _ => Signal::Fail,
+            Outcome::Succeeded => PingSignal::Success,
+            Outcome::Cancelled => PingSignal::Log,
+            _ if *will_retry => PingSignal::Log,
+            _ => PingSignal::Fail,
         };
-        let run = Some(*run).filter(|_| signal == Signal::Fail);
+        let run = Some(*run).filter(|_| signal == PingSignal::Fail);
         Self { run, ..Self::new(check, signal, format!("{job} {}", ending.words())) }
     }
 
@@ -48,10 +51,10 @@ impl Ping {
     pub fn send(&self, folder: &Folder) -> Result<(), String> {
         let mut url = self.check.secret_url().clone();
         let segment = match self.signal {
-            Signal::Start => Some("start"),
-            Signal::Success => None,
-            Signal::Fail => Some("fail"),
-            Signal::Log => Some("log"),
+            PingSignal::Start => Some("start"),
+            PingSignal::Success => None,
+            PingSignal::Fail => Some("fail"),
+            PingSignal::Log => Some("log"),
         };
         if let (Some(segment), Ok(mut path)) = (segment, url.path_segments_mut()) {
             path.pop_if_empty().push(segment);

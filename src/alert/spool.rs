@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use tracing::warn;
 
-use super::News;
+use super::AlertEvent;
 use super::ledger::Ledger;
 use crate::folder::{self, Folder};
 use crate::host;
@@ -14,15 +14,15 @@ use crate::host;
 const MOST_BATCHES: usize = 10_000;
 const BATCH_PREFIX: &str = "news-";
 
-pub struct Spool(PathBuf);
+pub struct AlertSpool(PathBuf);
 
-impl Spool {
+impl AlertSpool {
     pub fn of(folder: &Folder) -> Self {
         Self(folder.path().join("alerts"))
     }
 
     /// For whichever node is on duty, or will be.
-    pub fn leave(&self, news: &[News]) -> io::Result<()> {
+    pub fn leave(&self, news: &[AlertEvent]) -> io::Result<()> {
         if self.batches().len() >= MOST_BATCHES {
             return Err(io::Error::other("the node that sends alerts is not collecting them"));
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Ended, Notice};
+use super::{Notice, RunEnded};
 use crate::model::{Ending, Job, JobState, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::store::{Result, RunRow, Store};
@@ -64,6 +64,8 @@ impl Survey<'_> {
         let RunRow { exit_code, signal, reason, .. } = run;
         let bare = Ending::new(run.outcome, run.started?, run.ended?);
         let ending = Ending { exit_code, signal, reason, ..bare };
-        Some(Ended { job: job.name.clone(), run: run.id, ending, will_retry: false }.notice(kind))
+        Some(
+            RunEnded { job: job.name.clone(), run: run.id, ending, will_retry: false }.notice(kind),
+        )
     }
 }

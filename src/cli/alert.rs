@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Context, Failure, Result, print};
-use crate::alert::{Courier, Letter, Notice, Ping, Runner, Signal};
+use crate::alert::{AlertCommandRunner, AlertSender, Notice, PendingAlert, Ping, PingSignal};
 use crate::host;
 use crate::settings::AlertKind;
 
@@ -34,7 +34,8 @@ pub(super) fn run(context: &Context, Command::Test: &Command) -> Result {
     if settings.alerts.is_silent() {
         return Err(format!("{} has no [[alert]] or ping to test", settings.file.display()).into());
     }
-    let courier = Courier { settings, host: host::name(), runner: Runner::AtTerminal };
+    let courier =
+        AlertSender { settings, host: host::name(), runner: AlertCommandRunner::AtTerminal };
     let trials = [try_alerts(&courier), try_pings(&courier)].into_iter().flatten().collect();
     context.show(&trials, |trials: &Vec<Trial>| {
         let rows = trials.iter().map(|Trial { destination, error, .. }| {
@@ -45,27 +46,27 @@ pub(super) fn run(context: &Context, Command::Test: &Command) -> Result {
     if trials.iter().all(|trial| trial.delivered) { Ok(()) } else { Err(Failure::Shown) }
 }
 
-fn try_alerts(courier: &Courier) -> Vec<Trial> {
+fn try_alerts(courier: &AlertSender) -> Vec<Trial> {
     let mut seen = BTreeSet::new();
     let rules = courier.settings.alerts.rules.iter();
     let trials =
         (1..).zip(rules.filter(|rule| seen.insert(&rule.destination_id))).map(|(number, rule)| {
             let raised = host::now();
             let notice = Notice::new(AlertKind::Test, WORDS.into(), raised, "status");
-            let letter = Letter { number, raised, is_reminder: false, notice };
+            let letter = PendingAlert { number, raised, is_reminder: false, notice };
             Trial::new(rule.destination.to_string(), courier.deliver(&letter, &rule.destination))
         });
     trials.collect()
 }
 
 /// With the signal that changes no check's state.
-fn try_pings(Courier { settings, .. }: &Courier) -> Vec<Trial> {
+fn try_pings(AlertSender { settings, .. }: &AlertSender) -> Vec<Trial> {
     let of_daemon = settings.alerts.ping.iter().map(|check| ("the daemon", check));
     let of_jobs = settings.jobs.iter().filter_map(|job| Some((&*job.name, job.ping.as_ref()?)));
     let mut seen = HashSet::new();
     let trials =
         of_daemon.chain(of_jobs).filter(|(_, check)| seen.insert(*check)).map(|(owner, check)| {
-            let result = Ping::new(check, Signal::Log, WORDS).send(&settings.folder());
+            let result = Ping::new(check, PingSignal::Log, WORDS).send(&settings.folder());
             Trial::new(format!("ping of {owner} at {check}"), result)
         });
     trials.collect()

@@ -8,7 +8,7 @@ use super::{Context, Failure, Result, follow, print};
 use crate::model::{CommandText, InstanceId, Instruction};
 use crate::report::has_daemon;
 use crate::settings::Settings;
-use crate::store::{Answer, Store};
+use crate::store::{CommandAnswer, Store};
 use crate::{actors, host};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
@@ -120,7 +120,9 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
         }
         let (id, answer) = give(&settings, &store, &text, &instruction).await?;
         match (answer, &instruction) {
-            (Some(Answer { verdict: Ok(answer), last_run }), Instruction::Job(job, _)) if waits => {
+            (Some(CommandAnswer { verdict: Ok(answer), last_run }), Instruction::Job(job, _))
+                if waits =>
+            {
                 print::note(answer);
                 follow::triggered_run(context, &settings, &store, job, last_run).await
             }
@@ -143,7 +145,7 @@ async fn give(
     store: &Store,
     text: &CommandText,
     instruction: &Instruction,
-) -> Result<(i64, Option<Answer>)> {
+) -> Result<(i64, Option<CommandAnswer>)> {
     let folder = settings.folder();
     let is_unattended = !has_daemon(&folder, store, None).await?;
     if is_unattended {

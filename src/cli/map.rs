@@ -18,7 +18,7 @@ use super::queue::workers::WorkerArgs;
 use super::queue::{ListArgs, conclude};
 use super::{Context, Failure, Result};
 use crate::model::{Database, Template};
-use crate::queue::guard::Setting;
+use crate::queue::guard::CommandSetup;
 use crate::queue::input::List;
 use crate::queue::map::Round;
 use crate::queue::{Event, Options, Queue};
@@ -105,7 +105,7 @@ impl Crew {
         ending: &Receiver<Ending>,
     ) -> Result<Ending> {
         let (stderr, relay) = self.progress.relay()?;
-        let setting = Setting::here(template, stderr);
+        let setting = CommandSetup::here(template, stderr);
         let (control, (begin, begun)) = (options.control.clone(), mpsc::channel());
         let go_ahead = begin.clone();
         // No command runs until the queue is known to hold this list.
@@ -140,7 +140,7 @@ impl Crew {
         })?)
     }
 
-    fn work(&self, options: Options, setting: &Setting) -> Result {
+    fn work(&self, options: Options, setting: &CommandSetup) -> Result {
         let (progress, news) = (self.progress.clone(), self.news.clone());
         let on_event = Arc::new(move |event: Event| match event {
             Event::Recorded(count) => {

@@ -45,7 +45,7 @@ use rustix::io::Errno;
 pub use keepers::{KEEPER_NAME, SHIM_NAME};
 pub use lock::{Lock, LockError};
 pub use marker::DatabaseMarker;
-pub use nodes::{Doorbell, Post};
+pub use nodes::{NodeNote, WakeSocket};
 pub use runs::Pipe;
 
 use crate::model::RunId;

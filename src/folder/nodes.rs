@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 
 use super::Folder;
-use crate::model::Trouble;
+use crate::model::HealthProblem;
 
 const RESTARTS: &str = "restarts";
 /// The extension of the socket on which a node tells its troubles.
@@ -22,7 +22,7 @@ const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A node's socket. A datagram on it means "read the store again", whatever it holds.
 #[derive(Debug)]
-pub struct Doorbell {
+pub struct WakeSocket {
     /// Random, and the node's id in a cluster too.
     pub name: String,
     socket: RefCell<UnixDatagram>,
@@ -33,14 +33,14 @@ pub struct Doorbell {
 /// What a node tells the command line, each in a file beside its socket.
 #[derive(Clone, Copy, strum::AsRefStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum Post {
+pub enum NodeNote {
     /// Of the configuration that it has loaded.
     Digest,
     /// Its pid, once it starts nothing more.
     Draining,
 }
 
-impl Doorbell {
+impl WakeSocket {
     pub fn socket(&self) -> io::Result<UnixDatagram> {
         self.socket.borrow().try_clone()
     }
@@ -66,7 +66,7 @@ impl Doorbell {
     }
 
     /// Replaces the earlier post of that kind.
-    pub fn post(&self, post: Post, text: &str) {
+    pub fn post(&self, post: NodeNote, text: &str) {
         // A post is only a hint, and a full disk is reported by whatever it holds up.
         let _ = super::replace(&self.path.with_extension(post.as_ref()), text.as_bytes(), 0o600);
     }
@@ -84,7 +84,7 @@ impl Doorbell {
 }
 
 fn remove(socket: &std::path::Path) {
-    for post in <Post as strum::VariantArray>::VARIANTS {
+    for post in <NodeNote as strum::VariantArray>::VARIANTS {
         let _ = fs::remove_file(socket.with_extension(post.as_ref()));
     }
     let _ = fs::remove_file(socket.with_extension(TROUBLES));
@@ -92,7 +92,7 @@ fn remove(socket: &std::path::Path) {
 }
 
 impl Folder {
-    pub fn put_up_doorbell(&self) -> io::Result<Doorbell> {
+    pub fn put_up_wake_socket(&self) -> io::Result<WakeSocket> {
         let name = super::random_id()?;
         let socket = self.bind(&name)?.into();
         for dead in self
@@ -101,11 +101,11 @@ impl Folder {
         {
             remove(&self.node_path(&dead));
         }
-        Ok(Doorbell { socket, folder: self.clone(), path: self.node_path(&name), name })
+        Ok(WakeSocket { socket, folder: self.clone(), path: self.node_path(&name), name })
     }
 
     /// Wakes every node but `ours`.
-    pub fn ring_nodes(&self, ours: Option<&Doorbell>) {
+    pub fn ring_nodes(&self, ours: Option<&WakeSocket>) {
         let others =
             self.node_names().filter(|name| ours.is_none_or(|ours| !ours.path.ends_with(name)));
         for socket in others.filter_map(|name| self.connect(&name).ok()) {
@@ -126,7 +126,7 @@ impl Folder {
     }
 
     /// What the live nodes have posted, a line each.
-    pub fn posts(&self, post: Post) -> Vec<String> {
+    pub fn posts(&self, post: NodeNote) -> Vec<String> {
         let live = self.node_names().filter(|name| self.connect(name).is_ok());
         let posts = live.filter_map(|name| {
             fs::read_to_string(self.node_path(&name).with_extension(post.as_ref())).ok()
@@ -135,8 +135,8 @@ impl Folder {
     }
 
     /// What is wrong with the live nodes, as they tell it.
-    pub fn troubles(&self) -> Vec<Trouble> {
-        let ask = |name: String| -> io::Result<Vec<Trouble>> {
+    pub fn troubles(&self) -> Vec<HealthProblem> {
+        let ask = |name: String| -> io::Result<Vec<HealthProblem>> {
             // Or it would wait, once enough others have asked a frozen node.
             let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
             let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;

@@ -4,7 +4,7 @@ use toml_edit::{Array, Item, value};
 
 use super::Result;
 use super::input::quoted;
-use crate::model::{Smuggled, smuggled};
+use crate::model::{Injection, find_injection};
 
 /// Split into words before any value goes in, so no value can add a word or reach a shell.
 #[derive(Clone)]
@@ -24,11 +24,11 @@ impl Template {
         } else if let Some(operator) = words.iter().find(|word| is_shell_operator(word)) {
             Err(format!("no shell reads this command, and {operator} needs one: write {safe_form}"))
         } else {
-            match smuggled(&words, placeholder) {
-                Some(Smuggled::AsProgram) => Err(format!(
+            match find_injection(&words, placeholder) {
+                Some(Injection::AsProgram) => Err(format!(
                     "{placeholder} would choose the program: make it an argument of one"
                 )),
-                Some(Smuggled::AsScript) => {
+                Some(Injection::AsScript) => {
                     Err(format!("the shell would execute {placeholder} as code: write {safe_form}"))
                 }
                 None => Ok(Self { words, placeholder }),

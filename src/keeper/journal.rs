@@ -11,7 +11,7 @@ use std::io::{self, Read, Seek, Write};
 
 use rustix::process::Signal;
 
-use super::record::{Entry, Record};
+use super::record::{Entry, JournalRecord};
 use crate::folder::{self, Folder};
 use crate::model::{Ending, Limits, OpenRun, RunId};
 
@@ -27,9 +27,9 @@ impl Journal {
     }
 
     /// None if the run has no journal.
-    pub fn read(folder: &Folder, run: RunId) -> io::Result<Option<Record>> {
+    pub fn read(folder: &Folder, run: RunId) -> io::Result<Option<JournalRecord>> {
         match fs::read(folder.journal(run)) {
-            Ok(bytes) => Ok(Record::parse(&bytes)),
+            Ok(bytes) => Ok(JournalRecord::parse(&bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -47,7 +47,7 @@ impl Journal {
             Ok(Some(journal)) => {
                 matches!(
                     journal.record(),
-                    Ok(None | Some(Record { spawned: None, ending: None, .. }))
+                    Ok(None | Some(JournalRecord { spawned: None, ending: None, .. }))
                 ) && fs::remove_file(folder.journal(run)).is_ok()
             }
             _ => false,
@@ -57,7 +57,7 @@ impl Journal {
     /// As [`Self::withdraw`], but leaves the ending in the journal if there is room for it.
     pub fn end_unbegun(folder: &Folder, run: RunId, ending: &Ending) -> bool {
         let written = Self::claim(folder, run).ok().flatten().is_some_and(|journal| {
-            matches!(journal.record(), Ok(Some(Record { spawned: None, ending: None, .. })))
+            matches!(journal.record(), Ok(Some(JournalRecord { spawned: None, ending: None, .. })))
                 && journal.append(&Entry::Ended(ending.clone())).is_ok()
         });
         written || Self::withdraw(folder, run)
@@ -106,7 +106,7 @@ impl Journal {
     pub(super) fn roll_back(&self, length: u64) {
         let bytes = self.bytes().unwrap_or_default();
         let earlier = usize::try_from(length).ok().and_then(|length| bytes.get(..length));
-        let is_unbegun = |bytes| Record::parse(bytes).is_some_and(|it| it.spawned.is_none());
+        let is_unbegun = |bytes| JournalRecord::parse(bytes).is_some_and(|it| it.spawned.is_none());
         if is_unbegun(&bytes) && earlier.is_some_and(is_unbegun) {
             let _ = self.0.set_len(length);
         }
@@ -129,8 +129,8 @@ impl Journal {
         (&self.0).write_all(line)
     }
 
-    pub(super) fn record(&self) -> io::Result<Option<Record>> {
-        Ok(Record::parse(&self.bytes()?))
+    pub(super) fn record(&self) -> io::Result<Option<JournalRecord>> {
+        Ok(JournalRecord::parse(&self.bytes()?))
     }
 
     /// Whether the state folder has lost this file, by removal or by a move.

@@ -14,12 +14,12 @@ use super::events::earliest;
 use super::journal::Journal;
 use super::marks::tag_of;
 use super::prepare::prepare;
-use super::record::{Began, Entry, Record};
+use super::record::{Began, Entry, JournalRecord};
 use super::shim::{Shared, Shim, lock};
 use super::spawn::{Files, Spawner};
 use super::stopper::Stopper;
 use super::watchdog::Watchdog;
-use super::{Launch, result_file};
+use super::{LaunchSpec, result_file};
 use crate::folder::{Folder, Pipe};
 use crate::host::{self, Tag};
 use crate::model::Outcome;
@@ -108,7 +108,7 @@ pub(super) struct Launching {
 
 type Launched = Result<(Began, Drain), LaunchError>;
 
-pub(super) fn start(shared: Shared, stopper: Stopper, launch: Launch) -> (Stopper, Launched) {
+pub(super) fn start(shared: Shared, stopper: Stopper, launch: LaunchSpec) -> (Stopper, Launched) {
     let mut shim = lock(shared);
     let launcher = match Launcher::new(shared, &mut shim, &stopper) {
         Ok(launcher) => launcher,
@@ -178,7 +178,7 @@ impl Launching {
 
 fn note_launch(stopper: &mut Stopper, launched: Launched) -> Launched {
     let Ok((began, _)) = &launched else {
-        if let Ok(Some(Record { spawned: Some(_), .. })) = stopper.journal.record() {
+        if let Ok(Some(JournalRecord { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(Entry::NotExecuted);
         }
         return launched;
@@ -201,7 +201,7 @@ impl Launcher {
         let of_host = |error| LaunchError::Shortage(LaunchError::lack(&error));
         let watchdog = shim.watchdog.take().map_or_else(|| new_watchdog(shared), Ok);
         shim.watchdog = Some(watchdog.map_err(of_host)?);
-        let Record { run, limits, .. } = &stopper.record;
+        let JournalRecord { run, limits, .. } = &stopper.record;
         Ok(Self {
             folder: shim.folder,
             spawner: shim.spawner,
@@ -213,7 +213,7 @@ impl Launcher {
         })
     }
 
-    fn launch(self, launch: Launch) -> Launched {
+    fn launch(self, launch: LaunchSpec) -> Launched {
         let mut prepared = prepare(launch, self.spawner, &self.progress)?;
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));

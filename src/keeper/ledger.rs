@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::Journal;
 use crate::folder::Folder;
 use crate::model::{Job, OpenRun, PastRun, RunId};
-use crate::recovery::Trace;
+use crate::recovery::LocalEvidence;
 use crate::time::{Duration, Time};
 
 /// How long the ledger keeps a run, unless `history` is shorter.
@@ -17,12 +17,12 @@ pub const RETENTION: Duration = Duration::days(14);
 
 /// Where the ledger ended at some moment. The default is its beginning.
 #[derive(Clone, Default)]
-pub struct Mark {
+pub struct LedgerPosition {
     file: PathBuf,
     length: u64,
 }
 
-impl Mark {
+impl LedgerPosition {
     /// For the runs that follow `highest_run`.
     pub fn now(folder: &Folder, highest_run: RunId) -> Self {
         let file = folder.ledger(RunId(highest_run.0 + 1));
@@ -33,7 +33,12 @@ impl Mark {
 /// Gives a run that was opened after `since` its journal.
 /// False if it is archived: while this node was paused, its job moved
 /// to another node of the host, which saw the run to its end.
-pub fn open_journal(folder: &Folder, run: &OpenRun, job: &Job, since: &Mark) -> io::Result<bool> {
+pub fn open_journal(
+    folder: &Folder,
+    run: &OpenRun,
+    job: &Job,
+    since: &LedgerPosition,
+) -> io::Result<bool> {
     // In this order, since archiving goes the other way.
     Journal::create(folder, run, &job.name, job.limits)?;
     let (path, mut lines) = (folder.ledger(run.id), Vec::new());
@@ -85,19 +90,21 @@ pub fn runs_from(folder: &Folder, first: RunId) -> Vec<PastRun> {
     runs
 }
 
-pub fn trace(folder: &Folder, run: &OpenRun) -> Trace {
+pub fn trace(folder: &Folder, run: &OpenRun) -> LocalEvidence {
     match Journal::read(folder, run.id) {
-        Ok(Some(record)) => return record.ending.map_or(Trace::Journal, Trace::Ended),
+        Ok(Some(record)) => {
+            return record.ending.map_or(LocalEvidence::Journal, LocalEvidence::Ended);
+        }
         Ok(None) => {}
-        Err(_) => return Trace::Journal,
+        Err(_) => return LocalEvidence::Journal,
     }
     let archived = read(folder, run.id).into_iter().find(|past| past.run.id == run.id);
     // Pruning takes the oldest files and leaves the newest.
     let is_pruned = || folder.ledgers().first().is_some_and(|oldest| *oldest.start() > run.id);
     match archived.and_then(|past| past.ending) {
-        Some(ending) => Trace::Ended(ending),
-        None if is_pruned() || !folder.has_kept_all_of(run.id) => Trace::Forgotten,
-        None => Trace::None,
+        Some(ending) => LocalEvidence::Ended(ending),
+        None if is_pruned() || !folder.has_kept_all_of(run.id) => LocalEvidence::Forgotten,
+        None => LocalEvidence::None,
     }
 }
 
@@ -133,7 +140,7 @@ mod tests {
         let place = tempfile::tempdir().unwrap();
         let folder = Folder::of(place.path(), "default");
         folder.prepare().unwrap();
-        let before = Mark::now(&folder, RunId(0));
+        let before = LedgerPosition::now(&folder, RunId(0));
         let open = |run: &OpenRun| open_journal(&folder, run, &Job::default(), &before).unwrap();
 
         let run = OpenRun::example(12);

@@ -8,7 +8,7 @@ use super::drain::Drain;
 use super::events::{earliest, readable};
 use super::marks::{Marks, has_fallen_to_lancio};
 use super::members::Members;
-use super::record::{Began, Entry, Exit, Record, Stopping};
+use super::record::{Began, Entry, Exit, JournalRecord, Stopping};
 use super::shim::Shim;
 use super::stopper::{Stopper, next_look};
 use super::usage::Meter;
@@ -198,7 +198,7 @@ impl LiveRun {
 
     /// An uptime. None until the main process's outcome is known.
     fn leftovers_end_at(&self) -> Option<Duration> {
-        let Record { limits, stopping, .. } = &self.stopper.record;
+        let JournalRecord { limits, stopping, .. } = &self.stopper.record;
         let is_due = limits.leftovers == Leftovers::Kill
             && stopping.is_none()
             && matches!(self.main, Main::Over { .. });
@@ -268,7 +268,7 @@ impl LiveRun {
 }
 
 /// By the main process's exit status.
-fn outcome(record: &Record) -> Outcome {
+fn outcome(record: &JournalRecord) -> Outcome {
     let Some(exit) = record.exit else { return Outcome::Lost };
     let code = ExitStatus::from_raw(exit.wait_status).code().and_then(|code| code.try_into().ok());
     let is_success = code.is_some_and(|code| record.limits.success_codes.contains(code));
@@ -278,7 +278,7 @@ fn outcome(record: &Record) -> Outcome {
 /// The ending of a run that is over, as its journal has it. `ended` is none if nobody saw it end.
 pub(super) fn conclude(
     folder: &Folder,
-    record: &Record,
+    record: &JournalRecord,
     began: &Began,
     ended: Option<Time>,
 ) -> Ending {

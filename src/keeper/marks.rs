@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use super::record::{Began, Record};
+use super::record::{Began, JournalRecord};
 use super::spawn::RESULT_VARIABLE;
 use crate::folder::Folder;
 use crate::host::{Process, Stat, Tag};
@@ -28,7 +28,7 @@ pub(super) fn tag_of(run: &OpenRun) -> Tag {
 }
 
 impl Marks {
-    pub fn of(folder: &Folder, record: &Record, began: &Began) -> Self {
+    pub fn of(folder: &Folder, record: &JournalRecord, began: &Began) -> Self {
         Self {
             main: began.process,
             tag: tag_of(&record.run),

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use super::live_run::{conclude, lost};
 use super::marks::{Marks, tag_of};
 use super::record::{Began, Entry};
-use super::{Journal, Record, drain};
+use super::{Journal, JournalRecord, drain};
 use crate::folder::Folder;
 use crate::host::{Presence, Process, Stat, Tag};
 use crate::model::{Job, Leftovers, Limits, OpenRun};
@@ -21,7 +21,9 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
     let processes = LazyCell::new(|| Stat::all().filter(|it| !it.is_dead()).collect::<Vec<_>>());
     for run in folder.journals() {
         let Ok(Some(journal)) = Journal::claim(folder, run) else { continue };
-        let Ok(Some(record @ Record { ending: None, .. })) = journal.record() else { continue };
+        let Ok(Some(record @ JournalRecord { ending: None, .. })) = journal.record() else {
+            continue;
+        };
         let ending = match &record.spawned {
             spawned if record.run.boot != boot => {
                 let _ = fs::remove_file(folder.result(run));
@@ -39,7 +41,7 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
 
 fn is_over(
     folder: &Folder,
-    record: &Record,
+    record: &JournalRecord,
     began: &Began,
     processes: &LazyCell<Vec<Stat>, impl FnOnce() -> Vec<Stat>>,
 ) -> bool {
@@ -62,7 +64,7 @@ pub fn recover_journals(folder: &Folder) -> io::Result<()> {
         folder.keepers().flat_map(|shim| shim.descriptors().map(move |it| (shim.clone(), it)));
     for (shim, (descriptor, _)) in descriptors.filter(|(_, (_, path))| is_journal(path)) {
         let bytes = fs::read(descriptor).unwrap_or_default();
-        if let Some(Record { run, ending: None, .. }) = Record::parse(&bytes)
+        if let Some(JournalRecord { run, ending: None, .. }) = JournalRecord::parse(&bytes)
             && !folder.journal(run.id).exists()
         {
             folder.put_back(&folder.journal(run.id), &bytes)?;

@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use nix::unistd::{ForkResult, fork};
 use rustix::event::{PollFd, PollFlags};
 
-use super::protocol::{Conditions, Notice, Report, Task};
+use super::protocol::{Conditions, KeeperNotice, Report, Task};
 use super::shim;
 use super::spawn::Spawner;
 use super::wire::Wire;
@@ -42,7 +42,7 @@ struct Link {
 }
 
 /// About a run. With no notice, no shim of the pool has it any more, and its journal must tell.
-pub(super) type News = (RunId, Option<Notice>);
+pub(super) type News = (RunId, Option<KeeperNotice>);
 
 impl Pool {
     pub fn new(folder: &'static Folder) -> Self {
@@ -103,7 +103,7 @@ impl Pool {
             for report in link.wire.receive().unwrap_or_default() {
                 link.launching_until = None;
                 news.extend(match report {
-                    Report::Changed => link.run.map(|run| (run, Some(Notice::Changed))),
+                    Report::Changed => link.run.map(|run| (run, Some(KeeperNotice::Changed))),
                     Report::Done(notice) => link.run.take().map(|run| (run, notice)),
                 });
             }

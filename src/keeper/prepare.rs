@@ -13,7 +13,7 @@ use rustix::process::{Gid, Uid};
 use super::inherited::{Inherited, value_of};
 use super::launch::{LaunchError, Progress};
 use super::spawn::Spawner;
-use super::{Launch, env_file};
+use super::{LaunchSpec, env_file};
 use crate::host;
 use crate::secrets::{Masker, Rules};
 
@@ -24,7 +24,7 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 const LOGIN_VARIABLES: [&str; 3] = ["HOME", "USER", "LOGNAME"];
 
 pub(super) struct Prepared {
-    pub launch: Launch,
+    pub launch: LaunchSpec,
     pub program: PathBuf,
     pub dir: PathBuf,
     pub account: Option<Account>,
@@ -44,7 +44,7 @@ pub(super) struct Account {
 type Variables = Vec<(String, String)>;
 
 pub(super) fn prepare(
-    mut launch: Launch,
+    mut launch: LaunchSpec,
     spawner: &Spawner,
     progress: &Progress,
 ) -> Result<Prepared, LaunchError> {
@@ -161,7 +161,7 @@ fn log_in(name: &str, shell: &str) -> Result<(Account, Variables), LaunchError> 
 }
 
 /// What it means that the program could not be found or executed.
-pub(super) fn explain(launch: &Launch, dir: &Path, error: &io::Error) -> LaunchError {
+pub(super) fn explain(launch: &LaunchSpec, dir: &Path, error: &io::Error) -> LaunchError {
     let program = &launch.program;
     LaunchError::shortage(error).unwrap_or_else(|| match error.kind() {
         io::ErrorKind::NotFound if program.contains('/') && dir.join(program).is_file() => {

@@ -10,9 +10,9 @@ use crate::model::RunId;
 
 /// From the daemon to the keeper.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum KeeperOrder {
     /// See the run to its end, starting it if it has not begun. Repeating this does no harm.
-    Keep { run: RunId, launch: Option<Box<Launch>> },
+    Keep { run: RunId, launch: Option<Box<LaunchSpec>> },
     /// The daemon has reaped a process that a dead keeper left behind.
     Reaped { pid: i32, wait_status: i32 },
     /// For the runs that get a shim from now on.
@@ -21,7 +21,7 @@ pub enum Order {
 
 /// From the keeper to the daemon.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Notice {
+pub enum KeeperNotice {
     /// The run's journal is worth reading again.
     Changed,
     /// The run could not begin for now, and must be ordered again.
@@ -33,7 +33,7 @@ pub enum Notice {
 pub(super) enum Task {
     Keep {
         run: RunId,
-        launch: Option<Box<Launch>>,
+        launch: Option<Box<LaunchSpec>>,
     },
     /// Keep what the leftovers of a run that has ended still print.
     Drain(Pipe),
@@ -52,12 +52,12 @@ pub(super) struct Conditions {
 pub(super) enum Report {
     Changed,
     /// It is free for another task. With no notice, somebody else has the run.
-    Done(Option<Notice>),
+    Done(Option<KeeperNotice>),
 }
 
 /// How to start a job. It may hold secrets, so it goes by socket and never to disk.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Launch {
+pub struct LaunchSpec {
     pub program: String,
     pub arguments: Vec<String>,
     /// None for its user's home.

@@ -81,7 +81,7 @@ pub struct Exit {
 
 /// All that a journal says.
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct JournalRecord {
     pub run: OpenRun,
     pub job: String,
     pub limits: Limits,
@@ -97,7 +97,7 @@ pub struct Record {
     pub ending: Option<Ending>,
 }
 
-impl Record {
+impl JournalRecord {
     /// That of a journal which has only just been created.
     pub fn new(run: OpenRun, job: String, limits: Limits) -> Self {
         Self {
@@ -233,8 +233,8 @@ impl Record {
     }
 }
 
-impl From<Record> for PastRun {
-    fn from(Record { run, job, ending, .. }: Record) -> Self {
+impl From<JournalRecord> for PastRun {
+    fn from(JournalRecord { run, job, ending, .. }: JournalRecord) -> Self {
         Self { run, job, ending }
     }
 }
@@ -250,7 +250,7 @@ mod tests {
         let deadline = Some(Deadline { timeout: at(100), kill: at(101) });
         let limits = Limits { release_after_timeout: true, ..Job::default().limits };
         let mut record =
-            Record::new(OpenRun { deadline, ..OpenRun::example(1) }, "a".into(), limits);
+            JournalRecord::new(OpenRun { deadline, ..OpenRun::example(1) }, "a".into(), limits);
         assert_eq!(record.must_stop(at(99)), None);
         let (outcome, reason) = record.must_stop(at(100)).unwrap();
         record.apply(Entry::Stopping(Stopping { outcome, reason, uptime: at(100) }));

@@ -13,7 +13,7 @@ use super::pool::Pool;
 use super::protocol::{Conditions, Task};
 use super::watch::{Finding, Watch};
 use super::wire::Wire;
-use super::{Journal, Notice, Order, Record, drain};
+use super::{Journal, JournalRecord, KeeperNotice, KeeperOrder, drain};
 use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{self, Process};
 use crate::model::RunId;
@@ -143,11 +143,13 @@ impl Keeper {
         let is_busy = !self.tasks.is_empty() || (orders.is_some() && self.daemon.is_open());
         for order in orders.into_iter().flatten() {
             match order {
-                Order::Keep { run, .. } if self.pool.has(run) || self.is_queued(run) => {}
-                Order::Keep { run, launch: None } => self.look(run),
-                Order::Keep { run, launch } => self.tasks.push_back(Task::Keep { run, launch }),
-                Order::Reaped { pid, wait_status } => self.reaped(pid, wait_status),
-                Order::OutputTotal(bytes) => self.output_total = bytes,
+                KeeperOrder::Keep { run, .. } if self.pool.has(run) || self.is_queued(run) => {}
+                KeeperOrder::Keep { run, launch: None } => self.look(run),
+                KeeperOrder::Keep { run, launch } => {
+                    self.tasks.push_back(Task::Keep { run, launch })
+                }
+                KeeperOrder::Reaped { pid, wait_status } => self.reaped(pid, wait_status),
+                KeeperOrder::OutputTotal(bytes) => self.output_total = bytes,
             }
         }
         self.hand_out_tasks();
@@ -169,7 +171,7 @@ impl Keeper {
                 Ok(let_go) => let_go.into_iter().for_each(|run| self.look(run)),
                 Err(error) => {
                     let cause = LaunchError::lack(&error);
-                    self.daemon.send(&(task.run(), Notice::Postponed { cause }));
+                    self.daemon.send(&(task.run(), KeeperNotice::Postponed { cause }));
                     if matches!(task, Task::Drain(_)) {
                         self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
                     }
@@ -196,9 +198,9 @@ impl Keeper {
         for pipe in self.folder.pipes() {
             match Journal::read(self.folder, pipe.run) {
                 // It may be in the making.
-                Ok(Some(Record { spawned: None, ending: None, .. })) | Err(_) => {}
+                Ok(Some(JournalRecord { spawned: None, ending: None, .. })) | Err(_) => {}
                 _ if !drain::is_unattended(self.folder, pipe) => {}
-                Ok(Some(Record { ending: None, .. })) => self.look(pipe.run),
+                Ok(Some(JournalRecord { ending: None, .. })) => self.look(pipe.run),
                 Ok(_) => self.tasks.push_back(Task::Drain(pipe)),
             }
         }

@@ -13,7 +13,7 @@ use super::journal::Journal;
 use super::launch::{self, LaunchError, Launching};
 use super::live_run::LiveRun;
 use super::members::Members;
-use super::protocol::{Conditions, Launch, Notice, Report, Task};
+use super::protocol::{Conditions, KeeperNotice, LaunchSpec, Report, Task};
 use super::record::Entry;
 use super::spawn::Spawner;
 use super::stopper::Stopper;
@@ -87,7 +87,7 @@ fn await_tasks(shared: Shared) -> Option<Vec<(Task, Conditions)>> {
     Some(keeper.receive().unwrap_or_default())
 }
 
-fn keep(shared: Shared, run: RunId, launch: Option<Box<Launch>>) {
+fn keep(shared: Shared, run: RunId, launch: Option<Box<LaunchSpec>>) {
     let mut shim = lock(shared);
     let stopper = match shim.claim(run) {
         Ok(Some(stopper)) if stopper.record.ending.is_none() => stopper,
@@ -139,7 +139,7 @@ impl Shim {
             LaunchError::Final(outcome, reason) => {
                 let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
                 self.write_end(&mut stopper, ending);
-                self.report(&Report::Done(Some(Notice::Changed)));
+                self.report(&Report::Done(Some(KeeperNotice::Changed)));
             }
         }
     }
@@ -154,7 +154,7 @@ impl Shim {
         if has_leftovers || drain.as_ref().is_some_and(Drain::is_open) {
             self.drain_leftovers(drain);
         } else {
-            self.report(&Report::Done(Some(Notice::Changed)));
+            self.report(&Report::Done(Some(KeeperNotice::Changed)));
             drain.into_iter().for_each(Drain::leave_for_reuse);
         }
     }
@@ -174,7 +174,7 @@ impl Shim {
     }
 
     fn postpone(&mut self, cause: String) {
-        self.report(&Report::Done(Some(Notice::Postponed { cause })));
+        self.report(&Report::Done(Some(KeeperNotice::Postponed { cause })));
     }
 
     fn write_end(&mut self, Stopper { journal, record, .. }: &mut Stopper, ending: Ending) {

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use super::journal::Journal;
 use super::launch::LaunchError;
 use super::members::Members;
-use super::record::{Entry, Record, Stopping};
+use super::record::{Entry, JournalRecord, Stopping};
 use crate::host::{self, Stat};
 use crate::model::Outcome;
 use crate::time::Duration;
@@ -18,7 +18,7 @@ pub(super) struct Stopper {
     /// The length that it had before this shim took it.
     pub claimed_length: u64,
     /// It is kept up even when the journal cannot be written.
-    pub record: Record,
+    pub record: JournalRecord,
     pub members: Members,
     /// Whether there is something new in the journal for the daemon.
     pub has_news: bool,
@@ -46,7 +46,7 @@ impl Stopper {
 
     /// Takes in what others have written.
     pub fn read_journal(&mut self) {
-        if let Ok(Some(Record { cancel_asked, exit, .. })) = self.journal.record() {
+        if let Ok(Some(JournalRecord { cancel_asked, exit, .. })) = self.journal.record() {
             self.record.cancel_asked = cancel_asked;
             self.record.exit = self.record.exit.or(exit);
         }

@@ -14,8 +14,8 @@ use rustix::process::Signal;
 
 use super::events::readable;
 use super::launch::LaunchError;
-use super::record::{Began, Entry, Exit, Record};
-use super::{Journal, Notice};
+use super::record::{Began, Entry, Exit, JournalRecord};
+use super::{Journal, KeeperNotice};
 use crate::folder::Folder;
 use crate::host;
 use crate::model::RunId;
@@ -42,7 +42,7 @@ pub(super) struct Watch {
 
 /// What a look has found.
 pub(super) enum Finding {
-    ForTheDaemon(Notice),
+    ForTheDaemon(KeeperNotice),
     /// Its process was spawned, and no shim has it.
     Orphan,
 }
@@ -102,13 +102,13 @@ impl Watch {
             Err(error) => {
                 self.runs.insert(run, 0);
                 // Once, in case the run has lost its shim before it began, and must be ordered again.
-                let postponed = Notice::Postponed { cause: LaunchError::lack(&error) };
+                let postponed = KeeperNotice::Postponed { cause: LaunchError::lack(&error) };
                 return known.is_none().then_some(Finding::ForTheDaemon(postponed));
             }
         };
         let Some(record) = record.filter(|record| record.ending.is_none()) else {
             self.runs.remove(&run);
-            return Some(Finding::ForTheDaemon(Notice::Changed));
+            return Some(Finding::ForTheDaemon(KeeperNotice::Changed));
         };
         self.runs.insert(run, length);
         if let Some(Began { process, uptime, .. }) = record.spawned
@@ -118,11 +118,11 @@ impl Watch {
             self.pass_on_exit(pid.as_raw_pid());
         }
         Some(match (is_held, &record.spawned) {
-            (true, _) => Finding::ForTheDaemon(Notice::Changed),
+            (true, _) => Finding::ForTheDaemon(KeeperNotice::Changed),
             (false, None) => {
                 self.runs.remove(&run);
                 let cause = "its shim has ended before it could begin".into();
-                Finding::ForTheDaemon(Notice::Postponed { cause })
+                Finding::ForTheDaemon(KeeperNotice::Postponed { cause })
             }
             // This is a copy, and the shim still has the file that was removed.
             (false, _) if record.shim().is_some_and(|shim| shim.signal(Signal::USR1).is_ok()) => {
@@ -155,7 +155,7 @@ impl Watch {
         &self,
         run: RunId,
         known: Option<u64>,
-    ) -> io::Result<Option<(u64, bool, Option<Record>)>> {
+    ) -> io::Result<Option<(u64, bool, Option<JournalRecord>)>> {
         let mut file = File::open(self.folder.journal(run))?;
         let is_held = file.try_lock_shared().is_err();
         if is_held && known == Some(file.metadata()?.len()) {
@@ -163,7 +163,7 @@ impl Watch {
         }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        Ok(Some((bytes.len() as u64, is_held, Record::parse(&bytes))))
+        Ok(Some((bytes.len() as u64, is_held, JournalRecord::parse(&bytes))))
     }
 
     /// Renewed with each sweep, since the folder may have been made anew.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use chrono::DurationRound;
 
+use super::entry::JobEntry;
 use super::gate::Holds;
-use super::seat::Seat;
-use crate::model::{Missed, Overlap, Owed, Skip, SkipReason, Successes, Trigger};
+use crate::model::{Missed, Overlap, OwedOccurrences, Skip, SkipReason, Successes, Trigger};
 use crate::schedule::{Schedule, Standby};
 use crate::time::{Duration, TICK, Time};
 
@@ -17,7 +17,7 @@ const MOST_OWED: u64 = 10_000;
 /// occurrence would then use up one that is still to come.
 const OLDEST_OWED: Duration = Duration::days(5 * 365);
 
-impl Seat {
+impl JobEntry {
     /// The next occurrence that has not arrived, as far as it can be known.
     pub fn next_occurrence(&self) -> Option<Time> {
         let state = &self.state;
@@ -65,7 +65,8 @@ impl Seat {
         if self.job.schedule.is_timed() {
             self.arrive_through(now, holds, now, skips);
         } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
-            (self.state.owed, self.state.cursor) = (Some(Owed { first, runs: 1 }), first);
+            (self.state.owed, self.state.cursor) =
+                (Some(OwedOccurrences { first, runs: 1 }), first);
         }
     }
 
@@ -78,9 +79,9 @@ impl Seat {
 
     fn arrive_through(&mut self, until: Time, holds: Holds, now: Time, skips: &mut Vec<Skip>) {
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
-        let mut pass_over = |seat: &mut Self, through: Time, reason| {
+        let mut pass_over = |entry: &mut Self, through: Time, reason| {
             if through >= first {
-                seat.skip_through(through.min(until), seat.state.cursor, reason, skips);
+                entry.skip_through(through.min(until), entry.state.cursor, reason, skips);
             }
         };
         match self.job.missed {
@@ -105,16 +106,16 @@ impl Seat {
         let (schedule, seen) = (&self.job.schedule, self.state.seen);
         let after = std::mem::replace(&mut self.state.cursor, until);
         if self.job.missed != Missed::All {
-            self.state.owed.get_or_insert(Owed { first, runs: 1 });
+            self.state.owed.get_or_insert(OwedOccurrences { first, runs: 1 });
             return;
         }
-        let owed = self.state.owed.get_or_insert(Owed { first, runs: 0 });
+        let owed = self.state.owed.get_or_insert(OwedOccurrences { first, runs: 0 });
         owed.runs += schedule.count(seen, after, until, u64::MAX).count;
         if owed.runs > MOST_OWED {
             let oldest = owed.first;
             let excess = schedule.count(seen, oldest - TICK, until, owed.runs - MOST_OWED);
             let first = schedule.next(seen, excess.through).unwrap_or(until);
-            *owed = Owed { first, runs: MOST_OWED };
+            *owed = OwedOccurrences { first, runs: MOST_OWED };
             self.skip(oldest, excess.count, SkipReason::TooMany, skips);
         }
     }

@@ -5,7 +5,7 @@
 //! The store still refuses any occurrence that it has recorded.
 
 use super::Lane;
-use super::seat::Seat;
+use super::entry::JobEntry;
 use crate::model::{JobKey, Skip, SkipReason};
 use crate::time::{Duration, Time};
 
@@ -24,9 +24,9 @@ impl Lane {
             return None;
         }
         self.high_water = now;
-        for position in 0..self.seats.len() {
-            if self.seats[position].latest_time() > now {
-                self.seats[position].rewind(now, &mut self.skips);
+        for position in 0..self.entries.len() {
+            if self.entries[position].latest_time() > now {
+                self.entries[position].rewind(now, &mut self.skips);
                 self.touch(position);
             }
         }
@@ -34,7 +34,7 @@ impl Lane {
     }
 }
 
-impl Seat {
+impl JobEntry {
     /// The latest time that the job's state takes to be past.
     pub(super) fn latest_time(&self) -> Time {
         let state = &self.state;

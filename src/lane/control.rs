@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Lane;
-use super::seat::Seat;
+use super::entry::JobEntry;
 use crate::model::{
-    Export, Job, JobInstruction, JobKey, JobState, Override, Skip, SkipReason, Triggered,
+    ExportState, IntervalOverride, Job, JobInstruction, JobKey, JobState, ManualRequest, Skip,
+    SkipReason,
 };
 use crate::schedule::{Grid, Schedule};
 use crate::time::{Interval, Time};
@@ -20,43 +21,43 @@ impl Lane {
         now: Time,
     ) -> Result<String, String> {
         let position = self.positions[&job];
-        if instruction == JobInstruction::Cancel && self.seats[position].running.is_none() {
+        if instruction == JobInstruction::Cancel && self.entries[position].running.is_none() {
             self.observe(now);
         }
         let hindrance = self.gate.hindrance(&self.instance.standby, now);
-        let seat = &mut self.seats[position];
-        let name = seat.job.name.clone();
+        let entry = &mut self.entries[position];
+        let name = entry.job.name.clone();
         let answer = match instruction {
-            JobInstruction::Trigger { now: urgent } => seat.trigger(now, urgent, hindrance),
+            JobInstruction::Trigger { now: urgent } => entry.trigger(now, urgent, hindrance),
             JobInstruction::ExportAll => {
-                seat.state.export = Some(Export::Asked);
+                entry.state.export = Some(ExportState::Asked);
                 "will export everything in its next run".into()
             }
             JobInstruction::Cancel => {
-                seat.cancel(now, &mut self.skips).map_err(|why| format!("{name} {why}"))?.into()
+                entry.cancel(now, &mut self.skips).map_err(|why| format!("{name} {why}"))?.into()
             }
-            JobInstruction::Release if seat.running.is_some() => {
+            JobInstruction::Release if entry.running.is_some() => {
                 "is released, and its run recorded as lost".into()
             }
             JobInstruction::Release => return Err(format!("{name} has no run to release")),
-            JobInstruction::Enable(enabled) => seat.override_enabled(enabled).into(),
+            JobInstruction::Enable(enabled) => entry.override_enabled(enabled).into(),
             JobInstruction::SetInterval(interval) => {
-                seat.override_interval(interval).map_err(|why| format!("{name} {why}"))?
+                entry.override_interval(interval).map_err(|why| format!("{name} {why}"))?
             }
             JobInstruction::Reset => {
-                (seat.state.enabled_override, seat.state.interval_override) = (None, None);
+                (entry.state.enabled_override, entry.state.interval_override) = (None, None);
                 "follows the file again".into()
             }
         };
-        seat.follow_configuration(&self.parents, now, &mut self.skips);
+        entry.follow_configuration(&self.parents, now, &mut self.skips);
         self.touch(position);
         Ok(format!("{name} {answer}"))
     }
 }
 
-impl Seat {
+impl JobEntry {
     fn trigger(&mut self, at: Time, urgent: bool, hindrance: Option<&str>) -> String {
-        let triggered = self.state.triggered.get_or_insert(Triggered { at, urgent });
+        let triggered = self.state.triggered.get_or_insert(ManualRequest { at, urgent });
         triggered.urgent |= urgent;
         match hindrance.filter(|_| !triggered.urgent) {
             Some(hindrance) => format!("will run once {hindrance}; `trigger --now` would not wait"),
@@ -109,7 +110,7 @@ impl Seat {
         };
         let replaces = interval_of(configured).filter(|_| schedule != *configured);
         self.state.interval_override =
-            replaces.map(|replaces| Override { interval: interval.to_string(), replaces });
+            replaces.map(|replaces| IntervalOverride { interval: interval.to_string(), replaces });
         Ok(format!("now runs {}", schedule.words(&self.configured.zone)))
     }
 

@@ -16,7 +16,7 @@ impl Lane {
         if !self.state.is_mid_cycle || last.is_none_or(|last| position <= *last) {
             (self.state.cycle, self.state.is_mid_cycle) = (self.state.cycle + 1, true);
         }
-        self.seats[position].state.cycle = Some(self.state.cycle);
+        self.entries[position].state.cycle = Some(self.state.cycle);
         *self.cycle_runs.entry(self.state.cycle).or_default() += 1;
     }
 

@@ -76,12 +76,12 @@ impl Lane {
         let until = standby.next_change(now);
         self.gate.standby = Some(StandbyPhase { holds: standby.holds(now), from: now, until });
 
-        for position in 0..self.seats.len() {
-            let seat = &mut self.seats[position];
+        for position in 0..self.entries.len() {
+            let entry = &mut self.entries[position];
             let overtaken =
-                seat.state.owed.is_some_and(|owed| standby.holds_within(owed.first, now));
-            if overtaken && seat.skips_missed() {
-                seat.drop_owed(SkipReason::Standby, &mut self.skips);
+                entry.state.owed.is_some_and(|owed| standby.holds_within(owed.first, now));
+            if overtaken && entry.skips_missed() {
+                entry.drop_owed(SkipReason::Standby, &mut self.skips);
                 self.touch(position);
             }
         }

@@ -7,12 +7,12 @@ mod arrival;
 mod clock;
 mod control;
 mod cycles;
+mod entry;
 mod gate;
 #[cfg(test)]
 mod properties;
 mod reason;
 mod replay;
-mod seat;
 #[cfg(test)]
 mod tests;
 
@@ -27,22 +27,22 @@ use crate::model::{
     Trigger,
 };
 use crate::time::Time;
+use entry::JobEntry;
 use gate::Gate;
-use seat::Seat;
 
 /// A job as it is handed to a lane.
-pub struct Member {
+pub struct JobInput {
     pub key: JobKey,
     pub job: Arc<Job>,
     /// None for a job that has never been seen.
     pub state: Option<Box<JobState>>,
-    pub running: Option<Running>,
+    pub running: Option<RunningAttempt>,
     /// No longer configured here: its open run is seen to its end, and nothing follows.
     pub retired: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Running {
+pub struct RunningAttempt {
     pub attempt: Attempt,
     /// False for a run that another instance started before the job moved here.
     pub holds_slot: bool,
@@ -74,7 +74,7 @@ pub struct Lane {
     state: LaneState,
     gate: Gate,
     /// In turn order; a job's position here is its number in the fields below.
-    seats: Vec<Seat>,
+    entries: Vec<JobEntry>,
     positions: HashMap<JobKey, usize>,
     /// The jobs that wait for each parent, by the parent's name.
     children: HashMap<String, Vec<usize>>,
@@ -100,7 +100,7 @@ impl Lane {
     pub fn new(
         instance: Arc<Instance>,
         state: LaneState,
-        members: Vec<Member>,
+        inputs: Vec<JobInput>,
         parents: HashMap<String, Successes>,
         now: Time,
     ) -> Self {
@@ -108,8 +108,8 @@ impl Lane {
             gate: Gate::default(),
             instance,
             state,
-            seats: Vec::with_capacity(members.len()),
-            positions: HashMap::with_capacity(members.len()),
+            entries: Vec::with_capacity(inputs.len()),
+            positions: HashMap::with_capacity(inputs.len()),
             children: HashMap::new(),
             parents,
             deadlines: BTreeSet::new(),
@@ -122,28 +122,28 @@ impl Lane {
             slots_lent: 0,
             high_water: now,
         };
-        for member in members {
-            lane.seat(member, now);
+        for input in inputs {
+            lane.entry(input, now);
         }
         lane
     }
 
-    fn seat(&mut self, member: Member, now: Time) {
-        let position = self.seats.len();
-        let mut seat = Seat::from(member);
-        if seat.follow_configuration(&self.parents, now, &mut self.skips) {
+    fn entry(&mut self, input: JobInput, now: Time) {
+        let position = self.entries.len();
+        let mut entry = JobEntry::from(input);
+        if entry.follow_configuration(&self.parents, now, &mut self.skips) {
             self.changed.insert(position);
         }
-        for parent in seat.job.schedule.parents() {
+        for parent in entry.job.schedule.parents() {
             self.children.entry(parent.clone()).or_default().push(position);
         }
-        if seat.running.is_some_and(|run| run.holds_slot) {
+        if entry.running.is_some_and(|run| run.holds_slot) {
             self.slots_held += 1;
-            *self.cycle_runs.entry(seat.state.cycle.unwrap_or_default()).or_default() += 1;
+            *self.cycle_runs.entry(entry.state.cycle.unwrap_or_default()).or_default() += 1;
         }
-        self.high_water = self.high_water.max(seat.latest_time());
-        self.positions.insert(seat.key, position);
-        self.seats.push(seat);
+        self.high_water = self.high_water.max(entry.latest_time());
+        self.positions.insert(entry.key, position);
+        self.entries.push(entry);
         self.reindex(position);
     }
 
@@ -157,17 +157,17 @@ impl Lane {
 
     /// Panics on a job of another lane, as do the other lookups by key.
     pub fn job(&self, key: JobKey) -> &Arc<Job> {
-        &self.seats[self.positions[&key]].job
+        &self.entries[self.positions[&key]].job
     }
 
     pub fn job_state(&self, key: JobKey) -> &JobState {
-        &self.seats[self.positions[&key]].state
+        &self.entries[self.positions[&key]].state
     }
 
     /// Whether another attempt waits, or has started already.
     pub fn is_retrying(&self, key: JobKey) -> bool {
-        let seat = &self.seats[self.positions[&key]];
-        seat.state.retry.is_some() || seat.running.is_some_and(|run| run.attempt.number > 1)
+        let entry = &self.entries[self.positions[&key]];
+        entry.state.retry.is_some() || entry.running.is_some_and(|run| run.attempt.number > 1)
     }
 
     pub fn has(&self, key: JobKey) -> bool {
@@ -175,12 +175,12 @@ impl Lane {
     }
 
     pub fn is_configured(&self, key: JobKey) -> bool {
-        !self.seats[self.positions[&key]].retired
+        !self.entries[self.positions[&key]].retired
     }
 
     /// The configured jobs, in turn order.
     pub fn keys(&self) -> impl Iterator<Item = JobKey> {
-        self.seats.iter().filter(|seat| !seat.retired).map(|seat| seat.key)
+        self.entries.iter().filter(|entry| !entry.retired).map(|entry| entry.key)
     }
 
     /// Adds the `on_start` occurrences, unless that was done during this boot.
@@ -193,10 +193,10 @@ impl Lane {
         }
         self.state.boots.insert(0, boot);
         self.state.boots.truncate(BOOTS_REMEMBERED);
-        for position in 0..self.seats.len() {
-            let seat = &mut self.seats[position];
-            if seat.job.on_start && seat.is_active() {
-                seat.request(now, Trigger::OnStart);
+        for position in 0..self.entries.len() {
+            let entry = &mut self.entries[position];
+            if entry.job.on_start && entry.is_active() {
+                entry.request(now, Trigger::OnStart);
                 self.touch(position);
             }
         }
@@ -204,11 +204,11 @@ impl Lane {
 
     /// Says by name what the host lacks for its jobs. Once a job has been tried, its runs tell.
     pub fn note_lacks(&mut self, lacks: &HashMap<String, String>) {
-        for (position, seat) in self.seats.iter_mut().enumerate() {
-            let is_finished = || seat.job.schedule.is_timed() && seat.next_occurrence().is_none();
-            let lack = lacks.get(&seat.job.name).filter(|_| !is_finished());
-            if seat.state.last_end.is_none() && seat.state.unavailable.as_ref() != lack {
-                seat.state.unavailable = lack.cloned();
+        for (position, entry) in self.entries.iter_mut().enumerate() {
+            let is_finished = || entry.job.schedule.is_timed() && entry.next_occurrence().is_none();
+            let lack = lacks.get(&entry.job.name).filter(|_| !is_finished());
+            if entry.state.last_end.is_none() && entry.state.unavailable.as_ref() != lack {
+                entry.state.unavailable = lack.cloned();
                 self.changed.insert(position);
             }
         }
@@ -217,19 +217,19 @@ impl Lane {
     /// The job's open run is over. The ending may be old news, as after a restart.
     pub fn ended(&mut self, job: JobKey, ending: &Ending, now: Time) {
         let position = self.positions[&job];
-        let seat = &mut self.seats[position];
-        let Some(run) = seat.running else { return };
-        seat.arrive_before(
+        let entry = &mut self.entries[position];
+        let Some(run) = entry.running else { return };
+        entry.arrive_before(
             ending.ended,
             self.gate.holds(&self.instance.standby),
             now,
             &mut self.skips,
         );
-        seat.end(run.attempt, ending);
-        let cycle = seat.state.cycle.take().unwrap_or_default();
+        entry.end(run.attempt, ending);
+        let cycle = entry.state.cycle.take().unwrap_or_default();
         self.high_water = self.high_water.max(ending.ended);
-        if ending.outcome == Outcome::Succeeded && !seat.retired {
-            let (name, successes) = (seat.job.name.clone(), seat.state.successes);
+        if ending.outcome == Outcome::Succeeded && !entry.retired {
+            let (name, successes) = (entry.job.name.clone(), entry.state.successes);
             self.parent_succeeded(&name, successes);
         }
         if run.holds_slot {
@@ -304,7 +304,7 @@ impl Lane {
         Decision {
             skips: std::mem::take(&mut self.skips),
             cycles: self.take_finished_cycles(),
-            changed: changed.into_iter().map(|position| self.seats[position].key).collect(),
+            changed: changed.into_iter().map(|position| self.entries[position].key).collect(),
             ..Decision::default()
         }
     }
@@ -317,8 +317,8 @@ impl Lane {
 
     fn take_arrivals(&mut self, now: Time) {
         while let Some(&(_, position)) = self.deadlines.first().filter(|(time, _)| *time <= now) {
-            let seat = &mut self.seats[position];
-            seat.arrive(
+            let entry = &mut self.entries[position];
+            entry.arrive(
                 self.gate.holds(&self.instance.standby),
                 &self.parents,
                 now,
@@ -335,9 +335,9 @@ impl Lane {
                 (self.state.turn, self.state.is_mid_cycle) = (None, false);
                 break;
             };
-            let seat = &mut self.seats[position];
-            let Some(attempt) = seat.start(now) else { break };
-            let job = seat.key;
+            let entry = &mut self.entries[position];
+            let Some(attempt) = entry.start(now) else { break };
+            let job = entry.key;
             starts.push(Start { job, attempt });
             self.join_cycle(position);
             self.state.turn = Some(job);
@@ -366,14 +366,14 @@ impl Lane {
     }
 
     fn reindex(&mut self, position: usize) {
-        let seat = &mut self.seats[position];
-        let deadline = seat.next_deadline(&self.parents);
-        if let Some(old) = std::mem::replace(&mut seat.deadline, deadline) {
+        let entry = &mut self.entries[position];
+        let deadline = entry.next_deadline(&self.parents);
+        if let Some(old) = std::mem::replace(&mut entry.deadline, deadline) {
             self.deadlines.remove(&(old, position));
         }
         self.deadlines.extend(deadline.map(|time| (time, position)));
         for (set, belongs) in
-            [(&mut self.ready, seat.is_ready()), (&mut self.urgent, seat.is_urgent())]
+            [(&mut self.ready, entry.is_ready()), (&mut self.urgent, entry.is_urgent())]
         {
             if belongs {
                 set.insert(position);

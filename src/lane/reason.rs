@@ -43,27 +43,27 @@ impl Reason {
 impl Lane {
     /// As of the latest decision.
     pub fn reason(&self, job: JobKey) -> Reason {
-        let seat = &self.seats[self.positions[&job]];
-        let state = &seat.state;
-        if seat.running.is_some() {
+        let entry = &self.entries[self.positions[&job]];
+        let state = &entry.state;
+        if entry.running.is_some() {
             return Reason::Running;
         }
-        if let Some(hold) = self.hold_on(job).filter(|_| !seat.is_urgent()) {
+        if let Some(hold) = self.hold_on(job).filter(|_| !entry.is_urgent()) {
             return hold;
         }
-        if seat.is_ready() {
+        if entry.is_ready() {
             return Reason::InstanceBusy;
         }
         if let Some(retry) = state.retry {
             return Reason::RetryDelay { attempt: retry.attempt.number, until: retry.at };
         }
-        if !seat.is_active() {
+        if !entry.is_active() {
             return Reason::Disabled;
         }
         if let Some(lacks) = state.unavailable.clone() {
             return Reason::Unavailable { lacks };
         }
-        match (seat.next_occurrence(), &seat.job.schedule) {
+        match (entry.next_occurrence(), &entry.job.schedule) {
             (Some(next), _) => Reason::NotDue { next },
             (None, Schedule::After(_)) => {
                 let successes = |parent| self.parents.get(parent).map_or(0, |news| news.count);
@@ -101,8 +101,10 @@ impl Lane {
 
     /// When the job is next due: in the past if it waits, none if no clock can tell.
     pub fn next_due(&self, job: JobKey) -> Option<Time> {
-        let seat = &self.seats[self.positions[&job]];
-        let retry = seat.state.retry.map(|retry| retry.at);
-        retry.or(seat.waiting().map(|request| request.at).min()).or_else(|| seat.next_occurrence())
+        let entry = &self.entries[self.positions[&job]];
+        let retry = entry.state.retry.map(|retry| retry.at);
+        retry
+            .or(entry.waiting().map(|request| request.at).min())
+            .or_else(|| entry.next_occurrence())
     }
 }

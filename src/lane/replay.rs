@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Member;
-use super::seat::Seat;
+use super::JobInput;
+use super::entry::JobEntry;
 use crate::model::{Job, JobState, PastRun, Successes, Trigger};
 
 /// Runs come in order of start. `start_is_stored` is for one that the backup has as open.
@@ -15,17 +15,23 @@ pub fn replay(
     start_is_stored: bool,
     parents: &HashMap<String, Successes>,
 ) -> Box<JobState> {
-    let mut seat =
-        Seat::from(Member { key: run.job, job, state: Some(state), running: None, retired: false });
+    let mut entry = JobEntry::from(JobInput {
+        key: run.job,
+        job,
+        state: Some(state),
+        running: None,
+        retired: false,
+    });
     if !start_is_stored {
-        let takes_one = seat.runs_all_missed();
-        let state = &mut seat.state;
+        let takes_one = entry.runs_all_missed();
+        let state = &mut entry.state;
         // A new database has no place in time for the job, and would give it one from now on.
         if state.schedule.is_empty()
-            && seat.job.schedule.is_timed()
+            && entry.job.schedule.is_timed()
             && run.attempt.trigger == Trigger::Schedule
         {
-            (state.schedule, state.seen) = (seat.job.schedule.fingerprint(), run.attempt.scheduled);
+            (state.schedule, state.seen) =
+                (entry.job.schedule.fingerprint(), run.attempt.scheduled);
         }
         (state.retry, state.request, state.triggered, state.skipping) = (None, None, None, None);
         if run.attempt.number == 1 && !takes_one {
@@ -40,7 +46,7 @@ pub fn replay(
         }
     }
     if let Some(ending) = ending {
-        seat.end(run.attempt, ending);
+        entry.end(run.attempt, ending);
     }
-    seat.state
+    entry.state
 }

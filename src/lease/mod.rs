@@ -30,7 +30,7 @@ pub struct Lease {
 
 /// An instance that is to be run by somebody.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holding {
+pub struct InstanceHolding {
     pub id: InstanceId,
     pub holder: Option<String>,
     /// A host on which it has an open run.
@@ -53,12 +53,12 @@ pub fn may_record(epoch: i64, stored_epoch: i64, lease_until: Option<Time>, now:
 /// and lets go of the rest when they are next idle. As few instances as possible move.
 pub fn assign<'a>(
     leases: &'a [Lease],
-    holdings: &[Holding],
+    holdings: &[InstanceHolding],
     now: Time,
 ) -> BTreeMap<InstanceId, &'a Lease> {
     let mut live: Vec<_> = leases.iter().filter(|lease| lease.until > now).collect();
     live.sort_by_key(|lease| &lease.node);
-    let eligible = |holding: &Holding| {
+    let eligible = |holding: &InstanceHolding| {
         let (live, id) = (&live, holding.id);
         (0..live.len()).filter(move |node| live[*node].eligible.contains(&id))
     };

@@ -10,7 +10,7 @@ const NOW: Time = Time::UNIX_EPOCH;
 #[derive(Clone, Debug)]
 struct Cluster {
     leases: Vec<Lease>,
-    holdings: Vec<Holding>,
+    holdings: Vec<InstanceHolding>,
 }
 
 impl Cluster {
@@ -27,7 +27,7 @@ impl Cluster {
         let holding = |&id| {
             let lease = dice.choice(&leases).unwrap();
             let holder = (dice.u8(..4) > 0).then(|| lease.node.clone());
-            Holding { id, holder, busy_on: (dice.u8(..3) == 0).then(|| lease.host.clone()) }
+            InstanceHolding { id, holder, busy_on: (dice.u8(..3) == 0).then(|| lease.host.clone()) }
         };
         Self { holdings: ids.iter().map(holding).collect(), leases }
     }
@@ -45,7 +45,7 @@ impl Cluster {
     /// The indexes of the holdings that are not where they should be.
     fn misplaced(&self) -> Vec<usize> {
         let places = self.places();
-        let is_misplaced = |it: &Holding| it.holder.as_ref() != places.get(&it.id);
+        let is_misplaced = |it: &InstanceHolding| it.holder.as_ref() != places.get(&it.id);
         (0..self.holdings.len()).filter(|index| is_misplaced(&self.holdings[*index])).collect()
     }
 }
@@ -62,7 +62,7 @@ fn all_clusters() -> impl Iterator<Item = (Cluster, Rng)> {
 fn each_instance_goes_to_a_live_and_eligible_node_if_there_is_one() {
     for (cluster, _) in all_clusters() {
         let places = cluster.places();
-        for Holding { id, .. } in &cluster.holdings {
+        for InstanceHolding { id, .. } in &cluster.holdings {
             let candidates: Vec<_> = cluster.candidates(*id).collect();
             let is_right =
                 places.get(id).map_or(candidates.is_empty(), |it| candidates.contains(&it));

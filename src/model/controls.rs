@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, JobState, Override};
+use super::{InstanceId, IntervalOverride, JobState};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,7 +23,7 @@ pub struct Controls {
 #[serde(default)]
 pub struct JobOverrides {
     pub enabled: Option<bool>,
-    pub interval: Option<Override>,
+    pub interval: Option<IntervalOverride>,
 }
 
 impl JobOverrides {

@@ -4,11 +4,11 @@ mod command;
 mod controls;
 mod database;
 mod endpoint;
+mod injection;
 mod instance;
 mod job;
 mod queue;
 mod run;
-mod smuggling;
 mod state;
 mod template;
 mod trouble;
@@ -17,16 +17,17 @@ pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use controls::{Controls, JobOverrides};
 pub use database::{Database, PgVariables};
 pub use endpoint::Endpoint;
+pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Command, Job, JobKey, Leftovers, Limits, Missed, Overlap, SuccessCodes};
 pub use queue::{QueueWorkers, Terms};
 pub use run::{
-    Attempt, Deadline, Ending, Heard, OpenRun, Outcome, PastRun, RunId, Skip, SkipReason, Trigger,
-    Usage,
+    Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Skip, SkipReason,
+    Trigger, Usage,
 };
-pub use smuggling::{Smuggled, smuggled};
 pub use state::{
-    Cycle, Export, JobState, LaneState, Override, Owed, Request, Retry, Successes, Triggered,
+    Cycle, ExportState, IntervalOverride, JobState, LaneState, ManualRequest, OwedOccurrences,
+    Retry, RunRequest, Successes,
 };
 pub use template::Template;
-pub use trouble::{HeldUp, Trouble};
+pub use trouble::{HealthProblem, HeldUp};

@@ -150,7 +150,7 @@ impl OpenRun {
 
 /// What the store can tell about an open run beyond its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Heard {
+pub struct RemoteEvidence {
     /// From its host, which no longer holds the instance.
     pub ending: Option<Ending>,
     /// No node of its host has a lease.

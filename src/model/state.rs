@@ -21,9 +21,9 @@ pub struct JobState {
     #[serde(skip_serializing_if = "is_default")]
     pub disabled: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub owed: Option<Owed>,
+    pub owed: Option<OwedOccurrences>,
     #[serde(skip_serializing_if = "is_default")]
-    pub request: Option<Request>,
+    pub request: Option<RunRequest>,
     #[serde(skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
     /// Each parent's count of successes at this job's last occurrence. Counts, unlike times,
@@ -48,9 +48,9 @@ pub struct JobState {
     pub cycle: Option<u64>,
 
     #[serde(skip_serializing_if = "is_default")]
-    pub triggered: Option<Triggered>,
+    pub triggered: Option<ManualRequest>,
     #[serde(skip_serializing_if = "is_default")]
-    pub export: Option<Export>,
+    pub export: Option<ExportState>,
     /// Its open run is to be stopped, and not retried.
     #[serde(skip_serializing_if = "is_default")]
     pub cancelling: bool,
@@ -58,12 +58,12 @@ pub struct JobState {
     #[serde(skip_serializing_if = "is_default")]
     pub enabled_override: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
-    pub interval_override: Option<Override>,
+    pub interval_override: Option<IntervalOverride>,
 }
 
 /// Occurrences of the schedule that wait for their turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct OwedOccurrences {
     pub first: Time,
     /// Above one only under `missed = "all"`; otherwise they merge.
     pub runs: u64,
@@ -71,7 +71,7 @@ pub struct Owed {
 
 /// A run that an operator asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Triggered {
+pub struct ManualRequest {
     pub at: Time,
     /// It waits out neither standby nor the switch.
     pub urgent: bool,
@@ -80,13 +80,13 @@ pub struct Triggered {
 /// How far an `export-all` has got. It is over when a run that has taken it succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Export {
+pub enum ExportState {
     Asked,
     Taken,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Override {
+pub struct IntervalOverride {
     pub interval: String,
     /// What the file said when this was set.
     pub replaces: String,
@@ -94,7 +94,7 @@ pub struct Override {
 
 /// A run that a boot or the job's parents asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Request {
+pub struct RunRequest {
     pub at: Time,
     pub trigger: Trigger,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Smuggled, smuggled};
+use super::{Injection, find_injection};
 
 const MARK: &str = "{}";
 
@@ -22,13 +22,13 @@ impl Template {
         if !words.iter().any(|word| word.contains(MARK)) {
             words.push(MARK.into());
         }
-        match smuggled(&words, MARK) {
-            Some(Smuggled::AsProgram) => {
+        match find_injection(&words, MARK) {
+            Some(Injection::AsProgram) => {
                 Err("{} cannot be the program, since an item must not choose what is \
                      executed: name a program and pass the item to it, as in `gzip -- {}`"
                     .into())
             }
-            Some(Smuggled::AsScript) => {
+            Some(Injection::AsScript) => {
                 Err("the item cannot go into a shell's -c text, where it would run as code: \
                      write \"$LANCIO_ITEM\" there instead of {}, or pass it as an argument, \
                      as in `sh -c 'gzip -- \"$1\"' sh {}`"

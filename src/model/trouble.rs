@@ -4,7 +4,7 @@ use super::InstanceId;
 
 /// Something that is wrong with a node right now, and needs a person.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct HealthProblem {
     pub holds_up: HeldUp,
     pub text: String,
 }

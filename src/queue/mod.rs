@@ -47,7 +47,7 @@ pub use crate::store::{Error, Result};
 use crate::model::Database;
 use crate::store::Store;
 use crate::store::queue::{NewItem, Page, Reach};
-use guard::{Guard, Setting};
+use guard::{CommandSetup, Guard};
 use worker::Verdict;
 
 /// One queue. Its clones share their connections, and can be used from any thread.
@@ -124,7 +124,7 @@ impl Queue {
 
     /// As [`Self::work`], with a process for each item. Only lancio's own binary can do this,
     /// since it starts itself as their guard.
-    pub(crate) fn work_with(&self, options: &Options, setting: &Setting) -> Result<Tally> {
+    pub(crate) fn work_with(&self, options: &Options, setting: &CommandSetup) -> Result<Tally> {
         worker::run(self, options, |presence| {
             let mut guard = Guard::new(setting, options.terms.lease, presence);
             move |item: &Item| guard.run(item)

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::Local;
-use crate::keeper::{Journal, Record};
+use crate::keeper::{Journal, JournalRecord};
 use crate::model::{InstanceId, Outcome, RunId, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
@@ -48,8 +48,8 @@ pub async fn rows(
             return row;
         }
         match Journal::read(&folder, row.id) {
-            Ok(Some(Record { ending: Some(ending), .. })) => row.with(ending),
-            Ok(Some(Record { began: Some(_), .. })) => {
+            Ok(Some(JournalRecord { ending: Some(ending), .. })) => row.with(ending),
+            Ok(Some(JournalRecord { began: Some(_), .. })) => {
                 RunRow { outcome: Outcome::Running, reason: None, ..row }
             }
             Ok(Some(_)) => RunRow { outcome: Outcome::Waiting, ..row },

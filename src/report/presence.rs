@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::folder::{Folder, Post};
+use crate::folder::{Folder, NodeNote};
 use crate::host::{self, Stat};
 use crate::model::InstanceId;
-use crate::store::{self, InstanceRow, Store, Survey};
+use crate::store::{self, ClusterState, InstanceRow, Store};
 use crate::time::Time;
 
 /// Why nothing is deciding for an instance.
@@ -45,7 +45,7 @@ fn absence_of_node(
     if row.is_some_and(InstanceRow::is_leased_but_silent) {
         Some(Absence::Silent)
     } else if let Some(pid) = folder.owner(id) {
-        let is_draining = || folder.posts(Post::Draining).contains(&pid.to_string());
+        let is_draining = || folder.posts(NodeNote::Draining).contains(&pid.to_string());
         if is_beating { is_draining().then_some(Absence::Draining) } else { Some(Absence::Silent) }
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
         (!is_beating).then_some(Absence::NodeLost)
@@ -83,7 +83,7 @@ pub async fn has_daemon(folder: &Folder, store: &Store, on: Option<&str>) -> sto
 }
 
 /// As far as the store shows.
-pub(super) fn live_hosts(rows: &[InstanceRow], cluster: &Survey, now: Time) -> Vec<String> {
+pub(super) fn live_hosts(rows: &[InstanceRow], cluster: &ClusterState, now: Time) -> Vec<String> {
     let beating = rows.iter().filter(|row| row.has_fresh_heartbeat(now));
     let leased = cluster.live_leases().map(|lease| lease.host.clone());
     beating.filter_map(|row| row.host.clone()).chain(leased).collect()

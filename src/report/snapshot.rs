@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::presence::{Absence, absence, live_hosts};
 use crate::host;
-use crate::keeper::{Journal, Record};
+use crate::keeper::{Journal, JournalRecord};
 use crate::lane::Lane;
-use crate::model::{Ending, HeldUp, InstanceId, JobKey, OpenRun, Trouble};
+use crate::lane_io;
+use crate::model::{Ending, HealthProblem, HeldUp, InstanceId, JobKey, OpenRun};
 use crate::plan::{Measured, Underway};
-use crate::recovery::{Here, Verdict};
-use crate::roster;
+use crate::recovery::{LocalHost, Recovery};
 use crate::settings::Settings;
-use crate::store::{self, InstanceRow, Listed, Store, StoredJob, Survey, identify};
+use crate::store::{self, ClusterState, InstanceRow, RegisteredJob, Store, StoredJob, identify};
 use crate::time::{Duration, Time};
 
 const LONGEST_BEGINNING: Duration = Duration::seconds(10);
@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub lanes: Vec<Lane>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
     pub switch_on: bool,
-    pub cluster: Survey,
+    pub cluster: ClusterState,
     /// The instances for which nothing is deciding.
     pub absences: BTreeMap<InstanceId, Absence>,
     /// Of every job that was ever stored, too.
@@ -32,7 +32,7 @@ pub struct Snapshot {
     /// Those of them that have not begun, each with the cause if it is known.
     pub waiting: HashMap<JobKey, Option<String>>,
     /// What this host's nodes say is wrong with them, and what the store shows of other hosts' runs.
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<HealthProblem>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
     /// This host, and any other whose heartbeat is fresh.
@@ -55,7 +55,7 @@ impl Snapshot {
         };
         let cluster = match store {
             Some(store) => store.survey().await?,
-            None => Survey::default(),
+            None => ClusterState::default(),
         };
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
         let mut hosts_in_sight = live_hosts(&rows, &cluster, now);
@@ -82,14 +82,14 @@ impl Snapshot {
         let (host, boot) =
             (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
         for open in jobs.iter().filter_map(|job| job.open.as_ref()) {
-            if let Verdict::Over(ending) =
-                roster::verdict(&folder, Here { host: &host, boot: &boot }, open, now)
+            if let Recovery::Over(ending) =
+                lane_io::verdict(&folder, LocalHost { host: &host, boot: &boot }, open, now)
             {
                 snapshot.unrecorded.insert(open.run.job, ending);
                 continue;
             }
             let cause = match (open.run.host == host).then(|| Journal::read(&folder, open.run.id)) {
-                Some(Ok(Some(Record { began: Some(_), .. }))) => continue,
+                Some(Ok(Some(JournalRecord { began: Some(_), .. }))) => continue,
                 Some(Ok(record)) => record.and_then(|record| record.delay),
                 _ if open.waiting.is_none() => continue,
                 _ => None,
@@ -142,7 +142,7 @@ impl Snapshot {
     }
 
     /// The trouble that keeps the job from going on, or holds up the run whose slot it needs.
-    pub fn trouble_of(&self, lane: &Lane, key: JobKey) -> Option<&Trouble> {
+    pub fn trouble_of(&self, lane: &Lane, key: JobKey) -> Option<&HealthProblem> {
         let id = lane.instance().id;
         let of = |job: &str| {
             self.troubles.iter().find(|trouble| trouble.holds_up.includes(id, Some(job)))
@@ -180,13 +180,13 @@ impl Snapshot {
             by_instance.entry(job.listed.instance).or_default().push(job);
         }
         for (&id, instance) in &settings.instances {
-            let (members, _) =
-                roster::members(settings, id, by_instance.remove(&id).unwrap_or_default());
-            let parents = roster::parents(settings, id).into_iter();
+            let (inputs, _) =
+                lane_io::inputs(settings, id, by_instance.remove(&id).unwrap_or_default());
+            let parents = lane_io::parents(settings, id).into_iter();
             let parents =
                 parents.filter_map(|name| successes.get(&name).map(|news| (name, *news))).collect();
             let state = self.instances.get(&id).map(|row| row.lane.clone()).unwrap_or_default();
-            let mut lane = Lane::new(instance.clone(), state, members, parents, now);
+            let mut lane = Lane::new(instance.clone(), state, inputs, parents, now);
             lane.set_switch(self.switch_on);
             self.lanes.push(lane);
         }
@@ -204,7 +204,7 @@ impl Snapshot {
                 let cause = self.waiting.get(&run.job)?.as_ref().filter(|_| is_late)?;
                 format!("{name} cannot start on {node}: {cause}")
             };
-            Some(Trouble { holds_up: HeldUp::Jobs(vec![name.clone()]), text })
+            Some(HealthProblem { holds_up: HeldUp::Jobs(vec![name.clone()]), text })
         };
         let troubles: Vec<_> = runs.into_iter().filter_map(trouble).collect();
         self.troubles.extend(troubles);
@@ -232,11 +232,11 @@ fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<Stor
     }
     for (job, index) in settings.jobs.iter().zip(found) {
         if let Some(index) = index {
-            stored[index].listed = Listed::of(job, stored[index].listed.key, &settings.zone);
+            stored[index].listed = RegisteredJob::of(job, stored[index].listed.key, &settings.zone);
         } else {
             let key = JobKey(stored.last().map_or(1, |last| last.listed.key.0 + 1));
             stored.push(StoredJob {
-                listed: Listed::of(job, key, &settings.zone),
+                listed: RegisteredJob::of(job, key, &settings.zone),
                 state: None,
                 open: None,
             });

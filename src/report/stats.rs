@@ -145,7 +145,7 @@ pub async fn stats(
 
 type History = std::collections::BTreeMap<NaiveDate, Totals>;
 
-fn by_key<Key: Eq + Hash>(days: store::Days<Key>) -> HashMap<Key, History> {
+fn by_key<Key: Eq + Hash>(days: store::DailyTotals<Key>) -> HashMap<Key, History> {
     let mut histories = HashMap::<Key, History>::new();
     for ((key, day), totals) in days {
         histories.entry(key).or_default().insert(day, totals);

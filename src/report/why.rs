@@ -6,7 +6,7 @@ use super::check::schedule_words;
 use super::presence::hindrance;
 use super::{Absence, Local, Snapshot, counted};
 use crate::lane::{Lane, Reason};
-use crate::model::{HeldUp, JobKey, OpenRun, Trouble};
+use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun};
 use crate::plan::{self, Measured};
 use crate::settings::{InForce, Settings};
 use crate::time::{Time, roughly, whole_second};
@@ -148,7 +148,8 @@ impl Case<'_> {
     /// A job that is due or going is `blocked` by a trouble. Of any other, it is only mentioned.
     fn with_trouble(&self, reason: &Reason, detail: String) -> (&'static str, String) {
         let waiting = self.snapshot.waiting.get(&self.key);
-        let Some(Trouble { text, holds_up }) = self.snapshot.trouble_of(self.lane, self.key) else {
+        let Some(HealthProblem { text, holds_up }) = self.snapshot.trouble_of(self.lane, self.key)
+        else {
             return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
         };
         match reason {

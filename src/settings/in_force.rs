@@ -9,7 +9,7 @@ use super::layers::StatePaths;
 use super::origin::{Origin, resolve};
 use super::texts::Texts;
 use super::{Overrides, Problems, Settings, earlier_state, load, other_file, reach};
-use crate::folder::{Folder, Post};
+use crate::folder::{Folder, NodeNote};
 use crate::model::Database;
 
 pub struct InForce {
@@ -27,7 +27,7 @@ pub fn in_force(path: &Path, overrides: &Overrides) -> Result<InForce, Problems>
     if let Some(DaemonSettings { settings, .. }) = search.daemon()? {
         // Of several nodes, only some may have reloaded.
         let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
-            || settings.folder().posts(Post::Digest).iter().any(|it| *it != settings.digest)
+            || settings.folder().posts(NodeNote::Digest).iter().any(|it| *it != settings.digest)
             || Origin::of(&settings.file)?.base != settings.base;
         return Ok(InForce { settings, file_differs });
     }

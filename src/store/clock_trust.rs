@@ -10,13 +10,13 @@ const LONGEST_TRUSTED_GAP: Duration = Duration::hours(3);
 const PROBATION: Duration = Duration::days(1);
 
 #[derive(Default)]
-struct Trust {
+struct ClockTrust {
     seen: Option<Time>,
     /// The first reading after a step, and how long the clock has been seen to run since.
     doubt: Option<(Time, Duration)>,
 }
 
-impl Trust {
+impl ClockTrust {
     fn judge(&mut self, now: Time, stepped: bool) -> Option<Time> {
         let gap = now - self.seen.replace(now).unwrap_or(now);
         let stepped = stepped || gap > LONGEST_TRUSTED_GAP;
@@ -50,7 +50,7 @@ impl Store {
              set clock_seen = $2, clock_doubted = $3, clock_watched = $4 where company = $1";
         self.write(async |session| {
             let row = session.query_one(select, []).await?.ok_or(Error::Unregistered)?;
-            let mut trust = Trust {
+            let mut trust = ClockTrust {
                 seen: row.maybe("clock_seen")?,
                 doubt: row.maybe("clock_doubted")?.zip(row.maybe("clock_watched")?),
             };
@@ -69,7 +69,7 @@ mod tests {
 
     /// Looks at the clock at these hours, and returns each look that may prune, with its "now".
     fn prunings(hours: impl IntoIterator<Item = i64>) -> Vec<(i64, i64)> {
-        let mut trust = Trust::default();
+        let mut trust = ClockTrust::default();
         let look = |hour| {
             let trusted = trust.judge(Time::UNIX_EPOCH + Duration::hours(hour), false)?;
             Some((hour, (trusted - Time::UNIX_EPOCH).num_hours()))

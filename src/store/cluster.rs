@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use sqlx::postgres::PgListener;
 
-use super::connect::Role;
+use super::connect::ConnectionRole;
 use super::instances::lock_company;
 use super::session::{Dialect, Session};
 use super::values::{Row, params, to_json};
-use super::{Error, Holder, Result, Store, in_time};
-use crate::lease::{Holding, Lease};
+use super::{Error, NodeIdentity, Result, Store, in_time};
+use crate::lease::{InstanceHolding, Lease};
 use crate::model::{Database, InstanceId};
 use crate::time::{Duration, Time};
 
@@ -28,15 +28,15 @@ pub struct NodeRow {
 
 /// The cluster at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct ClusterState {
     pub now: Time,
     pub nodes: Vec<NodeRow>,
     /// The instances that are not stopped.
-    pub holdings: Vec<Holding>,
+    pub holdings: Vec<InstanceHolding>,
 }
 
 /// Hints that the store is worth reading again. One can be lost at any time.
-pub struct Hints {
+pub struct Notifications {
     listener: PgListener,
     company: String,
     ours: String,
@@ -47,11 +47,11 @@ impl Store {
     /// frozen node, can delay it.
     pub async fn renew(
         &self,
-        holder: &Holder,
+        identity: &NodeIdentity,
         lease: Duration,
         eligible: &BTreeSet<InstanceId>,
-    ) -> Result<Survey> {
-        self.transaction(&self.renewer, Role::Writer, async |session| {
+    ) -> Result<ClusterState> {
+        self.transaction(&self.renewer, ConnectionRole::Writer, async |session| {
             let upsert = format!(
                 "insert into lancio_stored_nodes (company, id, name, host, pid, version, eligible, renewed, lease_until)
                  values ($1, $2, $3, $4, $5, $6, $7, {now}, {now} + $8)
@@ -60,56 +60,56 @@ impl Store {
                 now = session.clock()
             );
             let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
-            let values = params![&*holder.id, &*holder.node, &*holder.host, pid, version, to_json(eligible), lease];
+            let values = params![&*identity.id, &*identity.node, &*identity.host, pid, version, to_json(eligible), lease];
             session.query(&upsert, values).await?;
             survey(session).await
         })
         .await
     }
 
-    pub async fn survey(&self) -> Result<Survey> {
+    pub async fn survey(&self) -> Result<ClusterState> {
         self.read(survey).await
     }
 
     /// Gives up the holder's hold on those instances.
-    pub async fn let_go(&self, holder: &Holder, instances: &[InstanceId]) -> Result<()> {
+    pub async fn let_go(&self, identity: &NodeIdentity, instances: &[InstanceId]) -> Result<()> {
         self.write(async |session| {
             lock_company(session).await?;
             let update = "update lancio_stored_instances set holder = null, alive_until = null, epoch = epoch + 1
                  where company = $1 and id = $2 and holder = $3";
             for &id in instances {
-                session.query(update, params![id, &*holder.id]).await?;
+                session.query(update, params![id, &*identity.id]).await?;
             }
-            hint(session, &holder.id).await
+            hint(session, &identity.id).await
         })
         .await
     }
 
     /// Removes nodes that are known to be dead, which ends their leases at once.
-    pub async fn forget_nodes(&self, holder: &Holder, nodes: &[&str]) -> Result<()> {
+    pub async fn forget_nodes(&self, identity: &NodeIdentity, nodes: &[&str]) -> Result<()> {
         self.write(async |session| {
             let delete = "delete from lancio_stored_nodes where company = $1 and id in ({list})";
             session.query_each(delete, nodes.iter().map(|id| (*id).into()).collect()).await?;
-            hint(session, &holder.id).await
+            hint(session, &identity.id).await
         })
         .await
     }
 
-    pub async fn hint(&self, holder: &Holder) -> Result<()> {
-        self.write(async |session| hint(session, &holder.id).await).await
+    pub async fn hint(&self, identity: &NodeIdentity) -> Result<()> {
+        self.write(async |session| hint(session, &identity.id).await).await
     }
 
-    pub async fn hints(&self, holder: &Holder) -> Result<Hints> {
+    pub async fn hints(&self, identity: &NodeIdentity) -> Result<Notifications> {
         let Database::Postgres(url, variables) = &self.database else {
             return Err(Error::Refused("only PostgreSQL can serve several hosts".into()));
         };
         let mut listener = in_time(PgListener::connect(variables.complete(url).as_str())).await?;
         in_time(listener.listen(CHANNEL)).await?;
-        Ok(Hints { listener, company: self.company.clone(), ours: holder.id.clone() })
+        Ok(Notifications { listener, company: self.company.clone(), ours: identity.id.clone() })
     }
 }
 
-impl Survey {
+impl ClusterState {
     pub fn leases(&self) -> Vec<Lease> {
         self.nodes.iter().map(|node| node.lease.clone()).collect()
     }
@@ -123,7 +123,7 @@ impl Survey {
     }
 }
 
-impl Hints {
+impl Notifications {
     /// Also returns after a gap in the connection, in which one may have been missed.
     pub async fn next(&mut self) -> Result<()> {
         while let Some(notification) = self.listener.try_recv().await? {
@@ -154,7 +154,7 @@ pub(super) async fn lease_of(session: &mut Session, node: Option<&str>) -> Resul
         .transpose()
 }
 
-async fn survey(session: &mut Session) -> Result<Survey> {
+async fn survey(session: &mut Session) -> Result<ClusterState> {
     let clock = session.query_one(&format!("select {} as now", session.clock()), []).await?;
     let nodes = session
         .query("select * from lancio_stored_nodes where company = $1 order by name, id", [])
@@ -169,13 +169,13 @@ async fn survey(session: &mut Session) -> Result<Survey> {
          ) as busy on instance = id
          where company = $1 and stopped = 0 order by id";
     let holding = |row: &Row| {
-        Ok(Holding {
+        Ok(InstanceHolding {
             id: row.get("id")?,
             holder: row.maybe("holder")?,
             busy_on: row.maybe("busy_on")?,
         })
     };
-    Ok(Survey {
+    Ok(ClusterState {
         now: clock.ok_or(Error::Unregistered)?.get("now")?,
         nodes: nodes.iter().map(node).collect::<Result<_>>()?,
         holdings: session.query(select, []).await?.iter().map(holding).collect::<Result<_>>()?,

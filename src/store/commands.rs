@@ -4,15 +4,15 @@
 
 use std::collections::HashMap;
 
-use super::bulletin::switch_is_on;
+use super::control_state::switch_is_on;
 use super::controls::{raise_revision, stopped_instances};
 use super::decisions::Writing;
 use super::instances::{lock_company, raise_epochs, reserve_run_ids};
 use super::jobs::{read_jobs, successes};
-use super::listing::Which;
+use super::listing::JobSelection;
 use super::session::{Dialect, Session};
 use super::values::params;
-use super::{Changes, Error, Holder, Result, Store, StoredJob};
+use super::{Changes, Error, NodeIdentity, Result, Store, StoredJob};
 use crate::model::{CommandText, InstanceId, JobKey, RunId, Successes};
 use crate::time::{Duration, Time};
 
@@ -20,14 +20,14 @@ use crate::time::{Duration, Time};
 type Verdict = std::result::Result<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Answer {
+pub struct CommandAnswer {
     pub verdict: Verdict,
     /// Any run that the command brings about has a higher id.
     pub last_run: RunId,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Effect {
+pub enum CommandEffect {
     None,
     Switch { on: bool },
     Reloaded { force: bool },
@@ -93,7 +93,7 @@ impl Store {
     }
 
     /// None while it is pending.
-    pub async fn answer_to(&self, command: i64) -> Result<Option<Answer>> {
+    pub async fn answer_to(&self, command: i64) -> Result<Option<CommandAnswer>> {
         let select = "select state, answer, last_run from lancio_commands
              where company = $1 and id = $2 and state <> 'pending'";
         let Some(row) =
@@ -103,14 +103,14 @@ impl Store {
         };
         let text = row.maybe("answer")?.unwrap_or_default();
         let verdict = if row.get::<String>("state")? == "done" { Ok(text) } else { Err(text) };
-        Ok(Some(Answer { verdict, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
+        Ok(Some(CommandAnswer { verdict, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
     }
 
     /// Returns the verdict, or none if another node has answered first.
     pub async fn answer(
         &self,
         command: i64,
-        effect: Effect,
+        effect: CommandEffect,
         verdict: Verdict,
     ) -> Result<Option<Verdict>> {
         self.answering(command, async |session| {
@@ -125,12 +125,12 @@ impl Store {
         &self,
         command: i64,
         (name, parents): (&str, &[String]),
-        (holder, now): (&Holder, Time),
+        (identity, now): (&NodeIdentity, Time),
         decide: impl FnOnce(JobFacts) -> std::result::Result<JobEffect, String>,
     ) -> Result<Option<Verdict>> {
         self.answering(command, async |session| {
             let facts = JobFacts {
-                namesakes: read_jobs(session, Which::Named(name)).await?,
+                namesakes: read_jobs(session, JobSelection::Named(name)).await?,
                 parents: successes(session, parents).await?,
                 switch_on: switch_is_on(session).await?,
                 stopped: stopped_instances(session).await?,
@@ -144,7 +144,7 @@ impl Store {
             }
             raise_epochs(session, instances).await?;
             let locked = reserve_run_ids(session, changes.new_rows()).await?;
-            Writing::new(session, locked, instances[0], holder, now)?.write(&changes).await?;
+            Writing::new(session, locked, instances[0], identity, now)?.write(&changes).await?;
             Ok(Ok(answer))
         })
         .await
@@ -180,24 +180,26 @@ impl Store {
     }
 }
 
-async fn apply(session: &mut Session, effect: Effect) -> Result<()> {
+async fn apply(session: &mut Session, effect: CommandEffect) -> Result<()> {
     let company =
         |change: &str| format!("update lancio_stored_companies set {change} where company = $1");
     let instances = "update lancio_stored_instances set epoch = epoch + 1";
     match effect {
-        Effect::None => return Ok(()),
-        Effect::Reloaded { force } => {
+        CommandEffect::None => return Ok(()),
+        CommandEffect::Reloaded { force } => {
             let count = company("reloads = reloads + 1, forced_reloads = forced_reloads + $2");
             session.query(&count, params![force]).await
         }
-        Effect::StopNodes => session.query(&company("stops = stops + 1"), []).await,
-        Effect::Heartbeat(every) => session.query(&company("heartbeat = $2"), params![every]).await,
-        Effect::Switch { on } => {
+        CommandEffect::StopNodes => session.query(&company("stops = stops + 1"), []).await,
+        CommandEffect::Heartbeat(every) => {
+            session.query(&company("heartbeat = $2"), params![every]).await
+        }
+        CommandEffect::Switch { on } => {
             raise_revision(session).await?;
             session.query(&company("switch_on = $2"), params![on]).await?;
             session.query(&format!("{instances} where company = $1"), []).await
         }
-        Effect::Stopped(id, stopped) => {
+        CommandEffect::Stopped(id, stopped) => {
             raise_revision(session).await?;
             let update = format!("{instances}, stopped = $3 where company = $1 and id = $2");
             session.query(&update, params![id, stopped]).await

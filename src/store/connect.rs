@@ -16,7 +16,7 @@ use super::{Error, Result, Store, daemons, in_time, schema};
 use crate::model::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ConnectionRole {
     /// Creates the database.
     Writer,
     /// Changes nothing.
@@ -24,15 +24,17 @@ pub(super) enum Role {
 }
 
 impl Store {
-    pub(super) async fn connect(&self, role: Role) -> Result<Session> {
+    pub(super) async fn connect(&self, role: ConnectionRole) -> Result<Session> {
         let mut session = self.open(role).await?;
         match (session.dialect, role) {
             (Dialect::Postgres, _) => session.run(AssertSqlSafe(self.postgres_setup())).await?,
-            (Dialect::Sqlite, Role::Writer) => {
+            (Dialect::Sqlite, ConnectionRole::Writer) => {
                 session.run("pragma busy_timeout = 2000; pragma synchronous = full").await?
             }
             // A read-only connection would leave its -wal and -shm files behind.
-            (Dialect::Sqlite, Role::Reader) => session.run("pragma query_only = true").await?,
+            (Dialect::Sqlite, ConnectionRole::Reader) => {
+                session.run("pragma query_only = true").await?
+            }
         }
         if session.dialect == Dialect::Sqlite {
             // In KiB. The kernel has the pages too.
@@ -40,7 +42,7 @@ impl Store {
         }
         let daemon = self.daemon.get();
         let is_empty = daemon.is_some() && schema::version(&mut session).await? == 0;
-        if role == Role::Writer {
+        if role == ConnectionRole::Writer {
             schema::migrate(&mut session, daemon.is_some()).await?;
         } else if is_empty {
             return Err(Error::Unregistered);
@@ -58,7 +60,10 @@ impl Store {
     /// that a session sets would fall on other programs, and not on lancio.
     pub async fn refuse_shared_sessions(&self) -> Result<()> {
         let is_shared = async {
-            let mut sessions = [self.open(Role::Reader).await?, self.open(Role::Reader).await?];
+            let mut sessions = [
+                self.open(ConnectionRole::Reader).await?,
+                self.open(ConnectionRole::Reader).await?,
+            ];
             let mut backends = Vec::new();
             for turn in [0, 1, 0, 0, 1, 1] {
                 backends.push((turn, sessions[turn].backend().await?));
@@ -78,7 +83,7 @@ impl Store {
         Ok(())
     }
 
-    async fn open(&self, role: Role) -> Result<Session> {
+    async fn open(&self, role: ConnectionRole) -> Result<Session> {
         any::install_default_drivers();
         let (url, dialect) = match &self.database {
             Database::Sqlite(path) => {
@@ -94,12 +99,12 @@ impl Store {
         Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
     }
 
-    async fn prepare_file(&self, path: &Path, role: Role) -> Result<()> {
+    async fn prepare_file(&self, path: &Path, role: ConnectionRole) -> Result<()> {
         // A folder that was there is made again by the daemon. One that never was is a mistake.
         if self.file.has_connected() && path.parent().is_some_and(|folder| !folder.exists()) {
             return Err(Error::Away("its folder is gone".into()));
         }
-        if role == Role::Reader {
+        if role == ConnectionRole::Reader {
             let is_lost = self.daemon.get().is_some() && !path.exists();
             return if is_lost { Err(Error::Unregistered) } else { Ok(()) };
         }

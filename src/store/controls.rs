@@ -6,10 +6,10 @@ use std::sync::{MutexGuard, PoisonError};
 use super::decisions::write_places;
 use super::instances::lock_company;
 use super::jobs::read_jobs;
-use super::listing::Which;
+use super::listing::JobSelection;
 use super::session::Session;
 use super::values::{Row, params};
-use super::{Error, Holder, Place, Result, Store, StoredJob, bulletin};
+use super::{Error, JobStateRow, NodeIdentity, Result, Store, StoredJob, control_state};
 use crate::model::{Controls, InstanceId, JobOverrides};
 
 impl Store {
@@ -20,14 +20,14 @@ impl Store {
         &self,
         (kept, is_from_elsewhere): (Controls, bool),
         named: &[InstanceId],
-        holder: &Holder,
+        identity: &NodeIdentity,
     ) -> Result<(Controls, bool)> {
         // The folder may have been full, or removed.
         let seen = self.seen_controls().clone();
         let mut ours = if seen.revision > kept.revision { seen } else { kept };
         ours.stopped.retain(|id| !named.contains(id));
         let restore = async |session: &mut Session| {
-            let lacks_runs = lock_company(session).await?.last_run < holder.highest_run;
+            let lacks_runs = lock_company(session).await?.last_run < identity.highest_run;
             let stored = read(session).await?;
             // The first release counted no revisions, so all of its backups have the same one.
             let is_older =
@@ -91,7 +91,7 @@ pub(super) async fn read(session: &mut Session) -> Result<Controls> {
     };
     Ok(Controls {
         revision: revision_since(session, 0).await?,
-        switch_off: !bulletin::switch_is_on(session).await?,
+        switch_off: !control_state::switch_is_on(session).await?,
         stopped: stopped_instances(session).await?.into_iter().collect(),
         overrides: session.query(select, []).await?.iter().map(overrides).collect::<Result<_>>()?,
     })
@@ -111,13 +111,13 @@ async fn write(session: &mut Session, controls: Controls) -> Result<()> {
     let changed = |StoredJob { listed, state, .. }| {
         let state = *state.unwrap_or_default();
         let wanted = overrides.remove(&listed.name).unwrap_or_default();
-        (wanted != JobOverrides::of(&state)).then(|| Place {
+        (wanted != JobOverrides::of(&state)).then(|| JobStateRow {
             job: listed.key,
             state: wanted.put_on(state),
             next_due: None,
         })
     };
-    let jobs = read_jobs(session, Which::All).await?.into_iter();
+    let jobs = read_jobs(session, JobSelection::All).await?.into_iter();
     let places: Vec<_> = jobs.filter(|job| job.listed.present).filter_map(changed).collect();
     write_places(session, &places).await
 }

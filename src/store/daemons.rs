@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use super::session::{Dialect, Session};
 use super::values::{Row, params};
-use super::{Error, Holder, Result, Store};
+use super::{Error, NodeIdentity, Result, Store};
 use crate::lease::SameHostDaemon;
 use crate::time::Duration;
 
@@ -19,12 +19,12 @@ impl Store {
     /// row. Or else returns the daemons that stand in the way: those that are not `is_sibling`.
     pub async fn enrol(
         &self,
-        holder: &Holder,
+        identity: &NodeIdentity,
         place: &str,
         dead: &[String],
         is_sibling: impl Fn(&str) -> bool,
     ) -> Result<Vec<SameHostDaemon>> {
-        if self.daemon.set(holder.id.clone()).is_ok() {
+        if self.daemon.set(identity.id.clone()).is_ok() {
             // A connection from before now was set up as a command's.
             self.close().await;
         }
@@ -34,9 +34,9 @@ impl Store {
             // Of daemons that start together, the later ones wait here and then see the first.
             if session.dialect == Dialect::Postgres {
                 let lock = "select 1 from pg_advisory_xact_lock(hashtext('lancio_host'), hashtext($2))";
-                session.query(lock, params![&*holder.host]).await?;
+                session.query(lock, params![&*identity.host]).await?;
             }
-            if is_enrolled(session, holder).await? {
+            if is_enrolled(session, identity).await? {
                 return Ok(Vec::new());
             }
             let (now, delete) = (session.clock(), "delete from lancio_stored_daemons where company = $1");
@@ -44,14 +44,14 @@ impl Store {
             session.query_each(&format!("{delete} and id in ({{list}})"), dead).await?;
             session.query(&format!("{delete} and seen < {now} - $2"), params![REMEMBERED]).await?;
 
-            let mut others = of_host(session, &holder.host, place).await?;
+            let mut others = of_host(session, &identity.host, place).await?;
             others.retain(|other| !is_sibling(&other.id));
             if others.is_empty() {
                 let insert = format!(
                     "insert into lancio_stored_daemons (company, id, name, host, pid, place, seen, heartbeat)
                      values ($1, $2, $3, $4, $5, $6, {now}, $7)"
                 );
-                let Holder { id, node, host, heartbeat, .. } = holder.clone();
+                let NodeIdentity { id, node, host, heartbeat, .. } = identity.clone();
                 let values = params![id, node, host, std::process::id(), place, heartbeat];
                 session.query(&insert, values).await?;
             }
@@ -61,8 +61,8 @@ impl Store {
     }
 
     /// Shows between two heartbeats that the holder is alive.
-    pub async fn renew_enrolment(&self, holder: &Holder) -> Result<()> {
-        self.write(async |session| beat(session, holder).await).await
+    pub async fn renew_enrolment(&self, identity: &NodeIdentity) -> Result<()> {
+        self.write(async |session| beat(session, identity).await).await
     }
 }
 
@@ -103,22 +103,22 @@ pub(super) async fn mark_connection(session: &mut Session, daemon: &str) -> Resu
     session.query(lock, params![daemon]).await.map(drop)
 }
 
-pub(super) async fn is_enrolled(session: &mut Session, holder: &Holder) -> Result<bool> {
+pub(super) async fn is_enrolled(session: &mut Session, identity: &NodeIdentity) -> Result<bool> {
     let select = "select 1 from lancio_stored_daemons where company = $1 and id = $2";
-    Ok(session.query_one(select, params![&*holder.id]).await?.is_some())
+    Ok(session.query_one(select, params![&*identity.id]).await?.is_some())
 }
 
-pub(super) async fn beat(session: &mut Session, holder: &Holder) -> Result<()> {
+pub(super) async fn beat(session: &mut Session, identity: &NodeIdentity) -> Result<()> {
     let update = format!(
         "update lancio_stored_daemons set seen = {}, heartbeat = $3
          where company = $1 and id = $2 returning 1",
         session.clock()
     );
-    let row = session.query_one(&update, params![&*holder.id, holder.heartbeat]).await?;
+    let row = session.query_one(&update, params![&*identity.id, identity.heartbeat]).await?;
     row.map(drop).ok_or(Error::Unregistered)
 }
 
-pub(super) async fn remove(session: &mut Session, holder: &Holder) -> Result<()> {
+pub(super) async fn remove(session: &mut Session, identity: &NodeIdentity) -> Result<()> {
     let delete = "delete from lancio_stored_daemons where company = $1 and id = $2";
-    session.defer(delete, params![&*holder.id]).await
+    session.defer(delete, params![&*identity.id]).await
 }

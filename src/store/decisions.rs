@@ -8,7 +8,7 @@ use super::endings::{self, EndedRun};
 use super::instances::{Locked, RESERVE_RUN_IDS};
 use super::session::{Dialect, Session};
 use super::values::{params, to_json};
-use super::{Error, Holder, Result, Store, Tenure, totals};
+use super::{Error, Fence, NodeIdentity, Result, Store, totals};
 use crate::lease;
 use crate::model::{
     Attempt, Cycle, Deadline, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun, Outcome,
@@ -24,7 +24,7 @@ pub struct Changes {
     pub ended: Vec<EndedRun>,
     pub skips: Vec<Skip>,
     pub starts: Vec<NewRun>,
-    pub places: Vec<Place>,
+    pub places: Vec<JobStateRow>,
     /// Each with the day whose totals it adds to.
     pub cycles: Vec<(NaiveDate, Cycle)>,
 }
@@ -44,7 +44,7 @@ pub struct NewRun {
 }
 
 #[derive(Debug)]
-pub struct Place {
+pub struct JobStateRow {
     pub job: JobKey,
     pub state: JobState,
     pub next_due: Option<Time>,
@@ -53,7 +53,7 @@ pub struct Place {
 pub(super) struct Writing<'a> {
     session: &'a mut Session,
     instance: InstanceId,
-    holder: &'a Holder,
+    identity: &'a NodeIdentity,
     now: Time,
     database_now: Time,
     ids: std::ops::RangeFrom<i64>,
@@ -63,27 +63,27 @@ impl Store {
     /// Returns the run for each start, or none where that occurrence has run before.
     pub async fn record(
         &self,
-        tenure: Tenure,
+        fence: Fence,
         lane: &LaneState,
         changes: &Changes,
-        holder: &Holder,
+        identity: &NodeIdentity,
         now: Time,
     ) -> Result<Vec<Option<OpenRun>>> {
         self.write(async |session| {
-            let locked = check_tenure(session, tenure, lane, changes, holder, now).await?;
-            Writing::new(session, locked, tenure.instance, holder, now)?.write(changes).await
+            let locked = check_fence(session, fence, lane, changes, identity, now).await?;
+            Writing::new(session, locked, fence.instance, identity, now)?.write(changes).await
         })
         .await
     }
 }
 
 /// Locks the company, reserves the run ids, and notes the lane's state.
-async fn check_tenure(
+async fn check_fence(
     session: &mut Session,
-    tenure: Tenure,
+    fence: Fence,
     lane: &LaneState,
     changes: &Changes,
-    holder: &Holder,
+    identity: &NodeIdentity,
     now: Time,
 ) -> Result<Locked> {
     let new_rows = changes.new_rows() as u64;
@@ -108,13 +108,13 @@ async fn check_tenure(
     let (started_job, started) = changes.starts.last().map(|start| (start.job, now)).unzip();
     let (ended_job, ended) =
         changes.ended.last().map(|run| (run.run.job, run.ending.ended)).unzip();
-    let (id, node, lane) = (tenure.instance, &*holder.id, to_json(lane));
+    let (id, node, lane) = (fence.instance, &*identity.id, to_json(lane));
     let values = params![id, node, new_rows, lane, started_job, started, ended_job, ended];
     let row = session.query_one(&sql, values).await?.ok_or(Error::Unregistered)?;
 
-    let locked = Locked::read(&row)?.has_known(holder)?;
-    let lease_until = Some(row.get("lease_until")?).filter(|_| holder.in_cluster);
-    let is_current = lease::may_record(tenure.epoch, row.get("epoch")?, lease_until, locked.now);
+    let locked = Locked::read(&row)?.has_known(identity)?;
+    let lease_until = Some(row.get("lease_until")?).filter(|_| identity.in_cluster);
+    let is_current = lease::may_record(fence.epoch, row.get("epoch")?, lease_until, locked.now);
     if is_current { Ok(locked) } else { Err(Error::Superseded) }
 }
 
@@ -124,11 +124,11 @@ impl<'a> Writing<'a> {
         session: &'a mut Session,
         locked: Locked,
         instance: InstanceId,
-        holder: &'a Holder,
+        identity: &'a NodeIdentity,
         now: Time,
     ) -> Result<Self> {
-        let Locked { last_run, now: database_now } = locked.has_known(holder)?;
-        Ok(Self { session, instance, holder, now, database_now, ids: last_run.0 + 1.. })
+        let Locked { last_run, now: database_now } = locked.has_known(identity)?;
+        Ok(Self { session, instance, identity, now, database_now, ids: last_run.0 + 1.. })
     }
 
     pub async fn write(&mut self, changes: &Changes) -> Result<Vec<Option<OpenRun>>> {
@@ -149,8 +149,8 @@ impl<'a> Writing<'a> {
              where company = $1
                and id = (select max(id) from lancio_stored_runs where company = $1 and job = $2)
                and outcome = 'skipped'";
-        let (Holder { node, host, boot, .. }, instance, now) =
-            (self.holder, self.instance, self.now);
+        let (NodeIdentity { node, host, boot, .. }, instance, now) =
+            (self.identity, self.instance, self.now);
         // In order, since a skip may continue one that comes earlier in this same decision.
         for alike in skips.chunk_by(|a, b| a.continues == b.continues) {
             let rows =
@@ -178,10 +178,10 @@ impl<'a> Writing<'a> {
             instance: self.instance,
             attempt: start.attempt,
             started: self.now,
-            node: self.holder.node.clone(),
-            host: self.holder.host.clone(),
-            boot: self.holder.boot.clone(),
-            deadline: Deadline::of(start.limits, self.holder.uptime),
+            node: self.identity.node.clone(),
+            host: self.identity.host.clone(),
+            boot: self.identity.boot.clone(),
+            deadline: Deadline::of(start.limits, self.identity.uptime),
         };
         let runs: Vec<_> = starts.iter().zip(&mut self.ids).map(open).collect();
         let now = self.database_now;
@@ -240,7 +240,7 @@ impl<'a> Writing<'a> {
     }
 }
 
-pub(super) async fn write_places(session: &mut Session, places: &[Place]) -> Result<()> {
+pub(super) async fn write_places(session: &mut Session, places: &[JobStateRow]) -> Result<()> {
     let upsert = "insert into lancio_stored_places
              (company, job, state, next_due, last_success, enabled_override, interval_override)
          {rows}
@@ -248,7 +248,7 @@ pub(super) async fn write_places(session: &mut Session, places: &[Place]) -> Res
          set state = excluded.state, next_due = excluded.next_due,
              last_success = excluded.last_success, enabled_override = excluded.enabled_override,
              interval_override = excluded.interval_override";
-    let rows = places.iter().map(|Place { job, state, next_due }| {
+    let rows = places.iter().map(|JobStateRow { job, state, next_due }| {
         let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
         params![*job, to_json(state), *next_due, state.watermark, state.enabled_override, interval]
     });

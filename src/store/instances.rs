@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::cluster::{hint, lease_of};
 use super::jobs::{read_jobs, successes};
-use super::listing::Which;
+use super::listing::JobSelection;
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Error, Result, Store, StoredJob, controls, daemons, schema};
@@ -20,7 +20,7 @@ const SHORTEST_SILENCE: Duration = Duration::seconds(15);
 
 /// The node that writes.
 #[derive(Clone, Debug)]
-pub struct Holder {
+pub struct NodeIdentity {
     /// Of the process, and the name that it goes by.
     pub id: String,
     pub node: String,
@@ -37,24 +37,24 @@ pub struct Holder {
 
 /// The right to write an instance's decisions, until its epoch is raised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tenure {
+pub struct Fence {
     pub instance: InstanceId,
     pub epoch: i64,
 }
 
-pub struct Taken {
-    pub tenure: Tenure,
+pub struct StoredInstance {
+    pub fence: Fence,
     /// False if another node keeps the instance: then this is only a reading of it.
     pub is_held: bool,
     pub lane: LaneState,
     pub switch_on: bool,
     pub stopped: bool,
     pub jobs: Vec<StoredJob>,
-    pub neighbours: Neighbours,
+    pub neighbours: Dependencies,
 }
 
 /// What an instance needs to know about jobs that other instances look after.
-pub struct Neighbours {
+pub struct Dependencies {
     pub parents: HashMap<String, Successes>,
     /// Runs that it started, and whose jobs have moved away since.
     pub slots_lent: usize,
@@ -99,7 +99,7 @@ impl InstanceRow {
     }
 }
 
-impl Holder {
+impl NodeIdentity {
     fn alive_until(&self, now: Time) -> Time {
         now + (self.heartbeat * MISSED_HEARTBEATS).max(SHORTEST_SILENCE)
     }
@@ -112,54 +112,51 @@ impl Store {
         &self,
         id: InstanceId,
         parents: &[String],
-        holder: &Holder,
+        identity: &NodeIdentity,
         now: Time,
-    ) -> Result<Taken> {
+    ) -> Result<StoredInstance> {
         let seen = self.seen_revision();
         self.write(async |session| {
-            let database_now = lock_company(session).await?.has_known(holder)?.now;
+            let database_now = lock_company(session).await?.has_known(identity)?.now;
             controls::revision_since(session, seen).await?;
-            if !daemons::is_enrolled(session, holder).await? {
+            if !daemons::is_enrolled(session, identity).await? {
                 return Err(Error::Unregistered);
             }
-            refuse_other_host(session, holder, now).await?;
+            refuse_other_host(session, identity, now).await?;
             let select = "select * from lancio_stored_instances where company = $1 and id = $2";
             let row = session.query_one(select, params![id]).await?.ok_or(Error::Unregistered)?;
-            let is_held = !holder.in_cluster || {
+            let is_held = !identity.in_cluster || {
                 let present: Option<String> = row.maybe("holder")?;
                 let (ours, theirs) = (
-                    lease_of(session, Some(&holder.id)).await?,
+                    lease_of(session, Some(&identity.id)).await?,
                     lease_of(session, present.as_deref()).await?,
                 );
                 ours.is_some_and(|ours| lease::may_take(&ours, theirs.as_ref(), database_now))
             };
             if is_held {
-                hold(session, id, holder, now).await?;
+                hold(session, id, identity, now).await?;
             }
-            Ok(Taken {
-                tenure: Tenure {
-                    instance: id,
-                    epoch: row.get::<i64>("epoch")? + i64::from(is_held),
-                },
+            Ok(StoredInstance {
+                fence: Fence { instance: id, epoch: row.get::<i64>("epoch")? + i64::from(is_held) },
                 is_held,
                 lane: row.json("lane")?.unwrap_or_default(),
-                switch_on: super::bulletin::switch_is_on(session).await?,
+                switch_on: super::control_state::switch_is_on(session).await?,
                 stopped: row.get("stopped")?,
-                jobs: read_jobs(session, Which::On(id)).await?,
+                jobs: read_jobs(session, JobSelection::On(id)).await?,
                 neighbours: read_neighbours(session, id, parents).await?,
             })
         })
         .await
     }
 
-    pub async fn neighbours(&self, id: InstanceId, parents: &[String]) -> Result<Neighbours> {
+    pub async fn neighbours(&self, id: InstanceId, parents: &[String]) -> Result<Dependencies> {
         self.read(async |session| read_neighbours(session, id, parents).await).await
     }
 
     pub async fn heartbeat(
         &self,
         instances: &[InstanceId],
-        holder: &Holder,
+        identity: &NodeIdentity,
         now: Time,
         utc_offset: Duration,
     ) -> Result<()> {
@@ -167,14 +164,14 @@ impl Store {
             let offset =
                 "update lancio_stored_companies set utc_offset = $2 where company = $1 returning 1";
             session.query_one(offset, params![utc_offset]).await?.ok_or(Error::Unregistered)?;
-            daemons::beat(session, holder).await?;
+            daemons::beat(session, identity).await?;
             // An instance that was let go meanwhile would look run from outside the cluster.
             let beat = "update lancio_stored_instances
                  set heartbeat = $2, alive_until = $3, heartbeat_every = $4
                  where company = $1 and id in ({list}) and host = $5 and pid = $6 and alive_until is not null";
             let ids: Vec<_> = instances.iter().map(|id| id.number().to_string()).collect();
-            let (until, pid) = (holder.alive_until(now), std::process::id());
-            let values = params![now, until, holder.heartbeat, &*holder.host, pid];
+            let (until, pid) = (identity.alive_until(now), std::process::id());
+            let values = params![now, until, identity.heartbeat, &*identity.host, pid];
             // In one statement, since the company's lock is held meanwhile.
             if !ids.is_empty() {
                 session.query(&beat.replace("{list}", &ids.join(", ")), values).await?;
@@ -187,20 +184,20 @@ impl Store {
     }
 
     /// Says that this process runs no instance any more.
-    pub async fn sign_off(&self, holder: &Holder) -> Result<()> {
+    pub async fn sign_off(&self, identity: &NodeIdentity) -> Result<()> {
         let update = "update lancio_stored_instances set alive_until = null, holder = null, epoch = epoch + 1
              where company = $1 and host = $2 and pid = $3";
         self.write(async |session| {
             lock_company(session).await?;
-            session.query(update, params![&*holder.host, std::process::id()]).await?;
+            session.query(update, params![&*identity.host, std::process::id()]).await?;
             session
                 .query(
                     "delete from lancio_stored_nodes where company = $1 and id = $2",
-                    params![&*holder.id],
+                    params![&*identity.id],
                 )
                 .await?;
-            daemons::remove(session, holder).await?;
-            hint(session, &holder.id).await
+            daemons::remove(session, identity).await?;
+            hint(session, &identity.id).await
         })
         .await
     }
@@ -264,8 +261,8 @@ impl Locked {
     }
 
     /// Fails if the database is older than what the holder's host has seen of it.
-    pub fn has_known(self, holder: &Holder) -> Result<Self> {
-        if self.last_run >= holder.highest_run { Ok(self) } else { Err(Error::Unregistered) }
+    pub fn has_known(self, identity: &NodeIdentity) -> Result<Self> {
+        if self.last_run >= identity.highest_run { Ok(self) } else { Err(Error::Unregistered) }
     }
 }
 
@@ -283,13 +280,19 @@ pub(super) async fn reserve_run_ids(session: &mut Session, count: usize) -> Resu
     Locked::read(&row)
 }
 
-async fn hold(session: &mut Session, id: InstanceId, holder: &Holder, now: Time) -> Result<()> {
+async fn hold(
+    session: &mut Session,
+    id: InstanceId,
+    identity: &NodeIdentity,
+    now: Time,
+) -> Result<()> {
     let update = "update lancio_stored_instances
          set epoch = epoch + 1, holder = $3, host = $4, node = $5, pid = $6, version = $7,
              config_digest = $8, heartbeat = $9, alive_until = $10, heartbeat_every = $11
          where company = $1 and id = $2";
-    let Holder { host, node, config_digest, heartbeat, .. } = holder.clone();
-    let (lessee, until) = (holder.in_cluster.then(|| holder.id.clone()), holder.alive_until(now));
+    let NodeIdentity { host, node, config_digest, heartbeat, .. } = identity.clone();
+    let (lessee, until) =
+        (identity.in_cluster.then(|| identity.id.clone()), identity.alive_until(now));
     let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
     let values =
         params![id, lessee, host, node, pid, version, config_digest, now, until, heartbeat];
@@ -307,14 +310,14 @@ pub(super) async fn raise_epochs(
 
 pub(super) async fn refuse_other_host(
     session: &mut Session,
-    holder: &Holder,
+    identity: &NodeIdentity,
     now: Time,
 ) -> Result<()> {
     let select = "select node, pid, alive_until from lancio_stored_instances
          where company = $1 and host <> $2 and alive_until > $3 and (holder is null or $4 = 0)
          order by alive_until";
     let Some(other) =
-        session.query_one(select, params![&*holder.host, now, holder.in_cluster]).await?
+        session.query_one(select, params![&*identity.host, now, identity.in_cluster]).await?
     else {
         return Ok(());
     };
@@ -330,11 +333,11 @@ async fn read_neighbours(
     session: &mut Session,
     id: InstanceId,
     parents: &[String],
-) -> Result<Neighbours> {
+) -> Result<Dependencies> {
     let lent = "select 1 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job)
          where company = $1 and outcome = 'running' and runs.instance = $2 and jobs.instance <> $2";
     let slots_lent = session.query(lent, params![id]).await?.len();
-    Ok(Neighbours { parents: successes(session, parents).await?, slots_lent })
+    Ok(Dependencies { parents: successes(session, parents).await?, slots_lent })
 }
 
 #[cfg(test)]

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use super::instances::lock_company;
-use super::listing::{self, Which};
+use super::listing::{self, JobSelection};
 use super::session::Session;
 use super::values::{Row, params};
-use super::{Listed, Result, Store};
-use crate::model::{Attempt, Deadline, Heard, JobState, OpenRun, RunId, Successes};
+use super::{RegisteredJob, Result, Store};
+use crate::model::{Attempt, Deadline, JobState, OpenRun, RemoteEvidence, RunId, Successes};
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
-    pub listed: Listed,
+    pub listed: RegisteredJob,
     /// None until its instance has seen it.
     pub state: Option<Box<JobState>>,
     pub open: Option<Box<StoredRun>>,
@@ -21,7 +21,7 @@ pub struct StoredJob {
 #[derive(Clone, Debug)]
 pub struct StoredRun {
     pub run: OpenRun,
-    pub heard: Heard,
+    pub heard: RemoteEvidence,
     /// Why it has not begun, if its node has said.
     pub waiting: Option<String>,
 }
@@ -59,16 +59,19 @@ impl Store {
 
     /// Every job that was ever registered, oldest first.
     pub async fn jobs(&self) -> Result<Vec<StoredJob>> {
-        self.read(async |session| read_jobs(session, Which::All).await).await
+        self.read(async |session| read_jobs(session, JobSelection::All).await).await
     }
 }
 
-pub(super) async fn read_jobs(session: &mut Session, which: Which<'_>) -> Result<Vec<StoredJob>> {
+pub(super) async fn read_jobs(
+    session: &mut Session,
+    which: JobSelection<'_>,
+) -> Result<Vec<StoredJob>> {
     let mut open: HashMap<_, _> =
         open_runs(session).await?.into_iter().map(|open| (open.run.job, Box::new(open))).collect();
     let state = "coalesce((select state from lancio_stored_places where company = $1 and job = jobs.job), 'null')";
     let complete =
-        |listed: Listed, state| StoredJob { open: open.remove(&listed.key), listed, state };
+        |listed: RegisteredJob, state| StoredJob { open: open.remove(&listed.key), listed, state };
     listing::read(session, which, state, complete).await
 }
 
@@ -83,7 +86,7 @@ async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
     let read = |row: &Row| {
         let host_is_silent = row.get("host_is_silent")?;
         let has_expired = row.get("has_expired")? && row.added("may_expire")? == Some(true);
-        let heard = Heard { ending: row.json("reported")?, host_is_silent, has_expired };
+        let heard = RemoteEvidence { ending: row.json("reported")?, host_is_silent, has_expired };
         Ok(StoredRun { run: read_open_run(row)?, heard, waiting: row.added("waiting")? })
     };
     session.query(&select, []).await?.iter().map(read).collect()

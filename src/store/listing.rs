@@ -10,7 +10,7 @@ use crate::time::{Duration, Zone};
 
 const COLUMNS: &str = "job, name, id, instance, present, enabled, kind, schedule, fingerprint,
     description, stuck_after";
-type Columns = (
+type JobColumns = (
     i64,
     String,
     Option<u32>,
@@ -31,7 +31,7 @@ const KEYS_PER_PAGE: usize = 1024;
 
 /// A job as it was last registered.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
+pub struct RegisteredJob {
     pub key: JobKey,
     pub name: String,
     pub id: Option<u32>,
@@ -49,13 +49,13 @@ pub struct Listed {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Which<'a> {
+pub(super) enum JobSelection<'a> {
     All,
     On(InstanceId),
     Named(&'a str),
 }
 
-impl Listed {
+impl RegisteredJob {
     /// Whether the job as a node's file has it is the one that the store has.
     pub fn agrees_with(&self, job: &Job) -> bool {
         self.present
@@ -81,7 +81,7 @@ impl Listed {
         }
     }
 
-    fn from_columns(columns: Columns) -> Self {
+    fn from_columns(columns: JobColumns) -> Self {
         Self {
             key: JobKey(columns.0),
             name: columns.1,
@@ -103,14 +103,14 @@ impl Listed {
 /// A page comes as one JSON text, since sqlx spends microseconds on each value of a row.
 pub(super) async fn read<More: DeserializeOwned, T>(
     session: &mut Session,
-    which: Which<'_>,
+    which: JobSelection<'_>,
     more: &str,
-    mut complete: impl FnMut(Listed, More) -> T,
+    mut complete: impl FnMut(RegisteredJob, More) -> T,
 ) -> Result<Vec<T>> {
     let (condition, value) = match which {
-        Which::All => ("", None),
-        Which::On(instance) => ("and instance = $3", Some(instance.into())),
-        Which::Named(name) => ("and name = $3", Some(name.into())),
+        JobSelection::All => ("", None),
+        JobSelection::On(instance) => ("and instance = $3", Some(instance.into())),
+        JobSelection::Named(name) => ("and name = $3", Some(name.into())),
     };
     let array = match session.dialect {
         Dialect::Sqlite => "json_array",
@@ -129,9 +129,11 @@ pub(super) async fn read<More: DeserializeOwned, T>(
     };
     let mut jobs = Vec::new();
     let mut unpack = |row: Row| {
-        let mut page: Vec<(Columns, More)> = row.json("page")?.unwrap_or_default();
+        let mut page: Vec<(JobColumns, More)> = row.json("page")?.unwrap_or_default();
         page.sort_by_key(|((key, ..), _)| *key);
-        jobs.extend(page.into_iter().map(|(job, more)| complete(Listed::from_columns(job), more)));
+        jobs.extend(
+            page.into_iter().map(|(job, more)| complete(RegisteredJob::from_columns(job), more)),
+        );
         Ok(())
     };
     let mut row = fetch(0).await?;
@@ -144,7 +146,7 @@ pub(super) async fn read<More: DeserializeOwned, T>(
 
 pub(super) async fn write(
     session: &mut Session,
-    jobs: impl Iterator<Item = &Listed>,
+    jobs: impl Iterator<Item = &RegisteredJob>,
 ) -> Result<()> {
     let rows = jobs.cloned().map(|job| {
         let (instance, enabled) = (job.instance.number(), u8::from(job.enabled));

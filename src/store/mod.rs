@@ -7,12 +7,11 @@
 //! write of decisions checks that epoch first, so a commit still on its way has either landed by
 //! then or never will.
 
-mod bulletin;
-mod catalogue;
 mod clock_trust;
 mod cluster;
 mod commands;
 mod connect;
+mod control_state;
 mod controls;
 mod daemons;
 mod decisions;
@@ -24,6 +23,7 @@ mod jobs;
 mod listing;
 mod pruning;
 pub mod queue;
+mod registration;
 mod replacement;
 mod restore;
 mod schema;
@@ -40,26 +40,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use bulletin::{Bulletin, CommandCounts, InstanceNews, PendingCommand};
-pub use catalogue::{Catalogue, identify};
-pub use cluster::{Hints, NodeRow, Survey};
-pub use commands::{Answer, Effect, JobEffect, JobFacts};
-pub use decisions::{Changes, NewRun, Place};
+pub use cluster::{ClusterState, NodeRow, Notifications};
+pub use commands::{CommandAnswer, CommandEffect, JobEffect, JobFacts};
+pub use control_state::{CommandCounts, ControlState, InstanceControl, PendingCommand};
+pub use decisions::{Changes, JobStateRow, NewRun};
 pub use endings::EndedRun;
 pub use error::Error;
 pub use history::{HistoryFilter, RunRow};
-pub use instances::{Holder, InstanceRow, Neighbours, Taken, Tenure};
+pub use instances::{Dependencies, Fence, InstanceRow, NodeIdentity, StoredInstance};
 pub use jobs::{StoredJob, StoredRun};
-pub use listing::Listed;
-pub use pruning::Prunable;
+pub use listing::RegisteredJob;
+pub use pruning::PrunableRun;
+pub use registration::{Registration, identify};
 pub use restore::Restoration;
-pub use tally::Countable;
-pub use totals::{Days, Totals};
+pub use tally::RunSample;
+pub use totals::{DailyTotals, Totals};
 
 use crate::model::{Controls, Database};
 use crate::time::Duration;
-use connect::Role;
-use replacement::FileMemory;
+use connect::ConnectionRole;
+use replacement::TrackedFile;
 use session::Session;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -85,7 +85,7 @@ pub struct Store {
     daemon: OnceLock<String>,
     /// Whether the release before is known to be shut out.
     requires_current_schema: AtomicBool,
-    file: FileMemory,
+    file: TrackedFile,
     /// The latest that a daemon has read.
     seen_controls: std::sync::Mutex<Controls>,
     /// How long a transaction may hold its locks while this process does nothing.
@@ -107,7 +107,7 @@ impl Store {
             closes_when_idle: AtomicBool::new(false),
             daemon: OnceLock::new(),
             requires_current_schema: AtomicBool::new(false),
-            file: FileMemory::of(file),
+            file: TrackedFile::of(file),
             seen_controls: std::sync::Mutex::default(),
             idle_limit: LONGEST_IDLE,
         }
@@ -156,12 +156,12 @@ impl Store {
     }
 
     async fn write<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        self.transaction(&self.writer, Role::Writer, work).await
+        self.transaction(&self.writer, ConnectionRole::Writer, work).await
     }
 
     /// Everything that `work` reads is from one moment.
     async fn read<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        self.transaction(&self.reader, Role::Reader, work).await
+        self.transaction(&self.reader, ConnectionRole::Reader, work).await
     }
 
     /// The connection goes back only after a commit. After an error, a panic or a cancellation
@@ -169,7 +169,7 @@ impl Store {
     async fn transaction<T>(
         &self,
         slot: &Mutex<Option<Session>>,
-        role: Role,
+        role: ConnectionRole,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let mut file = None;
@@ -182,7 +182,7 @@ impl Store {
             session.commit().await?;
             *slot = Some(session);
             // No run may begin on a commit to a file that another node has just saved without it.
-            if role == Role::Writer && self.daemon.get().is_some() {
+            if role == ConnectionRole::Writer && self.daemon.get().is_some() {
                 self.check_file(&mut slot, role).await?;
             }
             if let Some(session) = slot.take_if(|_| self.closes_when_idle()) {
@@ -196,7 +196,7 @@ impl Store {
         }
     }
 
-    async fn begin(&self, idle: Option<Session>, role: Role) -> Result<Session> {
+    async fn begin(&self, idle: Option<Session>, role: ConnectionRole) -> Result<Session> {
         if let Some(mut session) = idle {
             match session.begin(role).await {
                 Ok(()) => return Ok(session),

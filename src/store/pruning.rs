@@ -13,7 +13,7 @@ const BATCH: i64 = 128;
 const ALWAYS_KEPT: i64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Prunable {
+pub struct PrunableRun {
     pub run: RunId,
     pub ended: Time,
     pub outcome: Outcome,
@@ -27,8 +27,8 @@ impl Store {
         &self,
         host: &str,
         cutoff: Time,
-        previous: Option<Prunable>,
-    ) -> Result<Vec<Prunable>> {
+        previous: Option<PrunableRun>,
+    ) -> Result<Vec<PrunableRun>> {
         // As in `history`, the range keeps PostgreSQL to the index by job.
         let select = "select id, ended, outcome, output_bytes from lancio_stored_runs as old
              where company = $1 and ended < $2 and (ended, id) > ($3, $4) and id < (
@@ -44,7 +44,7 @@ impl Store {
             .await
     }
 
-    pub async fn delete_runs(&self, runs: &[Prunable]) -> Result<()> {
+    pub async fn delete_runs(&self, runs: &[PrunableRun]) -> Result<()> {
         self.change("delete from lancio_stored_runs where company = $1 and id in ({list})", runs)
             .await
     }
@@ -63,8 +63,8 @@ impl Store {
     pub async fn oldest_output(
         &self,
         host: &str,
-        previous: Option<Prunable>,
-    ) -> Result<Vec<Prunable>> {
+        previous: Option<PrunableRun>,
+    ) -> Result<Vec<PrunableRun>> {
         // Without the `+ 0`, SQLite would spare itself the sorting by reading the whole history.
         let groups = [
             ("outcome = 'succeeded'", "id"),
@@ -109,20 +109,20 @@ impl Store {
         .await
     }
 
-    pub async fn forget_output(&self, runs: &[Prunable]) -> Result<()> {
+    pub async fn forget_output(&self, runs: &[PrunableRun]) -> Result<()> {
         let update = "update lancio_stored_runs set output_bytes = null where company = $1 and id in ({list})";
         self.change(update, runs).await
     }
 
-    async fn change(&self, sql: &str, runs: &[Prunable]) -> Result<()> {
+    async fn change(&self, sql: &str, runs: &[PrunableRun]) -> Result<()> {
         let ids = runs.iter().map(|prunable| prunable.run.into()).collect();
         self.write(async |session| session.query_each(sql, ids).await.map(drop)).await
     }
 }
 
-fn read(row: &Row) -> Result<Prunable> {
+fn read(row: &Row) -> Result<PrunableRun> {
     let output_bytes = row.maybe("output_bytes")?.unwrap_or(0);
-    Ok(Prunable {
+    Ok(PrunableRun {
         run: row.get("id")?,
         ended: row.get("ended")?,
         outcome: row.get("outcome")?,

@@ -7,9 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempPath;
 
-use super::connect::Role;
+use super::connect::ConnectionRole;
 use super::session::Session;
-use super::sqlite_files::{self, Change, FileId};
+use super::sqlite_files::{self, FileChange, FileId};
 use super::values::params;
 use super::{Error, Result, Store};
 
@@ -17,14 +17,14 @@ const AS_A_RESTORE: &str =
     "this host's runs, the switch and the overrides go back in, but check the queues";
 
 /// What a store remembers of its file from one connection to the next.
-pub(super) struct FileMemory {
+pub(super) struct TrackedFile {
     /// None on PostgreSQL.
     pub path: Option<PathBuf>,
-    memory: Mutex<Memory>,
+    memory: Mutex<FileState>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct FileState {
     has_connected: bool,
     /// None once its loss has been noted.
     file: Option<FileId>,
@@ -34,12 +34,12 @@ struct Memory {
     is_halted: bool,
 }
 
-impl FileMemory {
+impl TrackedFile {
     pub fn of(path: Option<PathBuf>) -> Self {
         Self { path, memory: Mutex::default() }
     }
 
-    fn get(&self) -> MutexGuard<'_, Memory> {
+    fn get(&self) -> MutexGuard<'_, FileState> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -74,7 +74,11 @@ impl Store {
     }
 
     /// Closes a connection whose files are no longer the database. For a daemon that is an error.
-    pub(super) async fn check_file(&self, slot: &mut Option<Session>, role: Role) -> Result<()> {
+    pub(super) async fn check_file(
+        &self,
+        slot: &mut Option<Session>,
+        role: ConnectionRole,
+    ) -> Result<()> {
         let Some(path) = &self.file.path else { return Ok(()) };
         let is_daemon = self.daemon.get().is_some();
         let Some(session) = slot else { return self.check_halt() };
@@ -86,7 +90,7 @@ impl Store {
             return self.check_halt();
         }
         // Failing this the connection stays, since it may be all that is left of the database.
-        let what = repair(session, path, is_daemon || role == Role::Writer)
+        let what = repair(session, path, is_daemon || role == ConnectionRole::Writer)
             .await
             .map_err(cannot_repair)?;
         if self.file.get().file == ours {
@@ -135,12 +139,12 @@ async fn repair(session: &mut Session, path: &Path, may_write: bool) -> io::Resu
     let Some(files) = &mut session.files else { return Ok(String::new()) };
     let what = match files.change(path) {
         None => return set_damaged_aside(path),
-        Some(Change::Replaced) => {
+        Some(FileChange::Replaced) => {
             files.set_log_aside(path)?;
             return Ok(format!("its file was replaced; {AS_A_RESTORE}"));
         }
-        Some(Change::Removed) => "its file was removed",
-        Some(Change::LogRemoved) => "its -wal or -shm file was removed",
+        Some(FileChange::Removed) => "its file was removed",
+        Some(FileChange::LogRemoved) => "its -wal or -shm file was removed",
     };
     let copy = if may_write { save(session, path).await } else { None };
     let Some(copy) = copy else { return Ok(format!("{what}; {AS_A_RESTORE}")) };

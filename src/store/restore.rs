@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::decisions::Writing;
 use super::jobs::read_jobs;
-use super::listing::Which;
+use super::listing::JobSelection;
 use super::values::params;
-use super::{Changes, Holder, Result, Store, StoredJob, instances};
+use super::{Changes, NodeIdentity, Result, Store, StoredJob, instances};
 use crate::model::{InstanceId, OpenRun, Outcome, RunId};
 use crate::time::Time;
 
@@ -23,19 +23,19 @@ impl Store {
     /// `work_out` gets the jobs and the highest id that it has. Returns how many runs went back.
     pub async fn restore(
         &self,
-        holder: &Holder,
+        identity: &NodeIdentity,
         now: Time,
         work_out: impl FnOnce(Vec<StoredJob>, RunId) -> Restoration,
     ) -> Result<usize> {
         self.write(async |session| {
             let last_run = instances::lock_company(session).await?.last_run;
-            if last_run >= holder.highest_run {
+            if last_run >= identity.highest_run {
                 return Ok(0);
             }
             let Restoration { missing, mut changes } =
-                work_out(read_jobs(session, Which::All).await?, last_run);
+                work_out(read_jobs(session, JobSelection::All).await?, last_run);
             let catch_up = "update lancio_stored_companies set last_run = $2 where company = $1";
-            session.query(catch_up, params![holder.highest_run]).await?;
+            session.query(catch_up, params![identity.highest_run]).await?;
             session
                 .query(
                     "update lancio_stored_instances set epoch = epoch + 1 where company = $1",
@@ -47,7 +47,7 @@ impl Store {
             let (over, open): (Vec<_>, Vec<_>) =
                 missing.iter().partition(|run| is_over.contains(&run.id));
             let locked = instances::reserve_run_ids(session, changes.new_rows()).await?;
-            let mut writing = Writing::new(session, locked, InstanceId::default(), holder, now)?;
+            let mut writing = Writing::new(session, locked, InstanceId::default(), identity, now)?;
             // Not as running, since a job can have only one such row.
             let inserted =
                 writing.insert_runs(over.into_iter().map(|run| (run, None)), Outcome::Lost).await?;

@@ -8,7 +8,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::connect::Role;
+use super::connect::ConnectionRole;
 use super::session::{Dialect, Session};
 use super::values::params;
 use super::{Error, Result};
@@ -90,7 +90,7 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> 
     if found == MIGRATIONS.len() || (found > 0 && !upgrade) {
         return Ok(());
     }
-    session.begin(Role::Writer).await?;
+    session.begin(ConnectionRole::Writer).await?;
     if session.dialect == Dialect::Postgres {
         // Of nodes that start together, the later ones wait here and then find the work done.
         session.run("select pg_advisory_xact_lock(hashtext('lancio_schema'))").await?;

@@ -2,7 +2,7 @@
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
-use super::connect::Role;
+use super::connect::ConnectionRole;
 use super::script::{Batch, Script, batches};
 use super::sqlite_files::OpenFiles;
 use super::values::{Param, Row};
@@ -44,12 +44,14 @@ impl Session {
         let _ = in_time(self.connection.close()).await;
     }
 
-    pub async fn begin(&mut self, role: Role) -> Result<()> {
+    pub async fn begin(&mut self, role: ConnectionRole) -> Result<()> {
         self.delimit(match (self.dialect, role) {
-            (Dialect::Sqlite, Role::Writer) => "begin immediate",
-            (Dialect::Sqlite, Role::Reader) => "begin",
-            (Dialect::Postgres, Role::Writer) => "begin isolation level read committed",
-            (Dialect::Postgres, Role::Reader) => "begin isolation level repeatable read, read only",
+            (Dialect::Sqlite, ConnectionRole::Writer) => "begin immediate",
+            (Dialect::Sqlite, ConnectionRole::Reader) => "begin",
+            (Dialect::Postgres, ConnectionRole::Writer) => "begin isolation level read committed",
+            (Dialect::Postgres, ConnectionRole::Reader) => {
+                "begin isolation level repeatable read, read only"
+            }
         })
         .await
     }

@@ -24,7 +24,7 @@ pub(super) struct OpenFiles {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Change {
+pub(super) enum FileChange {
     Removed,
     Replaced,
     /// The database is there, but not the log that has its latest commits, or that log's index.
@@ -41,12 +41,12 @@ impl OpenFiles {
         self.ids[0]
     }
 
-    pub fn change(&mut self, path: &Path) -> Option<Change> {
+    pub fn change(&mut self, path: &Path) -> Option<FileChange> {
         let [database, log @ ..] =
             names(path).map(|name| fs::metadata(name).map_err(|error| error.kind()));
         match database {
-            Ok(file) if Some(id_of(&file)) != self.ids[0] => return Some(Change::Replaced),
-            Err(io::ErrorKind::NotFound) => return Some(Change::Removed),
+            Ok(file) if Some(id_of(&file)) != self.ids[0] => return Some(FileChange::Replaced),
+            Err(io::ErrorKind::NotFound) => return Some(FileChange::Removed),
             _ => {}
         }
         // SQLite may make these two only with the first transaction.
@@ -54,7 +54,7 @@ impl OpenFiles {
             Ok(file) => *ours.get_or_insert(id_of(&file)) != id_of(&file),
             Err(error) => ours.is_some() && error == io::ErrorKind::NotFound,
         });
-        is_gone.then_some(Change::LogRemoved)
+        is_gone.then_some(FileChange::LogRemoved)
     }
 
     /// Whether the database was cut short or overwritten, which the log can hide for a long time.

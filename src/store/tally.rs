@@ -10,7 +10,7 @@ const COLUMNS: &str = "id, job, instance, outcome, occurrences,
     case when attempt = 1 and cause = 'schedule' then started - scheduled end as lateness";
 
 /// As much of a row of the history as is counted.
-pub struct Countable {
+pub struct RunSample {
     pub id: RunId,
     pub job: JobKey,
     pub instance: InstanceId,
@@ -42,20 +42,20 @@ impl Store {
         again: impl Iterator<Item = RunId>,
         after: RunId,
         most: u32,
-    ) -> Result<Vec<Countable>> {
+    ) -> Result<Vec<RunSample>> {
         let select = format!("select {COLUMNS} from lancio_stored_runs where company = $1");
         let listed = format!("{select} and id in ({{list}})");
         let following = format!("{select} and id > $2 order by id limit $3");
         self.read(async |session| {
             let mut rows = session.query_each(&listed, again.map(Into::into).collect()).await?;
             rows.extend(session.query(&following, params![after, most]).await?);
-            rows.iter().map(Countable::read).collect()
+            rows.iter().map(RunSample::read).collect()
         })
         .await
     }
 }
 
-impl Countable {
+impl RunSample {
     fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,

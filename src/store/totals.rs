@@ -34,15 +34,15 @@ impl std::iter::Sum for Totals {
 }
 
 /// By day, and by job or instance.
-pub type Days<Key> = HashMap<(Key, NaiveDate), Totals>;
+pub type DailyTotals<Key> = HashMap<(Key, NaiveDate), Totals>;
 
 impl Store {
-    pub async fn job_totals(&self, from: NaiveDate) -> Result<Days<JobKey>> {
+    pub async fn job_totals(&self, from: NaiveDate) -> Result<DailyTotals<JobKey>> {
         self.totals("job as key from lancio_stored_job_days", from).await
     }
 
     /// `runs` counts the cycles.
-    pub async fn instance_totals(&self, from: NaiveDate) -> Result<Days<InstanceId>> {
+    pub async fn instance_totals(&self, from: NaiveDate) -> Result<DailyTotals<InstanceId>> {
         let columns = "instance as key, cycles as runs, 0 as failures, 0 as records from lancio_stored_instance_days";
         self.totals(columns, from).await
     }
@@ -51,7 +51,7 @@ impl Store {
         &self,
         columns: &str,
         from: NaiveDate,
-    ) -> Result<Days<Key>> {
+    ) -> Result<DailyTotals<Key>> {
         let select = format!("select *, {columns} where company = $1 and day >= $2");
         let read = |row: &Row| {
             let (runs, failures) = (row.get("runs")?, row.get("failures")?);
@@ -95,7 +95,7 @@ pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Resul
              lost = days.lost + excluded.lost,
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
     // Added up first, since one statement cannot change a row twice.
-    let mut days = Days::<JobKey>::new();
+    let mut days = DailyTotals::<JobKey>::new();
     for EndedRun { run, ending, day } in ended.iter().filter(|run| run.counted_day().is_some()) {
         let (failures, records) = (ending.outcome.is_failure().into(), ending.records.unwrap_or(0));
         let sum = days.entry((run.job, *day)).or_default();

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::access::Pass;
 use super::{Access, Refusal, Site, pages};
 use crate::model::{CommandText, Instruction};
-use crate::store::Answer;
+use crate::store::CommandAnswer;
 
 /// After this the client is told that the command is pending.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,8 +54,10 @@ pub(super) async fn from_form(
 
 pub(super) async fn look_up(site: Data<Site>, id: Path<i64>) -> Result<HttpResponse, Refusal> {
     let (status, state, answer) = match site.store().answer_to(*id).await? {
-        Some(Answer { verdict: Ok(text), .. }) => (StatusCode::OK, "done", Some(text)),
-        Some(Answer { verdict: Err(text), .. }) => (StatusCode::CONFLICT, "refused", Some(text)),
+        Some(CommandAnswer { verdict: Ok(text), .. }) => (StatusCode::OK, "done", Some(text)),
+        Some(CommandAnswer { verdict: Err(text), .. }) => {
+            (StatusCode::CONFLICT, "refused", Some(text))
+        }
         None if site.store().has_command(*id).await? => (StatusCode::ACCEPTED, "pending", None),
         None => return Err(Refusal::not_found(format!("there is no command {id}"))),
     };

@@ -26,7 +26,7 @@ use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig, get, post};
 use tokio::sync::watch;
 
-pub use server::{Door, Server, last_address};
+pub use server::{Server, WebListener, last_address};
 pub use tokens::{Access, Tokens};
 
 use crate::settings::Settings;

@@ -30,13 +30,13 @@ const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src '
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// All that can go wrong for a reason that a person must hear of.
-pub struct Door {
+pub struct WebListener {
     pub address: SocketAddr,
     listener: TcpListener,
     tokens: Tokens,
 }
 
-impl Door {
+impl WebListener {
     pub fn open(WebSettings { listen }: WebSettings, folder: &Folder) -> Result<Self, String> {
         let tokens = Tokens::provide(folder)?;
         let cannot_listen = |error| format!("cannot listen on {listen}: {error}");
@@ -65,7 +65,7 @@ pub struct Server {
 impl Server {
     /// The future is ready once the server has ended, for whatever reason.
     pub fn start(
-        door: Door,
+        door: WebListener,
         duty: Lock,
         settings: watch::Receiver<Arc<Settings>>,
     ) -> (Self, impl Future<Output = ()>) {
@@ -103,7 +103,7 @@ fn report(cause: &io::Error) {
 /// Takes the pictures on this thread, so that the worker that answers requests never waits for one
 /// longer than it chooses to.
 async fn serve(
-    Door { address, listener, tokens }: Door,
+    WebListener { address, listener, tokens }: WebListener,
     settings: watch::Receiver<Arc<Settings>>,
     stopped: oneshot::Receiver<()>,
 ) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use lancio::model::{Ending, InstanceId, OpenRun, Outcome, RunId};
 use lancio::settings::Settings;
-use lancio::store::{Result, Taken};
+use lancio::store::{Result, StoredInstance};
 
 use crate::daemon::Node;
 use crate::desk::Desk;
@@ -28,7 +28,7 @@ pub struct Actor {
 enum Stage {
     #[default]
     Unread,
-    Read(Taken, Arc<Settings>),
+    Read(StoredInstance, Arc<Settings>),
     Ready(Desk),
     Decided(Desk, Rc<Writing>),
     Committed(Desk, Rc<Writing>, Vec<Option<OpenRun>>),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lancio::lease::{self, Holding, Lease};
+use lancio::lease::{self, InstanceHolding, Lease};
 use lancio::model::InstanceId;
 use lancio::settings::Settings;
 use lancio::store::Result;
@@ -29,16 +29,16 @@ pub struct Node {
     pub id: String,
     pub settings: Arc<Settings>,
     pub share: BTreeSet<InstanceId>,
-    pub bulletin: BTreeMap<InstanceId, News>,
+    pub control_state: BTreeMap<InstanceId, News>,
     pub is_draining: bool,
 }
 
 impl Daemon {
     pub fn new(id: String, settings: Arc<Settings>) -> Self {
-        let (share, bulletin) = Default::default();
+        let (share, control_state) = Default::default();
         Self {
             next_settings: Some(settings.clone()),
-            node: Node { id, settings, share, bulletin, is_draining: false },
+            node: Node { id, settings, share, control_state, is_draining: false },
             actors: BTreeMap::new(),
             is_registered: false,
             ticks: 0,
@@ -60,7 +60,7 @@ impl Daemon {
         }
         let _ = self.register(link);
         if self.is_registered && self.ticks.is_multiple_of(TICKS_PER_HEARTBEAT) {
-            let _ = self.read_bulletin(host, link);
+            let _ = self.read_control_state(host, link);
         }
         if self.is_registered && self.ticks.is_multiple_of(TICKS_PER_RENEWAL) {
             let _ = self.survey(host, link);
@@ -85,8 +85,8 @@ impl Daemon {
         Ok(())
     }
 
-    fn read_bulletin(&mut self, host: &Host, link: &mut Link) -> Result<()> {
-        self.node.bulletin = link.read(|store| store.bulletin(&host.name))?;
+    fn read_control_state(&mut self, host: &Host, link: &mut Link) -> Result<()> {
+        self.node.control_state = link.read(|store| store.control_state(&host.name))?;
         self.wake();
         Ok(())
     }
@@ -108,7 +108,13 @@ impl Daemon {
         sweep_journals(host, link)
     }
 
-    fn tidy(&self, leases: &[Lease], all: &[Holding], host: &Host, link: &mut Link) -> Result<()> {
+    fn tidy(
+        &self,
+        leases: &[Lease],
+        all: &[InstanceHolding],
+        host: &Host,
+        link: &mut Link,
+    ) -> Result<()> {
         let node = self.node.id.clone();
         let held = all.iter().filter(|it| it.holder.as_ref() == Some(&node)).map(|it| it.id);
         let left: BTreeSet<_> = held.filter(|id| !self.actors.contains_key(id)).collect();
@@ -127,7 +133,7 @@ impl Daemon {
     }
 
     fn sign_off(&self, link: &mut Link) -> Result<()> {
-        let (node, all) = (self.node.id.clone(), self.node.bulletin.keys().copied().collect());
+        let (node, all) = (self.node.id.clone(), self.node.control_state.keys().copied().collect());
         link.write(move |store| {
             store.let_go(&node, &all);
             store.forget(&node);
@@ -136,7 +142,7 @@ impl Daemon {
     }
 
     fn wake(&mut self) {
-        for (id, news) in &self.node.bulletin {
+        for (id, news) in &self.node.control_state {
             if !self.node.is_draining && (self.node.share.contains(id) || news.has_runs_here) {
                 self.actors.entry(*id).or_insert_with(|| Actor::new(*id));
             }

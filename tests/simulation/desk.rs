@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lancio::lane::{Decision, Lane};
+use lancio::lane_io;
 use lancio::model::{Ending, LaneState, OpenRun, Outcome, RunId};
-use lancio::recovery::{self, Here, Verdict};
-use lancio::roster;
+use lancio::recovery::{self, LocalHost, Recovery};
 use lancio::settings::Settings;
-use lancio::store::{Changes, EndedRun, StoredRun, Taken, Tenure};
+use lancio::store::{Changes, EndedRun, Fence, StoredInstance, StoredRun};
 
 use crate::daemon::Node;
 use crate::host::Host;
@@ -22,14 +22,14 @@ pub struct Desk {
     found_over: BTreeMap<RunId, Ending>,
     awaits_another_host: bool,
     settings: Arc<Settings>,
-    tenure: Tenure,
+    fence: Fence,
     stored_lane: LaneState,
 }
 
 impl Desk {
-    pub fn new(taken: Taken, settings: Arc<Settings>, host: &Host) -> Self {
-        let Taken { tenure, is_held, lane: stored_lane, jobs, neighbours, .. } = taken;
-        let here = Here { host: &host.name, boot: &host.boot() };
+    pub fn new(taken: StoredInstance, settings: Arc<Settings>, host: &Host) -> Self {
+        let StoredInstance { fence, is_held, lane: stored_lane, jobs, neighbours, .. } = taken;
+        let here = LocalHost { host: &host.name, boot: &host.boot() };
         let (mut open_runs, mut found_over) = (BTreeMap::new(), BTreeMap::new());
         let mut awaits_another_host = false;
         for StoredRun { run, heard, .. } in jobs.iter().filter_map(|job| job.open.as_deref()) {
@@ -38,19 +38,19 @@ impl Desk {
                 continue;
             }
             match recovery::judge(run, heard, here, || host.trace(run.id), host.clock) {
-                Verdict::Await { .. } => {
+                Recovery::Await { .. } => {
                     awaits_another_host = true;
                     continue;
                 }
-                Verdict::Over(ending) => drop(found_over.insert(run.id, ending)),
-                Verdict::Attend | Verdict::Begin => {}
+                Recovery::Over(ending) => drop(found_over.insert(run.id, ending)),
+                Recovery::Attend | Recovery::Begin => {}
             }
             open_runs.insert(run.id, run.clone());
         }
-        let instance = roster::instance(&settings, tenure.instance);
-        let (members, _) = roster::members(&settings, tenure.instance, jobs);
+        let instance = lane_io::instance(&settings, fence.instance);
+        let (inputs, _) = lane_io::inputs(&settings, fence.instance, jobs);
         let mut lane =
-            Lane::new(instance, stored_lane.clone(), members, neighbours.parents, host.clock);
+            Lane::new(instance, stored_lane.clone(), inputs, neighbours.parents, host.clock);
         lane.set_slots_lent(neighbours.slots_lent);
         Self {
             lane,
@@ -59,22 +59,22 @@ impl Desk {
             found_over,
             awaits_another_host,
             settings,
-            tenure,
+            fence,
             stored_lane,
         }
     }
 
     pub fn is_current(&self, node: &Node, host: &Host, store_may_have_changed: bool) -> bool {
-        let id = self.tenure.instance;
+        let id = self.fence.instance;
         let waits_for_time =
             self.awaits_another_host || (!self.is_held && node.settings.allows(&host.name, id));
         Arc::ptr_eq(&self.settings, &node.settings)
-            && node.bulletin[&id].epoch <= self.tenure.epoch
+            && node.control_state[&id].epoch <= self.fence.epoch
             && !(waits_for_time && store_may_have_changed)
     }
 
     pub fn is_scheduling(&self, node: &Node, host: &Host) -> bool {
-        let id = self.tenure.instance;
+        let id = self.fence.instance;
         self.is_held
             && !node.is_draining
             && node.settings.allows(&host.name, id)
@@ -103,9 +103,9 @@ impl Desk {
             || decision != Decision::default()
             || *self.lane.state() != self.stored_lane;
         is_news.then(|| Writing {
-            tenure: self.tenure,
+            fence: self.fence,
             lane: self.lane.state().clone(),
-            changes: Changes { ended, ..roster::changes(&self.lane, &decision) },
+            changes: Changes { ended, ..lane_io::changes(&self.lane, &decision) },
             node: node.id.clone(),
             host: host.name.clone(),
             boot: host.boot(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use lancio::model::{Ending, Limits, OpenRun, Outcome, RunId};
-use lancio::recovery::Trace;
+use lancio::recovery::LocalEvidence;
 use lancio::time::{Duration, Time};
 
 use crate::world::{TICK, seconds};
@@ -49,10 +49,14 @@ impl Host {
         format!("{}{}", self.name, self.boots)
     }
 
-    pub fn trace(&self, run: RunId) -> Trace {
+    pub fn trace(&self, run: RunId) -> LocalEvidence {
         match self.journals.get(&run) {
-            Some(journal) => journal.ending.clone().map_or(Trace::Journal, Trace::Ended),
-            None => self.ledger.get(&run).cloned().map_or(Trace::None, Trace::Ended),
+            Some(journal) => {
+                journal.ending.clone().map_or(LocalEvidence::Journal, LocalEvidence::Ended)
+            }
+            None => {
+                self.ledger.get(&run).cloned().map_or(LocalEvidence::None, LocalEvidence::Ended)
+            }
         }
     }
 

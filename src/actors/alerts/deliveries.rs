@@ -8,7 +8,7 @@ use tracing::{error, info};
 
 use super::AlertActor;
 use crate::actors::on_a_thread;
-use crate::alert::{Courier, Letter, Receipt};
+use crate::alert::{AlertSender, DeliveryResult, PendingAlert};
 use crate::settings::{Destination, DestinationId};
 
 const MOST_AT_ONCE: usize = 16;
@@ -23,11 +23,11 @@ pub(super) struct Deliveries {
     /// The last pause of each destination whose last try failed.
     pauses: BTreeMap<DestinationId, Duration>,
     /// Those that the ledger has not had yet.
-    receipts: Vec<Receipt>,
+    receipts: Vec<DeliveryResult>,
 }
 
 impl Deliveries {
-    pub fn take_receipts(&mut self) -> Vec<Receipt> {
+    pub fn take_receipts(&mut self) -> Vec<DeliveryResult> {
         std::mem::take(&mut self.receipts)
     }
 
@@ -47,7 +47,7 @@ impl Deliveries {
 impl AlertActor {
     pub(super) fn deliver(
         &mut self,
-        letters: Vec<(DestinationId, Letter)>,
+        letters: Vec<(DestinationId, PendingAlert)>,
         ctx: &mut Context<Self>,
     ) {
         let settings = self.node.settings();
@@ -57,7 +57,7 @@ impl AlertActor {
                 continue;
             };
             self.deliveries.under_way.insert(to.clone());
-            let courier = Courier {
+            let courier = AlertSender {
                 settings: settings.clone(),
                 host: self.node.name.clone(),
                 runner: self.node.alerts.runner.clone(),
@@ -70,14 +70,14 @@ impl AlertActor {
             });
             ctx.spawn(attempt.into_actor(self).map(move |result, this, ctx| {
                 this.tried(
-                    Receipt { destination: to, number, is_delivered: result == Some(true) },
+                    DeliveryResult { destination: to, number, is_delivered: result == Some(true) },
                     ctx,
                 );
             }));
         }
     }
 
-    fn tried(&mut self, receipt: Receipt, ctx: &mut Context<Self>) {
+    fn tried(&mut self, receipt: DeliveryResult, ctx: &mut Context<Self>) {
         let (deliveries, to) = (&mut self.deliveries, receipt.destination.clone());
         deliveries.under_way.remove(&to);
         let last_pause = deliveries.pauses.remove(&to);
@@ -96,7 +96,7 @@ impl AlertActor {
 }
 
 /// Never as critical, or an alert that fails would raise another.
-fn log(letter: &Letter, destination: &Destination, result: &Result<(), String>) {
+fn log(letter: &PendingAlert, destination: &Destination, result: &Result<(), String>) {
     let (alert, job, id) = (letter.notice.kind.to_string(), &letter.notice.job, letter.id());
     match result {
         Ok(()) => info!(event = "alert.sent", alert, job, id, "sent an alert by {destination}"),

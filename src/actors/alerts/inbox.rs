@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
 use crate::actors::node::Node;
-use crate::alert::{Ended, News, Ping, Runner, Signal};
+use crate::alert::{AlertCommandRunner, AlertEvent, Ping, PingSignal, RunEnded};
 use crate::host;
-use crate::model::{Ending, Job, RunId, Trouble};
+use crate::model::{Ending, HealthProblem, Job, RunId};
 
 /// Enough for every job of the largest configuration to end at once.
 const MOST_ITEMS: usize = 100_000;
@@ -17,12 +17,12 @@ const MOST_ITEMS: usize = 100_000;
 pub(in crate::actors) struct Inbox {
     tray: Arc<Mutex<Tray>>,
     pub(super) bell: Arc<Notify>,
-    pub runner: Runner,
+    pub runner: AlertCommandRunner,
 }
 
 #[derive(Default)]
 struct Tray {
-    news: Vec<News>,
+    news: Vec<AlertEvent>,
     pings: Vec<Ping>,
     lost: usize,
 }
@@ -32,7 +32,7 @@ impl Inbox {
     pub fn listen_to_log(node: &Node) {
         let (inbox, settings) = (node.alerts.clone(), node.settings.subscribe());
         node.log.tap(move |line| {
-            let news = News::of(line, host::now);
+            let news = AlertEvent::of(line, host::now);
             if let Some(news) = news.filter(|_| !settings.borrow().alerts.rules.is_empty()) {
                 inbox.put(|tray| tray.news.push(news));
             }
@@ -50,7 +50,7 @@ impl Inbox {
     }
 
     /// With how many items found no room.
-    pub(super) fn take_news(&self) -> (Vec<News>, usize) {
+    pub(super) fn take_news(&self) -> (Vec<AlertEvent>, usize) {
         let mut tray = self.tray();
         (std::mem::take(&mut tray.news), std::mem::take(&mut tray.lost))
     }
@@ -68,14 +68,14 @@ impl Node {
     pub(in crate::actors) fn tell_of_start(&self, job: &Job) {
         // After a reload, a run that was under way still has the `ping` that it began with.
         if let Some(check) = job.ping.as_ref().filter(|_| !self.settings().alerts.is_silent()) {
-            self.alerts.put(|tray| tray.pings.push(Ping::new(check, Signal::Start, "")));
+            self.alerts.put(|tray| tray.pings.push(Ping::new(check, PingSignal::Start, "")));
         }
     }
 
-    pub(in crate::actors) fn tell_of_troubles(&self, troubles: &BTreeMap<String, Trouble>) {
+    pub(in crate::actors) fn tell_of_troubles(&self, troubles: &BTreeMap<String, HealthProblem>) {
         let instances: Vec<_> = self.only.iter().map(ToString::to_string).collect();
         if !self.settings().alerts.rules.is_empty() {
-            let news = News::of_troubles(instances.join(" "), troubles, host::now());
+            let news = AlertEvent::of_troubles(instances.join(" "), troubles, host::now());
             self.alerts.put(|tray| tray.news.push(news));
         }
     }
@@ -91,10 +91,10 @@ impl Node {
         if alerts.is_silent() {
             return;
         }
-        let ended = Ended { job: job.name.clone(), run, ending: ending.clone(), will_retry };
+        let ended = RunEnded { job: job.name.clone(), run, ending: ending.clone(), will_retry };
         self.alerts.put(|tray| {
             tray.pings.extend(job.ping.as_ref().map(|check| Ping::of_ending(check, &ended)));
-            tray.news.extend((!alerts.rules.is_empty()).then_some(News::Ended(ended)));
+            tray.news.extend((!alerts.rules.is_empty()).then_some(AlertEvent::Ended(ended)));
         });
     }
 }

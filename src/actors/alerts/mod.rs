@@ -19,7 +19,7 @@ pub(super) use inbox::Inbox;
 use super::child::Child;
 use super::node::{Node, Phase};
 use super::{Wake, block_on, on_a_thread};
-use crate::alert::{Desk, Errands, News, Spool};
+use crate::alert::{AlertDispatcher, AlertEvent, AlertInputs, AlertSpool};
 use deliveries::Deliveries;
 use pings::Pings;
 
@@ -29,7 +29,7 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) struct AlertActor {
     node: Rc<Node>,
     /// None off duty, and while a round has it.
-    desk: Option<Box<Desk>>,
+    desk: Option<Box<AlertDispatcher>>,
     is_in_round: bool,
     is_stirred: bool,
     deliveries: Deliveries,
@@ -49,13 +49,13 @@ pub(super) async fn see_off(node: &Node, actor: Option<Child<AlertActor>>) {
     actor.tell(Farewell(farewell));
     let _ = tokio::time::timeout(FAREWELL_PATIENCE, is_over).await;
     drop(actor);
-    leave(&Spool::of(&node.folder), &node.alerts.take_news().0);
+    leave(&AlertSpool::of(&node.folder), &node.alerts.take_news().0);
     // The actor lets go of the duty when its task is next polled.
     tokio::task::yield_now().await;
     node.ring_other_nodes();
 }
 
-fn leave(spool: &Spool, news: &[News]) {
+fn leave(spool: &AlertSpool, news: &[AlertEvent]) {
     if !news.is_empty()
         && let Err(cause) = spool.leave(news)
     {
@@ -95,16 +95,17 @@ impl AlertActor {
         let may_ask = !node.database_is_away()
             && node.phase.get() == Phase::Running
             && self.farewell.is_none();
-        let errands = Errands {
+        let errands = AlertInputs {
             settings: node.settings(),
             news,
             receipts: self.deliveries.take_receipts(),
-            bulletin: node.bulletin.borrow().clone().filter(|_| may_ask),
+            control_state: node.control_state.borrow().clone().filter(|_| may_ask),
         };
         let (desk, settings, host) = (self.desk.take(), node.settings(), node.host.clone());
         let round = on_a_thread(move || {
             let troubles = settings.alerts.ping.as_ref().map(|_| settings.folder().troubles());
-            let mut desk = desk.or_else(|| Some(Box::new(Desk::open(duty?, settings, host))))?;
+            let mut desk =
+                desk.or_else(|| Some(Box::new(AlertDispatcher::open(duty?, settings, host))))?;
             let letters = block_on(desk.round(errands));
             Some((desk, letters, troubles.unwrap_or_default()))
         });
@@ -118,11 +119,12 @@ impl AlertActor {
         }));
     }
 
-    fn pass_on(&mut self, news: Vec<News>, ctx: &mut Context<Self>) {
+    fn pass_on(&mut self, news: Vec<AlertEvent>, ctx: &mut Context<Self>) {
         if news.is_empty() {
             return self.end_round(ctx);
         }
-        let (spool, can_wait) = (Spool::of(&self.node.folder), news.iter().all(News::is_routine));
+        let (spool, can_wait) =
+            (AlertSpool::of(&self.node.folder), news.iter().all(AlertEvent::is_routine));
         let leaving = on_a_thread(move || leave(&spool, &news));
         ctx.spawn(leaving.into_actor(self).map(move |_, this, ctx| {
             if !can_wait {

@@ -9,9 +9,9 @@ use tracing::warn;
 
 use super::AlertActor;
 use crate::actors::on_a_thread;
-use crate::alert::{Ping, Signal};
+use crate::alert::{Ping, PingSignal};
 use crate::folder::Folder;
-use crate::model::{Endpoint, Trouble};
+use crate::model::{Endpoint, HealthProblem};
 
 const MOST_AT_ONCE: usize = 8;
 const MOST_WAITING: usize = 1_000;
@@ -25,7 +25,7 @@ pub(super) struct Pings {
     under_way: HashSet<Endpoint>,
     /// Each is logged once, until a ping gets through.
     failing: HashSet<Endpoint>,
-    last_for_daemon: Option<(Instant, Signal)>,
+    last_for_daemon: Option<(Instant, PingSignal)>,
 }
 
 impl Pings {
@@ -82,7 +82,7 @@ impl AlertActor {
     }
 
     /// For the node on duty: once a minute, and at once when the host's health changes.
-    pub(super) fn ping_for_daemon(&mut self, troubles: &[Trouble], ctx: &mut Context<Self>) {
+    pub(super) fn ping_for_daemon(&mut self, troubles: &[HealthProblem], ctx: &mut Context<Self>) {
         let settings = self.node.settings();
         let Some(check) = settings.alerts.ping.as_ref().filter(|_| self.farewell.is_none()) else {
             return;
@@ -90,8 +90,8 @@ impl AlertActor {
         let troubles: Vec<_> = troubles.iter().map(|trouble| trouble.text.as_str()).collect();
         let signal = match troubles[..] {
             [] if !self.node.is_briefed() => return,
-            [] if !self.node.database_is_away() => Signal::Success,
-            _ => Signal::Fail,
+            [] if !self.node.database_is_away() => PingSignal::Success,
+            _ => PingSignal::Fail,
         };
         let is_repeat =
             |(at, last): (Instant, _)| last == signal && at.elapsed() < DAEMON_PINGS_EVERY;

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::actors::node::Node;
-use crate::lane::{Lane, Member, Running};
+use crate::lane::{JobInput, Lane, RunningAttempt};
 use crate::model::{Ending, InstanceId, Job, JobInstruction, LaneState, Outcome};
 use crate::settings::Settings;
 use crate::store::{self, Changes, EndedRun, JobEffect, JobFacts, StoredJob};
 use crate::time::Time;
-use crate::{host, report, roster};
+use crate::{host, lane_io, report};
 
 pub(super) async fn obey(
     node: &Node,
@@ -36,7 +36,9 @@ pub(super) async fn obey(
     };
     // PostgreSQL refuses a NUL, and no job's name has one.
     let stored_name = name.replace('\0', "\u{1}");
-    node.store.answer_for_job(command, (&stored_name, parents), (&node.holder(), now), decide).await
+    node.store
+        .answer_for_job(command, (&stored_name, parents), (&node.identity(), now), decide)
+        .await
 }
 
 fn work_out(
@@ -61,13 +63,14 @@ fn work_out(
     };
     let (key, instance, retired) = (listed.key, listed.instance, job.is_err());
     let open_run = open.map(|open| open.run);
-    let running = open_run.as_ref().map(|run| Running { attempt: run.attempt, holds_slot: false });
-    let job = job.map_or_else(|_| roster::stand_in(listed.name), Arc::clone);
-    let member = Member { key, job, state, running, retired };
+    let running =
+        open_run.as_ref().map(|run| RunningAttempt { attempt: run.attempt, holds_slot: false });
+    let job = job.map_or_else(|_| lane_io::stand_in(listed.name), Arc::clone);
+    let input = JobInput { key, job, state, running, retired };
     let mut lane = Lane::new(
-        roster::instance(settings, instance),
+        lane_io::instance(settings, instance),
         LaneState::default(),
-        vec![member],
+        vec![input],
         parents,
         now,
     );
@@ -108,7 +111,7 @@ fn work_out(
     Ok(JobEffect {
         answer,
         instances,
-        changes: Changes { ended, ..roster::changes(&lane, &decision) },
+        changes: Changes { ended, ..lane_io::changes(&lane, &decision) },
         sets_overrides: matches!(
             instruction,
             JobInstruction::Enable(_) | JobInstruction::SetInterval(_) | JobInstruction::Reset

@@ -31,7 +31,7 @@ impl Actor for ControlActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let socket = self.node.doorbell.socket().and_then(UnixDatagram::from_std);
+        let socket = self.node.wake_socket.socket().and_then(UnixDatagram::from_std);
         let (socket, own) = (socket.expect("the doorbell is a socket"), ctx.address());
         let listen = async move {
             while socket.recv(&mut [0]).await.is_ok() {
@@ -80,17 +80,17 @@ async fn catch_up(node: &Rc<Node>, tracker: &Tracker) -> Result<()> {
         node.requests.borrow_mut().unsent.pop_front();
     }
     loop {
-        let mut bulletin = node.store.bulletin(&node.host).await?;
-        let pending = std::mem::take(&mut bulletin.pending);
-        if let Some(controls) = bulletin.controls.take() {
+        let mut control_state = node.store.control_state(&node.host).await?;
+        let pending = std::mem::take(&mut control_state.pending);
+        if let Some(controls) = control_state.controls.take() {
             supervisor::copy_controls(node, &controls);
         }
-        heed_counts(node, bulletin.counts).await;
+        heed_counts(node, control_state.counts).await;
         if pending.is_empty() {
             node.requests.borrow_mut().stopping.retain(|id| !stopped_by_file.contains(id));
         }
         if pending.is_empty() || node.is_briefed() {
-            node.bulletin.replace(Some(bulletin));
+            node.control_state.replace(Some(control_state));
             node.tell_supervisor(Briefed);
         }
         if pending.is_empty() {

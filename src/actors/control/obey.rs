@@ -9,7 +9,7 @@ use super::job;
 use crate::actors::node::Node;
 use crate::actors::supervisor;
 use crate::model::{CommandText, InstanceId, Instruction};
-use crate::store::{CommandCounts, Effect, PendingCommand, Result};
+use crate::store::{CommandCounts, CommandEffect, PendingCommand, Result};
 use crate::time::spell;
 
 type Verdict = std::result::Result<String, String>;
@@ -31,10 +31,14 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
         other => {
             let (effect, verdict) = match other {
                 Ok(instruction) => work_out(node, instruction).await,
-                Err(refusal) => (Effect::None, Err(refusal.clone())),
+                Err(refusal) => (CommandEffect::None, Err(refusal.clone())),
             };
             node.store
-                .answer(command.id, if verdict.is_ok() { effect } else { Effect::None }, verdict)
+                .answer(
+                    command.id,
+                    if verdict.is_ok() { effect } else { CommandEffect::None },
+                    verdict,
+                )
                 .await
         }
     };
@@ -55,26 +59,26 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
     Ok(ControlFlow::Continue(()))
 }
 
-async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdict) {
+async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (CommandEffect, Verdict) {
     let settings = node.settings();
     let of_instance =
         |id: InstanceId, answer| settings.instance(id).map(|_| format!("instance {id} {answer}"));
     match *instruction {
         Instruction::Switch { on: true } => {
-            (Effect::Switch { on: true }, Ok("the switch is on".into()))
+            (CommandEffect::Switch { on: true }, Ok("the switch is on".into()))
         }
         Instruction::Switch { on: false } => (
-            Effect::Switch { on: false },
+            CommandEffect::Switch { on: false },
             Ok("the switch is off: running jobs finish, and nothing starts".into()),
         ),
         Instruction::Reload { force } => {
-            (Effect::Reloaded { force }, supervisor::reload_with(node, force).await)
+            (CommandEffect::Reloaded { force }, supervisor::reload_with(node, force).await)
         }
         Instruction::StopNodes => {
-            (Effect::StopNodes, Ok("every node exits once its running jobs end".into()))
+            (CommandEffect::StopNodes, Ok("every node exits once its running jobs end".into()))
         }
         Instruction::StopInstance(id) => {
-            (Effect::Stopped(id, true), of_instance(id, "stops once its running jobs end"))
+            (CommandEffect::Stopped(id, true), of_instance(id, "stops once its running jobs end"))
         }
         Instruction::StartInstance(id) => {
             let answer = if node.only.is_empty() || node.only.contains(&id) {
@@ -82,11 +86,11 @@ async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (Effect, Verdic
             } else {
                 "may run again, in a node that names it or runs every instance"
             };
-            (Effect::Stopped(id, false), of_instance(id, answer))
+            (CommandEffect::Stopped(id, false), of_instance(id, answer))
         }
         Instruction::Heartbeat(every) => {
             let answer = format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)));
-            (Effect::Heartbeat(every), Ok(answer))
+            (CommandEffect::Heartbeat(every), Ok(answer))
         }
         Instruction::Job(..) => {
             unreachable!("a job's command is worked out inside its transaction")

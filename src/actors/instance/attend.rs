@@ -17,7 +17,7 @@ use crate::actors::process::{Assignment, Cancel, ProcessActor};
 use crate::actors::progress::{Step, Subject};
 use crate::host;
 use crate::keeper::Journal;
-use crate::keeper::ledger::{self, Mark};
+use crate::keeper::ledger::{self, LedgerPosition};
 use crate::model::{OpenRun, RunId, Trigger};
 
 const CANCELLED: &str = "an operator cancelled it";
@@ -110,7 +110,7 @@ impl InstanceActor {
     }
 
     fn attend_one(&mut self, desk: &Desk, run: &OpenRun, is_new: bool, ctx: &mut Context<Self>) {
-        let since = if is_new { &desk.last_step.ledger_mark } else { &Mark::default() };
+        let since = if is_new { &desk.last_step.ledger_mark } else { &LedgerPosition::default() };
         match self.ensure_journal(desk, run, since) {
             Ok(false) => drop(self.attended.waiting.insert(run.id)),
             // Its actor goes on trying.
@@ -119,7 +119,12 @@ impl InstanceActor {
     }
 
     /// False if the run never began and may not yet, as in standby, or if it is long over.
-    fn ensure_journal(&self, desk: &Desk, run: &OpenRun, since: &Mark) -> io::Result<bool> {
+    fn ensure_journal(
+        &self,
+        desk: &Desk,
+        run: &OpenRun,
+        since: &LedgerPosition,
+    ) -> io::Result<bool> {
         let folder = &self.node.folder;
         if desk.last_step.unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some()
         {

@@ -10,11 +10,11 @@ use crate::actors::node::Node;
 use crate::keeper::{self, ledger};
 use crate::lane::{Decision, Lane};
 use crate::model::{Ending, InstanceId, LaneState, OpenRun, Outcome, PastRun, RunId};
-use crate::recovery::{Here, Verdict};
+use crate::recovery::{LocalHost, Recovery};
 use crate::settings::Settings;
-use crate::store::{Changes, EndedRun, Error, Result, StoredJob, Taken, Tenure};
+use crate::store::{Changes, EndedRun, Error, Fence, Result, StoredInstance, StoredJob};
 use crate::time::Time;
-use crate::{host, roster};
+use crate::{host, lane_io};
 
 pub(super) struct Desk {
     pub lane: Lane,
@@ -30,7 +30,7 @@ pub(super) struct Desk {
 
     pub last_step: LastStep,
 
-    tenure: Tenure,
+    fence: Fence,
     stopped: bool,
     stored_lane: LaneState,
     neighbourhood: Neighbourhood,
@@ -44,7 +44,7 @@ pub(super) struct LastStep {
     /// The runs of this host whose ends it stored.
     pub closed: Vec<PastRun>,
     /// From before it opened any.
-    pub ledger_mark: ledger::Mark,
+    pub ledger_mark: ledger::LedgerPosition,
     /// Those that may still be going, and whose journals could not be put back.
     pub unrecovered: Vec<RunId>,
     /// Whether it began by reading the store.
@@ -78,11 +78,11 @@ impl Desk {
     }
 
     fn is_current(&self, node: &Node, inbox: &Inbox) -> bool {
-        let id = self.tenure.instance;
+        let id = self.fence.instance;
         // Leases and timeouts run out, and this node's lease comes back, with no epoch raised.
         let waits_for_time = !self.awaited.is_empty() || (!self.is_held && node.may_hold(id));
         Arc::ptr_eq(&self.settings, &node.settings())
-            && node.news_of(id).is_none_or(|news| news.epoch <= self.tenure.epoch)
+            && node.news_of(id).is_none_or(|news| news.epoch <= self.fence.epoch)
             && !(waits_for_time && inbox.store_may_have_changed)
     }
 
@@ -95,15 +95,22 @@ impl Desk {
         let settings = node.settings();
         let neighbourhood = Neighbourhood::of(&settings, id);
         let taken = node.note_write(
-            node.store.take(id, &neighbourhood.parents, &node.holder(), host::now()).await,
+            node.store.take(id, &neighbourhood.parents, &node.identity(), host::now()).await,
         )?;
         if !Arc::ptr_eq(&settings, &node.settings()) {
             return Err(Error::Superseded);
         }
-        let Taken { tenure, is_held, lane: stored_lane, switch_on, stopped, mut jobs, neighbours } =
-            taken;
+        let StoredInstance {
+            fence,
+            is_held,
+            lane: stored_lane,
+            switch_on,
+            stopped,
+            mut jobs,
+            neighbours,
+        } = taken;
 
-        let (here, now) = (Here { host: &node.host, boot: &node.boot }, host::now());
+        let (here, now) = (LocalHost { host: &node.host, boot: &node.boot }, host::now());
         let unrecovered = recover(node, &settings, &jobs);
         let (mut open_runs, mut awaited) = (BTreeMap::new(), Vec::new());
         for open in jobs.iter_mut().filter_map(|job| job.open.as_mut()) {
@@ -112,14 +119,14 @@ impl Desk {
                 continue;
             }
             open.heard.has_expired &= node.cluster.vigil.borrow().confirms_silence(&open.run.host);
-            match roster::verdict(&node.folder, here, open, now) {
-                Verdict::Await { host_is_silent } => {
+            match lane_io::verdict(&node.folder, here, open, now) {
+                Recovery::Await { host_is_silent } => {
                     awaited.push((open.run.clone(), host_is_silent));
                     continue;
                 }
-                Verdict::Over(_) if unrecovered.contains(&open.run.id) => {}
-                Verdict::Over(ending) => drop(endings.insert(open.run.id, ending)),
-                Verdict::Attend | Verdict::Begin => {}
+                Recovery::Over(_) if unrecovered.contains(&open.run.id) => {}
+                Recovery::Over(ending) => drop(endings.insert(open.run.id, ending)),
+                Recovery::Attend | Recovery::Begin => {}
             }
             if open.waiting.is_some() {
                 node.waits.note_stored(open.run.id, open.waiting.clone());
@@ -127,11 +134,11 @@ impl Desk {
             open_runs.insert(open.run.id, open.run.clone());
         }
         node.churn.update(|churn| churn + jobs.len());
-        let (members, disagreements) = roster::members(&settings, id, jobs);
+        let (inputs, disagreements) = lane_io::inputs(&settings, id, jobs);
         let mut lane = Lane::new(
-            roster::instance(&settings, id),
+            lane_io::instance(&settings, id),
             stored_lane.clone(),
-            members,
+            inputs,
             neighbours.parents,
             now,
         );
@@ -151,7 +158,7 @@ impl Desk {
             open_runs,
             awaited,
             disagreements,
-            tenure,
+            fence,
             stopped,
             stored_lane,
             neighbourhood,
@@ -160,13 +167,13 @@ impl Desk {
 
     /// Whether this node has no more to do for the instance than to see its open runs out.
     pub fn is_retired(&self, node: &Node) -> bool {
-        let id = self.tenure.instance;
+        let id = self.fence.instance;
         self.stopped || !self.settings.instances.contains_key(&id) || !node.has_share(id)
     }
 
     /// An instance that is to move to another node goes on here until it is idle.
     pub fn is_scheduling(&self, node: &Node) -> bool {
-        let id = self.tenure.instance;
+        let id = self.fence.instance;
         self.is_held
             && !self.stopped
             && node.may_start(id)
@@ -192,7 +199,7 @@ impl Desk {
             || decision != Decision::default()
             || *self.lane.state() != self.stored_lane
         {
-            let changes = Changes { ended, ..roster::changes(&self.lane, &decision) };
+            let changes = Changes { ended, ..lane_io::changes(&self.lane, &decision) };
             self.store(node, &changes, now).await?;
             self.neighbourhood.tell(&self.lane, node, &changes.ended);
             announce::decision(node, self, &changes.ended, &decision);
@@ -203,7 +210,7 @@ impl Desk {
     async fn report(&mut self, node: &Node, endings: BTreeMap<RunId, Ending>) -> Result<()> {
         let ended = self.close(endings);
         if !ended.is_empty() {
-            node.note_write(node.store.report(self.tenure.instance, &ended).await)?;
+            node.note_write(node.store.report(self.fence.instance, &ended).await)?;
             node.ring_other_nodes();
         }
         for run in &ended {
@@ -223,12 +230,13 @@ impl Desk {
 
     async fn store(&mut self, node: &Node, changes: &Changes, now: Time) -> Result<()> {
         node.churn.update(|churn| churn + changes.ended.len());
-        let holder = node.holder();
+        let identity = node.identity();
         if !self.last_step.is_fresh && !changes.starts.is_empty() {
-            self.last_step.ledger_mark = ledger::Mark::now(&node.folder, holder.highest_run);
+            self.last_step.ledger_mark =
+                ledger::LedgerPosition::now(&node.folder, identity.highest_run);
         }
         let recorded =
-            node.store.record(self.tenure, self.lane.state(), changes, &holder, now).await;
+            node.store.record(self.fence, self.lane.state(), changes, &identity, now).await;
         let opened = node.note_write(recorded)?;
         self.stored_lane = self.lane.state().clone();
 
@@ -266,7 +274,7 @@ fn recover(node: &Node, settings: &Settings, jobs: &[StoredJob]) -> Vec<RunId> {
     };
     let with_job = |stored: &StoredJob| {
         let (run, name) = (stored.open_run().filter(is_missing)?.clone(), &stored.listed.name);
-        Some((run, settings.job(name).map_or_else(|_| roster::stand_in(name.clone()), Arc::clone)))
+        Some((run, settings.job(name).map_or_else(|_| lane_io::stand_in(name.clone()), Arc::clone)))
     };
     let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
     let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();

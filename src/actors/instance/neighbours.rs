@@ -6,8 +6,8 @@ use super::{Inbox, SiblingNews};
 use crate::actors::node::Node;
 use crate::actors::stats::OutputKept;
 use crate::lane::Lane;
+use crate::lane_io;
 use crate::model::InstanceId;
-use crate::roster;
 use crate::settings::Settings;
 use crate::store::{EndedRun, Result};
 
@@ -21,7 +21,7 @@ pub(super) struct Neighbourhood {
 
 impl Neighbourhood {
     pub fn of(settings: &Settings, id: InstanceId) -> Self {
-        let parents = roster::parents(settings, id);
+        let parents = lane_io::parents(settings, id);
         let (mut parents_on, mut children_on) = (BTreeSet::new(), HashMap::<_, BTreeSet<_>>::new());
         for job in settings.jobs.iter().filter(|job| job.instance != id) {
             parents_on.extend(parents.binary_search(&job.name).map(|_| job.instance));

@@ -113,7 +113,7 @@ impl KeepAliveActor {
         let node = self.node.clone();
         let renewal = async move {
             if node.is_registered.get() {
-                let _ = node.note_write(node.store.renew_enrolment(&node.holder()).await);
+                let _ = node.note_write(node.store.renew_enrolment(&node.identity()).await);
             }
         };
         ctx.spawn(renewal.into_actor(self).map(|(), this, ctx| this.plan_renewal(ctx)));
@@ -126,9 +126,9 @@ impl KeepAliveActor {
         let Some(alive) = self.storing.begin(alive) else { return };
         let node = self.node.clone();
         let storing = async move {
-            let (now, holder) = (host::now(), node.holder());
+            let (now, identity) = (host::now(), node.identity());
             let offset = node.settings().zone.offset(now);
-            let _ = node.note_write(node.store.heartbeat(&alive, &holder, now, offset).await);
+            let _ = node.note_write(node.store.heartbeat(&alive, &identity, now, offset).await);
         };
         ctx.spawn(storing.into_actor(self).map(|(), this, ctx| {
             if let Some(alive) = this.storing.end() {

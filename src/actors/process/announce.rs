@@ -8,7 +8,7 @@ use super::Assignment;
 use super::relay::Relay;
 use crate::actors::node::Node;
 use crate::host;
-use crate::keeper::Record;
+use crate::keeper::JournalRecord;
 use crate::time::{Duration, roughly};
 
 pub(super) struct Announcer {
@@ -44,7 +44,7 @@ impl Announcer {
         Some(self.open_since? + self.assignment.job.stuck_after)
     }
 
-    pub fn see(&mut self, record: &Record) {
+    pub fn see(&mut self, record: &JournalRecord) {
         match &record.began {
             None => self.start = StartSeen::Awaited,
             Some(_) if self.has_begun() => {}
@@ -73,7 +73,7 @@ impl Announcer {
         self.relay.iter_mut().for_each(Relay::finish);
     }
 
-    fn log_start(&mut self, record: &Record, pid: i32, lateness: Duration) {
+    fn log_start(&mut self, record: &JournalRecord, pid: i32, lateness: Duration) {
         let Assignment { run, job, .. } = &*self.assignment;
         let is_new = self.start == StartSeen::Awaited;
         if self.node.settings().log.output {

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use crate::actors::progress::Tracker;
-use crate::keeper::Launch;
+use crate::keeper::LaunchSpec;
 use crate::model::{Job, OpenRun};
 use crate::settings::Settings;
 use crate::time::{Duration, Time};
@@ -27,10 +27,10 @@ pub(in crate::actors) struct Assignment {
 }
 
 impl Assignment {
-    pub(super) fn launch(&self, settings: &Settings) -> Launch {
+    pub(super) fn launch(&self, settings: &Settings) -> LaunchSpec {
         let job = &self.job;
         let own = self.own_variables(settings).map(|(name, value)| (name.to_owned(), value));
-        Launch {
+        LaunchSpec {
             program: job.program().to_owned(),
             arguments: job.arguments(),
             dir: (!job.starts_at_home()).then(|| job.dir.to_path_buf()),

@@ -20,8 +20,8 @@ use super::node::Node;
 use super::progress::Step;
 use super::supervisor::mend_folder;
 use crate::host;
-use crate::keeper::ledger::{self, Mark};
-use crate::keeper::{self, Journal, Notice, Order, Record};
+use crate::keeper::ledger::{self, LedgerPosition};
+use crate::keeper::{self, Journal, JournalRecord, KeeperNotice, KeeperOrder};
 use crate::model::{Ending, Outcome, RunId};
 use announce::Announcer;
 
@@ -89,7 +89,7 @@ impl ProcessActor {
         let mut record = match self.read_journal() {
             Ok(Some(record)) => record,
             Ok(None) if lacks_journal.get() => {
-                Record::new(run.clone(), job.name.clone(), job.limits)
+                JournalRecord::new(run.clone(), job.name.clone(), job.limits)
             }
             Ok(None) => {
                 let lost = Ending::new(Outcome::Lost, run.started, host::now());
@@ -120,7 +120,7 @@ impl ProcessActor {
     }
 
     /// Puts back one that was removed, and passes on a cancel.
-    fn read_journal(&self) -> std::io::Result<Option<Record>> {
+    fn read_journal(&self) -> std::io::Result<Option<JournalRecord>> {
         let (folder, Assignment { run, job, lacks_journal, cancel, .. }) =
             (&self.node.folder, &*self.assignment);
         let mut record = Journal::read(folder, run.id)?;
@@ -146,7 +146,7 @@ impl ProcessActor {
     }
 
     /// The ending of a run that is not to begin after all, and that no shim has.
-    fn end_unbegun(&self, record: &Record) -> Option<Ending> {
+    fn end_unbegun(&self, record: &JournalRecord) -> Option<Ending> {
         let Assignment { run, is_configured, lacks_journal, cancel, tracker, .. } =
             &*self.assignment;
         if record.spawned.is_some() {
@@ -155,7 +155,8 @@ impl ProcessActor {
         let cancelled = cancel.get().cloned();
         let cancelled = cancelled
             .or((!is_configured).then(|| "it left the configuration before it began".into()));
-        let known = Record { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
+        let known =
+            JournalRecord { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
         let (outcome, reason) = known.must_stop(host::uptime())?;
         let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
         (Journal::end_unbegun(&self.node.folder, run.id, &ending) || lacks_journal.get())
@@ -171,7 +172,7 @@ impl ProcessActor {
     }
 
     /// Says which step is due, if any. Looking at processes takes time, so it waits for a silence.
-    fn judge(&mut self, record: &Record, is_unprompted: bool) {
+    fn judge(&mut self, record: &JournalRecord, is_unprompted: bool) {
         let (uptime, tracker) = (host::uptime(), &self.assignment.tracker);
         let cause = || {
             let of_shim = is_unprompted.then(|| record.shim_trouble()).flatten();
@@ -187,7 +188,7 @@ impl ProcessActor {
         } else if let Some(cause) = is_unprompted.then(|| record.why_unfollowed()).flatten() {
             tracker.expect(Step::End, Some(cause));
             // In case the keeper has missed the death of its shim.
-            self.node.keeper.send(&Order::Keep { run: record.run.id, launch: None });
+            self.node.keeper.send(&KeeperOrder::Keep { run: record.run.id, launch: None });
         } else if !is_unprompted && tracker.cause().is_some() && record.why_unfollowed().is_some() {
             tracker.expect(Step::End, None);
         } else {
@@ -195,11 +196,11 @@ impl ProcessActor {
         }
     }
 
-    fn order(&mut self, record: &Record, ctx: &mut Context<Self>) {
+    fn order(&mut self, record: &JournalRecord, ctx: &mut Context<Self>) {
         let (folder, Assignment { run, job, lacks_journal, .. }) =
             (&self.node.folder, &*self.assignment);
         if lacks_journal.get() {
-            match ledger::open_journal(folder, run, job, &Mark::default()) {
+            match ledger::open_journal(folder, run, job, &LedgerPosition::default()) {
                 Ok(true) => lacks_journal.set(false),
                 // Another node has seen it to its end, which the instance will read in the store.
                 Ok(false) => return,
@@ -211,7 +212,7 @@ impl ProcessActor {
             .spawned
             .is_none()
             .then(|| Box::new(self.assignment.launch(&self.node.settings())));
-        self.node.keeper.send(&Order::Keep { run: run.id, launch });
+        self.node.keeper.send(&KeeperOrder::Keep { run: run.id, launch });
     }
 
     fn postpone(&mut self, step: Step, cause: String, ctx: &mut Context<Self>) {
@@ -228,7 +229,7 @@ impl ProcessActor {
         }));
     }
 
-    fn look_later(&mut self, record: Option<&Record>, ctx: &mut Context<Self>) {
+    fn look_later(&mut self, record: Option<&JournalRecord>, ctx: &mut Context<Self>) {
         let uptime = host::uptime();
         let deadlines =
             record.into_iter().flat_map(|record| [record.timeout_at(), record.kill_at()]);
@@ -266,11 +267,11 @@ impl Handler<KeeperNews> for ProcessActor {
 
     fn handle(&mut self, news: KeeperNews, ctx: &mut Context<Self>) {
         match news {
-            KeeperNews::Notice(Notice::Postponed { cause }) => {
+            KeeperNews::Notice(KeeperNotice::Postponed { cause }) => {
                 self.postpone(self.step_in_question(), cause, ctx)
             }
             KeeperNews::Replaced if self.keeper == Keeping::Asked => self.keeper = Keeping::Unasked,
-            KeeperNews::Replaced | KeeperNews::Notice(Notice::Changed) => {}
+            KeeperNews::Replaced | KeeperNews::Notice(KeeperNotice::Changed) => {}
         }
         self.look(false, ctx);
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use crate::actors::node::Node;
-use crate::keeper::{Journal, Output, Record};
+use crate::keeper::{Journal, JournalRecord, Output};
 use crate::model::{InstanceId, OpenRun, RunId};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -83,7 +83,10 @@ impl Drop for Relay {
     fn drop(&mut self) {
         let Copier { node, run, position, partial_line, is_over, .. } = &*self.0;
         if !is_over.get()
-            && matches!(Journal::read(&node.folder, *run), Ok(Some(Record { ending: None, .. })))
+            && matches!(
+                Journal::read(&node.folder, *run),
+                Ok(Some(JournalRecord { ending: None, .. }))
+            )
         {
             let logged = position.get().saturating_sub(partial_line.borrow().len() as u64);
             let _ = Journal::note_logged(&node.folder, *run, logged);

@@ -16,7 +16,7 @@ pub(super) use waits::{Step, Subject, Tracker, Waits};
 
 use super::Wake;
 use super::node::Node;
-use crate::model::{HeldUp, JobOverrides, RunId, Trouble};
+use crate::model::{HealthProblem, HeldUp, JobOverrides, RunId};
 use stalls::Stalls;
 use waits::Wait;
 
@@ -36,7 +36,7 @@ pub(super) struct ProgressActor {
     expected: Instant,
     timer: Option<SpawnHandle>,
     /// As the alerts have them; none until they have been told.
-    told: Option<BTreeMap<String, Trouble>>,
+    told: Option<BTreeMap<String, HealthProblem>>,
     is_storing: bool,
 }
 
@@ -81,7 +81,7 @@ impl ProgressActor {
         let database =
             self.node.database_trouble.borrow().as_ref().map(|raised| raised.trouble().clone());
         let is_alerted =
-            |it: &Trouble| it.holds_up != HeldUp::Nothing && Some(it) != database.as_ref();
+            |it: &HealthProblem| it.holds_up != HeldUp::Nothing && Some(it) != database.as_ref();
         let raised =
             raised.into_iter().filter(is_alerted).map(|trouble| (trouble.text.clone(), trouble));
         self.tell_alerts(&merged(raised.chain(stalls.troubles())), now);
@@ -109,7 +109,7 @@ impl ProgressActor {
         }
     }
 
-    fn tell_alerts(&mut self, troubles: &BTreeMap<String, Trouble>, now: Instant) {
+    fn tell_alerts(&mut self, troubles: &BTreeMap<String, HealthProblem>, now: Instant) {
         let is_news = match &self.told {
             Some(told) => told != troubles,
             None => !troubles.is_empty() || now >= self.started + SETTLING,
@@ -117,7 +117,7 @@ impl ProgressActor {
         if is_news {
             self.node.tell_of_troubles(troubles);
             let earlier = self.told.replace(troubles.clone()).into_iter().flatten();
-            for (_, Trouble { text, .. }) in
+            for (_, HealthProblem { text, .. }) in
                 earlier.filter(|(name, _)| !troubles.contains_key(name))
             {
                 info!(event = "trouble.cleared", "this is over: {text}");
@@ -147,8 +147,10 @@ impl ProgressActor {
 }
 
 /// Those with one name make one alert, which concerns the jobs of them all.
-fn merged(troubles: impl Iterator<Item = (String, Trouble)>) -> BTreeMap<String, Trouble> {
-    let mut merged = BTreeMap::<_, Trouble>::new();
+fn merged(
+    troubles: impl Iterator<Item = (String, HealthProblem)>,
+) -> BTreeMap<String, HealthProblem> {
+    let mut merged = BTreeMap::<_, HealthProblem>::new();
     for (name, trouble) in troubles {
         match (merged.get_mut(&name).map(|first| &mut first.holds_up), &trouble.holds_up) {
             (Some(HeldUp::Jobs(jobs)), HeldUp::Jobs(more)) => jobs.extend_from_slice(more),
@@ -167,8 +169,8 @@ fn enabled_jobs(node: &Node) -> HashSet<String> {
 }
 
 /// Whether a trouble that has been raised accounts for it.
-fn is_explained(wait: &Wait, raised: &[Trouble]) -> bool {
-    raised.iter().any(|Trouble { holds_up, .. }| match wait.subject {
+fn is_explained(wait: &Wait, raised: &[HealthProblem]) -> bool {
+    raised.iter().any(|HealthProblem { holds_up, .. }| match wait.subject {
         Subject::Node => *holds_up == HeldUp::Everything,
         Subject::Instance(id) => holds_up.includes(id, None),
         Subject::Run { .. } => false,
@@ -217,7 +219,7 @@ mod tests {
 
     #[test]
     fn an_alert_for_one_cause_concerns_every_job_that_it_holds_up() {
-        let holding = |jobs: &[&str]| Trouble {
+        let holding = |jobs: &[&str]| HealthProblem {
             holds_up: HeldUp::Jobs(jobs.iter().map(ToString::to_string).collect()),
             text: "node a has gone silent".into(),
         };

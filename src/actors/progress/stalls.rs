@@ -6,7 +6,7 @@ use tracing::error;
 
 use super::waits::{Step, Subject, Wait};
 use crate::log::printable;
-use crate::model::{HeldUp, Trouble};
+use crate::model::{HealthProblem, HeldUp};
 
 const MOST_NAMED: usize = 3;
 
@@ -31,13 +31,13 @@ impl Stalls {
     }
 
     /// Each with a name that stays the same for as long as it lasts. Those with one cause share it.
-    pub fn troubles(&self) -> impl Iterator<Item = (String, Trouble)> {
+    pub fn troubles(&self) -> impl Iterator<Item = (String, HealthProblem)> {
         self.0.iter().map(|((step, cause), stall)| (cause.clone(), stall.trouble(*step)))
     }
 }
 
 impl Stall {
-    fn trouble(&self, step: Step) -> Trouble {
+    fn trouble(&self, step: Step) -> HealthProblem {
         let (mut instances, mut jobs) = (Vec::new(), Vec::new());
         for subject in &self.subjects {
             match subject {
@@ -58,7 +58,7 @@ impl Stall {
             Step::Decide => HeldUp::Instances(instances),
             Step::Begin | Step::Stop | Step::End => HeldUp::Jobs(jobs),
         };
-        Trouble { holds_up, text: printable(&format!("{what}: {}", self.cause)).into_owned() }
+        HealthProblem { holds_up, text: printable(&format!("{what}: {}", self.cause)).into_owned() }
     }
 }
 

@@ -88,7 +88,11 @@ impl Crews {
 
     /// All of the queues or none.
     fn share_of<'a>(&mut self, queues: &'a [QueueWorkers], node: &Node) -> &'a [QueueWorkers] {
-        let is_on = node.bulletin.borrow().as_ref().is_some_and(|bulletin| bulletin.switch_on);
+        let is_on = node
+            .control_state
+            .borrow()
+            .as_ref()
+            .is_some_and(|control_state| control_state.switch_on);
         if queues.is_empty() || !is_on || node.phase.get() != Phase::Running {
             return &[];
         }

@@ -50,9 +50,9 @@ impl Family {
 
     /// Takes on each instance that has work, that this node may run and that no other node does.
     pub(super) fn adopt(&mut self, node: &Node) {
-        let (settings, bulletin) = (node.settings(), node.bulletin.borrow());
+        let (settings, control_state) = (node.settings(), node.control_state.borrow());
         let mut earlier = std::mem::take(&mut self.unlockable);
-        for (&id, news) in bulletin.iter().flat_map(|bulletin| &bulletin.instances) {
+        for (&id, news) in control_state.iter().flat_map(|control_state| &control_state.instances) {
             let may_run = node.may_hold(id) || !settings.instances.contains_key(&id);
             let has_ends_to_record =
                 news.has_runs_here || (news.has_reports && !node.is_wanted(id));

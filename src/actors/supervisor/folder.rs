@@ -51,7 +51,7 @@ pub(in crate::actors) fn mend_folder(node: &Node) {
     let folder = &node.folder;
     let is_registered = node.is_registered.get() && node.next_settings.borrow().is_none();
     let is_well = folder.is_whole()
-        && node.doorbell.is_in_place()
+        && node.wake_socket.is_in_place()
         && folder.has_its_locks()
         && folder.host_id().is_some()
         && (!is_registered || folder.knows_runs_after().is_some());
@@ -90,8 +90,8 @@ fn make_anew(node: &Node) -> io::Result<()> {
     for (path, file) in node.spares.files.borrow().iter().filter(|(path, _)| !path.exists()) {
         folder.put_back(path, &fs::read(format!("/proc/self/fd/{}", file.as_raw_fd()))?)?;
     }
-    if !node.doorbell.is_in_place() {
-        node.doorbell.put_up_again()?;
+    if !node.wake_socket.is_in_place() {
+        node.wake_socket.put_up_again()?;
         node.troubles.answer()?;
         // Fresh ones listen on the new socket, and write their files again.
         let mut family = node.family.borrow_mut();

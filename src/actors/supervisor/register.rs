@@ -12,10 +12,10 @@ use super::Supervisor;
 use super::restore::{restore, sweep_journals};
 use crate::actors::Wake;
 use crate::actors::node::{DATABASE_RETRY, Node};
-use crate::folder::Post;
+use crate::folder::NodeNote;
 use crate::host;
 use crate::settings::Settings;
-use crate::store::{self, Catalogue};
+use crate::store::{self, Registration};
 
 impl Supervisor {
     pub(super) fn register_next_settings(&mut self, ctx: &mut Context<Self>) {
@@ -59,7 +59,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
     if !node.is_registered.get() {
         node.store.refuse_shared_sessions().await?;
     }
-    let catalogue = Catalogue {
+    let registration = Registration {
         jobs: &settings.jobs,
         instances: settings.instances.values().map(AsRef::as_ref).collect(),
         zone: &settings.zone,
@@ -70,7 +70,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
     if let Some(refusal) = host_id::claim(node).await? {
         give_up(node, refusal).await;
     }
-    node.store.register(&catalogue, &node.holder(), host::now()).await?;
+    node.store.register(&registration, &node.identity(), host::now()).await?;
     if let Some(what) = node.store.take_replacement() {
         error!(
             event = "database.replaced",
@@ -79,7 +79,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
             settings.database
         );
     }
-    restore(node, &settings, &catalogue.named).await?;
+    restore(node, &settings, &registration.named).await?;
     sweep_journals(node).await?;
 
     node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
@@ -90,7 +90,7 @@ async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()>
     } else {
         settings.clone()
     });
-    node.doorbell.post(Post::Digest, &settings.digest);
+    node.wake_socket.post(NodeNote::Digest, &settings.digest);
     node.log.apply(&settings);
     let family = node.family.borrow();
     family.control.iter().for_each(|control| control.tell(Wake));

@@ -10,19 +10,20 @@ use crate::folder::DatabaseMarker;
 use crate::keeper::{Journal, ledger};
 use crate::model::{Controls, Ending, InstanceId, JobState, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
-use crate::store::{EndedRun, Holder, Place, Restoration, Result, StoredJob};
-use crate::{host, lane, roster};
+use crate::store::{EndedRun, JobStateRow, NodeIdentity, Restoration, Result, StoredJob};
+use crate::{host, lane, lane_io};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
 /// The `named` instances have just been started.
 pub(super) async fn restore(node: &Node, settings: &Settings, named: &[InstanceId]) -> Result<()> {
-    let holder = Holder { highest_run: node.folder.search_highest_run(), ..node.holder() };
+    let identity =
+        NodeIdentity { highest_run: node.folder.search_highest_run(), ..node.identity() };
     let is_changed = |used: DatabaseMarker| used.address != settings.database_marker().address;
     let is_another_database = node.folder.database_marker().is_some_and(is_changed);
     // First, since nothing can start while the runs are missing.
     let (controls, lacked_controls) = node
         .store
-        .restore_controls((node.folder.controls(), is_another_database), named, &holder)
+        .restore_controls((node.folder.controls(), is_another_database), named, &identity)
         .await?;
     if is_another_database {
         node.folder.forget_controls();
@@ -33,7 +34,7 @@ pub(super) async fn restore(node: &Node, settings: &Settings, named: &[InstanceI
         let past = ledger::runs_from(&node.folder, open.fold(RunId(last_run.0 + 1), RunId::min));
         restoration(settings, jobs, last_run, past)
     };
-    let runs = node.store.restore(&holder, host::now(), work_out).await?;
+    let runs = node.store.restore(&identity, host::now(), work_out).await?;
     if runs > 0 || lacked_controls {
         error!(
             event = "database.restored",
@@ -101,7 +102,7 @@ fn restoration(
 
         let job = configured
             .get(&stored.listed.name)
-            .map_or_else(|| roster::stand_in(past.job.clone()), |job| (*job).clone());
+            .map_or_else(|| lane_io::stand_in(past.job.clone()), |job| (*job).clone());
         let state = lane::replay(
             job,
             stored.state.take().unwrap_or_default(),
@@ -112,7 +113,11 @@ fn restoration(
         parents.insert(stored.listed.name.clone(), state.successes);
         places.insert(
             key,
-            Place { job: key, state: JobState::clone(stored.state.insert(state)), next_due: None },
+            JobStateRow {
+                job: key,
+                state: JobState::clone(stored.state.insert(state)),
+                next_due: None,
+            },
         );
     }
     restoration.changes.places = places.into_values().collect();

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{Ledger, Scene, enter, topic};
 use crate::alert::survey::Standing;
-use crate::alert::{Ended, News, Notice};
+use crate::alert::{AlertEvent, Notice, RunEnded};
 use crate::model::{InstanceId, Outcome, RunId};
 use crate::settings::AlertKind::{
     Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
 };
-use crate::store::Bulletin;
+use crate::store::ControlState;
 use crate::time::{Time, spell};
 
 const MOST_EVENTS: usize = 1_000;
@@ -17,17 +17,19 @@ const DATABASE: &str = "database";
 const TROUBLE: &str = "trouble [";
 
 impl Ledger {
-    pub fn hear(&mut self, news: News, scene: &Scene) {
+    pub fn hear(&mut self, news: AlertEvent, scene: &Scene) {
         match news {
-            News::Ended(ended) => self.run_ended(&ended, scene),
-            News::Stuck(notice) => self.open(notice.job.as_deref().unwrap_or(""), &notice, scene),
-            News::DatabaseLost(notice) => self.open(DATABASE, &notice, scene),
-            News::DatabaseAnswers => {
+            AlertEvent::Ended(ended) => self.run_ended(&ended, scene),
+            AlertEvent::Stuck(notice) => {
+                self.open(notice.job.as_deref().unwrap_or(""), &notice, scene)
+            }
+            AlertEvent::DatabaseLost(notice) => self.open(DATABASE, &notice, scene),
+            AlertEvent::DatabaseAnswers => {
                 let over = self.close(DATABASE, &[Critical]);
                 self.recover(over, all_clear("the database answers again".into(), scene), scene);
             }
-            News::Troubles { node, standing } => self.see_troubles(&node, &standing, scene),
-            News::Critical { topic, notice } => {
+            AlertEvent::Troubles { node, standing } => self.see_troubles(&node, &standing, scene),
+            AlertEvent::Critical { topic, notice } => {
                 if self.events.len() >= MOST_EVENTS && !self.events.contains_key(&topic) {
                     self.events.pop_first();
                 }
@@ -60,7 +62,7 @@ impl Ledger {
         }
     }
 
-    fn run_ended(&mut self, ended: &Ended, scene: &Scene) {
+    fn run_ended(&mut self, ended: &RunEnded, scene: &Scene) {
         let job = &ended.job;
         match ended.ending.outcome {
             Outcome::Succeeded => {
@@ -93,9 +95,9 @@ impl Ledger {
     }
 
     /// Follows the switch and the stopped instances.
-    pub fn see_bulletin(&mut self, bulletin: &Bulletin, scene: &Scene) {
-        let switch = (!bulletin.switch_on, "the switch".into(), "off", "on".into());
-        let instances = bulletin.instances.iter().map(|(id, news)| {
+    pub fn see_control_state(&mut self, control_state: &ControlState, scene: &Scene) {
+        let switch = (!control_state.switch_on, "the switch".into(), "off", "on".into());
+        let instances = control_state.instances.iter().map(|(id, news)| {
             (news.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
         });
         for (is_paused, subject, state, remedy) in instances.chain([switch]) {

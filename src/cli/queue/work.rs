@@ -10,7 +10,7 @@ use super::conclude;
 use super::whereabouts::Location;
 use super::workers::WorkerArgs;
 use crate::cli::{Context, Result, print};
-use crate::queue::guard::Setting;
+use crate::queue::guard::CommandSetup;
 use crate::queue::{Control, Event, Options, Tally};
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result 
     stop_on_signals(options.control.clone())?;
 
     let stderr = io::stderr().as_fd().try_clone_to_owned()?;
-    let tally = queue.work_with(&options, &Setting::here(template, stderr))?;
+    let tally = queue.work_with(&options, &CommandSetup::here(template, stderr))?;
     context.show(&tally, |tally| {
         let (name, succeeded, failed) = (queue.name(), tally.succeeded, tally.failed);
         print::note(format_args!("{name}: {succeeded} succeeded and {failed} failed here."));

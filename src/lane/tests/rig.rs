@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use crate::lane::{Lane, Member, Running};
+use crate::lane::{JobInput, Lane, RunningAttempt};
 use crate::model::{
     Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
     JobState, LaneState, Outcome, Skip, SkipReason,
@@ -131,13 +131,13 @@ impl Rig {
         let state_of = |job| -> Option<Box<JobState>> {
             self.stored.get(&key(job)).map(|json| serde_json::from_str(json).unwrap())
         };
-        let members = self.jobs.iter().enumerate().map(|(index, job)| {
+        let inputs = self.jobs.iter().enumerate().map(|(index, job)| {
             let open = self.open.get(&index);
-            Member {
+            JobInput {
                 key: key(index),
                 job: Arc::new(Job { name: name(index), ..job.clone() }),
                 state: state_of(index),
-                running: open.map(|run| Running { attempt: run.attempt, holds_slot: true }),
+                running: open.map(|run| RunningAttempt { attempt: run.attempt, holds_slot: true }),
                 retired: false,
             }
         });
@@ -145,7 +145,7 @@ impl Rig {
             (0..self.jobs.len()).filter_map(|job| Some((name(job), state_of(job)?.successes)));
         let state = serde_json::from_value(serde_json::json!(self.lane.state())).unwrap();
         let instance = Arc::new(self.lane.instance().clone());
-        self.lane = Lane::new(instance, state, members.collect(), parents.collect(), now);
+        self.lane = Lane::new(instance, state, inputs.collect(), parents.collect(), now);
         self.lane.set_switch(self.switch_on);
         self.lane.booted(self.boot, now);
         self.wake();

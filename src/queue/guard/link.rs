@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::serve::PROCESS_NAME;
-use super::{Brief, Order, Setting, Stderr, send};
+use super::{Brief, CommandSetup, Order, Stderr, send};
 use crate::host;
 use crate::queue::worker::{Presence, Verdict};
 use crate::queue::{Item, lease};
@@ -20,7 +20,7 @@ use crate::queue::{Item, lease};
 const RELAY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Guard<'a> {
-    setting: &'a Setting,
+    setting: &'a CommandSetup,
     grace: Duration,
     presence: Arc<UnixDatagram>,
     /// Started for the first item, and again after one that was interrupted.
@@ -33,7 +33,7 @@ struct Process {
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(setting: &'a Setting, lease: Duration, presence: &Presence) -> Self {
+    pub fn new(setting: &'a CommandSetup, lease: Duration, presence: &Presence) -> Self {
         Self {
             setting,
             grace: lease::grace(lease),
@@ -61,7 +61,7 @@ impl<'a> Guard<'a> {
     }
 
     fn start(&self) -> io::Result<Process> {
-        let Setting { template, dir, env, stderr } = self.setting;
+        let CommandSetup { template, dir, env, stderr } = self.setting;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.

@@ -31,7 +31,7 @@ pub use serve::serve;
 use crate::model::Template;
 
 /// How a worker's commands are run.
-pub struct Setting {
+pub struct CommandSetup {
     pub template: Template,
     /// Default: this process's.
     pub dir: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Setting {
     pub stderr: Stderr,
 }
 
-impl Setting {
+impl CommandSetup {
     /// In this process's folder and environment.
     pub fn here(template: Template, stderr: OwnedFd) -> Self {
         Self { template, dir: None, env: Vec::new(), stderr: Stderr::Shown(stderr) }

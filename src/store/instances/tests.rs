@@ -1,11 +1,11 @@
 use super::*;
 use crate::model::{Concurrency, Database, Instance};
 use crate::schedule::Standby;
-use crate::store::Catalogue;
+use crate::store::Registration;
 use crate::time::Zone;
 
-fn holder(name: &str) -> Holder {
-    Holder {
+fn identity(name: &str) -> NodeIdentity {
+    NodeIdentity {
         id: name.into(),
         node: name.into(),
         host: name.into(),
@@ -22,17 +22,17 @@ fn holder(name: &str) -> Holder {
 async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Result<()> {
     let place = tempfile::tempdir().unwrap();
     let store = Store::new(Database::Sqlite(place.path().join("lancio.db")), "default");
-    let (a, b, id, now) = (holder("a"), holder("b"), InstanceId::default(), Time::UNIX_EPOCH);
+    let (a, b, id, now) = (identity("a"), identity("b"), InstanceId::default(), Time::UNIX_EPOCH);
     let standby = Standby::never(Zone::UTC);
     let instance = Instance { id, name: None, concurrency: Concurrency::Unlimited, standby };
-    let catalogue = Catalogue {
+    let registration = Registration {
         jobs: &[],
         instances: vec![&instance],
         zone: &Zone::UTC,
         heartbeat: a.heartbeat,
         named: Vec::new(),
     };
-    store.register(&catalogue, &a, now).await?;
+    store.register(&registration, &a, now).await?;
     for node in [&a, &b] {
         store.enrol(node, "", &[], |_| false).await?;
         store.renew(node, Duration::hours(1), &[id].into()).await?;

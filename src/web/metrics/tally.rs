@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use super::{Labels, instance_label};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
 use crate::settings::Settings;
-use crate::store::{self, Countable, Store};
+use crate::store::{self, RunSample, Store};
 use crate::time::{Duration, Time};
 
 const ROWS_PER_BATCH: u32 = 2000;
@@ -93,7 +93,7 @@ impl Tally {
         Ok(())
     }
 
-    fn note(&mut self, row: &Countable, counted: u64) {
+    fn note(&mut self, row: &RunSample, counted: u64) {
         if Some(row.id) > self.cursor {
             self.cursor = Some(row.id);
             self.last_skips.remove(&row.job).map(|skip| self.unsettled.remove(&skip));

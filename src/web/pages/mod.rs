@@ -34,7 +34,7 @@ use super::gallery::Gallery;
 use super::picture::Picture;
 use super::{Access, Refusal, Site};
 use crate::log::printable;
-use crate::store::Answer;
+use crate::store::CommandAnswer;
 use frame::{Frame, Tab};
 
 /// If a current picture takes longer, the page shows the latest, and then brings itself up to date.
@@ -102,8 +102,10 @@ impl Visit {
     async fn answer(&self) -> Markup {
         let Some(id) = self.command else { return html! {} };
         let (class, text) = match self.site.store().answer_to(id).await {
-            Ok(Some(Answer { verdict: Ok(text), .. })) => ("notice", format!("Done: {text}.")),
-            Ok(Some(Answer { verdict: Err(text), .. })) => {
+            Ok(Some(CommandAnswer { verdict: Ok(text), .. })) => {
+                ("notice", format!("Done: {text}."))
+            }
+            Ok(Some(CommandAnswer { verdict: Err(text), .. })) => {
                 ("notice bad", format!("Refused: {text}."))
             }
             Ok(None) | Err(_) => ("notice", format!("Command {id} has no answer yet.")),

@@ -6,7 +6,7 @@ use lancio::lease;
 use lancio::model::{
     Deadline, Ending, InstanceId, LaneState, OpenRun, Outcome, RunId, Skip, Trigger,
 };
-use lancio::store::{Changes, EndedRun, Error, NewRun, Place, Result, Tenure};
+use lancio::store::{Changes, EndedRun, Error, Fence, JobStateRow, NewRun, Result};
 use lancio::time::{Duration, Time};
 
 use super::{OpenRow, Store};
@@ -15,7 +15,7 @@ const EXPIRY_MARGIN: Duration = Duration::seconds(1);
 
 /// A decision on its way, with its sender's clocks as they were when it was made.
 pub struct Writing {
-    pub tenure: Tenure,
+    pub fence: Fence,
     pub lane: LaneState,
     pub changes: Changes,
     pub node: String,
@@ -37,10 +37,10 @@ pub struct Ledger {
 
 impl Store {
     pub fn record(&mut self, writing: &Writing) -> Result<Vec<Option<OpenRun>>> {
-        let Writing { tenure, changes, .. } = writing;
+        let Writing { fence, changes, .. } = writing;
         let until = self.lease_of(&writing.node).map(|lease| lease.until).unwrap_or_default();
-        let epoch = self.instances[&tenure.instance].epoch;
-        if !lease::may_record(tenure.epoch, epoch, Some(until), self.now)
+        let epoch = self.instances[&fence.instance].epoch;
+        if !lease::may_record(fence.epoch, epoch, Some(until), self.now)
             || changes.ended.iter().any(|ended| !self.open.contains_key(&ended.run.id))
         {
             return Err(Error::Superseded);
@@ -54,7 +54,7 @@ impl Store {
             return Err(Error::Away("lancio_one_open_run_per_job".into()));
         }
 
-        self.row(tenure.instance).lane = writing.lane.clone();
+        self.row(fence.instance).lane = writing.lane.clone();
         for EndedRun { run, ending, .. } in &changes.ended {
             self.open.remove(&run.id);
             self.closed.insert(run.id, (run.clone(), ending.clone()));
@@ -94,7 +94,7 @@ impl Store {
             && self.runs().any(|run| run.job == start.job && run.attempt == start.attempt)
     }
 
-    fn place(&mut self, Place { job, state, .. }: &Place) {
+    fn place(&mut self, JobStateRow { job, state, .. }: &JobStateRow) {
         let before = self.places.insert(*job, state.clone());
         if before.is_none_or(|before| before.schedule != state.schedule) {
             self.ledgers.entry(*job).or_default().owed_after = state.cursor;
@@ -110,7 +110,7 @@ impl Store {
         let run = OpenRun {
             id: RunId(self.last_run),
             job,
-            instance: writing.tenure.instance,
+            instance: writing.fence.instance,
             attempt,
             started: writing.now,
             node: writing.node.clone(),

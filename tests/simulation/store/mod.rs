@@ -5,10 +5,12 @@ mod decisions;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use decisions::{Ledger, Writing};
-use lancio::lease::{self, Holding, Lease};
-use lancio::model::{Ending, Heard, InstanceId, JobKey, JobState, LaneState, OpenRun, RunId};
+use lancio::lease::{self, InstanceHolding, Lease};
+use lancio::model::{
+    Ending, InstanceId, JobKey, JobState, LaneState, OpenRun, RemoteEvidence, RunId,
+};
 use lancio::settings::Settings;
-use lancio::store::{Listed, Neighbours, StoredJob, StoredRun, Taken, Tenure};
+use lancio::store::{Dependencies, Fence, RegisteredJob, StoredInstance, StoredJob, StoredRun};
 use lancio::time::Time;
 
 #[derive(Default)]
@@ -16,7 +18,7 @@ pub struct Store {
     pub now: Time,
     pub leases: Vec<Lease>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
-    pub jobs: BTreeMap<JobKey, Listed>,
+    pub jobs: BTreeMap<JobKey, RegisteredJob>,
     pub places: BTreeMap<JobKey, JobState>,
     pub open: BTreeMap<RunId, OpenRow>,
     pub closed: BTreeMap<RunId, (OpenRun, Ending)>,
@@ -50,7 +52,7 @@ impl Store {
             self.instances.entry(*id).or_default();
         }
         for (job, key) in file.jobs.iter().zip((0..).map(JobKey)) {
-            let listed = Listed::of(job, key, &file.zone);
+            let listed = RegisteredJob::of(job, key, &file.zone);
             let before = self.jobs.insert(key, listed.clone());
             if before.as_ref() != Some(&listed) {
                 let disturbed = before.map(|before| before.instance).into_iter();
@@ -68,11 +70,11 @@ impl Store {
         self.leases.retain(|lease| lease.node != node);
     }
 
-    pub fn holdings(&self) -> Vec<Holding> {
+    pub fn holdings(&self) -> Vec<InstanceHolding> {
         let holding = |(&id, row): (&InstanceId, &InstanceRow)| {
             let runs = self.open_runs().filter(|run| run.instance == id);
             let busy_on = runs.map(|run| &run.host).max().cloned();
-            Holding { id, holder: row.holder.clone(), busy_on }
+            InstanceHolding { id, holder: row.holder.clone(), busy_on }
         };
         self.instances.iter().map(holding).collect()
     }
@@ -84,7 +86,7 @@ impl Store {
         }
     }
 
-    pub fn bulletin(&self, host: &str) -> BTreeMap<InstanceId, News> {
+    pub fn control_state(&self, host: &str) -> BTreeMap<InstanceId, News> {
         let news = |(&id, row): (&InstanceId, &InstanceRow)| {
             let has_runs_here = self.open.values().any(|OpenRow { run, reported, .. }| {
                 self.jobs[&run.job].instance == id && run.host == host && reported.is_none()
@@ -94,7 +96,7 @@ impl Store {
         self.instances.iter().map(news).collect()
     }
 
-    pub fn take(&mut self, id: InstanceId, node: &str) -> Taken {
+    pub fn take(&mut self, id: InstanceId, node: &str) -> StoredInstance {
         let theirs = self.instances[&id].holder.as_ref().and_then(|holder| self.lease_of(holder));
         let is_held =
             self.lease_of(node).is_some_and(|ours| lease::may_take(ours, theirs, self.now));
@@ -103,8 +105,8 @@ impl Store {
             (row.epoch, row.holder) = (row.epoch + 1, Some(node.to_owned()));
         }
         let jobs = self.jobs.values().filter(|listed| listed.instance == id);
-        Taken {
-            tenure: Tenure { instance: id, epoch: self.instances[&id].epoch },
+        StoredInstance {
+            fence: Fence { instance: id, epoch: self.instances[&id].epoch },
             is_held,
             lane: self.instances[&id].lane.clone(),
             switch_on: true,
@@ -114,21 +116,21 @@ impl Store {
         }
     }
 
-    pub fn neighbours(&self, id: InstanceId) -> Neighbours {
+    pub fn neighbours(&self, id: InstanceId) -> Dependencies {
         let is_lent = |run: &&OpenRun| run.instance == id && self.jobs[&run.job].instance != id;
         let places = self.places.iter();
         let parents = places.map(|(job, state)| (self.jobs[job].name.clone(), state.successes));
         let slots_lent = self.open_runs().filter(is_lent).count();
-        Neighbours { parents: parents.collect(), slots_lent }
+        Dependencies { parents: parents.collect(), slots_lent }
     }
 
     pub fn open_runs(&self) -> impl Iterator<Item = &OpenRun> {
         self.open.values().map(|row| &row.run)
     }
 
-    fn job(&self, listed: &Listed) -> StoredJob {
+    fn job(&self, listed: &RegisteredJob) -> StoredJob {
         let open = self.open.values().find(|row| row.run.job == listed.key);
-        let heard = |row: &OpenRow| Heard {
+        let heard = |row: &OpenRow| RemoteEvidence {
             ending: row.reported.clone(),
             host_is_silent: !self.live_leases().any(|lease| lease.host == row.run.host),
             has_expired: row.expires.is_some_and(|expires| expires <= self.now),

@@ -28,7 +28,7 @@ pub(super) async fn claim(node: &Node) -> Result<Option<String>> {
     let (mut first_looks, mut dead, mut is_logged) = (HashMap::new(), Vec::new(), false);
     loop {
         let is_sibling = |id: &str| node.folder.is_node_live(id);
-        let others = node.store.enrol(&node.holder(), &place, &dead, is_sibling).await?;
+        let others = node.store.enrol(&node.identity(), &place, &dead, is_sibling).await?;
         if others.is_empty() {
             return Ok(None);
         }

@@ -11,14 +11,14 @@ use crate::time::{Duration, Time};
 const COMMANDS_PER_BULLETIN: i64 = 64;
 
 #[derive(Clone, Debug, Default)]
-pub struct Bulletin {
+pub struct ControlState {
     pub switch_on: bool,
     pub counts: CommandCounts,
     /// Only if they have changed since the last bulletin.
     pub controls: Option<Controls>,
     /// An operator's, in place of the file's.
     pub heartbeat: Option<Duration>,
-    pub instances: BTreeMap<InstanceId, InstanceNews>,
+    pub instances: BTreeMap<InstanceId, InstanceControl>,
     /// The oldest ones.
     pub pending: Vec<PendingCommand>,
 }
@@ -32,7 +32,7 @@ pub struct CommandCounts {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct InstanceNews {
+pub struct InstanceControl {
     pub epoch: i64,
     pub stopped: bool,
     /// Its jobs have open runs on this host, whose ends have not been reported.
@@ -59,7 +59,7 @@ impl Store {
         self.read(switch_is_on).await
     }
 
-    pub async fn bulletin(&self, host: &str) -> Result<Bulletin> {
+    pub async fn control_state(&self, host: &str) -> Result<ControlState> {
         let seen = self.seen_revision();
         self.read(async |session| {
             let company = session
@@ -67,10 +67,10 @@ impl Store {
                 .await?;
             let pending = pending_commands(session).await?;
             let Some(company) = company else {
-                return Ok(Bulletin { switch_on: true, pending, ..Bulletin::default() });
+                return Ok(ControlState { switch_on: true, pending, ..ControlState::default() });
             };
             let has_changed = controls::revision_since(session, seen).await? > seen;
-            Ok(Bulletin {
+            Ok(ControlState {
                 switch_on: company.get("switch_on")?,
                 counts: CommandCounts {
                     reloads: company.get("reloads")?,
@@ -84,7 +84,9 @@ impl Store {
             })
         })
         .await
-        .inspect(|bulletin| bulletin.controls.iter().for_each(|it| self.note_controls(it)))
+        .inspect(|control_state| {
+            control_state.controls.iter().for_each(|it| self.note_controls(it))
+        })
     }
 }
 
@@ -96,7 +98,7 @@ pub(super) async fn switch_is_on(session: &mut Session) -> Result<bool> {
 async fn instance_news(
     session: &mut Session,
     host: &str,
-) -> Result<BTreeMap<InstanceId, InstanceNews>> {
+) -> Result<BTreeMap<InstanceId, InstanceControl>> {
     let select = format!("select id, epoch, stopped, alive_until, coalesce(here, 0) as here, coalesce(reports, 0) as reports,
              (select lease_until from lancio_stored_nodes as nodes
               where company = $1 and nodes.id = holder and lease_until > {}) as leased_until
@@ -109,7 +111,7 @@ async fn instance_news(
          where company = $1", session.clock());
     let read = |row: &Row| {
         let (epoch, stopped) = (row.get("epoch")?, row.get("stopped")?);
-        let news = InstanceNews {
+        let news = InstanceControl {
             epoch,
             stopped,
             has_runs_here: row.get("here")?,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use crate::folder::Folder;
 use crate::keeper::ledger;
-use crate::lane::{Decision, Lane, Member, Running};
+use crate::lane::{Decision, JobInput, Lane, RunningAttempt};
 use crate::model::{Concurrency, Instance, InstanceId, Job};
-use crate::recovery::{self, Here, Verdict};
+use crate::recovery::{self, LocalHost, Recovery};
 use crate::schedule::Standby;
 use crate::settings::Settings;
-use crate::store::{Changes, NewRun, Place, StoredJob, StoredRun};
+use crate::store::{Changes, JobStateRow, NewRun, StoredJob, StoredRun};
 use crate::time::Time;
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
@@ -33,35 +33,37 @@ pub fn parents(settings: &Settings, id: InstanceId) -> Vec<String> {
 
 /// In turn order. A job is the lane's to start only if file and store agree on it; the names of
 /// those on which they do not are returned too.
-pub fn members(
+pub fn inputs(
     settings: &Settings,
     id: InstanceId,
     stored: Vec<StoredJob>,
-) -> (Vec<Member>, Vec<String>) {
+) -> (Vec<JobInput>, Vec<String>) {
     let mut configured = HashMap::with_capacity(stored.len());
     configured
         .extend(settings.jobs_on(id).enumerate().map(|(turn, job)| (&*job.name, (turn, job))));
-    let (mut members, mut disagreements) = (Vec::with_capacity(stored.len()), BTreeSet::new());
+    let (mut inputs, mut disagreements) = (Vec::with_capacity(stored.len()), BTreeSet::new());
     for StoredJob { listed, state, open } in stored {
         let own = if listed.present { configured.remove(&*listed.name) } else { None };
         let agreed = own.filter(|(_, job)| listed.agrees_with(job));
         disagreements.extend((listed.present && agreed.is_none()).then(|| listed.name.clone()));
 
-        let running = open
-            .map(|open| Running { attempt: open.run.attempt, holds_slot: open.run.instance == id });
+        let running = open.map(|open| RunningAttempt {
+            attempt: open.run.attempt,
+            holds_slot: open.run.instance == id,
+        });
         let (turn, job) = match agreed {
             Some((turn, job)) => (turn, job.clone()),
             None if running.is_some() => (usize::MAX, stand_in(listed.name)),
             None => continue,
         };
-        members.push((
+        inputs.push((
             turn,
-            Member { key: listed.key, job, state, running, retired: agreed.is_none() },
+            JobInput { key: listed.key, job, state, running, retired: agreed.is_none() },
         ));
     }
     disagreements.extend(configured.into_keys().map(str::to_owned));
-    members.sort_by_key(|(turn, _)| *turn);
-    (members.into_iter().map(|(_, member)| member).collect(), disagreements.into_iter().collect())
+    inputs.sort_by_key(|(turn, _)| *turn);
+    (inputs.into_iter().map(|(_, input)| input).collect(), disagreements.into_iter().collect())
 }
 
 /// For a job that has left the configuration, while its run goes on.
@@ -71,8 +73,11 @@ pub fn stand_in(name: String) -> Arc<Job> {
 
 /// What there is to store of a decision, besides the runs that ended before it.
 pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
-    let place =
-        |&job| Place { job, state: lane.job_state(job).clone(), next_due: lane.next_due(job) };
+    let place = |&job| JobStateRow {
+        job,
+        state: lane.job_state(job).clone(),
+        next_due: lane.next_due(job),
+    };
     let day = |time| lane.instance().standby.zone.wall(time).date();
     Changes {
         ended: Vec::new(),
@@ -94,9 +99,9 @@ pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
 /// How an open run stands, going by the store and this host's state folder.
 pub fn verdict(
     folder: &Folder,
-    here: Here,
+    here: LocalHost,
     StoredRun { run, heard, .. }: &StoredRun,
     now: Time,
-) -> Verdict {
+) -> Recovery {
     recovery::judge(run, heard, here, || ledger::trace(folder, run), now)
 }

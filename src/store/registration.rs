@@ -4,15 +4,15 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::instances::{Holder, raise_epochs, refuse_other_host};
-use super::listing::{self, Listed, Which};
+use super::instances::{NodeIdentity, raise_epochs, refuse_other_host};
+use super::listing::{self, JobSelection, RegisteredJob};
 use super::session::Session;
 use super::values::params;
 use super::{Error, Result, Store};
 use crate::model::{Instance, InstanceId, Job, JobKey};
 use crate::time::{Duration, Time, Zone};
 
-pub struct Catalogue<'a> {
+pub struct Registration<'a> {
     pub jobs: &'a [Arc<Job>],
     pub instances: Vec<&'a Instance>,
     pub zone: &'a Zone,
@@ -23,7 +23,7 @@ pub struct Catalogue<'a> {
 
 /// For each job, the index of the listed one that it continues. A job that was in the file
 /// beats one that had left it; after that, the name beats `renamed_from`, which beats the id.
-pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<Listed>]) -> Vec<Option<usize>> {
+pub fn identify(jobs: &[Arc<Job>], listed: &[impl Borrow<RegisteredJob>]) -> Vec<Option<usize>> {
     let mut found = vec![None; jobs.len()];
     let mut claimed = vec![false; listed.len()];
     for present in [true, false] {
@@ -49,30 +49,30 @@ impl Store {
     /// Follows [`Self::enrol`]. Repeating it changes nothing.
     pub async fn register(
         &self,
-        catalogue: &Catalogue<'_>,
-        holder: &Holder,
+        registration: &Registration<'_>,
+        identity: &NodeIdentity,
         now: Time,
     ) -> Result<()> {
         self.write(async |session| {
             let last_job = enrol_company(session).await?;
-            refuse_other_host(session, holder, now).await?;
-            let instances = catalogue.instances.iter().map(|i| params![i.id, i.name.clone()]);
+            refuse_other_host(session, identity, now).await?;
+            let instances = registration.instances.iter().map(|i| params![i.id, i.name.clone()]);
             let upsert = "insert into lancio_stored_instances (company, id, name) {rows}
                  on conflict (company, id) do update set name = excluded.name";
             session.insert(upsert, instances).await?;
 
-            let mut listed = listing::read(session, Which::All, "'null'", |listed, ()| listed).await?;
-            let (changed, disturbed) = update(&mut listed, catalogue, holder.in_cluster, last_job);
+            let mut listed = listing::read(session, JobSelection::All, "'null'", |listed, ()| listed).await?;
+            let (changed, disturbed) = update(&mut listed, registration, identity.in_cluster, last_job);
             listing::write(session, changed.iter().map(|index| &listed[*index])).await?;
             raise_epochs(session, disturbed).await?;
             let start = "update lancio_stored_instances set stopped = 0 where company = $1 and id in ({list})";
-            session.query_each(start, catalogue.named.iter().copied().map(Into::into).collect()).await?;
+            session.query_each(start, registration.named.iter().copied().map(Into::into).collect()).await?;
             let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
             let update = "update lancio_stored_companies
                  set last_job = $2, utc_offset = $3, heartbeat_replaces = $4,
                      heartbeat = case when heartbeat_replaces = $4 then heartbeat end
                  where company = $1";
-            session.defer(update, params![last_job, catalogue.zone.offset(now), catalogue.heartbeat]).await
+            session.defer(update, params![last_job, registration.zone.offset(now), registration.heartbeat]).await
         })
         .await
     }
@@ -88,18 +88,18 @@ async fn enrol_company(session: &mut Session) -> Result<i64> {
 
 /// Returns the indexes that changed, and the instances that must therefore read their jobs again.
 fn update(
-    listed: &mut Vec<Listed>,
-    catalogue: &Catalogue,
+    listed: &mut Vec<RegisteredJob>,
+    registration: &Registration,
     in_cluster: bool,
     mut last_job: i64,
 ) -> (Vec<usize>, BTreeSet<InstanceId>) {
     let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
-    let list = |job: &Job, key| Listed {
+    let list = |job: &Job, key| RegisteredJob {
         digest: in_cluster.then_some(job.digest),
-        ..Listed::of(job, key, catalogue.zone)
+        ..RegisteredJob::of(job, key, registration.zone)
     };
     let mut left_over: Vec<_> = listed.iter().map(|job| job.present).collect();
-    for (job, index) in catalogue.jobs.iter().zip(identify(catalogue.jobs, listed)) {
+    for (job, index) in registration.jobs.iter().zip(identify(registration.jobs, listed)) {
         if let Some(index) = index {
             left_over[index] = false;
             let current = list(job, listed[index].key);

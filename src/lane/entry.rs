@@ -3,22 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Member, Running};
+use super::{JobInput, RunningAttempt};
 use crate::model::{
-    Attempt, Ending, Export, Job, JobKey, JobState, Missed, Outcome, Owed, Request, Retry, Skip,
-    SkipReason, Successes, Trigger,
+    Attempt, Ending, ExportState, Job, JobKey, JobState, Missed, Outcome, OwedOccurrences, Retry,
+    RunRequest, Skip, SkipReason, Successes, Trigger,
 };
 use crate::schedule::Schedule;
 use crate::time::{TICK, Time};
 
 #[derive(Clone)]
-pub(super) struct Seat {
+pub(super) struct JobEntry {
     pub key: JobKey,
     /// As the file has it, and as it runs once an operator's overrides are applied.
     pub configured: Arc<Job>,
     pub job: Arc<Job>,
     pub state: Box<JobState>,
-    pub running: Option<Running>,
+    pub running: Option<RunningAttempt>,
     pub retired: bool,
     /// The delay of `state.retry` has passed.
     pub retry_is_due: bool,
@@ -26,8 +26,8 @@ pub(super) struct Seat {
     pub deadline: Option<Time>,
 }
 
-impl From<Member> for Seat {
-    fn from(Member { key, job, state, running, retired }: Member) -> Self {
+impl From<JobInput> for JobEntry {
+    fn from(JobInput { key, job, state, running, retired }: JobInput) -> Self {
         let state = state.unwrap_or_default();
         Self {
             key,
@@ -42,7 +42,7 @@ impl From<Member> for Seat {
     }
 }
 
-impl Seat {
+impl JobEntry {
     /// Whether its schedule produces occurrences.
     pub fn is_active(&self) -> bool {
         !self.retired && !self.state.disabled
@@ -68,11 +68,11 @@ impl Seat {
     }
 
     /// All that asks for a first attempt.
-    pub fn waiting(&self) -> impl Iterator<Item = Request> + use<> {
+    pub fn waiting(&self) -> impl Iterator<Item = RunRequest> + use<> {
         let state = &self.state;
         let manual =
-            state.triggered.map(|asked| Request { at: asked.at, trigger: Trigger::Manual });
-        let owed = state.owed.map(|owed| Request { at: owed.first, trigger: Trigger::Schedule });
+            state.triggered.map(|asked| RunRequest { at: asked.at, trigger: Trigger::Manual });
+        let owed = state.owed.map(|owed| RunRequest { at: owed.first, trigger: Trigger::Schedule });
         [manual, owed, state.request].into_iter().flatten()
     }
 
@@ -136,7 +136,7 @@ impl Seat {
 
     /// Asks for a run; it merges into one that is already asked for.
     pub fn request(&mut self, at: Time, trigger: Trigger) {
-        self.state.request.get_or_insert(Request { at, trigger });
+        self.state.request.get_or_insert(RunRequest { at, trigger });
     }
 
     /// Takes what has waited longest and marks the job running.
@@ -147,8 +147,8 @@ impl Seat {
         };
         self.retry_is_due = false;
         self.state.skipping = None;
-        self.state.export = self.state.export.and(Some(Export::Taken));
-        self.running = Some(Running { attempt, holds_slot: true });
+        self.state.export = self.state.export.and(Some(ExportState::Taken));
+        self.running = Some(RunningAttempt { attempt, holds_slot: true });
         Some(attempt)
     }
 
@@ -173,10 +173,10 @@ impl Seat {
         Some(Attempt { scheduled, number: 1, trigger })
     }
 
-    fn rest_of(&self, owed: Owed) -> Option<Owed> {
+    fn rest_of(&self, owed: OwedOccurrences) -> Option<OwedOccurrences> {
         let next = self.job.schedule.next(self.state.seen, owed.first);
         let first = next.filter(|next| owed.runs > 1 && *next <= self.state.cursor)?;
-        Some(Owed { first, runs: owed.runs - 1 })
+        Some(OwedOccurrences { first, runs: owed.runs - 1 })
     }
 
     pub fn end(&mut self, attempt: Attempt, ending: &Ending) {
@@ -192,7 +192,7 @@ impl Seat {
             Outcome::Succeeded => {
                 state.successes =
                     Successes { count: state.successes.count + 1, last_end: ending.ended };
-                state.export.take_if(|export| *export == Export::Taken);
+                state.export.take_if(|export| *export == ExportState::Taken);
                 // A start later than the end was read from a wrong clock.
                 if ending.started <= ending.ended {
                     state.watermark = Some(ending.started);
@@ -208,7 +208,7 @@ impl Seat {
     }
 
     pub fn drop_owed(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
-        if let Some(Owed { first, runs }) = self.state.owed.take() {
+        if let Some(OwedOccurrences { first, runs }) = self.state.owed.take() {
             self.skip(first, runs, reason, skips);
         }
     }

@@ -24,18 +24,18 @@ const WRAPPERS: [(&str, &str, usize); 16] = [
 const SU_OPTIONS: &str = "-c --command -u --user -g --group -G --supp-group -s --shell";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Smuggled {
+pub enum Injection {
     AsProgram,
     AsScript,
 }
 
 /// How the value that replaces `mark` would be executed, if it would.
-pub fn smuggled(words: &[String], mark: &str) -> Option<Smuggled> {
+pub fn find_injection(words: &[String], mark: &str) -> Option<Injection> {
     // Every word may be a shell, since any wrapper can come before it.
     let shells = (0..words.len()).filter(|at| SHELLS.contains(&base_name(&words[*at])));
     let mut scripts = shells.filter_map(|at| script(&words[at + 1..], mark));
     if scripts.any(|script| script.contains(mark)) {
-        return Some(Smuggled::AsScript);
+        return Some(Injection::AsScript);
     }
     executed(words).filter(|(word, _)| word.contains(mark)).map(|(_, how)| how)
 }
@@ -45,7 +45,7 @@ fn base_name(path: &str) -> &str {
 }
 
 /// The word that is executed in the end, behind any wrappers.
-fn executed(words: &[String]) -> Option<(&str, Smuggled)> {
+fn executed(words: &[String]) -> Option<(&str, Injection)> {
     let mut words = words.iter().map(String::as_str);
     let mut program = words.next()?;
     while let Some(&(_, valued, mut operands)) =
@@ -58,7 +58,7 @@ fn executed(words: &[String]) -> Option<(&str, Smuggled)> {
                     let Some((option, attached)) = valued_option(word, valued) else { continue };
                     let value = if attached.is_empty() { words.next()? } else { attached };
                     if valued.contains("--command") && ["-c", "--command"].contains(&option) {
-                        return Some((value, Smuggled::AsScript));
+                        return Some((value, Injection::AsScript));
                     }
                 }
                 _ if operands > 0 => operands -= 1,
@@ -67,7 +67,7 @@ fn executed(words: &[String]) -> Option<(&str, Smuggled)> {
             }
         };
     }
-    Some((program, Smuggled::AsProgram))
+    Some((program, Injection::AsProgram))
 }
 
 /// The one among `valued` that the word gives, with any value that is attached to it.
@@ -110,8 +110,8 @@ fn script<'a>(arguments: &'a [String], mark: &str) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn verdict(words: &str) -> Option<Smuggled> {
-        smuggled(&words.split(' ').map(String::from).collect::<Vec<_>>(), "{}")
+    fn verdict(words: &str) -> Option<Injection> {
+        find_injection(&words.split(' ').map(String::from).collect::<Vec<_>>(), "{}")
     }
 
     #[test]
@@ -125,7 +125,7 @@ mod tests {
             "timeout --signal KILL 5 {}",
             "runuser -u erp -- {}",
         ] {
-            assert_eq!(verdict(words), Some(Smuggled::AsProgram), "{words}");
+            assert_eq!(verdict(words), Some(Injection::AsProgram), "{words}");
         }
     }
 
@@ -144,7 +144,7 @@ mod tests {
             "su -s /bin/sh erp -lc {}",
             "flock -n lock --command {}",
         ] {
-            assert_eq!(verdict(words), Some(Smuggled::AsScript), "{words}");
+            assert_eq!(verdict(words), Some(Injection::AsScript), "{words}");
         }
     }
 
