@@ -1,5 +1,6 @@
 //! Trouble is never silent: each fault on its own, held for long enough to judge that.
 
+use std::fs;
 use std::sync::Mutex;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -10,11 +11,13 @@ use super::host::Host;
 use super::load_average;
 use super::plan::{Kind, Plan, Step};
 use super::rig::Rig;
-use super::workload::{LONG, LONG_INSTANCE, Purpose, SHARES, beginnings, testimony};
+use super::workload::{LINGER, LONG, Purpose, SHARES, beginnings, testimony};
 use crate::cluster::wait_for_shares;
 use crate::support::*;
 
 const PROMISED: Duration = Duration::from_secs(15);
+/// For `make test`, which shares the machine with hundreds of other processes.
+const UNTIMED: Duration = Duration::from_secs(50);
 /// A run of `long` lasts for nearly two.
 const LONG_PERIOD: Duration = Duration::from_secs(2);
 /// Every job comes due within it.
@@ -24,7 +27,8 @@ const ASK_EVERY: Duration = Duration::from_millis(500);
 const CASES_AT_ONCE: usize = 6;
 
 /// Returns how long the last of the three took to name the cause, if jobs did not go on.
-fn judge(kind: Kind, fault: Fault) -> Option<Duration> {
+/// It fails after `limit`.
+fn judge(kind: Kind, fault: Fault, limit: Duration) -> Option<Duration> {
     let plan = Plan::only(kind, fault);
     let rig = Rig::at_work(&plan, Purpose::HeldFault);
     let Expected { course, notices, interruptions } = expected(fault, kind.is_cluster());
@@ -36,14 +40,22 @@ fn judge(kind: Kind, fault: Fault) -> Option<Duration> {
         _ => Signs::default(),
     };
     rig.note(&format!("{fault:?} on {}", harmed.name));
+    let let_the_run_end = || drop(fs::remove_file(rig.site.path(LINGER)));
+    if !(kind.is_cluster() && matches!(course, Course::Trouble { .. })) {
+        // Some of these faults wait for it.
+        let_the_run_end();
+    }
     let struck = inject(&rig, Step { host, ..plan.tracks[0][0] }, &|| {
+        let_the_run_end();
         let began = Instant::now();
         match course {
             Course::GoesOn => demand_progress(&rig),
             Course::NothingIsDue => wait_until("why to say so", || {
                 harmed.lancio(&format!("why {LONG}")).stdout.contains("not_due")
             }),
-            Course::Trouble { .. } => *took.lock().unwrap() = Some(demand_signs(&rig, &signs)),
+            Course::Trouble { .. } => {
+                *took.lock().unwrap() = Some(demand_signs(&rig, &signs, limit))
+            }
         }
         // A second alert gets its time to come.
         sleep(PROMISED.saturating_sub(began.elapsed()));
@@ -60,14 +72,20 @@ fn judge(kind: Kind, fault: Fault) -> Option<Duration> {
     took.into_inner().unwrap()
 }
 
-/// Waits for `long` to begin, so that the fault finds it running.
+/// Waits for `long` to begin and keeps it open, so that the fault finds it running on any machine.
 fn host_of_a_new_run(rig: &Rig, kind: Kind) -> usize {
     if kind.is_cluster() {
         wait_for_shares(&rig.site, &SHARES);
     }
-    let node = rig.site.json("status")["instances"][LONG_INSTANCE]["node"].clone();
-    let before = beginnings(&rig.site, LONG);
-    wait_until("a run", || beginnings(&rig.site, LONG) > before);
+    let run = wait_for("a run that is still at work", || {
+        let _ = fs::remove_file(rig.site.path(LINGER));
+        let before = beginnings(&rig.site, LONG);
+        wait_until("a run", || beginnings(&rig.site, LONG) > before);
+        rig.site.write(LINGER, "");
+        let latest = testimony(&rig.site).into_iter().rfind(|note| note.job == LONG)?;
+        (latest.word == "began").then_some(latest.run)
+    });
+    let node = rig.site.sql(&format!("select node from lancio_runs where run = {run}"));
     rig.hosts.iter().position(|host| node == host.name).unwrap()
 }
 
@@ -81,7 +99,7 @@ fn demand_progress(rig: &Rig) {
 }
 
 /// The time counts from when `long` is due and does not begin, since a fault may take a while to bite.
-fn demand_signs(rig: &Rig, signs: &(impl Fn(&Host) -> Signs + Sync)) -> Duration {
+fn demand_signs(rig: &Rig, signs: &(impl Fn(&Host) -> Signs + Sync), limit: Duration) -> Duration {
     let due = Mutex::new((0, Instant::now()));
     let overdue = || {
         let mut due = due.lock().unwrap();
@@ -95,7 +113,7 @@ fn demand_signs(rig: &Rig, signs: &(impl Fn(&Host) -> Signs + Sync)) -> Duration
     let demand = |host: &Host, cause: &str, ask: fn(&Host) -> String| {
         wait_for("the fault to hold up the job", || {
             let (answer, overdue) = (ask(host), overdue());
-            assert!(overdue <= PROMISED, "{cause:?} after {overdue:?} on {}: {answer}", host.name);
+            assert!(overdue <= limit, "{cause:?} after {overdue:?} on {}: {answer}", host.name);
             let is_named = answer.contains(cause);
             if is_named {
                 rig.note(&format!("on {} after {overdue:.1?}: {answer}", host.name));
@@ -163,13 +181,13 @@ fn cases() -> Vec<(Kind, Fault)> {
 }
 
 #[test]
-fn a_paused_shim_is_named_in_time_and_once() {
-    assert!(judge(Kind::Sqlite, Fault::PauseShim).is_some());
+fn a_paused_shim_is_named_once() {
+    assert!(judge(Kind::Sqlite, Fault::PauseShim, UNTIMED).is_some());
 }
 
 #[test]
-fn a_host_that_is_cut_off_is_named_in_time_and_once_by_each() {
-    assert!(judge(Kind::FreezingCluster, Fault::CutNetwork).is_some());
+fn a_host_that_is_cut_off_is_named_once_by_each() {
+    assert!(judge(Kind::FreezingCluster, Fault::CutNetwork, UNTIMED).is_some());
 }
 
 /// `HELD` chooses cases by parts of their names, such as `Shim,Sqlite Hang`.
@@ -187,7 +205,7 @@ fn under_every_fault_jobs_go_on_or_the_cause_is_named() {
             scope.spawn(|| {
                 while let Some((kind, fault)) = next() {
                     let name = name((kind, fault));
-                    match std::panic::catch_unwind(|| judge(kind, fault)) {
+                    match std::panic::catch_unwind(|| judge(kind, fault, PROMISED)) {
                         Ok(Some(took)) => println!("{name}: named {took:.1?} after it was due"),
                         Ok(None) => println!("{name}: no due job was held up"),
                         Err(_) => failed.lock().unwrap().push(name),

@@ -29,6 +29,7 @@ const JOB: &str = r#"#!/bin/sh
 set -- ./work "$LANCIO_RUN" "$LANCIO_JOB" "$LANCIO_SCHEDULED" "$LANCIO_ATTEMPT" "$LANCIO_INSTANCE" \
     "$1" "${2:-$((LANCIO_RUN % 3))}"
 status=$(WAYS)
+while [ "$LANCIO_JOB" = long ] && [ -e linger ]; do sleep 0.1; done
 exit "${status:-99}"
 "#;
 
@@ -45,10 +46,12 @@ esac
 
 /// The job whose files can be made to hang, and which is nearly always running.
 pub const LONG: &str = "long";
-pub const LONG_INSTANCE: usize = 1;
+const LONG_INSTANCE: usize = 1;
 pub const LONG_DIR: &str = "share";
 pub const LONG_ENV_FILE: &str = "long.env";
 pub const LONG_PROGRAM: &str = "share/long";
+/// While this file exists, a run of that job stays open after its work.
+pub const LINGER: &str = "linger";
 /// The job that an operator keeps cancelling.
 pub const DOOMED: &str = "doomed";
 pub const DOOMED_INSTANCE: usize = 5;
