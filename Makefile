@@ -33,7 +33,7 @@ faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, up
 
 simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
 	@tests/install-tools cc
-	SIMULATE=$(or $(SIMULATE),0..5000) cargo test --locked --test simulation -- --nocapture
+	SIMULATE=$(or $(SIMULATE),0..5000) cargo test --locked --lib simulation:: -- --nocapture
 
 deb: ## Build a Debian package in target/
 	@tests/install-tools cc
@@ -71,7 +71,7 @@ $(RELEASED)/%/lancio:
 	git archive --output "$(@D)/source.tar" $(RELEASED_COMMIT)
 	tar -xf "$(@D)/source.tar" -C "$(@D)/source"
 	tar -c -C "$(TARGET)" --format posix --ignore-failed-read \
-		--exclude '*lancio*' --exclude 'suite-*' --exclude 'simulation-*' \
+		--exclude '*lancio*' --exclude 'suite-*' \
 		$*/.fingerprint $*/build $*/deps | tar -x -C "$(@D)/source/target"
 	cd "$(@D)/source" && CARGO_PROFILE_DEV_OPT_LEVEL=1 \
 		cargo build --locked --profile $(*:debug=dev) --target-dir target --bin lancio

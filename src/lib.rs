@@ -23,3 +23,7 @@ pub mod settings;
 pub mod store;
 pub mod time;
 pub mod web;
+
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use lancio::model::{Ending, InstanceId, OpenRun, Outcome, RunId};
-use lancio::settings::Settings;
-use lancio::store::{Result, StoredInstance};
+use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId};
+use crate::settings::Settings;
+use crate::store::{Result, StoredInstance};
 
-use crate::daemon::Node;
-use crate::desk::Desk;
-use crate::host::{Host, Journal};
-use crate::network::Link;
-use crate::store::Writing;
+use crate::simulation::daemon::Node;
+use crate::simulation::desk::Desk;
+use crate::simulation::host::{Host, Journal};
+use crate::simulation::network::Link;
+use crate::simulation::store::Writing;
 
 pub struct Actor {
     id: InstanceId,

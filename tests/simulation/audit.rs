@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use lancio::lease;
-use lancio::model::{Job, JobKey, Missed, Outcome};
-use lancio::time::{Duration, Time};
+use crate::lease;
+use crate::model::{Job, JobKey, Missed, Outcome};
+use crate::time::{Duration, Time};
 
-use crate::store::Store;
-use crate::witness::words;
-use crate::world::World;
+use crate::simulation::store::Store;
+use crate::simulation::witness::words;
+use crate::simulation::world::World;
 
 /// Longer than any job's interval with a wait for its turn.
 const LATELY: Duration = Duration::seconds(60);

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lancio::lease::{self, InstanceHolding, Lease};
-use lancio::model::InstanceId;
-use lancio::settings::Settings;
-use lancio::store::Result;
+use crate::lease::{self, InstanceHolding, Lease};
+use crate::model::InstanceId;
+use crate::settings::Settings;
+use crate::store::Result;
 
-use crate::actor::Actor;
-use crate::host::Host;
-use crate::network::Link;
-use crate::store::News;
+use crate::simulation::actor::Actor;
+use crate::simulation::host::Host;
+use crate::simulation::network::Link;
+use crate::simulation::store::News;
 
 const TICKS_PER_HEARTBEAT: u32 = 5;
 const TICKS_PER_RENEWAL: u32 = 2;

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lancio::lane::{Decision, Lane};
-use lancio::lane_io;
-use lancio::model::{Ending, LaneState, OpenRun, Outcome, RunId};
-use lancio::recovery::{self, LocalHost, Recovery};
-use lancio::settings::Settings;
-use lancio::store::{Changes, EndedRun, Fence, StoredInstance, StoredRun};
+use crate::lane::{Decision, Lane};
+use crate::lane_io;
+use crate::model::{Ending, LaneState, OpenRun, Outcome, RunId};
+use crate::recovery::{self, LocalHost, Recovery};
+use crate::settings::Settings;
+use crate::store::{Changes, EndedRun, Fence, StoredInstance, StoredRun};
 
-use crate::daemon::Node;
-use crate::host::Host;
-use crate::store::Writing;
+use crate::simulation::daemon::Node;
+use crate::simulation::host::Host;
+use crate::simulation::store::Writing;
 
 pub struct Desk {
     pub lane: Lane,

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use lancio::settings::Settings;
-use lancio::time::{Duration, Time};
+use crate::settings::Settings;
+use crate::time::{Duration, Time};
 
-use crate::daemon::Daemon;
-use crate::file;
-use crate::world::{Site, World, seconds};
+use crate::simulation::daemon::Daemon;
+use crate::simulation::file;
+use crate::simulation::world::{Site, World, seconds};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {

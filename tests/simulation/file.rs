@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::model::{Concurrency, Instance, InstanceId, Job, Limits, Missed, Overlap};
+use crate::schedule::{Grid, Schedule, Standby};
+use crate::settings::{self, Overrides, Settings};
+use crate::time::{Duration, Interval, Stamp, Zone};
 use fastrand::Rng;
-use lancio::model::{Concurrency, Instance, InstanceId, Job, Limits, Missed, Overlap};
-use lancio::schedule::{Grid, Schedule, Standby};
-use lancio::settings::{self, Overrides, Settings};
-use lancio::time::{Duration, Interval, Stamp, Zone};
 
-use crate::world::{BEGINNING, seconds};
+use crate::simulation::world::{BEGINNING, seconds};
 
 const JOBS: usize = 7;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::{Ending, Limits, OpenRun, Outcome, RunId};
+use crate::recovery::LocalEvidence;
+use crate::time::{Duration, Time};
 use fastrand::Rng;
-use lancio::model::{Ending, Limits, OpenRun, Outcome, RunId};
-use lancio::recovery::LocalEvidence;
-use lancio::time::{Duration, Time};
 
-use crate::world::{TICK, seconds};
+use crate::simulation::world::{TICK, seconds};
 
 #[derive(Default)]
 pub struct Host {

@@ -1,11 +1,11 @@
 //! What can become of a transaction between a host and the store.
 
+use crate::store::{Error, Result};
+use crate::time::Time;
 use fastrand::Rng;
-use lancio::store::{Error, Result};
-use lancio::time::Time;
 
-use crate::store::Store;
-use crate::world::seconds;
+use crate::simulation::store::Store;
+use crate::simulation::world::seconds;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quality {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lancio::model::{JobKey, OpenRun, RunId, Trigger};
-use lancio::settings::Settings;
-use lancio::time::Time;
+use crate::model::{JobKey, OpenRun, RunId, Trigger};
+use crate::settings::Settings;
+use crate::time::Time;
 
-use crate::host::Host;
-use crate::store::Store;
+use crate::simulation::host::Host;
+use crate::simulation::store::Store;
 
 #[derive(Default)]
 pub struct Witness {

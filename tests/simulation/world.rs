@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::settings::Settings;
+use crate::time::{Duration, Time};
 use fastrand::Rng;
-use lancio::settings::Settings;
-use lancio::time::{Duration, Time};
 
-use crate::daemon::Daemon;
-use crate::host::Host;
-use crate::network::{Late, Link, Quality};
-use crate::store::Store;
-use crate::witness::Witness;
-use crate::{audit, file};
+use crate::simulation::daemon::Daemon;
+use crate::simulation::host::Host;
+use crate::simulation::network::{Late, Link, Quality};
+use crate::simulation::store::Store;
+use crate::simulation::witness::Witness;
+use crate::simulation::{audit, file};
 
 pub const BEGINNING: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const TICK: Duration = Duration::milliseconds(500);

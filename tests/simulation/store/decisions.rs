@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use lancio::lease;
-use lancio::model::{
+use crate::lease;
+use crate::model::{
     Deadline, Ending, InstanceId, LaneState, OpenRun, Outcome, RunId, Skip, Trigger,
 };
-use lancio::store::{Changes, EndedRun, Error, Fence, JobStateRow, NewRun, Result};
-use lancio::time::{Duration, Time};
+use crate::store::{Changes, EndedRun, Error, Fence, JobStateRow, NewRun, Result};
+use crate::time::{Duration, Time};
 
 use super::{OpenRow, Store};
 

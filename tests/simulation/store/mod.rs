@@ -1,17 +1,17 @@
-//! The database: one method for each transaction of `lancio::store`.
+//! The database: one method for each transaction of `crate::store`.
 
 mod decisions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use decisions::{Ledger, Writing};
-use lancio::lease::{self, InstanceHolding, Lease};
-use lancio::model::{
+use crate::lease::{self, InstanceHolding, Lease};
+use crate::model::{
     Ending, InstanceId, JobKey, JobState, LaneState, OpenRun, RemoteEvidence, RunId,
 };
-use lancio::settings::Settings;
-use lancio::store::{Dependencies, Fence, RegisteredJob, StoredInstance, StoredJob, StoredRun};
-use lancio::time::Time;
+use crate::settings::Settings;
+use crate::store::{Dependencies, Fence, RegisteredJob, StoredInstance, StoredJob, StoredRun};
+use crate::time::Time;
+pub use decisions::{Ledger, Writing};
 
 #[derive(Default)]
 pub struct Store {
