@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::PendingAlert;
 use crate::folder::Folder;
-use crate::keeper::Output;
+use crate::keeper::StoredOutput;
 use crate::log::{printable, printable_lines};
 use crate::model::RunId;
 use crate::settings::{AlertKind, Settings};
@@ -122,7 +122,7 @@ impl Message {
 /// The end of a run's output, with its line breaks and tabs but no other control character.
 pub(super) fn output_end(folder: &Folder, run: RunId, most: usize) -> Option<String> {
     // More is read than is shown, so that `end_of` sees that there was more.
-    let raw = Output::open(folder, run).ok()??.tail(2 * most as u64).ok()?;
+    let raw = StoredOutput::open(folder, run).ok()??.tail(2 * most as u64).ok()?;
     let text = printable_lines(&raw);
     (!text.is_empty()).then(|| end_of(&text, most))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Context, Failure, Result, print};
 use crate::folder::Folder;
-use crate::keeper::Output;
+use crate::keeper::StoredOutput;
 use crate::model::{InstanceId, Outcome, RunId, SkipReason};
 use crate::report::history::{Run, rows};
 use crate::report::{has_daemon, instances_with_daemon};
@@ -28,7 +28,7 @@ pub(super) async fn to_its_end(
     let (is_here, mut without_daemon) =
         (folder.host_id().as_ref() == Some(&run.host), TimeWithoutDaemon::default());
     loop {
-        if let Some(output) = Output::open(&folder, run.id)? {
+        if let Some(output) = StoredOutput::open(&folder, run.id)? {
             position = output.copy(position..u64::MAX, to)?;
             to.flush()?;
         }

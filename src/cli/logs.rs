@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Context, Failure, Result, follow, print};
 use crate::actors;
-use crate::keeper::Output;
+use crate::keeper::StoredOutput;
 use crate::model::RunId;
 use crate::report::history::rows;
 use crate::settings::Settings;
@@ -48,7 +48,9 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
                 store.closing(follow::to_its_end(&settings, &store, run, &mut to)),
             );
         }
-        Output::open(&folder, id)?.map(|output| output.copy(0..u64::MAX, &mut to)).transpose()?;
+        StoredOutput::open(&folder, id)?
+            .map(|output| output.copy(0..u64::MAX, &mut to))
+            .transpose()?;
         to.flush()?;
         Ok(run)
     };

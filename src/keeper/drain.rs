@@ -12,8 +12,8 @@ use rustix::pipe::{SpliceFlags, splice};
 
 use rustix::process::geteuid;
 
-use super::events::readable;
-use super::output::Sink;
+use super::output::OutputWriter;
+use super::poller::readable;
 use super::shim::Shim;
 use crate::folder::{Folder, Pipe};
 use crate::host::Stat;
@@ -21,14 +21,14 @@ use crate::secrets::{self, Masker};
 
 const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 
-pub(super) struct Drain {
+pub(super) struct OutputDrain {
     folder: &'static Folder,
     pipe: Pipe,
     /// Locked, to show other shims that it is looked after. None once it has no writer.
     reader: Option<File>,
     output_total: u64,
     /// Opened at the first byte, so that a silent run leaves no file.
-    sink: Option<Sink<'static>>,
+    sink: Option<OutputWriter<'static>>,
     masker: Option<Masker>,
     /// Whether the next bytes are the first since an earlier shim died.
     is_resumed: bool,
@@ -37,7 +37,7 @@ pub(super) struct Drain {
     pub loss: Option<io::Error>,
 }
 
-impl Drain {
+impl OutputDrain {
     /// Also returns the job's end. That can read too, so a write never lacks a reader.
     pub fn create(
         folder: &'static Folder,
@@ -75,7 +75,7 @@ impl Drain {
     fn resume(shim: &Shim, pipe: Pipe, path: &Path) -> io::Result<Self> {
         Ok(Self {
             is_resumed: true,
-            ..Self::open(shim.folder, pipe, path, shim.conditions.output_total)?
+            ..Self::open(shim.folder, pipe, path, shim.context.output_total)?
         })
     }
 
@@ -106,8 +106,8 @@ impl Drain {
     }
 
     /// Takes the secrets from the run's own processes, provided that none of the variables is missing.
-    pub fn find_secrets(&mut self, names: &[String], members: &[Stat]) {
-        let variables: Vec<_> = members.iter().flat_map(Stat::environment).collect();
+    pub fn find_secrets(&mut self, names: &[String], processes: &[Stat]) {
+        let variables: Vec<_> = processes.iter().flat_map(Stat::environment).collect();
         let secrets_in = |name: &String| {
             let values = variables.iter().filter(|(known, _)| known == name.as_bytes());
             let found: Vec<_> = values.flat_map(|(_, value)| secrets::all_in(value)).collect();
@@ -153,7 +153,7 @@ impl Drain {
 
     /// After the state folder has been made anew.
     pub fn put_back(&mut self) {
-        let _ = self.sink.take().map(Sink::put_back);
+        let _ = self.sink.take().map(OutputWriter::put_back);
     }
 
     pub fn remove(self) {
@@ -230,12 +230,17 @@ impl Drain {
         }
     }
 
-    fn sink(&mut self) -> io::Result<&mut Sink<'static>> {
+    fn sink(&mut self) -> io::Result<&mut OutputWriter<'static>> {
         let Pipe { run, limit, .. } = self.pipe;
         match self.sink.take() {
             Some(sink) => Ok(self.sink.insert(sink)),
             None if limit == 0 => Err(io::ErrorKind::QuotaExceeded.into()),
-            None => Ok(self.sink.insert(Sink::open(self.folder, run, limit, self.output_total)?)),
+            None => Ok(self.sink.insert(OutputWriter::open(
+                self.folder,
+                run,
+                limit,
+                self.output_total,
+            )?)),
         }
     }
 }

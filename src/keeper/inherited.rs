@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::secrets;
 
-pub(super) struct Inherited {
+pub(super) struct InheritedVariable {
     pub name: OsString,
     pub value: OsString,
     /// As `NAME=value`.
@@ -14,7 +14,7 @@ pub(super) struct Inherited {
     pub may_be_secret: bool,
 }
 
-impl Inherited {
+impl InheritedVariable {
     pub fn all() -> Vec<Self> {
         let read = |(name, value): (OsString, OsString)| {
             let may_be_secret = secrets::may_be_in(name.as_bytes(), value.as_bytes());
@@ -24,7 +24,7 @@ impl Inherited {
     }
 }
 
-pub(super) fn value_of<'a>(variables: &'a [Inherited], name: &str) -> Option<&'a OsString> {
+pub(super) fn value_of<'a>(variables: &'a [InheritedVariable], name: &str) -> Option<&'a OsString> {
     variables.iter().find(|variable| variable.name == name).map(|variable| &variable.value)
 }
 

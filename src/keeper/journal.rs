@@ -11,7 +11,7 @@ use std::io::{self, Read, Seek, Write};
 
 use rustix::process::Signal;
 
-use super::record::{Entry, JournalRecord};
+use super::record::{JournalEntry, JournalRecord};
 use crate::folder::{self, Folder};
 use crate::model::{Ending, Limits, OpenRun, RunId};
 
@@ -19,7 +19,7 @@ pub struct Journal(File);
 
 impl Journal {
     pub fn create(folder: &Folder, run: &OpenRun, job: &str, limits: Limits) -> io::Result<()> {
-        let opened = Entry::Opened { run: run.clone(), job: job.to_owned(), limits };
+        let opened = JournalEntry::Opened { run: run.clone(), job: job.to_owned(), limits };
         let mut file = folder::open_private(&folder.journal(run.id))?;
         // After a crash in here the file may hold a part of this entry, but never more.
         file.seek(io::SeekFrom::End(0))?;
@@ -58,22 +58,22 @@ impl Journal {
     pub fn end_unbegun(folder: &Folder, run: RunId, ending: &Ending) -> bool {
         let written = Self::claim(folder, run).ok().flatten().is_some_and(|journal| {
             matches!(journal.record(), Ok(Some(JournalRecord { spawned: None, ending: None, .. })))
-                && journal.append(&Entry::Ended(ending.clone())).is_ok()
+                && journal.append(&JournalEntry::Ended(ending.clone())).is_ok()
         });
         written || Self::withdraw(folder, run)
     }
 
     /// Works whichever shim holds the run, and before any does.
     pub fn ask_to_cancel(folder: &Folder, run: RunId, reason: &str) -> io::Result<()> {
-        Self::tell(folder, run, &Entry::CancelAsked { reason: reason.to_owned() })
+        Self::tell(folder, run, &JournalEntry::CancelAsked { reason: reason.to_owned() })
     }
 
     pub fn note_logged(folder: &Folder, run: RunId, bytes: u64) -> io::Result<()> {
-        Self::open(folder, run)?.append(&Entry::Logged { bytes })
+        Self::open(folder, run)?.append(&JournalEntry::Logged { bytes })
     }
 
     /// Appends the entry, and has whoever holds the run look.
-    pub(super) fn tell(folder: &Folder, run: RunId, entry: &Entry) -> io::Result<()> {
+    pub(super) fn tell(folder: &Folder, run: RunId, entry: &JournalEntry) -> io::Result<()> {
         let journal = Self::open(folder, run)?;
         journal.append(entry)?;
         let holder = journal.record()?.and_then(|record| record.keeper?.alive());
@@ -117,12 +117,16 @@ impl Journal {
         self.0.try_clone().map(Self)
     }
 
-    pub(super) fn append(&self, entry: &Entry) -> io::Result<()> {
+    pub(super) fn append(&self, entry: &JournalEntry) -> io::Result<()> {
         self.append_through(&mut Vec::with_capacity(512), entry)
     }
 
     /// Allocates nothing, if `line` has the capacity.
-    pub(super) fn append_through(&self, line: &mut Vec<u8>, entry: &Entry) -> io::Result<()> {
+    pub(super) fn append_through(
+        &self,
+        line: &mut Vec<u8>,
+        entry: &JournalEntry,
+    ) -> io::Result<()> {
         // The line break comes first, to part this entry from one that a full disk cut short.
         line.push(b'\n');
         serde_json::to_writer(&mut *line, entry)?;
@@ -187,7 +191,11 @@ mod tests {
         let (folder, run) = (Folder::at(place.path().into()), OpenRun::example(1));
         folder::open_private(&folder.journal(run.id)).unwrap();
         let keeper = Process::current().unwrap();
-        Journal::claim(&folder, run.id).unwrap().unwrap().append(&Entry::Kept { keeper }).unwrap();
+        Journal::claim(&folder, run.id)
+            .unwrap()
+            .unwrap()
+            .append(&JournalEntry::Kept { keeper })
+            .unwrap();
 
         Journal::create(&folder, &run, "sync", Job::default().limits).unwrap();
         assert_eq!(Journal::read(&folder, run.id).unwrap().unwrap().run, run);

@@ -9,15 +9,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::drain::Drain;
-use super::events::earliest;
+use super::drain::OutputDrain;
 use super::journal::Journal;
 use super::marks::tag_of;
+use super::poller::earliest;
 use super::prepare::prepare;
-use super::record::{Began, Entry, JournalRecord};
-use super::shim::{Shared, Shim, lock};
-use super::spawn::{Files, Spawner};
-use super::stopper::Stopper;
+use super::record::{JournalEntry, JournalRecord, SpawnRecord};
+use super::shim::{SharedShim, Shim, lock};
+use super::spawn::{ProcessSpawner, RunFiles};
+use super::stopper::RunStopper;
 use super::watchdog::Watchdog;
 use super::{LaunchSpec, result_file};
 use crate::folder::{Folder, Pipe};
@@ -68,14 +68,14 @@ impl LaunchError {
 
 /// What the two threads share.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct LaunchProgress {
     step: Mutex<String>,
     /// Set before the spawn, or by the watchdog when it gives up: the first one wins.
     is_decided: AtomicBool,
     is_over: AtomicBool,
 }
 
-impl Progress {
+impl LaunchProgress {
     /// `step` is such as "looking up its user".
     pub fn begin(&self, step: String) {
         *self.step.lock().unwrap_or_else(PoisonError::into_inner) = step;
@@ -90,36 +90,40 @@ impl Progress {
     }
 }
 
-struct Launcher {
+struct RunLauncher {
     folder: &'static Folder,
-    spawner: &'static Spawner,
+    spawner: &'static ProcessSpawner,
     journal: Journal,
     pipe: Pipe,
     output_total: u64,
     tag: Tag,
-    progress: Arc<Progress>,
+    progress: Arc<LaunchProgress>,
 }
 
 /// A launch that is under way, as the watchdog finds it in the shim.
-pub(super) struct Launching {
-    stopper: Stopper,
-    progress: Arc<Progress>,
+pub(super) struct PendingLaunch {
+    stopper: RunStopper,
+    progress: Arc<LaunchProgress>,
 }
 
-type Launched = Result<(Began, Drain), LaunchError>;
+type LaunchResult = Result<(SpawnRecord, OutputDrain), LaunchError>;
 
-pub(super) fn start(shared: Shared, stopper: Stopper, launch: LaunchSpec) -> (Stopper, Launched) {
+pub(super) fn start(
+    shared: SharedShim,
+    stopper: RunStopper,
+    launch: LaunchSpec,
+) -> (RunStopper, LaunchResult) {
     let mut shim = lock(shared);
-    let launcher = match Launcher::new(shared, &mut shim, &stopper) {
+    let launcher = match RunLauncher::new(shared, &mut shim, &stopper) {
         Ok(launcher) => launcher,
         Err(error) => return (stopper, Err(error)),
     };
     let progress = launcher.progress.clone();
-    shim.launching = Some(Launching { stopper, progress: progress.clone() });
-    let alarm = shim.watchdog.as_ref().map(Watchdog::alarm);
+    shim.launching = Some(PendingLaunch { stopper, progress: progress.clone() });
+    let timer = shim.watchdog.as_ref().map(Watchdog::timer);
     drop(shim);
     // Only now, or it might find the shim locked and go back to sleep.
-    alarm.inspect(|alarm| alarm.arm());
+    timer.inspect(|timer| timer.arm());
 
     let launched = launcher.launch(launch);
     progress.is_over.store(true, Ordering::SeqCst);
@@ -132,7 +136,7 @@ pub(super) fn start(shared: Shared, stopper: Stopper, launch: LaunchSpec) -> (St
     (stopper, launched)
 }
 
-pub(super) fn new_watchdog(shared: Shared) -> io::Result<Watchdog> {
+pub(super) fn new_watchdog(shared: SharedShim) -> io::Result<Watchdog> {
     Watchdog::new(move || {
         let Ok(mut shim) = shared.try_lock() else { return };
         let Some(mut launching) = shim.launching.take() else { return };
@@ -146,13 +150,13 @@ pub(super) fn new_watchdog(shared: Shared) -> io::Result<Watchdog> {
     })
 }
 
-impl Launching {
+impl PendingLaunch {
     /// Returns once the launch is over, or with the reason for which it has been given up.
     fn attend(&mut self, shim: &mut Shim) -> Result<(), LaunchError> {
         let Self { stopper, progress } = self;
         let mut look_at = host::uptime() + SLOW;
         while !progress.is_over.load(Ordering::SeqCst) {
-            if shim.events.wait(earliest([stopper.deadline(), Some(look_at)]), []).got_sigusr1 {
+            if shim.poller.wait(earliest([stopper.deadline(), Some(look_at)]), []).got_sigusr1 {
                 stopper.read_journal();
             }
             if progress.is_over.load(Ordering::SeqCst) {
@@ -176,16 +180,16 @@ impl Launching {
     }
 }
 
-fn note_launch(stopper: &mut Stopper, launched: Launched) -> Launched {
+fn note_launch(stopper: &mut RunStopper, launched: LaunchResult) -> LaunchResult {
     let Ok((began, _)) = &launched else {
         if let Ok(Some(JournalRecord { spawned: Some(_), .. })) = stopper.journal.record() {
-            stopper.note(Entry::NotExecuted);
+            stopper.note(JournalEntry::NotExecuted);
         }
         return launched;
     };
-    stopper.record.apply(Entry::Spawned(began.clone()));
+    stopper.record.apply(JournalEntry::Spawned(began.clone()));
     if stopper.record.stopping.is_none() {
-        stopper.note(Entry::Executed);
+        stopper.note(JournalEntry::Executed);
     } else {
         // The first signal may have come before there was a process to take it.
         stopper.terminate();
@@ -193,8 +197,8 @@ fn note_launch(stopper: &mut Stopper, launched: Launched) -> Launched {
     launched
 }
 
-impl Launcher {
-    fn new(shared: Shared, shim: &mut Shim, stopper: &Stopper) -> Result<Self, LaunchError> {
+impl RunLauncher {
+    fn new(shared: SharedShim, shim: &mut Shim, stopper: &RunStopper) -> Result<Self, LaunchError> {
         if let Some((outcome, reason)) = stopper.record.must_stop(host::uptime()) {
             return Err(LaunchError::Final(outcome, reason));
         }
@@ -207,13 +211,13 @@ impl Launcher {
             spawner: shim.spawner,
             journal: stopper.journal.try_clone().map_err(of_host)?,
             pipe: Pipe { run: run.id, limit: limits.output_bytes, is_masked: false },
-            output_total: shim.conditions.output_total,
+            output_total: shim.context.output_total,
             tag: tag_of(run),
             progress: Arc::default(),
         })
     }
 
-    fn launch(self, launch: LaunchSpec) -> Launched {
+    fn launch(self, launch: LaunchSpec) -> LaunchResult {
         let mut prepared = prepare(launch, self.spawner, &self.progress)?;
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));
@@ -221,14 +225,15 @@ impl Launcher {
         let in_folder = |error| LaunchError::Shortage(self.folder.trouble(&error));
         self.progress.begin("writing to the state folder".into());
         let (drain, output) =
-            Drain::create(self.folder, self.pipe, self.output_total, prepared.masker.take())
+            OutputDrain::create(self.folder, self.pipe, self.output_total, prepared.masker.take())
                 .map_err(in_folder)?;
         let spawn = || {
             let result_file =
                 result_file::prepare(self.folder, self.pipe.run, prepared.account.as_ref())?;
             self.progress.begin(format!("executing {}", prepared.program.display()));
             let (journal, journal_path) = (&self.journal, &self.folder.journal(self.pipe.run));
-            let files = Files { journal, journal_path, output: &output, result_file: &result_file };
+            let files =
+                RunFiles { journal, journal_path, output: &output, result_file: &result_file };
             self.spawner
                 .spawn(&prepared, &files, self.tag)
                 .inspect_err(|_| result_file::remove(&result_file))

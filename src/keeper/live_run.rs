@@ -4,15 +4,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use super::drain::Drain;
-use super::events::{earliest, readable};
-use super::marks::{Marks, has_fallen_to_lancio};
-use super::members::Members;
-use super::record::{Began, Entry, Exit, JournalRecord, Stopping};
+use super::drain::OutputDrain;
+use super::marks::{RunMarks, has_fallen_to_lancio};
+use super::poller::{earliest, readable};
+use super::processes::RunProcesses;
+use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord, StopRecord};
 use super::shim::Shim;
-use super::stopper::{Stopper, next_look};
-use super::usage::Meter;
-use super::{Output, result_file};
+use super::stopper::{RunStopper, next_look};
+use super::usage::UsageMeter;
+use super::{StoredOutput, result_file};
 use crate::folder::Folder;
 use crate::host::{self, Presence};
 use crate::model::{Ending, Leftovers, Outcome, RunId};
@@ -24,11 +24,11 @@ const STATUS_WAIT: Duration = Duration::seconds(2);
 const LEFTOVER_GRACE: Duration = Duration::seconds(1);
 
 pub(super) struct LiveRun {
-    pub stopper: Stopper,
-    pub drain: Option<Drain>,
-    began: Began,
-    main: Main,
-    meter: Meter,
+    pub stopper: RunStopper,
+    pub drain: Option<OutputDrain>,
+    began: SpawnRecord,
+    main: MainProcess,
+    meter: UsageMeter,
     /// The uptime at which other processes were first seen to outlive the main one.
     outlived_at: Option<Duration>,
     /// The uptime from which it has been looking for something that no event announces.
@@ -36,7 +36,7 @@ pub(super) struct LiveRun {
 }
 
 /// The main process.
-enum Main {
+enum MainProcess {
     Child,
     Adopted {
         pidfd: Option<OwnedFd>,
@@ -55,33 +55,39 @@ enum Main {
 }
 
 impl LiveRun {
-    pub fn of_child(mut stopper: Stopper, began: Began, drain: Drain, shim: &Shim) -> Self {
-        stopper.members = Members::own(began.process.local_pid());
+    pub fn of_child(
+        mut stopper: RunStopper,
+        began: SpawnRecord,
+        drain: OutputDrain,
+        shim: &Shim,
+    ) -> Self {
+        stopper.processes = RunProcesses::own(began.process.local_pid());
         Self {
             stopper,
             drain: Some(drain),
             began,
-            main: Main::Child,
-            meter: Meter::new(shim.conditions.open_runs),
+            main: MainProcess::Child,
+            meter: UsageMeter::new(shim.context.open_runs),
             outlived_at: None,
             looking_since: None,
         }
     }
 
-    pub fn adopt(mut stopper: Stopper, began: Began, shim: &mut Shim) -> Self {
+    pub fn adopt(mut stopper: RunStopper, began: SpawnRecord, shim: &mut Shim) -> Self {
         let uptime = host::uptime();
         // Opened first, so that it is the process which is then found alive.
         let pidfd = began.process.pidfd();
         let (main, stat) = match began.process.presence() {
-            Presence::Alive(stat) => (Main::Adopted { pidfd }, Some(stat)),
-            Presence::Unseen => (Main::Unseen, None),
-            _ => (Main::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
+            Presence::Alive(stat) => (MainProcess::Adopted { pidfd }, Some(stat)),
+            Presence::Unseen => (MainProcess::Unseen, None),
+            _ => (MainProcess::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
         };
-        stopper.members = Members::adopted(Marks::of(shim.folder, &stopper.record, &began), stat);
+        stopper.processes =
+            RunProcesses::adopted(RunMarks::of(shim.folder, &stopper.record, &began), stat);
         if stopper.record.began.is_none() && stopper.record.stopping.is_none() {
-            stopper.note(Entry::Executed);
+            stopper.note(JournalEntry::Executed);
         }
-        let (meter, looking_since) = (Meter::new(0), Some(uptime));
+        let (meter, looking_since) = (UsageMeter::new(0), Some(uptime));
         let mut run =
             Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
         run.find_output(shim);
@@ -113,7 +119,9 @@ impl LiveRun {
         }
         let (main, pipes) = (self.began.process.alive(), self.stopper.record.pipes());
         self.drain = pipes.into_iter().find_map(|pipe| {
-            Drain::adopt(shim, pipe).ok().or_else(|| Drain::adopt_from(shim, pipe, main.as_ref()?))
+            OutputDrain::adopt(shim, pipe)
+                .ok()
+                .or_else(|| OutputDrain::adopt_from(shim, pipe, main.as_ref()?))
         });
         let Some(drain) = self.drain.as_mut() else { return };
         // The main process first, since finding the others takes a look at the whole host.
@@ -121,12 +129,12 @@ impl LiveRun {
             drain.find_secrets(&self.began.masked, main.as_slice());
         }
         if drain.lacks_secrets() {
-            drain.find_secrets(&self.began.masked, &self.stopper.members.list());
+            drain.find_secrets(&self.began.masked, &self.stopper.processes.list());
         }
     }
 
     fn next_sample(&mut self) -> Option<Duration> {
-        matches!(self.stopper.members, Members::Own { .. }).then(|| {
+        matches!(self.stopper.processes, RunProcesses::Own { .. }).then(|| {
             self.meter.sample_if_due();
             self.meter.sample_at
         })
@@ -136,11 +144,11 @@ impl LiveRun {
     fn drain_until(&mut self, deadline: Option<Duration>, shim: &mut Shim) {
         loop {
             let pidfd = match &self.main {
-                Main::Adopted { pidfd } => pidfd.as_ref().map(readable),
+                MainProcess::Adopted { pidfd } => pidfd.as_ref().map(readable),
                 _ => None,
             };
-            let output = self.drain.as_ref().and_then(Drain::poll_fd);
-            let woken = shim.events.wait(deadline, [output, pidfd]);
+            let output = self.drain.as_ref().and_then(OutputDrain::poll_fd);
+            let woken = shim.poller.wait(deadline, [output, pidfd]);
             if woken.got_sigusr1 {
                 self.put_back_files(shim.folder);
                 self.stopper.read_journal();
@@ -154,38 +162,39 @@ impl LiveRun {
 
     /// Returns whether more can come.
     fn pull(&mut self) -> bool {
-        self.drain.as_mut().is_some_and(Drain::pull)
+        self.drain.as_mut().is_some_and(OutputDrain::pull)
     }
 
     fn put_back_files(&mut self, folder: &Folder) {
-        let Stopper { journal, record, .. } = &mut self.stopper;
+        let RunStopper { journal, record, .. } = &mut self.stopper;
         if journal.is_displaced(folder, record.run.id) {
             let _ = journal.put_back(folder, &record.run);
-            self.drain.iter_mut().for_each(Drain::put_back);
+            self.drain.iter_mut().for_each(OutputDrain::put_back);
         }
         journal.lock_again();
     }
 
     fn next_look(&self) -> Option<Duration> {
-        let has_event = matches!(self.main, Main::Adopted { pidfd: Some(_) } | Main::Unseen);
+        let has_event =
+            matches!(self.main, MainProcess::Adopted { pidfd: Some(_) } | MainProcess::Unseen);
         self.looking_since.filter(|_| !has_event || self.drain.is_none()).map(next_look)
     }
 
     /// Follows the processes, sends the signals that are due, and says whether the run has ended.
     fn is_over(&mut self) -> bool {
         let exit = self.follow_main();
-        if !matches!(self.main, Main::Over { .. } | Main::Vanished { .. }) {
+        if !matches!(self.main, MainProcess::Over { .. } | MainProcess::Vanished { .. }) {
             self.stopper.enforce();
             return false;
         }
-        let Stopper { record, members, .. } = &mut self.stopper;
+        let RunStopper { record, processes, .. } = &mut self.stopper;
         record.exit = exit.or(record.exit);
-        if record.ends_with_main() || members.are_gone() {
-            return matches!(self.main, Main::Over { .. });
+        if record.ends_with_main() || processes.are_gone() {
+            return matches!(self.main, MainProcess::Over { .. });
         }
         self.outlived_at.get_or_insert_with(host::uptime);
         if let Some(exit) = exit {
-            self.stopper.note(Entry::Exited(exit));
+            self.stopper.note(JournalEntry::Exited(exit));
         }
         if self.leftovers_end_at().is_some_and(|at| host::uptime() >= at) {
             let reason =
@@ -201,38 +210,40 @@ impl LiveRun {
         let JournalRecord { limits, stopping, .. } = &self.stopper.record;
         let is_due = limits.leftovers == Leftovers::Kill
             && stopping.is_none()
-            && matches!(self.main, Main::Over { .. });
+            && matches!(self.main, MainProcess::Over { .. });
         let graced = self.outlived_at.filter(|_| is_due)? + LEFTOVER_GRACE;
         earliest([Some(graced), self.stopper.record.timeout_at()])
     }
 
     /// Returns its exit, if this shim has just reaped it.
-    fn follow_main(&mut self) -> Option<Exit> {
+    fn follow_main(&mut self) -> Option<ExitRecord> {
         let uptime = host::uptime();
-        if let Some(status) = self.stopper.members.reap(&mut self.meter) {
+        if let Some(status) = self.stopper.processes.reap(&mut self.meter) {
             let at = host::now();
-            self.main = Main::Over { at: Some(at) };
-            return Some(Exit { wait_status: status.into_raw(), at });
+            self.main = MainProcess::Over { at: Some(at) };
+            return Some(ExitRecord { wait_status: status.into_raw(), at });
         }
         match self.main {
-            Main::Adopted { .. }
+            MainProcess::Adopted { .. }
                 if matches!(self.began.process.presence(), Presence::Gone | Presence::Replaced) =>
             {
-                self.main =
-                    Main::Vanished { at: Some(host::now()), wait_until: uptime + STATUS_WAIT };
+                self.main = MainProcess::Vanished {
+                    at: Some(host::now()),
+                    wait_until: uptime + STATUS_WAIT,
+                };
                 self.looking_since = Some(uptime);
             }
-            Main::Unseen if !self.drain.as_mut().is_some_and(Drain::pull) => {
-                self.main = Main::Over { at: None }
+            MainProcess::Unseen if !self.drain.as_mut().is_some_and(OutputDrain::pull) => {
+                self.main = MainProcess::Over { at: None }
             }
             _ => {}
         }
-        if let Main::Vanished { at, wait_until } = self.main {
+        if let MainProcess::Vanished { at, wait_until } = self.main {
             self.stopper.read_journal();
             if self.began.process.zombie().is_some_and(|main| has_fallen_to_lancio(&main)) {
-                self.main = Main::Vanished { at, wait_until: uptime + STATUS_WAIT };
+                self.main = MainProcess::Vanished { at, wait_until: uptime + STATUS_WAIT };
             } else if self.stopper.record.exit.is_some() || uptime >= wait_until {
-                self.main = Main::Over { at };
+                self.main = MainProcess::Over { at };
             }
         }
         None
@@ -240,7 +251,7 @@ impl LiveRun {
 
     /// A note on the processes that outlive the main one.
     fn leftovers(&mut self, fate: &str) -> Option<String> {
-        match self.stopper.members.list().len() {
+        match self.stopper.processes.list().len() {
             0 => None,
             1 => Some(format!("1 leftover process was {fate}")),
             count => Some(format!("{count} leftover processes were {fate}")),
@@ -249,10 +260,10 @@ impl LiveRun {
 
     fn ending(&mut self, folder: &Folder) -> Ending {
         let loss = self.drain.as_mut().and_then(|drain| drain.loss.take());
-        let is_own = matches!(self.stopper.members, Members::Own { .. });
+        let is_own = matches!(self.stopper.processes, RunProcesses::Own { .. });
         let kept = is_own.then(|| self.leftovers("kept")).flatten();
         let notes = [kept, loss.map(|why| format!("some output was not kept: {why}"))];
-        let Main::Over { at } = self.main else { unreachable!("the run is over") };
+        let MainProcess::Over { at } = self.main else { unreachable!("the run is over") };
         let record = &self.stopper.record;
         let mut ending = conclude(
             folder,
@@ -279,14 +290,14 @@ fn outcome(record: &JournalRecord) -> Outcome {
 pub(super) fn conclude(
     folder: &Folder,
     record: &JournalRecord,
-    began: &Began,
+    began: &SpawnRecord,
     ended: Option<Time>,
 ) -> Ending {
     let unseen =
         lost(folder, record.run.id, began.at, "its shim died, and its exit status with it");
     let status = record.exit.map(|exit| ExitStatus::from_raw(exit.wait_status));
     let (outcome, reason) = match (&record.stopping, status) {
-        (Some(Stopping { outcome, reason, .. }), _) => (*outcome, Some(reason.clone())),
+        (Some(StopRecord { outcome, reason, .. }), _) => (*outcome, Some(reason.clone())),
         (None, Some(_)) => (outcome(record), None),
         (None, None) => (Outcome::Lost, unseen.reason.clone()),
     };
@@ -303,7 +314,7 @@ pub(super) fn conclude(
 
 /// It ends at the run's last sign of life, so that later occurrences count as missed.
 pub(super) fn lost(folder: &Folder, run: RunId, started: Time, reason: &str) -> Ending {
-    let (output_bytes, last_output) = Output::measure(folder, run);
+    let (output_bytes, last_output) = StoredOutput::measure(folder, run);
     let ended = last_output
         .map_or(started, |time| chrono::SubsecRound::trunc_subsecs(time, 6).max(started));
     Ending { output_bytes, ..Ending::new(Outcome::Lost, started, ended).because(reason) }

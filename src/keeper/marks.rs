@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use super::record::{Began, JournalRecord};
+use super::record::{JournalRecord, SpawnRecord};
 use super::spawn::RESULT_VARIABLE;
 use crate::folder::Folder;
 use crate::host::{Process, Stat, Tag};
 use crate::model::OpenRun;
 
 /// What its processes inherit. `su` and `sudo` take the tag away, so there are two more.
-pub(super) struct Marks {
+pub(super) struct RunMarks {
     main: Process,
     tag: Tag,
     result_file: PathBuf,
@@ -27,8 +27,8 @@ pub(super) fn tag_of(run: &OpenRun) -> Tag {
     Tag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
 }
 
-impl Marks {
-    pub fn of(folder: &Folder, record: &JournalRecord, began: &Began) -> Self {
+impl RunMarks {
+    pub fn of(folder: &Folder, record: &JournalRecord, began: &SpawnRecord) -> Self {
         Self {
             main: began.process,
             tag: tag_of(&record.run),

@@ -8,8 +8,8 @@ use std::{fs, io};
 use rustix::process::Signal;
 
 use super::live_run::{conclude, lost};
-use super::marks::{Marks, tag_of};
-use super::record::{Began, Entry};
+use super::marks::{RunMarks, tag_of};
+use super::record::{JournalEntry, SpawnRecord};
 use super::{Journal, JournalRecord, drain};
 use crate::folder::Folder;
 use crate::host::{Presence, Process, Stat, Tag};
@@ -35,21 +35,21 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
             }
             _ => continue,
         };
-        let _ = journal.append(&Entry::Ended(ending));
+        let _ = journal.append(&JournalEntry::Ended(ending));
     }
 }
 
 fn is_over(
     folder: &Folder,
     record: &JournalRecord,
-    began: &Began,
+    began: &SpawnRecord,
     processes: &LazyCell<Vec<Stat>, impl FnOnce() -> Vec<Stat>>,
 ) -> bool {
     let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
     match began.process.presence() {
         Presence::Alive(_) => false,
         Presence::Gone | Presence::Replaced => {
-            let marks = Marks::of(folder, record, began);
+            let marks = RunMarks::of(folder, record, began);
             let has_process = || processes.iter().any(|process| marks.are_on(process));
             record.shim().is_none() && (record.ends_with_main() || !(has_writer() || has_process()))
         }
@@ -91,10 +91,12 @@ pub fn recover_runs(folder: &Folder, runs: &[(&OpenRun, &Job)]) -> io::Result<()
             && let Some(process) = Process::of(&process)
         {
             let limits = Limits { leftovers: Leftovers::Wait, ..job.limits };
-            let began =
-                Began { at: run.started, ..Began::now(process, folder.result(run.id), Vec::new()) };
-            let opened = Entry::Opened { run: run.clone(), job: job.name.clone(), limits };
-            let lines = [opened, Entry::Began(began)]
+            let began = SpawnRecord {
+                at: run.started,
+                ..SpawnRecord::now(process, folder.result(run.id), Vec::new())
+            };
+            let opened = JournalEntry::Opened { run: run.clone(), job: job.name.clone(), limits };
+            let lines = [opened, JournalEntry::Began(began)]
                 .map(|entry| serde_json::to_string(&entry).unwrap_or_default());
             folder.put_back(&folder.journal(run.id), lines.join("\n").as_bytes())?;
         }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::room::{Share, spare_bytes};
+use super::quota::{OutputQuota, spare_bytes};
 use crate::folder::{self, Folder};
 use crate::model::RunId;
 use crate::time::Time;
@@ -21,12 +21,12 @@ const GROWTH: u64 = 64 << 10;
 
 /// Where each byte of the stream lies in the file.
 #[derive(Clone, Copy)]
-struct Layout {
+struct OutputLayout {
     limit: u64,
     written: u64,
 }
 
-impl Layout {
+impl OutputLayout {
     fn of(file: &File, path: &Path) -> io::Result<Self> {
         let length = file.metadata()?.len();
         let cut = fs::read_to_string(cut_path(path)).ok().and_then(|text| text.trim().parse().ok());
@@ -56,20 +56,20 @@ fn cut_path(output: &Path) -> PathBuf {
 }
 
 /// The shim's end.
-pub(super) struct Sink<'a> {
+pub(super) struct OutputWriter<'a> {
     folder: &'a Folder,
     run: RunId,
     file: File,
     cut: Option<File>,
-    layout: Layout,
-    /// The length that the file may have, and the part of that which needs no share.
+    layout: OutputLayout,
+    /// The length that the file may have, and the part of that which needs no quota.
     granted: u64,
     unshared: u64,
-    share: Option<Share>,
+    quota: Option<OutputQuota>,
     output_total: u64,
 }
 
-impl<'a> Sink<'a> {
+impl<'a> OutputWriter<'a> {
     /// Goes on from wherever an earlier sink stopped.
     pub fn open(folder: &'a Folder, run: RunId, limit: u64, output_total: u64) -> io::Result<Self> {
         let path = folder.output(run);
@@ -77,8 +77,8 @@ impl<'a> Sink<'a> {
             return Err(io::Error::other("the state folder's disk is nearly full"));
         }
         let file = folder::open_private(&path)?;
-        let found = Layout::of(&file, &path)?;
-        let layout = if found.gap().is_empty() { Layout { limit, ..found } } else { found };
+        let found = OutputLayout::of(&file, &path)?;
+        let layout = if found.gap().is_empty() { OutputLayout { limit, ..found } } else { found };
         let granted = found.limit.max(ALWAYS_GRANTED);
         Ok(Self {
             folder,
@@ -88,7 +88,7 @@ impl<'a> Sink<'a> {
             layout,
             granted,
             unshared: granted,
-            share: None,
+            quota: None,
             output_total,
         })
     }
@@ -122,9 +122,11 @@ impl<'a> Sink<'a> {
     fn grow(&mut self) -> bool {
         let spare = u64::try_from(spare_bytes(self.folder)).unwrap_or(0);
         let wanted = (self.granted + GROWTH.min(spare)).min(self.layout.limit);
-        self.share =
-            self.share.take().or_else(|| Share::new(self.folder, self.run, self.output_total).ok());
-        let shared = self.share.as_mut().map_or(0, |share| share.grow_to(wanted - self.unshared));
+        self.quota = self
+            .quota
+            .take()
+            .or_else(|| OutputQuota::new(self.folder, self.run, self.output_total).ok());
+        let shared = self.quota.as_mut().map_or(0, |quota| quota.grow_to(wanted - self.unshared));
         std::mem::replace(&mut self.granted, wanted.min(self.unshared + shared)) < self.granted
     }
 
@@ -139,17 +141,17 @@ impl<'a> Sink<'a> {
 }
 
 /// A reader's view, as of when it was opened.
-pub struct Output {
+pub struct StoredOutput {
     file: File,
-    layout: Layout,
+    layout: OutputLayout,
 }
 
-impl Output {
+impl StoredOutput {
     /// None if the run printed nothing, or its output has been pruned.
     pub fn open(folder: &Folder, run: RunId) -> io::Result<Option<Self>> {
         let path = folder.output(run);
         match File::open(&path) {
-            Ok(file) => Ok(Some(Self { layout: Layout::of(&file, &path)?, file })),
+            Ok(file) => Ok(Some(Self { layout: OutputLayout::of(&file, &path)?, file })),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -230,7 +232,7 @@ mod tests {
                 (0..random.usize(1..2_000)).map(|_| random.alphabetic() as u8).collect();
             let mut rest = &stream[..];
             while !rest.is_empty() {
-                let mut sink = Sink::open(&folder, run, limit as u64, 1 << 20).unwrap();
+                let mut sink = OutputWriter::open(&folder, run, limit as u64, 1 << 20).unwrap();
                 let chunk = &rest[..random.usize(1..=rest.len())];
                 let put = |file: &File, offset, room: usize| {
                     file.write_at(&chunk[..room.min(chunk.len())], offset)
@@ -239,7 +241,11 @@ mod tests {
             }
 
             let mut kept = Vec::new();
-            Output::open(&folder, run).unwrap().unwrap().copy(0..u64::MAX, &mut kept).unwrap();
+            StoredOutput::open(&folder, run)
+                .unwrap()
+                .unwrap()
+                .copy(0..u64::MAX, &mut kept)
+                .unwrap();
             if stream.len() <= limit {
                 assert_eq!(kept, stream);
                 continue;

@@ -10,10 +10,10 @@ use std::os::unix::net::UnixStream;
 use nix::unistd::{ForkResult, fork};
 use rustix::event::{PollFd, PollFlags};
 
-use super::protocol::{Conditions, KeeperNotice, Report, Task};
+use super::json_socket::JsonSocket;
+use super::protocol::{KeeperNotice, ShimReport, ShimTask, TaskContext};
 use super::shim;
-use super::spawn::Spawner;
-use super::wire::Wire;
+use super::spawn::ProcessSpawner;
 use crate::folder::Folder;
 use crate::host;
 use crate::model::RunId;
@@ -26,29 +26,29 @@ const HIGHEST_DESCRIPTOR: i32 = 40;
 /// A launch that takes longer is waiting for something, and not using a core.
 const USUAL_LAUNCH: Duration = Duration::milliseconds(10);
 
-pub(super) struct Pool {
+pub(super) struct ShimPool {
     folder: &'static Folder,
-    spawner: &'static Spawner,
+    spawner: &'static ProcessSpawner,
     cores: usize,
     /// In the order in which they got their tasks.
-    links: VecDeque<Link>,
+    links: VecDeque<ShimConnection>,
 }
 
-struct Link {
-    wire: Wire,
+struct ShimConnection {
+    socket: JsonSocket,
     run: Option<RunId>,
     /// The uptime until which it counts as launching.
     launching_until: Option<Duration>,
 }
 
 /// About a run. With no notice, no shim of the pool has it any more, and its journal must tell.
-pub(super) type News = (RunId, Option<KeeperNotice>);
+pub(super) type RunUpdate = (RunId, Option<KeeperNotice>);
 
-impl Pool {
+impl ShimPool {
     pub fn new(folder: &'static Folder) -> Self {
         let cores =
             rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
-        let spawner = Box::leak(Box::new(Spawner::new()));
+        let spawner = Box::leak(Box::new(ProcessSpawner::new()));
         Self { folder, spawner, cores: cores.min(MOST_LINKS / 2), links: VecDeque::new() }
     }
 
@@ -62,8 +62,8 @@ impl Pool {
 
     pub fn poll_fds(&self) -> impl Iterator<Item = Option<PollFd<'_>>> {
         self.links.iter().map(|link| {
-            let out = if link.wire.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
-            link.wire.poll_fd(PollFlags::IN | out)
+            let out = if link.socket.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
+            link.socket.poll_fd(PollFlags::IN | out)
         })
     }
 
@@ -81,36 +81,36 @@ impl Pool {
     }
 
     /// Returns the run of any shim that it has let go of, to make room.
-    pub fn give(&mut self, task: &Task, conditions: Conditions) -> io::Result<Option<RunId>> {
+    pub fn give(&mut self, task: &ShimTask, context: TaskContext) -> io::Result<Option<RunId>> {
         let idle = self.links.iter().rposition(|link| link.run.is_none());
         let mut link =
             idle.and_then(|index| self.links.remove(index)).map_or_else(|| self.fork(), Ok)?;
-        link.wire.send(&(task, conditions));
-        link.wire.flush();
+        link.socket.send(&(task, context));
+        link.socket.flush();
         (link.run, link.launching_until) = (Some(task.run()), Some(host::uptime() + USUAL_LAUNCH));
         self.links.push_back(link);
         let is_crowded = self.links.len() > MOST_LINKS;
         // Failing that, the shim finds its task cut short, and the run is ordered again.
-        let oldest = self.links.iter().position(|link| !link.wire.has_unsent()).unwrap_or(0);
+        let oldest = self.links.iter().position(|link| !link.socket.has_unsent()).unwrap_or(0);
         Ok(is_crowded.then(|| self.links.remove(oldest)?.run).flatten())
     }
 
     /// `ready` is for [`Self::poll_fds`].
-    pub fn read_reports(&mut self, ready: &[bool]) -> Vec<News> {
-        let mut news = Vec::new();
+    pub fn read_reports(&mut self, ready: &[bool]) -> Vec<RunUpdate> {
+        let mut updates = Vec::new();
         for (link, _) in self.links.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
-            link.wire.flush();
-            for report in link.wire.receive().unwrap_or_default() {
+            link.socket.flush();
+            for report in link.socket.receive().unwrap_or_default() {
                 link.launching_until = None;
-                news.extend(match report {
-                    Report::Changed => link.run.map(|run| (run, Some(KeeperNotice::Changed))),
-                    Report::Done(notice) => link.run.take().map(|run| (run, notice)),
+                updates.extend(match report {
+                    ShimReport::Changed => link.run.map(|run| (run, Some(KeeperNotice::Changed))),
+                    ShimReport::Done(notice) => link.run.take().map(|run| (run, notice)),
                 });
             }
-            news.extend(link.run.filter(|_| !link.wire.is_open()).map(|run| (run, None)));
+            updates.extend(link.run.filter(|_| !link.socket.is_open()).map(|run| (run, None)));
         }
-        self.links.retain(|link| link.wire.is_open());
-        news
+        self.links.retain(|link| link.socket.is_open());
+        updates
     }
 
     pub fn dismiss_idle(&mut self) {
@@ -126,12 +126,12 @@ impl Pool {
         }
     }
 
-    fn fork(&self) -> io::Result<Link> {
+    fn fork(&self) -> io::Result<ShimConnection> {
         let (ours, theirs) = UnixStream::pair()?;
-        let wire = Wire::new(ours)?;
+        let socket = JsonSocket::new(ours)?;
         // SAFETY: the keeper has one thread.
         if let ForkResult::Parent { .. } = unsafe { fork() }? {
-            return Ok(Link { wire, run: None, launching_until: None });
+            return Ok(ShimConnection { socket, run: None, launching_until: None });
         }
         let serve = || {
             rustix::stdio::dup2_stdin(theirs.as_fd())?;

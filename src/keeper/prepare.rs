@@ -10,9 +10,9 @@ use std::sync::OnceLock;
 use nix::unistd::{User, geteuid, getgrouplist};
 use rustix::process::{Gid, Uid};
 
-use super::inherited::{Inherited, value_of};
-use super::launch::{LaunchError, Progress};
-use super::spawn::Spawner;
+use super::inherited::{InheritedVariable, value_of};
+use super::launch::{LaunchError, LaunchProgress};
+use super::spawn::ProcessSpawner;
 use super::{LaunchSpec, env_file};
 use crate::host;
 use crate::secrets::{Masker, Rules};
@@ -23,11 +23,11 @@ const ROOT_LOGIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 const LOGIN_VARIABLES: [&str; 3] = ["HOME", "USER", "LOGNAME"];
 
-pub(super) struct Prepared {
+pub(super) struct PreparedLaunch {
     pub launch: LaunchSpec,
     pub program: PathBuf,
     pub dir: PathBuf,
-    pub account: Option<Account>,
+    pub account: Option<UserAccount>,
     /// Besides, and in place of, those that it inherits.
     pub env: BTreeMap<OsString, OsString>,
     pub masker: Option<Masker>,
@@ -35,26 +35,26 @@ pub(super) struct Prepared {
     pub masked: Vec<String>,
 }
 
-pub(super) struct Account {
+pub(super) struct UserAccount {
     pub uid: Uid,
     pub gid: Gid,
     pub groups: Vec<Gid>,
 }
 
-type Variables = Vec<(String, String)>;
+type EnvVariables = Vec<(String, String)>;
 
 pub(super) fn prepare(
     mut launch: LaunchSpec,
-    spawner: &Spawner,
-    progress: &Progress,
-) -> Result<Prepared, LaunchError> {
+    spawner: &ProcessSpawner,
+    progress: &LaunchProgress,
+) -> Result<PreparedLaunch, LaunchError> {
     let inherited = if launch.user.is_some() { &[] } else { &spawner.inherited[..] };
     progress.begin("looking up its user".into());
     let (account, mut env) = match &launch.user {
         Some(name) => log_in(name, &launch.shell).map(|(account, env)| (Some(account), env))?,
         None => (None, missing_login_variables(inherited)),
     };
-    let lookup = |env: &Variables, name: &str| {
+    let lookup = |env: &EnvVariables, name: &str| {
         let own = env.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.into());
         own.or_else(|| value_of(inherited, name).cloned())
     };
@@ -92,14 +92,14 @@ pub(super) fn prepare(
         masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
         secrets.extend(found);
     }
-    Ok(Prepared { masker: Masker::new(&secrets), launch, program, dir, account, env, masked })
+    Ok(PreparedLaunch { masker: Masker::new(&secrets), launch, program, dir, account, env, masked })
 }
 
 /// Many system accounts have no home folder. Cron runs their jobs all the same, so they get `/`.
 fn enter(
     dir: Option<PathBuf>,
     home: Option<PathBuf>,
-    progress: &Progress,
+    progress: &LaunchProgress,
 ) -> Result<PathBuf, LaunchError> {
     let is_there = |dir: &PathBuf| {
         progress.begin(format!("entering its folder {}", dir.display()));
@@ -115,7 +115,7 @@ fn enter(
 }
 
 /// A service manager or a container often gives the daemon none of them.
-fn missing_login_variables(inherited: &[Inherited]) -> Variables {
+fn missing_login_variables(inherited: &[InheritedVariable]) -> EnvVariables {
     static OWN_USER: OnceLock<User> = OnceLock::new();
     let lacks = |name: &str| value_of(inherited, name).is_none_or(|value| value.is_empty());
     if !LOGIN_VARIABLES.into_iter().any(lacks) {
@@ -136,7 +136,7 @@ fn login_variables(home: &Path, user: &str) -> impl Iterator<Item = (String, Str
 }
 
 /// The user's account, and the few variables that a login would set.
-fn log_in(name: &str, shell: &str) -> Result<(Account, Variables), LaunchError> {
+fn log_in(name: &str, shell: &str) -> Result<(UserAccount, EnvVariables), LaunchError> {
     let unavailable = |why: &str| LaunchError::unavailable(format!("its user {name:?} {why}"));
     let user = match User::from_name(name) {
         Ok(Some(user)) => user,
@@ -152,7 +152,7 @@ fn log_in(name: &str, shell: &str) -> Result<(Account, Variables), LaunchError> 
     let groups = groups.ok_or_else(|| unavailable("has groups that cannot be read"))?;
     let path = if user.uid.is_root() { ROOT_LOGIN_PATH } else { LOGIN_PATH };
     let more = [("SHELL".into(), shell.into()), ("PATH".into(), path.into())];
-    let account = Account {
+    let account = UserAccount {
         uid: Uid::from_raw(user.uid.into()),
         gid: Gid::from_raw(user.gid.into()),
         groups: groups.into_iter().map(|group| Gid::from_raw(group.into())).collect(),

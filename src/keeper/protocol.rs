@@ -30,7 +30,7 @@ pub enum KeeperNotice {
 
 /// From the keeper to a shim.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Task {
+pub(super) enum ShimTask {
     Keep {
         run: RunId,
         launch: Option<Box<LaunchSpec>>,
@@ -41,7 +41,7 @@ pub(super) enum Task {
 
 /// What goes with each task.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Conditions {
+pub(super) struct TaskContext {
     pub output_total: u64,
     /// Roughly how many runs are open on the node.
     pub open_runs: i32,
@@ -49,7 +49,7 @@ pub(super) struct Conditions {
 
 /// From a shim to the keeper, about its run.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
+pub(super) enum ShimReport {
     Changed,
     /// It is free for another task. With no notice, somebody else has the run.
     Done(Option<KeeperNotice>),
@@ -76,7 +76,7 @@ pub struct LaunchSpec {
     pub not_secret: Vec<String>,
 }
 
-impl Task {
+impl ShimTask {
     pub fn run(&self) -> RunId {
         match self {
             Self::Keep { run, .. } => *run,

@@ -14,7 +14,7 @@ const USUAL_START: Duration = Duration::seconds(1);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Entry {
+pub(super) enum JournalEntry {
     Opened {
         run: OpenRun,
         job: String,
@@ -24,12 +24,12 @@ pub(super) enum Entry {
     Kept {
         keeper: Process,
     },
-    Spawned(Began),
+    Spawned(SpawnRecord),
     /// That process has executed the job's program, or has gone without doing so.
     Executed,
     NotExecuted,
     /// Format 1 has this for `Spawned` and `Executed`.
-    Began(Began),
+    Began(SpawnRecord),
     /// Why the run does not begin, or does not stop.
     Delayed {
         cause: String,
@@ -37,9 +37,9 @@ pub(super) enum Entry {
     CancelAsked {
         reason: String,
     },
-    Stopping(Stopping),
+    Stopping(StopRecord),
     /// The main process, where that is not the end of the run or its shim has not reaped it.
-    Exited(Exit),
+    Exited(ExitRecord),
     /// So much of the output is in the daemon's log.
     Logged {
         bytes: u64,
@@ -48,7 +48,7 @@ pub(super) enum Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Began {
+pub struct SpawnRecord {
     pub process: Process,
     pub at: Time,
     /// Timeouts go by this, so that setting the clock fires none.
@@ -59,7 +59,7 @@ pub struct Began {
     pub masked: Vec<String>,
 }
 
-impl Began {
+impl SpawnRecord {
     pub(super) fn now(process: Process, result_file: PathBuf, masked: Vec<String>) -> Self {
         Self { process, at: host::now(), uptime: host::uptime(), result_file, masked }
     }
@@ -67,14 +67,14 @@ impl Began {
 
 /// The run's processes have been sent SIGTERM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stopping {
+pub struct StopRecord {
     pub outcome: Outcome,
     pub reason: String,
     pub uptime: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Exit {
+pub struct ExitRecord {
     pub wait_status: i32,
     pub at: Time,
 }
@@ -86,13 +86,13 @@ pub struct JournalRecord {
     pub job: String,
     pub limits: Limits,
     pub keeper: Option<Process>,
-    pub spawned: Option<Began>,
+    pub spawned: Option<SpawnRecord>,
     /// The same, once it has executed the job's program.
-    pub began: Option<Began>,
+    pub began: Option<SpawnRecord>,
     pub delay: Option<String>,
     pub cancel_asked: Option<String>,
-    pub stopping: Option<Stopping>,
-    pub exit: Option<Exit>,
+    pub stopping: Option<StopRecord>,
+    pub exit: Option<ExitRecord>,
     pub logged: Option<u64>,
     pub ending: Option<Ending>,
 }
@@ -122,27 +122,29 @@ impl JournalRecord {
         let lines = bytes.split(|byte| *byte == b'\n');
         let mut entries = lines.filter_map(|line| serde_json::from_slice(line).ok());
         // A keeper may have noted itself in a journal that a dying daemon left empty.
-        let opened = entries.find(|entry| matches!(entry, Entry::Opened { .. }));
-        let Some(Entry::Opened { run, job, limits }) = opened else { return None };
+        let opened = entries.find(|entry| matches!(entry, JournalEntry::Opened { .. }));
+        let Some(JournalEntry::Opened { run, job, limits }) = opened else { return None };
         let mut record = Self::new(run, job, limits);
         entries.for_each(|entry| record.apply(entry));
         Some(record)
     }
 
-    pub(super) fn apply(&mut self, entry: Entry) {
+    pub(super) fn apply(&mut self, entry: JournalEntry) {
         match entry {
-            Entry::Opened { .. } => {}
-            Entry::Kept { keeper } => self.keeper = Some(keeper),
-            Entry::Spawned(began) => self.spawned = Some(began),
-            Entry::Executed => (self.began, self.delay) = (self.spawned.clone(), None),
-            Entry::NotExecuted => (self.spawned, self.delay) = (None, None),
-            Entry::Began(began) => (self.spawned, self.began) = (Some(began.clone()), Some(began)),
-            Entry::Delayed { cause } => self.delay = Some(cause),
-            Entry::CancelAsked { reason } => self.cancel_asked = Some(reason),
-            Entry::Stopping(stopping) => self.stopping = Some(stopping),
-            Entry::Exited(exit) => self.exit = self.exit.or(Some(exit)),
-            Entry::Logged { bytes } => self.logged = Some(bytes),
-            Entry::Ended(ending) => self.ending = Some(ending),
+            JournalEntry::Opened { .. } => {}
+            JournalEntry::Kept { keeper } => self.keeper = Some(keeper),
+            JournalEntry::Spawned(began) => self.spawned = Some(began),
+            JournalEntry::Executed => (self.began, self.delay) = (self.spawned.clone(), None),
+            JournalEntry::NotExecuted => (self.spawned, self.delay) = (None, None),
+            JournalEntry::Began(began) => {
+                (self.spawned, self.began) = (Some(began.clone()), Some(began))
+            }
+            JournalEntry::Delayed { cause } => self.delay = Some(cause),
+            JournalEntry::CancelAsked { reason } => self.cancel_asked = Some(reason),
+            JournalEntry::Stopping(stopping) => self.stopping = Some(stopping),
+            JournalEntry::Exited(exit) => self.exit = self.exit.or(Some(exit)),
+            JournalEntry::Logged { bytes } => self.logged = Some(bytes),
+            JournalEntry::Ended(ending) => self.ending = Some(ending),
         }
     }
 
@@ -253,7 +255,7 @@ mod tests {
             JournalRecord::new(OpenRun { deadline, ..OpenRun::example(1) }, "a".into(), limits);
         assert_eq!(record.must_stop(at(99)), None);
         let (outcome, reason) = record.must_stop(at(100)).unwrap();
-        record.apply(Entry::Stopping(Stopping { outcome, reason, uptime: at(100) }));
+        record.apply(JournalEntry::Stopping(StopRecord { outcome, reason, uptime: at(100) }));
         assert_eq!((outcome, record.kill_at()), (Outcome::TimedOut, Some(at(101))));
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use super::launch::LaunchError;
-use super::prepare::Account;
+use super::prepare::UserAccount;
 use crate::folder::Folder;
 use crate::model::RunId;
 
@@ -19,7 +19,7 @@ const NAME_IN_OWN_FOLDER: &str = "result";
 pub(super) fn prepare(
     folder: &Folder,
     run: RunId,
-    account: Option<&Account>,
+    account: Option<&UserAccount>,
 ) -> Result<PathBuf, LaunchError> {
     let Some(account) = account else { return Ok(folder.result(run)) };
     own_folder(account).map(|own| own.join(NAME_IN_OWN_FOLDER)).map_err(|error| {
@@ -27,7 +27,7 @@ pub(super) fn prepare(
     })
 }
 
-fn own_folder(account: &Account) -> io::Result<PathBuf> {
+fn own_folder(account: &UserAccount) -> io::Result<PathBuf> {
     let private = Permissions::from_mode(0o700);
     let own = tempfile::Builder::new().prefix("lancio-").permissions(private).tempdir_in("/tmp")?;
     chown(own.path(), Some(account.uid.as_raw()), Some(account.gid.as_raw()))?;

@@ -7,12 +7,12 @@ use std::os::fd::AsFd;
 use rustix::event::PollFlags;
 use rustix::process::{self, WaitOptions};
 
-use super::events::{Events, earliest};
+use super::json_socket::JsonSocket;
 use super::launch::LaunchError;
-use super::pool::Pool;
-use super::protocol::{Conditions, Task};
-use super::watch::{Finding, Watch};
-use super::wire::Wire;
+use super::poller::{EventPoller, earliest};
+use super::pool::ShimPool;
+use super::protocol::{ShimTask, TaskContext};
+use super::watcher::{JournalFinding, JournalWatcher};
 use super::{Journal, JournalRecord, KeeperNotice, KeeperOrder, drain};
 use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{self, Process};
@@ -25,12 +25,12 @@ const TIDY_AFTER: Duration = Duration::milliseconds(200);
 
 struct Keeper {
     folder: &'static Folder,
-    daemon: Wire,
-    events: Events,
-    pool: Pool,
-    watch: Watch,
+    daemon: JsonSocket,
+    poller: EventPoller,
+    pool: ShimPool,
+    watcher: JournalWatcher,
     /// No orders are read while any is left, so there are few.
-    tasks: VecDeque<Task>,
+    tasks: VecDeque<ShimTask>,
     output_total: u64,
     /// Uptimes.
     burst_ends: Option<Duration>,
@@ -51,10 +51,10 @@ pub fn serve(folder: Folder) -> io::Result<()> {
     let folder = &*Box::leak(Box::new(folder));
     let mut keeper = Keeper {
         folder,
-        daemon: Wire::new(io::stdin().as_fd().try_clone_to_owned()?.into())?,
-        events: Events::new()?,
-        pool: Pool::new(folder),
-        watch: Watch::new(folder),
+        daemon: JsonSocket::new(io::stdin().as_fd().try_clone_to_owned()?.into())?,
+        poller: EventPoller::new()?,
+        pool: ShimPool::new(folder),
+        watcher: JournalWatcher::new(folder),
         tasks: VecDeque::new(),
         output_total: u64::MAX,
         burst_ends: None,
@@ -84,7 +84,7 @@ fn close_inherited_descriptors() -> io::Result<()> {
 impl Keeper {
     fn has_work(&self) -> bool {
         // The runs of an earlier keeper's shims are left to that one.
-        let has_own_runs = !self.pool.is_idle() || (self.has_children && !self.watch.is_empty());
+        let has_own_runs = !self.pool.is_idle() || (self.has_children && !self.watcher.is_empty());
         self.daemon.is_open() || !self.tasks.is_empty() || has_own_runs
     }
 
@@ -96,10 +96,10 @@ impl Keeper {
         // A burst ends with the first look that finds nothing to start.
         let go_on = (has_tasks || is_in_burst)
             .then(|| self.pool.busy_until().filter(|_| has_tasks).unwrap_or_else(host::uptime));
-        let deadline = earliest([go_on, self.watch.sweep_at, self.tidy_at, self.adopt_at]);
-        let sources = [self.daemon.poll_fd(flags), self.watch.poll_fd()];
+        let deadline = earliest([go_on, self.watcher.sweep_at, self.tidy_at, self.adopt_at]);
+        let sources = [self.daemon.poll_fd(flags), self.watcher.poll_fd()];
         let ready =
-            self.events.wait(deadline, sources.into_iter().chain(self.pool.poll_fds())).ready;
+            self.poller.wait(deadline, sources.into_iter().chain(self.pool.poll_fds())).ready;
 
         for (run, notice) in self.pool.read_reports(&ready[2..]) {
             match notice {
@@ -113,21 +113,21 @@ impl Keeper {
                 none => break none.is_ok(),
             }
         };
-        self.watch.changed(ready[1]).into_iter().for_each(|run| self.look(run));
+        self.watcher.changed(ready[1]).into_iter().for_each(|run| self.look(run));
     }
 
     fn reaped(&mut self, pid: i32, wait_status: i32) {
-        self.watch.reaped(pid, wait_status);
+        self.watcher.reaped(pid, wait_status);
         if wait_status != 0 {
             self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
         }
     }
 
     fn look(&mut self, run: RunId) {
-        match self.watch.look(run) {
-            Some(Finding::ForTheDaemon(notice)) => self.daemon.send(&(run, notice)),
-            Some(Finding::Orphan) if !self.pool.has(run) && !self.is_queued(run) => {
-                self.tasks.push_back(Task::Keep { run, launch: None });
+        match self.watcher.look(run) {
+            Some(JournalFinding::ForTheDaemon(notice)) => self.daemon.send(&(run, notice)),
+            Some(JournalFinding::Orphan) if !self.pool.has(run) && !self.is_queued(run) => {
+                self.tasks.push_back(ShimTask::Keep { run, launch: None });
             }
             _ => {}
         }
@@ -146,7 +146,7 @@ impl Keeper {
                 KeeperOrder::Keep { run, .. } if self.pool.has(run) || self.is_queued(run) => {}
                 KeeperOrder::Keep { run, launch: None } => self.look(run),
                 KeeperOrder::Keep { run, launch } => {
-                    self.tasks.push_back(Task::Keep { run, launch })
+                    self.tasks.push_back(ShimTask::Keep { run, launch })
                 }
                 KeeperOrder::Reaped { pid, wait_status } => self.reaped(pid, wait_status),
                 KeeperOrder::OutputTotal(bytes) => self.output_total = bytes,
@@ -165,14 +165,14 @@ impl Keeper {
             && let Some(task) = self.tasks.pop_front()
         {
             self.tidy_at = Some(host::uptime() + TIDY_AFTER);
-            let conditions =
-                Conditions { output_total: self.output_total, open_runs: self.watch.count() };
-            match self.pool.give(&task, conditions) {
+            let context =
+                TaskContext { output_total: self.output_total, open_runs: self.watcher.count() };
+            match self.pool.give(&task, context) {
                 Ok(let_go) => let_go.into_iter().for_each(|run| self.look(run)),
                 Err(error) => {
                     let cause = LaunchError::lack(&error);
                     self.daemon.send(&(task.run(), KeeperNotice::Postponed { cause }));
-                    if matches!(task, Task::Drain(_)) {
+                    if matches!(task, ShimTask::Drain(_)) {
                         self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
                     }
                 }
@@ -201,7 +201,7 @@ impl Keeper {
                 Ok(Some(JournalRecord { spawned: None, ending: None, .. })) | Err(_) => {}
                 _ if !drain::is_unattended(self.folder, pipe) => {}
                 Ok(Some(JournalRecord { ending: None, .. })) => self.look(pipe.run),
-                Ok(_) => self.tasks.push_back(Task::Drain(pipe)),
+                Ok(_) => self.tasks.push_back(ShimTask::Drain(pipe)),
             }
         }
     }

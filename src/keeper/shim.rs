@@ -7,19 +7,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rustix::event::PollFlags;
 use rustix::process::{getpid, set_child_subreaper};
 
-use super::drain::Drain;
-use super::events::Events;
+use super::drain::OutputDrain;
 use super::journal::Journal;
-use super::launch::{self, LaunchError, Launching};
+use super::json_socket::JsonSocket;
+use super::launch::{self, LaunchError, PendingLaunch};
 use super::live_run::LiveRun;
-use super::members::Members;
-use super::protocol::{Conditions, KeeperNotice, LaunchSpec, Report, Task};
-use super::record::Entry;
-use super::spawn::Spawner;
-use super::stopper::Stopper;
-use super::usage::Meter;
+use super::poller::EventPoller;
+use super::processes::RunProcesses;
+use super::protocol::{KeeperNotice, LaunchSpec, ShimReport, ShimTask, TaskContext};
+use super::record::JournalEntry;
+use super::spawn::ProcessSpawner;
+use super::stopper::RunStopper;
+use super::usage::UsageMeter;
 use super::watchdog::Watchdog;
-use super::wire::Wire;
 use crate::folder::{Folder, SHIM_NAME};
 use crate::host::{self, Process};
 use crate::model::{Ending, RunId};
@@ -32,20 +32,20 @@ const LATE_OUTPUT_PAUSE: Duration = Duration::seconds(1);
 
 pub(super) struct Shim {
     pub folder: &'static Folder,
-    pub spawner: &'static Spawner,
-    pub conditions: Conditions,
-    pub events: Events,
+    pub spawner: &'static ProcessSpawner,
+    pub context: TaskContext,
+    pub poller: EventPoller,
     /// None while its run lasts long, so that open runs have no thread.
     pub watchdog: Option<Watchdog>,
-    pub launching: Option<Launching>,
+    pub launching: Option<PendingLaunch>,
     /// Closed once this shim is to take no other task.
-    pub keeper: Wire,
+    pub keeper: JsonSocket,
 }
 
 /// The main thread has it locked, except while it launches a run.
-pub(super) type Shared = &'static Mutex<Shim>;
+pub(super) type SharedShim = &'static Mutex<Shim>;
 
-pub(super) fn lock(shared: Shared) -> MutexGuard<'static, Shim> {
+pub(super) fn lock(shared: SharedShim) -> MutexGuard<'static, Shim> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -53,22 +53,22 @@ pub(super) fn lock(shared: Shared) -> MutexGuard<'static, Shim> {
 pub(super) fn serve(
     socket: UnixStream,
     folder: &'static Folder,
-    spawner: &'static Spawner,
+    spawner: &'static ProcessSpawner,
 ) -> io::Result<()> {
     rustix::thread::set_name(SHIM_NAME)?;
     set_child_subreaper(Some(getpid()))?;
-    let (events, keeper) = (Events::new()?, Wire::new(socket)?);
-    let (conditions, watchdog, launching) = Default::default();
-    let shim = Shim { folder, spawner, conditions, events, watchdog, launching, keeper };
+    let (poller, keeper) = (EventPoller::new()?, JsonSocket::new(socket)?);
+    let (context, watchdog, launching) = Default::default();
+    let shim = Shim { folder, spawner, context, poller, watchdog, launching, keeper };
     let shared = &*Box::leak(Box::new(Mutex::new(shim)));
     while let Some(tasks) = await_tasks(shared) {
-        for (task, conditions) in tasks {
-            lock(shared).conditions = conditions;
+        for (task, context) in tasks {
+            lock(shared).context = context;
             match task {
-                Task::Keep { run, launch } => keep(shared, run, launch),
-                Task::Drain(pipe) => {
+                ShimTask::Keep { run, launch } => keep(shared, run, launch),
+                ShimTask::Drain(pipe) => {
                     let mut shim = lock(shared);
-                    let drain = Drain::adopt(&shim, pipe).ok();
+                    let drain = OutputDrain::adopt(&shim, pipe).ok();
                     shim.drain_leftovers(drain);
                 }
             }
@@ -78,16 +78,16 @@ pub(super) fn serve(
 }
 
 /// None once it is to take no more.
-fn await_tasks(shared: Shared) -> Option<Vec<(Task, Conditions)>> {
-    let Shim { events, watchdog, keeper, .. } = &mut *lock(shared);
+fn await_tasks(shared: SharedShim) -> Option<Vec<(ShimTask, TaskContext)>> {
+    let Shim { poller, watchdog, keeper, .. } = &mut *lock(shared);
     let socket = keeper.poll_fd(PollFlags::IN)?;
     // Ready for the next start, which tries again if this fails.
     *watchdog = watchdog.take().or_else(|| launch::new_watchdog(shared).ok());
-    events.wait(None, [Some(socket)]);
+    poller.wait(None, [Some(socket)]);
     Some(keeper.receive().unwrap_or_default())
 }
 
-fn keep(shared: Shared, run: RunId, launch: Option<Box<LaunchSpec>>) {
+fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
     let mut shim = lock(shared);
     let stopper = match shim.claim(run) {
         Ok(Some(stopper)) if stopper.record.ending.is_none() => stopper,
@@ -95,7 +95,7 @@ fn keep(shared: Shared, run: RunId, launch: Option<Box<LaunchSpec>>) {
             let cause = shim.folder.trouble(&error);
             return shim.postpone(cause);
         }
-        _ => return shim.report(&Report::Done(None)),
+        _ => return shim.report(&ShimReport::Done(None)),
     };
     let live = match (stopper.record.spawned.clone(), launch) {
         (Some(began), _) => LiveRun::adopt(stopper, began, &mut shim),
@@ -108,24 +108,24 @@ fn keep(shared: Shared, run: RunId, launch: Option<Box<LaunchSpec>>) {
                 Err(error) => return shim.fail_to_start(stopper, error),
             }
         }
-        (None, None) => return shim.report(&Report::Done(None)),
+        (None, None) => return shim.report(&ShimReport::Done(None)),
     };
     shim.follow(live);
 }
 
 impl Shim {
-    pub fn pass_on_news(&mut self, stopper: &mut Stopper) {
-        if std::mem::take(&mut stopper.has_news) {
-            self.report(&Report::Changed);
+    pub fn pass_on_news(&mut self, stopper: &mut RunStopper) {
+        if std::mem::take(&mut stopper.has_changed) {
+            self.report(&ShimReport::Changed);
         }
     }
 
-    fn report(&mut self, report: &Report) {
+    fn report(&mut self, report: &ShimReport) {
         self.keeper.send(report);
         self.keeper.flush();
     }
 
-    pub fn fail_to_start(&mut self, mut stopper: Stopper, error: LaunchError) {
+    pub fn fail_to_start(&mut self, mut stopper: RunStopper, error: LaunchError) {
         match error {
             LaunchError::Shortage(cause) => {
                 // A copy of the journal may say that a process was spawned, and wait for this shim.
@@ -139,7 +139,7 @@ impl Shim {
             LaunchError::Final(outcome, reason) => {
                 let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
                 self.write_end(&mut stopper, ending);
-                self.report(&Report::Done(Some(KeeperNotice::Changed)));
+                self.report(&ShimReport::Done(Some(KeeperNotice::Changed)));
             }
         }
     }
@@ -149,36 +149,36 @@ impl Shim {
         let LiveRun { mut stopper, drain, .. } = live;
         self.write_end(&mut stopper, ending);
         // Its leftovers would be taken for the next run's processes.
-        let has_leftovers = matches!(stopper.members, Members::Own { are_gone: false, .. });
+        let has_leftovers = matches!(stopper.processes, RunProcesses::Own { are_gone: false, .. });
         drop(stopper);
-        if has_leftovers || drain.as_ref().is_some_and(Drain::is_open) {
+        if has_leftovers || drain.as_ref().is_some_and(OutputDrain::is_open) {
             self.drain_leftovers(drain);
         } else {
-            self.report(&Report::Done(Some(KeeperNotice::Changed)));
-            drain.into_iter().for_each(Drain::leave_for_reuse);
+            self.report(&ShimReport::Done(Some(KeeperNotice::Changed)));
+            drain.into_iter().for_each(OutputDrain::leave_for_reuse);
         }
     }
 
     /// None if another process holds the run.
-    fn claim(&self, run: RunId) -> io::Result<Option<Stopper>> {
+    fn claim(&self, run: RunId) -> io::Result<Option<RunStopper>> {
         let Some(journal) = Journal::claim(self.folder, run)? else { return Ok(None) };
         let claimed_length = journal.length()?;
         // Written before reading, so that a request to cancel is either read or signalled.
-        let noted = journal.append(&Entry::Kept { keeper: Process::current()? });
+        let noted = journal.append(&JournalEntry::Kept { keeper: Process::current()? });
         let Some(record) = journal.record()? else { return Ok(None) };
         if record.spawned.is_none() {
             noted?;
         }
-        let members = Members::own(None);
-        Ok(Some(Stopper { journal, claimed_length, record, members, has_news: false }))
+        let processes = RunProcesses::own(None);
+        Ok(Some(RunStopper { journal, claimed_length, record, processes, has_changed: false }))
     }
 
     fn postpone(&mut self, cause: String) {
-        self.report(&Report::Done(Some(KeeperNotice::Postponed { cause })));
+        self.report(&ShimReport::Done(Some(KeeperNotice::Postponed { cause })));
     }
 
-    fn write_end(&mut self, Stopper { journal, record, .. }: &mut Stopper, ending: Ending) {
-        let ended = Entry::Ended(ending);
+    fn write_end(&mut self, RunStopper { journal, record, .. }: &mut RunStopper, ending: Ending) {
+        let ended = JournalEntry::Ended(ending);
         loop {
             // Asked first, since the daemon removes a journal that has its end.
             let is_displaced =
@@ -190,23 +190,23 @@ impl Shim {
             if written.is_ok() {
                 return journal.release();
             }
-            self.events.wait(Some(host::uptime() + WRITE_RETRY), []);
+            self.poller.wait(Some(host::uptime() + WRITE_RETRY), []);
         }
     }
 
     /// For as long as any process holds the FIFO.
-    fn drain_leftovers(&mut self, drain: Option<Drain>) {
+    fn drain_leftovers(&mut self, drain: Option<OutputDrain>) {
         self.keeper.close();
         self.watchdog = None;
         let Some(mut drain) = drain else { return };
-        let (mut count_at, mut leftovers) = (None, Members::own(None));
+        let (mut count_at, mut leftovers) = (None, RunProcesses::own(None));
         drain.close_file();
         let before = drain.received;
         // A FIFO that has had no writer since it was adopted would never wake the loop.
         drain.pull();
         while drain.is_open() {
-            leftovers.reap(&mut Meter::new(0));
-            if self.events.wait(count_at, [drain.poll_fd()]).ready[0] && drain.pull() {
+            leftovers.reap(&mut UsageMeter::new(0));
+            if self.poller.wait(count_at, [drain.poll_fd()]).ready[0] && drain.pull() {
                 count_at.get_or_insert(host::uptime() + LATE_OUTPUT_PAUSE);
             }
             if count_at.take_if(|at| host::uptime() >= *at).is_some() {

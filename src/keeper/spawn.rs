@@ -23,11 +23,11 @@ use rustix::process::{
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
-use super::inherited::{Inherited, entry};
+use super::inherited::{InheritedVariable, entry};
 use super::journal::Journal;
 use super::launch::LaunchError;
-use super::prepare::{Prepared, explain};
-use super::record::{Began, Entry};
+use super::prepare::{PreparedLaunch, explain};
+use super::record::{JournalEntry, SpawnRecord};
 use crate::host::{Process, Tag};
 
 pub(super) const RESULT_VARIABLE: &str = "LANCIO_RESULT";
@@ -36,8 +36,8 @@ const STACK_BYTES: usize = 256 << 10;
 const SPARE_PROCESSES: u64 = 8;
 
 /// What every start needs, and is the same each time.
-pub(super) struct Spawner {
-    pub inherited: Vec<Inherited>,
+pub(super) struct ProcessSpawner {
+    pub inherited: Vec<InheritedVariable>,
     ignored_signals: Vec<libc::c_long>,
     /// The limit from before the keeper lowered its own.
     processes: Rlimit,
@@ -45,7 +45,7 @@ pub(super) struct Spawner {
 }
 
 /// A run's own.
-pub(super) struct Files<'a> {
+pub(super) struct RunFiles<'a> {
     pub journal: &'a Journal,
     pub journal_path: &'a Path,
     pub output: &'a File,
@@ -53,25 +53,25 @@ pub(super) struct Files<'a> {
 }
 
 /// A launch in the form that the kernel takes.
-struct Exec<'a> {
-    prepared: &'a Prepared,
+struct ExecArguments<'a> {
+    prepared: &'a PreparedLaunch,
     program: CString,
     dir: CString,
     argv: Vec<*const c_char>,
     envp: Vec<*const c_char>,
     input: File,
     output: &'a File,
-    spawner: &'a Spawner,
+    spawner: &'a ProcessSpawner,
 }
 
 /// The step at which the child gave up.
-enum Failure {
+enum SpawnFailure {
     Journal(io::Error),
     Nice,
     Exec(io::Error),
 }
 
-impl Spawner {
+impl ProcessSpawner {
     /// Lowers this process's limit on processes, so that new runs wait before old ones suffer.
     pub fn new() -> Self {
         let processes = getrlimit(Resource::Nproc);
@@ -81,7 +81,7 @@ impl Spawner {
             Rlimit { current: processes.current.map(lower), ..processes },
         );
         Self {
-            inherited: Inherited::all(),
+            inherited: InheritedVariable::all(),
             ignored_signals: ignored_signals(),
             processes,
             stack: vec![0; STACK_BYTES].into(),
@@ -89,29 +89,34 @@ impl Spawner {
     }
 
     /// Returns once the process has executed the program, or has been killed on its way there.
-    pub fn spawn(&self, prepared: &Prepared, run: &Files, tag: Tag) -> Result<Began, LaunchError> {
-        let Prepared { launch, dir, .. } = prepared;
+    pub fn spawn(
+        &self,
+        prepared: &PreparedLaunch,
+        run: &RunFiles,
+        tag: Tag,
+    ) -> Result<SpawnRecord, LaunchError> {
+        let PreparedLaunch { launch, dir, .. } = prepared;
         match self.try_spawn(prepared, run, tag) {
             Ok(Ok(began)) => Ok(began),
-            Ok(Err(Failure::Journal(error))) => {
+            Ok(Err(SpawnFailure::Journal(error))) => {
                 Err(LaunchError::Shortage(LaunchError::lack(&error)))
             }
-            Ok(Err(Failure::Nice)) => Err(LaunchError::unavailable(format!(
+            Ok(Err(SpawnFailure::Nice)) => Err(LaunchError::unavailable(format!(
                 "`nice = {}` takes a daemon that runs as root, or no nicer than that itself",
                 launch.nice.unwrap_or_default()
             ))),
-            Ok(Err(Failure::Exec(error))) | Err(error) => Err(explain(launch, dir, &error)),
+            Ok(Err(SpawnFailure::Exec(error))) | Err(error) => Err(explain(launch, dir, &error)),
         }
     }
 
     fn try_spawn(
         &self,
-        prepared: &Prepared,
-        &Files { journal, journal_path, output, result_file }: &Files,
+        prepared: &PreparedLaunch,
+        &RunFiles { journal, journal_path, output, result_file }: &RunFiles,
         tag: Tag,
-    ) -> io::Result<Result<Began, Failure>> {
+    ) -> io::Result<Result<SpawnRecord, SpawnFailure>> {
         let journal_path = CString::new(journal_path.as_os_str().as_bytes())?;
-        let Prepared { launch, account, .. } = prepared;
+        let PreparedLaunch { launch, account, .. } = prepared;
         let own = own_entries(prepared, result_file)?;
         let words = std::iter::once(&launch.program).chain(&launch.arguments);
         let words = words.map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
@@ -119,7 +124,7 @@ impl Spawner {
             // Or the job could not open /dev/stdout.
             fchown(output, Some(account.uid.as_raw()), None)?;
         }
-        let exec = Exec {
+        let exec = ExecArguments {
             prepared,
             program: CString::new(prepared.program.as_os_str().as_bytes())?,
             dir: CString::new(prepared.dir.as_os_str().as_bytes())?,
@@ -132,14 +137,14 @@ impl Spawner {
 
         // The child may be killed at any point, and so must never hold the allocator's lock.
         let began =
-            Began::now(Process::current()?, result_file.to_owned(), prepared.masked.clone());
-        let mut entry = Entry::Spawned(began);
+            SpawnRecord::now(Process::current()?, result_file.to_owned(), prepared.masked.clone());
+        let mut entry = JournalEntry::Spawned(began);
         let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
-        let mut failure = Some(Failure::Journal(io::ErrorKind::Interrupted.into()));
+        let mut failure = Some(SpawnFailure::Journal(io::ErrorKind::Interrupted.into()));
         let child = Box::new(|| {
             tag.apply();
             if let Err(error) = begin(journal, &journal_path, &mut entry, &mut line) {
-                failure = Some(Failure::Journal(error));
+                failure = Some(SpawnFailure::Journal(error));
             } else {
                 failure = None;
                 failure = exec.become_the_job().err();
@@ -156,7 +161,7 @@ impl Spawner {
             let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
         }
         match (failure, entry) {
-            (None, Entry::Spawned(began)) => Ok(Ok(began)),
+            (None, JournalEntry::Spawned(began)) => Ok(Ok(began)),
             (failure, _) => {
                 let _ = waitpid(Pid::from_raw(pid.as_raw()), WaitOptions::empty());
                 failure.map(Err).ok_or(io::ErrorKind::Interrupted.into())
@@ -166,9 +171,9 @@ impl Spawner {
 
     fn inherited_entries<'a>(
         &'a self,
-        prepared: &'a Prepared,
+        prepared: &'a PreparedLaunch,
     ) -> impl Iterator<Item = &'a CString> {
-        let is_passed_on = |Inherited { name, .. }: &&Inherited| {
+        let is_passed_on = |InheritedVariable { name, .. }: &&InheritedVariable| {
             prepared.account.is_none()
                 && name != RESULT_VARIABLE
                 && !prepared.env.contains_key(name)
@@ -177,15 +182,23 @@ impl Spawner {
     }
 }
 
-fn own_entries(Prepared { env, .. }: &Prepared, result_file: &Path) -> io::Result<Vec<CString>> {
+fn own_entries(
+    PreparedLaunch { env, .. }: &PreparedLaunch,
+    result_file: &Path,
+) -> io::Result<Vec<CString>> {
     let given = env.iter().filter(|(name, _)| *name != RESULT_VARIABLE);
     let result = entry(RESULT_VARIABLE.as_ref(), result_file.as_ref());
     Ok(given.map(|(name, value)| entry(name, value)).chain([result]).collect::<Result<_, _>>()?)
 }
 
-fn begin(journal: &Journal, path: &CStr, entry: &mut Entry, line: &mut Vec<u8>) -> io::Result<()> {
+fn begin(
+    journal: &Journal,
+    path: &CStr,
+    entry: &mut JournalEntry,
+    line: &mut Vec<u8>,
+) -> io::Result<()> {
     setsid()?;
-    if let Entry::Spawned(began) = entry {
+    if let JournalEntry::Spawned(began) = entry {
         began.process = Process::current()?;
     }
     journal.append_through(line, entry)?;
@@ -193,15 +206,15 @@ fn begin(journal: &Journal, path: &CStr, entry: &mut Entry, line: &mut Vec<u8>) 
     if journal.is_at(path) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
-impl Exec<'_> {
+impl ExecArguments<'_> {
     /// Returns only if it fails. It goes straight to the kernel, since libc would change the user
     /// of the shim's threads too.
-    fn become_the_job(&self) -> Result<Infallible, Failure> {
+    fn become_the_job(&self) -> Result<Infallible, SpawnFailure> {
         if let Some(nice) = self.prepared.launch.nice {
-            setpriority_process(None, nice.into()).map_err(|_| Failure::Nice)?;
+            setpriority_process(None, nice.into()).map_err(|_| SpawnFailure::Nice)?;
             lower_io_priority(nice);
         }
-        self.execute().map_err(Failure::Exec)
+        self.execute().map_err(SpawnFailure::Exec)
     }
 
     fn execute(&self) -> io::Result<Infallible> {

@@ -4,8 +4,8 @@ use rustix::process::Signal;
 
 use super::journal::Journal;
 use super::launch::LaunchError;
-use super::members::Members;
-use super::record::{Entry, JournalRecord, Stopping};
+use super::processes::RunProcesses;
+use super::record::{JournalEntry, JournalRecord, StopRecord};
 use crate::host::{self, Stat};
 use crate::model::Outcome;
 use crate::time::Duration;
@@ -13,15 +13,15 @@ use crate::time::Duration;
 /// A process that is still there so long after SIGKILL is worth naming.
 const SLOW_TO_DIE: Duration = Duration::seconds(1);
 
-pub(super) struct Stopper {
+pub(super) struct RunStopper {
     pub journal: Journal,
     /// The length that it had before this shim took it.
     pub claimed_length: u64,
     /// It is kept up even when the journal cannot be written.
     pub record: JournalRecord,
-    pub members: Members,
+    pub processes: RunProcesses,
     /// Whether there is something new in the journal for the daemon.
-    pub has_news: bool,
+    pub has_changed: bool,
 }
 
 /// Soon at first, and seldom for what takes long. For things that no event announces.
@@ -30,17 +30,17 @@ pub(super) fn next_look(since: Duration) -> Duration {
     uptime + ((uptime - since) / 4).clamp(Duration::milliseconds(10), Duration::seconds(1))
 }
 
-impl Stopper {
+impl RunStopper {
     /// A full disk must not keep a timeout from working, so a failure to write is passed over.
-    pub fn note(&mut self, entry: Entry) {
+    pub fn note(&mut self, entry: JournalEntry) {
         let _ = self.journal.append(&entry);
         self.record.apply(entry);
-        self.has_news = true;
+        self.has_changed = true;
     }
 
     pub fn note_delay(&mut self, cause: String) {
         if self.record.delay.as_ref() != Some(&cause) {
-            self.note(Entry::Delayed { cause });
+            self.note(JournalEntry::Delayed { cause });
         }
     }
 
@@ -65,8 +65,8 @@ impl Stopper {
             self.stop(outcome, reason);
         }
         if let Some(kill_at) = self.record.kill_at().filter(|kill_at| uptime >= *kill_at) {
-            let left = self.members.signal(Signal::KILL);
-            if uptime >= kill_at + SLOW_TO_DIE && !self.members.are_gone() {
+            let left = self.processes.signal(Signal::KILL);
+            if uptime >= kill_at + SLOW_TO_DIE && !self.processes.are_gone() {
                 self.note_delay(out_of_reach(&left).unwrap_or_else(|| survivor_cause(&left)));
             }
         }
@@ -74,15 +74,19 @@ impl Stopper {
 
     pub fn stop(&mut self, outcome: Outcome, reason: String) {
         if self.record.stopping.is_none() {
-            self.note(Entry::Stopping(Stopping { outcome, reason, uptime: host::uptime() }));
+            self.note(JournalEntry::Stopping(StopRecord {
+                outcome,
+                reason,
+                uptime: host::uptime(),
+            }));
             self.terminate();
         }
     }
 
     pub fn terminate(&mut self) {
-        let refused = out_of_reach(&self.members.signal(Signal::TERM));
+        let refused = out_of_reach(&self.processes.signal(Signal::TERM));
         // A suspended process would never act on it.
-        self.members.signal(Signal::CONT);
+        self.processes.signal(Signal::CONT);
         if let Some(cause) = refused {
             self.note_delay(cause);
         }
@@ -90,8 +94,8 @@ impl Stopper {
 }
 
 fn out_of_reach(signalled: &[(Stat, bool)]) -> Option<String> {
-    let (member, _) = signalled.iter().find(|(_, is_in_reach)| !is_in_reach)?;
-    Some(format!("its {member} runs as another user, and only root can end it"))
+    let (process, _) = signalled.iter().find(|(_, is_in_reach)| !is_in_reach)?;
+    Some(format!("its {process} runs as another user, and only root can end it"))
 }
 
 fn survivor_cause(killed: &[(Stat, bool)]) -> String {
@@ -99,8 +103,11 @@ fn survivor_cause(killed: &[(Stat, bool)]) -> String {
         return LaunchError::lack(&error);
     }
     match killed.first() {
-        Some((member, _)) => {
-            format!("its {member} {} after SIGKILL", member.hindrance().unwrap_or("is still there"))
+        Some((process, _)) => {
+            format!(
+                "its {process} {} after SIGKILL",
+                process.hindrance().unwrap_or("is still there")
+            )
         }
         None => "one of its processes is hidden from this user, and only root can end it".into(),
     }

@@ -15,7 +15,7 @@ const LONGEST_GAP: Duration = Duration::seconds(30);
 const GAP_PER_RUN: Duration = Duration::milliseconds(10);
 const RUNS_FOR_FREE: i32 = 200;
 
-pub(super) struct Meter {
+pub(super) struct UsageMeter {
     /// Of those that were reaped; none until one is.
     reaped: Option<Usage>,
     sampled: u64,
@@ -25,7 +25,7 @@ pub(super) struct Meter {
     pub sample_at: Duration,
 }
 
-impl Meter {
+impl UsageMeter {
     pub fn new(open_runs: i32) -> Self {
         let since = host::uptime();
         let shortest_gap = FIRST_SAMPLE.max(GAP_PER_RUN * (open_runs - RUNS_FOR_FREE));

@@ -13,9 +13,9 @@ use rustix::time::{
 const PATIENCE_NANOSECONDS: i64 = 50_000_000;
 
 /// Dropping it ends the thread.
-pub(super) struct Watchdog(Arc<Alarm>);
+pub(super) struct Watchdog(Arc<WatchdogTimer>);
 
-pub(super) struct Alarm {
+pub(super) struct WatchdogTimer {
     timer: OwnedFd,
     is_dropped: AtomicBool,
 }
@@ -24,23 +24,23 @@ impl Watchdog {
     /// `look` must find out whether the work is still going.
     pub fn new(look: impl Fn() + Send + 'static) -> io::Result<Self> {
         let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        let alarm = Arc::new(Alarm { timer, is_dropped: AtomicBool::new(false) });
-        let watchdog = Self(alarm.clone());
+        let shared = Arc::new(WatchdogTimer { timer, is_dropped: AtomicBool::new(false) });
+        let watchdog = Self(shared.clone());
         std::thread::Builder::new().spawn(move || {
-            while !alarm.is_dropped.load(Ordering::SeqCst) {
-                let _ = rustix::io::read(&alarm.timer, &mut [0; 8]);
+            while !shared.is_dropped.load(Ordering::SeqCst) {
+                let _ = rustix::io::read(&shared.timer, &mut [0; 8]);
                 look();
             }
         })?;
         Ok(watchdog)
     }
 
-    pub fn alarm(&self) -> Arc<Alarm> {
+    pub fn timer(&self) -> Arc<WatchdogTimer> {
         self.0.clone()
     }
 }
 
-impl Alarm {
+impl WatchdogTimer {
     /// The work begins now.
     pub fn arm(&self) {
         self.wake_after(PATIENCE_NANOSECONDS);

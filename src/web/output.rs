@@ -1,7 +1,7 @@
 //! Reads a run's output, a bounded part at a time.
 
 use super::{Refusal, Site};
-use crate::keeper::Output;
+use crate::keeper::StoredOutput;
 use crate::model::RunId;
 use crate::report::history;
 use crate::settings::Settings;
@@ -33,7 +33,7 @@ pub(super) fn read(
     if folder.host_id().as_ref() != Some(&run.host) {
         return Err(Refusal::not_found(format_args!("its output is on {}", run.node)));
     }
-    let output = match Output::open(&folder, run.id)? {
+    let output = match StoredOutput::open(&folder, run.id)? {
         Some(output) => output,
         None if run.output_is_pruned => {
             return Err(Refusal::not_found(

@@ -4,7 +4,7 @@ use tracing::{debug, error, info, trace, warn};
 
 use super::desk::Desk;
 use crate::actors::node::Node;
-use crate::keeper::Output;
+use crate::keeper::StoredOutput;
 use crate::lane::{Decision, Lane};
 use crate::model::{Ending, OpenRun, Outcome, Skip};
 use crate::store::{EndedRun, NewRun};
@@ -109,7 +109,7 @@ fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
             );
         }
         _ => {
-            let output = Output::open(&node.folder, run.id).ok().flatten();
+            let output = StoredOutput::open(&node.folder, run.id).ok().flatten();
             let output = output.and_then(|output| output.tail(OUTPUT_TAIL_BYTES).ok());
             let retry = desk
                 .lane

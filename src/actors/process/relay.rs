@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use crate::actors::node::Node;
-use crate::keeper::{Journal, JournalRecord, Output};
+use crate::keeper::{Journal, JournalRecord, StoredOutput};
 use crate::model::{InstanceId, OpenRun, RunId};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -49,7 +49,7 @@ impl Relay {
     /// `from` is none if a daemon has crashed, and nobody knows how far it got.
     pub fn start(node: Rc<Node>, run: &OpenRun, job: &str, from: Option<u64>) -> Self {
         let written =
-            Output::open(&node.folder, run.id).ok().flatten().map_or(0, |it| it.written());
+            StoredOutput::open(&node.folder, run.id).ok().flatten().map_or(0, |it| it.written());
         let copier = Rc::new(Copier {
             node,
             instance: run.instance,
@@ -157,7 +157,7 @@ impl Copier {
     }
 
     fn copy_chunk(&self) -> Progress {
-        let Ok(Some(output)) = Output::open(&self.node.folder, self.run) else {
+        let Ok(Some(output)) = StoredOutput::open(&self.node.folder, self.run) else {
             return Progress::CaughtUp;
         };
         self.written.set(output.written());

@@ -11,7 +11,7 @@ use super::pass::remove_output;
 use crate::actors::node::Node;
 use crate::actors::on_a_thread;
 use crate::folder::Folder;
-use crate::keeper::{Output, spare_bytes};
+use crate::keeper::{StoredOutput, spare_bytes};
 use crate::model::RunId;
 use crate::store::Result;
 
@@ -93,7 +93,7 @@ impl Account {
         if !grown.is_empty() {
             self.ended = None;
             for forgotten in node.store.set_output_bytes(&grown).await? {
-                Output::remove(&node.folder, forgotten);
+                StoredOutput::remove(&node.folder, forgotten);
             }
         }
         self.noted = sizes;
@@ -117,7 +117,7 @@ impl Unsettled {
                 .map(|pipe| (pipe.run, false))
                 .chain(closed.iter().map(|run| (*run, true)));
             for (run, is_closed) in all {
-                let (bytes, _) = Output::measure(&folder, run);
+                let (bytes, _) = StoredOutput::measure(&folder, run);
                 // Until its journal is gone, the store may yet be given the size at the run's end.
                 if folder.journal(run).exists() {
                     found.open_bytes += bytes;

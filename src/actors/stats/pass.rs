@@ -6,7 +6,7 @@ use tracing::debug;
 
 use crate::actors::node::Node;
 use crate::actors::on_a_thread;
-use crate::keeper::{Output, ledger};
+use crate::keeper::{StoredOutput, ledger};
 use crate::store::{PrunableRun, Result};
 use crate::time::Time;
 
@@ -39,6 +39,7 @@ pub(super) async fn prune_history(node: &Node, now: Time, clock_stepped: bool) -
 /// On another thread, since removing large files is slow.
 pub(super) async fn remove_output(node: &Node, batch: &[PrunableRun]) {
     let (folder, batch) = (node.folder.clone(), batch.to_vec());
-    let remove = move || batch.iter().for_each(|prunable| Output::remove(&folder, prunable.run));
+    let remove =
+        move || batch.iter().for_each(|prunable| StoredOutput::remove(&folder, prunable.run));
     on_a_thread(remove).await;
 }

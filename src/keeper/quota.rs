@@ -45,7 +45,7 @@ pub fn spare_bytes(folder: &Folder) -> i64 {
 ///
 /// The total is divided into blocks, and a block is taken by locking one byte of a file. So no
 /// shim waits for another, and the kernel gives back the blocks of one that dies.
-pub(super) struct Share {
+pub(super) struct OutputQuota {
     locks: File,
     blocks: u64,
     block_bytes: u64,
@@ -53,7 +53,7 @@ pub(super) struct Share {
     taken: Vec<u64>,
 }
 
-impl Share {
+impl OutputQuota {
     pub fn new(folder: &Folder, run: RunId, total: u64) -> io::Result<Self> {
         let block_bytes = (total / MOST_BLOCKS).max(SMALLEST_BLOCK);
         let locks = folder::open_private(&folder.output_locks())?;
@@ -99,15 +99,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shares_stay_within_the_total_and_are_given_back() {
+    fn quotas_stay_within_the_total_and_are_given_back() {
         let state = tempfile::tempdir().unwrap();
         let (folder, total) = (Folder::at(state.path().into()), 1 << 20);
-        let share = |run| Share::new(&folder, RunId(run), total).unwrap();
-        let mut shares: Vec<_> = (1..=5).map(share).collect();
-        let sizes: Vec<_> = shares.iter_mut().map(|share| share.grow_to(300 << 10)).collect();
+        let quota = |run| OutputQuota::new(&folder, RunId(run), total).unwrap();
+        let mut quotas: Vec<_> = (1..=5).map(quota).collect();
+        let sizes: Vec<_> = quotas.iter_mut().map(|quota| quota.grow_to(300 << 10)).collect();
         assert_eq!(sizes[..3], [300 << 10; 3]);
         assert!((total * 9 / 10..=total).contains(&sizes.iter().sum()), "{sizes:?}");
-        drop(shares);
-        assert_eq!(share(6).grow_to(u64::MAX), total);
+        drop(quotas);
+        assert_eq!(quota(6).grow_to(u64::MAX), total);
     }
 }

@@ -12,14 +12,14 @@ use rustix::time::{
 
 use crate::time::Duration;
 
-pub(super) struct Events {
+pub(super) struct EventPoller {
     signals: SignalFd,
     /// Unlike a timeout of `poll`, it counts the time that the host was suspended.
     timer: OwnedFd,
     set_for: Option<Duration>,
 }
 
-pub(super) struct Woken {
+pub(super) struct PollResult {
     /// That tells a shim to look at its journal.
     pub got_sigusr1: bool,
     /// Not by a signal, nor by the deadline.
@@ -28,7 +28,7 @@ pub(super) struct Woken {
     pub ready: Vec<bool>,
 }
 
-impl Events {
+impl EventPoller {
     pub fn new() -> io::Result<Self> {
         let caught = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGUSR1]);
         caught.thread_block()?;
@@ -44,7 +44,7 @@ impl Events {
         &mut self,
         deadline: Option<Duration>,
         sources: impl IntoIterator<Item = Option<PollFd<'a>>>,
-    ) -> Woken {
+    ) -> PollResult {
         if std::mem::replace(&mut self.set_for, deadline) != deadline {
             let at = deadline.and_then(|deadline| Timespec::try_from(deadline.to_std().ok()?).ok());
             let setting =
@@ -67,7 +67,7 @@ impl Events {
             got_sigusr1 |= signal.ssi_signo == Signal::SIGUSR1 as u32;
         }
         let is_by_sources_alone = polled[..2].iter().all(|own| own.revents().is_empty());
-        Woken { got_sigusr1, is_by_sources_alone, ready: ready.collect() }
+        PollResult { got_sigusr1, is_by_sources_alone, ready: ready.collect() }
     }
 }
 

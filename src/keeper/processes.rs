@@ -6,24 +6,24 @@ use std::process::ExitStatus;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::marks::Marks;
-use super::usage::Meter;
+use super::marks::RunMarks;
+use super::usage::UsageMeter;
 use crate::host::{self, Stat};
 
-pub(super) enum Members {
+pub(super) enum RunProcesses {
     /// All that are below this shim. `main` leads a group, and is set until it is reaped.
     Own { main: Option<Pid>, are_gone: bool },
     /// Of a run whose shim has died. `seen` has those of the last look, in case one has no mark.
-    Adopted { marks: Marks, session: Option<i32>, seen: Vec<Stat> },
+    Adopted { marks: RunMarks, session: Option<i32>, seen: Vec<Stat> },
 }
 
-impl Members {
+impl RunProcesses {
     pub fn own(main: Option<Pid>) -> Self {
         Self::Own { main, are_gone: false }
     }
 
     /// The session counts only if its leader is there to prove that the number is still the run's.
-    pub fn adopted(marks: Marks, main: Option<Stat>) -> Self {
+    pub fn adopted(marks: RunMarks, main: Option<Stat>) -> Self {
         let session = main.as_ref().filter(|main| main.session == main.number).map(|it| it.session);
         Self::Adopted { marks, session, seen: main.into_iter().collect() }
     }
@@ -37,10 +37,10 @@ impl Members {
             Self::Adopted { marks, session, seen } => {
                 *seen = host::with_descendants(|process| {
                     Some(process.session) == *session
-                        || seen.iter().any(|member| member.is_same(process))
+                        || seen.iter().any(|process| process.is_same(process))
                         || marks.are_on(process)
                 });
-                session.take_if(|session| seen.iter().all(|member| member.session != *session));
+                session.take_if(|session| seen.iter().all(|process| process.session != *session));
                 seen.clone()
             }
         }
@@ -54,7 +54,7 @@ impl Members {
     }
 
     /// Reaps the children that have ended, adding up what they took. Returns the main one's status.
-    pub fn reap(&mut self, meter: &mut Meter) -> Option<ExitStatus> {
+    pub fn reap(&mut self, meter: &mut UsageMeter) -> Option<ExitStatus> {
         let Self::Own { main, are_gone } = self else { return None };
         let mut main_status = None;
         loop {
@@ -78,18 +78,18 @@ impl Members {
     /// Returns each one that was there, with whether it may be signalled by this user.
     pub fn signal(&mut self, signal: Signal) -> Vec<(Stat, bool)> {
         // Listed first, so that what a script starts in order to clean up is spared.
-        let members = self.list();
+        let processes = self.list();
         let group = match *self {
             // In one call, so that none in it can fork its way past.
             Self::Own { main, .. } => main.filter(|main| kill_process_group(*main, signal).is_ok()),
             Self::Adopted { .. } => None,
         };
-        let send = |member: Stat| {
-            let has_had_it = group.is_some_and(|group| group.as_raw_pid() == member.group);
+        let send = |process: Stat| {
+            let has_had_it = group.is_some_and(|group| group.as_raw_pid() == process.group);
             let sent =
-                if has_had_it && signal == Signal::TERM { Ok(()) } else { member.signal(signal) };
-            (member, sent != Err(Errno::PERM))
+                if has_had_it && signal == Signal::TERM { Ok(()) } else { process.signal(signal) };
+            (process, sent != Err(Errno::PERM))
         };
-        members.into_iter().map(send).collect()
+        processes.into_iter().map(send).collect()
     }
 }

@@ -12,9 +12,9 @@ use rustix::event::PollFd;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::process::Signal;
 
-use super::events::readable;
 use super::launch::LaunchError;
-use super::record::{Began, Entry, Exit, JournalRecord};
+use super::poller::readable;
+use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord};
 use super::{Journal, KeeperNotice};
 use crate::folder::Folder;
 use crate::host;
@@ -26,14 +26,14 @@ const REST_PER_RUN: Duration = Duration::microseconds(200);
 /// How long an exit status is kept for a run that is yet to be watched.
 const STATUS_KEPT: Duration = Duration::seconds(10);
 
-pub(super) struct Watch {
+pub(super) struct JournalWatcher {
     folder: &'static Folder,
     /// Each with the length of its journal at the last look.
     runs: BTreeMap<RunId, u64>,
     /// The pids of their main processes, each with the uptime at which it became that.
     mains: HashMap<i32, (RunId, Duration)>,
     /// Processes that were reaped lately, each with the uptime.
-    exits: VecDeque<(i32, Exit, Duration)>,
+    exits: VecDeque<(i32, ExitRecord, Duration)>,
     inotify: Option<OwnedFd>,
     inotify_key: Option<i32>,
     /// An uptime.
@@ -41,13 +41,13 @@ pub(super) struct Watch {
 }
 
 /// What a look has found.
-pub(super) enum Finding {
+pub(super) enum JournalFinding {
     ForTheDaemon(KeeperNotice),
     /// Its process was spawned, and no shim has it.
     Orphan,
 }
 
-impl Watch {
+impl JournalWatcher {
     pub fn new(folder: &'static Folder) -> Self {
         let (runs, mains, exits) = Default::default();
         Self { folder, runs, mains, exits, inotify: None, inotify_key: None, sweep_at: None }
@@ -92,7 +92,7 @@ impl Watch {
     }
 
     /// Watches the run from now on, for as long as it has a shim or needs one.
-    pub fn look(&mut self, run: RunId) -> Option<Finding> {
+    pub fn look(&mut self, run: RunId) -> Option<JournalFinding> {
         let known = self.runs.get(&run).copied();
         self.listen();
         let (length, is_held, record) = match self.read(run, known) {
@@ -103,32 +103,32 @@ impl Watch {
                 self.runs.insert(run, 0);
                 // Once, in case the run has lost its shim before it began, and must be ordered again.
                 let postponed = KeeperNotice::Postponed { cause: LaunchError::lack(&error) };
-                return known.is_none().then_some(Finding::ForTheDaemon(postponed));
+                return known.is_none().then_some(JournalFinding::ForTheDaemon(postponed));
             }
         };
         let Some(record) = record.filter(|record| record.ending.is_none()) else {
             self.runs.remove(&run);
-            return Some(Finding::ForTheDaemon(KeeperNotice::Changed));
+            return Some(JournalFinding::ForTheDaemon(KeeperNotice::Changed));
         };
         self.runs.insert(run, length);
-        if let Some(Began { process, uptime, .. }) = record.spawned
+        if let Some(SpawnRecord { process, uptime, .. }) = record.spawned
             && let Some(pid) = process.local_pid()
             && self.mains.insert(pid.as_raw_pid(), (run, uptime)) != Some((run, uptime))
         {
             self.pass_on_exit(pid.as_raw_pid());
         }
         Some(match (is_held, &record.spawned) {
-            (true, _) => Finding::ForTheDaemon(KeeperNotice::Changed),
+            (true, _) => JournalFinding::ForTheDaemon(KeeperNotice::Changed),
             (false, None) => {
                 self.runs.remove(&run);
                 let cause = "its shim has ended before it could begin".into();
-                Finding::ForTheDaemon(KeeperNotice::Postponed { cause })
+                JournalFinding::ForTheDaemon(KeeperNotice::Postponed { cause })
             }
             // This is a copy, and the shim still has the file that was removed.
             (false, _) if record.shim().is_some_and(|shim| shim.signal(Signal::USR1).is_ok()) => {
                 return None;
             }
-            (false, _) => Finding::Orphan,
+            (false, _) => JournalFinding::Orphan,
         })
     }
 
@@ -136,7 +136,7 @@ impl Watch {
     pub fn reaped(&mut self, pid: i32, wait_status: i32) {
         let uptime = host::uptime();
         while self.exits.pop_front_if(|(.., at)| uptime - *at > STATUS_KEPT).is_some() {}
-        self.exits.push_back((pid, Exit { wait_status, at: host::now() }, uptime));
+        self.exits.push_back((pid, ExitRecord { wait_status, at: host::now() }, uptime));
         self.pass_on_exit(pid);
     }
 
@@ -146,7 +146,7 @@ impl Watch {
             // An earlier one had the pid before the run did.
             && at >= since
         {
-            let _ = Journal::tell(self.folder, *run, &Entry::Exited(*exit));
+            let _ = Journal::tell(self.folder, *run, &JournalEntry::Exited(*exit));
         }
     }
 

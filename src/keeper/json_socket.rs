@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(super) struct Wire {
+pub(super) struct JsonSocket {
     /// None once the peer is gone.
     socket: Option<UnixStream>,
     received: Vec<u8>,
@@ -16,7 +16,7 @@ pub(super) struct Wire {
     unsent: Vec<u8>,
 }
 
-impl Wire {
+impl JsonSocket {
     pub fn new(socket: UnixStream) -> std::io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self { socket: Some(socket), received: Vec::new(), unsent: Vec::new() })
