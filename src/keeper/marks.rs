@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::record::{JournalRecord, SpawnRecord};
 use super::spawn::RESULT_VARIABLE;
-use crate::folder::Folder;
+use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{Process, Stat, Tag};
 use crate::model::OpenRun;
 
@@ -66,6 +66,6 @@ fn is_orphan(process: &Stat) -> bool {
 
 /// Whether its parent is a keeper or a daemon, which pass on the exit statuses of orphans.
 pub(super) fn has_fallen_to_lancio(process: &Stat) -> bool {
-    Stat::read(process.parent)
-        .is_ok_and(|parent| ["lancio", "lancio-keeper"].contains(&&*parent.name))
+    let names = [b"lancio", KEEPER_NAME.to_bytes()];
+    Stat::read(process.parent).is_ok_and(|parent| names.contains(&parent.name.as_bytes()))
 }
