@@ -22,7 +22,7 @@ use super::troubles::HealthProblems;
 use crate::folder::{Folder, Lock, LockError};
 use crate::log::Log;
 use crate::model::{Database, InstanceId};
-use crate::settings::{Loaded, Overrides, Settings, Texts};
+use crate::settings::{LoadedSettings, SavedConfig, Settings, SettingsOverrides};
 use crate::store::Store;
 use crate::{host, keeper};
 
@@ -35,18 +35,18 @@ pub struct Options {
     pub node: String,
     /// The instances to run; empty for all.
     pub only: BTreeSet<InstanceId>,
-    pub overrides: Overrides,
+    pub overrides: SettingsOverrides,
 }
 
 /// Returns when told to stop. An error is the reason why it could not run at all.
 /// `load` is called once signals are caught, since a large configuration takes a while.
 pub fn run<E: From<String>>(
     options: Options,
-    load: impl FnOnce() -> Result<Loaded, E>,
+    load: impl FnOnce() -> Result<LoadedSettings, E>,
 ) -> Result<(), E> {
     super::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
-        let Loaded { settings, warnings, texts, .. } = load()?;
+        let LoadedSettings { settings, warnings, texts, .. } = load()?;
         let node = Rc::new(prepare(Arc::new(settings), &texts, options)?);
         alerts::Inbox::listen_to_log(&node);
         let settings = node.settings();
@@ -76,7 +76,7 @@ pub fn run<E: From<String>>(
 
 fn prepare(
     settings: Arc<Settings>,
-    texts: &Texts,
+    texts: &SavedConfig,
     Options { node, only, overrides }: Options,
 ) -> Result<Node, String> {
     for id in &only {

@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, Notify};
 use tracing::{error, warn};
 
 use crate::folder::{Folder, KEEPER_NAME};
-use crate::host::{self, Stat};
+use crate::host::{self, ProcStat};
 use crate::keeper::{KeeperNotice, KeeperOrder};
 use crate::model::RunId;
 
@@ -78,7 +78,7 @@ impl KeeperLink {
     /// For when it does not do as it is told.
     pub fn condition(&self) -> String {
         let hindered = |pid: u32| {
-            let keeper = Stat::read(pid.cast_signed()).ok()?;
+            let keeper = ProcStat::read(pid.cast_signed()).ok()?;
             Some(format!("the keeper, {keeper}, {}", keeper.hindrance()?))
         };
         match self.keeper.borrow().clone() {

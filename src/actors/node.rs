@@ -24,7 +24,7 @@ use crate::folder::{Folder, NodeNote, WakeSocket};
 use crate::host;
 use crate::log::Log;
 use crate::model::{HeldUp, InstanceId};
-use crate::settings::{Overrides, Settings};
+use crate::settings::{Settings, SettingsOverrides};
 use crate::store::{self, CommandCounts, ControlState, InstanceControl, NodeIdentity, Store};
 use crate::time::Duration;
 
@@ -39,7 +39,7 @@ pub(super) struct Node {
     pub boot: String,
     /// The instances that the command line named; empty for all.
     pub only: BTreeSet<InstanceId>,
-    pub overrides: Overrides,
+    pub overrides: SettingsOverrides,
     pub folder: Folder,
     pub store: Store,
     pub keeper: Rc<KeeperLink>,

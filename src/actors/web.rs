@@ -12,7 +12,7 @@ use super::troubles::Raised;
 use crate::folder::Lock;
 use crate::model::HeldUp;
 use crate::settings::WebSettings;
-use crate::web::{Server, WebListener};
+use crate::web::{WebListener, WebServer};
 
 pub(super) struct WebActor {
     node: Rc<Node>,
@@ -22,7 +22,7 @@ pub(super) struct WebActor {
 
 pub(super) struct Serving {
     #[cfg_attr(not(debug_assertions), expect(dead_code, reason = "it serves until it is dropped"))]
-    pub server: Server,
+    pub server: WebServer,
     settings: WebSettings,
     vigil: SpawnHandle,
 }
@@ -48,7 +48,7 @@ impl WebActor {
         match WebListener::open(settings, &self.node.folder) {
             Ok(door) => {
                 let address = door.address;
-                let (server, ended) = Server::start(door, duty, self.node.settings.subscribe());
+                let (server, ended) = WebServer::start(door, duty, self.node.settings.subscribe());
                 // An actor that stops is restarted, and starts another server.
                 let vigil = ctx.spawn(ended.into_actor(self).map(|(), _, ctx| ctx.stop()));
                 self.serving = Some(Serving { server, settings, vigil });

@@ -31,12 +31,12 @@ impl Default for AlertCommandRunner {
 /// The alert goes in as data only: JSON as input, and variables.
 pub(super) fn send(
     message: &Message,
-    command: &model::Command,
+    command: &model::JobCommand,
     courier: &AlertSender,
 ) -> Result<(), String> {
     let argv = match command {
-        model::Command::Direct(argv) => argv.iter().map(String::as_str).collect(),
-        model::Command::Shell(text) => vec!["/bin/sh", "-c", text],
+        model::JobCommand::Direct(argv) => argv.iter().map(String::as_str).collect(),
+        model::JobCommand::Shell(text) => vec!["/bin/sh", "-c", text],
     };
     let mut process = Command::new(argv[0]);
     process

@@ -29,7 +29,7 @@ pub use outbox::{DeliveryResult, PendingAlert};
 pub use ping::{Ping, PingSignal};
 pub use spool::AlertSpool;
 
-use crate::settings::{Destination, Settings};
+use crate::settings::{AlertDestination, Settings};
 use message::Message;
 
 /// How long a server or a command gets for one try.
@@ -45,14 +45,18 @@ pub struct AlertSender {
 
 impl AlertSender {
     /// One try. No error holds a secret of the destination.
-    pub fn deliver(&self, letter: &PendingAlert, destination: &Destination) -> Result<(), String> {
+    pub fn deliver(
+        &self,
+        letter: &PendingAlert,
+        destination: &AlertDestination,
+    ) -> Result<(), String> {
         let message = Message::of(letter, &self.settings, &self.host);
         match destination {
-            Destination::Mail(recipients) => mail::send(&message, recipients, self),
-            Destination::Webhook(url) => {
+            AlertDestination::Mail(recipients) => mail::send(&message, recipients, self),
+            AlertDestination::Webhook(url) => {
                 http::post(url.secret_url(), "application/json", &message.json(), PATIENCE)
             }
-            Destination::Command(command) => command::send(&message, command, self),
+            AlertDestination::Command(command) => command::send(&message, command, self),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::message::{SHORT_OUTPUT_BYTES, output_end};
 use super::{RunEnded, http};
 use crate::folder::Folder;
 use crate::log::printable;
-use crate::model::{Endpoint, Outcome, RunId};
+use crate::model::{Outcome, RunId, SecretUrl};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,7 @@ pub enum PingSignal {
 
 #[derive(Clone)]
 pub struct Ping {
-    pub check: Endpoint,
+    pub check: SecretUrl,
     pub signal: PingSignal,
     pub words: String,
     /// The run whose output goes with it.
@@ -29,12 +29,12 @@ pub struct Ping {
 }
 
 impl Ping {
-    pub fn new(check: &Endpoint, signal: PingSignal, words: impl Into<String>) -> Self {
+    pub fn new(check: &SecretUrl, signal: PingSignal, words: impl Into<String>) -> Self {
         Self { check: check.clone(), signal, words: words.into(), run: None }
     }
 
     pub fn of_ending(
-        check: &Endpoint,
+        check: &SecretUrl,
         RunEnded { job, run, ending, will_retry }: &RunEnded,
     ) -> Self {
         let signal = match ending.outcome {

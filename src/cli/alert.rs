@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Context, Failure, Result, print};
+use super::{CliError, GlobalOptions, Result, print};
 use crate::alert::{AlertCommandRunner, AlertSender, Notice, PendingAlert, Ping, PingSignal};
 use crate::host;
 use crate::settings::AlertKind;
@@ -11,25 +11,25 @@ use crate::settings::AlertKind;
 const WORDS: &str = "this is a test, and nothing is wrong";
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum AlertSubcommand {
     /// Send a test to each alert's destination and each ping's check, with no daemon needed
     Test,
 }
 
 #[derive(Serialize)]
-struct Trial {
+struct AlertTestResult {
     destination: String,
     delivered: bool,
     error: Option<String>,
 }
 
-impl Trial {
+impl AlertTestResult {
     fn new(destination: String, result: std::result::Result<(), String>) -> Self {
         Self { destination, delivered: result.is_ok(), error: result.err() }
     }
 }
 
-pub(super) fn run(context: &Context, Command::Test: &Command) -> Result {
+pub(super) fn run(context: &GlobalOptions, AlertSubcommand::Test: &AlertSubcommand) -> Result {
     let settings = Arc::new(context.settings()?);
     if settings.alerts.is_silent() {
         return Err(format!("{} has no [[alert]] or ping to test", settings.file.display()).into());
@@ -37,16 +37,16 @@ pub(super) fn run(context: &Context, Command::Test: &Command) -> Result {
     let courier =
         AlertSender { settings, host: host::name(), runner: AlertCommandRunner::AtTerminal };
     let trials = [try_alerts(&courier), try_pings(&courier)].into_iter().flatten().collect();
-    context.show(&trials, |trials: &Vec<Trial>| {
-        let rows = trials.iter().map(|Trial { destination, error, .. }| {
+    context.show(&trials, |trials: &Vec<AlertTestResult>| {
+        let rows = trials.iter().map(|AlertTestResult { destination, error, .. }| {
             [destination.clone(), error.as_ref().map_or("sent".into(), |e| format!("failed: {e}"))]
         });
         print::table(["DESTINATION", "RESULT"], rows)
     })?;
-    if trials.iter().all(|trial| trial.delivered) { Ok(()) } else { Err(Failure::Shown) }
+    if trials.iter().all(|trial| trial.delivered) { Ok(()) } else { Err(CliError::Shown) }
 }
 
-fn try_alerts(courier: &AlertSender) -> Vec<Trial> {
+fn try_alerts(courier: &AlertSender) -> Vec<AlertTestResult> {
     let mut seen = BTreeSet::new();
     let rules = courier.settings.alerts.rules.iter();
     let trials =
@@ -54,20 +54,23 @@ fn try_alerts(courier: &AlertSender) -> Vec<Trial> {
             let raised = host::now();
             let notice = Notice::new(AlertKind::Test, WORDS.into(), raised, "status");
             let letter = PendingAlert { number, raised, is_reminder: false, notice };
-            Trial::new(rule.destination.to_string(), courier.deliver(&letter, &rule.destination))
+            AlertTestResult::new(
+                rule.destination.to_string(),
+                courier.deliver(&letter, &rule.destination),
+            )
         });
     trials.collect()
 }
 
 /// With the signal that changes no check's state.
-fn try_pings(AlertSender { settings, .. }: &AlertSender) -> Vec<Trial> {
+fn try_pings(AlertSender { settings, .. }: &AlertSender) -> Vec<AlertTestResult> {
     let of_daemon = settings.alerts.ping.iter().map(|check| ("the daemon", check));
     let of_jobs = settings.jobs.iter().filter_map(|job| Some((&*job.name, job.ping.as_ref()?)));
     let mut seen = HashSet::new();
     let trials =
         of_daemon.chain(of_jobs).filter(|(_, check)| seen.insert(*check)).map(|(owner, check)| {
             let result = Ping::new(check, PingSignal::Log, WORDS).send(&settings.folder());
-            Trial::new(format!("ping of {owner} at {check}"), result)
+            AlertTestResult::new(format!("ping of {owner} at {check}"), result)
         });
     trials.collect()
 }

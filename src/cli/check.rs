@@ -1,10 +1,10 @@
 use super::print::{self, maybe};
-use super::{Context, Result};
+use super::{GlobalOptions, Result};
 use crate::report::check::check;
 use crate::report::counted;
 use crate::settings::Settings;
 
-pub(super) fn run(context: &Context) -> Result {
+pub(super) fn run(context: &GlobalOptions) -> Result {
     let mut loaded = context.checked_settings()?;
     if let Err(refusal) = loaded.claim_folder(&context.overrides()) {
         loaded.warnings.push(refusal.into());

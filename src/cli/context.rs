@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Result, print};
 use crate::model::JobKey;
-use crate::settings::{self, InForce, Loaded, Overrides, Settings};
+use crate::settings::{self, EffectiveSettings, LoadedSettings, Settings, SettingsOverrides};
 use crate::store::{self, Store};
 use crate::{actors, report};
 
@@ -14,7 +14,7 @@ pub(super) const COMMANDS_PENDING: &str =
     "Commands wait to be applied, and this does not show their effect yet.";
 
 #[derive(clap::Args)]
-pub(super) struct Context {
+pub(super) struct GlobalOptions {
     /// The configuration [default: $LANCIO_CONFIG, ./lancio.toml, /etc/lancio/lancio.toml]
     #[arg(long, short, global = true, value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
@@ -23,14 +23,14 @@ pub(super) struct Context {
     pub json: bool,
 }
 
-impl Context {
+impl GlobalOptions {
     pub fn named_file(&self) -> Option<PathBuf> {
         let variable = || std::env::var_os("LANCIO_CONFIG").filter(|path| !path.is_empty());
         self.config.clone().or_else(|| variable().map(PathBuf::from))
     }
 
-    pub fn overrides(&self) -> Overrides {
-        Overrides::from_environment().with_json_log(self.json)
+    pub fn overrides(&self) -> SettingsOverrides {
+        SettingsOverrides::from_environment().with_json_log(self.json)
     }
 
     /// What the file says now.
@@ -39,12 +39,12 @@ impl Context {
     }
 
     /// With warnings about what this host lacks.
-    pub fn checked_settings(&self) -> Result<Loaded> {
+    pub fn checked_settings(&self) -> Result<LoadedSettings> {
         Ok(settings::load_to_start(&self.file()?, &self.overrides())?)
     }
 
     /// What the running daemon has loaded, whatever has become of the file since.
-    pub fn in_force(&self) -> Result<InForce> {
+    pub fn in_force(&self) -> Result<EffectiveSettings> {
         Ok(settings::in_force(&self.file()?, &self.overrides())?)
     }
 

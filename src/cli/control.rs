@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Context, Failure, Result, follow, print};
+use super::{CliError, GlobalOptions, Result, follow, print};
 use crate::model::{CommandText, InstanceId, Instruction};
 use crate::report::has_daemon;
 use crate::settings::Settings;
@@ -15,7 +15,7 @@ use crate::{actors, host};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum ControlSubcommand {
     /// Run a job once in its next turn, even if it is disabled
     Trigger {
         /// The job's name
@@ -28,13 +28,13 @@ pub(super) enum Command {
         wait: bool,
     },
     /// End a job's run, or drop the one that waits
-    Cancel(JobName),
+    Cancel(JobNameArg),
     /// Have a job export everything, until such a run succeeds
-    ExportAll(JobName),
+    ExportAll(JobNameArg),
     /// Keep a job from running, until `enable` or `reset`
-    Disable(JobName),
+    Disable(JobNameArg),
     /// Let a job run, even if the file disables it
-    Enable(JobName),
+    Enable(JobNameArg),
     /// Override a job's `every` or `cooldown`
     SetInterval {
         /// The job's name
@@ -43,9 +43,9 @@ pub(super) enum Command {
         duration: String,
     },
     /// Drop a job's overrides, and follow the file again
-    Reset(JobName),
+    Reset(JobNameArg),
     /// Declare that a job's run on a lost host is over
-    Release(JobName),
+    Release(JobNameArg),
     /// Turn the master switch off: nothing more starts
     Off,
     /// Turn the master switch on
@@ -74,22 +74,22 @@ pub(super) enum Command {
 }
 
 #[derive(clap::Args)]
-pub(super) struct JobName {
+pub(super) struct JobNameArg {
     /// The job's name
     job: String,
 }
 
-impl Command {
+impl ControlSubcommand {
     fn into_text(self) -> CommandText {
         let (command, target, argument) = match self {
             Self::Trigger { job, now, .. } => ("trigger", Some(job), now.then(|| "now".into())),
-            Self::Cancel(JobName { job }) => ("cancel", Some(job), None),
-            Self::ExportAll(JobName { job }) => ("export-all", Some(job), None),
-            Self::Disable(JobName { job }) => ("disable", Some(job), None),
-            Self::Enable(JobName { job }) => ("enable", Some(job), None),
+            Self::Cancel(JobNameArg { job }) => ("cancel", Some(job), None),
+            Self::ExportAll(JobNameArg { job }) => ("export-all", Some(job), None),
+            Self::Disable(JobNameArg { job }) => ("disable", Some(job), None),
+            Self::Enable(JobNameArg { job }) => ("enable", Some(job), None),
             Self::SetInterval { job, duration } => ("set-interval", Some(job), Some(duration)),
-            Self::Reset(JobName { job }) => ("reset", Some(job), None),
-            Self::Release(JobName { job }) => ("release", Some(job), None),
+            Self::Reset(JobNameArg { job }) => ("reset", Some(job), None),
+            Self::Release(JobNameArg { job }) => ("release", Some(job), None),
             Self::Off => ("off", None, None),
             Self::On => ("on", None, None),
             Self::Reload { force } => ("reload", None, force.then(|| "force".into())),
@@ -101,8 +101,8 @@ impl Command {
     }
 }
 
-pub(super) fn run(context: &Context, command: Command) -> Result {
-    let waits = matches!(command, Command::Trigger { wait: true, .. });
+pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result {
+    let waits = matches!(command, ControlSubcommand::Trigger { wait: true, .. });
     let text = command.into_text();
     let instruction = text.parse()?;
     let settings = context.in_force()?.settings;
@@ -126,13 +126,13 @@ pub(super) fn run(context: &Context, command: Command) -> Result {
                 print::note(answer);
                 follow::triggered_run(context, &settings, &store, job, last_run).await
             }
-            (None, _) if waits => Err(Failure::Failed(pending(&settings, &instruction))),
+            (None, _) if waits => Err(CliError::Failed(pending(&settings, &instruction))),
             (answer, _) => {
                 let verdict = answer.map(|answer| answer.verdict);
                 let reported = report(context, Some(id), verdict, pending(&settings, &instruction));
                 // A name that the file lacks is wrong usage, with a daemon as without.
                 reported.map_err(|refusal| {
-                    check_target(&settings, &instruction).map_or_else(Failure::Usage, |()| refusal)
+                    check_target(&settings, &instruction).map_or_else(CliError::Usage, |()| refusal)
                 })
             }
         }
@@ -167,7 +167,7 @@ async fn give(
         if answer.is_some() || !is_attended {
             return Ok((id, answer));
         } else if start.elapsed() > PATIENCE {
-            return Err(Failure::Failed(format!(
+            return Err(CliError::Failed(format!(
                 "the daemon has not answered; command {id} stays pending"
             )));
         }
@@ -203,7 +203,7 @@ fn pending(settings: &Settings, instruction: &Instruction) -> String {
 }
 
 fn report(
-    context: &Context,
+    context: &GlobalOptions,
     id: Option<i64>,
     verdict: Option<std::result::Result<String, String>>,
     if_pending: String,
@@ -218,7 +218,7 @@ fn report(
         _ => Ok(()),
     })?;
     match verdict {
-        Some(Err(why)) => return Err(Failure::Failed(format!("refused: {why}"))),
+        Some(Err(why)) => return Err(CliError::Failed(format!("refused: {why}"))),
         None => print::note(text),
         Some(Ok(_)) => {}
     }

@@ -5,18 +5,18 @@ use std::process::ExitCode;
 
 use super::print;
 use crate::log::printable;
-use crate::plan::TooLong;
+use crate::plan::PlanTooLong;
 use crate::report::counted;
-use crate::settings::Problems;
+use crate::settings::ConfigErrors;
 use crate::store;
 
-pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
+pub(super) type Result<T = ()> = std::result::Result<T, CliError>;
 
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(super) enum CliError {
     /// Wrong usage or set-up: exit 2.
     Usage(String),
-    Invalid(Problems),
+    Invalid(ConfigErrors),
     /// What was asked about failed: exit 1.
     Failed(String),
     /// The same, and the output has said why.
@@ -25,7 +25,7 @@ pub(super) enum Failure {
     ReaderLeft,
 }
 
-impl Failure {
+impl CliError {
     pub fn report(self) -> ExitCode {
         let (message, status) = match self {
             Self::ReaderLeft => return ExitCode::SUCCESS,
@@ -42,25 +42,25 @@ impl Failure {
     }
 }
 
-impl From<String> for Failure {
+impl From<String> for CliError {
     fn from(cause: String) -> Self {
         Self::Usage(cause)
     }
 }
 
-impl From<TooLong> for Failure {
-    fn from(limit: TooLong) -> Self {
+impl From<PlanTooLong> for CliError {
+    fn from(limit: PlanTooLong) -> Self {
         Self::Usage(limit.to_string())
     }
 }
 
-impl From<Problems> for Failure {
-    fn from(problems: Problems) -> Self {
+impl From<ConfigErrors> for CliError {
+    fn from(problems: ConfigErrors) -> Self {
         Self::Invalid(problems)
     }
 }
 
-impl From<store::Error> for Failure {
+impl From<store::Error> for CliError {
     fn from(error: store::Error) -> Self {
         match error {
             store::Error::Refused(cause) => Self::Usage(cause),
@@ -69,7 +69,7 @@ impl From<store::Error> for Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for CliError {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::BrokenPipe {
             Self::ReaderLeft

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::{Context, Failure, Result, print};
+use super::{CliError, GlobalOptions, Result, print};
 use crate::folder::Folder;
 use crate::keeper::StoredOutput;
 use crate::model::{InstanceId, Outcome, RunId, SkipReason};
-use crate::report::history::{Run, rows};
+use crate::report::history::{HistoryRun, rows};
 use crate::report::{has_daemon, instances_with_daemon};
 use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow, Store};
@@ -39,7 +39,7 @@ pub(super) async fn to_its_end(
         let is_watched = (is_here && run.outcome == Outcome::Running)
             || has_daemon(&folder, store, Some(&run.host)).await?;
         if without_daemon.has_lasted(!is_watched) {
-            return Err(Failure::Failed(format!(
+            return Err(CliError::Failed(format!(
                 "no daemon runs instance {} on {}, so the end of run {} cannot be seen",
                 run.instance, run.node, run.id
             )));
@@ -48,13 +48,13 @@ pub(super) async fn to_its_end(
         run = rows(settings, store, &filter)
             .await?
             .pop()
-            .ok_or_else(|| Failure::Failed("the run is gone".into()))?;
+            .ok_or_else(|| CliError::Failed("the run is gone".into()))?;
     }
 }
 
 /// Follows the job's first run after `last_run` through its retries, and fails if that does.
 pub(super) async fn triggered_run(
-    context: &Context,
+    context: &GlobalOptions,
     settings: &Settings,
     store: &Store,
     job: &str,
@@ -74,16 +74,16 @@ pub(super) async fn triggered_run(
         let is_loaded = store.is_loaded(key).await?;
         let Some(run) = rows(settings, store, &filter).await?.pop() else {
             if !is_attended {
-                return Err(Failure::Failed(format!(
+                return Err(CliError::Failed(format!(
                     "the daemon has stopped; {job} waits for the next"
                 )));
             }
             if !is_loaded {
-                return Err(Failure::Failed(format!("{job} has left the configuration")));
+                return Err(CliError::Failed(format!("{job} has left the configuration")));
             }
             let instance = store.instance_of(key).await?;
             if without_daemon.has_lasted(!may_be_run(&folder, store, instance).await?) {
-                return Err(Failure::Failed(format!(
+                return Err(CliError::Failed(format!(
                     "no daemon runs instance {instance}; {job} stays triggered, and `lancio cancel` drops that"
                 )));
             }
@@ -93,7 +93,7 @@ pub(super) async fn triggered_run(
         (filter.after, without_daemon) = (Some(run.id), TimeWithoutDaemon::default());
         if run.outcome == Outcome::Skipped && run.reason == Some(SkipReason::Cancelled.to_string())
         {
-            return Err(Failure::Failed(format!("{job} was cancelled while it waited")));
+            return Err(CliError::Failed(format!("{job} was cancelled while it waited")));
         } else if run.attempt != Some(attempt) {
             continue;
         }
@@ -110,9 +110,9 @@ pub(super) async fn triggered_run(
             continue;
         }
         let outcome = run.outcome;
-        context.show(&Run::new(run, settings), |_| Ok(()))?;
+        context.show(&HistoryRun::new(run, settings), |_| Ok(()))?;
         if outcome != Outcome::Succeeded {
-            return Err(Failure::Failed(words));
+            return Err(CliError::Failed(words));
         }
         print::note(words);
         return Ok(());

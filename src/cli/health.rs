@@ -1,9 +1,9 @@
-use super::{Context, Failure, Result, print};
+use super::{CliError, GlobalOptions, Result, print};
 use crate::report::health::health;
 use crate::report::{Snapshot, with_store};
 use crate::{actors, host};
 
-pub(super) fn run(context: &Context) -> Result {
+pub(super) fn run(context: &GlobalOptions) -> Result {
     let settings = context.in_force()?.settings;
     settings.check_database()?;
     let snapshot =
@@ -13,5 +13,5 @@ pub(super) fn run(context: &Context) -> Result {
         [] => print::line("healthy"),
         problems => problems.iter().try_for_each(print::line),
     })?;
-    if report.healthy { Ok(()) } else { Err(Failure::Shown) }
+    if report.healthy { Ok(()) } else { Err(CliError::Shown) }
 }

@@ -2,36 +2,36 @@ use bytesize::ByteSize;
 
 use super::context::{read_store, stored_job};
 use super::print::{self, maybe};
-use super::{Context, Result};
+use super::{GlobalOptions, Result};
 use crate::host;
 use crate::model::{Outcome, SkipReason};
-use crate::report::Local;
-use crate::report::history::{Run, rows};
+use crate::report::LocalTime;
+use crate::report::history::{HistoryRun, rows};
 use crate::store::HistoryFilter;
-use crate::time::{Duration, Stamp, Time, Zone, parse_duration, roughly};
+use crate::time::{Duration, Time, WrittenTime, Zone, parse_duration, roughly};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct HistoryArgs {
     /// Only this job's runs
     job: Option<String>,
     /// How many to show [default: 50, or with --since all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u32>,
     /// Only runs since a time, or within a duration such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
-    since: Option<Since>,
+    #[arg(long, value_name = "WHEN", value_parser = SinceArg::parse)]
+    since: Option<SinceArg>,
     /// Only runs that failed, timed out, were lost or were unavailable
     #[arg(long)]
     failed: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Since {
-    At(Stamp),
+enum SinceArg {
+    At(WrittenTime),
     Ago(Duration),
 }
 
-impl Since {
+impl SinceArg {
     fn parse(text: &str) -> std::result::Result<Self, String> {
         if text.contains(['-', '/', ':']) {
             text.parse().map(Self::At)
@@ -48,7 +48,7 @@ impl Since {
     }
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
     let settings = context.in_force()?.settings;
     let job = args.job.as_ref().map(|name| stored_job(&settings, name)).transpose()?;
     let filter = HistoryFilter {
@@ -62,12 +62,12 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
         Some(store) if job != Some(None) => rows(&settings, store, &filter).await,
         _ => Ok(Vec::new()),
     })?;
-    let runs: Vec<_> = rows.into_iter().map(|row| Run::new(row, &settings)).collect();
+    let runs: Vec<_> = rows.into_iter().map(|row| HistoryRun::new(row, &settings)).collect();
     context.show(&runs, |runs| {
         if runs.is_empty() {
             print::note("No runs.");
         }
-        let now = Local::new(&settings.zone, host::now());
+        let now = LocalTime::new(&settings.zone, host::now());
         let header = [
             "RUN",
             "JOB",
@@ -85,8 +85,8 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     })
 }
 
-fn row(run: &Run, now: Local) -> [String; 11] {
-    let between = |from: Option<Local>, to: Option<Local>| {
+fn row(run: &HistoryRun, now: LocalTime) -> [String; 11] {
+    let between = |from: Option<LocalTime>, to: Option<LocalTime>| {
         maybe(from.zip(to).map(|(a, b)| roughly(b.0 - a.0)))
     };
     let reason = run

@@ -4,18 +4,21 @@ use std::path::PathBuf;
 use encoding_rs::Encoding;
 use nix::unistd::{User, getuid};
 
-use super::{Context, Result, print};
-use crate::import::crontab::Owner;
-use crate::import::{Imported, Input, Target, Template, aglancio, crontab, data_coupler};
+use super::{GlobalOptions, Result, print};
+use crate::import::crontab::CrontabOwner;
+use crate::import::{
+    ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, aglancio, crontab,
+    data_coupler,
+};
 use crate::model::InstanceId;
 use crate::report::counted;
 use crate::settings::zone_named;
 use crate::time::Zone;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct ImportArgs {
     #[command(subcommand)]
-    kind: Kind,
+    kind: ImportSource,
     /// The zone of the source's times [default: that of the configuration, or of its host]
     #[arg(long, global = true, value_name = "ZONE", value_parser = zone_named)]
     timezone: Option<Zone>,
@@ -29,7 +32,7 @@ pub(super) struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Kind {
+enum ImportSource {
     /// A user's crontab, or one of the system's
     Crontab {
         /// The file, or - for standard input
@@ -47,8 +50,8 @@ enum Kind {
         dir: PathBuf,
         /// What runs a program; {prg} stands for its name
         #[arg(long, default_value = "cobol {prg}")]
-        #[arg(value_parser = |text: &str| Template::new(text, "{prg}"))]
-        command: Template,
+        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, "{prg}"))]
+        command: ImportCommandTemplate,
         /// The company to import, if the tables hold several
         #[arg(long, value_name = "CODE")]
         company: Option<String>,
@@ -59,8 +62,8 @@ enum Kind {
         path: PathBuf,
         /// What runs a profile; {profile} stands for its id
         #[arg(long, default_value = "coupler {profile}")]
-        #[arg(value_parser = |text: &str| Template::new(text, "{profile}"))]
-        command: Template,
+        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, "{profile}"))]
+        command: ImportCommandTemplate,
     },
 }
 
@@ -69,7 +72,7 @@ fn encoding_named(name: &str) -> std::result::Result<&'static Encoding, &'static
         .ok_or("expected an encoding such as windows-1252, utf-16le or utf-8")
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: ImportArgs) -> Result {
     let imported = import(args)?;
     context.show(&imported, |imported| Ok(io::stdout().write_all(imported.config.as_bytes())?))?;
     imported.notes.iter().for_each(|note| print::note(format_args!("warning: {note}")));
@@ -81,20 +84,23 @@ pub(super) fn run(context: &Context, args: Args) -> Result {
     Ok(())
 }
 
-fn import(Args { kind, timezone, instance, encoding }: Args) -> Result<Imported> {
-    let target = Target { zone: timezone, instance };
+fn import(ImportArgs { kind, timezone, instance, encoding }: ImportArgs) -> Result<ImportedConfig> {
+    let target = ImportOptions { zone: timezone, instance };
     Ok(match kind {
-        Kind::Crontab { path, system, user } => {
-            let owner =
-                if system { Owner::System } else { Owner::User(user.map_or_else(caller, Ok)?) };
-            crontab::import(&Input::read(&path, encoding)?, &owner, &target)?
+        ImportSource::Crontab { path, system, user } => {
+            let owner = if system {
+                CrontabOwner::System
+            } else {
+                CrontabOwner::User(user.map_or_else(caller, Ok)?)
+            };
+            crontab::import(&ImportFile::read(&path, encoding)?, &owner, &target)?
         }
-        Kind::Aglancio { dir, command, company } => {
-            let tables = aglancio::Tables::read(&dir, encoding)?;
+        ImportSource::Aglancio { dir, command, company } => {
+            let tables = aglancio::AglancioTables::read(&dir, encoding)?;
             aglancio::import(&tables, company.as_deref(), &command, &target)?
         }
-        Kind::DataCoupler { path, command } => {
-            data_coupler::import(&Input::read(&path, encoding)?, &command, &target)?
+        ImportSource::DataCoupler { path, command } => {
+            data_coupler::import(&ImportFile::read(&path, encoding)?, &command, &target)?
         }
     })
 }

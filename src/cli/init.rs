@@ -1,16 +1,16 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 
-use super::{Context, Failure, Result, print};
+use super::{CliError, GlobalOptions, Result, print};
 
 const STARTER: &str = include_str!("../../config/lancio.toml");
 
-pub(super) fn run(context: &Context) -> Result {
+pub(super) fn run(context: &GlobalOptions) -> Result {
     let path = context.named_file().unwrap_or_else(|| "lancio.toml".into());
     let shown = path.display();
     File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes())).map_err(
         |error| {
-            Failure::Usage(match error.kind() {
+            CliError::Usage(match error.kind() {
                 ErrorKind::AlreadyExists => {
                     format!("{shown} exists already, and was left as it is")
                 }

@@ -3,7 +3,7 @@ use std::io::{self, BufWriter, Write};
 use super::context::{read_store, stored_job};
 use serde_json::json;
 
-use super::{Context, Failure, Result, follow, print};
+use super::{CliError, GlobalOptions, Result, follow, print};
 use crate::actors;
 use crate::keeper::StoredOutput;
 use crate::model::RunId;
@@ -12,7 +12,7 @@ use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow, Store};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct LogsArgs {
     /// The job whose output to print
     #[arg(required_unless_present = "run")]
     job: Option<String>,
@@ -24,12 +24,12 @@ pub(super) struct Args {
     follow: bool,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
     let settings = context.in_force()?.settings;
     let run = find_run(&settings, args)?;
     let (id, folder) = (run.id, settings.folder());
     if folder.host_id().as_ref() != Some(&run.host) {
-        return Err(Failure::Failed(format!(
+        return Err(CliError::Failed(format!(
             "the output of run {id} is in another state folder, on {}",
             run.node
         )));
@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
         let cause = format!(
             "the output of run {id} was removed, to stay within `output_total` or to keep room on the disk"
         );
-        return Err(Failure::Failed(cause));
+        return Err(CliError::Failed(cause));
     }
     let copy = |mut to: &mut dyn Write| -> Result<RunRow> {
         if args.follow {
@@ -73,7 +73,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     Ok(())
 }
 
-fn find_run(settings: &Settings, args: &Args) -> Result<RunRow> {
+fn find_run(settings: &Settings, args: &LogsArgs) -> Result<RunRow> {
     let job = args.job.as_ref().map(|name| stored_job(settings, name)).transpose()?;
     let run = args.run.map(RunId);
     let filter = HistoryFilter {
@@ -89,7 +89,7 @@ fn find_run(settings: &Settings, args: &Args) -> Result<RunRow> {
     })?;
     let name = args.job.as_deref().unwrap_or("the history");
     found.ok_or_else(|| {
-        Failure::Failed(
+        CliError::Failed(
             run.map_or(format!("{name} has not run yet"), |run| format!("{name} has no run {run}")),
         )
     })

@@ -13,18 +13,18 @@ use signal_hook::low_level::emulate_default_handler;
 
 use super::queue::output::{Format, Output};
 use super::queue::progress::Progress;
-use super::queue::whereabouts::Whereabouts;
+use super::queue::whereabouts::QueueLocation;
 use super::queue::workers::WorkerArgs;
 use super::queue::{ListArgs, conclude};
-use super::{Context, Failure, Result};
-use crate::model::{Database, Template};
+use super::{CliError, GlobalOptions, Result};
+use crate::model::{CommandTemplate, Database};
 use crate::queue::guard::CommandSetup;
-use crate::queue::input::List;
-use crate::queue::map::Round;
+use crate::queue::input::ItemReader;
+use crate::queue::map::MapSession;
 use crate::queue::{Event, Options, Queue};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct MapArgs {
     /// Keep the queue under this name: run again on the same input, it resumes
     #[arg(long, value_name = "QUEUE")]
     name: Option<String>,
@@ -39,28 +39,28 @@ pub(super) struct Args {
     #[command(flatten)]
     workers: WorkerArgs,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    whereabouts: QueueLocation,
 }
 
-enum Ending {
+enum MapExit {
     /// With the number of items that failed.
     Printed(u64),
-    Broke(Failure),
+    Broke(CliError),
     Signal(i32),
 }
 
 /// What the threads share.
 #[derive(Clone)]
-struct Crew {
+struct MapShared {
     queue: Queue,
     format: Format,
     progress: Progress,
-    endings: Sender<Ending>,
+    endings: Sender<MapExit>,
     /// Has the printer look for results.
     news: SyncSender<()>,
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
     let (options, template) = args.workers.check()?;
     let format = Format::chosen(context, args.csv)?;
     let (endings, ending) = mpsc::channel();
@@ -78,32 +78,32 @@ pub(super) fn run(context: &Context, args: Args) -> Result {
     };
 
     let (news, printer_news) = mpsc::sync_channel(1);
-    let crew = Crew { queue, format, progress: Progress::new(!args.quiet), endings, news };
+    let crew = MapShared { queue, format, progress: Progress::new(!args.quiet), endings, news };
     let ending =
         crew.see_through(args.list.read_stdin()?, options, template, printer_news, &ending);
     let removed = match scratch {
         Some(folder) => remove_folder(folder.path()),
-        None if is_temporary => crew.queue.remove().map_err(Failure::from),
+        None if is_temporary => crew.queue.remove().map_err(CliError::from),
         None => Ok(()),
     };
     crew.queue.close();
     match ending? {
-        Ending::Printed(failed) => removed.and(conclude(failed)),
-        Ending::Broke(failure) => Err(failure),
+        MapExit::Printed(failed) => removed.and(conclude(failed)),
+        MapExit::Broke(failure) => Err(failure),
         // So that a shell knows, and ends a loop around this command.
-        Ending::Signal(signal) => Ok(emulate_default_handler(signal)?),
+        MapExit::Signal(signal) => Ok(emulate_default_handler(signal)?),
     }
 }
 
-impl Crew {
+impl MapShared {
     fn see_through(
         &self,
-        list: List,
+        list: ItemReader,
         options: Options,
-        template: Template,
+        template: CommandTemplate,
         news: Receiver<()>,
-        ending: &Receiver<Ending>,
-    ) -> Result<Ending> {
+        ending: &Receiver<MapExit>,
+    ) -> Result<MapExit> {
         let (stderr, relay) = self.progress.relay()?;
         let setting = CommandSetup::here(template, stderr);
         let (control, (begin, begun)) = (options.control.clone(), mpsc::channel());
@@ -114,7 +114,7 @@ impl Crew {
             _ => Ok(()),
         })?;
         self.spawn(move |crew| {
-            let round = Arc::new(Round::resume(&crew.queue, &list)?);
+            let round = Arc::new(MapSession::resume(&crew.queue, &list)?);
             crew.progress.resume_from(round.finished_before);
             let _ = go_ahead.send(true);
             let printed = round.clone();
@@ -128,14 +128,14 @@ impl Crew {
         control.abandon();
         let _ = (begin.send(false), worker.join());
         self.progress.clear(&relay);
-        ending.map_err(|error| Failure::Failed(error.to_string()))
+        ending.map_err(|error| CliError::Failed(error.to_string()))
     }
 
     fn spawn(&self, task: impl FnOnce(&Self) -> Result + Send + 'static) -> Result<JoinHandle<()>> {
         let crew = self.clone();
         Ok(Builder::new().spawn(move || {
             if let Err(failure) = task(&crew) {
-                let _ = crew.endings.send(Ending::Broke(failure));
+                let _ = crew.endings.send(MapExit::Broke(failure));
             }
         })?)
     }
@@ -155,7 +155,7 @@ impl Crew {
         Ok(())
     }
 
-    fn print(&self, round: &Round, news: &Receiver<()>) -> Result {
+    fn print(&self, round: &MapSession, news: &Receiver<()>) -> Result {
         let (mut output, mut printed, mut failed) = (Output::begin(self.format)?, 0, 0);
         round.collect(news, |entries| -> Result {
             self.progress.around_stdout(|| {
@@ -175,7 +175,7 @@ impl Crew {
             Ok(())
         })?;
         self.progress.around_stdout(|| output.end())?;
-        let _ = self.endings.send(Ending::Printed(failed));
+        let _ = self.endings.send(MapExit::Printed(failed));
         Ok(())
     }
 }
@@ -186,14 +186,14 @@ fn remove_folder(path: &Path) -> Result {
 }
 
 /// The first signal ends the round in good order. A second one waits for no database.
-fn catch_signals(endings: Sender<Ending>) -> Result {
+fn catch_signals(endings: Sender<MapExit>) -> Result {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     if !is_under_nohup() {
         signals.add_signal(SIGHUP)?;
     }
     Builder::new().spawn(move || {
         let mut signals = signals.forever();
-        let _ = signals.next().map(|first| endings.send(Ending::Signal(first)));
+        let _ = signals.next().map(|first| endings.send(MapExit::Signal(first)));
         let _ = signals.next().map(emulate_default_handler);
     })?;
     Ok(())

@@ -29,8 +29,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::folder::{Folder, KEEPER_NAME};
-use context::Context;
-use failure::{Failure, Result};
+use context::GlobalOptions;
+use failure::{CliError, Result};
 
 /// A job scheduler and supervisor: one binary, one TOML file.
 #[derive(Parser)]
@@ -40,48 +40,48 @@ use failure::{Failure, Result};
 )]
 struct Cli {
     #[command(flatten)]
-    context: Context,
+    context: GlobalOptions,
     #[command(subcommand)]
-    command: Command,
+    command: LancioSubcommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum LancioSubcommand {
     /// Write a short lancio.toml to start from
     Init,
     /// Print a configuration made from a crontab, AGLANCIO or Data-Coupler
-    Import(import::Args),
+    Import(import::ImportArgs),
     /// Check the configuration, and show each job's schedule in words
     Check,
     /// Show the coming occurrences of a job or a cron line
-    Next(next::Args),
+    Next(next::NextArgs),
     /// Show what will run when, queueing and standby included
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// Run the jobs, until SIGTERM or Ctrl-C
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Show the instances and jobs as they are now
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Explain why a job is not running now, and when it will
-    Why(why::Args),
+    Why(why::WhyArgs),
     /// Show runs, newest first
-    History(history::Args),
+    History(history::HistoryArgs),
     /// Print a run's output
-    Logs(logs::Args),
+    Logs(logs::LogsArgs),
     /// Show daily totals for jobs and instances
-    Stats(stats::Args),
+    Stats(stats::StatsArgs),
     /// Exit 1, with the cause, if anything needs a person
     Health,
     /// Try the alerts and pings
     #[command(subcommand)]
-    Alert(alert::Command),
+    Alert(alert::AlertSubcommand),
     /// Print the link that signs in to the web page
-    Web(web::Args),
+    Web(web::WebArgs),
     #[command(flatten)]
-    Control(control::Command),
+    Control(control::ControlSubcommand),
     /// Run a command for each line of standard input, in parallel, and print the results in order
-    Map(map::Args),
+    Map(map::MapArgs),
     /// Share a list of work between workers, processes and hosts
-    Queue(queue::Args),
+    Queue(queue::QueueArgs),
     /// A queue's worker starts this itself
     #[command(hide = true)]
     Guard,
@@ -100,33 +100,33 @@ pub fn main() -> ExitCode {
     // The daemon starts it under that name. It lives long, and so is spared the parser's memory.
     let result = match (words.next(), words.next()) {
         (Some(name), Some(folder)) if name.as_bytes() == KEEPER_NAME.to_bytes() => {
-            crate::keeper::serve(Folder::at(folder.into())).map_err(Failure::from)
+            crate::keeper::serve(Folder::at(folder.into())).map_err(CliError::from)
         }
         _ => obey(Cli::parse()),
     };
-    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    result.map_or_else(CliError::report, |()| ExitCode::SUCCESS)
 }
 
 fn obey(Cli { context, command }: Cli) -> Result {
     match command {
-        Command::Init => init::run(&context),
-        Command::Import(args) => import::run(&context, args),
-        Command::Check => check::run(&context),
-        Command::Next(args) => next::run(&context, &args),
-        Command::Plan(args) => plan::run(&context, &args),
-        Command::Run(args) => run::run(&context, args),
-        Command::Status(args) => status::run(&context, &args),
-        Command::Why(args) => why::run(&context, &args),
-        Command::Stats(args) => stats::run(&context, &args),
-        Command::Health => health::run(&context),
-        Command::Alert(command) => alert::run(&context, &command),
-        Command::Web(args) => web::run(&context, &args),
-        Command::Control(command) => control::run(&context, command),
-        Command::History(args) => history::run(&context, &args),
-        Command::Logs(args) => logs::run(&context, &args),
-        Command::Map(args) => map::run(&context, args),
-        Command::Queue(args) => queue::run(&context, args),
-        Command::Probe => crate::settings::probe::serve().map_err(Failure::from),
-        Command::Guard => crate::queue::guard::serve().map_err(Failure::from),
+        LancioSubcommand::Init => init::run(&context),
+        LancioSubcommand::Import(args) => import::run(&context, args),
+        LancioSubcommand::Check => check::run(&context),
+        LancioSubcommand::Next(args) => next::run(&context, &args),
+        LancioSubcommand::Plan(args) => plan::run(&context, &args),
+        LancioSubcommand::Run(args) => run::run(&context, args),
+        LancioSubcommand::Status(args) => status::run(&context, &args),
+        LancioSubcommand::Why(args) => why::run(&context, &args),
+        LancioSubcommand::Stats(args) => stats::run(&context, &args),
+        LancioSubcommand::Health => health::run(&context),
+        LancioSubcommand::Alert(command) => alert::run(&context, &command),
+        LancioSubcommand::Web(args) => web::run(&context, &args),
+        LancioSubcommand::Control(command) => control::run(&context, command),
+        LancioSubcommand::History(args) => history::run(&context, &args),
+        LancioSubcommand::Logs(args) => logs::run(&context, &args),
+        LancioSubcommand::Map(args) => map::run(&context, args),
+        LancioSubcommand::Queue(args) => queue::run(&context, args),
+        LancioSubcommand::Probe => crate::settings::probe::serve().map_err(CliError::from),
+        LancioSubcommand::Guard => crate::queue::guard::serve().map_err(CliError::from),
     }
 }

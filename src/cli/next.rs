@@ -1,64 +1,64 @@
 use std::sync::Arc;
 
 use super::context::read_store;
-use super::{Context, Result, print};
+use super::{GlobalOptions, Result, print};
 use crate::host;
 use crate::report::forecast::occurrences;
-use crate::report::{Local, Snapshot};
-use crate::schedule::{Calendar, Line, Schedule};
+use crate::report::{LocalTime, Snapshot};
+use crate::schedule::{CalendarRule, CalendarSchedule, Schedule};
 use crate::settings::zone_named;
-use crate::time::{Stamp, Time, Zone};
+use crate::time::{Time, WrittenTime, Zone};
 
 const OVER: &str = "no time to come";
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct NextArgs {
     /// A job of the configuration
     #[arg(required_unless_present = "cron", conflicts_with_all = ["cron", "timezone"])]
     job: Option<String>,
     /// A cron line to try instead; this needs no configuration
-    #[arg(long, value_name = "LINE", value_parser = |text: &str| Line::cron(text).map(Arc::new))]
-    cron: Option<Arc<Line>>,
+    #[arg(long, value_name = "LINE", value_parser = |text: &str| CalendarRule::cron(text).map(Arc::new))]
+    cron: Option<Arc<CalendarRule>>,
     /// The cron line's zone [default: the host's]
     #[arg(long, value_name = "ZONE", value_parser = zone_named)]
     timezone: Option<Zone>,
     /// Show occurrences later than this [default: now]
     #[arg(long, value_name = "TIME")]
-    from: Option<Stamp>,
+    from: Option<WrittenTime>,
     /// How many to show
     #[arg(short = 'n', long, default_value_t = 5, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     count: u32,
 }
 
-impl Args {
+impl NextArgs {
     fn from(&self, zone: &Zone) -> Time {
         self.from.map_or_else(host::now, |stamp| stamp.instant(zone))
     }
 
-    fn coming(&self, schedule: &Schedule, seen: Time, zone: &Zone) -> Vec<Local> {
+    fn coming(&self, schedule: &Schedule, seen: Time, zone: &Zone) -> Vec<LocalTime> {
         let times = occurrences(schedule, seen, self.from(zone)).take(self.count as usize);
-        times.map(|time| Local::new(zone, time)).collect()
+        times.map(|time| LocalTime::new(zone, time)).collect()
     }
 }
 
-struct Coming {
-    times: Vec<Local>,
+struct NextOccurrences {
+    times: Vec<LocalTime>,
     words: String,
     if_none: &'static str,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
-    let Coming { times, words, if_none } = match &args.job {
+pub(super) fn run(context: &GlobalOptions, args: &NextArgs) -> Result {
+    let NextOccurrences { times, words, if_none } = match &args.job {
         Some(name) => of_job(context, args, name)?,
         None => {
             let zone = args.timezone.clone().unwrap_or_else(host::zone);
-            let schedule = Schedule::Cron(Calendar {
+            let schedule = Schedule::Cron(CalendarSchedule {
                 lines: args.cron.iter().cloned().collect(),
                 zone: zone.clone(),
             });
             let times = args.coming(&schedule, host::now(), &zone);
-            Coming { times, words: schedule.words(&zone), if_none: OVER }
+            NextOccurrences { times, words: schedule.words(&zone), if_none: OVER }
         }
     };
     context.show(&times, |times| {
@@ -67,11 +67,11 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
         } else {
             format!("{words}:")
         });
-        times.iter().try_for_each(|Local(time)| print::line(time.format("%a %F %T %:z")))
+        times.iter().try_for_each(|LocalTime(time)| print::line(time.format("%a %F %T %:z")))
     })
 }
 
-fn of_job(context: &Context, args: &Args, name: &str) -> Result<Coming> {
+fn of_job(context: &GlobalOptions, args: &NextArgs, name: &str) -> Result<NextOccurrences> {
     let settings = context.settings()?;
     let mut job = settings.job(name)?.clone();
     let from = args.from(&job.zone);
@@ -86,13 +86,15 @@ fn of_job(context: &Context, args: &Args, name: &str) -> Result<Coming> {
         remark = if state.interval_override.is_some() { " (set by an operator)" } else { "" };
     }
     let (times, if_none) = match (&job.schedule, due) {
-        (Schedule::Cooldown(_), Some(due)) if due > from => (vec![Local::new(&job.zone, due)], ""),
+        (Schedule::Cooldown(_), Some(due)) if due > from => {
+            (vec![LocalTime::new(&job.zone, due)], "")
+        }
         (Schedule::Cooldown(_), Some(_)) => (Vec::new(), "it is due now"),
         (schedule, _) if schedule.is_timed() => (args.coming(schedule, seen, &job.zone), OVER),
         _ => (Vec::new(), "the clock does not tell when"),
     };
     let disabled = if job.enabled { "" } else { " (disabled)" };
-    Ok(Coming {
+    Ok(NextOccurrences {
         times,
         words: format!("{}{remark}{disabled}", job.schedule.words(&settings.zone)),
         if_none,

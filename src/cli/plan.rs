@@ -2,20 +2,20 @@ use std::collections::HashMap;
 
 use super::context::read_store;
 use super::print::{self, maybe};
-use super::{Context, Result, timeline};
+use super::{GlobalOptions, Result, timeline};
 use crate::report::Snapshot;
 use crate::report::forecast::{Forecast, forecast};
 use crate::settings::Settings;
-use crate::time::{Duration, Stamp, parse_duration, roughly, whole_second};
+use crate::time::{Duration, WrittenTime, parse_duration, roughly, whole_second};
 use crate::{actors, host};
 
 const MOST_RUNS_LISTED: usize = 50;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct PlanArgs {
     /// Where the plan begins [default: now]
     #[arg(long, value_name = "TIME")]
-    from: Option<Stamp>,
+    from: Option<WrittenTime>,
     /// How much time it covers
     #[arg(long = "for", value_name = "DURATION", default_value = "24h", value_parser = span)]
     span: Duration,
@@ -33,7 +33,7 @@ fn span(text: &str) -> std::result::Result<Duration, String> {
         .ok_or("it must be more than zero".into())
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &PlanArgs) -> Result {
     let (settings, now) = (context.settings()?, host::now());
     let from = args.from.map(|stamp| stamp.instant(&settings.zone));
     let stored = if args.fresh {

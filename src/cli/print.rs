@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Result;
 use crate::log::printable;
-use crate::report::Local;
+use crate::report::LocalTime;
 
 /// Column widths are found for this many rows at a time, so a long table takes little memory.
 const ROWS_PER_PART: usize = 10_000;
@@ -63,6 +63,6 @@ pub(super) fn maybe(value: Option<impl Display>) -> String {
 }
 
 /// The time of day, with the date if it is not that of `now`.
-pub(super) fn time(Local(time): Local, Local(now): Local) -> String {
+pub(super) fn time(LocalTime(time): LocalTime, LocalTime(now): LocalTime) -> String {
     time.format(if time.date_naive() == now.date_naive() { "%T" } else { "%F %T" }).to_string()
 }

@@ -1,10 +1,10 @@
-use super::{Context, Result};
+use super::{GlobalOptions, Result};
 use crate::actors::{self, Options};
 use crate::host;
 use crate::model::InstanceId;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct RunArgs {
     /// Run only this instance; may be repeated [default: all]
     #[arg(long, value_name = "N")]
     instance: Vec<InstanceId>,
@@ -21,7 +21,7 @@ fn aglancio_instance(text: &str) -> std::result::Result<InstanceId, String> {
     text.strip_prefix("istanza_").ok_or("write it as istanza_05, or use --instance 5")?.parse()
 }
 
-pub(super) fn run(context: &Context, Args { instance, named, node }: Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, RunArgs { instance, named, node }: RunArgs) -> Result {
     let options = Options {
         node: node.unwrap_or_else(host::name),
         only: instance.into_iter().chain(named).collect(),

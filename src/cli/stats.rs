@@ -1,18 +1,18 @@
 use super::context::read_store;
 use super::print::{self, maybe};
-use super::{Context, Result};
+use super::{GlobalOptions, Result};
 use crate::host;
-use crate::report::stats::{InstanceDay, JobAt, JobDay, Stats, stats};
+use crate::report::stats::{InstanceDayTotals, JobDayTotals, JobWithTime, StatsReport, stats};
 use crate::time::rough_seconds;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct StatsArgs {
     /// How many days to show, counting back from today
     #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=36_600))]
     days: u32,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &StatsArgs) -> Result {
     let settings = context.in_force()?.settings;
     let report =
         read_store(&settings, async |store| stats(&settings, store, args.days, host::now()).await)?;
@@ -24,8 +24,8 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     })
 }
 
-fn show_instances(Stats { now, instances, .. }: &Stats) -> Result {
-    let job_at = |last: Option<&JobAt>| {
+fn show_instances(StatsReport { now, instances, .. }: &StatsReport) -> Result {
+    let job_at = |last: Option<&JobWithTime>| {
         maybe(last.map(|last| format!("{} {}", print::time(last.at, *now), last.job)))
     };
     let rows = instances.iter().map(|instance| {
@@ -42,10 +42,10 @@ fn show_instances(Stats { now, instances, .. }: &Stats) -> Result {
     print::table(header, rows)
 }
 
-fn show_cycles(Stats { instances, .. }: &Stats) -> Result {
+fn show_cycles(StatsReport { instances, .. }: &StatsReport) -> Result {
     let rows = instances.iter().flat_map(|instance| {
         instance.totals.days.iter().map(
-            |InstanceDay { day, cycles, total_seconds, mean_seconds }| {
+            |InstanceDayTotals { day, cycles, total_seconds, mean_seconds }| {
                 [
                     instance.id.to_string(),
                     day.to_string(),
@@ -59,7 +59,7 @@ fn show_cycles(Stats { instances, .. }: &Stats) -> Result {
     further_table(["INSTANCE", "DAY", "CYCLES", "TOTAL", "MEAN"], rows)
 }
 
-fn show_jobs(Stats { now, jobs, .. }: &Stats) -> Result {
+fn show_jobs(StatsReport { now, jobs, .. }: &StatsReport) -> Result {
     let time = |time: Option<_>| maybe(time.map(|time| print::time(time, *now)));
     let rows = jobs.iter().map(|job| {
         let took = maybe(job.last_seconds.map(rough_seconds));
@@ -68,10 +68,10 @@ fn show_jobs(Stats { now, jobs, .. }: &Stats) -> Result {
     further_table(["JOB", "PREVIOUS", "TOOK", "CURRENT", "NEXT"], rows)
 }
 
-fn show_runs(Stats { jobs, .. }: &Stats) -> Result {
+fn show_runs(StatsReport { jobs, .. }: &StatsReport) -> Result {
     let rows = jobs.iter().flat_map(|job| {
         job.totals.days.iter().map(|day| {
-            let JobDay { day, runs, failures, records, total_seconds, mean_seconds } = day;
+            let JobDayTotals { day, runs, failures, records, total_seconds, mean_seconds } = day;
             [
                 job.name.clone(),
                 day.to_string(),

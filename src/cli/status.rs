@@ -2,23 +2,23 @@ use std::io::{self, Write};
 
 use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
 use super::print::{self, maybe};
-use super::{Context, Failure, Result};
+use super::{CliError, GlobalOptions, Result};
 use crate::host;
 use crate::report::nodes::NodeStatus;
 use crate::report::status::{
-    InstanceState, InstanceStatus, JobStanding, JobStatus, LastRun, Status, status,
+    InstanceActivity, InstanceStatus, JobActivity, JobStatus, LastRun, StatusReport, status,
 };
-use crate::report::{Local, counted};
+use crate::report::{LocalTime, counted};
 use crate::time::{rough_seconds, roughly};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct StatusArgs {
     /// Show it again every second, until Ctrl-C; with --json, as one line each
     #[arg(long, short)]
     watch: bool,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &StatusArgs) -> Result {
     if args.watch {
         return watch(context);
     }
@@ -28,23 +28,23 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
     Ok(())
 }
 
-fn read(context: &Context) -> Result<Status> {
+fn read(context: &GlobalOptions) -> Result<StatusReport> {
     let in_force = context.in_force()?;
     read_store(&in_force.settings, async |store| status(&in_force, store, host::now()).await)
 }
 
-fn watch(context: &Context) -> Result {
+fn watch(context: &GlobalOptions) -> Result {
     loop {
         let report = read(context);
         let screen = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| !context.json);
-        let mut frame = screen.map(|_| Frame::begin()).transpose()?;
+        let mut frame = screen.map(|_| WatchScreen::begin()).transpose()?;
         match report {
             Ok(report) if context.json => writeln!(io::stdout(), "{}", serde_json::json!(report))?,
             Ok(report) => {
                 show_within(report, screen.map(|size| size.ws_row.into()).filter(|rows| *rows > 0))?
             }
             // An outage is what somebody who watches most wants to see the end of.
-            Err(Failure::Failed(cause)) => {
+            Err(CliError::Failed(cause)) => {
                 frame.take();
                 print::note(format_args!("error: {cause}"));
             }
@@ -56,23 +56,23 @@ fn watch(context: &Context) -> Result {
 }
 
 /// A cleared screen that cuts long lines, so that the top does not scroll away.
-struct Frame;
+struct WatchScreen;
 
-impl Frame {
+impl WatchScreen {
     fn begin() -> io::Result<Self> {
         write!(io::stdout(), "\x1b[H\x1b[J\x1b[?7l")?;
         io::stdout().flush().map(|()| Self)
     }
 }
 
-impl Drop for Frame {
+impl Drop for WatchScreen {
     fn drop(&mut self) {
         let _ = write!(io::stdout(), "\x1b[?7h").and_then(|()| io::stdout().flush());
     }
 }
 
 /// Where not all jobs fit on the screen, those that matter most are kept.
-fn show_within(mut report: Status, rows: Option<usize>) -> Result {
+fn show_within(mut report: StatusReport, rows: Option<usize>) -> Result {
     let room = rows.map_or(usize::MAX, |rows| {
         rows.saturating_sub(report.nodes.len() + report.instances.len() + 11)
     });
@@ -81,7 +81,7 @@ fn show_within(mut report: Status, rows: Option<usize>) -> Result {
         let has_failed =
             |job: &JobStatus| job.last.as_ref().is_some_and(|run| run.outcome.is_failure());
         report.jobs.sort_by_key(|job| {
-            (job.state.min(JobStanding::Idle), !has_failed(job), job.next.is_none(), job.next)
+            (job.state.min(JobActivity::Idle), !has_failed(job), job.next.is_none(), job.next)
         });
         report.jobs.truncate(room);
     }
@@ -93,9 +93,9 @@ fn show_within(mut report: Status, rows: Option<usize>) -> Result {
     Ok(())
 }
 
-fn show(status: &Status) -> Result {
-    let Status { company, now, switch, instances, jobs, .. } = status;
-    let no_daemon = instances.iter().all(|instance| instance.state == InstanceState::NoDaemon);
+fn show(status: &StatusReport) -> Result {
+    let StatusReport { company, now, switch, instances, jobs, .. } = status;
+    let no_daemon = instances.iter().all(|instance| instance.state == InstanceActivity::NoDaemon);
     let daemon = if no_daemon { ", no daemon is running" } else { "" };
     let (time, count) = (
         now.0.format("%a %F %T %:z"),
@@ -125,7 +125,7 @@ fn show(status: &Status) -> Result {
 
 fn node_row(
     NodeStatus { name, pid, version, heartbeat, state, instances }: &NodeStatus,
-    now: Local,
+    now: LocalTime,
 ) -> [String; 6] {
     let instances: Vec<_> = instances.iter().map(ToString::to_string).collect();
     let heartbeat = format!("{} ago", age(*heartbeat, now));
@@ -139,7 +139,7 @@ fn node_row(
     ]
 }
 
-fn instance_row(instance: &InstanceStatus, now: Local) -> [String; 7] {
+fn instance_row(instance: &InstanceStatus, now: LocalTime) -> [String; 7] {
     let InstanceStatus { id, name, state, jobs, active_jobs, running, waiting, heartbeat, .. } =
         instance;
     let jobs =
@@ -158,7 +158,7 @@ fn instance_row(instance: &InstanceStatus, now: Local) -> [String; 7] {
     ]
 }
 
-fn job_row(job: &JobStatus, now: Local) -> [String; 9] {
+fn job_row(job: &JobStatus, now: LocalTime) -> [String; 9] {
     let last = |cell: &dyn Fn(&LastRun) -> Option<String>| maybe(job.last.as_ref().and_then(cell));
     let overrides = job.overrides.iter().map(|what| format!("{what} by an operator"));
     let notes = job
@@ -184,6 +184,6 @@ fn job_row(job: &JobStatus, now: Local) -> [String; 9] {
     ]
 }
 
-fn age(Local(time): Local, Local(now): Local) -> String {
+fn age(LocalTime(time): LocalTime, LocalTime(now): LocalTime) -> String {
     roughly(crate::time::Duration::seconds((now - time).num_seconds()))
 }

@@ -1,7 +1,7 @@
 //! Draws a plan: a row for each instance, whose cells show how busy it is.
 
 use super::{Result, print};
-use crate::report::forecast::{Forecast, Load};
+use crate::report::forecast::{Forecast, InstanceLoad};
 use crate::settings::Settings;
 use crate::time::{Duration, Time};
 
@@ -12,14 +12,14 @@ const LONGEST_NAME: usize = 14;
 const MARGIN: usize = 22;
 
 /// The span, cut into equal cells.
-struct Axis {
+struct TimeAxis {
     from: Time,
     cell: Duration,
     cells: i32,
 }
 
 pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
-    let label = |load: &Load| {
+    let label = |load: &InstanceLoad| {
         let name: String =
             load.name.iter().flat_map(|name| name.chars()).take(LONGEST_NAME).collect();
         format!("{:>2} {name}", load.id)
@@ -29,7 +29,8 @@ pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
     let cells =
         i32::try_from(width.saturating_sub(indent + MARGIN).clamp(24, 144) / 12 * 12).unwrap_or(24);
     let (from, until) = (plan.from.0.to_utc(), plan.until.0.to_utc());
-    let axis = Axis { from, cell: ((until - from) / cells).max(Duration::nanoseconds(1)), cells };
+    let axis =
+        TimeAxis { from, cell: ((until - from) / cells).max(Duration::nanoseconds(1)), cells };
 
     print::line(format_args!("{:indent$} {}", "", axis.labels(settings)))?;
     for load in &plan.instances {
@@ -51,7 +52,7 @@ pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
     ))
 }
 
-impl Axis {
+impl TimeAxis {
     fn start_of(&self, cell: i32) -> Time {
         self.from + self.cell * cell
     }
@@ -71,7 +72,7 @@ impl Axis {
         format!(" {}", labels.join(" ").trim_end())
     }
 
-    fn row(&self, plan: &Forecast, load: &Load, settings: &Settings) -> String {
+    fn row(&self, plan: &Forecast, load: &InstanceLoad, settings: &Settings) -> String {
         let starts: Vec<_> = (0..self.cells).map(|cell| self.start_of(cell)).collect();
         let mut busy = vec![None::<Duration>; starts.len()];
         for run in plan.runs.iter().filter(|run| run.instance == load.id) {

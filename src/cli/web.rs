@@ -1,11 +1,11 @@
 use serde_json::json;
 
-use super::{Context, Failure, Result, print};
+use super::{CliError, GlobalOptions, Result, print};
 use crate::host;
-use crate::web::{Access, Tokens, last_address};
+use crate::web::{AccessLevel, AccessTokens, last_address};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct WebArgs {
     /// Use the token that can change nothing
     #[arg(long)]
     read_only: bool,
@@ -14,7 +14,7 @@ pub(super) struct Args {
     token: bool,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, args: &WebArgs) -> Result {
     let settings = context.in_force()?.settings;
     let web = settings.web.ok_or_else(|| {
         "the web page is off: add [web] with listen = \"127.0.0.1:8138\" to the configuration, \
@@ -22,8 +22,8 @@ pub(super) fn run(context: &Context, args: &Args) -> Result {
             .to_owned()
     })?;
     let folder = settings.folder();
-    let tokens = Tokens::read(&folder).map_err(Failure::Failed)?;
-    let token = tokens.of(if args.read_only { Access::ReadOnly } else { Access::Full });
+    let tokens = AccessTokens::read(&folder).map_err(CliError::Failed)?;
+    let token = tokens.of(if args.read_only { AccessLevel::ReadOnly } else { AccessLevel::Full });
 
     // Port 0 leaves the choice to the kernel.
     let address = last_address(&folder).filter(|_| web.listen.port() == 0).unwrap_or(web.listen);

@@ -1,16 +1,16 @@
 use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
-use super::{Context, Result, print};
+use super::{GlobalOptions, Result, print};
 use crate::host;
-use crate::report::why::{Why, why};
-use crate::report::{Local, Snapshot};
+use crate::report::why::{WhyReport, why};
+use crate::report::{LocalTime, Snapshot};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct WhyArgs {
     /// The job's name
     job: String,
 }
 
-pub(super) fn run(context: &Context, Args { job }: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, WhyArgs { job }: &WhyArgs) -> Result {
     let (in_force, now) = (context.in_force()?, host::now());
     let settings = &in_force.settings;
     warn_if_file_differs(in_force.file_differs);
@@ -25,10 +25,13 @@ pub(super) fn run(context: &Context, Args { job }: &Args) -> Result {
     })?;
     let report = why(&in_force, snapshot, &measured, job, now)
         .ok_or_else(|| format!("{job} is on no instance"))?;
-    context.show(&report, |report| show(report, Local::new(&settings.zone, now)))
+    context.show(&report, |report| show(report, LocalTime::new(&settings.zone, now)))
 }
 
-fn show(Why { job, reason, detail, next, schedule, .. }: &Why, now: Local) -> Result {
+fn show(
+    WhyReport { job, reason, detail, next, schedule, .. }: &WhyReport,
+    now: LocalTime,
+) -> Result {
     print::line(format_args!("{job}: {detail}."))?;
     print::line(format_args!("  reason:      {reason}"))?;
     print::line(format_args!("  schedule:    {schedule}"))?;

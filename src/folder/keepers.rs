@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::geteuid;
 
 use super::Folder;
-use crate::host::Stat;
+use crate::host::ProcStat;
 
 /// The process name of a keeper, whose one argument is its folder.
 pub const KEEPER_NAME: &CStr = c"lancio-keeper";
@@ -17,7 +17,7 @@ pub const SHIM_NAME: &CStr = c"lancio-shim";
 
 impl Folder {
     /// Every keeper of this host, with the folder that it names. Any user can start such a process.
-    pub fn all_keepers() -> impl Iterator<Item = (Stat, Self)> {
+    pub fn all_keepers() -> impl Iterator<Item = (ProcStat, Self)> {
         named(&[KEEPER_NAME])
     }
 
@@ -29,14 +29,14 @@ impl Folder {
     }
 
     /// This user's keepers and shims in it. One in a container may have the same path for another.
-    pub fn keepers(&self) -> impl Iterator<Item = Stat> {
-        let shares = |keeper: &Stat, namespace: &str| {
+    pub fn keepers(&self) -> impl Iterator<Item = ProcStat> {
+        let shares = |keeper: &ProcStat, namespace: &str| {
             let [ours, theirs] = [format!("/proc/self/{namespace}").into(), keeper.path(namespace)]
                 .map(fs::read_link);
             ours.is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs))
         };
         // A service with a private /tmp has other mounts after each start, but the same folders.
-        let sees_our_folder = |keeper: &Stat| {
+        let sees_our_folder = |keeper: &ProcStat| {
             let Some(above) = self.path.ancestors().find(|path| path.exists()) else {
                 return false;
             };
@@ -50,26 +50,26 @@ impl Folder {
     }
 
     /// The live daemons that have a keeper here, and hold locks here or in what was here.
-    pub fn daemons(&self) -> impl Iterator<Item = Stat> {
-        let holds_a_lock = |process: &Stat| {
+    pub fn daemons(&self) -> impl Iterator<Item = ProcStat> {
+        let holds_a_lock = |process: &ProcStat| {
             process
                 .descriptors()
                 .any(|(_, path)| path.parent().is_some_and(|it| it.ends_with("locks")))
         };
         let keepers =
             self.keepers().filter(|keeper| keeper.name.as_bytes() == KEEPER_NAME.to_bytes());
-        keepers.filter_map(|keeper| Stat::read(keeper.parent).ok()).filter(holds_a_lock)
+        keepers.filter_map(|keeper| ProcStat::read(keeper.parent).ok()).filter(holds_a_lock)
     }
 }
 
-fn of_this_user() -> impl Iterator<Item = (Stat, Folder)> {
+fn of_this_user() -> impl Iterator<Item = (ProcStat, Folder)> {
     named(&[KEEPER_NAME, SHIM_NAME]).filter(|(keeper, _)| keeper.user() == Some(geteuid().as_raw()))
 }
 
-fn named<'a>(names: &'a [&CStr]) -> impl Iterator<Item = (Stat, Folder)> + 'a {
+fn named<'a>(names: &'a [&CStr]) -> impl Iterator<Item = (ProcStat, Folder)> + 'a {
     let is_named =
-        |process: &Stat| names.iter().any(|name| name.to_bytes() == process.name.as_bytes());
-    Stat::all().filter(is_named).filter_map(|keeper| {
+        |process: &ProcStat| names.iter().any(|name| name.to_bytes() == process.name.as_bytes());
+    ProcStat::all().filter(is_named).filter_map(|keeper| {
         let words = fs::read(keeper.path("cmdline")).ok()?;
         let folder = Folder::at(OsStr::from_bytes(words.split(|byte| *byte == 0).nth(1)?).into());
         Some((keeper, folder))

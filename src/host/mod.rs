@@ -13,9 +13,9 @@ use chrono::{SubsecRound, Utc};
 use rustix::fs::{Access, access};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use process::{Presence, Process};
-pub use stat::Stat;
-pub use tree::{Tag, check_listing, descendants, with_descendants};
+pub use process::{ProcessIdentity, ProcessPresence};
+pub use stat::ProcStat;
+pub use tree::{ProcessTag, check_listing, descendants, with_descendants};
 
 use crate::time::{Duration, Time, Zone};
 

@@ -9,11 +9,11 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-use super::stat::{Stat, has_our_numbers};
+use super::stat::{ProcStat, has_our_numbers};
 
 /// Unique within one boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Process {
+pub struct ProcessIdentity {
     pub pid: i32,
     /// A moment at which it was alive, in clock ticks since the boot. Any later process with its
     /// pid started after that.
@@ -21,8 +21,8 @@ pub struct Process {
     pid_namespace: u64,
 }
 
-pub enum Presence {
-    Alive(Stat),
+pub enum ProcessPresence {
+    Alive(ProcStat),
     Gone,
     /// Its pid has gone to another process.
     Replaced,
@@ -30,7 +30,7 @@ pub enum Presence {
     Unseen,
 }
 
-impl Process {
+impl ProcessIdentity {
     /// After the first call, it allocates nothing.
     pub fn current() -> io::Result<Self> {
         let millis = super::uptime().num_milliseconds().unsigned_abs();
@@ -43,7 +43,7 @@ impl Process {
     }
 
     /// None if its number in /proc is not its pid here.
-    pub fn of(stat: &Stat) -> Option<Self> {
+    pub fn of(stat: &ProcStat) -> Option<Self> {
         let pid_namespace = pid_namespace().ok().filter(|_| has_our_numbers())?;
         Some(Self { pid: stat.number, alive_at: stat.started, pid_namespace })
     }
@@ -54,34 +54,36 @@ impl Process {
             .filter(|_| pid_namespace().is_ok_and(|ours| ours == self.pid_namespace))
     }
 
-    pub fn presence(self) -> Presence {
-        let Some(pid) = self.local_pid() else { return Presence::Unseen };
+    pub fn presence(self) -> ProcessPresence {
+        let Some(pid) = self.local_pid() else { return ProcessPresence::Unseen };
         let number = if has_our_numbers() { Ok(self.pid) } else { number_in_proc(pid) };
-        match number.and_then(Stat::read) {
-            Ok(stat) if stat.started > self.alive_at => Presence::Replaced,
-            Ok(stat) if stat.is_dead() => Presence::Gone,
-            Ok(stat) => Presence::Alive(stat),
-            Err(_) if test_kill_process(pid) == Err(Errno::SRCH) => Presence::Gone,
-            Err(_) => Presence::Unseen,
+        match number.and_then(ProcStat::read) {
+            Ok(stat) if stat.started > self.alive_at => ProcessPresence::Replaced,
+            Ok(stat) if stat.is_dead() => ProcessPresence::Gone,
+            Ok(stat) => ProcessPresence::Alive(stat),
+            Err(_) if test_kill_process(pid) == Err(Errno::SRCH) => ProcessPresence::Gone,
+            Err(_) => ProcessPresence::Unseen,
         }
     }
 
-    pub fn alive(self) -> Option<Stat> {
+    pub fn alive(self) -> Option<ProcStat> {
         match self.presence() {
-            Presence::Alive(stat) => Some(stat),
+            ProcessPresence::Alive(stat) => Some(stat),
             _ => None,
         }
     }
 
     /// It, if it has ended and its parent has yet to reap it.
-    pub fn zombie(self) -> Option<Stat> {
-        let stat =
-            self.local_pid().filter(|_| has_our_numbers()).and_then(|_| Stat::read(self.pid).ok());
+    pub fn zombie(self) -> Option<ProcStat> {
+        let stat = self
+            .local_pid()
+            .filter(|_| has_our_numbers())
+            .and_then(|_| ProcStat::read(self.pid).ok());
         stat.filter(|stat| stat.is_dead() && stat.started <= self.alive_at)
     }
 
     /// False if the other is older than this record of it.
-    pub fn could_have_started(self, other: &Stat) -> bool {
+    pub fn could_have_started(self, other: &ProcStat) -> bool {
         // The two clocks are rounded apart.
         other.started + 1 >= self.alive_at
     }

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process, pidfd_send_signal};
 
 /// Its numbers are those of the mounted /proc, which may belong to an outer PID namespace.
 #[derive(Clone, Debug)]
-pub struct Stat {
+pub struct ProcStat {
     pub number: i32,
     pub name: String,
     pub parent: i32,
@@ -25,7 +25,7 @@ pub struct Stat {
     threads: u32,
 }
 
-impl Stat {
+impl ProcStat {
     pub fn read(number: i32) -> io::Result<Self> {
         Self::parse(File::open(format!("/proc/{number}/stat"))?)
     }
@@ -136,7 +136,7 @@ impl Stat {
     }
 }
 
-impl std::fmt::Display for Stat {
+impl std::fmt::Display for ProcStat {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "process {} ({})", self.number, self.name)
     }

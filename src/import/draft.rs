@@ -2,20 +2,20 @@
 
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::input::Place;
-use super::{Imported, Note, Result, Target};
+use super::input::ImportLocation;
+use super::{ImportNote, ImportOptions, ImportedConfig, Result};
 use crate::log::printable;
 use crate::settings::{MOST_BYTES, MOST_JOBS};
 
-pub(super) struct Draft<'a> {
-    target: &'a Target,
-    imported: Imported,
+pub(super) struct ConfigDraft<'a> {
+    target: &'a ImportOptions,
+    imported: ImportedConfig,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ConfigDraft<'a> {
     /// Begins a main file with its zone, or a file for `include` with its instance.
-    pub fn new(source: &str, target: &'a Target) -> Self {
-        let imported = Imported { config: String::new(), jobs: 0, notes: Vec::new() };
+    pub fn new(source: &str, target: &'a ImportOptions) -> Self {
+        let imported = ImportedConfig { config: String::new(), jobs: 0, notes: Vec::new() };
         let mut draft = Self { target, imported };
         draft.comment(&format!("Imported from {source}."));
         if let Some(id) = target.instance {
@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
         self.set(key, ArrayOfTables::from_iter([table]).into());
     }
 
-    pub fn add_job(&mut self, place: Place, mut job: Table) -> Result {
+    pub fn add_job(&mut self, place: ImportLocation, mut job: Table) -> Result {
         if let Some(id) = self.target.instance {
             job["instance"] = value(i64::from(id.number()));
             // An included file has no top-level keys.
@@ -70,11 +70,19 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub fn note(&mut self, Place { file, line }: Place, message: impl Into<String>) {
-        self.imported.notes.push(Note { file: file.to_owned(), line, message: message.into() });
+    pub fn note(
+        &mut self,
+        ImportLocation { file, line }: ImportLocation,
+        message: impl Into<String>,
+    ) {
+        self.imported.notes.push(ImportNote {
+            file: file.to_owned(),
+            line,
+            message: message.into(),
+        });
     }
 
-    pub fn finish(mut self) -> Imported {
+    pub fn finish(mut self) -> ImportedConfig {
         self.imported.notes.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
         self.imported
     }

@@ -11,19 +11,19 @@ use super::Result;
 
 const MOST_BYTES: u64 = 16 << 20;
 
-pub struct Input {
+pub struct ImportFile {
     name: String,
     /// Every line end is `\n`, whatever system saved the file.
     pub(super) text: String,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct ImportLocation<'a> {
     pub file: &'a str,
     pub line: usize,
 }
 
-impl Input {
+impl ImportFile {
     /// `-` is standard input. A byte-order mark overrules `encoding`.
     pub fn read(path: &Path, encoding: &'static Encoding) -> Result<Self> {
         let (name, bytes) = if path == Path::new("-") {
@@ -48,8 +48,8 @@ impl Input {
         Ok(input)
     }
 
-    pub(super) fn line(&self, line: usize) -> Place<'_> {
-        Place { file: &self.name, line }
+    pub(super) fn line(&self, line: usize) -> ImportLocation<'_> {
+        ImportLocation { file: &self.name, line }
     }
 }
 
@@ -60,7 +60,7 @@ fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl Place<'_> {
+impl ImportLocation<'_> {
     pub fn error(self, cause: impl Display) -> String {
         format!("{}:{}: {cause}", self.file, self.line)
     }

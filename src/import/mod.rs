@@ -15,8 +15,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use input::Input;
-pub use template::Template;
+pub use input::ImportFile;
+pub use template::ImportCommandTemplate;
 
 use crate::model::InstanceId;
 use crate::time::Zone;
@@ -24,7 +24,7 @@ use crate::time::Zone;
 type Result<T = ()> = std::result::Result<T, String>;
 
 /// What kind of file to write.
-pub struct Target {
+pub struct ImportOptions {
     /// The zone of the source's times, if it was named.
     pub zone: Option<Zone>,
     /// With one, the file is for `include`, and all its jobs are on that instance.
@@ -32,23 +32,23 @@ pub struct Target {
 }
 
 #[derive(Serialize)]
-pub struct Imported {
+pub struct ImportedConfig {
     /// As TOML.
     pub config: String,
     pub jobs: usize,
     #[serde(rename = "warnings")]
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
 }
 
 /// Something that was not carried over, or that will work differently.
 #[derive(Serialize)]
-pub struct Note {
+pub struct ImportNote {
     pub file: String,
     pub line: usize,
     pub message: String,
 }
 
-impl fmt::Display for Note {
+impl fmt::Display for ImportNote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}: {}", self.file, self.line, self.message)
     }

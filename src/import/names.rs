@@ -24,9 +24,9 @@ pub(super) fn contested<'a>(wanted: impl IntoIterator<Item = &'a String>) -> Has
 
 /// The names that are taken, each with the last number that was added to it.
 #[derive(Default)]
-pub(super) struct Names(HashMap<String, usize>);
+pub(super) struct JobNameAllocator(HashMap<String, usize>);
 
-impl Names {
+impl JobNameAllocator {
     /// The name itself if it is free, or else with `-2`, `-3` and so on.
     pub fn claim(&mut self, wanted: String) -> String {
         let mut number = self.0.get(&wanted).copied().unwrap_or(1);

@@ -8,12 +8,12 @@ use crate::model::{Injection, find_injection};
 
 /// Split into words before any value goes in, so no value can add a word or reach a shell.
 #[derive(Clone)]
-pub struct Template {
+pub struct ImportCommandTemplate {
     words: Vec<String>,
     placeholder: &'static str,
 }
 
-impl Template {
+impl ImportCommandTemplate {
     pub fn new(text: &str, placeholder: &'static str) -> Result<Self> {
         let words = shlex::split(text).ok_or("a quote is not closed")?;
         let safe_form = format!("sh -c 'program \"$1\" >> log' sh {placeholder}");

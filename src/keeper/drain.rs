@@ -16,8 +16,8 @@ use super::output::OutputWriter;
 use super::poller::readable;
 use super::shim::Shim;
 use crate::folder::{Folder, Pipe};
-use crate::host::Stat;
-use crate::secrets::{self, Masker};
+use crate::host::ProcStat;
+use crate::secrets::{self, SecretMasker};
 
 const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 
@@ -29,7 +29,7 @@ pub(super) struct OutputDrain {
     output_total: u64,
     /// Opened at the first byte, so that a silent run leaves no file.
     sink: Option<OutputWriter<'static>>,
-    masker: Option<Masker>,
+    masker: Option<SecretMasker>,
     /// Whether the next bytes are the first since an earlier shim died.
     is_resumed: bool,
     pub received: usize,
@@ -43,7 +43,7 @@ impl OutputDrain {
         folder: &'static Folder,
         pipe: Pipe,
         output_total: u64,
-        masker: Option<Masker>,
+        masker: Option<SecretMasker>,
     ) -> io::Result<(Self, File)> {
         let pipe = Pipe { is_masked: masker.is_some(), ..pipe };
         let path = folder.pipe(pipe);
@@ -63,7 +63,7 @@ impl OutputDrain {
     }
 
     /// Reaches a FIFO that has lost its name, or has moved with its folder, through a process that has it.
-    pub fn adopt_from(shim: &Shim, pipe: Pipe, holder: &Stat) -> Option<Self> {
+    pub fn adopt_from(shim: &Shim, pipe: Pipe, holder: &ProcStat) -> Option<Self> {
         let path = shim.folder.pipe(pipe);
         let name = path.strip_prefix(shim.folder.path()).ok()?.to_str()?;
         let is_it = |target: &str| target.trim_end_matches(" (deleted)").ends_with(name);
@@ -106,15 +106,15 @@ impl OutputDrain {
     }
 
     /// Takes the secrets from the run's own processes, provided that none of the variables is missing.
-    pub fn find_secrets(&mut self, names: &[String], processes: &[Stat]) {
-        let variables: Vec<_> = processes.iter().flat_map(Stat::environment).collect();
+    pub fn find_secrets(&mut self, names: &[String], processes: &[ProcStat]) {
+        let variables: Vec<_> = processes.iter().flat_map(ProcStat::environment).collect();
         let secrets_in = |name: &String| {
             let values = variables.iter().filter(|(known, _)| known == name.as_bytes());
             let found: Vec<_> = values.flat_map(|(_, value)| secrets::all_in(value)).collect();
             Some(found).filter(|found| !found.is_empty())
         };
         let found: Option<Vec<_>> = names.iter().map(secrets_in).collect();
-        self.masker = found.and_then(|found| Masker::new(&found.concat()));
+        self.masker = found.and_then(|found| SecretMasker::new(&found.concat()));
     }
 
     pub fn is_open(&self) -> bool {
@@ -138,7 +138,7 @@ impl OutputDrain {
         }
         // Only a read can tell an idle FIFO from one that has no writer.
         if matches!(self.copy(&reader, 1), Ok(0)) {
-            let rest = self.masker.as_mut().map(Masker::finish);
+            let rest = self.masker.as_mut().map(SecretMasker::finish);
             self.store(&rest.unwrap_or_default());
         } else {
             self.reader = Some(reader);

@@ -13,12 +13,12 @@ use rustix::process::Signal;
 
 use super::record::{JournalEntry, JournalRecord};
 use crate::folder::{self, Folder};
-use crate::model::{Ending, Limits, OpenRun, RunId};
+use crate::model::{Ending, OpenRun, RunId, RunLimits};
 
 pub struct Journal(File);
 
 impl Journal {
-    pub fn create(folder: &Folder, run: &OpenRun, job: &str, limits: Limits) -> io::Result<()> {
+    pub fn create(folder: &Folder, run: &OpenRun, job: &str, limits: RunLimits) -> io::Result<()> {
         let opened = JournalEntry::Opened { run: run.clone(), job: job.to_owned(), limits };
         let mut file = folder::open_private(&folder.journal(run.id))?;
         // After a crash in here the file may hold a part of this entry, but never more.
@@ -182,7 +182,7 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::Process;
+    use crate::host::ProcessIdentity;
     use crate::model::Job;
 
     #[test]
@@ -190,7 +190,7 @@ mod tests {
         let place = tempfile::tempdir().unwrap();
         let (folder, run) = (Folder::at(place.path().into()), OpenRun::example(1));
         folder::open_private(&folder.journal(run.id)).unwrap();
-        let keeper = Process::current().unwrap();
+        let keeper = ProcessIdentity::current().unwrap();
         Journal::claim(&folder, run.id)
             .unwrap()
             .unwrap()

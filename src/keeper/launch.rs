@@ -21,7 +21,7 @@ use super::stopper::RunStopper;
 use super::watchdog::Watchdog;
 use super::{LaunchSpec, result_file};
 use crate::folder::{Folder, Pipe};
-use crate::host::{self, Tag};
+use crate::host::{self, ProcessTag};
 use crate::model::Outcome;
 use crate::time::Duration;
 
@@ -96,7 +96,7 @@ struct RunLauncher {
     journal: Journal,
     pipe: Pipe,
     output_total: u64,
-    tag: Tag,
+    tag: ProcessTag,
     progress: Arc<LaunchProgress>,
 }
 

@@ -14,8 +14,8 @@ use super::stopper::{RunStopper, next_look};
 use super::usage::UsageMeter;
 use super::{StoredOutput, result_file};
 use crate::folder::Folder;
-use crate::host::{self, Presence};
-use crate::model::{Ending, Leftovers, Outcome, RunId};
+use crate::host::{self, ProcessPresence};
+use crate::model::{Ending, LeftoversPolicy, Outcome, RunId};
 use crate::time::{Duration, Time};
 
 /// How long the parent of an adopted process gets to pass on its exit status, once it has it.
@@ -78,8 +78,8 @@ impl LiveRun {
         // Opened first, so that it is the process which is then found alive.
         let pidfd = began.process.pidfd();
         let (main, stat) = match began.process.presence() {
-            Presence::Alive(stat) => (MainProcess::Adopted { pidfd }, Some(stat)),
-            Presence::Unseen => (MainProcess::Unseen, None),
+            ProcessPresence::Alive(stat) => (MainProcess::Adopted { pidfd }, Some(stat)),
+            ProcessPresence::Unseen => (MainProcess::Unseen, None),
             _ => (MainProcess::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
         };
         stopper.processes =
@@ -208,7 +208,7 @@ impl LiveRun {
     /// An uptime. None until the main process's outcome is known.
     fn leftovers_end_at(&self) -> Option<Duration> {
         let JournalRecord { limits, stopping, .. } = &self.stopper.record;
-        let is_due = limits.leftovers == Leftovers::Kill
+        let is_due = limits.leftovers == LeftoversPolicy::Kill
             && stopping.is_none()
             && matches!(self.main, MainProcess::Over { .. });
         let graced = self.outlived_at.filter(|_| is_due)? + LEFTOVER_GRACE;
@@ -225,7 +225,10 @@ impl LiveRun {
         }
         match self.main {
             MainProcess::Adopted { .. }
-                if matches!(self.began.process.presence(), Presence::Gone | Presence::Replaced) =>
+                if matches!(
+                    self.began.process.presence(),
+                    ProcessPresence::Gone | ProcessPresence::Replaced
+                ) =>
             {
                 self.main = MainProcess::Vanished {
                     at: Some(host::now()),

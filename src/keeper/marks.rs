@@ -9,22 +9,22 @@ use sha2::{Digest, Sha256};
 use super::record::{JournalRecord, SpawnRecord};
 use super::spawn::RESULT_VARIABLE;
 use crate::folder::{Folder, KEEPER_NAME};
-use crate::host::{Process, Stat, Tag};
+use crate::host::{ProcStat, ProcessIdentity, ProcessTag};
 use crate::model::OpenRun;
 
 /// What its processes inherit. `su` and `sudo` take the tag away, so there are two more.
 pub(super) struct RunMarks {
-    main: Process,
-    tag: Tag,
+    main: ProcessIdentity,
+    tag: ProcessTag,
     result_file: PathBuf,
     pipes: [PathBuf; 2],
 }
 
 /// Differs for each run of any state folder.
-pub(super) fn tag_of(run: &OpenRun) -> Tag {
+pub(super) fn tag_of(run: &OpenRun) -> ProcessTag {
     let hash =
         Sha256::digest(format!("{} {} {}", run.host, run.id, run.started.timestamp_micros()));
-    Tag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+    ProcessTag::new(hash.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
 }
 
 impl RunMarks {
@@ -37,35 +37,35 @@ impl RunMarks {
         }
     }
 
-    pub fn are_on(&self, process: &Stat) -> bool {
+    pub fn are_on(&self, process: &ProcStat) -> bool {
         // A service may have been handed the run's output or variables, but it is no orphan of ours.
         self.main.could_have_started(process)
-            && (Tag::of(process) == Some(self.tag)
+            && (ProcessTag::of(process) == Some(self.tag)
                 || (is_orphan(process) && (self.has_output(process) || self.has_variable(process))))
     }
 
-    fn has_output(&self, process: &Stat) -> bool {
+    fn has_output(&self, process: &ProcStat) -> bool {
         let target = |descriptor| fs::read_link(process.path(descriptor)).ok();
         ["fd/1", "fd/2"].into_iter().filter_map(target).any(|path| self.pipes.contains(&path))
     }
 
-    fn has_variable(&self, process: &Stat) -> bool {
+    fn has_variable(&self, process: &ProcStat) -> bool {
         let result_file = self.result_file.as_os_str().as_bytes();
         process.environment().contains(&(RESULT_VARIABLE.into(), result_file.into()))
     }
 }
 
-fn is_orphan(process: &Stat) -> bool {
+fn is_orphan(process: &ProcStat) -> bool {
     let has_fallen_to_init = || {
-        let is_init =
-            process.parent == 1 || Stat::read(process.parent).is_ok_and(|it| it.name == "systemd");
+        let is_init = process.parent == 1
+            || ProcStat::read(process.parent).is_ok_and(|it| it.name == "systemd");
         is_init && fs::read(process.path("cgroup")).ok() == fs::read("/proc/self/cgroup").ok()
     };
     has_fallen_to_lancio(process) || has_fallen_to_init()
 }
 
 /// Whether its parent is a keeper or a daemon, which pass on the exit statuses of orphans.
-pub(super) fn has_fallen_to_lancio(process: &Stat) -> bool {
+pub(super) fn has_fallen_to_lancio(process: &ProcStat) -> bool {
     let names = [b"lancio", KEEPER_NAME.to_bytes()];
-    Stat::read(process.parent).is_ok_and(|parent| names.contains(&parent.name.as_bytes()))
+    ProcStat::read(process.parent).is_ok_and(|parent| names.contains(&parent.name.as_bytes()))
 }

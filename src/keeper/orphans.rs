@@ -12,13 +12,14 @@ use super::marks::{RunMarks, tag_of};
 use super::record::{JournalEntry, SpawnRecord};
 use super::{Journal, JournalRecord, drain};
 use crate::folder::Folder;
-use crate::host::{Presence, Process, Stat, Tag};
-use crate::model::{Job, Leftovers, Limits, OpenRun};
+use crate::host::{ProcStat, ProcessIdentity, ProcessPresence, ProcessTag};
+use crate::model::{Job, LeftoversPolicy, OpenRun, RunLimits};
 
 /// Writes the end of every run that is provably over and has no shim to say so. A daemon does
 /// this first, so that its first decisions take no dead run for a live one.
 pub fn settle_orphans(folder: &Folder, boot: &str) {
-    let processes = LazyCell::new(|| Stat::all().filter(|it| !it.is_dead()).collect::<Vec<_>>());
+    let processes =
+        LazyCell::new(|| ProcStat::all().filter(|it| !it.is_dead()).collect::<Vec<_>>());
     for run in folder.journals() {
         let Ok(Some(journal)) = Journal::claim(folder, run) else { continue };
         let Ok(Some(record @ JournalRecord { ending: None, .. })) = journal.record() else {
@@ -43,17 +44,17 @@ fn is_over(
     folder: &Folder,
     record: &JournalRecord,
     began: &SpawnRecord,
-    processes: &LazyCell<Vec<Stat>, impl FnOnce() -> Vec<Stat>>,
+    processes: &LazyCell<Vec<ProcStat>, impl FnOnce() -> Vec<ProcStat>>,
 ) -> bool {
     let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
     match began.process.presence() {
-        Presence::Alive(_) => false,
-        Presence::Gone | Presence::Replaced => {
+        ProcessPresence::Alive(_) => false,
+        ProcessPresence::Gone | ProcessPresence::Replaced => {
             let marks = RunMarks::of(folder, record, began);
             let has_process = || processes.iter().any(|process| marks.are_on(process));
             record.shim().is_none() && (record.ends_with_main() || !(has_writer() || has_process()))
         }
-        Presence::Unseen => !has_writer(),
+        ProcessPresence::Unseen => !has_writer(),
     }
 }
 
@@ -83,14 +84,14 @@ pub fn recover_runs(folder: &Folder, runs: &[(&OpenRun, &Job)]) -> io::Result<()
     let missing = runs.iter().filter(|(run, _)| !folder.journal(run.id).exists());
     let mut sought: HashMap<_, _> = missing.map(|&(run, job)| (tag_of(run), (run, job))).collect();
     let mut processes: Vec<_> =
-        Stat::all().take_while(|_| !sought.is_empty()).filter(|it| !it.is_dead()).collect();
+        ProcStat::all().take_while(|_| !sought.is_empty()).filter(|it| !it.is_dead()).collect();
     processes.sort_by_key(|process| process.started);
     for process in processes {
         // The oldest stands in for the main one, which may be gone, so the run waits for them all.
-        if let Some((run, job)) = Tag::of(&process).and_then(|tag| sought.remove(&tag))
-            && let Some(process) = Process::of(&process)
+        if let Some((run, job)) = ProcessTag::of(&process).and_then(|tag| sought.remove(&tag))
+            && let Some(process) = ProcessIdentity::of(&process)
         {
-            let limits = Limits { leftovers: Leftovers::Wait, ..job.limits };
+            let limits = RunLimits { leftovers: LeftoversPolicy::Wait, ..job.limits };
             let began = SpawnRecord {
                 at: run.started,
                 ..SpawnRecord::now(process, folder.result(run.id), Vec::new())

@@ -15,7 +15,7 @@ use super::launch::{LaunchError, LaunchProgress};
 use super::spawn::ProcessSpawner;
 use super::{LaunchSpec, env_file};
 use crate::host;
-use crate::secrets::{Masker, Rules};
+use crate::secrets::{SecretMasker, SecretRules};
 
 const LOGIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const ROOT_LOGIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -30,7 +30,7 @@ pub(super) struct PreparedLaunch {
     pub account: Option<UserAccount>,
     /// Besides, and in place of, those that it inherits.
     pub env: BTreeMap<OsString, OsString>,
-    pub masker: Option<Masker>,
+    pub masker: Option<SecretMasker>,
     /// The names of the variables that hold secrets.
     pub masked: Vec<String>,
 }
@@ -82,7 +82,7 @@ pub(super) fn prepare(
     progress.begin("looking whether a variable with a secret's name is a path".into());
     let env: BTreeMap<OsString, OsString> =
         env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
-    let rules = Rules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir: &dir };
+    let rules = SecretRules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir: &dir };
     let (mut secrets, mut masked) = (Vec::new(), Vec::new());
     let is_listed = |name: &OsString| launch.secrets.iter().any(|listed| name == &**listed);
     let candidates = inherited.iter().filter(|it| it.may_be_secret || is_listed(&it.name));
@@ -92,7 +92,15 @@ pub(super) fn prepare(
         masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
         secrets.extend(found);
     }
-    Ok(PreparedLaunch { masker: Masker::new(&secrets), launch, program, dir, account, env, masked })
+    Ok(PreparedLaunch {
+        masker: SecretMasker::new(&secrets),
+        launch,
+        program,
+        dir,
+        account,
+        env,
+        masked,
+    })
 }
 
 /// Many system accounts have no home folder. Cron runs their jobs all the same, so they get `/`.

@@ -8,13 +8,13 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::marks::RunMarks;
 use super::usage::UsageMeter;
-use crate::host::{self, Stat};
+use crate::host::{self, ProcStat};
 
 pub(super) enum RunProcesses {
     /// All that are below this shim. `main` leads a group, and is set until it is reaped.
     Own { main: Option<Pid>, are_gone: bool },
     /// Of a run whose shim has died. `seen` has those of the last look, in case one has no mark.
-    Adopted { marks: RunMarks, session: Option<i32>, seen: Vec<Stat> },
+    Adopted { marks: RunMarks, session: Option<i32>, seen: Vec<ProcStat> },
 }
 
 impl RunProcesses {
@@ -23,12 +23,12 @@ impl RunProcesses {
     }
 
     /// The session counts only if its leader is there to prove that the number is still the run's.
-    pub fn adopted(marks: RunMarks, main: Option<Stat>) -> Self {
+    pub fn adopted(marks: RunMarks, main: Option<ProcStat>) -> Self {
         let session = main.as_ref().filter(|main| main.session == main.number).map(|it| it.session);
         Self::Adopted { marks, session, seen: main.into_iter().collect() }
     }
 
-    pub fn list(&mut self) -> Vec<Stat> {
+    pub fn list(&mut self) -> Vec<ProcStat> {
         match self {
             Self::Own { are_gone: true, .. } => Vec::new(),
             Self::Own { .. } => host::descendants(),
@@ -76,7 +76,7 @@ impl RunProcesses {
     }
 
     /// Returns each one that was there, with whether it may be signalled by this user.
-    pub fn signal(&mut self, signal: Signal) -> Vec<(Stat, bool)> {
+    pub fn signal(&mut self, signal: Signal) -> Vec<(ProcStat, bool)> {
         // Listed first, so that what a script starts in order to clean up is spared.
         let processes = self.list();
         let group = match *self {
@@ -84,7 +84,7 @@ impl RunProcesses {
             Self::Own { main, .. } => main.filter(|main| kill_process_group(*main, signal).is_ok()),
             Self::Adopted { .. } => None,
         };
-        let send = |process: Stat| {
+        let send = |process: ProcStat| {
             let has_had_it = group.is_some_and(|group| group.as_raw_pid() == process.group);
             let sent =
                 if has_had_it && signal == Signal::TERM { Ok(()) } else { process.signal(signal) };

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Pipe, SHIM_NAME};
-use crate::host::{self, Presence, Process, Stat};
-use crate::model::{Deadline, Ending, Leftovers, Limits, OpenRun, Outcome, PastRun};
+use crate::host::{self, ProcStat, ProcessIdentity, ProcessPresence};
+use crate::model::{Deadline, Ending, LeftoversPolicy, OpenRun, Outcome, PastRun, RunLimits};
 use crate::time::{Duration, Time, spell};
 
 /// So much of the time that a run takes to begin is not taken off its timeout.
@@ -18,11 +18,11 @@ pub(super) enum JournalEntry {
     Opened {
         run: OpenRun,
         job: String,
-        limits: Limits,
+        limits: RunLimits,
     },
     /// By whoever takes the lock to see to the run.
     Kept {
-        keeper: Process,
+        keeper: ProcessIdentity,
     },
     Spawned(SpawnRecord),
     /// That process has executed the job's program, or has gone without doing so.
@@ -49,7 +49,7 @@ pub(super) enum JournalEntry {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SpawnRecord {
-    pub process: Process,
+    pub process: ProcessIdentity,
     pub at: Time,
     /// Timeouts go by this, so that setting the clock fires none.
     pub uptime: Duration,
@@ -60,7 +60,7 @@ pub struct SpawnRecord {
 }
 
 impl SpawnRecord {
-    pub(super) fn now(process: Process, result_file: PathBuf, masked: Vec<String>) -> Self {
+    pub(super) fn now(process: ProcessIdentity, result_file: PathBuf, masked: Vec<String>) -> Self {
         Self { process, at: host::now(), uptime: host::uptime(), result_file, masked }
     }
 }
@@ -84,8 +84,8 @@ pub struct ExitRecord {
 pub struct JournalRecord {
     pub run: OpenRun,
     pub job: String,
-    pub limits: Limits,
-    pub keeper: Option<Process>,
+    pub limits: RunLimits,
+    pub keeper: Option<ProcessIdentity>,
     pub spawned: Option<SpawnRecord>,
     /// The same, once it has executed the job's program.
     pub began: Option<SpawnRecord>,
@@ -99,7 +99,7 @@ pub struct JournalRecord {
 
 impl JournalRecord {
     /// That of a journal which has only just been created.
-    pub fn new(run: OpenRun, job: String, limits: Limits) -> Self {
+    pub fn new(run: OpenRun, job: String, limits: RunLimits) -> Self {
         Self {
             run,
             job,
@@ -190,9 +190,9 @@ impl JournalRecord {
     pub fn shim_trouble(&self) -> Option<String> {
         match self.keeper?.presence() {
             // What it waits for says more.
-            Presence::Alive(shim) if self.delay.is_some() && !shim.is_stopped() => None,
-            Presence::Alive(shim) => Some(format!("its {shim} {}", shim.hindrance()?)),
-            Presence::Gone | Presence::Replaced if self.spawned.is_some() => {
+            ProcessPresence::Alive(shim) if self.delay.is_some() && !shim.is_stopped() => None,
+            ProcessPresence::Alive(shim) => Some(format!("its {shim} {}", shim.hindrance()?)),
+            ProcessPresence::Gone | ProcessPresence::Replaced if self.spawned.is_some() => {
                 Some("its shim has died, and no other has taken its place".into())
             }
             _ => None,
@@ -201,23 +201,24 @@ impl JournalRecord {
 
     /// For a run that has begun and is not being stopped: why its end would go unnoticed, or has.
     pub fn why_unfollowed(&self) -> Option<String> {
-        let is_gone =
-            |process: Process| matches!(process.presence(), Presence::Gone | Presence::Replaced);
+        let is_gone = |process: ProcessIdentity| {
+            matches!(process.presence(), ProcessPresence::Gone | ProcessPresence::Replaced)
+        };
         let is_over =
-            self.limits.leftovers != Leftovers::Wait && is_gone(self.began.as_ref()?.process);
+            self.limits.leftovers != LeftoversPolicy::Wait && is_gone(self.began.as_ref()?.process);
         match self.keeper?.presence() {
             _ if is_over => self
                 .shim_trouble()
                 .or(Some("its process has ended, and that cannot be written down".into())),
             // One that waits for the disk is only slow.
-            Presence::Alive(shim) if !shim.is_stopped() => None,
+            ProcessPresence::Alive(shim) if !shim.is_stopped() => None,
             _ => self.shim_trouble(),
         }
     }
 
     /// Whether the run is over once its main process is.
     pub(super) fn ends_with_main(&self) -> bool {
-        self.stopping.is_none() && self.limits.leftovers == Leftovers::Keep
+        self.stopping.is_none() && self.limits.leftovers == LeftoversPolicy::Keep
     }
 
     /// It has one of these.
@@ -230,7 +231,7 @@ impl JournalRecord {
     }
 
     /// Its shim, if that lives.
-    pub fn shim(&self) -> Option<Stat> {
+    pub fn shim(&self) -> Option<ProcStat> {
         self.keeper?.alive().filter(|holder| holder.name.as_bytes() == SHIM_NAME.to_bytes())
     }
 }
@@ -250,7 +251,7 @@ mod tests {
     fn a_stored_deadline_holds_though_the_job_s_limits_have_changed_since() {
         let at = Duration::seconds;
         let deadline = Some(Deadline { timeout: at(100), kill: at(101) });
-        let limits = Limits { release_after_timeout: true, ..Job::default().limits };
+        let limits = RunLimits { release_after_timeout: true, ..Job::default().limits };
         let mut record =
             JournalRecord::new(OpenRun { deadline, ..OpenRun::example(1) }, "a".into(), limits);
         assert_eq!(record.must_stop(at(99)), None);

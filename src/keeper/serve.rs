@@ -15,7 +15,7 @@ use super::protocol::{ShimTask, TaskContext};
 use super::watcher::{JournalFinding, JournalWatcher};
 use super::{Journal, JournalRecord, KeeperNotice, KeeperOrder, drain};
 use crate::folder::{Folder, KEEPER_NAME};
-use crate::host::{self, Process};
+use crate::host::{self, ProcessIdentity};
 use crate::model::RunId;
 use crate::time::Duration;
 
@@ -47,7 +47,7 @@ pub fn serve(folder: Folder) -> io::Result<()> {
     // So that the exit status of a job whose shim has died is not lost.
     process::set_child_subreaper(Some(process::getpid()))?;
     // What it looks up is then known to every shim.
-    Process::current()?;
+    ProcessIdentity::current()?;
     let folder = &*Box::leak(Box::new(folder));
     let mut keeper = Keeper {
         folder,

@@ -21,7 +21,7 @@ use super::stopper::RunStopper;
 use super::usage::UsageMeter;
 use super::watchdog::Watchdog;
 use crate::folder::{Folder, SHIM_NAME};
-use crate::host::{self, Process};
+use crate::host::{self, ProcessIdentity};
 use crate::model::{Ending, RunId};
 use crate::time::Duration;
 
@@ -164,7 +164,7 @@ impl Shim {
         let Some(journal) = Journal::claim(self.folder, run)? else { return Ok(None) };
         let claimed_length = journal.length()?;
         // Written before reading, so that a request to cancel is either read or signalled.
-        let noted = journal.append(&JournalEntry::Kept { keeper: Process::current()? });
+        let noted = journal.append(&JournalEntry::Kept { keeper: ProcessIdentity::current()? });
         let Some(record) = journal.record()? else { return Ok(None) };
         if record.spawned.is_none() {
             noted?;

@@ -28,7 +28,7 @@ use super::journal::Journal;
 use super::launch::LaunchError;
 use super::prepare::{PreparedLaunch, explain};
 use super::record::{JournalEntry, SpawnRecord};
-use crate::host::{Process, Tag};
+use crate::host::{ProcessIdentity, ProcessTag};
 
 pub(super) const RESULT_VARIABLE: &str = "LANCIO_RESULT";
 const STACK_BYTES: usize = 256 << 10;
@@ -93,7 +93,7 @@ impl ProcessSpawner {
         &self,
         prepared: &PreparedLaunch,
         run: &RunFiles,
-        tag: Tag,
+        tag: ProcessTag,
     ) -> Result<SpawnRecord, LaunchError> {
         let PreparedLaunch { launch, dir, .. } = prepared;
         match self.try_spawn(prepared, run, tag) {
@@ -113,7 +113,7 @@ impl ProcessSpawner {
         &self,
         prepared: &PreparedLaunch,
         &RunFiles { journal, journal_path, output, result_file }: &RunFiles,
-        tag: Tag,
+        tag: ProcessTag,
     ) -> io::Result<Result<SpawnRecord, SpawnFailure>> {
         let journal_path = CString::new(journal_path.as_os_str().as_bytes())?;
         let PreparedLaunch { launch, account, .. } = prepared;
@@ -136,8 +136,11 @@ impl ProcessSpawner {
         };
 
         // The child may be killed at any point, and so must never hold the allocator's lock.
-        let began =
-            SpawnRecord::now(Process::current()?, result_file.to_owned(), prepared.masked.clone());
+        let began = SpawnRecord::now(
+            ProcessIdentity::current()?,
+            result_file.to_owned(),
+            prepared.masked.clone(),
+        );
         let mut entry = JournalEntry::Spawned(began);
         let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
         let mut failure = Some(SpawnFailure::Journal(io::ErrorKind::Interrupted.into()));
@@ -199,7 +202,7 @@ fn begin(
 ) -> io::Result<()> {
     setsid()?;
     if let JournalEntry::Spawned(began) = entry {
-        began.process = Process::current()?;
+        began.process = ProcessIdentity::current()?;
     }
     journal.append_through(line, entry)?;
     // Or a copy without that entry may have taken its place, and let the run begin a second time.

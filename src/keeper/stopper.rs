@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::launch::LaunchError;
 use super::processes::RunProcesses;
 use super::record::{JournalEntry, JournalRecord, StopRecord};
-use crate::host::{self, Stat};
+use crate::host::{self, ProcStat};
 use crate::model::Outcome;
 use crate::time::Duration;
 
@@ -93,12 +93,12 @@ impl RunStopper {
     }
 }
 
-fn out_of_reach(signalled: &[(Stat, bool)]) -> Option<String> {
+fn out_of_reach(signalled: &[(ProcStat, bool)]) -> Option<String> {
     let (process, _) = signalled.iter().find(|(_, is_in_reach)| !is_in_reach)?;
     Some(format!("its {process} runs as another user, and only root can end it"))
 }
 
-fn survivor_cause(killed: &[(Stat, bool)]) -> String {
+fn survivor_cause(killed: &[(ProcStat, bool)]) -> String {
     if let Err(error) = host::check_listing() {
         return LaunchError::lack(&error);
     }

@@ -5,7 +5,7 @@
 
 use std::fs;
 
-use crate::host::{self, Stat};
+use crate::host::{self, ProcStat};
 use crate::model::Usage;
 use crate::time::Duration;
 
@@ -76,8 +76,8 @@ fn own_peak_bytes() -> u64 {
 }
 
 /// Pages of files count once, since the processes of a run mostly share them.
-fn resident_bytes(processes: &[Stat]) -> u64 {
-    let pages = |process: &Stat| {
+fn resident_bytes(processes: &[ProcStat]) -> u64 {
+    let pages = |process: &ProcStat| {
         let text = fs::read_to_string(process.path("statm")).ok()?;
         let mut numbers = text.split(' ').skip(1).map(str::parse::<u64>);
         let (resident, of_files) = (numbers.next()?.ok()?, numbers.next()?.ok()?);

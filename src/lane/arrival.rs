@@ -6,7 +6,9 @@ use chrono::DurationRound;
 
 use super::entry::JobEntry;
 use super::gate::Holds;
-use crate::model::{Missed, Overlap, OwedOccurrences, Skip, SkipReason, Successes, Trigger};
+use crate::model::{
+    MissedPolicy, OverlapPolicy, OwedOccurrences, Skip, SkipReason, Successes, Trigger,
+};
 use crate::schedule::{Schedule, Standby};
 use crate::time::{Duration, TICK, Time};
 
@@ -44,7 +46,7 @@ impl JobEntry {
     /// Whether further occurrences could only merge into the one that waits, so that nobody
     /// need wake for them. They are accounted for when it starts.
     pub fn merges_unseen(&self) -> bool {
-        self.state.owed.is_some() && self.job.missed == Missed::Once && !self.is_busy()
+        self.state.owed.is_some() && self.job.missed == MissedPolicy::Once && !self.is_busy()
     }
 
     /// Takes in all that is due at `now`.
@@ -85,18 +87,24 @@ impl JobEntry {
             }
         };
         match self.job.missed {
-            Missed::Once | Missed::Skip if self.is_busy() && self.job.overlap == Overlap::Skip => {
+            MissedPolicy::Once | MissedPolicy::Skip
+                if self.is_busy() && self.job.overlap == OverlapPolicy::Skip =>
+            {
                 pass_over(self, until, SkipReason::Overlap);
             }
-            Missed::Skip if holds.switched_off => pass_over(self, until, SkipReason::SwitchedOff),
-            Missed::Skip => {
+            MissedPolicy::Skip if holds.switched_off => {
+                pass_over(self, until, SkipReason::SwitchedOff)
+            }
+            MissedPolicy::Skip => {
                 let standby = holds.standby;
                 let late = (now - GRACE).max(latest_standby(standby, now).unwrap_or(Time::MIN_UTC));
                 let reason =
                     if standby.holds(first) { SkipReason::Standby } else { SkipReason::Missed };
                 pass_over(self, late, reason);
             }
-            Missed::Once | Missed::All => pass_over(self, now - OLDEST_OWED, SkipReason::TooOld),
+            MissedPolicy::Once | MissedPolicy::All => {
+                pass_over(self, now - OLDEST_OWED, SkipReason::TooOld)
+            }
         }
         self.owe_through(until, skips);
     }
@@ -105,7 +113,7 @@ impl JobEntry {
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
         let (schedule, seen) = (&self.job.schedule, self.state.seen);
         let after = std::mem::replace(&mut self.state.cursor, until);
-        if self.job.missed != Missed::All {
+        if self.job.missed != MissedPolicy::All {
             self.state.owed.get_or_insert(OwedOccurrences { first, runs: 1 });
             return;
         }

@@ -8,7 +8,7 @@ use crate::model::{
     ExportState, IntervalOverride, Job, JobInstruction, JobKey, JobState, ManualRequest, Skip,
     SkipReason,
 };
-use crate::schedule::{Grid, Schedule};
+use crate::schedule::{IntervalSchedule, Schedule};
 use crate::time::{Interval, Time};
 
 impl Lane {
@@ -154,7 +154,9 @@ fn interval_of(schedule: &Schedule) -> Option<String> {
 
 fn with_interval(schedule: &Schedule, interval: Interval) -> Option<Schedule> {
     match schedule {
-        Schedule::Every(grid) => Some(Schedule::Every(Grid { interval, ..grid.clone() })),
+        Schedule::Every(grid) => {
+            Some(Schedule::Every(IntervalSchedule { interval, ..grid.clone() }))
+        }
         Schedule::Cooldown(_) => Some(Schedule::Cooldown(interval.length())),
         _ => None,
     }

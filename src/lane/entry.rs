@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{JobInput, RunningAttempt};
 use crate::model::{
-    Attempt, Ending, ExportState, Job, JobKey, JobState, Missed, Outcome, OwedOccurrences, Retry,
-    RunRequest, Skip, SkipReason, Successes, Trigger,
+    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Outcome, OwedOccurrences,
+    Retry, RunRequest, Skip, SkipReason, Successes, Trigger,
 };
 use crate::schedule::Schedule;
 use crate::time::{TICK, Time};
@@ -77,11 +77,11 @@ impl JobEntry {
     }
 
     pub fn skips_missed(&self) -> bool {
-        self.job.schedule.is_timed() && self.job.missed == Missed::Skip
+        self.job.schedule.is_timed() && self.job.missed == MissedPolicy::Skip
     }
 
     pub fn runs_all_missed(&self) -> bool {
-        self.job.schedule.is_timed() && self.job.missed == Missed::All
+        self.job.schedule.is_timed() && self.job.missed == MissedPolicy::All
     }
 
     /// Brings the stored state in line with the job as it is configured now.

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::Reason;
 use super::tests::rig::{Rig, Run, clock, key};
-use crate::model::{Missed, SkipReason, Trigger};
+use crate::model::{MissedPolicy, SkipReason, Trigger};
 use crate::time::Time;
 use scenario::{STEP, Scenario, events, scenarios};
 
@@ -176,7 +176,7 @@ fn assert_accounted_for(rig: &Rig, job: usize, occurrences: &[Time]) {
         }
     }
     let owed = rig.lane.job_state(key(job)).owed;
-    let merges = rig.jobs[job].missed != Missed::All;
+    let merges = rig.jobs[job].missed != MissedPolicy::All;
     for time in occurrences.iter().filter(|time| !settled.contains(time)) {
         let waits = owed.is_some_and(|owed| owed.first <= *time);
         let merged = merges && merging.iter().any(|wait| wait.contains(time));

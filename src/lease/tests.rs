@@ -8,12 +8,12 @@ use crate::time::Duration;
 const NOW: Time = Time::UNIX_EPOCH;
 
 #[derive(Clone, Debug)]
-struct Cluster {
+struct TestCluster {
     leases: Vec<Lease>,
     holdings: Vec<InstanceHolding>,
 }
 
-impl Cluster {
+impl TestCluster {
     /// Some of its nodes are dead, and with `is_picky` each will run only some instances.
     fn drawn(dice: &mut Rng, is_picky: bool) -> Self {
         let ids: Vec<_> = (0..dice.i64(1..12)).map(|id| id.try_into().unwrap()).collect();
@@ -50,11 +50,13 @@ impl Cluster {
     }
 }
 
-fn clusters(is_picky: bool) -> impl Iterator<Item = (Cluster, Rng)> {
-    (0..500).map(Rng::with_seed).map(move |mut dice| (Cluster::drawn(&mut dice, is_picky), dice))
+fn clusters(is_picky: bool) -> impl Iterator<Item = (TestCluster, Rng)> {
+    (0..500)
+        .map(Rng::with_seed)
+        .map(move |mut dice| (TestCluster::drawn(&mut dice, is_picky), dice))
 }
 
-fn all_clusters() -> impl Iterator<Item = (Cluster, Rng)> {
+fn all_clusters() -> impl Iterator<Item = (TestCluster, Rng)> {
     clusters(false).chain(clusters(true))
 }
 

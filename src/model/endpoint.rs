@@ -5,9 +5,9 @@ use url::Url;
 
 /// A URL that is a secret, as a webhook's is. It prints as its host alone, in `Debug` too.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Endpoint(Arc<Url>);
+pub struct SecretUrl(Arc<Url>);
 
-impl Endpoint {
+impl SecretUrl {
     /// None unless it is a URL with a host and one of the schemes.
     pub fn parse(text: &str, schemes: &[&str]) -> Option<Self> {
         let url = Url::parse(text).ok()?;
@@ -21,13 +21,13 @@ impl Endpoint {
     }
 }
 
-impl fmt::Display for Endpoint {
+impl fmt::Display for SecretUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0[url::Position::BeforeHost..url::Position::AfterPort])
     }
 }
 
-impl fmt::Debug for Endpoint {
+impl fmt::Debug for SecretUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

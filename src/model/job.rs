@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, InstanceId};
+use super::{InstanceId, SecretUrl};
 use crate::schedule::Schedule;
 use crate::time::{Duration, Zone};
 
@@ -27,8 +27,8 @@ pub struct Job {
     pub schedule: Schedule,
     pub zone: Zone,
     pub on_start: bool,
-    pub missed: Missed,
-    pub overlap: Overlap,
+    pub missed: MissedPolicy,
+    pub overlap: OverlapPolicy,
     pub retries: u32,
     pub retry_delay: Duration,
     /// Where the doubling of `retry_delay` stops, if not at the default.
@@ -36,7 +36,7 @@ pub struct Job {
     /// How long `plan` takes a run to last, until some have been measured.
     pub expected: Duration,
 
-    pub command: Command,
+    pub command: JobCommand,
     /// A program, and any options that go before `-c`.
     pub shell: Arc<[String]>,
     pub dir: Arc<Path>,
@@ -49,18 +49,18 @@ pub struct Job {
     /// Variables to mask although their names do not say so, and variables never to mask.
     pub secrets: Vec<String>,
     pub not_secret: Vec<String>,
-    pub limits: Limits,
+    pub limits: RunLimits,
     pub stuck_after: Duration,
     /// How long it may go without a success before it is overdue.
     pub fresh_within: Option<Duration>,
-    pub ping: Option<Endpoint>,
+    pub ping: Option<SecretUrl>,
     /// A hash of its keys, on which the nodes of a cluster must agree. Unused outside one.
     pub digest: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
-pub enum Command {
+pub enum JobCommand {
     /// Text for the job's shell.
     Shell(String),
     /// A program and its arguments, executed directly.
@@ -70,7 +70,7 @@ pub enum Command {
 /// What becomes of occurrences that pass while the job may not start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Missed {
+pub enum MissedPolicy {
     Once,
     Skip,
     All,
@@ -79,7 +79,7 @@ pub enum Missed {
 /// What becomes of an occurrence while the job's own run is going.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Overlap {
+pub enum OverlapPolicy {
     Skip,
     Queue,
 }
@@ -99,7 +99,7 @@ pub enum Overlap {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Leftovers {
+pub enum LeftoversPolicy {
     #[default]
     Keep,
     Wait,
@@ -141,12 +141,12 @@ impl From<SuccessCodes> for Vec<u8> {
 
 /// What holds for a run with or without a daemon. It is stored in the run's journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limits {
+pub struct RunLimits {
     pub timeout: Option<Duration>,
     pub kill_after: Duration,
     pub output_bytes: u64,
     #[serde(default)]
-    pub leftovers: Leftovers,
+    pub leftovers: LeftoversPolicy,
     #[serde(default)]
     pub success_codes: SuccessCodes,
     /// Whether other hosts may take the run to be over once its deadline has passed.
@@ -175,15 +175,15 @@ impl Job {
 
     pub fn program(&self) -> &str {
         match &self.command {
-            Command::Shell(_) => &self.shell[0],
-            Command::Direct(argv) => argv.first().map_or("", String::as_str),
+            JobCommand::Shell(_) => &self.shell[0],
+            JobCommand::Direct(argv) => argv.first().map_or("", String::as_str),
         }
     }
 
     pub fn arguments(&self) -> Vec<String> {
         match &self.command {
-            Command::Shell(text) => [&self.shell[1..], &["-c".into(), text.clone()]].concat(),
-            Command::Direct(argv) => argv.iter().skip(1).cloned().collect(),
+            JobCommand::Shell(text) => [&self.shell[1..], &["-c".into(), text.clone()]].concat(),
+            JobCommand::Direct(argv) => argv.iter().skip(1).cloned().collect(),
         }
     }
 }
@@ -203,13 +203,13 @@ impl Default for Job {
             schedule: Schedule::Manual,
             zone: Zone::UTC,
             on_start: false,
-            missed: Missed::Once,
-            overlap: Overlap::Skip,
+            missed: MissedPolicy::Once,
+            overlap: OverlapPolicy::Skip,
             retries: 0,
             retry_delay: Duration::seconds(10),
             retry_max_delay: None,
             expected: Duration::seconds(1),
-            command: Command::Direct(Vec::new()),
+            command: JobCommand::Direct(Vec::new()),
             shell: ["/bin/sh".into()].into(),
             dir: Path::new("/").into(),
             user: None,
@@ -220,11 +220,11 @@ impl Default for Job {
             nice: None,
             secrets: Vec::new(),
             not_secret: Vec::new(),
-            limits: Limits {
+            limits: RunLimits {
                 timeout: None,
                 kill_after: Duration::seconds(10),
                 output_bytes: 10 << 20,
-                leftovers: Leftovers::Keep,
+                leftovers: LeftoversPolicy::Keep,
                 success_codes: SuccessCodes::default(),
                 release_after_timeout: false,
             },

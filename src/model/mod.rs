@@ -16,10 +16,12 @@ mod trouble;
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use controls::{Controls, JobOverrides};
 pub use database::{Database, PgVariables};
-pub use endpoint::Endpoint;
+pub use endpoint::SecretUrl;
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{Command, Job, JobKey, Leftovers, Limits, Missed, Overlap, SuccessCodes};
+pub use job::{
+    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits, SuccessCodes,
+};
 pub use queue::{QueueWorkers, Terms};
 pub use run::{
     Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Skip, SkipReason,
@@ -29,5 +31,5 @@ pub use state::{
     Cycle, ExportState, IntervalOverride, JobState, LaneState, ManualRequest, OwedOccurrences,
     Retry, RunRequest, Successes,
 };
-pub use template::Template;
+pub use template::CommandTemplate;
 pub use trouble::{HealthProblem, HeldUp};

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Template;
+use super::CommandTemplate;
 
 /// A `[[queue]]`: workers that the daemon keeps running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueWorkers {
     pub name: String,
-    pub command: Template,
+    pub command: CommandTemplate,
     pub dir: PathBuf,
     pub env: Vec<(String, String)>,
     pub terms: Terms,

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{InstanceId, JobKey, Limits};
+use super::{InstanceId, JobKey, RunLimits};
 use crate::time::{Duration, Time};
 
 /// Rises within a company, and is never used twice.
@@ -125,7 +125,7 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    pub fn of(limits: Limits, uptime: Duration) -> Option<Self> {
+    pub fn of(limits: RunLimits, uptime: Duration) -> Option<Self> {
         let timeout = uptime + limits.timeout?;
         Some(Self { timeout, kill: timeout + limits.kill_after })
     }

@@ -8,12 +8,12 @@ const MARK: &str = "{}";
 
 /// A program and its arguments, with `{}` where the item goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Template {
+pub struct CommandTemplate {
     program: String,
     arguments: Vec<String>,
 }
 
-impl Template {
+impl CommandTemplate {
     /// Without a `{}`, the item becomes the last argument.
     pub fn new(mut words: Vec<String>) -> Result<Self, String> {
         if words.first().is_none_or(String::is_empty) {
@@ -56,8 +56,8 @@ impl Template {
 mod tests {
     use super::*;
 
-    fn template(words: &str) -> Result<Template, String> {
-        Template::new(words.split(' ').map(String::from).collect())
+    fn template(words: &str) -> Result<CommandTemplate, String> {
+        CommandTemplate::new(words.split(' ').map(String::from).collect())
     }
 
     #[test]

@@ -15,7 +15,7 @@ const MOST_CHANGES: usize = 10_000_000;
 const MOST_CHANGES_FOR_ONE_START: usize = 20_000;
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
-pub enum TooLong {
+pub enum PlanTooLong {
     #[error("a plan can hold a million runs at most: ask for a shorter span")]
     Runs,
     #[error("a plan can follow ten million occurrences at most: ask for a shorter span")]
@@ -43,7 +43,7 @@ pub struct PlannedRun {
 
 /// A run in progress. Every run of a plan succeeds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Underway {
+pub struct RunInProgress {
     pub end: Time,
     pub start: Time,
     pub instance: InstanceId,
@@ -51,26 +51,26 @@ pub struct Underway {
 }
 
 /// How long runs last, where that is known better than from `expected`.
-pub type Measured = HashMap<JobKey, Duration>;
+pub type MeasuredDurations = HashMap<JobKey, Duration>;
 
 /// Plays the lanes forward from `now`, and keeps what happens from `from` up to, but not at, `until`.
 pub fn simulate(
     lanes: &mut [Lane],
-    underway: Vec<Underway>,
-    measured: &Measured,
+    underway: Vec<RunInProgress>,
+    measured: &MeasuredDurations,
     now: Time,
     (from, until): (Time, Time),
-) -> Result<Plan, TooLong> {
-    let mut simulation = Simulation::new(lanes, underway, measured, now);
+) -> Result<Plan, PlanTooLong> {
+    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
     while let Some(now) = simulation.next.filter(|now| *now < until) {
         simulation.step(now);
         if now < from {
             simulation.plan = Plan::default();
         } else if simulation.plan.runs.len() > MOST_RUNS {
-            return Err(TooLong::Runs);
+            return Err(PlanTooLong::Runs);
         }
         if simulation.changes > MOST_CHANGES {
-            return Err(TooLong::Occurrences);
+            return Err(PlanTooLong::Occurrences);
         }
     }
     Ok(simulation.plan)
@@ -79,12 +79,12 @@ pub fn simulate(
 /// When the job next starts, unless too much happens before that.
 pub fn first_start(
     lanes: &mut [Lane],
-    underway: Vec<Underway>,
-    measured: &Measured,
+    underway: Vec<RunInProgress>,
+    measured: &MeasuredDurations,
     job: JobKey,
     now: Time,
 ) -> Option<Time> {
-    let mut simulation = Simulation::new(lanes, underway, measured, now);
+    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
     while let Some(now) =
         simulation.next.filter(|_| simulation.changes < MOST_CHANGES_FOR_ONE_START)
     {
@@ -99,12 +99,12 @@ pub fn first_start(
 /// How far towards `until` a plan gets in some milliseconds.
 pub fn horizon(
     lanes: &mut [Lane],
-    underway: Vec<Underway>,
-    measured: &Measured,
+    underway: Vec<RunInProgress>,
+    measured: &MeasuredDurations,
     now: Time,
     until: Time,
 ) -> Time {
-    let mut simulation = Simulation::new(lanes, underway, measured, now);
+    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
     while let Some(now) = simulation.next.filter(|now| *now < until) {
         if simulation.changes >= MOST_CHANGES_FOR_ONE_START {
             return now;
@@ -114,23 +114,23 @@ pub fn horizon(
     until
 }
 
-struct Simulation<'a> {
+struct PlanSimulation<'a> {
     lanes: &'a mut [Lane],
     /// The lanes that must decide at the next step, whatever their deadlines.
     stirred: Vec<bool>,
-    underway: BinaryHeap<Reverse<Underway>>,
-    measured: &'a Measured,
+    underway: BinaryHeap<Reverse<RunInProgress>>,
+    measured: &'a MeasuredDurations,
     next: Option<Time>,
     /// A measure of the work done.
     changes: usize,
     plan: Plan,
 }
 
-impl<'a> Simulation<'a> {
+impl<'a> PlanSimulation<'a> {
     fn new(
         lanes: &'a mut [Lane],
-        underway: Vec<Underway>,
-        measured: &'a Measured,
+        underway: Vec<RunInProgress>,
+        measured: &'a MeasuredDurations,
         now: Time,
     ) -> Self {
         let (stirred, underway) =
@@ -161,7 +161,7 @@ impl<'a> Simulation<'a> {
         self.next = self.lanes.iter().filter_map(Lane::deadline).chain(next_end).min();
     }
 
-    fn end(&mut self, run: Underway, now: Time) {
+    fn end(&mut self, run: RunInProgress, now: Time) {
         let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
         let owner = Lane::ended_among(self.lanes, run.job, &ending, now);
         let host = self.lanes.iter().position(|lane| lane.instance().id == run.instance);
@@ -185,7 +185,7 @@ impl<'a> Simulation<'a> {
             let (key, job) = (start.job, lane.job(start.job).clone());
             let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
             let (instance, scheduled) = (lane.instance().id, start.attempt.scheduled);
-            self.underway.push(Reverse(Underway { end, start: now, instance, job: key }));
+            self.underway.push(Reverse(RunInProgress { end, start: now, instance, job: key }));
             let is_retry = start.attempt.number > 1;
             self.plan.runs.push(PlannedRun {
                 key,

@@ -15,7 +15,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const ITEMS_AHEAD: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Separator {
+pub enum ItemSeparator {
     /// LF or CRLF. Empty lines are no items.
     Line,
     Nul,
@@ -23,10 +23,10 @@ pub enum Separator {
 
 /// A list that is read on a thread of its own, so that a slow writer's items need not wait for
 /// a batch to fill.
-pub struct List(Receiver<io::Result<NewItem>>);
+pub struct ItemReader(Receiver<io::Result<NewItem>>);
 
-impl List {
-    pub fn read(source: impl Read + Send + 'static, separator: Separator) -> io::Result<Self> {
+impl ItemReader {
+    pub fn read(source: impl Read + Send + 'static, separator: ItemSeparator) -> io::Result<Self> {
         let (sender, receiver) = sync_channel(ITEMS_AHEAD);
         std::thread::Builder::new().spawn(move || {
             // Without a receiver there is nobody left to tell.
@@ -66,11 +66,11 @@ pub fn batch(mut items: impl Iterator<Item = NewItem>) -> Vec<NewItem> {
 /// Gives `take` each item, until it returns false.
 fn split(
     source: impl Read,
-    separator: Separator,
+    separator: ItemSeparator,
     mut take: impl FnMut(NewItem) -> bool,
 ) -> io::Result<()> {
     let mut source = decoded(source)?;
-    let end = if separator == Separator::Line { b'\n' } else { 0 };
+    let end = if separator == ItemSeparator::Line { b'\n' } else { 0 };
     loop {
         let mut bytes = Vec::new();
         let longest_line = MOST_ITEM_BYTES + "\r\n".len();
@@ -80,7 +80,7 @@ fn split(
         if bytes.pop_if(|last| *last == end).is_none() && bytes.len() == longest_line {
             source.skip_until(end)?;
         }
-        if separator == Separator::Line {
+        if separator == ItemSeparator::Line {
             bytes.pop_if(|last| *last == b'\r');
             if bytes.is_empty() {
                 continue;

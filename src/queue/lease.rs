@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::options::{Control, Phase};
+use super::options::{Control, WorkPhase};
 
 const LONGEST_GRACE: Duration = Duration::from_secs(2);
 
@@ -35,13 +35,13 @@ pub(super) fn grace(lease: Duration) -> Duration {
 }
 
 /// Shared by the claims that are renewed together. After an eviction the worker takes a new one.
-pub(super) struct Lease {
+pub(super) struct ClaimLease {
     /// In milliseconds of [`boot_time`].
     deadline: AtomicU64,
     control: Control,
 }
 
-impl Lease {
+impl ClaimLease {
     pub fn new(control: &Control) -> Arc<Self> {
         Arc::new(Self { deadline: AtomicU64::new(0), control: control.clone() })
     }
@@ -58,7 +58,7 @@ impl Lease {
     /// The [`boot_time`] at which work must stop.
     pub fn deadline(&self) -> Duration {
         match self.control.phase() {
-            Phase::Abandoning => Duration::ZERO,
+            WorkPhase::Abandoning => Duration::ZERO,
             _ => Duration::from_millis(self.deadline.load(Ordering::Relaxed)),
         }
     }
@@ -75,7 +75,7 @@ pub struct Item {
     pub(super) attempt: u32,
     /// How many of the earlier attempts failed.
     pub(super) failures: u32,
-    pub(super) lease: Arc<Lease>,
+    pub(super) lease: Arc<ClaimLease>,
 }
 
 impl Item {

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use super::input::List;
+use super::input::ItemReader;
 use super::{Entry, Error, Queue, Result, State, excerpt};
-use crate::store::queue::Reach;
+use crate::store::queue::EntryFilter;
 
 /// The list is read no further ahead of the results, so that an endless one cannot fill the disk.
 const MOST_ITEMS_AHEAD: u64 = 2_000_000;
@@ -17,7 +17,7 @@ pub fn temporary_name() -> String {
     format!("map-{}-{}", std::process::id(), crate::host::now().timestamp_micros())
 }
 
-pub struct Round {
+pub struct MapSession {
     pub finished_before: u64,
     queue: Queue,
     fed: AtomicU64,
@@ -25,9 +25,9 @@ pub struct Round {
     collected: AtomicU64,
 }
 
-impl Round {
+impl MapSession {
     /// Reads past the part of the list that an earlier round has put into the queue.
-    pub fn resume(queue: &Queue, list: &List) -> Result<Self> {
+    pub fn resume(queue: &Queue, list: &ItemReader) -> Result<Self> {
         let (name, fed) = (queue.name(), queue.create()?);
         let (mut count, mut finished_before) = (0, 0);
         for entry in queue.entries() {
@@ -50,7 +50,7 @@ impl Round {
     }
 
     /// Adds the rest of the list, and returns the length of the whole.
-    pub fn feed(&self, list: &List) -> Result<u64> {
+    pub fn feed(&self, list: &ItemReader) -> Result<u64> {
         loop {
             let (batch, fed) = (list.next_batch().map_err(unreadable)?, self.fed.load(SeqCst));
             if batch.is_empty() {
@@ -83,7 +83,7 @@ impl Round {
         let mut after = 0;
         loop {
             let (is_fed, fed) = (self.is_fed.load(SeqCst), self.fed.load(SeqCst));
-            let page = patiently(|| self.queue.page(after, Reach::Finished))?;
+            let page = patiently(|| self.queue.page(after, EntryFilter::Finished))?;
             if let Some(last) = page.entries.last() {
                 after = last.id;
                 self.collected.fetch_add(page.entries.len() as u64, SeqCst);

@@ -46,15 +46,15 @@ pub use crate::store::{Error, Result};
 
 use crate::model::Database;
 use crate::store::Store;
-use crate::store::queue::{NewItem, Page, Reach};
-use guard::{CommandSetup, Guard};
-use worker::Verdict;
+use crate::store::queue::{EntryFilter, EntryPage, NewItem};
+use guard::{CommandSetup, GuardHandle};
+use worker::AttemptOutcome;
 
 /// One queue. Its clones share their connections, and can be used from any thread.
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue(Arc<QueueInner>);
 
-struct Shared {
+struct QueueInner {
     name: String,
     store: Store,
     /// Tells this process's workers of the items that it adds, on SQLite too.
@@ -77,7 +77,7 @@ impl Queue {
     pub(crate) fn at(database: Database, company: &str, name: &str) -> Result<Self> {
         text::check_name(name).map_err(Error::Refused)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(QueueInner {
             name: name.to_owned(),
             store: Store::new(database, company),
             added: watch::Sender::new(()),
@@ -114,10 +114,10 @@ impl Queue {
         function: impl Fn(&Item) -> std::result::Result<String, E> + Sync,
     ) -> Result<Tally> {
         let call = |item: &Item| match catch_unwind(AssertUnwindSafe(|| function(item))) {
-            Ok(Ok(result)) => Verdict::of_output(result.into_bytes(), None),
-            Ok(Err(_)) if !item.is_held() => Verdict::Interrupted,
-            Ok(Err(error)) => Verdict::failed(&error.to_string()),
-            Err(_) => Verdict::failed("its function panicked"),
+            Ok(Ok(result)) => AttemptOutcome::of_output(result.into_bytes(), None),
+            Ok(Err(_)) if !item.is_held() => AttemptOutcome::Interrupted,
+            Ok(Err(error)) => AttemptOutcome::failed(&error.to_string()),
+            Err(_) => AttemptOutcome::failed("its function panicked"),
         };
         worker::run(self, options, |_| call)
     }
@@ -126,7 +126,7 @@ impl Queue {
     /// since it starts itself as their guard.
     pub(crate) fn work_with(&self, options: &Options, setting: &CommandSetup) -> Result<Tally> {
         worker::run(self, options, |presence| {
-            let mut guard = Guard::new(setting, options.terms.lease, presence);
+            let mut guard = GuardHandle::new(setting, options.terms.lease, presence);
             move |item: &Item| guard.run(item)
         })
     }
@@ -134,13 +134,14 @@ impl Queue {
     /// Every item in the order of adding, finished or not. They are read a page at a time.
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + '_ {
         let mut after = Some(0);
-        let pages = std::iter::from_fn(move || match self.page(after.take()?, Reach::Everything) {
-            Ok(page) => {
-                after = page.entries.last().map(|entry| entry.id);
-                Some(page.entries.into_iter().map(Ok).collect())
-            }
-            Err(error) => Some(vec![Err(error)]),
-        });
+        let pages =
+            std::iter::from_fn(move || match self.page(after.take()?, EntryFilter::Everything) {
+                Ok(page) => {
+                    after = page.entries.last().map(|entry| entry.id);
+                    Some(page.entries.into_iter().map(Ok).collect())
+                }
+                Err(error) => Some(vec![Err(error)]),
+            });
         pages.flatten()
     }
 
@@ -201,7 +202,7 @@ impl Queue {
         Ok(())
     }
 
-    fn page(&self, after: i64, reach: Reach) -> Result<Page> {
+    fn page(&self, after: i64, reach: EntryFilter) -> Result<EntryPage> {
         self.with_store(async |store| store.queue_page(self.name(), after, reach).await)
     }
 
@@ -210,7 +211,7 @@ impl Queue {
     }
 }
 
-impl Drop for Shared {
+impl Drop for QueueInner {
     /// Closing in good order makes SQLite remove its -wal and -shm files.
     fn drop(&mut self) {
         if runtime::Handle::try_current().is_err() {

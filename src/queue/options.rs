@@ -41,10 +41,10 @@ impl Default for Options {
 
 /// Stops the work of every worker whose options have a clone of it.
 #[derive(Clone, Default)]
-pub struct Control(pub(super) watch::Sender<Phase>);
+pub struct Control(pub(super) watch::Sender<WorkPhase>);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
+pub(super) enum WorkPhase {
     #[default]
     Working,
     Finishing,
@@ -54,15 +54,15 @@ pub(super) enum Phase {
 impl Control {
     /// Begin nothing more, and return when the running items are recorded.
     pub fn finish(&self) {
-        self.0.send_modify(|phase| *phase = Phase::Finishing.max(*phase));
+        self.0.send_modify(|phase| *phase = WorkPhase::Finishing.max(*phase));
     }
 
     /// End the running commands too. Their items go back to the queue, with no attempt counted.
     pub fn abandon(&self) {
-        self.0.send_replace(Phase::Abandoning);
+        self.0.send_replace(WorkPhase::Abandoning);
     }
 
-    pub(super) fn phase(&self) -> Phase {
+    pub(super) fn phase(&self) -> WorkPhase {
         *self.0.borrow()
     }
 }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::model::{Command, InstanceId, Job};
-use crate::settings::Loaded;
+use crate::model::{InstanceId, Job, JobCommand};
+use crate::settings::LoadedSettings;
 use crate::time::Zone;
 
 #[derive(Serialize)]
-pub struct Check<'a> {
+pub struct CheckReport<'a> {
     pub jobs: Vec<CheckedJob<'a>>,
     pub warnings: Vec<String>,
 }
@@ -17,7 +17,7 @@ pub struct CheckedJob<'a> {
     pub name: &'a str,
     pub id: Option<u32>,
     pub instance: InstanceId,
-    pub command: &'a Command,
+    pub command: &'a JobCommand,
     /// The schedule in words.
     pub description: String,
     /// The job's own `description`.
@@ -26,7 +26,7 @@ pub struct CheckedJob<'a> {
     pub tags: &'a [String],
 }
 
-pub fn check(Loaded { settings, warnings, .. }: &Loaded) -> Check<'_> {
+pub fn check(LoadedSettings { settings, warnings, .. }: &LoadedSettings) -> CheckReport<'_> {
     let jobs = settings.jobs.iter().map(|job| CheckedJob {
         name: &job.name,
         id: job.id,
@@ -37,7 +37,10 @@ pub fn check(Loaded { settings, warnings, .. }: &Loaded) -> Check<'_> {
         enabled: job.enabled,
         tags: &job.tags,
     });
-    Check { jobs: jobs.collect(), warnings: warnings.iter().map(ToString::to_string).collect() }
+    CheckReport {
+        jobs: jobs.collect(),
+        warnings: warnings.iter().map(ToString::to_string).collect(),
+    }
 }
 
 pub fn schedule_words(job: &Job, zone: &Zone) -> String {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Absence, Local, Snapshot, counted};
+use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::host;
 use crate::lane::Lane;
 use crate::model::{InstanceId, Job, JobKey, SkipReason};
-use crate::plan::{self, Measured, Plan, PlannedRun, TooLong};
+use crate::plan::{self, MeasuredDurations, Plan, PlanTooLong, PlannedRun};
 use crate::schedule::Schedule;
 use crate::settings::Settings;
 use crate::time::{Duration, Time, roughly};
@@ -19,25 +19,25 @@ const LATE: Duration = Duration::minutes(1);
 
 #[derive(Serialize)]
 pub struct Forecast {
-    pub from: Local,
-    pub until: Local,
-    pub runs: Vec<Run>,
-    pub instances: Vec<Load>,
+    pub from: LocalTime,
+    pub until: LocalTime,
+    pub runs: Vec<ForecastRun>,
+    pub instances: Vec<InstanceLoad>,
     pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Run {
+pub struct ForecastRun {
     #[serde(serialize_with = "by_name")]
     pub job: Arc<Job>,
     pub instance: InstanceId,
-    pub scheduled: Local,
-    pub start: Local,
-    pub end: Local,
+    pub scheduled: LocalTime,
+    pub start: LocalTime,
+    pub end: LocalTime,
 }
 
 #[derive(Serialize)]
-pub struct Load {
+pub struct InstanceLoad {
     pub id: InstanceId,
     pub name: Option<String>,
     /// None for unlimited.
@@ -56,15 +56,15 @@ fn by_name<S: serde::Serializer>(job: &Arc<Job>, serializer: S) -> Result<S::Ok,
 pub fn forecast(
     settings: &Settings,
     snapshot: Snapshot,
-    measured: &Measured,
+    measured: &MeasuredDurations,
     now: Time,
     (from, until): (Time, Time),
-) -> Result<Forecast, TooLong> {
+) -> Result<Forecast, PlanTooLong> {
     let underway = snapshot.underway(measured, now);
     let Snapshot { mut lanes, absences, switch_on, .. } = snapshot;
     let stopped: Vec<_> = absences
         .into_iter()
-        .filter(|(_, why)| *why == Absence::Stopped)
+        .filter(|(_, why)| *why == AbsenceReason::Stopped)
         .map(|(id, _)| id)
         .collect();
     lanes.retain(|lane| !stopped.contains(&lane.instance().id));
@@ -74,7 +74,7 @@ pub fn forecast(
     }
 
     let plan = plan::simulate(&mut lanes, underway, measured, now, (from, until))?;
-    let local = |time| Local::new(&settings.zone, time);
+    let local = |time| LocalTime::new(&settings.zone, time);
     let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
     let off =
         (!switch_on).then(|| "the switch is off, so nothing starts until `lancio on`".to_owned());
@@ -86,12 +86,14 @@ pub fn forecast(
         .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan)))
         .collect();
     let runs =
-        plan.runs.into_iter().map(|PlannedRun { job, instance, scheduled, start, end, .. }| Run {
-            job,
-            instance,
-            scheduled: local(scheduled),
-            start: local(start),
-            end: local(end),
+        plan.runs.into_iter().map(|PlannedRun { job, instance, scheduled, start, end, .. }| {
+            ForecastRun {
+                job,
+                instance,
+                scheduled: local(scheduled),
+                start: local(start),
+                end: local(end),
+            }
         });
     Ok(Forecast {
         from: local(from),
@@ -102,14 +104,14 @@ pub fn forecast(
     })
 }
 
-fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> Load {
+fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> InstanceLoad {
     let instance = lane.instance();
     let runs = runs.iter().filter(|run| run.instance == instance.id);
     let busy: Duration = runs.clone().map(|run| run.end.min(until) - run.start).sum();
     let slots = instance.concurrency.slots();
     let capacity = (until - from).as_seconds_f64()
         * f64::from(slots.map_or(1, |n| u32::try_from(n).unwrap_or(1)));
-    Load {
+    InstanceLoad {
         id: instance.id,
         name: instance.name.clone(),
         concurrency: slots,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::presence::hindrance;
-use super::{Absence, Snapshot, counted};
+use super::{AbsenceReason, Snapshot, counted};
 use crate::lane::{Lane, Reason};
 use crate::model::OpenRun;
 use crate::settings::Settings;
@@ -11,13 +11,13 @@ use crate::store;
 use crate::time::{Time, roughly};
 
 #[derive(Serialize)]
-pub struct Health {
+pub struct HealthReport {
     pub healthy: bool,
     pub problems: Vec<String>,
 }
 
 /// A store that cannot be read is one more problem.
-pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> Health {
+pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> HealthReport {
     let troubles =
         snapshot.as_ref().map_or_else(|_| settings.folder().troubles(), |it| it.troubles.clone());
     let mut said = std::collections::HashSet::new();
@@ -40,14 +40,14 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
         }
         Err(cause) => problems.push(format!("cannot read the {cause}")),
     }
-    Health { healthy: problems.is_empty(), problems }
+    HealthReport { healthy: problems.is_empty(), problems }
 }
 
 fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> {
     if snapshot
         .lanes
         .iter()
-        .all(|lane| snapshot.absences.get(&lane.instance().id) == Some(&Absence::NoDaemon))
+        .all(|lane| snapshot.absences.get(&lane.instance().id) == Some(&AbsenceReason::NoDaemon))
     {
         return vec!["no daemon is running, so no instance has a heartbeat".into()];
     }
@@ -60,14 +60,18 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
             format!("has had no heartbeat for {}", roughly(now - last))
         });
         match snapshot.absences.get(&id)? {
-            Absence::Stopped | Absence::Draining => None,
+            AbsenceReason::Stopped | AbsenceReason::Draining => None,
             // A site that runs a process per instance starts none for an empty one.
-            Absence::NoDaemon if lane.keys().next().is_none() => None,
-            Absence::NoDaemon => Some(format!("instance {id} has no daemon, and so no heartbeat")),
-            Absence::Silent => {
+            AbsenceReason::NoDaemon if lane.keys().next().is_none() => None,
+            AbsenceReason::NoDaemon => {
+                Some(format!("instance {id} has no daemon, and so no heartbeat"))
+            }
+            AbsenceReason::Silent => {
                 Some(format!("instance {id} {silence}{}", hindrance(&settings.folder(), id)))
             }
-            Absence::NodeLost => Some(format!("instance {id} {silence}: its node {node} is lost")),
+            AbsenceReason::NodeLost => {
+                Some(format!("instance {id} {silence}: its node {node} is lost"))
+            }
         }
     };
     snapshot.lanes.iter().filter_map(problem).collect()

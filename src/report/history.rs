@@ -4,24 +4,24 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::Local;
+use super::LocalTime;
 use crate::keeper::{Journal, JournalRecord};
 use crate::model::{InstanceId, Outcome, RunId, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
 
 #[derive(Serialize)]
-pub struct Run {
+pub struct HistoryRun {
     pub run: RunId,
     pub job: String,
     pub instance: InstanceId,
     pub node: String,
     pub attempt: Option<u32>,
     pub trigger: Trigger,
-    pub scheduled: Local,
-    pub start: Option<Local>,
+    pub scheduled: LocalTime,
+    pub start: Option<LocalTime>,
     /// For a lost run, only when it was given up, or else its start.
-    pub end: Option<Local>,
+    pub end: Option<LocalTime>,
     pub outcome: Outcome,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
@@ -72,9 +72,9 @@ pub async fn rows(
     Ok(rows)
 }
 
-impl Run {
+impl HistoryRun {
     pub fn new(row: RunRow, settings: &Settings) -> Self {
-        let local = |time| Local::new(&settings.zone, time);
+        let local = |time| LocalTime::new(&settings.zone, time);
         Self {
             run: row.id,
             job: row.job,

@@ -15,7 +15,7 @@ pub mod why;
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use serde::{Serialize, Serializer};
 
-pub use presence::{Absence, has_daemon, instances_with_daemon};
+pub use presence::{AbsenceReason, has_daemon, instances_with_daemon};
 pub use snapshot::Snapshot;
 
 use crate::settings::Settings;
@@ -24,15 +24,15 @@ use crate::time::{Time, Zone};
 
 /// A time on some zone's clock. In JSON it is RFC 3339 with that zone's offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Local(pub DateTime<FixedOffset>);
+pub struct LocalTime(pub DateTime<FixedOffset>);
 
-impl Local {
+impl LocalTime {
     pub fn new(zone: &Zone, time: Time) -> Self {
         Self(zone.local(time))
     }
 }
 
-impl Serialize for Local {
+impl Serialize for LocalTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, false))
     }

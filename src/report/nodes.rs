@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Absence, Local, Snapshot};
+use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::model::InstanceId;
 use crate::store::{InstanceRow, NodeRow};
 use crate::time::Zone;
@@ -12,7 +12,7 @@ pub struct NodeStatus {
     pub name: String,
     pub pid: u32,
     pub version: String,
-    pub heartbeat: Local,
+    pub heartbeat: LocalTime,
     /// `alive` or `lost`.
     pub state: &'static str,
     pub instances: Vec<InstanceId>,
@@ -29,7 +29,7 @@ pub fn nodes(snapshot: &Snapshot, zone: &Zone) -> Vec<NodeStatus> {
             name: name.clone(),
             pid: *pid,
             version: version.clone(),
-            heartbeat: Local::new(zone, *renewed),
+            heartbeat: LocalTime::new(zone, *renewed),
             state: state(lease.until > snapshot.cluster.now),
             instances: held.map(|row| row.id).collect(),
         }
@@ -50,7 +50,7 @@ pub fn nodes(snapshot: &Snapshot, zone: &Zone) -> Vec<NodeStatus> {
             continue;
         };
         let absence = snapshot.absences.get(id);
-        if matches!(absence, Some(Absence::Stopped | Absence::NoDaemon))
+        if matches!(absence, Some(AbsenceReason::Stopped | AbsenceReason::NoDaemon))
             || !snapshot.lanes.iter().any(|lane| lane.instance().id == *id)
         {
             continue;
@@ -61,7 +61,7 @@ pub fn nodes(snapshot: &Snapshot, zone: &Zone) -> Vec<NodeStatus> {
                 name: name.clone(),
                 pid: *pid,
                 version: version.clone(),
-                heartbeat: Local::new(zone, *beat),
+                heartbeat: LocalTime::new(zone, *beat),
                 state: state(absence.is_none()),
                 instances: vec![*id],
             }),

@@ -4,14 +4,14 @@
 use std::collections::BTreeSet;
 
 use crate::folder::{Folder, NodeNote};
-use crate::host::{self, Stat};
+use crate::host::{self, ProcStat};
 use crate::model::InstanceId;
 use crate::store::{self, ClusterState, InstanceRow, Store};
 use crate::time::Time;
 
 /// Why nothing is deciding for an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absence {
+pub enum AbsenceReason {
     Stopped,
     /// Its node exits once its runs have ended.
     Draining,
@@ -27,9 +27,9 @@ pub fn absence(
     row: Option<&InstanceRow>,
     folder: &Folder,
     now: Time,
-) -> Option<Absence> {
+) -> Option<AbsenceReason> {
     if row.is_some_and(|row| row.stopped) {
-        Some(Absence::Stopped)
+        Some(AbsenceReason::Stopped)
     } else {
         absence_of_node(id, row, folder, now)
     }
@@ -40,17 +40,21 @@ fn absence_of_node(
     row: Option<&InstanceRow>,
     folder: &Folder,
     now: Time,
-) -> Option<Absence> {
+) -> Option<AbsenceReason> {
     let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
     if row.is_some_and(InstanceRow::is_leased_but_silent) {
-        Some(Absence::Silent)
+        Some(AbsenceReason::Silent)
     } else if let Some(pid) = folder.owner(id) {
         let is_draining = || folder.posts(NodeNote::Draining).contains(&pid.to_string());
-        if is_beating { is_draining().then_some(Absence::Draining) } else { Some(Absence::Silent) }
+        if is_beating {
+            is_draining().then_some(AbsenceReason::Draining)
+        } else {
+            Some(AbsenceReason::Silent)
+        }
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
-        (!is_beating).then_some(Absence::NodeLost)
+        (!is_beating).then_some(AbsenceReason::NodeLost)
     } else {
-        Some(Absence::NoDaemon)
+        Some(AbsenceReason::NoDaemon)
     }
 }
 
@@ -62,7 +66,7 @@ pub async fn instances_with_daemon(
     let (rows, cluster) = (store.instances().await?, store.survey().await?);
     let has_node = |row: &&InstanceRow| {
         let absence = absence_of_node(row.id, Some(row), folder, host::now());
-        !matches!(absence, Some(Absence::NodeLost | Absence::NoDaemon))
+        !matches!(absence, Some(AbsenceReason::NodeLost | AbsenceReason::NoDaemon))
     };
     let offered = cluster.live_leases().flat_map(|lease| lease.eligible.iter().copied());
     Ok(rows.iter().filter(has_node).map(|row| row.id).chain(offered).collect())
@@ -91,7 +95,7 @@ pub(super) fn live_hosts(rows: &[InstanceRow], cluster: &ClusterState, now: Time
 
 /// What the kernel shows of a silent daemon, as the end of a sentence; often nothing.
 pub(super) fn hindrance(folder: &Folder, id: InstanceId) -> String {
-    let daemon = folder.owner(id).and_then(|pid| Stat::read(pid).ok());
+    let daemon = folder.owner(id).and_then(|pid| ProcStat::read(pid).ok());
     let words =
         daemon.and_then(|daemon| Some(format!(": the daemon's {daemon} {}", daemon.hindrance()?)));
     words.unwrap_or_default()

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::presence::{Absence, absence, live_hosts};
+use super::presence::{AbsenceReason, absence, live_hosts};
 use crate::host;
 use crate::keeper::{Journal, JournalRecord};
 use crate::lane::Lane;
 use crate::lane_io;
 use crate::model::{Ending, HealthProblem, HeldUp, InstanceId, JobKey, OpenRun};
-use crate::plan::{Measured, Underway};
+use crate::plan::{MeasuredDurations, RunInProgress};
 use crate::recovery::{LocalHost, Recovery};
 use crate::settings::Settings;
 use crate::store::{self, ClusterState, InstanceRow, RegisteredJob, Store, StoredJob, identify};
@@ -24,7 +24,7 @@ pub struct Snapshot {
     pub switch_on: bool,
     pub cluster: ClusterState,
     /// The instances for which nothing is deciding.
-    pub absences: BTreeMap<InstanceId, Absence>,
+    pub absences: BTreeMap<InstanceId, AbsenceReason>,
     /// Of every job that was ever stored, too.
     pub names: HashMap<JobKey, String>,
     /// The runs that are still going.
@@ -106,10 +106,10 @@ impl Snapshot {
         settings: &Settings,
         store: Option<&Store>,
         now: Time,
-    ) -> store::Result<(Self, Measured)> {
+    ) -> store::Result<(Self, MeasuredDurations)> {
         let measured = match store {
             Some(store) => store.usual_durations().await?,
-            None => Measured::new(),
+            None => MeasuredDurations::new(),
         };
         Ok((Self::take(settings, store, now).await?, measured))
     }
@@ -122,13 +122,13 @@ impl Snapshot {
     }
 
     /// The open runs, each ending when its job's runs usually do, or now if that is past.
-    pub fn underway(&self, measured: &Measured, now: Time) -> Vec<Underway> {
+    pub fn underway(&self, measured: &MeasuredDurations, now: Time) -> Vec<RunInProgress> {
         let underway =
             self.open_runs.values().map(|&OpenRun { job, instance, started, .. }| {
                 let expected =
                     || Some(self.lanes.iter().find(|lane| lane.has(job))?.job(job).expected);
                 let length = measured.get(&job).copied().or_else(expected).unwrap_or_default();
-                Underway { end: (started + length).max(now), start: started, instance, job }
+                RunInProgress { end: (started + length).max(now), start: started, instance, job }
             });
         underway.collect()
     }

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use chrono::{Days, NaiveDate};
 use serde::Serialize;
 
-use super::{Local, Snapshot};
+use super::{LocalTime, Snapshot};
 use crate::lane::Lane;
 use crate::model::{InstanceId, JobKey, Outcome};
 use crate::settings::Settings;
@@ -14,8 +14,8 @@ use crate::store::{self, RunRow, Store, Totals};
 use crate::time::{Duration, Time};
 
 #[derive(Serialize)]
-pub struct Stats {
-    pub now: Local,
+pub struct StatsReport {
+    pub now: LocalTime,
     pub jobs: Vec<JobStats>,
     pub instances: Vec<InstanceStats>,
 }
@@ -26,11 +26,11 @@ pub struct JobStats {
     pub instance: InstanceId,
     pub last_seconds: Option<f64>,
     /// When the last finished run started, when the open one did, and when the next is due.
-    pub previous: Option<Local>,
-    pub current: Option<Local>,
-    pub next: Option<Local>,
+    pub previous: Option<LocalTime>,
+    pub current: Option<LocalTime>,
+    pub next: Option<LocalTime>,
     #[serde(flatten)]
-    pub totals: ByDay<JobDay>,
+    pub totals: TotalsByDay<JobDayTotals>,
 }
 
 #[derive(Serialize)]
@@ -39,23 +39,23 @@ pub struct InstanceStats {
     pub name: Option<String>,
     pub jobs: usize,
     pub active_jobs: usize,
-    pub last_started: Option<JobAt>,
-    pub last_finished: Option<JobAt>,
-    pub heartbeat: Option<Local>,
+    pub last_started: Option<JobWithTime>,
+    pub last_finished: Option<JobWithTime>,
+    pub heartbeat: Option<LocalTime>,
     pub version: Option<String>,
     pub stopped: bool,
     #[serde(flatten)]
-    pub totals: ByDay<InstanceDay>,
+    pub totals: TotalsByDay<InstanceDayTotals>,
 }
 
 #[derive(Serialize)]
-pub struct JobAt {
+pub struct JobWithTime {
     pub job: String,
-    pub at: Local,
+    pub at: LocalTime,
 }
 
 #[derive(Serialize)]
-pub struct ByDay<Day> {
+pub struct TotalsByDay<Day> {
     pub today: Day,
     pub yesterday: Day,
     /// The days asked for on which there was anything, newest first.
@@ -63,7 +63,7 @@ pub struct ByDay<Day> {
 }
 
 #[derive(Serialize)]
-pub struct JobDay {
+pub struct JobDayTotals {
     pub day: NaiveDate,
     pub runs: u64,
     pub failures: u64,
@@ -73,7 +73,7 @@ pub struct JobDay {
 }
 
 #[derive(Serialize)]
-pub struct InstanceDay {
+pub struct InstanceDayTotals {
     pub day: NaiveDate,
     pub cycles: u64,
     pub total_seconds: f64,
@@ -85,9 +85,9 @@ pub async fn stats(
     store: Option<&Store>,
     days: u32,
     now: Time,
-) -> store::Result<Stats> {
+) -> store::Result<StatsReport> {
     let today = settings.zone.wall(now).date();
-    let span = Span { today, first: today - Days::new(days.saturating_sub(1).into()) };
+    let span = DateRange { today, first: today - Days::new(days.saturating_sub(1).into()) };
     let mut snapshot = Snapshot::take(settings, store, now).await?;
     snapshot.observe(now);
     let (latest, job_days, instance_days) = match store {
@@ -102,7 +102,7 @@ pub async fn stats(
         None => Default::default(),
     };
     let (job_days, instance_days) = (by_key(job_days), by_key(instance_days));
-    let local = |time| Local::new(&settings.zone, time);
+    let local = |time| LocalTime::new(&settings.zone, time);
 
     let last_real = |key| latest.get(&key).filter(|run| run.outcome != Outcome::Unavailable);
     let job = |lane: &Lane, key: JobKey| JobStats {
@@ -112,11 +112,11 @@ pub async fn stats(
         previous: last_real(key).and_then(|run| run.started).map(local),
         current: snapshot.open_runs.get(&key).map(|run| local(run.started)),
         next: lane.next_due(key).map(local),
-        totals: span.of(job_days.get(&key), JobDay::new),
+        totals: span.of(job_days.get(&key), JobDayTotals::new),
     };
     let job_at = |last: Option<(JobKey, Time)>| {
         last.and_then(|(key, time)| {
-            Some(JobAt { job: snapshot.names.get(&key)?.clone(), at: local(time) })
+            Some(JobWithTime { job: snapshot.names.get(&key)?.clone(), at: local(time) })
         })
     };
     let instance = |lane: &Lane| {
@@ -131,45 +131,49 @@ pub async fn stats(
             heartbeat: row.and_then(|row| row.heartbeat).map(local),
             version: row.and_then(|row| row.version.clone()),
             stopped: row.is_some_and(|row| row.stopped),
-            totals: span.of(instance_days.get(&id), InstanceDay::new),
+            totals: span.of(instance_days.get(&id), InstanceDayTotals::new),
         }
     };
     let lanes = snapshot.lanes.iter();
     let jobs = lanes.clone().flat_map(|lane| lane.keys().map(move |key| (lane, key)));
-    Ok(Stats {
+    Ok(StatsReport {
         now: local(now),
         jobs: jobs.map(|(lane, key)| job(lane, key)).collect(),
         instances: lanes.map(instance).collect(),
     })
 }
 
-type History = std::collections::BTreeMap<NaiveDate, Totals>;
+type DailyHistory = std::collections::BTreeMap<NaiveDate, Totals>;
 
-fn by_key<Key: Eq + Hash>(days: store::DailyTotals<Key>) -> HashMap<Key, History> {
-    let mut histories = HashMap::<Key, History>::new();
+fn by_key<Key: Eq + Hash>(days: store::DailyTotals<Key>) -> HashMap<Key, DailyHistory> {
+    let mut histories = HashMap::<Key, DailyHistory>::new();
     for ((key, day), totals) in days {
         histories.entry(key).or_default().insert(day, totals);
     }
     histories
 }
 
-struct Span {
+struct DateRange {
     first: NaiveDate,
     today: NaiveDate,
 }
 
-impl Span {
+impl DateRange {
     fn yesterday(&self) -> NaiveDate {
         self.today - Days::new(1)
     }
 
-    fn of<Day>(&self, history: Option<&History>, new: fn(NaiveDate, Totals) -> Day) -> ByDay<Day> {
+    fn of<Day>(
+        &self,
+        history: Option<&DailyHistory>,
+        new: fn(NaiveDate, Totals) -> Day,
+    ) -> TotalsByDay<Day> {
         let on = |day| {
             new(day, history.and_then(|history| history.get(&day)).copied().unwrap_or_default())
         };
         let days =
             history.into_iter().flat_map(|history| history.range(self.first..=self.today).rev());
-        ByDay {
+        TotalsByDay {
             today: on(self.today),
             yesterday: on(self.yesterday()),
             days: days.map(|(day, _)| on(*day)).collect(),
@@ -177,7 +181,7 @@ impl Span {
     }
 }
 
-impl JobDay {
+impl JobDayTotals {
     fn new(day: NaiveDate, totals: Totals) -> Self {
         let Totals { runs, failures, records, duration, .. } = totals;
         Self {
@@ -191,7 +195,7 @@ impl JobDay {
     }
 }
 
-impl InstanceDay {
+impl InstanceDayTotals {
     fn new(day: NaiveDate, totals: Totals) -> Self {
         Self {
             day,

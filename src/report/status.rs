@@ -6,18 +6,18 @@ use serde::Serialize;
 
 use super::check::schedule_words;
 use super::nodes::{NodeStatus, nodes};
-use super::{Absence, Local, Snapshot};
+use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
 use crate::model::{HeldUp, InstanceId, JobKey, Outcome, RunId};
-use crate::settings::{InForce, Settings};
+use crate::settings::{EffectiveSettings, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
 
 #[derive(Serialize)]
-pub struct Status {
+pub struct StatusReport {
     pub company: String,
-    pub now: Local,
+    pub now: LocalTime,
     pub switch: &'static str,
     pub commands_pending: bool,
     /// Whether the file has changed since a running daemon loaded it.
@@ -33,7 +33,7 @@ pub struct Status {
 pub struct InstanceStatus {
     pub id: InstanceId,
     pub name: Option<String>,
-    pub state: InstanceState,
+    pub state: InstanceActivity,
     pub jobs: usize,
     pub active_jobs: usize,
     pub running: Vec<String>,
@@ -41,13 +41,13 @@ pub struct InstanceStatus {
     pub node: Option<String>,
     pub pid: Option<u32>,
     pub version: Option<String>,
-    pub heartbeat: Option<Local>,
+    pub heartbeat: Option<LocalTime>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum InstanceState {
+pub enum InstanceActivity {
     Running,
     Idle,
     Standby,
@@ -66,16 +66,16 @@ pub enum InstanceState {
 pub struct JobStatus {
     pub name: String,
     pub instance: InstanceId,
-    pub state: JobStanding,
+    pub state: JobActivity,
     /// What an unavailable job lacks, or what holds up its run.
     pub detail: Option<String>,
     pub schedule: String,
     /// What operators have changed, in words.
     pub overrides: Vec<String>,
     pub export_all: bool,
-    pub next: Option<Local>,
+    pub next: Option<LocalTime>,
     pub run: Option<RunId>,
-    pub running_since: Option<Local>,
+    pub running_since: Option<LocalTime>,
     pub last: Option<LastRun>,
 }
 
@@ -83,7 +83,7 @@ pub struct JobStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum JobStanding {
+pub enum JobActivity {
     /// Running for longer than its `stuck_after`.
     Stuck,
     Unavailable,
@@ -99,28 +99,32 @@ pub enum JobStanding {
 #[derive(Serialize)]
 pub struct LastRun {
     pub outcome: Outcome,
-    pub start: Option<Local>,
+    pub start: Option<LocalTime>,
     pub seconds: Option<f64>,
     pub records: Option<i64>,
 }
 
-pub async fn status(in_force: &InForce, store: Option<&Store>, now: Time) -> store::Result<Status> {
+pub async fn status(
+    in_force: &EffectiveSettings,
+    store: Option<&Store>,
+    now: Time,
+) -> store::Result<StatusReport> {
     status_of(in_force, Snapshot::take(&in_force.settings, store, now).await?, store, now).await
 }
 
 pub async fn status_of(
-    InForce { settings, file_differs }: &InForce,
+    EffectiveSettings { settings, file_differs }: &EffectiveSettings,
     mut snapshot: Snapshot,
     store: Option<&Store>,
     now: Time,
-) -> store::Result<Status> {
+) -> store::Result<StatusReport> {
     let (latest, commands_pending) = match store {
         Some(store) => (store.latest_runs().await?, store.has_pending_commands().await?),
         None => (HashMap::new(), false),
     };
     snapshot.observe(now);
 
-    let view = View { settings, snapshot: &snapshot, latest, now };
+    let view = StatusBuilder { settings, snapshot: &snapshot, latest, now };
     let (mut instances, mut jobs) = (Vec::new(), Vec::new());
     for lane in &snapshot.lanes {
         let own: Vec<_> = lane.keys().map(|key| view.job(lane, key)).collect();
@@ -133,7 +137,7 @@ pub async fn status_of(
     let loaded_another = |row: &InstanceRow| {
         row.has_fresh_heartbeat(now) && row.config_digest.as_ref() != Some(&settings.digest)
     };
-    Ok(Status {
+    Ok(StatusReport {
         company: settings.company.clone(),
         now: view.local(now),
         switch: if snapshot.switch_on { "on" } else { "off" },
@@ -150,16 +154,16 @@ pub async fn status_of(
     })
 }
 
-struct View<'a> {
+struct StatusBuilder<'a> {
     settings: &'a Settings,
     snapshot: &'a Snapshot,
     latest: HashMap<JobKey, RunRow>,
     now: Time,
 }
 
-impl View<'_> {
-    fn local(&self, time: Time) -> Local {
-        Local::new(&self.settings.zone, time)
+impl StatusBuilder<'_> {
+    fn local(&self, time: Time) -> LocalTime {
+        LocalTime::new(&self.settings.zone, time)
     }
 
     fn instance(&self, lane: &Lane, jobs: &[JobStatus]) -> InstanceStatus {
@@ -172,18 +176,18 @@ impl View<'_> {
         running.retain(|name| !unbegun.contains(name));
         let count = |state| jobs.iter().filter(|job| job.state == state).count();
         let state = match self.snapshot.absences.get(&id) {
-            Some(Absence::Stopped) if !has_open_runs => InstanceState::Stopped,
-            Some(Absence::Stopped | Absence::Draining) => InstanceState::Stopping,
-            Some(Absence::Silent) => InstanceState::Silent,
-            Some(Absence::NodeLost) => InstanceState::NodeLost,
-            Some(Absence::NoDaemon) => InstanceState::NoDaemon,
-            None if has_open_runs => InstanceState::Running,
-            None if !self.snapshot.switch_on => InstanceState::Off,
-            None if lane.in_standby() => InstanceState::Standby,
-            None => InstanceState::Idle,
+            Some(AbsenceReason::Stopped) if !has_open_runs => InstanceActivity::Stopped,
+            Some(AbsenceReason::Stopped | AbsenceReason::Draining) => InstanceActivity::Stopping,
+            Some(AbsenceReason::Silent) => InstanceActivity::Silent,
+            Some(AbsenceReason::NodeLost) => InstanceActivity::NodeLost,
+            Some(AbsenceReason::NoDaemon) => InstanceActivity::NoDaemon,
+            None if has_open_runs => InstanceActivity::Running,
+            None if !self.snapshot.switch_on => InstanceActivity::Off,
+            None if lane.in_standby() => InstanceActivity::Standby,
+            None => InstanceActivity::Idle,
         };
-        let live_row =
-            row.filter(|_| !matches!(state, InstanceState::NoDaemon | InstanceState::Stopped));
+        let live_row = row
+            .filter(|_| !matches!(state, InstanceActivity::NoDaemon | InstanceActivity::Stopped));
         InstanceStatus {
             id,
             name: lane.instance().name.clone(),
@@ -191,7 +195,7 @@ impl View<'_> {
             jobs: jobs.len(),
             active_jobs: lane.keys().filter(|key| lane.job(*key).enabled).count(),
             running,
-            waiting: count(JobStanding::Waiting),
+            waiting: count(JobActivity::Waiting),
             node: live_row.and_then(|row| row.node.clone()),
             pid: live_row.and_then(|row| row.pid),
             version: live_row.and_then(|row| row.version.clone()),
@@ -204,16 +208,16 @@ impl View<'_> {
         let stored = lane.job_state(key);
         let state = match lane.reason(key) {
             Reason::Running if run.is_some_and(|run| self.now - run.started > job.stuck_after) => {
-                JobStanding::Stuck
+                JobActivity::Stuck
             }
-            Reason::Running if self.snapshot.waiting.contains_key(&key) => JobStanding::Waiting,
-            Reason::Running => JobStanding::Running,
-            _ if lane.is_waiting(key) => JobStanding::Waiting,
-            _ if stored.retry.is_some() => JobStanding::Retrying,
-            Reason::Disabled => JobStanding::Disabled,
-            _ if stored.unavailable.is_some() => JobStanding::Unavailable,
-            Reason::Finished => JobStanding::Finished,
-            _ => JobStanding::Idle,
+            Reason::Running if self.snapshot.waiting.contains_key(&key) => JobActivity::Waiting,
+            Reason::Running => JobActivity::Running,
+            _ if lane.is_waiting(key) => JobActivity::Waiting,
+            _ if stored.retry.is_some() => JobActivity::Retrying,
+            Reason::Disabled => JobActivity::Disabled,
+            _ if stored.unavailable.is_some() => JobActivity::Unavailable,
+            Reason::Finished => JobActivity::Finished,
+            _ => JobActivity::Idle,
         };
         let overrides = [
             stored

@@ -4,20 +4,20 @@ use serde::Serialize;
 
 use super::check::schedule_words;
 use super::presence::hindrance;
-use super::{Absence, Local, Snapshot, counted};
+use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::lane::{Lane, Reason};
 use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun};
-use crate::plan::{self, Measured};
-use crate::settings::{InForce, Settings};
+use crate::plan::{self, MeasuredDurations};
+use crate::settings::{EffectiveSettings, Settings};
 use crate::time::{Time, roughly, whole_second};
 
 #[derive(Serialize)]
-pub struct Why {
+pub struct WhyReport {
     pub job: String,
     pub reason: &'static str,
     pub detail: String,
     /// When it will start, queueing and standby included; none if that is up to a person.
-    pub next: Option<Local>,
+    pub next: Option<LocalTime>,
     pub schedule: String,
     /// Whether the file has changed since the daemon loaded it.
     pub file_differs: bool,
@@ -25,22 +25,29 @@ pub struct Why {
 
 /// None if the file has no such job.
 pub fn why(
-    InForce { settings, file_differs }: &InForce,
+    EffectiveSettings { settings, file_differs }: &EffectiveSettings,
     mut snapshot: Snapshot,
-    measured: &Measured,
+    measured: &MeasuredDurations,
     name: &str,
     now: Time,
-) -> Option<Why> {
+) -> Option<WhyReport> {
     snapshot.observe(now);
     let (lane, key) = snapshot.find(name)?;
-    let case = Case { settings, snapshot: &snapshot, lane, key, now };
+    let case = WhyContext { settings, snapshot: &snapshot, lane, key, now };
     let (reason, detail) = case.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
         || matches!(reason, "switched_off" | "node_lost" | "blocked");
     let next = if is_held { None } else { next_start(snapshot, measured, key, now).or(due) };
-    let next = next.map(|time| Local::new(&settings.zone, time));
-    Some(Why { job: name.to_owned(), reason, detail, next, schedule, file_differs: *file_differs })
+    let next = next.map(|time| LocalTime::new(&settings.zone, time));
+    Some(WhyReport {
+        job: name.to_owned(),
+        reason,
+        detail,
+        next,
+        schedule,
+        file_differs: *file_differs,
+    })
 }
 
 /// The reason and its detail alone, which take no plan. The snapshot has observed `now`.
@@ -50,11 +57,16 @@ pub fn in_brief(
     (lane, key): (&Lane, JobKey),
     now: Time,
 ) -> (&'static str, String) {
-    Case { settings, snapshot, lane, key, now }.explain()
+    WhyContext { settings, snapshot, lane, key, now }.explain()
 }
 
 /// None if it lies too far ahead to work out quickly.
-fn next_start(snapshot: Snapshot, measured: &Measured, key: JobKey, now: Time) -> Option<Time> {
+fn next_start(
+    snapshot: Snapshot,
+    measured: &MeasuredDurations,
+    key: JobKey,
+    now: Time,
+) -> Option<Time> {
     let underway = snapshot.underway(measured, now);
     let Snapshot { mut lanes, absences, .. } = snapshot;
     // A parent on an instance that nothing runs will not succeed.
@@ -67,7 +79,7 @@ fn next_start(snapshot: Snapshot, measured: &Measured, key: JobKey, now: Time) -
     plan::first_start(&mut lanes, underway, measured, key, now)
 }
 
-struct Case<'a> {
+struct WhyContext<'a> {
     settings: &'a Settings,
     snapshot: &'a Snapshot,
     lane: &'a Lane,
@@ -75,7 +87,7 @@ struct Case<'a> {
     now: Time,
 }
 
-impl Case<'_> {
+impl WhyContext<'_> {
     fn explain(&self) -> (&'static str, String) {
         let reason = self.lane.reason(self.key);
         let (id, name) = (self.lane.instance().id, &self.lane.job(self.key).name);
@@ -102,14 +114,14 @@ impl Case<'_> {
                      once you know that it is not, give `lancio release {name}`"
                 ),
             ),
-            (_, Some(Absence::Stopped)) => (
+            (_, Some(AbsenceReason::Stopped)) => (
                 "instance_stopped",
                 format!("instance {id} is stopped; `lancio start {id}` starts it"),
             ),
-            (_, Some(Absence::NodeLost)) => {
+            (_, Some(AbsenceReason::NodeLost)) => {
                 ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
-            (_, Some(Absence::Silent))
+            (_, Some(AbsenceReason::Silent))
                 if self.snapshot.trouble_of(self.lane, self.key).is_none() =>
             {
                 let cause = hindrance(&self.settings.folder(), id);
@@ -118,15 +130,15 @@ impl Case<'_> {
                     format!("the daemon of instance {id} is silent: it {last_heartbeat}{cause}"),
                 )
             }
-            (_, Some(Absence::Draining)) => (
+            (_, Some(AbsenceReason::Draining)) => (
                 "no_daemon",
                 format!("the daemon of instance {id} is stopping, and starts nothing more"),
             ),
-            (_, Some(Absence::NoDaemon)) => {
+            (_, Some(AbsenceReason::NoDaemon)) => {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
-            (None, None | Some(Absence::Silent)) => {
+            (None, None | Some(AbsenceReason::Silent)) => {
                 self.with_trouble(&reason, self.detail(&reason, name) + &self.unattended(&reason))
             }
         }
@@ -136,8 +148,8 @@ impl Case<'_> {
     fn unattended(&self, reason: &Reason) -> String {
         let id = self.lane.instance().id;
         match self.snapshot.absences.get(&id).filter(|_| matches!(reason, Reason::Running)) {
-            Some(Absence::NoDaemon) => format!(", but no daemon runs instance {id}"),
-            Some(Absence::Silent) => {
+            Some(AbsenceReason::NoDaemon) => format!(", but no daemon runs instance {id}"),
+            Some(AbsenceReason::Silent) => {
                 let cause = hindrance(&self.settings.folder(), id);
                 format!(", but the daemon of instance {id} is silent{cause}")
             }

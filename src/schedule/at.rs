@@ -2,10 +2,10 @@
 
 use chrono::{NaiveTime, Timelike, Weekday, WeekdaySet};
 
-use super::line::DayRule;
-use super::{Line, parse_weekdays};
+use super::line::DayMatching;
+use super::{CalendarRule, parse_weekdays};
 
-impl Line {
+impl CalendarRule {
     pub fn at(text: &str) -> Result<Self, String> {
         let text = text.to_lowercase();
         let words: Vec<_> = text.split_whitespace().collect();
@@ -24,7 +24,7 @@ impl Line {
             names => weekday_field(parse_weekdays(&names.join(" "))?),
         };
         let (second, minute, hour) = (time.second(), time.minute(), time.hour());
-        Self::new(&format!("{second} {minute} {hour} {day} * {weekdays}"), DayRule::Both, false)
+        Self::new(&format!("{second} {minute} {hour} {day} * {weekdays}"), DayMatching::Both, false)
             .map_err(|error| error.to_string())
     }
 }
@@ -62,7 +62,7 @@ mod tests {
             ("day last 22:00", "at 22:00 on the last day of the month"),
             ("sat day 13 12:00", "at 12:00 on day 13 of the month if it is Sat"),
         ] {
-            assert_eq!(Line::at(text).unwrap().words(), words);
+            assert_eq!(CalendarRule::at(text).unwrap().words(), words);
         }
     }
 
@@ -77,7 +77,7 @@ mod tests {
             ("lun 07:00", "not a weekday"),
             ("07:00, 18:00", "as a list"),
         ] {
-            assert!(Line::at(text).unwrap_err().contains(cause), "{text}");
+            assert!(CalendarRule::at(text).unwrap_err().contains(cause), "{text}");
         }
     }
 }

@@ -5,33 +5,33 @@ use std::sync::Arc;
 
 use chrono::NaiveDate;
 
-use super::{Line, Stretch, walk, zone_suffix};
+use super::{CalendarRule, OccurrenceRange, walk, zone_suffix};
 use crate::time::{Duration, TICK, Time, Zone};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Calendar {
+pub struct CalendarSchedule {
     /// Shared, since large files repeat a few lines many times.
-    pub lines: Vec<Arc<Line>>,
+    pub lines: Vec<Arc<CalendarRule>>,
     pub zone: Zone,
 }
 
 /// All that decides how many occurrences a day has.
 #[derive(PartialEq, Eq, Hash)]
-struct DayShape {
+struct DayProfile {
     lines_firing: Vec<bool>,
     length: Duration,
     clock_change: Option<Duration>,
 }
 
-impl Calendar {
+impl CalendarSchedule {
     pub(super) fn next(&self, after: Time) -> Option<Time> {
         self.lines.iter().filter_map(|line| line.next(&self.zone, after)).min()
     }
 
     /// Walks each shape of day once, and adds up the other days.
-    pub(super) fn count(&self, after: Time, until: Time, most: u64) -> Stretch {
+    pub(super) fn count(&self, after: Time, until: Time, most: u64) -> OccurrenceRange {
         let mut counts = HashMap::new();
-        let mut total = Stretch { count: 0, through: after };
+        let mut total = OccurrenceRange { count: 0, through: after };
         while total.count < most {
             let Some(first) = self.next(total.through).filter(|first| *first <= until) else {
                 break;
@@ -47,20 +47,20 @@ impl Calendar {
             });
             let room = most - total.count;
             let part = match whole_day {
-                Some(count) if count <= room => Stretch { count, through: end },
+                Some(count) if count <= room => OccurrenceRange { count, through: end },
                 _ => walk_to(end.min(until), room),
             };
-            total = Stretch { count: total.count + part.count, through: part.through };
+            total = OccurrenceRange { count: total.count + part.count, through: part.through };
         }
         total
     }
 
-    fn shape(&self, day: NaiveDate, start: Time, end: Time) -> DayShape {
+    fn shape(&self, day: NaiveDate, start: Time, end: Time) -> DayProfile {
         let change = self.zone.next_change(start - TICK).filter(|change| *change <= end);
         // A gap at the end of the day before pushes that day's times into this one.
         let days = [day, day - Duration::days(change.is_some().into())];
         let firing = self.lines.iter().flat_map(|line| days.map(|day| line.fires_on(day)));
-        DayShape {
+        DayProfile {
             lines_firing: firing.collect(),
             length: end - start,
             clock_change: change.map(|change| change - start),

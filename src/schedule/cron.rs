@@ -1,13 +1,13 @@
 //! Reads a cron line by Debian's rules.
 
-use super::Line;
-use super::line::DayRule;
+use super::CalendarRule;
+use super::line::DayMatching;
 
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MONTHS: [&str; 13] =
     ["", "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-struct Field {
+struct CronField {
     name: &'static str,
     first: u8,
     last: u8,
@@ -15,16 +15,16 @@ struct Field {
     names: &'static [&'static str],
 }
 
-const FIELDS: [Field; 6] = [
-    Field { name: "second", first: 0, last: 59, names: &[] },
-    Field { name: "minute", first: 0, last: 59, names: &[] },
-    Field { name: "hour", first: 0, last: 23, names: &[] },
-    Field { name: "day of month", first: 1, last: 31, names: &[] },
-    Field { name: "month", first: 1, last: 12, names: &MONTHS },
-    Field { name: "weekday", first: 0, last: 6, names: &WEEKDAYS },
+const FIELDS: [CronField; 6] = [
+    CronField { name: "second", first: 0, last: 59, names: &[] },
+    CronField { name: "minute", first: 0, last: 59, names: &[] },
+    CronField { name: "hour", first: 0, last: 23, names: &[] },
+    CronField { name: "day of month", first: 1, last: 31, names: &[] },
+    CronField { name: "month", first: 1, last: 12, names: &MONTHS },
+    CronField { name: "weekday", first: 0, last: 6, names: &WEEKDAYS },
 ];
 
-impl Line {
+impl CalendarRule {
     pub fn cron(text: &str) -> Result<Self, String> {
         let text = text.trim().to_lowercase();
         let written: Vec<_> = expand_nickname(&text)?.split_whitespace().collect();
@@ -43,7 +43,7 @@ impl Line {
             fields.map(|(text, field)| field.tidy(text)).collect::<Result<_, _>>()?;
 
         let starred = |index: usize| fields[index].starts_with('*');
-        let days = if starred(3) || starred(5) { DayRule::Both } else { DayRule::Either };
+        let days = if starred(3) || starred(5) { DayMatching::Both } else { DayMatching::Either };
         let line = Self::new(&fields.join(" "), days, starred(1) || starred(2))
             .map_err(|_| name_the_bad_field(&fields))?;
         if line.can_fire() {
@@ -74,12 +74,12 @@ fn name_the_bad_field(fields: &[String]) -> String {
     let bad = (0..FIELDS.len()).find(|&index| {
         let mut alone = ["*"; 6];
         alone[index] = &fields[index];
-        Line::new(&alone.join(" "), DayRule::Both, true).is_err()
+        CalendarRule::new(&alone.join(" "), DayMatching::Both, true).is_err()
     });
     bad.map_or("this is not a cron line".into(), |index| FIELDS[index].refusal(&fields[index]))
 }
 
-impl Field {
+impl CronField {
     /// Lets a range end on Sunday as 0, and refuses what croner would take but cron does not.
     fn tidy(&self, text: &str) -> Result<String, String> {
         let quartz_w = text.contains('w') && self.names.is_empty();
@@ -143,7 +143,7 @@ mod tests {
             ("0 8 * nov-feb *", "write nov-dec,jan-feb"),
             ("50-10/5 * * * *", "write 50-59,0-10"),
         ] {
-            assert!(Line::cron(text).unwrap_err().ends_with(advice), "{text}");
+            assert!(CalendarRule::cron(text).unwrap_err().ends_with(advice), "{text}");
         }
     }
 
@@ -157,7 +157,7 @@ mod tests {
             ("1-7/2", "Mon, Wed, Fri and Sun"),
             ("0-0", "Sun"),
         ] {
-            let line = Line::cron(&format!("0 8 * * {weekdays}")).unwrap();
+            let line = CalendarRule::cron(&format!("0 8 * * {weekdays}")).unwrap();
             assert_eq!(line.words(), format!("at 08:00 on {words}"));
         }
     }
@@ -178,7 +178,7 @@ mod tests {
             ("@reboot", "on_start"),
             ("@often", "@hourly"),
         ] {
-            assert!(Line::cron(text).unwrap_err().contains(cause), "{text}");
+            assert!(CalendarRule::cron(text).unwrap_err().contains(cause), "{text}");
         }
     }
 }

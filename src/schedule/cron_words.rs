@@ -1,7 +1,7 @@
 //! A line in words, made from the values that it matches and not from its spelling.
 
-use super::line::DayRule;
-use super::{Line, listing};
+use super::line::DayMatching;
+use super::{CalendarRule, listing};
 
 const WEEKDAYS: [&str; 8] = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 const MONTHS: [&str; 13] =
@@ -10,18 +10,20 @@ const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 /// croner's mark for `5L`; those for `5#1` to `5#5` are bits 1 to 5.
 const LAST_BIT: u8 = 1 << 6;
 
-impl Line {
+impl CalendarRule {
     pub(super) fn words(&self) -> String {
         let times = self.time_words();
         let months = self.cron.pattern.months.values();
         let months = (months.len() < 12)
             .then(|| format!(" in {}", listing(&ranges(&months, |m| MONTHS[m].into()))));
         let days = match (self.day_words(), self.weekday_words(), self.days) {
-            (Some(days), Some(weekdays), DayRule::Both) => {
+            (Some(days), Some(weekdays), DayMatching::Both) => {
                 format!(" on {days} if it is {weekdays}")
             }
-            (Some(days), Some(weekdays), DayRule::Either) => format!(" on {days} or on {weekdays}"),
-            (Some(days), None, DayRule::Both) | (None, Some(days), DayRule::Both) => {
+            (Some(days), Some(weekdays), DayMatching::Either) => {
+                format!(" on {days} or on {weekdays}")
+            }
+            (Some(days), None, DayMatching::Both) | (None, Some(days), DayMatching::Both) => {
                 format!(" on {days}")
             }
             _ if times.starts_with("at") => {
@@ -132,7 +134,7 @@ mod tests {
             ("0 6 * * 5L", "at 06:00 on the last Fri"),
             ("0 6 * jan,jul 2#2", "at 06:00 on the second Tue in Jan and Jul"),
         ] {
-            assert_eq!(Line::cron(text).unwrap().words(), words);
+            assert_eq!(CalendarRule::cron(text).unwrap().words(), words);
         }
     }
 }

@@ -7,33 +7,33 @@ use croner::{Cron, CronDateTime, CronError};
 use crate::time::{Duration, Time, Zone, whole_second};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Line {
+pub struct CalendarRule {
     /// Asked about naive times only, since croner's rule for clock changes is not Debian's.
     pub(super) cron: Cron,
     /// Whether the line fires in both passes of a repeated hour, and not at all in a skipped one.
     pub(super) follows_real_time: bool,
-    pub(super) days: DayRule,
+    pub(super) days: DayMatching,
 }
 
 /// How the day of the month and the weekday combine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum DayRule {
+pub(super) enum DayMatching {
     Both,
     Either,
 }
 
-impl Line {
+impl CalendarRule {
     /// From six fields, seconds first.
     pub(super) fn new(
         fields: &str,
-        days: DayRule,
+        days: DayMatching,
         follows_real_time: bool,
     ) -> Result<Self, CronError> {
         let parser = CronParser::builder()
             .seconds(Seconds::Required)
             .year(Year::Disallowed)
             .sloppy_ranges(true)
-            .dom_and_dow(days == DayRule::Both)
+            .dom_and_dow(days == DayMatching::Both)
             .build();
         Ok(Self { cron: parser.parse(fields)?, follows_real_time, days })
     }

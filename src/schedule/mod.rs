@@ -11,10 +11,10 @@ mod properties;
 mod standby;
 mod weekdays;
 
-pub use calendar::Calendar;
-pub use grid::Grid;
-pub use line::Line;
-pub use standby::{Hours, Standby, StandbyDate};
+pub use calendar::CalendarSchedule;
+pub use grid::IntervalSchedule;
+pub use line::CalendarRule;
+pub use standby::{Standby, StandbyDate, StandbyHours};
 pub use weekdays::parse_weekdays;
 
 use crate::time::{Duration, Time, Zone, spell};
@@ -24,11 +24,11 @@ pub enum Schedule {
     /// Only when asked.
     #[default]
     Manual,
-    Every(Grid),
+    Every(IntervalSchedule),
     /// This long after each run ended.
     Cooldown(Duration),
-    At(Calendar),
-    Cron(Calendar),
+    At(CalendarSchedule),
+    Cron(CalendarSchedule),
     Once(Time),
     /// When each of the named jobs has succeeded again.
     After(Vec<String>),
@@ -37,14 +37,14 @@ pub enum Schedule {
 /// The two families of schedule that a route can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Family {
+pub enum ScheduleKind {
     Fixed,
     Interval,
 }
 
 /// A stretch of consecutive occurrences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct OccurrenceRange {
     pub count: u64,
     /// No earlier than the last one counted, and before the first one that was not.
     pub through: Time,
@@ -64,10 +64,10 @@ impl Schedule {
         }
     }
 
-    pub fn family(&self) -> Option<Family> {
+    pub fn family(&self) -> Option<ScheduleKind> {
         match self {
-            Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(Family::Fixed),
-            Self::Every(_) | Self::Cooldown(_) => Some(Family::Interval),
+            Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(ScheduleKind::Fixed),
+            Self::Every(_) | Self::Cooldown(_) => Some(ScheduleKind::Interval),
             Self::Manual | Self::After(_) => None,
         }
     }
@@ -95,7 +95,7 @@ impl Schedule {
     }
 
     /// Counts up to `most` occurrences in `(after, until]`. Decades cost milliseconds.
-    pub fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> Stretch {
+    pub fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> OccurrenceRange {
         match self {
             Self::Every(grid) => grid.count(seen, after, until, most),
             Self::At(calendar) | Self::Cron(calendar) => calendar.count(after, until, most),
@@ -138,11 +138,16 @@ impl Schedule {
 }
 
 /// Counts occurrences one by one.
-fn walk(next: impl Fn(Time) -> Option<Time>, after: Time, until: Time, most: u64) -> Stretch {
-    let mut stretch = Stretch { count: 0, through: after };
+fn walk(
+    next: impl Fn(Time) -> Option<Time>,
+    after: Time,
+    until: Time,
+    most: u64,
+) -> OccurrenceRange {
+    let mut stretch = OccurrenceRange { count: 0, through: after };
     while stretch.count < most {
         let Some(time) = next(stretch.through).filter(|time| *time <= until) else { break };
-        stretch = Stretch { count: stretch.count + 1, through: time };
+        stretch = OccurrenceRange { count: stretch.count + 1, through: time };
     }
     stretch
 }

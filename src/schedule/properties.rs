@@ -8,8 +8,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::{Calendar, Grid, Line, Schedule, Standby, StandbyDate};
-use crate::time::{Duration, Interval, Stamp, TICK, Time, Zone, at};
+use super::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby, StandbyDate};
+use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, at};
 
 const MINUTE: Duration = Duration::minutes(1);
 
@@ -31,13 +31,13 @@ const CLOCK_CHANGES: &[(&str, &str)] = &[
 
 /// Four days around a clock change.
 #[derive(Clone, Debug)]
-struct Window {
+struct ClockChangeWindow {
     zone: Zone,
     from: Time,
     until: Time,
 }
 
-impl Window {
+impl ClockChangeWindow {
     fn minutes(&self) -> impl Iterator<Item = Time> {
         let minutes = std::iter::successors(Some(self.from), |time| Some(*time + MINUTE));
         minutes.skip(1).take_while(|time| *time <= self.until)
@@ -60,30 +60,30 @@ impl Window {
 
 /// A schedule, with every occurrence that an oracle finds in the window.
 #[derive(Clone, Debug)]
-struct Case {
-    window: Window,
+struct ScheduleCase {
+    window: ClockChangeWindow,
     schedule: Schedule,
     expected: Vec<Time>,
 }
 
-fn windows() -> impl Strategy<Value = Window> {
+fn windows() -> impl Strategy<Value = ClockChangeWindow> {
     (select(CLOCK_CHANGES), 3..60_i64).prop_map(|((zone, change), hours_before)| {
         let from = at(change) - Duration::hours(hours_before);
-        Window { zone: Zone::named(zone), from, until: from + Duration::days(4) }
+        ClockChangeWindow { zone: Zone::named(zone), from, until: from + Duration::days(4) }
     })
 }
 
 /// A field as it is written, and what it means.
-type Field = (&'static str, fn(u32) -> bool);
+type FieldOracle = (&'static str, fn(u32) -> bool);
 
-const MINUTES: &[Field] = &[
+const MINUTES: &[FieldOracle] = &[
     ("0", |n| n == 0),
     ("15,45", |n| n == 15 || n == 45),
     ("59", |n| n == 59),
     ("5/25", |n| n % 25 == 5),
     ("*/30", |n| n % 30 == 0),
 ];
-const HOURS: &[Field] = &[
+const HOURS: &[FieldOracle] = &[
     ("0", |n| n == 0),
     ("2", |n| n == 2),
     ("1-3", |n| (1..=3).contains(&n)),
@@ -92,13 +92,16 @@ const HOURS: &[Field] = &[
     ("*/2", |n| n % 2 == 0),
     ("*", |_| true),
 ];
-const DAYS: &[Field] =
+const DAYS: &[FieldOracle] =
     &[("*", |_| true), ("*/2", |n| n % 2 == 1), ("7,27,30", |n| [7, 27, 30].contains(&n))];
-const WEEKDAYS: &[Field] =
+const WEEKDAYS: &[FieldOracle] =
     &[("*", |_| true), ("7", |n| n == 0), ("fri-sat", |n| n >= 5), ("*/2", |n| n % 2 == 0)];
 
-fn cron_oracle(window: &Window, [minute, hour, day, weekday]: [Field; 4]) -> Vec<Time> {
-    let starred = |fields: [Field; 2]| fields.iter().any(|field| field.0.starts_with('*'));
+fn cron_oracle(
+    window: &ClockChangeWindow,
+    [minute, hour, day, weekday]: [FieldOracle; 4],
+) -> Vec<Time> {
+    let starred = |fields: [FieldOracle; 2]| fields.iter().any(|field| field.0.starts_with('*'));
     let wanted = |wall: NaiveDateTime| {
         let days = (day.1(wall.day()), weekday.1(wall.weekday().num_days_from_sunday()));
         let on_day = if starred([day, weekday]) { days.0 && days.1 } else { days.0 || days.1 };
@@ -111,16 +114,16 @@ fn cron_oracle(window: &Window, [minute, hour, day, weekday]: [Field; 4]) -> Vec
     }
 }
 
-fn cron_cases() -> impl Strategy<Value = Case> {
+fn cron_cases() -> impl Strategy<Value = ScheduleCase> {
     let line = [select(MINUTES), select(HOURS), select(DAYS), select(WEEKDAYS)];
     (windows(), prop::collection::vec(line, 1..3)).prop_map(|(window, lines)| {
         let times: BTreeSet<_> = lines.iter().flat_map(|l| cron_oracle(&window, *l)).collect();
         let lines = lines.iter().map(|[minute, hour, day, weekday]| {
             let text = format!("{} {} {} * {}", minute.0, hour.0, day.0, weekday.0);
-            Arc::new(Line::cron(&text).unwrap())
+            Arc::new(CalendarRule::cron(&text).unwrap())
         });
-        let calendar = Calendar { lines: lines.collect(), zone: window.zone.clone() };
-        Case { window, schedule: Schedule::Cron(calendar), expected: Vec::from_iter(times) }
+        let calendar = CalendarSchedule { lines: lines.collect(), zone: window.zone.clone() };
+        ScheduleCase { window, schedule: Schedule::Cron(calendar), expected: Vec::from_iter(times) }
     })
 }
 
@@ -128,7 +131,7 @@ fn night_times() -> impl Strategy<Value = (u32, u32)> {
     (select(&[23, 0, 1, 2, 3][..]), select(&[0, 15, 30, 59][..]))
 }
 
-fn at_cases() -> impl Strategy<Value = Case> {
+fn at_cases() -> impl Strategy<Value = ScheduleCase> {
     type Days = (&'static str, fn(NaiveDate) -> bool);
     const DAYS: &[Days] = &[
         ("", |_| true),
@@ -143,15 +146,15 @@ fn at_cases() -> impl Strategy<Value = Case> {
             entries.iter().any(|(days, time)| *time == clock && days.1(wall.date()))
         });
         let lines = entries.iter().map(|(days, (hour, minute))| {
-            Arc::new(Line::at(&format!("{} {hour:02}:{minute:02}", days.0)).unwrap())
+            Arc::new(CalendarRule::at(&format!("{} {hour:02}:{minute:02}", days.0)).unwrap())
         });
-        let calendar = Calendar { lines: lines.collect(), zone: window.zone.clone() };
-        Case { window, schedule: Schedule::At(calendar), expected }
+        let calendar = CalendarSchedule { lines: lines.collect(), zone: window.zone.clone() };
+        ScheduleCase { window, schedule: Schedule::At(calendar), expected }
     })
 }
 
 /// Most begin years before the window, so that any drift would have built up.
-fn grid_cases() -> impl Strategy<Value = Case> {
+fn grid_cases() -> impl Strategy<Value = ScheduleCase> {
     let intervals = prop_oneof![
         (20..2_000_i64).prop_map(|minutes| Interval::Elapsed(Duration::minutes(minutes))),
         (1..4_u32).prop_map(Interval::Days),
@@ -177,25 +180,25 @@ fn grid_cases() -> impl Strategy<Value = Case> {
                     daily(wall) && wall.day() == start.day().min(wall.num_days_in_month().into())
                 }),
             };
-            let grid = Grid { interval, start: Some(Stamp::Wall(start)), zone };
-            Case { window, schedule: Schedule::Every(grid), expected }
+            let grid = IntervalSchedule { interval, start: Some(WrittenTime::Wall(start)), zone };
+            ScheduleCase { window, schedule: Schedule::Every(grid), expected }
         },
     )
 }
 
-fn once_cases() -> impl Strategy<Value = Case> {
+fn once_cases() -> impl Strategy<Value = ScheduleCase> {
     (windows(), -100..6_000_i64).prop_map(|(window, minutes)| {
         let time = window.from + Duration::minutes(minutes);
         let expected = window.minutes().filter(|minute| *minute == time).collect();
-        Case { window, schedule: Schedule::Once(time), expected }
+        ScheduleCase { window, schedule: Schedule::Once(time), expected }
     })
 }
 
-fn cases() -> impl Strategy<Value = Case> {
+fn cases() -> impl Strategy<Value = ScheduleCase> {
     prop_oneof![4 => cron_cases(), 3 => at_cases(), 4 => grid_cases(), 1 => once_cases()]
 }
 
-fn standbys() -> impl Strategy<Value = (Window, Standby)> {
+fn standbys() -> impl Strategy<Value = (ClockChangeWindow, Standby)> {
     let hours = (night_times(), night_times())
         .prop_map(|(from, to)| format!("{}:{}-{}:{}", from.0, from.1, to.0, to.1).parse().unwrap());
     let weekdays = select(&[None, Some(Weekday::Sat), Some(Weekday::Sun)][..]);
@@ -223,7 +226,7 @@ proptest! {
 
     #[test]
     fn next_finds_what_the_oracle_does_from_anywhere_in_a_gap(case in cases(), part in 1..16) {
-        let Case { window, schedule, expected } = case;
+        let ScheduleCase { window, schedule, expected } = case;
         let mut previous = window.from;
         for time in expected {
             for after in [previous, previous + (time - previous) / 16 * part, time - TICK] {
@@ -236,7 +239,7 @@ proptest! {
 
     #[test]
     fn count_equals_walking(case in cases(), most in prop_oneof![Just(usize::MAX), 0..40_usize]) {
-        let Case { window: Window { from, until, .. }, schedule, expected } = case;
+        let ScheduleCase { window: ClockChangeWindow { from, until, .. }, schedule, expected } = case;
         let stretch = schedule.count(from, from, until, most as u64);
         let counted = expected.len().min(most);
         prop_assert_eq!(stretch.count, counted as u64);
@@ -262,8 +265,8 @@ proptest! {
 fn count_equals_walking_over_years() {
     for (zone, change) in CLOCK_CHANGES {
         for text in ["30 0,2,23 * * *", "*/30 0,2,23 * * 6,0", "0,30 0,23 */2 * *"] {
-            let lines = vec![Arc::new(Line::cron(text).unwrap())];
-            let calendar = Calendar { lines, zone: Zone::named(zone) };
+            let lines = vec![Arc::new(CalendarRule::cron(text).unwrap())];
+            let calendar = CalendarSchedule { lines, zone: Zone::named(zone) };
             let (from, until) = (at(change) - Duration::days(400), at(change) + Duration::days(9));
             let walked = super::walk(|time| calendar.next(time), from, until, u64::MAX);
             assert_eq!(calendar.count(from, until, u64::MAX).count, walked.count, "{zone} {text}");

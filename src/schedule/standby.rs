@@ -11,14 +11,14 @@ const MINUTES_A_DAY: u32 = 24 * 60;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standby {
     pub zone: Zone,
-    pub hours: Vec<Hours>,
+    pub hours: Vec<StandbyHours>,
     pub weekdays: WeekdaySet,
     pub dates: Vec<StandbyDate>,
 }
 
 /// Minutes of the day, both included. The last may be the smaller, across midnight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hours {
+pub struct StandbyHours {
     first: u32,
     last: u32,
 }
@@ -91,7 +91,7 @@ fn minute_of_day(time: NaiveTime) -> u32 {
     time.hour() * 60 + time.minute()
 }
 
-impl Hours {
+impl StandbyHours {
     fn contain(self, minute: u32) -> bool {
         if self.first <= self.last {
             (self.first..=self.last).contains(&minute)
@@ -101,7 +101,7 @@ impl Hours {
     }
 }
 
-impl FromStr for Hours {
+impl FromStr for StandbyHours {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

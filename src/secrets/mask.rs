@@ -5,22 +5,22 @@ use std::ops::Range;
 use memchr::{memchr_iter, memmem};
 
 use super::forms;
-use super::wrapping::Wrapping;
+use super::wrapping::Base64Wrapping;
 
 const MASK: &[u8] = b"***";
 
-pub struct Masker {
+pub struct SecretMasker {
     forms: Vec<Vec<u8>>,
     /// The end of the stream so far, from where it could be the beginning of a secret.
     held: Vec<u8>,
     /// How many of those bytes belong to a secret that is masked already.
     covered: usize,
-    wrapping: Wrapping,
+    wrapping: Base64Wrapping,
     /// The places in `held` of the bytes that only break a line of base64.
     breaks: Vec<usize>,
 }
 
-impl Masker {
+impl SecretMasker {
     /// None if there is nothing to mask.
     pub fn new(secrets: &[Vec<u8>]) -> Option<Self> {
         let mut forms: Vec<_> = secrets.iter().flat_map(|secret| forms::of(secret)).collect();
@@ -127,7 +127,7 @@ mod tests {
     use super::*;
 
     fn masked<'a>(secrets: &[Vec<u8>], parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-        let mut masker = Masker::new(secrets).unwrap();
+        let mut masker = SecretMasker::new(secrets).unwrap();
         let shown: Vec<_> = parts.into_iter().flat_map(|part| masker.feed(part)).collect();
         [shown, masker.finish()].concat()
     }
@@ -215,7 +215,7 @@ mod tests {
     fn other_output_is_unchanged_and_waits_only_while_it_could_begin_a_secret() {
         let (mut random, secret) = (Rng::with_seed(10), b"hunter22".to_vec());
         let forms = forms::of(&secret);
-        let mut masker = Masker::new(&[secret]).unwrap();
+        let mut masker = SecretMasker::new(&[secret]).unwrap();
         let (mut stream, mut shown) = (Vec::new(), Vec::new());
         for _ in 0..2_000 {
             let part: Vec<_> = if random.bool() {
@@ -233,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_stream_that_was_cut_within_a_secret_does_not_show_the_rest() {
-        let resumed = |bytes: &[u8]| Masker::new(&["hunter22".into()]).unwrap().resume(bytes);
+        let resumed = |bytes: &[u8]| SecretMasker::new(&["hunter22".into()]).unwrap().resume(bytes);
         assert_eq!(resumed(b"ter22, hunter22\n"), b"***, ***\n");
         assert_eq!(resumed(b"plain\n"), b"plain\n");
     }

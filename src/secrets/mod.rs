@@ -10,7 +10,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode;
 
-pub use mask::Masker;
+pub use mask::SecretMasker;
 
 /// A shorter one would be found in all sorts of innocent output.
 const SHORTEST: usize = 6;
@@ -22,14 +22,14 @@ const PASSWORD_KEYS: [&str; 5] = ["password", "passwd", "pwd", "accountkey", "sh
 
 /// What a job says besides the usual rules.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct SecretRules<'a> {
     pub secrets: &'a [String],
     pub not_secret: &'a [String],
     /// Where a relative path starts.
     pub dir: &'a Path,
 }
 
-impl Rules<'_> {
+impl SecretRules<'_> {
     /// The secrets that a variable holds. It may look at the disk.
     pub fn find(self, name: &[u8], value: &[u8]) -> Vec<Vec<u8>> {
         let is_in = |names: &[String]| names.iter().any(|listed| listed.as_bytes() == name);
@@ -153,14 +153,14 @@ fn quoted(text: &str, quote: char) -> [String; 2] {
 mod tests {
     use super::*;
 
-    fn found(rules: Rules, variable: &str) -> Vec<String> {
+    fn found(rules: SecretRules, variable: &str) -> Vec<String> {
         let (name, value) = variable.split_once('=').unwrap();
         let found = rules.find(name.as_bytes(), value.as_bytes());
         found.into_iter().map(|secret| String::from_utf8(secret).unwrap()).collect()
     }
 
-    fn usual() -> Rules<'static> {
-        Rules { secrets: &[], not_secret: &[], dir: Path::new(env!("CARGO_MANIFEST_DIR")) }
+    fn usual() -> SecretRules<'static> {
+        SecretRules { secrets: &[], not_secret: &[], dir: Path::new(env!("CARGO_MANIFEST_DIR")) }
     }
 
     #[test]
@@ -215,7 +215,7 @@ mod tests {
     #[test]
     fn a_job_adds_and_exempts_variables() {
         let rules =
-            Rules { secrets: &["PIN".into()], not_secret: &["TOKEN_URL".into()], ..usual() };
+            SecretRules { secrets: &["PIN".into()], not_secret: &["TOKEN_URL".into()], ..usual() };
         assert_eq!(found(rules, "PIN=Cargo.toml"), ["Cargo.toml"]);
         assert_eq!(found(rules, "TOKEN_URL=https://a:hunter22@example.com/"), [""; 0]);
     }

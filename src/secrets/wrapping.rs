@@ -5,12 +5,12 @@ const SHORTEST_LINE: usize = 60;
 
 /// How far into a line of base64 a stream is.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Wrapping {
+pub(super) struct Base64Wrapping {
     column: usize,
     is_after_return: bool,
 }
 
-impl Wrapping {
+impl Base64Wrapping {
     /// Takes in the next byte, and returns whether it is part of such a break.
     pub fn is_break(&mut self, byte: u8) -> bool {
         let Self { column, is_after_return } = std::mem::take(self);

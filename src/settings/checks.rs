@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::instances::Instances;
-use super::jobs::Entry;
-use super::problem::{Findings, suggestion};
-use super::routes::Route;
-use crate::model::{InstanceId, Job, Missed};
-use crate::schedule::{Grid, Schedule, Standby};
+use super::instances::InstanceSettings;
+use super::jobs::DeclaredJob;
+use super::problem::{Diagnostics, suggestion};
+use super::routes::RoutingRule;
+use crate::model::{InstanceId, Job, MissedPolicy};
+use crate::schedule::{IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, TICK, Time};
 
 /// Suggesting a name costs a pass over all jobs, so a flood of errors gets no more of them.
@@ -16,13 +16,13 @@ const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
 
 /// Moves each job to the instance that its route gives, which must exist and let it fire.
 pub(super) fn place_jobs(
-    entries: &mut [Entry],
-    routes: &[Route],
-    instances: &mut Instances,
-    findings: &Findings,
+    entries: &mut [DeclaredJob],
+    routes: &[RoutingRule],
+    instances: &mut InstanceSettings,
+    findings: &Diagnostics,
 ) {
     let mut can_fire = HashMap::new();
-    for Entry { job, places } in entries {
+    for DeclaredJob { job, places } in entries {
         let route = routes.iter().find(|route| route.matches(job));
         Arc::make_mut(job).instance = route.map_or(job.instance, |route| route.to);
         let (name, id) = (&job.name, job.instance);
@@ -39,7 +39,10 @@ pub(super) fn place_jobs(
             );
             continue;
         };
-        if job.missed == Missed::Skip && job.schedule.is_timed() && !instance.standby.is_never() {
+        if job.missed == MissedPolicy::Skip
+            && job.schedule.is_timed()
+            && !instance.standby.is_never()
+        {
             let verdict = can_fire.entry((id, job.schedule.fingerprint()));
             if !*verdict.or_insert_with(|| occurs_outside(&instance.standby, job)) {
                 findings.error(
@@ -54,8 +57,8 @@ pub(super) fn place_jobs(
 fn occurs_outside(standby: &Standby, job: &Job) -> bool {
     // Any fixed 28 years will do for a calendar; the others have a beginning of their own.
     let from = match &job.schedule {
-        Schedule::Every(Grid { start: None, .. }) => return !standby.never_ends(),
-        Schedule::Every(Grid { start: Some(start), zone, .. }) => start.instant(zone),
+        Schedule::Every(IntervalSchedule { start: None, .. }) => return !standby.never_ends(),
+        Schedule::Every(IntervalSchedule { start: Some(start), zone, .. }) => start.instant(zone),
         Schedule::Once(time) => *time,
         _ => Time::UNIX_EPOCH + Duration::days(20_819),
     };
@@ -72,10 +75,10 @@ fn occurs_outside(standby: &Standby, job: &Job) -> bool {
     false
 }
 
-pub(super) fn check_identities(entries: &[Entry], findings: &Findings) {
+pub(super) fn check_identities(entries: &[DeclaredJob], findings: &Diagnostics) {
     let mut names = HashMap::with_capacity(entries.len());
     let mut ids = HashMap::new();
-    for (index, Entry { job, places }) in entries.iter().enumerate() {
+    for (index, DeclaredJob { job, places }) in entries.iter().enumerate() {
         if names.insert(job.name.as_str(), index).is_some() {
             findings.error(places.name.clone(), format!("two jobs are named {:?}", job.name));
         }
@@ -84,7 +87,7 @@ pub(super) fn check_identities(entries: &[Entry], findings: &Findings) {
         }
     }
     let mut heirs = HashMap::new();
-    for Entry { job, places } in entries {
+    for DeclaredJob { job, places } in entries {
         for old in &job.renamed_from {
             let rival = heirs.insert(old, &job.name).map(|heir| format!("and so is {heir:?}"));
             let alive = names.contains_key(old.as_str()).then(|| "which is still a job".to_owned());
@@ -97,8 +100,8 @@ pub(super) fn check_identities(entries: &[Entry], findings: &Findings) {
     check_parents(entries, &names, findings);
 }
 
-fn check_parents(entries: &[Entry], names: &HashMap<&str, usize>, findings: &Findings) {
-    let parents_of = |entry: &Entry| -> Vec<usize> {
+fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, findings: &Diagnostics) {
+    let parents_of = |entry: &DeclaredJob| -> Vec<usize> {
         let known = entry.job.schedule.parents().iter().filter_map(|parent| {
             let index = names.get(parent.as_str()).copied();
             if index.is_none() {

@@ -7,18 +7,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Overrides;
+use super::SettingsOverrides;
 use super::origin::resolve;
 use crate::folder::Folder;
-use crate::host::Stat;
+use crate::host::ProcStat;
 
-pub(super) struct Daemon {
+pub(super) struct LocalDaemon {
     pub pid: i32,
     pub user: u32,
     pub folder: Folder,
 }
 
-impl Daemon {
+impl LocalDaemon {
     /// Each is found as its keeper's parent. In order of folder.
     pub fn all() -> Vec<Self> {
         let mut daemons: Vec<_> = Folder::all_keepers().filter_map(Self::above).collect();
@@ -26,10 +26,10 @@ impl Daemon {
         daemons
     }
 
-    fn above((keeper, folder): (Stat, Folder)) -> Option<Self> {
+    fn above((keeper, folder): (ProcStat, Folder)) -> Option<Self> {
         let (pid, user) = (keeper.parent, keeper.user()?);
         // A keeper that has outlived its daemon has some other parent.
-        let is_daemon = Stat::read(pid).ok()?.user()? == user
+        let is_daemon = ProcStat::read(pid).ok()?.user()? == user
             && words(pid, "cmdline")?.iter().any(|word| word == Path::new("run"));
         is_daemon.then_some(Self { pid, user, folder })
     }
@@ -63,10 +63,10 @@ impl Daemon {
 }
 
 /// What the process was started with. The kernel tells only its own user, and root.
-pub(super) fn variables_of(pid: i32) -> Option<Overrides> {
+pub(super) fn variables_of(pid: i32) -> Option<SettingsOverrides> {
     let variables = words(pid, "environ")?;
     let pairs = variables.iter().filter_map(|variable| variable.to_str()?.split_once('='));
-    Some(Overrides::of_daemon(|name| {
+    Some(SettingsOverrides::of_daemon(|name| {
         pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
     }))
 }

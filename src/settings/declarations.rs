@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::alerts::AlertReader;
-use super::document::Document;
-use super::instances::Instances;
-use super::jobs::{Entry, JobReader};
+use super::alerts::AlertSettingsReader;
+use super::document::TomlDocument;
+use super::instances::InstanceSettings;
+use super::jobs::{DeclaredJob, JobSettingsReader};
 use super::queues;
-use super::source::Source;
-use super::table::Table;
+use super::source::SourceFile;
+use super::table::TableReader;
 use crate::model::QueueWorkers;
 use crate::time::Zone;
 
@@ -37,29 +37,29 @@ pub(super) const MAIN_ONLY: [&str; 20] = [
     "route",
 ];
 
-pub(super) struct Declarations<'a> {
-    pub instances: Instances,
+pub(super) struct ConfigDeclarations<'a> {
+    pub instances: InstanceSettings,
     /// In the order of the files.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<DeclaredJob>,
     pub queues: Vec<QueueWorkers>,
-    pub alerts: AlertReader,
-    jobs: JobReader<'a>,
+    pub alerts: AlertSettingsReader,
+    jobs: JobSettingsReader<'a>,
     job_tables: usize,
     folder: &'a Path,
 }
 
-impl<'a> Declarations<'a> {
+impl<'a> ConfigDeclarations<'a> {
     pub fn read(
-        mut main: Table,
-        document: &Document,
-        included: &[&Source],
+        mut main: TableReader,
+        document: &TomlDocument,
+        included: &[&SourceFile],
         folder: &'a Path,
         zone: &Zone,
     ) -> Self {
         let mut this = Self {
-            alerts: AlertReader::new(&mut main),
-            instances: Instances::new(&mut main, zone),
-            jobs: JobReader::new(&mut main, folder, zone),
+            alerts: AlertSettingsReader::new(&mut main),
+            instances: InstanceSettings::new(&mut main, zone),
+            jobs: JobSettingsReader::new(&mut main, folder, zone),
             entries: Vec::new(),
             queues: Vec::new(),
             job_tables: 0,
@@ -68,7 +68,7 @@ impl<'a> Declarations<'a> {
         let (findings, implicit_instance) = (main.findings, !main.has("instance"));
         this.read_file(main, document);
         for (file, source) in (1..).zip(included) {
-            let document = Document::new(source, file, findings);
+            let document = TomlDocument::new(source, file, findings);
             let parsed = document.rest();
             let mut table = parsed.table();
             table.forbid(&MAIN_ONLY, "can stand in the main file only");
@@ -82,7 +82,7 @@ impl<'a> Declarations<'a> {
         this
     }
 
-    fn read_file(&mut self, mut file: Table, document: &Document) {
+    fn read_file(&mut self, mut file: TableReader, document: &TomlDocument) {
         self.instances.read_all(&mut file);
         queues::read_all(&mut file, self.folder, &mut self.queues);
         for piece in document.pieces() {
@@ -96,7 +96,7 @@ impl<'a> Declarations<'a> {
         file.finish();
     }
 
-    fn read_jobs(&mut self, file: &mut Table) {
+    fn read_jobs(&mut self, file: &mut TableReader) {
         for table in file.tables("job").flatten() {
             self.job_tables += 1;
             if self.job_tables <= MOST_JOBS {

@@ -7,29 +7,29 @@ use std::ops::Range;
 use toml::de::DeTable;
 use toml_parser::lexer::TokenKind;
 
-use super::problem::Findings;
-use super::source::{Place, Source};
-use super::table::Table;
+use super::problem::Diagnostics;
+use super::source::{SourceFile, SourceSpan};
+use super::table::TableReader;
 
 const PIECE_BYTES: usize = 32 << 10;
 
-pub(super) struct Document<'a> {
-    source: &'a Source,
+pub(super) struct TomlDocument<'a> {
+    source: &'a SourceFile,
     file: usize,
-    findings: &'a Findings,
+    findings: &'a Diagnostics,
     pieces: Vec<Range<usize>>,
     /// With blanks for the pieces, so that all else keeps its place.
     rest: Cow<'a, str>,
 }
 
-pub(super) struct Parsed<'a> {
+pub(super) struct ParsedToml<'a> {
     root: DeTable<'a>,
-    place: Place,
-    findings: &'a Findings,
+    place: SourceSpan,
+    findings: &'a Diagnostics,
 }
 
-impl<'a> Document<'a> {
-    pub fn new(source: &'a Source, file: usize, findings: &'a Findings) -> Self {
+impl<'a> TomlDocument<'a> {
+    pub fn new(source: &'a SourceFile, file: usize, findings: &'a Diagnostics) -> Self {
         let (pieces, mut rest) = (find_pieces(&source.text), Cow::Borrowed(&*source.text));
         for piece in &pieces {
             rest.to_mut().replace_range(piece.clone(), &" ".repeat(piece.len()));
@@ -38,29 +38,33 @@ impl<'a> Document<'a> {
     }
 
     /// All but the pieces.
-    pub fn rest(&self) -> Parsed<'_> {
+    pub fn rest(&self) -> ParsedToml<'_> {
         self.parse(&self.rest, 0)
     }
 
     /// Each has nothing but jobs.
-    pub fn pieces(&self) -> impl Iterator<Item = Parsed<'_>> {
+    pub fn pieces(&self) -> impl Iterator<Item = ParsedToml<'_>> {
         self.pieces.iter().map(|piece| self.parse(&self.source.text[piece.clone()], piece.start))
     }
 
-    fn parse<'t>(&'t self, text: &'t str, offset: usize) -> Parsed<'t> {
+    fn parse<'t>(&'t self, text: &'t str, offset: usize) -> ParsedToml<'t> {
         let (file, findings) = (self.file, self.findings);
         let (root, errors) = DeTable::parse_recoverable(text);
         for error in errors {
-            let place = Place::shifted(file, error.span().unwrap_or_default(), offset);
+            let place = SourceSpan::shifted(file, error.span().unwrap_or_default(), offset);
             findings.syntax_error(self.source, place, error.message());
         }
-        Parsed { root: root.into_inner(), place: Place::shifted(file, 0..0, offset), findings }
+        ParsedToml {
+            root: root.into_inner(),
+            place: SourceSpan::shifted(file, 0..0, offset),
+            findings,
+        }
     }
 }
 
-impl Parsed<'_> {
-    pub fn table(&self) -> Table<'_> {
-        Table::root(&self.root, self.place.clone(), self.findings)
+impl ParsedToml<'_> {
+    pub fn table(&self) -> TableReader<'_> {
+        TableReader::root(&self.root, self.place.clone(), self.findings)
     }
 }
 

@@ -8,28 +8,29 @@ use std::sync::mpsc;
 
 use super::layers::{self, StatePaths};
 use super::origin::resolve;
-use super::texts::Texts;
-use super::{Overrides, Settings, probe};
+use super::texts::SavedConfig;
+use super::{Settings, SettingsOverrides, probe};
 use crate::folder::Folder;
 
 const MOST_RELEASES: usize = 1000;
 
 /// Of the folders that the file's path has used, takes the one with jobs running, or else the one
 /// used last.
-pub(super) fn follow(settings: &mut Settings, overrides: &Overrides) -> Result<(), String> {
+pub(super) fn follow(settings: &mut Settings, overrides: &SettingsOverrides) -> Result<(), String> {
     let (own, origin, kept) = (settings.folder(), settings.origin(), kept_folders());
     let is_kept = |folder: &Folder| kept.iter().any(|it| it.path() == folder.path());
     let in_releases = in_other_releases(settings, overrides);
     let is_other = |folder: &&Folder| folder.path() != own.path();
     let others = kept.iter().chain(&in_releases).filter(is_other).filter_map(|folder| {
-        let mut paths = Texts::in_folder(folder).filter(|texts| texts.is_of(&origin))?.state_paths;
+        let mut paths =
+            SavedConfig::in_folder(folder).filter(|texts| texts.is_of(&origin))?.state_paths;
         paths.retain(|_, earlier| earlier.exists());
         let placed =
             layers::merge(settings.layer.clone(), overrides, &settings.base, &paths).ok()?;
         (Folder::of(&placed.state_dir, &settings.company).path() == folder.path())
             .then_some((folder, paths))
     });
-    let own_paths = Texts::in_folder(&own).map(|texts| {
+    let own_paths = SavedConfig::in_folder(&own).map(|texts| {
         // Only a database can have stayed behind, and not if there is one here.
         let (is_ours, mut paths) = (texts.is_of(&origin), texts.state_paths);
         let is_here =
@@ -45,7 +46,7 @@ pub(super) fn follow(settings: &mut Settings, overrides: &Overrides) -> Result<(
         None => {
             // That version did not note the path as given, so it may or may not have been this one.
             let is_from_0_1 =
-                |it: &Folder| Texts::in_folder(it).is_some_and(|it| it.base.is_none());
+                |it: &Folder| SavedConfig::in_folder(it).is_some_and(|it| it.base.is_none());
             let Some(busy) = in_releases.iter().find(|it| is_kept(it) && is_from_0_1(it)) else {
                 return Ok(());
             };
@@ -67,7 +68,7 @@ pub(super) fn kept_folders() -> Vec<Folder> {
 }
 
 /// The folders that the file would name if a link on the way to it led to a neighbour of its target.
-fn in_other_releases(settings: &Settings, overrides: &Overrides) -> Vec<Folder> {
+fn in_other_releases(settings: &Settings, overrides: &SettingsOverrides) -> Vec<Folder> {
     if settings.file.parent() == Some(&settings.base)
         || !settings.state_dir.starts_with(&settings.base)
     {

@@ -3,39 +3,44 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::jobs::Entry;
-use super::layers::Layered;
-use super::probe::{self, Answers, Question};
-use super::problem::Findings;
-use super::source::Place;
+use super::jobs::DeclaredJob;
+use super::layers::LayeredSettings;
+use super::probe::{self, ProbeAnswers, ProbeQuestion};
+use super::problem::Diagnostics;
+use super::source::SourceSpan;
 use crate::model::{Database, Job};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
 /// All that the configuration asks of this host.
-pub(super) struct Needs<'a> {
-    pub entries: &'a [Entry],
-    pub database: (&'a Layered, Place),
+pub(super) struct HostRequirements<'a> {
+    pub entries: &'a [DeclaredJob],
+    pub database: (&'a LayeredSettings, SourceSpan),
     /// The first alert that goes through sendmail.
-    pub sendmail: Option<Place>,
+    pub sendmail: Option<SourceSpan>,
 }
 
 /// Returns what makes each job unavailable, by its name, where that is sure before any run.
-pub(super) fn warn(needs: Needs, now: Time, findings: &Findings) -> HashMap<String, String> {
+pub(super) fn warn(
+    needs: HostRequirements,
+    now: Time,
+    findings: &Diagnostics,
+) -> HashMap<String, String> {
     let entries = || needs.entries.iter().filter(|entry| entry.job.enabled);
     let default_path = std::env::var("PATH").unwrap_or_default();
     let database_folder = database_folder(needs.database.0);
 
     // Thousands of jobs tend to share a few programs, users and paths.
     let programs: BTreeSet<_> =
-        entries().filter_map(|it| Program::of(&it.job, &default_path)).collect();
+        entries().filter_map(|it| RequiredProgram::of(&it.job, &default_path)).collect();
     let users: BTreeSet<_> = entries().filter_map(|entry| entry.job.user.as_ref()).collect();
     let paths: BTreeSet<_> =
         entries().flat_map(|it| paths(&it.job)).chain(database_folder).collect();
-    let questions = (programs.iter().flat_map(Program::candidates).map(Question::IsExecutable))
-        .chain(users.into_iter().cloned().map(Question::HasUser))
-        .chain(paths.into_iter().map(|path| Question::Exists(path.into())))
-        .chain(needs.sendmail.as_ref().map(|_| Question::HasSendmail));
+    let questions =
+        (programs.iter().flat_map(RequiredProgram::candidates).map(ProbeQuestion::IsExecutable))
+            .chain(users.into_iter().cloned().map(ProbeQuestion::HasUser))
+            .chain(paths.into_iter().map(|path| ProbeQuestion::Exists(path.into())))
+            .chain(needs.sendmail.as_ref().map(|_| ProbeQuestion::HasSendmail));
     let answers = probe::ask(questions.collect());
     let programs: HashMap<_, _> =
         programs.into_iter().map(|it| (it, it.search(&answers))).collect();
@@ -47,7 +52,7 @@ pub(super) fn warn(needs: Needs, now: Time, findings: &Findings) -> HashMap<Stri
             .warn(needs.database.1, format!("the database's folder {} {fault}", folder.display()));
     }
     if let Some(place) = needs.sendmail {
-        match answers.get(&Question::HasSendmail) {
+        match answers.get(&ProbeQuestion::HasSendmail) {
             Some(true) => {}
             Some(false) => {
                 findings
@@ -56,8 +61,9 @@ pub(super) fn warn(needs: Needs, now: Time, findings: &Findings) -> HashMap<Stri
             None => findings.warn(place, "the search of PATH for sendmail does not answer"),
         }
     }
-    let lack = |entry: &Entry| {
-        let program = Program::of(&entry.job, &default_path).map(|program| &programs[&program]);
+    let lack = |entry: &DeclaredJob| {
+        let program =
+            RequiredProgram::of(&entry.job, &default_path).map(|program| &programs[&program]);
         let lack = warn_of_job(entry, program, &answers, now, findings)?;
         Some((entry.job.name.clone(), lack))
     };
@@ -65,37 +71,37 @@ pub(super) fn warn(needs: Needs, now: Time, findings: &Findings) -> HashMap<Stri
 }
 
 fn warn_of_job(
-    Entry { job, places }: &Entry,
-    program: Option<&Found>,
-    answers: &Answers,
+    DeclaredJob { job, places }: &DeclaredJob,
+    program: Option<&ProbeOutcome>,
+    answers: &ProbeAnswers,
     now: Time,
-    findings: &Findings,
+    findings: &Diagnostics,
 ) -> Option<String> {
     let (name, mut sure_lack) = (&job.name, None);
-    let mut cannot_run = |place: &Place, lack: String, is_sure: bool| {
+    let mut cannot_run = |place: &SourceSpan, lack: String, is_sure: bool| {
         findings.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
         if is_sure {
             sure_lack = Some(lack);
         }
     };
-    let may_wait = |place: &Place, what: &dyn std::fmt::Display| {
+    let may_wait = |place: &SourceSpan, what: &dyn std::fmt::Display| {
         findings.warn(place.clone(), format!("{name:?} may have to wait: {what} does not answer"));
     };
     if matches!(job.schedule, Schedule::Once(time) if time < now) {
         findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
     }
     match program {
-        Some(Found::No) => {
+        Some(ProbeOutcome::No) => {
             let (program, has_other_path) =
                 (job.program(), job.env_file.is_some() || job.user.is_some());
             let lack = format!("its program {program:?} is missing or not executable");
             cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }
-        Some(Found::Silent(path)) => may_wait(&places.command, &path.display()),
-        Some(Found::Yes) | None => {}
+        Some(ProbeOutcome::Silent(path)) => may_wait(&places.command, &path.display()),
+        Some(ProbeOutcome::Yes) | None => {}
     }
     if let Some(user) = &job.user {
-        match answers.get(&Question::HasUser(user.clone())) {
+        match answers.get(&ProbeQuestion::HasUser(user.clone())) {
             Some(true) => {}
             Some(false) => cannot_run(&places.name, format!("there is no user {user:?}"), true),
             None => may_wait(&places.name, &format_args!("the search for user {user:?}")),
@@ -103,12 +109,12 @@ fn warn_of_job(
     }
     for path in paths(job) {
         match look_up(path, answers) {
-            Found::Yes => {}
-            Found::No => {
+            ProbeOutcome::Yes => {}
+            ProbeOutcome::No => {
                 let is_required = job.requires.iter().any(|required| required == path);
                 cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
             }
-            Found::Silent(path) => may_wait(&places.name, &path.display()),
+            ProbeOutcome::Silent(path) => may_wait(&places.name, &path.display()),
         }
     }
     if job.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
@@ -119,13 +125,13 @@ fn warn_of_job(
     sure_lack
 }
 
-enum Found {
+enum ProbeOutcome {
     Yes,
     No,
     Silent(PathBuf),
 }
 
-impl Found {
+impl ProbeOutcome {
     fn words(&self) -> Option<&'static str> {
         match self {
             Self::Yes => None,
@@ -135,11 +141,11 @@ impl Found {
     }
 }
 
-fn look_up(path: &Path, answers: &Answers) -> Found {
-    match answers.get(&Question::Exists(path.into())) {
-        Some(true) => Found::Yes,
-        Some(false) => Found::No,
-        None => Found::Silent(path.into()),
+fn look_up(path: &Path, answers: &ProbeAnswers) -> ProbeOutcome {
+    match answers.get(&ProbeQuestion::Exists(path.into())) {
+        Some(true) => ProbeOutcome::Yes,
+        Some(false) => ProbeOutcome::No,
+        None => ProbeOutcome::Silent(path.into()),
     }
 }
 
@@ -150,19 +156,19 @@ fn paths(job: &Job) -> impl Iterator<Item = &Path> {
 }
 
 /// The daemon makes the state folder, but no other.
-fn database_folder(layered: &Layered) -> Option<&Path> {
+fn database_folder(layered: &LayeredSettings) -> Option<&Path> {
     let Database::Sqlite(path) = &layered.database else { return None };
     path.parent().filter(|folder| !layered.state_dir.starts_with(folder))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Program<'a> {
+struct RequiredProgram<'a> {
     name: &'a str,
     dir: &'a Path,
     search_path: &'a str,
 }
 
-impl<'a> Program<'a> {
+impl<'a> RequiredProgram<'a> {
     /// None for one that lies in the home folder.
     fn of(job: &'a Job, default_path: &'a str) -> Option<Self> {
         let name = job.program();
@@ -179,11 +185,11 @@ impl<'a> Program<'a> {
         folders.split(':').map(move |folder| dir.join(folder).join(name).components().collect())
     }
 
-    fn search(&self, answers: &Answers) -> Found {
-        let look = |path: PathBuf| match answers.get(&Question::IsExecutable(path.clone())) {
-            Some(is_there) => is_there.then_some(Found::Yes),
-            None => Some(Found::Silent(path)),
+    fn search(&self, answers: &ProbeAnswers) -> ProbeOutcome {
+        let look = |path: PathBuf| match answers.get(&ProbeQuestion::IsExecutable(path.clone())) {
+            Some(is_there) => is_there.then_some(ProbeOutcome::Yes),
+            None => Some(ProbeOutcome::Silent(path)),
         };
-        self.candidates().find_map(look).unwrap_or(Found::No)
+        self.candidates().find_map(look).unwrap_or(ProbeOutcome::No)
     }
 }

@@ -4,44 +4,47 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
-use super::daemons::{Daemon, variables_of};
+use super::daemons::{LocalDaemon, variables_of};
 use super::layers::StatePaths;
-use super::origin::{Origin, resolve};
-use super::texts::Texts;
-use super::{Overrides, Problems, Settings, earlier_state, load, other_file, reach};
+use super::origin::{ConfigLocation, resolve};
+use super::texts::SavedConfig;
+use super::{ConfigErrors, Settings, SettingsOverrides, earlier_state, load, other_file, reach};
 use crate::folder::{Folder, NodeNote};
 use crate::model::Database;
 
-pub struct InForce {
+pub struct EffectiveSettings {
     pub settings: Settings,
     /// Whether the file says something else by now.
     pub file_differs: bool,
 }
 
 /// What the file's daemon has loaded; with no daemon running, what the file says.
-pub fn in_force(path: &Path, overrides: &Overrides) -> Result<InForce, Problems> {
-    let origin = Origin::of(path)?;
+pub fn in_force(
+    path: &Path,
+    overrides: &SettingsOverrides,
+) -> Result<EffectiveSettings, ConfigErrors> {
+    let origin = ConfigLocation::of(path)?;
     let reading = load::read(path, &origin, overrides, None);
     let on_disk = reading.as_ref().ok().map(|reading| &reading.settings);
-    let search = Search { origin: &origin, on_disk, overrides };
+    let search = DaemonSearch { origin: &origin, on_disk, overrides };
     if let Some(DaemonSettings { settings, .. }) = search.daemon()? {
         // Of several nodes, only some may have reloaded.
         let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
             || settings.folder().posts(NodeNote::Digest).iter().any(|it| *it != settings.digest)
-            || Origin::of(&settings.file)?.base != settings.base;
-        return Ok(InForce { settings, file_differs });
+            || ConfigLocation::of(&settings.file)?.base != settings.base;
+        return Ok(EffectiveSettings { settings, file_differs });
     }
     let mut settings = reading?.into_settings()?;
     without_daemon(&mut settings, overrides)?;
     other_file::refuse(&settings, overrides)?;
-    Ok(InForce { settings, file_differs: false })
+    Ok(EffectiveSettings { settings, file_differs: false })
 }
 
 /// What the file says now, with its daemon's state folder and database.
-pub fn preview(path: &Path, overrides: &Overrides) -> Result<Settings, Problems> {
-    let origin = Origin::of(path)?;
+pub fn preview(path: &Path, overrides: &SettingsOverrides) -> Result<Settings, ConfigErrors> {
+    let origin = ConfigLocation::of(path)?;
     let mut settings = load::read(path, &origin, overrides, None)?.into_settings()?;
-    match (Search { origin: &origin, on_disk: Some(&settings), overrides }).daemon()? {
+    match (DaemonSearch { origin: &origin, on_disk: Some(&settings), overrides }).daemon()? {
         Some(DaemonSettings { variables, state_paths, .. }) => {
             settings.place_state(&variables, &state_paths)?;
         }
@@ -50,7 +53,7 @@ pub fn preview(path: &Path, overrides: &Overrides) -> Result<Settings, Problems>
     Ok(settings)
 }
 
-fn without_daemon(settings: &mut Settings, overrides: &Overrides) -> Result<(), String> {
+fn without_daemon(settings: &mut Settings, overrides: &SettingsOverrides) -> Result<(), String> {
     earlier_state::follow(settings, overrides)?;
     settings.out_of_reach = reach::obstacle(settings, overrides);
     Ok(())
@@ -59,20 +62,20 @@ fn without_daemon(settings: &mut Settings, overrides: &Overrides) -> Result<(), 
 /// What a live daemon has loaded, and what it placed its state with.
 struct DaemonSettings {
     settings: Settings,
-    variables: Overrides,
+    variables: SettingsOverrides,
     state_paths: StatePaths,
 }
 
-struct Search<'a> {
-    origin: &'a Origin,
+struct DaemonSearch<'a> {
+    origin: &'a ConfigLocation,
     /// As far as the file could be read.
     on_disk: Option<&'a Settings>,
-    overrides: &'a Overrides,
+    overrides: &'a SettingsOverrides,
 }
 
-impl Search<'_> {
+impl DaemonSearch<'_> {
     fn daemon(&self) -> Result<Option<DaemonSettings>, String> {
-        let daemons = LazyCell::new(Daemon::all);
+        let daemons = LazyCell::new(LocalDaemon::all);
         if let Some(settings) = self.on_disk {
             // The company may be among the things that were edited.
             let near =
@@ -90,8 +93,8 @@ impl Search<'_> {
     }
 
     /// A daemon whose state folder the file does not name, or no longer does.
-    fn elsewhere(&self, daemons: &[Daemon]) -> Result<Option<DaemonSettings>, String> {
-        let loaded = |daemon: &Daemon| {
+    fn elsewhere(&self, daemons: &[LocalDaemon]) -> Result<Option<DaemonSettings>, String> {
+        let loaded = |daemon: &LocalDaemon| {
             let loaded = self.settings_in(&daemon.folder, Some(daemon.pid))?;
             let is_meant =
                 !self.overrides.names_database() || loaded.settings.check_database().is_ok();
@@ -129,7 +132,7 @@ impl Search<'_> {
 
     /// Any user can run a daemon on a file that it can read. So another user's counts only if the
     /// file has no state of its own, and only with files that are that user's.
-    fn trusts(&self, daemon: &Daemon, loaded: &Settings) -> bool {
+    fn trusts(&self, daemon: &LocalDaemon, loaded: &Settings) -> bool {
         let has_own_state = self.on_disk.is_some_and(|it| it.folder().database_marker().is_some());
         let owns_database = match &loaded.database {
             Database::Sqlite(file) => daemon.owns(file),
@@ -139,7 +142,7 @@ impl Search<'_> {
     }
 
     fn settings_in(&self, folder: &Folder, daemon: Option<i32>) -> Option<DaemonSettings> {
-        let texts = Texts::in_folder(folder)?;
+        let texts = SavedConfig::in_folder(folder)?;
         let names_folder = self.on_disk.filter(|it| it.folder().path() == folder.path());
         if !names_folder.map_or_else(|| texts.is_of(self.origin), |file| texts.matches(file)) {
             return None;

@@ -6,21 +6,21 @@ use std::sync::Arc;
 use chrono::WeekdaySet;
 use tracing::Level;
 
-use super::table::{Table, Value};
+use super::table::{TableReader, TomlValue};
 use super::{log, values};
 use crate::model::{Concurrency, Instance, InstanceId};
 use crate::schedule::{Standby, parse_weekdays};
 use crate::time::Zone;
 
-pub(super) struct Instances {
+pub(super) struct InstanceSettings {
     standby: Standby,
     pub declared: BTreeMap<InstanceId, Arc<Instance>>,
     pub nodes: BTreeMap<InstanceId, Vec<String>>,
     pub log_levels: BTreeMap<InstanceId, Level>,
 }
 
-impl Instances {
-    pub fn new(main: &mut Table, zone: &Zone) -> Self {
+impl InstanceSettings {
+    pub fn new(main: &mut TableReader, zone: &Zone) -> Self {
         let mut standby = Standby::never(zone.clone());
         if let Some(table) = main.table("standby") {
             read_standby(table, &mut standby);
@@ -33,7 +33,7 @@ impl Instances {
         }
     }
 
-    pub fn read_all(&mut self, file: &mut Table) {
+    pub fn read_all(&mut self, file: &mut TableReader) {
         for table in file.tables("instance").flatten() {
             self.read(table);
         }
@@ -47,7 +47,7 @@ impl Instances {
         self.declared.entry(id).or_insert_with(instance);
     }
 
-    fn read(&mut self, mut table: Table) {
+    fn read(&mut self, mut table: TableReader) {
         let id = table.require("id", values::instance);
         let name = table.get("name", values::name);
         let concurrency = table.get("concurrency", concurrency).unwrap_or(Concurrency::Slots(1));
@@ -75,7 +75,7 @@ impl Instances {
     }
 }
 
-fn read_standby(mut table: Table, standby: &mut Standby) {
+fn read_standby(mut table: TableReader, standby: &mut Standby) {
     standby.hours = table.list("hours", values::parsed).unwrap_or_default();
     standby.dates = table.list("dates", values::parsed).unwrap_or_default();
     let weekdays = table.list("weekdays", |value| parse_weekdays(&values::text(value)?));
@@ -86,7 +86,7 @@ fn read_standby(mut table: Table, standby: &mut Standby) {
     table.finish();
 }
 
-fn concurrency(value: &Value) -> Result<Concurrency, String> {
+fn concurrency(value: &TomlValue) -> Result<Concurrency, String> {
     match values::count(value) {
         Ok(slots @ 1..) => Ok(Concurrency::Slots(slots as usize)),
         _ if value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("unlimited")) => {

@@ -6,31 +6,31 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::source::Place;
-use super::table::{Table, Value};
+use super::source::SourceSpan;
+use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{Command, Job};
-use crate::schedule::{Calendar, Grid, Line, Schedule};
-use crate::time::{Stamp, Zone};
+use crate::model::{Job, JobCommand};
+use crate::schedule::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule};
+use crate::time::{WrittenTime, Zone};
 
 const SCHEDULE_KEYS: [&str; 6] = ["every", "cooldown", "at", "cron", "once", "after"];
 
 /// A job, and where in the files to point when something is wrong with it.
-pub(super) struct Entry {
+pub(super) struct DeclaredJob {
     pub job: Arc<Job>,
-    pub places: Places,
+    pub places: JobSpans,
 }
 
 /// Each is the job's header where the key is absent.
-pub(super) struct Places {
-    pub name: Place,
-    pub id: Place,
-    pub instance: Place,
-    pub schedule: Place,
-    pub command: Place,
+pub(super) struct JobSpans {
+    pub name: SourceSpan,
+    pub id: SourceSpan,
+    pub instance: SourceSpan,
+    pub schedule: SourceSpan,
+    pub command: SourceSpan,
 }
 
-pub(super) struct JobReader<'a> {
+pub(super) struct JobSettingsReader<'a> {
     folder: &'a Path,
     may_be_cluster: bool,
     /// For the many jobs that have no `dir` of their own to share.
@@ -40,11 +40,11 @@ pub(super) struct JobReader<'a> {
     defaults: Job,
     default_zone: Option<Zone>,
     /// Each distinct line is parsed and kept once.
-    lines: HashMap<(&'static str, String), Arc<Line>>,
+    lines: HashMap<(&'static str, String), Arc<CalendarRule>>,
 }
 
-impl<'a> JobReader<'a> {
-    pub fn new(main: &mut Table, folder: &'a Path, zone: &Zone) -> Self {
+impl<'a> JobSettingsReader<'a> {
+    pub fn new(main: &mut TableReader, folder: &'a Path, zone: &Zone) -> Self {
         let blank = Job { dir: Path::new("").into(), zone: zone.clone(), ..Job::default() };
         let (mut defaults, mut default_zone) = (blank.clone(), None);
         if let Some(mut table) = main.table("defaults") {
@@ -67,7 +67,7 @@ impl<'a> JobReader<'a> {
     }
 
     /// A job with errors is still returned if it has a name, so that checks across jobs see it.
-    pub fn read(&mut self, mut table: Table) -> Option<Entry> {
+    pub fn read(&mut self, mut table: TableReader) -> Option<DeclaredJob> {
         let (mut job, mut zone) = (self.defaults.clone(), self.default_zone.clone());
         let name = table.require("name", values::name);
         job.id = table.get("id", values::count);
@@ -78,7 +78,7 @@ impl<'a> JobReader<'a> {
         read_options(&mut table, &mut job, &mut zone);
         job.zone = zone.clone().unwrap_or(job.zone);
         job.schedule = self.read_schedule(&mut table, &job.zone);
-        let places = Places {
+        let places = JobSpans {
             name: table.place_of("name"),
             id: table.place_of("id"),
             instance: table.place_of("instance"),
@@ -91,7 +91,7 @@ impl<'a> JobReader<'a> {
             job.digest = digest::of(&job, zone.as_ref(), &self.blank);
         }
         self.resolve_paths(&mut job);
-        Some(Entry { job: Arc::new(job), places })
+        Some(DeclaredJob { job: Arc::new(job), places })
     }
 
     fn resolve_paths(&self, job: &mut Job) {
@@ -106,7 +106,7 @@ impl<'a> JobReader<'a> {
         }
     }
 
-    fn read_schedule(&mut self, table: &mut Table, zone: &Zone) -> Schedule {
+    fn read_schedule(&mut self, table: &mut TableReader, zone: &Zone) -> Schedule {
         let mut given = SCHEDULE_KEYS.into_iter().filter(|key| table.has(key));
         if let (Some(first), Some(second)) = (given.next(), given.next()) {
             table.error(
@@ -118,15 +118,16 @@ impl<'a> JobReader<'a> {
         if start.is_some() && !table.has("every") {
             table.error("start", "`start` is the first point of `every`, which this job lacks");
         }
-        let grid = |interval| Schedule::Every(Grid { interval, start, zone: zone.clone() });
+        let grid =
+            |interval| Schedule::Every(IntervalSchedule { interval, start, zone: zone.clone() });
         let schedules = [
             table.get("every", values::interval).map(grid),
             table.get("cooldown", values::pause).map(Schedule::Cooldown),
-            self.read_calendar(table, "at", Line::at, zone).map(Schedule::At),
-            self.read_calendar(table, "cron", Line::cron, zone).map(Schedule::Cron),
+            self.read_calendar(table, "at", CalendarRule::at, zone).map(Schedule::At),
+            self.read_calendar(table, "cron", CalendarRule::cron, zone).map(Schedule::Cron),
             table
                 .get("once", values::parsed)
-                .map(|stamp: Stamp| Schedule::Once(stamp.instant(zone))),
+                .map(|stamp: WrittenTime| Schedule::Once(stamp.instant(zone))),
             filled_list(table, "after", values::name).map(Schedule::After),
         ];
         schedules.into_iter().flatten().next().unwrap_or_default()
@@ -134,11 +135,11 @@ impl<'a> JobReader<'a> {
 
     fn read_calendar(
         &mut self,
-        table: &mut Table,
+        table: &mut TableReader,
         key: &'static str,
-        parse: fn(&str) -> Result<Line, String>,
+        parse: fn(&str) -> Result<CalendarRule, String>,
         zone: &Zone,
-    ) -> Option<Calendar> {
+    ) -> Option<CalendarSchedule> {
         let lines = filled_list(table, key, |value| {
             let written = (key, values::written(value)?);
             if let Some(line) = self.lines.get(&written) {
@@ -148,7 +149,7 @@ impl<'a> JobReader<'a> {
             self.lines.insert(written, line.clone());
             Ok(line)
         })?;
-        Some(Calendar { lines, zone: zone.clone() })
+        Some(CalendarSchedule { lines, zone: zone.clone() })
     }
 }
 
@@ -161,9 +162,9 @@ fn working_folder(folder: &Path, job: &Job) -> Arc<Path> {
 }
 
 fn filled_list<T>(
-    table: &mut Table,
+    table: &mut TableReader,
     key: &'static str,
-    read: impl FnMut(&Value) -> Result<T, String>,
+    read: impl FnMut(&TomlValue) -> Result<T, String>,
 ) -> Option<Vec<T>> {
     let items = table.list(key, read)?;
     if items.is_empty() {
@@ -173,10 +174,10 @@ fn filled_list<T>(
 }
 
 /// The keys that `[defaults]` may have too.
-fn read_options(table: &mut Table, job: &mut Job, zone: &mut Option<Zone>) {
-    let path = |value: &Value| values::filled_text(value).map(PathBuf::from);
+fn read_options(table: &mut TableReader, job: &mut Job, zone: &mut Option<Zone>) {
+    let path = |value: &TomlValue| values::filled_text(value).map(PathBuf::from);
     // In free text, "none" is a value like any other.
-    let text = |value: &Value| values::text(value).map(Some);
+    let text = |value: &TomlValue| values::text(value).map(Some);
     table.set(&mut job.description, "description", text);
     table.set(&mut job.operation, "operation", text);
     table.set(&mut job.direction, "direction", text);
@@ -228,36 +229,38 @@ fn read_options(table: &mut Table, job: &mut Job, zone: &mut Option<Zone>) {
     table.fill(&mut job.ping, "ping", super::alerts::web_address);
 }
 
-pub(super) fn command(value: &Value) -> Result<Command, String> {
-    let Value::Array(items) = value else { return values::filled_text(value).map(Command::Shell) };
+pub(super) fn command(value: &TomlValue) -> Result<JobCommand, String> {
+    let TomlValue::Array(items) = value else {
+        return values::filled_text(value).map(JobCommand::Shell);
+    };
     let argv: Vec<_> =
         items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;
     match argv.first() {
-        Some(program) if !program.is_empty() => Ok(Command::Direct(argv)),
+        Some(program) if !program.is_empty() => Ok(JobCommand::Direct(argv)),
         _ => Err("the list must begin with a program".into()),
     }
 }
 
-fn shell(value: &Value) -> Result<Arc<[String]>, String> {
+fn shell(value: &TomlValue) -> Result<Arc<[String]>, String> {
     match command(value)? {
-        Command::Shell(program) => Ok([program].into()),
-        Command::Direct(words) if words.last().is_some_and(|last| last == "-c") => {
+        JobCommand::Shell(program) => Ok([program].into()),
+        JobCommand::Direct(words) if words.last().is_some_and(|last| last == "-c") => {
             Err("leave out `-c`, which lancio adds before the command".into())
         }
-        Command::Direct(words) => Ok(words.into()),
+        JobCommand::Direct(words) => Ok(words.into()),
     }
 }
 
-fn nice(value: &Value) -> Result<i8, String> {
+fn nice(value: &TomlValue) -> Result<i8, String> {
     let nice = i8::try_from(values::integer(value)?).ok().filter(|nice| (-20..=19).contains(nice));
     nice.ok_or("expected a number from 0 to 19, or down to -20 for a daemon that is root".into())
 }
 
-fn exit_code(value: &Value) -> Result<u8, String> {
+fn exit_code(value: &TomlValue) -> Result<u8, String> {
     values::integer(value)?.try_into().map_err(|_| "an exit code is from 0 to 255".into())
 }
 
-pub(super) fn variable(name: &str, value: &Value) -> Result<(String, String), String> {
+pub(super) fn variable(name: &str, value: &TomlValue) -> Result<(String, String), String> {
     if name.is_empty() || name.contains(['=', '\0']) {
         return Err(format!("{name:?} cannot be the name of a variable"));
     }

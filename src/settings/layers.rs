@@ -11,7 +11,7 @@ use tracing::Level;
 
 use super::log::{LogFormat, LogSettings, level_named};
 use super::origin::resolve;
-use super::table::Table;
+use super::table::TableReader;
 use super::values;
 use crate::model::{Database, PgVariables};
 
@@ -24,14 +24,14 @@ pub(super) type StatePaths = BTreeMap<String, PathBuf>;
 
 /// What the environment and the command line lay over the file.
 #[derive(Clone, Default)]
-pub struct Overrides {
+pub struct SettingsOverrides {
     environment: Map<String, String>,
     /// Those of the daemon that a command has found.
     postgres: PgVariables,
     json_log: bool,
 }
 
-impl Overrides {
+impl SettingsOverrides {
     pub fn from_environment() -> Self {
         Self::from_variables(|name| std::env::var(name).ok())
     }
@@ -78,15 +78,15 @@ impl Overrides {
 
 /// The file's layer, already checked, since `config` knows no lines.
 #[derive(Clone)]
-pub(super) struct FromFile {
+pub(super) struct FileLayer {
     database: Option<String>,
     state_dir: Option<String>,
     log: Level,
     json_log: bool,
 }
 
-impl FromFile {
-    pub fn read(main: &mut Table, folder: &Path, log: &LogSettings) -> Self {
+impl FileLayer {
+    pub fn read(main: &mut TableReader, folder: &Path, log: &LogSettings) -> Self {
         let database = main.get("database", |value| {
             values::text(value).and_then(|text| Database::parse(&text, folder).and(Ok(text)))
         });
@@ -100,13 +100,13 @@ impl FromFile {
 }
 
 /// Without the database, whose URL may hold a password.
-impl fmt::Debug for FromFile {
+impl fmt::Debug for FileLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FromFile").finish_non_exhaustive()
     }
 }
 
-impl Source for FromFile {
+impl Source for FileLayer {
     fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
         Box::new(self.clone())
     }
@@ -123,7 +123,7 @@ impl Source for FromFile {
     }
 }
 
-pub(super) struct Layered {
+pub(super) struct LayeredSettings {
     pub state_dir: PathBuf,
     pub database: Database,
     pub database_is_from_environment: bool,
@@ -133,13 +133,13 @@ pub(super) struct Layered {
 }
 
 pub(super) fn merge(
-    file: FromFile,
-    overrides: &Overrides,
+    file: FileLayer,
+    overrides: &SettingsOverrides,
     folder: &Path,
     earlier: &StatePaths,
-) -> Result<Layered, String> {
+) -> Result<LayeredSettings, String> {
     #[derive(Deserialize)]
-    struct Merged {
+    struct MergedLayers {
         database: Option<String>,
         state_dir: String,
         log: String,
@@ -155,7 +155,7 @@ pub(super) fn merge(
             )
             .set_override_option("json_log", overrides.json_log.then_some(true))?
             .build()?
-            .try_deserialize::<Merged>()
+            .try_deserialize::<MergedLayers>()
     };
     let merged = merged().map_err(|error| error.to_string())?;
 
@@ -174,7 +174,7 @@ pub(super) fn merge(
         },
         None => Database::Sqlite(state_dir.join("lancio.db")),
     };
-    Ok(Layered {
+    Ok(LayeredSettings {
         state_dir,
         database,
         database_is_from_environment: overrides.names_database(),

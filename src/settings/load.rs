@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::declarations::Declarations;
-use super::document::Document;
-use super::host_checks::Needs;
-use super::layers::{self, FromFile, Overrides, StatePaths};
-use super::origin::Origin;
-use super::problem::{Findings, Problem, Problems};
-use super::routes::Route;
-use super::source::{self, Source};
-use super::table::Table;
-use super::texts::Texts;
+use super::declarations::ConfigDeclarations;
+use super::document::TomlDocument;
+use super::host_checks::HostRequirements;
+use super::layers::{self, FileLayer, SettingsOverrides, StatePaths};
+use super::origin::ConfigLocation;
+use super::problem::{ConfigErrors, ConfigProblem, Diagnostics};
+use super::routes::RoutingRule;
+use super::source::{self, SourceFile};
+use super::table::TableReader;
+use super::texts::SavedConfig;
 use super::{
     LogSettings, Settings, checks, earlier_state, host_checks, log, other_file, values, web,
 };
@@ -21,16 +21,16 @@ use crate::time::{Duration, Time};
 
 const USUAL_PLACES: [&str; 2] = ["lancio.toml", "/etc/lancio/lancio.toml"];
 
-pub struct Loaded {
+pub struct LoadedSettings {
     pub settings: Settings,
-    pub warnings: Vec<Problem>,
-    pub texts: Texts,
+    pub warnings: Vec<ConfigProblem>,
+    pub texts: SavedConfig,
     /// Tells where the state is, if a link has been switched since it was placed.
     pub state_note: Option<String>,
 }
 
 /// The main file: the one named, or else the first in the usual places.
-pub fn find(named: Option<&Path>) -> Result<PathBuf, Problems> {
+pub fn find(named: Option<&Path>) -> Result<PathBuf, ConfigErrors> {
     let usual = || USUAL_PLACES.into_iter().map(Path::new).find(|path| path.exists());
     let path = named.or_else(usual).ok_or_else(|| {
         "there is no lancio.toml here or in /etc/lancio: name one with --config, \
@@ -41,14 +41,14 @@ pub fn find(named: Option<&Path>) -> Result<PathBuf, Problems> {
 }
 
 /// The settings as far as they could be read, and whether that was all the way.
-pub(super) struct Reading {
+pub(super) struct PartialSettings {
     pub settings: Settings,
-    pub verdict: Result<Vec<Problem>, Problems>,
-    sources: Vec<Source>,
+    pub verdict: Result<Vec<ConfigProblem>, ConfigErrors>,
+    sources: Vec<SourceFile>,
 }
 
-impl Reading {
-    pub fn into_settings(self) -> Result<Settings, Problems> {
+impl PartialSettings {
+    pub fn into_settings(self) -> Result<Settings, ConfigErrors> {
         self.verdict.map(|_| self.settings)
     }
 
@@ -56,7 +56,7 @@ impl Reading {
     fn into_loaded(
         self,
         place: impl FnOnce(&mut Settings) -> Result<(), String>,
-    ) -> Result<Loaded, Problems> {
+    ) -> Result<LoadedSettings, ConfigErrors> {
         let Self { mut settings, verdict, sources } = self;
         let (mut warnings, as_written) = (verdict?, settings.state_paths.clone());
         place(&mut settings)?;
@@ -69,14 +69,19 @@ impl Reading {
                 path.display()
             )
         });
-        warnings.extend(state_note.clone().map(Problem::from));
-        Ok(Loaded { texts: Texts::new(&settings, sources), settings, warnings, state_note })
+        warnings.extend(state_note.clone().map(ConfigProblem::from));
+        Ok(LoadedSettings {
+            texts: SavedConfig::new(&settings, sources),
+            settings,
+            warnings,
+            state_note,
+        })
     }
 }
 
-impl Loaded {
+impl LoadedSettings {
     /// Refuses a state folder that is another file's.
-    pub fn claim_folder(&mut self, overrides: &Overrides) -> Result<(), String> {
+    pub fn claim_folder(&mut self, overrides: &SettingsOverrides) -> Result<(), String> {
         other_file::refuse(&self.settings, overrides)?;
         self.inherit_paths();
         Ok(())
@@ -84,65 +89,81 @@ impl Loaded {
 
     fn inherit_paths(&mut self) {
         let folder = self.settings.folder();
-        let goes_on = |it: &Texts| it.is_of(&self.settings.origin()) || folder.has_live_node();
-        if let Some(earlier) = Texts::in_folder(&folder).filter(goes_on) {
+        let goes_on =
+            |it: &SavedConfig| it.is_of(&self.settings.origin()) || folder.has_live_node();
+        if let Some(earlier) = SavedConfig::in_folder(&folder).filter(goes_on) {
             self.texts.inherit_paths(&earlier);
         }
     }
 }
 
 /// The files alone. With `now`, the warnings include what this host lacks at present.
-pub fn load(path: &Path, overrides: &Overrides, now: Option<Time>) -> Result<Loaded, Problems> {
-    read(path, &Origin::of(path)?, overrides, now)?.into_loaded(|_| Ok(()))
+pub fn load(
+    path: &Path,
+    overrides: &SettingsOverrides,
+    now: Option<Time>,
+) -> Result<LoadedSettings, ConfigErrors> {
+    read(path, &ConfigLocation::of(path)?, overrides, now)?.into_loaded(|_| Ok(()))
 }
 
 /// As a daemon that starts now has it: with what this host lacks, and the state where it was left.
-pub fn load_to_start(path: &Path, overrides: &Overrides) -> Result<Loaded, Problems> {
-    read(path, &Origin::of(path)?, overrides, Some(host::now()))?
+pub fn load_to_start(
+    path: &Path,
+    overrides: &SettingsOverrides,
+) -> Result<LoadedSettings, ConfigErrors> {
+    read(path, &ConfigLocation::of(path)?, overrides, Some(host::now()))?
         .into_loaded(|settings| earlier_state::follow(settings, overrides))
 }
 
 /// Follows the path anew. The state stays where it is, unless the file now names another place.
-pub fn load_again(old: &Settings, overrides: &Overrides) -> Result<Loaded, Problems> {
-    let mut loaded = read(&old.file, &Origin::of(&old.file)?, overrides, Some(host::now()))?
-        .into_loaded(|settings| settings.place_state(overrides, &old.state_paths))?;
+pub fn load_again(
+    old: &Settings,
+    overrides: &SettingsOverrides,
+) -> Result<LoadedSettings, ConfigErrors> {
+    let mut loaded =
+        read(&old.file, &ConfigLocation::of(&old.file)?, overrides, Some(host::now()))?
+            .into_loaded(|settings| settings.place_state(overrides, &old.state_paths))?;
     loaded.inherit_paths();
     Ok(loaded)
 }
 
 /// What an empty `./lancio.toml` would say, for the commands that need no file.
-pub fn defaults(overrides: &Overrides) -> Result<Settings, Problems> {
+pub fn defaults(overrides: &SettingsOverrides) -> Result<Settings, ConfigErrors> {
     let path = Path::new(USUAL_PLACES[0]);
-    Ok(parse(&Origin::of(path)?, Source::empty(path.into()), None, overrides, None)?.settings)
+    Ok(parse(&ConfigLocation::of(path)?, SourceFile::empty(path.into()), None, overrides, None)?
+        .settings)
 }
 
 /// `path` is how messages name the main file.
 pub(super) fn read(
     path: &Path,
-    origin: &Origin,
-    overrides: &Overrides,
+    origin: &ConfigLocation,
+    overrides: &SettingsOverrides,
     now: Option<Time>,
-) -> Result<Reading, Problems> {
+) -> Result<PartialSettings, ConfigErrors> {
     // Not through the links again, which may lead to another release by now.
-    parse(origin, Source::read(&origin.resolved(), path, 0)?, None, overrides, now)
+    parse(origin, SourceFile::read(&origin.resolved(), path, 0)?, None, overrides, now)
 }
 
-pub(super) fn read_saved(texts: Texts, overrides: &Overrides) -> Result<Reading, Problems> {
+pub(super) fn read_saved(
+    texts: SavedConfig,
+    overrides: &SettingsOverrides,
+) -> Result<PartialSettings, ConfigErrors> {
     let (origin, mut sources) = (texts.origin(), texts.sources.into_iter());
-    let main = sources.next().unwrap_or_else(|| Source::empty(texts.file));
+    let main = sources.next().unwrap_or_else(|| SourceFile::empty(texts.file));
     parse(&origin, main, Some(sources.collect()), overrides, None)
 }
 
 /// Takes `included` if given, in place of the files on disk.
 fn parse(
-    origin: &Origin,
-    main: Source,
-    included: Option<Vec<Source>>,
-    overrides: &Overrides,
+    origin: &ConfigLocation,
+    main: SourceFile,
+    included: Option<Vec<SourceFile>>,
+    overrides: &SettingsOverrides,
     now: Option<Time>,
-) -> Result<Reading, Problems> {
-    let findings = Findings::default();
-    let document = Document::new(&main, 0, &findings);
+) -> Result<PartialSettings, ConfigErrors> {
+    let findings = Diagnostics::default();
+    let document = TomlDocument::new(&main, 0, &findings);
     let parsed = document.rest();
     let mut main_table = parsed.table();
     let included = match included {
@@ -156,17 +177,21 @@ fn parse(
     let settings = read_settings(main_table, &document, origin, &sources, overrides, now)?;
     let verdict = findings.conclude(&sources);
     drop(parsed);
-    Ok(Reading { settings, verdict, sources: std::iter::once(main).chain(included).collect() })
+    Ok(PartialSettings {
+        settings,
+        verdict,
+        sources: std::iter::once(main).chain(included).collect(),
+    })
 }
 
-fn read_includes(main: &mut Table, main_file: &Path, mut bytes: usize) -> Vec<Source> {
+fn read_includes(main: &mut TableReader, main_file: &Path, mut bytes: usize) -> Vec<SourceFile> {
     let folder = main_file.parent().unwrap_or(main_file);
     let matches =
         main.list("include", |value| matching_files(folder, &values::filled_text(value)?));
     let mut seen = std::collections::HashSet::from([main_file.to_owned()]);
     let mut sources = Vec::new();
     for path in matches.into_iter().flatten().flatten().filter(|path| seen.insert(path.clone())) {
-        match Source::read(&path, &path, bytes) {
+        match SourceFile::read(&path, &path, bytes) {
             Ok(source) => {
                 bytes += source.text.len();
                 sources.push(source);
@@ -193,17 +218,17 @@ fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> 
 
 /// Errors in the files go to the findings; only a wrong variable is returned.
 fn read_settings(
-    mut main: Table,
-    document: &Document,
-    origin: &Origin,
-    sources: &[&Source],
-    overrides: &Overrides,
+    mut main: TableReader,
+    document: &TomlDocument,
+    origin: &ConfigLocation,
+    sources: &[&SourceFile],
+    overrides: &SettingsOverrides,
     now: Option<Time>,
 ) -> Result<Settings, String> {
     let (findings, folder) = (main.findings, &*origin.base);
     let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
     let log = log::read(&mut main, folder);
-    let from_file = FromFile::read(&mut main, folder, &log);
+    let from_file = FileLayer::read(&mut main, folder, &log);
     let database_place = main.place_of("database");
     let company = main.get("company", values::name).unwrap_or_else(|| "default".into());
     let heartbeat = main
@@ -222,15 +247,15 @@ fn read_settings(
     }
     let web = web::read(&mut main);
 
-    let routes: Vec<_> = main.tables("route").flatten().filter_map(Route::read).collect();
-    let Declarations { mut instances, mut entries, queues, alerts, .. } =
-        Declarations::read(main, document, &sources[1..], folder, &zone);
+    let routes: Vec<_> = main.tables("route").flatten().filter_map(RoutingRule::read).collect();
+    let ConfigDeclarations { mut instances, mut entries, queues, alerts, .. } =
+        ConfigDeclarations::read(main, document, &sources[1..], folder, &zone);
     checks::place_jobs(&mut entries, &routes, &mut instances, findings);
     checks::check_identities(&entries, findings);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
-        host_checks::warn(Needs { entries: &entries, database, sendmail }, now, findings)
+        host_checks::warn(HostRequirements { entries: &entries, database, sendmail }, now, findings)
     });
     let alerts = alerts.finish(&entries, findings);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();

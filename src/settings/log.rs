@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::Level;
 
-use super::table::{Table, Value};
+use super::table::{TableReader, TomlValue};
 use super::values;
 use crate::model::InstanceId;
 
@@ -28,7 +28,7 @@ pub enum LogFormat {
 }
 
 /// The instances' own levels are added afterwards.
-pub(super) fn read(main: &mut Table, folder: &Path) -> LogSettings {
+pub(super) fn read(main: &mut TableReader, folder: &Path) -> LogSettings {
     let mut log = LogSettings {
         format: LogFormat::Text,
         level: Level::INFO,
@@ -45,7 +45,7 @@ pub(super) fn read(main: &mut Table, folder: &Path) -> LogSettings {
     log
 }
 
-pub(super) fn level(value: &Value) -> Result<Level, String> {
+pub(super) fn level(value: &TomlValue) -> Result<Level, String> {
     level_named(&values::text(value)?)
 }
 

@@ -32,16 +32,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use alerts::{
-    AlertKind, AlertSettings, Destination, DestinationId, MOST_ALERTS, MailSettings, Rule, mailbox,
+    AlertDestination, AlertKind, AlertRule, AlertSettings, DestinationId, MOST_ALERTS,
+    MailSettings, mailbox,
 };
 pub use declarations::MOST_JOBS;
-pub use in_force::{InForce, in_force, preview};
-pub use layers::Overrides;
-pub use load::{Loaded, defaults, find, load, load_again, load_to_start};
+pub use in_force::{EffectiveSettings, in_force, preview};
+pub use layers::SettingsOverrides;
+pub use load::{LoadedSettings, defaults, find, load, load_again, load_to_start};
 pub use log::{LogFormat, LogSettings};
-pub use problem::{Problem, Problems};
+pub use problem::{ConfigErrors, ConfigProblem};
 pub use source::MOST_BYTES;
-pub use texts::Texts;
+pub use texts::SavedConfig;
 pub use values::zone_named;
 pub use web::WebSettings;
 
@@ -82,7 +83,7 @@ pub struct Settings {
     /// What this host lacked for each job as the file was read, if it was looked for.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
-    layer: layers::FromFile,
+    layer: layers::FileLayer,
     state_paths: layers::StatePaths,
     /// Why this command cannot use the daemon's database.
     out_of_reach: Option<String>,
@@ -110,14 +111,14 @@ impl Settings {
         Folder::of(&self.state_dir, &self.company)
     }
 
-    fn origin(&self) -> origin::Origin {
-        origin::Origin { file: self.file.clone(), base: self.base.clone() }
+    fn origin(&self) -> origin::ConfigLocation {
+        origin::ConfigLocation { file: self.file.clone(), base: self.base.clone() }
     }
 
     /// Works out the state folder and the database again.
     fn place_state(
         &mut self,
-        overrides: &Overrides,
+        overrides: &SettingsOverrides,
         earlier: &layers::StatePaths,
     ) -> Result<(), String> {
         let placed = layers::merge(self.layer.clone(), overrides, &self.base, earlier)?;
@@ -133,7 +134,7 @@ impl Settings {
     }
 
     /// Refuses a state folder that is another file's.
-    pub fn check_folder(&self, overrides: &Overrides) -> Result<(), String> {
+    pub fn check_folder(&self, overrides: &SettingsOverrides) -> Result<(), String> {
         other_file::refuse(self, overrides)
     }
 

@@ -4,14 +4,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Origin {
+pub(super) struct ConfigLocation {
     /// The path as given, made absolute with its links left in.
     pub file: PathBuf,
     /// The folder to which that path led when it was followed.
     pub base: PathBuf,
 }
 
-impl Origin {
+impl ConfigLocation {
     pub fn of(path: &Path) -> Result<Self, String> {
         let file = absolute(path)
             .map_err(|error| format!("cannot find the working directory: {error}"))?;

@@ -3,13 +3,14 @@
 
 use std::collections::HashSet;
 
-use super::origin::Origin;
-use super::texts::Texts;
-use super::{Overrides, Settings, load};
+use super::origin::ConfigLocation;
+use super::texts::SavedConfig;
+use super::{Settings, SettingsOverrides, load};
 
-pub(super) fn refuse(settings: &Settings, overrides: &Overrides) -> Result<(), String> {
+pub(super) fn refuse(settings: &Settings, overrides: &SettingsOverrides) -> Result<(), String> {
     let folder = settings.folder();
-    let Some(texts) = Texts::in_folder(&folder).filter(|texts| !texts.matches(settings)) else {
+    let Some(texts) = SavedConfig::in_folder(&folder).filter(|texts| !texts.matches(settings))
+    else {
         return Ok(());
     };
     let is_live = folder.has_live_node();
@@ -34,8 +35,8 @@ pub(super) fn refuse(settings: &Settings, overrides: &Overrides) -> Result<(), S
     ))
 }
 
-fn as_it_is_now(texts: &Texts, overrides: &Overrides) -> Option<Settings> {
-    let origin = Origin::of(&texts.file).ok()?;
+fn as_it_is_now(texts: &SavedConfig, overrides: &SettingsOverrides) -> Option<Settings> {
+    let origin = ConfigLocation::of(&texts.file).ok()?;
     Some(load::read(&texts.file, &origin, overrides, None).ok()?.settings)
 }
 

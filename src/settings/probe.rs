@@ -24,7 +24,7 @@ const MOST_THREADS: usize = 256;
 
 /// In the order in which they are asked: one silent directory service can take every thread.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) enum Question {
+pub(super) enum ProbeQuestion {
     /// Whether the folder's file system answers, which no cache can do for it.
     Answers(PathBuf),
     Exists(PathBuf),
@@ -34,9 +34,9 @@ pub(super) enum Question {
 }
 
 /// Has only those that were answered.
-pub(super) type Answers = HashMap<Question, bool>;
+pub(super) type ProbeAnswers = HashMap<ProbeQuestion, bool>;
 
-impl Question {
+impl ProbeQuestion {
     fn path(&self) -> Option<&Path> {
         match self {
             Self::Answers(path) | Self::Exists(path) | Self::IsExecutable(path) => Some(path),
@@ -55,9 +55,9 @@ impl Question {
     }
 }
 
-pub(super) fn ask(questions: BTreeSet<Question>) -> Answers {
+pub(super) fn ask(questions: BTreeSet<ProbeQuestion>) -> ProbeAnswers {
     if questions.is_empty() {
-        return Answers::new();
+        return ProbeAnswers::new();
     }
     let questions = Vec::from_iter(questions);
     let answers = ask_a_process(&questions).unwrap_or_else(|_| answer_all(&questions));
@@ -65,7 +65,7 @@ pub(super) fn ask(questions: BTreeSet<Question>) -> Answers {
 }
 
 /// The process is not waited for. The daemon reaps all its children, and a command soon exits.
-fn ask_a_process(questions: &[Question]) -> io::Result<Vec<Option<bool>>> {
+fn ask_a_process(questions: &[ProbeQuestion]) -> io::Result<Vec<Option<bool>>> {
     // This path works even after the binary on disk has been replaced.
     let mut command = Command::new("/proc/self/exe");
     host::withhold_secrets(&mut command).arg("probe");
@@ -82,14 +82,14 @@ fn ask_a_process(questions: &[Question]) -> io::Result<Vec<Option<bool>>> {
 
 /// `lancio probe`: questions on standard input, and a line of answers on standard output.
 pub fn serve() -> io::Result<()> {
-    let questions: Vec<Question> = serde_json::from_reader(io::stdin().lock())?;
+    let questions: Vec<ProbeQuestion> = serde_json::from_reader(io::stdin().lock())?;
     writeln!(io::stdout(), "{}", serde_json::to_string(&answer_all(&questions))?)
 }
 
 /// Tries the folders first, from the root down, so that a silent mount takes one thread however
 /// many paths lead into it.
-fn answer_all(questions: &[Question]) -> Vec<Option<bool>> {
-    let paths = questions.iter().filter_map(Question::path);
+fn answer_all(questions: &[ProbeQuestion]) -> Vec<Option<bool>> {
+    let paths = questions.iter().filter_map(ProbeQuestion::path);
     let folders: BTreeSet<_> = paths.flat_map(|path| path.ancestors().skip(1)).collect();
     let mut by_depth = Vec::from_iter(folders);
     by_depth.sort_by_cached_key(|folder| folder.components().count());
@@ -99,17 +99,20 @@ fn answer_all(questions: &[Question]) -> Vec<Option<bool>> {
         |silent: &BTreeSet<&Path>, path: &Path| path.ancestors().any(|it| silent.contains(it));
     for level in by_depth.chunk_by(|a, b| a.components().count() == b.components().count()) {
         let level: Vec<_> = level.iter().copied().filter(|it| !is_under(&silent, it)).collect();
-        let answers = on_threads(level.iter().map(|it| Question::Answers(it.into())));
+        let answers = on_threads(level.iter().map(|it| ProbeQuestion::Answers(it.into())));
         silent.extend(
-            level.into_iter().filter(|it| !answers.contains_key(&Question::Answers(it.into()))),
+            level
+                .into_iter()
+                .filter(|it| !answers.contains_key(&ProbeQuestion::Answers(it.into()))),
         );
     }
-    let is_worth_asking = |it: &&Question| !it.path().is_some_and(|path| is_under(&silent, path));
+    let is_worth_asking =
+        |it: &&ProbeQuestion| !it.path().is_some_and(|path| is_under(&silent, path));
     let answers = on_threads(questions.iter().filter(is_worth_asking).cloned());
     questions.iter().map(|question| answers.get(question).copied()).collect()
 }
 
-fn on_threads(questions: impl Iterator<Item = Question>) -> Answers {
+fn on_threads(questions: impl Iterator<Item = ProbeQuestion>) -> ProbeAnswers {
     let questions: Arc<[_]> = questions.collect();
     let (next, (answered, answers)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
     let add_thread = || {
@@ -121,7 +124,7 @@ fn on_threads(questions: impl Iterator<Item = Question>) -> Answers {
         });
     };
     add_thread();
-    let (mut found, mut threads, mut last_answer) = (Answers::new(), 1, Instant::now());
+    let (mut found, mut threads, mut last_answer) = (ProbeAnswers::new(), 1, Instant::now());
     while found.len() < questions.len() && last_answer.elapsed() < PATIENCE {
         if let Ok((question, answer)) = answers.recv_timeout(STALL) {
             found.insert(question, answer);

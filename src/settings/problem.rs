@@ -7,27 +7,27 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::source::{Place, Source};
+use super::source::{SourceFile, SourceSpan};
 
 /// How much of a long line is kept on each side of the offending text.
 const CONTEXT_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct ConfigProblem {
     pub message: String,
-    excerpt: Option<Excerpt>,
+    excerpt: Option<SourceExcerpt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Excerpt {
+struct SourceExcerpt {
     path: String,
     line: usize,
     text: String,
     span: Range<usize>,
 }
 
-impl Problem {
-    fn at(source: &Source, place: &Place, message: String) -> Self {
+impl ConfigProblem {
+    fn at(source: &SourceFile, place: &SourceSpan, message: String) -> Self {
         let (line, extent) = source.line_at(place.span.start);
         let within =
             |offset: usize| source.text.floor_char_boundary(offset.clamp(extent.start, extent.end));
@@ -37,7 +37,7 @@ impl Problem {
         let mark = |offset: usize| text.floor_char_boundary(offset - shown.start);
         let span = mark(start)..mark(end);
         let path = source.path.display().to_string();
-        Self { message, excerpt: Some(Excerpt { path, line, text, span }) }
+        Self { message, excerpt: Some(SourceExcerpt { path, line, text, span }) }
     }
 
     pub fn render_as_warning(&self) -> String {
@@ -46,7 +46,7 @@ impl Problem {
 
     fn render(&self, level: Level<'static>) -> String {
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(Excerpt { path, line, text, span }) = &self.excerpt {
+        if let Some(SourceExcerpt { path, line, text, span }) = &self.excerpt {
             let snippet = Snippet::source(text).path(path).line_start(*line);
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())));
         }
@@ -68,16 +68,16 @@ fn hide_secrets(line: &str) -> String {
     }
 }
 
-impl From<String> for Problem {
+impl From<String> for ConfigProblem {
     fn from(message: String) -> Self {
         Self { message, excerpt: None }
     }
 }
 
 /// One line, for logs and JSON.
-impl fmt::Display for Problem {
+impl fmt::Display for ConfigProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Excerpt { path, line, .. }) = &self.excerpt {
+        if let Some(SourceExcerpt { path, line, .. }) = &self.excerpt {
             write!(f, "{path}:{line}: ")?;
         }
         f.write_str(&self.message)
@@ -86,9 +86,9 @@ impl fmt::Display for Problem {
 
 /// Why a configuration is refused.
 #[derive(Debug)]
-pub struct Problems(pub Vec<Problem>);
+pub struct ConfigErrors(pub Vec<ConfigProblem>);
 
-impl Problems {
+impl ConfigErrors {
     /// For a terminal, with the offending text underlined.
     pub fn render(&self) -> String {
         let errors: Vec<_> = self.0.iter().map(|problem| problem.render(Level::ERROR)).collect();
@@ -96,39 +96,39 @@ impl Problems {
     }
 }
 
-impl From<String> for Problems {
+impl From<String> for ConfigErrors {
     fn from(message: String) -> Self {
         Self(vec![message.into()])
     }
 }
 
-impl fmt::Display for Problems {
+impl fmt::Display for ConfigErrors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.0.iter().map(Problem::to_string).collect();
+        let lines: Vec<_> = self.0.iter().map(ConfigProblem::to_string).collect();
         f.write_str(&lines.join("; "))
     }
 }
 
 /// What reading has turned up so far. Reading goes on past an error, to show all at once.
 #[derive(Default)]
-pub(super) struct Findings {
-    errors: RefCell<Vec<(Place, String)>>,
-    warnings: RefCell<Vec<(Place, String)>>,
+pub(super) struct Diagnostics {
+    errors: RefCell<Vec<(SourceSpan, String)>>,
+    warnings: RefCell<Vec<(SourceSpan, String)>>,
     /// By file and line. Whatever else is wrong on such a line is most likely a consequence.
-    syntax_errors: RefCell<BTreeMap<(usize, usize), (Place, String)>>,
+    syntax_errors: RefCell<BTreeMap<(usize, usize), (SourceSpan, String)>>,
 }
 
-impl Findings {
-    pub fn error(&self, place: Place, message: impl Into<String>) {
+impl Diagnostics {
+    pub fn error(&self, place: SourceSpan, message: impl Into<String>) {
         self.errors.borrow_mut().push((place, message.into()));
     }
 
-    pub fn syntax_error(&self, source: &Source, place: Place, message: &str) {
+    pub fn syntax_error(&self, source: &SourceFile, place: SourceSpan, message: &str) {
         let line = (place.file, source.line_at(place.span.start).0);
         self.syntax_errors.borrow_mut().entry(line).or_insert((place, message.to_owned()));
     }
 
-    pub fn warn(&self, place: Place, message: impl Into<String>) {
+    pub fn warn(&self, place: SourceSpan, message: impl Into<String>) {
         self.warnings.borrow_mut().push((place, message.into()));
     }
 
@@ -137,24 +137,24 @@ impl Findings {
     }
 
     /// The warnings, or the errors if there are any; either in file order.
-    pub fn conclude(&self, sources: &[&Source]) -> Result<Vec<Problem>, Problems> {
-        let locate = |mut found: Vec<(Place, String)>| -> Vec<Problem> {
+    pub fn conclude(&self, sources: &[&SourceFile]) -> Result<Vec<ConfigProblem>, ConfigErrors> {
+        let locate = |mut found: Vec<(SourceSpan, String)>| -> Vec<ConfigProblem> {
             found.sort_by_key(|(place, _)| (place.file, place.span.start));
             found.dedup();
             found
                 .into_iter()
-                .map(|(place, text)| Problem::at(sources[place.file], &place, text))
+                .map(|(place, text)| ConfigProblem::at(sources[place.file], &place, text))
                 .collect()
         };
         let (mut errors, syntax_errors) = (self.errors.take(), self.syntax_errors.take());
-        errors.retain(|(Place { file, span }, _)| {
+        errors.retain(|(SourceSpan { file, span }, _)| {
             !syntax_errors.contains_key(&(*file, sources[*file].line_at(span.start).0))
         });
         errors.extend(syntax_errors.into_values());
         if errors.is_empty() {
             Ok(locate(self.warnings.take()))
         } else {
-            Err(Problems(locate(errors)))
+            Err(ConfigErrors(locate(errors)))
         }
     }
 }

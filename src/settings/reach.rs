@@ -5,14 +5,14 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::daemons::Daemon;
+use super::daemons::LocalDaemon;
 use super::layers::DEFAULT_STATE_DIR;
-use super::texts::Texts;
-use super::{Overrides, Settings};
+use super::texts::SavedConfig;
+use super::{Settings, SettingsOverrides};
 use crate::folder::Folder;
 use crate::model::Database;
 
-pub(super) fn obstacle(settings: &Settings, overrides: &Overrides) -> Option<String> {
+pub(super) fn obstacle(settings: &Settings, overrides: &SettingsOverrides) -> Option<String> {
     let Database::Sqlite(database) = &settings.database else { return None };
     if overrides.names_database() {
         return None;
@@ -27,7 +27,7 @@ pub(super) fn obstacle(settings: &Settings, overrides: &Overrides) -> Option<Str
     if overrides.names_state_dir() || own.database_marker().is_some() || database.exists() {
         return None;
     }
-    if let Some(daemon) = Daemon::all().iter().find(|daemon| may_run(daemon, settings)) {
+    if let Some(daemon) = LocalDaemon::all().iter().find(|daemon| may_run(daemon, settings)) {
         return Some(format!(
             "{file} has no state folder here, and seems to be run by the lancio with pid {}, whose \
              database is private to user {}: {advice}",
@@ -35,7 +35,7 @@ pub(super) fn obstacle(settings: &Settings, overrides: &Overrides) -> Option<Str
         ));
     }
     let is_of_file = |folder: &Folder| {
-        Texts::in_folder(folder).is_some_and(|texts| texts.is_of(&settings.origin()))
+        SavedConfig::in_folder(folder).is_some_and(|texts| texts.is_of(&settings.origin()))
     };
     let kept = super::earlier_state::kept_folders().into_iter().find(is_of_file)?;
     Some(format!(
@@ -49,7 +49,7 @@ fn is_closed(folder: &Path) -> bool {
 }
 
 /// Of another user's daemon, only its command line and its state folder's path can be seen.
-fn may_run(daemon: &Daemon, settings: &Settings) -> bool {
+fn may_run(daemon: &LocalDaemon, settings: &Settings) -> bool {
     let (theirs, ours) = (daemon.folder.path(), settings.folder());
     if theirs.file_name() != ours.path().file_name() || !is_closed(theirs) {
         return false;

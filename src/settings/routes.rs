@@ -2,22 +2,22 @@
 
 use std::ops::RangeInclusive;
 
-use super::source::Place;
-use super::table::Table;
+use super::source::SourceSpan;
+use super::table::TableReader;
 use super::values;
 use crate::model::{InstanceId, Job};
-use crate::schedule::Family;
+use crate::schedule::ScheduleKind;
 
-pub(super) struct Route {
+pub(super) struct RoutingRule {
     ids: Vec<RangeInclusive<u32>>,
-    family: Option<Family>,
+    family: Option<ScheduleKind>,
     from: Option<Vec<RangeInclusive<u32>>>,
     pub to: InstanceId,
-    pub place: Place,
+    pub place: SourceSpan,
 }
 
-impl Route {
-    pub fn read(mut table: Table) -> Option<Self> {
+impl RoutingRule {
+    pub fn read(mut table: TableReader) -> Option<Self> {
         let ids = table.require("ids", values::ranges);
         let family = table.get("kind", values::choice);
         let from = table.get("from", values::ranges);

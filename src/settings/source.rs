@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 pub const MOST_BYTES: usize = 64 << 20;
 
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Source {
+pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
     /// Indexed only when there is something to report.
@@ -21,20 +21,20 @@ pub struct Source {
 
 /// A stretch of one file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct SourceSpan {
     /// The main file is 0.
     pub file: usize,
     pub span: Range<usize>,
 }
 
-impl Place {
+impl SourceSpan {
     /// `span` is within a text that begins at `offset` of the file.
     pub fn shifted(file: usize, span: Range<usize>, offset: usize) -> Self {
         Self { file, span: span.start + offset..span.end + offset }
     }
 }
 
-impl Source {
+impl SourceFile {
     pub fn empty(path: PathBuf) -> Self {
         Self { path, text: String::new(), line_starts: OnceLock::new() }
     }
@@ -78,7 +78,7 @@ impl Source {
     }
 }
 
-pub fn digest(sources: &[&Source]) -> String {
+pub fn digest(sources: &[&SourceFile]) -> String {
     let hash = sources.iter().fold(Sha256::new(), |hash, source| hash.chain_update(&source.text));
     let head = hash.finalize().into_iter().take(8);
     format!("{:016x}", head.fold(0, |number, byte| number << 8 | u64::from(byte)))

@@ -4,23 +4,23 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::declarations::MAIN_ONLY;
-use super::problem::{Findings, suggestion};
-use super::source::Place;
+use super::problem::{Diagnostics, suggestion};
+use super::source::SourceSpan;
 
-pub(super) type Value<'a> = DeValue<'a>;
+pub(super) type TomlValue<'a> = DeValue<'a>;
 
-pub(super) struct Table<'a> {
+pub(super) struct TableReader<'a> {
     entries: &'a DeTable<'a>,
-    pub place: Place,
+    pub place: SourceSpan,
     /// Where in the file its spans count from.
     offset: usize,
-    pub findings: &'a Findings,
+    pub findings: &'a Diagnostics,
     known: Vec<&'static str>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableReader<'a> {
     /// `place` is where the text that was parsed begins.
-    pub fn root(entries: &'a DeTable<'a>, place: Place, findings: &'a Findings) -> Self {
+    pub fn root(entries: &'a DeTable<'a>, place: SourceSpan, findings: &'a Diagnostics) -> Self {
         Self { entries, offset: place.span.start, place, findings, known: Vec::new() }
     }
 
@@ -29,7 +29,7 @@ impl<'a> Table<'a> {
     }
 
     /// Where the key's value stands, or else the table's header.
-    pub fn place_of(&self, key: &str) -> Place {
+    pub fn place_of(&self, key: &str) -> SourceSpan {
         self.entries.get(key).map_or_else(|| self.place.clone(), |value| self.locate(value))
     }
 
@@ -41,7 +41,7 @@ impl<'a> Table<'a> {
     pub fn get<T>(
         &mut self,
         key: &'static str,
-        read: impl FnOnce(&Value) -> Result<T, String>,
+        read: impl FnOnce(&TomlValue) -> Result<T, String>,
     ) -> Option<T> {
         let value = self.entry(key)?;
         self.reported(key, value, read(value.get_ref()))
@@ -50,7 +50,7 @@ impl<'a> Table<'a> {
     pub fn require<T>(
         &mut self,
         key: &'static str,
-        read: impl FnOnce(&Value) -> Result<T, String>,
+        read: impl FnOnce(&TomlValue) -> Result<T, String>,
     ) -> Option<T> {
         if !self.has(key) {
             self.error(key, format!("this table has no `{key}`"));
@@ -63,7 +63,7 @@ impl<'a> Table<'a> {
         &mut self,
         field: &mut T,
         key: &'static str,
-        read: impl FnOnce(&Value) -> Result<T, String>,
+        read: impl FnOnce(&TomlValue) -> Result<T, String>,
     ) {
         if let Some(value) = self.get(key, read) {
             *field = value;
@@ -75,7 +75,7 @@ impl<'a> Table<'a> {
         &mut self,
         field: &mut Option<T>,
         key: &'static str,
-        read: impl FnOnce(&Value) -> Result<T, String>,
+        read: impl FnOnce(&TomlValue) -> Result<T, String>,
     ) {
         let is_none = |text: &str| text.eq_ignore_ascii_case("none");
         self.set(field, key, |value| match value.as_str() {
@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
     pub fn list<T>(
         &mut self,
         key: &'static str,
-        mut read: impl FnMut(&Value) -> Result<T, String>,
+        mut read: impl FnMut(&TomlValue) -> Result<T, String>,
     ) -> Option<Vec<T>> {
         let items = items(self.entry(key)?).iter();
         let read: Vec<_> =
@@ -108,7 +108,7 @@ impl<'a> Table<'a> {
         key: &'static str,
     ) -> impl ExactSizeIterator<Item = Option<Self>> + '_ {
         let tables = match self.entry(key).map(Spanned::get_ref) {
-            Some(Value::Array(tables)) => &tables[..],
+            Some(TomlValue::Array(tables)) => &tables[..],
             Some(_) => {
                 self.error(key, format!("write [[{key}]], with two brackets on each side"));
                 &[]
@@ -119,7 +119,7 @@ impl<'a> Table<'a> {
     }
 
     /// Every key and value, for a table whose keys are the user's own.
-    pub fn pairs<T>(self, read: impl Fn(&str, &Value) -> Result<T, String>) -> Vec<T> {
+    pub fn pairs<T>(self, read: impl Fn(&str, &TomlValue) -> Result<T, String>) -> Vec<T> {
         let pairs = self.entries.iter().filter_map(|(key, value)| {
             let read = read(key.get_ref(), value.get_ref());
             // The key is shown and not the value, which may be a secret.
@@ -151,14 +151,14 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn entry(&mut self, key: &'static str) -> Option<&'a Spanned<Value<'a>>> {
+    fn entry(&mut self, key: &'static str) -> Option<&'a Spanned<TomlValue<'a>>> {
         self.known.push(key);
         self.entries.get(key)
     }
 
     fn open(
         &self,
-        value: &'a Spanned<Value<'a>>,
+        value: &'a Spanned<TomlValue<'a>>,
         key: &str,
         header: std::fmt::Arguments,
     ) -> Option<Self> {
@@ -167,19 +167,24 @@ impl<'a> Table<'a> {
         Some(Self { entries, place, known: Vec::with_capacity(56), ..*self })
     }
 
-    fn reported<T>(&self, key: &str, value: &Spanned<Value>, read: Result<T, String>) -> Option<T> {
+    fn reported<T>(
+        &self,
+        key: &str,
+        value: &Spanned<TomlValue>,
+        read: Result<T, String>,
+    ) -> Option<T> {
         read.map_err(|error| self.findings.error(self.locate(value), format!("`{key}`: {error}")))
             .ok()
     }
 
-    fn locate<T>(&self, item: &Spanned<T>) -> Place {
-        Place::shifted(self.place.file, item.span(), self.offset)
+    fn locate<T>(&self, item: &Spanned<T>) -> SourceSpan {
+        SourceSpan::shifted(self.place.file, item.span(), self.offset)
     }
 }
 
-fn items<'v, 'a>(value: &'v Spanned<Value<'a>>) -> &'v [Spanned<Value<'a>>] {
+fn items<'v, 'a>(value: &'v Spanned<TomlValue<'a>>) -> &'v [Spanned<TomlValue<'a>>] {
     match value.get_ref() {
-        Value::Array(items) => items,
+        TomlValue::Array(items) => items,
         _ => std::slice::from_ref(value),
     }
 }

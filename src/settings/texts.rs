@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use super::layers::StatePaths;
-use super::origin::{Origin, is_same_file};
-use super::source::Source;
+use super::origin::{ConfigLocation, is_same_file};
+use super::source::SourceFile;
 use crate::folder::Folder;
 
 const MOST_ALIASES: usize = 100;
 
 #[derive(Serialize, Deserialize)]
-pub struct Texts {
+pub struct SavedConfig {
     pub(super) file: PathBuf,
     /// None from 0.1.0, whose `file` had its links resolved.
     #[serde(default)]
@@ -25,11 +25,11 @@ pub struct Texts {
     pub(super) state_paths: StatePaths,
     pub(super) digest: String,
     /// The main file first.
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<SourceFile>,
 }
 
-impl Texts {
-    pub(super) fn new(settings: &Settings, sources: Vec<Source>) -> Self {
+impl SavedConfig {
+    pub(super) fn new(settings: &Settings, sources: Vec<SourceFile>) -> Self {
         Self {
             file: settings.file.clone(),
             base: Some(settings.base.clone()),
@@ -49,16 +49,16 @@ impl Texts {
         let _ = serde_json::to_vec(self).map(|json| folder.set_loaded_configuration(&json));
     }
 
-    pub(super) fn origin(&self) -> Origin {
+    pub(super) fn origin(&self) -> ConfigLocation {
         let base = self.base.as_deref().or(self.file.parent()).unwrap_or(&self.file);
-        Origin { file: self.file.clone(), base: base.to_owned() }
+        ConfigLocation { file: self.file.clone(), base: base.to_owned() }
     }
 
     /// Whether that path is, or has been, a way to this configuration.
-    pub(super) fn is_of(&self, origin: &Origin) -> bool {
+    pub(super) fn is_of(&self, origin: &ConfigLocation) -> bool {
         let resolved = origin.resolved();
         self.paths().any(|path| path == origin.file || path == resolved)
-            || Origin::of(&self.file).is_ok_and(|today| today.resolved() == resolved)
+            || ConfigLocation::of(&self.file).is_ok_and(|today| today.resolved() == resolved)
     }
 
     /// As [`Self::is_of`], for a file that names this copy's folder: its text may then vouch for it.

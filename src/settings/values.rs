@@ -6,17 +6,17 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 use strum::VariantNames;
 
-use super::table::Value;
+use super::table::TomlValue;
 use crate::model::InstanceId;
 use crate::time::{Duration, Interval, Zone, parse_duration, spell};
 
-fn expected<T>(what: &str, value: &Value) -> Result<T, String> {
+fn expected<T>(what: &str, value: &TomlValue) -> Result<T, String> {
     let found = value.type_str();
     let article = if found.starts_with(['a', 'i']) { "an" } else { "a" };
     Err(format!("expected {what}, found {article} {found}"))
 }
 
-pub(super) fn text(value: &Value) -> Result<String, String> {
+pub(super) fn text(value: &TomlValue) -> Result<String, String> {
     match value.as_str() {
         // Neither a process nor PostgreSQL can be given one.
         Some(text) if text.contains('\0') => Err("text cannot hold a NUL character".into()),
@@ -25,13 +25,13 @@ pub(super) fn text(value: &Value) -> Result<String, String> {
     }
 }
 
-pub(super) fn filled_text(value: &Value) -> Result<String, String> {
+pub(super) fn filled_text(value: &TomlValue) -> Result<String, String> {
     text(value)
         .and_then(|text| if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(text) })
 }
 
 /// Text that identifies something in logs, tables and commands.
-pub(super) fn name(value: &Value) -> Result<String, String> {
+pub(super) fn name(value: &TomlValue) -> Result<String, String> {
     let name = filled_text(value)?;
     if name.contains(char::is_control) || name.trim() != name {
         Err("a name cannot hold control characters, or begin or end with a space".into())
@@ -42,47 +42,47 @@ pub(super) fn name(value: &Value) -> Result<String, String> {
     }
 }
 
-pub(super) fn flag(value: &Value) -> Result<bool, String> {
+pub(super) fn flag(value: &TomlValue) -> Result<bool, String> {
     value.as_bool().map_or_else(|| expected("true or false", value), Ok)
 }
 
-pub(super) fn integer(value: &Value) -> Result<i64, String> {
+pub(super) fn integer(value: &TomlValue) -> Result<i64, String> {
     let Some(number) = value.as_integer() else { return expected("a whole number", value) };
     i64::from_str_radix(number.as_str(), number.radix())
         .map_err(|_| "the number is too large".into())
 }
 
-pub(super) fn count(value: &Value) -> Result<u32, String> {
+pub(super) fn count(value: &TomlValue) -> Result<u32, String> {
     integer(value)?.try_into().map_err(|_| format!("expected a number from 0 to {}", u32::MAX))
 }
 
-pub(super) fn instance(value: &Value) -> Result<InstanceId, String> {
+pub(super) fn instance(value: &TomlValue) -> Result<InstanceId, String> {
     integer(value)?.try_into()
 }
 
 /// Text, or a number, date or time as it was written.
-pub(super) fn written(value: &Value) -> Result<String, String> {
+pub(super) fn written(value: &TomlValue) -> Result<String, String> {
     match value {
-        Value::Integer(_) => integer(value).map(|number| number.to_string()),
-        Value::Float(number) => Ok(number.as_str().to_owned()),
-        Value::Datetime(datetime) => Ok(datetime.to_string()),
+        TomlValue::Integer(_) => integer(value).map(|number| number.to_string()),
+        TomlValue::Float(number) => Ok(number.as_str().to_owned()),
+        TomlValue::Datetime(datetime) => Ok(datetime.to_string()),
         _ => text(value),
     }
 }
 
-pub(super) fn duration(value: &Value) -> Result<Duration, String> {
+pub(super) fn duration(value: &TomlValue) -> Result<Duration, String> {
     parse_duration(&written(value)?)
 }
 
-pub(super) fn positive_duration(value: &Value) -> Result<Duration, String> {
+pub(super) fn positive_duration(value: &TomlValue) -> Result<Duration, String> {
     at_least(Duration::milliseconds(1), duration(value)?)
 }
 
-pub(super) fn pause(value: &Value) -> Result<Duration, String> {
+pub(super) fn pause(value: &TomlValue) -> Result<Duration, String> {
     at_least(Duration::seconds(1), duration(value)?)
 }
 
-pub(super) fn interval(value: &Value) -> Result<Interval, String> {
+pub(super) fn interval(value: &TomlValue) -> Result<Interval, String> {
     Interval::parse(&written(value)?)
 }
 
@@ -94,7 +94,7 @@ fn at_least(shortest: Duration, length: Duration) -> Result<Duration, String> {
     }
 }
 
-pub(super) fn size(value: &Value) -> Result<u64, String> {
+pub(super) fn size(value: &TomlValue) -> Result<u64, String> {
     let text = written(value)?;
     match text.trim().parse::<ByteSize>() {
         Ok(size) if size <= ByteSize::pib(1) => Ok(size.as_u64()),
@@ -103,16 +103,16 @@ pub(super) fn size(value: &Value) -> Result<u64, String> {
 }
 
 /// Anything that reads itself from text, from a TOML date or time too.
-pub(super) fn parsed<T: FromStr<Err = String>>(value: &Value) -> Result<T, String> {
+pub(super) fn parsed<T: FromStr<Err = String>>(value: &TomlValue) -> Result<T, String> {
     written(value)?.parse()
 }
 
-pub(super) fn choice<T: FromStr + VariantNames>(value: &Value) -> Result<T, String> {
+pub(super) fn choice<T: FromStr + VariantNames>(value: &TomlValue) -> Result<T, String> {
     let text = text(value)?;
     text.parse().map_err(|_| format!("{text:?} is not one of {}", T::VARIANTS.join(", ")))
 }
 
-pub(super) fn zone(value: &Value) -> Result<Zone, String> {
+pub(super) fn zone(value: &TomlValue) -> Result<Zone, String> {
     zone_named(&text(value)?)
 }
 
@@ -133,7 +133,7 @@ pub fn zone_named(name: &str) -> Result<Zone, String> {
 }
 
 /// `5`, `"0-79"` or `"1-9,20"`.
-pub(super) fn ranges(value: &Value) -> Result<Vec<RangeInclusive<u32>>, String> {
+pub(super) fn ranges(value: &TomlValue) -> Result<Vec<RangeInclusive<u32>>, String> {
     let text = written(value)?;
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::table::{Table, Value};
+use super::table::{TableReader, TomlValue};
 use super::values;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub struct WebSettings {
     pub listen: SocketAddr,
 }
 
-pub(super) fn read(main: &mut Table) -> Option<WebSettings> {
+pub(super) fn read(main: &mut TableReader) -> Option<WebSettings> {
     let mut table = main.table("web")?;
     let listen = table.require("listen", address);
     if listen.is_some_and(|address| !address.ip().is_loopback()) {
@@ -23,7 +23,7 @@ pub(super) fn read(main: &mut Table) -> Option<WebSettings> {
 }
 
 /// No host names: whether a file is valid must not depend on a resolver.
-fn address(value: &Value) -> Result<SocketAddr, String> {
+fn address(value: &TomlValue) -> Result<SocketAddr, String> {
     let text = values::text(value)?;
     text.parse().map_err(|_| {
         format!(

@@ -11,8 +11,8 @@ use super::values::{params, to_json};
 use super::{Error, Fence, NodeIdentity, Result, Store, totals};
 use crate::lease;
 use crate::model::{
-    Attempt, Cycle, Deadline, InstanceId, JobKey, JobState, LaneState, Limits, OpenRun, Outcome,
-    RunId, Skip, Trigger,
+    Attempt, Cycle, Deadline, InstanceId, JobKey, JobState, LaneState, OpenRun, Outcome, RunId,
+    RunLimits, Skip, Trigger,
 };
 use crate::time::{Duration, Time};
 
@@ -40,7 +40,7 @@ impl Changes {
 pub struct NewRun {
     pub job: JobKey,
     pub attempt: Attempt,
-    pub limits: Limits,
+    pub limits: RunLimits,
 }
 
 #[derive(Debug)]

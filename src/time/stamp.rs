@@ -6,12 +6,12 @@ use super::{Time, Zone};
 
 /// A date-time as a person wrote it: with an offset, or on some zone's wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stamp {
+pub enum WrittenTime {
     Exact(Time),
     Wall(NaiveDateTime),
 }
 
-impl Stamp {
+impl WrittenTime {
     pub fn instant(self, zone: &Zone) -> Time {
         match self {
             Self::Exact(time) => time,
@@ -27,7 +27,7 @@ impl Stamp {
     }
 }
 
-impl FromStr for Stamp {
+impl FromStr for WrittenTime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -67,7 +67,7 @@ mod tests {
             "2027-01-15T00:00+01:00",
             "2027-01-14t23:00:00z",
         ] {
-            let time = text.parse::<Stamp>().unwrap().instant(&rome);
+            let time = text.parse::<WrittenTime>().unwrap().instant(&rome);
             assert_eq!(time, at("2027-01-14T23:00:00Z"), "{text}");
         }
     }
@@ -75,7 +75,7 @@ mod tests {
     #[test]
     fn ambiguous_or_impossible_dates_are_refused() {
         for text in ["01/02/2027", "15-01-27", "2027-02-30", "10:00"] {
-            assert!(text.parse::<Stamp>().is_err(), "{text}");
+            assert!(text.parse::<WrittenTime>().is_err(), "{text}");
         }
     }
 }

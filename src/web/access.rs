@@ -9,20 +9,20 @@ use actix_web::web::{Data, Form, Query, ReqData};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError};
 use serde::Deserialize;
 
-use super::{Access, Refusal, Site, pages};
+use super::{AccessLevel, HttpError, WebState, pages};
 
 const SIGNED_IN_FOR: time::Duration = time::Duration::days(30);
 
 /// What the guard found, for the handlers behind it.
 #[derive(Clone, Copy)]
-pub(super) struct Pass {
-    pub access: Access,
+pub(super) struct Authentication {
+    pub access: AccessLevel,
     /// A browser sends its cookie whoever wrote the form, so a cookie alone changes nothing.
     pub is_by_cookie: bool,
 }
 
 pub(super) async fn guard(
-    site: Data<Site>,
+    site: Data<WebState>,
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
@@ -32,11 +32,11 @@ pub(super) async fn guard(
     }
     let is_for_programs = request.path() == "/metrics" || request.path().starts_with("/api/");
     let answer =
-        if is_for_programs { Refusal::no_token().error_response() } else { pages::sign_in(None) };
+        if is_for_programs { HttpError::no_token().error_response() } else { pages::sign_in(None) };
     Ok(request.into_response(answer))
 }
 
-fn pass_of(request: &HttpRequest, site: &Site) -> Option<Pass> {
+fn pass_of(request: &HttpRequest, site: &WebState) -> Option<Authentication> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     // A proxy in front may use the header for a sign-in of its own.
     let by_header = header
@@ -45,27 +45,27 @@ fn pass_of(request: &HttpRequest, site: &Site) -> Option<Pass> {
         .and_then(|(_, token)| site.tokens.admit(token.trim()));
     let access =
         by_header.or_else(|| site.tokens.admit(request.cookie(&site.cookie_name)?.value()))?;
-    Some(Pass { access, is_by_cookie: by_header.is_none() })
+    Some(Authentication { access, is_by_cookie: by_header.is_none() })
 }
 
-impl Pass {
-    pub fn check_form(self, site: &Site, key: &str) -> Result<(), Refusal> {
+impl Authentication {
+    pub fn check_form(self, site: &WebState, key: &str) -> Result<(), HttpError> {
         let is_ours = site.tokens.is_form_key(self.access, key);
         is_ours
             .then_some(())
-            .ok_or_else(|| Refusal::forbidden("this form is not from lancio's page"))
+            .ok_or_else(|| HttpError::forbidden("this form is not from lancio's page"))
     }
 }
 
 #[derive(Deserialize)]
-pub(super) struct SignIn {
+pub(super) struct SignInForm {
     token: Option<String>,
 }
 
 pub(super) async fn sign_in_by_link(
     request: HttpRequest,
-    site: Data<Site>,
-    Query(given): Query<SignIn>,
+    site: Data<WebState>,
+    Query(given): Query<SignInForm>,
 ) -> HttpResponse {
     sign_in(request, site, Form(given)).await
 }
@@ -73,8 +73,8 @@ pub(super) async fn sign_in_by_link(
 /// Redirects, so that the token does not stay in the address bar.
 pub(super) async fn sign_in(
     request: HttpRequest,
-    site: Data<Site>,
-    Form(SignIn { token }): Form<SignIn>,
+    site: Data<WebState>,
+    Form(SignInForm { token }): Form<SignInForm>,
 ) -> HttpResponse {
     let Some(token) = token else { return pages::sign_in(None) };
     let Some(access) = site.tokens.admit(token.trim()) else {
@@ -84,16 +84,16 @@ pub(super) async fn sign_in(
 }
 
 #[derive(Deserialize)]
-pub(super) struct SignOut {
+pub(super) struct SignOutForm {
     key: String,
 }
 
 pub(super) async fn sign_out(
     request: HttpRequest,
-    site: Data<Site>,
-    pass: ReqData<Pass>,
-    Form(SignOut { key }): Form<SignOut>,
-) -> Result<HttpResponse, Refusal> {
+    site: Data<WebState>,
+    pass: ReqData<Authentication>,
+    Form(SignOutForm { key }): Form<SignOutForm>,
+) -> Result<HttpResponse, HttpError> {
     pass.check_form(&site, &key)?;
     Ok(home_with(&request, Cookie::new(&site.cookie_name, ""), time::Duration::ZERO))
 }

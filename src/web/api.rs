@@ -6,11 +6,11 @@ use actix_web::web::{Data, Query};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::picture::{Picture, Seen};
-use super::search::{Found, Search};
-use super::{Refusal, Site, output};
+use super::picture::{JobView, SiteSnapshot};
+use super::search::{JobSearch, JobSearchPage};
+use super::{HttpError, WebState, output};
 use crate::model::RunId;
-use crate::report::history::{Run, rows};
+use crate::report::history::{HistoryRun, rows};
 use crate::report::status::JobStatus;
 use crate::report::{stats, why};
 use crate::store::HistoryFilter;
@@ -18,10 +18,10 @@ use crate::store::HistoryFilter;
 const MOST_RUNS: u32 = 1000;
 const MOST_OUTPUT: u64 = 1 << 20;
 
-type Answer = Result<HttpResponse, Refusal>;
+type ApiResponse = Result<HttpResponse, HttpError>;
 
 /// Needs no token, and so gives no cause.
-pub(super) async fn healthz(site: Data<Site>) -> HttpResponse {
+pub(super) async fn healthz(site: Data<WebState>) -> HttpResponse {
     if site.pictures.current().await.health.healthy {
         HttpResponse::Ok().content_type(ContentType::plaintext()).body("healthy\n")
     } else {
@@ -31,43 +31,46 @@ pub(super) async fn healthz(site: Data<Site>) -> HttpResponse {
     }
 }
 
-pub(super) async fn health(site: Data<Site>) -> HttpResponse {
+pub(super) async fn health(site: Data<WebState>) -> HttpResponse {
     HttpResponse::Ok().json(&site.pictures.current().await.health)
 }
 
-pub(super) async fn status(site: Data<Site>) -> Answer {
+pub(super) async fn status(site: Data<WebState>) -> ApiResponse {
     let picture = site.pictures.current().await;
     shared(&picture, "status", async { Ok(&picture.facts()?.status) }).await
 }
 
-pub(super) async fn plan(site: Data<Site>) -> Answer {
+pub(super) async fn plan(site: Data<WebState>) -> ApiResponse {
     let day = site.days.current().await;
     shared(&day.picture, "plan", async { day.picture.facts().map(|_| &day.forecast) }).await
 }
 
-pub(super) async fn queues(site: Data<Site>) -> Answer {
+pub(super) async fn queues(site: Data<WebState>) -> ApiResponse {
     let picture = site.pictures.current().await;
     shared(&picture, "queues", async { Ok(&picture.facts()?.queues) }).await
 }
 
-pub(super) async fn stats(site: Data<Site>) -> Answer {
+pub(super) async fn stats(site: Data<WebState>) -> ApiResponse {
     let picture = site.pictures.current().await;
     let report = Box::pin(stats::stats(picture.settings(), Some(site.store()), 2, picture.now));
     shared(&picture, "stats", async { Ok(report.await?) }).await
 }
 
 #[derive(Deserialize)]
-pub(super) struct OfJob {
+pub(super) struct JobQuery {
     job: String,
 }
 
-pub(super) async fn why(site: Data<Site>, Query(OfJob { job }): Query<OfJob>) -> Answer {
+pub(super) async fn why(
+    site: Data<WebState>,
+    Query(JobQuery { job }): Query<JobQuery>,
+) -> ApiResponse {
     let picture = site.pictures.current().await;
     shared(&picture, &format!("why {job}"), async { picture.why(&job) }).await
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct JobListing<'a> {
     #[serde(flatten)]
     status: &'a JobStatus,
     tags: &'a [String],
@@ -75,14 +78,14 @@ struct Listed<'a> {
     why: String,
 }
 
-pub(super) async fn jobs(site: Data<Site>, Query(search): Query<Search>) -> Answer {
+pub(super) async fn jobs(site: Data<WebState>, Query(search): Query<JobSearch>) -> ApiResponse {
     let picture = site.pictures.current().await;
     let facts = picture.facts()?;
-    let Found { jobs, total, page, pages } = search.among(facts);
-    let jobs = jobs.into_iter().map(|Seen { lane, key, status }| {
+    let JobSearchPage { jobs, total, page, pages } = search.among(facts);
+    let jobs = jobs.into_iter().map(|JobView { lane, key, status }| {
         let (reason, why) =
             why::in_brief(picture.settings(), &facts.snapshot, (lane, key), picture.now);
-        Listed { status, tags: &lane.job(key).tags, reason, why }
+        JobListing { status, tags: &lane.job(key).tags, reason, why }
     });
     let jobs: Vec<_> = jobs.collect();
     Ok(HttpResponse::Ok()
@@ -90,7 +93,7 @@ pub(super) async fn jobs(site: Data<Site>, Query(search): Query<Search>) -> Answ
 }
 
 #[derive(Deserialize)]
-pub(super) struct WhichRuns {
+pub(super) struct RunsQuery {
     job: Option<String>,
     before: Option<RunId>,
     limit: Option<u32>,
@@ -98,10 +101,10 @@ pub(super) struct WhichRuns {
     failed: bool,
 }
 
-pub(super) async fn history(site: Data<Site>, Query(which): Query<WhichRuns>) -> Answer {
+pub(super) async fn history(site: Data<WebState>, Query(which): Query<RunsQuery>) -> ApiResponse {
     let (settings, limit) = (site.settings(), which.limit.unwrap_or(50));
     if limit > MOST_RUNS {
-        return Err(Refusal::bad(format_args!(
+        return Err(HttpError::bad(format_args!(
             "`limit` can be {MOST_RUNS} at most: page with `before`"
         )));
     }
@@ -115,18 +118,18 @@ pub(super) async fn history(site: Data<Site>, Query(which): Query<WhichRuns>) ->
         filter.job = Some(site.pictures.current().await.job(name)?.key);
     }
     let runs = rows(&settings, site.store(), &filter).await?.into_iter();
-    Ok(HttpResponse::Ok().json(runs.map(|row| Run::new(row, &settings)).collect::<Vec<_>>()))
+    Ok(HttpResponse::Ok().json(runs.map(|row| HistoryRun::new(row, &settings)).collect::<Vec<_>>()))
 }
 
 #[derive(Deserialize)]
-pub(super) struct WhichOutput {
+pub(super) struct OutputQuery {
     run: RunId,
     #[serde(default)]
     from: u64,
 }
 
 /// The bytes as they are, since they need not be text.
-pub(super) async fn logs(site: Data<Site>, Query(which): Query<WhichOutput>) -> Answer {
+pub(super) async fn logs(site: Data<WebState>, Query(which): Query<OutputQuery>) -> ApiResponse {
     let run = output::find_run(&site, which.run).await?;
     let part = output::read(&site.settings(), &run, Some(which.from), MOST_OUTPUT)?;
     Ok(HttpResponse::Ok()
@@ -137,11 +140,12 @@ pub(super) async fn logs(site: Data<Site>, Query(which): Query<WhichOutput>) -> 
 }
 
 async fn shared<T: Serialize>(
-    picture: &Picture,
+    picture: &SiteSnapshot,
     question: &str,
-    report: impl Future<Output = Result<T, Refusal>>,
-) -> Answer {
-    let json = async { Ok(serde_json::to_vec(&report.await?).map_err(Refusal::internal)?.into()) };
+    report: impl Future<Output = Result<T, HttpError>>,
+) -> ApiResponse {
+    let json =
+        async { Ok(serde_json::to_vec(&report.await?).map_err(HttpError::internal)?.into()) };
     Ok(HttpResponse::Ok()
         .content_type(ContentType::json())
         .body(picture.answer(question.into(), json).await?))

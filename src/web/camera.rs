@@ -6,66 +6,68 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::metrics::Tally;
-use super::picture::{Answers, Facts, Picture};
+use super::picture::{ResponseCache, SiteSnapshot, StoreReports};
 use crate::host;
-use crate::plan::Measured;
+use crate::plan::MeasuredDurations;
 use crate::report::Snapshot;
 use crate::report::health::health;
 use crate::report::status::status_of;
-use crate::settings::{self, InForce, Overrides, Settings};
+use crate::settings::{self, EffectiveSettings, Settings, SettingsOverrides};
 use crate::store::{self, Store};
 
 /// What changes slowly serves for so many times as long as it took to find out.
 const BACKGROUND_REST_PER_EFFORT: u32 = 100;
 const LONGEST_BACKGROUND_REST: Duration = Duration::from_mins(1);
 
-pub(super) struct Camera<'a> {
+pub(super) struct SnapshotBuilder<'a> {
     settings: watch::Receiver<Arc<Settings>>,
     store: &'a Store,
     tally: Tally,
     /// With when to find out again.
-    background: Option<(Background, Instant)>,
+    background: Option<(SlowChangingData, Instant)>,
 }
 
 /// What is costly to find out, and changes slowly.
 #[derive(Clone, Default)]
-struct Background {
-    measured: Arc<Measured>,
+struct SlowChangingData {
+    measured: Arc<MeasuredDurations>,
     file_differs: bool,
 }
 
-impl<'a> Camera<'a> {
+impl<'a> SnapshotBuilder<'a> {
     pub fn new(settings: watch::Receiver<Arc<Settings>>, store: &'a Store) -> Self {
         Self { settings, store, tally: Tally::new(host::now()), background: None }
     }
 
-    pub async fn take(&mut self) -> Picture {
+    pub async fn take(&mut self) -> SiteSnapshot {
         if self.settings.has_changed().unwrap_or(false) {
             self.background = None;
         }
         let settings = Settings::clone(&self.settings.borrow_and_update().clone());
         self.store.close_when_idle(settings.close_database);
-        let mut in_force = InForce { settings, file_differs: false };
+        let mut in_force = EffectiveSettings { settings, file_differs: false };
         let facts = self.facts(&mut in_force).await;
         let now = facts.as_ref().map_or_else(|_| host::now(), |facts| facts.status.now.0.to_utc());
         let snapshot = facts.as_ref().map(|facts| facts.snapshot.clone()).map_err(Clone::clone);
-        Picture {
+        SiteSnapshot {
             now,
             health: health(&in_force.settings, snapshot, now),
             counters: self.tally.counters(&in_force.settings),
             in_force,
             facts,
-            answers: Answers::default(),
+            answers: ResponseCache::default(),
         }
     }
 
-    async fn facts(&mut self, in_force: &mut InForce) -> store::Result<Facts> {
+    async fn facts(&mut self, in_force: &mut EffectiveSettings) -> store::Result<StoreReports> {
         let store = self.store.exists().await?.then_some(self.store);
-        let Background { measured, file_differs } = match &self.background {
+        let SlowChangingData { measured, file_differs } = match &self.background {
             Some((known, expires)) if Instant::now() < *expires => known.clone(),
-            _ => {
-                self.background.insert(Background::find(&in_force.settings, store).await?).0.clone()
-            }
+            _ => self
+                .background
+                .insert(SlowChangingData::find(&in_force.settings, store).await?)
+                .0
+                .clone(),
         };
         in_force.file_differs = file_differs;
 
@@ -78,18 +80,18 @@ impl<'a> Camera<'a> {
             queues = store.queue_summaries(None).await?;
             self.tally.catch_up(store).await?;
         }
-        Ok(Facts { snapshot, status, measured, queues })
+        Ok(StoreReports { snapshot, status, measured, queues })
     }
 }
 
-impl Background {
+impl SlowChangingData {
     async fn find(settings: &Settings, store: Option<&Store>) -> store::Result<(Self, Instant)> {
         let began = Instant::now();
         let measured = match store {
             Some(store) => Arc::new(store.usual_durations().await?),
             None => Arc::default(),
         };
-        let on_disk = settings::load(&settings.file, &Overrides::from_environment(), None);
+        let on_disk = settings::load(&settings.file, &SettingsOverrides::from_environment(), None);
         let file_differs = !on_disk.is_ok_and(|file| file.settings.digest == settings.digest);
         let rest = (began.elapsed() * BACKGROUND_REST_PER_EFFORT).min(LONGEST_BACKGROUND_REST);
         Ok((Self { measured, file_differs }, began + rest))

@@ -9,8 +9,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::access::Pass;
-use super::{Access, Refusal, Site, pages};
+use super::access::Authentication;
+use super::{AccessLevel, HttpError, WebState, pages};
 use crate::model::{CommandText, Instruction};
 use crate::store::CommandAnswer;
 
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Order {
+pub(super) struct CommandForm {
     command: String,
     target: Option<String>,
     argument: Option<String>,
@@ -30,19 +30,19 @@ pub(super) struct Order {
 
 pub(super) async fn from_json(
     request: HttpRequest,
-    site: Data<Site>,
-    pass: ReqData<Pass>,
-    Json(order): Json<Order>,
-) -> Result<HttpResponse, Refusal> {
+    site: Data<WebState>,
+    pass: ReqData<Authentication>,
+    Json(order): Json<CommandForm>,
+) -> Result<HttpResponse, HttpError> {
     let (id, _) = give(&request, &site, *pass, order).await?;
     look_up(site, id.into()).await
 }
 
 pub(super) async fn from_form(
     request: HttpRequest,
-    site: Data<Site>,
-    pass: ReqData<Pass>,
-    Form(order): Form<Order>,
+    site: Data<WebState>,
+    pass: ReqData<Authentication>,
+    Form(order): Form<CommandForm>,
 ) -> HttpResponse {
     let back = match give(&request, &site, *pass, order).await {
         Ok((id, Instruction::Job(name, _))) => format!("{}&command={id}", pages::job_link(&name)),
@@ -52,14 +52,17 @@ pub(super) async fn from_form(
     HttpResponse::SeeOther().insert_header((LOCATION, back)).finish()
 }
 
-pub(super) async fn look_up(site: Data<Site>, id: Path<i64>) -> Result<HttpResponse, Refusal> {
+pub(super) async fn look_up(
+    site: Data<WebState>,
+    id: Path<i64>,
+) -> Result<HttpResponse, HttpError> {
     let (status, state, answer) = match site.store().answer_to(*id).await? {
         Some(CommandAnswer { verdict: Ok(text), .. }) => (StatusCode::OK, "done", Some(text)),
         Some(CommandAnswer { verdict: Err(text), .. }) => {
             (StatusCode::CONFLICT, "refused", Some(text))
         }
         None if site.store().has_command(*id).await? => (StatusCode::ACCEPTED, "pending", None),
-        None => return Err(Refusal::not_found(format!("there is no command {id}"))),
+        None => return Err(HttpError::not_found(format!("there is no command {id}"))),
     };
     Ok(HttpResponse::build(status).json(json!({ "id": *id, "state": state, "answer": answer })))
 }
@@ -67,19 +70,19 @@ pub(super) async fn look_up(site: Data<Site>, id: Path<i64>) -> Result<HttpRespo
 /// Stores the command, waits a while for its answer, and returns its id.
 async fn give(
     request: &HttpRequest,
-    site: &Site,
-    pass: Pass,
-    Order { command, target, argument, key }: Order,
-) -> Result<(i64, Instruction), Refusal> {
-    if pass.access != Access::Full {
-        return Err(Refusal::forbidden("the read-only token changes nothing"));
+    site: &WebState,
+    pass: Authentication,
+    CommandForm { command, target, argument, key }: CommandForm,
+) -> Result<(i64, Instruction), HttpError> {
+    if pass.access != AccessLevel::Full {
+        return Err(HttpError::forbidden("the read-only token changes nothing"));
     } else if pass.is_by_cookie {
         pass.check_form(site, &key)?;
     }
     let (text, settings) = (CommandText { command, target, argument }, site.settings());
-    let instruction = text.parse().map_err(Refusal::bad)?;
+    let instruction = text.parse().map_err(HttpError::bad)?;
     if text.target.as_ref().is_some_and(|target| target.contains('\0')) {
-        return Err(Refusal::bad("no name holds a NUL"));
+        return Err(HttpError::bad("no name holds a NUL"));
     }
 
     let issuer = request.peer_addr().map_or("web".into(), |peer| format!("web@{}", peer.ip()));

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::picture::{Facts, Picture};
-use crate::plan::{self, Underway};
+use super::picture::{SiteSnapshot, StoreReports};
+use crate::plan::{self, RunInProgress};
 use crate::report::forecast::{Forecast, forecast};
 use crate::report::history;
 use crate::store::{HistoryFilter, RunRow, Store};
@@ -13,20 +13,20 @@ use crate::time::{Duration, Time};
 const REACH: Duration = Duration::hours(12);
 const MOST_PAST_RUNS: u32 = 10_000;
 
-pub(super) struct Day {
-    pub picture: Arc<Picture>,
+pub(super) struct TimelineData {
+    pub picture: Arc<SiteSnapshot>,
     /// The runs that are over: newest first, and complete back to `past_from`.
     pub past: Vec<RunRow>,
     pub past_from: Time,
-    pub underway: Vec<Underway>,
+    pub underway: Vec<RunInProgress>,
     pub forecast: Option<Forecast>,
 }
 
-impl Day {
+impl TimelineData {
     /// What cannot be read is left blank.
-    pub async fn around(picture: Arc<Picture>, store: &Store) -> Self {
+    pub async fn around(picture: Arc<SiteSnapshot>, store: &Store) -> Self {
         let (settings, now) = (picture.settings(), picture.now);
-        let Ok(Facts { snapshot, measured, .. }) = picture.facts() else {
+        let Ok(StoreReports { snapshot, measured, .. }) = picture.facts() else {
             return Self {
                 picture,
                 past: Vec::new(),
@@ -61,14 +61,14 @@ impl Day {
     }
 }
 
-impl AsRef<Picture> for Day {
-    fn as_ref(&self) -> &Picture {
+impl AsRef<SiteSnapshot> for TimelineData {
+    fn as_ref(&self) -> &SiteSnapshot {
         &self.picture
     }
 }
 
-impl AsRef<Picture> for Picture {
-    fn as_ref(&self) -> &Picture {
+impl AsRef<SiteSnapshot> for SiteSnapshot {
+    fn as_ref(&self) -> &SiteSnapshot {
         self
     }
 }

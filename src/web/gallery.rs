@@ -12,47 +12,47 @@ const REST_PER_EFFORT: u32 = 3;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(3);
 
-pub(super) struct Gallery<T> {
-    latest: watch::Sender<Option<Hung<T>>>,
-    demand: watch::Sender<Demand>,
+pub(super) struct SnapshotCache<T> {
+    latest: watch::Sender<Option<CachedSnapshot<T>>>,
+    demand: watch::Sender<RefreshRequest>,
 }
 
-struct Hung<T> {
+struct CachedSnapshot<T> {
     picture: Arc<T>,
-    term: Term,
+    term: CacheValidity,
 }
 
 #[derive(Clone, Copy)]
-struct Term {
+struct CacheValidity {
     began: Instant,
     expires: Instant,
 }
 
 #[derive(Clone, Copy)]
-struct Demand {
+struct RefreshRequest {
     asked: Instant,
     /// When a command from here last took effect. Whoever gave it expects to see that.
     changed: Instant,
 }
 
-impl Term {
-    fn meets(self, demand: Demand) -> bool {
+impl CacheValidity {
+    fn meets(self, demand: RefreshRequest) -> bool {
         self.began >= demand.changed && self.expires > demand.asked
     }
 }
 
-impl<T> Gallery<T> {
+impl<T> SnapshotCache<T> {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {
             latest: watch::Sender::new(None),
-            demand: watch::Sender::new(Demand { asked: now, changed: now }),
+            demand: watch::Sender::new(RefreshRequest { asked: now, changed: now }),
         }
     }
 
     /// The wait is bounded by the store's deadlines.
     pub async fn current(&self) -> Arc<T> {
-        let demand = Demand { asked: Instant::now(), ..*self.demand.borrow() };
+        let demand = RefreshRequest { asked: Instant::now(), ..*self.demand.borrow() };
         let mut latest = self.latest.subscribe();
         loop {
             if let Some(hung) =
@@ -86,8 +86,8 @@ impl<T> Gallery<T> {
             let began = Instant::now();
             let picture = Arc::new(take().await);
             let rest = (began.elapsed() * REST_PER_EFFORT).clamp(SHORTEST_REST, LONGEST_REST);
-            let term = Term { began, expires: Instant::now() + rest };
-            self.latest.send_replace(Some(Hung { picture, term }));
+            let term = CacheValidity { began, expires: Instant::now() + rest };
+            self.latest.send_replace(Some(CachedSnapshot { picture, term }));
             let _ = demand.wait_for(|demand| !term.meets(*demand)).await;
         }
     }
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn clients_that_ask_together_share_a_picture_and_a_command_calls_for_another() {
-        let (gallery, mut taken) = (Gallery::new(), 0);
+        let (gallery, mut taken) = (SnapshotCache::new(), 0);
         let camera = async || {
             tokio::task::yield_now().await;
             taken += 1;

@@ -1,7 +1,7 @@
 //! The second face: the page, the JSON API, `/metrics` and `/healthz`.
 //!
 //! Nothing here runs on the scheduler's thread or uses its connections. One thread takes a
-//! [`Picture`] of the whole site when a client wants one, and another answers requests
+//! [`SiteSnapshot`] of the whole site when a client wants one, and another answers requests
 //! from the latest. So the store's work does not grow with the number of clients, and with none
 //! there is none. Changes go through `lancio_commands`, like anyone else's.
 
@@ -26,32 +26,32 @@ use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig, get, post};
 use tokio::sync::watch;
 
-pub use server::{Server, WebListener, last_address};
-pub use tokens::{Access, Tokens};
+pub use server::{WebListener, WebServer, last_address};
+pub use tokens::{AccessLevel, AccessTokens};
 
 use crate::settings::Settings;
 use crate::store::Store;
-use day::Day;
-use gallery::Gallery;
-use picture::Picture;
-use refusal::Refusal;
+use day::TimelineData;
+use gallery::SnapshotCache;
+use picture::SiteSnapshot;
+use refusal::HttpError;
 
 /// Plenty for a command or a token.
 const LARGEST_BODY: usize = 4096;
 
 /// What every request can reach.
-struct Site {
+struct WebState {
     settings: watch::Receiver<Arc<Settings>>,
-    tokens: Tokens,
+    tokens: AccessTokens,
     /// Browsers tell cookies apart by host but not by port, so the name has the port in it.
     cookie_name: String,
-    pictures: Gallery<Picture>,
-    days: Gallery<Day>,
+    pictures: SnapshotCache<SiteSnapshot>,
+    days: SnapshotCache<TimelineData>,
     /// For commands and one job's history. Pictures are taken with another.
     store: Store,
 }
 
-impl Site {
+impl WebState {
     fn settings(&self) -> Arc<Settings> {
         self.settings.borrow().clone()
     }
@@ -87,9 +87,11 @@ fn routes(config: &mut ServiceConfig) {
         .route("/api/commands/{id}", get().to(commands::look_up))
         .default_service(web::to(pages::not_found));
     config
-        .app_data(web::QueryConfig::default().error_handler(Refusal::unreadable))
-        .app_data(web::PathConfig::default().error_handler(Refusal::unreadable))
-        .app_data(web::JsonConfig::default().limit(LARGEST_BODY).error_handler(Refusal::unreadable))
+        .app_data(web::QueryConfig::default().error_handler(HttpError::unreadable))
+        .app_data(web::PathConfig::default().error_handler(HttpError::unreadable))
+        .app_data(
+            web::JsonConfig::default().limit(LARGEST_BODY).error_handler(HttpError::unreadable),
+        )
         .app_data(web::FormConfig::default().limit(LARGEST_BODY))
         .service(web::resource("/healthz").get(api::healthz).head(api::healthz))
         .service(web::resource("/sign-in").get(access::sign_in_by_link).post(access::sign_in))

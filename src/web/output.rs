@@ -1,6 +1,6 @@
 //! Reads a run's output, a bounded part at a time.
 
-use super::{Refusal, Site};
+use super::{HttpError, WebState};
 use crate::keeper::StoredOutput;
 use crate::model::RunId;
 use crate::report::history;
@@ -8,7 +8,7 @@ use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow};
 
 #[derive(Default)]
-pub(super) struct Part {
+pub(super) struct OutputChunk {
     pub bytes: Vec<u8>,
     /// Where it begins and ends, and how much the run has printed so far.
     pub from: u64,
@@ -16,10 +16,10 @@ pub(super) struct Part {
     pub written: u64,
 }
 
-pub(super) async fn find_run(site: &Site, id: RunId) -> Result<RunRow, Refusal> {
+pub(super) async fn find_run(site: &WebState, id: RunId) -> Result<RunRow, HttpError> {
     let filter = HistoryFilter { run: Some(id), limit: 1, ..HistoryFilter::default() };
     let run = history::rows(&site.settings(), site.store(), &filter).await?.pop();
-    run.ok_or_else(|| Refusal::not_found(format_args!("the history has no run {id}")))
+    run.ok_or_else(|| HttpError::not_found(format_args!("the history has no run {id}")))
 }
 
 /// Up to `most` bytes, from `from` or else the last ones.
@@ -28,22 +28,22 @@ pub(super) fn read(
     run: &RunRow,
     from: Option<u64>,
     most: u64,
-) -> Result<Part, Refusal> {
+) -> Result<OutputChunk, HttpError> {
     let folder = settings.folder();
     if folder.host_id().as_ref() != Some(&run.host) {
-        return Err(Refusal::not_found(format_args!("its output is on {}", run.node)));
+        return Err(HttpError::not_found(format_args!("its output is on {}", run.node)));
     }
     let output = match StoredOutput::open(&folder, run.id)? {
         Some(output) => output,
         None if run.output_is_pruned => {
-            return Err(Refusal::not_found(
+            return Err(HttpError::not_found(
                 "its output was removed, to stay within `output_total` or to keep room on the disk",
             ));
         }
-        None => return Ok(Part::default()),
+        None => return Ok(OutputChunk::default()),
     };
     let (written, mut bytes) = (output.written(), Vec::new());
     let from = from.unwrap_or(written.saturating_sub(most)).min(written);
     let next = output.copy(from..from + most, &mut bytes)?;
-    Ok(Part { bytes, from, next, written })
+    Ok(OutputChunk { bytes, from, next, written })
 }

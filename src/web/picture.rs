@@ -6,76 +6,76 @@ use std::sync::{Arc, Mutex, PoisonError};
 use actix_web::web::Bytes;
 use tokio::sync::OnceCell;
 
-use super::Refusal;
+use super::HttpError;
 use super::metrics::Counters;
 use crate::lane::Lane;
 use crate::model::JobKey;
-use crate::plan::Measured;
+use crate::plan::MeasuredDurations;
 use crate::report::Snapshot;
-use crate::report::health::Health;
-use crate::report::status::{JobStatus, Status};
-use crate::report::why::{self, Why};
-use crate::settings::{InForce, Settings};
+use crate::report::health::HealthReport;
+use crate::report::status::{JobStatus, StatusReport};
+use crate::report::why::{self, WhyReport};
+use crate::settings::{EffectiveSettings, Settings};
 use crate::store;
 use crate::time::Time;
 
 const MOST_ANSWERS_KEPT: usize = 64;
 
 /// By the question that each answers.
-pub(super) type Answers = Mutex<HashMap<String, Arc<OnceCell<Result<Bytes, Refusal>>>>>;
+pub(super) type ResponseCache = Mutex<HashMap<String, Arc<OnceCell<Result<Bytes, HttpError>>>>>;
 
-pub(super) struct Picture {
+pub(super) struct SiteSnapshot {
     pub now: Time,
-    pub in_force: InForce,
-    pub health: Health,
+    pub in_force: EffectiveSettings,
+    pub health: HealthReport,
     pub counters: Counters,
-    pub facts: store::Result<Facts>,
-    pub answers: Answers,
+    pub facts: store::Result<StoreReports>,
+    pub answers: ResponseCache,
 }
 
 /// The part that comes from the store.
-pub(super) struct Facts {
+pub(super) struct StoreReports {
     pub snapshot: Snapshot,
-    pub status: Status,
-    pub measured: Arc<Measured>,
+    pub status: StatusReport,
+    pub measured: Arc<MeasuredDurations>,
     pub queues: Vec<store::queue::Summary>,
 }
 
 /// A job as its lane and its status have it.
 #[derive(Clone, Copy)]
-pub(super) struct Seen<'a> {
+pub(super) struct JobView<'a> {
     pub lane: &'a Lane,
     pub key: JobKey,
     pub status: &'a JobStatus,
 }
 
-impl Picture {
+impl SiteSnapshot {
     pub fn settings(&self) -> &Settings {
         &self.in_force.settings
     }
 
-    pub fn facts(&self) -> Result<&Facts, Refusal> {
+    pub fn facts(&self) -> Result<&StoreReports, HttpError> {
         self.facts.as_ref().map_err(|error| error.clone().into())
     }
 
-    pub fn job(&self, name: &str) -> Result<Seen<'_>, Refusal> {
-        self.settings().job(name).map_err(Refusal::not_found)?;
+    pub fn job(&self, name: &str) -> Result<JobView<'_>, HttpError> {
+        self.settings().job(name).map_err(HttpError::not_found)?;
         let job = self.facts()?.jobs().find(|job| job.status.name == name);
-        job.ok_or_else(|| Refusal::not_found(format_args!("{name} is on no instance")))
+        job.ok_or_else(|| HttpError::not_found(format_args!("{name} is on no instance")))
     }
 
-    pub fn why(&self, name: &str) -> Result<Why, Refusal> {
-        let (job, Facts { snapshot, measured, .. }) = (self.job(name)?, self.facts()?);
+    pub fn why(&self, name: &str) -> Result<WhyReport, HttpError> {
+        let (job, StoreReports { snapshot, measured, .. }) = (self.job(name)?, self.facts()?);
         why::why(&self.in_force, snapshot.clone(), measured, &job.status.name, self.now)
-            .ok_or_else(|| Refusal::not_found(name))
+            .ok_or_else(|| HttpError::not_found(name))
     }
 
     /// Makes each answer once, however many clients ask the same `question`.
     pub async fn answer(
         &self,
         question: String,
-        make: impl Future<Output = Result<Bytes, Refusal>>,
-    ) -> Result<Bytes, Refusal> {
+        make: impl Future<Output = Result<Bytes, HttpError>>,
+    ) -> Result<Bytes, HttpError> {
         let cell = {
             let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
             if answers.len() < MOST_ANSWERS_KEPT {
@@ -88,15 +88,15 @@ impl Picture {
     }
 }
 
-impl Facts {
-    pub fn jobs(&self) -> impl Iterator<Item = Seen<'_>> {
+impl StoreReports {
+    pub fn jobs(&self) -> impl Iterator<Item = JobView<'_>> {
         let lanes = self.snapshot.lanes.iter();
         let seats = lanes.flat_map(|lane| lane.keys().map(move |key| (lane, key)));
-        seats.zip(&self.status.jobs).map(|((lane, key), status)| Seen { lane, key, status })
+        seats.zip(&self.status.jobs).map(|((lane, key), status)| JobView { lane, key, status })
     }
 }
 
-impl Seen<'_> {
+impl JobView<'_> {
     pub fn is_failing(self) -> bool {
         self.status.last.as_ref().is_some_and(|last| last.outcome.is_failure())
     }

@@ -12,12 +12,12 @@ use crate::store;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
-pub(super) struct Refusal {
+pub(super) struct HttpError {
     pub status: StatusCode,
     cause: String,
 }
 
-impl Refusal {
+impl HttpError {
     fn new(status: StatusCode, cause: impl Display) -> Self {
         Self { status, cause: cause.to_string() }
     }
@@ -53,7 +53,7 @@ impl Refusal {
     }
 }
 
-impl ResponseError for Refusal {
+impl ResponseError for HttpError {
     fn status_code(&self) -> StatusCode {
         self.status
     }
@@ -67,13 +67,13 @@ impl ResponseError for Refusal {
     }
 }
 
-impl From<store::Error> for Refusal {
+impl From<store::Error> for HttpError {
     fn from(error: store::Error) -> Self {
         Self::unavailable(format_args!("cannot use the {error}"))
     }
 }
 
-impl From<io::Error> for Refusal {
+impl From<io::Error> for HttpError {
     fn from(error: io::Error) -> Self {
         Self::internal(error)
     }

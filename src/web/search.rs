@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::picture::{Facts, Seen};
-use crate::report::status::JobStanding;
+use super::picture::{JobView, StoreReports};
+use crate::report::status::JobActivity;
 
 pub(super) const JOBS_PER_PAGE: usize = 50;
 /// Beside the states that `status` knows: the job's last run failed.
@@ -12,7 +12,7 @@ pub(super) const FAILING: &str = "failing";
 /// An empty field, as a form sends it, matches every job.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Search {
+pub(super) struct JobSearch {
     pub q: String,
     pub tag: String,
     pub instance: String,
@@ -21,23 +21,23 @@ pub(super) struct Search {
     pub page: usize,
 }
 
-pub(super) struct Found<'a> {
-    pub jobs: Vec<Seen<'a>>,
+pub(super) struct JobSearchPage<'a> {
+    pub jobs: Vec<JobView<'a>>,
     pub total: usize,
     pub page: usize,
     pub pages: usize,
 }
 
-impl Search {
+impl JobSearch {
     /// Those that need attention come first, and the rest in turn order.
-    pub fn among<'a>(&self, facts: &'a Facts) -> Found<'a> {
+    pub fn among<'a>(&self, facts: &'a StoreReports) -> JobSearchPage<'a> {
         let words: Vec<_> = self.q.split_whitespace().take(10).map(str::to_lowercase).collect();
         let mut jobs: Vec<_> = facts.jobs().filter(|job| self.matches(*job, &words)).collect();
         jobs.sort_by_key(|job| !needs_attention(*job));
         let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
         let page = self.page.max(1);
         let before = (page - 1).saturating_mul(JOBS_PER_PAGE);
-        Found {
+        JobSearchPage {
             jobs: jobs.into_iter().skip(before).take(JOBS_PER_PAGE).collect(),
             total,
             page,
@@ -45,7 +45,7 @@ impl Search {
         }
     }
 
-    fn matches(&self, seen: Seen, words: &[String]) -> bool {
+    fn matches(&self, seen: JobView, words: &[String]) -> bool {
         let job = seen.lane.job(seen.key);
         let has_word = |word: &String| {
             let texts = std::iter::once(&job.name).chain(&job.description).chain(&job.tags);
@@ -64,10 +64,10 @@ impl Search {
 }
 
 /// A job that someone has disabled has had its attention.
-pub(super) fn needs_attention(job: Seen) -> bool {
+pub(super) fn needs_attention(job: JobView) -> bool {
     match job.status.state {
-        JobStanding::Stuck | JobStanding::Unavailable => true,
-        JobStanding::Disabled => false,
+        JobActivity::Stuck | JobActivity::Unavailable => true,
+        JobActivity::Disabled => false,
         _ => job.is_failing(),
     }
 }

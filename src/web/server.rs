@@ -10,10 +10,10 @@ use actix_web::{App, HttpServer};
 use tokio::sync::{oneshot, watch};
 use tracing::{error, info};
 
-use super::camera::Camera;
-use super::day::Day;
-use super::gallery::Gallery;
-use super::{Site, Tokens, routes};
+use super::camera::SnapshotBuilder;
+use super::day::TimelineData;
+use super::gallery::SnapshotCache;
+use super::{AccessTokens, WebState, routes};
 use crate::folder::{self, Folder, Lock};
 use crate::settings::{Settings, WebSettings};
 use crate::store::Store;
@@ -33,12 +33,12 @@ const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src '
 pub struct WebListener {
     pub address: SocketAddr,
     listener: TcpListener,
-    tokens: Tokens,
+    tokens: AccessTokens,
 }
 
 impl WebListener {
     pub fn open(WebSettings { listen }: WebSettings, folder: &Folder) -> Result<Self, String> {
-        let tokens = Tokens::provide(folder)?;
+        let tokens = AccessTokens::provide(folder)?;
         let cannot_listen = |error| format!("cannot listen on {listen}: {error}");
         let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -58,11 +58,11 @@ pub fn last_address(folder: &Folder) -> Option<SocketAddr> {
 }
 
 /// Dropping it stops the server.
-pub struct Server {
+pub struct WebServer {
     keep_going: Option<oneshot::Sender<()>>,
 }
 
-impl Server {
+impl WebServer {
     /// The future is ready once the server has ended, for whatever reason.
     pub fn start(
         door: WebListener,
@@ -111,11 +111,11 @@ async fn serve(
         let settings = settings.borrow();
         Store::new(settings.database.clone(), &settings.company)
     });
-    let mut camera = Camera::new(settings.clone(), &cameras_store);
+    let mut camera = SnapshotBuilder::new(settings.clone(), &cameras_store);
     let cookie_name = format!("lancio-{}", address.port());
-    let (pictures, days) = (Gallery::new(), Gallery::new());
-    let site = Data::new(Site { settings, tokens, cookie_name, pictures, days, store });
-    let day = async || Day::around(site.pictures.current().await, &cameras_store).await;
+    let (pictures, days) = (SnapshotCache::new(), SnapshotCache::new());
+    let site = Data::new(WebState { settings, tokens, cookie_name, pictures, days, store });
+    let day = async || TimelineData::around(site.pictures.current().await, &cameras_store).await;
 
     let shared = site.clone();
     let app = move || {

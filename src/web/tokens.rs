@@ -11,18 +11,18 @@ use crate::folder::{self, Folder};
 const SHORTEST: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum AccessLevel {
     Full,
     ReadOnly,
 }
 
 /// Not `Debug`, so that it cannot end up in a log.
-pub struct Tokens {
+pub struct AccessTokens {
     full: String,
     read_only: String,
 }
 
-impl Tokens {
+impl AccessTokens {
     pub fn read(folder: &Folder) -> Result<Self, String> {
         let [full, read_only] = paths(folder).map(|path| read(&path));
         let tokens = Self { full: full?, read_only: read_only? };
@@ -44,26 +44,28 @@ impl Tokens {
         Self::read(folder)
     }
 
-    pub fn of(&self, access: Access) -> &str {
+    pub fn of(&self, access: AccessLevel) -> &str {
         match access {
-            Access::Full => &self.full,
-            Access::ReadOnly => &self.read_only,
+            AccessLevel::Full => &self.full,
+            AccessLevel::ReadOnly => &self.read_only,
         }
     }
 
-    pub(super) fn admit(&self, token: &str) -> Option<Access> {
-        [Access::Full, Access::ReadOnly].into_iter().find(|access| same(self.of(*access), token))
+    pub(super) fn admit(&self, token: &str) -> Option<AccessLevel> {
+        [AccessLevel::Full, AccessLevel::ReadOnly]
+            .into_iter()
+            .find(|access| same(self.of(*access), token))
     }
 
     /// Goes into each of our forms. Another site can make a browser post, but cannot know this.
-    pub(super) fn form_key(&self, access: Access) -> String {
+    pub(super) fn form_key(&self, access: AccessLevel) -> String {
         let digest =
             Sha256::new().chain_update("form key").chain_update(self.of(access)).finalize();
         let number = digest.iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte));
         format!("{number:032x}")
     }
 
-    pub(super) fn is_form_key(&self, access: Access, key: &str) -> bool {
+    pub(super) fn is_form_key(&self, access: AccessLevel, key: &str) -> bool {
         same(&self.form_key(access), key)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::lease;
-use crate::model::{Job, JobKey, Missed, Outcome};
+use crate::model::{Job, JobKey, MissedPolicy, Outcome};
 use crate::time::{Duration, Time};
 
 use crate::simulation::store::Store;
@@ -55,7 +55,8 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
         assert!(is_new, "the occurrence of {name} at {time} is in the history twice");
     }
     for time in from(following(&ledger.owed_after)).take_while(|time| *time < store.now - LATELY) {
-        let merged = job.missed != Missed::All && ledger.waits.iter().any(|it| it.contains(&time));
+        let merged =
+            job.missed != MissedPolicy::All && ledger.waits.iter().any(|it| it.contains(&time));
         assert!(merged || settled.contains(&time), "the occurrence of {name} at {time} vanished");
     }
 }

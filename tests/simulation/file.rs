@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::model::{Concurrency, Instance, InstanceId, Job, Limits, Missed, Overlap};
-use crate::schedule::{Grid, Schedule, Standby};
-use crate::settings::{self, Overrides, Settings};
-use crate::time::{Duration, Interval, Stamp, Zone};
+use crate::model::{
+    Concurrency, Instance, InstanceId, Job, MissedPolicy, OverlapPolicy, RunLimits,
+};
+use crate::schedule::{IntervalSchedule, Schedule, Standby};
+use crate::settings::{self, Settings, SettingsOverrides};
+use crate::time::{Duration, Interval, WrittenTime, Zone};
 use fastrand::Rng;
 
 use crate::simulation::world::{BEGINNING, seconds};
@@ -16,7 +18,7 @@ pub fn blank() -> Settings {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("lancio.toml");
     std::fs::write(&path, "timezone = 'UTC'").unwrap();
-    let loaded = settings::load(&path, &Overrides::default(), None);
+    let loaded = settings::load(&path, &SettingsOverrides::default(), None);
     loaded.unwrap_or_else(|problems| panic!("{problems}")).settings
 }
 
@@ -57,8 +59,8 @@ fn job(number: usize, file: &Settings, dice: &mut Rng) -> Job {
             1 if number > 0 => Schedule::After(vec!["job-0".into()]),
             _ => grid(dice),
         },
-        missed: dice.choice([Missed::Once, Missed::Skip, Missed::All]).unwrap(),
-        overlap: dice.choice([Overlap::Skip, Overlap::Queue]).unwrap(),
+        missed: dice.choice([MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All]).unwrap(),
+        overlap: dice.choice([OverlapPolicy::Skip, OverlapPolicy::Queue]).unwrap(),
         retries: dice.u32(..3),
         retry_delay: seconds(dice, 1..4),
         limits: limits(dice),
@@ -72,14 +74,14 @@ fn any_instance(file: &Settings, dice: &mut Rng) -> InstanceId {
 
 fn grid(dice: &mut Rng) -> Schedule {
     let interval = Interval::Elapsed(seconds(dice, 12..25));
-    let start = Some(Stamp::Exact(BEGINNING - Duration::hours(1)));
-    Schedule::Every(Grid { interval, start, zone: Zone::UTC })
+    let start = Some(WrittenTime::Exact(BEGINNING - Duration::hours(1)));
+    Schedule::Every(IntervalSchedule { interval, start, zone: Zone::UTC })
 }
 
-fn limits(dice: &mut Rng) -> Limits {
+fn limits(dice: &mut Rng) -> RunLimits {
     let timeout = dice.bool().then(|| seconds(dice, 6..20));
     let release_after_timeout = dice.u8(..4) > 0;
-    Limits {
+    RunLimits {
         timeout,
         release_after_timeout,
         kill_after: Duration::seconds(2),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Ending, Limits, OpenRun, Outcome, RunId};
+use crate::model::{Ending, OpenRun, Outcome, RunId, RunLimits};
 use crate::recovery::LocalEvidence;
 use crate::time::{Duration, Time};
 use fastrand::Rng;
@@ -27,7 +27,7 @@ pub struct Host {
 
 pub struct Journal {
     pub run: OpenRun,
-    pub limits: Limits,
+    pub limits: RunLimits,
     pub began: Option<Time>,
     pub ending: Option<Ending>,
 }

@@ -6,7 +6,7 @@ use crate::support::*;
 /// As a host with a folder of its own reads it.
 fn digest(file: &str) -> i64 {
     let site = Site::new(&[LEASE, file].concat());
-    let overrides = lancio::settings::Overrides::default();
+    let overrides = lancio::settings::SettingsOverrides::default();
     lancio::settings::load(&site.path("lancio.toml"), &overrides, None).unwrap().settings.jobs[0]
         .digest
 }

@@ -9,7 +9,7 @@ use tracing::{error, info};
 use super::AlertActor;
 use crate::actors::on_a_thread;
 use crate::alert::{AlertSender, DeliveryResult, PendingAlert};
-use crate::settings::{Destination, DestinationId};
+use crate::settings::{AlertDestination, DestinationId};
 
 const MOST_AT_ONCE: usize = 16;
 /// Doubles with each failure in a row.
@@ -96,7 +96,7 @@ impl AlertActor {
 }
 
 /// Never as critical, or an alert that fails would raise another.
-fn log(letter: &PendingAlert, destination: &Destination, result: &Result<(), String>) {
+fn log(letter: &PendingAlert, destination: &AlertDestination, result: &Result<(), String>) {
     let (alert, job, id) = (letter.notice.kind.to_string(), &letter.notice.job, letter.id());
     match result {
         Ok(()) => info!(event = "alert.sent", alert, job, id, "sent an alert by {destination}"),

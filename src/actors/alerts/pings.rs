@@ -11,7 +11,7 @@ use super::AlertActor;
 use crate::actors::on_a_thread;
 use crate::alert::{Ping, PingSignal};
 use crate::folder::Folder;
-use crate::model::{Endpoint, HealthProblem};
+use crate::model::{HealthProblem, SecretUrl};
 
 const MOST_AT_ONCE: usize = 8;
 const MOST_WAITING: usize = 1_000;
@@ -22,9 +22,9 @@ const DAEMON_PINGS_EVERY: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub(super) struct Pings {
     waiting: VecDeque<Ping>,
-    under_way: HashSet<Endpoint>,
+    under_way: HashSet<SecretUrl>,
     /// Each is logged once, until a ping gets through.
-    failing: HashSet<Endpoint>,
+    failing: HashSet<SecretUrl>,
     last_for_daemon: Option<(Instant, PingSignal)>,
 }
 

@@ -12,7 +12,7 @@ use tracing::{debug, error, info, warn};
 use crate::actors::node::Node;
 use crate::actors::troubles::Raised;
 use crate::model::{HeldUp, QueueWorkers};
-use crate::queue::guard::{CommandSetup, Stderr};
+use crate::queue::guard::{CommandSetup, StderrMode};
 use crate::queue::{Control, Error, Event, Options, Queue, Result, excerpt};
 use crate::settings::Settings;
 
@@ -108,7 +108,8 @@ impl Crew {
         let (database, company) = (settings.database.clone(), settings.company.clone());
         env.push(("LANCIO_COMPANY".into(), company.clone()));
         env.push(("LANCIO_CONFIG".into(), settings.file.display().to_string()));
-        let setting = CommandSetup { template: command, dir: Some(dir), env, stderr: Stderr::Kept };
+        let setting =
+            CommandSetup { template: command, dir: Some(dir), env, stderr: StderrMode::Kept };
         let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
         let options = Options {
             terms,

@@ -9,7 +9,7 @@ use tracing::{error, info, warn};
 use crate::actors::node::Node;
 use crate::actors::{Wake, on_a_thread};
 use crate::log::Log;
-use crate::settings::{self, Loaded, Overrides, Problem, Settings};
+use crate::settings::{self, ConfigProblem, LoadedSettings, Settings, SettingsOverrides};
 
 pub(in crate::actors) async fn reload(node: &Rc<Node>) -> Result<String, String> {
     reload_with(node, false).await
@@ -41,10 +41,10 @@ pub(in crate::actors) async fn reload_with(node: &Rc<Node>, force: bool) -> Resu
 
 fn read_again(
     old: &Settings,
-    overrides: &Overrides,
+    overrides: &SettingsOverrides,
     force: bool,
-) -> Result<(Arc<Settings>, Vec<Problem>, String), String> {
-    let Loaded { settings: new, warnings, texts, state_note } =
+) -> Result<(Arc<Settings>, Vec<ConfigProblem>, String), String> {
+    let LoadedSettings { settings: new, warnings, texts, state_note } =
         settings::load_again(old, overrides).map_err(|errors| errors.to_string())?;
     if let Some(what) = emptied(old, &new).filter(|_| !force) {
         return Err(format!(

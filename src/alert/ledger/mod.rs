@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Notice;
 use super::outbox::Outbox;
 use crate::model::Job;
-use crate::settings::{AlertKind, DestinationId, Rule};
+use crate::settings::{AlertKind, AlertRule, DestinationId};
 use crate::time::{Duration, Time};
 
 /// An operator may leave things off for this long without being asked about it.
@@ -43,7 +43,7 @@ struct Entry {
 
 /// The configuration and the time, as one round of changes sees them.
 pub(super) struct Scene<'a> {
-    pub rules: &'a [Rule],
+    pub rules: &'a [AlertRule],
     pub jobs: &'a HashMap<String, Arc<Job>>,
     pub now: Time,
 }
@@ -53,11 +53,12 @@ fn topic(kind: AlertKind, subject: &str) -> String {
 }
 
 impl Scene<'_> {
-    fn rules_for(&self, notice: &Notice) -> impl Iterator<Item = &Rule> {
+    fn rules_for(&self, notice: &Notice) -> impl Iterator<Item = &AlertRule> {
         let names = notice.job.iter().chain(&notice.held_up);
         let jobs: Vec<_> = names.filter_map(|name| self.jobs.get(name)).collect();
-        let covers =
-            move |rule: &&Rule| rule.covers(None) || jobs.iter().any(|job| rule.covers(Some(job)));
+        let covers = move |rule: &&AlertRule| {
+            rule.covers(None) || jobs.iter().any(|job| rule.covers(Some(job)))
+        };
         self.rules.iter().filter(covers)
     }
 
@@ -184,11 +185,12 @@ impl Ledger {
         over.retain(|entry| entry.is_due(scene));
         let Some(since) = over.iter().map(|entry| entry.notice.since).min() else { return };
         (notice.since, notice.failures) = (since, over.iter().map(|e| e.notice.failures).sum());
-        let cares = |rule: &Rule| over.iter().any(|entry| rule.wants_end_of(entry.notice.kind));
+        let cares =
+            |rule: &AlertRule| over.iter().any(|entry| rule.wants_end_of(entry.notice.kind));
         self.tell_once(&notice, cares, scene);
     }
 
-    fn tell_once(&mut self, notice: &Notice, cares: impl Fn(&Rule) -> bool, scene: &Scene) {
+    fn tell_once(&mut self, notice: &Notice, cares: impl Fn(&AlertRule) -> bool, scene: &Scene) {
         let rules = scene.rules_for(notice).filter(|rule| cares(rule));
         for destination in rules.map(|rule| &rule.destination_id).collect::<BTreeSet<_>>() {
             self.outbox.post(destination, notice.clone(), false, scene.now);

@@ -4,12 +4,12 @@ use std::os::unix::ffi::OsStringExt;
 
 use super::whereabouts::Location;
 use super::{items, report};
-use crate::cli::{Context, Failure, Result, print};
-use crate::queue::input::{self, List, Separator};
+use crate::cli::{CliError, GlobalOptions, Result, print};
+use crate::queue::input::{self, ItemReader, ItemSeparator};
 use crate::queue::new_item;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct QueueAddArgs {
     /// The queue's name
     queue: String,
     /// Put -- before these if one begins with a dash
@@ -27,12 +27,15 @@ pub(in crate::cli) struct ListArgs {
 }
 
 impl ListArgs {
-    pub fn read_stdin(&self) -> io::Result<List> {
-        List::read(io::stdin(), if self.null { Separator::Nul } else { Separator::Line })
+    pub fn read_stdin(&self) -> io::Result<ItemReader> {
+        ItemReader::read(
+            io::stdin(),
+            if self.null { ItemSeparator::Nul } else { ItemSeparator::Line },
+        )
     }
 }
 
-pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, location: &Location, args: QueueAddArgs) -> Result {
     let queue = location.create(&args.queue)?;
     let stdin = args.items.is_empty().then(|| args.list.read_stdin()).transpose()?;
     let mut arguments = args.items.into_iter().map(|item| new_item(item.into_vec()));
@@ -60,7 +63,7 @@ pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result 
     }
     report(context, queue.name(), "added", added, "added")?;
     if refused > 0 {
-        return Err(Failure::Failed(format!("{} could not be added", items(refused))));
+        return Err(CliError::Failed(format!("{} could not be added", items(refused))));
     }
     Ok(())
 }

@@ -14,28 +14,28 @@ use serde_json::json;
 
 pub(super) use add::ListArgs;
 
-use super::{Context, Result, print};
+use super::{GlobalOptions, Result, print};
 use crate::actors;
 use crate::report::counted;
 use crate::store::Store;
-use whereabouts::Whereabouts;
+use whereabouts::QueueLocation;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct QueueArgs {
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    whereabouts: QueueLocation,
     #[command(subcommand)]
-    command: Command,
+    command: QueueSubcommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum QueueSubcommand {
     /// Add items, from the arguments or else from standard input
-    Add(add::Args),
+    Add(add::QueueAddArgs),
     /// Run a command for each item, until every item is finished
-    Work(work::Args),
+    Work(work::QueueWorkArgs),
     /// Show each item with its outcome, result, worker and seconds
-    Results(results::Args),
+    Results(results::QueueResultsArgs),
     /// Show the queues, and how far each has got
     List,
     /// Make the failed and lost items wait again
@@ -50,18 +50,21 @@ enum Command {
     },
 }
 
-pub(super) fn run(context: &Context, Args { whereabouts, command }: Args) -> Result {
+pub(super) fn run(
+    context: &GlobalOptions,
+    QueueArgs { whereabouts, command }: QueueArgs,
+) -> Result {
     let location = whereabouts.locate(context)?;
     match command {
-        Command::Add(args) => add::run(context, &location, args),
-        Command::Work(args) => work::run(context, &location, args),
-        Command::Results(args) => results::run(context, &location, &args),
-        Command::List => list(context, &Store::new(location.database, &location.company)),
-        Command::Retry { queue } => {
+        QueueSubcommand::Add(args) => add::run(context, &location, args),
+        QueueSubcommand::Work(args) => work::run(context, &location, args),
+        QueueSubcommand::Results(args) => results::run(context, &location, &args),
+        QueueSubcommand::List => list(context, &Store::new(location.database, &location.company)),
+        QueueSubcommand::Retry { queue } => {
             let count = location.existing(&queue)?.retry()?;
             report(context, &queue, "retried", count, "will be tried again")
         }
-        Command::Drop { queue } => {
+        QueueSubcommand::Drop { queue } => {
             location.existing(&queue)?.remove()?;
             context.show(&json!({ "queue": queue, "dropped": true }), |_| {
                 print::note(format_args!("Dropped queue {queue}."));
@@ -71,7 +74,7 @@ pub(super) fn run(context: &Context, Args { whereabouts, command }: Args) -> Res
     }
 }
 
-fn list(context: &Context, store: &Store) -> Result {
+fn list(context: &GlobalOptions, store: &Store) -> Result {
     let summaries = actors::block_on(store.closing(async {
         if store.exists().await? { store.queue_summaries(None).await } else { Ok(Vec::new()) }
     }))?;
@@ -89,7 +92,7 @@ fn list(context: &Context, store: &Store) -> Result {
 }
 
 /// Says how many items a command has changed.
-fn report(context: &Context, queue: &str, key: &str, count: u64, words: &str) -> Result {
+fn report(context: &GlobalOptions, queue: &str, key: &str, count: u64, words: &str) -> Result {
     context.show(&json!({ "queue": queue, key: count }), |_| {
         print::note(format_args!("{queue}: {} {words}.", items(count)));
         Ok(())
@@ -102,5 +105,5 @@ pub(super) fn items(count: u64) -> String {
 
 /// Exit status 1, if any item has failed.
 pub(super) fn conclude(failed: u64) -> Result {
-    if failed == 0 { Ok(()) } else { Err(super::Failure::Failed(items(failed) + " failed")) }
+    if failed == 0 { Ok(()) } else { Err(super::CliError::Failed(items(failed) + " failed")) }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, Stdout, Write};
 
 use crate::cli::print::maybe;
-use crate::cli::{Context, Failure, Result};
+use crate::cli::{CliError, GlobalOptions, Result};
 use crate::queue::Entry;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,9 +16,9 @@ pub(in crate::cli) enum Format {
 }
 
 impl Format {
-    pub fn chosen(context: &Context, csv: bool) -> Result<Self> {
+    pub fn chosen(context: &GlobalOptions, csv: bool) -> Result<Self> {
         match (context.json, csv) {
-            (true, true) => Err(Failure::Usage("choose one of --json and --csv".into())),
+            (true, true) => Err(CliError::Usage("choose one of --json and --csv".into())),
             (true, false) => Ok(Self::Json),
             (false, true) => Ok(Self::Csv),
             (false, false) => Ok(Self::Plain),

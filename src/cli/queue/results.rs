@@ -2,14 +2,14 @@ use super::conclude;
 use super::output::{Format, Output};
 use super::whereabouts::Location;
 use crate::cli::print::{self, maybe};
-use crate::cli::{Context, Failure, Result};
+use crate::cli::{CliError, GlobalOptions, Result};
 use crate::queue::{Entry, State};
 
 /// A table is for reading; the other formats have every character.
 const MOST_CELL_CHARS: usize = 200;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct QueueResultsArgs {
     /// The queue's name
     queue: String,
     /// First wait until every item is finished, and exit 1 if any failed
@@ -20,11 +20,11 @@ pub(super) struct Args {
     csv: bool,
 }
 
-pub(super) fn run(context: &Context, location: &Location, args: &Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, location: &Location, args: &QueueResultsArgs) -> Result {
     let format = Format::chosen(context, args.csv)?;
     let queue = location.existing(&args.queue)?;
     let is_still_there = || {
-        let dropped = || Failure::Failed(format!("another process dropped queue {}", args.queue));
+        let dropped = || CliError::Failed(format!("another process dropped queue {}", args.queue));
         queue.exists()?.then_some(()).ok_or_else(dropped)
     };
     if args.wait {

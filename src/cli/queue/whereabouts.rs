@@ -4,13 +4,13 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use crate::cli::{Context, Failure, Result};
+use crate::cli::{CliError, GlobalOptions, Result};
 use crate::model::Database;
 use crate::queue::Queue;
 use crate::settings;
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Whereabouts {
+pub(in crate::cli) struct QueueLocation {
     /// A postgres:// URL or a SQLite file [default: the configuration's, else in ./lancio-state]
     #[arg(long, global = true, value_name = "URL", display_order = 90)]
     pub database: Option<String>,
@@ -26,8 +26,8 @@ pub(in crate::cli) struct Location {
     pub folder: Option<PathBuf>,
 }
 
-impl Whereabouts {
-    pub fn locate(self, context: &Context) -> Result<Location> {
+impl QueueLocation {
+    pub fn locate(self, context: &GlobalOptions) -> Result<Location> {
         let settings = match settings::find(context.named_file().as_deref()) {
             Ok(_) => context.in_force()?.settings,
             Err(_) => settings::defaults(&context.overrides())?,
@@ -59,7 +59,7 @@ impl Location {
     /// Creates nothing.
     pub fn existing(&self, name: &str) -> Result<Queue> {
         let queue = self.queue(name)?;
-        if queue.exists()? { Ok(queue) } else { Err(Failure::Usage(self.lack(name))) }
+        if queue.exists()? { Ok(queue) } else { Err(CliError::Usage(self.lack(name))) }
     }
 
     pub fn queue(&self, name: &str) -> Result<Queue> {

@@ -9,12 +9,12 @@ use signal_hook::low_level::emulate_default_handler;
 use super::conclude;
 use super::whereabouts::Location;
 use super::workers::WorkerArgs;
-use crate::cli::{Context, Result, print};
+use crate::cli::{GlobalOptions, Result, print};
 use crate::queue::guard::CommandSetup;
 use crate::queue::{Control, Event, Options, Tally};
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct QueueWorkArgs {
     /// The queue's name
     queue: String,
     /// Wait for more items when all are finished, until SIGTERM or Ctrl-C
@@ -24,7 +24,7 @@ pub(super) struct Args {
     workers: WorkerArgs,
 }
 
-pub(super) fn run(context: &Context, location: &Location, args: Args) -> Result {
+pub(super) fn run(context: &GlobalOptions, location: &Location, args: QueueWorkArgs) -> Result {
     let (options, template) = args.workers.check()?;
     let on_event = Arc::new(|event: Event| {
         if !matches!(event, Event::Recorded(_)) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cli::Result;
-use crate::model::{Template, Terms};
+use crate::model::{CommandTemplate, Terms};
 use crate::queue::Options;
 use crate::time::parse_duration;
 
@@ -34,7 +34,7 @@ fn duration(text: &str) -> std::result::Result<Duration, String> {
 }
 
 impl WorkerArgs {
-    pub fn check(self) -> Result<(Options, Template)> {
+    pub fn check(self) -> Result<(Options, CommandTemplate)> {
         let mut options = self.workers.map_or_else(Options::default, Options::with_workers);
         options.terms = Terms {
             retries: self.retries,
@@ -44,6 +44,6 @@ impl WorkerArgs {
             ..options.terms
         };
         options.check()?;
-        Ok((options, Template::new(self.command)?))
+        Ok((options, CommandTemplate::new(self.command)?))
     }
 }

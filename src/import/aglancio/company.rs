@@ -5,20 +5,24 @@ use std::collections::BTreeMap;
 use chrono::NaiveTime;
 use toml_edit::{Array, Table, value};
 
-use super::row::Row;
-use crate::import::draft::Draft;
+use super::row::CsvRow;
+use crate::import::draft::ConfigDraft;
 use crate::import::input::quoted;
-use crate::import::{Input, Result};
+use crate::import::{ImportFile, Result};
 use crate::report::counted;
 use crate::time::Duration;
 
-pub(super) struct Company<'a> {
-    row: Row<'a>,
+pub(super) struct AglancioCompany<'a> {
+    row: CsvRow<'a>,
     code: String,
 }
 
-impl<'a> Company<'a> {
-    pub fn choose(input: &Input, mut rows: Vec<Row<'a>>, wanted: Option<&str>) -> Result<Self> {
+impl<'a> AglancioCompany<'a> {
+    pub fn choose(
+        input: &ImportFile,
+        mut rows: Vec<CsvRow<'a>>,
+        wanted: Option<&str>,
+    ) -> Result<Self> {
         let codes: Vec<_> = rows.iter().map(|row| row.code("razi_azi")).collect::<Result<_>>()?;
         let refusal = |cause: String| Err(input.line(1).error(cause));
         let code = match (wanted, &codes[..]) {
@@ -39,7 +43,12 @@ impl<'a> Company<'a> {
     }
 
     /// This company's rows of another table.
-    pub fn own(&self, rows: Vec<Row<'a>>, column: &str, draft: &mut Draft) -> Result<Vec<Row<'a>>> {
+    pub fn own(
+        &self,
+        rows: Vec<CsvRow<'a>>,
+        column: &str,
+        draft: &mut ConfigDraft,
+    ) -> Result<Vec<CsvRow<'a>>> {
         let (mut own, mut others) = (Vec::new(), BTreeMap::new());
         for row in rows {
             match row.code(column)? {
@@ -54,7 +63,7 @@ impl<'a> Company<'a> {
         Ok(own)
     }
 
-    pub fn note_switch(&self, draft: &mut Draft) -> Result {
+    pub fn note_switch(&self, draft: &mut ConfigDraft) -> Result {
         if !self.row.flag("razi_attiva_sincro", "S", draft)? {
             let note = "the master switch is off: run `lancio off` before the first `lancio run`";
             draft.note(self.row.place, note);
@@ -63,7 +72,7 @@ impl<'a> Company<'a> {
     }
 
     /// Writes `company` and `[standby]`.
-    pub fn write(&self, draft: &mut Draft) -> Result {
+    pub fn write(&self, draft: &mut ConfigDraft) -> Result {
         draft.set("company", value(self.row.text("razi_azi")));
         let (first, last) = self.standby_hours()?;
         let weekdays = self.row.weekdays("razi_gg_week_stop")?;
@@ -92,7 +101,7 @@ impl<'a> Company<'a> {
         Ok((self.row.time(first)?, self.row.time(last)?))
     }
 
-    pub fn note_main_file_keys(&self, draft: &mut Draft) {
+    pub fn note_main_file_keys(&self, draft: &mut ConfigDraft) {
         let note = "with --instance, the company, its standby and AGLANCIO's instances and routes \
                     are not carried over, and the main file's routes apply to these jobs' ids";
         draft.note(self.row.place, note);

@@ -9,24 +9,24 @@ mod topology;
 
 use std::collections::BTreeMap;
 
-pub use tables::Tables;
+pub use tables::AglancioTables;
 
-use super::draft::Draft;
-use super::names::{Names, contested, lower_case};
-use super::{Imported, Result, Target, Template};
-use company::Company;
-use program::{Program, Timing};
-use row::Row;
+use super::draft::ConfigDraft;
+use super::names::{JobNameAllocator, contested, lower_case};
+use super::{ImportCommandTemplate, ImportOptions, ImportedConfig, Result};
+use company::AglancioCompany;
+use program::{AglancioProgram, ProgramTiming};
+use row::CsvRow;
 
 pub fn import(
-    tables: &Tables,
+    tables: &AglancioTables,
     company: Option<&str>,
-    command: &Template,
-    target: &Target,
-) -> Result<Imported> {
-    let mut draft = Draft::new("AGLANCIO", target);
+    command: &ImportCommandTemplate,
+    target: &ImportOptions,
+) -> Result<ImportedConfig> {
+    let mut draft = ConfigDraft::new("AGLANCIO", target);
     let companies = sheet::rows(&tables.companies, &tables::COMPANIES, &mut draft)?;
-    let company = Company::choose(&tables.companies, companies, company)?;
+    let company = AglancioCompany::choose(&tables.companies, companies, company)?;
     let programs = join(tables, &company, &mut draft)?;
 
     company.note_switch(&mut draft)?;
@@ -41,7 +41,9 @@ pub fn import(
         draft.add_job(program.place(), job)?;
         program.note_pending_requests(&mut draft)?;
     }
-    if let Some(first) = programs.iter().find(|p| matches!(p.timing, Timing::Cooldown { .. })) {
+    if let Some(first) =
+        programs.iter().find(|p| matches!(p.timing, ProgramTiming::Cooldown { .. }))
+    {
         let note = "past runs are not carried over: every enabled cooldown job is due at the \
                     first start, and finds LANCIO_LAST_SUCCESS empty";
         draft.note(first.place(), note);
@@ -51,10 +53,10 @@ pub fn import(
 
 /// Each program with the company's rows for it, in order of id.
 fn join<'a>(
-    tables: &'a Tables,
-    company: &Company<'a>,
-    draft: &mut Draft,
-) -> Result<Vec<Program<'a>>> {
+    tables: &'a AglancioTables,
+    company: &AglancioCompany<'a>,
+    draft: &mut ConfigDraft,
+) -> Result<Vec<AglancioProgram<'a>>> {
     let rows = by_id(sheet::rows(&tables.programs, &tables::PROGRAMS, draft)?, "a_proc_id")?;
     let settings = sheet::rows(&tables.settings, &tables::SETTINGS, draft)?;
     let mut settings = by_id(company.own(settings, "a_stpr_azi", draft)?, "a_stpr_id")?;
@@ -64,7 +66,7 @@ fn join<'a>(
     let mut programs = Vec::new();
     for (name, (id, row)) in names(&rows)?.into_iter().zip(rows) {
         let times = times.remove(&id).unwrap_or_default();
-        programs.push(Program::new((id, name), row, settings.remove(&id), &times, draft)?);
+        programs.push(AglancioProgram::new((id, name), row, settings.remove(&id), &times, draft)?);
     }
     let stray_times = times.iter().flat_map(|(id, rows)| rows.iter().map(move |row| (id, row)));
     for (id, row) in settings.iter().chain(stray_times) {
@@ -73,18 +75,21 @@ fn join<'a>(
     Ok(programs)
 }
 
-fn by_id<'a>(rows: Vec<Row<'a>>, column: &str) -> Result<BTreeMap<u32, Row<'a>>> {
+fn by_id<'a>(rows: Vec<CsvRow<'a>>, column: &str) -> Result<BTreeMap<u32, CsvRow<'a>>> {
     let mut by_id = BTreeMap::new();
     for row in rows {
         let (id, place) = (row.id(column)?, row.place);
-        if let Some(Row { place: first, .. }) = by_id.insert(id, row) {
+        if let Some(CsvRow { place: first, .. }) = by_id.insert(id, row) {
             return Err(place.error(format_args!("{column} {id} is on line {} too", first.line)));
         }
     }
     Ok(by_id)
 }
 
-fn live_times<'a>(rows: Vec<Row<'a>>, draft: &mut Draft) -> Result<BTreeMap<u32, Vec<Row<'a>>>> {
+fn live_times<'a>(
+    rows: Vec<CsvRow<'a>>,
+    draft: &mut ConfigDraft,
+) -> Result<BTreeMap<u32, Vec<CsvRow<'a>>>> {
     let (mut live, mut dead) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for row in rows {
         if row.flag("a_prcs_fl_canc", "C", draft)? || row.flag("a_prcs_fl_attiva", "N", draft)? {
@@ -101,13 +106,13 @@ fn live_times<'a>(rows: Vec<Row<'a>>, draft: &mut Draft) -> Result<BTreeMap<u32,
 }
 
 /// All the rows that share a program get their id added, so no name depends on their order.
-fn names(programs: &BTreeMap<u32, Row>) -> Result<Vec<String>> {
+fn names(programs: &BTreeMap<u32, CsvRow>) -> Result<Vec<String>> {
     let wanted = programs.values().map(|row| {
         let name = Some(lower_case(row.text("a_proc_prg"))).filter(|name| !name.is_empty());
         name.ok_or_else(|| row.refusal("a_proc_prg", "the name of a program"))
     });
     let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
-    let (contested, mut names) = (contested(&wanted), Names::default());
+    let (contested, mut names) = (contested(&wanted), JobNameAllocator::default());
     let claim = |(name, id): (String, &u32)| {
         names.claim(if contested.contains(&name) { format!("{name}-{id}") } else { name })
     };

@@ -2,52 +2,52 @@
 
 use toml_edit::{Array, Table, value};
 
-use super::row::{Row, weekday};
-use crate::import::draft::Draft;
-use crate::import::input::{Place, quoted};
-use crate::import::{Result, Template};
-use crate::schedule::Family;
+use super::row::{CsvRow, weekday};
+use crate::import::draft::ConfigDraft;
+use crate::import::input::{ImportLocation, quoted};
+use crate::import::{ImportCommandTemplate, Result};
+use crate::schedule::ScheduleKind;
 
 /// For a program that neither table gives a pause.
 const DEFAULT_MINUTES: u32 = 60;
 /// A hundred years, which is the longest duration.
 const MOST_MINUTES: u32 = 36_500 * 24 * 60;
 
-pub(super) struct Program<'a> {
+pub(super) struct AglancioProgram<'a> {
     pub id: u32,
     pub name: String,
-    pub row: Row<'a>,
+    pub row: CsvRow<'a>,
     /// Its row of ARPSTPRC.
-    settings: Option<Row<'a>>,
+    settings: Option<CsvRow<'a>>,
     /// The one that it asks for, before routes.
     pub instance: u32,
-    pub timing: Timing,
+    pub timing: ProgramTiming,
 }
 
-pub(super) enum Timing {
+pub(super) enum ProgramTiming {
     Cooldown { minutes: u32 },
     At(Vec<String>),
     Manual,
 }
 
-impl Timing {
-    pub fn family(&self) -> Option<Family> {
+impl ProgramTiming {
+    pub fn family(&self) -> Option<ScheduleKind> {
         match self {
-            Self::Cooldown { .. } => Some(Family::Interval),
-            Self::At(_) => Some(Family::Fixed),
+            Self::Cooldown { .. } => Some(ScheduleKind::Interval),
+            Self::At(_) => Some(ScheduleKind::Fixed),
             Self::Manual => None,
         }
     }
 }
 
-impl<'a> Program<'a> {
+impl<'a> AglancioProgram<'a> {
     /// `times` are its live rows of ARPPRCSCHED.
     pub fn new(
         (id, name): (u32, String),
-        row: Row<'a>,
-        settings: Option<Row<'a>>,
-        times: &[Row],
-        draft: &mut Draft,
+        row: CsvRow<'a>,
+        settings: Option<CsvRow<'a>>,
+        times: &[CsvRow],
+        draft: &mut ConfigDraft,
     ) -> Result<Self> {
         let setting =
             |column, most| settings.as_ref().map_or(Ok(0), |row| row.number(column, 0..=most));
@@ -57,19 +57,21 @@ impl<'a> Program<'a> {
                 let own = setting("a_stpr_tempo_attesa", MOST_MINUTES)?;
                 let standard = row.number("a_proc_tempo_std", 0..=MOST_MINUTES)?;
                 let minutes = [own, standard].into_iter().find(|minutes| *minutes > 0);
-                Timing::Cooldown { minutes: minutes.unwrap_or(DEFAULT_MINUTES) }
+                ProgramTiming::Cooldown { minutes: minutes.unwrap_or(DEFAULT_MINUTES) }
             }
-            "O" if !times.is_empty() => Timing::At(times.iter().map(at).collect::<Result<_>>()?),
+            "O" if !times.is_empty() => {
+                ProgramTiming::At(times.iter().map(at).collect::<Result<_>>()?)
+            }
             mode => {
                 let cause = match mode {
                     "O" => "it has no live time in ARPPRCSCHED".into(),
                     _ => format!("its mode {} is neither T nor O", quoted(mode)),
                 };
                 draft.note(row.place, format!("{name} runs only when triggered: {cause}"));
-                Timing::Manual
+                ProgramTiming::Manual
             }
         };
-        if !matches!(timing, Timing::At(_)) {
+        if !matches!(timing, ProgramTiming::At(_)) {
             for time in times {
                 draft.note(time.place, format!("this time is left out: {name} is not in mode O"));
             }
@@ -77,11 +79,11 @@ impl<'a> Program<'a> {
         Ok(Self { id, name, row, settings, instance, timing })
     }
 
-    pub fn place(&self) -> Place<'a> {
+    pub fn place(&self) -> ImportLocation<'a> {
         self.row.place
     }
 
-    pub fn job(&self, command: &Template, draft: &mut Draft) -> Result<Table> {
+    pub fn job(&self, command: &ImportCommandTemplate, draft: &mut ConfigDraft) -> Result<Table> {
         let Self { name, row, .. } = self;
         let filled = |key, text: String| (!text.is_empty()).then_some((key, text));
         let mut job = Table::from_iter([("name", value(name)), ("id", value(i64::from(self.id)))]);
@@ -102,9 +104,9 @@ impl<'a> Program<'a> {
             job["enabled"] = value(false);
         }
         match &self.timing {
-            Timing::Cooldown { minutes } => job["cooldown"] = value(format!("{minutes}m")),
-            Timing::At(times) => job["at"] = value(Array::from_iter(times)),
-            Timing::Manual => {}
+            ProgramTiming::Cooldown { minutes } => job["cooldown"] = value(format!("{minutes}m")),
+            ProgramTiming::At(times) => job["at"] = value(Array::from_iter(times)),
+            ProgramTiming::Manual => {}
         }
         Ok(job)
     }
@@ -116,7 +118,7 @@ impl<'a> Program<'a> {
         parts.join(": ")
     }
 
-    fn is_enabled(&self, draft: &mut Draft) -> Result<bool> {
+    fn is_enabled(&self, draft: &mut ConfigDraft) -> Result<bool> {
         let Some(settings) = &self.settings else {
             let note = format!("{} is disabled: the company has no ARPSTPRC row for it", self.name);
             draft.note(self.place(), note);
@@ -126,7 +128,7 @@ impl<'a> Program<'a> {
     }
 
     /// Requests are state, which a configuration does not hold.
-    pub fn note_pending_requests(&self, draft: &mut Draft) -> Result {
+    pub fn note_pending_requests(&self, draft: &mut ConfigDraft) -> Result {
         let Some(settings) = &self.settings else { return Ok(()) };
         for (column, request, command) in [
             ("a_stpr_esporta_tutto", "a full export", "export-all"),
@@ -143,7 +145,7 @@ impl<'a> Program<'a> {
 }
 
 /// A row of ARPPRCSCHED as an `at` entry.
-fn at(row: &Row) -> Result<String> {
+fn at(row: &CsvRow) -> Result<String> {
     let weekday = weekday(row.number("a_prcs_day_of_week", 0..=7)?);
     let day = Some(row.number("a_prcs_day_of_month", 0..=31)?).filter(|day| *day != 0);
     let time = row.time("a_prcs_ora")?.format("%R").to_string();

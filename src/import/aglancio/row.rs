@@ -6,16 +6,19 @@ use std::ops::RangeInclusive;
 use chrono::{NaiveTime, Timelike, Weekday};
 
 use crate::import::Result;
-use crate::import::draft::Draft;
-use crate::import::input::{Place, quoted, without_nul};
+use crate::import::draft::ConfigDraft;
+use crate::import::input::{ImportLocation, quoted, without_nul};
 
-pub(super) struct Row<'a> {
-    pub place: Place<'a>,
+pub(super) struct CsvRow<'a> {
+    pub place: ImportLocation<'a>,
     cells: HashMap<&'static str, String>,
 }
 
-impl<'a> Row<'a> {
-    pub fn new(place: Place<'a>, mut cells: HashMap<&'static str, String>) -> Result<Self> {
+impl<'a> CsvRow<'a> {
+    pub fn new(
+        place: ImportLocation<'a>,
+        mut cells: HashMap<&'static str, String>,
+    ) -> Result<Self> {
         for (column, cell) in &mut cells {
             // COBOL pads a field with spaces or with NULs.
             let text = without_nul(cell.trim_end_matches(['\0', ' ']));
@@ -43,7 +46,7 @@ impl<'a> Row<'a> {
     }
 
     /// Whether a one-letter column holds `letter`.
-    pub fn flag(&self, column: &str, letter: &str, draft: &mut Draft) -> Result<bool> {
+    pub fn flag(&self, column: &str, letter: &str, draft: &mut ConfigDraft) -> Result<bool> {
         let code = self.code(column)?;
         if code.len() > 1 {
             return Err(self.refusal(column, &format!("one letter, such as {letter}")));

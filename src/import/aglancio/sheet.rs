@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::row::Row;
+use super::row::CsvRow;
 use crate::import::Result;
-use crate::import::draft::Draft;
-use crate::import::input::{Input, Place};
+use crate::import::draft::ConfigDraft;
+use crate::import::input::{ImportFile, ImportLocation};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
-pub(super) struct Columns {
+pub(super) struct CsvColumns {
     /// The first is the one by which the header is found.
     pub required: &'static [&'static str],
     pub optional: &'static [&'static str],
@@ -19,10 +19,10 @@ pub(super) struct Columns {
 
 /// The rows below the header that are not empty.
 pub(super) fn rows<'a>(
-    input: &'a Input,
-    columns: &Columns,
-    draft: &mut Draft,
-) -> Result<Vec<Row<'a>>> {
+    input: &'a ImportFile,
+    columns: &CsvColumns,
+    draft: &mut ConfigDraft,
+) -> Result<Vec<CsvRow<'a>>> {
     let key = columns.required[0];
     // Titles may stand above the header, and only the right separator makes the key a cell.
     let table = SEPARATORS.into_iter().find_map(|separator| {
@@ -42,12 +42,15 @@ pub(super) fn rows<'a>(
             )));
         }
         let cells = positions.iter().map(|(name, index)| (*name, cells[*index].to_owned()));
-        Row::new(place, cells.collect())
+        CsvRow::new(place, cells.collect())
     });
     rows.collect()
 }
 
-fn records(input: &Input, separator: u8) -> impl Iterator<Item = (Place<'_>, StringRecord)> {
+fn records(
+    input: &ImportFile,
+    separator: u8,
+) -> impl Iterator<Item = (ImportLocation<'_>, StringRecord)> {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
     // Valid text in memory, in rows of any length, leaves the reader nothing to fail on.
@@ -61,10 +64,10 @@ fn records(input: &Input, separator: u8) -> impl Iterator<Item = (Place<'_>, Str
 }
 
 fn positions(
-    place: Place,
+    place: ImportLocation,
     header: &StringRecord,
-    Columns { required, optional }: &Columns,
-    draft: &mut Draft,
+    CsvColumns { required, optional }: &CsvColumns,
+    draft: &mut ConfigDraft,
 ) -> Result<HashMap<&'static str, usize>> {
     let (mut positions, mut others) = (HashMap::new(), Vec::new());
     for (index, cell) in header.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
@@ -95,7 +98,7 @@ fn filled_width(cells: &StringRecord) -> usize {
     cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count()
 }
 
-fn no_header(input: &Input, key: &str) -> String {
+fn no_header(input: &ImportFile, key: &str) -> String {
     input.line(1).error(if input.text.trim().is_empty() {
         "the file is empty".into()
     } else if input.text.contains('\0') {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 
-use super::sheet::Columns;
-use crate::import::{Input, Result};
+use super::sheet::CsvColumns;
+use crate::import::{ImportFile, Result};
 
-pub(super) const COMPANIES: Columns = Columns {
+pub(super) const COMPANIES: CsvColumns = CsvColumns {
     required: &[
         "razi_azi",
         "razi_attiva_sincro",
@@ -19,7 +19,7 @@ pub(super) const COMPANIES: Columns = Columns {
     optional: &[],
 };
 
-pub(super) const PROGRAMS: Columns = Columns {
+pub(super) const PROGRAMS: CsvColumns = CsvColumns {
     required: &[
         "a_proc_id",
         "a_proc_prg",
@@ -33,7 +33,7 @@ pub(super) const PROGRAMS: Columns = Columns {
     optional: &[],
 };
 
-pub(super) const SETTINGS: Columns = Columns {
+pub(super) const SETTINGS: CsvColumns = CsvColumns {
     required: &[
         "a_stpr_id",
         "a_stpr_azi",
@@ -45,7 +45,7 @@ pub(super) const SETTINGS: Columns = Columns {
     optional: &["a_stpr_forzo_ese", "a_stpr_esporta_tutto"],
 };
 
-pub(super) const TIMES: Columns = Columns {
+pub(super) const TIMES: CsvColumns = CsvColumns {
     required: &[
         "a_prcs_id",
         "a_prcs_azi",
@@ -58,14 +58,14 @@ pub(super) const TIMES: Columns = Columns {
     optional: &[],
 };
 
-pub struct Tables {
-    pub(super) companies: Input,
-    pub(super) programs: Input,
-    pub(super) settings: Input,
-    pub(super) times: Input,
+pub struct AglancioTables {
+    pub(super) companies: ImportFile,
+    pub(super) programs: ImportFile,
+    pub(super) settings: ImportFile,
+    pub(super) times: ImportFile,
 }
 
-impl Tables {
+impl AglancioTables {
     pub fn read(dir: &Path, encoding: &'static Encoding) -> Result<Self> {
         let shown = dir.display();
         let files = files_in(dir).map_err(|error| {
@@ -76,7 +76,7 @@ impl Tables {
                 path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name))
             };
             match files.iter().filter(is_it).collect::<Vec<_>>()[..] {
-                [path] => Input::read(path, encoding),
+                [path] => ImportFile::read(path, encoding),
                 [] => Err(format!("{shown} has no {name}: export that table as CSV")),
                 _ => Err(format!("{shown} has {name} in several letter cases: keep one")),
             }

@@ -5,28 +5,38 @@ use std::ops::RangeInclusive;
 
 use toml_edit::{Table, value};
 
-use super::program::Program;
-use crate::import::draft::Draft;
-use crate::schedule::Family;
+use super::program::AglancioProgram;
+use crate::import::draft::ConfigDraft;
+use crate::schedule::ScheduleKind;
 
-struct Route {
+struct AglancioRoute {
     ids: RangeInclusive<u32>,
-    family: Option<Family>,
+    family: Option<ScheduleKind>,
     from: Option<RangeInclusive<u32>>,
     to: u32,
 }
 
-const ROUTES: [Route; 6] = [
-    Route { ids: 0..=39_999, family: Some(Family::Interval), from: Some(80..=99), to: 0 },
-    Route { ids: 0..=39_999, family: Some(Family::Fixed), from: Some(0..=79), to: 80 },
-    Route { ids: 40_000..=49_999, family: None, from: None, to: 90 },
-    Route { ids: 50_000..=50_999, family: None, from: None, to: 92 },
-    Route { ids: 51_000..=51_999, family: None, from: Some(0..=0), to: 99 },
-    Route { ids: 90_000..=99_999, family: None, from: None, to: 91 },
+const ROUTES: [AglancioRoute; 6] = [
+    AglancioRoute {
+        ids: 0..=39_999,
+        family: Some(ScheduleKind::Interval),
+        from: Some(80..=99),
+        to: 0,
+    },
+    AglancioRoute {
+        ids: 0..=39_999,
+        family: Some(ScheduleKind::Fixed),
+        from: Some(0..=79),
+        to: 80,
+    },
+    AglancioRoute { ids: 40_000..=49_999, family: None, from: None, to: 90 },
+    AglancioRoute { ids: 50_000..=50_999, family: None, from: None, to: 92 },
+    AglancioRoute { ids: 51_000..=51_999, family: None, from: Some(0..=0), to: 99 },
+    AglancioRoute { ids: 90_000..=99_999, family: None, from: None, to: 91 },
 ];
 
 /// Writes each instance that ends up with a job, and all the routes.
-pub(super) fn write(programs: &[Program], draft: &mut Draft) {
+pub(super) fn write(programs: &[AglancioProgram], draft: &mut ConfigDraft) {
     for id in programs.iter().map(final_instance).collect::<BTreeSet<_>>() {
         let mut instance = Table::from_iter([("id", i64::from(id))]);
         if matches!(id, 80..=89 | 92 | 99) {
@@ -39,7 +49,7 @@ pub(super) fn write(programs: &[Program], draft: &mut Draft) {
     }
 }
 
-fn final_instance(program: &Program) -> u32 {
+fn final_instance(program: &AglancioProgram) -> u32 {
     let route = ROUTES.iter().find(|route| {
         route.ids.contains(&program.id)
             && route.family.is_none_or(|family| program.timing.family() == Some(family))
@@ -48,11 +58,11 @@ fn final_instance(program: &Program) -> u32 {
     route.map_or(program.instance, |route| route.to)
 }
 
-impl Route {
+impl AglancioRoute {
     fn table(&self) -> Table {
         let kind = |family| match family {
-            Family::Fixed => "fixed",
-            Family::Interval => "interval",
+            ScheduleKind::Fixed => "fixed",
+            ScheduleKind::Interval => "interval",
         };
         let mut route = Table::from_iter([("ids", range_text(&self.ids))]);
         route.extend(self.family.map(|family| ("kind", kind(family))));

@@ -1,19 +1,19 @@
 //! What one line of a crontab says.
 
-use super::Owner;
+use super::CrontabOwner;
 use crate::import::Result;
 use crate::import::input::quoted;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-pub(super) enum Line<'a> {
+pub(super) enum CalendarRule<'a> {
     Blank,
     Comment(&'a str),
     Variable { name: &'a str, value: &'a str },
-    Entry(Entry<'a>),
+    Entry(CrontabEntry<'a>),
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct CrontabEntry<'a> {
     /// Five fields with one space between them, or a word such as `@daily`.
     pub times: String,
     pub user: &'a str,
@@ -21,8 +21,8 @@ pub(super) struct Entry<'a> {
     pub command: &'a str,
 }
 
-impl<'a> Line<'a> {
-    pub fn parse(line: &'a str, owner: &'a Owner) -> Result<Self> {
+impl<'a> CalendarRule<'a> {
+    pub fn parse(line: &'a str, owner: &'a CrontabOwner) -> Result<Self> {
         if line.contains('\0') {
             return Err("a crontab cannot hold NUL; for UTF-16 give --encoding utf-16le".into());
         }
@@ -32,31 +32,32 @@ impl<'a> Line<'a> {
         } else if line.starts_with('#') {
             Ok(Self::Comment(line.trim_start_matches('#').trim()))
         } else {
-            variable(line).map_or_else(|| Entry::parse(line, owner).map(Self::Entry), Ok)
+            variable(line).map_or_else(|| CrontabEntry::parse(line, owner).map(Self::Entry), Ok)
         }
     }
 }
 
 /// Cron expands nothing in a value, and knows no escapes or comments there.
-fn variable(line: &str) -> Option<Line<'_>> {
+fn variable(line: &str) -> Option<CalendarRule<'_>> {
     let (name, value) = line.split_once('=')?;
     let (name, value) = (name.trim_matches(BLANKS), value.trim_matches(BLANKS));
     let name = unquoted(name).or(Some(name).filter(|name| !name.contains(BLANKS)))?;
-    (!name.is_empty()).then(|| Line::Variable { name, value: unquoted(value).unwrap_or(value) })
+    (!name.is_empty())
+        .then(|| CalendarRule::Variable { name, value: unquoted(value).unwrap_or(value) })
 }
 
 fn unquoted(text: &str) -> Option<&str> {
     ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }
 
-impl<'a> Entry<'a> {
-    fn parse(line: &'a str, owner: &'a Owner) -> Result<Self> {
+impl<'a> CrontabEntry<'a> {
+    fn parse(line: &'a str, owner: &'a CrontabOwner) -> Result<Self> {
         let (times, mut rest) = split_times(line).ok_or_else(|| {
             format!("{} is neither NAME=value, nor five time fields and a command", quoted(line))
         })?;
         let user = match owner {
-            Owner::User(name) => name,
-            Owner::System => {
+            CrontabOwner::User(name) => name,
+            CrontabOwner::System => {
                 let name =
                     next_word(&mut rest).ok_or("a user and a command must follow the times")?;
                 user_name(name).map_err(|cause| {
@@ -97,7 +98,7 @@ pub fn user_name(text: &str) -> Result<String> {
 /// A job that was commented out, or the usual heading of the columns, describes no job.
 pub(super) fn is_prose(comment: &str) -> bool {
     let is_job = split_times(comment).is_some_and(|(times, _)| {
-        times == "@reboot" || crate::schedule::Line::cron(&times).is_ok()
+        times == "@reboot" || crate::schedule::CalendarRule::cron(&times).is_ok()
     });
     !is_job && !comment.split_whitespace().take(3).eq(["m", "h", "dom"])
 }

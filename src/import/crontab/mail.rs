@@ -2,12 +2,12 @@
 
 use toml_edit::{Array, Table, value};
 
-use crate::import::draft::Draft;
+use crate::import::draft::ConfigDraft;
 use crate::settings::mailbox;
 
 /// The jobs of each list of recipients, both in the crontab's order.
 #[derive(Default)]
-pub(super) struct Mailings(Vec<(Vec<String>, Array)>);
+pub(super) struct JobsByRecipients(Vec<(Vec<String>, Array)>);
 
 /// The addresses in a `MAILTO`, and the parts of it that are none.
 pub(super) fn recipients(mailto: &str) -> (Vec<&str>, Vec<&str>) {
@@ -15,7 +15,7 @@ pub(super) fn recipients(mailto: &str) -> (Vec<&str>, Vec<&str>) {
     parts.partition(|part| part.len() <= 200 && mailbox(part, "localhost").is_ok())
 }
 
-impl Mailings {
+impl JobsByRecipients {
     pub fn add(&mut self, mailto: &str, job: &str) {
         let to: Vec<_> = recipients(mailto).0.into_iter().map(str::to_owned).collect();
         match self.0.iter_mut().find(|(known, _)| *known == to) {
@@ -25,7 +25,7 @@ impl Mailings {
         }
     }
 
-    pub fn write(self, draft: &mut Draft) -> Result<(), String> {
+    pub fn write(self, draft: &mut ConfigDraft) -> Result<(), String> {
         if self.0.len() > crate::settings::MOST_ALERTS {
             return Err("a configuration can have 1,000 alerts, and each MAILTO takes one".into());
         }

@@ -11,41 +11,47 @@ use toml_edit::{InlineTable, Item, Table, value};
 
 pub use line::user_name;
 
-use super::draft::Draft;
-use super::input::{Input, Place, quoted};
-use super::names::Names;
-use super::{Imported, Result, Target};
+use super::draft::ConfigDraft;
+use super::input::{ImportFile, ImportLocation, quoted};
+use super::names::JobNameAllocator;
+use super::{ImportOptions, ImportedConfig, Result};
 use crate::model::Job;
 use crate::schedule;
 use crate::settings::zone_named;
-use line::{Entry, Line};
-use mail::Mailings;
+use line::{CalendarRule, CrontabEntry};
+use mail::JobsByRecipients;
 
 /// Shorter than the login `PATH` that a job with a `user` would get.
 const CRON_PATH: &str = "/usr/bin:/bin";
 
-pub enum Owner {
+pub enum CrontabOwner {
     /// Each line names its user.
     System,
     User(String),
 }
 
-pub fn import(input: &Input, owner: &Owner, target: &Target) -> Result<Imported> {
-    let mut reader = Reader::new(target);
+pub fn import(
+    input: &ImportFile,
+    owner: &CrontabOwner,
+    target: &ImportOptions,
+) -> Result<ImportedConfig> {
+    let mut reader = CrontabReader::new(target);
     for (number, text) in (1..).zip(input.text.lines()) {
         let place = input.line(number);
-        match Line::parse(text, owner).map_err(|cause| place.error(cause))? {
-            Line::Comment(comment) if line::is_prose(comment) => reader.comments.push(comment),
-            Line::Comment(comment) => {
+        match CalendarRule::parse(text, owner).map_err(|cause| place.error(cause))? {
+            CalendarRule::Comment(comment) if line::is_prose(comment) => {
+                reader.comments.push(comment)
+            }
+            CalendarRule::Comment(comment) => {
                 reader.keep_comments();
                 reader.draft.comment(comment);
             }
-            Line::Blank => reader.keep_comments(),
-            Line::Variable { name, value } => {
+            CalendarRule::Blank => reader.keep_comments(),
+            CalendarRule::Variable { name, value } => {
                 reader.keep_comments();
                 reader.set(place, name, value).map_err(|cause| place.error(cause))?;
             }
-            Line::Entry(entry) => {
+            CalendarRule::Entry(entry) => {
                 let job = reader.job(place, &entry).map_err(|cause| place.error(cause))?;
                 reader.draft.add_job(place, job)?;
             }
@@ -57,22 +63,29 @@ pub fn import(input: &Input, owner: &Owner, target: &Target) -> Result<Imported>
 }
 
 /// What the lines so far mean for those below.
-struct Reader<'a> {
-    target: &'a Target,
-    draft: Draft<'a>,
-    names: Names,
+struct CrontabReader<'a> {
+    target: &'a ImportOptions,
+    draft: ConfigDraft<'a>,
+    names: JobNameAllocator,
     env: InlineTable,
     /// The comment that a job on the next line would take as its description.
     comments: Vec<&'a str>,
-    mailings: Mailings,
+    mailings: JobsByRecipients,
 }
 
-impl<'a> Reader<'a> {
-    fn new(target: &'a Target) -> Self {
+impl<'a> CrontabReader<'a> {
+    fn new(target: &'a ImportOptions) -> Self {
         let mut env = InlineTable::from_iter([("PATH", CRON_PATH)]);
         env.set_dotted(true);
-        let (draft, names) = (Draft::new("cron", target), Names::default());
-        Self { target, draft, names, env, comments: Vec::new(), mailings: Mailings::default() }
+        let (draft, names) = (ConfigDraft::new("cron", target), JobNameAllocator::default());
+        Self {
+            target,
+            draft,
+            names,
+            env,
+            comments: Vec::new(),
+            mailings: JobsByRecipients::default(),
+        }
     }
 
     /// A comment that describes no job stays a comment.
@@ -81,7 +94,7 @@ impl<'a> Reader<'a> {
         comments.for_each(|comment| self.draft.comment(comment));
     }
 
-    fn set(&mut self, place: Place, name: &str, text: &str) -> Result {
+    fn set(&mut self, place: ImportLocation, name: &str, text: &str) -> Result {
         match name {
             "LOGNAME" => {
                 self.draft.note(place, "LOGNAME is left out: cron lets no crontab change it");
@@ -121,7 +134,7 @@ impl<'a> Reader<'a> {
         self.env.get(name)?.as_str().filter(|text| !text.is_empty())
     }
 
-    fn job(&mut self, place: Place, entry: &Entry<'a>) -> Result<Table> {
+    fn job(&mut self, place: ImportLocation, entry: &CrontabEntry<'a>) -> Result<Table> {
         let schedule = self.schedule(place, &entry.times)?;
         let split = percent::split(entry.command);
         if split.command.trim().is_empty() {
@@ -157,11 +170,15 @@ impl<'a> Reader<'a> {
         Ok(job)
     }
 
-    fn schedule(&mut self, place: Place, times: &str) -> Result<Option<(&'static str, Item)>> {
+    fn schedule(
+        &mut self,
+        place: ImportLocation,
+        times: &str,
+    ) -> Result<Option<(&'static str, Item)>> {
         if times.eq_ignore_ascii_case("@reboot") {
             return Ok(Some(("on_start", value(true))));
         }
-        match schedule::Line::cron(times) {
+        match schedule::CalendarRule::cron(times) {
             Ok(_) => Ok(Some(("cron", value(times)))),
             // Cron accepts 30 February, and people use it to park a job.
             Err(cause) if cause.contains("never fire") => {
@@ -172,7 +189,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn note_surprises(&mut self, place: Place, split: &percent::Split) {
+    fn note_surprises(&mut self, place: ImportLocation, split: &percent::CommandWithInput) {
         if split.is_cut_short() {
             let command = quoted(&split.command);
             let advice = "the rest is its input, as under cron; `\\%` is a percent sign";

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::line::Entry;
+use super::line::CrontabEntry;
 use crate::import::names::slug;
 use crate::model::InstanceId;
 
@@ -16,7 +16,7 @@ const PREFIXES: [&str; 17] = [
 
 /// The name depends on no other line, so it lasts while the crontab around it is edited. Each
 /// crontab in a configuration has an instance of its own, which keeps their names apart.
-pub(super) fn name(entry: &Entry, command: &str, instance: Option<InstanceId>) -> String {
+pub(super) fn name(entry: &CrontabEntry, command: &str, instance: Option<InstanceId>) -> String {
     let instance = instance.map(|id| id.to_string()).unwrap_or_default();
     let program = main_program(command).unwrap_or_else(|| "job".into());
     let hash = Sha256::digest([&entry.times, entry.user, entry.command.trim_end()].join("\n"));

@@ -1,25 +1,33 @@
 //! Cron's rule for `%`: the first ends the command, and the rest of the line is its input.
 
-pub(super) struct Split {
+pub(super) struct CommandWithInput {
     pub command: String,
     /// None if the line has no `%` but escaped ones.
     pub input: Option<String>,
 }
 
 /// In the command, Debian's cron turns `\%` into `%` and `\\` into `\`.
-pub(super) fn split(text: &str) -> Split {
+pub(super) fn split(text: &str) -> CommandWithInput {
     let mut command = String::new();
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
-            '%' => return Split { command, input: Some(input(&chars.collect::<String>())) },
+            '%' => {
+                return CommandWithInput {
+                    command,
+                    input: Some(input(&chars.collect::<String>())),
+                };
+            }
             '\\' => command.push(chars.next_if(|next| matches!(next, '%' | '\\')).unwrap_or(c)),
             _ => command.push(c),
         }
     }
     // Blanks at the end of the line mean nothing to the shell, unless one is escaped.
     let trimmed = command.trim_end_matches([' ', '\t']);
-    Split { command: if trimmed.ends_with('\\') { command } else { trimmed.into() }, input: None }
+    CommandWithInput {
+        command: if trimmed.ends_with('\\') { command } else { trimmed.into() },
+        input: None,
+    }
 }
 
 /// In the input, `%` is a line end and `\%` the only escape. The last line always gets its end.
@@ -32,7 +40,7 @@ fn input(text: &str) -> String {
     input
 }
 
-impl Split {
+impl CommandWithInput {
     /// Whether a `%` fell inside quotes, a substitution or the format of `date`.
     pub fn is_cut_short(&self) -> bool {
         let count = |c: char| self.command.matches(c).count();

@@ -7,12 +7,12 @@ use std::collections::HashSet;
 
 use toml_edit::{Table, value};
 
-use super::draft::Draft;
+use super::draft::ConfigDraft;
 use super::input::quoted;
-use super::names::{Names, contested, slug};
-use super::{Imported, Input, Result, Target, Template};
+use super::names::{JobNameAllocator, contested, slug};
+use super::{ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, Result};
 use crate::host;
-use record::Record;
+use record::DataCouplerRecord;
 
 const KNOWN_KEYS: [&str; 14] = [
     "Name",
@@ -32,8 +32,12 @@ const KNOWN_KEYS: [&str; 14] = [
 ];
 
 /// The jobs get no `id`, since the routes of a file that includes them would move them by it.
-pub fn import(input: &Input, command: &Template, target: &Target) -> Result<Imported> {
-    let mut draft = Draft::new("Data-Coupler", target);
+pub fn import(
+    input: &ImportFile,
+    command: &ImportCommandTemplate,
+    target: &ImportOptions,
+) -> Result<ImportedConfig> {
+    let mut draft = ConfigDraft::new("Data-Coupler", target);
     let zone = target.zone.clone().unwrap_or_else(host::zone);
     let records = record::records(input)?;
     for (record, name) in records.iter().zip(names(&records)?) {
@@ -53,26 +57,27 @@ pub fn import(input: &Input, command: &Template, target: &Target) -> Result<Impo
 }
 
 /// Schedules that share a name get their profile added.
-fn names(records: &[Record]) -> Result<Vec<String>> {
+fn names(records: &[DataCouplerRecord]) -> Result<Vec<String>> {
     let wanted = records.iter().map(|record| {
         let name = record.get("Name")?.map(|name| slug(&name.text)).filter(|name| !name.is_empty());
         let profile = slug(record.require("ProfileId")?.identifier());
         Ok((name.unwrap_or_else(|| format!("profile-{profile}")), profile))
     });
     let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
-    let (contested, mut names) = (contested(wanted.iter().map(|(name, _)| name)), Names::default());
+    let (contested, mut names) =
+        (contested(wanted.iter().map(|(name, _)| name)), JobNameAllocator::default());
     let claim = |(name, profile): (String, String)| {
         names.claim(if contested.contains(&name) { format!("{name}-{profile}") } else { name })
     };
     Ok(wanted.into_iter().map(claim).collect())
 }
 
-fn description(record: &Record) -> Result<Option<String>> {
+fn description(record: &DataCouplerRecord) -> Result<Option<String>> {
     let parts = [record.get("Name")?, record.get("Description")?].into_iter().flatten();
     Ok(parts.map(|part| part.text.clone()).reduce(|name, more| format!("{name}: {more}")))
 }
 
-fn is_enabled(record: &Record, draft: &mut Draft) -> Result<bool> {
+fn is_enabled(record: &DataCouplerRecord, draft: &mut ConfigDraft) -> Result<bool> {
     let mut enabled = true;
     for key in ["IsEnabled", "IsActive"] {
         match record.get(key)? {
@@ -84,9 +89,9 @@ fn is_enabled(record: &Record, draft: &mut Draft) -> Result<bool> {
 }
 
 /// Each is named once, where it first has a value.
-fn note_other_keys(records: &[Record], draft: &mut Draft) {
+fn note_other_keys(records: &[DataCouplerRecord], draft: &mut ConfigDraft) {
     let mut noted = HashSet::new();
-    for field in records.iter().flat_map(Record::fields) {
+    for field in records.iter().flat_map(DataCouplerRecord::fields) {
         if !KNOWN_KEYS.iter().any(|key| field.is(key)) && noted.insert(&field.key) {
             draft
                 .note(field.place, format!("the field {} is not carried over", quoted(&field.key)));

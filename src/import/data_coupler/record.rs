@@ -6,26 +6,26 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::import::input::{Place, quoted, without_nul};
-use crate::import::{Input, Result};
+use crate::import::input::{ImportLocation, quoted, without_nul};
+use crate::import::{ImportFile, Result};
 
-pub(super) struct Record<'a> {
+pub(super) struct DataCouplerRecord<'a> {
     /// Where the object begins.
-    pub place: Place<'a>,
+    pub place: ImportLocation<'a>,
     /// Those that are neither null nor blank.
-    fields: Vec<Field<'a>>,
+    fields: Vec<RecordField<'a>>,
 }
 
 /// Numbers and booleans are kept as text too, since a dump of the database quotes them freely.
-pub(super) struct Field<'a> {
-    pub place: Place<'a>,
+pub(super) struct RecordField<'a> {
+    pub place: ImportLocation<'a>,
     pub key: String,
     pub text: String,
     is_nested: bool,
 }
 
 /// One object, or a list of them.
-pub(super) fn records(input: &Input) -> Result<Vec<Record<'_>>> {
+pub(super) fn records(input: &ImportFile) -> Result<Vec<DataCouplerRecord<'_>>> {
     let line_ends: Vec<_> = input.text.match_indices('\n').map(|(offset, _)| offset).collect();
     // A raw value borrows from the text, so its address tells its line.
     let place_of = |raw: &RawValue| {
@@ -39,20 +39,20 @@ pub(super) fn records(input: &Input) -> Result<Vec<Record<'_>>> {
         let place = place_of(object);
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object.get())
             .map_err(|_| place.error("expected a schedule, as an object in { }"))?;
-        let fields = fields.into_iter().map(|(key, raw)| Field::new(place_of(raw), key, raw));
+        let fields = fields.into_iter().map(|(key, raw)| RecordField::new(place_of(raw), key, raw));
         let mut fields: Vec<_> = fields.collect::<Result<_>>()?;
         fields.retain(|field| !field.text.is_empty());
-        Ok(Record { place, fields })
+        Ok(DataCouplerRecord { place, fields })
     });
     records.collect()
 }
 
-impl Record<'_> {
-    pub fn fields(&self) -> &[Field<'_>] {
+impl DataCouplerRecord<'_> {
+    pub fn fields(&self) -> &[RecordField<'_>] {
         &self.fields
     }
 
-    pub fn get(&self, key: &str) -> Result<Option<&Field<'_>>> {
+    pub fn get(&self, key: &str) -> Result<Option<&RecordField<'_>>> {
         let mut matches = self.fields.iter().filter(|field| field.is(key));
         match (matches.next(), matches.next()) {
             (_, Some(again)) => Err(again.place.error(format_args!("{key} is given twice"))),
@@ -61,13 +61,13 @@ impl Record<'_> {
         }
     }
 
-    pub fn require(&self, key: &str) -> Result<&Field<'_>> {
+    pub fn require(&self, key: &str) -> Result<&RecordField<'_>> {
         self.get(key)?.ok_or_else(|| self.place.error(format_args!("this schedule has no {key}")))
     }
 }
 
-impl<'a> Field<'a> {
-    fn new(place: Place<'a>, key: String, raw: &RawValue) -> Result<Self> {
+impl<'a> RecordField<'a> {
+    fn new(place: ImportLocation<'a>, key: String, raw: &RawValue) -> Result<Self> {
         let refusal = |cause: String| place.error(format_args!("{key}: {cause}"));
         let text = match serde_json::from_str(raw.get()).map_err(|e| refusal(e.to_string()))? {
             Value::Null => String::new(),

@@ -3,18 +3,23 @@
 use chrono::{Datelike, NaiveTime, Timelike, Weekday};
 use toml_edit::{Table, value};
 
-use super::record::{Field, Record};
+use super::record::{DataCouplerRecord, RecordField};
 use crate::import::Result;
-use crate::import::draft::Draft;
+use crate::import::draft::ConfigDraft;
 use crate::import::input::quoted;
-use crate::schedule::{Grid, Schedule};
-use crate::time::{Interval, Stamp, Zone};
+use crate::schedule::{IntervalSchedule, Schedule};
+use crate::time::{Interval, WrittenTime, Zone};
 
 /// The least and the greatest date of .NET, which stand for none.
 const NEVER: [&str; 2] = ["0001-01-01", "9999-12-31"];
 
 /// Gives the job its schedule. `zone` is the clock of the times that have no offset.
-pub(super) fn write(record: &Record, zone: &Zone, job: &mut Table, draft: &mut Draft) -> Result {
+pub(super) fn write(
+    record: &DataCouplerRecord,
+    zone: &Zone,
+    job: &mut Table,
+    draft: &mut ConfigDraft,
+) -> Result {
     let kind = record.require("ScheduleType")?;
     match kind.text.to_lowercase().as_str() {
         "once" => {
@@ -45,7 +50,7 @@ pub(super) fn write(record: &Record, zone: &Zone, job: &mut Table, draft: &mut D
     Ok(())
 }
 
-fn time(record: &Record) -> Result<String> {
+fn time(record: &DataCouplerRecord) -> Result<String> {
     let field = record.require("DailyTime")?;
     let time = field.text.parse().ok().filter(|time: &NaiveTime| time.nanosecond() == 0);
     let time = time.ok_or_else(|| field.refusal("a time of day such as \"07:30\" or \"19:30\""))?;
@@ -53,13 +58,13 @@ fn time(record: &Record) -> Result<String> {
 }
 
 /// .NET writes a weekday as its name or its number, 0 for Sunday.
-fn weekday(record: &Record) -> Result<String> {
+fn weekday(record: &DataCouplerRecord) -> Result<String> {
     let field = record.require("DayOfWeek")?;
     let by_number = |_| field.number(0..=6).map(|n| (0..n).fold(Weekday::Sun, |day, _| day.succ()));
     Ok(field.text.parse().or_else(by_number)?.to_string().to_lowercase())
 }
 
-fn interval(record: &Record) -> Result<(String, Interval)> {
+fn interval(record: &DataCouplerRecord) -> Result<(String, Interval)> {
     let (count, unit) = (record.require("IntervalValue")?, record.require("IntervalUnit")?);
     let suffix = match unit.text.to_lowercase().trim_end_matches('s') {
         "second" => "s",
@@ -76,24 +81,25 @@ fn interval(record: &Record) -> Result<(String, Interval)> {
 }
 
 /// The next run that Data-Coupler had planned, so that the job keeps its rhythm.
-fn start(record: &Record, interval: Interval, zone: &Zone) -> Result<Option<String>> {
-    let is_real = |field: &&Field| !NEVER.iter().any(|date| field.text.starts_with(date));
+fn start(record: &DataCouplerRecord, interval: Interval, zone: &Zone) -> Result<Option<String>> {
+    let is_real = |field: &&RecordField| !NEVER.iter().any(|date| field.text.starts_with(date));
     let known = |key| record.get(key).map(|field| field.filter(is_real));
     if let Some(next) = known("NextExecutionTime")? {
         return stamp(next).map(|_| Some(next.text.clone()));
     }
     let Some(field) = known("LastExecutionTime")? else { return Ok(None) };
     let last = stamp(field)?;
-    let grid = Schedule::Every(Grid { interval, start: Some(last), zone: zone.clone() });
+    let grid =
+        Schedule::Every(IntervalSchedule { interval, start: Some(last), zone: zone.clone() });
     let ran = last.instant(zone);
     let next = grid.next(ran, ran).filter(|next| zone.wall(*next).year() <= 9999);
     let next = next.ok_or_else(|| field.refusal("a time in the past"))?;
     Ok(Some(match last {
-        Stamp::Exact(_) => zone.rfc3339(next),
-        Stamp::Wall(_) => zone.wall(next).format("%FT%T%.f").to_string(),
+        WrittenTime::Exact(_) => zone.rfc3339(next),
+        WrittenTime::Wall(_) => zone.wall(next).format("%FT%T%.f").to_string(),
     }))
 }
 
-fn stamp(field: &Field) -> Result<Stamp> {
+fn stamp(field: &RecordField) -> Result<WrittenTime> {
     field.text.parse().map_err(|_| field.refusal("a date and time such as \"2027-01-15T10:00:00\""))
 }

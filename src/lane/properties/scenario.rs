@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::lane::tests::rig::{Rig, after, clock, cron, every, instance, job};
-use crate::model::{Concurrency, Instance, Job, Missed, Outcome, Overlap};
+use crate::model::{Concurrency, Instance, Job, MissedPolicy, Outcome, OverlapPolicy};
 use crate::schedule::Schedule;
 use crate::time::{Duration, TICK, Time, spell};
 
@@ -134,8 +134,8 @@ fn jobs() -> impl Strategy<Value = Job> {
         1 => steps(0..100).prop_map(|wait| Schedule::Once(clock("09:00") + wait)),
         1 => Just(after(&[0])),
     ];
-    let missed = select(&[Missed::Once, Missed::Skip, Missed::All][..]);
-    let overlap = select(&[Overlap::Skip, Overlap::Queue][..]);
+    let missed = select(&[MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All][..]);
+    let overlap = select(&[OverlapPolicy::Skip, OverlapPolicy::Queue][..]);
     (schedule, missed, overlap, steps(1..16), 0..3_u32, prop::bool::weighted(0.2)).prop_map(
         |(schedule, missed, overlap, expected, retries, on_start)| Job {
             on_start,

@@ -1,7 +1,7 @@
 //! A system clock that is stepped, or plain wrong.
 
 use super::rig::*;
-use crate::model::{Concurrency, Job, Missed, Outcome, SkipReason};
+use crate::model::{Concurrency, Job, MissedPolicy, Outcome, SkipReason};
 use crate::schedule::Schedule;
 use crate::time::{Time, at};
 
@@ -11,7 +11,7 @@ fn decades_ahead() -> Time {
 
 #[test]
 fn what_a_step_forward_passes_is_missed() {
-    let mut rig = Rig::new([Job { missed: Missed::Skip, ..job(every("10m"), "1m") }]);
+    let mut rig = Rig::new([Job { missed: MissedPolicy::Skip, ..job(every("10m"), "1m") }]);
     rig.set_clock(clock("09:35"));
     rig.run_until(clock("09:40"));
     assert_eq!(rig.skipped(0), [(SkipReason::Missed, clock("09:10"), 3)]);
@@ -30,7 +30,7 @@ fn a_step_back_of_three_hours_repeats_nothing() {
 
 #[test]
 fn after_decades_ahead_the_schedule_goes_on_from_the_present() {
-    for missed in [Missed::Once, Missed::Skip, Missed::All] {
+    for missed in [MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All] {
         for move_clock in [Rig::set_clock, Rig::restart_with_clock] {
             let mut rig = Rig::new([Job { missed, ..job(cron("0 */2 * * *"), "1s") }]);
             move_clock(&mut rig, decades_ahead());
@@ -80,7 +80,7 @@ fn no_watermark_comes_from_the_future() {
 #[test]
 fn what_only_the_wrong_clock_brought_is_no_longer_owed() {
     let standby = instance(Concurrency::Slots(1), &["09:00-23:00"]);
-    let mut rig = Rig::on(standby, [Job { missed: Missed::All, ..job(every("1m"), "1s") }]);
+    let mut rig = Rig::on(standby, [Job { missed: MissedPolicy::All, ..job(every("1m"), "1s") }]);
     rig.set_clock(clock("20:00"));
     rig.set_clock(clock("09:06"));
     rig.reconfigure(0, |job| job.enabled = false);

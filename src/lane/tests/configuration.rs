@@ -2,7 +2,7 @@
 
 use super::rig::*;
 use crate::lane::Reason;
-use crate::model::{Job, Missed, SkipReason};
+use crate::model::{Job, MissedPolicy, SkipReason};
 use crate::schedule::Schedule;
 
 /// Job 1 comes due at 09:10, while job 0 holds the only slot until 09:15.
@@ -48,7 +48,7 @@ fn on_start_leaves_a_disabled_job_alone() {
 
 #[test]
 fn a_job_enabled_again_owes_nothing_and_keeps_its_grid() {
-    let mut rig = Rig::new([Job { missed: Missed::All, ..job(every("10m"), "1m") }]);
+    let mut rig = Rig::new([Job { missed: MissedPolicy::All, ..job(every("10m"), "1m") }]);
     rig.reconfigure(0, |job| job.enabled = false);
     rig.run_until(clock("09:33"));
     rig.reconfigure(0, |job| job.enabled = true);

@@ -3,7 +3,7 @@
 use super::rig::*;
 use crate::lane::Reason;
 use crate::model::JobInstruction::{Cancel, Enable, ExportAll, Reset, SetInterval, Trigger};
-use crate::model::{Concurrency, Job, JobInstruction, Missed, Outcome, SkipReason};
+use crate::model::{Concurrency, Job, JobInstruction, MissedPolicy, Outcome, SkipReason};
 use crate::schedule::Schedule;
 use crate::time::Interval;
 
@@ -48,7 +48,7 @@ fn only_a_trigger_for_now_passes_standby_and_it_still_needs_a_slot() {
 
 #[test]
 fn what_passes_with_the_switch_off_is_missed() {
-    let jobs = [Missed::Once, Missed::Skip, Missed::All]
+    let jobs = [MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All]
         .map(|missed| Job { missed, ..job(every("10m"), "1m") });
     let mut rig = Rig::on(instance(Concurrency::Unlimited, &[]), jobs);
     rig.switch(false);

@@ -2,7 +2,7 @@
 
 use super::rig::*;
 use crate::model::Outcome::{Cancelled, Failed, Lost, TimedOut, Unavailable};
-use crate::model::{Concurrency, Job, Overlap, SkipReason};
+use crate::model::{Concurrency, Job, OverlapPolicy, SkipReason};
 use crate::schedule::Schedule;
 use crate::time::Duration;
 
@@ -87,7 +87,7 @@ fn between_attempts_a_job_frees_its_slot_but_still_overlaps() {
 
 #[test]
 fn a_queued_occurrence_waits_for_the_last_attempt() {
-    let queues = Job { overlap: Overlap::Queue, ..retried(1, "12m", cron("*/10 * * * *")) };
+    let queues = Job { overlap: OverlapPolicy::Queue, ..retried(1, "12m", cron("*/10 * * * *")) };
     let mut rig = Rig::new([queues]);
     rig.outcomes.insert(0, [Failed].into());
     rig.run_until(clock("09:19"));

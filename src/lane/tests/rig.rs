@@ -9,7 +9,7 @@ use crate::model::{
     Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
     JobState, LaneState, Outcome, Skip, SkipReason,
 };
-use crate::schedule::{Calendar, Grid, Line, Schedule, Standby};
+use crate::schedule::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, Interval, Time, Zone, at, parse_duration};
 
 /// A time on the day of the tests, which begin at 09:00.
@@ -24,11 +24,14 @@ pub fn span(text: &str) -> Duration {
 
 pub fn every(interval: &str) -> Schedule {
     let interval = Interval::parse(interval).unwrap();
-    Schedule::Every(Grid { interval, start: None, zone: Zone::UTC })
+    Schedule::Every(IntervalSchedule { interval, start: None, zone: Zone::UTC })
 }
 
 pub fn cron(line: &str) -> Schedule {
-    Schedule::Cron(Calendar { lines: vec![Arc::new(Line::cron(line).unwrap())], zone: Zone::UTC })
+    Schedule::Cron(CalendarSchedule {
+        lines: vec![Arc::new(CalendarRule::cron(line).unwrap())],
+        zone: Zone::UTC,
+    })
 }
 
 pub fn after(parents: &[usize]) -> Schedule {

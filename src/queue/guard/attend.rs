@@ -10,22 +10,22 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionread};
 
-use super::serve::{Post, receive};
-use super::{Brief, Order};
+use super::serve::{GuardServer, receive};
+use super::{GuardConfig, GuardRequest};
 use crate::queue::MOST_RESULT_BYTES;
 use crate::queue::lease::boot_time;
-use crate::queue::worker::Verdict;
-use crate::secrets::Masker;
+use crate::queue::worker::AttemptOutcome;
+use crate::secrets::SecretMasker;
 
 const KEPT_STDERR_BYTES: usize = 1000;
 
 /// An error means that the command may still be running, and must be ended.
 pub fn attend(
-    post: &mut Post,
+    post: &mut GuardServer,
     item: &str,
     attempt: u32,
     mut deadline: Duration,
-) -> io::Result<Verdict> {
+) -> io::Result<AttemptOutcome> {
     let grace = post.brief.grace;
     post.fuse.light(deadline + 2 * grace)?;
     time_until(deadline)?;
@@ -35,9 +35,9 @@ pub fn attend(
     };
     let mut said = Vec::new();
     // What an earlier command left unfinished is not this one's.
-    post.masker.as_mut().map(Masker::finish);
+    post.masker.as_mut().map(SecretMasker::finish);
     let (mut stdout, mut stderr) =
-        (Output::of(child.stdout.take()), Output::of(child.stderr.take()));
+        (CapturedStream::of(child.stdout.take()), CapturedStream::of(child.stderr.take()));
     loop {
         // An order that came together with the last one would not show in a poll.
         let has_order = !post.socket.buffer().is_empty();
@@ -57,19 +57,23 @@ pub fn attend(
         let new = std::mem::take(&mut stderr.bytes);
         said.extend(post.masker.as_mut().map(|masker| masker.feed(&new)).unwrap_or(new));
         said.extend(
-            post.masker.as_mut().filter(|_| has_exited).map(Masker::finish).unwrap_or_default(),
+            post.masker
+                .as_mut()
+                .filter(|_| has_exited)
+                .map(SecretMasker::finish)
+                .unwrap_or_default(),
         );
         said.drain(..said.len().saturating_sub(KEPT_STDERR_BYTES));
         if let Some(status) = status {
             stdout.bytes.pop_if(|last| *last == b'\n');
-            return Ok(Verdict::of_output(stdout.bytes, failure(status, &said)));
+            return Ok(AttemptOutcome::of_output(stdout.bytes, failure(status, &said)));
         }
         if stdout.bytes.len() > MOST_RESULT_BYTES + "\n".len() {
             post.end_all_processes()?;
-            return Ok(Verdict::of_output(stdout.bytes, None));
+            return Ok(AttemptOutcome::of_output(stdout.bytes, None));
         }
         if has_order || has_news {
-            let Order::MoveDeadline(moved) = receive(&mut post.socket)? else {
+            let GuardRequest::MoveDeadline(moved) = receive(&mut post.socket)? else {
                 return Err(ErrorKind::InvalidData.into());
             };
             time_until(moved)?;
@@ -84,7 +88,7 @@ fn time_until(deadline: Duration) -> io::Result<Duration> {
 }
 
 fn spawn(
-    Brief { template, keeps_stderr, .. }: &Brief,
+    GuardConfig { template, keeps_stderr, .. }: &GuardConfig,
     item: &str,
     attempt: u32,
 ) -> io::Result<Child> {
@@ -98,14 +102,16 @@ fn spawn(
         .spawn()
 }
 
-fn explain(brief: &Brief, error: &io::Error) -> Verdict {
+fn explain(brief: &GuardConfig, error: &io::Error) -> AttemptOutcome {
     let program = brief.template.program();
     match error.kind() {
-        ErrorKind::ArgumentListTooLong => Verdict::failed("it makes the command too long to run"),
-        ErrorKind::NotFound => Verdict::Unable(format!(
+        ErrorKind::ArgumentListTooLong => {
+            AttemptOutcome::failed("it makes the command too long to run")
+        }
+        ErrorKind::NotFound => AttemptOutcome::Unable(format!(
             "the program {program:?} is missing, or the interpreter on its first line is"
         )),
-        _ => Verdict::Unable(format!("cannot start {program:?}: {error}")),
+        _ => AttemptOutcome::Unable(format!("cannot start {program:?}: {error}")),
     }
 }
 
@@ -134,13 +140,13 @@ fn wait_for<const N: usize>(
     Ok(sources.map(|source| source.is_some() && answers.next() == Some(true)))
 }
 
-struct Output {
+struct CapturedStream {
     /// None after its end.
     pipe: Option<File>,
     bytes: Vec<u8>,
 }
 
-impl Output {
+impl CapturedStream {
     fn of(pipe: Option<impl Into<OwnedFd>>) -> Self {
         Self { pipe: pipe.map(|pipe| pipe.into().into()), bytes: Vec::new() }
     }

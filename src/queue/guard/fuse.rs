@@ -19,7 +19,7 @@ const F_SETSIG: libc::c_int = 10;
 /// Above the descriptors that shell scripts redirect by number.
 const LOWEST_DESCRIPTOR: i32 = 60;
 
-pub struct Fuse {
+pub struct DeadManSwitch {
     reader: OwnedFd,
     _writer: PipeWriter,
     timer: Timer,
@@ -27,7 +27,7 @@ pub struct Fuse {
     burns_at: Option<Duration>,
 }
 
-impl Fuse {
+impl DeadManSwitch {
     /// The caller must lead its process group.
     pub fn new() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;

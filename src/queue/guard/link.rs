@@ -11,29 +11,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::serve::PROCESS_NAME;
-use super::{Brief, CommandSetup, Order, Stderr, send};
+use super::{CommandSetup, GuardConfig, GuardRequest, StderrMode, send};
 use crate::host;
-use crate::queue::worker::{Presence, Verdict};
+use crate::queue::worker::{AttemptOutcome, WorkerPresence};
 use crate::queue::{Item, lease};
 
 /// How soon the guard hears that the lease was renewed or revoked.
 const RELAY_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Guard<'a> {
+pub struct GuardHandle<'a> {
     setting: &'a CommandSetup,
     grace: Duration,
     presence: Arc<UnixDatagram>,
     /// Started for the first item, and again after one that was interrupted.
-    process: Option<Process>,
+    process: Option<GuardProcess>,
 }
 
-struct Process {
+struct GuardProcess {
     child: Child,
     socket: BufReader<UnixStream>,
 }
 
-impl<'a> Guard<'a> {
-    pub fn new(setting: &'a CommandSetup, lease: Duration, presence: &Presence) -> Self {
+impl<'a> GuardHandle<'a> {
+    pub fn new(setting: &'a CommandSetup, lease: Duration, presence: &WorkerPresence) -> Self {
         Self {
             setting,
             grace: lease::grace(lease),
@@ -43,24 +43,24 @@ impl<'a> Guard<'a> {
     }
 
     /// Returns only when the item's command has ended.
-    pub fn run(&mut self, item: &Item) -> Verdict {
+    pub fn run(&mut self, item: &Item) -> AttemptOutcome {
         self.process.take_if(|idle| !matches!(idle.child.try_wait(), Ok(None)));
         let mut process = match self.process.take().map_or_else(|| self.start(), Ok) {
             Ok(process) => process,
             Err(error) => {
                 let place = self.setting.dir.as_ref().map(|dir| format!(" in {}", dir.display()));
-                return Verdict::Unable(format!(
+                return AttemptOutcome::Unable(format!(
                     "cannot start a process{}: {error}",
                     place.unwrap_or_default()
                 ));
             }
         };
-        let Ok(verdict) = process.attend(item) else { return Verdict::Interrupted };
+        let Ok(verdict) = process.attend(item) else { return AttemptOutcome::Interrupted };
         self.process = Some(process);
         verdict
     }
 
-    fn start(&self) -> io::Result<Process> {
+    fn start(&self) -> io::Result<GuardProcess> {
         let CommandSetup { template, dir, env, stderr } = self.setting;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
@@ -73,25 +73,25 @@ impl<'a> Guard<'a> {
             .stdin(OwnedFd::from(theirs))
             .stdout(OwnedFd::from(self.presence.try_clone()?))
             .stderr(match stderr {
-                Stderr::Shown(target) => target.try_clone()?.into(),
-                Stderr::Kept => Stdio::null(),
+                StderrMode::Shown(target) => target.try_clone()?.into(),
+                StderrMode::Kept => Stdio::null(),
             });
         if let Some(dir) = dir {
             command.current_dir(dir);
         }
-        let process = Process { child: command.spawn()?, socket: BufReader::new(ours) };
-        let keeps_stderr = matches!(stderr, Stderr::Kept);
-        let brief = Brief { template: template.clone(), keeps_stderr, grace: self.grace };
+        let process = GuardProcess { child: command.spawn()?, socket: BufReader::new(ours) };
+        let keeps_stderr = matches!(stderr, StderrMode::Kept);
+        let brief = GuardConfig { template: template.clone(), keeps_stderr, grace: self.grace };
         send(process.socket.get_ref(), &brief)?;
         Ok(process)
     }
 }
 
-impl Process {
+impl GuardProcess {
     /// An error means that the guard has ended.
-    fn attend(&mut self, item: &Item) -> io::Result<Verdict> {
+    fn attend(&mut self, item: &Item) -> io::Result<AttemptOutcome> {
         let mut deadline = item.lease.deadline();
-        let order = Order::Run { item: item.text.clone(), attempt: item.attempt, deadline };
+        let order = GuardRequest::Run { item: item.text.clone(), attempt: item.attempt, deadline };
         send(self.socket.get_ref(), &order)?;
         let mut line = Vec::new();
         loop {
@@ -102,21 +102,21 @@ impl Process {
             }
             let latest = item.lease.deadline();
             if std::mem::replace(&mut deadline, latest) != latest {
-                send(self.socket.get_ref(), &Order::MoveDeadline(latest))?;
+                send(self.socket.get_ref(), &GuardRequest::MoveDeadline(latest))?;
             }
         }
     }
 }
 
-impl Drop for Guard<'_> {
+impl Drop for GuardHandle<'_> {
     fn drop(&mut self) {
         if let Some(process) = &self.process {
-            let _ = send(process.socket.get_ref(), &Order::Leave);
+            let _ = send(process.socket.get_ref(), &GuardRequest::Leave);
         }
     }
 }
 
-impl Drop for Process {
+impl Drop for GuardProcess {
     fn drop(&mut self) {
         let _ = self.socket.get_ref().shutdown(std::net::Shutdown::Both);
         // In the daemon, which reaps all its children, this may find the guard gone already.

@@ -25,30 +25,30 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use link::Guard;
+pub(super) use link::GuardHandle;
 pub use serve::serve;
 
-use crate::model::Template;
+use crate::model::CommandTemplate;
 
 /// How a worker's commands are run.
 pub struct CommandSetup {
-    pub template: Template,
+    pub template: CommandTemplate,
     /// Default: this process's.
     pub dir: Option<PathBuf>,
     /// Besides this process's own, less those meant for lancio alone.
     pub env: Vec<(String, String)>,
-    pub stderr: Stderr,
+    pub stderr: StderrMode,
 }
 
 impl CommandSetup {
     /// In this process's folder and environment.
-    pub fn here(template: Template, stderr: OwnedFd) -> Self {
-        Self { template, dir: None, env: Vec::new(), stderr: Stderr::Shown(stderr) }
+    pub fn here(template: CommandTemplate, stderr: OwnedFd) -> Self {
+        Self { template, dir: None, env: Vec::new(), stderr: StderrMode::Shown(stderr) }
     }
 }
 
 /// Where the commands' standard error goes.
-pub enum Stderr {
+pub enum StderrMode {
     Shown(OwnedFd),
     /// Its end becomes part of a failed item's error.
     Kept,
@@ -56,15 +56,15 @@ pub enum Stderr {
 
 /// The first line that a guard reads. The rest are orders, and it answers each item with a verdict.
 #[derive(Serialize, Deserialize)]
-struct Brief {
-    template: Template,
+struct GuardConfig {
+    template: CommandTemplate,
     keeps_stderr: bool,
     grace: Duration,
 }
 
 /// A deadline is a boot time.
 #[derive(Serialize, Deserialize)]
-enum Order {
+enum GuardRequest {
     Run {
         item: String,
         attempt: u32,

@@ -14,20 +14,20 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::attend::attend;
-use super::fuse::Fuse;
-use super::{Brief, Order, send, sweep};
-use crate::secrets::{Masker, Rules};
+use super::fuse::DeadManSwitch;
+use super::{GuardConfig, GuardRequest, send, sweep};
+use crate::secrets::{SecretMasker, SecretRules};
 
 pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
 
-pub(super) struct Post {
-    pub brief: Brief,
+pub(super) struct GuardServer {
+    pub brief: GuardConfig,
     pub socket: BufReader<UnixStream>,
-    pub fuse: Fuse,
+    pub fuse: DeadManSwitch,
     /// Readable once a child has changed.
     pub exits: UnixStream,
     /// For the commands' errors.
-    pub masker: Option<Masker>,
+    pub masker: Option<SecretMasker>,
 }
 
 /// Serves the worker on standard input, until that leaves or a command has to be ended.
@@ -43,14 +43,14 @@ pub fn serve() -> io::Result<()> {
     }
     let mut socket = BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into());
     // A worker that dies before it has said anything leaves nothing to guard.
-    let Ok(brief) = receive::<Brief>(&mut socket) else { return Ok(()) };
+    let Ok(brief) = receive::<GuardConfig>(&mut socket) else { return Ok(()) };
     let (exits, on_exit) = UnixStream::pair()?;
     exits.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(SIGCHLD, on_exit)?;
     // Whoever started the worker may have blocked it.
     SigSet::from(Signal::SIGCHLD).thread_unblock()?;
     let masker = if brief.keeps_stderr { masker() } else { None };
-    let mut post = Post { brief, socket, fuse: Fuse::new()?, exits, masker };
+    let mut post = GuardServer { brief, socket, fuse: DeadManSwitch::new()?, exits, masker };
     if post.obey().is_err() {
         post.end_all_processes()?;
     }
@@ -58,26 +58,26 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// The commands have this process's environment and folder.
-fn masker() -> Option<Masker> {
-    let rules = Rules { secrets: &[], not_secret: &[], dir: Path::new(".") };
+fn masker() -> Option<SecretMasker> {
+    let rules = SecretRules { secrets: &[], not_secret: &[], dir: Path::new(".") };
     let secrets =
         std::env::vars_os().flat_map(|(name, value)| rules.find(name.as_bytes(), value.as_bytes()));
-    Masker::new(&secrets.collect::<Vec<_>>())
+    SecretMasker::new(&secrets.collect::<Vec<_>>())
 }
 
-impl Post {
+impl GuardServer {
     fn obey(&mut self) -> io::Result<()> {
         loop {
             match receive(&mut self.socket)? {
-                Order::Run { item, attempt, deadline } => {
+                GuardRequest::Run { item, attempt, deadline } => {
                     let verdict = attend(self, &item, attempt, deadline)?;
                     self.fuse.put_out()?;
                     send(self.socket.get_ref(), &verdict)?;
                     sweep::reap();
                 }
                 // It crossed the verdict on its way.
-                Order::MoveDeadline(_) => {}
-                Order::Leave => return Ok(()),
+                GuardRequest::MoveDeadline(_) => {}
+                GuardRequest::Leave => return Ok(()),
             }
         }
     }

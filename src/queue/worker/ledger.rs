@@ -3,32 +3,32 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Verdict;
-use super::tray::Done;
-use crate::queue::lease::Lease;
-use crate::queue::options::Phase;
+use super::AttemptOutcome;
+use super::tray::CompletedItem;
+use crate::queue::lease::ClaimLease;
+use crate::queue::options::WorkPhase;
 use crate::queue::{Event, Item, Options, Tally, text};
-use crate::store::queue::{Claimed, Finished, NewItem, Returned, State};
+use crate::store::queue::{ClaimedItem, FinishedItem, NewItem, ReturnReason, State};
 
-pub struct Ledger<'a> {
+pub struct ClaimTracker<'a> {
     options: &'a Options,
     holder_name: &'a str,
-    pub lease: Arc<Lease>,
+    pub lease: Arc<ClaimLease>,
     /// The attempt number of each claim that the store knows of, by item.
     claims: HashMap<i64, u32>,
-    pub finished: Vec<Finished>,
-    pub returned: Vec<(i64, Returned)>,
+    pub finished: Vec<FinishedItem>,
+    pub returned: Vec<(i64, ReturnReason)>,
     pub tally: Tally,
     /// Why no item can be begun.
     pub inability: Option<String>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> ClaimTracker<'a> {
     pub fn new(options: &'a Options, holder_name: &'a str) -> Self {
         Self {
             options,
             holder_name,
-            lease: Lease::new(&options.control),
+            lease: ClaimLease::new(&options.control),
             claims: HashMap::new(),
             finished: Vec::new(),
             returned: Vec::new(),
@@ -55,8 +55,8 @@ impl<'a> Ledger<'a> {
     }
 
     /// None for a claim that is finished without being begun.
-    pub fn admit(&mut self, claim: Claimed) -> Option<Item> {
-        let Claimed { id, attempts, failures, .. } = claim;
+    pub fn admit(&mut self, claim: ClaimedItem) -> Option<Item> {
+        let ClaimedItem { id, attempts, failures, .. } = claim;
         self.claims.insert(id, attempts);
         let NewItem { text, refusal } = text::new_item(claim.item);
         let earlier = attempts.saturating_sub(1);
@@ -74,7 +74,7 @@ impl<'a> Ledger<'a> {
         };
         let (item, error) = (text, Some(error));
         let (result, worker, duration) = (None, None, None);
-        self.finished.push(Finished {
+        self.finished.push(FinishedItem {
             id,
             item,
             outcome,
@@ -87,29 +87,31 @@ impl<'a> Ledger<'a> {
         None
     }
 
-    pub fn enter(&mut self, Done { item, verdict, worker, took }: Done) {
+    pub fn enter(&mut self, CompletedItem { item, verdict, worker, took }: CompletedItem) {
         if !Arc::ptr_eq(&item.lease, &self.lease) {
             return;
         }
         let (outcome, result, error) = match verdict {
-            Verdict::Succeeded(result) => (State::Succeeded, Some(result), None),
-            Verdict::Failed { .. } if item.failures < self.options.terms.retries => {
-                return self.returned.push((item.id, Returned::Failed));
+            AttemptOutcome::Succeeded(result) => (State::Succeeded, Some(result), None),
+            AttemptOutcome::Failed { .. } if item.failures < self.options.terms.retries => {
+                return self.returned.push((item.id, ReturnReason::Failed));
             }
-            Verdict::Failed { result, error } => (State::Failed, result, Some(error)),
-            Verdict::Interrupted if self.options.control.phase() == Phase::Abandoning => {
+            AttemptOutcome::Failed { result, error } => (State::Failed, result, Some(error)),
+            AttemptOutcome::Interrupted
+                if self.options.control.phase() == WorkPhase::Abandoning =>
+            {
                 return self.give_back([item]);
             }
-            Verdict::Interrupted => {
+            AttemptOutcome::Interrupted => {
                 (self.options.on_event)(Event::Interrupted { item: &item.text });
-                return self.returned.push((item.id, Returned::Interrupted));
+                return self.returned.push((item.id, ReturnReason::Interrupted));
             }
-            Verdict::Unable(cause) => {
+            AttemptOutcome::Unable(cause) => {
                 self.inability = Some(cause);
                 return self.give_back([item]);
             }
         };
-        self.finished.push(Finished {
+        self.finished.push(FinishedItem {
             id: item.id,
             item: item.text,
             outcome,
@@ -122,13 +124,13 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn give_back(&mut self, items: impl IntoIterator<Item = Item>) {
-        self.returned.extend(items.into_iter().map(|item| (item.id, Returned::Untried)));
+        self.returned.extend(items.into_iter().map(|item| (item.id, ReturnReason::Untried)));
     }
 
     /// The store has taken what was finished and returned.
     pub fn settle(&mut self) {
         let count = self.finished.len() as u64;
-        for Finished { id, item, error, .. } in self.finished.drain(..) {
+        for FinishedItem { id, item, error, .. } in self.finished.drain(..) {
             self.claims.remove(&id);
             match &error {
                 None => self.tally.succeeded += 1,

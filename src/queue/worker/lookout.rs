@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::Presence;
-use crate::store::queue::{Beat, Holder, HolderId};
+use super::WorkerPresence;
+use crate::store::queue::{ClaimHolder, ClaimHolderId, HeartbeatCount};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -12,19 +12,19 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct Lookout {
     /// Each one's latest beat, and when that was first seen, which is after it was sent.
-    seen: HashMap<HolderId, (Beat, Instant)>,
+    seen: HashMap<ClaimHolderId, (HeartbeatCount, Instant)>,
 }
 
 impl Lookout {
     /// The holders that have provably ended, or have been silent for their whole lease.
     pub fn find_dead(
         &mut self,
-        holders: Vec<(Holder, Beat)>,
-        us: &Presence,
-    ) -> Vec<(Holder, Beat)> {
+        holders: Vec<(ClaimHolder, HeartbeatCount)>,
+        us: &WorkerPresence,
+    ) -> Vec<(ClaimHolder, HeartbeatCount)> {
         let (earlier, now) = (std::mem::take(&mut self.seen), Instant::now());
         let others = holders.into_iter().filter(|(holder, _)| holder.id != us.holder.id);
-        let is_dead = |(holder, beat): &(Holder, Beat)| {
+        let is_dead = |(holder, beat): &(ClaimHolder, HeartbeatCount)| {
             let unchanged = earlier.get(&holder.id).filter(|(before, _)| before == beat);
             let since = unchanged.map_or(now, |(_, since)| *since);
             self.seen.insert(holder.id, (*beat, since));

@@ -14,17 +14,17 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub(super) use lookout::Backoff;
-pub(super) use presence::Presence;
+pub(super) use presence::WorkerPresence;
 
 use super::{Error, Item, Options, Queue, Result, Tally, text};
-use foreman::Foreman;
-use tray::{Done, Tray};
+use foreman::Dispatcher;
+use tray::{CompletedItem, WorkBuffer};
 
 const MOST_ERROR_CHARS: usize = 2000;
 
 /// How one attempt at an item ended.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Verdict {
+pub(super) enum AttemptOutcome {
     Succeeded(String),
     Failed {
         result: Option<String>,
@@ -36,7 +36,7 @@ pub(super) enum Verdict {
     Unable(String),
 }
 
-impl Verdict {
+impl AttemptOutcome {
     /// `error` is why the attempt failed, if it did, whatever its output.
     pub fn of_output(output: Vec<u8>, error: Option<String>) -> Self {
         match (text::result(output), error) {
@@ -55,15 +55,15 @@ impl Verdict {
 }
 
 /// `hire` makes the function that one thread calls for each of its items.
-pub(super) fn run<H: FnMut(&Item) -> Verdict + Send>(
+pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
     queue: &Queue,
     options: &Options,
-    hire: impl Fn(&Presence) -> H,
+    hire: impl Fn(&WorkerPresence) -> H,
 ) -> Result<Tally> {
     options.check().map_err(Error::Refused)?;
     let cannot = |error| Error::Away(format!("cannot start a worker: {error}"));
-    let presence = Presence::announce(options.terms.lease).map_err(cannot)?;
-    let tray = Tray::default();
+    let presence = WorkerPresence::announce(options.terms.lease).map_err(cannot)?;
+    let tray = WorkBuffer::default();
     thread::scope(|scope| {
         let _closing = tray.closing();
         for number in 1..=options.terms.workers {
@@ -74,18 +74,18 @@ pub(super) fn run<H: FnMut(&Item) -> Verdict + Send>(
         queue.with_store(async |store| {
             let wake = || queue.0.added.send_replace(());
             tokio::select! {
-                tally = Foreman::new(queue, options, &presence, &tray).run() => tally,
+                tally = Dispatcher::new(queue, options, &presence, &tray).run() => tally,
                 never = store.listen_for_items(queue.name(), wake) => match never {},
             }
         })
     })
 }
 
-fn serve(tray: &Tray, worker: usize, mut hand: impl FnMut(&Item) -> Verdict) {
+fn serve(tray: &WorkBuffer, worker: usize, mut hand: impl FnMut(&Item) -> AttemptOutcome) {
     let mut done = None;
     while let Some(item) = tray.swap(done.take()) {
         let began = Instant::now();
         let verdict = hand(&item);
-        done = Some(Done { item, verdict, worker, took: began.elapsed() });
+        done = Some(CompletedItem { item, verdict, worker, took: began.elapsed() });
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::tray::Done;
+use super::tray::CompletedItem;
 
 /// So much work is claimed ahead, and a result waits no longer for others to share its commit.
 pub const HORIZON: Duration = Duration::from_millis(50);
@@ -14,14 +14,14 @@ const STALL: Duration = Duration::from_millis(200);
 const MOST_ITEMS_AHEAD: usize = 2048;
 const MOST_BYTES_AHEAD: usize = 8 << 20;
 
-pub struct Pace {
+pub struct PrefetchPolicy {
     workers: usize,
     ahead: usize,
     claims_singly: bool,
     last_progress: Instant,
 }
 
-impl Pace {
+impl PrefetchPolicy {
     pub fn new(workers: usize, now: Instant) -> Self {
         Self { workers, ahead: 0, claims_singly: false, last_progress: now }
     }
@@ -40,7 +40,7 @@ impl Pace {
         self.last_progress + STALL
     }
 
-    pub fn observe(&mut self, done: &[Done], now: Instant) {
+    pub fn observe(&mut self, done: &[CompletedItem], now: Instant) {
         let took = done.iter().map(|done| done.took).sum();
         self.learn(done.len(), took, done.iter().map(|done| done.item.text.len()).sum(), now);
     }
@@ -72,8 +72,8 @@ mod tests {
     use super::*;
 
     /// How far ahead two workers claim after each round of items of this length and size.
-    fn ahead(took: Duration, bytes: usize, now: Instant) -> (Vec<usize>, Pace) {
-        let mut pace = Pace::new(2, now);
+    fn ahead(took: Duration, bytes: usize, now: Instant) -> (Vec<usize>, PrefetchPolicy) {
+        let mut pace = PrefetchPolicy::new(2, now);
         let round = |_| {
             let count = pace.target();
             pace.learn(count, took * u32::try_from(count).unwrap(), bytes * count, now);

@@ -13,33 +13,33 @@ use std::time::Duration;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::host;
-use crate::store::queue::{Holder, HolderId};
+use crate::store::queue::{ClaimHolder, ClaimHolderId};
 
-pub struct Presence {
-    pub holder: Holder,
+pub struct WorkerPresence {
+    pub holder: ClaimHolder,
     pub socket: Arc<UnixDatagram>,
 }
 
-impl Presence {
+impl WorkerPresence {
     pub fn announce(lease: Duration) -> io::Result<Self> {
         let mut random = [0; 8];
         getrandom(&mut random, GetRandomFlags::empty())?;
-        let id = HolderId(i64::from_le_bytes(random));
+        let id = ClaimHolderId(i64::from_le_bytes(random));
         // Each network namespace has abstract names of its own.
         let namespace = std::fs::metadata("/proc/self/ns/net")?.ino();
         let place = format!("{} {} {namespace}", host::name(), host::boot_id()?);
         let name = format!("{}:{}", host::name(), std::process::id());
         let socket = UnixDatagram::bind_addr(&address(id)?)?.into();
-        Ok(Self { holder: Holder { id, name, place, lease }, socket })
+        Ok(Self { holder: ClaimHolder { id, name, place, lease }, socket })
     }
 
-    pub fn has_outlived(&self, other: &Holder) -> bool {
+    pub fn has_outlived(&self, other: &ClaimHolder) -> bool {
         let reach = || UnixDatagram::unbound()?.connect_addr(&address(other.id)?);
         other.place == self.holder.place
             && reach().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
     }
 }
 
-fn address(HolderId(id): HolderId) -> io::Result<SocketAddr> {
+fn address(ClaimHolderId(id): ClaimHolderId) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("lancio-worker-{id:016x}"))
 }

@@ -6,32 +6,32 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use super::Verdict;
+use super::AttemptOutcome;
 use crate::queue::Item;
 
 /// With more results than this waiting to be recorded, no item is begun.
 const MOST_DONE_BYTES: usize = 16 << 20;
 
-pub struct Done {
+pub struct CompletedItem {
     pub item: Item,
-    pub verdict: Verdict,
+    pub verdict: AttemptOutcome,
     /// The thread's number.
     pub worker: usize,
     pub took: Duration,
 }
 
 #[derive(Default)]
-pub struct Tray {
-    contents: Mutex<Contents>,
+pub struct WorkBuffer {
+    contents: Mutex<BufferContents>,
     for_threads: Condvar,
     for_foreman: Notify,
 }
 
 #[derive(Default)]
-struct Contents {
+struct BufferContents {
     waiting: VecDeque<Item>,
     running: usize,
-    done: Vec<Done>,
+    done: Vec<CompletedItem>,
     done_bytes: usize,
     first_done_at: Option<Instant>,
     /// The foreman is called when no more items than this are waiting.
@@ -40,20 +40,20 @@ struct Contents {
 }
 
 #[derive(Clone, Copy)]
-pub struct Stock {
+pub struct BufferLevels {
     pub waiting: usize,
     pub running: usize,
     pub first_done_at: Option<Instant>,
 }
 
-impl Tray {
+impl WorkBuffer {
     /// Hands in an item, and waits for the next. None once the tray is closed.
-    pub fn swap(&self, done: Option<Done>) -> Option<Item> {
+    pub fn swap(&self, done: Option<CompletedItem>) -> Option<Item> {
         let mut contents = self.lock();
         if let Some(done) = done {
             let is_news = contents.done.is_empty() || contents.waiting.len() <= contents.low_water;
-            if let Verdict::Succeeded(result) | Verdict::Failed { result: Some(result), .. } =
-                &done.verdict
+            if let AttemptOutcome::Succeeded(result)
+            | AttemptOutcome::Failed { result: Some(result), .. } = &done.verdict
             {
                 contents.done_bytes += result.len();
             }
@@ -76,10 +76,10 @@ impl Tray {
         None
     }
 
-    pub fn stock(&self) -> Stock {
+    pub fn stock(&self) -> BufferLevels {
         let contents = self.lock();
         let (waiting, running) = (contents.waiting.len(), contents.running);
-        Stock { waiting, running, first_done_at: contents.first_done_at }
+        BufferLevels { waiting, running, first_done_at: contents.first_done_at }
     }
 
     /// Also has the threads look again at items whose lease had lapsed.
@@ -92,7 +92,7 @@ impl Tray {
         }
     }
 
-    pub fn take_done(&self) -> Vec<Done> {
+    pub fn take_done(&self) -> Vec<CompletedItem> {
         let mut contents = self.lock();
         (contents.done_bytes, contents.first_done_at) = (0, None);
         std::mem::take(&mut contents.done)
@@ -111,17 +111,17 @@ impl Tray {
 
     /// Closes the tray when dropped, so that the threads end however the foreman does.
     pub fn closing(&self) -> impl Drop {
-        struct Closing<'a>(&'a Tray);
-        impl Drop for Closing<'_> {
+        struct CloseOnDrop<'a>(&'a WorkBuffer);
+        impl Drop for CloseOnDrop<'_> {
             fn drop(&mut self) {
                 self.0.lock().is_closed = true;
                 self.0.for_threads.notify_all();
             }
         }
-        Closing(self)
+        CloseOnDrop(self)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Contents> {
+    fn lock(&self) -> MutexGuard<'_, BufferContents> {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

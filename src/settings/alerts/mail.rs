@@ -3,26 +3,26 @@
 use lettre::SmtpTransport;
 use lettre::message::Mailbox;
 
-use crate::model::Endpoint;
-use crate::settings::table::{Table, Value};
+use crate::model::SecretUrl;
+use crate::settings::table::{TableReader, TomlValue};
 use crate::settings::values;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MailSettings {
     /// None for the host's sendmail.
-    pub url: Option<Endpoint>,
+    pub url: Option<SecretUrl>,
     pub from: Option<String>,
 }
 
-pub(super) fn read(main: &mut Table) -> MailSettings {
+pub(super) fn read(main: &mut TableReader) -> MailSettings {
     let Some(mut table) = main.table("mail") else { return MailSettings::default() };
     let mail = MailSettings { url: table.get("url", server), from: table.get("from", address) };
     table.finish();
     mail
 }
 
-fn server(value: &Value) -> Result<Endpoint, String> {
-    let server = Endpoint::parse(&values::text(value)?, &["smtp", "smtps"])
+fn server(value: &TomlValue) -> Result<SecretUrl, String> {
+    let server = SecretUrl::parse(&values::text(value)?, &["smtp", "smtps"])
         .filter(|server| SmtpTransport::from_url(server.secret_url().as_str()).is_ok())
         .ok_or(
             "expected a URL that begins with smtps, or with smtp and may end in ?tls=required; \
@@ -37,7 +37,7 @@ fn server(value: &Value) -> Result<Endpoint, String> {
     Ok(server)
 }
 
-pub(super) fn address(value: &Value) -> Result<String, String> {
+pub(super) fn address(value: &TomlValue) -> Result<String, String> {
     let address = values::name(value)?;
     mailbox(&address, "localhost").map(|_| address)
 }

@@ -6,14 +6,14 @@ mod rule;
 use std::collections::HashSet;
 
 pub use mail::{MailSettings, mailbox};
-pub use rule::{AlertKind, Destination, DestinationId, Rule};
+pub use rule::{AlertDestination, AlertKind, AlertRule, DestinationId};
 
-use super::jobs::{Entry, command};
-use super::problem::{Findings, suggestion};
-use super::source::Place;
-use super::table::{Table, Value};
+use super::jobs::{DeclaredJob, command};
+use super::problem::{Diagnostics, suggestion};
+use super::source::SourceSpan;
+use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::Endpoint;
+use crate::model::SecretUrl;
 use crate::time::Duration;
 
 pub const MOST_ALERTS: usize = 1_000;
@@ -25,10 +25,10 @@ const USUAL_KINDS: [AlertKind; 7] = {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AlertSettings {
-    pub rules: Vec<Rule>,
+    pub rules: Vec<AlertRule>,
     pub mail: MailSettings,
     /// The daemon's own.
-    pub ping: Option<Endpoint>,
+    pub ping: Option<SecretUrl>,
     some_job_pings: bool,
 }
 
@@ -38,24 +38,24 @@ impl AlertSettings {
         self.rules.is_empty() && self.ping.is_none() && !self.some_job_pings
     }
 
-    pub fn destination(&self, id: &DestinationId) -> Option<&Destination> {
+    pub fn destination(&self, id: &DestinationId) -> Option<&AlertDestination> {
         self.rules.iter().find(|rule| rule.destination_id == *id).map(|rule| &rule.destination)
     }
 }
 
-pub(super) struct AlertReader {
+pub(super) struct AlertSettingsReader {
     settings: AlertSettings,
     /// Where each rule's `jobs`, `tags` and `mail` stand.
-    places: Vec<[Place; 3]>,
+    places: Vec<[SourceSpan; 3]>,
 }
 
-impl AlertReader {
-    pub fn new(main: &mut Table) -> Self {
+impl AlertSettingsReader {
+    pub fn new(main: &mut TableReader) -> Self {
         let (mail, ping) = (mail::read(main), main.get("ping", web_address));
         Self { settings: AlertSettings { mail, ping, ..Default::default() }, places: Vec::new() }
     }
 
-    pub fn read_all(&mut self, file: &mut Table) {
+    pub fn read_all(&mut self, file: &mut TableReader) {
         let tables = file.tables("alert");
         let too_many = self.places.len() + tables.len() > MOST_ALERTS;
         for mut table in tables.take_while(|_| !too_many).flatten() {
@@ -70,16 +70,17 @@ impl AlertReader {
         }
     }
 
-    pub fn first_by_sendmail(&self) -> Option<Place> {
-        let by_sendmail = |rule: &Rule| {
-            matches!(rule.destination, Destination::Mail(_)) && self.settings.mail.url.is_none()
+    pub fn first_by_sendmail(&self) -> Option<SourceSpan> {
+        let by_sendmail = |rule: &AlertRule| {
+            matches!(rule.destination, AlertDestination::Mail(_))
+                && self.settings.mail.url.is_none()
         };
         let mut rules = self.settings.rules.iter().zip(&self.places);
         rules.find(|(rule, _)| by_sendmail(rule)).map(|(_, [.., place])| place.clone())
     }
 
     /// A misspelt name would silence an alert, so each is looked for among the jobs.
-    pub fn finish(self, entries: &[Entry], findings: &Findings) -> AlertSettings {
+    pub fn finish(self, entries: &[DeclaredJob], findings: &Diagnostics) -> AlertSettings {
         let jobs = || entries.iter().map(|entry| &entry.job);
         let chosen = || jobs().take_while(|_| !self.places.is_empty());
         let names: HashSet<_> = chosen().map(|job| job.name.as_str()).collect();
@@ -101,16 +102,16 @@ impl AlertReader {
     }
 }
 
-fn read_rule(table: &mut Table) -> Option<Rule> {
+fn read_rule(table: &mut TableReader) -> Option<AlertRule> {
     let on = filled_list(table, "on", kind).unwrap_or_else(|| USUAL_KINDS.into());
     let jobs = filled_list(table, "jobs", values::name).into_iter().flatten().collect();
     let tags = filled_list(table, "tags", values::name).unwrap_or_default();
     let remind = table.get("remind", values::pause).unwrap_or(Duration::days(1));
     let destination = read_destination(table)?;
-    Some(Rule { on, jobs, tags, remind, destination_id: destination.id(), destination })
+    Some(AlertRule { on, jobs, tags, remind, destination_id: destination.id(), destination })
 }
 
-fn kind(value: &Value) -> Result<AlertKind, String> {
+fn kind(value: &TomlValue) -> Result<AlertKind, String> {
     let text = values::text(value)?;
     let kinds = || USUAL_KINDS.into_iter().chain([AlertKind::Output]);
     kinds().find(|kind| text.eq_ignore_ascii_case(&kind.to_string())).ok_or_else(|| {
@@ -119,7 +120,7 @@ fn kind(value: &Value) -> Result<AlertKind, String> {
     })
 }
 
-fn read_destination(table: &mut Table) -> Option<Destination> {
+fn read_destination(table: &mut TableReader) -> Option<AlertDestination> {
     let given: Vec<_> = DESTINATION_KEYS.into_iter().filter(|key| table.has(key)).collect();
     match given[..] {
         [] => table.error("mail", "an alert needs one of `mail`, `webhook` and `command`"),
@@ -131,16 +132,16 @@ fn read_destination(table: &mut Table) -> Option<Destination> {
         ),
         [_] => {}
     }
-    let mail = filled_list(table, "mail", mail::address).map(Destination::Mail);
-    let webhook = table.get("webhook", web_address).map(Destination::Webhook);
-    let command = table.get("command", command).map(Destination::Command);
+    let mail = filled_list(table, "mail", mail::address).map(AlertDestination::Mail);
+    let webhook = table.get("webhook", web_address).map(AlertDestination::Webhook);
+    let command = table.get("command", command).map(AlertDestination::Command);
     mail.or(webhook).or(command)
 }
 
 fn filled_list<T>(
-    table: &mut Table,
+    table: &mut TableReader,
     key: &'static str,
-    read: fn(&Value) -> Result<T, String>,
+    read: fn(&TomlValue) -> Result<T, String>,
 ) -> Option<Vec<T>> {
     table.list(key, read).inspect(|items| {
         if items.is_empty() {
@@ -150,7 +151,7 @@ fn filled_list<T>(
 }
 
 /// The error never repeats the text.
-pub(super) fn web_address(value: &Value) -> Result<Endpoint, String> {
-    Endpoint::parse(&values::text(value)?, &["https", "http"])
+pub(super) fn web_address(value: &TomlValue) -> Result<SecretUrl, String> {
+    SecretUrl::parse(&values::text(value)?, &["https", "http"])
         .ok_or_else(|| "expected a whole https or http URL".into())
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Command, Endpoint, Job};
+use crate::model::{Job, JobCommand, SecretUrl};
 use crate::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -27,28 +27,28 @@ pub enum AlertKind {
 
 /// One `[[alert]]`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rule {
+pub struct AlertRule {
     pub on: Vec<AlertKind>,
     pub jobs: BTreeSet<String>,
     pub tags: Vec<String>,
     pub remind: Duration,
-    pub destination: Destination,
+    pub destination: AlertDestination,
     pub destination_id: DestinationId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Destination {
+pub enum AlertDestination {
     /// Addresses, or the names of local users.
     Mail(Vec<String>),
-    Webhook(Endpoint),
-    Command(Command),
+    Webhook(SecretUrl),
+    Command(JobCommand),
 }
 
 /// A digest, by which the state folder can name a destination but never introduce one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DestinationId(String);
 
-impl Rule {
+impl AlertRule {
     /// What concerns no job goes only to the rules that choose none.
     pub fn covers(&self, job: Option<&Job>) -> bool {
         let is_chosen = |job: &Job| {
@@ -70,7 +70,7 @@ impl Rule {
     }
 }
 
-impl Destination {
+impl AlertDestination {
     pub(super) fn id(&self) -> DestinationId {
         let identity = match self {
             Self::Mail(recipients) => serde_json::json!({ "mail": recipients }),
@@ -84,13 +84,13 @@ impl Destination {
 }
 
 /// Without a URL's path or a command's arguments, which may be secrets.
-impl fmt::Display for Destination {
+impl fmt::Display for AlertDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Mail(recipients) => write!(f, "mail to {}", recipients.join(", ")),
             Self::Webhook(url) => write!(f, "webhook at {url}"),
-            Self::Command(Command::Direct(argv)) => write!(f, "command {}", argv[0]),
-            Self::Command(Command::Shell(_)) => f.write_str("shell command"),
+            Self::Command(JobCommand::Direct(argv)) => write!(f, "command {}", argv[0]),
+            Self::Command(JobCommand::Shell(_)) => f.write_str("shell command"),
         }
     }
 }

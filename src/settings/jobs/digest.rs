@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Endpoint, Job, Limits};
+use crate::model::{Job, RunLimits, SecretUrl};
 use crate::time::Zone;
 
 /// The job's paths must still be as written, and `zone` only one that was written, since hosts may
@@ -25,14 +25,14 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
     } but {
         instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest
     } = job, blank);
-    add_each!(Limits {
+    add_each!(RunLimits {
         timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout
     } but {} = &job.limits, blank.limits);
     add_set(&mut text, "env", &job.env);
     add_set(&mut text, "secrets", &job.secrets);
     add_set(&mut text, "not_secret", &job.not_secret);
     add_set(&mut text, "timezone", zone.map(Zone::name));
-    add_set(&mut text, "ping", job.ping.iter().map(Endpoint::secret_url).map(url::Url::as_str));
+    add_set(&mut text, "ping", job.ping.iter().map(SecretUrl::secret_url).map(url::Url::as_str));
     Sha256::digest(text)[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
 }
 

@@ -44,13 +44,13 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum EntryFilter {
     Everything,
     /// Up to the first item that is not finished.
     Finished,
 }
 
-pub struct Page {
+pub struct EntryPage {
     pub entries: Vec<Entry>,
     /// Whether an item after the page's start is not finished.
     pub has_unfinished: bool,
@@ -71,11 +71,16 @@ pub struct Summary {
 
 impl Store {
     /// The entries with the next ids above `after`.
-    pub async fn queue_page(&self, queue: &str, after: i64, reach: Reach) -> Result<Page> {
+    pub async fn queue_page(
+        &self,
+        queue: &str,
+        after: i64,
+        reach: EntryFilter,
+    ) -> Result<EntryPage> {
         self.read(async |session| {
             session.walk_the_key().await?;
             let unfinished = session.first_item(queue, after, "").await?;
-            let stop = unfinished.filter(|_| reach == Reach::Finished);
+            let stop = unfinished.filter(|_| reach == EntryFilter::Finished);
             let furthest = stop.map_or(i64::MAX, |id| id - 1);
             let mut last = session.page_end(&RESULTS, queue, after, furthest).await?;
             let mut entries = Vec::new();
@@ -85,7 +90,11 @@ impl Store {
             }
             entries.extend(session.entries(&RESULTS, queue, after, last).await?);
             entries.sort_by_key(|entry| entry.id);
-            Ok(Page { entries, has_unfinished: unfinished.is_some(), is_full: last < furthest })
+            Ok(EntryPage {
+                entries,
+                has_unfinished: unfinished.is_some(),
+                is_full: last < furthest,
+            })
         })
         .await
     }
@@ -135,19 +144,19 @@ impl Store {
 }
 
 /// One of the two tables that entries come from.
-struct Source {
+struct EntryTable {
     table: &'static str,
     size: &'static str,
     columns: &'static str,
 }
 
-const RESULTS: Source = Source {
+const RESULTS: EntryTable = EntryTable {
     table: "lancio_stored_queue_results",
     size: "octet_length(item) + coalesce(octet_length(result), 0)",
     columns: "outcome, result, worker, duration, error",
 };
 
-const ITEMS: Source = Source {
+const ITEMS: EntryTable = EntryTable {
     table: "lancio_queue_items",
     size: "octet_length(item)",
     columns: "case when holder is null then 'waiting' else 'running' end as outcome,
@@ -160,8 +169,14 @@ const IN_RANGE: &str = "company = $1 and queue = $2 and id > $3 and id <= $4";
 
 impl Session {
     /// The id at which a page of this table is full, or else `last`.
-    async fn page_end(&mut self, from: &Source, queue: &str, after: i64, last: i64) -> Result<i64> {
-        let Source { table, size, .. } = from;
+    async fn page_end(
+        &mut self,
+        from: &EntryTable,
+        queue: &str,
+        after: i64,
+        last: i64,
+    ) -> Result<i64> {
+        let EntryTable { table, size, .. } = from;
         let sql = format!(
             "select min(id) as id from (
                  select id, count(*) over so_far as row_count, sum(size) over so_far as bytes
@@ -176,7 +191,7 @@ impl Session {
 
     async fn entries(
         &mut self,
-        Source { table, columns, .. }: &Source,
+        EntryTable { table, columns, .. }: &EntryTable,
         queue: &str,
         after: i64,
         last: i64,

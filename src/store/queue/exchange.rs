@@ -2,21 +2,21 @@
 
 use serde::Serialize;
 
-use super::{Holder, HolderId, State};
+use super::{ClaimHolder, ClaimHolderId, State};
 use crate::store::session::{Dialect, Session};
 use crate::store::values::{params, to_json};
 use crate::store::{Result, Store};
 
-pub struct Exchange<'a> {
-    pub holder: &'a Holder,
+pub struct ClaimExchange<'a> {
+    pub holder: &'a ClaimHolder,
     /// On a clock of the holder's that never goes back.
     pub sent: std::time::Duration,
     /// Whether the holder has claims from an earlier exchange.
     pub is_enrolled: bool,
     /// Whether it has any besides those that it hands in now.
     pub keeps_some: bool,
-    pub finished: &'a [Finished],
-    pub returned: &'a [(i64, Returned)],
+    pub finished: &'a [FinishedItem],
+    pub returned: &'a [(i64, ReturnReason)],
     /// Claim up to `wanted` items with ids above `after`.
     pub after: i64,
     pub wanted: usize,
@@ -24,7 +24,7 @@ pub struct Exchange<'a> {
 
 /// An item's result. The fields are the table's columns.
 #[derive(Serialize)]
-pub struct Finished {
+pub struct FinishedItem {
     pub id: i64,
     pub item: String,
     pub outcome: State,
@@ -40,7 +40,7 @@ pub struct Finished {
 
 /// Why an item goes back to the queue without a result.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Returned {
+pub enum ReturnReason {
     /// The claim does not count.
     Untried,
     /// It counts as when a worker dies.
@@ -49,7 +49,7 @@ pub enum Returned {
     Failed,
 }
 
-pub struct Claimed {
+pub struct ClaimedItem {
     pub id: i64,
     pub item: Vec<u8>,
     pub refusal: Option<String>,
@@ -58,16 +58,20 @@ pub struct Claimed {
     pub failures: u32,
 }
 
-pub enum Granted {
+pub enum ExchangeReply {
     /// In the queue's order.
-    Claims(Vec<Claimed>),
+    Claims(Vec<ClaimedItem>),
     /// The holder's claims were taken from it, so nothing was recorded.
     Evicted,
 }
 
 impl Store {
     /// Safe to repeat after an error, once [`Self::release_strays`] has succeeded.
-    pub async fn exchange(&self, queue: &str, exchange: &Exchange<'_>) -> Result<Granted> {
+    pub async fn exchange(
+        &self,
+        queue: &str,
+        exchange: &ClaimExchange<'_>,
+    ) -> Result<ExchangeReply> {
         let holder = exchange.holder.id;
         self.write(async |session| {
             session.walk_the_key().await?;
@@ -75,7 +79,7 @@ impl Store {
             if !exchange.is_enrolled {
                 session.enrol(queue, exchange.holder, exchange.sent).await?;
             } else if !session.renew(queue, holder).await? {
-                return Ok(Granted::Evicted);
+                return Ok(ExchangeReply::Evicted);
             }
             session.record(queue, holder, exchange.finished).await?;
             session.give_back(queue, holder, exchange.returned).await?;
@@ -83,7 +87,7 @@ impl Store {
             if claims.is_empty() && !exchange.keeps_some {
                 session.withdraw(queue, holder).await?;
             }
-            Ok(Granted::Claims(claims))
+            Ok(ExchangeReply::Claims(claims))
         })
         .await
     }
@@ -93,7 +97,7 @@ impl Store {
     pub async fn release_strays(
         &self,
         queue: &str,
-        holder: HolderId,
+        holder: ClaimHolderId,
         is_known: impl Fn(i64, u32) -> bool,
     ) -> Result<()> {
         self.write(async |session| {
@@ -105,7 +109,7 @@ impl Store {
             let mut strays = Vec::new();
             for row in session.query(held, params![queue, holder.0]).await? {
                 if !is_known(row.get("id")?, row.get("attempts")?) {
-                    strays.push((row.get("id")?, Returned::Untried));
+                    strays.push((row.get("id")?, ReturnReason::Untried));
                 }
             }
             session.give_back(queue, holder, &strays).await
@@ -115,7 +119,12 @@ impl Store {
 }
 
 impl Session {
-    async fn record(&mut self, queue: &str, holder: HolderId, all: &[Finished]) -> Result<()> {
+    async fn record(
+        &mut self,
+        queue: &str,
+        holder: ClaimHolderId,
+        all: &[FinishedItem],
+    ) -> Result<()> {
         let ids = all.iter().map(|finished| finished.id);
         let delete = "delete from lancio_queue_items where {held} returning id";
         let deleted = self.change_held(delete, queue, holder, ids).await?;
@@ -146,13 +155,13 @@ impl Session {
     async fn give_back(
         &mut self,
         queue: &str,
-        holder: HolderId,
-        returned: &[(i64, Returned)],
+        holder: ClaimHolderId,
+        returned: &[(i64, ReturnReason)],
     ) -> Result<()> {
         for (reason, count) in [
-            (Returned::Untried, ", attempts = attempts - 1"),
-            (Returned::Interrupted, ""),
-            (Returned::Failed, ", failures = failures + 1"),
+            (ReturnReason::Untried, ", attempts = attempts - 1"),
+            (ReturnReason::Interrupted, ""),
+            (ReturnReason::Failed, ", failures = failures + 1"),
         ] {
             let ids = returned.iter().filter(|(_, why)| *why == reason).map(|(id, _)| *id);
             let update =
@@ -167,7 +176,7 @@ impl Session {
         &mut self,
         sql: &str,
         queue: &str,
-        holder: HolderId,
+        holder: ClaimHolderId,
         ids: impl Iterator<Item = i64> + Clone,
     ) -> Result<Vec<i64>> {
         let Some((low, high)) = ids.clone().min().zip(ids.clone().max()) else {
@@ -185,7 +194,11 @@ impl Session {
         Ok(ids)
     }
 
-    async fn claim(&mut self, queue: &str, exchange: &Exchange<'_>) -> Result<Vec<Claimed>> {
+    async fn claim(
+        &mut self,
+        queue: &str,
+        exchange: &ClaimExchange<'_>,
+    ) -> Result<Vec<ClaimedItem>> {
         if exchange.wanted == 0 {
             return Ok(Vec::new());
         }
@@ -206,7 +219,7 @@ impl Session {
         let params = params![queue, exchange.after, exchange.wanted as u64, exchange.holder.id.0];
         let mut claims = Vec::new();
         for row in self.query(&sql, params).await? {
-            claims.push(Claimed {
+            claims.push(ClaimedItem {
                 id: row.get("id")?,
                 item: row.item_bytes()?,
                 refusal: row.maybe("refusal")?,

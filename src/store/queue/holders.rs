@@ -9,52 +9,57 @@ use crate::store::{Result, Store};
 
 /// Random, and a worker's own for as long as it works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct HolderId(pub i64);
+pub struct ClaimHolderId(pub i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Beat(i64);
+pub struct HeartbeatCount(i64);
 
 #[derive(Clone, Debug)]
-pub struct Holder {
-    pub id: HolderId,
+pub struct ClaimHolder {
+    pub id: ClaimHolderId,
     pub name: String,
     pub place: String,
     pub lease: Duration,
 }
 
 /// What a worker needs to know of its queue between exchanges.
-pub struct Outlook {
+pub struct QueueOverview {
     pub first_waiting: Option<i64>,
     pub has_unfinished: bool,
-    pub holders: Vec<(Holder, Beat)>,
+    pub holders: Vec<(ClaimHolder, HeartbeatCount)>,
 }
 
 impl Store {
-    pub async fn outlook(&self, queue: &str) -> Result<Outlook> {
+    pub async fn outlook(&self, queue: &str) -> Result<QueueOverview> {
         self.read(async |session| {
             session.walk_the_key().await?;
             let sql = "select holder, name, place, lease, beat from lancio_stored_queue_holders
                        where company = $1 and queue = $2";
             let mut holders = Vec::new();
             for row in session.query(sql, params![queue]).await? {
-                let holder = Holder {
-                    id: HolderId(row.get("holder")?),
+                let holder = ClaimHolder {
+                    id: ClaimHolderId(row.get("holder")?),
                     name: row.get("name")?,
                     place: row.get("place")?,
                     lease: Duration::from_micros(row.get("lease")?),
                 };
-                holders.push((holder, Beat(row.get("beat")?)));
+                holders.push((holder, HeartbeatCount(row.get("beat")?)));
             }
             let first_waiting = session.first_item(queue, 0, "and holder is null").await?;
             let has_unfinished =
                 first_waiting.is_some() || session.first_item(queue, 0, "").await?.is_some();
-            Ok(Outlook { first_waiting, has_unfinished, holders })
+            Ok(QueueOverview { first_waiting, has_unfinished, holders })
         })
         .await
     }
 
     /// Returns a holder's items to the queue, unless it has beaten since. Gives their number.
-    pub async fn evict(&self, queue: &str, holder: HolderId, Beat(beat): Beat) -> Result<u64> {
+    pub async fn evict(
+        &self,
+        queue: &str,
+        holder: ClaimHolderId,
+        HeartbeatCount(beat): HeartbeatCount,
+    ) -> Result<u64> {
         self.write(async |session| {
             session.walk_the_key().await?;
             let silent = format!(
@@ -92,7 +97,7 @@ impl Session {
     pub(super) async fn enrol(
         &mut self,
         queue: &str,
-        holder: &Holder,
+        holder: &ClaimHolder,
         now: Duration,
     ) -> Result<()> {
         // A holder comes and goes with its claims. Were it to start from one beat each time,
@@ -107,13 +112,13 @@ impl Session {
     }
 
     /// Whether the holder was still there.
-    pub(super) async fn renew(&mut self, queue: &str, holder: HolderId) -> Result<bool> {
+    pub(super) async fn renew(&mut self, queue: &str, holder: ClaimHolderId) -> Result<bool> {
         let sql = "update lancio_stored_queue_holders set beat = beat + 1
                    where company = $1 and queue = $2 and holder = $3 returning beat";
         Ok(self.query_one(sql, params![queue, holder.0]).await?.is_some())
     }
 
-    pub(super) async fn withdraw(&mut self, queue: &str, holder: HolderId) -> Result<()> {
+    pub(super) async fn withdraw(&mut self, queue: &str, holder: ClaimHolderId) -> Result<()> {
         let sql = "delete from lancio_stored_queue_holders
                    where company = $1 and queue = $2 and holder = $3";
         self.query(sql, params![queue, holder.0]).await.map(drop)

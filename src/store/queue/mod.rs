@@ -10,9 +10,9 @@ mod holders;
 mod listen;
 mod upkeep;
 
-pub use entries::{Entry, Page, Reach, State, Summary};
-pub use exchange::{Claimed, Exchange, Finished, Granted, Returned};
-pub use holders::{Beat, Holder, HolderId, Outlook};
+pub use entries::{Entry, EntryFilter, EntryPage, State, Summary};
+pub use exchange::{ClaimExchange, ClaimedItem, ExchangeReply, FinishedItem, ReturnReason};
+pub use holders::{ClaimHolder, ClaimHolderId, HeartbeatCount, QueueOverview};
 pub use upkeep::NewItem;
 
 use super::session::{Dialect, Session};

@@ -14,30 +14,30 @@ use prometheus_client::registry::Registry;
 
 pub(super) use tally::{Counters, Tally};
 
-use super::picture::{Facts, Picture, Seen};
-use super::{Refusal, Site};
+use super::picture::{JobView, SiteSnapshot, StoreReports};
+use super::{HttpError, WebState};
 use crate::log::printable;
 use crate::model::InstanceId;
 use crate::report::status::InstanceStatus;
 use crate::time::Time;
 
-type Label = (&'static str, String);
-type Labels<const N: usize> = [Label; N];
+type MetricLabel = (&'static str, String);
+type MetricLabels<const N: usize> = [MetricLabel; N];
 
 /// Prometheus has its own uses for `instance` and `job`.
-fn instance_label(id: InstanceId) -> Label {
+fn instance_label(id: InstanceId) -> MetricLabel {
     ("instance_id", id.to_string())
 }
 
-fn job_label(job: Seen) -> Label {
+fn job_label(job: JobView) -> MetricLabel {
     ("job_name", printable(&job.status.name).into_owned())
 }
 
-pub(super) async fn scrape(site: Data<Site>) -> Result<HttpResponse, Refusal> {
+pub(super) async fn scrape(site: Data<WebState>) -> Result<HttpResponse, HttpError> {
     let picture = site.pictures.current().await;
     let text = picture.answer("metrics".into(), async {
         let mut text = String::new();
-        prometheus_text::encode(&mut text, &registry(&picture)).map_err(Refusal::internal)?;
+        prometheus_text::encode(&mut text, &registry(&picture)).map_err(HttpError::internal)?;
         Ok(text.into())
     });
     Ok(HttpResponse::Ok()
@@ -45,7 +45,7 @@ pub(super) async fn scrape(site: Data<Site>) -> Result<HttpResponse, Refusal> {
         .body(text.await?))
 }
 
-fn registry(picture: &Picture) -> Registry {
+fn registry(picture: &SiteSnapshot) -> Registry {
     let mut registry = Registry::with_prefix("lancio");
     let Counters { runs, lateness, duration } = picture.counters.clone();
     let restarts = ConstCounter::new(picture.settings().folder().restarts());
@@ -76,7 +76,7 @@ fn registry(picture: &Picture) -> Registry {
     registry
 }
 
-fn add_instances(registry: &mut Registry, facts: &Facts) {
+fn add_instances(registry: &mut Registry, facts: &StoreReports) {
     let instances = || facts.status.instances.iter();
     let mut add = |name, help, value: fn(&InstanceStatus) -> Option<f64>| {
         let values = instances().filter_map(|it| Some(([instance_label(it.id)], value(it)?)));
@@ -92,8 +92,8 @@ fn add_instances(registry: &mut Registry, facts: &Facts) {
     registry.register("instance_state", "1 for the state that the instance is in", gauges(states));
 }
 
-fn add_jobs(registry: &mut Registry, facts: &Facts) {
-    let mut add = |name, help, value: fn(Seen) -> Option<f64>| {
+fn add_jobs(registry: &mut Registry, facts: &StoreReports) {
+    let mut add = |name, help, value: fn(JobView) -> Option<f64>| {
         let values = facts.jobs().filter_map(|job| Some(([job_label(job)], value(job)?)));
         registry.register(name, help, gauges(values));
     };
@@ -112,7 +112,7 @@ fn add_jobs(registry: &mut Registry, facts: &Facts) {
     registry.register("job_state", "1 for the state that the job is in", gauges(states));
 }
 
-fn add_queues(registry: &mut Registry, facts: &Facts) {
+fn add_queues(registry: &mut Registry, facts: &StoreReports) {
     let items = facts.queues.iter().flat_map(|it| {
         let counts = [
             ("waiting", it.waiting),
@@ -128,8 +128,8 @@ fn add_queues(registry: &mut Registry, facts: &Facts) {
 }
 
 fn gauges<const N: usize>(
-    values: impl Iterator<Item = (Labels<N>, f64)>,
-) -> Family<Labels<N>, Gauge<f64, AtomicU64>> {
+    values: impl Iterator<Item = (MetricLabels<N>, f64)>,
+) -> Family<MetricLabels<N>, Gauge<f64, AtomicU64>> {
     let family = Family::<_, Gauge<f64, AtomicU64>>::default();
     for (labels, value) in values {
         family.get_or_create(&labels).set(value);

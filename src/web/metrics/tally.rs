@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::{Labels, instance_label};
+use super::{MetricLabels, instance_label};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
 use crate::settings::Settings;
 use crate::store::{self, RunSample, Store};
@@ -24,9 +24,9 @@ const ENDINGS: [Outcome; 7] = {
 
 #[derive(Clone)]
 pub(in crate::web) struct Counters {
-    pub runs: Family<Labels<2>, Counter>,
-    pub lateness: Family<Labels<1>, Histogram>,
-    pub duration: Family<Labels<1>, Histogram>,
+    pub runs: Family<MetricLabels<2>, Counter>,
+    pub lateness: Family<MetricLabels<1>, Histogram>,
+    pub duration: Family<MetricLabels<1>, Histogram>,
 }
 
 pub(in crate::web) struct Tally {
@@ -118,7 +118,11 @@ impl Tally {
     }
 }
 
-fn observe(family: &Family<Labels<1>, Histogram>, instance: InstanceId, length: Option<Duration>) {
+fn observe(
+    family: &Family<MetricLabels<1>, Histogram>,
+    instance: InstanceId,
+    length: Option<Duration>,
+) {
     if let Some(length) = length {
         family.get_or_create(&[instance_label(instance)]).observe(length.as_seconds_f64().max(0.));
     }

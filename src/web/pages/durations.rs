@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::marks::Kind;
+use super::marks::BarKind;
 use super::parts::run_link;
 use crate::store::RunRow;
 use crate::time::{Duration, roughly};
-use crate::web::picture::Picture;
+use crate::web::picture::SiteSnapshot;
 
 /// So that a few runs do not make a few huge bars.
 const FEWEST_SLOTS: u32 = 16;
@@ -14,7 +14,7 @@ const FEWEST_SLOTS: u32 = 16;
 const TALLEST: f64 = 88.;
 
 /// `history` is newest first.
-pub(super) fn chart(picture: &Picture, history: &[RunRow]) -> Markup {
+pub(super) fn chart(picture: &SiteSnapshot, history: &[RunRow]) -> Markup {
     let runs: Vec<_> =
         history.iter().rev().filter_map(|run| Some((run, run.duration()?))).collect();
     let mut lengths: Vec<_> = runs.iter().map(|(_, length)| *length).collect();
@@ -32,11 +32,11 @@ pub(super) fn chart(picture: &Picture, history: &[RunRow]) -> Markup {
         svg.chart role="img" aria-label=(summary) {
             line.tick x2="100%" y1={ (100. - TALLEST) "%" } y2={ (100. - TALLEST) "%" } {}
             @for (index, (run, length)) in (0..).zip(runs) {
-                @let (kind, left, top) = (Kind::from(run.outcome), f64::from(index) * slot, 100. - height(length));
+                @let (kind, left, top) = (BarKind::from(run.outcome), f64::from(index) * slot, 100. - height(length));
                 a.(kind) href={ (run_link(&run.job, run.id)) "#output" } tabindex="-1" {
                     title { (picture.settings().zone.wall(run.scheduled).format("%F %T")) ": " (run.outcome) ", " (roughly(length)) }
                     rect x=(format!("{left:.2}%")) y=(format!("{top:.2}%")) width=(format!("{:.2}%", slot * 0.8)) height="100%" rx="2" {}
-                    @if kind == Kind::Failed { text.cross x=(format!("{:.2}%", left + slot * 0.4)) y=(format!("{top:.2}%")) dy="-4" { "✕" } }
+                    @if kind == BarKind::Failed { text.cross x=(format!("{:.2}%", left + slot * 0.4)) y=(format!("{top:.2}%")) dy="-4" { "✕" } }
                 }
             }
         }

@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 use crate::host;
 use crate::log::printable;
 use crate::time::{Duration, Time, roughly, whole_second};
-use crate::web::{Access, Site};
+use crate::web::{AccessLevel, WebState};
 
 /// An older picture is pointed out, lest it be taken for the present.
 const OLD: Duration = Duration::seconds(15);
@@ -29,27 +29,36 @@ pub(in crate::web) fn assets(config: &mut ServiceConfig) {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
-pub(super) enum Tab {
+pub(super) enum NavigationTab {
     Overview,
     Jobs,
     Queues,
     Nodes,
 }
 
-const TABS: [(Tab, &str); 4] =
-    [(Tab::Overview, "/"), (Tab::Jobs, "/jobs"), (Tab::Queues, "/queues"), (Tab::Nodes, "/nodes")];
+const TABS: [(NavigationTab, &str); 4] = [
+    (NavigationTab::Overview, "/"),
+    (NavigationTab::Jobs, "/jobs"),
+    (NavigationTab::Queues, "/queues"),
+    (NavigationTab::Nodes, "/nodes"),
+];
 
-pub(super) struct Frame<'a> {
-    site: &'a Site,
-    access: Access,
-    tab: Tab,
+pub(super) struct PageLayout<'a> {
+    site: &'a WebState,
+    access: AccessLevel,
+    tab: NavigationTab,
     title: &'a str,
     /// When the picture was taken. A page without one does not keep itself current.
     as_of: Option<Time>,
 }
 
-impl<'a> Frame<'a> {
-    pub fn new(site: &'a Site, access: Access, tab: Tab, title: &'a str) -> Self {
+impl<'a> PageLayout<'a> {
+    pub fn new(
+        site: &'a WebState,
+        access: AccessLevel,
+        tab: NavigationTab,
+        title: &'a str,
+    ) -> Self {
         Self { site, access, tab, title, as_of: None }
     }
 
@@ -74,7 +83,7 @@ impl<'a> Frame<'a> {
                         "as of " (settings.zone.wall(time).format("%T"))
                     }
                 }
-                @if self.access == Access::ReadOnly { span.tag { "read-only" } }
+                @if self.access == AccessLevel::ReadOnly { span.tag { "read-only" } }
                 form method="post" action="/sign-out" {
                     button.plain name="key" value=(self.site.tokens.form_key(self.access)) { "Sign out" }
                 }

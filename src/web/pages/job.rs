@@ -6,16 +6,16 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{self, instance_name, link, sentence};
-use super::{Tab, Visit, durations, run};
+use super::{NavigationTab, PageRequest, durations, run};
 use crate::log::{printable, printable_lines};
-use crate::model::{Command, RunId};
+use crate::model::{JobCommand, RunId};
 use crate::report::forecast::occurrences;
 use crate::report::history::rows;
-use crate::report::status::JobStanding;
-use crate::report::why::Why;
+use crate::report::status::JobActivity;
+use crate::report::why::WhyReport;
 use crate::store::HistoryFilter;
-use crate::web::picture::{Picture, Seen};
-use crate::web::{Access, output};
+use crate::web::picture::{JobView, SiteSnapshot};
+use crate::web::{AccessLevel, output};
 
 const RUNS_PER_PAGE: u32 = 30;
 const TIMES_SHOWN: usize = 4;
@@ -30,8 +30,8 @@ pub(in crate::web) struct Choice {
     before: Option<RunId>,
 }
 
-pub(in crate::web) async fn job(visit: Visit, Query(choice): Query<Choice>) -> HttpResponse {
-    let content = async |picture: &Picture| {
+pub(in crate::web) async fn job(visit: PageRequest, Query(choice): Query<Choice>) -> HttpResponse {
+    let content = async |picture: &SiteSnapshot| {
         let (job, why) = (picture.job(&choice.name)?, picture.why(&choice.name)?);
         let (settings, store) = (picture.settings(), visit.site.store());
         let page = HistoryFilter {
@@ -58,11 +58,11 @@ pub(in crate::web) async fn job(visit: Visit, Query(choice): Query<Choice>) -> H
             (run::history(picture, &choice.name, &history, (choice.before.is_some(), older)))
         })
     };
-    visit.show(Tab::Jobs, &choice.name, content).await
+    visit.show(NavigationTab::Jobs, &choice.name, content).await
 }
 
-fn heading(visit: &Visit, Seen { lane, key, status }: Seen) -> Markup {
-    use JobStanding::{Retrying, Running, Stuck, Waiting};
+fn heading(visit: &PageRequest, JobView { lane, key, status }: JobView) -> Markup {
+    use JobActivity::{Retrying, Running, Stuck, Waiting};
     let (job, name) = (lane.job(key), Some(status.name.as_str()));
     html! {
         div #heading .heading data-live {
@@ -80,7 +80,12 @@ fn heading(visit: &Visit, Seen { lane, key, status }: Seen) -> Markup {
 }
 
 /// Nothing here comes from `env`, `env_file` or `stdin`.
-fn facts(visit: &Visit, picture: &Picture, Seen { lane, key, status }: Seen, why: &Why) -> Markup {
+fn facts(
+    visit: &PageRequest,
+    picture: &SiteSnapshot,
+    JobView { lane, key, status }: JobView,
+    why: &WhyReport,
+) -> Markup {
     let job = lane.job(key);
     let coming = occurrences(&job.schedule, lane.job_state(key).seen, picture.now);
     let coming: Vec<_> = coming.take(if job.enabled { TIMES_SHOWN } else { 0 }).collect();
@@ -98,15 +103,15 @@ fn facts(visit: &Visit, picture: &Picture, Seen { lane, key, status }: Seen, why
                 dt { "Tags" } dd { @for tag in &job.tags { a.tag href=(link("/jobs", &[("tag", tag)])) { (printable(tag)) } " " } }
             }
             // People do put passwords in commands, so onlookers do without.
-            @if visit.access == Access::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
+            @if visit.access == AccessLevel::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
         }
     }
 }
 
-fn written(command: &Command) -> String {
+fn written(command: &JobCommand) -> String {
     match command {
-        Command::Shell(text) => text.trim().to_owned(),
-        Command::Direct(words) => {
+        JobCommand::Shell(text) => text.trim().to_owned(),
+        JobCommand::Direct(words) => {
             shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
         }
     }

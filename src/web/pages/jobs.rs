@@ -7,12 +7,12 @@ use actix_web::web::Query;
 use maud::{Markup, html};
 
 use super::parts::{self, job_name, link, sentence};
-use super::{Tab, Visit};
+use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::{counted, why};
 use crate::time::rough_seconds;
-use crate::web::picture::{Facts, Picture, Seen};
-use crate::web::search::{FAILING, Found, Search};
+use crate::web::picture::{JobView, SiteSnapshot, StoreReports};
+use crate::web::search::{FAILING, JobSearch, JobSearchPage};
 
 const STATES: [&str; 9] = [
     FAILING,
@@ -28,8 +28,11 @@ const STATES: [&str; 9] = [
 /// The search box finds the others.
 const MOST_TAGS_OFFERED: usize = 200;
 
-pub(in crate::web) async fn jobs(visit: Visit, Query(search): Query<Search>) -> HttpResponse {
-    let content = async |picture: &Picture| {
+pub(in crate::web) async fn jobs(
+    visit: PageRequest,
+    Query(search): Query<JobSearch>,
+) -> HttpResponse {
+    let content = async |picture: &SiteSnapshot| {
         let facts = picture.facts()?;
         let found = search.among(facts);
         Ok(html! {
@@ -46,10 +49,10 @@ pub(in crate::web) async fn jobs(visit: Visit, Query(search): Query<Search>) -> 
             }
         })
     };
-    visit.show(Tab::Jobs, "Jobs", content).await
+    visit.show(NavigationTab::Jobs, "Jobs", content).await
 }
 
-fn filters(picture: &Picture, search: &Search) -> Markup {
+fn filters(picture: &SiteSnapshot, search: &JobSearch) -> Markup {
     let settings = picture.settings();
     let tags: BTreeSet<_> = settings.jobs.iter().flat_map(|job| &job.tags).collect();
     let tags = tags
@@ -82,7 +85,11 @@ fn choice(name: &str, chosen: &str, options: impl IntoIterator<Item = (String, S
     }
 }
 
-fn row(picture: &Picture, facts: &Facts, Seen { lane, key, status }: Seen) -> Markup {
+fn row(
+    picture: &SiteSnapshot,
+    facts: &StoreReports,
+    JobView { lane, key, status }: JobView,
+) -> Markup {
     let (_, why) = why::in_brief(picture.settings(), &facts.snapshot, (lane, key), picture.now);
     html! {
         tr {
@@ -103,8 +110,8 @@ fn row(picture: &Picture, facts: &Facts, Seen { lane, key, status }: Seen) -> Ma
     }
 }
 
-fn pager(search: &Search, &Found { total, page, pages, .. }: &Found) -> Markup {
-    let Search { q, tag, instance, state, .. } = search;
+fn pager(search: &JobSearch, &JobSearchPage { total, page, pages, .. }: &JobSearchPage) -> Markup {
+    let JobSearch { q, tag, instance, state, .. } = search;
     let to = |page: usize| {
         link(
             "/jobs",

@@ -13,12 +13,12 @@ pub(super) const DISTINCT: f64 = 0.4;
 pub(super) const QUEUE_COLUMNS: i32 = 400;
 
 #[derive(Clone, Copy)]
-pub(super) struct Window {
+pub(super) struct TimeWindow {
     pub from: Time,
     pub until: Time,
 }
 
-impl Window {
+impl TimeWindow {
     pub fn around(now: Time, span: Duration) -> Self {
         Self { from: now - span / 2, until: now + span / 2 }
     }
@@ -36,7 +36,7 @@ impl Window {
 /// In the order of drawing, so that nothing covers a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub(super) enum Kind {
+pub(super) enum BarKind {
     Planned,
     Succeeded,
     Cancelled,
@@ -44,7 +44,7 @@ pub(super) enum Kind {
     Failed,
 }
 
-impl From<Outcome> for Kind {
+impl From<Outcome> for BarKind {
     fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Running | Outcome::Waiting => Self::Running,
@@ -58,8 +58,8 @@ impl From<Outcome> for Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stint<'a> {
-    pub kind: Kind,
+pub(super) struct RunInterval<'a> {
+    pub kind: BarKind,
     pub job: &'a str,
     pub run: Option<RunId>,
     pub start: Time,
@@ -67,20 +67,20 @@ pub(super) struct Stint<'a> {
 }
 
 /// One run, or several of a kind that are too close to tell apart.
-pub(super) struct Mark<'a> {
-    pub first: Stint<'a>,
+pub(super) struct TimelineBar<'a> {
+    pub first: RunInterval<'a>,
     pub runs: usize,
     pub left: f64,
     pub right: f64,
 }
 
-pub(super) fn merge(window: Window, mut stints: Vec<Stint>) -> Vec<Mark> {
+pub(super) fn merge(window: TimeWindow, mut stints: Vec<RunInterval>) -> Vec<TimelineBar> {
     stints.sort_by_key(|stint| (stint.kind, stint.start));
-    let mut marks: Vec<Mark> = Vec::new();
+    let mut marks: Vec<TimelineBar> = Vec::new();
     for stint in stints {
         let left = window.place(stint.start);
         let right = window.place(stint.end).max(left + THINNEST);
-        let joins = |last: &&mut Mark| {
+        let joins = |last: &&mut TimelineBar| {
             let is_distinct = (last.right - last.left).min(right - left) >= DISTINCT;
             let reach =
                 if is_distinct { last.right - THINNEST } else { last.right + THINNEST / 2. };
@@ -88,14 +88,17 @@ pub(super) fn merge(window: Window, mut stints: Vec<Stint>) -> Vec<Mark> {
         };
         match marks.last_mut().filter(joins) {
             Some(last) => (last.runs, last.right) = (last.runs + 1, last.right.max(right)),
-            None => marks.push(Mark { first: stint, runs: 1, left, right }),
+            None => marks.push(TimelineBar { first: stint, runs: 1, left, right }),
         }
     }
     marks
 }
 
 /// How many jobs wait for a slot over time: an SVG path, and its peak.
-pub(super) fn queue(window: Window, waits: impl Iterator<Item = (Time, Time)>) -> (String, i32) {
+pub(super) fn queue(
+    window: TimeWindow,
+    waits: impl Iterator<Item = (Time, Time)>,
+) -> (String, i32) {
     let (length, last) =
         ((window.until - window.from).num_milliseconds(), i64::from(QUEUE_COLUMNS));
     let column = |time: Time| {
@@ -123,24 +126,33 @@ mod tests {
         Time::UNIX_EPOCH + Duration::seconds(number)
     }
 
-    fn window() -> Window {
-        Window { from: second(0), until: second(100_000) }
+    fn window() -> TimeWindow {
+        TimeWindow { from: second(0), until: second(100_000) }
     }
 
-    fn stint(kind: Kind, start: i64, end: i64) -> Stint<'static> {
-        Stint { kind, job: "job", run: None, start: second(start), end: second(end) }
+    fn stint(kind: BarKind, start: i64, end: i64) -> RunInterval<'static> {
+        RunInterval { kind, job: "job", run: None, start: second(start), end: second(end) }
     }
 
     #[test]
     fn crowded_runs_merge_but_hide_no_failure_and_long_ones_stay_apart() {
-        let mut stints: Vec<_> = (0..50_000).map(|at| stint(Kind::Succeeded, at, at + 1)).collect();
-        stints.push(stint(Kind::Failed, 777, 778));
-        stints.extend([stint(Kind::Planned, 60_000, 70_000), stint(Kind::Planned, 70_000, 80_000)]);
+        let mut stints: Vec<_> =
+            (0..50_000).map(|at| stint(BarKind::Succeeded, at, at + 1)).collect();
+        stints.push(stint(BarKind::Failed, 777, 778));
+        stints.extend([
+            stint(BarKind::Planned, 60_000, 70_000),
+            stint(BarKind::Planned, 70_000, 80_000),
+        ]);
         let marks: Vec<_> =
             merge(window(), stints).iter().map(|it| (it.first.kind, it.runs)).collect();
         assert_eq!(
             marks,
-            [(Kind::Planned, 1), (Kind::Planned, 1), (Kind::Succeeded, 50_000), (Kind::Failed, 1)]
+            [
+                (BarKind::Planned, 1),
+                (BarKind::Planned, 1),
+                (BarKind::Succeeded, 50_000),
+                (BarKind::Failed, 1)
+            ]
         );
     }
 

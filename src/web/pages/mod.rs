@@ -29,65 +29,70 @@ pub(super) use overview::overview;
 pub(super) use parts::job_link;
 pub(super) use queues::queues;
 
-use super::access::Pass;
-use super::gallery::Gallery;
-use super::picture::Picture;
-use super::{Access, Refusal, Site};
+use super::access::Authentication;
+use super::gallery::SnapshotCache;
+use super::picture::SiteSnapshot;
+use super::{AccessLevel, HttpError, WebState};
 use crate::log::printable;
 use crate::store::CommandAnswer;
-use frame::{Frame, Tab};
+use frame::{NavigationTab, PageLayout};
 
 /// If a current picture takes longer, the page shows the latest, and then brings itself up to date.
 const PATIENCE: Duration = Duration::from_millis(80);
 
 /// A request for a page, from someone who has signed in.
-pub(super) struct Visit {
-    site: Data<Site>,
-    access: Access,
+pub(super) struct PageRequest {
+    site: Data<WebState>,
+    access: AccessLevel,
     address: String,
     /// The command whose answer to show.
     command: Option<i64>,
 }
 
-impl FromRequest for Visit {
-    type Error = Refusal;
-    type Future = std::future::Ready<Result<Self, Refusal>>;
+impl FromRequest for PageRequest {
+    type Error = HttpError;
+    type Future = std::future::Ready<Result<Self, HttpError>>;
 
     fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
         #[derive(Deserialize)]
-        struct After {
+        struct PageQuery {
             command: i64,
         }
-        let command = Query::<After>::from_query(request.query_string()).ok().map(|it| it.command);
+        let command =
+            Query::<PageQuery>::from_query(request.query_string()).ok().map(|it| it.command);
         let found =
-            request.app_data::<Data<Site>>().cloned().zip(request.extensions().get().copied());
+            request.app_data::<Data<WebState>>().cloned().zip(request.extensions().get().copied());
         let address = request.uri().to_string();
-        let visit =
-            found.map(|(site, Pass { access, .. })| Self { site, access, address, command });
-        std::future::ready(visit.ok_or_else(Refusal::no_token))
+        let visit = found.map(|(site, Authentication { access, .. })| Self {
+            site,
+            access,
+            address,
+            command,
+        });
+        std::future::ready(visit.ok_or_else(HttpError::no_token))
     }
 }
 
-impl Visit {
+impl PageRequest {
     async fn show(
         &self,
-        tab: Tab,
+        tab: NavigationTab,
         title: &str,
-        content: impl AsyncFnOnce(&Picture) -> Result<Markup, Refusal>,
+        content: impl AsyncFnOnce(&SiteSnapshot) -> Result<Markup, HttpError>,
     ) -> HttpResponse {
         self.show_from(&self.site.pictures, tab, title, content).await
     }
 
-    async fn show_from<T: AsRef<Picture>>(
+    async fn show_from<T: AsRef<SiteSnapshot>>(
         &self,
-        gallery: &Gallery<T>,
-        tab: Tab,
+        gallery: &SnapshotCache<T>,
+        tab: NavigationTab,
         title: &str,
-        content: impl AsyncFnOnce(&T) -> Result<Markup, Refusal>,
+        content: impl AsyncFnOnce(&T) -> Result<Markup, HttpError>,
     ) -> HttpResponse {
         let source = gallery.current_within(PATIENCE).await;
         let picture = (*source).as_ref();
-        let frame = Frame::new(&self.site, self.access, tab, title).dated(picture.now);
+        let frame = PageLayout::new(&self.site, self.access, tab, title).dated(picture.now);
         let question = format!("{:?} {}", self.access, self.address);
         let markup = async { Ok(content(&source).await?.into_string().into()) };
         match picture.answer(question, markup).await {
@@ -116,7 +121,7 @@ impl Visit {
     /// Nothing, for someone who can only look.
     fn button(&self, label: &str, command: &str, target: Option<&str>) -> Markup {
         html! {
-            @if self.access == Access::Full {
+            @if self.access == AccessLevel::Full {
                 form method="post" action="/commands" {
                     input type="hidden" name="key" value=(self.site.tokens.form_key(self.access));
                     @if let Some(target) = target { input type="hidden" name="target" value=(target); }
@@ -146,17 +151,17 @@ pub(super) fn sign_in(complaint: Option<&str>) -> HttpResponse {
         .body(frame::document("Sign in", &form).into_string())
 }
 
-pub(super) fn refused(site: &Site, pass: Pass, refusal: &Refusal) -> HttpResponse {
-    let frame = Frame::new(site, pass.access, Tab::Overview, "Refused");
+pub(super) fn refused(site: &WebState, pass: Authentication, refusal: &HttpError) -> HttpResponse {
+    let frame = PageLayout::new(site, pass.access, NavigationTab::Overview, "Refused");
     respond(refusal.status, frame.around(&apology(refusal)))
 }
 
 pub(super) async fn not_found(
     request: HttpRequest,
-    site: Data<Site>,
-    pass: ReqData<Pass>,
-) -> Result<HttpResponse, Refusal> {
-    let refusal = Refusal::not_found("there is nothing at this address");
+    site: Data<WebState>,
+    pass: ReqData<Authentication>,
+) -> Result<HttpResponse, HttpError> {
+    let refusal = HttpError::not_found("there is nothing at this address");
     if request.path().starts_with("/api/") {
         Err(refusal)
     } else {
@@ -164,7 +169,7 @@ pub(super) async fn not_found(
     }
 }
 
-fn apology(refusal: &Refusal) -> Markup {
+fn apology(refusal: &HttpError) -> Markup {
     html! {
         section.card {
             h1 { (refusal.status.canonical_reason().unwrap_or_default()) }

@@ -4,17 +4,17 @@ use actix_web::HttpResponse;
 use maud::{Markup, html};
 
 use super::parts::{badge, instance_state, job_name};
-use super::{Tab, Visit};
+use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::nodes::NodeStatus;
-use crate::report::status::{InstanceStatus, Status};
-use crate::web::picture::Picture;
+use crate::report::status::{InstanceStatus, StatusReport};
+use crate::web::picture::SiteSnapshot;
 
 const MOST_RUNNING_NAMED: usize = 3;
 
-pub(in crate::web) async fn nodes(visit: Visit) -> HttpResponse {
-    let content = async |picture: &Picture| {
-        let Status { nodes, instances, .. } = &picture.facts()?.status;
+pub(in crate::web) async fn nodes(visit: PageRequest) -> HttpResponse {
+    let content = async |picture: &SiteSnapshot| {
+        let StatusReport { nodes, instances, .. } = &picture.facts()?.status;
         let is_on_none =
             |it: &&InstanceStatus| nodes.iter().all(|node| !node.instances.contains(&it.id));
         let unattended: Vec<_> = instances.iter().filter(is_on_none).collect();
@@ -29,11 +29,11 @@ pub(in crate::web) async fn nodes(visit: Visit) -> HttpResponse {
             }
         })
     };
-    visit.show(Tab::Nodes, "Nodes", content).await
+    visit.show(NavigationTab::Nodes, "Nodes", content).await
 }
 
 fn heading(
-    picture: &Picture,
+    picture: &SiteSnapshot,
     NodeStatus { name, pid, version, heartbeat, state, .. }: &NodeStatus,
 ) -> Markup {
     let (tone, sign) = if *state == "alive" { ("good", '✓') } else { ("bad", '!') };

@@ -6,12 +6,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{self, job_name, sentence};
-use super::{Tab, Visit, timeline};
+use super::{NavigationTab, PageRequest, timeline};
 use crate::log::printable;
-use crate::report::status::{InstanceState, JobStanding};
+use crate::report::status::{InstanceActivity, JobActivity};
 use crate::report::{counted, why};
-use crate::web::day::Day;
-use crate::web::picture::{Facts, Picture, Seen};
+use crate::web::day::TimelineData;
+use crate::web::picture::{JobView, SiteSnapshot, StoreReports};
 use crate::web::search::{FAILING, needs_attention};
 
 const MOST_LISTED: usize = 8;
@@ -21,8 +21,11 @@ pub(in crate::web) struct Choice {
     span: Option<String>,
 }
 
-pub(in crate::web) async fn overview(visit: Visit, Query(choice): Query<Choice>) -> HttpResponse {
-    let content = async |day: &Day| {
+pub(in crate::web) async fn overview(
+    visit: PageRequest,
+    Query(choice): Query<Choice>,
+) -> HttpResponse {
+    let content = async |day: &TimelineData| {
         let facts = day.picture.facts().ok();
         Ok(html! {
             (verdict(&visit, &day.picture, facts))
@@ -32,12 +35,15 @@ pub(in crate::web) async fn overview(visit: Visit, Query(choice): Query<Choice>)
             }
         })
     };
-    visit.show_from(&visit.site.days, Tab::Overview, "Overview", content).await
+    visit.show_from(&visit.site.days, NavigationTab::Overview, "Overview", content).await
 }
 
-fn verdict(visit: &Visit, picture: &Picture, facts: Option<&Facts>) -> Markup {
-    let jobs: Vec<_> =
-        facts.into_iter().flat_map(Facts::jobs).filter(|job| needs_attention(*job)).collect();
+fn verdict(visit: &PageRequest, picture: &SiteSnapshot, facts: Option<&StoreReports>) -> Markup {
+    let jobs: Vec<_> = facts
+        .into_iter()
+        .flat_map(StoreReports::jobs)
+        .filter(|job| needs_attention(*job))
+        .collect();
     let (problems, reminders) =
         (&picture.health.problems, facts.map(reminders).unwrap_or_default());
     let is_on = facts.map(|facts| facts.snapshot.switch_on);
@@ -73,13 +79,13 @@ fn verdict(visit: &Visit, picture: &Picture, facts: Option<&Facts>) -> Markup {
     }
 }
 
-fn census(facts: &Facts) -> Markup {
+fn census(facts: &StoreReports) -> Markup {
     let count = |state| facts.status.jobs.iter().filter(|job| job.state == state).count();
     let counts = [
-        ("running", count(JobStanding::Running)),
-        ("waiting", count(JobStanding::Waiting)),
+        ("running", count(JobActivity::Running)),
+        ("waiting", count(JobActivity::Waiting)),
         (FAILING, facts.jobs().filter(|job| job.is_failing()).count()),
-        ("disabled", count(JobStanding::Disabled)),
+        ("disabled", count(JobActivity::Disabled)),
     ];
     html! {
         p.quiet {
@@ -92,8 +98,8 @@ fn census(facts: &Facts) -> Markup {
 }
 
 /// What someone asked for or did, and may have forgotten.
-fn reminders(facts: &Facts) -> Vec<String> {
-    let stopped = facts.status.instances.iter().filter(|it| it.state == InstanceState::Stopped);
+fn reminders(facts: &StoreReports) -> Vec<String> {
+    let stopped = facts.status.instances.iter().filter(|it| it.state == InstanceActivity::Stopped);
     let stopped =
         stopped.map(|it| format!("instance {0} is stopped; `lancio start {0}` starts it", it.id));
     let off = (!facts.snapshot.switch_on).then(|| "nothing starts while the switch is off".into());
@@ -101,12 +107,12 @@ fn reminders(facts: &Facts) -> Vec<String> {
     off.into_iter().chain(stopped).chain(facts.status.file_differs.then(|| edited.into())).collect()
 }
 
-fn trouble(picture: &Picture, job: Seen) -> Markup {
+fn trouble(picture: &SiteSnapshot, job: JobView) -> Markup {
     let last = job
         .status
         .last
         .as_ref()
-        .filter(|_| job.is_failing() && job.status.state != JobStanding::Stuck);
+        .filter(|_| job.is_failing() && job.status.state != JobActivity::Stuck);
     let why = picture.facts().map(|facts| {
         why::in_brief(picture.settings(), &facts.snapshot, (job.lane, job.key), picture.now).1
     });
@@ -120,7 +126,7 @@ fn trouble(picture: &Picture, job: Seen) -> Markup {
     }
 }
 
-fn outlook(Day { picture, forecast, .. }: &Day) -> Markup {
+fn outlook(TimelineData { picture, forecast, .. }: &TimelineData) -> Markup {
     let (runs, warnings) =
         forecast.as_ref().map_or((&[][..], &[][..]), |it| (&it.runs, &it.warnings));
     html! {

@@ -5,10 +5,10 @@ use url::form_urlencoded::Serializer;
 
 use crate::log::printable;
 use crate::model::{Instance, Outcome, RunId};
-use crate::report::Local;
-use crate::report::status::{InstanceState, JobStanding};
+use crate::report::LocalTime;
+use crate::report::status::{InstanceActivity, JobActivity};
 use crate::time::{Duration, Time, roughly, whole_second};
-use crate::web::picture::Picture;
+use crate::web::picture::SiteSnapshot;
 
 /// Leaves out the empty values.
 pub(super) fn link(path: &str, query: &[(&str, &str)]) -> String {
@@ -62,20 +62,20 @@ pub(super) fn outcome(outcome: Outcome) -> Markup {
     badge(tone, sign, outcome.into())
 }
 
-pub(super) fn standing(state: JobStanding) -> Markup {
+pub(super) fn standing(state: JobActivity) -> Markup {
     let (tone, sign) = match state {
-        JobStanding::Stuck | JobStanding::Unavailable => ("bad", '!'),
-        JobStanding::Retrying => ("warn", '↻'),
-        JobStanding::Waiting => ("warn", '…'),
-        JobStanding::Running => ("busy", '▸'),
-        JobStanding::Idle => ("calm", '○'),
-        JobStanding::Disabled | JobStanding::Finished => ("calm", '–'),
+        JobActivity::Stuck | JobActivity::Unavailable => ("bad", '!'),
+        JobActivity::Retrying => ("warn", '↻'),
+        JobActivity::Waiting => ("warn", '…'),
+        JobActivity::Running => ("busy", '▸'),
+        JobActivity::Idle => ("calm", '○'),
+        JobActivity::Disabled | JobActivity::Finished => ("calm", '–'),
     };
     badge(tone, sign, &state.to_string())
 }
 
-pub(super) fn instance_state(state: InstanceState) -> Markup {
-    use InstanceState::{
+pub(super) fn instance_state(state: InstanceActivity) -> Markup {
+    use InstanceActivity::{
         Idle, NoDaemon, NodeLost, Off, Running, Silent, Standby, Stopped, Stopping,
     };
     let (tone, sign) = match state {
@@ -87,7 +87,7 @@ pub(super) fn instance_state(state: InstanceState) -> Markup {
     badge(tone, sign, &state.to_string())
 }
 
-impl Picture {
+impl SiteSnapshot {
     /// The time of day, with the date if it is not today's.
     pub(super) fn clock(&self, time: Time) -> Markup {
         let zone = &self.settings().zone;
@@ -97,7 +97,7 @@ impl Picture {
     }
 
     /// "in 5m", "3s ago".
-    pub(super) fn distance(&self, Local(time): Local) -> String {
+    pub(super) fn distance(&self, LocalTime(time): LocalTime) -> String {
         match whole_second(time.to_utc()) - whole_second(self.now) {
             gap if gap.is_zero() => "now".into(),
             gap if gap > Duration::zero() => format!("in {}", roughly(gap)),

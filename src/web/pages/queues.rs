@@ -5,11 +5,11 @@ use actix_web::web::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{Tab, Visit};
+use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::counted;
 use crate::store::queue::Summary;
-use crate::web::picture::Picture;
+use crate::web::picture::SiteSnapshot;
 
 const QUEUES_PER_PAGE: usize = 50;
 
@@ -20,10 +20,10 @@ pub(in crate::web) struct Choice {
 }
 
 pub(in crate::web) async fn queues(
-    visit: Visit,
+    visit: PageRequest,
     Query(Choice { page }): Query<Choice>,
 ) -> HttpResponse {
-    let content = async |picture: &Picture| {
+    let content = async |picture: &SiteSnapshot| {
         let (queues, page) = (&picture.facts()?.queues, page.max(1));
         let shown = queues.chunks(QUEUES_PER_PAGE).nth(page - 1).unwrap_or_default();
         Ok(html! {
@@ -51,7 +51,7 @@ pub(in crate::web) async fn queues(
             }
         })
     };
-    visit.show(Tab::Queues, "Queues", content).await
+    visit.show(NavigationTab::Queues, "Queues", content).await
 }
 
 fn row(Summary { queue, waiting, running, succeeded, failed }: &Summary) -> Markup {

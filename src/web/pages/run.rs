@@ -8,12 +8,12 @@ use crate::log::{printable, printable_lines};
 use crate::model::{Outcome, RunId, SkipReason, Trigger};
 use crate::store::RunRow;
 use crate::time::roughly;
-use crate::web::output::{self, Part};
-use crate::web::picture::Picture;
+use crate::web::output::{self, OutputChunk};
+use crate::web::picture::SiteSnapshot;
 
 const BYTES_SHOWN: u64 = 64 << 10;
 
-pub(super) fn output(picture: &Picture, run: Option<&RunRow>, from: Option<u64>) -> Markup {
+pub(super) fn output(picture: &SiteSnapshot, run: Option<&RunRow>, from: Option<u64>) -> Markup {
     html! {
         section #output .card data-live {
             @if let Some(run) = run {
@@ -38,7 +38,11 @@ pub(super) fn output(picture: &Picture, run: Option<&RunRow>, from: Option<u64>)
     }
 }
 
-fn console(run: &RunRow, Part { bytes, from, next, written }: &Part, shows_end: bool) -> Markup {
+fn console(
+    run: &RunRow,
+    OutputChunk { bytes, from, next, written }: &OutputChunk,
+    shows_end: bool,
+) -> Markup {
     let link = run_link(&run.job, run.id);
     html! {
         div.console.tail[shows_end] tabindex="0" role="log" { pre { (printable_lines(&String::from_utf8_lossy(bytes))) } }
@@ -56,7 +60,7 @@ fn console(run: &RunRow, Part { bytes, from, next, written }: &Part, shows_end: 
 }
 
 pub(super) fn history(
-    picture: &Picture,
+    picture: &SiteSnapshot,
     name: &str,
     runs: &[RunRow],
     (has_newer, older): (bool, Option<RunId>),
@@ -87,7 +91,7 @@ pub(super) fn history(
     }
 }
 
-fn row(picture: &Picture, run: &RunRow) -> Markup {
+fn row(picture: &SiteSnapshot, run: &RunRow) -> Markup {
     let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
     let late = began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled);
     html! {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use chrono::DurationRound;
 use maud::{Markup, html};
 
-use super::marks::{self, DISTINCT, Kind, Mark, QUEUE_COLUMNS, Stint, Window};
+use super::marks::{self, BarKind, DISTINCT, QUEUE_COLUMNS, RunInterval, TimeWindow, TimelineBar};
 use super::parts::{instance_name, instance_state, job_link, run_link};
 use crate::log::printable;
 use crate::model::InstanceId;
 use crate::schedule::Standby;
 use crate::time::{Duration, Time, Zone, roughly};
-use crate::web::day::Day;
-use crate::web::picture::{Facts, Picture};
+use crate::web::day::TimelineData;
+use crate::web::picture::{SiteSnapshot, StoreReports};
 
 /// Each with its name and the distance between its ticks.
 const SPANS: [(&str, Duration, Duration); 5] = [
@@ -29,29 +29,29 @@ const LETTER_WIDTH: f64 = 0.6;
 
 /// What one instance has to show.
 #[derive(Default)]
-struct Track<'a> {
-    stints: Vec<Stint<'a>>,
+struct InstanceTimeline<'a> {
+    stints: Vec<RunInterval<'a>>,
     /// From when a run was due until it started.
     waits: Vec<(Time, Time)>,
 }
 
-pub(super) fn draw(day: &Day, facts: &Facts, chosen: Option<&str>) -> Markup {
+pub(super) fn draw(day: &TimelineData, facts: &StoreReports, chosen: Option<&str>) -> Markup {
     let picture = &day.picture;
     let known_until = day.forecast.as_ref().map_or(picture.now, |it| it.until.0.to_utc());
-    let known = Window { from: day.past_from, until: known_until };
+    let known = TimeWindow { from: day.past_from, until: known_until };
     let is_known = |span| {
-        let window = Window::around(picture.now, span);
+        let window = TimeWindow::around(picture.now, span);
         known.from <= window.from && window.until <= known.until
     };
     let is_legible = |span| {
-        let tracks = tracks(day, facts, Window::around(picture.now, span));
+        let tracks = tracks(day, facts, TimeWindow::around(picture.now, span));
         is_known(span) && tracks.values().all(|track| track.stints.len() <= LEGIBLE_RUNS)
     };
     let chosen = SPANS.into_iter().find(|(name, ..)| Some(*name) == chosen);
     let (name, span, step) = chosen
         .or_else(|| SPANS.into_iter().take_while(|(_, span, _)| is_legible(*span)).last())
         .unwrap_or(SPANS[0]);
-    let window = Window::around(picture.now, span);
+    let window = TimeWindow::around(picture.now, span);
     let (mut tracks, ticks) =
         (tracks(day, facts, window), ticks(&picture.settings().zone, window, step));
 
@@ -74,7 +74,7 @@ pub(super) fn draw(day: &Day, facts: &Facts, chosen: Option<&str>) -> Markup {
                     text.now x="50%" y="12" { "now" }
                 }
                 @for (lane, status) in facts.snapshot.lanes.iter().zip(&facts.status.instances) {
-                    @let Track { stints, waits } = tracks.remove(&status.id).unwrap_or_default();
+                    @let InstanceTimeline { stints, waits } = tracks.remove(&status.id).unwrap_or_default();
                     @let standby = &lane.instance().standby;
                     @let (path, peak) = marks::queue(window, waits.into_iter().map(|wait| past_standby(standby, wait)));
                     div.label {
@@ -101,9 +101,13 @@ pub(super) fn draw(day: &Day, facts: &Facts, chosen: Option<&str>) -> Markup {
     }
 }
 
-fn tracks<'a>(day: &'a Day, facts: &'a Facts, window: Window) -> BTreeMap<InstanceId, Track<'a>> {
+fn tracks<'a>(
+    day: &'a TimelineData,
+    facts: &'a StoreReports,
+    window: TimeWindow,
+) -> BTreeMap<InstanceId, InstanceTimeline<'a>> {
     let past = day.past.iter().filter_map(|run| {
-        let stint = Stint {
+        let stint = RunInterval {
             kind: run.outcome.into(),
             job: &run.job,
             run: Some(run.id),
@@ -117,16 +121,22 @@ fn tracks<'a>(day: &'a Day, facts: &'a Facts, window: Window) -> BTreeMap<Instan
     let underway = day.underway.iter().filter_map(|it| {
         let (job, run) =
             (facts.snapshot.names.get(&it.job)?, facts.snapshot.open_runs.get(&it.job)?);
-        let stint =
-            Stint { kind: Kind::Running, job, run: Some(run.id), start: it.start, end: it.end };
+        let stint = RunInterval {
+            kind: BarKind::Running,
+            job,
+            run: Some(run.id),
+            start: it.start,
+            end: it.end,
+        };
         Some((it.instance, Some(run.attempt.scheduled).filter(|_| run.attempt.number == 1), stint))
     });
     let planned = day.forecast.iter().flat_map(|forecast| &forecast.runs).map(|run| {
         let (start, end) = (run.start.0.to_utc(), run.end.0.to_utc());
-        let stint = Stint { kind: Kind::Planned, job: &run.job.name, run: None, start, end };
+        let stint =
+            RunInterval { kind: BarKind::Planned, job: &run.job.name, run: None, start, end };
         (run.instance, Some(run.scheduled.0.to_utc()), stint)
     });
-    let mut tracks = BTreeMap::<_, Track>::new();
+    let mut tracks = BTreeMap::<_, InstanceTimeline>::new();
     for (instance, due, stint) in past.chain(underway).chain(planned) {
         let track = tracks.entry(instance).or_default();
         track.waits.extend(
@@ -142,7 +152,7 @@ fn past_standby(standby: &Standby, (due, start): (Time, Time)) -> (Time, Time) {
     (standby.last_end_within(due, start).unwrap_or(due), start)
 }
 
-fn standby_within(standby: &Standby, window: Window) -> Vec<(Time, Time)> {
+fn standby_within(standby: &Standby, window: TimeWindow) -> Vec<(Time, Time)> {
     let edges = std::iter::successors(Some(window.from), |time| standby.next_change(*time));
     let edges: Vec<_> =
         edges.take_while(|time| *time < window.until).chain([window.until]).collect();
@@ -150,7 +160,7 @@ fn standby_within(standby: &Standby, window: Window) -> Vec<(Time, Time)> {
 }
 
 /// At round times on the zone's clock.
-fn ticks(zone: &Zone, window: Window, step: Duration) -> Vec<(f64, String)> {
+fn ticks(zone: &Zone, window: TimeWindow, step: Duration) -> Vec<(f64, String)> {
     let offset = zone.offset(window.from);
     let first = (window.from + offset).duration_round_up(step).ok().map(|time| time - offset);
     let form = if step < Duration::minutes(1) { "%T" } else { "%R" };
@@ -159,7 +169,7 @@ fn ticks(zone: &Zone, window: Window, step: Duration) -> Vec<(f64, String)> {
     times.map(|time| (window.place(time), zone.wall(time).format(form).to_string())).collect()
 }
 
-fn bar(picture: &Picture, Mark { first, runs, left, right }: &Mark) -> Markup {
+fn bar(picture: &SiteSnapshot, TimelineBar { first, runs, left, right }: &TimelineBar) -> Markup {
     let (x, width) = (percent(*left), percent(right - left));
     let clock = picture.settings().zone.wall(first.start).format("%T");
     let link = first.run.map_or_else(|| job_link(first.job), |run| run_link(first.job, run));
@@ -171,8 +181,8 @@ fn bar(picture: &Picture, Mark { first, runs, left, right }: &Mark) -> Markup {
                 @if first.end > first.start { ", " (roughly(first.end - first.start)) }
                 @if *runs > 1 { "; and " (runs - 1) " more" }
             }
-            rect x=(x) width=(width) y="13" height=(if first.kind == Kind::Cancelled { 9 } else { 18 }) rx="2" {}
-            @if first.kind == Kind::Failed { text.cross x=(percent(f64::midpoint(*left, *right))) y="10" { "✕" } }
+            rect x=(x) width=(width) y="13" height=(if first.kind == BarKind::Cancelled { 9 } else { 18 }) rx="2" {}
+            @if first.kind == BarKind::Failed { text.cross x=(percent(f64::midpoint(*left, *right))) y="10" { "✕" } }
             @if *runs == 1 && right - left >= room_for(first.job) {
                 svg.wide x=(x) width=(width) { text x="5" y="26" { (printable(first.job)) } }
             }
@@ -184,7 +194,7 @@ fn room_for(name: &str) -> f64 {
     name.chars().map(|_| LETTER_WIDTH).sum::<f64>() + LETTER_WIDTH
 }
 
-fn shade(class: &str, window: Window, from: Time, until: Time) -> Markup {
+fn shade(class: &str, window: TimeWindow, from: Time, until: Time) -> Markup {
     let (left, right) = (window.place(from), window.place(until));
     html! { @if left < right { rect.(class) x=(percent(left)) width=(percent(right - left)) height="100%" {} } }
 }
@@ -194,13 +204,19 @@ fn upright(class: &str, place: f64) -> Markup {
 }
 
 fn legend(has_gaps: bool) -> Markup {
-    let kinds = [Kind::Succeeded, Kind::Failed, Kind::Cancelled, Kind::Running, Kind::Planned];
+    let kinds = [
+        BarKind::Succeeded,
+        BarKind::Failed,
+        BarKind::Cancelled,
+        BarKind::Running,
+        BarKind::Planned,
+    ];
     html! {
         ul.legend {
             @for kind in kinds {
                 li {
-                    svg.(kind) { rect x="1" y="1" width="16" height=(if kind == Kind::Cancelled { 5 } else { 10 }) rx="2" {} }
-                    @if kind == Kind::Failed { "✕ " } (kind)
+                    svg.(kind) { rect x="1" y="1" width="16" height=(if kind == BarKind::Cancelled { 5 } else { 10 }) rx="2" {} }
+                    @if kind == BarKind::Failed { "✕ " } (kind)
                 }
             }
             li { svg { path.queue d="M1 1H17V4H13V7H9V11H5V6H1Z" {} } "jobs waiting for a slot" }

@@ -4,23 +4,23 @@ mod restock;
 
 use std::time::{Duration, Instant};
 
-use super::Presence;
-use super::ledger::Ledger;
+use super::WorkerPresence;
+use super::ledger::ClaimTracker;
 use super::lookout::{Backoff, Lookout};
-use super::pace::Pace;
-use super::tray::Tray;
-use crate::queue::options::Phase;
+use super::pace::PrefetchPolicy;
+use super::tray::WorkBuffer;
+use crate::queue::options::WorkPhase;
 use crate::queue::{Error, Event, Options, Queue, Result, Tally};
 
 const DATABASE_RETRY: Duration = Duration::from_millis(200);
 
-pub struct Foreman<'a> {
+pub struct Dispatcher<'a> {
     queue: &'a Queue,
     options: &'a Options,
-    presence: &'a Presence,
-    tray: &'a Tray,
-    ledger: Ledger<'a>,
-    pace: Pace,
+    presence: &'a WorkerPresence,
+    tray: &'a WorkBuffer,
+    ledger: ClaimTracker<'a>,
+    pace: PrefetchPolicy,
     lookout: Lookout,
     backoff: Backoff,
     /// Items wait above this id; none if none is known to. Claiming from here on, rather than
@@ -33,12 +33,12 @@ pub struct Foreman<'a> {
     is_in_doubt: bool,
 }
 
-impl<'a> Foreman<'a> {
+impl<'a> Dispatcher<'a> {
     pub fn new(
         queue: &'a Queue,
         options: &'a Options,
-        presence: &'a Presence,
-        tray: &'a Tray,
+        presence: &'a WorkerPresence,
+        tray: &'a WorkBuffer,
     ) -> Self {
         let now = Instant::now();
         Self {
@@ -46,8 +46,8 @@ impl<'a> Foreman<'a> {
             options,
             presence,
             tray,
-            ledger: Ledger::new(options, &presence.holder.name),
-            pace: Pace::new(options.terms.workers, now),
+            ledger: ClaimTracker::new(options, &presence.holder.name),
+            pace: PrefetchPolicy::new(options.terms.workers, now),
             lookout: Lookout::default(),
             backoff: Backoff::default(),
             cursor: None,
@@ -79,7 +79,7 @@ impl<'a> Foreman<'a> {
     }
 
     fn is_stopping(&self) -> bool {
-        self.options.control.phase() != Phase::Working || self.ledger.inability.is_some()
+        self.options.control.phase() != WorkPhase::Working || self.ledger.inability.is_some()
     }
 
     fn is_over(&self) -> bool {

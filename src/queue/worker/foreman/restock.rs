@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use super::Foreman;
+use super::Dispatcher;
 use crate::queue::lease::{boot_time, renewal_interval};
 use crate::queue::worker::Backoff;
 use crate::queue::worker::pace::HORIZON;
 use crate::queue::{Event, Result};
-use crate::store::queue::{Claimed, Exchange, Granted};
+use crate::store::queue::{ClaimExchange, ClaimedItem, ExchangeReply};
 
-impl Foreman<'_> {
+impl Dispatcher<'_> {
     fn wanted(&self) -> usize {
         let stock = self.tray.stock();
         if self.is_stopping() || self.cursor.is_none() {
@@ -38,7 +38,7 @@ impl Foreman<'_> {
         let ledger = &self.ledger;
         let returned = ledger.returned.iter().map(|(id, _)| id - 1);
         self.cursor = returned.chain(self.cursor).min();
-        let exchange = Exchange {
+        let exchange = ClaimExchange {
             holder: &self.presence.holder,
             sent: boot_time(),
             is_enrolled: ledger.claim_count() > 0,
@@ -48,10 +48,10 @@ impl Foreman<'_> {
             after: self.cursor.unwrap_or(0),
             wanted: self.wanted(),
         };
-        let Exchange { wanted, is_enrolled: had_claims, sent, .. } = exchange;
+        let ClaimExchange { wanted, is_enrolled: had_claims, sent, .. } = exchange;
         self.renew_at = Instant::now() + renewal_interval(self.options.terms.lease);
         match self.queue.0.store.exchange(self.queue.name(), &exchange).await? {
-            Granted::Claims(claims) => {
+            ExchangeReply::Claims(claims) => {
                 self.ledger.lease.renewed(sent, self.options.terms.lease);
                 self.ledger.settle();
                 if wanted > 0 {
@@ -59,7 +59,7 @@ impl Foreman<'_> {
                 }
                 self.stock_tray(claims);
             }
-            Granted::Evicted => {
+            ExchangeReply::Evicted => {
                 self.ledger.write_off();
                 self.tray.take_beyond(0);
                 (self.options.on_event)(Event::Evicted);
@@ -85,7 +85,7 @@ impl Foreman<'_> {
         self.ledger.give_back(self.tray.take_beyond(if self.is_stopping() { 0 } else { limit }));
     }
 
-    fn stock_tray(&mut self, claims: Vec<Claimed>) {
+    fn stock_tray(&mut self, claims: Vec<ClaimedItem>) {
         let mut items: Vec<_> =
             claims.into_iter().filter_map(|claim| self.ledger.admit(claim)).collect();
         // An item that kills its worker must not use up the attempts of a whole batch. So if any
