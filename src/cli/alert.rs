@@ -34,32 +34,32 @@ pub(super) fn run(context: &GlobalOptions, AlertSubcommand::Test: &AlertSubcomma
     if settings.alerts.is_silent() {
         return Err(format!("{} has no [[alert]] or ping to test", settings.file.display()).into());
     }
-    let courier =
+    let sender =
         AlertSender { settings, host: host::name(), runner: AlertCommandRunner::AtTerminal };
-    let trials = [try_alerts(&courier), try_pings(&courier)].into_iter().flatten().collect();
-    context.show(&trials, |trials: &Vec<AlertTestResult>| {
-        let rows = trials.iter().map(|AlertTestResult { destination, error, .. }| {
+    let results = [try_alerts(&sender), try_pings(&sender)].into_iter().flatten().collect();
+    context.show(&results, |results: &Vec<AlertTestResult>| {
+        let rows = results.iter().map(|AlertTestResult { destination, error, .. }| {
             [destination.clone(), error.as_ref().map_or("sent".into(), |e| format!("failed: {e}"))]
         });
         print::table(["DESTINATION", "RESULT"], rows)
     })?;
-    if trials.iter().all(|trial| trial.delivered) { Ok(()) } else { Err(CliError::Shown) }
+    if results.iter().all(|result| result.delivered) { Ok(()) } else { Err(CliError::Shown) }
 }
 
-fn try_alerts(courier: &AlertSender) -> Vec<AlertTestResult> {
+fn try_alerts(sender: &AlertSender) -> Vec<AlertTestResult> {
     let mut seen = BTreeSet::new();
-    let rules = courier.settings.alerts.rules.iter();
-    let trials =
+    let rules = sender.settings.alerts.rules.iter();
+    let results =
         (1..).zip(rules.filter(|rule| seen.insert(&rule.destination_id))).map(|(number, rule)| {
             let raised = host::now();
             let notice = Notice::new(AlertKind::Test, WORDS.into(), raised, "status");
-            let letter = PendingAlert { number, raised, is_reminder: false, notice };
+            let alert = PendingAlert { number, raised, is_reminder: false, notice };
             AlertTestResult::new(
                 rule.destination.to_string(),
-                courier.deliver(&letter, &rule.destination),
+                sender.deliver(&alert, &rule.destination),
             )
         });
-    trials.collect()
+    results.collect()
 }
 
 /// With the signal that changes no check's state.
@@ -67,10 +67,10 @@ fn try_pings(AlertSender { settings, .. }: &AlertSender) -> Vec<AlertTestResult>
     let of_daemon = settings.alerts.ping.iter().map(|check| ("the daemon", check));
     let of_jobs = settings.jobs.iter().filter_map(|job| Some((&*job.name, job.ping.as_ref()?)));
     let mut seen = HashSet::new();
-    let trials =
+    let results =
         of_daemon.chain(of_jobs).filter(|(_, check)| seen.insert(*check)).map(|(owner, check)| {
             let result = Ping::new(check, PingSignal::Log, WORDS).send(&settings.folder());
             AlertTestResult::new(format!("ping of {owner} at {check}"), result)
         });
-    trials.collect()
+    results.collect()
 }

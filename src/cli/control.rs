@@ -147,14 +147,14 @@ async fn give(
     instruction: &Instruction,
 ) -> Result<(i64, Option<CommandAnswer>)> {
     let folder = settings.folder();
-    let is_unattended = !has_daemon(&folder, store, None).await?;
-    if is_unattended {
+    let is_daemon_down = !has_daemon(&folder, store, None).await?;
+    if is_daemon_down {
         // Nobody would be there to hear of a slip.
         check_target(settings, instruction)?;
         settings.prepare_folder()?;
     }
     let id = store.issue(text, &issuer()).await?;
-    if is_unattended && folder.database_marker().is_none() {
+    if is_daemon_down && folder.database_marker().is_none() {
         folder.set_database_marker(&settings.database_marker())?;
     }
     folder.ring_nodes(None);
@@ -162,9 +162,9 @@ async fn give(
     let start = Instant::now();
     loop {
         // In this order, since a daemon may answer and then exit.
-        let is_attended = has_daemon(&folder, store, None).await?;
+        let is_daemon_up = has_daemon(&folder, store, None).await?;
         let answer = store.answer_to(id).await?;
-        if answer.is_some() || !is_attended {
+        if answer.is_some() || !is_daemon_up {
             return Ok((id, answer));
         } else if start.elapsed() > PATIENCE {
             return Err(CliError::Failed(format!(

@@ -70,10 +70,10 @@ pub(super) async fn triggered_run(
     let (folder, mut attempt, mut without_daemon) =
         (settings.folder(), 1, TimeWithoutDaemon::default());
     loop {
-        let is_attended = has_daemon(&folder, store, None).await?;
+        let is_daemon_up = has_daemon(&folder, store, None).await?;
         let is_loaded = store.is_loaded(key).await?;
         let Some(run) = rows(settings, store, &filter).await?.pop() else {
-            if !is_attended {
+            if !is_daemon_up {
                 return Err(CliError::Failed(format!(
                     "the daemon has stopped; {job} waits for the next"
                 )));

@@ -11,9 +11,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
+use super::queue::location::QueueLocation;
 use super::queue::output::{Format, Output};
 use super::queue::progress::Progress;
-use super::queue::whereabouts::QueueLocation;
 use super::queue::workers::WorkerArgs;
 use super::queue::{ListArgs, conclude};
 use super::{CliError, GlobalOptions, Result};
@@ -39,7 +39,7 @@ pub(super) struct MapArgs {
     #[command(flatten)]
     workers: WorkerArgs,
     #[command(flatten)]
-    whereabouts: QueueLocation,
+    location: QueueLocation,
 }
 
 enum MapExit {
@@ -57,7 +57,7 @@ struct MapShared {
     progress: Progress,
     endings: Sender<MapExit>,
     /// Has the printer look for results.
-    news: SyncSender<()>,
+    wake_printer: SyncSender<()>,
 }
 
 pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
@@ -67,26 +67,27 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
     catch_signals(endings.clone())?;
 
     let (mut scratch, is_temporary) = (None, args.name.is_none());
-    let queue = if is_temporary && args.whereabouts.database.is_none() {
+    let queue = if is_temporary && args.location.database.is_none() {
         let folder = tempfile::Builder::new().prefix("lancio-map-").tempdir();
         let unusable = |error| format!("cannot make the temporary queue in $TMPDIR: {error}");
         let folder = scratch.insert(folder.map_err(unusable)?);
         Queue::at(Database::Sqlite(folder.path().join("queue.db")), "default", "map")?
     } else {
         let name = args.name.unwrap_or_else(crate::queue::map::temporary_name);
-        args.whereabouts.locate(context)?.create(&name)?
+        args.location.locate(context)?.create(&name)?
     };
 
-    let (news, printer_news) = mpsc::sync_channel(1);
-    let crew = MapShared { queue, format, progress: Progress::new(!args.quiet), endings, news };
+    let (wake_printer, printer_wake_ups) = mpsc::sync_channel(1);
+    let shared =
+        MapShared { queue, format, progress: Progress::new(!args.quiet), endings, wake_printer };
     let ending =
-        crew.see_through(args.list.read_stdin()?, options, template, printer_news, &ending);
+        shared.see_through(args.list.read_stdin()?, options, template, printer_wake_ups, &ending);
     let removed = match scratch {
         Some(folder) => remove_folder(folder.path()),
-        None if is_temporary => crew.queue.remove().map_err(CliError::from),
+        None if is_temporary => shared.queue.remove().map_err(CliError::from),
         None => Ok(()),
     };
-    crew.queue.close();
+    shared.queue.close();
     match ending? {
         MapExit::Printed(failed) => removed.and(conclude(failed)),
         MapExit::Broke(failure) => Err(failure),
@@ -101,26 +102,26 @@ impl MapShared {
         list: ItemReader,
         options: Options,
         template: CommandTemplate,
-        news: Receiver<()>,
+        wake_ups: Receiver<()>,
         ending: &Receiver<MapExit>,
     ) -> Result<MapExit> {
         let (stderr, relay) = self.progress.relay()?;
-        let setting = CommandSetup::here(template, stderr);
+        let setup = CommandSetup::here(template, stderr);
         let (control, (begin, begun)) = (options.control.clone(), mpsc::channel());
         let go_ahead = begin.clone();
         // No command runs until the queue is known to hold this list.
-        let worker = self.spawn(move |crew| match begun.recv() {
-            Ok(true) => crew.work(options, &setting),
+        let worker = self.spawn(move |shared| match begun.recv() {
+            Ok(true) => shared.work(options, &setup),
             _ => Ok(()),
         })?;
-        self.spawn(move |crew| {
-            let round = Arc::new(MapSession::resume(&crew.queue, &list)?);
-            crew.progress.resume_from(round.finished_before);
+        self.spawn(move |shared| {
+            let session = Arc::new(MapSession::resume(&shared.queue, &list)?);
+            shared.progress.resume_from(session.finished_before);
             let _ = go_ahead.send(true);
-            let printed = round.clone();
-            crew.spawn(move |crew| crew.print(&printed, &news))?;
-            crew.progress.set_length(round.feed(&list)?);
-            let _ = crew.news.try_send(());
+            let printed = session.clone();
+            shared.spawn(move |shared| shared.print(&printed, &wake_ups))?;
+            shared.progress.set_length(session.feed(&list)?);
+            let _ = shared.wake_printer.try_send(());
             Ok(())
         })?;
 
@@ -132,32 +133,32 @@ impl MapShared {
     }
 
     fn spawn(&self, task: impl FnOnce(&Self) -> Result + Send + 'static) -> Result<JoinHandle<()>> {
-        let crew = self.clone();
+        let shared = self.clone();
         Ok(Builder::new().spawn(move || {
-            if let Err(failure) = task(&crew) {
-                let _ = crew.endings.send(MapExit::Broke(failure));
+            if let Err(failure) = task(&shared) {
+                let _ = shared.endings.send(MapExit::Broke(failure));
             }
         })?)
     }
 
-    fn work(&self, options: Options, setting: &CommandSetup) -> Result {
-        let (progress, news) = (self.progress.clone(), self.news.clone());
+    fn work(&self, options: Options, setup: &CommandSetup) -> Result {
+        let (progress, wake_printer) = (self.progress.clone(), self.wake_printer.clone());
         let on_event = Arc::new(move |event: Event| match event {
             Event::Recorded(count) => {
                 progress.recorded(count);
-                let _ = news.try_send(());
+                let _ = wake_printer.try_send(());
             }
             // The printer tells of it in its turn, whoever recorded it.
             Event::Failed { .. } => {}
             other => progress.note(other),
         });
-        self.queue.work_with(&Options { follow: true, on_event, ..options }, setting)?;
+        self.queue.work_with(&Options { follow: true, on_event, ..options }, setup)?;
         Ok(())
     }
 
-    fn print(&self, round: &MapSession, news: &Receiver<()>) -> Result {
+    fn print(&self, session: &MapSession, wake_ups: &Receiver<()>) -> Result {
         let (mut output, mut printed, mut failed) = (Output::begin(self.format)?, 0, 0);
-        round.collect(news, |entries| -> Result {
+        session.collect(wake_ups, |entries| -> Result {
             self.progress.around_stdout(|| {
                 entries
                     .iter()

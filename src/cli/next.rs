@@ -36,7 +36,7 @@ impl NextArgs {
         self.from.map_or_else(host::now, |stamp| stamp.instant(zone))
     }
 
-    fn coming(&self, schedule: &Schedule, seen: Time, zone: &Zone) -> Vec<LocalTime> {
+    fn occurrences(&self, schedule: &Schedule, seen: Time, zone: &Zone) -> Vec<LocalTime> {
         let times = occurrences(schedule, seen, self.from(zone)).take(self.count as usize);
         times.map(|time| LocalTime::new(zone, time)).collect()
     }
@@ -57,7 +57,7 @@ pub(super) fn run(context: &GlobalOptions, args: &NextArgs) -> Result {
                 lines: args.cron.iter().cloned().collect(),
                 zone: zone.clone(),
             });
-            let times = args.coming(&schedule, host::now(), &zone);
+            let times = args.occurrences(&schedule, host::now(), &zone);
             NextOccurrences { times, words: schedule.words(&zone), if_none: OVER }
         }
     };
@@ -90,7 +90,7 @@ fn of_job(context: &GlobalOptions, args: &NextArgs, name: &str) -> Result<NextOc
             (vec![LocalTime::new(&job.zone, due)], "")
         }
         (Schedule::Cooldown(_), Some(_)) => (Vec::new(), "it is due now"),
-        (schedule, _) if schedule.is_timed() => (args.coming(schedule, seen, &job.zone), OVER),
+        (schedule, _) if schedule.is_timed() => (args.occurrences(schedule, seen, &job.zone), OVER),
         _ => (Vec::new(), "the clock does not tell when"),
     };
     let disabled = if job.enabled { "" } else { " (disabled)" };

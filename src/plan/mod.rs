@@ -117,7 +117,7 @@ pub fn horizon(
 struct PlanSimulation<'a> {
     lanes: &'a mut [Lane],
     /// The lanes that must decide at the next step, whatever their deadlines.
-    stirred: Vec<bool>,
+    needs_step: Vec<bool>,
     underway: BinaryHeap<Reverse<RunInProgress>>,
     measured: &'a MeasuredDurations,
     next: Option<Time>,
@@ -133,11 +133,11 @@ impl<'a> PlanSimulation<'a> {
         measured: &'a MeasuredDurations,
         now: Time,
     ) -> Self {
-        let (stirred, underway) =
+        let (needs_step, underway) =
             (vec![true; lanes.len()], underway.into_iter().map(Reverse).collect());
         Self {
             lanes,
-            stirred,
+            needs_step,
             underway,
             measured,
             next: Some(now),
@@ -153,7 +153,7 @@ impl<'a> PlanSimulation<'a> {
         }
         for index in 0..self.lanes.len() {
             let is_due = self.lanes[index].deadline().is_some_and(|due| due <= now);
-            if std::mem::take(&mut self.stirred[index]) || is_due {
+            if std::mem::take(&mut self.needs_step[index]) || is_due {
                 self.decide(index, now);
             }
         }
@@ -170,7 +170,7 @@ impl<'a> PlanSimulation<'a> {
             lane.set_slots_lent(lane.slots_lent().saturating_sub(1));
         }
         for index in owner.into_iter().chain(host) {
-            self.stirred[index] = true;
+            self.needs_step[index] = true;
         }
     }
 

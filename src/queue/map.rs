@@ -77,7 +77,7 @@ impl MapSession {
     /// `news` says when to look; it must also be told when the feeding is over.
     pub fn collect<E: From<Error>>(
         &self,
-        news: &Receiver<()>,
+        wake_ups: &Receiver<()>,
         mut show: impl FnMut(&[Entry]) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut after = 0;
@@ -95,7 +95,7 @@ impl MapSession {
                 return Ok(());
             }
             if !page.is_full && (page.has_unfinished || page.entries.is_empty()) {
-                let _ = news.recv_timeout(PATIENCE);
+                let _ = wake_ups.recv_timeout(PATIENCE);
             }
         }
     }

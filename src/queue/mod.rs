@@ -124,9 +124,9 @@ impl Queue {
 
     /// As [`Self::work`], with a process for each item. Only lancio's own binary can do this,
     /// since it starts itself as their guard.
-    pub(crate) fn work_with(&self, options: &Options, setting: &CommandSetup) -> Result<Tally> {
+    pub(crate) fn work_with(&self, options: &Options, setup: &CommandSetup) -> Result<Tally> {
         worker::run(self, options, |presence| {
-            let mut guard = GuardHandle::new(setting, options.terms.lease, presence);
+            let mut guard = GuardHandle::new(setup, options.terms.lease, presence);
             move |item: &Item| guard.run(item)
         })
     }
@@ -156,7 +156,8 @@ impl Queue {
     /// Returns once no item is waiting or running.
     pub fn wait(&self) -> Result<()> {
         let mut pause = worker::Backoff::default();
-        while self.with_store(async |store| store.outlook(self.name()).await)?.has_unfinished {
+        while self.with_store(async |store| store.queue_overview(self.name()).await)?.has_unfinished
+        {
             std::thread::sleep(pause.next());
         }
         Ok(())
@@ -202,8 +203,8 @@ impl Queue {
         Ok(())
     }
 
-    fn page(&self, after: i64, reach: EntryFilter) -> Result<EntryPage> {
-        self.with_store(async |store| store.queue_page(self.name(), after, reach).await)
+    fn page(&self, after: i64, filter: EntryFilter) -> Result<EntryPage> {
+        self.with_store(async |store| store.queue_page(self.name(), after, filter).await)
     }
 
     fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> T) -> T {

@@ -124,11 +124,11 @@ pub async fn status_of(
     };
     snapshot.observe(now);
 
-    let view = StatusBuilder { settings, snapshot: &snapshot, latest, now };
+    let builder = StatusBuilder { settings, snapshot: &snapshot, latest, now };
     let (mut instances, mut jobs) = (Vec::new(), Vec::new());
     for lane in &snapshot.lanes {
-        let own: Vec<_> = lane.keys().map(|key| view.job(lane, key)).collect();
-        instances.push(view.instance(lane, &own));
+        let own: Vec<_> = lane.keys().map(|key| builder.job(lane, key)).collect();
+        instances.push(builder.instance(lane, &own));
         jobs.extend(own);
     }
     // A daemon on another host leaves no copy of its file here.
@@ -139,7 +139,7 @@ pub async fn status_of(
     };
     Ok(StatusReport {
         company: settings.company.clone(),
-        now: view.local(now),
+        now: builder.local(now),
         switch: if snapshot.switch_on { "on" } else { "off" },
         commands_pending,
         file_differs: *file_differs

@@ -33,8 +33,8 @@ pub fn why(
 ) -> Option<WhyReport> {
     snapshot.observe(now);
     let (lane, key) = snapshot.find(name)?;
-    let case = WhyContext { settings, snapshot: &snapshot, lane, key, now };
-    let (reason, detail) = case.explain();
+    let context = WhyContext { settings, snapshot: &snapshot, lane, key, now };
+    let (reason, detail) = context.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
         || matches!(reason, "switched_off" | "node_lost" | "blocked");

@@ -34,15 +34,15 @@ pub enum Schedule {
     After(Vec<String>),
 }
 
-/// The two families of schedule that a route can tell apart.
+/// The two classes of schedule that a route can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum ScheduleKind {
+pub enum ScheduleClass {
     Fixed,
     Interval,
 }
 
-/// A stretch of consecutive occurrences.
+/// Consecutive occurrences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OccurrenceRange {
     pub count: u64,
@@ -64,10 +64,10 @@ impl Schedule {
         }
     }
 
-    pub fn family(&self) -> Option<ScheduleKind> {
+    pub fn class(&self) -> Option<ScheduleClass> {
         match self {
-            Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(ScheduleKind::Fixed),
-            Self::Every(_) | Self::Cooldown(_) => Some(ScheduleKind::Interval),
+            Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(ScheduleClass::Fixed),
+            Self::Every(_) | Self::Cooldown(_) => Some(ScheduleClass::Interval),
             Self::Manual | Self::After(_) => None,
         }
     }
@@ -144,12 +144,12 @@ fn walk(
     until: Time,
     most: u64,
 ) -> OccurrenceRange {
-    let mut stretch = OccurrenceRange { count: 0, through: after };
-    while stretch.count < most {
-        let Some(time) = next(stretch.through).filter(|time| *time <= until) else { break };
-        stretch = OccurrenceRange { count: stretch.count + 1, through: time };
+    let mut range = OccurrenceRange { count: 0, through: after };
+    while range.count < most {
+        let Some(time) = next(range.through).filter(|time| *time <= until) else { break };
+        range = OccurrenceRange { count: range.count + 1, through: time };
     }
-    stretch
+    range
 }
 
 /// "a", "a and b", "a, b and c".

@@ -240,10 +240,10 @@ proptest! {
     #[test]
     fn count_equals_walking(case in cases(), most in prop_oneof![Just(usize::MAX), 0..40_usize]) {
         let ScheduleCase { window: ClockChangeWindow { from, until, .. }, schedule, expected } = case;
-        let stretch = schedule.count(from, from, until, most as u64);
+        let range = schedule.count(from, from, until, most as u64);
         let counted = expected.len().min(most);
-        prop_assert_eq!(stretch.count, counted as u64);
-        prop_assert_eq!(expected.partition_point(|time| *time <= stretch.through), counted);
+        prop_assert_eq!(range.count, counted as u64);
+        prop_assert_eq!(expected.partition_point(|time| *time <= range.through), counted);
     }
 
     #[test]

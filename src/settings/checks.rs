@@ -19,7 +19,7 @@ pub(super) fn place_jobs(
     entries: &mut [DeclaredJob],
     routes: &[RoutingRule],
     instances: &mut InstanceSettings,
-    findings: &Diagnostics,
+    diagnostics: &Diagnostics,
 ) {
     let mut can_fire = HashMap::new();
     for DeclaredJob { job, places } in entries {
@@ -33,7 +33,7 @@ pub(super) fn place_jobs(
             let (place, how) =
                 route.map_or((&places.instance, "is on"), |r| (&r.place, "is routed to"));
             let advice = format!("add an [[instance]] with id = {id}");
-            findings.error(
+            diagnostics.error(
                 place.clone(),
                 format!("{name:?} {how} instance {id}, which is not declared: {advice}"),
             );
@@ -43,9 +43,9 @@ pub(super) fn place_jobs(
             && job.schedule.is_timed()
             && !instance.standby.is_never()
         {
-            let verdict = can_fire.entry((id, job.schedule.fingerprint()));
-            if !*verdict.or_insert_with(|| occurs_outside(&instance.standby, job)) {
-                findings.error(
+            let outcome = can_fire.entry((id, job.schedule.fingerprint()));
+            if !*outcome.or_insert_with(|| occurs_outside(&instance.standby, job)) {
+                diagnostics.error(
                     places.schedule.clone(),
                     format!("{name:?} can never fire: standby holds at all of its times, and it has missed = \"skip\""),
                 );
@@ -75,40 +75,41 @@ fn occurs_outside(standby: &Standby, job: &Job) -> bool {
     false
 }
 
-pub(super) fn check_identities(entries: &[DeclaredJob], findings: &Diagnostics) {
+pub(super) fn check_identities(entries: &[DeclaredJob], diagnostics: &Diagnostics) {
     let mut names = HashMap::with_capacity(entries.len());
     let mut ids = HashMap::new();
     for (index, DeclaredJob { job, places }) in entries.iter().enumerate() {
         if names.insert(job.name.as_str(), index).is_some() {
-            findings.error(places.name.clone(), format!("two jobs are named {:?}", job.name));
+            diagnostics.error(places.name.clone(), format!("two jobs are named {:?}", job.name));
         }
         if let Some((id, other)) = job.id.and_then(|id| Some((id, ids.insert(id, &job.name)?))) {
-            findings.error(places.id.clone(), format!("id {id} already belongs to {other:?}"));
+            diagnostics.error(places.id.clone(), format!("id {id} already belongs to {other:?}"));
         }
     }
-    let mut heirs = HashMap::new();
+    let mut renamed = HashMap::new();
     for DeclaredJob { job, places } in entries {
         for old in &job.renamed_from {
-            let rival = heirs.insert(old, &job.name).map(|heir| format!("and so is {heir:?}"));
+            let duplicate =
+                renamed.insert(old, &job.name).map(|other| format!("and so is {other:?}"));
             let alive = names.contains_key(old.as_str()).then(|| "which is still a job".to_owned());
-            if let Some(conflict) = rival.or(alive) {
+            if let Some(conflict) = duplicate.or(alive) {
                 let message = format!("{:?} is renamed from {old:?}, {conflict}", job.name);
-                findings.error(places.name.clone(), message);
+                diagnostics.error(places.name.clone(), message);
             }
         }
     }
-    check_parents(entries, &names, findings);
+    check_parents(entries, &names, diagnostics);
 }
 
-fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, findings: &Diagnostics) {
+fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, diagnostics: &Diagnostics) {
     let parents_of = |entry: &DeclaredJob| -> Vec<usize> {
         let known = entry.job.schedule.parents().iter().filter_map(|parent| {
             let index = names.get(parent.as_str()).copied();
             if index.is_none() {
-                let few = findings.error_count() < MOST_ERRORS_WITH_SUGGESTIONS;
+                let few = diagnostics.error_count() < MOST_ERRORS_WITH_SUGGESTIONS;
                 let nearest = suggestion(parent, names.keys().copied().take_while(|_| few));
                 let message = format!("`after`: there is no job named {parent:?}{nearest}");
-                findings.error(entry.places.schedule.clone(), message);
+                diagnostics.error(entry.places.schedule.clone(), message);
             }
             index
         });
@@ -118,7 +119,7 @@ fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, findings
         let names: Vec<_> =
             cycle.iter().chain(&cycle[..1]).map(|&i| entries[i].job.name.as_str()).collect();
         let message = format!("`after` goes round in a cycle: {}", names.join(" waits for "));
-        findings.error(entries[cycle[0]].places.schedule.clone(), message);
+        diagnostics.error(entries[cycle[0]].places.schedule.clone(), message);
     }
 }
 

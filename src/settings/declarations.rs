@@ -65,10 +65,10 @@ impl<'a> ConfigDeclarations<'a> {
             job_tables: 0,
             folder,
         };
-        let (findings, implicit_instance) = (main.findings, !main.has("instance"));
+        let (diagnostics, implicit_instance) = (main.diagnostics, !main.has("instance"));
         this.read_file(main, document);
         for (file, source) in (1..).zip(included) {
-            let document = TomlDocument::new(source, file, findings);
+            let document = TomlDocument::new(source, file, diagnostics);
             let parsed = document.rest();
             let mut table = parsed.table();
             table.forbid(&MAIN_ONLY, "can stand in the main file only");
@@ -102,7 +102,9 @@ impl<'a> ConfigDeclarations<'a> {
             if self.job_tables <= MOST_JOBS {
                 self.entries.extend(self.jobs.read(table));
             } else if self.job_tables == MOST_JOBS + 1 {
-                table.findings.error(table.place, "a configuration can have 100,000 jobs at most");
+                table
+                    .diagnostics
+                    .error(table.place, "a configuration can have 100,000 jobs at most");
             }
         }
     }

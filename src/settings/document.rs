@@ -16,7 +16,7 @@ const PIECE_BYTES: usize = 32 << 10;
 pub(super) struct TomlDocument<'a> {
     source: &'a SourceFile,
     file: usize,
-    findings: &'a Diagnostics,
+    diagnostics: &'a Diagnostics,
     pieces: Vec<Range<usize>>,
     /// With blanks for the pieces, so that all else keeps its place.
     rest: Cow<'a, str>,
@@ -25,16 +25,16 @@ pub(super) struct TomlDocument<'a> {
 pub(super) struct ParsedToml<'a> {
     root: DeTable<'a>,
     place: SourceSpan,
-    findings: &'a Diagnostics,
+    diagnostics: &'a Diagnostics,
 }
 
 impl<'a> TomlDocument<'a> {
-    pub fn new(source: &'a SourceFile, file: usize, findings: &'a Diagnostics) -> Self {
+    pub fn new(source: &'a SourceFile, file: usize, diagnostics: &'a Diagnostics) -> Self {
         let (pieces, mut rest) = (find_pieces(&source.text), Cow::Borrowed(&*source.text));
         for piece in &pieces {
             rest.to_mut().replace_range(piece.clone(), &" ".repeat(piece.len()));
         }
-        Self { source, file, findings, pieces, rest }
+        Self { source, file, diagnostics, pieces, rest }
     }
 
     /// All but the pieces.
@@ -48,23 +48,23 @@ impl<'a> TomlDocument<'a> {
     }
 
     fn parse<'t>(&'t self, text: &'t str, offset: usize) -> ParsedToml<'t> {
-        let (file, findings) = (self.file, self.findings);
+        let (file, diagnostics) = (self.file, self.diagnostics);
         let (root, errors) = DeTable::parse_recoverable(text);
         for error in errors {
             let place = SourceSpan::shifted(file, error.span().unwrap_or_default(), offset);
-            findings.syntax_error(self.source, place, error.message());
+            diagnostics.syntax_error(self.source, place, error.message());
         }
         ParsedToml {
             root: root.into_inner(),
             place: SourceSpan::shifted(file, 0..0, offset),
-            findings,
+            diagnostics,
         }
     }
 }
 
 impl ParsedToml<'_> {
     pub fn table(&self) -> TableReader<'_> {
-        TableReader::root(&self.root, self.place.clone(), self.findings)
+        TableReader::root(&self.root, self.place.clone(), self.diagnostics)
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) struct HostRequirements<'a> {
 pub(super) fn warn(
     needs: HostRequirements,
     now: Time,
-    findings: &Diagnostics,
+    diagnostics: &Diagnostics,
 ) -> HashMap<String, String> {
     let entries = || needs.entries.iter().filter(|entry| entry.job.enabled);
     let default_path = std::env::var("PATH").unwrap_or_default();
@@ -48,23 +48,23 @@ pub(super) fn warn(
     if let Some(folder) = database_folder
         && let Some(fault) = look_up(folder, &answers).words()
     {
-        findings
+        diagnostics
             .warn(needs.database.1, format!("the database's folder {} {fault}", folder.display()));
     }
     if let Some(place) = needs.sendmail {
         match answers.get(&ProbeQuestion::HasSendmail) {
             Some(true) => {}
             Some(false) => {
-                findings
+                diagnostics
                     .warn(place, "this host has no sendmail: install one, or set `url` in [mail]");
             }
-            None => findings.warn(place, "the search of PATH for sendmail does not answer"),
+            None => diagnostics.warn(place, "the search of PATH for sendmail does not answer"),
         }
     }
     let lack = |entry: &DeclaredJob| {
         let program =
             RequiredProgram::of(&entry.job, &default_path).map(|program| &programs[&program]);
-        let lack = warn_of_job(entry, program, &answers, now, findings)?;
+        let lack = warn_of_job(entry, program, &answers, now, diagnostics)?;
         Some((entry.job.name.clone(), lack))
     };
     entries().filter_map(lack).collect()
@@ -75,20 +75,21 @@ fn warn_of_job(
     program: Option<&ProbeOutcome>,
     answers: &ProbeAnswers,
     now: Time,
-    findings: &Diagnostics,
+    diagnostics: &Diagnostics,
 ) -> Option<String> {
     let (name, mut sure_lack) = (&job.name, None);
     let mut cannot_run = |place: &SourceSpan, lack: String, is_sure: bool| {
-        findings.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
+        diagnostics.warn(place.clone(), format!("{name:?} cannot run: {lack}"));
         if is_sure {
             sure_lack = Some(lack);
         }
     };
     let may_wait = |place: &SourceSpan, what: &dyn std::fmt::Display| {
-        findings.warn(place.clone(), format!("{name:?} may have to wait: {what} does not answer"));
+        diagnostics
+            .warn(place.clone(), format!("{name:?} may have to wait: {what} does not answer"));
     };
     if matches!(job.schedule, Schedule::Once(time) if time < now) {
-        findings.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
+        diagnostics.warn(places.schedule.clone(), format!("the time of {name:?} is past"));
     }
     match program {
         Some(ProbeOutcome::No) => {
@@ -120,7 +121,7 @@ fn warn_of_job(
     if job.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
         let warning =
             format!("{name:?} has a `nice` below 0, which takes a daemon that runs as root");
-        findings.warn(places.name.clone(), warning);
+        diagnostics.warn(places.name.clone(), warning);
     }
     sure_lack
 }

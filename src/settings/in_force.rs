@@ -8,7 +8,9 @@ use super::daemons::{LocalDaemon, variables_of};
 use super::layers::StatePaths;
 use super::origin::{ConfigLocation, resolve};
 use super::texts::SavedConfig;
-use super::{ConfigErrors, Settings, SettingsOverrides, earlier_state, load, other_file, reach};
+use super::{
+    ConfigErrors, Settings, SettingsOverrides, earlier_state, load, other_file, unreachable_daemon,
+};
 use crate::folder::{Folder, NodeNote};
 use crate::model::Database;
 
@@ -55,7 +57,7 @@ pub fn preview(path: &Path, overrides: &SettingsOverrides) -> Result<Settings, C
 
 fn without_daemon(settings: &mut Settings, overrides: &SettingsOverrides) -> Result<(), String> {
     earlier_state::follow(settings, overrides)?;
-    settings.out_of_reach = reach::obstacle(settings, overrides);
+    settings.out_of_reach = unreachable_daemon::explain(settings, overrides);
     Ok(())
 }
 

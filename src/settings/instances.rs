@@ -81,7 +81,7 @@ fn read_standby(mut table: TableReader, standby: &mut Standby) {
     let weekdays = table.list("weekdays", |value| parse_weekdays(&values::text(value)?));
     standby.weekdays = weekdays.into_iter().flatten().fold(WeekdaySet::EMPTY, WeekdaySet::union);
     if standby.never_ends() {
-        table.findings.warn(table.place.clone(), "this standby never ends");
+        table.diagnostics.warn(table.place.clone(), "this standby never ends");
     }
     table.finish();
 }

@@ -43,13 +43,13 @@ pub fn find(named: Option<&Path>) -> Result<PathBuf, ConfigErrors> {
 /// The settings as far as they could be read, and whether that was all the way.
 pub(super) struct PartialSettings {
     pub settings: Settings,
-    pub verdict: Result<Vec<ConfigProblem>, ConfigErrors>,
+    pub outcome: Result<Vec<ConfigProblem>, ConfigErrors>,
     sources: Vec<SourceFile>,
 }
 
 impl PartialSettings {
     pub fn into_settings(self) -> Result<Settings, ConfigErrors> {
-        self.verdict.map(|_| self.settings)
+        self.outcome.map(|_| self.settings)
     }
 
     /// `place` may move the state to where it was earlier.
@@ -57,8 +57,8 @@ impl PartialSettings {
         self,
         place: impl FnOnce(&mut Settings) -> Result<(), String>,
     ) -> Result<LoadedSettings, ConfigErrors> {
-        let Self { mut settings, verdict, sources } = self;
-        let (mut warnings, as_written) = (verdict?, settings.state_paths.clone());
+        let Self { mut settings, outcome, sources } = self;
+        let (mut warnings, as_written) = (outcome?, settings.state_paths.clone());
         place(&mut settings)?;
         let mut paths = settings.state_paths.iter();
         let left_behind = paths.find(|(written, path)| as_written.get(*written) != Some(path));
@@ -162,8 +162,8 @@ fn parse(
     overrides: &SettingsOverrides,
     now: Option<Time>,
 ) -> Result<PartialSettings, ConfigErrors> {
-    let findings = Diagnostics::default();
-    let document = TomlDocument::new(&main, 0, &findings);
+    let diagnostics = Diagnostics::default();
+    let document = TomlDocument::new(&main, 0, &diagnostics);
     let parsed = document.rest();
     let mut main_table = parsed.table();
     let included = match included {
@@ -175,11 +175,11 @@ fn parse(
     };
     let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
     let settings = read_settings(main_table, &document, origin, &sources, overrides, now)?;
-    let verdict = findings.conclude(&sources);
+    let outcome = diagnostics.conclude(&sources);
     drop(parsed);
     Ok(PartialSettings {
         settings,
-        verdict,
+        outcome,
         sources: std::iter::once(main).chain(included).collect(),
     })
 }
@@ -225,7 +225,7 @@ fn read_settings(
     overrides: &SettingsOverrides,
     now: Option<Time>,
 ) -> Result<Settings, String> {
-    let (findings, folder) = (main.findings, &*origin.base);
+    let (diagnostics, folder) = (main.diagnostics, &*origin.base);
     let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
     let log = log::read(&mut main, folder);
     let from_file = FileLayer::read(&mut main, folder, &log);
@@ -250,14 +250,18 @@ fn read_settings(
     let routes: Vec<_> = main.tables("route").flatten().filter_map(RoutingRule::read).collect();
     let ConfigDeclarations { mut instances, mut entries, queues, alerts, .. } =
         ConfigDeclarations::read(main, document, &sources[1..], folder, &zone);
-    checks::place_jobs(&mut entries, &routes, &mut instances, findings);
-    checks::check_identities(&entries, findings);
+    checks::place_jobs(&mut entries, &routes, &mut instances, diagnostics);
+    checks::check_identities(&entries, diagnostics);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
-        host_checks::warn(HostRequirements { entries: &entries, database, sendmail }, now, findings)
+        host_checks::warn(
+            HostRequirements { entries: &entries, database, sendmail },
+            now,
+            diagnostics,
+        )
     });
-    let alerts = alerts.finish(&entries, findings);
+    let alerts = alerts.finish(&entries, diagnostics);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 

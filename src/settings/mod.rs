@@ -19,11 +19,11 @@ mod other_file;
 pub mod probe;
 mod problem;
 mod queues;
-mod reach;
 mod routes;
 mod source;
 mod table;
 mod texts;
+mod unreachable_daemon;
 mod values;
 mod web;
 
@@ -158,8 +158,8 @@ impl Settings {
 
     /// Refuses to go on with another database than the state folder's daemon uses.
     pub fn check_database(&self) -> Result<(), String> {
-        if let Some(obstacle) = &self.out_of_reach {
-            return Err(obstacle.clone());
+        if let Some(cause) = &self.out_of_reach {
+            return Err(cause.clone());
         }
         let ours = self.database_marker();
         let is_ours = |address: &str| match &self.database {

@@ -14,14 +14,14 @@ pub(super) fn refuse(settings: &Settings, overrides: &SettingsOverrides) -> Resu
         return Ok(());
     };
     let is_live = folder.has_live_node();
-    let is_rival = match as_it_is_now(&texts, overrides) {
+    let is_conflicting = match as_it_is_now(&texts, overrides) {
         Some(other) if other.digest == settings.digest => false,
         _ if is_live => true,
         Some(other) => other.folder().path() == folder.path() && !succeeds(settings, &other),
         // It was renamed, or moved.
         None => false,
     };
-    if !is_rival {
+    if !is_conflicting {
         return Ok(());
     }
     Err(format!(

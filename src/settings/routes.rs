@@ -6,11 +6,11 @@ use super::source::SourceSpan;
 use super::table::TableReader;
 use super::values;
 use crate::model::{InstanceId, Job};
-use crate::schedule::ScheduleKind;
+use crate::schedule::ScheduleClass;
 
 pub(super) struct RoutingRule {
     ids: Vec<RangeInclusive<u32>>,
-    family: Option<ScheduleKind>,
+    class: Option<ScheduleClass>,
     from: Option<Vec<RangeInclusive<u32>>>,
     pub to: InstanceId,
     pub place: SourceSpan,
@@ -19,19 +19,19 @@ pub(super) struct RoutingRule {
 impl RoutingRule {
     pub fn read(mut table: TableReader) -> Option<Self> {
         let ids = table.require("ids", values::ranges);
-        let family = table.get("kind", values::choice);
+        let class = table.get("kind", values::choice);
         let from = table.get("from", values::ranges);
         let to = table.require("to", values::instance);
         let place = table.place_of("to");
         table.finish();
-        Some(Self { ids: ids?, family, from, to: to?, place })
+        Some(Self { ids: ids?, class, from, to: to?, place })
     }
 
     pub fn matches(&self, job: &Job) -> bool {
         let within =
             |ranges: &[RangeInclusive<u32>], number| ranges.iter().any(|r| r.contains(&number));
         job.id.is_some_and(|id| within(&self.ids, id))
-            && self.family.is_none_or(|family| job.schedule.family() == Some(family))
+            && self.class.is_none_or(|class| job.schedule.class() == Some(class))
             && self.from.as_ref().is_none_or(|from| within(from, job.instance.number().into()))
     }
 }

@@ -19,7 +19,7 @@ pub struct SourceFile {
     line_starts: OnceLock<Vec<usize>>,
 }
 
-/// A stretch of one file.
+/// A range of one file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceSpan {
     /// The main file is 0.

@@ -14,14 +14,14 @@ pub(super) struct TableReader<'a> {
     pub place: SourceSpan,
     /// Where in the file its spans count from.
     offset: usize,
-    pub findings: &'a Diagnostics,
+    pub diagnostics: &'a Diagnostics,
     known: Vec<&'static str>,
 }
 
 impl<'a> TableReader<'a> {
     /// `place` is where the text that was parsed begins.
-    pub fn root(entries: &'a DeTable<'a>, place: SourceSpan, findings: &'a Diagnostics) -> Self {
-        Self { entries, offset: place.span.start, place, findings, known: Vec::new() }
+    pub fn root(entries: &'a DeTable<'a>, place: SourceSpan, diagnostics: &'a Diagnostics) -> Self {
+        Self { entries, offset: place.span.start, place, diagnostics, known: Vec::new() }
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -34,7 +34,7 @@ impl<'a> TableReader<'a> {
     }
 
     pub fn error(&self, key: &str, message: impl Into<String>) {
-        self.findings.error(self.place_of(key), message);
+        self.diagnostics.error(self.place_of(key), message);
     }
 
     /// None if the key is absent, or wrong and reported.
@@ -123,7 +123,7 @@ impl<'a> TableReader<'a> {
         let pairs = self.entries.iter().filter_map(|(key, value)| {
             let read = read(key.get_ref(), value.get_ref());
             // The key is shown and not the value, which may be a secret.
-            read.map_err(|error| self.findings.error(self.locate(key), error)).ok()
+            read.map_err(|error| self.diagnostics.error(self.locate(key), error)).ok()
         });
         pairs.collect()
     }
@@ -147,7 +147,7 @@ impl<'a> TableReader<'a> {
             } else {
                 suggestion(name, self.known.iter().copied())
             };
-            self.findings.error(self.locate(key), format!("unknown key `{name}`{advice}"));
+            self.diagnostics.error(self.locate(key), format!("unknown key `{name}`{advice}"));
         }
     }
 
@@ -173,8 +173,10 @@ impl<'a> TableReader<'a> {
         value: &Spanned<TomlValue>,
         read: Result<T, String>,
     ) -> Option<T> {
-        read.map_err(|error| self.findings.error(self.locate(value), format!("`{key}`: {error}")))
-            .ok()
+        read.map_err(|error| {
+            self.diagnostics.error(self.locate(value), format!("`{key}`: {error}"))
+        })
+        .ok()
     }
 
     fn locate<T>(&self, item: &Spanned<T>) -> SourceSpan {

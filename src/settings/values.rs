@@ -124,7 +124,7 @@ pub fn zone_named(name: &str) -> Result<Zone, String> {
         let distance = |zone| strsim::damerau_levenshtein(&city(name), &city(zone));
         let names = known.iter().map(jiff::tz::TimeZoneName::as_str);
         let nearest =
-            names.map(|zone| (distance(zone), zone)).min().filter(|(slips, _)| *slips <= 1);
+            names.map(|zone| (distance(zone), zone)).min().filter(|(typos, _)| *typos <= 1);
         let nearest =
             nearest.map(|(_, zone)| format!("; did you mean `{zone}`?")).unwrap_or_default();
         let advice = if known.is_empty() { "; install the tzdata package".into() } else { nearest };

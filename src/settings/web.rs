@@ -16,7 +16,7 @@ pub(super) fn read(main: &mut TableReader) -> Option<WebSettings> {
     if listen.is_some_and(|address| !address.ip().is_loopback()) {
         let risk = "other hosts can reach this address, and lancio speaks plain HTTP: \
                     unless the network is yours, listen on 127.0.0.1 behind a proxy with TLS";
-        table.findings.warn(table.place_of("listen"), risk.to_owned());
+        table.diagnostics.warn(table.place_of("listen"), risk.to_owned());
     }
     table.finish();
     Some(WebSettings { listen: listen? })

@@ -6,8 +6,8 @@ use actix_web::web::{Data, Query};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::picture::{JobView, SiteSnapshot};
 use super::search::{JobSearch, JobSearchPage};
+use super::snapshot::{JobView, SiteSnapshot};
 use super::{HttpError, WebState, output};
 use crate::model::RunId;
 use crate::report::history::{HistoryRun, rows};
@@ -22,7 +22,7 @@ type ApiResponse = Result<HttpResponse, HttpError>;
 
 /// Needs no token, and so gives no cause.
 pub(super) async fn healthz(site: Data<WebState>) -> HttpResponse {
-    if site.pictures.current().await.health.healthy {
+    if site.snapshots.current().await.health.healthy {
         HttpResponse::Ok().content_type(ContentType::plaintext()).body("healthy\n")
     } else {
         HttpResponse::ServiceUnavailable()
@@ -32,28 +32,28 @@ pub(super) async fn healthz(site: Data<WebState>) -> HttpResponse {
 }
 
 pub(super) async fn health(site: Data<WebState>) -> HttpResponse {
-    HttpResponse::Ok().json(&site.pictures.current().await.health)
+    HttpResponse::Ok().json(&site.snapshots.current().await.health)
 }
 
 pub(super) async fn status(site: Data<WebState>) -> ApiResponse {
-    let picture = site.pictures.current().await;
-    shared(&picture, "status", async { Ok(&picture.facts()?.status) }).await
+    let snapshot = site.snapshots.current().await;
+    shared(&snapshot, "status", async { Ok(&snapshot.reports()?.status) }).await
 }
 
 pub(super) async fn plan(site: Data<WebState>) -> ApiResponse {
     let day = site.days.current().await;
-    shared(&day.picture, "plan", async { day.picture.facts().map(|_| &day.forecast) }).await
+    shared(&day.snapshot, "plan", async { day.snapshot.reports().map(|_| &day.forecast) }).await
 }
 
 pub(super) async fn queues(site: Data<WebState>) -> ApiResponse {
-    let picture = site.pictures.current().await;
-    shared(&picture, "queues", async { Ok(&picture.facts()?.queues) }).await
+    let snapshot = site.snapshots.current().await;
+    shared(&snapshot, "queues", async { Ok(&snapshot.reports()?.queues) }).await
 }
 
 pub(super) async fn stats(site: Data<WebState>) -> ApiResponse {
-    let picture = site.pictures.current().await;
-    let report = Box::pin(stats::stats(picture.settings(), Some(site.store()), 2, picture.now));
-    shared(&picture, "stats", async { Ok(report.await?) }).await
+    let snapshot = site.snapshots.current().await;
+    let report = Box::pin(stats::stats(snapshot.settings(), Some(site.store()), 2, snapshot.now));
+    shared(&snapshot, "stats", async { Ok(report.await?) }).await
 }
 
 #[derive(Deserialize)]
@@ -65,8 +65,8 @@ pub(super) async fn why(
     site: Data<WebState>,
     Query(JobQuery { job }): Query<JobQuery>,
 ) -> ApiResponse {
-    let picture = site.pictures.current().await;
-    shared(&picture, &format!("why {job}"), async { picture.why(&job) }).await
+    let snapshot = site.snapshots.current().await;
+    shared(&snapshot, &format!("why {job}"), async { snapshot.why(&job) }).await
 }
 
 #[derive(Serialize)]
@@ -79,12 +79,12 @@ struct JobListing<'a> {
 }
 
 pub(super) async fn jobs(site: Data<WebState>, Query(search): Query<JobSearch>) -> ApiResponse {
-    let picture = site.pictures.current().await;
-    let facts = picture.facts()?;
-    let JobSearchPage { jobs, total, page, pages } = search.among(facts);
+    let snapshot = site.snapshots.current().await;
+    let reports = snapshot.reports()?;
+    let JobSearchPage { jobs, total, page, pages } = search.among(reports);
     let jobs = jobs.into_iter().map(|JobView { lane, key, status }| {
         let (reason, why) =
-            why::in_brief(picture.settings(), &facts.snapshot, (lane, key), picture.now);
+            why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now);
         JobListing { status, tags: &lane.job(key).tags, reason, why }
     });
     let jobs: Vec<_> = jobs.collect();
@@ -115,7 +115,7 @@ pub(super) async fn history(site: Data<WebState>, Query(which): Query<RunsQuery>
         ..HistoryFilter::default()
     };
     if let Some(name) = &which.job {
-        filter.job = Some(site.pictures.current().await.job(name)?.key);
+        filter.job = Some(site.snapshots.current().await.job(name)?.key);
     }
     let runs = rows(&settings, site.store(), &filter).await?.into_iter();
     Ok(HttpResponse::Ok().json(runs.map(|row| HistoryRun::new(row, &settings)).collect::<Vec<_>>()))
@@ -140,7 +140,7 @@ pub(super) async fn logs(site: Data<WebState>, Query(which): Query<OutputQuery>)
 }
 
 async fn shared<T: Serialize>(
-    picture: &SiteSnapshot,
+    snapshot: &SiteSnapshot,
     question: &str,
     report: impl Future<Output = Result<T, HttpError>>,
 ) -> ApiResponse {
@@ -148,5 +148,5 @@ async fn shared<T: Serialize>(
         async { Ok(serde_json::to_vec(&report.await?).map_err(HttpError::internal)?.into()) };
     Ok(HttpResponse::Ok()
         .content_type(ContentType::json())
-        .body(picture.answer(question.into(), json).await?))
+        .body(snapshot.answer(question.into(), json).await?))
 }

@@ -47,7 +47,7 @@ pub(super) async fn from_form(
     let back = match give(&request, &site, *pass, order).await {
         Ok((id, Instruction::Job(name, _))) => format!("{}&command={id}", pages::job_link(&name)),
         Ok((id, _)) => format!("/?command={id}"),
-        Err(refusal) => return pages::refused(&site, *pass, &refusal),
+        Err(error) => return pages::refused(&site, *pass, &error),
     };
     HttpResponse::SeeOther().insert_header((LOCATION, back)).finish()
 }
@@ -92,7 +92,7 @@ async fn give(
     while site.store().answer_to(id).await?.is_none() && start.elapsed() < PATIENCE {
         tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;
     }
-    site.pictures.note_change();
+    site.snapshots.note_change();
     site.days.note_change();
     Ok((id, instruction))
 }

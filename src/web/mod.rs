@@ -7,17 +7,17 @@
 
 mod access;
 mod api;
-mod camera;
 mod commands;
-mod day;
-mod gallery;
+mod error;
 mod metrics;
 mod output;
 mod pages;
-mod picture;
-mod refusal;
 mod search;
 mod server;
+mod snapshot;
+mod snapshot_builder;
+mod snapshot_cache;
+mod timeline_data;
 mod tokens;
 
 use std::sync::Arc;
@@ -31,10 +31,10 @@ pub use tokens::{AccessLevel, AccessTokens};
 
 use crate::settings::Settings;
 use crate::store::Store;
-use day::TimelineData;
-use gallery::SnapshotCache;
-use picture::SiteSnapshot;
-use refusal::HttpError;
+use error::HttpError;
+use snapshot::SiteSnapshot;
+use snapshot_cache::SnapshotCache;
+use timeline_data::TimelineData;
 
 /// Plenty for a command or a token.
 const LARGEST_BODY: usize = 4096;
@@ -45,9 +45,9 @@ struct WebState {
     tokens: AccessTokens,
     /// Browsers tell cookies apart by host but not by port, so the name has the port in it.
     cookie_name: String,
-    pictures: SnapshotCache<SiteSnapshot>,
+    snapshots: SnapshotCache<SiteSnapshot>,
     days: SnapshotCache<TimelineData>,
-    /// For commands and one job's history. Pictures are taken with another.
+    /// For commands and one job's history. Snapshots are taken with another.
     store: Store,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::picture::{JobView, StoreReports};
+use super::snapshot::{JobView, StoreReports};
 use crate::report::status::JobActivity;
 
 pub(super) const JOBS_PER_PAGE: usize = 50;
@@ -30,9 +30,9 @@ pub(super) struct JobSearchPage<'a> {
 
 impl JobSearch {
     /// Those that need attention come first, and the rest in turn order.
-    pub fn among<'a>(&self, facts: &'a StoreReports) -> JobSearchPage<'a> {
+    pub fn among<'a>(&self, reports: &'a StoreReports) -> JobSearchPage<'a> {
         let words: Vec<_> = self.q.split_whitespace().take(10).map(str::to_lowercase).collect();
-        let mut jobs: Vec<_> = facts.jobs().filter(|job| self.matches(*job, &words)).collect();
+        let mut jobs: Vec<_> = reports.jobs().filter(|job| self.matches(*job, &words)).collect();
         jobs.sort_by_key(|job| !needs_attention(*job));
         let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
         let page = self.page.max(1);

@@ -10,9 +10,9 @@ use actix_web::{App, HttpServer};
 use tokio::sync::{oneshot, watch};
 use tracing::{error, info};
 
-use super::camera::SnapshotBuilder;
-use super::day::TimelineData;
-use super::gallery::SnapshotCache;
+use super::snapshot_builder::SnapshotBuilder;
+use super::snapshot_cache::SnapshotCache;
+use super::timeline_data::TimelineData;
 use super::{AccessTokens, WebState, routes};
 use crate::folder::{self, Folder, Lock};
 use crate::settings::{Settings, WebSettings};
@@ -65,8 +65,8 @@ pub struct WebServer {
 impl WebServer {
     /// The future is ready once the server has ended, for whatever reason.
     pub fn start(
-        door: WebListener,
-        duty: Lock,
+        listener: WebListener,
+        lock: Lock,
         settings: watch::Receiver<Arc<Settings>>,
     ) -> (Self, impl Future<Output = ()>) {
         let (keep_going, stopped) = oneshot::channel();
@@ -76,9 +76,9 @@ impl WebServer {
             // On Linux this concerns one thread, and those that it starts.
             let _ = rustix::process::nice(NICENESS);
             let system = actix_rt::System::new();
-            let result = system.block_on(serve(door, settings, stopped));
-            // The port is free by now, so whichever node wants the duty next can have both.
-            drop(duty);
+            let result = system.block_on(serve(listener, settings, stopped));
+            // The port is free by now, so whichever node serves next can have both.
+            drop(lock);
             folder.ring_nodes(None);
             match result {
                 Ok(()) => info!(event = "web.stopped", "the web server has stopped"),
@@ -100,22 +100,22 @@ fn report(cause: &io::Error) {
     error!(event = "web.failed", critical = true, "the web server has failed: {cause}");
 }
 
-/// Takes the pictures on this thread, so that the worker that answers requests never waits for one
+/// Takes the snapshots on this thread, so that the worker that answers requests never waits for one
 /// longer than it chooses to.
 async fn serve(
     WebListener { address, listener, tokens }: WebListener,
     settings: watch::Receiver<Arc<Settings>>,
     stopped: oneshot::Receiver<()>,
 ) -> io::Result<()> {
-    let [store, cameras_store] = [(); 2].map(|()| {
+    let [store, builder_store] = [(); 2].map(|()| {
         let settings = settings.borrow();
         Store::new(settings.database.clone(), &settings.company)
     });
-    let mut camera = SnapshotBuilder::new(settings.clone(), &cameras_store);
+    let mut builder = SnapshotBuilder::new(settings.clone(), &builder_store);
     let cookie_name = format!("lancio-{}", address.port());
-    let (pictures, days) = (SnapshotCache::new(), SnapshotCache::new());
-    let site = Data::new(WebState { settings, tokens, cookie_name, pictures, days, store });
-    let day = async || TimelineData::around(site.pictures.current().await, &cameras_store).await;
+    let (snapshots, days) = (SnapshotCache::new(), SnapshotCache::new());
+    let site = Data::new(WebState { settings, tokens, cookie_name, snapshots, days, store });
+    let day = async || TimelineData::around(site.snapshots.current().await, &builder_store).await;
 
     let shared = site.clone();
     let app = move || {
@@ -137,7 +137,7 @@ async fn serve(
     tokio::select! {
         result = server => result,
         _ = stopped => Ok(()),
-        never = site.pictures.keep_current(async || camera.take().await) => match never {},
+        never = site.snapshots.keep_current(async || builder.take().await) => match never {},
         never = site.days.keep_current(day) => match never {},
     }
 }

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 
-use super::whereabouts::Location;
+use super::location::Location;
 use super::{items, report};
 use crate::cli::{CliError, GlobalOptions, Result, print};
 use crate::queue::input::{self, ItemReader, ItemSeparator};

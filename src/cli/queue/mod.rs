@@ -4,9 +4,9 @@ mod add;
 mod results;
 mod work;
 
+pub(super) mod location;
 pub(super) mod output;
 pub(super) mod progress;
-pub(super) mod whereabouts;
 pub(super) mod workers;
 
 use clap::Subcommand;
@@ -18,12 +18,12 @@ use super::{GlobalOptions, Result, print};
 use crate::actors;
 use crate::report::counted;
 use crate::store::Store;
-use whereabouts::QueueLocation;
+use location::QueueLocation;
 
 #[derive(clap::Args)]
 pub(super) struct QueueArgs {
     #[command(flatten)]
-    whereabouts: QueueLocation,
+    location: QueueLocation,
     #[command(subcommand)]
     command: QueueSubcommand,
 }
@@ -50,11 +50,8 @@ enum QueueSubcommand {
     },
 }
 
-pub(super) fn run(
-    context: &GlobalOptions,
-    QueueArgs { whereabouts, command }: QueueArgs,
-) -> Result {
-    let location = whereabouts.locate(context)?;
+pub(super) fn run(context: &GlobalOptions, QueueArgs { location, command }: QueueArgs) -> Result {
+    let location = location.locate(context)?;
     match command {
         QueueSubcommand::Add(args) => add::run(context, &location, args),
         QueueSubcommand::Work(args) => work::run(context, &location, args),

@@ -1,6 +1,6 @@
 use super::conclude;
+use super::location::Location;
 use super::output::{Format, Output};
-use super::whereabouts::Location;
 use crate::cli::print::{self, maybe};
 use crate::cli::{CliError, GlobalOptions, Result};
 use crate::queue::{Entry, State};

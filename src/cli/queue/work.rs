@@ -7,7 +7,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::conclude;
-use super::whereabouts::Location;
+use super::location::Location;
 use super::workers::WorkerArgs;
 use crate::cli::{GlobalOptions, Result, print};
 use crate::queue::guard::CommandSetup;

@@ -6,7 +6,7 @@ use super::row::{CsvRow, weekday};
 use crate::import::draft::ConfigDraft;
 use crate::import::input::{ImportLocation, quoted};
 use crate::import::{ImportCommandTemplate, Result};
-use crate::schedule::ScheduleKind;
+use crate::schedule::ScheduleClass;
 
 /// For a program that neither table gives a pause.
 const DEFAULT_MINUTES: u32 = 60;
@@ -31,10 +31,10 @@ pub(super) enum ProgramTiming {
 }
 
 impl ProgramTiming {
-    pub fn family(&self) -> Option<ScheduleKind> {
+    pub fn class(&self) -> Option<ScheduleClass> {
         match self {
-            Self::Cooldown { .. } => Some(ScheduleKind::Interval),
-            Self::At(_) => Some(ScheduleKind::Fixed),
+            Self::Cooldown { .. } => Some(ScheduleClass::Interval),
+            Self::At(_) => Some(ScheduleClass::Fixed),
             Self::Manual => None,
         }
     }

@@ -7,11 +7,11 @@ use toml_edit::{Table, value};
 
 use super::program::AglancioProgram;
 use crate::import::draft::ConfigDraft;
-use crate::schedule::ScheduleKind;
+use crate::schedule::ScheduleClass;
 
 struct AglancioRoute {
     ids: RangeInclusive<u32>,
-    family: Option<ScheduleKind>,
+    class: Option<ScheduleClass>,
     from: Option<RangeInclusive<u32>>,
     to: u32,
 }
@@ -19,20 +19,20 @@ struct AglancioRoute {
 const ROUTES: [AglancioRoute; 6] = [
     AglancioRoute {
         ids: 0..=39_999,
-        family: Some(ScheduleKind::Interval),
+        class: Some(ScheduleClass::Interval),
         from: Some(80..=99),
         to: 0,
     },
     AglancioRoute {
         ids: 0..=39_999,
-        family: Some(ScheduleKind::Fixed),
+        class: Some(ScheduleClass::Fixed),
         from: Some(0..=79),
         to: 80,
     },
-    AglancioRoute { ids: 40_000..=49_999, family: None, from: None, to: 90 },
-    AglancioRoute { ids: 50_000..=50_999, family: None, from: None, to: 92 },
-    AglancioRoute { ids: 51_000..=51_999, family: None, from: Some(0..=0), to: 99 },
-    AglancioRoute { ids: 90_000..=99_999, family: None, from: None, to: 91 },
+    AglancioRoute { ids: 40_000..=49_999, class: None, from: None, to: 90 },
+    AglancioRoute { ids: 50_000..=50_999, class: None, from: None, to: 92 },
+    AglancioRoute { ids: 51_000..=51_999, class: None, from: Some(0..=0), to: 99 },
+    AglancioRoute { ids: 90_000..=99_999, class: None, from: None, to: 91 },
 ];
 
 /// Writes each instance that ends up with a job, and all the routes.
@@ -52,7 +52,7 @@ pub(super) fn write(programs: &[AglancioProgram], draft: &mut ConfigDraft) {
 fn final_instance(program: &AglancioProgram) -> u32 {
     let route = ROUTES.iter().find(|route| {
         route.ids.contains(&program.id)
-            && route.family.is_none_or(|family| program.timing.family() == Some(family))
+            && route.class.is_none_or(|class| program.timing.class() == Some(class))
             && route.from.as_ref().is_none_or(|from| from.contains(&program.instance))
     });
     route.map_or(program.instance, |route| route.to)
@@ -60,12 +60,12 @@ fn final_instance(program: &AglancioProgram) -> u32 {
 
 impl AglancioRoute {
     fn table(&self) -> Table {
-        let kind = |family| match family {
-            ScheduleKind::Fixed => "fixed",
-            ScheduleKind::Interval => "interval",
+        let kind = |class| match class {
+            ScheduleClass::Fixed => "fixed",
+            ScheduleClass::Interval => "interval",
         };
         let mut route = Table::from_iter([("ids", range_text(&self.ids))]);
-        route.extend(self.family.map(|family| ("kind", kind(family))));
+        route.extend(self.class.map(|class| ("kind", kind(class))));
         route.extend(self.from.as_ref().map(|from| ("from", range_text(from))));
         route["to"] = value(i64::from(self.to));
         route

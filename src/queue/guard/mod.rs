@@ -6,14 +6,14 @@
 //! - *The worker dies.* Its socket closes, and the guard ends every process below it.
 //! - *The worker is stopped, or cut off from the database.* The guard hears of no later deadline,
 //!   and does the same when the last one passes, which is before the claim runs out.
-//! - *The guard is killed.* The kernel kills its process group: see [`fuse`].
+//! - *The guard is killed.* The kernel kills its process group: see [`dead_man_switch`].
 //! - *The guard is stopped.* A kernel timer kills it shortly after the deadline, with that result.
 //!
 //! A guard that ends its command exits, and the worker starts another for its next item.
 
-mod attend;
-mod fuse;
-mod link;
+mod dead_man_switch;
+mod execute;
+mod handle;
 mod serve;
 mod sweep;
 
@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use link::GuardHandle;
+pub(super) use handle::GuardHandle;
 pub use serve::serve;
 
 use crate::model::CommandTemplate;
@@ -54,7 +54,7 @@ pub enum StderrMode {
     Kept,
 }
 
-/// The first line that a guard reads. The rest are orders, and it answers each item with a verdict.
+/// The first line that a guard reads. The rest are requests, and it answers each item with its outcome.
 #[derive(Serialize, Deserialize)]
 struct GuardConfig {
     template: CommandTemplate,

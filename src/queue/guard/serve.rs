@@ -13,17 +13,17 @@ use rustix::process::{getpid, set_child_subreaper, setsid};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use super::attend::attend;
-use super::fuse::DeadManSwitch;
+use super::dead_man_switch::DeadManSwitch;
+use super::execute::execute;
 use super::{GuardConfig, GuardRequest, send, sweep};
 use crate::secrets::{SecretMasker, SecretRules};
 
 pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
 
 pub(super) struct GuardServer {
-    pub brief: GuardConfig,
+    pub config: GuardConfig,
     pub socket: BufReader<UnixStream>,
-    pub fuse: DeadManSwitch,
+    pub switch: DeadManSwitch,
     /// Readable once a child has changed.
     pub exits: UnixStream,
     /// For the commands' errors.
@@ -43,18 +43,18 @@ pub fn serve() -> io::Result<()> {
     }
     let mut socket = BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into());
     // A worker that dies before it has said anything leaves nothing to guard.
-    let Ok(brief) = receive::<GuardConfig>(&mut socket) else { return Ok(()) };
+    let Ok(config) = receive::<GuardConfig>(&mut socket) else { return Ok(()) };
     let (exits, on_exit) = UnixStream::pair()?;
     exits.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(SIGCHLD, on_exit)?;
     // Whoever started the worker may have blocked it.
     SigSet::from(Signal::SIGCHLD).thread_unblock()?;
-    let masker = if brief.keeps_stderr { masker() } else { None };
-    let mut post = GuardServer { brief, socket, fuse: DeadManSwitch::new()?, exits, masker };
-    if post.obey().is_err() {
-        post.end_all_processes()?;
+    let masker = if config.keeps_stderr { masker() } else { None };
+    let mut server = GuardServer { config, socket, switch: DeadManSwitch::new()?, exits, masker };
+    if server.serve_requests().is_err() {
+        server.end_all_processes()?;
     }
-    post.fuse.disconnect()
+    server.switch.disconnect()
 }
 
 /// The commands have this process's environment and folder.
@@ -66,16 +66,16 @@ fn masker() -> Option<SecretMasker> {
 }
 
 impl GuardServer {
-    fn obey(&mut self) -> io::Result<()> {
+    fn serve_requests(&mut self) -> io::Result<()> {
         loop {
             match receive(&mut self.socket)? {
                 GuardRequest::Run { item, attempt, deadline } => {
-                    let verdict = attend(self, &item, attempt, deadline)?;
-                    self.fuse.put_out()?;
-                    send(self.socket.get_ref(), &verdict)?;
+                    let outcome = execute(self, &item, attempt, deadline)?;
+                    self.switch.disarm()?;
+                    send(self.socket.get_ref(), &outcome)?;
                     sweep::reap();
                 }
-                // It crossed the verdict on its way.
+                // It crossed the outcome on its way.
                 GuardRequest::MoveDeadline(_) => {}
                 GuardRequest::Leave => return Ok(()),
             }
@@ -83,8 +83,8 @@ impl GuardServer {
     }
 
     pub fn end_all_processes(&mut self) -> io::Result<()> {
-        self.fuse.shorten(crate::queue::lease::boot_time() + 2 * self.brief.grace)?;
-        sweep::end_descendants(self.brief.grace);
+        self.switch.shorten(crate::queue::lease::boot_time() + 2 * self.config.grace)?;
+        sweep::end_descendants(self.config.grace);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::host;
 
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// SIGTERM, then SIGKILL after the grace. Only the fuse ends the wait for one that will not die.
+/// SIGTERM, then SIGKILL after the grace. Only the dead man's switch ends the wait for one that will not die.
 pub fn end_descendants(grace: Duration) {
     let kill_at = Instant::now() + grace;
     // Once, so that what a command starts in order to clean up is spared.

@@ -1,12 +1,12 @@
-//! A process's work on a queue: a thread for each item at a time, and a foreman who deals with
-//! the store for them all. They meet at a tray.
+//! A process's work on a queue: a thread for each item at a time, and a dispatcher that deals with
+//! the store for them all. They share a buffer.
 
-mod foreman;
-mod ledger;
+mod buffer;
+mod claims;
+mod dispatcher;
 mod lookout;
-mod pace;
+mod prefetch;
 mod presence;
-mod tray;
 
 use std::thread;
 use std::time::Instant;
@@ -17,8 +17,8 @@ pub(super) use lookout::Backoff;
 pub(super) use presence::WorkerPresence;
 
 use super::{Error, Item, Options, Queue, Result, Tally, text};
-use foreman::Dispatcher;
-use tray::{CompletedItem, WorkBuffer};
+use buffer::{CompletedItem, WorkBuffer};
+use dispatcher::Dispatcher;
 
 const MOST_ERROR_CHARS: usize = 2000;
 
@@ -54,38 +54,38 @@ impl AttemptOutcome {
     }
 }
 
-/// `hire` makes the function that one thread calls for each of its items.
+/// `make_handler` makes the function that one thread calls for each of its items.
 pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
     queue: &Queue,
     options: &Options,
-    hire: impl Fn(&WorkerPresence) -> H,
+    make_handler: impl Fn(&WorkerPresence) -> H,
 ) -> Result<Tally> {
     options.check().map_err(Error::Refused)?;
     let cannot = |error| Error::Away(format!("cannot start a worker: {error}"));
     let presence = WorkerPresence::announce(options.terms.lease).map_err(cannot)?;
-    let tray = WorkBuffer::default();
+    let buffer = WorkBuffer::default();
     thread::scope(|scope| {
-        let _closing = tray.closing();
+        let _closing = buffer.closing();
         for number in 1..=options.terms.workers {
-            let (tray, hand) = (&tray, hire(&presence));
+            let (buffer, handler) = (&buffer, make_handler(&presence));
             let thread = thread::Builder::new().name(format!("worker-{number}"));
-            thread.spawn_scoped(scope, move || serve(tray, number, hand)).map_err(cannot)?;
+            thread.spawn_scoped(scope, move || serve(buffer, number, handler)).map_err(cannot)?;
         }
         queue.with_store(async |store| {
             let wake = || queue.0.added.send_replace(());
             tokio::select! {
-                tally = Dispatcher::new(queue, options, &presence, &tray).run() => tally,
+                tally = Dispatcher::new(queue, options, &presence, &buffer).run() => tally,
                 never = store.listen_for_items(queue.name(), wake) => match never {},
             }
         })
     })
 }
 
-fn serve(tray: &WorkBuffer, worker: usize, mut hand: impl FnMut(&Item) -> AttemptOutcome) {
+fn serve(buffer: &WorkBuffer, worker: usize, mut handler: impl FnMut(&Item) -> AttemptOutcome) {
     let mut done = None;
-    while let Some(item) = tray.swap(done.take()) {
+    while let Some(item) = buffer.swap(done.take()) {
         let began = Instant::now();
-        let verdict = hand(&item);
-        done = Some(CompletedItem { item, verdict, worker, took: began.elapsed() });
+        let attempt_outcome = handler(&item);
+        done = Some(CompletedItem { item, attempt_outcome, worker, took: began.elapsed() });
     }
 }

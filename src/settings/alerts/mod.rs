@@ -80,22 +80,22 @@ impl AlertSettingsReader {
     }
 
     /// A misspelt name would silence an alert, so each is looked for among the jobs.
-    pub fn finish(self, entries: &[DeclaredJob], findings: &Diagnostics) -> AlertSettings {
+    pub fn finish(self, entries: &[DeclaredJob], diagnostics: &Diagnostics) -> AlertSettings {
         let jobs = || entries.iter().map(|entry| &entry.job);
         let chosen = || jobs().take_while(|_| !self.places.is_empty());
         let names: HashSet<_> = chosen().map(|job| job.name.as_str()).collect();
         let tags: HashSet<_> = chosen().flat_map(|job| &job.tags).map(String::as_str).collect();
         let nearest = |word: &str, known: &HashSet<&str>| {
-            suggestion(word, known.iter().copied().take_while(|_| findings.error_count() < 20))
+            suggestion(word, known.iter().copied().take_while(|_| diagnostics.error_count() < 20))
         };
         for (rule, [jobs_place, tags_place, _]) in self.settings.rules.iter().zip(&self.places) {
             for name in rule.jobs.iter().filter(|name| !names.contains(name.as_str())) {
                 let message = format!("there is no job named {name:?}{}", nearest(name, &names));
-                findings.error(jobs_place.clone(), format!("`jobs`: {message}"));
+                diagnostics.error(jobs_place.clone(), format!("`jobs`: {message}"));
             }
             for tag in rule.tags.iter().filter(|tag| !tags.contains(tag.as_str())) {
                 let message = format!("no job has the tag {tag:?}{}", nearest(tag, &tags));
-                findings.warn(tags_place.clone(), message);
+                diagnostics.warn(tags_place.clone(), message);
             }
         }
         AlertSettings { some_job_pings: jobs().any(|job| job.ping.is_some()), ..self.settings }

@@ -75,12 +75,12 @@ impl Store {
         &self,
         queue: &str,
         after: i64,
-        reach: EntryFilter,
+        filter: EntryFilter,
     ) -> Result<EntryPage> {
         self.read(async |session| {
             session.walk_the_key().await?;
             let unfinished = session.first_item(queue, after, "").await?;
-            let stop = unfinished.filter(|_| reach == EntryFilter::Finished);
+            let stop = unfinished.filter(|_| filter == EntryFilter::Finished);
             let furthest = stop.map_or(i64::MAX, |id| id - 1);
             let mut last = session.page_end(&RESULTS, queue, after, furthest).await?;
             let mut entries = Vec::new();

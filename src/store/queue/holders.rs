@@ -30,7 +30,7 @@ pub struct QueueOverview {
 }
 
 impl Store {
-    pub async fn outlook(&self, queue: &str) -> Result<QueueOverview> {
+    pub async fn queue_overview(&self, queue: &str) -> Result<QueueOverview> {
         self.read(async |session| {
             session.walk_the_key().await?;
             let sql = "select holder, name, place, lease, beat from lancio_stored_queue_holders

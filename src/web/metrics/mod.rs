@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 pub(super) use tally::{Counters, Tally};
 
-use super::picture::{JobView, SiteSnapshot, StoreReports};
+use super::snapshot::{JobView, SiteSnapshot, StoreReports};
 use super::{HttpError, WebState};
 use crate::log::printable;
 use crate::model::InstanceId;
@@ -34,10 +34,10 @@ fn job_label(job: JobView) -> MetricLabel {
 }
 
 pub(super) async fn scrape(site: Data<WebState>) -> Result<HttpResponse, HttpError> {
-    let picture = site.pictures.current().await;
-    let text = picture.answer("metrics".into(), async {
+    let snapshot = site.snapshots.current().await;
+    let text = snapshot.answer("metrics".into(), async {
         let mut text = String::new();
-        prometheus_text::encode(&mut text, &registry(&picture)).map_err(HttpError::internal)?;
+        prometheus_text::encode(&mut text, &registry(&snapshot)).map_err(HttpError::internal)?;
         Ok(text.into())
     });
     Ok(HttpResponse::Ok()
@@ -45,39 +45,39 @@ pub(super) async fn scrape(site: Data<WebState>) -> Result<HttpResponse, HttpErr
         .body(text.await?))
 }
 
-fn registry(picture: &SiteSnapshot) -> Registry {
+fn registry(snapshot: &SiteSnapshot) -> Registry {
     let mut registry = Registry::with_prefix("lancio");
-    let Counters { runs, lateness, duration } = picture.counters.clone();
-    let restarts = ConstCounter::new(picture.settings().folder().restarts());
+    let Counters { runs, lateness, duration } = snapshot.counters.clone();
+    let restarts = ConstCounter::new(snapshot.settings().folder().restarts());
     registry.register(
         "healthy",
         "Whether `lancio health` finds nothing",
-        flag(picture.health.healthy),
+        flag(snapshot.health.healthy),
     );
     registry.register(
         "database_up",
         "Whether the database can be read",
-        flag(picture.facts.is_ok()),
+        flag(snapshot.reports.is_ok()),
     );
     registry.register("actor_restarts", "Actors restarted after a crash, on this host", restarts);
     registry.register("runs", "Runs that ended and occurrences that were skipped", runs);
     registry.register("run_lateness_seconds", "From an occurrence to its first start", lateness);
     registry.register("run_duration_seconds", "From a run's start to its end", duration);
-    if let Ok(facts) = &picture.facts {
+    if let Ok(reports) = &snapshot.reports {
         registry.register(
             "switch_on",
             "Whether the master switch is on",
-            flag(facts.snapshot.switch_on),
+            flag(reports.scheduler.switch_on),
         );
-        add_instances(&mut registry, facts);
-        add_jobs(&mut registry, facts);
-        add_queues(&mut registry, facts);
+        add_instances(&mut registry, reports);
+        add_jobs(&mut registry, reports);
+        add_queues(&mut registry, reports);
     }
     registry
 }
 
-fn add_instances(registry: &mut Registry, facts: &StoreReports) {
-    let instances = || facts.status.instances.iter();
+fn add_instances(registry: &mut Registry, reports: &StoreReports) {
+    let instances = || reports.status.instances.iter();
     let mut add = |name, help, value: fn(&InstanceStatus) -> Option<f64>| {
         let values = instances().filter_map(|it| Some(([instance_label(it.id)], value(it)?)));
         registry.register(name, help, gauges(values));
@@ -92,9 +92,9 @@ fn add_instances(registry: &mut Registry, facts: &StoreReports) {
     registry.register("instance_state", "1 for the state that the instance is in", gauges(states));
 }
 
-fn add_jobs(registry: &mut Registry, facts: &StoreReports) {
+fn add_jobs(registry: &mut Registry, reports: &StoreReports) {
     let mut add = |name, help, value: fn(JobView) -> Option<f64>| {
-        let values = facts.jobs().filter_map(|job| Some(([job_label(job)], value(job)?)));
+        let values = reports.jobs().filter_map(|job| Some(([job_label(job)], value(job)?)));
         registry.register(name, help, gauges(values));
     };
     add("job_failing", "Whether the job's last run failed, timed out or was lost", |job| {
@@ -108,12 +108,12 @@ fn add_jobs(registry: &mut Registry, facts: &StoreReports) {
         (successes.count > 0).then(|| timestamp(successes.last_end))
     });
     let states =
-        facts.jobs().map(|job| ([job_label(job), ("state", job.status.state.to_string())], 1.));
+        reports.jobs().map(|job| ([job_label(job), ("state", job.status.state.to_string())], 1.));
     registry.register("job_state", "1 for the state that the job is in", gauges(states));
 }
 
-fn add_queues(registry: &mut Registry, facts: &StoreReports) {
-    let items = facts.queues.iter().flat_map(|it| {
+fn add_queues(registry: &mut Registry, reports: &StoreReports) {
+    let items = reports.queues.iter().flat_map(|it| {
         let counts = [
             ("waiting", it.waiting),
             ("running", it.running),

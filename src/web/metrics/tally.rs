@@ -14,7 +14,7 @@ use crate::store::{self, RunSample, Store};
 use crate::time::{Duration, Time};
 
 const ROWS_PER_BATCH: u32 = 2000;
-/// After a long time without a client, the rest is counted with the following pictures.
+/// After a long time without a client, the rest is counted with the following snapshots.
 const MOST_BATCHES: usize = 25;
 const SECONDS: [f64; 12] = [0.005, 0.025, 0.1, 0.5, 1., 5., 15., 60., 300., 900., 3600., 14400.];
 const ENDINGS: [Outcome; 7] = {

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::marks::BarKind;
+use super::bars::BarKind;
 use super::parts::run_link;
 use crate::store::RunRow;
 use crate::time::{Duration, roughly};
-use crate::web::picture::SiteSnapshot;
+use crate::web::snapshot::SiteSnapshot;
 
 /// So that a few runs do not make a few huge bars.
 const FEWEST_SLOTS: u32 = 16;
@@ -14,7 +14,7 @@ const FEWEST_SLOTS: u32 = 16;
 const TALLEST: f64 = 88.;
 
 /// `history` is newest first.
-pub(super) fn chart(picture: &SiteSnapshot, history: &[RunRow]) -> Markup {
+pub(super) fn chart(snapshot: &SiteSnapshot, history: &[RunRow]) -> Markup {
     let runs: Vec<_> =
         history.iter().rev().filter_map(|run| Some((run, run.duration()?))).collect();
     let mut lengths: Vec<_> = runs.iter().map(|(_, length)| *length).collect();
@@ -34,7 +34,7 @@ pub(super) fn chart(picture: &SiteSnapshot, history: &[RunRow]) -> Markup {
             @for (index, (run, length)) in (0..).zip(runs) {
                 @let (kind, left, top) = (BarKind::from(run.outcome), f64::from(index) * slot, 100. - height(length));
                 a.(kind) href={ (run_link(&run.job, run.id)) "#output" } tabindex="-1" {
-                    title { (picture.settings().zone.wall(run.scheduled).format("%F %T")) ": " (run.outcome) ", " (roughly(length)) }
+                    title { (snapshot.settings().zone.wall(run.scheduled).format("%F %T")) ": " (run.outcome) ", " (roughly(length)) }
                     rect x=(format!("{left:.2}%")) y=(format!("{top:.2}%")) width=(format!("{:.2}%", slot * 0.8)) height="100%" rx="2" {}
                     @if kind == BarKind::Failed { text.cross x=(format!("{:.2}%", left + slot * 0.4)) y=(format!("{top:.2}%")) dy="-4" { "✕" } }
                 }

@@ -14,7 +14,7 @@ use crate::report::history::rows;
 use crate::report::status::JobActivity;
 use crate::report::why::WhyReport;
 use crate::store::HistoryFilter;
-use crate::web::picture::{JobView, SiteSnapshot};
+use crate::web::snapshot::{JobView, SiteSnapshot};
 use crate::web::{AccessLevel, output};
 
 const RUNS_PER_PAGE: u32 = 30;
@@ -30,10 +30,13 @@ pub(in crate::web) struct Choice {
     before: Option<RunId>,
 }
 
-pub(in crate::web) async fn job(visit: PageRequest, Query(choice): Query<Choice>) -> HttpResponse {
-    let content = async |picture: &SiteSnapshot| {
-        let (job, why) = (picture.job(&choice.name)?, picture.why(&choice.name)?);
-        let (settings, store) = (picture.settings(), visit.site.store());
+pub(in crate::web) async fn job(
+    page_request: PageRequest,
+    Query(choice): Query<Choice>,
+) -> HttpResponse {
+    let content = async |snapshot: &SiteSnapshot| {
+        let (job, why) = (snapshot.job(&choice.name)?, snapshot.why(&choice.name)?);
+        let (settings, store) = (snapshot.settings(), page_request.site.store());
         let page = HistoryFilter {
             job: Some(job.key),
             before: choice.before,
@@ -42,26 +45,25 @@ pub(in crate::web) async fn job(visit: PageRequest, Query(choice): Query<Choice>
         };
         let history = rows(settings, store, &page).await?;
         let shown = match choice.run {
-            Some(run) => {
-                Some(output::find_run(&visit.site, run).await?).filter(|run| run.key == job.key)
-            }
+            Some(run) => Some(output::find_run(&page_request.site, run).await?)
+                .filter(|run| run.key == job.key),
             None => history.iter().find(|run| run.started.is_some()).cloned(),
         };
         let older = history.get(RUNS_PER_PAGE as usize - 1).map(|oldest| oldest.id);
         Ok(html! {
-            (heading(&visit, job))
+            (heading(&page_request, job))
             div #facts .columns data-live {
-                section.card { h2 { "Schedule" } (facts(&visit, picture, job, &why)) }
-                section.card { h2 { "Durations" } (durations::chart(picture, &history)) }
+                section.card { h2 { "Schedule" } (facts(&page_request, snapshot, job, &why)) }
+                section.card { h2 { "Durations" } (durations::chart(snapshot, &history)) }
             }
-            (run::output(picture, shown.as_ref(), choice.from))
-            (run::history(picture, &choice.name, &history, (choice.before.is_some(), older)))
+            (run::output(snapshot, shown.as_ref(), choice.from))
+            (run::history(snapshot, &choice.name, &history, (choice.before.is_some(), older)))
         })
     };
-    visit.show(NavigationTab::Jobs, &choice.name, content).await
+    page_request.show(NavigationTab::Jobs, &choice.name, content).await
 }
 
-fn heading(visit: &PageRequest, JobView { lane, key, status }: JobView) -> Markup {
+fn heading(page_request: &PageRequest, JobView { lane, key, status }: JobView) -> Markup {
     use JobActivity::{Retrying, Running, Stuck, Waiting};
     let (job, name) = (lane.job(key), Some(status.name.as_str()));
     html! {
@@ -71,9 +73,9 @@ fn heading(visit: &PageRequest, JobView { lane, key, status }: JobView) -> Marku
                 @if let Some(description) = &job.description { p.quiet.lines { (printable_lines(description)) } }
             }
             div.actions {
-                (visit.button("Trigger", "trigger", name))
-                @if matches!(status.state, Running | Stuck | Waiting | Retrying) { (visit.button("Cancel", "cancel", name)) }
-                @if job.enabled { (visit.button("Disable", "disable", name)) } @else { (visit.button("Enable", "enable", name)) }
+                (page_request.button("Trigger", "trigger", name))
+                @if matches!(status.state, Running | Stuck | Waiting | Retrying) { (page_request.button("Cancel", "cancel", name)) }
+                @if job.enabled { (page_request.button("Disable", "disable", name)) } @else { (page_request.button("Enable", "enable", name)) }
             }
         }
     }
@@ -81,29 +83,29 @@ fn heading(visit: &PageRequest, JobView { lane, key, status }: JobView) -> Marku
 
 /// Nothing here comes from `env`, `env_file` or `stdin`.
 fn facts(
-    visit: &PageRequest,
-    picture: &SiteSnapshot,
+    page_request: &PageRequest,
+    snapshot: &SiteSnapshot,
     JobView { lane, key, status }: JobView,
     why: &WhyReport,
 ) -> Markup {
     let job = lane.job(key);
-    let coming = occurrences(&job.schedule, lane.job_state(key).seen, picture.now);
+    let coming = occurrences(&job.schedule, lane.job_state(key).seen, snapshot.now);
     let coming: Vec<_> = coming.take(if job.enabled { TIMES_SHOWN } else { 0 }).collect();
     html! {
         dl {
             dt { "Runs" } dd { (printable(&why.schedule)) }
             dt { "Now" } dd { (sentence(&why.detail)) }
             @if let Some(next) = why.next {
-                dt { "Next start" } dd { (picture.clock(next.0.to_utc())) span.quiet { " (" (picture.distance(next)) ")" } }
+                dt { "Next start" } dd { (snapshot.clock(next.0.to_utc())) span.quiet { " (" (snapshot.distance(next)) ")" } }
             }
-            @if !coming.is_empty() { dt { "Next times" } dd.times { @for time in coming { (picture.clock(time)) } } }
+            @if !coming.is_empty() { dt { "Next times" } dd.times { @for time in coming { (snapshot.clock(time)) } } }
             dt { "Instance" } dd { a href={ "/jobs?instance=" (job.instance) } { (instance_name(lane.instance())) } }
             @if !status.overrides.is_empty() { dt { "Overrides" } dd { (status.overrides.join(", ")) } }
             @if !job.tags.is_empty() {
                 dt { "Tags" } dd { @for tag in &job.tags { a.tag href=(link("/jobs", &[("tag", tag)])) { (printable(tag)) } " " } }
             }
             // People do put passwords in commands, so onlookers do without.
-            @if visit.access == AccessLevel::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
+            @if page_request.access == AccessLevel::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
         }
     }
 }

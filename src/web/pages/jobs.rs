@@ -11,8 +11,8 @@ use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::{counted, why};
 use crate::time::rough_seconds;
-use crate::web::picture::{JobView, SiteSnapshot, StoreReports};
 use crate::web::search::{FAILING, JobSearch, JobSearchPage};
+use crate::web::snapshot::{JobView, SiteSnapshot, StoreReports};
 
 const STATES: [&str; 9] = [
     FAILING,
@@ -29,31 +29,31 @@ const STATES: [&str; 9] = [
 const MOST_TAGS_OFFERED: usize = 200;
 
 pub(in crate::web) async fn jobs(
-    visit: PageRequest,
+    page_request: PageRequest,
     Query(search): Query<JobSearch>,
 ) -> HttpResponse {
-    let content = async |picture: &SiteSnapshot| {
-        let facts = picture.facts()?;
-        let found = search.among(facts);
+    let content = async |snapshot: &SiteSnapshot| {
+        let reports = snapshot.reports()?;
+        let found = search.among(reports);
         Ok(html! {
             h1 { "Jobs" }
-            (filters(picture, &search))
+            (filters(snapshot, &search))
             section #jobs .card.flush data-live {
                 @if !found.jobs.is_empty() {
                     table.stacks {
                         thead { tr { th { "Job" } th { "State" } th { "Why" } th { "Last run" } th.figure { "Instance" } } }
-                        tbody { @for job in &found.jobs { (row(picture, facts, *job)) } }
+                        tbody { @for job in &found.jobs { (row(snapshot, reports, *job)) } }
                     }
                 }
                 (pager(&search, &found))
             }
         })
     };
-    visit.show(NavigationTab::Jobs, "Jobs", content).await
+    page_request.show(NavigationTab::Jobs, "Jobs", content).await
 }
 
-fn filters(picture: &SiteSnapshot, search: &JobSearch) -> Markup {
-    let settings = picture.settings();
+fn filters(snapshot: &SiteSnapshot, search: &JobSearch) -> Markup {
+    let settings = snapshot.settings();
     let tags: BTreeSet<_> = settings.jobs.iter().flat_map(|job| &job.tags).collect();
     let tags = tags
         .into_iter()
@@ -86,11 +86,12 @@ fn choice(name: &str, chosen: &str, options: impl IntoIterator<Item = (String, S
 }
 
 fn row(
-    picture: &SiteSnapshot,
-    facts: &StoreReports,
+    snapshot: &SiteSnapshot,
+    reports: &StoreReports,
     JobView { lane, key, status }: JobView,
 ) -> Markup {
-    let (_, why) = why::in_brief(picture.settings(), &facts.snapshot, (lane, key), picture.now);
+    let (_, why) =
+        why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now);
     html! {
         tr {
             td.lead { (job_name(&status.name)) small { (status.schedule) } }
@@ -100,7 +101,7 @@ fn row(
                 @if let Some(last) = &status.last {
                     (parts::outcome(last.outcome)) " "
                     small {
-                        @if let Some(start) = last.start { (picture.distance(start)) }
+                        @if let Some(start) = last.start { (snapshot.distance(start)) }
                         @if let Some(seconds) = last.seconds { ", took " (rough_seconds(seconds)) }
                     }
                 } @else { span.quiet { "never run" } }

@@ -1,10 +1,10 @@
-//! The page, rendered here. Each address has a file, and `frame` has what they share.
+//! The page, rendered here. Each address has a file, and `layout` has what they share.
 
+mod bars;
 mod durations;
-mod frame;
 mod job;
 mod jobs;
-mod marks;
+mod layout;
 mod nodes;
 mod overview;
 mod parts;
@@ -21,23 +21,23 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, dev};
 use maud::{Markup, PreEscaped, html};
 use serde::Deserialize;
 
-pub(super) use frame::assets;
 pub(super) use job::job;
 pub(super) use jobs::jobs;
+pub(super) use layout::assets;
 pub(super) use nodes::nodes;
 pub(super) use overview::overview;
 pub(super) use parts::job_link;
 pub(super) use queues::queues;
 
 use super::access::Authentication;
-use super::gallery::SnapshotCache;
-use super::picture::SiteSnapshot;
+use super::snapshot::SiteSnapshot;
+use super::snapshot_cache::SnapshotCache;
 use super::{AccessLevel, HttpError, WebState};
 use crate::log::printable;
 use crate::store::CommandAnswer;
-use frame::{NavigationTab, PageLayout};
+use layout::{NavigationTab, PageLayout};
 
-/// If a current picture takes longer, the page shows the latest, and then brings itself up to date.
+/// If a current snapshot takes longer, the page shows the latest, and then brings itself up to date.
 const PATIENCE: Duration = Duration::from_millis(80);
 
 /// A request for a page, from someone who has signed in.
@@ -63,13 +63,13 @@ impl FromRequest for PageRequest {
         let found =
             request.app_data::<Data<WebState>>().cloned().zip(request.extensions().get().copied());
         let address = request.uri().to_string();
-        let visit = found.map(|(site, Authentication { access, .. })| Self {
+        let page_request = found.map(|(site, Authentication { access, .. })| Self {
             site,
             access,
             address,
             command,
         });
-        std::future::ready(visit.ok_or_else(HttpError::no_token))
+        std::future::ready(page_request.ok_or_else(HttpError::no_token))
     }
 }
 
@@ -80,27 +80,27 @@ impl PageRequest {
         title: &str,
         content: impl AsyncFnOnce(&SiteSnapshot) -> Result<Markup, HttpError>,
     ) -> HttpResponse {
-        self.show_from(&self.site.pictures, tab, title, content).await
+        self.show_from(&self.site.snapshots, tab, title, content).await
     }
 
     async fn show_from<T: AsRef<SiteSnapshot>>(
         &self,
-        gallery: &SnapshotCache<T>,
+        cache: &SnapshotCache<T>,
         tab: NavigationTab,
         title: &str,
         content: impl AsyncFnOnce(&T) -> Result<Markup, HttpError>,
     ) -> HttpResponse {
-        let source = gallery.current_within(PATIENCE).await;
-        let picture = (*source).as_ref();
-        let frame = PageLayout::new(&self.site, self.access, tab, title).dated(picture.now);
+        let source = cache.current_within(PATIENCE).await;
+        let snapshot = (*source).as_ref();
+        let layout = PageLayout::new(&self.site, self.access, tab, title).dated(snapshot.now);
         let question = format!("{:?} {}", self.access, self.address);
         let markup = async { Ok(content(&source).await?.into_string().into()) };
-        match picture.answer(question, markup).await {
+        match snapshot.answer(question, markup).await {
             Ok(markup) => {
                 let markup = PreEscaped(String::from_utf8_lossy(&markup));
-                respond(StatusCode::OK, frame.around(&html! { (self.answer().await) (markup) }))
+                respond(StatusCode::OK, layout.around(&html! { (self.answer().await) (markup) }))
             }
-            Err(refusal) => respond(refusal.status, frame.around(&apology(&refusal))),
+            Err(error) => respond(error.status, layout.around(&error_page(&error))),
         }
     }
 
@@ -132,12 +132,12 @@ impl PageRequest {
     }
 }
 
-pub(super) fn sign_in(complaint: Option<&str>) -> HttpResponse {
+pub(super) fn sign_in(error: Option<&str>) -> HttpResponse {
     let form = html! {
         main.gate {
             form.card method="post" action="/sign-in" {
                 h1.brand { "lancio" }
-                @if let Some(complaint) = complaint { p.notice.bad role="alert" { (complaint) } }
+                @if let Some(error) = error { p.notice.bad role="alert" { (error) } }
                 label for="token" { "Token" }
                 input #token name="token" type="password" autocomplete="current-password" required autofocus;
                 button.primary { "Sign in" }
@@ -148,32 +148,36 @@ pub(super) fn sign_in(complaint: Option<&str>) -> HttpResponse {
     HttpResponse::Unauthorized()
         .insert_header((WWW_AUTHENTICATE, "Bearer"))
         .content_type(ContentType::html())
-        .body(frame::document("Sign in", &form).into_string())
+        .body(layout::document("Sign in", &form).into_string())
 }
 
-pub(super) fn refused(site: &WebState, pass: Authentication, refusal: &HttpError) -> HttpResponse {
-    let frame = PageLayout::new(site, pass.access, NavigationTab::Overview, "Refused");
-    respond(refusal.status, frame.around(&apology(refusal)))
+pub(super) fn refused(
+    site: &WebState,
+    authentication: Authentication,
+    error: &HttpError,
+) -> HttpResponse {
+    let layout = PageLayout::new(site, authentication.access, NavigationTab::Overview, "Refused");
+    respond(error.status, layout.around(&error_page(error)))
 }
 
 pub(super) async fn not_found(
     request: HttpRequest,
     site: Data<WebState>,
-    pass: ReqData<Authentication>,
+    authentication: ReqData<Authentication>,
 ) -> Result<HttpResponse, HttpError> {
-    let refusal = HttpError::not_found("there is nothing at this address");
+    let error = HttpError::not_found("there is nothing at this address");
     if request.path().starts_with("/api/") {
-        Err(refusal)
+        Err(error)
     } else {
-        Ok(refused(&site, *pass, &refusal))
+        Ok(refused(&site, *authentication, &error))
     }
 }
 
-fn apology(refusal: &HttpError) -> Markup {
+fn error_page(error: &HttpError) -> Markup {
     html! {
         section.card {
-            h1 { (refusal.status.canonical_reason().unwrap_or_default()) }
-            p { (parts::sentence(&refusal.to_string())) }
+            h1 { (error.status.canonical_reason().unwrap_or_default()) }
+            p { (parts::sentence(&error.to_string())) }
         }
     }
 }

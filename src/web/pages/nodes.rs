@@ -8,13 +8,13 @@ use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::nodes::NodeStatus;
 use crate::report::status::{InstanceStatus, StatusReport};
-use crate::web::picture::SiteSnapshot;
+use crate::web::snapshot::SiteSnapshot;
 
 const MOST_RUNNING_NAMED: usize = 3;
 
-pub(in crate::web) async fn nodes(visit: PageRequest) -> HttpResponse {
-    let content = async |picture: &SiteSnapshot| {
-        let StatusReport { nodes, instances, .. } = &picture.facts()?.status;
+pub(in crate::web) async fn nodes(page_request: PageRequest) -> HttpResponse {
+    let content = async |snapshot: &SiteSnapshot| {
+        let StatusReport { nodes, instances, .. } = &snapshot.reports()?.status;
         let is_on_none =
             |it: &&InstanceStatus| nodes.iter().all(|node| !node.instances.contains(&it.id));
         let unattended: Vec<_> = instances.iter().filter(is_on_none).collect();
@@ -23,23 +23,23 @@ pub(in crate::web) async fn nodes(visit: PageRequest) -> HttpResponse {
             div #nodes .stack data-live {
                 @for node in nodes {
                     @let own: Vec<_> = instances.iter().filter(|it| node.instances.contains(&it.id)).collect();
-                    (card(&heading(picture, node), &own))
+                    (card(&heading(snapshot, node), &own))
                 }
                 @if !unattended.is_empty() { (card(&html! { h2 { "On no node" } }, &unattended)) }
             }
         })
     };
-    visit.show(NavigationTab::Nodes, "Nodes", content).await
+    page_request.show(NavigationTab::Nodes, "Nodes", content).await
 }
 
 fn heading(
-    picture: &SiteSnapshot,
+    snapshot: &SiteSnapshot,
     NodeStatus { name, pid, version, heartbeat, state, .. }: &NodeStatus,
 ) -> Markup {
     let (tone, sign) = if *state == "alive" { ("good", '✓') } else { ("bad", '!') };
     html! {
         h2.grow { (printable(name)) " " (badge(tone, sign, state)) }
-        span.quiet { "pid " (pid) " · lancio " (printable(version)) " · heartbeat " (picture.distance(*heartbeat)) }
+        span.quiet { "pid " (pid) " · lancio " (printable(version)) " · heartbeat " (snapshot.distance(*heartbeat)) }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::{Instance, Outcome, RunId};
 use crate::report::LocalTime;
 use crate::report::status::{InstanceActivity, JobActivity};
 use crate::time::{Duration, Time, roughly, whole_second};
-use crate::web::picture::SiteSnapshot;
+use crate::web::snapshot::SiteSnapshot;
 
 /// Leaves out the empty values.
 pub(super) fn link(path: &str, query: &[(&str, &str)]) -> String {

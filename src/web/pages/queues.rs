@@ -9,7 +9,7 @@ use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::counted;
 use crate::store::queue::Summary;
-use crate::web::picture::SiteSnapshot;
+use crate::web::snapshot::SiteSnapshot;
 
 const QUEUES_PER_PAGE: usize = 50;
 
@@ -20,11 +20,11 @@ pub(in crate::web) struct Choice {
 }
 
 pub(in crate::web) async fn queues(
-    visit: PageRequest,
+    page_request: PageRequest,
     Query(Choice { page }): Query<Choice>,
 ) -> HttpResponse {
-    let content = async |picture: &SiteSnapshot| {
-        let (queues, page) = (&picture.facts()?.queues, page.max(1));
+    let content = async |snapshot: &SiteSnapshot| {
+        let (queues, page) = (&snapshot.reports()?.queues, page.max(1));
         let shown = queues.chunks(QUEUES_PER_PAGE).nth(page - 1).unwrap_or_default();
         Ok(html! {
             h1 { "Queues" }
@@ -51,7 +51,7 @@ pub(in crate::web) async fn queues(
             }
         })
     };
-    visit.show(NavigationTab::Queues, "Queues", content).await
+    page_request.show(NavigationTab::Queues, "Queues", content).await
 }
 
 fn row(Summary { queue, waiting, running, succeeded, failed }: &Summary) -> Markup {

@@ -9,26 +9,26 @@ use crate::model::{Outcome, RunId, SkipReason, Trigger};
 use crate::store::RunRow;
 use crate::time::roughly;
 use crate::web::output::{self, OutputChunk};
-use crate::web::picture::SiteSnapshot;
+use crate::web::snapshot::SiteSnapshot;
 
 const BYTES_SHOWN: u64 = 64 << 10;
 
-pub(super) fn output(picture: &SiteSnapshot, run: Option<&RunRow>, from: Option<u64>) -> Markup {
+pub(super) fn output(snapshot: &SiteSnapshot, run: Option<&RunRow>, from: Option<u64>) -> Markup {
     html! {
         section #output .card data-live {
             @if let Some(run) = run {
                 div.heading {
                     h2.grow { "Output of run " (run.id) " " (parts::outcome(run.outcome)) }
                     span.quiet {
-                        @if run.outcome == Outcome::Waiting { "It " } @else if let Some(start) = run.started { "Started " (picture.clock(start)) " and " }
+                        @if run.outcome == Outcome::Waiting { "It " } @else if let Some(start) = run.started { "Started " (snapshot.clock(start)) " and " }
                         (printable(&run.words()))
                         @if let Some(usage) = run.usage { "; " (roughly(usage.cpu)) " of CPU, " (ByteSize(usage.peak_memory)) " of memory" }
                     }
                 }
-                @match output::read(picture.settings(), run, from, BYTES_SHOWN) {
+                @match output::read(snapshot.settings(), run, from, BYTES_SHOWN) {
                     Ok(part) if part.written == 0 => p.quiet { "It has printed nothing." },
                     Ok(part) => (console(run, &part, from.is_none())),
-                    Err(refusal) => p.quiet { (sentence(&refusal.to_string())) },
+                    Err(error) => p.quiet { (sentence(&error.to_string())) },
                 }
             } @else {
                 h2 { "Output" }
@@ -60,7 +60,7 @@ fn console(
 }
 
 pub(super) fn history(
-    picture: &SiteSnapshot,
+    snapshot: &SiteSnapshot,
     name: &str,
     runs: &[RunRow],
     (has_newer, older): (bool, Option<RunId>),
@@ -77,7 +77,7 @@ pub(super) fn history(
                             th.figure.wide { "CPU" } th.figure.wide { "Memory" } th.wide { "Notes" }
                         }
                     }
-                    tbody { @for run in runs { (row(picture, run)) } }
+                    tbody { @for run in runs { (row(snapshot, run)) } }
                 }
             }
             @if runs.is_empty() || has_newer || older.is_some() {
@@ -91,14 +91,14 @@ pub(super) fn history(
     }
 }
 
-fn row(picture: &SiteSnapshot, run: &RunRow) -> Markup {
+fn row(snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
     let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
     let late = began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled);
     html! {
         tr {
             td { @if run.started.is_some() { a href={ (run_link(&run.job, run.id)) "#output" } { (run.id) } } @else { (run.id) } }
             td { (parts::outcome(run.outcome)) }
-            td { (picture.clock(run.started.unwrap_or(run.scheduled))) }
+            td { (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
             td.figure { @if let Some(length) = run.duration() { (roughly(length)) } }
             td.figure.wide { @if let Some(late) = late { (roughly(late)) } }
             td.figure.wide { @if let Some(records) = run.records { (records) } }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use chrono::DurationRound;
 use maud::{Markup, html};
 
-use super::marks::{self, BarKind, DISTINCT, QUEUE_COLUMNS, RunInterval, TimeWindow, TimelineBar};
+use super::bars::{self, BarKind, DISTINCT, QUEUE_COLUMNS, RunInterval, TimeWindow, TimelineBar};
 use super::parts::{instance_name, instance_state, job_link, run_link};
 use crate::log::printable;
 use crate::model::InstanceId;
 use crate::schedule::Standby;
 use crate::time::{Duration, Time, Zone, roughly};
-use crate::web::day::TimelineData;
-use crate::web::picture::{SiteSnapshot, StoreReports};
+use crate::web::snapshot::{SiteSnapshot, StoreReports};
+use crate::web::timeline_data::TimelineData;
 
 /// Each with its name and the distance between its ticks.
 const SPANS: [(&str, Duration, Duration); 5] = [
@@ -30,30 +30,30 @@ const LETTER_WIDTH: f64 = 0.6;
 /// What one instance has to show.
 #[derive(Default)]
 struct InstanceTimeline<'a> {
-    stints: Vec<RunInterval<'a>>,
+    intervals: Vec<RunInterval<'a>>,
     /// From when a run was due until it started.
     waits: Vec<(Time, Time)>,
 }
 
-pub(super) fn draw(day: &TimelineData, facts: &StoreReports, chosen: Option<&str>) -> Markup {
-    let picture = &day.picture;
-    let known_until = day.forecast.as_ref().map_or(picture.now, |it| it.until.0.to_utc());
+pub(super) fn draw(day: &TimelineData, reports: &StoreReports, chosen: Option<&str>) -> Markup {
+    let snapshot = &day.snapshot;
+    let known_until = day.forecast.as_ref().map_or(snapshot.now, |it| it.until.0.to_utc());
     let known = TimeWindow { from: day.past_from, until: known_until };
     let is_known = |span| {
-        let window = TimeWindow::around(picture.now, span);
+        let window = TimeWindow::around(snapshot.now, span);
         known.from <= window.from && window.until <= known.until
     };
     let is_legible = |span| {
-        let tracks = tracks(day, facts, TimeWindow::around(picture.now, span));
-        is_known(span) && tracks.values().all(|track| track.stints.len() <= LEGIBLE_RUNS)
+        let tracks = tracks(day, reports, TimeWindow::around(snapshot.now, span));
+        is_known(span) && tracks.values().all(|track| track.intervals.len() <= LEGIBLE_RUNS)
     };
     let chosen = SPANS.into_iter().find(|(name, ..)| Some(*name) == chosen);
     let (name, span, step) = chosen
         .or_else(|| SPANS.into_iter().take_while(|(_, span, _)| is_legible(*span)).last())
         .unwrap_or(SPANS[0]);
-    let window = TimeWindow::around(picture.now, span);
+    let window = TimeWindow::around(snapshot.now, span);
     let (mut tracks, ticks) =
-        (tracks(day, facts, window), ticks(&picture.settings().zone, window, step));
+        (tracks(day, reports, window), ticks(&snapshot.settings().zone, window, step));
 
     html! {
         section #timeline .card data-live {
@@ -73,15 +73,15 @@ pub(super) fn draw(day: &TimelineData, facts: &StoreReports, chosen: Option<&str
                     }
                     text.now x="50%" y="12" { "now" }
                 }
-                @for (lane, status) in facts.snapshot.lanes.iter().zip(&facts.status.instances) {
-                    @let InstanceTimeline { stints, waits } = tracks.remove(&status.id).unwrap_or_default();
+                @for (lane, status) in reports.scheduler.lanes.iter().zip(&reports.status.instances) {
+                    @let InstanceTimeline { intervals, waits } = tracks.remove(&status.id).unwrap_or_default();
                     @let standby = &lane.instance().standby;
-                    @let (path, peak) = marks::queue(window, waits.into_iter().map(|wait| past_standby(standby, wait)));
+                    @let (path, peak) = bars::queue(window, waits.into_iter().map(|wait| past_standby(standby, wait)));
                     div.label {
                         a href={ "/jobs?instance=" (status.id) } { (instance_name(lane.instance())) }
                         small { (instance_state(status.state)) @if peak > 0 { " · up to " (peak) " waiting" } }
                     }
-                    svg.lane role="img" aria-label={ "Instance " (status.id) ": " (stints.len()) " runs, and up to " (peak) " waiting" } {
+                    svg.lane role="img" aria-label={ "Instance " (status.id) ": " (intervals.len()) " runs, and up to " (peak) " waiting" } {
                         @for (from, until) in standby_within(standby, window) { (shade("standby", window, from, until)) }
                         (shade("unknown", window, window.from, known.from))
                         (shade("unknown", window, known.until, window.until))
@@ -91,7 +91,7 @@ pub(super) fn draw(day: &TimelineData, facts: &StoreReports, chosen: Option<&str
                                 path.queue d=(path) {}
                             }
                         }
-                        @for mark in marks::merge(window, stints) { (bar(picture, &mark)) }
+                        @for bar in bars::merge(window, intervals) { (draw_bar(snapshot, &bar)) }
                         (upright("now", 50.))
                     }
                 }
@@ -103,11 +103,11 @@ pub(super) fn draw(day: &TimelineData, facts: &StoreReports, chosen: Option<&str
 
 fn tracks<'a>(
     day: &'a TimelineData,
-    facts: &'a StoreReports,
+    reports: &'a StoreReports,
     window: TimeWindow,
 ) -> BTreeMap<InstanceId, InstanceTimeline<'a>> {
     let past = day.past.iter().filter_map(|run| {
-        let stint = RunInterval {
+        let interval = RunInterval {
             kind: run.outcome.into(),
             job: &run.job,
             run: Some(run.id),
@@ -116,33 +116,37 @@ fn tracks<'a>(
             end: run.started? + run.duration().unwrap_or_default(),
         };
         // A retry was not waiting for a slot since its occurrence.
-        Some((run.instance, Some(run.scheduled).filter(|_| run.attempt == Some(1)), stint))
+        Some((run.instance, Some(run.scheduled).filter(|_| run.attempt == Some(1)), interval))
     });
     let underway = day.underway.iter().filter_map(|it| {
         let (job, run) =
-            (facts.snapshot.names.get(&it.job)?, facts.snapshot.open_runs.get(&it.job)?);
-        let stint = RunInterval {
+            (reports.scheduler.names.get(&it.job)?, reports.scheduler.open_runs.get(&it.job)?);
+        let interval = RunInterval {
             kind: BarKind::Running,
             job,
             run: Some(run.id),
             start: it.start,
             end: it.end,
         };
-        Some((it.instance, Some(run.attempt.scheduled).filter(|_| run.attempt.number == 1), stint))
+        Some((
+            it.instance,
+            Some(run.attempt.scheduled).filter(|_| run.attempt.number == 1),
+            interval,
+        ))
     });
     let planned = day.forecast.iter().flat_map(|forecast| &forecast.runs).map(|run| {
         let (start, end) = (run.start.0.to_utc(), run.end.0.to_utc());
-        let stint =
+        let interval =
             RunInterval { kind: BarKind::Planned, job: &run.job.name, run: None, start, end };
-        (run.instance, Some(run.scheduled.0.to_utc()), stint)
+        (run.instance, Some(run.scheduled.0.to_utc()), interval)
     });
     let mut tracks = BTreeMap::<_, InstanceTimeline>::new();
-    for (instance, due, stint) in past.chain(underway).chain(planned) {
+    for (instance, due, interval) in past.chain(underway).chain(planned) {
         let track = tracks.entry(instance).or_default();
         track.waits.extend(
-            due.map(|due| (due, stint.start)).filter(|&(due, start)| window.meets(due, start)),
+            due.map(|due| (due, interval.start)).filter(|&(due, start)| window.meets(due, start)),
         );
-        track.stints.extend(window.meets(stint.start, stint.end).then_some(stint));
+        track.intervals.extend(window.meets(interval.start, interval.end).then_some(interval));
     }
     tracks
 }
@@ -169,9 +173,12 @@ fn ticks(zone: &Zone, window: TimeWindow, step: Duration) -> Vec<(f64, String)> 
     times.map(|time| (window.place(time), zone.wall(time).format(form).to_string())).collect()
 }
 
-fn bar(picture: &SiteSnapshot, TimelineBar { first, runs, left, right }: &TimelineBar) -> Markup {
+fn draw_bar(
+    snapshot: &SiteSnapshot,
+    TimelineBar { first, runs, left, right }: &TimelineBar,
+) -> Markup {
     let (x, width) = (percent(*left), percent(right - left));
-    let clock = picture.settings().zone.wall(first.start).format("%T");
+    let clock = snapshot.settings().zone.wall(first.start).format("%T");
     let link = first.run.map_or_else(|| job_link(first.job), |run| run_link(first.job, run));
     html! {
         // The keyboard has the lists for this, and is spared some hundreds of stops.

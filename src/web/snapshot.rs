@@ -29,13 +29,13 @@ pub(super) struct SiteSnapshot {
     pub in_force: EffectiveSettings,
     pub health: HealthReport,
     pub counters: Counters,
-    pub facts: store::Result<StoreReports>,
+    pub reports: store::Result<StoreReports>,
     pub answers: ResponseCache,
 }
 
 /// The part that comes from the store.
 pub(super) struct StoreReports {
-    pub snapshot: Snapshot,
+    pub scheduler: Snapshot,
     pub status: StatusReport,
     pub measured: Arc<MeasuredDurations>,
     pub queues: Vec<store::queue::Summary>,
@@ -54,19 +54,19 @@ impl SiteSnapshot {
         &self.in_force.settings
     }
 
-    pub fn facts(&self) -> Result<&StoreReports, HttpError> {
-        self.facts.as_ref().map_err(|error| error.clone().into())
+    pub fn reports(&self) -> Result<&StoreReports, HttpError> {
+        self.reports.as_ref().map_err(|error| error.clone().into())
     }
 
     pub fn job(&self, name: &str) -> Result<JobView<'_>, HttpError> {
         self.settings().job(name).map_err(HttpError::not_found)?;
-        let job = self.facts()?.jobs().find(|job| job.status.name == name);
+        let job = self.reports()?.jobs().find(|job| job.status.name == name);
         job.ok_or_else(|| HttpError::not_found(format_args!("{name} is on no instance")))
     }
 
     pub fn why(&self, name: &str) -> Result<WhyReport, HttpError> {
-        let (job, StoreReports { snapshot, measured, .. }) = (self.job(name)?, self.facts()?);
-        why::why(&self.in_force, snapshot.clone(), measured, &job.status.name, self.now)
+        let (job, StoreReports { scheduler, measured, .. }) = (self.job(name)?, self.reports()?);
+        why::why(&self.in_force, scheduler.clone(), measured, &job.status.name, self.now)
             .ok_or_else(|| HttpError::not_found(name))
     }
 
@@ -90,9 +90,9 @@ impl SiteSnapshot {
 
 impl StoreReports {
     pub fn jobs(&self) -> impl Iterator<Item = JobView<'_>> {
-        let lanes = self.snapshot.lanes.iter();
-        let seats = lanes.flat_map(|lane| lane.keys().map(move |key| (lane, key)));
-        seats.zip(&self.status.jobs).map(|((lane, key), status)| JobView { lane, key, status })
+        let lanes = self.scheduler.lanes.iter();
+        let keys = lanes.flat_map(|lane| lane.keys().map(move |key| (lane, key)));
+        keys.zip(&self.status.jobs).map(|((lane, key), status)| JobView { lane, key, status })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where the foreman puts claimed items, and the threads put what they have done.
+//! Where the dispatcher puts claimed items, and the threads put what they have done.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -14,7 +14,7 @@ const MOST_DONE_BYTES: usize = 16 << 20;
 
 pub struct CompletedItem {
     pub item: Item,
-    pub verdict: AttemptOutcome,
+    pub attempt_outcome: AttemptOutcome,
     /// The thread's number.
     pub worker: usize,
     pub took: Duration,
@@ -24,7 +24,7 @@ pub struct CompletedItem {
 pub struct WorkBuffer {
     contents: Mutex<BufferContents>,
     for_threads: Condvar,
-    for_foreman: Notify,
+    for_dispatcher: Notify,
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ struct BufferContents {
     done: Vec<CompletedItem>,
     done_bytes: usize,
     first_done_at: Option<Instant>,
-    /// The foreman is called when no more items than this are waiting.
+    /// The dispatcher is called when no more items than this are waiting.
     low_water: usize,
     is_closed: bool,
 }
@@ -47,21 +47,22 @@ pub struct BufferLevels {
 }
 
 impl WorkBuffer {
-    /// Hands in an item, and waits for the next. None once the tray is closed.
+    /// Hands in an item, and waits for the next. None once the buffer is closed.
     pub fn swap(&self, done: Option<CompletedItem>) -> Option<Item> {
         let mut contents = self.lock();
         if let Some(done) = done {
-            let is_news = contents.done.is_empty() || contents.waiting.len() <= contents.low_water;
+            let should_wake =
+                contents.done.is_empty() || contents.waiting.len() <= contents.low_water;
             if let AttemptOutcome::Succeeded(result)
-            | AttemptOutcome::Failed { result: Some(result), .. } = &done.verdict
+            | AttemptOutcome::Failed { result: Some(result), .. } = &done.attempt_outcome
             {
                 contents.done_bytes += result.len();
             }
             contents.running -= 1;
             contents.first_done_at.get_or_insert_with(Instant::now);
             contents.done.push(done);
-            if is_news {
-                self.for_foreman.notify_one();
+            if should_wake {
+                self.for_dispatcher.notify_one();
             }
         }
         while !contents.is_closed {
@@ -76,7 +77,7 @@ impl WorkBuffer {
         None
     }
 
-    pub fn stock(&self) -> BufferLevels {
+    pub fn levels(&self) -> BufferLevels {
         let contents = self.lock();
         let (waiting, running) = (contents.waiting.len(), contents.running);
         BufferLevels { waiting, running, first_done_at: contents.first_done_at }
@@ -105,11 +106,11 @@ impl WorkBuffer {
         contents.waiting.split_off(kept)
     }
 
-    pub async fn called(&self) {
-        self.for_foreman.notified().await;
+    pub async fn notified(&self) {
+        self.for_dispatcher.notified().await;
     }
 
-    /// Closes the tray when dropped, so that the threads end however the foreman does.
+    /// Closes the buffer when dropped, so that the threads end however the dispatcher does.
     pub fn closing(&self) -> impl Drop {
         struct CloseOnDrop<'a>(&'a WorkBuffer);
         impl Drop for CloseOnDrop<'_> {

@@ -1,8 +1,8 @@
-//! A picture with the runs before and after it. Only the timeline pays for these.
+//! A snapshot with the runs before and after it. Only the timeline pays for these.
 
 use std::sync::Arc;
 
-use super::picture::{SiteSnapshot, StoreReports};
+use super::snapshot::{SiteSnapshot, StoreReports};
 use crate::plan::{self, RunInProgress};
 use crate::report::forecast::{Forecast, forecast};
 use crate::report::history;
@@ -14,7 +14,7 @@ const REACH: Duration = Duration::hours(12);
 const MOST_PAST_RUNS: u32 = 10_000;
 
 pub(super) struct TimelineData {
-    pub picture: Arc<SiteSnapshot>,
+    pub snapshot: Arc<SiteSnapshot>,
     /// The runs that are over: newest first, and complete back to `past_from`.
     pub past: Vec<RunRow>,
     pub past_from: Time,
@@ -24,11 +24,11 @@ pub(super) struct TimelineData {
 
 impl TimelineData {
     /// What cannot be read is left blank.
-    pub async fn around(picture: Arc<SiteSnapshot>, store: &Store) -> Self {
-        let (settings, now) = (picture.settings(), picture.now);
-        let Ok(StoreReports { snapshot, measured, .. }) = picture.facts() else {
+    pub async fn around(snapshot: Arc<SiteSnapshot>, store: &Store) -> Self {
+        let (settings, now) = (snapshot.settings(), snapshot.now);
+        let Ok(StoreReports { scheduler, measured, .. }) = snapshot.reports() else {
             return Self {
-                picture,
+                snapshot,
                 past: Vec::new(),
                 past_from: now,
                 underway: Vec::new(),
@@ -48,22 +48,22 @@ impl TimelineData {
             }
             Err(_) => (now, Vec::new()),
         };
-        // The history is newer than the picture, which has the say on what is over.
+        // The history is newer than the snapshot, which has the say on what is over.
         past.retain(|run| {
-            let is_open = snapshot.open_runs.get(&run.key).is_some_and(|open| open.id == run.id);
+            let is_open = scheduler.open_runs.get(&run.key).is_some_and(|open| open.id == run.id);
             !is_open && run.ended.is_some() && run.started <= Some(now)
         });
 
-        let (underway, mut lanes) = (snapshot.underway(measured, now), snapshot.lanes.clone());
+        let (underway, mut lanes) = (scheduler.underway(measured, now), scheduler.lanes.clone());
         let until = plan::horizon(&mut lanes, underway.clone(), measured, now, now + REACH);
-        let forecast = forecast(settings, snapshot.clone(), measured, now, (now, until)).ok();
-        Self { picture, past, past_from, underway, forecast }
+        let forecast = forecast(settings, scheduler.clone(), measured, now, (now, until)).ok();
+        Self { snapshot, past, past_from, underway, forecast }
     }
 }
 
 impl AsRef<SiteSnapshot> for TimelineData {
     fn as_ref(&self) -> &SiteSnapshot {
-        &self.picture
+        &self.snapshot
     }
 }
 

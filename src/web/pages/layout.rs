@@ -9,7 +9,7 @@ use crate::log::printable;
 use crate::time::{Duration, Time, roughly, whole_second};
 use crate::web::{AccessLevel, WebState};
 
-/// An older picture is pointed out, lest it be taken for the present.
+/// An older snapshot is pointed out, lest it be taken for the present.
 const OLD: Duration = Duration::seconds(15);
 
 const ICON: &str = r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="4" fill="#3451d1"/><path d="M4 5h5M6 8h6M4 11h3" stroke="#fff" stroke-width="2" stroke-linecap="round"/></svg>"##;
@@ -48,7 +48,7 @@ pub(super) struct PageLayout<'a> {
     access: AccessLevel,
     tab: NavigationTab,
     title: &'a str,
-    /// When the picture was taken. A page without one does not keep itself current.
+    /// When the snapshot was taken. A page without one does not keep itself current.
     as_of: Option<Time>,
 }
 

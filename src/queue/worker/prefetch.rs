@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::tray::CompletedItem;
+use super::buffer::CompletedItem;
 
 /// So much work is claimed ahead, and a result waits no longer for others to share its commit.
 pub const HORIZON: Duration = Duration::from_millis(50);
@@ -73,13 +73,13 @@ mod tests {
 
     /// How far ahead two workers claim after each round of items of this length and size.
     fn ahead(took: Duration, bytes: usize, now: Instant) -> (Vec<usize>, PrefetchPolicy) {
-        let mut pace = PrefetchPolicy::new(2, now);
+        let mut prefetch = PrefetchPolicy::new(2, now);
         let round = |_| {
-            let count = pace.target();
-            pace.learn(count, took * u32::try_from(count).unwrap(), bytes * count, now);
-            pace.ahead
+            let count = prefetch.target();
+            prefetch.learn(count, took * u32::try_from(count).unwrap(), bytes * count, now);
+            prefetch.ahead
         };
-        ((0..8).map(round).collect(), pace)
+        ((0..8).map(round).collect(), prefetch)
     }
 
     #[test]
@@ -97,10 +97,10 @@ mod tests {
     #[test]
     fn a_long_item_after_short_ones_ends_the_batching() {
         let now = Instant::now();
-        let mut pace = ahead(Duration::from_millis(1), 10, now).1;
-        pace.learn(0, Duration::ZERO, 0, now + STALL / 2);
-        assert_eq!(pace.target(), 102);
-        pace.learn(0, Duration::ZERO, 0, now + STALL);
-        assert_eq!(pace.target(), 2);
+        let mut prefetch = ahead(Duration::from_millis(1), 10, now).1;
+        prefetch.learn(0, Duration::ZERO, 0, now + STALL / 2);
+        assert_eq!(prefetch.target(), 102);
+        prefetch.learn(0, Duration::ZERO, 0, now + STALL);
+        assert_eq!(prefetch.target(), 2);
     }
 }

@@ -12,7 +12,7 @@ use super::{Settings, SettingsOverrides};
 use crate::folder::Folder;
 use crate::model::Database;
 
-pub(super) fn obstacle(settings: &Settings, overrides: &SettingsOverrides) -> Option<String> {
+pub(super) fn explain(settings: &Settings, overrides: &SettingsOverrides) -> Option<String> {
     let Database::Sqlite(database) = &settings.database else { return None };
     if overrides.names_database() {
         return None;

@@ -20,7 +20,7 @@ use crate::queue::{Item, lease};
 const RELAY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct GuardHandle<'a> {
-    setting: &'a CommandSetup,
+    setup: &'a CommandSetup,
     grace: Duration,
     presence: Arc<UnixDatagram>,
     /// Started for the first item, and again after one that was interrupted.
@@ -33,13 +33,8 @@ struct GuardProcess {
 }
 
 impl<'a> GuardHandle<'a> {
-    pub fn new(setting: &'a CommandSetup, lease: Duration, presence: &WorkerPresence) -> Self {
-        Self {
-            setting,
-            grace: lease::grace(lease),
-            presence: presence.socket.clone(),
-            process: None,
-        }
+    pub fn new(setup: &'a CommandSetup, lease: Duration, presence: &WorkerPresence) -> Self {
+        Self { setup, grace: lease::grace(lease), presence: presence.socket.clone(), process: None }
     }
 
     /// Returns only when the item's command has ended.
@@ -48,20 +43,20 @@ impl<'a> GuardHandle<'a> {
         let mut process = match self.process.take().map_or_else(|| self.start(), Ok) {
             Ok(process) => process,
             Err(error) => {
-                let place = self.setting.dir.as_ref().map(|dir| format!(" in {}", dir.display()));
+                let place = self.setup.dir.as_ref().map(|dir| format!(" in {}", dir.display()));
                 return AttemptOutcome::Unable(format!(
                     "cannot start a process{}: {error}",
                     place.unwrap_or_default()
                 ));
             }
         };
-        let Ok(verdict) = process.attend(item) else { return AttemptOutcome::Interrupted };
+        let Ok(outcome) = process.execute(item) else { return AttemptOutcome::Interrupted };
         self.process = Some(process);
-        verdict
+        outcome
     }
 
     fn start(&self) -> io::Result<GuardProcess> {
-        let CommandSetup { template, dir, env, stderr } = self.setting;
+        let CommandSetup { template, dir, env, stderr } = self.setup;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.
@@ -81,18 +76,19 @@ impl<'a> GuardHandle<'a> {
         }
         let process = GuardProcess { child: command.spawn()?, socket: BufReader::new(ours) };
         let keeps_stderr = matches!(stderr, StderrMode::Kept);
-        let brief = GuardConfig { template: template.clone(), keeps_stderr, grace: self.grace };
-        send(process.socket.get_ref(), &brief)?;
+        let config = GuardConfig { template: template.clone(), keeps_stderr, grace: self.grace };
+        send(process.socket.get_ref(), &config)?;
         Ok(process)
     }
 }
 
 impl GuardProcess {
     /// An error means that the guard has ended.
-    fn attend(&mut self, item: &Item) -> io::Result<AttemptOutcome> {
+    fn execute(&mut self, item: &Item) -> io::Result<AttemptOutcome> {
         let mut deadline = item.lease.deadline();
-        let order = GuardRequest::Run { item: item.text.clone(), attempt: item.attempt, deadline };
-        send(self.socket.get_ref(), &order)?;
+        let request =
+            GuardRequest::Run { item: item.text.clone(), attempt: item.attempt, deadline };
+        send(self.socket.get_ref(), &request)?;
         let mut line = Vec::new();
         loop {
             match self.socket.read_until(b'\n', &mut line) {

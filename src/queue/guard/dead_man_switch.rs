@@ -24,7 +24,7 @@ pub struct DeadManSwitch {
     _writer: PipeWriter,
     timer: Timer,
     /// A boot time.
-    burns_at: Option<Duration>,
+    fires_at: Option<Duration>,
 }
 
 impl DeadManSwitch {
@@ -38,21 +38,21 @@ impl DeadManSwitch {
         control(&reader, libc::F_SETFL, libc::O_ASYNC)?;
         let kill = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGKILL, si_value: 0 });
         let timer = Timer::new(ClockId::CLOCK_BOOTTIME, kill)?;
-        Ok(Self { reader, _writer: writer, timer, burns_at: None })
+        Ok(Self { reader, _writer: writer, timer, fires_at: None })
     }
 
-    pub fn light(&mut self, burns_at: Duration) -> io::Result<()> {
-        self.burns_at = Some(burns_at);
+    pub fn arm(&mut self, fires_at: Duration) -> io::Result<()> {
+        self.fires_at = Some(fires_at);
         self.set_timer()
     }
 
-    /// As [`Self::light`], but never for later than it is lit for already.
-    pub fn shorten(&mut self, burns_at: Duration) -> io::Result<()> {
-        self.light(self.burns_at.map_or(burns_at, |lit| lit.min(burns_at)))
+    /// As [`Self::arm`], but never for later than it is armed for already.
+    pub fn shorten(&mut self, fires_at: Duration) -> io::Result<()> {
+        self.arm(self.fires_at.map_or(fires_at, |armed| armed.min(fires_at)))
     }
 
-    pub fn put_out(&mut self) -> io::Result<()> {
-        self.burns_at = None;
+    pub fn disarm(&mut self) -> io::Result<()> {
+        self.fires_at = None;
         self.set_timer()
     }
 
@@ -63,7 +63,7 @@ impl DeadManSwitch {
 
     fn set_timer(&mut self) -> io::Result<()> {
         // Zero disarms it.
-        let expiration = Expiration::OneShot(self.burns_at.unwrap_or_default().into());
+        let expiration = Expiration::OneShot(self.fires_at.unwrap_or_default().into());
         Ok(self.timer.set(expiration, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?)
     }
 }

@@ -74,24 +74,24 @@ pub(super) struct TimelineBar<'a> {
     pub right: f64,
 }
 
-pub(super) fn merge(window: TimeWindow, mut stints: Vec<RunInterval>) -> Vec<TimelineBar> {
-    stints.sort_by_key(|stint| (stint.kind, stint.start));
-    let mut marks: Vec<TimelineBar> = Vec::new();
-    for stint in stints {
-        let left = window.place(stint.start);
-        let right = window.place(stint.end).max(left + THINNEST);
+pub(super) fn merge(window: TimeWindow, mut intervals: Vec<RunInterval>) -> Vec<TimelineBar> {
+    intervals.sort_by_key(|interval| (interval.kind, interval.start));
+    let mut bars: Vec<TimelineBar> = Vec::new();
+    for interval in intervals {
+        let left = window.place(interval.start);
+        let right = window.place(interval.end).max(left + THINNEST);
         let joins = |last: &&mut TimelineBar| {
             let is_distinct = (last.right - last.left).min(right - left) >= DISTINCT;
             let reach =
                 if is_distinct { last.right - THINNEST } else { last.right + THINNEST / 2. };
-            last.first.kind == stint.kind && left < reach
+            last.first.kind == interval.kind && left < reach
         };
-        match marks.last_mut().filter(joins) {
+        match bars.last_mut().filter(joins) {
             Some(last) => (last.runs, last.right) = (last.runs + 1, last.right.max(right)),
-            None => marks.push(TimelineBar { first: stint, runs: 1, left, right }),
+            None => bars.push(TimelineBar { first: interval, runs: 1, left, right }),
         }
     }
-    marks
+    bars
 }
 
 /// How many jobs wait for a slot over time: an SVG path, and its peak.
@@ -130,23 +130,23 @@ mod tests {
         TimeWindow { from: second(0), until: second(100_000) }
     }
 
-    fn stint(kind: BarKind, start: i64, end: i64) -> RunInterval<'static> {
+    fn interval(kind: BarKind, start: i64, end: i64) -> RunInterval<'static> {
         RunInterval { kind, job: "job", run: None, start: second(start), end: second(end) }
     }
 
     #[test]
     fn crowded_runs_merge_but_hide_no_failure_and_long_ones_stay_apart() {
-        let mut stints: Vec<_> =
-            (0..50_000).map(|at| stint(BarKind::Succeeded, at, at + 1)).collect();
-        stints.push(stint(BarKind::Failed, 777, 778));
-        stints.extend([
-            stint(BarKind::Planned, 60_000, 70_000),
-            stint(BarKind::Planned, 70_000, 80_000),
+        let mut intervals: Vec<_> =
+            (0..50_000).map(|at| interval(BarKind::Succeeded, at, at + 1)).collect();
+        intervals.push(interval(BarKind::Failed, 777, 778));
+        intervals.extend([
+            interval(BarKind::Planned, 60_000, 70_000),
+            interval(BarKind::Planned, 70_000, 80_000),
         ]);
-        let marks: Vec<_> =
-            merge(window(), stints).iter().map(|it| (it.first.kind, it.runs)).collect();
+        let bars: Vec<_> =
+            merge(window(), intervals).iter().map(|it| (it.first.kind, it.runs)).collect();
         assert_eq!(
-            marks,
+            bars,
             [
                 (BarKind::Planned, 1),
                 (BarKind::Planned, 1),

@@ -1,4 +1,4 @@
-//! Takes a picture: reads the store once, and has the reports worked out from that.
+//! Takes a snapshot: reads the store once, and has the reports worked out from that.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::metrics::Tally;
-use super::picture::{ResponseCache, SiteSnapshot, StoreReports};
+use super::snapshot::{ResponseCache, SiteSnapshot, StoreReports};
 use crate::host;
 use crate::plan::MeasuredDurations;
 use crate::report::Snapshot;
@@ -16,15 +16,15 @@ use crate::settings::{self, EffectiveSettings, Settings, SettingsOverrides};
 use crate::store::{self, Store};
 
 /// What changes slowly serves for so many times as long as it took to find out.
-const BACKGROUND_REST_PER_EFFORT: u32 = 100;
-const LONGEST_BACKGROUND_REST: Duration = Duration::from_mins(1);
+const SLOW_DATA_REST_PER_EFFORT: u32 = 100;
+const LONGEST_SLOW_DATA_REST: Duration = Duration::from_mins(1);
 
 pub(super) struct SnapshotBuilder<'a> {
     settings: watch::Receiver<Arc<Settings>>,
     store: &'a Store,
     tally: Tally,
     /// With when to find out again.
-    background: Option<(SlowChangingData, Instant)>,
+    slow_data: Option<(SlowChangingData, Instant)>,
 }
 
 /// What is costly to find out, and changes slowly.
@@ -36,35 +36,37 @@ struct SlowChangingData {
 
 impl<'a> SnapshotBuilder<'a> {
     pub fn new(settings: watch::Receiver<Arc<Settings>>, store: &'a Store) -> Self {
-        Self { settings, store, tally: Tally::new(host::now()), background: None }
+        Self { settings, store, tally: Tally::new(host::now()), slow_data: None }
     }
 
     pub async fn take(&mut self) -> SiteSnapshot {
         if self.settings.has_changed().unwrap_or(false) {
-            self.background = None;
+            self.slow_data = None;
         }
         let settings = Settings::clone(&self.settings.borrow_and_update().clone());
         self.store.close_when_idle(settings.close_database);
         let mut in_force = EffectiveSettings { settings, file_differs: false };
-        let facts = self.facts(&mut in_force).await;
-        let now = facts.as_ref().map_or_else(|_| host::now(), |facts| facts.status.now.0.to_utc());
-        let snapshot = facts.as_ref().map(|facts| facts.snapshot.clone()).map_err(Clone::clone);
+        let reports = self.reports(&mut in_force).await;
+        let now =
+            reports.as_ref().map_or_else(|_| host::now(), |reports| reports.status.now.0.to_utc());
+        let scheduler =
+            reports.as_ref().map(|reports| reports.scheduler.clone()).map_err(Clone::clone);
         SiteSnapshot {
             now,
-            health: health(&in_force.settings, snapshot, now),
+            health: health(&in_force.settings, scheduler, now),
             counters: self.tally.counters(&in_force.settings),
             in_force,
-            facts,
+            reports,
             answers: ResponseCache::default(),
         }
     }
 
-    async fn facts(&mut self, in_force: &mut EffectiveSettings) -> store::Result<StoreReports> {
+    async fn reports(&mut self, in_force: &mut EffectiveSettings) -> store::Result<StoreReports> {
         let store = self.store.exists().await?.then_some(self.store);
-        let SlowChangingData { measured, file_differs } = match &self.background {
+        let SlowChangingData { measured, file_differs } = match &self.slow_data {
             Some((known, expires)) if Instant::now() < *expires => known.clone(),
             _ => self
-                .background
+                .slow_data
                 .insert(SlowChangingData::find(&in_force.settings, store).await?)
                 .0
                 .clone(),
@@ -72,15 +74,15 @@ impl<'a> SnapshotBuilder<'a> {
         in_force.file_differs = file_differs;
 
         let (settings, now) = (&in_force.settings, host::now());
-        let mut snapshot = Snapshot::take(settings, store, now).await?;
-        let status = status_of(in_force, snapshot.clone(), store, now).await?;
-        snapshot.observe(now);
+        let mut scheduler = Snapshot::take(settings, store, now).await?;
+        let status = status_of(in_force, scheduler.clone(), store, now).await?;
+        scheduler.observe(now);
         let mut queues = Vec::new();
         if let Some(store) = store {
             queues = store.queue_summaries(None).await?;
             self.tally.catch_up(store).await?;
         }
-        Ok(StoreReports { snapshot, status, measured, queues })
+        Ok(StoreReports { scheduler, status, measured, queues })
     }
 }
 
@@ -93,7 +95,7 @@ impl SlowChangingData {
         };
         let on_disk = settings::load(&settings.file, &SettingsOverrides::from_environment(), None);
         let file_differs = !on_disk.is_ok_and(|file| file.settings.digest == settings.digest);
-        let rest = (began.elapsed() * BACKGROUND_REST_PER_EFFORT).min(LONGEST_BACKGROUND_REST);
+        let rest = (began.elapsed() * SLOW_DATA_REST_PER_EFFORT).min(LONGEST_SLOW_DATA_REST);
         Ok((Self { measured, file_differs }, began + rest))
     }
 }

@@ -1,4 +1,4 @@
-//! Shares one picture among all clients, and has another taken only when one of them needs it.
+//! Shares one snapshot among all clients, and has another taken only when one of them needs it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-/// A picture serves for so many times as long as it took, so that a large site rests more.
+/// A snapshot serves for so many times as long as it took, so that a large site rests more.
 const REST_PER_EFFORT: u32 = 3;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(3);
 
 pub(super) struct SnapshotCache<T> {
     latest: watch::Sender<Option<CachedSnapshot<T>>>,
-    demand: watch::Sender<RefreshRequest>,
+    request: watch::Sender<RefreshRequest>,
 }
 
 struct CachedSnapshot<T> {
-    picture: Arc<T>,
-    term: CacheValidity,
+    snapshot: Arc<T>,
+    validity: CacheValidity,
 }
 
 #[derive(Clone, Copy)]
@@ -36,8 +36,8 @@ struct RefreshRequest {
 }
 
 impl CacheValidity {
-    fn meets(self, demand: RefreshRequest) -> bool {
-        self.began >= demand.changed && self.expires > demand.asked
+    fn meets(self, request: RefreshRequest) -> bool {
+        self.began >= request.changed && self.expires > request.asked
     }
 }
 
@@ -46,49 +46,49 @@ impl<T> SnapshotCache<T> {
         let now = Instant::now();
         Self {
             latest: watch::Sender::new(None),
-            demand: watch::Sender::new(RefreshRequest { asked: now, changed: now }),
+            request: watch::Sender::new(RefreshRequest { asked: now, changed: now }),
         }
     }
 
     /// The wait is bounded by the store's deadlines.
     pub async fn current(&self) -> Arc<T> {
-        let demand = RefreshRequest { asked: Instant::now(), ..*self.demand.borrow() };
+        let request = RefreshRequest { asked: Instant::now(), ..*self.request.borrow() };
         let mut latest = self.latest.subscribe();
         loop {
-            if let Some(hung) =
-                latest.borrow_and_update().as_ref().filter(|it| it.term.meets(demand))
+            if let Some(cached) =
+                latest.borrow_and_update().as_ref().filter(|it| it.validity.meets(request))
             {
-                return hung.picture.clone();
+                return cached.snapshot.clone();
             }
-            self.demand.send_modify(|wanted| wanted.asked = wanted.asked.max(demand.asked));
+            self.request.send_modify(|wanted| wanted.asked = wanted.asked.max(request.asked));
             // The sender is ours, so it cannot have gone.
             let _ = latest.changed().await;
         }
     }
 
-    /// Settles for the latest picture if a current one takes longer than `patience`.
+    /// Settles for the latest snapshot if a current one takes longer than `patience`.
     pub async fn current_within(&self, patience: Duration) -> Arc<T> {
-        let latest = || Some(self.latest.borrow().as_ref()?.picture.clone());
+        let latest = || Some(self.latest.borrow().as_ref()?.snapshot.clone());
         match timeout(patience, self.current()).await.ok().or_else(latest) {
-            Some(picture) => picture,
+            Some(snapshot) => snapshot,
             None => self.current().await,
         }
     }
 
     pub fn note_change(&self) {
-        self.demand.send_modify(|demand| demand.changed = Instant::now());
+        self.request.send_modify(|request| request.changed = Instant::now());
     }
 
     /// The first is taken unasked, so that there is always one to settle for.
     pub async fn keep_current(&self, mut take: impl AsyncFnMut() -> T) -> Infallible {
-        let mut demand = self.demand.subscribe();
+        let mut request = self.request.subscribe();
         loop {
             let began = Instant::now();
-            let picture = Arc::new(take().await);
+            let snapshot = Arc::new(take().await);
             let rest = (began.elapsed() * REST_PER_EFFORT).clamp(SHORTEST_REST, LONGEST_REST);
-            let term = CacheValidity { began, expires: Instant::now() + rest };
-            self.latest.send_replace(Some(CachedSnapshot { picture, term }));
-            let _ = demand.wait_for(|demand| !term.meets(*demand)).await;
+            let validity = CacheValidity { began, expires: Instant::now() + rest };
+            self.latest.send_replace(Some(CachedSnapshot { snapshot, validity }));
+            let _ = request.wait_for(|request| !validity.meets(*request)).await;
         }
     }
 }
@@ -98,22 +98,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn clients_that_ask_together_share_a_picture_and_a_command_calls_for_another() {
-        let (gallery, mut taken) = (SnapshotCache::new(), 0);
-        let camera = async || {
+    fn clients_that_ask_together_share_a_snapshot_and_a_command_calls_for_another() {
+        let (cache, mut taken) = (SnapshotCache::new(), 0);
+        let builder = async || {
             tokio::task::yield_now().await;
             taken += 1;
             taken
         };
         let clients = async {
             let together =
-                || async { tokio::join!(gallery.current(), gallery.current(), gallery.current()) };
+                || async { tokio::join!(cache.current(), cache.current(), cache.current()) };
             let before = together().await;
-            gallery.note_change();
+            cache.note_change();
             [before, together().await].map(|(a, b, c)| [*a, *b, *c])
         };
         let seen = crate::actors::block_on(async {
-            tokio::select! { seen = clients => seen, never = gallery.keep_current(camera) => match never {} }
+            tokio::select! { seen = clients => seen, never = cache.keep_current(builder) => match never {} }
         });
         assert_eq!(seen, [[1; 3], [2; 3]]);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::AttemptOutcome;
-use super::tray::CompletedItem;
+use super::buffer::CompletedItem;
 use crate::queue::lease::ClaimLease;
 use crate::queue::options::WorkPhase;
 use crate::queue::{Event, Item, Options, Tally, text};
@@ -87,11 +87,11 @@ impl<'a> ClaimTracker<'a> {
         None
     }
 
-    pub fn enter(&mut self, CompletedItem { item, verdict, worker, took }: CompletedItem) {
+    pub fn record(&mut self, CompletedItem { item, attempt_outcome, worker, took }: CompletedItem) {
         if !Arc::ptr_eq(&item.lease, &self.lease) {
             return;
         }
-        let (outcome, result, error) = match verdict {
+        let (outcome, result, error) = match attempt_outcome {
             AttemptOutcome::Succeeded(result) => (State::Succeeded, Some(result), None),
             AttemptOutcome::Failed { .. } if item.failures < self.options.terms.retries => {
                 return self.returned.push((item.id, ReturnReason::Failed));
@@ -149,7 +149,7 @@ impl<'a> ClaimTracker<'a> {
     }
 
     /// The claims are gone: whatever still runs under them is to stop, and will be ignored.
-    pub fn write_off(&mut self) {
+    pub fn abandon_claims(&mut self) {
         self.lease.revoke();
         let (tally, inability) = (self.tally, self.inability.take());
         *self = Self { tally, inability, ..Self::new(self.options, self.holder_name) };

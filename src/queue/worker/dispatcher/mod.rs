@@ -1,14 +1,14 @@
-//! Keeps the tray stocked, the results recorded and the claims renewed.
+//! Keeps the buffer filled, the results recorded and the claims renewed.
 
-mod restock;
+mod exchange;
 
 use std::time::{Duration, Instant};
 
 use super::WorkerPresence;
-use super::ledger::ClaimTracker;
+use super::buffer::WorkBuffer;
+use super::claims::ClaimTracker;
 use super::lookout::{Backoff, Lookout};
-use super::pace::PrefetchPolicy;
-use super::tray::WorkBuffer;
+use super::prefetch::PrefetchPolicy;
 use crate::queue::options::WorkPhase;
 use crate::queue::{Error, Event, Options, Queue, Result, Tally};
 
@@ -18,9 +18,9 @@ pub struct Dispatcher<'a> {
     queue: &'a Queue,
     options: &'a Options,
     presence: &'a WorkerPresence,
-    tray: &'a WorkBuffer,
-    ledger: ClaimTracker<'a>,
-    pace: PrefetchPolicy,
+    buffer: &'a WorkBuffer,
+    tracker: ClaimTracker<'a>,
+    prefetch: PrefetchPolicy,
     lookout: Lookout,
     backoff: Backoff,
     /// Items wait above this id; none if none is known to. Claiming from here on, rather than
@@ -38,16 +38,16 @@ impl<'a> Dispatcher<'a> {
         queue: &'a Queue,
         options: &'a Options,
         presence: &'a WorkerPresence,
-        tray: &'a WorkBuffer,
+        buffer: &'a WorkBuffer,
     ) -> Self {
         let now = Instant::now();
         Self {
             queue,
             options,
             presence,
-            tray,
-            ledger: ClaimTracker::new(options, &presence.holder.name),
-            pace: PrefetchPolicy::new(options.terms.workers, now),
+            buffer,
+            tracker: ClaimTracker::new(options, &presence.holder.name),
+            prefetch: PrefetchPolicy::new(options.terms.workers, now),
             lookout: Lookout::default(),
             backoff: Backoff::default(),
             cursor: None,
@@ -59,7 +59,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub async fn run(mut self) -> Result<Tally> {
-        let (mut added, mut orders) =
+        let (mut added, mut phase) =
             (self.queue.0.added.subscribe(), self.options.control.0.subscribe());
         while !self.is_over() {
             let due = self.exchange_due().unwrap_or(self.look_at).min(self.look_at);
@@ -67,29 +67,29 @@ impl<'a> Dispatcher<'a> {
             if due > Instant::now() {
                 tokio::select! {
                     () = tokio::time::sleep_until(due.into()) => {}
-                    () = self.tray.called() => {}
-                    _ = orders.changed() => {}
+                    () = self.buffer.notified() => {}
+                    _ = phase.changed() => {}
                     _ = added.changed(), if self.cursor.is_none() => self.look_at = Instant::now(),
                 }
             } else if let Err(error) = self.step().await {
-                self.weather(error).await?;
+                self.wait_out(error).await?;
             }
         }
-        self.ledger.inability.map_or(Ok(self.ledger.tally), |cause| Err(Error::Refused(cause)))
+        self.tracker.inability.map_or(Ok(self.tracker.tally), |cause| Err(Error::Refused(cause)))
     }
 
     fn is_stopping(&self) -> bool {
-        self.options.control.phase() != WorkPhase::Working || self.ledger.inability.is_some()
+        self.options.control.phase() != WorkPhase::Working || self.tracker.inability.is_some()
     }
 
     fn is_over(&self) -> bool {
-        self.ledger.claim_count() == 0
+        self.tracker.claim_count() == 0
             && (self.is_stopping() || !(self.has_unfinished || self.options.follow))
     }
 
     async fn step(&mut self) -> Result<()> {
         if self.is_in_doubt {
-            let is_known = |id, attempt| self.ledger.knows(id, attempt);
+            let is_known = |id, attempt| self.tracker.knows(id, attempt);
             let (store, holder) = (&self.queue.0.store, self.presence.holder.id);
             store.release_strays(self.queue.name(), holder, is_known).await?;
             self.exchange().await?;
@@ -106,10 +106,10 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Waits out a database that is away, unless there is nothing left to wait for.
-    async fn weather(&mut self, error: Error) -> Result<()> {
-        let is_hopeless = self.is_stopping() && !self.ledger.lease.holds();
+    async fn wait_out(&mut self, error: Error) -> Result<()> {
+        let is_hopeless = self.is_stopping() && !self.tracker.lease.holds();
         if is_hopeless || !matches!(error, Error::Away(_)) {
-            self.ledger.write_off();
+            self.tracker.abandon_claims();
             return Err(error);
         }
         if !std::mem::replace(&mut self.is_in_doubt, true) {
@@ -124,17 +124,17 @@ impl<'a> Dispatcher<'a> {
     /// Finds where the waiting items begin, and frees those of dead workers.
     async fn look(&mut self) -> Result<()> {
         let (store, name) = (&self.queue.0.store, self.queue.name());
-        let outlook = store.outlook(name).await?;
-        self.has_unfinished = outlook.has_unfinished;
-        self.cursor = outlook.first_waiting.map(|id| id - 1);
-        for (holder, beat) in self.lookout.find_dead(outlook.holders, self.presence) {
+        let overview = store.queue_overview(name).await?;
+        self.has_unfinished = overview.has_unfinished;
+        self.cursor = overview.first_waiting.map(|id| id - 1);
+        for (holder, beat) in self.lookout.find_dead(overview.holders, self.presence) {
             let items = store.evict(name, holder.id, beat).await?;
             if items > 0 {
                 (self.options.on_event)(Event::Reclaimed { worker: &holder.name, items });
                 self.cursor = Some(0);
             }
         }
-        let is_watching = self.lookout.sees_others() || self.ledger.claim_count() == 0;
+        let is_watching = self.lookout.sees_others() || self.tracker.claim_count() == 0;
         let pause =
             if is_watching && self.has_unfinished { self.backoff.next() } else { Duration::MAX };
         self.look_at = Instant::now() + pause.min(self.options.terms.poll);

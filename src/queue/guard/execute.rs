@@ -20,44 +20,45 @@ use crate::secrets::SecretMasker;
 const KEPT_STDERR_BYTES: usize = 1000;
 
 /// An error means that the command may still be running, and must be ended.
-pub fn attend(
-    post: &mut GuardServer,
+pub fn execute(
+    server: &mut GuardServer,
     item: &str,
     attempt: u32,
     mut deadline: Duration,
 ) -> io::Result<AttemptOutcome> {
-    let grace = post.brief.grace;
-    post.fuse.light(deadline + 2 * grace)?;
+    let grace = server.config.grace;
+    server.switch.arm(deadline + 2 * grace)?;
     time_until(deadline)?;
-    let mut child = match spawn(&post.brief, item, attempt) {
+    let mut child = match spawn(&server.config, item, attempt) {
         Ok(child) => child,
-        Err(error) => return Ok(explain(&post.brief, &error)),
+        Err(error) => return Ok(explain(&server.config, &error)),
     };
     let mut said = Vec::new();
     // What an earlier command left unfinished is not this one's.
-    post.masker.as_mut().map(SecretMasker::finish);
+    server.masker.as_mut().map(SecretMasker::finish);
     let (mut stdout, mut stderr) =
         (CapturedStream::of(child.stdout.take()), CapturedStream::of(child.stderr.take()));
     loop {
-        // An order that came together with the last one would not show in a poll.
-        let has_order = !post.socket.buffer().is_empty();
-        let patience = if has_order { Duration::ZERO } else { time_until(deadline)? };
+        // A request that came together with the last one would not show in a poll.
+        let has_request = !server.socket.buffer().is_empty();
+        let patience = if has_request { Duration::ZERO } else { time_until(deadline)? };
         let sources = [
-            Some(post.exits.as_fd()),
-            Some(post.socket.get_ref().as_fd()),
+            Some(server.exits.as_fd()),
+            Some(server.socket.get_ref().as_fd()),
             stdout.fd(),
             stderr.fd(),
         ];
-        let [has_changed, has_news, has_stdout, has_stderr] = wait_for(sources, patience)?;
-        let is_worth_asking = has_changed && (&post.exits).read(&mut [0; 64]).is_ok();
+        let [has_changed, has_message, has_stdout, has_stderr] = wait_for(sources, patience)?;
+        let is_worth_asking = has_changed && (&server.exits).read(&mut [0; 64]).is_ok();
         let status = if is_worth_asking { child.try_wait()? } else { None };
         let has_exited = status.is_some();
         stdout.read_if(has_stdout, has_exited)?;
         stderr.read_if(has_stderr, has_exited)?;
         let new = std::mem::take(&mut stderr.bytes);
-        said.extend(post.masker.as_mut().map(|masker| masker.feed(&new)).unwrap_or(new));
+        said.extend(server.masker.as_mut().map(|masker| masker.feed(&new)).unwrap_or(new));
         said.extend(
-            post.masker
+            server
+                .masker
                 .as_mut()
                 .filter(|_| has_exited)
                 .map(SecretMasker::finish)
@@ -69,15 +70,15 @@ pub fn attend(
             return Ok(AttemptOutcome::of_output(stdout.bytes, failure(status, &said)));
         }
         if stdout.bytes.len() > MOST_RESULT_BYTES + "\n".len() {
-            post.end_all_processes()?;
+            server.end_all_processes()?;
             return Ok(AttemptOutcome::of_output(stdout.bytes, None));
         }
-        if has_order || has_news {
-            let GuardRequest::MoveDeadline(moved) = receive(&mut post.socket)? else {
+        if has_request || has_message {
+            let GuardRequest::MoveDeadline(moved) = receive(&mut server.socket)? else {
                 return Err(ErrorKind::InvalidData.into());
             };
             time_until(moved)?;
-            post.fuse.light(moved + 2 * grace)?;
+            server.switch.arm(moved + 2 * grace)?;
             deadline = moved;
         }
     }
@@ -102,8 +103,8 @@ fn spawn(
         .spawn()
 }
 
-fn explain(brief: &GuardConfig, error: &io::Error) -> AttemptOutcome {
-    let program = brief.template.program();
+fn explain(config: &GuardConfig, error: &io::Error) -> AttemptOutcome {
+    let program = config.template.program();
     match error.kind() {
         ErrorKind::ArgumentListTooLong => {
             AttemptOutcome::failed("it makes the command too long to run")
