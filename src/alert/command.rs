@@ -8,16 +8,16 @@ use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::message::Message;
-use super::{AlertSender, PATIENCE};
+use super::message::AlertMessage;
+use super::{AlertSender, TIMEOUT};
 use crate::model::{self, Outcome};
 
-type Listeners = Vec<Sender<(Pid, ExitStatus)>>;
+type ExitSubscribers = Vec<Sender<(Pid, ExitStatus)>>;
 
 #[derive(Clone)]
 pub enum AlertCommandRunner {
-    /// The daemon reaps all its children in one place, which reports to these listeners.
-    InDaemon(Arc<Mutex<Listeners>>),
+    /// The daemon reaps all its children in one place, which reports to these subscribers.
+    InDaemon(Arc<Mutex<ExitSubscribers>>),
     /// For a person, who also gets to see the program's errors.
     AtTerminal,
 }
@@ -30,9 +30,9 @@ impl Default for AlertCommandRunner {
 
 /// The alert goes in as data only: JSON as input, and variables.
 pub(super) fn send(
-    message: &Message,
+    message: &AlertMessage,
     command: &model::JobCommand,
-    courier: &AlertSender,
+    sender: &AlertSender,
 ) -> Result<(), String> {
     let argv = match command {
         model::JobCommand::Direct(argv) => argv.iter().map(String::as_str).collect(),
@@ -41,30 +41,30 @@ pub(super) fn send(
     let mut process = Command::new(argv[0]);
     process
         .args(&argv[1..])
-        .current_dir(&courier.settings.base)
-        .env("LANCIO_CONFIG", &courier.settings.file)
+        .current_dir(&sender.settings.base)
+        .env("LANCIO_CONFIG", &sender.settings.file)
         .env("LANCIO_ALERT", message.kind.to_string())
         .env("LANCIO_ALERT_SUBJECT", &message.subject)
         .env("LANCIO_ALERT_TEXT", message.short_text())
         .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())
         .env("LANCIO_RUN", message.run.map(|run| run.to_string()).unwrap_or_default());
-    courier.runner.run(process, &(message.json() + "\n"))
+    sender.runner.run(process, &(message.json() + "\n"))
 }
 
 impl AlertCommandRunner {
     pub fn reaped(&self, pid: Pid, wait_status: i32) {
-        if let Self::InDaemon(listeners) = self {
+        if let Self::InDaemon(subscribers) = self {
             let exit = (pid, ExitStatus::from_raw(wait_status));
-            lock(listeners).retain(|listener| listener.send(exit).is_ok());
+            lock(subscribers).retain(|subscriber| subscriber.send(exit).is_ok());
         }
     }
 
     pub(super) fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
         let program = command.get_program().display().to_string();
-        let (listener, exits) = channel();
-        if let Self::InDaemon(listeners) = self {
+        let (subscriber, exits) = channel();
+        if let Self::InDaemon(subscribers) = self {
             // Before the start, since it may end at once.
-            lock(listeners).push(listener.clone());
+            lock(subscribers).push(subscriber.clone());
             // What it prints may quote a secret.
             command.stderr(Stdio::null());
         }
@@ -74,10 +74,10 @@ impl AlertCommandRunner {
             .map_err(|error| format!("cannot start {program}: {error}"))?;
         let pid = Pid::from_child(&child);
         if matches!(self, Self::AtTerminal) {
-            std::thread::spawn(move || child.wait().map(|status| listener.send((pid, status))));
+            std::thread::spawn(move || child.wait().map(|status| subscriber.send((pid, status))));
         }
 
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let next = || exits.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
         match std::iter::from_fn(next).find(|(ended, _)| *ended == pid) {
             Some((_, status)) if status.success() => Ok(()),
@@ -87,12 +87,12 @@ impl AlertCommandRunner {
             )),
             None => {
                 let _ = kill_process_group(pid, Signal::KILL);
-                Err(format!("{program} was killed after {}s", PATIENCE.as_secs()))
+                Err(format!("{program} was killed after {}s", TIMEOUT.as_secs()))
             }
         }
     }
 }
 
-fn lock(listeners: &Mutex<Listeners>) -> MutexGuard<'_, Listeners> {
-    listeners.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(subscribers: &Mutex<ExitSubscribers>) -> MutexGuard<'_, ExitSubscribers> {
+    subscribers.lock().unwrap_or_else(PoisonError::into_inner)
 }

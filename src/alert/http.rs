@@ -8,12 +8,12 @@ use ureq::{Agent, Error};
 use url::Url;
 
 /// Goes to the URL and nowhere else: through no proxy, and after no redirect.
-pub(super) fn post(url: &Url, kind: &str, body: &str, patience: Duration) -> Result<(), String> {
+pub(super) fn post(url: &Url, kind: &str, body: &str, timeout: Duration) -> Result<(), String> {
     #[allow(deprecated, reason = "sqlx and lettre use ring too, and a second provider needs cmake")]
     let ring = Arc::new(rustls::crypto::ring::default_provider());
     let agent = Agent::config_builder()
         .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(ring).build())
-        .timeout_global(Some(patience))
+        .timeout_global(Some(timeout))
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
@@ -24,7 +24,7 @@ pub(super) fn post(url: &Url, kind: &str, body: &str, patience: Duration) -> Res
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => Err(format!("the server answered {}", response.status())),
         Err(Error::Io(cause)) => Err(cause.to_string()),
-        Err(Error::Timeout(_)) => Err(format!("no answer within {}s", patience.as_secs())),
+        Err(Error::Timeout(_)) => Err(format!("no answer within {}s", timeout.as_secs())),
         // Its own words would quote the URL.
         Err(Error::BadUri(_)) => Err("the URL is not valid".into()),
         Err(other) => Err(other.to_string()),

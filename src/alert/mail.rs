@@ -5,17 +5,21 @@ use std::process::Command;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::{SmtpTransport, Transport};
 
-use super::message::Message;
-use super::{AlertSender, PATIENCE};
+use super::message::AlertMessage;
+use super::{AlertSender, TIMEOUT};
 use crate::host;
 use crate::settings::{MailSettings, mailbox};
 
-pub(super) fn send(message: &Message, to: &[String], courier: &AlertSender) -> Result<(), String> {
-    let settings = &courier.settings.alerts.mail;
+pub(super) fn send(
+    message: &AlertMessage,
+    to: &[String],
+    sender: &AlertSender,
+) -> Result<(), String> {
+    let settings = &sender.settings.alerts.mail;
     let mail = compose(message, to, settings)?;
     if let Some(server) = &settings.url {
         let sent = SmtpTransport::from_url(server.secret_url().as_str())
-            .and_then(|smtp| smtp.timeout(Some(PATIENCE)).build().send(&mail));
+            .and_then(|smtp| smtp.timeout(Some(TIMEOUT)).build().send(&mail));
         return sent.map(drop).map_err(|error| format!("{server}: {error}"));
     }
     // lettre's own transport would wait for sendmail, whose exit status the daemon takes first.
@@ -30,11 +34,11 @@ pub(super) fn send(message: &Message, to: &[String], courier: &AlertSender) -> R
     });
     sendmail.arg("--").args(recipients);
     let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
-    courier.runner.run(sendmail, &text)
+    sender.runner.run(sendmail, &text)
 }
 
 fn compose(
-    message: &Message,
+    message: &AlertMessage,
     to: &[String],
     settings: &MailSettings,
 ) -> Result<lettre::Message, String> {

@@ -21,7 +21,7 @@ const LONG_OUTPUT_BYTES: usize = 64 << 10;
 const LONGEST_LINE_BYTES: usize = 500;
 
 #[derive(Serialize)]
-pub(super) struct Message {
+pub(super) struct AlertMessage {
     pub id: String,
     #[serde(rename = "alert")]
     pub kind: AlertKind,
@@ -43,19 +43,19 @@ pub(super) struct Message {
     lasted: Duration,
 }
 
-impl Message {
-    pub fn of(letter: &PendingAlert, settings: &Settings, host: &str) -> Self {
-        let notice = &letter.notice;
+impl AlertMessage {
+    pub fn of(alert: &PendingAlert, settings: &Settings, host: &str) -> Self {
+        let notice = &alert.notice;
         let job = settings.jobs.iter().find(|job| Some(&job.name) == notice.job.as_ref());
         let (summary, host) = (one_line(&notice.summary), one_line(host));
-        let reminder = if letter.is_reminder { "reminder: " } else { "" };
+        let reminder = if alert.is_reminder { "reminder: " } else { "" };
         let is_about_output = notice.kind == AlertKind::Output;
         let most = if is_about_output { LONG_OUTPUT_BYTES } else { SHORT_OUTPUT_BYTES };
         let time = |time| settings.zone.rfc3339(whole_second(time));
         Self {
-            id: letter.id(),
+            id: alert.id(),
             kind: notice.kind,
-            reminder: letter.is_reminder,
+            reminder: alert.is_reminder,
             subject: format!("[lancio {host}] {reminder}{summary}"),
             summary,
             job: notice.job.as_deref().map(one_line),
@@ -63,12 +63,12 @@ impl Message {
             host,
             company: one_line(&settings.company),
             since: time(notice.since),
-            time: time(letter.raised),
+            time: time(alert.raised),
             run: notice.run,
             failures: notice.failures,
             output: notice.run.and_then(|run| output_end(&settings.folder(), run, most)),
             next: printable(&command_line(&settings.file, &notice.next)).into(),
-            lasted: whole_second(letter.raised) - whole_second(notice.since),
+            lasted: whole_second(alert.raised) - whole_second(notice.since),
         }
     }
 

@@ -1,39 +1,39 @@
 //! Tells people what matters, by mail, webhook or command, and pings outside monitors.
 //!
 //! ```text
-//! any node: News ─(spool)─▶ the node on duty: Ledger ─▶ Outbox ─▶ Message ─▶ destination
+//! any node: News ─(spool)─▶ the node on duty: AlertState ─▶ Outbox ─▶ AlertMessage ─▶ destination
 //! ```
 //!
-//! The ledger and its outbox decide, and read no clock. They are kept in the state folder, so
+//! The state and its outbox decide, and read no clock. They are kept in the state folder, so
 //! they outlast a restart and need no database. Everything else here blocks, and is for a thread.
 
 mod command;
-mod desk;
+mod dispatcher;
 mod http;
-mod ledger;
+mod job_health;
 mod mail;
 mod message;
 mod news;
 mod outbox;
 mod ping;
 mod spool;
-mod survey;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use command::AlertCommandRunner;
-pub use desk::{AlertDispatcher, AlertInputs};
-pub use news::{AlertEvent, Notice, RunEnded};
+pub use dispatcher::{AlertDispatcher, AlertInputs};
+pub use news::{AlertContent, AlertEvent, RunEnded};
 pub use outbox::{DeliveryResult, PendingAlert};
 pub use ping::{Ping, PingSignal};
 pub use spool::AlertSpool;
 
 use crate::settings::{AlertDestination, Settings};
-use message::Message;
+use message::AlertMessage;
 
 /// How long a server or a command gets for one try.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// All that it takes to deliver.
 pub struct AlertSender {
@@ -47,14 +47,14 @@ impl AlertSender {
     /// One try. No error holds a secret of the destination.
     pub fn deliver(
         &self,
-        letter: &PendingAlert,
+        alert: &PendingAlert,
         destination: &AlertDestination,
     ) -> Result<(), String> {
-        let message = Message::of(letter, &self.settings, &self.host);
+        let message = AlertMessage::of(alert, &self.settings, &self.host);
         match destination {
             AlertDestination::Mail(recipients) => mail::send(&message, recipients, self),
             AlertDestination::Webhook(url) => {
-                http::post(url.secret_url(), "application/json", &message.json(), PATIENCE)
+                http::post(url.secret_url(), "application/json", &message.json(), TIMEOUT)
             }
             AlertDestination::Command(command) => command::send(&message, command, self),
         }

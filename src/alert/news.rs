@@ -16,19 +16,19 @@ const TOPIC_FIELDS: [&str; 6] = ["event", "instance", "job", "node", "actor", "q
 #[serde(rename_all = "snake_case")]
 pub enum AlertEvent {
     Ended(RunEnded),
-    Stuck(Notice),
-    DatabaseLost(Notice),
+    Stuck(AlertContent),
+    DatabaseLost(AlertContent),
     DatabaseAnswers,
     /// All that holds up the jobs of a node now, each under a name that stays while it lasts.
     Troubles {
         /// The instances that the node was told to run; empty for all.
         node: String,
-        standing: BTreeMap<String, Notice>,
+        standing: BTreeMap<String, AlertContent>,
     },
     /// Any other critical event. Those with one `topic` are repeats of each other.
     Critical {
         topic: String,
-        notice: Notice,
+        notice: AlertContent,
     },
 }
 
@@ -42,7 +42,7 @@ pub struct RunEnded {
 
 /// What an alert says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct AlertContent {
     pub kind: AlertKind,
     pub job: Option<String>,
     /// Those that one trouble holds up, for an alert that covers only some jobs.
@@ -71,10 +71,10 @@ impl AlertEvent {
             // It comes as one of the node's troubles.
             return None;
         }
-        let notice = Notice {
+        let notice = AlertContent {
             job: text("job").map(str::to_owned),
             run: line.field("run").and_then(serde_json::Value::as_i64).map(RunId),
-            ..Notice::new(AlertKind::Critical, line.message().into(), now(), "health")
+            ..AlertContent::new(AlertKind::Critical, line.message().into(), now(), "health")
         };
         Some(match (event, text("job")) {
             ("database.lost", _) => Self::DatabaseLost(notice),
@@ -83,8 +83,9 @@ impl AlertEvent {
                 let age = age.and_then(|age| std::time::Duration::try_from_secs_f64(age).ok());
                 let age = age.and_then(|age| Duration::from_std(age).ok()).unwrap_or_default();
                 let (what, since) = ("is stuck: it is still running", notice.since - age);
-                let stuck = Notice::of_job(AlertKind::Stuck, job, what, since, "logs --follow");
-                Self::Stuck(Notice { run: notice.run, ..stuck })
+                let stuck =
+                    AlertContent::of_job(AlertKind::Stuck, job, what, since, "logs --follow");
+                Self::Stuck(AlertContent { run: notice.run, ..stuck })
             }
             _ => {
                 let topic = serde_json::json!(TOPIC_FIELDS.map(|name| line.field(name)));
@@ -101,7 +102,11 @@ impl AlertEvent {
         let notice = |HealthProblem { holds_up, text }: &HealthProblem| {
             let held_up = if let HeldUp::Jobs(jobs) = holds_up { jobs.clone() } else { Vec::new() };
             let job = held_up.first().filter(|_| held_up.len() == 1).cloned();
-            Notice { job, held_up, ..Notice::new(AlertKind::Critical, text.clone(), now, "health") }
+            AlertContent {
+                job,
+                held_up,
+                ..AlertContent::new(AlertKind::Critical, text.clone(), now, "health")
+            }
         };
         let standing = troubles.iter().map(|(name, trouble)| (name.clone(), notice(trouble)));
         Self::Troubles { node, standing: standing.collect() }
@@ -114,7 +119,7 @@ impl AlertEvent {
 }
 
 impl RunEnded {
-    pub(super) fn notice(&self, kind: AlertKind) -> Notice {
+    pub(super) fn notice(&self, kind: AlertKind) -> AlertContent {
         let Self { job, run, ending, .. } = self;
         let what = match kind {
             AlertKind::Output => format!("printed something and {}", ending.words()),
@@ -125,15 +130,15 @@ impl RunEnded {
             _ => format!("logs --run {run}"),
         };
         let failures = (kind == AlertKind::Failed).into();
-        Notice {
+        AlertContent {
             run: Some(*run),
             failures,
-            ..Notice::of_job(kind, job, &what, ending.ended, &next)
+            ..AlertContent::of_job(kind, job, &what, ending.ended, &next)
         }
     }
 }
 
-impl Notice {
+impl AlertContent {
     pub fn new(kind: AlertKind, summary: String, since: Time, next: &str) -> Self {
         let (held_up, next) = (Vec::new(), next.into());
         Self { kind, job: None, held_up, summary, since, run: None, failures: 0, next }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::Notice;
+use super::AlertContent;
 use crate::settings::{AlertKind, AlertSettings, DestinationId};
 use crate::time::{Duration, Time};
 
@@ -16,7 +16,7 @@ pub struct PendingAlert {
     pub number: u64,
     pub raised: Time,
     pub is_reminder: bool,
-    pub notice: Notice,
+    pub notice: AlertContent,
 }
 
 /// How a try went.
@@ -42,28 +42,34 @@ impl PendingAlert {
 }
 
 impl Outbox {
-    pub fn post(&mut self, to: &DestinationId, notice: Notice, is_reminder: bool, raised: Time) {
+    pub fn post(
+        &mut self,
+        to: &DestinationId,
+        notice: AlertContent,
+        is_reminder: bool,
+        raised: Time,
+    ) {
         self.posted += 1;
         let line = self.lines.entry(to.clone()).or_default();
         line.push_back(PendingAlert { number: self.posted, raised, is_reminder, notice });
         if line.len() > MOST_PER_DESTINATION {
             // A talkative job must not push out a failure.
-            let output = line.iter().position(|letter| letter.notice.kind == AlertKind::Output);
+            let output = line.iter().position(|alert| alert.notice.kind == AlertKind::Output);
             line.remove(output.unwrap_or(0));
             self.dropped += 1;
         }
     }
 
-    /// A letter that failed goes to the back, so that one which is always refused holds up no
+    /// An alert that failed goes to the back, so that one which is always refused holds up no
     /// other job's. Its own job's follow it, to stay in order.
-    pub fn settle(&mut self, receipt: &DeliveryResult) {
-        let Some(line) = self.lines.get_mut(&receipt.destination) else { return };
-        let Some(place) = line.iter().position(|l| l.number == receipt.number) else { return };
-        if receipt.is_delivered {
+    pub fn settle(&mut self, result: &DeliveryResult) {
+        let Some(line) = self.lines.get_mut(&result.destination) else { return };
+        let Some(place) = line.iter().position(|l| l.number == result.number) else { return };
+        if result.is_delivered {
             line.remove(place);
         } else {
             let job = line[place].notice.job.clone();
-            line.make_contiguous().sort_by_key(|letter| letter.notice.job == job);
+            line.make_contiguous().sort_by_key(|alert| alert.notice.job == job);
         }
     }
 
@@ -72,15 +78,15 @@ impl Outbox {
     pub fn tidy(&mut self, settings: &AlertSettings, now: Time) -> usize {
         self.lines.retain(|to, line| {
             let (before, is_configured) = (line.len(), settings.destination(to).is_some());
-            line.retain(|letter| is_configured && now - letter.raised < LONGEST_WAIT);
+            line.retain(|alert| is_configured && now - alert.raised < LONGEST_WAIT);
             self.dropped += before - line.len();
             !line.is_empty()
         });
         std::mem::take(&mut self.dropped)
     }
 
-    /// The next letter for each destination.
-    pub fn fronts(&self) -> impl Iterator<Item = (DestinationId, PendingAlert)> {
+    /// The next alert for each destination.
+    pub fn next_alerts(&self) -> impl Iterator<Item = (DestinationId, PendingAlert)> {
         self.lines.iter().filter_map(|(to, line)| Some((to.clone(), line.front()?.clone())))
     }
 }
@@ -94,16 +100,16 @@ mod tests {
     }
 
     fn post(outbox: &mut Outbox, job: &str, kind: AlertKind) {
-        let notice = Notice::of_job(kind, job, &kind.to_string(), Time::UNIX_EPOCH, "why");
+        let notice = AlertContent::of_job(kind, job, &kind.to_string(), Time::UNIX_EPOCH, "why");
         outbox.post(&destination(), notice, false, Time::UNIX_EPOCH);
     }
 
     fn waiting(outbox: &Outbox) -> Vec<&str> {
-        outbox.lines[&destination()].iter().map(|letter| &*letter.notice.summary).collect()
+        outbox.lines[&destination()].iter().map(|alert| &*alert.notice.summary).collect()
     }
 
     #[test]
-    fn a_refused_letter_lets_other_jobs_pass_but_not_its_own() {
+    fn a_refused_alert_lets_other_jobs_pass_but_not_its_own() {
         let mut outbox = Outbox::default();
         post(&mut outbox, "a", AlertKind::Failed);
         post(&mut outbox, "a", AlertKind::Recovered);

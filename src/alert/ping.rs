@@ -8,7 +8,7 @@ use crate::folder::Folder;
 use crate::log::printable;
 use crate::model::{Outcome, RunId, SecretUrl};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PingSignal {
@@ -61,6 +61,6 @@ impl Ping {
         }
         let output = self.run.and_then(|run| output_end(folder, run, SHORT_OUTPUT_BYTES));
         let body = format!("{}\n{}", printable(&self.words), output.unwrap_or_default());
-        http::post(&url, "text/plain; charset=utf-8", body.trim_end(), PATIENCE)
+        http::post(&url, "text/plain; charset=utf-8", body.trim_end(), TIMEOUT)
     }
 }

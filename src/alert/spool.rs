@@ -1,4 +1,4 @@
-//! The alerts' files in the state folder: the ledger, and the news that nodes leave for it.
+//! The alerts' files in the state folder: the state, and the news that nodes leave for it.
 
 use std::path::PathBuf;
 use std::{fs, io};
@@ -6,7 +6,7 @@ use std::{fs, io};
 use tracing::warn;
 
 use super::AlertEvent;
-use super::ledger::Ledger;
+use super::state::AlertState;
 use crate::folder::{self, Folder};
 use crate::host;
 
@@ -41,12 +41,12 @@ impl AlertSpool {
         paths
     }
 
-    pub(super) fn ledger(&self) -> Ledger {
+    pub(super) fn state(&self) -> AlertState {
         read(&self.0.join("ledger"))
     }
 
-    pub(super) fn save(&self, ledger: &Ledger) -> io::Result<()> {
-        self.write("ledger", &serde_json::to_vec(ledger)?)
+    pub(super) fn save(&self, state: &AlertState) -> io::Result<()> {
+        self.write("ledger", &serde_json::to_vec(state)?)
     }
 
     fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{CliError, GlobalOptions, Result, print};
-use crate::alert::{AlertCommandRunner, AlertSender, Notice, PendingAlert, Ping, PingSignal};
+use crate::alert::{AlertCommandRunner, AlertContent, AlertSender, PendingAlert, Ping, PingSignal};
 use crate::host;
 use crate::settings::AlertKind;
 
@@ -52,7 +52,7 @@ fn try_alerts(sender: &AlertSender) -> Vec<AlertTestResult> {
     let results =
         (1..).zip(rules.filter(|rule| seen.insert(&rule.destination_id))).map(|(number, rule)| {
             let raised = host::now();
-            let notice = Notice::new(AlertKind::Test, WORDS.into(), raised, "status");
+            let notice = AlertContent::new(AlertKind::Test, WORDS.into(), raised, "status");
             let alert = PendingAlert { number, raised, is_reminder: false, notice };
             AlertTestResult::new(
                 rule.destination.to_string(),

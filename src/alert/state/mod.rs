@@ -1,15 +1,15 @@
 //! What is wrong, since when, and who has been told. A stored format.
 //!
-//! An alert is a change in this ledger, so hearing the same thing twice sends nothing.
+//! An alert is a change in this state, so hearing the same thing twice sends nothing.
 
-mod changes;
+mod transitions;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Notice;
+use super::AlertContent;
 use super::outbox::Outbox;
 use crate::model::Job;
 use crate::settings::{AlertKind, AlertRule, DestinationId};
@@ -20,17 +20,17 @@ const FORGOTTEN_AFTER: Duration = Duration::days(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Ledger {
+pub(super) struct AlertState {
     /// What lasts until something ends it, by [`topic`].
-    conditions: BTreeMap<String, Entry>,
+    conditions: BTreeMap<String, OpenAlert>,
     /// Critical events whose end nobody reports. They are kept only to hold back their repeats.
-    events: BTreeMap<String, Entry>,
+    events: BTreeMap<String, OpenAlert>,
     pub outbox: Outbox,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Entry {
-    notice: Notice,
+struct OpenAlert {
+    notice: AlertContent,
     told: BTreeMap<DestinationId, Time>,
     /// Its job is disabled, so somebody knows.
     is_muted: bool,
@@ -42,7 +42,7 @@ struct Entry {
 }
 
 /// The configuration and the time, as one round of changes sees them.
-pub(super) struct Scene<'a> {
+pub(super) struct AlertContext<'a> {
     pub rules: &'a [AlertRule],
     pub jobs: &'a HashMap<String, Arc<Job>>,
     pub now: Time,
@@ -52,8 +52,8 @@ fn topic(kind: AlertKind, subject: &str) -> String {
     format!("{kind} {subject}")
 }
 
-impl Scene<'_> {
-    fn rules_for(&self, notice: &Notice) -> impl Iterator<Item = &AlertRule> {
+impl AlertContext<'_> {
+    fn rules_for(&self, notice: &AlertContent) -> impl Iterator<Item = &AlertRule> {
         let names = notice.job.iter().chain(&notice.held_up);
         let jobs: Vec<_> = names.filter_map(|name| self.jobs.get(name)).collect();
         let covers = move |rule: &&AlertRule| {
@@ -68,41 +68,41 @@ impl Scene<'_> {
     }
 }
 
-impl Entry {
-    fn is_due(&self, scene: &Scene) -> bool {
+impl OpenAlert {
+    fn is_due(&self, context: &AlertContext) -> bool {
         let is_fresh = self.notice.kind == AlertKind::Forgotten
-            && scene.now - self.notice.since < FORGOTTEN_AFTER;
-        !is_fresh && self.not_before.is_none_or(|time| scene.now >= time)
+            && context.now - self.notice.since < FORGOTTEN_AFTER;
+        !is_fresh && self.not_before.is_none_or(|time| context.now >= time)
     }
 
     /// Its job, if that has left the file. A node's trouble lasts until the node says otherwise.
-    fn vanished_job(&self, scene: &Scene) -> Option<&String> {
+    fn vanished_job(&self, context: &AlertContext) -> Option<&String> {
         let job = self.notice.job.as_ref().filter(|_| self.notice.kind != AlertKind::Critical);
-        job.filter(|job| !scene.jobs.contains_key(*job))
+        job.filter(|job| !context.jobs.contains_key(*job))
     }
 
     /// Tells whoever has not heard of it, or not for their `remind`.
-    fn tell(&mut self, outbox: &mut Outbox, scene: &Scene) {
-        if self.is_muted || !self.is_due(scene) {
+    fn post_if_due(&mut self, outbox: &mut Outbox, context: &AlertContext) {
+        if self.is_muted || !self.is_due(context) {
             return;
         }
-        for rule in scene.rules_for(&self.notice).filter(|rule| rule.wants(self.notice.kind)) {
+        for rule in context.rules_for(&self.notice).filter(|rule| rule.wants(self.notice.kind)) {
             let told = self.told.get(&rule.destination_id);
-            if told.is_none_or(|told| scene.is_past(rule.remind, *told)) {
-                outbox.post(&rule.destination_id, self.notice.clone(), told.is_some(), scene.now);
-                self.told.insert(rule.destination_id.clone(), scene.now);
+            if told.is_none_or(|told| context.is_past(rule.remind, *told)) {
+                outbox.post(&rule.destination_id, self.notice.clone(), told.is_some(), context.now);
+                self.told.insert(rule.destination_id.clone(), context.now);
             }
         }
     }
 }
 
 /// An entry that is there already keeps its beginning, and takes the newer words.
-fn enter<'a>(
-    entries: &'a mut BTreeMap<String, Entry>,
+fn upsert<'a>(
+    entries: &'a mut BTreeMap<String, OpenAlert>,
     topic: String,
-    new: &Notice,
-) -> &'a mut Entry {
-    let fresh = || Entry {
+    new: &AlertContent,
+) -> &'a mut OpenAlert {
+    let fresh = || OpenAlert {
         notice: new.clone(),
         told: BTreeMap::new(),
         is_muted: false,
@@ -112,20 +112,22 @@ fn enter<'a>(
     let entry = entries.entry(topic).or_insert_with(fresh);
     let old = &entry.notice;
     let failures = old.failures + if old.run == new.run { 0 } else { new.failures };
-    entry.notice = Notice { since: old.since, failures, ..new.clone() };
+    entry.notice = AlertContent { since: old.since, failures, ..new.clone() };
     entry
 }
 
-impl Ledger {
+impl AlertState {
     /// Moves each job's conditions to its new name, if it has one.
-    pub fn follow_renames(&mut self, scene: &Scene) {
-        let heir = |entry: &Entry| {
-            let name = entry.vanished_job(scene)?;
+    pub fn follow_renames(&mut self, context: &AlertContext) {
+        let renamed_job = |entry: &OpenAlert| {
+            let name = entry.vanished_job(context)?;
             let keeps_id = |job: &Job| job.id.is_some() && job.id == entry.job_id;
-            scene.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
+            context.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
         };
-        let moves =
-            self.conditions.iter().filter_map(|(old, entry)| Some((old.clone(), heir(entry)?)));
+        let moves = self
+            .conditions
+            .iter()
+            .filter_map(|(old, entry)| Some((old.clone(), renamed_job(entry)?)));
         for (old, job) in moves.collect::<Vec<_>>() {
             let Some(mut entry) = self.conditions.remove(&old) else { continue };
             entry.notice.job = Some(job.name.clone());
@@ -134,19 +136,19 @@ impl Ledger {
     }
 
     /// Sends the reminders that are due, and forgets what no longer matters.
-    pub fn review(&mut self, scene: &Scene) {
-        self.conditions.retain(|_, entry| entry.vanished_job(scene).is_none());
-        self.conditions.values_mut().for_each(|entry| entry.tell(&mut self.outbox, scene));
-        let longest = scene.rules.iter().map(|rule| rule.remind).max().unwrap_or_default();
-        self.events.retain(|_, event| event.told.values().any(|at| !scene.is_past(longest, *at)));
+    pub fn review(&mut self, context: &AlertContext) {
+        self.conditions.retain(|_, entry| entry.vanished_job(context).is_none());
+        self.conditions.values_mut().for_each(|entry| entry.post_if_due(&mut self.outbox, context));
+        let longest = context.rules.iter().map(|rule| rule.remind).max().unwrap_or_default();
+        self.events.retain(|_, event| event.told.values().any(|at| !context.is_past(longest, *at)));
     }
 
     pub fn has_troubled_jobs(&self) -> bool {
         self.conditions.values().any(|entry| entry.notice.job.is_some())
     }
 
-    fn open(&mut self, subject: &str, notice: &Notice, scene: &Scene) {
-        self.open_from(None, subject, notice, scene);
+    fn open(&mut self, subject: &str, notice: &AlertContent, context: &AlertContext) {
+        self.open_from(None, subject, notice, context);
     }
 
     /// A condition that is open already is put off no further.
@@ -154,46 +156,56 @@ impl Ledger {
         &mut self,
         not_before: Option<Time>,
         subject: &str,
-        notice: &Notice,
-        scene: &Scene,
+        notice: &AlertContent,
+        context: &AlertContext,
     ) {
         let topic = topic(notice.kind, subject);
         let not_before = self
             .conditions
             .get(&topic)
             .map_or(not_before, |entry| entry.not_before.min(not_before));
-        let entry = enter(&mut self.conditions, topic, notice);
+        let entry = upsert(&mut self.conditions, topic, notice);
         entry.not_before = not_before;
-        entry.job_id = scene.jobs.get(subject).map_or(entry.job_id, |job| job.id);
-        entry.tell(&mut self.outbox, scene);
+        entry.job_id = context.jobs.get(subject).map_or(entry.job_id, |job| job.id);
+        entry.post_if_due(&mut self.outbox, context);
     }
 
-    fn close(&mut self, subject: &str, kinds: &[AlertKind]) -> Vec<Entry> {
+    fn close(&mut self, subject: &str, kinds: &[AlertKind]) -> Vec<OpenAlert> {
         kinds.iter().filter_map(|kind| self.conditions.remove(&topic(*kind, subject))).collect()
     }
 
     /// Forgets a failure that nobody has been told of, since its retries were called off.
-    fn call_off(&mut self, job: &str, scene: &Scene) {
+    fn forget_unsent_failure(&mut self, job: &str, context: &AlertContext) {
         let topic = topic(AlertKind::Failed, job);
-        if self.conditions.get(&topic).is_some_and(|entry| !entry.is_due(scene)) {
+        if self.conditions.get(&topic).is_some_and(|entry| !entry.is_due(context)) {
             self.conditions.remove(&topic);
         }
     }
 
     /// One alert for all that has ended together.
-    fn recover(&mut self, mut over: Vec<Entry>, mut notice: Notice, scene: &Scene) {
-        over.retain(|entry| entry.is_due(scene));
+    fn recover(
+        &mut self,
+        mut over: Vec<OpenAlert>,
+        mut notice: AlertContent,
+        context: &AlertContext,
+    ) {
+        over.retain(|entry| entry.is_due(context));
         let Some(since) = over.iter().map(|entry| entry.notice.since).min() else { return };
         (notice.since, notice.failures) = (since, over.iter().map(|e| e.notice.failures).sum());
         let cares =
             |rule: &AlertRule| over.iter().any(|entry| rule.wants_end_of(entry.notice.kind));
-        self.tell_once(&notice, cares, scene);
+        self.post_once(&notice, cares, context);
     }
 
-    fn tell_once(&mut self, notice: &Notice, cares: impl Fn(&AlertRule) -> bool, scene: &Scene) {
-        let rules = scene.rules_for(notice).filter(|rule| cares(rule));
+    fn post_once(
+        &mut self,
+        notice: &AlertContent,
+        cares: impl Fn(&AlertRule) -> bool,
+        context: &AlertContext,
+    ) {
+        let rules = context.rules_for(notice).filter(|rule| cares(rule));
         for destination in rules.map(|rule| &rule.destination_id).collect::<BTreeSet<_>>() {
-            self.outbox.post(destination, notice.clone(), false, scene.now);
+            self.outbox.post(destination, notice.clone(), false, context.now);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ledger, Scene, enter, topic};
-use crate::alert::survey::Standing;
-use crate::alert::{AlertEvent, Notice, RunEnded};
+use super::{AlertContext, AlertState, topic, upsert};
+use crate::alert::job_health::StoredJobHealth;
+use crate::alert::{AlertContent, AlertEvent, RunEnded};
 use crate::model::{InstanceId, Outcome, RunId};
 use crate::settings::AlertKind::{
     Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
@@ -16,30 +16,39 @@ const MOST_EVENTS: usize = 1_000;
 const DATABASE: &str = "database";
 const TROUBLE: &str = "trouble [";
 
-impl Ledger {
-    pub fn hear(&mut self, news: AlertEvent, scene: &Scene) {
-        match news {
-            AlertEvent::Ended(ended) => self.run_ended(&ended, scene),
+impl AlertState {
+    pub fn apply_event(&mut self, event: AlertEvent, context: &AlertContext) {
+        match event {
+            AlertEvent::Ended(ended) => self.run_ended(&ended, context),
             AlertEvent::Stuck(notice) => {
-                self.open(notice.job.as_deref().unwrap_or(""), &notice, scene)
+                self.open(notice.job.as_deref().unwrap_or(""), &notice, context)
             }
-            AlertEvent::DatabaseLost(notice) => self.open(DATABASE, &notice, scene),
+            AlertEvent::DatabaseLost(notice) => self.open(DATABASE, &notice, context),
             AlertEvent::DatabaseAnswers => {
                 let over = self.close(DATABASE, &[Critical]);
-                self.recover(over, all_clear("the database answers again".into(), scene), scene);
+                self.recover(
+                    over,
+                    all_clear("the database answers again".into(), context),
+                    context,
+                );
             }
-            AlertEvent::Troubles { node, standing } => self.see_troubles(&node, &standing, scene),
+            AlertEvent::Troubles { node, standing } => self.see_troubles(&node, &standing, context),
             AlertEvent::Critical { topic, notice } => {
                 if self.events.len() >= MOST_EVENTS && !self.events.contains_key(&topic) {
                     self.events.pop_first();
                 }
-                enter(&mut self.events, topic, &notice).tell(&mut self.outbox, scene);
+                upsert(&mut self.events, topic, &notice).post_if_due(&mut self.outbox, context);
             }
         }
     }
 
     /// A node speaks for any earlier one with which it shares an instance.
-    fn see_troubles(&mut self, node: &str, standing: &BTreeMap<String, Notice>, scene: &Scene) {
+    fn see_troubles(
+        &mut self,
+        node: &str,
+        standing: &BTreeMap<String, AlertContent>,
+        context: &AlertContext,
+    ) {
         let subject = |name: &str| format!("{TROUBLE}{node}] {name}");
         let prefix = topic(Critical, TROUBLE);
         let is_ours = |topic: &str| {
@@ -50,66 +59,75 @@ impl Ledger {
         let is_over = |topic: &String, _: &mut _| is_ours(topic) && !lasting.contains(topic);
         let over: Vec<_> = self.conditions.extract_if(.., is_over).collect();
         for (_, entry) in over {
-            let Notice { job, held_up, summary, .. } = entry.notice.clone();
+            let AlertContent { job, held_up, summary, .. } = entry.notice.clone();
             self.recover(
                 vec![entry],
-                Notice { job, held_up, ..all_clear(format!("this is over: {summary}"), scene) },
-                scene,
+                AlertContent {
+                    job,
+                    held_up,
+                    ..all_clear(format!("this is over: {summary}"), context)
+                },
+                context,
             );
         }
         for (name, notice) in standing {
-            self.open(&subject(name), notice, scene);
+            self.open(&subject(name), notice, context);
         }
     }
 
-    fn run_ended(&mut self, ended: &RunEnded, scene: &Scene) {
+    fn run_ended(&mut self, ended: &RunEnded, context: &AlertContext) {
         let job = &ended.job;
         match ended.ending.outcome {
             Outcome::Succeeded => {
                 let over = self.close(job, &[Failed, Unavailable, Stuck, Overdue]);
-                self.recover(over, recovery(job, Some(ended.run), scene), scene);
+                self.recover(over, recovery(job, Some(ended.run), context), context);
             }
             Outcome::Unavailable => {
                 self.close(job, &[Failed]);
-                self.open(job, &ended.notice(Unavailable), scene);
+                self.open(job, &ended.notice(Unavailable), context);
             }
             outcome if outcome.is_failure() && !ended.will_retry => {
                 self.close(job, &[Unavailable, Stuck]);
-                self.open(job, &ended.notice(Failed), scene);
+                self.open(job, &ended.notice(Failed), context);
             }
             outcome if outcome.is_failure() => {
                 self.close(job, &[Stuck]);
-                let patience = scene.jobs.get(job).map(|job| job.stuck_after).unwrap_or_default();
-                let mut notice = Notice { failures: 0, ..ended.notice(Failed) };
+                let stuck_after =
+                    context.jobs.get(job).map(|job| job.stuck_after).unwrap_or_default();
+                let mut notice = AlertContent { failures: 0, ..ended.notice(Failed) };
                 notice.summary += ", and is still being retried";
-                self.open_from(Some(ended.ending.ended + patience), job, &notice, scene);
+                self.open_from(Some(ended.ending.ended + stuck_after), job, &notice, context);
             }
             _ => {
                 self.close(job, &[Stuck]);
-                self.call_off(job, scene);
+                self.forget_unsent_failure(job, context);
             }
         }
         if ended.ending.output_bytes > 0 {
-            self.tell_once(&ended.notice(Output), |rule| rule.wants(Output), scene);
+            self.post_once(&ended.notice(Output), |rule| rule.wants(Output), context);
         }
     }
 
     /// Follows the switch and the stopped instances.
-    pub fn see_control_state(&mut self, control_state: &ControlState, scene: &Scene) {
+    pub fn see_control_state(&mut self, control_state: &ControlState, context: &AlertContext) {
         let switch = (!control_state.switch_on, "the switch".into(), "off", "on".into());
-        let instances = control_state.instances.iter().map(|(id, news)| {
-            (news.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
+        let instances = control_state.instances.iter().map(|(id, control)| {
+            (control.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
         });
         for (is_paused, subject, state, remedy) in instances.chain([switch]) {
             if is_paused {
                 let summary = format!("{subject} has been {state} for over a day");
-                self.open(&subject, &Notice::new(Forgotten, summary, scene.now, &remedy), scene);
+                self.open(
+                    &subject,
+                    &AlertContent::new(Forgotten, summary, context.now, &remedy),
+                    context,
+                );
             } else {
                 let over = self.close(&subject, &[Forgotten]);
                 self.recover(
                     over,
-                    all_clear(format!("{subject} is no longer {state}"), scene),
-                    scene,
+                    all_clear(format!("{subject} is no longer {state}"), context),
+                    context,
                 );
             }
         }
@@ -121,28 +139,33 @@ impl Ledger {
         id: InstanceId,
         lacks_daemon: bool,
         not_before: Time,
-        scene: &Scene,
+        context: &AlertContext,
     ) {
         let subject = format!("daemon of instance {id}");
         if lacks_daemon {
             let summary = format!("no daemon runs instance {id}, so none of its jobs can start");
-            let notice = Notice::new(Critical, summary, scene.now, "health");
-            self.open_from(Some(not_before), &subject, &notice, scene);
+            let notice = AlertContent::new(Critical, summary, context.now, "health");
+            self.open_from(Some(not_before), &subject, &notice, context);
         } else {
             let over = self.close(&subject, &[Critical]);
             let summary = format!("this is over: no daemon runs instance {id}");
-            self.recover(over, all_clear(summary, scene), scene);
+            self.recover(over, all_clear(summary, context), context);
         }
     }
 
     /// Follows the store, which knows what no news tells: that time has passed without a success,
     /// or that a run ended on another host or just before a crash. News of a run that ended after
     /// `settled` may still be on its way, so such a run is left to that.
-    pub fn see_standing(&mut self, standing: &Standing, settled: Time, scene: &Scene) {
-        let Standing { job, state, open_run, .. } = standing;
+    pub fn see_job_health(
+        &mut self,
+        health: &StoredJobHealth,
+        settled: Time,
+        context: &AlertContext,
+    ) {
+        let StoredJobHealth { job, state, open_run, .. } = health;
         let success = Some(state.successes.last_end).filter(|_| state.successes.count > 0);
         let fresh_at = success.unwrap_or(state.seen);
-        let limit = job.fresh_within.filter(|limit| scene.now - fresh_at > *limit);
+        let limit = job.fresh_within.filter(|limit| context.now - fresh_at > *limit);
         let name = &job.name;
 
         if state.last_end.is_none_or(|end| end < settled) {
@@ -161,17 +184,17 @@ impl Ledger {
             for (kind, _, is_good_news) in endings.into_iter().filter(|(_, is_over, _)| *is_over) {
                 over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_good_news));
             }
-            self.recover(over, recovery(name, None, scene), scene);
+            self.recover(over, recovery(name, None, context), context);
             if state.retry.is_none() && open_run.is_none() {
-                self.call_off(name, scene);
+                self.forget_unsent_failure(name, context);
             }
-            standing.last_failure.iter().for_each(|notice| self.open(name, notice, scene));
+            health.last_failure.iter().for_each(|notice| self.open(name, notice, context));
         }
 
-        let is_muted = state.disabled || !standing.is_ours;
+        let is_muted = state.disabled || !health.is_ours;
         if let Some(limit) = limit.filter(|_| !is_muted) {
             let what = format!("is overdue: no success within {}", spell(limit));
-            self.open(name, &Notice::of_job(Overdue, name, &what, fresh_at, "why"), scene);
+            self.open(name, &AlertContent::of_job(Overdue, name, &what, fresh_at, "why"), context);
         }
         for kind in [Failed, Unavailable, Overdue] {
             self.conditions.entry(topic(kind, name)).and_modify(|entry| entry.is_muted = is_muted);
@@ -186,10 +209,13 @@ fn share_an_instance(one: &str, other: &str) -> bool {
         || one.split(' ').any(|id| other.split(' ').any(|it| it == id))
 }
 
-fn recovery(job: &str, run: Option<RunId>, scene: &Scene) -> Notice {
-    Notice { run, ..Notice::of_job(Recovered, job, "has recovered", scene.now, "history") }
+fn recovery(job: &str, run: Option<RunId>, context: &AlertContext) -> AlertContent {
+    AlertContent {
+        run,
+        ..AlertContent::of_job(Recovered, job, "has recovered", context.now, "history")
+    }
 }
 
-fn all_clear(summary: String, scene: &Scene) -> Notice {
-    Notice::new(Recovered, summary, scene.now, "status")
+fn all_clear(summary: String, context: &AlertContext) -> AlertContent {
+    AlertContent::new(Recovered, summary, context.now, "status")
 }

@@ -1,13 +1,13 @@
-//! The duty of one node of a host: keeping the ledger, one round at a time.
+//! Keeps the state of the alerts, one round at a time. One node of a host does it for all.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tracing::{debug, warn};
 
-use super::ledger::{Ledger, Scene};
+use super::job_health::{JobHealthQuery, StoredJobHealth};
 use super::spool::{self, AlertSpool};
-use super::survey::{Standing, Survey};
+use super::state::{AlertContext, AlertState};
 use super::{AlertEvent, DeliveryResult, PendingAlert};
 use crate::folder::Lock;
 use crate::host;
@@ -16,28 +16,28 @@ use crate::settings::{DestinationId, Settings};
 use crate::store::{ControlState, InstanceControl, Store};
 use crate::time::{Duration, Time};
 
-/// Between surveys; a short `fresh_within` shortens it.
-const LONGEST_REST: Duration = Duration::minutes(1);
+/// Between queries of the jobs' health; a short `fresh_within` shortens it.
+const LONGEST_QUERY_INTERVAL: Duration = Duration::minutes(1);
 /// By then, any news of a run's end has arrived.
 const SETTLING: Duration = Duration::minutes(1);
 /// An instance may lack a daemon for so long, beyond one heartbeat.
 const RESTART: Duration = Duration::seconds(2);
 
 pub struct AlertDispatcher {
-    _duty: Lock,
+    _lock: Lock,
     opened: Time,
     host_id: String,
     spool: AlertSpool,
-    ledger: Ledger,
+    state: AlertState,
     /// As the state folder has it. With the disk full, alerts go on from memory.
-    saved: Ledger,
-    is_saving_in_vain: bool,
+    saved: AlertState,
+    is_save_failing: bool,
     settings: Arc<Settings>,
     jobs: HashMap<String, Arc<Job>>,
     /// The instances that have an enabled job.
     in_use: BTreeSet<InstanceId>,
     shortest_freshness: Option<Duration>,
-    last_survey: Option<Time>,
+    last_health_query: Option<Time>,
 }
 
 /// What a round takes in, besides the news that other nodes have left.
@@ -50,57 +50,62 @@ pub struct AlertInputs {
 }
 
 impl AlertDispatcher {
-    pub fn open(duty: Lock, settings: Arc<Settings>, host_id: String) -> Self {
+    pub fn open(lock: Lock, settings: Arc<Settings>, host_id: String) -> Self {
         let spool = AlertSpool::of(&settings.folder());
-        let ledger = spool.ledger();
-        let mut desk = Self {
-            _duty: duty,
+        let state = spool.state();
+        let mut dispatcher = Self {
+            _lock: lock,
             opened: host::now(),
             host_id,
             spool,
-            saved: ledger.clone(),
-            ledger,
-            is_saving_in_vain: false,
+            saved: state.clone(),
+            state,
+            is_save_failing: false,
             settings,
             jobs: HashMap::new(),
             in_use: BTreeSet::new(),
             shortest_freshness: None,
-            last_survey: None,
+            last_health_query: None,
         };
-        desk.index_jobs();
-        desk
+        dispatcher.index_jobs();
+        dispatcher
     }
 
-    /// Returns the next letter for each destination.
-    pub async fn round(&mut self, errands: AlertInputs) -> Vec<(DestinationId, PendingAlert)> {
-        if !Arc::ptr_eq(&self.settings, &errands.settings) {
-            self.settings = errands.settings;
+    /// Returns the next alert for each destination.
+    pub async fn round(&mut self, inputs: AlertInputs) -> Vec<(DestinationId, PendingAlert)> {
+        if !Arc::ptr_eq(&self.settings, &inputs.settings) {
+            self.settings = inputs.settings;
             self.index_jobs();
         }
-        errands.receipts.iter().for_each(|receipt| self.ledger.outbox.settle(receipt));
+        inputs.receipts.iter().for_each(|result| self.state.outbox.settle(result));
         let batches = self.spool.batches();
         // Read after the news were taken, so that it is never the older of the two.
-        let standings =
-            if errands.control_state.is_some() { self.survey().await } else { Vec::new() };
+        let job_health =
+            if inputs.control_state.is_some() { self.query_job_health().await } else { Vec::new() };
 
         let (now, alerts) = (host::now(), &self.settings.alerts);
-        let scene = Scene { rules: &alerts.rules, jobs: &self.jobs, now };
-        self.ledger.follow_renames(&scene);
+        let context = AlertContext { rules: &alerts.rules, jobs: &self.jobs, now };
+        self.state.follow_renames(&context);
         let left = batches.iter().flat_map(|path| spool::read::<Vec<AlertEvent>>(path));
-        left.chain(errands.news).for_each(|news| self.ledger.hear(news, &scene));
-        if let Some(control_state) = &errands.control_state {
-            self.ledger.see_control_state(control_state, &scene);
+        left.chain(inputs.news).for_each(|news| self.state.apply_event(news, &context));
+        if let Some(control_state) = &inputs.control_state {
+            self.state.see_control_state(control_state, &context);
             let heartbeat = control_state.heartbeat.unwrap_or(self.settings.heartbeat);
             let not_before = now + heartbeat.max(Duration::seconds(5)) + RESTART;
-            for (&id, news) in &control_state.instances {
-                self.ledger.see_instance(id, self.lacks_daemon(id, news, now), not_before, &scene);
+            for (&id, control) in &control_state.instances {
+                self.state.see_instance(
+                    id,
+                    self.lacks_daemon(id, control, now),
+                    not_before,
+                    &context,
+                );
             }
         }
-        for standing in &standings {
-            self.ledger.see_standing(standing, self.opened.max(now - SETTLING), &scene);
+        for health in &job_health {
+            self.state.see_job_health(health, self.opened.max(now - SETTLING), &context);
         }
-        self.ledger.review(&scene);
-        if let alerts @ 1.. = self.ledger.outbox.tidy(alerts, now) {
+        self.state.review(&context);
+        if let alerts @ 1.. = self.state.outbox.tidy(alerts, now) {
             warn!(event = "alert.dropped", alerts, "{alerts} alerts will never be delivered");
         }
 
@@ -108,17 +113,17 @@ impl AlertDispatcher {
         for path in batches {
             let _ = std::fs::remove_file(path);
         }
-        self.ledger.outbox.fronts().collect()
+        self.state.outbox.next_alerts().collect()
     }
 
     /// Another node's, which is dead or frozen and so cannot say it itself.
-    fn lacks_daemon(&self, id: InstanceId, news: &InstanceControl, now: Time) -> bool {
+    fn lacks_daemon(&self, id: InstanceId, control: &InstanceControl, now: Time) -> bool {
         let is_run = || match self.settings.folder().owner(id) {
             Some(pid) if pid.cast_unsigned() == std::process::id() => true,
-            _ if self.settings.lease.is_some() => news.leased_until.is_some(),
-            owner => owner.is_some() && news.alive_until.is_none_or(|until| now < until),
+            _ if self.settings.lease.is_some() => control.leased_until.is_some(),
+            owner => owner.is_some() && control.alive_until.is_none_or(|until| now < until),
         };
-        self.in_use.contains(&id) && !news.stopped && !is_run()
+        self.in_use.contains(&id) && !control.stopped && !is_run()
     }
 
     fn index_jobs(&mut self) {
@@ -129,37 +134,40 @@ impl AlertDispatcher {
     }
 
     /// Empty unless one is due. The first also looks for failures whose news a crash has lost.
-    async fn survey(&mut self) -> Vec<Standing> {
-        let rest = self.shortest_freshness.map_or(LONGEST_REST, |f| LONGEST_REST.min(f / 10));
-        let has_cause = self.shortest_freshness.is_some() || self.ledger.has_troubled_jobs();
+    async fn query_job_health(&mut self) -> Vec<StoredJobHealth> {
+        let interval = self
+            .shortest_freshness
+            .map_or(LONGEST_QUERY_INTERVAL, |f| LONGEST_QUERY_INTERVAL.min(f / 10));
+        let has_cause = self.shortest_freshness.is_some() || self.state.has_troubled_jobs();
         let now = host::now();
-        let is_due = self.last_survey.is_none_or(|last| has_cause && (now - last).abs() >= rest);
+        let is_due =
+            self.last_health_query.is_none_or(|last| has_cause && (now - last).abs() >= interval);
         if !is_due || self.settings.alerts.rules.is_empty() {
             return Vec::new();
         }
-        let with_failures = self.last_survey.is_none();
-        let survey = Survey { jobs: &self.jobs, host_id: &self.host_id, now, with_failures };
+        let with_failures = self.last_health_query.is_none();
+        let query = JobHealthQuery { jobs: &self.jobs, host_id: &self.host_id, now, with_failures };
         let store = Store::new(self.settings.database.clone(), &self.settings.company);
-        let standings = store.closing(survey.read(&store)).await;
-        match &standings {
-            Ok(_) => self.last_survey = Some(now),
+        let job_health = store.closing(query.read(&store)).await;
+        match &job_health {
+            Ok(_) => self.last_health_query = Some(now),
             Err(cause) => debug!(event = "alert.deferred", "cannot look at the jobs now: {cause}"),
         }
-        standings.unwrap_or_default()
+        job_health.unwrap_or_default()
     }
 
     fn save(&mut self) {
-        if self.ledger == self.saved {
+        if self.state == self.saved {
             return;
         }
-        let result = self.spool.save(&self.ledger);
+        let result = self.spool.save(&self.state);
         match &result {
-            Ok(()) => self.saved = self.ledger.clone(),
-            Err(_) if self.is_saving_in_vain => {}
+            Ok(()) => self.saved = self.state.clone(),
+            Err(_) if self.is_save_failing => {}
             Err(cause) => {
                 warn!(event = "alert.unsaved", "alerts will not outlast a restart: {cause}")
             }
         }
-        self.is_saving_in_vain = result.is_err();
+        self.is_save_failing = result.is_err();
     }
 }

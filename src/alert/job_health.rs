@@ -3,31 +3,31 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Notice, RunEnded};
+use super::{AlertContent, RunEnded};
 use crate::model::{Ending, Job, JobState, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::store::{Result, RunRow, Store};
 use crate::time::Time;
 
-pub(super) struct Standing {
+pub(super) struct StoredJobHealth {
     pub job: Arc<Job>,
     pub state: Box<JobState>,
     pub open_run: Option<RunId>,
     /// False while another live host runs its instance, and so speaks for it.
     pub is_ours: bool,
     /// Its last run, if that was asked for and failed for good on this host.
-    pub last_failure: Option<Notice>,
+    pub last_failure: Option<AlertContent>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct JobHealthQuery<'a> {
     pub jobs: &'a HashMap<String, Arc<Job>>,
     pub host_id: &'a str,
     pub now: Time,
     pub with_failures: bool,
 }
 
-impl Survey<'_> {
-    pub async fn read(&self, store: &Store) -> Result<Vec<Standing>> {
+impl JobHealthQuery<'_> {
+    pub async fn read(&self, store: &Store) -> Result<Vec<StoredJobHealth>> {
         let mut elsewhere = store.instances().await?;
         elsewhere.retain(|instance| {
             instance.has_fresh_heartbeat(self.now) && instance.host.as_deref() != Some(self.host_id)
@@ -35,10 +35,10 @@ impl Survey<'_> {
         let mut latest =
             if self.with_failures { store.latest_runs().await? } else { HashMap::new() };
         let present = store.jobs().await?.into_iter().filter(|stored| stored.listed.present);
-        let standings = present.filter_map(|stored| {
+        let job_health = present.filter_map(|stored| {
             let (job, state) = (self.jobs.get(&stored.listed.name)?.clone(), stored.state?);
             let last = latest.remove(&stored.listed.key).filter(|run| run.ended == state.last_end);
-            Some(Standing {
+            Some(StoredJobHealth {
                 open_run: stored.open.map(|open| open.run.id),
                 is_ours: elsewhere.iter().all(|instance| instance.id != job.instance),
                 last_failure: last
@@ -48,10 +48,10 @@ impl Survey<'_> {
                 state,
             })
         });
-        Ok(standings.collect())
+        Ok(job_health.collect())
     }
 
-    fn failure(&self, run: RunRow, job: &Job) -> Option<Notice> {
+    fn failure(&self, run: RunRow, job: &Job) -> Option<AlertContent> {
         let kind = match run.outcome {
             _ if run.host != self.host_id => return None,
             Outcome::Failed | Outcome::TimedOut if run.attempt > Some(job.retries) => {
