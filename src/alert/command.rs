@@ -44,6 +44,7 @@ pub(super) fn send(
         .current_dir(&sender.settings.base)
         .env("LANCIO_CONFIG", &sender.settings.file)
         .env("LANCIO_ALERT", message.kind.to_string())
+        .env("LANCIO_ALERT_COUNT", message.count.to_string())
         .env("LANCIO_ALERT_SUBJECT", &message.subject)
         .env("LANCIO_ALERT_TEXT", message.short_text())
         .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use tracing::{debug, warn};
 
 use super::job_health::{JobHealthQuery, StoredJobHealth};
 use super::spool::{self, AlertSpool};
-use super::state::{AlertContext, AlertState};
+use super::state::{AlertContext, AlertState, AlertStateFile};
 use super::{AlertEvent, DeliveryResult, PendingAlert};
 use crate::folder::Lock;
 use crate::host;
@@ -22,6 +23,10 @@ const LONGEST_QUERY_INTERVAL: Duration = Duration::minutes(1);
 const SETTLING: Duration = Duration::minutes(1);
 /// An instance may lack a daemon for so long, beyond one heartbeat.
 const RESTART: Duration = Duration::seconds(2);
+/// A round looks at the whole state. A rest so many times its length keeps a large state from
+/// taking the CPU from the jobs.
+const REST_FACTOR: u32 = 9;
+const LONGEST_REST: std::time::Duration = std::time::Duration::from_millis(500);
 
 pub struct AlertDispatcher {
     _lock: Lock,
@@ -29,8 +34,8 @@ pub struct AlertDispatcher {
     host_id: String,
     spool: AlertSpool,
     state: AlertState,
-    /// As the state folder has it. With the disk full, alerts go on from memory.
-    saved: AlertState,
+    file: AlertStateFile,
+    /// With the disk full, alerts go on from memory.
     is_save_failing: bool,
     settings: Arc<Settings>,
     jobs: HashMap<String, Arc<Job>>,
@@ -38,6 +43,9 @@ pub struct AlertDispatcher {
     in_use: BTreeSet<InstanceId>,
     shortest_freshness: Option<Duration>,
     last_health_query: Option<Time>,
+    next_release: Option<Time>,
+    /// The next round begins no sooner.
+    rest_until: Instant,
 }
 
 /// What a round takes in, besides the news that other nodes have left.
@@ -52,13 +60,13 @@ pub struct AlertInputs {
 impl AlertDispatcher {
     pub fn open(lock: Lock, settings: Arc<Settings>, host_id: String) -> Self {
         let spool = AlertSpool::of(&settings.folder());
-        let state = spool.state();
+        let (file, state) = AlertStateFile::open(spool.clone());
         let mut dispatcher = Self {
             _lock: lock,
             opened: host::now(),
             host_id,
             spool,
-            saved: state.clone(),
+            file,
             state,
             is_save_failing: false,
             settings,
@@ -66,6 +74,8 @@ impl AlertDispatcher {
             in_use: BTreeSet::new(),
             shortest_freshness: None,
             last_health_query: None,
+            next_release: None,
+            rest_until: Instant::now(),
         };
         dispatcher.index_jobs();
         dispatcher
@@ -73,6 +83,7 @@ impl AlertDispatcher {
 
     /// Returns the next alert for each destination.
     pub async fn round(&mut self, inputs: AlertInputs) -> Vec<(DestinationId, PendingAlert)> {
+        std::thread::sleep(self.rest_until.saturating_duration_since(Instant::now()));
         if !Arc::ptr_eq(&self.settings, &inputs.settings) {
             self.settings = inputs.settings;
             self.index_jobs();
@@ -83,10 +94,11 @@ impl AlertDispatcher {
         let job_health =
             if inputs.control_state.is_some() { self.query_job_health().await } else { Vec::new() };
 
+        let began = Instant::now();
         let (now, alerts) = (host::now(), &self.settings.alerts);
         let context = AlertContext { rules: &alerts.rules, jobs: &self.jobs, now };
         self.state.follow_renames(&context);
-        let left = batches.iter().flat_map(|path| spool::read::<Vec<AlertEvent>>(path));
+        let left = batches.iter().flat_map(|path| spool::read_batch(path));
         left.chain(inputs.news).for_each(|news| self.state.apply_event(news, &context));
         if let Some(control_state) = &inputs.control_state {
             self.state.see_control_state(control_state, &context);
@@ -108,12 +120,20 @@ impl AlertDispatcher {
         if let alerts @ 1.. = self.state.outbox.tidy(alerts, now) {
             warn!(event = "alert.dropped", alerts, "{alerts} alerts will never be delivered");
         }
+        let next_alerts = self.state.outbox.next_alerts(now);
 
         self.save();
         for path in batches {
             let _ = std::fs::remove_file(path);
         }
-        self.state.outbox.next_alerts().collect()
+        self.rest_until = Instant::now() + LONGEST_REST.min(began.elapsed() * REST_FACTOR);
+        self.next_release = self.state.outbox.next_release(now);
+        next_alerts
+    }
+
+    /// How soon a round is needed even without news, for alerts that are held back for a digest.
+    pub fn next_round_in(&self) -> Option<std::time::Duration> {
+        self.next_release.map(|time| (time - host::now()).to_std().unwrap_or_default())
     }
 
     /// Another node's, which is dead or frozen and so cannot say it itself.
@@ -157,16 +177,9 @@ impl AlertDispatcher {
     }
 
     fn save(&mut self) {
-        if self.state == self.saved {
-            return;
-        }
-        let result = self.spool.save(&self.state);
-        match &result {
-            Ok(()) => self.saved = self.state.clone(),
-            Err(_) if self.is_save_failing => {}
-            Err(cause) => {
-                warn!(event = "alert.unsaved", "alerts will not outlast a restart: {cause}")
-            }
+        let result = self.file.save(&self.state);
+        if let (Err(cause), false) = (&result, self.is_save_failing) {
+            warn!(event = "alert.unsaved", "alerts will not outlast a restart: {cause}");
         }
         self.is_save_failing = result.is_err();
     }

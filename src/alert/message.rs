@@ -36,6 +36,9 @@ pub(super) struct AlertMessage {
     time: String,
     pub run: Option<RunId>,
     failures: u64,
+    /// How many alerts it stands for.
+    pub count: usize,
+    examples: Vec<String>,
     output: Option<String>,
     next: String,
     /// From `since` to `time`.
@@ -52,6 +55,7 @@ impl AlertMessage {
         let is_about_output = notice.kind == AlertKind::Output;
         let most = if is_about_output { LONG_OUTPUT_BYTES } else { SHORT_OUTPUT_BYTES };
         let time = |time| settings.zone.rfc3339(whole_second(time));
+        let examples = alert.digest.iter().flat_map(|digest| &digest.examples);
         Self {
             id: alert.id(),
             kind: notice.kind,
@@ -66,6 +70,8 @@ impl AlertMessage {
             time: time(alert.raised),
             run: notice.run,
             failures: notice.failures,
+            count: alert.count(),
+            examples: examples.map(|example| one_line(example)).collect(),
             output: notice.run.and_then(|run| output_end(&settings.folder(), run, most)),
             next: printable(&command_line(&settings.file, &notice.next)).into(),
             lasted: whole_second(alert.raised) - whole_second(notice.since),
@@ -109,6 +115,13 @@ impl AlertMessage {
         ];
         let reminder = if self.reminder { "Reminder: " } else { "" };
         let mut text = format!("{reminder}{}\n\n", self.summary);
+        if !self.examples.is_empty() {
+            let _ = writeln!(text, "{}", self.examples.join("\n"));
+            if let more @ 1.. = self.count.saturating_sub(self.examples.len()) {
+                let _ = writeln!(text, "and {more} more; the command under Next lists them");
+            }
+            text.push('\n');
+        }
         for (label, fact) in facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))) {
             let _ = writeln!(text, "{label:10}{fact}");
         }

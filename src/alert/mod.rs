@@ -1,7 +1,7 @@
 //! Tells people what matters, by mail, webhook or command, and pings outside monitors.
 //!
 //! ```text
-//! any node: News ─(spool)─▶ the node on duty: AlertState ─▶ Outbox ─▶ AlertMessage ─▶ destination
+//! any node: AlertEvent ─(spool)─▶ one node: AlertState ─▶ Outbox ─▶ AlertMessage ─▶ destination
 //! ```
 //!
 //! The state and its outbox decide, and read no clock. They are kept in the state folder, so

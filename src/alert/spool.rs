@@ -1,12 +1,11 @@
 //! The alerts' files in the state folder: the state, and the news that nodes leave for it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use tracing::warn;
 
 use super::AlertEvent;
-use super::state::AlertState;
 use crate::folder::{self, Folder};
 use crate::host;
 
@@ -14,7 +13,8 @@ use crate::host;
 const MOST_BATCHES: usize = 10_000;
 const BATCH_PREFIX: &str = "news-";
 
-pub struct AlertSpool(PathBuf);
+#[derive(Clone)]
+pub struct AlertSpool(pub(super) PathBuf);
 
 impl AlertSpool {
     pub fn of(folder: &Folder) -> Self {
@@ -41,29 +41,24 @@ impl AlertSpool {
         paths
     }
 
-    pub(super) fn state(&self) -> AlertState {
-        read(&self.0.join("ledger"))
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
     }
 
-    pub(super) fn save(&self, state: &AlertState) -> io::Result<()> {
-        self.write("ledger", &serde_json::to_vec(state)?)
-    }
-
-    fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
         folder::create_private_folder(&self.0)?;
-        folder::replace(&self.0.join(name), content, 0o600)
+        folder::replace(&self.path(name), content, 0o600)
     }
 }
 
-/// A damaged file counts as empty: an alert too many is better than none ever again.
-pub(super) fn read<T: Default + serde::de::DeserializeOwned>(path: &std::path::Path) -> T {
-    match fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
-        Ok(content) => content,
-        Err(error) => {
-            if error.kind() != io::ErrorKind::NotFound {
-                warn!(event = "alert.unreadable", "ignoring {}: {error}", path.display());
-            }
-            T::default()
-        }
+/// A damaged file counts as empty.
+pub(super) fn read_batch(path: &Path) -> Vec<AlertEvent> {
+    let batch = fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    batch.inspect_err(|error| warn_if_damaged(path, error)).unwrap_or_default()
+}
+
+pub(super) fn warn_if_damaged(path: &Path, error: &io::Error) {
+    if error.kind() != io::ErrorKind::NotFound {
+        warn!(event = "alert.unreadable", "ignoring {}: {error}", path.display());
     }
 }

@@ -53,7 +53,7 @@ fn try_alerts(sender: &AlertSender) -> Vec<AlertTestResult> {
         (1..).zip(rules.filter(|rule| seen.insert(&rule.destination_id))).map(|(number, rule)| {
             let raised = host::now();
             let notice = AlertContent::new(AlertKind::Test, WORDS.into(), raised, "status");
-            let alert = PendingAlert { number, raised, is_reminder: false, notice };
+            let alert = PendingAlert { number, raised, is_reminder: false, notice, digest: None };
             AlertTestResult::new(
                 rule.destination.to_string(),
                 sender.deliver(&alert, &rule.destination),

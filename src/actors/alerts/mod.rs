@@ -32,6 +32,8 @@ pub(super) struct AlertActor {
     desk: Option<Box<AlertDispatcher>>,
     is_in_round: bool,
     is_stirred: bool,
+    /// Set while alerts are held back for a digest.
+    digest_timer: SpawnHandle,
     deliveries: Deliveries,
     pings: Pings,
     /// Dropped once nothing is on its way.
@@ -70,6 +72,7 @@ impl AlertActor {
             desk: None,
             is_in_round: false,
             is_stirred: false,
+            digest_timer: SpawnHandle::default(),
             deliveries: Deliveries::default(),
             pings: Pings::default(),
             farewell: None,
@@ -112,6 +115,10 @@ impl AlertActor {
         ctx.spawn(round.into_actor(self).map(|result, this, ctx| {
             // A round that crashed is this actor's crash, for the supervisor to see.
             let Some((desk, letters, troubles)) = result.flatten() else { return ctx.stop() };
+            if let Some(wait) = desk.next_round_in() {
+                let timer = ctx.notify_later(Wake, wait);
+                ctx.cancel_future(std::mem::replace(&mut this.digest_timer, timer));
+            }
             this.desk = Some(desk);
             this.deliver(letters, ctx);
             this.ping_for_daemon(&troubles, ctx);

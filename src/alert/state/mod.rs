@@ -2,6 +2,7 @@
 //!
 //! An alert is a change in this state, so hearing the same thing twice sends nothing.
 
+mod file;
 mod transitions;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -14,11 +15,12 @@ use super::outbox::Outbox;
 use crate::model::Job;
 use crate::settings::{AlertKind, AlertRule, DestinationId};
 use crate::time::{Duration, Time};
+pub(super) use file::AlertStateFile;
 
 /// An operator may leave things off for this long without being asked about it.
 const FORGOTTEN_AFTER: Duration = Duration::days(1);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct AlertState {
     /// What lasts until something ends it, by [`topic`].

@@ -16,7 +16,7 @@ fn an_alert_raised_while_the_receiver_is_down_arrives_after_a_restart() {
     let daemon = site.start();
     assert_eq!(receiver.alerts("s3cret", 1)[0]["output"], "1");
     wait_until("the outbox to empty", || {
-        site.read("lancio-state/company-default/alerts/ledger").contains(r#""lines":{}"#)
+        !site.read("lancio-state/company-default/alerts/ledger").contains(r#""number":"#)
     });
     daemon.kill();
 

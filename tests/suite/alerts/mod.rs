@@ -2,6 +2,7 @@
 
 mod delivery;
 mod destinations;
+mod digests;
 mod kinds;
 mod pings;
 mod settings;
