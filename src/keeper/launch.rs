@@ -19,7 +19,7 @@ use super::shim::{SharedShim, Shim, lock};
 use super::spawn::{ProcessSpawner, RunFiles};
 use super::stopper::RunStopper;
 use super::watchdog::Watchdog;
-use super::{LaunchSpec, result_file};
+use super::{LaunchSpec, result_file, start_time};
 use crate::folder::{Folder, Pipe};
 use crate::host::{self, ProcessTag};
 use crate::model::Outcome;
@@ -123,7 +123,7 @@ pub(super) fn start(
     let timer = shim.watchdog.as_ref().map(Watchdog::timer);
     drop(shim);
     // Only now, or it might find the shim locked and go back to sleep.
-    timer.inspect(|timer| timer.arm());
+    timer.inspect(|timer| timer.arm(start_time::time_until(launch.not_before)));
 
     let launched = launcher.launch(launch);
     progress.is_over.store(true, Ordering::SeqCst);

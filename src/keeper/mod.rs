@@ -45,6 +45,7 @@ mod result_file;
 mod serve;
 mod shim;
 mod spawn;
+mod start_time;
 mod stopper;
 mod usage;
 mod watchdog;

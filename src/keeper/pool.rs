@@ -14,6 +14,7 @@ use super::json_socket::JsonSocket;
 use super::protocol::{KeeperNotice, ShimReport, ShimTask, TaskContext};
 use super::shim;
 use super::spawn::ProcessSpawner;
+use super::start_time;
 use crate::folder::Folder;
 use crate::host;
 use crate::model::RunId;
@@ -21,6 +22,8 @@ use crate::time::Duration;
 
 /// Past it, the shim that has been busy for longest is left to itself, and exits after its run.
 const MOST_LINKS: usize = 16;
+/// So many launches may be prepared and wait for their time, whatever the number of cores.
+const MOST_LAUNCHES: usize = MOST_LINKS / 2;
 /// The keeper has none above this: its links, and a handful more.
 const HIGHEST_DESCRIPTOR: i32 = 40;
 /// A launch that takes longer is waiting for something, and not using a core.
@@ -37,8 +40,8 @@ pub(super) struct ShimPool {
 struct ShimConnection {
     socket: JsonSocket,
     run: Option<RunId>,
-    /// The uptime until which it counts as launching.
-    launching_until: Option<Duration>,
+    /// The uptime at which it is to spawn its run's process, until it has.
+    spawns_at: Option<Duration>,
 }
 
 /// About a run. With no notice, no shim of the pool has it any more, and its journal must tell.
@@ -49,7 +52,7 @@ impl ShimPool {
         let cores =
             rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
         let spawner = Box::leak(Box::new(ProcessSpawner::new()));
-        Self { folder, spawner, cores: cores.min(MOST_LINKS / 2), links: VecDeque::new() }
+        Self { folder, spawner, cores: cores, links: VecDeque::new() }
     }
 
     pub fn has(&self, run: RunId) -> bool {
@@ -70,14 +73,12 @@ impl ShimPool {
     /// The uptime until which a task had better wait for a shim than have one forked.
     pub fn busy_until(&self) -> Option<Duration> {
         let uptime = host::uptime();
-        let launching = self
-            .links
-            .iter()
-            .filter_map(|link| link.launching_until)
-            .filter(|until| *until > uptime);
+        let spawns = self.links.iter().filter_map(|link| link.spawns_at);
+        let launches = spawns.filter(|at| *at + USUAL_LAUNCH > uptime);
+        let on_a_core = launches.clone().filter(|at| *at <= uptime).count();
         let is_busy = self.links.iter().all(|link| link.run.is_some())
-            && launching.clone().count() >= self.cores;
-        launching.min().filter(|_| is_busy)
+            && (on_a_core >= self.cores || launches.clone().count() >= MOST_LAUNCHES);
+        launches.min().filter(|_| is_busy).map(|at| at + USUAL_LAUNCH)
     }
 
     /// Returns the run of any shim that it has let go of, to make room.
@@ -87,7 +88,8 @@ impl ShimPool {
             idle.and_then(|index| self.links.remove(index)).map_or_else(|| self.fork(), Ok)?;
         link.socket.send(&(task, context));
         link.socket.flush();
-        (link.run, link.launching_until) = (Some(task.run()), Some(host::uptime() + USUAL_LAUNCH));
+        link.run = Some(task.run());
+        link.spawns_at = Some(host::uptime() + start_time::time_until(task.not_before()));
         self.links.push_back(link);
         let is_crowded = self.links.len() > MOST_LINKS;
         // Failing that, the shim finds its task cut short, and the run is ordered again.
@@ -101,7 +103,7 @@ impl ShimPool {
         for (link, _) in self.links.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
             link.socket.flush();
             for report in link.socket.receive().unwrap_or_default() {
-                link.launching_until = None;
+                link.spawns_at = None;
                 updates.extend(match report {
                     ShimReport::Changed => link.run.map(|run| (run, Some(KeeperNotice::Changed))),
                     ShimReport::Done(notice) => link.run.take().map(|run| (run, notice)),
@@ -131,7 +133,7 @@ impl ShimPool {
         let socket = JsonSocket::new(ours)?;
         // SAFETY: the keeper has one thread.
         if let ForkResult::Parent { .. } = unsafe { fork() }? {
-            return Ok(ShimConnection { socket, run: None, launching_until: None });
+            return Ok(ShimConnection { socket, run: None, spawns_at: None });
         }
         let serve = || {
             rustix::stdio::dup2_stdin(theirs.as_fd())?;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::folder::Pipe;
 use crate::model::RunId;
+use crate::time::Time;
 
 /// From the daemon to the keeper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,9 +75,18 @@ pub struct LaunchSpec {
     pub nice: Option<i8>,
     pub secrets: Vec<String>,
     pub not_secret: Vec<String>,
+    /// The launch is prepared at once, and its process spawned at this time: a second later at most.
+    pub not_before: Option<Time>,
 }
 
 impl ShimTask {
+    pub fn not_before(&self) -> Option<Time> {
+        match self {
+            Self::Keep { launch, .. } => launch.as_ref()?.not_before,
+            Self::Drain(_) => None,
+        }
+    }
+
     pub fn run(&self) -> RunId {
         match self {
             Self::Keep { run, .. } => *run,

@@ -17,6 +17,7 @@ use super::processes::RunProcesses;
 use super::protocol::{KeeperNotice, LaunchSpec, ShimReport, ShimTask, TaskContext};
 use super::record::JournalEntry;
 use super::spawn::ProcessSpawner;
+use super::start_time;
 use super::stopper::RunStopper;
 use super::usage::UsageMeter;
 use super::watchdog::Watchdog;
@@ -101,11 +102,16 @@ fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
         (Some(began), _) => LiveRun::adopt(stopper, began, &mut shim),
         (None, Some(launch)) => {
             drop(shim);
+            let not_before = launch.not_before;
             let (stopper, launched) = launch::start(shared, stopper, *launch);
             shim = lock(shared);
             match launched {
                 Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, &shim),
-                Err(error) => return shim.fail_to_start(stopper, error),
+                Err(error) => {
+                    // Or its record would begin before it was due.
+                    start_time::wait_until(not_before);
+                    return shim.fail_to_start(stopper, error);
+                }
             }
         }
         (None, None) => return shim.report(&ShimReport::Done(None)),

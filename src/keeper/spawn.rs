@@ -28,12 +28,16 @@ use super::journal::Journal;
 use super::launch::LaunchError;
 use super::prepare::{PreparedLaunch, explain};
 use super::record::{JournalEntry, SpawnRecord};
-use crate::host::{ProcessIdentity, ProcessTag};
+use super::start_time;
+use crate::host::{self, ProcessIdentity, ProcessTag};
 
 pub(super) const RESULT_VARIABLE: &str = "LANCIO_RESULT";
 const STACK_BYTES: usize = 256 << 10;
 /// So many processes, or a tenth if that is more, are left to the daemon and to running jobs.
 const SPARE_PROCESSES: u64 = 8;
+/// This thread wakes when the child's exec is only half done. After a start on the instant it stays
+/// off the CPU for so long, and so do the keeper and the daemon, which its report would wake.
+const HEAD_START: std::time::Duration = std::time::Duration::from_millis(1);
 
 /// What every start needs, and is the same each time.
 pub(super) struct ProcessSpawner {
@@ -143,6 +147,10 @@ impl ProcessSpawner {
         );
         let mut entry = JournalEntry::Spawned(began);
         let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
+        let has_waited = start_time::wait_until(launch.not_before);
+        if let JournalEntry::Spawned(began) = &mut entry {
+            (began.at, began.uptime) = (host::now(), host::uptime());
+        }
         let mut failure = Some(SpawnFailure::Journal(io::ErrorKind::Interrupted.into()));
         let child = Box::new(|| {
             tag.apply();
@@ -159,6 +167,9 @@ impl ProcessSpawner {
         // SAFETY: this thread is suspended until the child executes or exits, and no other touches
         // what the child does. It runs on a stack of its own.
         let pid = unsafe { clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
+        if has_waited {
+            std::thread::sleep(HEAD_START);
+        }
         if account.is_some() {
             // The child's change of user has hidden this process's descriptors from a later daemon.
             let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);

@@ -10,7 +10,9 @@ use rustix::time::{
     timerfd_settime,
 };
 
-const PATIENCE_NANOSECONDS: i64 = 50_000_000;
+use crate::time::Duration;
+
+const PATIENCE: Duration = Duration::milliseconds(50);
 
 /// Dropping it ends the thread.
 pub(super) struct Watchdog(Arc<WatchdogTimer>);
@@ -41,13 +43,14 @@ impl Watchdog {
 }
 
 impl WatchdogTimer {
-    /// The work begins now.
-    pub fn arm(&self) {
-        self.wake_after(PATIENCE_NANOSECONDS);
+    /// The work begins now, and is meant to wait for so long.
+    pub fn arm(&self, wait: Duration) {
+        self.wake_after(wait + PATIENCE);
     }
 
-    fn wake_after(&self, nanoseconds: i64) {
-        let it_value = Timespec { tv_sec: 0, tv_nsec: nanoseconds };
+    fn wake_after(&self, length: Duration) {
+        let it_value =
+            Timespec { tv_sec: length.num_seconds(), tv_nsec: length.subsec_nanos().into() };
         let setting = Itimerspec { it_interval: Timespec::default(), it_value };
         let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting);
     }
@@ -56,6 +59,6 @@ impl WatchdogTimer {
 impl Drop for Watchdog {
     fn drop(&mut self) {
         self.0.is_dropped.store(true, Ordering::SeqCst);
-        self.0.wake_after(1);
+        self.0.wake_after(Duration::nanoseconds(1));
     }
 }

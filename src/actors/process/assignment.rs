@@ -47,6 +47,7 @@ impl Assignment {
             nice: job.nice,
             secrets: job.secrets.clone(),
             not_secret: job.not_secret.clone(),
+            not_before: None,
         }
     }
 
