@@ -34,7 +34,7 @@ pub(super) struct Membership {
     pub share: RefCell<BTreeSet<InstanceId>>,
     /// Has the other hosts woken.
     pub ring: Notify,
-    pub vigil: RefCell<lease::Vigil>,
+    pub vigil: RefCell<lease::LeaseMonitor>,
 }
 
 pub(super) struct ClusterActor {

@@ -5,12 +5,12 @@
 //! The lease only says when it is fair to take an instance from its holder.
 
 mod liveness;
-mod vigil;
+mod monitor;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use liveness::{LONGEST_RENEWAL, Liveness, SameHostDaemon};
-pub use vigil::Vigil;
+pub use monitor::LeaseMonitor;
 
 use crate::model::InstanceId;
 use crate::time::Time;

@@ -26,8 +26,8 @@ pub(super) async fn guard(
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
-    if let Some(pass) = pass_of(request.request(), &site) {
-        request.extensions_mut().insert(pass);
+    if let Some(authentication) = authenticate_request(request.request(), &site) {
+        request.extensions_mut().insert(authentication);
         return next.call(request).await;
     }
     let is_for_programs = request.path() == "/metrics" || request.path().starts_with("/api/");
@@ -36,7 +36,7 @@ pub(super) async fn guard(
     Ok(request.into_response(answer))
 }
 
-fn pass_of(request: &HttpRequest, site: &WebState) -> Option<Authentication> {
+fn authenticate_request(request: &HttpRequest, site: &WebState) -> Option<Authentication> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     // A proxy in front may use the header for a sign-in of its own.
     let by_header = header
@@ -91,10 +91,10 @@ pub(super) struct SignOutForm {
 pub(super) async fn sign_out(
     request: HttpRequest,
     site: Data<WebState>,
-    pass: ReqData<Authentication>,
+    authentication: ReqData<Authentication>,
     Form(SignOutForm { key }): Form<SignOutForm>,
 ) -> Result<HttpResponse, HttpError> {
-    pass.check_form(&site, &key)?;
+    authentication.check_form(&site, &key)?;
     Ok(home_with(&request, Cookie::new(&site.cookie_name, ""), time::Duration::ZERO))
 }
 

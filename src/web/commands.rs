@@ -31,23 +31,23 @@ pub(super) struct CommandForm {
 pub(super) async fn from_json(
     request: HttpRequest,
     site: Data<WebState>,
-    pass: ReqData<Authentication>,
-    Json(order): Json<CommandForm>,
+    authentication: ReqData<Authentication>,
+    Json(form): Json<CommandForm>,
 ) -> Result<HttpResponse, HttpError> {
-    let (id, _) = give(&request, &site, *pass, order).await?;
+    let (id, _) = give(&request, &site, *authentication, form).await?;
     look_up(site, id.into()).await
 }
 
 pub(super) async fn from_form(
     request: HttpRequest,
     site: Data<WebState>,
-    pass: ReqData<Authentication>,
-    Form(order): Form<CommandForm>,
+    authentication: ReqData<Authentication>,
+    Form(form): Form<CommandForm>,
 ) -> HttpResponse {
-    let back = match give(&request, &site, *pass, order).await {
+    let back = match give(&request, &site, *authentication, form).await {
         Ok((id, Instruction::Job(name, _))) => format!("{}&command={id}", pages::job_link(&name)),
         Ok((id, _)) => format!("/?command={id}"),
-        Err(error) => return pages::refused(&site, *pass, &error),
+        Err(error) => return pages::refused(&site, *authentication, &error),
     };
     HttpResponse::SeeOther().insert_header((LOCATION, back)).finish()
 }
@@ -71,13 +71,13 @@ pub(super) async fn look_up(
 async fn give(
     request: &HttpRequest,
     site: &WebState,
-    pass: Authentication,
+    authentication: Authentication,
     CommandForm { command, target, argument, key }: CommandForm,
 ) -> Result<(i64, Instruction), HttpError> {
-    if pass.access != AccessLevel::Full {
+    if authentication.access != AccessLevel::Full {
         return Err(HttpError::forbidden("the read-only token changes nothing"));
-    } else if pass.is_by_cookie {
-        pass.check_form(site, &key)?;
+    } else if authentication.is_by_cookie {
+        authentication.check_form(site, &key)?;
     }
     let (text, settings) = (CommandText { command, target, argument }, site.settings());
     let instruction = text.parse().map_err(HttpError::bad)?;

@@ -11,7 +11,7 @@ const MISSED_RENEWALS: i32 = 2;
 
 /// All its durations are this host's uptimes.
 #[derive(Default)]
-pub struct Vigil {
+pub struct LeaseMonitor {
     /// By node: its lease, and when that was first seen as it is.
     heard: BTreeMap<String, (Lease, Duration)>,
     /// Whatever was heard later than this was heard lately.
@@ -19,7 +19,7 @@ pub struct Vigil {
     last_look: Option<Duration>,
 }
 
-impl Vigil {
+impl LeaseMonitor {
     pub fn look(&mut self, leases: Vec<Lease>, lease_length: Duration, uptime: Duration) {
         self.long_ago = uptime - lease_length * MISSED_RENEWALS / RENEWALS;
         // A look that comes late was held up by something that may have held up the others too.
@@ -60,29 +60,29 @@ mod tests {
 
     #[test]
     fn a_host_is_silent_once_it_was_seen_to_miss_two_renewals() {
-        let (mut vigil, seconds) = (Vigil::default(), Duration::seconds);
-        let look = |vigil: &mut Vigil, until, uptime| {
+        let (mut monitor, seconds) = (LeaseMonitor::default(), Duration::seconds);
+        let look = |monitor: &mut LeaseMonitor, until, uptime| {
             let (until, eligible) = (Time::UNIX_EPOCH + seconds(until), [].into());
             let lease = Lease { node: "1".into(), host: "a".into(), until, eligible };
-            vigil.look(vec![lease], seconds(15), seconds(uptime));
-            vigil.confirms_silence("a")
+            monitor.look(vec![lease], seconds(15), seconds(uptime));
+            monitor.confirms_silence("a")
         };
-        let verdicts = [(1, 0), (1, 5), (2, 7), (2, 12), (2, 13)]
-            .map(|(until, uptime)| look(&mut vigil, until, uptime));
-        assert_eq!(verdicts, [false, false, false, false, true]);
+        let answers = [(1, 0), (1, 5), (2, 7), (2, 12), (2, 13)]
+            .map(|(until, uptime)| look(&mut monitor, until, uptime));
+        assert_eq!(answers, [false, false, false, false, true]);
 
-        vigil.interrupt(seconds(20));
-        assert_eq!([25, 26].map(|uptime| look(&mut vigil, 2, uptime)), [false, true]);
+        monitor.interrupt(seconds(20));
+        assert_eq!([25, 26].map(|uptime| look(&mut monitor, 2, uptime)), [false, true]);
 
-        look(&mut vigil, 3, 30);
+        look(&mut monitor, 3, 30);
         let struck_off = [31, 36].map(|uptime| {
-            vigil.look(Vec::new(), seconds(15), seconds(uptime));
-            vigil.confirms_silence("a")
+            monitor.look(Vec::new(), seconds(15), seconds(uptime));
+            monitor.confirms_silence("a")
         });
         assert_eq!(struck_off, [false, true]);
 
-        look(&mut vigil, 4, 40);
-        let after_a_gap = [60, 63].map(|uptime| look(&mut vigil, 4, uptime));
+        look(&mut monitor, 4, 40);
+        let after_a_gap = [60, 63].map(|uptime| look(&mut monitor, 4, uptime));
         assert_eq!(after_a_gap, [false, true]);
     }
 }
