@@ -20,6 +20,7 @@ pub mod report;
 pub mod schedule;
 mod secrets;
 pub mod settings;
+mod silence;
 pub mod store;
 pub mod time;
 pub mod web;

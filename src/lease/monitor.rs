@@ -1,55 +1,64 @@
 //! Times the silence of other hosts on this node's own clock. When the database's clock steps
 //! forward, every lease looks over and every timeout past, until each host has renewed.
 
-use std::collections::BTreeMap;
-
 use super::{Lease, RENEWALS};
+use crate::silence::{SignOfLife, SilenceDetector};
 use crate::time::Duration;
 
 /// A host that has missed so many renewals did not merely fall behind a clock.
 const MISSED_RENEWALS: i32 = 2;
 
-/// All its durations are this host's uptimes.
+impl SignOfLife for Lease {
+    fn is_renewal_of(&self, earlier: &Self) -> bool {
+        self != earlier
+    }
+}
+
+/// Which nodes this one has itself seen to stop renewing their leases.
 #[derive(Default)]
 pub struct LeaseMonitor {
-    /// By node: its lease, and when that was first seen as it is.
-    heard: BTreeMap<String, (Lease, Duration)>,
-    /// Whatever was heard later than this was heard lately.
-    long_ago: Duration,
+    by_node: SilenceDetector<String, Lease>,
+    /// A shorter silence proves nothing.
+    threshold: Duration,
+    /// An uptime.
     last_look: Option<Duration>,
 }
 
 impl LeaseMonitor {
     pub fn look(&mut self, leases: Vec<Lease>, lease_length: Duration, uptime: Duration) {
-        self.long_ago = uptime - lease_length * MISSED_RENEWALS / RENEWALS;
+        self.threshold = lease_length * MISSED_RENEWALS / RENEWALS;
         // A look that comes late was held up by something that may have held up the others too.
-        if let Some(last) = self.last_look.replace(uptime).filter(|last| *last < self.long_ago) {
-            let unwatched = uptime - last - lease_length / RENEWALS;
-            self.heard.values_mut().for_each(|(_, since)| *since = uptime.min(*since + unwatched));
+        let gap = self.last_look.replace(uptime).map(|last| uptime - last);
+        if let Some(gap) = gap.filter(|gap| *gap > self.threshold) {
+            self.by_node.discount(gap - lease_length / RENEWALS, uptime);
         }
         // After a step of days, a live node may have been struck off as long silent.
-        self.heard.retain(|node, (_, since)| {
-            *since > self.long_ago || leases.iter().any(|lease| lease.node == *node)
+        self.by_node.retain(uptime, |node, silence| {
+            silence < self.threshold || leases.iter().any(|lease| lease.node == *node)
         });
         for lease in leases {
-            if self.heard.get(&lease.node).is_none_or(|(seen, _)| *seen != lease) {
-                self.heard.insert(lease.node.clone(), (lease, uptime));
-            }
+            self.by_node.observe(lease.node.clone(), lease, uptime);
         }
     }
 
     /// While this node cannot reach the database, the silence of others proves nothing.
     pub fn interrupt(&mut self, uptime: Duration) {
-        self.heard.values_mut().for_each(|(_, since)| *since = uptime);
+        self.by_node.interrupt(uptime);
         self.last_look = Some(uptime);
     }
 
     pub fn confirms_silence_of(&self, node: &str) -> bool {
-        self.heard.get(node).is_none_or(|(_, since)| *since <= self.long_ago)
+        self.recently_renewed().all(|lease| lease.node != node)
     }
 
     pub fn confirms_silence(&self, host: &str) -> bool {
-        self.heard.values().all(|(lease, since)| lease.host != host || *since <= self.long_ago)
+        self.recently_renewed().all(|lease| lease.host != host)
+    }
+
+    /// As of the last look.
+    fn recently_renewed(&self) -> impl Iterator<Item = &Lease> {
+        let silences = self.by_node.silences(self.last_look.unwrap_or_default());
+        silences.filter(|(_, silence)| *silence < self.threshold).map(|(lease, _)| lease)
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::project_files;
 
-const PURE: [&str; 7] = ["time", "schedule", "model", "lane", "plan", "lease", "recovery"];
+const PURE: [&str; 8] =
+    ["time", "schedule", "model", "lane", "plan", "silence", "lease", "recovery"];
 
 /// Each module's code, without its tests and comments.
 fn modules() -> BTreeMap<String, String> {

@@ -1,10 +1,10 @@
 //! A process's work on a queue: a thread for each item at a time, and a dispatcher that deals with
 //! the store for them all. They share a buffer.
 
+mod backoff;
 mod buffer;
 mod claims;
 mod dispatcher;
-mod lookout;
 mod prefetch;
 mod presence;
 
@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use lookout::Backoff;
+pub(super) use backoff::Backoff;
 pub(super) use presence::WorkerPresence;
 
 use super::{Error, Item, Options, Queue, Result, Tally, text};

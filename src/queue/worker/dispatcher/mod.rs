@@ -1,16 +1,19 @@
 //! Keeps the buffer filled, the results recorded and the claims renewed.
 
 mod exchange;
+mod peers;
 
 use std::time::{Duration, Instant};
 
 use super::WorkerPresence;
+use super::backoff::Backoff;
 use super::buffer::WorkBuffer;
 use super::claims::ClaimTracker;
-use super::lookout::{Backoff, Lookout};
 use super::prefetch::PrefetchPolicy;
 use crate::queue::options::WorkPhase;
 use crate::queue::{Error, Event, Options, Queue, Result, Tally};
+use crate::silence::SilenceDetector;
+use crate::store::queue::{ClaimHolderId, HeartbeatCount};
 
 const DATABASE_RETRY: Duration = Duration::from_millis(200);
 
@@ -21,7 +24,9 @@ pub struct Dispatcher<'a> {
     buffer: &'a WorkBuffer,
     tracker: ClaimTracker<'a>,
     prefetch: PrefetchPolicy,
-    lookout: Lookout,
+    /// The other workers that hold claims, timed from `began`.
+    peers: SilenceDetector<ClaimHolderId, HeartbeatCount>,
+    began: Instant,
     backoff: Backoff,
     /// Items wait above this id; none if none is known to. Claiming from here on, rather than
     /// from the top, spares walking over all that was finished before.
@@ -48,7 +53,8 @@ impl<'a> Dispatcher<'a> {
             buffer,
             tracker: ClaimTracker::new(options, &presence.holder.name),
             prefetch: PrefetchPolicy::new(options.terms.workers, now),
-            lookout: Lookout::default(),
+            peers: SilenceDetector::default(),
+            began: now,
             backoff: Backoff::default(),
             cursor: None,
             has_unfinished: true,
@@ -116,7 +122,7 @@ impl<'a> Dispatcher<'a> {
             (self.options.on_event)(Event::DatabaseLost { cause: &error.to_string() });
         }
         // The others could not renew either, so their silence so far proves nothing.
-        (self.lookout, self.look_at) = (Lookout::default(), Instant::now());
+        (self.peers, self.look_at) = (SilenceDetector::default(), Instant::now());
         tokio::time::sleep(DATABASE_RETRY).await;
         Ok(())
     }
@@ -127,14 +133,14 @@ impl<'a> Dispatcher<'a> {
         let overview = store.queue_overview(name).await?;
         self.has_unfinished = overview.has_unfinished;
         self.cursor = overview.first_waiting.map(|id| id - 1);
-        for (holder, beat) in self.lookout.find_dead(overview.holders, self.presence) {
+        for (holder, beat) in self.find_dead(overview.holders) {
             let items = store.evict(name, holder.id, beat).await?;
             if items > 0 {
                 (self.options.on_event)(Event::Reclaimed { worker: &holder.name, items });
                 self.cursor = Some(0);
             }
         }
-        let is_watching = self.lookout.sees_others() || self.tracker.claim_count() == 0;
+        let is_watching = !self.peers.is_empty() || self.tracker.claim_count() == 0;
         let pause =
             if is_watching && self.has_unfinished { self.backoff.next() } else { Duration::MAX };
         self.look_at = Instant::now() + pause.min(self.options.terms.poll);
