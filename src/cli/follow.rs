@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use super::{CliError, GlobalOptions, Result, print};
-use crate::folder::Folder;
 use crate::keeper::StoredOutput;
-use crate::model::{InstanceId, Outcome, RunId, SkipReason};
+use crate::model::{Outcome, RunId, SkipReason};
 use crate::report::history::{HistoryRun, rows};
-use crate::report::{has_daemon, instances_with_daemon};
+use crate::report::{has_daemon, may_be_run};
 use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow, Store};
 
@@ -117,12 +116,6 @@ pub(super) async fn triggered_run(
         print::note(words);
         return Ok(());
     }
-}
-
-/// Whether a node has the instance, is there to take it, or waits for `lancio start`.
-async fn may_be_run(folder: &Folder, store: &Store, id: InstanceId) -> Result<bool> {
-    Ok(instances_with_daemon(folder, store).await?.contains(&id)
-        || store.instances().await?.iter().any(|row| row.id == id && row.stopped))
 }
 
 /// Since when there has been no daemon.

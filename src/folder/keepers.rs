@@ -1,8 +1,7 @@
 //! Finds the processes that work in a state folder, whatever has become of it.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::CStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use rustix::process::geteuid;
@@ -70,8 +69,7 @@ fn named<'a>(names: &'a [&CStr]) -> impl Iterator<Item = (ProcStat, Folder)> + '
     let is_named =
         |process: &ProcStat| names.iter().any(|name| name.to_bytes() == process.name.as_bytes());
     ProcStat::all().filter(is_named).filter_map(|keeper| {
-        let words = fs::read(keeper.path("cmdline")).ok()?;
-        let folder = Folder::at(OsStr::from_bytes(words.split(|byte| *byte == 0).nth(1)?).into());
+        let folder = Folder::at(keeper.arguments().get(1)?.into());
         Some((keeper, folder))
     })
 }

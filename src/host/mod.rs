@@ -56,14 +56,22 @@ pub fn is_init() -> bool {
     rustix::process::getpid().is_init()
 }
 
-/// Where a process in `dir` with that `PATH` would find the program.
+/// Where a process in `dir` with that `PATH` looks for the program, in order. It touches no file.
+pub fn program_candidates(
+    program: &str,
+    dir: &Path,
+    search_path: &OsStr,
+) -> impl Iterator<Item = PathBuf> {
+    let folders = if program.contains('/') { OsStr::new("") } else { search_path };
+    std::env::split_paths(folders)
+        .map(move |folder| dir.join(folder).join(program).components().collect())
+}
+
+/// Where it would find the program. One that is given by its path need not exist.
 pub fn find_program(program: &str, dir: &Path, search_path: &OsStr) -> io::Result<PathBuf> {
-    if program.contains('/') {
-        return Ok(dir.join(program).components().collect());
-    }
-    let mut candidates =
-        std::env::split_paths(search_path).map(|folder| dir.join(folder).join(program));
-    candidates.find(|path| is_executable(path)).ok_or(io::ErrorKind::NotFound.into())
+    program_candidates(program, dir, search_path)
+        .find(|path| program.contains('/') || is_executable(path))
+        .ok_or(io::ErrorKind::NotFound.into())
 }
 
 /// Its usual folder is not on an ordinary user's `PATH`.

@@ -1,8 +1,10 @@
 //! One process as /proc shows it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -104,12 +106,21 @@ impl ProcStat {
 
     /// What it was executed with.
     pub fn environment(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
-        let bytes = fs::read(self.path("environ")).unwrap_or_default();
-        let variable = |entry: &[u8]| {
-            let (name, value) = entry.split_at(memchr::memchr(b'=', entry)?);
+        let variable = |entry: Vec<u8>| {
+            let (name, value) = entry.split_at(memchr::memchr(b'=', &entry)?);
             Some((name.to_vec(), value[1..].to_vec()))
         };
-        bytes.split(|byte| *byte == 0).filter_map(variable).collect()
+        self.strings("environ").into_iter().filter_map(variable).collect()
+    }
+
+    /// Its command line, which any user can read.
+    pub fn arguments(&self) -> Vec<OsString> {
+        self.strings("cmdline").into_iter().map(OsString::from_vec).collect()
+    }
+
+    fn strings(&self, entry: &str) -> Vec<Vec<u8>> {
+        let bytes = fs::read(self.path(entry)).unwrap_or_default();
+        bytes.split(|byte| *byte == 0).map(Vec::from).collect()
     }
 
     /// Each open descriptor's entry in /proc, with the path that it leads to.

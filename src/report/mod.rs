@@ -15,7 +15,7 @@ pub mod why;
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use serde::{Serialize, Serializer};
 
-pub use presence::{AbsenceReason, has_daemon, instances_with_daemon};
+pub use presence::{AbsenceReason, has_daemon, instances_with_daemon, may_be_run};
 pub use snapshot::Snapshot;
 
 use crate::settings::Settings;

@@ -63,13 +63,27 @@ pub async fn instances_with_daemon(
     folder: &Folder,
     store: &Store,
 ) -> store::Result<BTreeSet<InstanceId>> {
-    let (rows, cluster) = (store.instances().await?, store.survey().await?);
+    Ok(with_daemon(&store.instances().await?, &store.survey().await?, folder))
+}
+
+/// Whether a node has the instance, is there to take it, or waits for `lancio start`.
+pub async fn may_be_run(folder: &Folder, store: &Store, id: InstanceId) -> store::Result<bool> {
+    let rows = store.instances().await?;
+    Ok(rows.iter().any(|row| row.id == id && row.stopped)
+        || with_daemon(&rows, &store.survey().await?, folder).contains(&id))
+}
+
+fn with_daemon(
+    rows: &[InstanceRow],
+    cluster: &ClusterState,
+    folder: &Folder,
+) -> BTreeSet<InstanceId> {
     let has_node = |row: &&InstanceRow| {
         let absence = absence_of_node(row.id, Some(row), folder, host::now());
         !matches!(absence, Some(AbsenceReason::NodeLost | AbsenceReason::NoDaemon))
     };
     let offered = cluster.live_leases().flat_map(|lease| lease.eligible.iter().copied());
-    Ok(rows.iter().filter(has_node).map(|row| row.id).chain(offered).collect())
+    rows.iter().filter(has_node).map(|row| row.id).chain(offered).collect()
 }
 
 /// Whether a node lives on that host, or with none named on any.

@@ -1,9 +1,6 @@
 //! The daemons on this host, as /proc shows them. Asking takes nothing of a daemon, so it works
 //! on one that is frozen.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -29,8 +26,8 @@ impl LocalDaemon {
     fn above((keeper, folder): (ProcStat, Folder)) -> Option<Self> {
         let (pid, user) = (keeper.parent, keeper.user()?);
         // A keeper that has outlived its daemon has some other parent.
-        let is_daemon = ProcStat::read(pid).ok()?.user()? == user
-            && words(pid, "cmdline")?.iter().any(|word| word == Path::new("run"));
+        let parent = ProcStat::read(pid).ok()?;
+        let is_daemon = parent.user()? == user && parent.arguments().contains(&"run".into());
         is_daemon.then_some(Self { pid, user, folder })
     }
 
@@ -49,7 +46,7 @@ impl LocalDaemon {
 
     /// Its `--config`, which any user can read.
     pub fn named_file(&self) -> Option<PathBuf> {
-        let words = words(self.pid, "cmdline")?;
+        let words = ProcStat::read(self.pid).ok()?.arguments();
         let mut words = words.iter().filter_map(|word| word.to_str());
         while let Some(word) = words.next() {
             match ["--config", "-c"].into_iter().find_map(|flag| word.strip_prefix(flag)) {
@@ -64,22 +61,9 @@ impl LocalDaemon {
 
 /// What the process was started with. The kernel tells only its own user, and root.
 pub(super) fn variables_of(pid: i32) -> Option<SettingsOverrides> {
-    let variables = words(pid, "environ")?;
-    let pairs = variables.iter().filter_map(|variable| variable.to_str()?.split_once('='));
+    let variables = ProcStat::read(pid).ok()?.environment();
     Some(SettingsOverrides::of_daemon(|name| {
-        pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
+        let (_, value) = variables.iter().find(|(key, _)| key == name.as_bytes())?;
+        String::from_utf8(value.clone()).ok()
     }))
-}
-
-fn words(pid: i32, name: &str) -> Option<Vec<PathBuf>> {
-    Some(
-        read(pid, name)?
-            .split(|byte| *byte == 0)
-            .map(|word| OsStr::from_bytes(word).into())
-            .collect(),
-    )
-}
-
-fn read(pid: i32, name: &str) -> Option<Vec<u8>> {
-    fs::read(format!("/proc/{pid}/{name}")).ok()
 }

@@ -179,11 +179,8 @@ impl<'a> RequiredProgram<'a> {
         (!is_at_home).then_some(Self { name, dir: &job.dir, search_path })
     }
 
-    /// Where a run looks for it, in order.
     fn candidates(&self) -> impl Iterator<Item = PathBuf> + use<'a> {
-        let Self { name, dir, search_path } = *self;
-        let folders = if name.contains('/') { "" } else { search_path };
-        folders.split(':').map(move |folder| dir.join(folder).join(name).components().collect())
+        crate::host::program_candidates(self.name, self.dir, self.search_path.as_ref())
     }
 
     fn search(&self, answers: &ProbeAnswers) -> ProbeOutcome {
