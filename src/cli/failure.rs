@@ -8,7 +8,7 @@ use crate::log::printable;
 use crate::plan::PlanTooLong;
 use crate::report::counted;
 use crate::settings::ConfigErrors;
-use crate::store;
+use crate::{queue, store};
 
 pub(super) type Result<T = ()> = std::result::Result<T, CliError>;
 
@@ -65,6 +65,15 @@ impl From<store::Error> for CliError {
         match error {
             store::Error::Refused(cause) => Self::Usage(cause),
             other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+impl From<queue::Error> for CliError {
+    fn from(error: queue::Error) -> Self {
+        match error {
+            queue::Error::Refused(cause) => Self::Usage(cause),
+            queue::Error::Away(cause) => Self::Failed(cause),
         }
     }
 }

@@ -18,6 +18,7 @@
 //!
 //! Every call blocks. From async code, make them inside `spawn_blocking`.
 
+mod error;
 pub(crate) mod guard;
 pub(crate) mod input;
 mod lease;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::watch;
 
+pub use error::{Error, Result};
 pub use lease::Item;
 pub use options::{Control, Event, Options, Tally};
 pub(crate) use text::new_item;
@@ -42,11 +44,10 @@ pub(crate) use text::{excerpt, shortened};
 
 pub use crate::model::Terms;
 pub use crate::store::queue::{Entry, State, Summary};
-pub use crate::store::{Error, Result};
 
 use crate::model::Database;
-use crate::store::Store;
 use crate::store::queue::{EntryFilter, EntryPage, NewItem};
+use crate::store::{self, Store};
 use guard::{CommandSetup, GuardHandle};
 use worker::AttemptOutcome;
 
@@ -184,7 +185,7 @@ impl Queue {
 
     /// Closes the connections now, for a process that will not wait for its other threads.
     pub(crate) fn close(&self) {
-        self.with_store(Store::close);
+        self.block_on(self.0.store.close());
     }
 
     /// Returns how many items lancio has added to it so far.
@@ -207,8 +208,12 @@ impl Queue {
         self.with_store(async |store| store.queue_page(self.name(), after, filter).await)
     }
 
-    fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> T) -> T {
-        self.0.runtime.block_on(work(&self.0.store))
+    fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> store::Result<T>) -> Result<T> {
+        Ok(self.block_on(work(&self.0.store))?)
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.0.runtime.block_on(work)
     }
 }
 

@@ -71,11 +71,11 @@ pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
             let thread = thread::Builder::new().name(format!("worker-{number}"));
             thread.spawn_scoped(scope, move || serve(buffer, number, handler)).map_err(cannot)?;
         }
-        queue.with_store(async |store| {
+        queue.block_on(async {
             let wake = || queue.0.added.send_replace(());
             tokio::select! {
                 tally = Dispatcher::new(queue, options, &presence, &buffer).run() => tally,
-                never = store.listen_for_items(queue.name(), wake) => match never {},
+                never = queue.0.store.listen_for_items(queue.name(), wake) => match never {},
             }
         })
     })

@@ -1,0 +1,30 @@
+//! Why a call on a queue failed.
+
+use crate::store;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call on a queue failed. An item's own failure is no error, but part of its entry.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The database is unreachable, frozen, locked or full: worth trying again.
+    #[error("{0}")]
+    Away(String),
+    /// It will not work until a person changes something.
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[doc(hidden)]
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Away(cause) => Self::Away(cause),
+            store::Error::Refused(_)
+            | store::Error::Damaged(_)
+            | store::Error::Superseded
+            | store::Error::Unregistered => Self::Refused(error.to_string()),
+        }
+    }
+}
