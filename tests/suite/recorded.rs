@@ -1,20 +1,8 @@
 //! What the history says of a run is what somebody saw: its beginning, its length and its usage.
 
-use lancio::model::{Database, Ending, Outcome, RunId, Usage};
-use lancio::store::Store;
-
 use crate::support::*;
 
-/// Lends `work` the site's store, as a command has it.
-fn with_store<T>(site: &Site, work: impl AsyncFnOnce(&Store) -> lancio::store::Result<T>) -> T {
-    let database = match &site.database {
-        Some(url) => Database::parse(url, &site.path("")).unwrap(),
-        None => Database::Sqlite(site.path("lancio-state/lancio.db")),
-    };
-    let store = Store::new(database, "default");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(store.closing(work(&store))).unwrap()
-}
+const JOURNAL: &str = "lancio-state/company-default/runs/2";
 
 /// One run of `sync` succeeds. Another is open when its daemon dies, and seems another host's.
 fn site_with_an_open_run(db: Db) -> Site {
@@ -30,7 +18,10 @@ fn site_with_an_open_run(db: Db) -> Site {
 
 fn a_lost_run_has_no_duration_until_its_result_arrives(db: Db) {
     let site = site_with_an_open_run(db);
-    let open = with_store(&site, async |store| store.jobs().await).remove(0).open.unwrap().run;
+    site.open("gate");
+    wait_until("the end of the run", || site.read(JOURNAL).contains(r#"{"ended":"#));
+    let opened = site.lines(JOURNAL).into_iter().find(|line| !line.is_empty()).unwrap();
+    std::fs::remove_file(site.path(JOURNAL)).unwrap();
     let daemon = site.start();
     site.lancio("release sync").succeeded();
     daemon.stop();
@@ -50,10 +41,18 @@ fn a_lost_run_has_no_duration_until_its_result_arrives(db: Db) {
     let days = "select runs, lost from lancio_job_days where mean_seconds = total_seconds";
     assert_eq!(site.sql(days), "2|1");
 
-    let usage = Usage { cpu: chrono::Duration::milliseconds(1500), peak_memory: 5 << 30 };
-    let ended = open.started + chrono::Duration::seconds(14);
-    let ending = Ending { usage: Some(usage), ..Ending::new(Outcome::Failed, open.started, ended) };
-    assert!(with_store(&site, async |store| store.amend(&open, &ending).await));
+    // Its host comes back with the journal.
+    let started = time(&runs[1]["start"]);
+    let ending = json!({ "ended": {
+        "outcome": "failed",
+        "started": started,
+        "ended": started + chrono::Duration::seconds(14),
+        "output_bytes": 0,
+        "usage": { "cpu": chrono::Duration::milliseconds(1500), "peak_memory": 5_u64 << 30 },
+    }});
+    site.write(JOURNAL, format!("{opened}\n{ending}\n"));
+    let _daemon = site.start();
+    site.wait_for_event("run.amended");
     let run = &site.history("sync")[1];
     assert_eq!((&run["cpu_seconds"], &run["peak_memory"]), (&json!(1.5), &json!(5_u64 << 30)));
     assert_contains(&site.lancio("history").succeeded(), "5.0 GiB");
@@ -64,13 +63,11 @@ fn a_lost_run_has_no_duration_until_its_result_arrives(db: Db) {
 
 fn a_run_is_waiting_until_it_has_begun(db: Db) {
     let site = site_with_an_open_run(db);
-    let note = |cause: Option<&str>| {
-        let notes = [1, 2].map(|run| (RunId(run), cause.map(str::to_owned)));
-        with_store(&site, async |store| store.note_waiting(&notes).await);
-    };
+    let note =
+        |cause| site.sql(&format!("update lancio_stored_runs set waiting = {cause} where id = 2"));
     let view = || site.sql("select outcome, reason from lancio_runs order by run");
     let shown = || ["outcome", "reason"].map(|field| site.history("sync")[1][field].clone());
-    note(Some("no space"));
+    note("'no space'");
     assert_eq!(view(), "succeeded|\nwaiting|no space");
     assert_eq!(shown(), [json!("waiting"), json!("no space")]);
 
@@ -78,36 +75,40 @@ fn a_run_is_waiting_until_it_has_begun(db: Db) {
     let host = site.read("lancio-state/host-id");
     site.sql(&format!("update lancio_stored_runs set host = '{}'", host.trim()));
     assert_eq!(shown(), [json!("running"), Value::Null]);
-    note(None);
+    note("null");
     assert_eq!(view(), "succeeded|\nrunning|");
-    std::fs::remove_file(site.path("lancio-state/company-default/runs/2")).unwrap();
+    std::fs::remove_file(site.path(JOURNAL)).unwrap();
     assert_eq!(shown(), [json!("waiting"), Value::Null]);
 }
 
-fn output_is_listed_for_pruning_without_a_write(db: Db) {
-    let site = Site::on(db, &job("sync", "echo out; test $LANCIO_RUN != 1", ""));
+fn output_is_pruned_while_the_store_takes_no_note_of_it(db: Db) {
+    let config = job("sync", "seq 1000; test $LANCIO_RUN != 1", "");
+    let site = Site::on(db, &config);
     let daemon = site.start();
     for _ in 0..3 {
         site.lancio("trigger sync --wait");
     }
     daemon.stop();
-    let host = site.read("lancio-state/host-id");
-    let batches = with_store(&site, async |store| {
-        assert_eq!(store.set_output_bytes(&[(RunId(3), 70), (RunId(9), 1)]).await?, [RunId(9)]);
-        let (mut batches, mut last) = (Vec::new(), None);
-        // Each goes on from the first of the one before.
-        for _ in 0..4 {
-            let batch = store.oldest_output(host.trim(), last).await?;
-            last = batch.first().copied();
-            batches.push(batch.iter().map(|it| (it.run.0, it.output_bytes)).collect::<Vec<_>>());
+    let files =
+        || glob::glob(site.path("lancio-state/*/output/*/*").to_str().unwrap()).unwrap().count();
+    assert_eq!(files(), 3);
+    site.sql(match db {
+        Db::Sqlite => {
+            "create trigger refuse before update of output_bytes on lancio_stored_runs
+             begin select raise(fail, 'refused'); end"
         }
-        Ok(batches)
+        Db::Postgres => "alter table lancio_stored_runs add check (output_bytes is not null)",
     });
-    assert_eq!(batches, [vec![(2, 4), (3, 70)], vec![(3, 70)], vec![(1, 4)], vec![]]);
+
+    // The failed run's output is in a later batch than the others'.
+    site.configure(&format!("output_total = '1KiB'\n{config}"));
+    let _daemon = site.start();
+    wait_until("all output to go", || files() == 0);
+    assert_eq!(site.sql("select count(*) from lancio_stored_runs where output_bytes > 0"), "3");
 }
 
 on_both_databases!(
     a_lost_run_has_no_duration_until_its_result_arrives,
     a_run_is_waiting_until_it_has_begun,
-    output_is_listed_for_pruning_without_a_write,
+    output_is_pruned_while_the_store_takes_no_note_of_it,
 );

@@ -46,3 +46,80 @@ fn add_set(text: &mut Vec<u8>, key: &str, values: impl IntoIterator<Item: Ord + 
         add(text, key, &value);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::settings::{SettingsOverrides, load};
+
+    /// `keys` are separated by semicolons.
+    fn job(command: &str, keys: &str) -> String {
+        format!("[[job]]\nname = 'sync'\ncommand = '{command}'\n{}\n", keys.replace(';', "\n"))
+    }
+
+    /// As a host with a folder of its own reads it.
+    fn digest(text: &str) -> i64 {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("lancio.toml");
+        std::fs::write(&file, format!("cluster = true\n{text}")).unwrap();
+        load(&file, &SettingsOverrides::default(), None).unwrap().settings.jobs[0].digest
+    }
+
+    #[test]
+    fn every_key_counts() {
+        let keys = [
+            "",
+            "id = 1",
+            "renamed_from = 'a'",
+            "description = 'a'",
+            "tags = 'a'",
+            "operation = 'a'",
+            "direction = 'a'",
+            "timezone = 'Asia/Tokyo'",
+            "on_start = true",
+            "missed = 'all'",
+            "overlap = 'queue'",
+            "retries = 1",
+            "retry_delay = '1m'",
+            "retry_max_delay = '1m'",
+            "expected = '1m'",
+            "shell = 'bash'",
+            "dir = 'a'",
+            "dir = '/'",
+            "dir = '~'",
+            "user = 'a'",
+            "env_file = 'a'",
+            "stdin = 'a'",
+            "nice = 1",
+            "requires = 'a'",
+            "env.A = 'a'",
+            "env.A = 'b'",
+            "secrets = 'A'",
+            "not_secret = 'A'",
+            "timeout = '1m'",
+            "kill_after = '1m'",
+            "output_limit = '1MiB'",
+            "leftovers = 'kill'",
+            "release_after_timeout = true",
+            "success_codes = [0, 1]",
+            "stuck_after = '1m'",
+            "fresh_within = '1m'",
+            "ping = 'https://example.com/a'",
+            "ping = 'https://example.com/b'",
+        ];
+        let mut seen = std::collections::HashSet::from([digest(&job("false", ""))]);
+        for key in keys {
+            assert!(seen.insert(digest(&job("true", key))), "{key}");
+        }
+    }
+
+    #[test]
+    fn spelling_order_defaults_and_the_folder_do_not_count() {
+        let paths = "dir = 'sub'; env_file = '.env'; requires = ['/mnt', 'input']";
+        let one = job("true", &format!("timeout = '1m'; env = {{ A = '1', B = '2' }}; {paths}"));
+        let other = format!(
+            "[defaults]\ntimeout = \"60s\" # a minute\nenv.B = '2'\nuser = 'nobody'\n{}",
+            job("true", &format!("{paths}; retries = 0; user = 'none'; env.A = '1'"))
+        );
+        assert_eq!(digest(&one), digest(&other));
+    }
+}
