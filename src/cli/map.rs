@@ -11,9 +11,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::queue::location::QueueLocation;
-use super::queue::output::{Format, Output};
-use super::queue::progress::Progress;
+use super::queue::location::QueueLocationArgs;
+use super::queue::output::{ResultFormat, ResultWriter};
+use super::queue::progress::MapProgress;
 use super::queue::workers::WorkerArgs;
 use super::queue::{ListArgs, conclude};
 use super::{CliError, GlobalOptions, Result};
@@ -39,7 +39,7 @@ pub(super) struct MapArgs {
     #[command(flatten)]
     workers: WorkerArgs,
     #[command(flatten)]
-    location: QueueLocation,
+    location: QueueLocationArgs,
 }
 
 enum MapExit {
@@ -53,8 +53,8 @@ enum MapExit {
 #[derive(Clone)]
 struct MapShared {
     queue: Queue,
-    format: Format,
-    progress: Progress,
+    format: ResultFormat,
+    progress: MapProgress,
     endings: Sender<MapExit>,
     /// Has the printer look for results.
     wake_printer: SyncSender<()>,
@@ -62,7 +62,7 @@ struct MapShared {
 
 pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
     let (options, template) = args.workers.check()?;
-    let format = Format::chosen(context, args.csv)?;
+    let format = ResultFormat::chosen(context, args.csv)?;
     let (endings, ending) = mpsc::channel();
     catch_signals(endings.clone())?;
 
@@ -79,7 +79,7 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
 
     let (wake_printer, printer_wake_ups) = mpsc::sync_channel(1);
     let shared =
-        MapShared { queue, format, progress: Progress::new(!args.quiet), endings, wake_printer };
+        MapShared { queue, format, progress: MapProgress::new(!args.quiet), endings, wake_printer };
     let ending =
         shared.see_through(args.list.read_stdin()?, options, template, printer_wake_ups, &ending);
     let removed = match scratch {
@@ -157,7 +157,7 @@ impl MapShared {
     }
 
     fn print(&self, session: &MapSession, wake_ups: &Receiver<()>) -> Result {
-        let (mut output, mut printed, mut failed) = (Output::begin(self.format)?, 0, 0);
+        let (mut output, mut printed, mut failed) = (ResultWriter::begin(self.format)?, 0, 0);
         session.collect(wake_ups, |entries| -> Result {
             self.progress.around_stdout(|| {
                 entries

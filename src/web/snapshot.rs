@@ -7,7 +7,7 @@ use actix_web::web::Bytes;
 use tokio::sync::OnceCell;
 
 use super::HttpError;
-use super::metrics::Counters;
+use super::metrics::RunMetrics;
 use crate::lane::Lane;
 use crate::model::JobKey;
 use crate::plan::MeasuredDurations;
@@ -28,7 +28,7 @@ pub(super) struct SiteSnapshot {
     pub now: Time,
     pub in_force: EffectiveSettings,
     pub health: HealthReport,
-    pub counters: Counters,
+    pub counters: RunMetrics,
     pub reports: store::Result<StoreReports>,
     pub answers: ResponseCache,
 }

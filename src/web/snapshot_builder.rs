@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::metrics::Tally;
+use super::metrics::RunMetricsCollector;
 use super::snapshot::{ResponseCache, SiteSnapshot, StoreReports};
 use crate::host;
 use crate::plan::MeasuredDurations;
@@ -22,7 +22,7 @@ const LONGEST_SLOW_DATA_REST: Duration = Duration::from_mins(1);
 pub(super) struct SnapshotBuilder<'a> {
     settings: watch::Receiver<Arc<Settings>>,
     store: &'a Store,
-    tally: Tally,
+    tally: RunMetricsCollector,
     /// With when to find out again.
     slow_data: Option<(SlowChangingData, Instant)>,
 }
@@ -36,7 +36,7 @@ struct SlowChangingData {
 
 impl<'a> SnapshotBuilder<'a> {
     pub fn new(settings: watch::Receiver<Arc<Settings>>, store: &'a Store) -> Self {
-        Self { settings, store, tally: Tally::new(host::now()), slow_data: None }
+        Self { settings, store, tally: RunMetricsCollector::new(host::now()), slow_data: None }
     }
 
     pub async fn take(&mut self) -> SiteSnapshot {

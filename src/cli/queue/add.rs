@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 
-use super::location::Location;
+use super::location::QueueLocation;
 use super::{items, report};
 use crate::cli::{CliError, GlobalOptions, Result, print};
 use crate::queue::input::{self, ItemReader, ItemSeparator};
@@ -35,7 +35,7 @@ impl ListArgs {
     }
 }
 
-pub(super) fn run(context: &GlobalOptions, location: &Location, args: QueueAddArgs) -> Result {
+pub(super) fn run(context: &GlobalOptions, location: &QueueLocation, args: QueueAddArgs) -> Result {
     let queue = location.create(&args.queue)?;
     let stdin = args.items.is_empty().then(|| args.list.read_stdin()).transpose()?;
     let mut arguments = args.items.into_iter().map(|item| new_item(item.into_vec()));

@@ -10,7 +10,7 @@ use crate::queue::Queue;
 use crate::settings;
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct QueueLocation {
+pub(in crate::cli) struct QueueLocationArgs {
     /// A postgres:// URL or a SQLite file [default: the configuration's, else in ./lancio-state]
     #[arg(long, global = true, value_name = "URL", display_order = 90)]
     pub database: Option<String>,
@@ -19,15 +19,15 @@ pub(in crate::cli) struct QueueLocation {
     company: Option<String>,
 }
 
-pub(in crate::cli) struct Location {
+pub(in crate::cli) struct QueueLocation {
     pub database: Database,
     pub company: String,
     /// The state folder, if the database is a file in it.
     pub folder: Option<PathBuf>,
 }
 
-impl QueueLocation {
-    pub fn locate(self, context: &GlobalOptions) -> Result<Location> {
+impl QueueLocationArgs {
+    pub fn locate(self, context: &GlobalOptions) -> Result<QueueLocation> {
         let settings = match settings::find(context.named_file().as_deref()) {
             Ok(_) => context.in_force()?.settings,
             Err(_) => settings::defaults(&context.overrides())?,
@@ -39,11 +39,11 @@ impl QueueLocation {
         };
         let is_inside = |folder: &PathBuf| matches!(&database, Database::Sqlite(file) if file.parent() == Some(folder));
         let folder = Some(settings.state_dir).filter(is_inside);
-        Ok(Location { database, company: self.company.unwrap_or(settings.company), folder })
+        Ok(QueueLocation { database, company: self.company.unwrap_or(settings.company), folder })
     }
 }
 
-impl Location {
+impl QueueLocation {
     /// Makes the queue and its database, if they are missing.
     pub fn create(&self, name: &str) -> Result<Queue> {
         let queue = self.queue(name)?;

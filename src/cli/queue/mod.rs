@@ -18,12 +18,12 @@ use super::{GlobalOptions, Result, print};
 use crate::actors;
 use crate::report::counted;
 use crate::store::Store;
-use location::QueueLocation;
+use location::QueueLocationArgs;
 
 #[derive(clap::Args)]
 pub(super) struct QueueArgs {
     #[command(flatten)]
-    location: QueueLocation,
+    location: QueueLocationArgs,
     #[command(subcommand)]
     command: QueueSubcommand,
 }

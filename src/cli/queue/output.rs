@@ -8,14 +8,14 @@ use crate::cli::{CliError, GlobalOptions, Result};
 use crate::queue::Entry;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::cli) enum Format {
+pub(in crate::cli) enum ResultFormat {
     /// Just the results, as the commands printed them.
     Plain,
     Json,
     Csv,
 }
 
-impl Format {
+impl ResultFormat {
     pub fn chosen(context: &GlobalOptions, csv: bool) -> Result<Self> {
         match (context.json, csv) {
             (true, true) => Err(CliError::Usage("choose one of --json and --csv".into())),
@@ -26,22 +26,22 @@ impl Format {
     }
 }
 
-pub(in crate::cli) enum Output {
+pub(in crate::cli) enum ResultWriter {
     Plain(BufWriter<Stdout>),
     Json { out: BufWriter<Stdout>, is_empty: bool },
     Csv(Box<csv::Writer<Stdout>>),
 }
 
-impl Output {
-    pub fn begin(format: Format) -> io::Result<Self> {
+impl ResultWriter {
+    pub fn begin(format: ResultFormat) -> io::Result<Self> {
         let mut out = BufWriter::new(io::stdout());
         Ok(match format {
-            Format::Plain => Self::Plain(out),
-            Format::Json => {
+            ResultFormat::Plain => Self::Plain(out),
+            ResultFormat::Json => {
                 out.write_all(b"[")?;
                 Self::Json { out, is_empty: true }
             }
-            Format::Csv => {
+            ResultFormat::Csv => {
                 let mut out = csv::Writer::from_writer(io::stdout());
                 let header =
                     ["item", "outcome", "result", "worker", "seconds", "attempts", "error"];

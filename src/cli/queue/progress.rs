@@ -19,16 +19,16 @@ const LONGEST_LINE: u64 = 8192;
 const RELAY_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub(in crate::cli) struct Progress {
+pub(in crate::cli) struct MapProgress {
     bar: ProgressBar,
     /// Finished before, or by this process. What others finish counts once it is printed.
     known_done: Arc<AtomicU64>,
 }
 
 /// Carries the commands' standard error past the bar.
-pub(in crate::cli) struct Relay(Receiver<()>);
+pub(in crate::cli) struct StderrRelay(Receiver<()>);
 
-impl Progress {
+impl MapProgress {
     /// Shown on a terminal, unless the list is being typed on it.
     pub fn new(is_wanted: bool) -> Self {
         let is_shown = is_wanted && io::stderr().is_terminal() && !io::stdin().is_terminal();
@@ -71,10 +71,10 @@ impl Progress {
     }
 
     /// What to give the commands as their standard error.
-    pub fn relay(&self) -> io::Result<(OwnedFd, Relay)> {
+    pub fn relay(&self) -> io::Result<(OwnedFd, StderrRelay)> {
         let (is_relaying, ended) = mpsc::channel();
         if self.bar.is_hidden() {
-            return Ok((io::stderr().as_fd().try_clone_to_owned()?, Relay(ended)));
+            return Ok((io::stderr().as_fd().try_clone_to_owned()?, StderrRelay(ended)));
         }
         let ((reader, writer), bar) = (io::pipe()?, self.bar.clone());
         std::thread::Builder::new().spawn(move || {
@@ -86,10 +86,10 @@ impl Progress {
             }
             drop(is_relaying);
         })?;
-        Ok((writer.into(), Relay(ended)))
+        Ok((writer.into(), StderrRelay(ended)))
     }
 
-    pub fn clear(&self, Relay(ended): &Relay) {
+    pub fn clear(&self, StderrRelay(ended): &StderrRelay) {
         let _ = ended.recv_timeout(RELAY_PATIENCE);
         self.bar.finish_and_clear();
     }

@@ -1,6 +1,6 @@
 use super::conclude;
-use super::location::Location;
-use super::output::{Format, Output};
+use super::location::QueueLocation;
+use super::output::{ResultFormat, ResultWriter};
 use crate::cli::print::{self, maybe};
 use crate::cli::{CliError, GlobalOptions, Result};
 use crate::queue::{Entry, State};
@@ -20,8 +20,12 @@ pub(super) struct QueueResultsArgs {
     csv: bool,
 }
 
-pub(super) fn run(context: &GlobalOptions, location: &Location, args: &QueueResultsArgs) -> Result {
-    let format = Format::chosen(context, args.csv)?;
+pub(super) fn run(
+    context: &GlobalOptions,
+    location: &QueueLocation,
+    args: &QueueResultsArgs,
+) -> Result {
+    let format = ResultFormat::chosen(context, args.csv)?;
     let queue = location.existing(&args.queue)?;
     let is_still_there = || {
         let dropped = || CliError::Failed(format!("another process dropped queue {}", args.queue));
@@ -35,11 +39,11 @@ pub(super) fn run(context: &GlobalOptions, location: &Location, args: &QueueResu
     let entries = queue.entries().map_while(|entry| entry.map_err(|it| error = Some(it)).ok());
     let entries = entries
         .inspect(|entry| failed += u64::from(matches!(entry.outcome, State::Failed | State::Lost)));
-    if format == Format::Plain {
+    if format == ResultFormat::Plain {
         let header = ["ITEM", "OUTCOME", "RESULT", "WORKER", "SECONDS", "ATTEMPTS", "ERROR"];
         print::table(header, entries.map(row))?;
     } else {
-        let mut output = Output::begin(format)?;
+        let mut output = ResultWriter::begin(format)?;
         for entry in entries {
             output.write(&entry)?;
         }

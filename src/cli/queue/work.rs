@@ -7,7 +7,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::conclude;
-use super::location::Location;
+use super::location::QueueLocation;
 use super::workers::WorkerArgs;
 use crate::cli::{GlobalOptions, Result, print};
 use crate::queue::guard::CommandSetup;
@@ -24,7 +24,11 @@ pub(super) struct QueueWorkArgs {
     workers: WorkerArgs,
 }
 
-pub(super) fn run(context: &GlobalOptions, location: &Location, args: QueueWorkArgs) -> Result {
+pub(super) fn run(
+    context: &GlobalOptions,
+    location: &QueueLocation,
+    args: QueueWorkArgs,
+) -> Result {
     let (options, template) = args.workers.check()?;
     let on_event = Arc::new(|event: Event| {
         if !matches!(event, Event::Recorded(_)) {

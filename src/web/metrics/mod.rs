@@ -12,7 +12,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-pub(super) use tally::{Counters, Tally};
+pub(super) use tally::{RunMetrics, RunMetricsCollector};
 
 use super::snapshot::{JobView, SiteSnapshot, StoreReports};
 use super::{HttpError, WebState};
@@ -47,7 +47,7 @@ pub(super) async fn scrape(site: Data<WebState>) -> Result<HttpResponse, HttpErr
 
 fn registry(snapshot: &SiteSnapshot) -> Registry {
     let mut registry = Registry::with_prefix("lancio");
-    let Counters { runs, lateness, duration } = snapshot.counters.clone();
+    let RunMetrics { runs, lateness, duration } = snapshot.counters.clone();
     let restarts = ConstCounter::new(snapshot.settings().folder().restarts());
     registry.register(
         "healthy",

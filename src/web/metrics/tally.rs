@@ -23,13 +23,13 @@ const ENDINGS: [Outcome; 7] = {
 };
 
 #[derive(Clone)]
-pub(in crate::web) struct Counters {
+pub(in crate::web) struct RunMetrics {
     pub runs: Family<MetricLabels<2>, Counter>,
     pub lateness: Family<MetricLabels<1>, Histogram>,
     pub duration: Family<MetricLabels<1>, Histogram>,
 }
 
-pub(in crate::web) struct Tally {
+pub(in crate::web) struct RunMetricsCollector {
     since: Time,
     /// The newest row seen.
     cursor: Option<RunId>,
@@ -38,14 +38,14 @@ pub(in crate::web) struct Tally {
     unsettled: HashMap<RunId, u64>,
     /// A job's skips add to one row until another row follows.
     last_skips: HashMap<JobKey, RunId>,
-    counters: Counters,
+    counters: RunMetrics,
 }
 
-impl Tally {
+impl RunMetricsCollector {
     pub fn new(since: Time) -> Self {
         let histograms = || Family::<_, _>::new_with_constructor(|| Histogram::new(SECONDS));
         let counters =
-            Counters { runs: Family::default(), lateness: histograms(), duration: histograms() };
+            RunMetrics { runs: Family::default(), lateness: histograms(), duration: histograms() };
         Self {
             since,
             cursor: None,
@@ -56,7 +56,7 @@ impl Tally {
     }
 
     /// Each series is there from zero, or `increase()` would miss its first step.
-    pub fn counters(&self, settings: &Settings) -> Counters {
+    pub fn counters(&self, settings: &Settings) -> RunMetrics {
         for &id in settings.instances.keys() {
             for outcome in ENDINGS {
                 self.count(id, outcome, 0);

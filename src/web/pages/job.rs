@@ -21,7 +21,7 @@ const RUNS_PER_PAGE: u32 = 30;
 const TIMES_SHOWN: usize = 4;
 
 #[derive(Deserialize)]
-pub(in crate::web) struct Choice {
+pub(in crate::web) struct JobPageQuery {
     name: String,
     /// Whose output to show, if not the latest run's; and from which byte, if not its end.
     run: Option<RunId>,
@@ -32,7 +32,7 @@ pub(in crate::web) struct Choice {
 
 pub(in crate::web) async fn job(
     page_request: PageRequest,
-    Query(choice): Query<Choice>,
+    Query(choice): Query<JobPageQuery>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
         let (job, why) = (snapshot.job(&choice.name)?, snapshot.why(&choice.name)?);

@@ -17,13 +17,13 @@ use crate::web::timeline_data::TimelineData;
 const MOST_LISTED: usize = 8;
 
 #[derive(Deserialize)]
-pub(in crate::web) struct Choice {
+pub(in crate::web) struct OverviewPageQuery {
     span: Option<String>,
 }
 
 pub(in crate::web) async fn overview(
     page_request: PageRequest,
-    Query(choice): Query<Choice>,
+    Query(choice): Query<OverviewPageQuery>,
 ) -> HttpResponse {
     let content = async |day: &TimelineData| {
         let reports = day.snapshot.reports().ok();

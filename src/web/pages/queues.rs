@@ -14,14 +14,14 @@ use crate::web::snapshot::SiteSnapshot;
 const QUEUES_PER_PAGE: usize = 50;
 
 #[derive(Deserialize)]
-pub(in crate::web) struct Choice {
+pub(in crate::web) struct QueuesPageQuery {
     #[serde(default)]
     page: usize,
 }
 
 pub(in crate::web) async fn queues(
     page_request: PageRequest,
-    Query(Choice { page }): Query<Choice>,
+    Query(QueuesPageQuery { page }): Query<QueuesPageQuery>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
         let (queues, page) = (&snapshot.reports()?.queues, page.max(1));
