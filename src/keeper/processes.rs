@@ -37,7 +37,7 @@ impl RunProcesses {
             Self::Adopted { marks, session, seen } => {
                 *seen = host::with_descendants(|process| {
                     Some(process.session) == *session
-                        || seen.iter().any(|process| process.is_same(process))
+                        || seen.iter().any(|known| known.is_same(process))
                         || marks.are_on(process)
                 });
                 session.take_if(|session| seen.iter().all(|process| process.session != *session));
