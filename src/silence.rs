@@ -21,6 +21,7 @@ pub enum SignStatus {
 }
 
 /// Every `now` is a reading of one clock that never goes back.
+#[derive(Clone)]
 pub struct SilenceDetector<Key, Sign> {
     /// Each one's latest sign, and when that was first observed.
     signs: HashMap<Key, (Sign, Duration)>,

@@ -1,20 +1,23 @@
 //! A parent's hold on an actor that it restarts.
 //!
 //! `actix::Supervisor` restarts an actor that stops, but not one that panics. So each child runs
-//! as a task of its own, whose end wakes the parent.
+//! in a task of its own, which catches the panic and builds a fresh actor.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use actix::dev::ToEnvelope;
-use actix::{Actor, Addr, Context, Handler, Message};
-use tokio::task::AbortHandle;
-use tracing::{error, warn};
+use actix::{Actor, Context};
+use tokio::task::JoinHandle;
+use tracing::{Span, error, warn};
 
-use super::troubles::HealthProblems;
+use super::node::Node;
+use crate::alert::Incident;
 use crate::model::{HeldUp, InstanceId, RunId};
 
 const WINDOW: Duration = Duration::from_mins(1);
@@ -22,11 +25,14 @@ const MOST_RESTARTS_IN_WINDOW: usize = 5;
 /// Doubles with each crash in the window, up to 320 ms.
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum ActorRole {
     Supervisor,
     Instance(InstanceId),
     Process(InstanceId, RunId),
+    Keeper,
+    Signals,
     KeepAlive,
     Progress,
     Control,
@@ -37,27 +43,15 @@ pub(super) enum Role {
     Web,
 }
 
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Supervisor => "supervisor",
-            Self::Instance(_) => "instance",
-            Self::Process(..) => "process",
-            Self::KeepAlive => "keepalive",
-            Self::Progress => "progress",
-            Self::Control => "control",
-            Self::Cluster => "cluster",
-            Self::Stats => "stats",
-            Self::Alerts => "alerts",
-            Self::Queue => "queue",
-            Self::Web => "web",
-        }
+impl ActorRole {
+    fn name(self) -> &'static str {
+        self.into()
     }
 
     /// If it fails. A run's own lack of progress is reported without this.
     fn holds_up(self) -> HeldUp {
         match self {
-            Self::Supervisor | Self::Control | Self::Cluster => HeldUp::Everything,
+            Self::Supervisor | Self::Keeper | Self::Control | Self::Cluster => HeldUp::Everything,
             Self::Instance(id) => HeldUp::Instances(vec![id]),
             _ => HeldUp::Nothing,
         }
@@ -73,7 +67,7 @@ impl Role {
     }
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for ActorRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Instance(id) => write!(f, "the actor of instance {id}"),
@@ -84,130 +78,86 @@ impl fmt::Display for Role {
 }
 
 /// Dropping it stops the actor.
-pub(super) struct Child<A: Actor> {
-    address: Addr<A>,
-    tasks: [AbortHandle; 2],
-    watch: Rc<Watch>,
+pub(super) struct Child {
+    task: JoinHandle<()>,
+    has_failed: Rc<Cell<bool>>,
 }
 
-struct Watch {
-    role: Role,
-    troubles: HealthProblems,
-    wake_parent: Box<dyn Fn()>,
-    crashes: Cell<VecDeque<Instant>>,
-    state: Cell<State>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Running,
-    BackingOff,
-    /// Crashed too often; tried once a minute.
-    Failed,
-    DueForRestart,
-}
-
-impl<A: Actor<Context = Context<A>>> Child<A> {
-    pub fn spawn(
-        role: Role,
-        actor: A,
-        troubles: &HealthProblems,
-        wake_parent: impl Fn() + 'static,
+impl Child {
+    /// `build` makes the actor and each successor. They log in the span that is current now.
+    pub fn spawn<A: Actor<Context = Context<A>>>(
+        role: ActorRole,
+        node: &Rc<Node>,
+        build: impl Fn(Rc<Node>) -> A + 'static,
     ) -> Self {
-        let (wake_parent, state) = (Box::new(wake_parent), Cell::new(State::Running));
-        Self::start(
-            actor,
-            Rc::new(Watch {
-                role,
-                troubles: troubles.clone(),
-                wake_parent,
-                crashes: Cell::default(),
-                state,
-            }),
-        )
-    }
-
-    /// For the parent to call when it is woken.
-    pub fn restart_if_due(&mut self, fresh: impl FnOnce() -> A) {
-        if self.watch.state.get() == State::DueForRestart {
-            *self = Self::start(fresh(), self.watch.clone());
-            self.watch.troubles.count_restart();
-            let (role, (instance, run)) = (self.watch.role, self.watch.role.fields());
-            warn!(
-                event = "actor.restarted",
-                actor = role.name(),
-                instance,
-                run,
-                "{role} was restarted"
-            );
-        }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.watch.state.get() == State::Failed
-    }
-
-    pub fn address(&self) -> Addr<A> {
-        self.address.clone()
-    }
-
-    /// Lost if the child is down, whose successor then starts from the truth anyway.
-    pub fn tell<M>(&self, message: M)
-    where
-        M: Message<Result: Send> + Send,
-        A: Handler<M>,
-        Context<A>: ToEnvelope<A, M>,
-    {
-        self.address.do_send(message);
-    }
-
-    fn start(actor: A, watch: Rc<Watch>) -> Self {
-        watch.state.set(State::Running);
-        let future = Context::new().into_future(actor);
-        let address = future.address();
-        let task = actix_rt::spawn(future);
-        let (running, watching) = (task.abort_handle(), watch.clone());
-        let watcher = actix_rt::spawn(async move {
-            // No child ends of its own accord, so any end is a crash.
-            let _ = task.await;
-            watching.back_off().await;
+        let (node, span, has_failed) = (node.clone(), Span::current(), Rc::new(Cell::new(false)));
+        let is_resting = has_failed.clone();
+        let task = actix_rt::spawn(async move {
+            let mut crashes = VecDeque::new();
+            loop {
+                run_until_crash(build(node.clone()), role, &span).await;
+                match backoff(&mut crashes, Instant::now()) {
+                    Some(pause) => tokio::time::sleep(pause).await,
+                    None => rest_as_failed(role, &node, &is_resting).await,
+                }
+                node.wake_socket.count_restart();
+                let (actor, (instance, run)) = (role.name(), role.fields());
+                warn!(event = "actor.restarted", actor, instance, run, "{role} was restarted");
+            }
         });
-        Self { address, tasks: [watcher.abort_handle(), running], watch }
+        Self { task, has_failed }
+    }
+
+    /// Whether it has crashed too often, and is tried only once a minute.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.get()
     }
 }
 
-impl<A: Actor> Drop for Child<A> {
+impl Drop for Child {
     fn drop(&mut self) {
-        self.tasks.iter().for_each(AbortHandle::abort);
+        self.task.abort();
     }
 }
 
-impl Watch {
-    async fn back_off(&self) {
-        let mut crashes = self.crashes.take();
-        let backoff = backoff(&mut crashes, Instant::now());
-        self.crashes.set(crashes);
-        self.state.set(if backoff.is_some() { State::BackingOff } else { State::Failed });
-        let failure =
-            || self.troubles.raise(self.role.holds_up(), &format!("{} has failed", self.role));
-        let _trouble = backoff.is_none().then(failure);
-        if backoff.is_none() {
-            let (role, (instance, run)) = (self.role, self.role.fields());
-            error!(
-                event = "actor.failed",
-                actor = role.name(),
-                instance,
-                run,
-                critical = true,
-                lasting = (role.holds_up() != HeldUp::Nothing).then_some(true),
-                "{role} keeps crashing, and will be tried once a minute"
-            );
-            (self.wake_parent)();
-        }
-        tokio::time::sleep(backoff.unwrap_or(WINDOW)).await;
-        self.state.set(State::DueForRestart);
-        (self.wake_parent)();
+/// No child ends of its own accord, so any end is a crash.
+#[cfg_attr(not(debug_assertions), expect(unused_variables, unused_mut, reason = "for faults"))]
+async fn run_until_crash<A: Actor<Context = Context<A>>>(actor: A, role: ActorRole, span: &Span) {
+    let mut ctx = Context::new();
+    #[cfg(debug_assertions)]
+    super::fault::panic_on_request(role.name(), role.fields().0, &mut ctx);
+    let mut running = ctx.into_future(actor);
+    std::future::poll_fn(|task| {
+        let poll = AssertUnwindSafe(|| span.in_scope(|| Pin::new(&mut running).poll(task)));
+        catch_unwind(poll).unwrap_or(Poll::Ready(()))
+    })
+    .await;
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(running)));
+}
+
+async fn rest_as_failed(role: ActorRole, node: &Node, has_failed: &Cell<bool>) {
+    let _problem = node.problems.raise(role.holds_up(), &format!("{role} has failed"));
+    let (actor, message) =
+        (role.name(), format!("{role} keeps crashing, and will be tried once a minute"));
+    if role.holds_up() == HeldUp::Nothing {
+        let run = if let ActorRole::Process(id, run) = role { Some((id, run)) } else { None };
+        node.alerts.report(Incident::ActorFailed { actor, run, message: &message });
+    } else {
+        let instance = role.fields().0;
+        error!(
+            event = "actor.failed",
+            actor,
+            instance,
+            critical = true,
+            lasting = true,
+            "{message}"
+        );
     }
+    has_failed.set(true);
+    node.mailboxes.supervisor.wake();
+    tokio::time::sleep(WINDOW).await;
+    has_failed.set(false);
+    node.mailboxes.supervisor.wake();
 }
 
 /// Notes a crash, and returns the pause before the restart; none if the child has failed.

@@ -1,7 +1,7 @@
 //! A node's part in a cluster: renews its lease, works out its share of the instances, and
 //! carries wake-ups between hosts.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -9,12 +9,13 @@ use actix::prelude::*;
 use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
-use super::Wake;
-use super::node::{DATABASE_RETRY, Node};
-use super::supervisor::{Briefed, sweep_journals};
-use super::troubles::Raised;
-use crate::lease::Lease;
-use crate::model::{HeldUp, InstanceId};
+use super::mailbox::Wake;
+use super::messages::SupervisorMessage;
+use super::node::Node;
+use crate::health::{DATABASE_RETRY, RaisedProblem};
+use crate::lease::{Lease, LeaseMonitor};
+use crate::model::InstanceId;
+use crate::reconcile::sweep_journals;
 use crate::store::{ClusterState, Result};
 use crate::time::{Duration, roughly};
 use crate::{host, lease};
@@ -27,26 +28,16 @@ const LEASES_OF_SILENCE: i32 = 4;
 /// A larger difference from the database's clock moves schedules noticeably.
 const MOST_SKEW: Duration = Duration::seconds(30);
 
-/// What the node's other actors know of the cluster.
-#[derive(Default)]
-pub(super) struct Membership {
-    /// The instances that this node should hold, and that no other still does.
-    pub share: RefCell<BTreeSet<InstanceId>>,
-    /// Has the other hosts woken.
-    pub ring: Notify,
-    pub vigil: RefCell<lease::LeaseMonitor>,
-}
-
 pub(super) struct ClusterActor {
     node: Rc<Node>,
     survey_now: Rc<Notify>,
     /// What the node held and offered when it was last woken.
-    standing: [BTreeSet<InstanceId>; 2],
+    held_and_offered: [BTreeSet<InstanceId>; 2],
 }
 
 impl ClusterActor {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, survey_now: Rc::default(), standing: Default::default() }
+        Self { node, survey_now: Rc::default(), held_and_offered: Default::default() }
     }
 }
 
@@ -55,13 +46,14 @@ impl Actor for ClusterActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let (node, survey_now) = (self.node.clone(), self.survey_now.clone());
-        let latest = Rc::new(Latest::default());
+        node.mailboxes.cluster.attach(ctx);
+        let latest = LatestSurvey::default();
         let work = async move {
             tokio::join!(
                 keep_lease(&node, &survey_now, &latest),
                 tidy(&node, &survey_now, &latest),
                 listen(&node, &survey_now),
-                ring(&node),
+                wake_other_hosts(&node),
             );
         };
         ctx.spawn(work.into_actor(self));
@@ -73,8 +65,10 @@ impl Handler<Wake> for ClusterActor {
     type Result = ();
 
     fn handle(&mut self, _: Wake, _: &mut Context<Self>) {
-        let standing = [self.node.family.borrow().owned().collect(), eligible(&self.node)];
-        if std::mem::replace(&mut self.standing, standing) != self.standing {
+        let held_and_offered =
+            [self.node.view().instances.keys().copied().collect(), eligible(&self.node)];
+        if std::mem::replace(&mut self.held_and_offered, held_and_offered) != self.held_and_offered
+        {
             self.survey_now.notify_one();
         }
     }
@@ -82,15 +76,14 @@ impl Handler<Wake> for ClusterActor {
 
 /// The last survey, on its way from the renewals to the work that may wait for locks.
 #[derive(Default)]
-struct Latest {
+struct LatestSurvey {
     survey: Cell<ClusterState>,
     is_new: Notify,
 }
 
 fn eligible(node: &Node) -> BTreeSet<InstanceId> {
-    let (settings, family) = (node.settings(), node.family.borrow());
-    let has_failed =
-        |id: &InstanceId| family.instances.get(id).is_some_and(super::child::Child::has_failed);
+    let (settings, view) = (node.settings(), node.view());
+    let has_failed = |id: &InstanceId| view.instances.get(id).is_some_and(|it| it.has_failed);
     settings
         .instances
         .keys()
@@ -99,16 +92,21 @@ fn eligible(node: &Node) -> BTreeSet<InstanceId> {
         .collect()
 }
 
-async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
-    let mut watch = Watch::default();
+async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
+    let (mut membership, mut silence) =
+        (MembershipLog::default(), LeaseMonitor::clone(&node.view().silence));
+    let publish = |share, silence: &LeaseMonitor| {
+        let silence = Rc::new(silence.clone());
+        node.tell_supervisor(SupervisorMessage::ClusterSurveyed { share, silence });
+    };
     loop {
         let length = node.settings().lease.unwrap_or_default();
         let (identity, offer) = (node.identity(), eligible(node));
         let pause = match node.store.renew(&identity, length, &offer).await {
             Ok(survey) => {
-                node.cluster.vigil.borrow_mut().look(survey.leases(), length, host::uptime());
-                take_share(node, &survey);
-                watch.compare(node, &survey, offer);
+                silence.look(survey.leases(), length, host::uptime());
+                publish(Some(take_share(node, &survey)), &silence);
+                membership.compare(node, &survey, &silence, offer);
                 // So that a dead node's instances are taken the moment that they may be.
                 let ends = survey.nodes.iter().map(|other| other.lease.until - survey.now);
                 let pause = ends
@@ -119,7 +117,8 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
                 pause.to_std().unwrap_or_default()
             }
             Err(error) => {
-                node.cluster.vigil.borrow_mut().interrupt(host::uptime());
+                silence.interrupt(host::uptime());
+                publish(None, &silence);
                 node.note_failure(&error);
                 DATABASE_RETRY
             }
@@ -130,7 +129,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &Latest) {
     }
 }
 
-fn take_share(node: &Node, survey: &ClusterState) {
+fn take_share(node: &Node, survey: &ClusterState) -> BTreeSet<InstanceId> {
     let leases = survey.leases();
     let places = lease::assign(&leases, &survey.holdings, survey.now);
     // Each try at an instance takes the company's lock, so none is made before its holder lets go.
@@ -139,31 +138,26 @@ fn take_share(node: &Node, survey: &ClusterState) {
         let place = places.get(&holding.id).filter(|lease| lease.node == node.id);
         place.is_some_and(|ours| lease::may_take(ours, holder, survey.now))
     };
-    let share = survey.holdings.iter().filter(is_ours).map(|holding| holding.id);
-    node.cluster.share.replace(share.collect());
-    node.tell_supervisor(Briefed);
-}
-
-/// In the same words for its lease and for each of its runs, so that they make one alert.
-pub(super) fn raise_silence(node: &Node, silent: &str, jobs: Vec<String>) -> Raised {
-    let text = format!(
-        "node {silent} has gone silent; any open run of its host keeps its slot until that reports, \
-         or `lancio release`"
-    );
-    node.troubles.raise(HeldUp::Jobs(jobs), &text)
+    survey.holdings.iter().filter(is_ours).map(|holding| holding.id).collect()
 }
 
 /// Says what has changed since the survey before.
 #[derive(Default)]
-struct Watch {
+struct MembershipLog {
     live: BTreeSet<String>,
-    lost: BTreeMap<String, Raised>,
+    lost: BTreeMap<String, RaisedProblem>,
     offer: Option<BTreeSet<InstanceId>>,
     is_skewed: bool,
 }
 
-impl Watch {
-    fn compare(&mut self, node: &Node, survey: &ClusterState, offer: BTreeSet<InstanceId>) {
+impl MembershipLog {
+    fn compare(
+        &mut self,
+        node: &Node,
+        survey: &ClusterState,
+        silence: &LeaseMonitor,
+        offer: BTreeSet<InstanceId>,
+    ) {
         let (mut live, mut lost) = (BTreeSet::new(), BTreeMap::new());
         for other in survey.nodes.iter().filter(|other| other.lease.node != node.id) {
             let (name, Lease { node: id, until, .. }) = (&other.name, &other.lease);
@@ -172,9 +166,9 @@ impl Watch {
                     info!(event = "node.joined", node = name, "node {name} is in the cluster");
                 }
                 live.insert(id.clone());
-            } else if let Some(trouble) = self.lost.remove(id) {
-                lost.insert(id.clone(), trouble);
-            } else if node.cluster.vigil.borrow().confirms_silence_of(id) {
+            } else if let Some(problem) = self.lost.remove(id) {
+                lost.insert(id.clone(), problem);
+            } else if silence.confirms_silence_of(id) {
                 error!(
                     event = "node.lost",
                     node = name,
@@ -182,14 +176,14 @@ impl Watch {
                     lasting = true,
                     "node {name} has let its lease run out"
                 );
-                lost.insert(id.clone(), raise_silence(node, name, Vec::new()));
+                lost.insert(id.clone(), node.problems.raise_silence(name, Vec::new()));
             } else if self.live.contains(id) {
                 live.insert(id.clone());
             }
         }
         (self.live, self.lost) = (live, lost);
         if self.offer.replace(offer) != self.offer {
-            node.cluster.ring.notify_one();
+            node.mailboxes.other_hosts.notify_one();
         }
         let skew = (host::now() - survey.now).abs();
         if !std::mem::replace(&mut self.is_skewed, skew > MOST_SKEW) && self.is_skewed {
@@ -202,7 +196,7 @@ impl Watch {
     }
 }
 
-async fn tidy(node: &Node, survey_now: &Notify, latest: &Latest) {
+async fn tidy(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
     loop {
         latest.is_new.notified().await;
         match tidy_up(node, &latest.survey.take()).await {
@@ -217,9 +211,8 @@ async fn tidy(node: &Node, survey_now: &Notify, latest: &Latest) {
 async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
     let identity = node.identity();
     let held = survey.holdings.iter().filter(|holding| holding.holder.as_ref() == Some(&node.id));
-    let runs_here = |id: &InstanceId| {
-        node.family.borrow().instances.get(id).is_some_and(|child| !child.has_failed())
-    };
+    let runs_here =
+        |id: &InstanceId| node.view().instances.get(id).is_some_and(|it| !it.has_failed);
     let left: Vec<_> = held.map(|holding| holding.id).filter(|id| !runs_here(id)).collect();
     if !left.is_empty() {
         node.store.let_go(&identity, &left).await?;
@@ -234,7 +227,7 @@ async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
     if !dead.is_empty() {
         node.store.forget_nodes(&identity, &dead).await?;
     }
-    sweep_journals(node).await?;
+    sweep_journals(&node.store, &node.folder).await?;
     Ok(!left.is_empty() || !dead.is_empty())
 }
 
@@ -244,7 +237,7 @@ async fn listen(node: &Node, survey_now: &Notify) {
             // First for whatever happened while nobody listened.
             loop {
                 survey_now.notify_one();
-                node.family.borrow().control.iter().for_each(|control| control.tell(Wake));
+                node.mailboxes.control.wake();
                 let silence = node.settings().lease.unwrap_or_default() * LEASES_OF_SILENCE;
                 let hint = tokio::time::timeout(silence.to_std().unwrap_or_default(), hints.next());
                 if !matches!(hint.await, Ok(Ok(()))) {
@@ -256,9 +249,9 @@ async fn listen(node: &Node, survey_now: &Notify) {
     }
 }
 
-async fn ring(node: &Node) {
+async fn wake_other_hosts(node: &Node) {
     loop {
-        node.cluster.ring.notified().await;
+        node.mailboxes.other_hosts.notified().await;
         // If it is lost, the others notice at their next heartbeat.
         let _ = node.store.hint(&node.identity()).await;
     }

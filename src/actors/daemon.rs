@@ -1,36 +1,31 @@
 //! `lancio run`, from the first check to the exit.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, Notify, SetOnce, watch};
 use tracing::{info, warn};
 
-use super::alerts;
-use super::child::{Child, Role};
-use super::cluster::Membership;
-use super::keep_alive::ControlFiles;
-use super::node::{Node, Phase};
-use super::process::Relays;
-use super::progress::Waits;
+use super::child::{ActorRole, Child};
+use super::node::Node;
 use super::signals::Signals;
-use super::supervisor::{Family, Spares, Supervisor, recover_folder};
-use super::troubles::HealthProblems;
+use super::supervisor::{Supervisor, SupervisorState};
+use super::view::ViewPublisher;
+use super::{alerts, systemd};
+use crate::alert::Incident;
 use crate::folder::{Folder, Lock, LockError};
-use crate::log::Log;
 use crate::model::{Database, InstanceId};
+use crate::reconcile::recover_folder;
 use crate::settings::{LoadedSettings, SavedConfig, Settings, SettingsOverrides};
-use crate::store::Store;
-use crate::{host, keeper};
+use crate::{host, keeper, runtime};
 
 /// A daemon that was just killed may take a moment to let go of its locks.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 const SIGN_OFF_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Options {
+pub struct DaemonOptions {
     /// The name under which runs are recorded.
     pub node: String,
     /// The instances to run; empty for all.
@@ -41,14 +36,13 @@ pub struct Options {
 /// Returns when told to stop. An error is the reason why it could not run at all.
 /// `load` is called once signals are caught, since a large configuration takes a while.
 pub fn run<E: From<String>>(
-    options: Options,
+    options: DaemonOptions,
     load: impl FnOnce() -> Result<LoadedSettings, E>,
 ) -> Result<(), E> {
-    super::block_on(async {
+    runtime::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
         let LoadedSettings { settings, warnings, texts, .. } = load()?;
-        let node = Rc::new(prepare(Arc::new(settings), &texts, options)?);
-        alerts::Inbox::listen_to_log(&node);
+        let (node, state) = prepare(Arc::new(settings), &texts, options, signals)?;
         let settings = node.settings();
         info!(
             event = "daemon.started",
@@ -61,15 +55,21 @@ pub fn run<E: From<String>>(
         for warning in warnings {
             warn!(event = "config.warning", "{warning}");
         }
+        keeper::settle_orphans(&node.folder, &node.boot);
+        if settings.log.output {
+            node.relay.catch_up(|id| node.may_hold(id));
+        }
         drop((settings, texts));
 
-        keeper::settle_orphans(&node.folder, &node.boot);
-        Relays::catch_up(&node);
-        actix_rt::spawn(node.keeper.clone().serve(node.folder.clone()));
-        actix_rt::spawn(signals.serve(node.clone()));
-        actix_rt::spawn(super::systemd::serve());
-        let result = supervise(&node).await;
-        shut_down(&node, &result).await;
+        actix_rt::spawn(systemd::serve());
+        let state = Rc::new(RefCell::new(state));
+        let kept = state.clone();
+        let supervisor = Child::spawn(ActorRole::Supervisor, &node, move |node| {
+            Supervisor::new(node, kept.clone())
+        });
+        let result = node.wait_for_exit().await;
+        drop(supervisor);
+        shut_down(&node, &state, &result).await;
         Ok(result?)
     })
 }
@@ -77,8 +77,9 @@ pub fn run<E: From<String>>(
 fn prepare(
     settings: Arc<Settings>,
     texts: &SavedConfig,
-    Options { node, only, overrides }: Options,
-) -> Result<Node, String> {
+    DaemonOptions { node, only, overrides }: DaemonOptions,
+    signals: Signals,
+) -> Result<(Rc<Node>, SupervisorState), String> {
     for id in &only {
         settings.instance(*id)?;
     }
@@ -108,46 +109,10 @@ fn prepare(
     let mut locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
     // In a cluster they only showed that no other node here has them; the leases decide.
     locks.retain(|_, _| settings.lease.is_none());
-    let log = Log::start(&settings)?;
-    let wake_socket =
-        Rc::new(folder.put_up_wake_socket().map_err(|error| settings.folder_error(&error))?);
-    let troubles =
-        HealthProblems::new(wake_socket.clone()).map_err(|error| settings.folder_error(&error))?;
+    let publisher = ViewPublisher::new(settings);
+    let node = Node::open(node, host, boot, only, &publisher)?;
     texts.save(&folder);
-    Ok(Node {
-        id: wake_socket.name.clone(),
-        name: node,
-        host,
-        boot,
-        only,
-        overrides,
-        folder,
-        store: Store::new(settings.database.clone(), &settings.company).with_lease(settings.lease),
-        keeper: Rc::default(),
-        log,
-        alerts: alerts::Inbox::default(),
-        waits: Waits::new(troubles.changed.clone()),
-        troubles,
-        relays: Relays::default(),
-        spares: Spares::default(),
-        wake_socket,
-        control_files: ControlFiles::default(),
-        next_settings: RefCell::new(Some(settings.clone())),
-        settings: watch::Sender::new(settings),
-        reloading: Mutex::default(),
-        is_registered: Cell::new(false),
-        control_state: RefCell::default(),
-        heeded: Cell::default(),
-        cluster: Membership::default(),
-        requests: RefCell::default(),
-        phase: Cell::new(Phase::Running),
-        churn: Cell::new(0),
-        database_trouble: RefCell::default(),
-        failing: Rc::default(),
-        supervisor: RefCell::new(None),
-        family: RefCell::new(Family::with_locks(locks)),
-        exit: SetOnce::new(),
-    })
+    Ok((Rc::new(node), SupervisorState::new(publisher, overrides, locks, signals)))
 }
 
 fn lock_all(
@@ -164,53 +129,30 @@ fn lock_all(
     instances.map(lock).collect()
 }
 
-/// Restarts the supervisor itself, should it crash.
-async fn supervise(node: &Rc<Node>) -> Result<(), String> {
-    let crashed = Rc::new(Notify::new());
-    let notify = crashed.clone();
-    let fresh = || Supervisor::new(node.clone());
-    node.supervisor.replace(Some(Child::spawn(
-        Role::Supervisor,
-        fresh(),
-        &node.troubles,
-        move || notify.notify_one(),
-    )));
-    loop {
-        tokio::select! {
-            result = node.exit.wait() => return result.clone(),
-            () = crashed.notified() => {
-                node.supervisor.borrow_mut().iter_mut().for_each(|child| child.restart_if_due(fresh));
-            }
-        }
-    }
-}
-
-async fn shut_down(node: &Node, result: &Result<(), String>) {
-    node.supervisor.take();
-    let alert_actor = node.family.take().alerts;
+async fn shut_down(node: &Node, state: &RefCell<SupervisorState>, result: &Result<(), String>) {
+    let (alert_actor, control_files) = state.borrow_mut().stop_children();
     let leave = async {
-        node.control_files.update(node, Vec::new()).await;
-        if node.is_registered.get() && !node.database_is_away() {
+        control_files.withdraw_all().await;
+        if node.view().is_registered && !node.outage.is_ongoing() {
             // Failing this, other hosts wait for the heartbeat to go stale.
             let _ = node.store.sign_off(&node.identity()).await;
         }
         node.store.close().await;
     };
     let _ = tokio::time::timeout(SIGN_OFF_PATIENCE, leave).await;
-    node.database_trouble.take();
     node.wake_socket.take_down();
-    node.ring_other_nodes();
+    node.wake_other_nodes();
     // The actors let go of their runs when their tasks are next polled.
     tokio::task::yield_now().await;
-    node.relays.finish().await;
+    node.relay.finish().await;
     node.log.flush();
     node.log.report_losses();
     match result {
         Ok(()) => info!(event = "daemon.stopped", "lancio has stopped"),
-        Err(cause) => {
-            tracing::error!(event = "daemon.failed", critical = true, "lancio cannot run: {cause}");
-        }
+        Err(cause) => node.alerts.report(Incident::DaemonFailed { cause }),
     }
-    alerts::see_off(node, alert_actor).await;
+    if let Some(actor) = alert_actor {
+        alerts::flush_and_stop(node, actor).await;
+    }
     node.log.flush();
 }

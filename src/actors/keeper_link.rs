@@ -12,34 +12,34 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix::{Message, Recipient};
+use actix::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::sync::{Mutex, Notify};
 use tracing::{error, warn};
 
+use super::mailbox::Mailbox;
+use super::messages::ProcessMessage;
 use crate::folder::{Folder, KEEPER_NAME};
 use crate::host::{self, ProcStat};
-use crate::keeper::{KeeperNotice, KeeperOrder};
+use crate::keeper::KeeperOrder;
 use crate::model::RunId;
 
 /// Keeps a keeper that dies at once from being started in a tight loop.
 const SHORTEST_LIFE: Duration = Duration::from_millis(200);
 
-#[derive(Message)]
-#[rtype("()")]
-pub(super) enum KeeperNews {
-    Notice(KeeperNotice),
-    /// A new keeper has started, which has had none of the earlier orders.
-    Replaced,
+pub(super) struct KeeperActor {
+    link: Rc<KeeperLink>,
+    folder: Folder,
 }
 
+/// The actor's mailbox, which outlives both it and the keeper.
 #[derive(Default)]
 pub(super) struct KeeperLink {
     unsent: RefCell<VecDeque<Rc<[u8]>>>,
     has_unsent: Notify,
-    watchers: RefCell<HashMap<RunId, Recipient<KeeperNews>>>,
+    subscribers: RefCell<HashMap<RunId, Mailbox<ProcessMessage>>>,
     /// The keeper's pid, or why there is none.
     keeper: RefCell<Option<Result<u32, String>>>,
     output_total: Cell<u64>,
@@ -47,19 +47,34 @@ pub(super) struct KeeperLink {
     pub turns: Arc<Mutex<()>>,
 }
 
-/// News of a run comes until this is dropped.
-pub(super) struct Watch {
+/// Notices of the run come until this is dropped.
+pub(super) struct RunSubscription {
     link: Rc<KeeperLink>,
     run: RunId,
-    watcher: Recipient<KeeperNews>,
+    subscriber: Mailbox<ProcessMessage>,
 }
 
-impl Drop for Watch {
+impl Drop for RunSubscription {
     fn drop(&mut self) {
-        let mut watchers = self.link.watchers.borrow_mut();
-        if watchers.get(&self.run) == Some(&self.watcher) {
-            watchers.remove(&self.run);
+        let mut subscribers = self.link.subscribers.borrow_mut();
+        if subscribers.get(&self.run).is_some_and(|current| current.is(&self.subscriber)) {
+            subscribers.remove(&self.run);
         }
+    }
+}
+
+impl KeeperActor {
+    pub fn new(link: Rc<KeeperLink>, folder: Folder) -> Self {
+        Self { link, folder }
+    }
+}
+
+impl Actor for KeeperActor {
+    type Context = Context<Self>;
+
+    /// After a crash the old keeper has lost its socket, and goes on as if its daemon had died.
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.spawn(self.link.clone().serve(self.folder.clone()).into_actor(self));
     }
 }
 
@@ -91,17 +106,24 @@ impl KeeperLink {
     }
 
     pub fn open_runs(&self) -> u32 {
-        self.watchers.borrow().len().try_into().unwrap_or(u32::MAX)
+        self.subscribers.borrow().len().try_into().unwrap_or(u32::MAX)
     }
 
-    /// Takes over from any earlier watcher of the run.
-    pub fn watch(self: &Rc<Self>, run: RunId, watcher: Recipient<KeeperNews>) -> Watch {
-        self.watchers.borrow_mut().insert(run, watcher.clone());
-        Watch { link: self.clone(), run, watcher }
+    /// Takes over from any earlier subscriber of the run.
+    pub fn subscribe(
+        self: &Rc<Self>,
+        run: RunId,
+        subscriber: Mailbox<ProcessMessage>,
+    ) -> RunSubscription {
+        self.subscribers.borrow_mut().insert(run, subscriber.clone());
+        RunSubscription { link: self.clone(), run, subscriber }
     }
 
-    pub async fn serve(self: Rc<Self>, folder: Folder) {
+    async fn serve(self: Rc<Self>, folder: Folder) {
         loop {
+            for subscriber in self.subscribers.borrow().values() {
+                subscriber.send(ProcessMessage::KeeperReplaced);
+            }
             let born = Instant::now();
             match spawn_keeper(&folder) {
                 Ok((pid, socket)) => {
@@ -109,7 +131,7 @@ impl KeeperLink {
                     self.unsent
                         .borrow_mut()
                         .push_front(line(&KeeperOrder::OutputTotal(self.output_total.get())));
-                    self.converse(socket).await;
+                    self.exchange(socket).await;
                     warn!(
                         event = "keeper.lost",
                         pid, "the keeper died, and a new one takes its place"
@@ -126,14 +148,10 @@ impl KeeperLink {
                 }
             }
             tokio::time::sleep_until((born + SHORTEST_LIFE).into()).await;
-            self.watchers
-                .borrow()
-                .values()
-                .for_each(|watcher| watcher.do_send(KeeperNews::Replaced));
         }
     }
 
-    async fn converse(&self, mut socket: UnixStream) {
+    async fn exchange(&self, mut socket: UnixStream) {
         let (notices, orders) = socket.split();
         tokio::select! {
             () = self.take_notices(notices) => {}
@@ -145,10 +163,10 @@ impl KeeperLink {
         let mut lines = BufReader::new(socket).lines();
         while let Ok(Some(line)) = lines.next_line().await {
             let Ok((run, notice)) = serde_json::from_str::<(RunId, _)>(&line) else { continue };
-            self.watchers
+            self.subscribers
                 .borrow()
                 .get(&run)
-                .inspect(|watcher| watcher.do_send(KeeperNews::Notice(notice)));
+                .inspect(|subscriber| subscriber.send(ProcessMessage::Keeper(notice)));
         }
     }
 

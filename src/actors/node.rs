@@ -1,35 +1,26 @@
-//! What the actors of one `lancio run` share, and what outlives any of them.
+//! The context of every actor of one `lancio run`: who the node is, the services that it has, the
+//! actors' mailboxes, and the supervisor's view. No actor keeps its state here.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::dev::ToEnvelope;
-use actix::{Context, Handler, Message};
-use tokio::sync::{Mutex, SetOnce, watch};
-use tracing::{error, info, warn};
+use tokio::sync::{SetOnce, oneshot, watch};
 
-use super::Wake;
-use super::alerts;
-use super::child::Child;
-use super::cluster::Membership;
-use super::keep_alive::{ControlFiles, Requests};
 use super::keeper_link::KeeperLink;
-use super::process::Relays;
-use super::progress::Waits;
-use super::supervisor::{Family, Spares, Supervisor};
-use super::troubles::{HealthProblems, Raised};
-use crate::folder::{Folder, NodeNote, WakeSocket};
+use super::messages::{InstanceMessage, Mailboxes, ReloadRequest, SupervisorMessage};
+use super::view::{NodePhase, NodeView, ViewPublisher};
+use crate::alert::AlertInbox;
+use crate::folder::{Folder, WakeSocket};
+use crate::health::{DatabaseOutage, HealthProblems, Waits};
 use crate::host;
 use crate::log::Log;
-use crate::model::{HeldUp, InstanceId};
-use crate::settings::{Settings, SettingsOverrides};
-use crate::store::{self, CommandCounts, ControlState, InstanceControl, NodeIdentity, Store};
+use crate::model::InstanceId;
+use crate::reconcile::{FolderRepair, RepairOutcome};
+use crate::relay::OutputRelay;
+use crate::settings::Settings;
+use crate::store::{self, InstanceControl, NodeIdentity, Store};
 use crate::time::Duration;
-
-/// How long an actor waits before it tries a database that was away again.
-pub(super) const DATABASE_RETRY: std::time::Duration = std::time::Duration::from_millis(250);
 
 pub(super) struct Node {
     /// Unlike the name, unique to this process.
@@ -39,136 +30,90 @@ pub(super) struct Node {
     pub boot: String,
     /// The instances that the command line named; empty for all.
     pub only: BTreeSet<InstanceId>,
-    pub overrides: SettingsOverrides,
+
     pub folder: Folder,
+    pub wake_socket: Rc<WakeSocket>,
     pub store: Store,
     pub keeper: Rc<KeeperLink>,
     pub log: Log,
-    pub alerts: alerts::Inbox,
-
-    pub wake_socket: Rc<WakeSocket>,
-    pub troubles: HealthProblems,
+    pub relay: Rc<OutputRelay>,
+    pub alerts: AlertInbox,
+    pub problems: HealthProblems,
     pub waits: Waits,
-    pub relays: Relays,
-    pub spares: Spares,
-    pub control_files: ControlFiles,
+    pub outage: Rc<DatabaseOutage>,
+    pub mailboxes: Mailboxes,
 
-    pub settings: watch::Sender<Arc<Settings>>,
-    /// Valid settings that come into force once the store has them.
-    pub next_settings: RefCell<Option<Arc<Settings>>>,
-    pub reloading: Mutex<()>,
-    /// Whether the store has had the settings at least once.
-    pub is_registered: Cell<bool>,
-    /// None until the commands that waited for a daemon have been obeyed.
-    pub control_state: RefCell<Option<ControlState>>,
-    /// How many reloads and stops of every node this one has acted on.
-    pub heeded: Cell<Option<CommandCounts>>,
-    pub cluster: Membership,
-    pub requests: RefCell<Requests>,
-    pub phase: Cell<Phase>,
-    /// How many jobs have been read, and runs ended, since the heap was last trimmed.
-    pub churn: Cell<usize>,
-    pub database_trouble: RefCell<Option<Raised>>,
-    /// Each part of the daemon holds a clone while its own writes fail. On a full disk others' go
-    /// through, and that is no recovery.
-    pub failing: Rc<()>,
-
-    pub supervisor: RefCell<Option<Child<Supervisor>>>,
-    pub family: RefCell<Family>,
-    /// Ends the process, with the cause if it could not run.
-    pub exit: SetOnce<Result<(), String>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Running,
-    /// Nothing new starts, and the node exits when its runs have ended.
-    Draining,
-    /// As draining, but the runs are told to stop.
-    Cancelling,
+    repair: FolderRepair,
+    settings: watch::Receiver<Arc<Settings>>,
+    view: watch::Receiver<Rc<NodeView>>,
+    exit: SetOnce<Result<(), String>>,
 }
 
 impl Node {
+    /// Starts the log, and opens the node's sockets.
+    pub fn open(
+        name: String,
+        host: String,
+        boot: String,
+        only: BTreeSet<InstanceId>,
+        publisher: &ViewPublisher,
+    ) -> Result<Self, String> {
+        let settings = publisher.settings.borrow().clone();
+        let (folder, log) = (settings.folder(), Log::start(&settings)?);
+        let in_folder = |error| settings.folder_error(&error);
+        let socket = Rc::new(folder.put_up_wake_socket().map_err(in_folder)?);
+        let problems = HealthProblems::new(socket.clone()).map_err(in_folder)?;
+        let alerts = AlertInbox::new(publisher.settings.subscribe());
+        let store = Store::new(settings.database.clone(), &settings.company);
+        Ok(Self {
+            id: socket.name.clone(),
+            store: store.with_lease(settings.lease),
+            keeper: Rc::default(),
+            relay: Rc::new(OutputRelay::new(folder.clone(), log.clone())),
+            waits: Waits::new(problems.changed.clone()),
+            outage: Rc::new(DatabaseOutage::new(problems.clone(), alerts.clone())),
+            mailboxes: Mailboxes::default(),
+            repair: FolderRepair::new(
+                folder.clone(),
+                host.clone(),
+                socket.clone(),
+                problems.clone(),
+                alerts.clone(),
+            ),
+            settings: publisher.settings.subscribe(),
+            view: publisher.view.subscribe(),
+            exit: SetOnce::new(),
+            wake_socket: socket,
+            name,
+            host,
+            boot,
+            only,
+            folder,
+            log,
+            alerts,
+            problems,
+        })
+    }
+
     pub fn settings(&self) -> Arc<Settings> {
         self.settings.borrow().clone()
     }
 
-    pub fn heartbeat(&self) -> Duration {
-        let set =
-            self.control_state.borrow().as_ref().and_then(|control_state| control_state.heartbeat);
-        set.unwrap_or(self.settings().heartbeat)
+    pub fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.clone()
     }
 
-    pub fn is_briefed(&self) -> bool {
-        self.control_state.borrow().is_some()
-    }
-
-    pub fn news_of(&self, id: InstanceId) -> Option<InstanceControl> {
-        self.control_state.borrow().as_ref()?.instances.get(&id).copied()
-    }
-
-    /// False if the node is stopping, or a control file has stopped the instance.
-    pub fn may_start(&self, id: InstanceId) -> bool {
-        self.phase.get() == Phase::Running && !self.requests.borrow().stopping.contains(&id)
-    }
-
-    pub fn in_cluster(&self) -> bool {
-        self.settings.borrow().lease.is_some()
-    }
-
-    /// Whether the command line and the file let this node have the instance.
-    pub fn may_hold(&self, id: InstanceId) -> bool {
-        (self.only.is_empty() || self.only.contains(&id))
-            && self.settings.borrow().allows(&self.name, id)
-    }
-
-    pub fn has_share(&self, id: InstanceId) -> bool {
-        !self.in_cluster() || self.cluster.share.borrow().contains(&id)
-    }
-
-    pub fn should_run(&self, id: InstanceId) -> bool {
-        self.is_wanted(id) && self.has_share(id)
-    }
-
-    /// Whether the instance is to run, here or on another node.
-    pub fn is_wanted(&self, id: InstanceId) -> bool {
-        let is_stopped = self.news_of(id).is_some_and(|news| news.stopped);
-        self.may_start(id) && !is_stopped && self.settings().instances.contains_key(&id)
-    }
-
-    pub fn drain(&self, cause: &str) {
-        if self.phase.get() == Phase::Running {
-            info!(
-                event = "daemon.stopping",
-                cause, "starting nothing new; a second signal stops the waiting"
-            );
-            self.phase.set(Phase::Draining);
-            self.wake_socket.post(NodeNote::Draining, &std::process::id().to_string());
-            self.tell_supervisor(Wake);
-        }
-    }
-
-    /// Has the runs cancelled, and exits once they have ended.
-    pub fn cancel_runs(&self, why: &str) {
-        if self.phase.replace(Phase::Cancelling) != Phase::Cancelling {
-            warn!(event = "daemon.cancelling", "cancelling the runs, since {why}");
-            self.tell_supervisor(Wake);
-        }
-    }
-
-    pub fn ring_other_nodes(&self) {
-        self.folder.ring_nodes(Some(&self.wake_socket));
-        self.cluster.ring.notify_one();
+    pub fn view(&self) -> Rc<NodeView> {
+        self.view.borrow().clone()
     }
 
     pub fn identity(&self) -> NodeIdentity {
-        let settings = self.settings();
         NodeIdentity {
             id: self.id.clone(),
             node: self.name.clone(),
             host: self.host.clone(),
             boot: self.boot.clone(),
-            config_digest: settings.digest.clone(),
+            config_digest: self.settings().digest.clone(),
             heartbeat: self.heartbeat(),
             in_cluster: self.in_cluster(),
             uptime: host::uptime(),
@@ -176,55 +121,103 @@ impl Node {
         }
     }
 
-    pub fn tell_supervisor<M>(&self, message: M)
-    where
-        M: Message<Result: Send> + Send,
-        Supervisor: Handler<M>,
-        Context<Supervisor>: ToEnvelope<Supervisor, M>,
-    {
-        if let Some(supervisor) = &*self.supervisor.borrow() {
-            supervisor.tell(message);
-        }
+    pub fn heartbeat(&self) -> Duration {
+        let set = self.view().control_state.as_ref().and_then(|state| state.heartbeat);
+        set.unwrap_or(self.settings().heartbeat)
     }
 
-    /// Says once that the database is away, and once that it is back. For writes only, since a
-    /// locked or full database still answers reads.
+    pub fn has_control_state(&self) -> bool {
+        self.view().control_state.is_some()
+    }
+
+    pub fn instance_control(&self, id: InstanceId) -> Option<InstanceControl> {
+        self.view().control_state.as_ref()?.instances.get(&id).copied()
+    }
+
+    pub fn in_cluster(&self) -> bool {
+        self.settings.borrow().lease.is_some()
+    }
+
+    /// False if the node is stopping, or a control file has stopped the instance.
+    pub fn may_start(&self, id: InstanceId) -> bool {
+        let view = self.view();
+        view.phase == NodePhase::Running && !view.stopped_by_file.contains(&id)
+    }
+
+    /// Whether the command line and the file let this node have the instance.
+    pub fn may_hold(&self, id: InstanceId) -> bool {
+        (self.only.is_empty() || self.only.contains(&id)) && self.settings().allows(&self.name, id)
+    }
+
+    pub fn has_share(&self, id: InstanceId) -> bool {
+        !self.in_cluster() || self.view().share.contains(&id)
+    }
+
+    /// Whether the instance is to run, here or on another node.
+    pub fn is_wanted(&self, id: InstanceId) -> bool {
+        let is_stopped = self.instance_control(id).is_some_and(|control| control.stopped);
+        self.may_start(id) && !is_stopped && self.settings().instances.contains_key(&id)
+    }
+
+    pub fn tell_supervisor(&self, message: SupervisorMessage) {
+        self.mailboxes.supervisor.send(message);
+    }
+
+    /// False if the instance does not run on this node.
+    pub fn tell_instance(&self, id: InstanceId, message: InstanceMessage) -> bool {
+        self.view().instances.get(&id).map(|instance| instance.mailbox.send(message)).is_some()
+    }
+
+    pub fn wake_other_nodes(&self) {
+        self.folder.ring_nodes(Some(&self.wake_socket));
+        self.mailboxes.other_hosts.notify_one();
+    }
+
+    /// Returns what changed once the new settings are in force, or else why the old ones stay.
+    pub async fn reload(&self, force: bool) -> Result<String, String> {
+        let (reply, answer) = oneshot::channel();
+        self.tell_supervisor(SupervisorMessage::Reload(ReloadRequest {
+            force,
+            reply: Some(reply),
+        }));
+        answer.await.unwrap_or_else(|_| Err("the daemon is stopping".into()))
+    }
+
+    /// For writes only, since a locked or full database still answers reads.
     pub fn note_write<T>(&self, result: store::Result<T>) -> store::Result<T> {
-        match &result {
-            Err(error) => self.note_failure(error),
-            Ok(_) if Rc::strong_count(&self.failing) > 1 => {}
-            Ok(_) if self.database_trouble.take().is_some() => {
-                info!(event = "database.recovered", "the database answers again");
-            }
-            Ok(_) => {}
-        }
-        result
+        result.inspect(|_| self.outage.note_write()).inspect_err(|error| self.note_failure(error))
     }
 
     pub fn note_failure(&self, error: &store::Error) {
         match error {
-            store::Error::Superseded => return,
-            store::Error::Unregistered => {
-                self.next_settings.borrow_mut().get_or_insert_with(|| self.settings());
-            }
-            _ if self.database_is_away() => return,
+            store::Error::Superseded => {}
+            store::Error::Unregistered => self.tell_supervisor(SupervisorMessage::RegisterAgain),
             cause => {
-                error!(event = "database.lost", critical = true, "nothing can start: {cause}");
-                self.database_trouble.replace(Some(
-                    self.troubles
-                        .raise(HeldUp::Everything, &format!("the daemon has lost its {cause}")),
-                ));
+                if self.outage.note_failure(&cause.to_string()) {
+                    self.mailboxes.supervisor.wake();
+                }
             }
         }
-        self.tell_supervisor(Wake);
     }
 
-    pub fn database_is_away(&self) -> bool {
-        self.database_trouble.borrow().is_some()
+    /// Makes the state folder anew, at once, if it was removed.
+    pub fn repair_folder(&self) {
+        let view = self.view();
+        match self.repair.run(view.is_registered && view.next_settings.is_none()) {
+            RepairOutcome::Unchanged => {}
+            RepairOutcome::Remade { has_new_socket } => {
+                self.tell_supervisor(SupervisorMessage::FolderRemade { has_new_socket });
+            }
+            RepairOutcome::Displaced(cause) => self.exit(Err(cause)),
+        }
     }
 
+    /// Ends the process, even if the supervisor is down. The first cause stands.
     pub fn exit(&self, result: Result<(), String>) {
-        // The first cause stands.
         let _ = self.exit.set(result);
+    }
+
+    pub async fn wait_for_exit(&self) -> Result<(), String> {
+        self.exit.wait().await.clone()
     }
 }

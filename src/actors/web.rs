@@ -4,76 +4,86 @@
 use std::rc::Rc;
 
 use actix::prelude::*;
-use tracing::{error, info};
+use tracing::info;
 
-use super::Wake;
+use super::mailbox::Wake;
 use super::node::Node;
-use super::troubles::Raised;
+use crate::alert::Incident;
 use crate::folder::Lock;
+use crate::health::RaisedProblem;
 use crate::model::HeldUp;
 use crate::settings::WebSettings;
 use crate::web::{WebListener, WebServer};
 
 pub(super) struct WebActor {
     node: Rc<Node>,
-    pub serving: Option<Serving>,
-    obstacle: Option<Obstacle>,
+    running: Option<RunningServer>,
+    failure: Option<ListenFailure>,
 }
 
-pub(super) struct Serving {
+struct RunningServer {
     #[cfg_attr(not(debug_assertions), expect(dead_code, reason = "it serves until it is dropped"))]
-    pub server: WebServer,
+    server: WebServer,
     settings: WebSettings,
-    vigil: SpawnHandle,
+    end_watcher: SpawnHandle,
 }
 
 /// Why this node does not serve, though it is the one to.
-struct Obstacle {
+struct ListenFailure {
     cause: String,
     duty: Lock,
-    trouble: Raised,
+    problem: RaisedProblem,
 }
 
 impl WebActor {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, serving: None, obstacle: None }
+        Self { node, running: None, failure: None }
     }
 
     fn serve(&mut self, settings: WebSettings, ctx: &mut Context<Self>) {
-        let (duty, reported) = match self.obstacle.take() {
-            Some(Obstacle { cause, duty, trouble }) => (Some(duty), Some((cause, trouble))),
+        let (duty, reported) = match self.failure.take() {
+            Some(ListenFailure { cause, duty, problem }) => (Some(duty), Some((cause, problem))),
             None => (self.node.folder.lock_duty("web"), None),
         };
         let Some(duty) = duty else { return };
         match WebListener::open(settings, &self.node.folder) {
-            Ok(door) => {
-                let address = door.address;
-                let (server, ended) = WebServer::start(door, duty, self.node.settings.subscribe());
+            Ok(listener) => {
+                let address = listener.address;
+                let (server, ended) =
+                    WebServer::start(listener, duty, self.node.watch_settings(), &self.node.alerts);
                 // An actor that stops is restarted, and starts another server.
-                let vigil = ctx.spawn(ended.into_actor(self).map(|(), _, ctx| ctx.stop()));
-                self.serving = Some(Serving { server, settings, vigil });
+                let end_watcher = ctx.spawn(ended.into_actor(self).map(|(), _, ctx| ctx.stop()));
+                self.running = Some(RunningServer { server, settings, end_watcher });
                 info!(event = "web.started", %address, "the web page is on; `lancio web` prints its link");
             }
             Err(cause) => {
                 let standing = reported.filter(|(before, _)| *before == cause);
-                let trouble = standing.map_or_else(|| self.report(&cause), |(_, trouble)| trouble);
-                self.obstacle = Some(Obstacle { cause, duty, trouble });
+                let problem = standing.map_or_else(|| self.report(&cause), |(_, problem)| problem);
+                self.failure = Some(ListenFailure { cause, duty, problem });
             }
         }
     }
 
-    fn report(&self, cause: &str) -> Raised {
-        error!(
-            event = "web.failed",
-            critical = true,
-            "the web page is down: {cause}; jobs go on, and each heartbeat tries again"
-        );
-        self.node.troubles.raise(HeldUp::Nothing, &format!("the web page is down: {cause}"))
+    fn report(&self, cause: &str) -> RaisedProblem {
+        let text = format!("the web page is down: {cause}");
+        let message = &format!("{text}; jobs go on, and each heartbeat tries again");
+        self.node.alerts.report(Incident::WebFailed { message });
+        self.node.problems.raise(HeldUp::Nothing, &text)
     }
 }
 
 impl Actor for WebActor {
     type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.node.mailboxes.web.attach(ctx);
+        #[cfg(debug_assertions)]
+        ctx.spawn(super::fault::requested("webserver".into()).into_actor(self).map(
+            |(), this, _| {
+                this.running.iter_mut().for_each(|running| running.server.stop());
+            },
+        ));
+    }
 }
 
 impl Handler<Wake> for WebActor {
@@ -81,10 +91,10 @@ impl Handler<Wake> for WebActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         let wanted = self.node.settings().web;
-        if let Some(outdated) = self.serving.take_if(|serving| Some(serving.settings) != wanted) {
-            ctx.cancel_future(outdated.vigil);
+        if let Some(outdated) = self.running.take_if(|running| Some(running.settings) != wanted) {
+            ctx.cancel_future(outdated.end_watcher);
         }
-        if let (None, Some(settings)) = (&self.serving, wanted) {
+        if let (None, Some(settings)) = (&self.running, wanted) {
             self.serve(settings, ctx);
         }
     }

@@ -8,14 +8,18 @@
 //! they outlast a restart and need no database. Everything else here blocks, and is for a thread.
 
 mod command;
+mod deliveries;
 mod dispatcher;
 mod http;
+mod inbox;
+mod incident;
 mod job_health;
 mod mail;
 mod message;
 mod news;
 mod outbox;
 mod ping;
+mod ping_queue;
 mod spool;
 mod state;
 
@@ -23,10 +27,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use command::AlertCommandRunner;
+pub use deliveries::Deliveries;
 pub use dispatcher::{AlertDispatcher, AlertInputs};
+pub use inbox::AlertInbox;
+pub use incident::Incident;
 pub use news::{AlertContent, AlertEvent, RunEnded};
 pub use outbox::{DeliveryResult, PendingAlert};
 pub use ping::{Ping, PingSignal};
+pub use ping_queue::PingQueue;
 pub use spool::AlertSpool;
 
 use crate::settings::{AlertDestination, Settings};

@@ -4,13 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::log::Line;
 use crate::model::{Ending, HealthProblem, HeldUp, Outcome, RunId};
 use crate::settings::AlertKind;
-use crate::time::{Duration, Time};
-
-/// Critical events that agree in these are about the same thing, however their words differ.
-const TOPIC_FIELDS: [&str; 6] = ["event", "instance", "job", "node", "actor", "queue"];
+use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,41 +55,6 @@ pub struct AlertContent {
 }
 
 impl AlertEvent {
-    /// None for most events.
-    pub fn of(line: &Line, now: impl FnOnce() -> Time) -> Option<Self> {
-        let text = |name| line.field(name).and_then(serde_json::Value::as_str);
-        let event = text("event").unwrap_or_default();
-        if line.field("critical").is_none_or(|critical| *critical != true) {
-            let has_written = matches!(event, "database.recovered" | "daemon.ready");
-            return has_written.then_some(Self::DatabaseAnswers);
-        }
-        if line.field("lasting").is_some() {
-            // It comes as one of the node's troubles.
-            return None;
-        }
-        let notice = AlertContent {
-            job: text("job").map(str::to_owned),
-            run: line.field("run").and_then(serde_json::Value::as_i64).map(RunId),
-            ..AlertContent::new(AlertKind::Critical, line.message().into(), now(), "health")
-        };
-        Some(match (event, text("job")) {
-            ("database.lost", _) => Self::DatabaseLost(notice),
-            ("run.stuck", Some(job)) => {
-                let age = line.field("duration").and_then(serde_json::Value::as_f64);
-                let age = age.and_then(|age| std::time::Duration::try_from_secs_f64(age).ok());
-                let age = age.and_then(|age| Duration::from_std(age).ok()).unwrap_or_default();
-                let (what, since) = ("is stuck: it is still running", notice.since - age);
-                let stuck =
-                    AlertContent::of_job(AlertKind::Stuck, job, what, since, "logs --follow");
-                Self::Stuck(AlertContent { run: notice.run, ..stuck })
-            }
-            _ => {
-                let topic = serde_json::json!(TOPIC_FIELDS.map(|name| line.field(name)));
-                Self::Critical { topic: topic.to_string(), notice }
-            }
-        })
-    }
-
     pub fn of_troubles(
         node: String,
         troubles: &BTreeMap<String, HealthProblem>,

@@ -8,7 +8,7 @@ use super::{Result, print};
 use crate::model::JobKey;
 use crate::settings::{self, EffectiveSettings, LoadedSettings, Settings, SettingsOverrides};
 use crate::store::{self, Store};
-use crate::{actors, report};
+use crate::{report, runtime};
 
 pub(super) const COMMANDS_PENDING: &str =
     "Commands wait to be applied, and this does not show their effect yet.";
@@ -72,7 +72,7 @@ pub(super) fn read_store<T>(
     read: impl AsyncFnOnce(Option<&Store>) -> store::Result<T>,
 ) -> Result<T> {
     settings.wait_for_database()?;
-    Ok(actors::block_on(report::with_store(settings, read))?)
+    Ok(runtime::block_on(report::with_store(settings, read))?)
 }
 
 /// None for a job that is in the file, but has never been stored. One that has left the file

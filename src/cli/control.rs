@@ -9,7 +9,7 @@ use crate::model::{CommandText, InstanceId, Instruction};
 use crate::report::has_daemon;
 use crate::settings::Settings;
 use crate::store::{CommandAnswer, Store};
-use crate::{actors, host};
+use crate::{host, runtime};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -109,7 +109,7 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
     settings.wait_for_database()?;
 
     let store = Store::new(settings.database.clone(), &settings.company);
-    actors::block_on(store.closing(async {
+    runtime::block_on(store.closing(async {
         // Stored, it would stop the daemon that the operator starts next.
         if instruction == Instruction::StopNodes
             && !has_daemon(&settings.folder(), &store, None).await?

@@ -1,14 +1,14 @@
 use super::{CliError, GlobalOptions, Result, print};
 use crate::report::health::health;
 use crate::report::{Snapshot, with_store};
-use crate::{actors, host};
+use crate::{host, runtime};
 
 pub(super) fn run(context: &GlobalOptions) -> Result {
     let settings = context.in_force()?.settings;
     settings.check_database()?;
     let snapshot =
         with_store(&settings, async |store| Snapshot::take(&settings, store, host::now()).await);
-    let report = health(&settings, actors::block_on(snapshot), host::now());
+    let report = health(&settings, runtime::block_on(snapshot), host::now());
     context.show(&report, |report| match &report.problems[..] {
         [] => print::line("healthy"),
         problems => problems.iter().try_for_each(print::line),

@@ -4,10 +4,10 @@ use super::context::{read_store, stored_job};
 use serde_json::json;
 
 use super::{CliError, GlobalOptions, Result, follow, print};
-use crate::actors;
 use crate::keeper::StoredOutput;
 use crate::model::RunId;
 use crate::report::history::rows;
+use crate::runtime;
 use crate::settings::Settings;
 use crate::store::{HistoryFilter, RunRow, Store};
 
@@ -44,7 +44,7 @@ pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
     let copy = |mut to: &mut dyn Write| -> Result<RunRow> {
         if args.follow {
             let store = Store::new(settings.database.clone(), &settings.company);
-            return actors::block_on(
+            return runtime::block_on(
                 store.closing(follow::to_its_end(&settings, &store, run, &mut to)),
             );
         }

@@ -7,7 +7,7 @@ use crate::report::Snapshot;
 use crate::report::forecast::{Forecast, forecast};
 use crate::settings::Settings;
 use crate::time::{Duration, WrittenTime, parse_duration, roughly, whole_second};
-use crate::{actors, host};
+use crate::{host, runtime};
 
 const MOST_RUNS_LISTED: usize = 50;
 
@@ -54,7 +54,7 @@ pub(super) fn run(context: &GlobalOptions, args: &PlanArgs) -> Result {
         forecast(&settings, snapshot, &measured, now, (from, from + args.span))?
     } else {
         let from = from.unwrap_or(whole_second(now));
-        let snapshot = actors::block_on(Snapshot::take(&settings, None, from))?;
+        let snapshot = runtime::block_on(Snapshot::take(&settings, None, from))?;
         forecast(&settings, snapshot, &HashMap::new(), from, (from, from + args.span))?
     };
     context.show(&report, |plan| show(plan, &settings, args.runs))

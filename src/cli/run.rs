@@ -1,5 +1,5 @@
 use super::{GlobalOptions, Result};
-use crate::actors::{self, Options};
+use crate::actors::{self, DaemonOptions};
 use crate::host;
 use crate::model::InstanceId;
 
@@ -22,7 +22,7 @@ fn aglancio_instance(text: &str) -> std::result::Result<InstanceId, String> {
 }
 
 pub(super) fn run(context: &GlobalOptions, RunArgs { instance, named, node }: RunArgs) -> Result {
-    let options = Options {
+    let options = DaemonOptions {
         node: node.unwrap_or_else(host::name),
         only: instance.into_iter().chain(named).collect(),
         overrides: context.overrides(),

@@ -15,7 +15,7 @@ impl SignOfLife for Lease {
 }
 
 /// Which nodes this one has itself seen to stop renewing their leases.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LeaseMonitor {
     by_node: SilenceDetector<String, Lease>,
     /// A shorter silence proves nothing.

@@ -12,30 +12,50 @@ use tracing::{Event, Level};
 use crate::model::InstanceId;
 use crate::settings::LogFormat;
 
-pub struct Line {
-    pub level: Level,
+/// Those of a span or an event, in the order in which they are written.
+#[derive(Default)]
+pub(super) struct LogFields {
     message: String,
-    fields: Vec<(&'static str, Value)>,
+    values: Vec<(&'static str, Value)>,
 }
 
-impl Line {
-    pub fn of(event: &Event) -> Self {
-        let mut line =
-            Self { level: *event.metadata().level(), message: String::new(), fields: Vec::new() };
-        event.record(&mut line);
-        line
+pub(super) struct LogLine {
+    pub level: Level,
+    fields: LogFields,
+}
+
+impl LogFields {
+    fn get(&self, wanted: &str) -> Option<&Value> {
+        self.values.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
     }
 
-    pub fn message(&self) -> &str {
-        &self.message
+    /// Adds those of its span that it lacks: first of all, but for the event's name.
+    fn inherit(&mut self, span: &Self) {
+        let start = usize::from(self.values.first().is_some_and(|(name, _)| *name == "event"));
+        for (name, value) in span.values.iter().rev() {
+            if self.get(name).is_none() {
+                self.values.insert(start, (name, value.clone()));
+            }
+        }
     }
 
-    pub fn field(&self, wanted: &str) -> Option<&Value> {
-        self.fields.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
+    fn add(&mut self, field: &Field, value: impl Into<Value>) {
+        self.values.push((field.name(), value.into()));
+    }
+}
+
+impl LogLine {
+    pub fn of(event: &Event, span: Option<&LogFields>) -> Self {
+        let mut fields = LogFields::default();
+        event.record(&mut fields);
+        if let Some(span) = span {
+            fields.inherit(span);
+        }
+        Self { level: *event.metadata().level(), fields }
     }
 
     pub fn instance(&self) -> Option<InstanceId> {
-        self.field("instance")?.as_i64()?.try_into().ok()
+        self.fields.get("instance")?.as_i64()?.try_into().ok()
     }
 
     pub fn render(self, format: LogFormat, time: DateTime<FixedOffset>) -> String {
@@ -48,8 +68,9 @@ impl Line {
 
     fn text(&self, time: &str) -> String {
         let instance = self.instance().map(|id| format!("I{id:->2}: ")).unwrap_or_default();
-        let mut text = format!("{time} {:5} {instance}{} ", self.level, printable(&self.message));
-        for (name, value) in &self.fields {
+        let mut text =
+            format!("{time} {:5} {instance}{} ", self.level, printable(&self.fields.message));
+        for (name, value) in &self.fields.values {
             let is_bare = |c: char| c.is_alphanumeric() || "._-:/+@".contains(c);
             let _ = match value {
                 Value::String(word) if !word.is_empty() && word.chars().all(is_bare) => {
@@ -68,18 +89,15 @@ impl Line {
     fn json(self, time: String) -> String {
         let level = self.level.as_str().to_lowercase();
         let head = [("time", time.into()), ("level", level.into())];
-        let fields = head.into_iter().chain(self.fields).chain([("message", self.message.into())]);
+        let LogFields { message, values } = self.fields;
+        let fields = head.into_iter().chain(values).chain([("message", message.into())]);
         let mut json = Vec::new();
         let _ = serde_json::Serializer::new(&mut json).collect_map(fields);
         String::from_utf8(json).unwrap_or_default()
     }
-
-    fn add(&mut self, field: &Field, value: impl Into<Value>) {
-        self.fields.push((field.name(), value.into()));
-    }
 }
 
-impl Visit for Line {
+impl Visit for LogFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         match field.name() {
             "message" => self.message = format!("{value:?}"),
@@ -106,6 +124,15 @@ impl Visit for Line {
 
     fn record_bool(&mut self, field: &Field, value: bool) {
         self.add(field, value);
+    }
+}
+
+/// The first `most` of the names, and how many more there are.
+pub fn some_of(names: &[impl ToString], most: usize) -> String {
+    let named: Vec<_> = names.iter().take(most).map(ToString::to_string).collect();
+    match names.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
     }
 }
 

@@ -1,55 +1,62 @@
 //! The daemon's log: a tracing layer that writes one line per event and never waits for a reader.
 //!
 //! Each event has an `event` field with its stable name. `instance` selects that instance's own
-//! level, and `critical = true` marks what needs a person now.
+//! level, and `critical = true` marks what needs a person now. An event also gets the fields of the
+//! span that it is in, so one that concerns the whole node is logged with `parent: None`.
 
 mod line;
 mod writer;
 
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
+use tracing::span::{Attributes, Id};
 use tracing::subscriber::Interest;
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Level, Metadata, Span, Subscriber, info_span};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
-pub use line::{Line, printable, printable_lines};
+pub use line::{printable, printable_lines, some_of};
 
 use crate::host;
-use crate::model::InstanceId;
+use crate::model::{InstanceId, OpenRun};
 use crate::settings::{LogSettings, Settings};
 use crate::time::Zone;
-use writer::Writer;
+use line::{LogFields, LogLine};
+use writer::LogWriter;
 
 #[derive(Clone)]
 pub struct Log {
-    style: Arc<RwLock<Arc<Style>>>,
-    writer: Writer,
-    tap: Arc<OnceLock<Tap>>,
+    style: Arc<RwLock<Arc<LogStyle>>>,
+    writer: LogWriter,
 }
 
-type Tap = Box<dyn Fn(&Line) + Send + Sync>;
-
-struct Style {
+struct LogStyle {
     settings: LogSettings,
     zone: Zone,
+    /// Of all the levels. An event beyond it is not even formatted.
+    most_verbose: Level,
+}
+
+pub fn instance_span(instance: InstanceId) -> Span {
+    info_span!(parent: None, "instance", instance = instance.number())
+}
+
+pub fn run_span(run: &OpenRun, job: &str) -> Span {
+    info_span!(parent: None, "run", instance = run.instance.number(), job, run = run.id.0)
 }
 
 impl Log {
     /// Takes over this process's tracing events and panic messages.
     pub fn start(settings: &Settings) -> Result<Self, String> {
         Self::check(settings)?;
-        let style = Arc::new(RwLock::new(Style::of(settings)));
-        let log = Self {
-            style,
-            tap: Arc::default(),
-            writer: Writer::start().map_err(|error| error.to_string())?,
-        };
+        let style = Arc::new(RwLock::new(LogStyle::of(settings)));
+        let log = Self { style, writer: LogWriter::start().map_err(|error| error.to_string())? };
         let subscriber = tracing_subscriber::registry().with(log.clone());
         tracing::subscriber::set_global_default(subscriber).map_err(|error| error.to_string())?;
         std::panic::set_hook(Box::new(|panic| {
             let place = panic.location().map(ToString::to_string);
             let cause = panic.payload_as_str().unwrap_or("unknown");
-            tracing::error!(event = "actor.panicked", place, "lancio has a fault: {cause}");
+            tracing::error!(parent: None, event = "actor.panicked", place, "lancio has a fault: {cause}");
         }));
         Ok(log)
     }
@@ -63,12 +70,7 @@ impl Log {
     }
 
     pub fn apply(&self, settings: &Settings) {
-        *self.style.write().unwrap_or_else(PoisonError::into_inner) = Style::of(settings);
-    }
-
-    /// Shows every event to `tap`, whatever the level, on the thread that logs it. There is one tap.
-    pub fn tap(&self, tap: impl Fn(&Line) + Send + Sync + 'static) {
-        let _ = self.tap.set(Box::new(tap));
+        *self.style.write().unwrap_or_else(PoisonError::into_inner) = LogStyle::of(settings);
     }
 
     pub fn traces(&self, instance: InstanceId) -> bool {
@@ -92,14 +94,16 @@ impl Log {
         self.writer.flush();
     }
 
-    fn style(&self) -> Arc<Style> {
+    fn style(&self) -> Arc<LogStyle> {
         self.style.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
-impl Style {
+impl LogStyle {
     fn of(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self { settings: settings.log.clone(), zone: settings.zone.clone() })
+        let log = &settings.log;
+        let most_verbose = log.instance_levels.values().copied().fold(log.level, Level::max);
+        Arc::new(Self { settings: log.clone(), zone: settings.zone.clone(), most_verbose })
     }
 
     fn level_of(&self, instance: Option<InstanceId>) -> Level {
@@ -108,17 +112,28 @@ impl Style {
     }
 }
 
-impl<S: Subscriber> Layer<S> for Log {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
     /// Libraries' events are left out: sqlx's can quote a password.
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         if metadata.target().starts_with("lancio") { Interest::always() } else { Interest::never() }
     }
 
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (line, style) = (Line::of(event), self.style());
-        if let Some(tap) = self.tap.get() {
-            tap(&line);
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        let mut fields = LogFields::default();
+        attributes.record(&mut fields);
+        span.extensions_mut().insert(fields);
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let style = self.style();
+        if *event.metadata().level() > style.most_verbose {
+            return;
         }
+        let line = match context.event_span(event) {
+            Some(span) => LogLine::of(event, span.extensions().get()),
+            None => LogLine::of(event, None),
+        };
         if line.level <= style.level_of(line.instance()) {
             let text = line.render(style.settings.format, style.zone.local(host::now()));
             self.writer.send(text, style);

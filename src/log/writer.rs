@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use super::Style;
+use super::LogStyle;
 
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 const ROOMY_BELOW_BYTES: usize = 128 << 10;
@@ -17,59 +17,59 @@ const ROTATE_AT_BYTES: u64 = 64 << 20;
 const OLD_FILES_KEPT: u32 = 9;
 
 #[derive(Clone)]
-pub(super) struct Writer {
-    queue: Sender<(String, Arc<Style>)>,
-    counts: Arc<Counts>,
+pub(super) struct LogWriter {
+    queue: Sender<(String, Arc<LogStyle>)>,
+    backlog: Arc<Backlog>,
 }
 
 #[derive(Default)]
-struct Counts {
+struct Backlog {
     queued_bytes: AtomicUsize,
     lost_lines: AtomicUsize,
 }
 
-impl Writer {
+impl LogWriter {
     pub fn start() -> io::Result<Self> {
         let (queue, lines) = channel();
-        let counts = Arc::<Counts>::default();
-        let shared = counts.clone();
+        let backlog = Arc::<Backlog>::default();
+        let shared = backlog.clone();
         std::thread::Builder::new().name("log".into()).spawn(move || write_all(&lines, &shared))?;
-        Ok(Self { queue, counts })
+        Ok(Self { queue, backlog })
     }
 
-    pub fn send(&self, line: String, style: Arc<Style>) {
-        if self.counts.queued_bytes.load(Relaxed) > MOST_QUEUED_BYTES {
-            self.counts.lost_lines.fetch_add(1, Relaxed);
+    pub fn send(&self, line: String, style: Arc<LogStyle>) {
+        if self.backlog.queued_bytes.load(Relaxed) > MOST_QUEUED_BYTES {
+            self.backlog.lost_lines.fetch_add(1, Relaxed);
         } else {
-            self.counts.queued_bytes.fetch_add(line.len(), Relaxed);
+            self.backlog.queued_bytes.fetch_add(line.len(), Relaxed);
             let _ = self.queue.send((line, style));
         }
     }
 
     pub fn has_room(&self) -> bool {
-        self.counts.queued_bytes.load(Relaxed) < ROOMY_BELOW_BYTES
+        self.backlog.queued_bytes.load(Relaxed) < ROOMY_BELOW_BYTES
     }
 
     pub fn take_losses(&self) -> Option<usize> {
-        self.has_room().then(|| self.counts.lost_lines.swap(0, Relaxed)).filter(|lines| *lines > 0)
+        self.has_room().then(|| self.backlog.lost_lines.swap(0, Relaxed)).filter(|lines| *lines > 0)
     }
 
     pub fn flush(&self) {
         let give_up = Instant::now() + Duration::from_secs(1);
-        while self.counts.queued_bytes.load(Relaxed) > 0 && Instant::now() < give_up {
+        while self.backlog.queued_bytes.load(Relaxed) > 0 && Instant::now() < give_up {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-fn write_all(lines: &Receiver<(String, Arc<Style>)>, counts: &Counts) {
+fn write_all(lines: &Receiver<(String, Arc<LogStyle>)>, backlog: &Backlog) {
     for (line, style) in lines {
         let written = match &style.settings.file {
             Some(path) => append(path, &line),
             None => io::stderr().write_all(line.as_bytes()),
         };
-        counts.lost_lines.fetch_add(written.is_err().into(), Relaxed);
-        counts.queued_bytes.fetch_sub(line.len(), Relaxed);
+        backlog.lost_lines.fetch_add(written.is_err().into(), Relaxed);
+        backlog.queued_bytes.fetch_sub(line.len(), Relaxed);
     }
 }
 

@@ -8,12 +8,13 @@ use actix_web::middleware::DefaultHeaders;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use tokio::sync::{oneshot, watch};
-use tracing::{error, info};
+use tracing::info;
 
 use super::snapshot_builder::SnapshotBuilder;
 use super::snapshot_cache::SnapshotCache;
 use super::timeline_data::TimelineData;
 use super::{AccessTokens, WebState, routes};
+use crate::alert::{AlertInbox, Incident};
 use crate::folder::{self, Folder, Lock};
 use crate::settings::{Settings, WebSettings};
 use crate::store::Store;
@@ -68,9 +69,11 @@ impl WebServer {
         listener: WebListener,
         lock: Lock,
         settings: watch::Receiver<Arc<Settings>>,
-    ) -> (Self, impl Future<Output = ()>) {
+        alerts: &AlertInbox,
+    ) -> (Self, impl Future<Output = ()> + use<>) {
         let (keep_going, stopped) = oneshot::channel();
         let (alive, ended) = oneshot::channel::<()>();
+        let its_alerts = alerts.clone();
         let run = move || {
             let (_alive, folder) = (alive, settings.borrow().folder());
             // On Linux this concerns one thread, and those that it starts.
@@ -82,11 +85,11 @@ impl WebServer {
             folder.ring_nodes(None);
             match result {
                 Ok(()) => info!(event = "web.stopped", "the web server has stopped"),
-                Err(cause) => report(&cause),
+                Err(cause) => report(&its_alerts, &cause),
             }
         };
         if let Err(cause) = thread::Builder::new().name("lancio-web".into()).spawn(run) {
-            report(&cause);
+            report(alerts, &cause);
         }
         (Self { keep_going: Some(keep_going) }, async { drop(ended.await) })
     }
@@ -96,8 +99,8 @@ impl WebServer {
     }
 }
 
-fn report(cause: &io::Error) {
-    error!(event = "web.failed", critical = true, "the web server has failed: {cause}");
+fn report(alerts: &AlertInbox, cause: &io::Error) {
+    alerts.report(Incident::WebFailed { message: &format!("the web server has failed: {cause}") });
 }
 
 /// Takes the snapshots on this thread, so that the worker that answers requests never waits for one

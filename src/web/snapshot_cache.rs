@@ -112,7 +112,7 @@ mod tests {
             cache.note_change();
             [before, together().await].map(|(a, b, c)| [*a, *b, *c])
         };
-        let seen = crate::actors::block_on(async {
+        let seen = crate::runtime::block_on(async {
             tokio::select! { seen = clients => seen, never = cache.keep_current(builder) => match never {} }
         });
         assert_eq!(seen, [[1; 3], [2; 3]]);

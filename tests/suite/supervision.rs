@@ -28,8 +28,18 @@ fn each_kind_of_actor_is_restarted_and_nothing_else_notices() {
     let pids = [site.held("long"), site.held("sibling")];
     site.wait_for_event("run.succeeded");
 
-    let targets =
-        ["process 0", "instance 0", "keepalive", "control", "stats", "supervisor", "process 0"];
+    let targets = [
+        "process 0",
+        "instance 0",
+        "keepalive",
+        "control",
+        "stats",
+        "supervisor",
+        "keeper",
+        "signals",
+        "progress",
+        "process 0",
+    ];
     for (index, target) in targets.into_iter().enumerate() {
         crash(&site, &daemon, target);
         let restart = site.wait_for_events("actor.restarted", index + 1).remove(index);
@@ -53,6 +63,23 @@ fn each_kind_of_actor_is_restarted_and_nothing_else_notices() {
     assert_eq!(site.events("run.failed").len(), 1);
     let ticks: Vec<_> = site.history("tick").iter().map(|run| time(&run["scheduled"])).collect();
     assert!(ticks.windows(2).all(|pair| (pair[1] - pair[0]).num_seconds() == 1), "{ticks:?}");
+}
+
+#[test]
+fn a_signal_that_comes_while_its_actors_are_down_is_acted_on() {
+    let site = busy_site();
+    let daemon = site.start();
+    // Each crash doubles the time for which the actor is down.
+    let crashes = ["supervisor", "signals"].into_iter().flat_map(|target| [target; 4]);
+    for (index, target) in crashes.enumerate() {
+        crash(&site, &daemon, target);
+        daemon.signal(Signal::HUP);
+        site.wait_for_events("config.reloaded", index + 1);
+        site.wait_for_events("actor.restarted", index + 1);
+    }
+    site.open("long");
+    site.open("sibling");
+    daemon.stop();
 }
 
 #[test]

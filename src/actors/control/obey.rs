@@ -1,13 +1,12 @@
 //! One command, from its row to its answer.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
-use std::rc::Rc;
 
 use tracing::{info, warn};
 
 use super::job;
 use crate::actors::node::Node;
-use crate::actors::supervisor;
 use crate::model::{CommandText, InstanceId, Instruction};
 use crate::store::{CommandCounts, CommandEffect, PendingCommand, Result};
 use crate::time::spell;
@@ -15,7 +14,11 @@ use crate::time::spell;
 type Verdict = std::result::Result<String, String>;
 
 /// Breaks if the commands behind this one must not be judged by what the node knew before it.
-pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<ControlFlow<()>> {
+pub(super) async fn obey(
+    node: &Node,
+    command: PendingCommand,
+    acted_on: &Cell<Option<CommandCounts>>,
+) -> Result<ControlFlow<()>> {
     let instruction = command.text.parse().and_then(|instruction| {
         let is_expired = instruction.expires() && command.is_an_hour_old;
         if is_expired {
@@ -45,7 +48,7 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
     let Some(verdict) = node.note_write(answered)? else { return Ok(ControlFlow::Break(())) };
 
     log(&command, &verdict);
-    node.ring_other_nodes();
+    node.wake_other_nodes();
     if let (Ok(Instruction::Reload { force }), Ok(_)) = (instruction, verdict) {
         // This node has just made the reload that the count now asks of every node.
         let count = |counts: CommandCounts| CommandCounts {
@@ -53,13 +56,13 @@ pub(super) async fn obey(node: &Rc<Node>, command: PendingCommand) -> Result<Con
             forced_reloads: counts.forced_reloads + u64::from(force),
             ..counts
         };
-        node.heeded.update(|heeded| heeded.map(count));
+        acted_on.update(|counts| counts.map(count));
         return Ok(ControlFlow::Break(()));
     }
     Ok(ControlFlow::Continue(()))
 }
 
-async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (CommandEffect, Verdict) {
+async fn work_out(node: &Node, instruction: &Instruction) -> (CommandEffect, Verdict) {
     let settings = node.settings();
     let of_instance =
         |id: InstanceId, answer| settings.instance(id).map(|_| format!("instance {id} {answer}"));
@@ -72,7 +75,7 @@ async fn work_out(node: &Rc<Node>, instruction: &Instruction) -> (CommandEffect,
             Ok("the switch is off: running jobs finish, and nothing starts".into()),
         ),
         Instruction::Reload { force } => {
-            (CommandEffect::Reloaded { force }, supervisor::reload_with(node, force).await)
+            (CommandEffect::Reloaded { force }, node.reload(force).await)
         }
         Instruction::StopNodes => {
             (CommandEffect::StopNodes, Ok("every node exits once its running jobs end".into()))

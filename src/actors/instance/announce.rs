@@ -2,20 +2,20 @@
 
 use tracing::{debug, error, info, trace, warn};
 
-use super::desk::Desk;
 use crate::actors::node::Node;
+use crate::alert::Incident;
 use crate::keeper::StoredOutput;
 use crate::lane::{Decision, Lane};
 use crate::model::{Ending, OpenRun, Outcome, Skip};
 use crate::store::{EndedRun, NewRun};
-use crate::time::{Duration, roughly};
+use crate::time::{Duration, Zone, roughly};
 
 /// How much of a failed run's output its event carries.
 const OUTPUT_TAIL_BYTES: u64 = 1_000;
 
-pub(super) fn holding(desk: &Desk, was_held: Option<bool>) {
-    let (instance, jobs) = (desk.lane.instance().id.number(), desk.lane.keys().count());
-    match (was_held == Some(true), desk.is_held) {
+pub(super) fn holding(lane: &Lane, is_held: bool, was_held: Option<bool>) {
+    let (instance, jobs) = (lane.instance().id.number(), lane.keys().count());
+    match (was_held == Some(true), is_held) {
         (false, true) => {
             info!(event = "instance.started", instance, jobs, "instance {instance} has started")
         }
@@ -27,8 +27,8 @@ pub(super) fn holding(desk: &Desk, was_held: Option<bool>) {
     }
 }
 
-pub(super) fn reported(desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
-    let (instance, job) = (run.instance.number(), &desk.lane.job(run.job).name);
+pub(super) fn reported(lane: &Lane, EndedRun { run, ending, .. }: &EndedRun) {
+    let (instance, job) = (run.instance.number(), &lane.job(run.job).name);
     info!(
         event = "run.reported",
         instance,
@@ -40,22 +40,21 @@ pub(super) fn reported(desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
 }
 
 /// Called once the decision is stored, so that nothing is logged twice.
-pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &Decision) {
-    let id = desk.lane.instance().id;
+pub(super) fn decision(
+    node: &Node,
+    lane: &Lane,
+    zone: &Zone,
+    ended: &[EndedRun],
+    decision: &Decision,
+) {
+    let id = lane.instance().id;
     if let Some(time) = decision.clock_mistake {
-        let (instance, stored) = (id.number(), desk.settings.zone.rfc3339(time));
-        error!(
-            event = "clock.mistake",
-            instance,
-            stored,
-            critical = true,
-            "a stored time is more than 3 hours ahead of the clock; the schedule goes on from now"
-        );
+        node.alerts.report(Incident::ClockMistake { instance: id, stored: &zone.rfc3339(time) });
     }
     for run in ended {
-        ending(node, desk, run);
+        ending(node, lane, zone, run);
     }
-    decision.skips.iter().for_each(|skip| skipped(desk, skip));
+    decision.skips.iter().for_each(|skip| skipped(lane, zone, skip));
     for cycle in &decision.cycles {
         let (instance, duration) = (id.number(), (cycle.end - cycle.start).as_seconds_f64());
         debug!(
@@ -68,9 +67,8 @@ pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &
     }
     if node.log.traces(id) {
         for &key in &decision.changed {
-            let (instance, job, reason) =
-                (id.number(), &desk.lane.job(key).name, desk.lane.reason(key));
-            let next = desk.lane.next_due(key).map(|time| desk.settings.zone.rfc3339(time));
+            let (instance, job, reason) = (id.number(), &lane.job(key).name, lane.reason(key));
+            let next = lane.next_due(key).map(|time| zone.rfc3339(time));
             trace!(
                 event = "job.examined",
                 instance,
@@ -83,15 +81,15 @@ pub(super) fn decision(node: &Node, desk: &Desk, ended: &[EndedRun], decision: &
     }
 }
 
-fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
-    let (instance, job) = (run.instance.number(), &desk.lane.job(run.job).name);
+fn ending(node: &Node, lane: &Lane, zone: &Zone, EndedRun { run, ending, .. }: &EndedRun) {
+    let (instance, job) = (run.instance.number(), &lane.job(run.job).name);
     let (attempt, lateness) =
         (run.attempt.number, (ending.started - run.attempt.scheduled).as_seconds_f64());
     let duration = ending.known_duration().map(Duration::as_seconds_f64);
     let took = roughly(ending.duration());
     let Ending { outcome, exit_code, signal, records, reason, .. } = ending;
     let (event, run_id) = (format!("run.{outcome}"), run.id.0);
-    node.tell_of_end(desk.lane.job(run.job), run.id, ending, desk.lane.is_retrying(run.job));
+    node.alerts.run_ended(lane.job(run.job), run.id, ending, lane.is_retrying(run.job));
     match outcome {
         Outcome::Unavailable => {}
         Outcome::Succeeded => {
@@ -111,11 +109,7 @@ fn ending(node: &Node, desk: &Desk, EndedRun { run, ending, .. }: &EndedRun) {
         _ => {
             let output = StoredOutput::open(&node.folder, run.id).ok().flatten();
             let output = output.and_then(|output| output.tail(OUTPUT_TAIL_BYTES).ok());
-            let retry = desk
-                .lane
-                .job_state(run.job)
-                .retry
-                .map(|retry| desk.settings.zone.rfc3339(retry.at));
+            let retry = lane.job_state(run.job).retry.map(|retry| zone.rfc3339(retry.at));
             let what = ending.words();
             error!(
                 event,
@@ -159,9 +153,9 @@ pub(super) fn unavailability(lane: &Lane, run: &OpenRun, ending: &Ending) {
     }
 }
 
-fn skipped(desk: &Desk, skip: &Skip) {
-    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(skip.job).name);
-    let (scheduled, reason) = (desk.settings.zone.rfc3339(skip.first), <&str>::from(skip.reason));
+fn skipped(lane: &Lane, zone: &Zone, skip: &Skip) {
+    let (instance, job) = (lane.instance().id.number(), &lane.job(skip.job).name);
+    let (scheduled, reason) = (zone.rfc3339(skip.first), <&str>::from(skip.reason));
     let (count, words) = (skip.count, skip.reason.words());
     info!(
         event = "run.skipped",
@@ -169,9 +163,9 @@ fn skipped(desk: &Desk, skip: &Skip) {
     );
 }
 
-pub(super) fn repeat_refused(desk: &Desk, start: &NewRun) {
-    let (instance, job) = (desk.lane.instance().id.number(), &desk.lane.job(start.job).name);
-    let scheduled = desk.settings.zone.rfc3339(start.attempt.scheduled);
+pub(super) fn repeat_refused(lane: &Lane, zone: &Zone, start: &NewRun) {
+    let (instance, job) = (lane.instance().id.number(), &lane.job(start.job).name);
+    let scheduled = zone.rfc3339(start.attempt.scheduled);
     warn!(
         event = "run.not_repeated",
         instance, job, scheduled, "{job} has already run for this time"

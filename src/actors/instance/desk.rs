@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::announce;
+use super::input::StepInput;
 use super::neighbours::Neighbourhood;
-use super::{Inbox, announce};
+use crate::actors::messages::StatsMessage;
 use crate::actors::node::Node;
 use crate::keeper::{self, ledger};
 use crate::lane::{Decision, Lane};
@@ -59,31 +61,31 @@ impl Desk {
         desk: Option<Box<Self>>,
         node: Rc<Node>,
         id: InstanceId,
-        mut inbox: Inbox,
+        mut input: StepInput,
     ) -> Result<Box<Self>> {
-        let mut desk = match desk.filter(|desk| desk.is_current(&node, &inbox)) {
+        let mut desk = match desk.filter(|desk| desk.is_current(&node, &input)) {
             Some(mut desk) => {
                 desk.last_step = LastStep::default();
-                desk.neighbourhood.hear(&mut desk.lane, &node, &inbox).await?;
+                desk.neighbourhood.hear(&mut desk.lane, &node, &input).await?;
                 desk
             }
-            None => Box::new(Self::take(&node, id, &mut inbox.endings).await?),
+            None => Box::new(Self::take(&node, id, &mut input.endings).await?),
         };
         if desk.is_held {
-            desk.decide(&node, inbox.endings).await?;
+            desk.decide(&node, input.endings).await?;
         } else {
-            desk.report(&node, inbox.endings).await?;
+            desk.report(&node, input.endings).await?;
         }
         Ok(desk)
     }
 
-    fn is_current(&self, node: &Node, inbox: &Inbox) -> bool {
+    fn is_current(&self, node: &Node, input: &StepInput) -> bool {
         let id = self.fence.instance;
         // Leases and timeouts run out, and this node's lease comes back, with no epoch raised.
         let waits_for_time = !self.awaited.is_empty() || (!self.is_held && node.may_hold(id));
         Arc::ptr_eq(&self.settings, &node.settings())
-            && node.news_of(id).is_none_or(|news| news.epoch <= self.fence.epoch)
-            && !(waits_for_time && inbox.store_may_have_changed)
+            && node.instance_control(id).is_none_or(|news| news.epoch <= self.fence.epoch)
+            && !(waits_for_time && input.store_may_have_changed)
     }
 
     /// Adds the runs that prove to be over to `endings`, or they would seem to overlap what is due.
@@ -118,7 +120,7 @@ impl Desk {
             if !is_held && !is_ours_to_report {
                 continue;
             }
-            open.heard.has_expired &= node.cluster.vigil.borrow().confirms_silence(&open.run.host);
+            open.heard.has_expired &= node.view().silence.confirms_silence(&open.run.host);
             match lane_io::verdict(&node.folder, here, open, now) {
                 Recovery::Await { host_is_silent } => {
                     awaited.push((open.run.clone(), host_is_silent));
@@ -133,7 +135,7 @@ impl Desk {
             }
             open_runs.insert(open.run.id, open.run.clone());
         }
-        node.churn.update(|churn| churn + jobs.len());
+        node.mailboxes.stats.send(StatsMessage::HeapChurn(jobs.len()));
         let (inputs, disagreements) = lane_io::inputs(&settings, id, jobs);
         let mut lane = Lane::new(
             lane_io::instance(&settings, id),
@@ -202,7 +204,7 @@ impl Desk {
             let changes = Changes { ended, ..lane_io::changes(&self.lane, &decision) };
             self.store(node, &changes, now).await?;
             self.neighbourhood.tell(&self.lane, node, &changes.ended);
-            announce::decision(node, self, &changes.ended, &decision);
+            announce::decision(node, &self.lane, &self.settings.zone, &changes.ended, &decision);
         }
         Ok(())
     }
@@ -211,10 +213,10 @@ impl Desk {
         let ended = self.close(endings);
         if !ended.is_empty() {
             node.note_write(node.store.report(self.fence.instance, &ended).await)?;
-            node.ring_other_nodes();
+            node.wake_other_nodes();
         }
         for run in &ended {
-            announce::reported(self, run);
+            announce::reported(&self.lane, run);
         }
         Ok(())
     }
@@ -229,7 +231,7 @@ impl Desk {
     }
 
     async fn store(&mut self, node: &Node, changes: &Changes, now: Time) -> Result<()> {
-        node.churn.update(|churn| churn + changes.ended.len());
+        node.mailboxes.stats.send(StatsMessage::HeapChurn(changes.ended.len()));
         let identity = node.identity();
         if !self.last_step.is_fresh && !changes.starts.is_empty() {
             self.last_step.ledger_mark =
@@ -255,7 +257,7 @@ impl Desk {
                 self.last_step.newly_open.push(run.id);
                 self.open_runs.insert(run.id, run);
             } else {
-                announce::repeat_refused(self, start);
+                announce::repeat_refused(&self.lane, &self.settings.zone, start);
                 self.lane.ended(start.job, &Ending::new(Outcome::Skipped, now, now), now);
                 self.last_step.has_unsettled = true;
             }

@@ -4,188 +4,184 @@
 //! and built again from the store, which is also how a restarted actor or daemon begins.
 
 mod announce;
-mod attend;
-mod concerns;
 mod desk;
+mod input;
+mod live_runs;
 mod neighbours;
+mod warnings;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use actix::prelude::*;
 
-use super::Wake;
-use super::alarm::Alarm;
-use super::node::{DATABASE_RETRY, Node};
-use super::process::Over;
-use super::progress::{Step, Subject, Tracker};
-use super::supervisor::Finished;
+use super::mailbox::{Mailbox, Wake};
+use super::messages::{InstanceMessage, SupervisorMessage};
+use super::node::Node;
+use super::pacing::{ActorTimer, SingleFlight};
+use super::process::RunOver;
+use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
 use crate::keeper::ledger;
-use crate::model::{Ending, InstanceId, RunId, Successes};
+use crate::model::{InstanceId, RunId};
+use crate::runtime::WallClockTimer;
 use crate::store;
-use attend::Attended;
-use concerns::Concerns;
 use desk::Desk;
+use input::StepInput;
+use live_runs::LiveRuns;
+use warnings::{DISAGREEMENT_PATIENCE, InstanceWarnings};
+
+const RUNS_AT_A_TIME: usize = 8;
 
 pub(super) struct InstanceActor {
     node: Rc<Node>,
     id: InstanceId,
-    alarm: Option<Rc<Alarm>>,
-    work: Work,
-    inbox: Inbox,
-    attended: Attended,
-    concerns: Concerns,
-    tracker: Tracker,
-    /// Held from a step that fails until one succeeds.
-    failing: Option<Rc<()>>,
+    mailbox: Mailbox<InstanceMessage>,
+    deadline: Option<Rc<WallClockTimer>>,
+    steps: SingleFlight,
+    /// None while a step has it, or if the next must begin by reading the store.
+    desk: Option<Box<Desk>>,
+    input: StepInput,
+    runs: LiveRuns,
+    warnings: InstanceWarnings,
+    warning_timer: ActorTimer,
+    tracker: ProgressTracker,
+    writer: RetryingWriter,
+    /// Whether the last step failed for want of the database.
+    is_retrying: bool,
     /// Whether the last step found the instance to be this node's.
     is_held: Option<bool>,
 }
 
-enum Work {
-    /// With no desk, the next step begins by reading the store.
-    Idle(Option<Box<Desk>>),
-    Stepping {
-        is_retry: bool,
-    },
-    /// The last step failed, and the next waits a moment.
-    Pausing,
-}
-
-/// News that the next step takes in.
-#[derive(Clone, Default)]
-struct Inbox {
-    /// Each stays until the store has it.
-    endings: BTreeMap<RunId, Ending>,
-    parents: Vec<(String, Successes)>,
-    /// Whether another instance may have changed something that only the store can tell.
-    store_may_have_changed: bool,
-    /// Whether anything at all has happened since the step began.
-    is_stirred: bool,
-}
-
-/// What an instance tells its siblings.
-#[derive(Clone, Message)]
-#[rtype("()")]
-enum SiblingNews {
-    ParentSucceeded(String, Successes),
-    SlotReturned,
-}
-
-/// From the keep-alive actor. An instance that answers true is alive, and this node's.
-#[derive(Message)]
-#[rtype(bool)]
-pub(super) struct Ping;
-
 impl InstanceActor {
-    pub fn new(node: Rc<Node>, id: InstanceId) -> Self {
+    pub fn new(node: Rc<Node>, id: InstanceId, mailbox: Mailbox<InstanceMessage>) -> Self {
         Self {
-            tracker: node.waits.track(Subject::Instance(id)),
+            tracker: node.waits.track(Waiter::Instance(id)),
+            writer: node.outage.writer(),
             node,
             id,
-            alarm: None,
-            work: Work::Idle(None),
-            inbox: Inbox::default(),
-            attended: Attended::default(),
-            concerns: Concerns::default(),
-            failing: None,
+            mailbox,
+            deadline: None,
+            steps: SingleFlight::default(),
+            desk: None,
+            input: StepInput::default(),
+            runs: LiveRuns::default(),
+            warnings: InstanceWarnings::default(),
+            warning_timer: ActorTimer::default(),
+            is_retrying: false,
             is_held: None,
         }
     }
 
-    fn stir(&mut self, ctx: &mut Context<Self>) {
-        self.inbox.is_stirred = true;
-        self.tracker.expect(Step::Decide, None);
-        if let Work::Idle(desk) = &mut self.work
-            && self.node.is_briefed()
-        {
-            let desk = desk.take();
-            self.step(desk, false, ctx);
+    fn request_step(&mut self, ctx: &mut Context<Self>) {
+        self.tracker.expect(AwaitedStep::Decide, None);
+        if self.node.has_control_state() && self.steps.begin() {
+            self.step(ctx);
         }
-        self.heed_phase();
+        self.follow_phase();
     }
 
-    fn step(&mut self, desk: Option<Box<Desk>>, is_retry: bool, ctx: &mut Context<Self>) {
-        self.work = Work::Stepping { is_retry };
-        self.tracker.expect(Step::Decide, None);
-        let kept = Inbox { endings: self.inbox.endings.clone(), ..Inbox::default() };
-        let inbox = std::mem::replace(&mut self.inbox, kept);
-        let step = Desk::step(desk, self.node.clone(), self.id, inbox);
+    fn step(&mut self, ctx: &mut Context<Self>) {
+        self.tracker.expect(AwaitedStep::Decide, None);
+        let kept = StepInput { endings: self.input.endings.clone(), ..StepInput::default() };
+        let input = std::mem::replace(&mut self.input, kept);
+        let step = Desk::step(self.desk.take(), self.node.clone(), self.id, input);
         ctx.spawn(step.into_actor(self).map(Self::stepped));
     }
 
     fn stepped(result: store::Result<Box<Desk>>, this: &mut Self, ctx: &mut Context<Self>) {
+        this.is_retrying = false;
         match result {
             Ok(desk) => {
-                this.work = Work::Stepping { is_retry: false };
-                if this.failing.take().is_some() {
-                    let _ = this.node.note_write(Ok(()));
-                }
-                this.inbox.endings.retain(|run, _| desk.open_runs.contains_key(run));
+                this.writer.succeeded();
+                this.input.endings.retain(|run, _| desk.open_runs.contains_key(run));
                 if desk.last_step.is_fresh {
-                    announce::holding(&desk, this.is_held.replace(desk.is_held));
-                    this.raise_concerns(&desk, ctx);
+                    announce::holding(&desk.lane, desk.is_held, this.is_held.replace(desk.is_held));
+                    if this.warnings.update(&this.node, &desk) {
+                        this.warning_timer.set(Some(DISAGREEMENT_PATIENCE), ctx, |this, _| {
+                            this.warnings.raise_disagreement(&this.node);
+                        });
+                    }
                 }
-                return this.attend(desk, ctx);
+                let runs = this.runs.update(&desk);
+                return this.add_runs(runs, desk, ctx);
             }
-            Err(store::Error::Superseded) => this.step(None, false, ctx),
+            Err(store::Error::Superseded) => this.step(ctx),
             Err(error) => {
-                this.tracker.expect(Step::Decide, Some(error.to_string()));
-                (this.work, this.failing) = (Work::Pausing, Some(this.node.failing.clone()));
-                ctx.run_later(DATABASE_RETRY, |this, ctx| this.step(None, true, ctx));
+                this.tracker.expect(AwaitedStep::Decide, Some(error.to_string()));
+                this.writer.failed();
+                this.is_retrying = true;
+                ctx.run_later(DATABASE_RETRY, Self::step);
             }
         }
-        this.heed_phase();
+        this.follow_phase();
+    }
+
+    /// Yields after every few, so that the first can begin while the others get their journals.
+    fn add_runs(
+        &mut self,
+        mut runs: VecDeque<(RunId, bool)>,
+        desk: Box<Desk>,
+        ctx: &mut Context<Self>,
+    ) {
+        if runs.is_empty() {
+            return self.end_step(desk, ctx);
+        }
+        for run in runs.drain(..runs.len().min(RUNS_AT_A_TIME)) {
+            if !self.input.endings.contains_key(&run.0) {
+                self.runs.add(&self.node, &desk, run, ctx.address().recipient());
+            }
+        }
+        // It is getting on, however many there are.
+        self.tracker.clear();
+        self.tracker.expect(AwaitedStep::Decide, None);
+        let turn = tokio::task::yield_now().into_actor(self);
+        ctx.spawn(turn.map(|(), this, ctx| this.add_runs(runs, desk, ctx)));
     }
 
     /// Once the step's runs are on their way.
-    fn conclude_step(&mut self, desk: Box<Desk>, ctx: &mut Context<Self>) {
+    fn end_step(&mut self, desk: Box<Desk>, ctx: &mut Context<Self>) {
         for past in &desk.last_step.closed {
             ledger::archive(&self.node.folder, past);
         }
-        self.tracker.rest();
-        if desk.last_step.has_unsettled || !self.inbox.endings.is_empty() {
-            return self.step(Some(desk), false, ctx);
+        self.tracker.clear();
+        let desk = self.desk.insert(desk);
+        if desk.last_step.has_unsettled || !self.input.endings.is_empty() {
+            return self.step(ctx);
         }
         let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&self.node));
-        self.alarm.iter().for_each(|alarm| alarm.set(deadline));
-        self.work = Work::Idle(Some(desk));
-        // Before any news: with a slow database there is always some, and it must still leave.
-        self.heed_phase();
-        if self.inbox.is_stirred {
-            self.stir(ctx);
+        self.deadline.iter().for_each(|timer| timer.set(deadline));
+        let is_wanted_again = self.steps.end();
+        // Before the next: with a slow database one is always wanted, and it must still leave.
+        self.follow_phase();
+        if is_wanted_again {
+            self.request_step(ctx);
         }
     }
 
     /// Reports to the supervisor once nothing more is to start and nothing is left to wait for.
-    fn heed_phase(&mut self) {
-        let phase = self.node.phase.get();
-        self.attended.heed(phase);
-        let is_stopping = !self.node.may_start(self.id);
-        let is_done = match &self.work {
-            Work::Idle(Some(desk)) => {
-                is_stopping || (desk.is_retired(&self.node) && desk.open_runs.is_empty())
-            }
+    fn follow_phase(&mut self) {
+        let node = &self.node;
+        self.runs.follow_phase(node.view().phase);
+        let is_stopping = !node.may_start(self.id);
+        let is_done = match &self.desk {
+            Some(desk) => is_stopping || (desk.is_retired(node) && desk.open_runs.is_empty()),
             // Results wait on disk, so a database that is away keeps nobody from stopping.
-            Work::Pausing | Work::Stepping { is_retry: true } => {
-                is_stopping || !self.node.has_share(self.id)
-            }
-            Work::Idle(None) => is_stopping && self.node.database_is_away(),
-            Work::Stepping { is_retry: false } => false,
+            None if self.is_retrying => is_stopping || !node.has_share(self.id),
+            None => !self.steps.is_running() && is_stopping && node.outage.is_ongoing(),
         };
-        if is_done && self.attended.is_empty() {
-            self.node.tell_supervisor(Finished(self.id));
+        if is_done && self.runs.is_empty() {
+            node.tell_supervisor(SupervisorMessage::InstanceFinished(self.id));
         }
     }
 
-    fn await_alarm(&mut self, alarm: Rc<Alarm>, ctx: &mut Context<Self>) {
-        let ringing = async move {
-            alarm.ring().await;
-            alarm
+    fn await_deadline(&mut self, timer: Rc<WallClockTimer>, ctx: &mut Context<Self>) {
+        let expiry = async move {
+            timer.expiry().await;
+            timer
         };
-        ctx.spawn(ringing.into_actor(self).map(|alarm, this, ctx| {
-            this.stir(ctx);
-            this.await_alarm(alarm, ctx);
+        ctx.spawn(expiry.into_actor(self).map(|timer, this, ctx| {
+            this.request_step(ctx);
+            this.await_deadline(timer, ctx);
         }));
     }
 }
@@ -194,10 +190,10 @@ impl Actor for InstanceActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let alarm = Rc::new(Alarm::new().expect("an instance needs a timerfd"));
-        self.alarm = Some(alarm.clone());
-        self.await_alarm(alarm, ctx);
-        self.stir(ctx);
+        let timer = Rc::new(WallClockTimer::new().expect("an instance needs a timerfd"));
+        self.deadline = Some(timer.clone());
+        self.await_deadline(timer, ctx);
+        self.mailbox.attach(ctx);
     }
 }
 
@@ -205,40 +201,35 @@ impl Handler<Wake> for InstanceActor {
     type Result = ();
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
-        self.restart_crashed_processes(ctx);
-        self.inbox.store_may_have_changed = true;
-        self.stir(ctx);
+        self.input.store_may_have_changed = true;
+        self.request_step(ctx);
     }
 }
 
-impl Handler<Over> for InstanceActor {
+impl Handler<RunOver> for InstanceActor {
     type Result = ();
 
-    fn handle(&mut self, Over { run, ending }: Over, ctx: &mut Context<Self>) {
-        self.release(run);
-        self.inbox.endings.insert(run, ending);
-        self.stir(ctx);
+    fn handle(&mut self, RunOver { run, ending }: RunOver, ctx: &mut Context<Self>) {
+        self.runs.remove(run);
+        self.input.endings.insert(run, ending);
+        self.request_step(ctx);
     }
 }
 
-impl Handler<SiblingNews> for InstanceActor {
+impl Handler<InstanceMessage> for InstanceActor {
     type Result = ();
 
-    fn handle(&mut self, news: SiblingNews, ctx: &mut Context<Self>) {
-        match news {
-            SiblingNews::ParentSucceeded(parent, successes) => {
-                self.inbox.parents.push((parent, successes));
+    fn handle(&mut self, message: InstanceMessage, ctx: &mut Context<Self>) {
+        match message {
+            InstanceMessage::ParentSucceeded(parent, successes) => {
+                self.input.parents.push((parent, successes));
             }
-            SiblingNews::SlotReturned => self.inbox.store_may_have_changed = true,
+            InstanceMessage::SlotReturned => self.input.store_may_have_changed = true,
+            InstanceMessage::Ping(reply) => {
+                let _ = reply.send(self.is_held != Some(false));
+                return;
+            }
         }
-        self.stir(ctx);
-    }
-}
-
-impl Handler<Ping> for InstanceActor {
-    type Result = bool;
-
-    fn handle(&mut self, _: Ping, _: &mut Context<Self>) -> bool {
-        self.is_held != Some(false)
+        self.request_step(ctx);
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Inbox, SiblingNews};
+use super::input::StepInput;
+use crate::actors::messages::{InstanceMessage, StatsMessage};
 use crate::actors::node::Node;
-use crate::actors::stats::OutputKept;
 use crate::lane::Lane;
 use crate::lane_io;
 use crate::model::InstanceId;
@@ -33,12 +33,12 @@ impl Neighbourhood {
     }
 
     /// A sibling in this process sends word of a success; the rest has to be read.
-    pub async fn hear(&self, lane: &mut Lane, node: &Node, inbox: &Inbox) -> Result<()> {
-        for (parent, successes) in &inbox.parents {
+    pub async fn hear(&self, lane: &mut Lane, node: &Node, input: &StepInput) -> Result<()> {
+        for (parent, successes) in &input.parents {
             lane.parent_succeeded(parent, *successes);
         }
-        let is_afar = |id| node.in_cluster() || !node.family.borrow().instances.contains_key(id);
-        if inbox.store_may_have_changed
+        let is_afar = |id| node.in_cluster() || !node.view().instances.contains_key(id);
+        if input.store_may_have_changed
             && (lane.slots_lent() > 0 || self.parents_on.iter().any(is_afar))
         {
             let neighbours = node.store.neighbours(lane.instance().id, &self.parents).await?;
@@ -52,25 +52,21 @@ impl Neighbourhood {
 
     /// Once the endings are stored.
     pub fn tell(&self, lane: &Lane, node: &Node, ended: &[EndedRun]) {
-        let family = node.family.borrow();
-        let tell = |id: &InstanceId, news| {
-            let sibling = family.instances.get(id).inspect(|sibling| sibling.tell(news));
-            if sibling.is_none() || node.in_cluster() {
-                node.ring_other_nodes();
+        let tell = |id: &InstanceId, message| {
+            if !node.tell_instance(*id, message) || node.in_cluster() {
+                node.wake_other_nodes();
             }
         };
         for EndedRun { run, ending, .. } in ended {
             if run.instance != lane.instance().id {
-                tell(&run.instance, SiblingNews::SlotReturned);
+                tell(&run.instance, InstanceMessage::SlotReturned);
             }
             let (name, successes) = (&lane.job(run.job).name, lane.job_state(run.job).successes);
             for id in self.children_on.get(name).into_iter().flatten() {
-                tell(id, SiblingNews::ParentSucceeded(name.clone(), successes));
+                tell(id, InstanceMessage::ParentSucceeded(name.clone(), successes));
             }
-            if let Some(stats) =
-                family.stats.as_ref().filter(|_| ending.output_bytes > 0 && run.host == node.host)
-            {
-                stats.tell(OutputKept(ending.output_bytes));
+            if ending.output_bytes > 0 && run.host == node.host {
+                node.mailboxes.stats.send(StatsMessage::OutputKept(ending.output_bytes));
             }
         }
     }

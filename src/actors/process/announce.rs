@@ -2,22 +2,23 @@
 
 use std::rc::Rc;
 
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
-use super::Assignment;
-use super::relay::Relay;
+use super::assignment::RunAssignment;
 use crate::actors::node::Node;
+use crate::alert::Incident;
 use crate::host;
 use crate::keeper::JournalRecord;
-use crate::time::{Duration, roughly};
+use crate::relay::RelayedRun;
+use crate::time::Duration;
 
-pub(super) struct Announcer {
+pub(super) struct RunAnnouncer {
     node: Rc<Node>,
-    assignment: Rc<Assignment>,
+    assignment: Rc<RunAssignment>,
     start: StartSeen,
     /// The uptime from which `stuck_after` counts; none once it has been reported.
     open_since: Option<Duration>,
-    relay: Option<Relay>,
+    relay: Option<RelayedRun>,
     /// The pid of the shim that it had at the last look since it began.
     shim: Option<i32>,
 }
@@ -29,8 +30,8 @@ enum StartSeen {
     Logged,
 }
 
-impl Announcer {
-    pub fn new(node: Rc<Node>, assignment: Rc<Assignment>) -> Self {
+impl RunAnnouncer {
+    pub fn new(node: Rc<Node>, assignment: Rc<RunAssignment>) -> Self {
         let open_since = Some(assignment.since);
         Self { node, assignment, start: StartSeen::NotLooked, open_since, relay: None, shim: None }
     }
@@ -58,56 +59,42 @@ impl Announcer {
         let shim = record.began.as_ref().and(record.keeper).map(|shim| shim.pid);
         if let Some(pid) = std::mem::replace(&mut self.shim, shim).filter(|old| Some(*old) != shim)
         {
-            let (instance, job, run) = (record.run.instance.number(), &record.job, record.run.id.0);
+            let job = &record.job;
             warn!(
                 event = "shim.lost",
-                instance, job, run, pid, "the shim of {job} died, and another has taken its place"
+                pid, "the shim of {job} died, and another has taken its place"
             );
         }
         if record.ending.is_none() && self.stuck_at().is_some_and(|at| host::uptime() >= at) {
-            self.open_since.take().inspect(|since| self.log_stuck(host::uptime() - *since));
+            self.open_since.take().inspect(|since| self.report_stuck(host::uptime() - *since));
         }
     }
 
     pub fn finish(&mut self) {
-        self.relay.iter_mut().for_each(Relay::finish);
+        self.relay.iter_mut().for_each(RelayedRun::finish);
     }
 
     fn log_start(&mut self, record: &JournalRecord, pid: i32, lateness: Duration) {
-        let Assignment { run, job, .. } = &*self.assignment;
+        let RunAssignment { run, job, .. } = &*self.assignment;
         let is_new = self.start == StartSeen::Awaited;
         if self.node.settings().log.output {
             let from = record.logged.or(is_new.then_some(0));
-            self.relay = Some(Relay::start(self.node.clone(), run, &job.name, from));
+            self.relay = Some(self.node.relay.start(run, &job.name, from));
         }
         if is_new {
-            self.node.tell_of_start(job);
+            self.node.alerts.run_started(job);
         }
         let (attempt, lateness) = (run.attempt.number, lateness.as_seconds_f64());
-        let (instance, job, run) = (run.instance.number(), &job.name, run.id.0);
+        let job = &job.name;
         if is_new {
-            info!(
-                event = "run.started",
-                instance, job, run, attempt, lateness, pid, "{job} started"
-            );
+            info!(event = "run.started", attempt, lateness, pid, "{job} started");
         } else if record.ending.is_none() {
-            info!(event = "run.reattached", instance, job, run, pid, "{job} is still running");
+            info!(event = "run.reattached", pid, "{job} is still running");
         }
     }
 
-    fn log_stuck(&self, age: Duration) {
-        let Assignment { run, job, .. } = &*self.assignment;
-        let (instance, job, run) = (run.instance.number(), &job.name, run.id.0);
-        let (duration, age) = (age.as_seconds_f64(), roughly(age));
-        let what = if self.has_begun() { "running" } else { "waiting to begin" };
-        error!(
-            event = "run.stuck",
-            instance,
-            job,
-            run,
-            duration,
-            critical = true,
-            "{job} has been {what} for {age}"
-        );
+    fn report_stuck(&self, age: Duration) {
+        let (RunAssignment { run, job, .. }, has_begun) = (&*self.assignment, self.has_begun());
+        self.node.alerts.report(Incident::RunStuck { run, job: &job.name, age, has_begun });
     }
 }

@@ -3,14 +3,14 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use crate::actors::progress::Tracker;
+use crate::health::ProgressTracker;
 use crate::keeper::LaunchSpec;
 use crate::model::{Job, OpenRun};
 use crate::settings::Settings;
 use crate::time::{Duration, Time};
 
-/// The instance keeps it too, so a restarted actor has lost nothing.
-pub(in crate::actors) struct Assignment {
+/// It outlives the actor, so a restarted one has lost nothing.
+pub struct RunAssignment {
     pub run: OpenRun,
     pub job: Arc<Job>,
     /// False if the job has left the configuration, which alone says what is executed.
@@ -22,11 +22,11 @@ pub(in crate::actors) struct Assignment {
     /// Set while the journal is yet to be created.
     pub lacks_journal: Cell<bool>,
     /// The reason, once the run is to be stopped.
-    pub cancel: OnceCell<String>,
-    pub tracker: Tracker,
+    pub cancel: OnceCell<&'static str>,
+    pub tracker: ProgressTracker,
 }
 
-impl Assignment {
+impl RunAssignment {
     pub(super) fn launch(&self, settings: &Settings) -> LaunchSpec {
         let job = &self.job;
         let own = self.own_variables(settings).map(|(name, value)| (name.to_owned(), value));

@@ -4,7 +4,6 @@
 
 mod announce;
 mod assignment;
-mod relay;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,18 +11,19 @@ use std::time::Duration;
 use actix::prelude::*;
 use tokio::sync::OwnedMutexGuard;
 
-pub(super) use assignment::Assignment;
-pub(super) use relay::Relays;
+pub(super) use assignment::RunAssignment;
 
-use super::keeper_link::{KeeperNews, Watch};
+use super::keeper_link::RunSubscription;
+use super::mailbox::{Mailbox, Wake};
+use super::messages::ProcessMessage;
 use super::node::Node;
-use super::progress::Step;
-use super::supervisor::mend_folder;
+use super::pacing::ActorTimer;
+use crate::health::AwaitedStep;
 use crate::host;
 use crate::keeper::ledger::{self, LedgerPosition};
 use crate::keeper::{self, Journal, JournalRecord, KeeperNotice, KeeperOrder};
 use crate::model::{Ending, Outcome, RunId};
-use announce::Announcer;
+use announce::RunAnnouncer;
 
 /// How often it looks at the run with no news of it: more seldom among thousands.
 const LOOK_EVERY: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(7)];
@@ -33,18 +33,19 @@ const TURN: Duration = Duration::from_millis(100);
 
 pub(super) struct ProcessActor {
     node: Rc<Node>,
-    assignment: Rc<Assignment>,
-    instance: Recipient<Over>,
+    assignment: Rc<RunAssignment>,
+    mailbox: Mailbox<ProcessMessage>,
+    instance: Recipient<RunOver>,
     /// None once the run is over.
-    watch: Option<Watch>,
-    keeper: Keeping,
+    subscription: Option<RunSubscription>,
+    keeper: OrderState,
     turn: Option<OwnedMutexGuard<()>>,
-    next_look: Option<SpawnHandle>,
-    announcer: Announcer,
+    next_look: ActorTimer,
+    announcer: RunAnnouncer,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Keeping {
+enum OrderState {
     /// This daemon's keeper has not been asked, or must be asked again.
     Unasked,
     Asked,
@@ -54,26 +55,27 @@ enum Keeping {
 
 #[derive(Message)]
 #[rtype("()")]
-pub(super) struct Over {
+pub(super) struct RunOver {
     pub run: RunId,
     pub ending: Ending,
 }
 
-/// Stops the run, for the reason that its assignment now has.
-#[derive(Message)]
-#[rtype("()")]
-pub(super) struct Cancel;
-
 impl ProcessActor {
-    pub fn new(node: Rc<Node>, assignment: Rc<Assignment>, instance: Recipient<Over>) -> Self {
-        let announcer = Announcer::new(node.clone(), assignment.clone());
-        let (watch, turn, next_look) = (None, None, None);
+    pub fn new(
+        node: Rc<Node>,
+        assignment: Rc<RunAssignment>,
+        mailbox: Mailbox<ProcessMessage>,
+        instance: Recipient<RunOver>,
+    ) -> Self {
+        let announcer = RunAnnouncer::new(node.clone(), assignment.clone());
+        let (subscription, turn, next_look) = Default::default();
         Self {
             node,
             assignment,
+            mailbox,
             instance,
-            watch,
-            keeper: Keeping::Unasked,
+            subscription,
+            keeper: OrderState::Unasked,
             turn,
             next_look,
             announcer,
@@ -82,10 +84,10 @@ impl ProcessActor {
 
     /// `is_unprompted` if no news has come for a while.
     fn look(&mut self, is_unprompted: bool, ctx: &mut Context<Self>) {
-        if self.watch.is_none() {
+        if self.subscription.is_none() {
             return;
         }
-        let Assignment { run, job, lacks_journal, .. } = &*self.assignment;
+        let RunAssignment { run, job, lacks_journal, .. } = &*self.assignment;
         let mut record = match self.read_journal() {
             Ok(Some(record)) => record,
             Ok(None) if lacks_journal.get() => {
@@ -113,7 +115,7 @@ impl ProcessActor {
         }
         self.turn.take_if(|_| record.spawned.is_some() && record.shim().is_some());
         self.judge(&record, is_unprompted);
-        if self.keeper == Keeping::Unasked {
+        if self.keeper == OrderState::Unasked {
             self.order(&record, ctx);
         }
         self.look_later(Some(&record), ctx);
@@ -121,11 +123,11 @@ impl ProcessActor {
 
     /// Puts back one that was removed, and passes on a cancel.
     fn read_journal(&self) -> std::io::Result<Option<JournalRecord>> {
-        let (folder, Assignment { run, job, lacks_journal, cancel, .. }) =
+        let (folder, RunAssignment { run, job, lacks_journal, cancel, .. }) =
             (&self.node.folder, &*self.assignment);
         let mut record = Journal::read(folder, run.id)?;
         if record.is_none() && !lacks_journal.get() {
-            mend_folder(&self.node);
+            self.node.repair_folder();
             keeper::recover_runs(folder, &[(run, job)])?;
             record = Journal::read(folder, run.id)?;
         }
@@ -139,7 +141,7 @@ impl ProcessActor {
                         None => Ok(()),
                     }
                 })?;
-                record.cancel_asked = Some(reason.clone());
+                record.cancel_asked = Some((*reason).into());
             }
         }
         Ok(record)
@@ -147,14 +149,13 @@ impl ProcessActor {
 
     /// The ending of a run that is not to begin after all, and that no shim has.
     fn end_unbegun(&self, record: &JournalRecord) -> Option<Ending> {
-        let Assignment { run, is_configured, lacks_journal, cancel, tracker, .. } =
+        let RunAssignment { run, is_configured, lacks_journal, cancel, tracker, .. } =
             &*self.assignment;
         if record.spawned.is_some() {
             return None;
         }
-        let cancelled = cancel.get().cloned();
-        let cancelled = cancelled
-            .or((!is_configured).then(|| "it left the configuration before it began".into()));
+        let unconfigured = (!is_configured).then_some("it left the configuration before it began");
+        let cancelled = cancel.get().copied().or(unconfigured).map(str::to_owned);
         let known =
             JournalRecord { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
         let (outcome, reason) = known.must_stop(host::uptime())?;
@@ -163,11 +164,11 @@ impl ProcessActor {
             .then_some(ending)
     }
 
-    fn step_in_question(&self) -> Step {
+    fn step_in_question(&self) -> AwaitedStep {
         match self.assignment.cancel.get() {
-            Some(_) => Step::Stop,
-            None if self.announcer.has_begun() => Step::End,
-            None => Step::Begin,
+            Some(_) => AwaitedStep::Stop,
+            None if self.announcer.has_begun() => AwaitedStep::End,
+            None => AwaitedStep::Begin,
         }
     }
 
@@ -182,32 +183,34 @@ impl ProcessActor {
         };
         let is_in_grace = record.kill_at().is_some_and(|at| uptime < at) && record.delay.is_none();
         if record.stopping.is_some() || record.must_stop(uptime).is_some() {
-            if is_in_grace { tracker.rest() } else { tracker.expect(Step::Stop, cause()) }
+            if is_in_grace { tracker.clear() } else { tracker.expect(AwaitedStep::Stop, cause()) }
         } else if record.began.is_none() {
-            tracker.expect(Step::Begin, cause());
+            tracker.expect(AwaitedStep::Begin, cause());
         } else if let Some(cause) = is_unprompted.then(|| record.why_unfollowed()).flatten() {
-            tracker.expect(Step::End, Some(cause));
+            tracker.expect(AwaitedStep::End, Some(cause));
             // In case the keeper has missed the death of its shim.
             self.node.keeper.send(&KeeperOrder::Keep { run: record.run.id, launch: None });
         } else if !is_unprompted && tracker.cause().is_some() && record.why_unfollowed().is_some() {
-            tracker.expect(Step::End, None);
+            tracker.expect(AwaitedStep::End, None);
         } else {
-            tracker.rest();
+            tracker.clear();
         }
     }
 
     fn order(&mut self, record: &JournalRecord, ctx: &mut Context<Self>) {
-        let (folder, Assignment { run, job, lacks_journal, .. }) =
+        let (folder, RunAssignment { run, job, lacks_journal, .. }) =
             (&self.node.folder, &*self.assignment);
         if lacks_journal.get() {
             match ledger::open_journal(folder, run, job, &LedgerPosition::default()) {
                 Ok(true) => lacks_journal.set(false),
                 // Another node has seen it to its end, which the instance will read in the store.
                 Ok(false) => return,
-                Err(error) => return self.postpone(Step::Begin, folder.trouble(&error), ctx),
+                Err(error) => {
+                    return self.postpone(AwaitedStep::Begin, folder.trouble(&error), ctx);
+                }
             }
         }
-        self.keeper = Keeping::Asked;
+        self.keeper = OrderState::Asked;
         let launch = record
             .spawned
             .is_none()
@@ -215,16 +218,16 @@ impl ProcessActor {
         self.node.keeper.send(&KeeperOrder::Keep { run: run.id, launch });
     }
 
-    fn postpone(&mut self, step: Step, cause: String, ctx: &mut Context<Self>) {
+    fn postpone(&mut self, step: AwaitedStep, cause: String, ctx: &mut Context<Self>) {
         self.assignment.tracker.expect(step, Some(cause));
-        if std::mem::replace(&mut self.keeper, Keeping::Postponed) == Keeping::Postponed {
+        if std::mem::replace(&mut self.keeper, OrderState::Postponed) == OrderState::Postponed {
             return;
         }
         let turn = self.node.keeper.turns.clone().lock_owned();
         ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
-            (this.turn, this.keeper) = (Some(turn), Keeping::Unasked);
+            (this.turn, this.keeper) = (Some(turn), OrderState::Unasked);
             ctx.run_later(TURN, |this, _| this.turn = None);
-            mend_folder(&this.node);
+            this.node.repair_folder();
             this.look(false, ctx);
         }));
     }
@@ -239,16 +242,15 @@ impl ProcessActor {
             .filter_map(|at| (at - uptime).to_std().ok());
         let pause =
             (LOOK_PER_RUN * self.node.keeper.open_runs()).clamp(LOOK_EVERY[0], LOOK_EVERY[1]);
-        let next =
-            ctx.run_later(ahead.fold(pause, Duration::min), |this, ctx| this.look(true, ctx));
-        self.next_look.replace(next).map(|earlier| ctx.cancel_future(earlier));
+        self.next_look
+            .set(Some(ahead.fold(pause, Duration::min)), ctx, |this, ctx| this.look(true, ctx));
     }
 
     fn finish(&mut self, ending: Ending) {
-        (self.watch, self.turn) = (None, None);
-        self.assignment.tracker.rest();
+        (self.subscription, self.turn) = (None, None);
+        self.assignment.tracker.clear();
         self.announcer.finish();
-        self.instance.do_send(Over { run: self.assignment.run.id, ending });
+        self.instance.do_send(RunOver { run: self.assignment.run.id, ending });
     }
 }
 
@@ -256,31 +258,34 @@ impl Actor for ProcessActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        self.watch =
-            Some(self.node.keeper.watch(self.assignment.run.id, ctx.address().recipient()));
+        let run = self.assignment.run.id;
+        self.subscription = Some(self.node.keeper.subscribe(run, self.mailbox.clone()));
+        self.mailbox.attach(ctx);
+    }
+}
+
+impl Handler<Wake> for ProcessActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.look(false, ctx);
     }
 }
 
-impl Handler<KeeperNews> for ProcessActor {
+impl Handler<ProcessMessage> for ProcessActor {
     type Result = ();
 
-    fn handle(&mut self, news: KeeperNews, ctx: &mut Context<Self>) {
-        match news {
-            KeeperNews::Notice(KeeperNotice::Postponed { cause }) => {
-                self.postpone(self.step_in_question(), cause, ctx)
+    fn handle(&mut self, message: ProcessMessage, ctx: &mut Context<Self>) {
+        match message {
+            ProcessMessage::Cancel(reason) => _ = self.assignment.cancel.set(reason),
+            ProcessMessage::Keeper(KeeperNotice::Postponed { cause }) => {
+                self.postpone(self.step_in_question(), cause, ctx);
             }
-            KeeperNews::Replaced if self.keeper == Keeping::Asked => self.keeper = Keeping::Unasked,
-            KeeperNews::Replaced | KeeperNews::Notice(KeeperNotice::Changed) => {}
+            ProcessMessage::KeeperReplaced if self.keeper == OrderState::Asked => {
+                self.keeper = OrderState::Unasked;
+            }
+            ProcessMessage::KeeperReplaced | ProcessMessage::Keeper(KeeperNotice::Changed) => {}
         }
-        self.look(false, ctx);
-    }
-}
-
-impl Handler<Cancel> for ProcessActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Cancel, ctx: &mut Context<Self>) {
         self.look(false, ctx);
     }
 }

@@ -1,105 +1,93 @@
 //! Puts settings into force: first in the store, then in the node.
 
-mod host_id;
-
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::prelude::*;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
-use super::Supervisor;
-use super::restore::{restore, sweep_journals};
-use crate::actors::Wake;
-use crate::actors::node::{DATABASE_RETRY, Node};
+use crate::actors::messages::SupervisorMessage;
+use crate::actors::node::Node;
+use crate::actors::view::ViewPublisher;
+use crate::alert::Incident;
 use crate::folder::NodeNote;
-use crate::host;
-use crate::settings::Settings;
+use crate::reconcile::{claim_host_id, restore, sweep_journals};
+use crate::settings::{Settings, SettingsOverrides};
 use crate::store::{self, Registration};
+use crate::{host, reload};
 
-impl Supervisor {
-    pub(super) fn register_next_settings(&mut self, ctx: &mut Context<Self>) {
-        let Some(settings) = self.node.next_settings.borrow().clone() else { return };
-        if std::mem::replace(&mut self.is_registering, true) {
-            return;
-        }
-        let node = self.node.clone();
-        let attempt = async move {
-            match register(&node, settings).await {
-                Err(store::Error::Refused(cause)) if !node.is_registered.get() => {
-                    give_up(&node, cause).await;
-                    None
-                }
-                Ok(()) => None,
-                Err(error) => {
-                    let failing = node.failing.clone();
-                    node.note_failure(&error);
-                    tokio::time::sleep(DATABASE_RETRY).await;
-                    Some(failing)
-                }
-            }
-        };
-        ctx.spawn(attempt.into_actor(self).map(|failing, this, ctx| {
-            (this.is_registering, this.failing) = (false, failing);
-            if this.failing.is_none() {
-                let _ = this.node.note_write(Ok(()));
-            }
-            ctx.notify(Wake);
-        }));
-    }
+/// Returns what changed once the new settings are in force, or else why the old ones stay.
+pub(super) async fn reload(
+    node: Rc<Node>,
+    overrides: SettingsOverrides,
+    force: bool,
+) -> Result<String, String> {
+    let (settings, changes) = reload::read(node.settings(), overrides, force).await?;
+    node.tell_supervisor(SupervisorMessage::Register(settings.clone()));
+    let _ = node.watch_settings().wait_for(|current| Arc::ptr_eq(current, &settings)).await;
+    info!(event = "config.reloaded", jobs = settings.jobs.len(), "reloaded: {changes}");
+    Ok(changes)
 }
 
-async fn give_up(node: &Node, cause: String) {
-    node.exit(Err(cause));
-    // Trying again at once would leave the thread no turn to exit.
+/// An error is worth another try. What is not ends the node.
+pub(super) async fn store_settings(node: Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
+    let refusal = match register(&node, &settings).await {
+        Ok(None) => return Ok(()),
+        Ok(Some(refusal)) => refusal,
+        Err(store::Error::Refused(cause)) if !node.view().is_registered => cause,
+        Err(error) => return Err(error),
+    };
+    node.exit(Err(refusal));
     std::future::pending().await
 }
 
-async fn register(node: &Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
-    if !node.is_registered.get() {
-        node.store.refuse_shared_sessions().await?;
+/// Returns why the node must not run, if another has its host's id.
+async fn register(node: &Node, settings: &Settings) -> store::Result<Option<String>> {
+    let (Node { store, folder, alerts, .. }, is_first) = (node, !node.view().is_registered);
+    if is_first {
+        store.refuse_shared_sessions().await?;
     }
     let registration = Registration {
         jobs: &settings.jobs,
         instances: settings.instances.values().map(AsRef::as_ref).collect(),
         zone: &settings.zone,
         heartbeat: settings.heartbeat,
-        named: node.only.iter().copied().filter(|_| !node.is_registered.get()).collect(),
+        named: node.only.iter().copied().filter(|_| is_first).collect(),
     };
-    node.store.close_when_idle(settings.close_database);
-    if let Some(refusal) = host_id::claim(node).await? {
-        give_up(node, refusal).await;
+    store.close_when_idle(settings.close_database);
+    let refusal =
+        claim_host_id(store, folder, || node.identity(), settings, &node.problems).await?;
+    if refusal.is_some() {
+        return Ok(refusal);
     }
-    node.store.register(&registration, &node.identity(), host::now()).await?;
-    if let Some(what) = node.store.take_replacement() {
-        error!(
-            event = "database.replaced",
-            critical = true,
-            "database {}: {what}",
-            settings.database
-        );
+    store.register(&registration, &node.identity(), host::now()).await?;
+    if let Some(what) = store.take_replacement() {
+        let message = &format!("database {}: {what}", settings.database);
+        alerts.report(Incident::DatabaseReplaced { message });
     }
-    restore(node, &settings, &registration.named).await?;
-    sweep_journals(node).await?;
+    restore(store, folder, node.identity(), settings, &registration.named, alerts).await?;
+    sweep_journals(store, folder).await?;
+    Ok(None)
+}
 
-    node.next_settings.borrow_mut().take_if(|next| Arc::ptr_eq(next, &settings));
+/// Once the store has them.
+pub(super) fn put_into_force(node: &Node, publisher: &ViewPublisher, settings: &Arc<Settings>) {
+    let is_first = !node.view().is_registered;
     // Instances read the store afresh for other settings. They must now too: its epochs went back.
-    let is_again = node.is_registered.get() && Arc::ptr_eq(&settings, &node.settings());
-    node.settings.send_replace(if is_again {
-        Arc::new(Settings::clone(&settings))
-    } else {
-        settings.clone()
+    let is_again = !is_first && Arc::ptr_eq(settings, &node.settings());
+    let in_force = if is_again { Arc::new(Settings::clone(settings)) } else { settings.clone() };
+    publisher.settings.send_replace(in_force);
+    publisher.update(|view| {
+        view.next_settings.take_if(|next| Arc::ptr_eq(next, settings));
+        view.is_registered = true;
     });
     node.wake_socket.post(NodeNote::Digest, &settings.digest);
-    node.log.apply(&settings);
-    let family = node.family.borrow();
-    family.control.iter().for_each(|control| control.tell(Wake));
-    if !node.is_registered.replace(true) {
-        mark_database(node, &settings);
-        let (jobs, instances) = (settings.jobs.len(), family.owned().count());
-        info!(event = "daemon.ready", jobs, instances, "the configuration is loaded");
+    node.log.apply(settings);
+    node.mailboxes.control.wake();
+    if is_first {
+        mark_database(node, settings);
+        let (jobs, instances) = (settings.jobs.len(), node.view().instances.len());
+        node.alerts.report(Incident::DaemonReady { jobs, instances });
     }
-    Ok(())
 }
 
 fn mark_database(node: &Node, settings: &Settings) {

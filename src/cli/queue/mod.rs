@@ -15,8 +15,8 @@ use serde_json::json;
 pub(super) use add::ListArgs;
 
 use super::{GlobalOptions, Result, print};
-use crate::actors;
 use crate::report::counted;
+use crate::runtime;
 use crate::store::Store;
 use location::QueueLocationArgs;
 
@@ -72,7 +72,7 @@ pub(super) fn run(context: &GlobalOptions, QueueArgs { location, command }: Queu
 }
 
 fn list(context: &GlobalOptions, store: &Store) -> Result {
-    let summaries = actors::block_on(store.closing(async {
+    let summaries = runtime::block_on(store.closing(async {
         if store.exists().await? { store.queue_summaries(None).await } else { Ok(Vec::new()) }
     }))?;
     context.show(&summaries, |summaries| {

@@ -1,0 +1,154 @@
+//! Gives each open run of an instance its journal and its process actor.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
+use std::rc::Rc;
+
+use actix::Recipient;
+use tracing::{Span, info};
+
+use super::desk::Desk;
+use crate::actors::child::{ActorRole, Child};
+use crate::actors::mailbox::Mailbox;
+use crate::actors::messages::ProcessMessage;
+use crate::actors::node::Node;
+use crate::actors::process::{ProcessActor, RunAssignment, RunOver};
+use crate::actors::view::NodePhase;
+use crate::folder::Folder;
+use crate::health::Waiter;
+use crate::keeper::Journal;
+use crate::keeper::ledger::{self, LedgerPosition};
+use crate::model::{OpenRun, RunId, Trigger};
+use crate::{host, log};
+
+const CANCELLED: &str = "an operator cancelled it";
+
+#[derive(Default)]
+pub(super) struct LiveRuns {
+    processes: BTreeMap<RunId, ProcessHandle>,
+    /// Open runs that can have no process actor yet. They are tried again at every step.
+    waiting: BTreeSet<RunId>,
+}
+
+struct ProcessHandle {
+    _actor: Child,
+    mailbox: Mailbox<ProcessMessage>,
+    span: Span,
+    job: String,
+    /// The last phase of the node that this run was told of.
+    phase: NodePhase,
+}
+
+impl LiveRuns {
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    pub fn remove(&mut self, run: RunId) {
+        self.processes.remove(&run);
+    }
+
+    pub fn follow_phase(&mut self, phase: NodePhase) {
+        if phase == NodePhase::Running {
+            return;
+        }
+        for process in self.processes.values_mut().filter(|process| process.phase < phase) {
+            process.phase = phase;
+            let ProcessHandle { mailbox, span, job, .. } = &*process;
+            if phase == NodePhase::Cancelling {
+                mailbox
+                    .send(ProcessMessage::Cancel("lancio was stopped, and could not wait for it"));
+            } else {
+                info!(parent: span, event = "daemon.waiting", "waiting for {job} to end");
+            }
+        }
+    }
+
+    /// After a step. Returns the runs to [`Self::add`], each with whether it is tried for the
+    /// first time.
+    pub fn update(&mut self, desk: &Desk) -> VecDeque<(RunId, bool)> {
+        if desk.last_step.is_fresh {
+            // A run whose job has moved is now its new instance's to watch.
+            self.processes.retain(|run, _| desk.open_runs.contains_key(run));
+            for (run, process) in &self.processes {
+                if is_cancelled(desk, &desk.open_runs[run]) {
+                    process.mailbox.send(ProcessMessage::Cancel(CANCELLED));
+                }
+            }
+        }
+        let old = std::mem::take(&mut self.waiting);
+        let new = desk.last_step.newly_open.iter().filter(|run| !old.contains(run));
+        old.iter().map(|run| (*run, false)).chain(new.map(|run| (*run, true))).collect()
+    }
+
+    pub fn add(
+        &mut self,
+        node: &Rc<Node>,
+        desk: &Desk,
+        (id, is_new): (RunId, bool),
+        instance: Recipient<RunOver>,
+    ) {
+        let Some(run) = desk.open_runs.get(&id).filter(|_| !self.processes.contains_key(&id))
+        else {
+            return;
+        };
+        let since = if is_new { &desk.last_step.ledger_mark } else { &LedgerPosition::default() };
+        match ensure_journal(&node.folder, desk, run, since) {
+            Ok(false) => drop(self.waiting.insert(id)),
+            // Its actor goes on trying.
+            result => {
+                drop(self.processes.insert(id, spawn(node, desk, run, result.is_err(), instance)))
+            }
+        }
+    }
+}
+
+/// False if the run never began and may not yet, as in standby, or if it is long over.
+fn ensure_journal(
+    folder: &Folder,
+    desk: &Desk,
+    run: &OpenRun,
+    since: &LedgerPosition,
+) -> io::Result<bool> {
+    if desk.last_step.unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some() {
+        return Ok(true);
+    }
+    let job = desk.lane.job(run.job);
+    // The lane may have shut between a start and the crash that kept it from beginning.
+    let may_begin =
+        desk.lane.is_open() || run.attempt.trigger == Trigger::Manual || is_cancelled(desk, run);
+    Ok(may_begin && ledger::open_journal(folder, run, job, since)?)
+}
+
+fn spawn(
+    node: &Rc<Node>,
+    desk: &Desk,
+    run: &OpenRun,
+    lacks_journal: bool,
+    parent: Recipient<RunOver>,
+) -> ProcessHandle {
+    let (instance, job) = (desk.lane.instance().id, desk.lane.job(run.job));
+    let assignment = Rc::new(RunAssignment {
+        run: run.clone(),
+        job: job.clone(),
+        is_configured: desk.lane.is_configured(run.job),
+        watermark: desk.lane.watermark(run.job, host::now()),
+        export_all: desk.lane.job_state(run.job).export.is_some(),
+        since: host::uptime(),
+        lacks_journal: lacks_journal.into(),
+        cancel: if is_cancelled(desk, run) { CANCELLED.into() } else { OnceCell::new() },
+        tracker: node.waits.track(Waiter::Run { instance, run: run.id, job: job.name.clone() }),
+    });
+    let (mailbox, span) = (Mailbox::default(), log::run_span(run, &job.name));
+    let its_mailbox = mailbox.clone();
+    let build = move |node| {
+        ProcessActor::new(node, assignment.clone(), its_mailbox.clone(), parent.clone())
+    };
+    let actor = span.in_scope(|| Child::spawn(ActorRole::Process(instance, run.id), node, build));
+    ProcessHandle { _actor: actor, mailbox, span, job: job.name.clone(), phase: NodePhase::Running }
+}
+
+fn is_cancelled(desk: &Desk, run: &OpenRun) -> bool {
+    desk.lane.job_state(run.job).cancelling
+}

@@ -1,0 +1,69 @@
+//! What an instance has found in the store that needs a person. Each is said once.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tracing::error;
+
+use super::desk::Desk;
+use crate::actors::node::Node;
+use crate::health::RaisedProblem;
+use crate::model::{HeldUp, RunId};
+use crate::report::counted;
+
+/// Nodes disagree for a moment during every reload.
+pub(super) const DISAGREEMENT_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct InstanceWarnings {
+    out_of_sight: BTreeSet<RunId>,
+    silences: Vec<RaisedProblem>,
+    disagreements: Vec<String>,
+    problem: Option<RaisedProblem>,
+}
+
+impl InstanceWarnings {
+    /// After the store has been read. Returns whether the disagreements have changed.
+    pub fn update(&mut self, node: &Node, desk: &Desk) -> bool {
+        let known = std::mem::take(&mut self.out_of_sight);
+        self.silences.clear();
+        for (run, _) in desk.awaited.iter().filter(|(_, host_is_silent)| *host_is_silent) {
+            self.out_of_sight.insert(run.id);
+            // Not at once, or every upgrade and every outage of the database would raise it.
+            if node.view().silence.confirms_silence(&run.host) {
+                let job = desk.lane.job(run.job).name.clone();
+                self.silences.push(node.problems.raise_silence(&run.node, vec![job]));
+            }
+            if !known.contains(&run.id) {
+                let (job, node) = (&desk.lane.job(run.job).name, &run.node);
+                error!(
+                    event = "run.out_of_sight",
+                    job,
+                    run = run.id.0,
+                    node,
+                    critical = true,
+                    lasting = true,
+                    "{job} may still be running on {node}, which is silent; it keeps its slot until that host reports, or `lancio release`"
+                );
+            }
+        }
+
+        let disagreements = if desk.is_held { &desk.disagreements[..] } else { &[] };
+        let has_changed = disagreements != self.disagreements;
+        if has_changed {
+            (self.disagreements, self.problem) = (disagreements.to_vec(), None);
+        }
+        has_changed
+    }
+
+    pub fn raise_disagreement(&mut self, node: &Node) {
+        let (jobs, name) = (&self.disagreements, &node.name);
+        let Some(job) = jobs.first() else { return };
+        let count = counted(jobs.len(), "job");
+        let message = format!(
+            "the file on {name} disagrees with the store about {count}, such as {job}, which it will not start"
+        );
+        error!(event = "config.disagrees", job, critical = true, lasting = true, "{message}");
+        self.problem = Some(node.problems.raise(HeldUp::Jobs(jobs.clone()), &message));
+    }
+}

@@ -1,0 +1,190 @@
+//! The events that are both logged and alerted. What goes on holding up jobs is not among them:
+//! it is raised as a health problem, and alerted for as long as it lasts.
+
+use std::path::Path;
+
+use tracing::{error, info};
+
+use super::news::{AlertContent, AlertEvent};
+use crate::model::{InstanceId, OpenRun, RunId};
+use crate::settings::AlertKind;
+use crate::time::{Duration, Time, roughly};
+
+#[derive(Clone, Copy)]
+pub enum Incident<'a> {
+    /// The store has the configuration, and so it answers.
+    DaemonReady {
+        jobs: usize,
+        instances: usize,
+    },
+    DaemonFailed {
+        cause: &'a str,
+    },
+    DaemonFrozen {
+        seconds: u64,
+    },
+    DatabaseLost {
+        cause: &'a str,
+    },
+    DatabaseRecovered,
+    DatabaseReplaced {
+        message: &'a str,
+    },
+    DatabaseRestored {
+        runs: usize,
+    },
+    FolderRemade {
+        path: &'a Path,
+    },
+    /// `stored` is the time that is ahead of the clock.
+    ClockMistake {
+        instance: InstanceId,
+        stored: &'a str,
+    },
+    RunStuck {
+        run: &'a OpenRun,
+        job: &'a str,
+        age: Duration,
+        has_begun: bool,
+    },
+    /// One whose failure holds up no job.
+    ActorFailed {
+        actor: &'a str,
+        run: Option<(InstanceId, RunId)>,
+        message: &'a str,
+    },
+    QueueFailed {
+        queue: &'a str,
+        message: &'a str,
+    },
+    WebFailed {
+        message: &'a str,
+    },
+}
+
+/// Incidents that agree in these are repeats of each other, however their words differ.
+#[derive(Default)]
+struct Topic<'a> {
+    instance: Option<u8>,
+    actor: Option<&'a str>,
+    queue: Option<&'a str>,
+}
+
+impl Incident<'_> {
+    /// Its `event` in the log.
+    fn name(self) -> &'static str {
+        match self {
+            Self::DaemonReady { .. } => "daemon.ready",
+            Self::DaemonFailed { .. } => "daemon.failed",
+            Self::DaemonFrozen { .. } => "daemon.frozen",
+            Self::DatabaseLost { .. } => "database.lost",
+            Self::DatabaseRecovered => "database.recovered",
+            Self::DatabaseReplaced { .. } => "database.replaced",
+            Self::DatabaseRestored { .. } => "database.restored",
+            Self::FolderRemade { .. } => "folder.remade",
+            Self::ClockMistake { .. } => "clock.mistake",
+            Self::RunStuck { .. } => "run.stuck",
+            Self::ActorFailed { .. } => "actor.failed",
+            Self::QueueFailed { .. } => "queue.failed",
+            Self::WebFailed { .. } => "web.failed",
+        }
+    }
+
+    fn message(self) -> String {
+        match self {
+            Self::DaemonReady { .. } => "the configuration is loaded".into(),
+            Self::DaemonFailed { cause } => format!("lancio cannot run: {cause}"),
+            Self::DaemonFrozen { seconds } => {
+                format!("nothing could start for over {seconds}s, since the daemon was frozen")
+            }
+            Self::DatabaseLost { cause } => format!("nothing can start: {cause}"),
+            Self::DatabaseRecovered => "the database answers again".into(),
+            Self::DatabaseRestored { runs } => format!(
+                "the database was older than the state folder: {runs} runs of this host, the \
+                 switch, stopped instances and overrides are back in it; other changes since its \
+                 backup are not"
+            ),
+            Self::FolderRemade { path } => format!(
+                "the state folder {} was removed or moved, and is made anew; open runs go on, but \
+                 earlier output stays behind",
+                path.display()
+            ),
+            Self::ClockMistake { .. } => "a stored time is more than 3 hours ahead of the clock; \
+                                          the schedule goes on from now"
+                .into(),
+            Self::RunStuck { job, age, has_begun, .. } => {
+                let what = if has_begun { "running" } else { "waiting to begin" };
+                format!("{job} has been {what} for {}", roughly(age))
+            }
+            Self::DatabaseReplaced { message }
+            | Self::ActorFailed { message, .. }
+            | Self::QueueFailed { message, .. }
+            | Self::WebFailed { message } => message.into(),
+        }
+    }
+
+    /// Outside any span: whichever actor comes upon an incident, it is the same one.
+    pub(super) fn log(self) {
+        let (event, message) = (self.name(), self.message());
+        macro_rules! critical {
+            ($($fields:tt)*) => {
+                error!(parent: None, event, $($fields)* critical = true, "{message}")
+            };
+        }
+        match self {
+            Self::DaemonReady { jobs, instances } => {
+                info!(parent: None, event, jobs, instances, "{message}");
+            }
+            Self::DatabaseRecovered => info!(parent: None, event, "{message}"),
+            Self::DaemonFrozen { seconds } => critical!(duration = seconds,),
+            Self::DatabaseRestored { runs } => critical!(runs,),
+            Self::ClockMistake { instance, stored } => {
+                critical!(instance = instance.number(), stored,);
+            }
+            Self::RunStuck { run, job, age, .. } => {
+                let (instance, run) = (run.instance.number(), run.id.0);
+                critical!(instance, job, run, duration = age.as_seconds_f64(),);
+            }
+            Self::ActorFailed { actor, run, .. } => {
+                let (instance, run) = run.map(|(id, run)| (id.number(), run.0)).unzip();
+                critical!(actor, instance, run,);
+            }
+            Self::QueueFailed { queue, .. } => critical!(queue,),
+            Self::DaemonFailed { .. }
+            | Self::DatabaseLost { .. }
+            | Self::DatabaseReplaced { .. }
+            | Self::FolderRemade { .. }
+            | Self::WebFailed { .. } => critical!(),
+        }
+    }
+
+    pub(super) fn alert_event(self, now: Time) -> AlertEvent {
+        let (mut topic, mut notice) = (
+            Topic::default(),
+            AlertContent::new(AlertKind::Critical, self.message(), now, "health"),
+        );
+        match self {
+            Self::DaemonReady { .. } | Self::DatabaseRecovered => {
+                return AlertEvent::DatabaseAnswers;
+            }
+            Self::DatabaseLost { .. } => return AlertEvent::DatabaseLost(notice),
+            Self::RunStuck { run, job, age, .. } => {
+                let what = "is stuck: it is still running";
+                let stuck =
+                    AlertContent::of_job(AlertKind::Stuck, job, what, now - age, "logs --follow");
+                return AlertEvent::Stuck(AlertContent { run: Some(run.id), ..stuck });
+            }
+            Self::ClockMistake { instance, .. } => topic.instance = Some(instance.number()),
+            Self::ActorFailed { actor, run, .. } => {
+                topic.actor = Some(actor);
+                (topic.instance, notice.run) = run.map(|(id, run)| (id.number(), run)).unzip();
+            }
+            Self::QueueFailed { queue, .. } => topic.queue = Some(queue),
+            _ => {}
+        }
+        // Ledgers keep this text. The two nulls are a job and a node.
+        let Topic { instance, actor, queue } = topic;
+        let topic = serde_json::json!([self.name(), instance, null, null, actor, queue]);
+        AlertEvent::Critical { topic: topic.to_string(), notice }
+    }
+}

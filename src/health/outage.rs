@@ -1,0 +1,88 @@
+//! Says once that the database is away, and once that it is back.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::problems::{HealthProblems, RaisedProblem};
+use crate::alert::{AlertInbox, Incident};
+use crate::model::{HealthProblem, HeldUp};
+
+/// The pause before a database that was away is tried again.
+pub const DATABASE_RETRY: Duration = Duration::from_millis(250);
+
+pub struct DatabaseOutage {
+    problems: HealthProblems,
+    alerts: AlertInbox,
+    ongoing: RefCell<Option<RaisedProblem>>,
+    failing_writers: Cell<usize>,
+}
+
+/// A part of the daemon that tries its write until it succeeds. Till then the outage goes on: on a
+/// full disk the writes of others go through, and that is no recovery.
+pub struct RetryingWriter {
+    outage: Rc<DatabaseOutage>,
+    is_failing: bool,
+}
+
+impl DatabaseOutage {
+    pub fn new(problems: HealthProblems, alerts: AlertInbox) -> Self {
+        Self { problems, alerts, ongoing: RefCell::default(), failing_writers: Cell::new(0) }
+    }
+
+    pub fn writer(self: &Rc<Self>) -> RetryingWriter {
+        RetryingWriter { outage: self.clone(), is_failing: false }
+    }
+
+    pub fn is_ongoing(&self) -> bool {
+        self.ongoing.borrow().is_some()
+    }
+
+    pub(super) fn problem(&self) -> Option<HealthProblem> {
+        self.ongoing.borrow().as_ref().map(|raised| raised.problem().clone())
+    }
+
+    /// Returns whether the outage begins with this.
+    pub fn note_failure(&self, cause: &str) -> bool {
+        if self.is_ongoing() {
+            return false;
+        }
+        self.alerts.report(Incident::DatabaseLost { cause });
+        let text = format!("the daemon has lost its {cause}");
+        self.ongoing.replace(Some(self.problems.raise(HeldUp::Everything, &text)));
+        true
+    }
+
+    /// Only a write ends an outage, since a locked or full database still answers reads.
+    pub fn note_write(&self) {
+        if self.failing_writers.get() == 0 && self.ongoing.take().is_some() {
+            self.alerts.report(Incident::DatabaseRecovered);
+        }
+    }
+}
+
+impl RetryingWriter {
+    pub fn failed(&mut self) {
+        if !std::mem::replace(&mut self.is_failing, true) {
+            self.outage.failing_writers.update(|count| count + 1);
+        }
+    }
+
+    pub fn succeeded(&mut self) {
+        if self.stop_failing() {
+            self.outage.note_write();
+        }
+    }
+
+    fn stop_failing(&mut self) -> bool {
+        let was_failing = std::mem::take(&mut self.is_failing);
+        self.outage.failing_writers.update(|count| count - usize::from(was_failing));
+        was_failing
+    }
+}
+
+impl Drop for RetryingWriter {
+    fn drop(&mut self) {
+        self.stop_failing();
+    }
+}

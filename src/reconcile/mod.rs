@@ -1,0 +1,10 @@
+//! Brings the state folder and the store back into agreement, after either was removed, copied or
+//! restored from a backup.
+
+mod folder;
+mod host_id;
+mod restore;
+
+pub use folder::{FolderRepair, RepairOutcome, recover_folder};
+pub use host_id::claim_host_id;
+pub use restore::{copy_controls, restore, sweep_journals};

@@ -1,0 +1,129 @@
+//! Rereads the configuration while the daemon runs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tracing::{error, warn};
+
+use crate::log::{Log, some_of};
+use crate::runtime::on_a_thread;
+use crate::settings::{self, ConfigProblem, LoadedSettings, Settings, SettingsOverrides};
+
+const MOST_NAMED: usize = 20;
+
+/// Returns the new settings and what has changed, or else why the old ones stay.
+/// Only with `force` may they leave nothing to run.
+pub async fn read(
+    old: Arc<Settings>,
+    overrides: SettingsOverrides,
+    force: bool,
+) -> Result<(Arc<Settings>, String), String> {
+    // On a thread, since a large file would hold up the starts that fall due.
+    let read = on_a_thread(move || read_again(&old, &overrides, force)).await;
+    let (settings, warnings, changes) = read
+        .unwrap_or_else(|| Err("the file could not be read".into()))
+        .map_err(|cause| format!("the old configuration stays: {cause}"))
+        .inspect_err(|refusal| error!(event = "config.refused", "{refusal}"))?;
+    for warning in warnings {
+        warn!(event = "config.warning", "{warning}");
+    }
+    Ok((settings, changes))
+}
+
+fn read_again(
+    old: &Settings,
+    overrides: &SettingsOverrides,
+    force: bool,
+) -> Result<(Arc<Settings>, Vec<ConfigProblem>, String), String> {
+    let LoadedSettings { settings: new, warnings, texts, state_note } =
+        settings::load_again(old, overrides).map_err(|errors| errors.to_string())?;
+    if let Some(what) = emptied(old, &new).filter(|_| !force) {
+        return Err(format!(
+            "{} has no {what}s, so this would remove every {what}; if that is meant, give \
+             `lancio reload --force`",
+            new.file.display()
+        ));
+    }
+    let fixed = [
+        ("company", new.company == old.company),
+        ("state_dir", new.state_dir == old.state_dir),
+        ("cluster", new.lease.is_some() == old.lease.is_some()),
+        ("database", new.database == old.database),
+    ];
+    if let Some((key, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
+        return Err(format!("changing `{key}` takes a restart"));
+    }
+    Log::check(&new)?;
+    texts.save(&new.folder());
+    let changes: Vec<_> = std::iter::once(changes(old, &new)).chain(state_note).collect();
+    Ok((Arc::new(new), warnings, changes.join("; ")))
+}
+
+/// A file that is half written, or whose includes are missing, is more likely than the wish for this.
+fn emptied(old: &Settings, new: &Settings) -> Option<&'static str> {
+    if old.jobs.is_empty() {
+        (!old.queues.is_empty() && new.queues.is_empty() && new.jobs.is_empty()).then_some("queue")
+    } else {
+        new.jobs.is_empty().then_some("job")
+    }
+}
+
+fn changes(old: &Settings, new: &Settings) -> String {
+    let mut gone: HashMap<_, _> = old.jobs.iter().map(|job| (&job.name, job)).collect();
+    let (mut unknown, mut changed) = (Vec::new(), Vec::new());
+    for job in &new.jobs {
+        match gone.remove(&job.name) {
+            None => unknown.push(job),
+            Some(before) if before != job => changed.push(job.name.clone()),
+            Some(_) => {}
+        }
+    }
+    let ids: HashMap<_, _> = gone.values().filter_map(|job| Some((job.id?, &job.name))).collect();
+    let (mut added, mut renamed) = (Vec::new(), Vec::new());
+    for job in unknown {
+        let mut earlier_names =
+            job.renamed_from.iter().chain(job.id.and_then(|id| ids.get(&id).copied()));
+        match earlier_names.find(|name| gone.remove(name).is_some()) {
+            Some(earlier) => renamed.push(format!("{earlier} to {}", job.name)),
+            None => added.push(job.name.clone()),
+        }
+    }
+    let removed = old.jobs.iter().map(|job| &job.name).filter(|name| gone.contains_key(name));
+    let lists = [
+        ("added", added),
+        ("renamed", renamed),
+        ("changed", changed),
+        ("removed", removed.cloned().collect()),
+    ];
+    let mut parts: Vec<_> = lists
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(verb, names)| format!("{verb} {}", some_of(names, MOST_NAMED)))
+        .collect();
+    if parts.is_empty() {
+        parts.push("no job changed".into());
+    }
+    parts.extend(other_changes(old, new).map(|what| format!("{what} changed")));
+    parts.join("; ")
+}
+
+fn other_changes(old: &Settings, new: &Settings) -> impl Iterator<Item = &'static str> {
+    let comparisons = [
+        (
+            "instances or standby",
+            (&old.instances, &old.instance_nodes) == (&new.instances, &new.instance_nodes),
+        ),
+        ("alerts", old.alerts == new.alerts),
+        ("queues", old.queues == new.queues),
+        ("[log]", old.log == new.log),
+        ("[web]", old.web == new.web),
+        ("`close_database`", old.close_database == new.close_database),
+        ("`control_dir`", old.control_dir == new.control_dir),
+        ("`heartbeat`", old.heartbeat == new.heartbeat),
+        ("`history`", old.history == new.history),
+        ("`lease`", old.lease == new.lease),
+        ("`output_total`", old.output_total == new.output_total),
+        ("`stop_after`", old.stop_after == new.stop_after),
+    ];
+    comparisons.into_iter().filter(|(_, is_same)| !is_same).map(|(what, _)| what)
+}
