@@ -1,5 +1,6 @@
 //! Tells a daemon that has died from one that lives on another machine with the same host id.
 
+use crate::silence::{SignOfLife, SignStatus, SilenceDetector};
 use crate::time::{Duration, Time};
 
 /// A live daemon that has lost its connection makes a new one within this time.
@@ -33,13 +34,25 @@ pub enum Liveness {
     Unknown,
 }
 
+impl SignOfLife for SameHostDaemon {
+    /// A dead daemon's last commit can land late, but not with a later time in it.
+    fn is_renewal_of(&self, earlier: &Self) -> bool {
+        self.seen != earlier.seen && self.seen > earlier.now
+    }
+}
+
 impl SameHostDaemon {
-    /// `first` is how it stood when the watch began, `watched` ago by this host's own clock.
-    pub fn liveness(&self, first: &Self, watched: Duration) -> Liveness {
-        // A dead daemon's last commit can land late, but not with a later time in it.
-        if self.seen != first.seen && self.seen > first.now {
+    /// `detector` has the earlier looks at it, by its id.
+    pub fn liveness(
+        &self,
+        detector: &mut SilenceDetector<String, Self>,
+        uptime: Duration,
+    ) -> Liveness {
+        let SignStatus::Unchanged(watched) =
+            detector.observe(self.id.clone(), self.clone(), uptime)
+        else {
             return Liveness::Alive;
-        }
+        };
         let silence = watched.max(self.now - self.seen);
         let is_overdue = silence > self.lease.unwrap_or(LONGEST_RENEWAL * MISSED_RENEWALS)
             || (!self.is_connected
@@ -77,9 +90,11 @@ mod tests {
     }
 
     fn seconds_until_dead(first: &SameHostDaemon) -> Option<i64> {
+        let mut detector = SilenceDetector::default();
         (0..100).find(|&second| {
             let watched = Duration::seconds(second);
-            SameHostDaemon { now: first.now + watched, ..first.clone() }.liveness(first, watched)
+            SameHostDaemon { now: first.now + watched, ..first.clone() }
+                .liveness(&mut detector, watched)
                 == Dead
         })
     }
@@ -104,8 +119,10 @@ mod tests {
     fn only_a_heartbeat_from_after_the_first_look_proves_life() {
         let first = SameHostDaemon { now: at(2), ..daemon(true, true) };
         let seen_at = |second| {
+            let mut detector = SilenceDetector::default();
+            first.liveness(&mut detector, Duration::zero());
             SameHostDaemon { seen: at(second), now: at(3), ..first.clone() }
-                .liveness(&first, Duration::seconds(1))
+                .liveness(&mut detector, Duration::seconds(1))
         };
         assert_eq!([seen_at(1), seen_at(3)], [Unknown, Alive]);
     }

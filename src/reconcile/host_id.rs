@@ -1,6 +1,5 @@
 //! Makes sure that no other live machine has this host's id, as a cloned state folder would.
 
-use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 
 use tracing::{error, info};
@@ -11,6 +10,7 @@ use crate::host;
 use crate::lease::Liveness;
 use crate::model::HeldUp;
 use crate::settings::Settings;
+use crate::silence::SilenceDetector;
 use crate::store::{NodeIdentity, Result, Store};
 use crate::time::Duration;
 
@@ -33,7 +33,7 @@ pub async fn claim_host_id(
     let place = format!("{} {:?}", identity().boot, inode.unwrap_or_default());
     let is_private = settings.has_private_database();
     let mut problem = None;
-    let (mut first_looks, mut dead, mut is_logged) = (HashMap::new(), Vec::new(), false);
+    let (mut detector, mut dead, mut is_logged) = (SilenceDetector::default(), Vec::new(), false);
     loop {
         let is_sibling = |id: &str| folder.is_node_live(id);
         let others = store.enrol(&identity(), &place, &dead, is_sibling).await?;
@@ -43,10 +43,8 @@ pub async fn claim_host_id(
         let (now, mut awaited) = (host::uptime(), None);
         dead.clear();
         for other in others {
-            let (first, since) =
-                first_looks.entry(other.id.clone()).or_insert((other.clone(), now));
             let who = format!("pid {} on {}", other.pid, other.name);
-            match if is_private { Liveness::Dead } else { other.liveness(first, now - *since) } {
+            match if is_private { Liveness::Dead } else { other.liveness(&mut detector, now) } {
                 Liveness::Alive => return Ok(Some(refusal(&who, &settings.state_dir))),
                 Liveness::Dead => dead.push(other.id),
                 Liveness::Unknown => awaited = Some(who),
