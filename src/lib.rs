@@ -1,36 +1,41 @@
-//! lancio, a job scheduler and supervisor. ARCHITECTURE.md says how these modules fit together.
+//! lancio, a job scheduler and supervisor. As a library it offers its work [`queue`].
 
-pub mod actors;
-pub mod alert;
-pub mod cli;
-pub mod control_dir;
-pub mod folder;
+// ARCHITECTURE.md says how these modules fit together.
+mod actors;
+mod alert;
+mod cli;
+mod control_dir;
+mod folder;
 mod health;
-pub mod host;
-pub mod import;
-pub mod keeper;
-pub mod lane;
-pub mod lane_io;
-pub mod lease;
-pub mod log;
-pub mod model;
-pub mod plan;
+mod host;
+mod import;
+mod keeper;
+mod lane;
+mod lane_io;
+mod lease;
+mod log;
+mod model;
+mod plan;
 mod pruning;
 pub mod queue;
 mod reconcile;
-pub mod recovery;
+mod recovery;
 mod relay;
 mod reload;
-pub mod report;
+mod report;
 mod runtime;
-pub mod schedule;
+mod schedule;
 mod secrets;
-pub mod settings;
+mod settings;
 mod silence;
-pub mod store;
-pub mod time;
-pub mod web;
+mod store;
+mod time;
+mod web;
 mod worker_pool;
+
+// For the binary, and for the program that writes its manuals.
+#[doc(hidden)]
+pub use cli::{definition as cli_definition, main as cli_main};
 
 #[cfg(test)]
 #[path = "../tests/simulation/mod.rs"]

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    lancio::cli::main()
+    lancio::cli_main()
 }

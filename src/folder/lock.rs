@@ -98,12 +98,12 @@ impl Folder {
     }
 
     /// False if a file that this process has locked is no longer in the folder.
-    pub fn has_its_locks(&self) -> bool {
+    pub fn has_its_locks() -> bool {
         held().iter().all(|(path, file)| is_at(file, path))
     }
 
     /// Takes such locks again. It fails if another node has meanwhile taken an instance's.
-    pub fn renew_locks(&self) -> Result<(), LockError> {
+    pub fn renew_locks() -> Result<(), LockError> {
         for (path, file) in held().iter_mut().filter(|(path, file)| !is_at(file, *path)) {
             *file =
                 open_private(path).map_err(|error| LockError::Io { path: path.clone(), error })?;

@@ -52,7 +52,7 @@ impl ShimPool {
         let cores =
             rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
         let spawner = Box::leak(Box::new(ProcessSpawner::new()));
-        Self { folder, spawner, cores: cores, links: VecDeque::new() }
+        Self { folder, spawner, cores, links: VecDeque::new() }
     }
 
     pub fn has(&self, run: RunId) -> bool {

@@ -19,9 +19,7 @@ pub use database::{Database, PgVariables};
 pub use endpoint::SecretUrl;
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{
-    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits, SuccessCodes,
-};
+pub use job::{Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits};
 pub use queue::{QueueWorkers, Terms};
 pub use run::{
     Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Skip, SkipReason,

@@ -76,7 +76,7 @@ impl FolderRepair {
         let folder = &self.folder;
         if folder.is_whole()
             && self.wake_socket.is_in_place()
-            && folder.has_its_locks()
+            && Folder::has_its_locks()
             && folder.host_id().is_some()
             && (!is_registered || folder.knows_runs_after().is_some())
         {
@@ -96,7 +96,7 @@ impl FolderRepair {
         let folder = &self.folder;
         folder.put_back_host_id(&self.host_id)?;
         folder.prepare()?;
-        match folder.renew_locks() {
+        match Folder::renew_locks() {
             Err(LockError::Io { error, .. }) => return Err(error),
             Err(taken) => return Ok(RepairOutcome::Displaced(taken.to_string())),
             Ok(()) => {}

@@ -14,7 +14,7 @@ mod weekdays;
 pub use calendar::CalendarSchedule;
 pub use grid::IntervalSchedule;
 pub use line::CalendarRule;
-pub use standby::{Standby, StandbyDate, StandbyHours};
+pub use standby::Standby;
 pub use weekdays::parse_weekdays;
 
 use crate::time::{Duration, Time, Zone, spell};

@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby, StandbyDate};
+use super::standby::StandbyDate;
+use super::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, at};
 
 const MINUTE: Duration = Duration::minutes(1);

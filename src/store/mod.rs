@@ -40,14 +40,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use cluster::{ClusterState, NodeRow, Notifications};
+pub use cluster::{ClusterState, NodeRow};
 pub use commands::{CommandAnswer, CommandEffect, JobEffect, JobFacts};
 pub use control_state::{CommandCounts, ControlState, InstanceControl, PendingCommand};
 pub use decisions::{Changes, JobStateRow, NewRun};
 pub use endings::EndedRun;
 pub use error::Error;
 pub use history::{HistoryFilter, RunRow};
-pub use instances::{Dependencies, Fence, InstanceRow, NodeIdentity, StoredInstance};
+#[cfg(test)]
+pub use instances::Dependencies;
+pub use instances::{Fence, InstanceRow, NodeIdentity, StoredInstance};
 pub use jobs::{StoredJob, StoredRun};
 pub use listing::RegisteredJob;
 pub use pruning::PrunableRun;

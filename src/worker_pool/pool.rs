@@ -29,7 +29,7 @@ pub(super) struct WorkerPool {
     ending: Option<Arc<OnceLock<Result<()>>>>,
     paused_until: Instant,
     has_recorded: Arc<AtomicBool>,
-    /// RaisedProblem once, and until the workers record something again.
+    /// Raised once, and until the workers record something again.
     problem: Option<RaisedProblem>,
 }
 

@@ -12,7 +12,7 @@ struct QueueOnClock {
 }
 
 impl QueueOnClock {
-    fn post(&mut self, job: impl ToString, kind: AlertKind) {
+    fn post(&mut self, job: impl std::fmt::Display, kind: AlertKind) {
         let notice = AlertContent::of_job(kind, &job.to_string(), &kind.to_string(), self.now, "");
         self.posted += 1;
         let (number, raised) = (self.posted, self.now);

@@ -90,7 +90,9 @@ impl AlertStateFile {
 
     fn replay(&mut self, changes: Vec<AlertStateChange>) {
         self.records += changes.len();
-        changes.into_iter().for_each(|change| self.saved.replay(change));
+        for change in changes {
+            self.saved.replay(change);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ mod upkeep;
 
 pub use entries::{Entry, EntryFilter, EntryPage, State, Summary};
 pub use exchange::{ClaimExchange, ClaimedItem, ExchangeReply, FinishedItem, ReturnReason};
-pub use holders::{ClaimHolder, ClaimHolderId, HeartbeatCount, QueueOverview};
+pub use holders::{ClaimHolder, ClaimHolderId, HeartbeatCount};
 pub use upkeep::NewItem;
 
 use super::session::{Dialect, Session};
