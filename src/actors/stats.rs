@@ -12,13 +12,10 @@ use super::messages::StatsMessage;
 use super::node::Node;
 use super::pacing::SingleFlight;
 use crate::host;
-use crate::pruning::{OutputPruner, prune_history};
+use crate::pruning::{HistoryPruner, OutputPruner};
 use crate::store::Totals;
-use crate::time::{Duration, Time, roughly};
+use crate::time::roughly;
 
-const LONGEST_REST: Duration = Duration::minutes(10);
-/// The wall clock gaining this much on the uptime is a step.
-const STEP: Duration = Duration::minutes(1);
 const LEAST_CHURN: usize = 64;
 /// So much new output, or a twentieth of `output_total` if that is less, does not wait for a heartbeat.
 const MOST_UNCOUNTED: u64 = 1 << 20;
@@ -28,12 +25,9 @@ const SHORTEST_REST: std::time::Duration = std::time::Duration::from_millis(100)
 pub(super) struct StatsActor {
     node: Rc<Node>,
     today: NaiveDate,
-    /// The wall clock less the uptime, at the last pass.
-    boot_time: Time,
-    /// The uptime at the last pass.
-    last_pass: Option<Duration>,
     pruning: SingleFlight,
-    /// A pass takes it, and gives it back.
+    // A pass takes these two, and gives them back.
+    history: HistoryPruner,
     output: OutputPruner,
     /// The bytes that this node's runs have added since the last pass began.
     added: u64,
@@ -47,8 +41,7 @@ impl StatsActor {
         Self {
             node,
             today,
-            boot_time: host::now() - host::uptime(),
-            last_pass: None,
+            history: HistoryPruner::default(),
             pruning: SingleFlight::default(),
             output: OutputPruner::default(),
             added: 0,
@@ -63,36 +56,22 @@ impl StatsActor {
         }
         let mut output = std::mem::take(&mut self.output);
         output.add(std::mem::take(&mut self.added));
-        let rest = (self.node.settings().history / 10).min(LONGEST_REST);
-        let is_rested = self.last_pass.is_none_or(|last| host::uptime() - last >= rest);
-        // One reading, so that no step can fall between the check and the use.
-        let now = host::now();
-        let (node, boot_time) = (self.node.clone(), now - host::uptime());
-        let clock_stepped = boot_time - self.boot_time > STEP;
+        let (node, mut history) = (self.node.clone(), self.history);
         let pass = async move {
             let (Node { store, folder, host, .. }, settings) = (&*node, node.settings());
             // First, since the history's pruning may need the room.
             let mut result = output.prune(store, folder, host, settings.output_total).await;
-            if is_rested {
-                result = prune_history(store, folder, host, settings.history, now, clock_stepped)
-                    .await
-                    .and(result);
+            if history.is_due(settings.history) {
+                result = history.prune(store, folder, host, settings.history).await.and(result);
                 output.forget_total();
             }
-            (output, result)
-        };
-        ctx.spawn(pass.into_actor(self).map(move |(output, result), this, ctx| {
-            this.output = output;
-            match result {
-                Ok(()) if is_rested => {
-                    (this.last_pass, this.boot_time) = (Some(host::uptime()), boot_time)
-                }
-                Ok(()) => {}
-                Err(cause) => debug!(
-                    event = "prune.deferred",
-                    "pruning waits for the next heartbeat: {cause}"
-                ),
+            if let Err(cause) = result {
+                debug!(event = "prune.deferred", "pruning waits for the next heartbeat: {cause}");
             }
+            (history, output)
+        };
+        ctx.spawn(pass.into_actor(self).map(|pruners, this, ctx| {
+            (this.history, this.output) = pruners;
             if this.pruning.end() {
                 ctx.run_later(SHORTEST_REST, Self::prune);
             }

@@ -146,6 +146,12 @@ impl Folder {
         self.path.join(format!("output/{}/{run}", run.0 / 1000))
     }
 
+    /// The runs that have output here.
+    pub fn outputs(&self) -> impl Iterator<Item = RunId> {
+        let runs_in = |thousands| self.numbers_in(&format!("output/{thousands}"));
+        self.numbers_in("output").flat_map(runs_in).map(RunId)
+    }
+
     pub fn output_locks(&self) -> PathBuf {
         self.path.join("output/locks")
     }

@@ -64,7 +64,26 @@ fn past_the_total_the_oldest_output_goes_and_successes_first(db: Db) {
     assert_contains(&site.lancio("logs good --run 2").exited(1), "`output_total`");
 }
 
+fn output_whose_rows_were_pruned_while_its_host_was_stopped_goes_too(db: Db) {
+    let jobs = burst() + &job("bad", "echo output; false", "cron = '0 0 9 4 1 *'; missed = 'all'");
+    let site = Site::on(db, &[FAST, "history = '1h'\n", &jobs].concat())
+        .with_clock("2027-01-04T08:50:00Z");
+    let runs = run_the_burst(&site);
+    let (pruned, kept) = runs.split_at(5);
+    // As another host does it.
+    for run in pruned {
+        site.sql(&format!("delete from lancio_stored_runs where id = {}", run["run"]));
+    }
+    assert!(pruned.iter().all(|run| has_output(&site, run)));
+
+    site.set_clock("2027-01-04T11:00:00Z");
+    let _daemon = site.start();
+    wait_until("the orphans to go", || !pruned.iter().any(|run| has_output(&site, run)));
+    assert!(kept.iter().chain(&site.wait_for_runs("bad", 1)).all(|run| has_output(&site, run)));
+}
+
 on_both_databases!(
+    output_whose_rows_were_pruned_while_its_host_was_stopped_goes_too,
     old_runs_go_with_their_output_and_take_no_state_along,
     past_the_total_the_oldest_output_goes_and_successes_first,
 );
