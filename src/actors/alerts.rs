@@ -1,5 +1,5 @@
 //! Each node's alert actor, which exists only if something is to be sent. One node of a host is on
-//! duty and delivers; the others leave their events for it. All that can block runs on a thread.
+//! duty and delivers; the others leave their events for it. Rounds and deliveries run on threads.
 //!
 //! It has no timer while nothing waits: an event wakes it, and so does the heartbeat.
 
@@ -17,8 +17,8 @@ use super::node::Node;
 use super::pacing::{ActorTimer, SingleFlight};
 use super::view::NodePhase;
 use crate::alert::{
-    AlertDispatcher, AlertEvent, AlertInputs, AlertSender, AlertSpool, Deliveries, DeliveryResult,
-    PendingAlert, Ping, PingQueue, PingSignal,
+    AlertDispatcher, AlertInputs, AlertSender, Deliveries, DeliveryResult, PendingAlert, Ping,
+    PingQueue, PingSignal,
 };
 use crate::model::HealthProblem;
 use crate::runtime::{block_on, on_a_thread};
@@ -26,6 +26,8 @@ use crate::settings::DestinationId;
 
 /// How long an exit waits for what is on its way. The rest is the next daemon's to send.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+/// Off duty, so that a busy node does not make a file for each run.
+const BATCH_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct AlertActor {
     node: Rc<Node>,
@@ -46,18 +48,22 @@ pub(super) async fn flush_and_stop(node: &Node, actor: Child) {
     node.mailboxes.alerts.send(FlushAlerts(flush));
     let _ = tokio::time::timeout(FLUSH_PATIENCE, is_over).await;
     drop(actor);
-    spool(&AlertSpool::of(&node.folder), &node.alerts.take_events());
+    leave_events(node);
     // The actor lets go of the duty when its task is next polled.
     tokio::task::yield_now().await;
     node.wake_other_nodes();
 }
 
-fn spool(spool: &AlertSpool, events: &[AlertEvent]) {
-    if !events.is_empty()
-        && let Err(cause) = spool.leave(events)
-    {
+/// For the node on duty. Returns whether there were any.
+fn leave_events(node: &Node) -> bool {
+    let Some(batch) = node.alerts.close_batch() else { return false };
+    if let Some((_, cause)) = batch.unspooled {
         warn!(event = "alert.unsaved", "cannot leave news for the alerts: {cause}");
     }
+    if batch.is_urgent {
+        node.wake_other_nodes();
+    }
+    true
 }
 
 impl AlertActor {
@@ -72,17 +78,22 @@ impl AlertActor {
             return;
         }
         let (node, view, dispatcher) = (&self.node, self.node.view(), self.dispatcher.take());
-        let events = node.alerts.take_events();
         let duty = if dispatcher.is_none() { node.folder.lock_duty("alerts") } else { None };
         if dispatcher.is_none() && duty.is_none() {
-            return self.pass_on(events, ctx);
+            if leave_events(node) {
+                ctx.run_later(BATCH_PAUSE, Self::end_round);
+            } else {
+                self.end_round(ctx);
+            }
+            return;
         }
+        let unspooled = node.alerts.close_batch().and_then(|batch| batch.unspooled);
 
         let may_ask =
             !node.outage.is_ongoing() && view.phase == NodePhase::Running && self.flush.is_none();
         let inputs = AlertInputs {
             settings: node.settings(),
-            news: events,
+            unspooled: unspooled.map(|(events, _)| events).unwrap_or_default(),
             receipts: self.deliveries.take_results(),
             control_state: view.control_state.as_deref().filter(|_| may_ask).cloned(),
         };
@@ -103,21 +114,6 @@ impl AlertActor {
                 this.deliver(to, alert, ctx);
             }
             this.ping_for_daemon(&problems, ctx);
-            this.end_round(ctx);
-        }));
-    }
-
-    fn pass_on(&mut self, events: Vec<AlertEvent>, ctx: &mut Context<Self>) {
-        if events.is_empty() {
-            return self.end_round(ctx);
-        }
-        let (files, can_wait) =
-            (AlertSpool::of(&self.node.folder), events.iter().all(AlertEvent::is_routine));
-        let spooling = on_a_thread(move || spool(&files, &events));
-        ctx.spawn(spooling.into_actor(self).map(move |_, this, ctx| {
-            if !can_wait {
-                this.node.wake_other_nodes();
-            }
             this.end_round(ctx);
         }));
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tracing::{debug, warn};
 
 use super::job_health::{JobHealthQuery, StoredJobHealth};
-use super::spool::{self, AlertSpool};
+use super::spool::AlertSpool;
 use super::state::{AlertContext, AlertState, AlertStateFile};
 use super::{AlertEvent, DeliveryResult, PendingAlert};
 use crate::folder::Lock;
@@ -48,10 +48,11 @@ pub struct AlertDispatcher {
     rest_until: Instant,
 }
 
-/// What a round takes in, besides the news that other nodes have left.
+/// What a round takes in, besides the events in the spool.
 pub struct AlertInputs {
     pub settings: Arc<Settings>,
-    pub news: Vec<AlertEvent>,
+    /// This node's events that the spool could not take.
+    pub unspooled: Vec<AlertEvent>,
     pub receipts: Vec<DeliveryResult>,
     /// None while the database is not to be asked.
     pub control_state: Option<ControlState>,
@@ -89,7 +90,7 @@ impl AlertDispatcher {
             self.index_jobs();
         }
         inputs.receipts.iter().for_each(|result| self.state.outbox.settle(result));
-        let batches = self.spool.batches();
+        let (batches, spooled): (Vec<_>, Vec<_>) = self.spool.closed_batches().into_iter().unzip();
         // Read after the news were taken, so that it is never the older of the two.
         let job_health =
             if inputs.control_state.is_some() { self.query_job_health().await } else { Vec::new() };
@@ -98,8 +99,8 @@ impl AlertDispatcher {
         let (now, alerts) = (host::now(), &self.settings.alerts);
         let context = AlertContext { rules: &alerts.rules, jobs: &self.jobs, now };
         self.state.follow_renames(&context);
-        let left = batches.iter().flat_map(|path| spool::read_batch(path));
-        left.chain(inputs.news).for_each(|news| self.state.apply_event(news, &context));
+        let events = spooled.into_iter().flatten().chain(inputs.unspooled);
+        events.for_each(|event| self.state.apply_event(event, &context));
         if let Some(control_state) = &inputs.control_state {
             self.state.see_control_state(control_state, &context);
             let heartbeat = control_state.heartbeat.unwrap_or(self.settings.heartbeat);

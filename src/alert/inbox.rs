@@ -1,11 +1,16 @@
-//! Where the rest of the daemon hands over what is to be alerted or pinged. Nothing here waits.
+//! Where the rest of the daemon hands over what is to be alerted or pinged.
+//!
+//! An event is in the spool when the call returns, so it outlasts a daemon that is killed then.
+//! It is also kept in memory for a moment, in case the disk is full or the folder goes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
+use super::spool::{AlertSpool, EventBatch};
 use super::{AlertCommandRunner, AlertEvent, Incident, Ping, PingSignal, RunEnded};
 use crate::host;
 use crate::model::{Ending, HealthProblem, InstanceId, Job, RunId};
@@ -17,24 +22,38 @@ const MOST_ITEMS: usize = 100_000;
 #[derive(Clone)]
 pub struct AlertInbox {
     settings: watch::Receiver<Arc<Settings>>,
-    unread: Arc<Mutex<Unread>>,
+    spool: AlertSpool,
+    unread: Arc<Mutex<InboxContents>>,
     /// Notified of each new item.
     pub arrivals: Arc<Notify>,
     pub runner: AlertCommandRunner,
 }
 
 #[derive(Default)]
-struct Unread {
+struct InboxContents {
     events: Vec<AlertEvent>,
+    /// Has the first `spooled` of them.
+    batch: Option<EventBatch>,
+    spooled: usize,
+    /// Why it does not have the rest.
+    failure: Option<io::Error>,
     pings: Vec<Ping>,
     /// How many items found no room.
     dropped: usize,
 }
 
+pub struct ClosedBatch {
+    /// Whether the node on duty should not wait for its next heartbeat.
+    pub is_urgent: bool,
+    /// The events that the spool does not have, and why.
+    pub unspooled: Option<(Vec<AlertEvent>, io::Error)>,
+}
+
 impl AlertInbox {
     pub fn new(settings: watch::Receiver<Arc<Settings>>) -> Self {
-        let runner = AlertCommandRunner::default();
-        Self { settings, unread: Arc::default(), arrivals: Arc::default(), runner }
+        let (runner, spool) =
+            (AlertCommandRunner::default(), AlertSpool::of(&settings.borrow().folder()));
+        Self { settings, spool, unread: Arc::default(), arrivals: Arc::default(), runner }
     }
 
     /// Logs it, and alerts it.
@@ -57,18 +76,33 @@ impl AlertInbox {
         self.add_ping(|| Some(Ping::new(job.ping.as_ref()?, PingSignal::Start, "")));
     }
 
+    /// It may be handed over again: the alerts take in each run's end only once.
     pub fn run_ended(&self, job: &Job, run: RunId, ending: &Ending, will_retry: bool) {
         let ended = || RunEnded { job: job.name.clone(), run, ending: ending.clone(), will_retry };
         self.add_ping(|| Some(Ping::of_ending(job.ping.as_ref()?, &ended())));
         self.add_event(|| AlertEvent::Ended(ended()));
     }
 
-    pub fn take_events(&self) -> Vec<AlertEvent> {
+    /// Lets the node on duty collect the events so far. None if there are none.
+    pub fn close_batch(&self) -> Option<ClosedBatch> {
         let mut unread = self.unread();
         if let alerts @ 1.. = std::mem::take(&mut unread.dropped) {
             warn!(event = "alert.dropped", alerts, "{alerts} events came too fast to alert");
         }
-        std::mem::take(&mut unread.events)
+        let (mut events, spooled) =
+            (std::mem::take(&mut unread.events), std::mem::take(&mut unread.spooled));
+        if events.is_empty() {
+            return None;
+        }
+        let is_urgent = !events.iter().all(AlertEvent::is_routine);
+        if unread.batch.take().is_some_and(EventBatch::close) {
+            events.drain(..spooled);
+        }
+        let failure = unread.failure.take().unwrap_or(io::ErrorKind::NotFound.into());
+        Some(ClosedBatch {
+            is_urgent,
+            unspooled: (!events.is_empty()).then_some((events, failure)),
+        })
     }
 
     pub fn take_pings(&self) -> Vec<Ping> {
@@ -77,7 +111,7 @@ impl AlertInbox {
 
     fn add_event(&self, event: impl FnOnce() -> AlertEvent) {
         if !self.settings.borrow().alerts.rules.is_empty() {
-            self.add(|unread| unread.events.push(event()));
+            self.add(|unread| unread.push_event(event(), &self.spool));
         }
     }
 
@@ -88,7 +122,7 @@ impl AlertInbox {
         }
     }
 
-    fn add(&self, add: impl FnOnce(&mut Unread)) {
+    fn add(&self, add: impl FnOnce(&mut InboxContents)) {
         let mut unread = self.unread();
         if unread.events.len() + unread.pings.len() < MOST_ITEMS {
             add(&mut unread);
@@ -98,7 +132,24 @@ impl AlertInbox {
         self.arrivals.notify_one();
     }
 
-    fn unread(&self) -> MutexGuard<'_, Unread> {
+    fn unread(&self) -> MutexGuard<'_, InboxContents> {
         self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl InboxContents {
+    fn push_event(&mut self, event: AlertEvent, spool: &AlertSpool) {
+        // After a failure the rest go by memory too, which keeps them in order.
+        if self.failure.is_none() {
+            self.failure = self.append(&event, spool).err();
+        }
+        self.events.push(event);
+    }
+
+    fn append(&mut self, event: &AlertEvent, spool: &AlertSpool) -> io::Result<()> {
+        let batch = self.batch.take().map_or_else(|| spool.begin_batch(), Ok)?;
+        self.batch.insert(batch).append(event)?;
+        self.spooled += 1;
+        Ok(())
     }
 }

@@ -35,7 +35,6 @@ pub use news::{AlertContent, AlertEvent, RunEnded};
 pub use outbox::{DeliveryResult, PendingAlert};
 pub use ping::{Ping, PingSignal};
 pub use ping_queue::PingQueue;
-pub use spool::AlertSpool;
 
 use crate::settings::{AlertDestination, Settings};
 use message::AlertMessage;

@@ -1,7 +1,13 @@
-//! The alerts' files in the state folder: the state, and the news that nodes leave for it.
+//! The alerts' files in the state folder: the state, and the batches of events that nodes leave
+//! for it. A stored format.
+//!
+//! A node appends each event to its batch as it comes, and keeps that file locked. The batch is
+//! collected once the lock is gone, be it because the node has closed the batch or has died.
 
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufReader, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use tracing::warn;
 
@@ -16,22 +22,44 @@ const BATCH_PREFIX: &str = "news-";
 #[derive(Clone)]
 pub struct AlertSpool(pub(super) PathBuf);
 
+/// Each of its lines is a list of events.
+pub(super) struct EventBatch {
+    file: File,
+    path: PathBuf,
+}
+
 impl AlertSpool {
     pub fn of(folder: &Folder) -> Self {
         Self(folder.path().join("alerts"))
     }
 
     /// For whichever node is on duty, or will be.
-    pub fn leave(&self, news: &[AlertEvent]) -> io::Result<()> {
-        if self.batches().len() >= MOST_BATCHES {
+    pub(super) fn begin_batch(&self) -> io::Result<EventBatch> {
+        if self.batch_paths().len() >= MOST_BATCHES {
             return Err(io::Error::other("the node that sends alerts is not collecting them"));
         }
+        // Not its parents: a state folder that was removed is made anew as a whole, or not at all.
+        let _ = DirBuilder::new().mode(0o700).create(&self.0);
         let (stamp, pid) = (host::now().timestamp_micros(), std::process::id());
-        self.write(&format!("{BATCH_PREFIX}{stamp:020}-{pid}"), &serde_json::to_vec(news)?)
+        let path = self.path(&format!("{BATCH_PREFIX}{stamp:020}-{pid}"));
+        // Locked before it has its name, or it could be collected while it is empty.
+        let file = tempfile::NamedTempFile::new_in(&self.0)?;
+        file.as_file().try_lock()?;
+        Ok(EventBatch { file: file.persist_noclobber(&path)?, path })
     }
 
-    /// Oldest first.
-    pub(super) fn batches(&self) -> Vec<PathBuf> {
+    /// The batches that nobody writes to any more, with their events. Oldest first.
+    pub(super) fn closed_batches(&self) -> Vec<(PathBuf, Vec<AlertEvent>)> {
+        let read = |path: PathBuf| {
+            let file = File::open(&path).inspect_err(|error| warn_if_damaged(&path, error)).ok()?;
+            file.try_lock_shared().ok()?;
+            let events = read_events(file, &path);
+            Some((path, events))
+        };
+        self.batch_paths().into_iter().filter_map(read).collect()
+    }
+
+    fn batch_paths(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(BATCH_PREFIX))
@@ -51,14 +79,68 @@ impl AlertSpool {
     }
 }
 
-/// A damaged file counts as empty.
-pub(super) fn read_batch(path: &Path) -> Vec<AlertEvent> {
-    let batch = fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
-    batch.inspect_err(|error| warn_if_damaged(path, error)).unwrap_or_default()
+impl EventBatch {
+    /// With no sync: it outlasts the process, and what a power cut loses is found in the store.
+    pub fn append(&mut self, event: &AlertEvent) -> io::Result<()> {
+        let mut line = serde_json::to_vec(&[event])?;
+        line.push(b'\n');
+        self.file.write_all(&line)
+    }
+
+    /// False if it has been removed, as with the whole state folder.
+    pub fn close(self) -> bool {
+        let is_in_place = folder::is_at(&self.file, &self.path);
+        // Closing would not do, while a child that is being forked shares the descriptor.
+        let _ = self.file.unlock();
+        is_in_place
+    }
+}
+
+/// Up to any damage. A full disk may have torn the last line, whose event then went by memory.
+fn read_events(file: File, path: &Path) -> Vec<AlertEvent> {
+    let mut events = Vec::new();
+    for line in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<Vec<_>>() {
+        match line {
+            Ok(line) => events.extend(line),
+            Err(error) if error.is_eof() => {}
+            Err(error) => warn_if_damaged(path, &error.into()),
+        }
+    }
+    events
 }
 
 pub(super) fn warn_if_damaged(path: &Path, error: &io::Error) {
     if error.kind() != io::ErrorKind::NotFound {
         warn!(event = "alert.unreadable", "ignoring {}: {error}", path.display());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn collected(spool: &AlertSpool) -> Vec<AlertEvent> {
+        spool.closed_batches().into_iter().flat_map(|(_, events)| events).collect()
+    }
+
+    #[test]
+    fn a_batch_is_collected_once_closed_and_a_torn_end_costs_only_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = AlertSpool(folder.path().join("alerts"));
+        let mut batch = spool.begin_batch().unwrap();
+        batch.append(&AlertEvent::DatabaseAnswers).unwrap();
+        batch.append(&AlertEvent::DatabaseAnswers).unwrap();
+        batch.file.write_all(b"[\"datab").unwrap();
+        assert_eq!(collected(&spool), []);
+        assert!(batch.close());
+        assert_eq!(collected(&spool), vec![AlertEvent::DatabaseAnswers; 2]);
+    }
+
+    #[test]
+    fn a_batch_that_was_written_as_one_list_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = AlertSpool(folder.path().into());
+        spool.write("news-1-1", br#"["database_answers","database_answers"]"#).unwrap();
+        assert_eq!(collected(&spool), vec![AlertEvent::DatabaseAnswers; 2]);
     }
 }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AlertState, OpenAlert};
+use super::{AlertState, OpenAlert, SeenEnd};
 use crate::alert::PendingAlert;
 use crate::alert::spool::{AlertSpool, warn_if_damaged};
 use crate::settings::DestinationId;
@@ -25,6 +25,7 @@ enum AlertStateChange {
     Event(String, Option<OpenAlert>),
     Alert(DestinationId, u64, Option<PendingAlert>),
     Posted(u64),
+    LastEnd(String, Option<SeenEnd>),
 }
 
 pub(in crate::alert) struct AlertStateFile {
@@ -98,11 +99,14 @@ impl AlertStateFile {
 
 impl AlertState {
     fn records(&self) -> usize {
-        self.conditions.len() + self.events.len() + self.outbox.waiting().len()
+        self.conditions.len()
+            + self.events.len()
+            + self.last_ends.len()
+            + self.outbox.waiting().len()
     }
 
     fn changes_since(&self, old: &Self) -> Vec<AlertStateChange> {
-        use AlertStateChange::{Alert, Condition, Event, Posted};
+        use AlertStateChange::{Alert, Condition, Event, LastEnd, Posted};
 
         let (old_alerts, alerts) = (old.outbox.waiting(), self.outbox.waiting());
         let alerts = differences(&old_alerts, &alerts)
@@ -111,23 +115,28 @@ impl AlertState {
         let events = differences(&old.events, &self.events);
         (conditions.map(|(topic, open)| Condition(topic, open)))
             .chain(events.map(|(topic, open)| Event(topic, open)))
+            .chain(differences(&old.last_ends, &self.last_ends).map(|(job, end)| LastEnd(job, end)))
             .chain(alerts)
             .chain((old.outbox.posted != self.outbox.posted).then_some(Posted(self.outbox.posted)))
             .collect()
     }
 
     fn replay(&mut self, change: AlertStateChange) {
-        let set = |map: &mut BTreeMap<_, _>, topic, open| match open {
-            Some(open) => drop(map.insert(topic, open)),
-            None => drop(map.remove(&topic)),
-        };
         match change {
             AlertStateChange::Condition(topic, open) => set(&mut self.conditions, topic, open),
             AlertStateChange::Event(topic, open) => set(&mut self.events, topic, open),
             AlertStateChange::Alert(to, number, alert) => self.outbox.set(to, number, alert),
+            AlertStateChange::LastEnd(job, end) => set(&mut self.last_ends, job, end),
             AlertStateChange::Posted(posted) => self.outbox.posted = posted,
         }
     }
+}
+
+fn set<V>(map: &mut BTreeMap<String, V>, key: String, value: Option<V>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
 }
 
 /// Each key whose value differs, with its new value.

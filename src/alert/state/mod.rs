@@ -12,13 +12,15 @@ use serde::{Deserialize, Serialize};
 
 use super::AlertContent;
 use super::outbox::Outbox;
-use crate::model::Job;
+use crate::model::{Job, RunId};
 use crate::settings::{AlertKind, AlertRule, DestinationId};
 use crate::time::{Duration, Time};
 pub(super) use file::AlertStateFile;
 
 /// An operator may leave things off for this long without being asked about it.
 const FORGOTTEN_AFTER: Duration = Duration::days(1);
+/// A daemon that was killed hands a run's end over again when it is back, if at all.
+const ENDS_KEPT: Duration = Duration::days(7);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,7 +29,18 @@ pub(super) struct AlertState {
     conditions: BTreeMap<String, OpenAlert>,
     /// Critical events whose end nobody reports. They are kept only to hold back their repeats.
     events: BTreeMap<String, OpenAlert>,
+    /// By job, the last run whose end mattered. An end may be handed over more than once.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    last_ends: BTreeMap<String, SeenEnd>,
     pub outbox: Outbox,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct SeenEnd {
+    run: RunId,
+    /// Tells it from a later run in another database, whose ids begin again.
+    started: Time,
+    seen: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,6 +154,7 @@ impl AlertState {
     pub fn review(&mut self, context: &AlertContext) {
         self.conditions.retain(|_, entry| entry.vanished_job(context).is_none());
         self.conditions.values_mut().for_each(|entry| entry.post_if_due(&mut self.outbox, context));
+        self.last_ends.retain(|_, end| !context.is_past(ENDS_KEPT, end.seen));
         let longest = context.rules.iter().map(|rule| rule.remind).max().unwrap_or_default();
         self.events.retain(|_, event| event.told.values().any(|at| !context.is_past(longest, *at)));
     }

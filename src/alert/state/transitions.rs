@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AlertContext, AlertState, topic, upsert};
+use super::{AlertContext, AlertState, SeenEnd, topic, upsert};
 use crate::alert::job_health::StoredJobHealth;
 use crate::alert::{AlertContent, AlertEvent, RunEnded};
 use crate::model::{InstanceId, Outcome, RunId};
@@ -19,7 +19,7 @@ const TROUBLE: &str = "trouble [";
 impl AlertState {
     pub fn apply_event(&mut self, event: AlertEvent, context: &AlertContext) {
         match event {
-            AlertEvent::Ended(ended) => self.run_ended(&ended, context),
+            AlertEvent::Ended(ended) => self.run_ended_once(&ended, context),
             AlertEvent::Stuck(notice) => {
                 self.open(notice.job.as_deref().unwrap_or(""), &notice, context)
             }
@@ -72,6 +72,23 @@ impl AlertState {
         }
         for (name, notice) in standing {
             self.open(&subject(name), notice, context);
+        }
+    }
+
+    /// A job's runs end in order, so one mark for each job tells every repeat. A success that
+    /// changes nothing leaves none, or each run would be a write.
+    fn run_ended_once(&mut self, ended: &RunEnded, context: &AlertContext) {
+        let (run, started) = (ended.run, ended.ending.started);
+        let last = self.last_ends.get(&ended.job);
+        if last.is_some_and(|last| run <= last.run && started <= last.started) {
+            return;
+        }
+        let before = (self.conditions.len(), self.outbox.posted);
+        self.run_ended(ended, context);
+        if ended.ending.outcome != Outcome::Succeeded
+            || before != (self.conditions.len(), self.outbox.posted)
+        {
+            self.last_ends.insert(ended.job.clone(), SeenEnd { run, started, seen: context.now });
         }
     }
 

@@ -1,6 +1,12 @@
 //! Alerts get through restarts, crashes and outages, once.
 
+use std::fs::{self, File};
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+
 use super::*;
+
+const SPOOL: &str = "lancio-state/company-default/alerts";
 
 #[test]
 fn an_alert_raised_while_the_receiver_is_down_arrives_after_a_restart() {
@@ -24,6 +30,35 @@ fn an_alert_raised_while_the_receiver_is_down_arrives_after_a_restart() {
     run(&site, "sync", "run.failed");
     assert_eq!(receiver.everything("s3cret", &site), ["failed sync"]);
     assert!(!site.read("daemon.log").contains("s3cret"));
+}
+
+#[test]
+fn a_run_s_end_outlasts_a_kill_and_counts_once_however_often_it_is_handed_over() {
+    let receiver = Receiver::up();
+    let jobs = job("sync", "test -e fixed", "") + &last_word();
+    let site = Site::new(&(jobs + &receiver.alert("chat", "")));
+    site.start().stop();
+    // As a node on duty that has frozen, so that nothing leaves the spool.
+    let duty = File::create(site.path("lancio-state/company-default/locks/alerts")).unwrap();
+    fcntl_lock(&duty, FlockOperation::NonBlockingLockExclusive).unwrap();
+    let daemon = site.start();
+    run(&site, "sync", "run.failed");
+    run(&site, "sync", "run.failed");
+    site.write("fixed", "");
+    run(&site, "sync", "run.succeeded");
+    daemon.kill();
+
+    let batches = glob::glob(site.path(&format!("{SPOOL}/news-*")).to_str().unwrap()).unwrap();
+    let events: String = batches.map(|path| fs::read_to_string(path.unwrap()).unwrap()).collect();
+    site.write(&format!("{SPOOL}/news-again"), &events);
+    drop(duty);
+    let daemon = site.start();
+    assert_eq!(receiver.alerts("chat", 2)[1]["failures"], 2);
+    daemon.stop();
+
+    site.write(&format!("{SPOOL}/news-0-after-a-restart"), &events);
+    let _daemon = site.start();
+    assert_eq!(receiver.everything("chat", &site), ["failed sync", "recovered sync"]);
 }
 
 #[test]
