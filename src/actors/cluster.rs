@@ -105,7 +105,15 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
         let pause = match node.store.renew(&identity, length, &offer).await {
             Ok(survey) => {
                 silence.look(survey.leases(), length, host::uptime());
-                publish(Some(take_share(node, &survey)), &silence);
+                let is_silent = |other: &str| silence.confirms_silence_of(other);
+                let share = lease::share(
+                    &node.id,
+                    &survey.leases(),
+                    &survey.holdings,
+                    &is_silent,
+                    survey.now,
+                );
+                publish(Some(share), &silence);
                 membership.compare(node, &survey, &silence, offer);
                 // So that a dead node's instances are taken the moment that they may be.
                 let ends = survey.nodes.iter().map(|other| other.lease.until - survey.now);
@@ -127,18 +135,6 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
         tokio::time::sleep(rest).await;
         let _ = tokio::time::timeout(pause.saturating_sub(rest), survey_now.notified()).await;
     }
-}
-
-fn take_share(node: &Node, survey: &ClusterState) -> BTreeSet<InstanceId> {
-    let leases = survey.leases();
-    let places = lease::assign(&leases, &survey.holdings, survey.now);
-    // Each try at an instance takes the company's lock, so none is made before its holder lets go.
-    let is_ours = |holding: &&lease::InstanceHolding| {
-        let holder = leases.iter().find(|lease| holding.holder.as_ref() == Some(&lease.node));
-        let place = places.get(&holding.id).filter(|lease| lease.node == node.id);
-        place.is_some_and(|ours| lease::may_take(ours, holder, survey.now))
-    };
-    survey.holdings.iter().filter(is_ours).map(|holding| holding.id).collect()
 }
 
 /// Says what has changed since the survey before.
@@ -215,7 +211,7 @@ async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
         |id: &InstanceId| node.view().instances.get(id).is_some_and(|it| !it.has_failed);
     let left: Vec<_> = held.map(|holding| holding.id).filter(|id| !runs_here(id)).collect();
     if !left.is_empty() {
-        node.store.let_go(&identity, &left).await?;
+        node.store.let_go(&identity, &node.announced(left.iter().copied())).await?;
     }
     // On this host, a node's socket tells whether it lives.
     let others = survey.nodes.iter().filter(|other| other.lease.node != node.id);

@@ -135,7 +135,10 @@ async fn shut_down(node: &Node, state: &RefCell<SupervisorState>, result: &Resul
         control_files.withdraw_all().await;
         if node.view().is_registered && !node.outage.is_ongoing() {
             // Failing this, other hosts wait for the heartbeat to go stale.
-            let _ = node.store.sign_off(&node.identity()).await;
+            let _ = node
+                .store
+                .sign_off(&node.identity(), &Vec::from_iter(node.folder.all_announced()))
+                .await;
         }
         node.store.close().await;
     };

@@ -102,7 +102,7 @@ impl KeepAliveActor {
         if !self.node.has_control_state() || !self.storing.begin() {
             return;
         }
-        let (node, alive) = (self.node.clone(), self.alive.clone());
+        let (node, alive) = (self.node.clone(), self.node.announced(self.alive.iter().copied()));
         let storing = async move {
             let (now, identity) = (host::now(), node.identity());
             let offset = node.settings().zone.offset(now);

@@ -11,8 +11,9 @@ use super::mailbox::Mailbox;
 use crate::control_dir::FileRequest;
 use crate::keeper::KeeperNotice;
 use crate::lease::LeaseMonitor;
-use crate::model::{InstanceId, Successes};
+use crate::model::InstanceId;
 use crate::settings::Settings;
+use crate::step::{JobOrder, SiblingMessage};
 use crate::store::ControlState;
 
 /// Those of the instances come and go, and are in the node's view.
@@ -77,8 +78,9 @@ pub(super) struct ReloadRequest {
 #[derive(Message)]
 #[rtype("()")]
 pub(super) enum InstanceMessage {
-    ParentSucceeded(String, Successes),
-    SlotReturned,
+    Sibling(SiblingMessage),
+    /// The reply says whether their answers are stored.
+    Commands(Vec<JobOrder>, oneshot::Sender<bool>),
     /// An instance that answers true is alive, and this node's.
     Ping(oneshot::Sender<bool>),
 }

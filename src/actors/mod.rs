@@ -20,6 +20,7 @@
 //! store or the state folder, which its parent hands to its successor.
 
 mod alerts;
+mod announce;
 mod child;
 mod cluster;
 mod control;
@@ -38,6 +39,7 @@ mod progress;
 mod queues;
 mod signals;
 mod stats;
+mod stepper;
 mod supervisor;
 mod systemd;
 mod view;

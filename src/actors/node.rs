@@ -13,7 +13,6 @@ use super::view::{NodePhase, NodeView, ViewPublisher};
 use crate::alert::AlertInbox;
 use crate::folder::{Folder, WakeSocket};
 use crate::health::{DatabaseOutage, HealthProblems, Waits};
-use crate::host;
 use crate::log::Log;
 use crate::model::InstanceId;
 use crate::reconcile::{FolderRepair, RepairOutcome};
@@ -64,10 +63,9 @@ impl Node {
         let socket = Rc::new(folder.put_up_wake_socket().map_err(in_folder)?);
         let problems = HealthProblems::new(socket.clone()).map_err(in_folder)?;
         let alerts = AlertInbox::new(publisher.settings.subscribe());
-        let store = Store::new(settings.database.clone(), &settings.company);
         Ok(Self {
             id: socket.name.clone(),
-            store: store.with_lease(settings.lease),
+            store: Store::new(settings.database.clone(), &settings.company),
             keeper: Rc::default(),
             relay: Rc::new(OutputRelay::new(folder.clone(), log.clone())),
             waits: Waits::new(problems.changed.clone()),
@@ -116,8 +114,6 @@ impl Node {
             config_digest: self.settings().digest.clone(),
             heartbeat: self.heartbeat(),
             in_cluster: self.in_cluster(),
-            uptime: host::uptime(),
-            highest_run: self.folder.noted_run(),
         }
     }
 
@@ -159,6 +155,15 @@ impl Node {
         self.may_start(id) && !is_stopped && self.settings().instances.contains_key(&id)
     }
 
+    /// Each with the latest of its commits whose events this host has announced.
+    pub fn announced(
+        &self,
+        instances: impl IntoIterator<Item = InstanceId>,
+    ) -> Vec<(InstanceId, u64)> {
+        let all = self.folder.all_announced();
+        instances.into_iter().map(|id| (id, all.get(&id).copied().unwrap_or(0))).collect()
+    }
+
     pub fn tell_supervisor(&self, message: SupervisorMessage) {
         self.mailboxes.supervisor.send(message);
     }
@@ -190,10 +195,10 @@ impl Node {
 
     pub fn note_failure(&self, error: &store::Error) {
         match error {
-            store::Error::Superseded => {}
+            store::Error::Superseded | store::Error::Conflict(_) => {}
             store::Error::Unregistered => self.tell_supervisor(SupervisorMessage::RegisterAgain),
             cause => {
-                if self.outage.note_failure(&cause.to_string()) {
+                if self.outage.note_failure(cause) {
                     self.mailboxes.supervisor.wake();
                 }
             }

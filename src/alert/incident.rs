@@ -41,6 +41,9 @@ pub enum Incident<'a> {
         instance: InstanceId,
         stored: &'a str,
     },
+    InstanceUnreadable {
+        instance: InstanceId,
+    },
     RunStuck {
         run: &'a OpenRun,
         job: &'a str,
@@ -78,6 +81,7 @@ impl Incident<'_> {
             Self::DaemonFailed { .. } => "daemon.failed",
             Self::DaemonFrozen { .. } => "daemon.frozen",
             Self::DatabaseLost { .. } => "database.lost",
+            Self::InstanceUnreadable { .. } => "instance.unreadable",
             Self::DatabaseRecovered => "database.recovered",
             Self::DatabaseReplaced { .. } => "database.replaced",
             Self::DatabaseRestored { .. } => "database.restored",
@@ -112,6 +116,9 @@ impl Incident<'_> {
             Self::ClockMistake { .. } => "a stored time is more than 3 hours ahead of the clock; \
                                           the schedule goes on from now"
                 .into(),
+            Self::InstanceUnreadable { instance } => format!(
+                "the database's record of instance {instance} cannot be read, so its turn begins again with its first job"
+            ),
             Self::RunStuck { job, age, has_begun, .. } => {
                 let what = if has_begun { "running" } else { "waiting to begin" };
                 format!("{job} has been {what} for {}", roughly(age))
@@ -141,6 +148,7 @@ impl Incident<'_> {
             Self::ClockMistake { instance, stored } => {
                 critical!(instance = instance.number(), stored,);
             }
+            Self::InstanceUnreadable { instance } => critical!(instance = instance.number(),),
             Self::RunStuck { run, job, age, .. } => {
                 let (instance, run) = (run.instance.number(), run.id.0);
                 critical!(instance, job, run, duration = age.as_seconds_f64(),);
@@ -174,7 +182,9 @@ impl Incident<'_> {
                     AlertContent::of_job(AlertKind::Stuck, job, what, now - age, "logs --follow");
                 return AlertEvent::Stuck(AlertContent { run: Some(run.id), ..stuck });
             }
-            Self::ClockMistake { instance, .. } => topic.instance = Some(instance.number()),
+            Self::ClockMistake { instance, .. } | Self::InstanceUnreadable { instance } => {
+                topic.instance = Some(instance.number())
+            }
             Self::ActorFailed { actor, run, .. } => {
                 topic.actor = Some(actor);
                 (topic.instance, notice.run) = run.map(|(id, run)| (id.number(), run)).unzip();

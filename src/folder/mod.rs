@@ -17,6 +17,7 @@
 //!     runs/after              the last run that is older than the folder
 //!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
 //!     last-run                the highest run id that it has given to this host
+//!     announced               for each instance, the latest commit whose events were logged here
 //!     results/ID              its LANCIO_RESULT file
 //!     pipes/ID.LIMIT[.masked] the FIFO that carries its output
 //!     pipes/spare-N           FIFOs that are free for another run
@@ -25,6 +26,7 @@
 //!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit
 //! ```
 
+mod announced;
 mod controls;
 mod keepers;
 mod lock;
@@ -164,13 +166,20 @@ impl Folder {
     /// The ids that each ledger file is for, in order.
     pub fn ledgers(&self) -> Vec<RangeInclusive<RunId>> {
         let thousands: BTreeSet<_> = self.numbers_in("ledger").collect();
-        thousands
-            .into_iter()
-            .map(|number| RunId(number * 1000)..=RunId(number * 1000 + 999))
-            .collect()
+        thousands.into_iter().map(|number| Self::ledger_ids(RunId(number * 1000))).collect()
+    }
+
+    /// The ids that share a ledger file with the run.
+    pub fn ledger_ids(run: RunId) -> RangeInclusive<RunId> {
+        let first = run.0 / 1000 * 1000;
+        RunId(first)..=RunId(first + 999)
     }
 
     pub fn note_run(&self, run: RunId) {
+        // Instances that share a commit hear of it in any order.
+        if run <= self.noted_run() {
+            return;
+        }
         let file = open_private(&self.path.join("last-run"));
         let _ = file.and_then(|file| file.write_all_at(format!("{:20}\n", run.0).as_bytes(), 0));
     }

@@ -1,21 +1,26 @@
-//! Says once that the database is away, and once that it is back.
+//! Says once that the database is down, damaged or kept busy, and once that it is back.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::problems::{HealthProblems, RaisedProblem};
 use crate::alert::{AlertInbox, Incident};
 use crate::model::{HealthProblem, HeldUp};
+use crate::store;
 
 /// The pause before a database that was away is tried again.
 pub const DATABASE_RETRY: Duration = Duration::from_millis(250);
+
+/// A lock only delays, unless nothing at all can be written for so long after the first wait gave up.
+const BUSY_PATIENCE: Duration = Duration::from_millis(4_500);
 
 pub struct DatabaseOutage {
     problems: HealthProblems,
     alerts: AlertInbox,
     ongoing: RefCell<Option<RaisedProblem>>,
     failing_writers: Cell<usize>,
+    busy_since: Cell<Option<Instant>>,
 }
 
 /// A part of the daemon that tries its write until it succeeds. Till then the outage goes on: on a
@@ -27,7 +32,13 @@ pub struct RetryingWriter {
 
 impl DatabaseOutage {
     pub fn new(problems: HealthProblems, alerts: AlertInbox) -> Self {
-        Self { problems, alerts, ongoing: RefCell::default(), failing_writers: Cell::new(0) }
+        Self {
+            problems,
+            alerts,
+            ongoing: RefCell::default(),
+            failing_writers: Cell::new(0),
+            busy_since: Cell::new(None),
+        }
     }
 
     pub fn writer(self: &Rc<Self>) -> RetryingWriter {
@@ -43,18 +54,31 @@ impl DatabaseOutage {
     }
 
     /// Returns whether the outage begins with this.
-    pub fn note_failure(&self, cause: &str) -> bool {
+    pub fn note_failure(&self, error: &store::Error) -> bool {
         if self.is_ongoing() {
             return false;
         }
-        self.alerts.report(Incident::DatabaseLost { cause });
-        let text = format!("the daemon has lost its {cause}");
+        let what = match error {
+            store::Error::Busy(_) => {
+                let since = self.busy_since.get().unwrap_or_else(Instant::now);
+                self.busy_since.set(Some(since));
+                if since.elapsed() < BUSY_PATIENCE {
+                    return false;
+                }
+                "is kept waiting by"
+            }
+            store::Error::Corrupt(_) => "cannot read",
+            _ => "has lost",
+        };
+        self.alerts.report(Incident::DatabaseLost { cause: &error.to_string() });
+        let text = format!("the daemon {what} its {error}");
         self.ongoing.replace(Some(self.problems.raise(HeldUp::Everything, &text)));
         true
     }
 
     /// Only a write ends an outage, since a locked or full database still answers reads.
     pub fn note_write(&self) {
+        self.busy_since.set(None);
         if self.failing_writers.get() == 0 && self.ongoing.take().is_some() {
             self.alerts.report(Incident::DatabaseRecovered);
         }

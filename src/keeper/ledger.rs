@@ -1,8 +1,10 @@
 //! The runs that ended on this host lately, as lines of JSON in a file for each thousand ids.
 //! If the database is restored from a backup, they go back into it. A stored format.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
@@ -71,23 +73,36 @@ pub fn archive(folder: &Folder, past: &PastRun) {
     }
 }
 
-/// Every run from `first` on that the folder knows, open ones too, in order.
-pub fn runs_from(folder: &Folder, first: RunId) -> Vec<PastRun> {
+/// The ids of each ledger file, with the runs among them that still have a journal, in order.
+pub fn parts(folder: &Folder) -> Vec<LedgerPart> {
     // Journals first, so that a run that is archived meanwhile is found in one place or both.
     let journals =
         folder.journals().into_iter().filter_map(|run| Journal::read(folder, run).ok()?);
-    let mut runs: Vec<_> = journals.map(PastRun::from).collect();
-    runs.extend(
-        folder
-            .ledgers()
-            .into_iter()
-            .filter(|ids| *ids.end() >= first)
-            .flat_map(|ids| read(folder, *ids.start())),
-    );
-    runs.retain(|past| past.run.id >= first);
-    runs.sort_by_key(|past| (past.run.id, past.ending.is_none()));
-    runs.dedup_by_key(|past| past.run.id);
-    runs
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    for past in journals.map(PastRun::from) {
+        parts.entry(*Folder::ledger_ids(past.run.id).start()).or_default().push(past);
+    }
+    for ids in folder.ledgers() {
+        parts.entry(*ids.start()).or_default();
+    }
+    let part = |(first, with_journal)| LedgerPart { ids: Folder::ledger_ids(first), with_journal };
+    parts.into_iter().map(part).collect()
+}
+
+/// So many runs as can be held in memory and stored at once.
+pub struct LedgerPart {
+    pub ids: RangeInclusive<RunId>,
+    with_journal: Vec<PastRun>,
+}
+
+impl LedgerPart {
+    /// Open ones too, in order of id.
+    pub fn runs(&self, folder: &Folder) -> Vec<PastRun> {
+        let mut runs = [self.with_journal.clone(), read(folder, *self.ids.start())].concat();
+        runs.sort_by_key(|past| (past.run.id, past.ending.is_none()));
+        runs.dedup_by_key(|past| past.run.id);
+        runs
+    }
 }
 
 pub fn trace(folder: &Folder, run: &OpenRun) -> LocalEvidence {

@@ -20,6 +20,8 @@ pub(super) struct JobEntry {
     pub state: Box<JobState>,
     pub running: Option<RunningAttempt>,
     pub retired: bool,
+    /// Its stored state cannot be read, so nothing of it starts.
+    pub is_held_back: bool,
     /// The delay of `state.retry` has passed.
     pub retry_is_due: bool,
     /// The seat's entry in the lane's deadlines.
@@ -36,6 +38,7 @@ impl From<JobInput> for JobEntry {
             state,
             running,
             retired,
+            is_held_back: false,
             retry_is_due: false,
             deadline: None,
         }
@@ -45,7 +48,7 @@ impl From<JobInput> for JobEntry {
 impl JobEntry {
     /// Whether its schedule produces occurrences.
     pub fn is_active(&self) -> bool {
-        !self.retired && !self.state.disabled
+        !self.retired && !self.is_held_back && !self.state.disabled
     }
 
     /// Running, or between attempts.

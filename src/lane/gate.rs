@@ -32,6 +32,11 @@ impl Gate {
         !self.switched_off && !self.in_standby()
     }
 
+    /// False until the first decision has looked at standby.
+    pub(super) fn stays_open_through(&self, time: Time) -> bool {
+        self.is_open() && self.standby.is_some_and(|phase| phase.until.is_none_or(|end| time < end))
+    }
+
     pub(super) fn holds<'a>(&self, standby: &'a Standby) -> Holds<'a> {
         Holds { standby, switched_off: self.switched_off }
     }

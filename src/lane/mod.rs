@@ -3,6 +3,7 @@
 //! The daemon, `plan` and `status` all drive this one state machine. They tell it what happened,
 //! then call [`Lane::decide`] with the time. It reads no clock and does no I/O.
 
+mod ahead;
 mod arrival;
 mod clock;
 mod control;
@@ -164,12 +165,6 @@ impl Lane {
         &self.entries[self.positions[&key]].state
     }
 
-    /// Whether another attempt waits, or has started already.
-    pub fn is_retrying(&self, key: JobKey) -> bool {
-        let entry = &self.entries[self.positions[&key]];
-        entry.state.retry.is_some() || entry.running.is_some_and(|run| run.attempt.number > 1)
-    }
-
     pub fn has(&self, key: JobKey) -> bool {
         self.positions.contains_key(&key)
     }
@@ -183,16 +178,38 @@ impl Lane {
         self.entries.iter().filter(|entry| !entry.retired).map(|entry| entry.key)
     }
 
-    /// Adds the `on_start` occurrences, unless that was done during this boot.
-    pub fn booted(&mut self, boot: &str, now: Time) {
+    /// Of every job in turn order, and then of those that only have a run to finish.
+    pub fn names(&self) -> impl Iterator<Item = (JobKey, &String)> {
+        self.entries.iter().map(|entry| (entry.key, &entry.job.name))
+    }
+
+    /// For a job that was given a blank state, in place of one that cannot be read.
+    pub fn hold_back(&mut self, job: JobKey) {
+        let position = self.positions[&job];
+        self.entries[position].is_held_back = true;
+        self.changed.remove(&position);
+        self.skips.retain(|skip| skip.job != job);
+        self.reindex(position);
+    }
+
+    /// Returns whether the boot is a new one.
+    pub fn remember_boot(&mut self, boot: &str) -> bool {
         // A few are remembered, since in a cluster the instance goes from host to host.
         const BOOTS_REMEMBERED: usize = 32;
         let boot: String = boot.chars().take(8).collect();
-        if self.state.boots.contains(&boot) {
+        let is_new = !self.state.boots.contains(&boot);
+        if is_new {
+            self.state.boots.insert(0, boot);
+            self.state.boots.truncate(BOOTS_REMEMBERED);
+        }
+        is_new
+    }
+
+    /// Adds the `on_start` occurrences, unless that was done during this boot.
+    pub fn booted(&mut self, boot: &str, now: Time) {
+        if !self.remember_boot(boot) {
             return;
         }
-        self.state.boots.insert(0, boot);
-        self.state.boots.truncate(BOOTS_REMEMBERED);
         for position in 0..self.entries.len() {
             let entry = &mut self.entries[position];
             if entry.job.on_start && entry.is_active() {

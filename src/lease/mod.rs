@@ -37,16 +37,60 @@ pub struct InstanceHolding {
     pub busy_on: Option<String>,
 }
 
-/// Whether `taker` may take an instance from `holder`, given that it has the instance's lock on
-/// its own host. That lock proves that no other node of the host still runs the instance.
-pub fn may_take(taker: &Lease, holder: Option<&Lease>, now: Time) -> bool {
-    taker.until > now
-        && holder.is_none_or(|holder| holder.until <= now || holder.host == taker.host)
+/// The answer to a node that asks for an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Granted,
+    Denied,
+    /// It still has the instance, under a lease that has run out.
+    AfterRenewal,
 }
 
-/// Whether a decision made under `epoch` may be stored. `lease_until` is none outside a cluster.
-pub fn may_record(epoch: i64, stored_epoch: i64, lease_until: Option<Time>, now: Time) -> bool {
-    epoch == stored_epoch && lease_until.is_none_or(|until| until > now)
+/// The taker has the instance's lock on its own host, which proves that no other node of the host
+/// still runs it. After an outage every lease has run out, so a holder must also have been seen
+/// to stay silent.
+pub fn claim(
+    taker: Option<&Lease>,
+    holder: Option<&Lease>,
+    is_silent: &dyn Fn(&str) -> bool,
+    now: Time,
+) -> Claim {
+    let Some(taker) = taker else { return Claim::Denied };
+    let has_left = |holder: &Lease| {
+        holder.host == taker.host || (holder.until <= now && is_silent(&holder.node))
+    };
+    if taker.until > now && holder.is_none_or(has_left) {
+        Claim::Granted
+    } else if holder.is_some_and(|holder| holder.node == taker.node) {
+        Claim::AfterRenewal
+    } else {
+        Claim::Denied
+    }
+}
+
+/// The instances that `node` should hold, and that no other still does.
+pub fn share(
+    node: &str,
+    leases: &[Lease],
+    holdings: &[InstanceHolding],
+    is_silent: &dyn Fn(&str) -> bool,
+    now: Time,
+) -> BTreeSet<InstanceId> {
+    // A node that may only be late keeps what it has, and is given nothing more.
+    let mut counted = leases.to_vec();
+    for late in counted.iter_mut().filter(|lease| lease.until <= now && !is_silent(&lease.node)) {
+        let held = holdings.iter().filter(|holding| holding.holder.as_ref() == Some(&late.node));
+        late.eligible =
+            held.map(|holding| holding.id).filter(|id| late.eligible.contains(id)).collect();
+        late.until = Time::MAX_UTC;
+    }
+    let places = assign(&counted, holdings, now);
+    let is_ours = |holding: &&InstanceHolding| {
+        let holder = leases.iter().find(|lease| holding.holder.as_ref() == Some(&lease.node));
+        let ours = places.get(&holding.id).copied().filter(|lease| lease.node == node);
+        claim(ours, holder, is_silent, now) == Claim::Granted
+    };
+    holdings.iter().filter(is_ours).map(|holding| holding.id).collect()
 }
 
 /// Where each instance should be. Every node works out the same answer, takes what it is given,

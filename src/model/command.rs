@@ -32,7 +32,7 @@ pub enum JobInstruction {
 }
 
 /// A row of `lancio_commands`, as anyone may have written it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct CommandText {
     pub command: String,
     pub target: Option<String>,
@@ -117,7 +117,18 @@ impl<'a> Parts<'a> {
     }
 }
 
+impl JobInstruction {
+    pub fn sets_an_override(self) -> bool {
+        matches!(self, Self::Enable(_) | Self::SetInterval(_) | Self::Reset)
+    }
+}
+
 impl Instruction {
+    /// Such a command also works for a job that has left the file.
+    pub fn ends_a_run(&self) -> bool {
+        matches!(self, Self::Job(_, JobInstruction::Cancel | JobInstruction::Release))
+    }
+
     /// Whether it speaks of the moment, and so would surprise if it were applied much later.
     pub fn expires(&self) -> bool {
         use JobInstruction::{Cancel, Release, Trigger};

@@ -20,9 +20,10 @@ pub enum Error {
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         match error {
-            store::Error::Away(cause) => Self::Away(cause),
+            store::Error::Unavailable(cause) | store::Error::Busy(cause) => Self::Away(cause),
             store::Error::Refused(_)
-            | store::Error::Damaged(_)
+            | store::Error::Corrupt(_)
+            | store::Error::Conflict(_)
             | store::Error::Superseded
             | store::Error::Unregistered => Self::Refused(error.to_string()),
         }

@@ -1,44 +1,46 @@
 //! Reconciles the store with the runs and the controls that the state folder knows.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use tracing::{info, warn};
 
 use super::folder::note_older_runs;
 use crate::alert::{AlertInbox, Incident};
 use crate::folder::{DatabaseMarker, Folder};
-use crate::keeper::{Journal, ledger};
-use crate::model::{Controls, Ending, InstanceId, JobState, OpenRun, Outcome, PastRun, RunId};
+use crate::keeper::{self, Journal, ledger};
+use crate::model::{Controls, InstanceId, OpenRun, PastRun, RunId};
+use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::store::{EndedRun, JobStateRow, NodeIdentity, Restoration, Result, Store, StoredJob};
-use crate::{host, lane, lane_io};
+use crate::step::{Restorer, stand_in};
+use crate::store::{Error, Result, Store, StoredJob};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
 /// The `named` instances have just been started.
 pub async fn restore(
     store: &Store,
     folder: &Folder,
-    identity: NodeIdentity,
     settings: &Settings,
     named: &[InstanceId],
     alerts: &AlertInbox,
 ) -> Result<()> {
-    let identity = NodeIdentity { highest_run: folder.search_highest_run(), ..identity };
+    let (highest_run, commits) =
+        (folder.search_highest_run(), Vec::from_iter(folder.all_announced()));
+    let is_behind = store.is_behind(highest_run, &commits).await?;
     let is_changed = |used: DatabaseMarker| used.address != settings.database_marker().address;
     let is_another_database = folder.database_marker().is_some_and(is_changed);
     // First, since nothing can start while the runs are missing.
     let (controls, lacked_controls) =
-        store.restore_controls((folder.controls(), is_another_database), named, &identity).await?;
+        store.restore_controls((folder.controls(), is_another_database), named, is_behind).await?;
     if is_another_database {
         folder.forget_controls();
     }
     copy_controls(folder, &controls);
-    let work_out = |jobs: Vec<StoredJob>, last_run: RunId| {
-        let open = jobs.iter().filter_map(StoredJob::open_run).map(|run| run.id);
-        let past = ledger::runs_from(folder, open.fold(RunId(last_run.0 + 1), RunId::min));
-        restoration(settings, jobs, last_run, past)
-    };
-    let runs = store.restore(&identity, host::now(), work_out).await?;
+    let mut runs = 0;
+    if is_behind {
+        runs = restore_runs(store, folder, settings).await?;
+        store.catch_up(highest_run, &commits).await?;
+    }
     if runs > 0 || lacked_controls {
         alerts.report(Incident::DatabaseRestored { runs });
     }
@@ -54,72 +56,49 @@ pub fn copy_controls(folder: &Folder, controls: &Controls) {
     }
 }
 
-fn restoration(
-    settings: &Settings,
-    mut jobs: Vec<StoredJob>,
-    last_run: RunId,
-    past: Vec<PastRun>,
-) -> Restoration {
-    // Sorted so that, of jobs that have had one name, the present one wins.
-    jobs.sort_by_key(|job| job.listed.present);
-    let indexes: HashMap<_, _> =
-        jobs.iter().enumerate().map(|(index, job)| (job.listed.name.clone(), index)).collect();
-    let configured: HashMap<_, _> = settings.jobs.iter().map(|job| (&job.name, job)).collect();
-    let successes = |job: &StoredJob| {
-        (
-            job.listed.name.clone(),
-            job.state.as_ref().map(|state| state.successes).unwrap_or_default(),
-        )
-    };
-    let mut parents: HashMap<_, _> = jobs.iter().map(successes).collect();
-
-    let (mut restoration, mut places) = (Restoration::default(), BTreeMap::new());
-    for past in past {
-        let renamed = || jobs.iter().position(|job| job.listed.key == past.run.job);
-        let Some(index) = indexes.get(&past.job).copied().or_else(renamed) else { continue };
-        let stored = &mut jobs[index];
-        let start_is_stored = stored.open_run().is_some_and(|open| open.id == past.run.id);
-        if past.run.id <= last_run && !(start_is_stored && past.ending.is_some()) {
-            continue;
+/// Each part is a transaction of its own, and one that was stored before is passed over.
+/// Returns how many runs went back.
+async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Result<usize> {
+    let (mut restorer, mut runs) = (Restorer::new(settings, store.restore_basis().await?), 0);
+    for part in ledger::parts(folder) {
+        loop {
+            let taken = store.run_ids_within(part.ids.clone()).await?;
+            let restoration = restorer.next_part(part.runs(folder), &taken);
+            if restoration.follows.is_empty() {
+                break;
+            }
+            match store.restore(&restoration).await {
+                Err(Error::Superseded) => {
+                    restorer = Restorer::new(settings, store.restore_basis().await?)
+                }
+                result => break runs += result.map(|()| restoration.missing_runs())?,
+            }
         }
-        let (key, ended) = (stored.listed.key, &mut restoration.changes.ended);
-        if let Some(earlier) = stored.open.take().map(|open| open.run).filter(|_| !start_is_stored)
-        {
-            let lost = Ending::new(Outcome::Lost, earlier.started, earlier.started);
-            ended.push(EndedRun::new(
-                earlier,
-                lost.because("the database was restored"),
-                &settings.zone,
-            ));
-        }
-        let run = OpenRun { job: key, ..past.run.clone() };
-        ended.extend(
-            past.ending.clone().map(|ending| EndedRun::new(run.clone(), ending, &settings.zone)),
-        );
-        restoration.missing.extend((!start_is_stored).then_some(run));
-
-        let job = configured
-            .get(&stored.listed.name)
-            .map_or_else(|| lane_io::stand_in(past.job.clone()), |job| (*job).clone());
-        let state = lane::replay(
-            job,
-            stored.state.take().unwrap_or_default(),
-            &past,
-            start_is_stored,
-            &parents,
-        );
-        parents.insert(stored.listed.name.clone(), state.successes);
-        places.insert(
-            key,
-            JobStateRow {
-                job: key,
-                state: JobState::clone(stored.state.insert(state)),
-                next_due: None,
-            },
-        );
     }
-    restoration.changes.places = places.into_values().collect();
-    restoration
+    Ok(runs)
+}
+
+/// Gives a journal back to each run of this boot that has lost it and is still going.
+/// Returns the runs for which that may have failed.
+pub fn recover_journals(
+    folder: &Folder,
+    here: LocalHost,
+    settings: &Settings,
+    jobs: &[StoredJob],
+) -> Vec<RunId> {
+    let is_missing = |run: &&OpenRun| {
+        (&*run.host, &*run.boot) == (here.host, here.boot)
+            && !folder.journal(run.id).exists()
+            && !folder.has_kept_all_of(run.id)
+    };
+    let with_job = |stored: &StoredJob| {
+        let (run, name) = (stored.open_run().filter(is_missing)?.clone(), &stored.listed.name);
+        Some((run, settings.job(name).map_or_else(|_| stand_in(name.clone()), Arc::clone)))
+    };
+    let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
+    let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();
+    let has_failed = keeper::recover_runs(folder, &sought).is_err();
+    missing.iter().filter(|_| has_failed).map(|(run, _)| run.id).collect()
 }
 
 /// Archives the journals of runs that the store has closed, which a crash or another host's

@@ -3,15 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::presence::{AbsenceReason, absence, live_hosts};
+use crate::folder::Folder;
 use crate::host;
-use crate::keeper::{Journal, JournalRecord};
+use crate::keeper::{Journal, JournalRecord, ledger};
 use crate::lane::Lane;
-use crate::lane_io;
-use crate::model::{Ending, HealthProblem, HeldUp, InstanceId, JobKey, OpenRun};
+use crate::model::{Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, JobKey, OpenRun};
 use crate::plan::{MeasuredDurations, RunInProgress};
-use crate::recovery::{LocalHost, Recovery};
+use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::store::{self, ClusterState, InstanceRow, RegisteredJob, Store, StoredJob, identify};
+use crate::step::{self, InstanceState, LoadContext};
+use crate::store::{
+    self, ClusterState, Dependencies, Fence, InstanceAccess, InstanceRow, RegisteredJob, Store,
+    StoredInstance, StoredJob, identify,
+};
 use crate::time::{Duration, Time};
 
 const LONGEST_BEGINNING: Duration = Duration::seconds(10);
@@ -59,7 +63,8 @@ impl Snapshot {
         };
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
         let mut hosts_in_sight = live_hosts(&rows, &cluster, now);
-        hosts_in_sight.extend(folder.host_id());
+        let host = folder.host_id();
+        hosts_in_sight.extend(host.clone());
         let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
         let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
         let mut snapshot = Self {
@@ -77,27 +82,12 @@ impl Snapshot {
             troubles: folder.troubles(),
             unrecorded: HashMap::new(),
             hosts_in_sight,
-            host: folder.host_id(),
+            host,
         };
-        let (host, boot) =
-            (folder.host_id().unwrap_or_default(), host::boot_id().unwrap_or_default());
-        for open in jobs.iter().filter_map(|job| job.open.as_ref()) {
-            if let Recovery::Over(ending) =
-                lane_io::verdict(&folder, LocalHost { host: &host, boot: &boot }, open, now)
-            {
-                snapshot.unrecorded.insert(open.run.job, ending);
-                continue;
-            }
-            let cause = match (open.run.host == host).then(|| Journal::read(&folder, open.run.id)) {
-                Some(Ok(Some(JournalRecord { began: Some(_), .. }))) => continue,
-                Some(Ok(record)) => record.and_then(|record| record.delay),
-                _ if open.waiting.is_none() => continue,
-                _ => None,
-            };
-            snapshot.waiting.insert(open.run.job, cause.or(open.waiting.clone()));
-        }
-        snapshot.build_lanes(settings, jobs, now);
-        snapshot.apply_known_endings(now);
+        let waiting = jobs.iter().filter_map(|job| job.open.as_ref());
+        let waiting = waiting.map(|open| (open.run.job, open.waiting.clone())).collect();
+        snapshot.load_lanes(settings, jobs, now);
+        snapshot.note_waiting(&folder, waiting);
         snapshot.add_troubles_elsewhere(now);
         Ok(snapshot)
     }
@@ -170,25 +160,77 @@ impl Snapshot {
             .find_map(|lane| Some((lane, lane.keys().find(|key| lane.job(*key).name == name)?)))
     }
 
-    fn build_lanes(&mut self, settings: &Settings, jobs: Vec<StoredJob>, now: Time) {
+    /// As a daemon would load them, and with the ends that it would then record.
+    fn load_lanes(&mut self, settings: &Settings, jobs: Vec<StoredJob>, now: Time) {
+        let (folder, boot) = (settings.folder(), host::boot_id().unwrap_or_default());
+        let context = LoadContext {
+            settings,
+            here: LocalHost { host: self.host.as_deref().unwrap_or_default(), boot: &boot },
+            evidence: &|run| ledger::trace(&folder, run),
+            is_silent: &|_| true,
+            announced: 0,
+            now,
+        };
         let present = jobs.iter().filter(|job| job.listed.present);
         let successes: HashMap<_, _> = present
             .filter_map(|job| Some((job.listed.name.clone(), job.state.as_ref()?.successes)))
             .collect();
-        let mut by_instance = BTreeMap::<_, Vec<_>>::new();
+        let mut by_instance: BTreeMap<_, _> =
+            settings.instances.keys().map(|id| (*id, Vec::new())).collect();
         for job in jobs {
             by_instance.entry(job.listed.instance).or_default().push(job);
         }
-        for (&id, instance) in &settings.instances {
-            let (inputs, _) =
-                lane_io::inputs(settings, id, by_instance.remove(&id).unwrap_or_default());
-            let parents = lane_io::parents(settings, id).into_iter();
+        let (mut states, mut messages) = (BTreeMap::new(), Vec::new());
+        for (id, jobs) in by_instance {
+            let parents = step::parents_of(settings, id).into_iter();
             let parents =
-                parents.filter_map(|name| successes.get(&name).map(|news| (name, *news))).collect();
-            let state = self.instances.get(&id).map(|row| row.lane.clone()).unwrap_or_default();
-            let mut lane = Lane::new(instance.clone(), state, inputs, parents, now);
-            lane.set_switch(self.switch_on);
-            self.lanes.push(lane);
+                parents.filter_map(|name| successes.get(&name).map(|it| (name, *it))).collect();
+            let stored = StoredInstance {
+                fence: Fence { instance: id, epoch: 0, commits: 0 },
+                access: InstanceAccess::Reader,
+                lane: self.instances.get(&id).map(|row| row.lane.clone()),
+                events: Vec::new(),
+                switch_on: self.switch_on,
+                stopped: false,
+                jobs,
+                dependencies: Dependencies { parents, slots_lent: 0 },
+            };
+            let (mut state, _) = InstanceState::load(stored, &context);
+            let effects = state.record_known_ends(now);
+            for event in effects.events {
+                if let InstanceEvent::RunEnded(end) = event {
+                    self.open_runs.remove(&end.run.job);
+                    self.unrecorded.insert(end.run.job, end.ending);
+                }
+            }
+            messages.extend(effects.messages);
+            let unsaid: Vec<_> =
+                state.unreadable_jobs().filter(|it| !self.troubles.contains(it)).collect();
+            self.troubles.extend(unsaid);
+            states.insert(id, state);
+        }
+        for (to, message) in messages {
+            states.entry(to).and_modify(|state| state.hear(&[message]));
+        }
+        for (id, InstanceState { mut lane, .. }) in states {
+            let lent =
+                self.open_runs.values().filter(|run| run.instance == id && !lane.has(run.job));
+            lane.set_slots_lent(lent.count());
+            self.lanes.extend(settings.instances.contains_key(&id).then_some(lane));
+        }
+    }
+
+    /// `stored` has what the store says that each open run waits for.
+    fn note_waiting(&mut self, folder: &Folder, mut stored: HashMap<JobKey, Option<String>>) {
+        for (&job, run) in &self.open_runs {
+            let stored = stored.remove(&job).flatten();
+            let cause = match (!self.is_elsewhere(run)).then(|| Journal::read(folder, run.id)) {
+                Some(Ok(Some(JournalRecord { began: Some(_), .. }))) => continue,
+                Some(Ok(record)) => record.and_then(|record| record.delay),
+                _ if stored.is_none() => continue,
+                _ => None,
+            };
+            self.waiting.insert(job, cause.or(stored));
         }
     }
 
@@ -209,19 +251,6 @@ impl Snapshot {
         let troubles: Vec<_> = runs.into_iter().filter_map(trouble).collect();
         self.troubles.extend(troubles);
     }
-
-    fn apply_known_endings(&mut self, now: Time) {
-        for (&job, ending) in &self.unrecorded {
-            Lane::ended_among(&mut self.lanes, job, ending, now);
-        }
-        self.open_runs.retain(|job, _| !self.unrecorded.contains_key(job));
-        for lane in &mut self.lanes {
-            let id = lane.instance().id;
-            let lent =
-                self.open_runs.values().filter(|run| run.instance == id && !lane.has(run.job));
-            lane.set_slots_lent(lent.count());
-        }
-    }
 }
 
 /// The stored jobs as they would stand once the daemon had loaded the file as it is now.
@@ -238,6 +267,7 @@ fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<Stor
             stored.push(StoredJob {
                 listed: RegisteredJob::of(job, key, &settings.zone),
                 state: None,
+                is_unreadable: false,
                 open: None,
             });
         }

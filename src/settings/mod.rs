@@ -91,10 +91,12 @@ pub struct Settings {
 
 impl Settings {
     pub fn job(&self, name: &str) -> Result<&Arc<Job>, String> {
-        self.jobs.iter().find(|job| job.name == name).ok_or_else(|| {
-            let names = self.jobs.iter().map(|job| job.name.as_str());
-            format!("there is no job named {name:?}{}", problem::suggestion(name, names))
-        })
+        self.jobs.iter().find(|job| job.name == name).ok_or_else(|| self.no_such_job(name, true))
+    }
+
+    pub fn no_such_job(&self, name: &str, with_suggestion: bool) -> String {
+        let names = self.jobs.iter().map(|job| job.name.as_str()).take_while(|_| with_suggestion);
+        format!("there is no job named {name:?}{}", problem::suggestion(name, names))
     }
 
     pub fn instance(&self, id: InstanceId) -> Result<&Arc<Instance>, String> {

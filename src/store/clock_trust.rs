@@ -48,18 +48,17 @@ impl Store {
         let select = "select * from lancio_stored_companies where company = $1";
         let update = "update lancio_stored_companies
              set clock_seen = $2, clock_doubted = $3, clock_watched = $4 where company = $1";
-        self.write(async |session| {
-            let row = session.query_one(select, []).await?.ok_or(Error::Unregistered)?;
-            let mut trust = ClockTrust {
-                seen: row.maybe("clock_seen")?,
-                doubt: row.maybe("clock_doubted")?.zip(row.maybe("clock_watched")?),
-            };
-            let trusted = trust.judge(now, stepped);
-            let (doubted, watched) = trust.doubt.unzip();
-            session.query(update, params![now, doubted, watched]).await?;
-            Ok(trusted)
-        })
-        .await
+        let row = self.read(async |session| session.query_one(select, []).await).await?;
+        let row = row.ok_or(Error::Unregistered)?;
+        let mut trust = ClockTrust {
+            seen: row.maybe("clock_seen")?,
+            doubt: row.maybe("clock_doubted")?.zip(row.maybe("clock_watched")?),
+        };
+        let trusted = trust.judge(now, stepped);
+        let (doubted, watched) = trust.doubt.unzip();
+        let mut transaction = self.transaction();
+        transaction.push(update, params![now, doubted, watched]);
+        self.submit(&transaction).await.map(|_| trusted)
     }
 }
 

@@ -5,15 +5,21 @@ use std::collections::BTreeSet;
 use sqlx::postgres::PgListener;
 
 use super::connect::ConnectionRole;
-use super::instances::lock_company;
-use super::session::{Dialect, Session};
+use super::deadline::in_time;
+use super::dialect::Dialect;
+use super::session::Session;
+use super::transaction::Transaction;
 use super::values::{Row, params, to_json};
-use super::{Error, NodeIdentity, Result, Store, in_time};
+use super::{Error, NodeIdentity, Result, Store};
 use crate::lease::{InstanceHolding, Lease};
 use crate::model::{Database, InstanceId};
 use crate::time::{Duration, Time};
 
 const CHANNEL: &str = "lancio";
+/// From the node `$2`. PostgreSQL passes it on when the transaction commits.
+pub(super) const NOTIFY: &str = "pg_notify('lancio', $2 || ' ' || $1)";
+pub(super) const FORGET_NODE: &str =
+    "delete from lancio_stored_nodes where company = $1 and id = $2";
 /// How long a node that went silent is still listed.
 const REMEMBERED: Duration = Duration::days(1);
 
@@ -43,60 +49,47 @@ pub struct Notifications {
 }
 
 impl Store {
-    /// On a connection of its own and without the company's lock, so that no other work, nor a
-    /// frozen node, can delay it.
+    /// On a connection of its own, so that no other work can delay it.
     pub async fn renew(
         &self,
         identity: &NodeIdentity,
         lease: Duration,
         eligible: &BTreeSet<InstanceId>,
     ) -> Result<ClusterState> {
-        self.transaction(&self.renewer, ConnectionRole::Writer, async |session| {
-            let upsert = format!(
-                "insert into lancio_stored_nodes (company, id, name, host, pid, version, eligible, renewed, lease_until)
-                 values ($1, $2, $3, $4, $5, $6, $7, {now}, {now} + $8)
-                 on conflict (company, id) do update
-                 set eligible = excluded.eligible, renewed = excluded.renewed, lease_until = excluded.lease_until",
-                now = session.clock()
-            );
-            let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
-            let values = params![&*identity.id, &*identity.node, &*identity.host, pid, version, to_json(eligible), lease];
-            session.query(&upsert, values).await?;
-            survey(session).await
-        })
-        .await
+        let mut transaction = self.transaction();
+        let upsert = format!(
+            "insert into lancio_stored_nodes (company, id, name, host, pid, version, eligible, renewed, lease_until)
+             values ($1, $2, $3, $4, $5, $6, $7, {now}, {now} + $8)
+             on conflict (company, id) do update
+             set eligible = excluded.eligible, renewed = excluded.renewed, lease_until = excluded.lease_until",
+            now = transaction.dialect.clock()
+        );
+        let NodeIdentity { id, node, host, .. } = identity.clone();
+        let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
+        transaction.push(&upsert, params![id, node, host, pid, version, to_json(eligible), lease]);
+        self.submit_on(&self.renewer, &transaction).await?;
+        self.converse(&self.renewer, ConnectionRole::Reader, survey).await
     }
 
     pub async fn survey(&self) -> Result<ClusterState> {
         self.read(survey).await
     }
 
-    /// Gives up the holder's hold on those instances.
-    pub async fn let_go(&self, identity: &NodeIdentity, instances: &[InstanceId]) -> Result<()> {
-        self.write(async |session| {
-            lock_company(session).await?;
-            let update = "update lancio_stored_instances set holder = null, alive_until = null, epoch = epoch + 1
-                 where company = $1 and id = $2 and holder = $3";
-            for &id in instances {
-                session.query(update, params![id, &*identity.id]).await?;
-            }
-            hint(session, &identity.id).await
-        })
-        .await
-    }
-
     /// Removes nodes that are known to be dead, which ends their leases at once.
     pub async fn forget_nodes(&self, identity: &NodeIdentity, nodes: &[&str]) -> Result<()> {
-        self.write(async |session| {
-            let delete = "delete from lancio_stored_nodes where company = $1 and id in ({list})";
-            session.query_each(delete, nodes.iter().map(|id| (*id).into()).collect()).await?;
-            hint(session, &identity.id).await
-        })
-        .await
+        let mut transaction = self.transaction();
+        for node in nodes {
+            transaction.push(FORGET_NODE, params![*node]);
+        }
+        notify(&mut transaction, identity);
+        self.submit(&transaction).await.map(drop)
     }
 
+    /// Has the other nodes read the store. It takes a lock of the whole server, so no commit does this.
     pub async fn hint(&self, identity: &NodeIdentity) -> Result<()> {
-        self.write(async |session| hint(session, &identity.id).await).await
+        let mut transaction = self.transaction();
+        notify(&mut transaction, identity);
+        self.submit(&transaction).await.map(drop)
     }
 
     pub async fn hints(&self, identity: &NodeIdentity) -> Result<Notifications> {
@@ -136,22 +129,15 @@ impl Notifications {
     }
 }
 
-/// Reaches the other nodes when the transaction commits.
-pub(super) async fn hint(session: &mut Session, from: &str) -> Result<()> {
-    if session.dialect == Dialect::Postgres {
-        session.query("select pg_notify($2, $3 || ' ' || $1)", params![CHANNEL, from]).await?;
+pub(super) fn notify(transaction: &mut Transaction, identity: &NodeIdentity) {
+    if transaction.dialect == Dialect::Postgres {
+        transaction.require(&format!("exists (select 1 from {NOTIFY})"), params![&*identity.id]);
     }
-    Ok(())
 }
 
-pub(super) async fn lease_of(session: &mut Session, node: Option<&str>) -> Result<Option<Lease>> {
+pub(super) async fn lease_of(session: &mut Session, node: &str) -> Result<Option<Lease>> {
     let select = "select * from lancio_stored_nodes where company = $1 and id = $2";
-    session
-        .query_one(select, params![node.map(str::to_owned)])
-        .await?
-        .as_ref()
-        .map(read_lease)
-        .transpose()
+    session.query_one(select, params![node]).await?.as_ref().map(read_lease).transpose()
 }
 
 async fn survey(session: &mut Session) -> Result<ClusterState> {
@@ -183,7 +169,7 @@ async fn survey(session: &mut Session) -> Result<ClusterState> {
 }
 
 fn read_lease(row: &Row) -> Result<Lease> {
-    let eligible = row.json("eligible")?.unwrap_or_default();
+    let eligible = row.json_or_default("eligible");
     Ok(Lease {
         node: row.get("id")?,
         host: row.get("host")?,

@@ -1,56 +1,45 @@
-//! `lancio_commands`. A command's effect and its answer are one transaction, so it is obeyed
-//! exactly once, by whichever node gets there first. An instance that it concerns has its epoch
-//! raised, and so reads the effect before it decides anything more.
+//! `lancio_commands`. A command's effect and its answer are one transaction, which requires that it
+//! is still pending. So it is obeyed exactly once, by whichever node gets there first.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::control_state::switch_is_on;
-use super::controls::{raise_revision, stopped_instances};
-use super::decisions::Writing;
-use super::instances::{lock_company, raise_epochs, reserve_run_ids};
-use super::jobs::{read_jobs, successes};
-use super::listing::JobSelection;
-use super::session::{Dialect, Session};
-use super::values::params;
-use super::{Changes, Error, NodeIdentity, Result, Store, StoredJob};
-use crate::model::{CommandText, InstanceId, JobKey, RunId, Successes};
-use crate::time::{Duration, Time};
+use super::cluster::NOTIFY;
+use super::controls::raise_revision;
+use super::dialect::Dialect;
+use super::run_ids::highest_run_id;
+use super::transaction::{Transaction, given};
+use super::values::{Row, params};
+use super::{Error, Result, Store};
+use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
+use crate::time::Duration;
 
-/// What to tell the operator; an error is a refusal.
-type Verdict = std::result::Result<String, String>;
+const COMMANDS_AT_A_TIME: i64 = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandAnswer {
-    pub verdict: Verdict,
+    /// What was done, or why it was refused.
+    pub verdict: std::result::Result<String, String>,
     /// Any run that the command brings about has a higher id.
     pub last_run: RunId,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum CommandEffect {
-    None,
-    Switch { on: bool },
-    Reloaded { force: bool },
-    StopNodes,
-    Stopped(InstanceId, bool),
-    Heartbeat(Option<Duration>),
+/// What some commands for the whole company come to, with their answers.
+#[derive(Clone, Debug, Default)]
+pub struct ControlChange {
+    pub switch_on: Option<bool>,
+    pub stopped: BTreeMap<InstanceId, bool>,
+    /// The inner none goes back to the file's.
+    #[expect(clippy::option_option, reason = "unchanged, unset or set")]
+    pub heartbeat: Option<Option<Duration>>,
+    pub counts: super::CommandCounts,
+    pub answers: Vec<AnsweredCommand>,
 }
 
-/// All that a decision about one job starts from.
-pub struct JobFacts {
-    /// Every job that has had the name, oldest first.
-    pub namesakes: Vec<StoredJob>,
-    pub parents: HashMap<String, Successes>,
-    pub switch_on: bool,
-    pub stopped: Vec<InstanceId>,
-}
-
-pub struct JobEffect {
-    pub answer: String,
-    /// The job's own instance, then that of its open run.
-    pub instances: [InstanceId; 2],
-    pub changes: Changes,
-    pub sets_overrides: bool,
+impl ControlChange {
+    /// By which the node can tell later that this was stored, if the database's answer is lost.
+    pub fn mark(&self, node: &str) -> String {
+        format!("{node} {}", self.answers.last().map_or(0, |it| it.command.id))
+    }
 }
 
 impl Store {
@@ -61,7 +50,9 @@ impl Store {
         let CommandText { command, target, argument } = text.clone();
         let values = params![command, target, argument, issued_by];
         self.write(async |session| {
-            super::cluster::hint(session, "command").await?;
+            if session.dialect == Dialect::Postgres {
+                session.query(&format!("select 1 from {NOTIFY}"), params!["command"]).await?;
+            }
             session.query_one(insert, values).await?.ok_or(Error::Unregistered)?.get("id")
         })
         .await
@@ -106,104 +97,124 @@ impl Store {
         Ok(Some(CommandAnswer { verdict, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
     }
 
-    /// Returns the verdict, or none if another node has answered first.
-    pub async fn answer(
-        &self,
-        command: i64,
-        effect: CommandEffect,
-        verdict: Verdict,
-    ) -> Result<Option<Verdict>> {
-        self.answering(command, async |session| {
-            apply(session, effect).await?;
-            Ok(verdict)
-        })
-        .await
+    /// The oldest. No row, whatever is in it, can make this fail and so block those behind it.
+    /// Leaving out those that another client has locked takes a write.
+    pub async fn pending_commands(&self, avoids_locked: bool) -> Result<Vec<PendingCommand>> {
+        let mut transaction = self.transaction();
+        let dialect = transaction.dialect;
+        let oldest = "select id from lancio_commands where company = $1 and state = 'pending' order by id limit $2";
+        let (among, value) = if avoids_locked && dialect == Dialect::Postgres {
+            // Only the ids, since the locks are held until the client has taken them all.
+            transaction
+                .then_ask(&format!("{oldest} for share skip locked"), params![COMMANDS_AT_A_TIME]);
+            let rows = self.submit(&transaction).await?;
+            let ids = rows.iter().map(|row| row.get("id")).collect::<Result<Vec<_>>>()?;
+            (dialect.is_among_ids("id"), dialect.ids(ids))
+        } else {
+            (format!("id in ({oldest})"), COMMANDS_AT_A_TIME.into())
+        };
+        let (bytes, is_old) = match dialect {
+            Dialect::Sqlite => (
+                "cast(substr({}, 1, 500) as blob)",
+                "julianday('now') - julianday(issued_at) >= 1.0 / 24",
+            ),
+            Dialect::Postgres => {
+                ("convert_to(substr({}, 1, 500), 'UTF8')", "issued_at <= now() - interval '1 hour'")
+            }
+        };
+        let texts = ["command", "target", "argument", "issued_by"];
+        let texts = texts.map(|name| format!("{} as {name}", bytes.replace("{}", name))).join(", ");
+        let select = format!(
+            "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
+             where company = $1 and state = 'pending' and {among} order by id"
+        );
+        let rows = self.read(async |session| session.query(&select, [value]).await).await?;
+        rows.iter().map(read_pending).collect()
     }
 
-    /// As [`Self::answer`], with `decide` working out the effect on one job.
-    pub async fn answer_for_job(
-        &self,
-        command: i64,
-        (name, parents): (&str, &[String]),
-        (identity, now): (&NodeIdentity, Time),
-        decide: impl FnOnce(JobFacts) -> std::result::Result<JobEffect, String>,
-    ) -> Result<Option<Verdict>> {
-        self.answering(command, async |session| {
-            let facts = JobFacts {
-                namesakes: read_jobs(session, JobSelection::Named(name)).await?,
-                parents: successes(session, parents).await?,
-                switch_on: switch_is_on(session).await?,
-                stopped: stopped_instances(session).await?,
-            };
-            let JobEffect { answer, instances, changes, sets_overrides } = match decide(facts) {
-                Ok(effect) => effect,
-                Err(refusal) => return Ok(Err(refusal)),
-            };
-            if sets_overrides {
-                raise_revision(session).await?;
-            }
-            raise_epochs(session, instances).await?;
-            let locked = reserve_run_ids(session, changes.new_rows()).await?;
-            Writing::new(session, locked, instances[0], identity, now)?.write(&changes).await?;
-            Ok(Ok(answer))
-        })
-        .await
-    }
-
-    async fn answering(
-        &self,
-        command: i64,
-        obey: impl AsyncFnOnce(&mut Session) -> Result<Verdict>,
-    ) -> Result<Option<Verdict>> {
-        self.write(async |session| {
-            lock_company(session).await?;
-            let is_pending = "select 1 from lancio_commands where company = $1 and id = $2 and state = 'pending'";
-            if session.query_one(is_pending, params![command]).await?.is_none() {
-                return Ok(None);
-            }
-            let verdict = obey(session).await?;
-            let now = match session.dialect {
-                Dialect::Sqlite => "strftime('%Y-%m-%d %H:%M:%f', 'now')",
-                Dialect::Postgres => "clock_timestamp()",
-            };
-            let update = format!(
-                "update lancio_commands set state = $3, answer = $4, answered_at = {now},
-                     last_run = (select last_run from lancio_stored_companies where company = $1)
-                 where company = $1 and id = $2"
+    /// It is superseded if another node has answered one of them first.
+    pub async fn change_controls(&self, change: &ControlChange, node: &str) -> Result<()> {
+        let ControlChange { switch_on, stopped, heartbeat, counts, answers } = change;
+        let mut transaction = self.transaction();
+        let update = "update lancio_stored_companies
+             set last_answer = $2, switch_on = coalesce($3, switch_on),
+                 heartbeat = case when $4 = 1 then $5 else heartbeat end,
+                 reloads = reloads + $6, forced_reloads = forced_reloads + $7, stops = stops + $8
+             where company = $1";
+        let (mark, sets_heartbeat, heartbeat) =
+            (change.mark(node), heartbeat.is_some(), heartbeat.flatten());
+        let super::CommandCounts { reloads, forced_reloads, stops } = *counts;
+        transaction.push(
+            update,
+            params![mark, *switch_on, sets_heartbeat, heartbeat, reloads, forced_reloads, stops],
+        );
+        if switch_on.is_some() || !stopped.is_empty() {
+            raise_revision(&mut transaction);
+        }
+        if switch_on.is_some() {
+            transaction.raise_every_epoch();
+        }
+        for (&id, &stopped) in stopped {
+            transaction.update_instances(
+                "epoch = epoch + 1, stopped = $3",
+                "id = $2",
+                params![id, stopped],
             );
-            let (Ok(text) | Err(text)) = &verdict;
-            let state = if verdict.is_ok() { "done" } else { "refused" };
-            session.query(&update, params![command, state, text.replace('\0', "\\0")]).await?;
-            Ok(Some(verdict))
-        })
-        .await
+        }
+        answer(&mut transaction, answers.iter());
+        self.submit(&transaction).await.map(drop)
     }
 }
 
-async fn apply(session: &mut Session, effect: CommandEffect) -> Result<()> {
-    let company =
-        |change: &str| format!("update lancio_stored_companies set {change} where company = $1");
-    let instances = "update lancio_stored_instances set epoch = epoch + 1";
-    match effect {
-        CommandEffect::None => return Ok(()),
-        CommandEffect::Reloaded { force } => {
-            let count = company("reloads = reloads + 1, forced_reloads = forced_reloads + $2");
-            session.query(&count, params![force]).await
-        }
-        CommandEffect::StopNodes => session.query(&company("stops = stops + 1"), []).await,
-        CommandEffect::Heartbeat(every) => {
-            session.query(&company("heartbeat = $2"), params![every]).await
-        }
-        CommandEffect::Switch { on } => {
-            raise_revision(session).await?;
-            session.query(&company("switch_on = $2"), params![on]).await?;
-            session.query(&format!("{instances} where company = $1"), []).await
-        }
-        CommandEffect::Stopped(id, stopped) => {
-            raise_revision(session).await?;
-            let update = format!("{instances}, stopped = $3 where company = $1 and id = $2");
-            session.query(&update, params![id, stopped]).await
-        }
-    }
-    .map(drop)
+/// Requires that each is still pending, and that nobody has it locked.
+pub(super) fn answer<'a>(
+    transaction: &mut Transaction,
+    answers: impl Iterator<Item = &'a AnsweredCommand> + Clone,
+) {
+    let dialect = transaction.dialect;
+    let is_pending = format!(
+        "exists (select 1 from lancio_commands as commands
+             where commands.id = given.id and commands.company = $1 and state = 'pending' {})",
+        dialect.skip_locked()
+    );
+    transaction.require_of_each(
+        "id",
+        &is_pending,
+        &[],
+        answers.clone().map(|it| params![it.command.id]),
+    );
+    let now = match dialect {
+        Dialect::Sqlite => "strftime('%Y-%m-%d %H:%M:%f', 'now')",
+        Dialect::Postgres => "clock_timestamp()",
+    };
+    let update = format!(
+        "{} update lancio_commands as commands
+         set state = given.state, answer = given.answer, answered_at = {now}, last_run = {}
+         from given where commands.id = given.id",
+        given("id, state, answer"),
+        highest_run_id(dialect)
+    );
+    let rows = answers.map(|AnsweredCommand { command, answer }| {
+        let (Ok(text) | Err(text)) = answer;
+        params![
+            command.id,
+            if answer.is_ok() { "done" } else { "refused" },
+            text.replace('\0', "\\0")
+        ]
+    });
+    transaction.push_rows(&update, &[], rows);
+}
+
+fn read_pending(row: &Row) -> Result<PendingCommand> {
+    let command = row.foreign_text("command")?.unwrap_or_default();
+    Ok(PendingCommand {
+        id: row.get("id")?,
+        text: CommandText::new(
+            &command,
+            row.foreign_text("target")?,
+            row.foreign_text("argument")?,
+        ),
+        issued_by: row.foreign_text("issued_by")?,
+        is_an_hour_old: row.get("is_old")?,
+    })
 }

@@ -7,13 +7,24 @@ use std::path::Path;
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use sqlx::any::AnyConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, any};
+use sqlx::{ConnectOptions, any};
 use url::Url;
 
-use super::session::{Dialect, Session};
+use super::deadline::in_time;
+use super::dialect::Dialect;
+use super::session::Session;
 use super::sqlite_files::{self, OpenFiles};
-use super::{Error, Result, Store, daemons, in_time, schema};
+use super::{Error, Result, Store, daemons, schema};
 use crate::model::Database;
+
+/// With these, a frozen client's transaction and a dead machine's sessions end, and a start is never
+/// merely buffered. A statement gives up before the client does, which tells overload from silence.
+const POSTGRES_SETUP: &str = "
+    set lock_timeout = '5s'; set statement_timeout = '9s'; set jit = off;
+    set idle_in_transaction_session_timeout = '4s';
+    set tcp_keepalives_idle = 15; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
+    select set_config('synchronous_commit', 'on', false)
+    where current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ConnectionRole {
@@ -27,9 +38,12 @@ impl Store {
     pub(super) async fn connect(&self, role: ConnectionRole) -> Result<Session> {
         let mut session = self.open(role).await?;
         match (session.dialect, role) {
-            (Dialect::Postgres, _) => session.run(AssertSqlSafe(self.postgres_setup())).await?,
+            (Dialect::Postgres, _) => session.run(POSTGRES_SETUP).await?,
             (Dialect::Sqlite, ConnectionRole::Writer) => {
-                session.run("pragma busy_timeout = 2000; pragma synchronous = full").await?
+                // Without the limit, a log that a long reader has let grow would never shrink.
+                let setup = "pragma busy_timeout = 2000; pragma synchronous = full;
+                     pragma journal_size_limit = 4194304";
+                session.run(setup).await?
             }
             // A read-only connection would leave its -wal and -shm files behind.
             (Dialect::Sqlite, ConnectionRole::Reader) => {
@@ -102,7 +116,7 @@ impl Store {
     async fn prepare_file(&self, path: &Path, role: ConnectionRole) -> Result<()> {
         // A folder that was there is made again by the daemon. One that never was is a mistake.
         if self.file.has_connected() && path.parent().is_some_and(|folder| !folder.exists()) {
-            return Err(Error::Away("its folder is gone".into()));
+            return Err(Error::Unavailable("its folder is gone".into()));
         }
         if role == ConnectionRole::Reader {
             let is_lost = self.daemon.get().is_some() && !path.exists();
@@ -111,22 +125,8 @@ impl Store {
         sqlite_files::create(path).await.map_err(|error| {
             let cause = format!("cannot create it: {error}");
             let may_pass = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::WouldBlock);
-            if may_pass { Error::Away(cause) } else { Error::Refused(cause) }
+            if may_pass { Error::Unavailable(cause) } else { Error::Refused(cause) }
         })
-    }
-
-    /// With these, a frozen node holds no row for long, a dead machine's sessions end, and a start
-    /// is never merely buffered.
-    fn postgres_setup(&self) -> String {
-        format!(
-            "set lock_timeout = '5s';
-             set idle_in_transaction_session_timeout = {};
-             set statement_timeout = '10s';
-             set tcp_keepalives_idle = 15; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
-             select set_config('synchronous_commit', 'on', false)
-             where current_setting('synchronous_commit') = 'off'",
-            self.idle_limit.num_milliseconds()
-        )
     }
 }
 

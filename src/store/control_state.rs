@@ -2,25 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use super::session::{Dialect, Session};
+use super::session::Session;
 use super::values::{Row, params};
-use super::{Result, Store, controls};
-use crate::model::{CommandText, Controls, InstanceId};
+use super::{Error, Result, Store, controls};
+use crate::model::{Controls, InstanceId};
 use crate::time::{Duration, Time};
-
-const COMMANDS_PER_BULLETIN: i64 = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct ControlState {
     pub switch_on: bool,
     pub counts: CommandCounts,
-    /// Only if they have changed since the last bulletin.
+    /// Only if they have changed since the last reading.
     pub controls: Option<Controls>,
     /// An operator's, in place of the file's.
     pub heartbeat: Option<Duration>,
     pub instances: BTreeMap<InstanceId, InstanceControl>,
-    /// The oldest ones.
-    pub pending: Vec<PendingCommand>,
+    /// As [`ControlChange::mark`](super::ControlChange::mark) has it for the latest change.
+    pub last_answer: Option<String>,
+    pub has_pending_commands: bool,
 }
 
 /// How many `reload` and bare `stop` commands have been obeyed so far.
@@ -45,31 +44,22 @@ pub struct InstanceControl {
     pub leased_until: Option<Time>,
 }
 
-#[derive(Clone, Debug)]
-pub struct PendingCommand {
-    pub id: i64,
-    pub text: CommandText,
-    pub issued_by: Option<String>,
-    /// By the database's clock, which also stamped it.
-    pub is_an_hour_old: bool,
-}
-
 impl Store {
     pub async fn switch_is_on(&self) -> Result<bool> {
-        self.read(switch_is_on).await
+        let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 0";
+        self.read(async |session| Ok(session.query_one(select, []).await?.is_none())).await
     }
 
     pub async fn control_state(&self, host: &str) -> Result<ControlState> {
         let seen = self.seen_revision();
         self.read(async |session| {
-            let company = session
-                .query_one("select * from lancio_stored_companies where company = $1", [])
-                .await?;
-            let pending = pending_commands(session).await?;
-            let Some(company) = company else {
-                return Ok(ControlState { switch_on: true, pending, ..ControlState::default() });
-            };
-            let has_changed = controls::revision_since(session, seen).await? > seen;
+            let select = "select *, case when exists (
+                     select 1 from lancio_commands where company = $1 and state = 'pending'
+                 ) then 1 else 0 end as has_pending
+                 from lancio_stored_companies where company = $1 and controls_revision >= $2";
+            let company =
+                session.query_one(select, params![seen]).await?.ok_or(Error::Unregistered)?;
+            let has_changed = company.get::<u64>("controls_revision")? > seen;
             Ok(ControlState {
                 switch_on: company.get("switch_on")?,
                 counts: CommandCounts {
@@ -80,7 +70,8 @@ impl Store {
                 controls: if has_changed { Some(controls::read(session).await?) } else { None },
                 heartbeat: company.maybe("heartbeat")?,
                 instances: instance_news(session, host).await?,
-                pending,
+                last_answer: company.maybe("last_answer")?,
+                has_pending_commands: company.get("has_pending")?,
             })
         })
         .await
@@ -88,11 +79,6 @@ impl Store {
             control_state.controls.iter().for_each(|it| self.note_controls(it))
         })
     }
-}
-
-pub(super) async fn switch_is_on(session: &mut Session) -> Result<bool> {
-    let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 0";
-    Ok(session.query_one(select, []).await?.is_none())
 }
 
 async fn instance_news(
@@ -122,37 +108,4 @@ async fn instance_news(
         Ok((row.get("id")?, news))
     };
     session.query(&select, params![host]).await?.iter().map(read).collect()
-}
-
-/// No row, whatever is in it, can make this fail and so block those behind it.
-async fn pending_commands(session: &mut Session) -> Result<Vec<PendingCommand>> {
-    let (bytes, is_old) = match session.dialect {
-        Dialect::Sqlite => (
-            "cast(substr({}, 1, 500) as blob)",
-            "julianday('now') - julianday(issued_at) >= 1.0 / 24",
-        ),
-        Dialect::Postgres => {
-            ("convert_to(substr({}, 1, 500), 'UTF8')", "issued_at <= now() - interval '1 hour'")
-        }
-    };
-    let texts = ["command", "target", "argument", "issued_by"];
-    let texts = texts.map(|name| format!("{} as {name}", bytes.replace("{}", name))).join(", ");
-    let select = format!(
-        "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
-         where company = $1 and state = 'pending' order by id limit $2"
-    );
-    let read = |row: &Row| {
-        let command = row.foreign_text("command")?.unwrap_or_default();
-        Ok(PendingCommand {
-            id: row.get("id")?,
-            text: CommandText::new(
-                &command,
-                row.foreign_text("target")?,
-                row.foreign_text("argument")?,
-            ),
-            issued_by: row.foreign_text("issued_by")?,
-            is_an_hour_old: row.get("is_old")?,
-        })
-    };
-    session.query(&select, params![COMMANDS_PER_BULLETIN]).await?.iter().map(read).collect()
 }

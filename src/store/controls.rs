@@ -3,13 +3,13 @@
 
 use std::sync::{MutexGuard, PoisonError};
 
-use super::decisions::write_places;
-use super::instances::lock_company;
+use super::changes::write_states;
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
 use super::session::Session;
+use super::transaction::Transaction;
 use super::values::{Row, params};
-use super::{Error, JobStateRow, NodeIdentity, Result, Store, StoredJob, control_state};
+use super::{Error, JobStateRow, Result, Store, StoredJob};
 use crate::model::{Controls, InstanceId, JobOverrides};
 
 impl Store {
@@ -20,25 +20,71 @@ impl Store {
         &self,
         (kept, is_from_elsewhere): (Controls, bool),
         named: &[InstanceId],
-        identity: &NodeIdentity,
+        lacks_runs: bool,
     ) -> Result<(Controls, bool)> {
         // The folder may have been full, or removed.
         let seen = self.seen_controls().clone();
         let mut ours = if seen.revision > kept.revision { seen } else { kept };
         ours.stopped.retain(|id| !named.contains(id));
-        let restore = async |session: &mut Session| {
-            let lacks_runs = lock_company(session).await?.last_run < identity.highest_run;
-            let stored = read(session).await?;
-            // The first release counted no revisions, so all of its backups have the same one.
-            let is_older =
-                stored.revision < ours.revision || (stored.revision == ours.revision && lacks_runs);
-            if !is_older || stored == ours || (is_from_elsewhere && stored.revision > 0) {
-                return Ok((stored, false));
-            }
-            write(session, ours).await?;
-            Ok((read(session).await?, true))
+        let stored = self.read(read).await?;
+        // The first release counted no revisions, so all of its backups have the same one.
+        let is_older =
+            stored.revision < ours.revision || (stored.revision == ours.revision && lacks_runs);
+        let must_go_back =
+            is_older && stored != ours && !(is_from_elsewhere && stored.revision > 0);
+        let controls = if must_go_back {
+            self.put_controls_back(ours, stored.revision).await?;
+            self.read(read).await?
+        } else {
+            stored
         };
-        self.write(restore).await.inspect(|(controls, _)| self.note_controls(controls))
+        self.note_controls(&controls);
+        Ok((controls, must_go_back))
+    }
+
+    async fn put_controls_back(&self, controls: Controls, replaces: u64) -> Result<()> {
+        let Controls { revision, switch_off, stopped, mut overrides } = controls;
+        let commits = "(select cast(coalesce(sum(commits), 0) as bigint) from lancio_stored_instances where company = $1)";
+        let read = async |session: &mut Session| {
+            let row = session.query_one(&format!("select {commits} as commits"), []).await?;
+            let commits: u64 = row.ok_or(Error::Unregistered)?.get("commits")?;
+            Ok((commits, read_jobs(session, JobSelection::All).await?))
+        };
+        let (commits_read, jobs) = self.read(read).await?;
+        let changed = |StoredJob { listed, state, .. }| {
+            let state = *state.unwrap_or_default();
+            let wanted = overrides.remove(&listed.name).unwrap_or_default();
+            let is_changed = wanted != JobOverrides::of(&state);
+            is_changed.then(|| JobStateRow {
+                job: listed.key,
+                state: wanted.put_on(state),
+                next_due: None,
+            })
+        };
+        let states: Vec<_> =
+            jobs.into_iter().filter(|job| job.listed.present).filter_map(changed).collect();
+
+        let mut transaction = self.transaction();
+        let dialect = transaction.dialect;
+        transaction.lock_company();
+        let stop = format!(
+            "epoch = epoch + 1, stopped = case when {} then 1 else 0 end",
+            dialect.is_among_ids("id")
+        );
+        transaction.update_instances(
+            &stop,
+            "true",
+            [dialect.ids(stopped.iter().map(|id| id.number().into()))],
+        );
+        let is_unchanged = format!(
+            "{commits} = $2 and exists (
+                 select 1 from lancio_stored_companies where company = $1 and controls_revision = $3)"
+        );
+        transaction.require(&is_unchanged, params![commits_read, replaces]);
+        let company = "update lancio_stored_companies set controls_revision = $2, switch_on = $3 where company = $1";
+        transaction.push(company, params![revision, !switch_off]);
+        write_states(&mut transaction, &states);
+        self.submit(&transaction).await.map(drop)
     }
 
     /// Read before a transaction, it is the least that the transaction may find.
@@ -58,27 +104,17 @@ impl Store {
     }
 }
 
-/// Fails if the database has gone back to before the revision `seen`.
-pub(super) async fn revision_since(session: &mut Session, seen: u64) -> Result<u64> {
-    let select = "select controls_revision from lancio_stored_companies where company = $1 and controls_revision >= $2";
-    session
-        .query_one(select, params![seen])
-        .await?
-        .ok_or(Error::Unregistered)?
-        .get("controls_revision")
-}
-
-pub(super) async fn raise_revision(session: &mut Session) -> Result<()> {
+pub(super) fn raise_revision(transaction: &mut Transaction) {
     let update = format!(
         "update lancio_stored_companies
          set controls_revision = case when controls_revision < {now} then {now} else controls_revision + 1 end
          where company = $1",
-        now = session.clock()
+        now = transaction.dialect.clock()
     );
-    session.defer(&update, []).await
+    transaction.push(&update, []);
 }
 
-pub(super) async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {
+async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {
     let select = "select id from lancio_stored_instances where company = $1 and stopped = 1";
     session.query(select, []).await?.iter().map(|row| row.get("id")).collect()
 }
@@ -86,38 +122,15 @@ pub(super) async fn stopped_instances(session: &mut Session) -> Result<Vec<Insta
 pub(super) async fn read(session: &mut Session) -> Result<Controls> {
     let select = "select name, state from lancio_stored_places join lancio_stored_jobs using (company, job)
          where company = $1 and present = 1 and (enabled_override is not null or interval_override is not null)";
-    let overrides = |row: &Row| {
-        Ok((row.get("name")?, JobOverrides::of(&row.json("state")?.unwrap_or_default())))
-    };
+    let overrides =
+        |row: &Row| Ok((row.get("name")?, JobOverrides::of(&row.json_or_default("state"))));
+    let company =
+        "select controls_revision, switch_on from lancio_stored_companies where company = $1";
+    let company = session.query_one(company, []).await?.ok_or(Error::Unregistered)?;
     Ok(Controls {
-        revision: revision_since(session, 0).await?,
-        switch_off: !control_state::switch_is_on(session).await?,
+        revision: company.get("controls_revision")?,
+        switch_off: !company.get::<bool>("switch_on")?,
         stopped: stopped_instances(session).await?.into_iter().collect(),
         overrides: session.query(select, []).await?.iter().map(overrides).collect::<Result<_>>()?,
     })
-}
-
-async fn write(session: &mut Session, controls: Controls) -> Result<()> {
-    let Controls { revision, switch_off, stopped, mut overrides } = controls;
-    let company = "update lancio_stored_companies set controls_revision = $2, switch_on = $3 where company = $1";
-    session.defer(company, params![revision, !switch_off]).await?;
-    let start =
-        "update lancio_stored_instances set stopped = 0, epoch = epoch + 1 where company = $1";
-    session.defer(start, []).await?;
-    let stop =
-        "update lancio_stored_instances set stopped = 1 where company = $1 and id in ({list})";
-    session.query_each(stop, stopped.into_iter().map(Into::into).collect()).await?;
-
-    let changed = |StoredJob { listed, state, .. }| {
-        let state = *state.unwrap_or_default();
-        let wanted = overrides.remove(&listed.name).unwrap_or_default();
-        (wanted != JobOverrides::of(&state)).then(|| JobStateRow {
-            job: listed.key,
-            state: wanted.put_on(state),
-            next_due: None,
-        })
-    };
-    let jobs = read_jobs(session, JobSelection::All).await?.into_iter();
-    let places: Vec<_> = jobs.filter(|job| job.listed.present).filter_map(changed).collect();
-    write_places(session, &places).await
 }

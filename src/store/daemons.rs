@@ -5,7 +5,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::session::{Dialect, Session};
+use super::dialect::Dialect;
+use super::session::Session;
+use super::transaction::Transaction;
 use super::values::{Row, params};
 use super::{Error, NodeIdentity, Result, Store};
 use crate::lease::SameHostDaemon;
@@ -13,6 +15,10 @@ use crate::time::Duration;
 
 /// How long the row of a daemon that died on a host that never came back is kept.
 const REMEMBERED: Duration = Duration::days(30);
+
+/// The row of the daemon `$2`.
+pub(super) const ENROLMENT: &str =
+    "select 1 from lancio_stored_daemons where company = $1 and id = $2";
 
 impl Store {
     /// Creates and upgrades the database if need be, forgets the `dead`, and gives the holder its
@@ -62,7 +68,9 @@ impl Store {
 
     /// Shows between two heartbeats that the holder is alive.
     pub async fn renew_enrolment(&self, identity: &NodeIdentity) -> Result<()> {
-        self.write(async |session| beat(session, identity).await).await
+        let mut transaction = self.transaction();
+        beat(&mut transaction, identity);
+        self.submit(&transaction).await.map(drop).map_err(Error::into_unregistered)
     }
 }
 
@@ -103,22 +111,16 @@ pub(super) async fn mark_connection(session: &mut Session, daemon: &str) -> Resu
     session.query(lock, params![daemon]).await.map(drop)
 }
 
-pub(super) async fn is_enrolled(session: &mut Session, identity: &NodeIdentity) -> Result<bool> {
-    let select = "select 1 from lancio_stored_daemons where company = $1 and id = $2";
-    Ok(session.query_one(select, params![&*identity.id]).await?.is_some())
+async fn is_enrolled(session: &mut Session, identity: &NodeIdentity) -> Result<bool> {
+    Ok(session.query_one(ENROLMENT, params![&*identity.id]).await?.is_some())
 }
 
-pub(super) async fn beat(session: &mut Session, identity: &NodeIdentity) -> Result<()> {
+/// Requires that the daemon is enrolled.
+pub(super) fn beat(transaction: &mut Transaction, identity: &NodeIdentity) {
     let update = format!(
-        "update lancio_stored_daemons set seen = {}, heartbeat = $3
-         where company = $1 and id = $2 returning 1",
-        session.clock()
+        "update lancio_stored_daemons set seen = {}, heartbeat = $3 where company = $1 and id = $2",
+        transaction.dialect.clock()
     );
-    let row = session.query_one(&update, params![&*identity.id, identity.heartbeat]).await?;
-    row.map(drop).ok_or(Error::Unregistered)
-}
-
-pub(super) async fn remove(session: &mut Session, identity: &NodeIdentity) -> Result<()> {
-    let delete = "delete from lancio_stored_daemons where company = $1 and id = $2";
-    session.defer(delete, params![&*identity.id]).await
+    transaction.require(&format!("exists ({ENROLMENT})"), params![&*identity.id]);
+    transaction.push(&update, params![&*identity.id, identity.heartbeat]);
 }

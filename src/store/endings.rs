@@ -2,9 +2,9 @@
 
 use chrono::NaiveDate;
 
-use super::session::Session;
+use super::transaction::{Transaction, given};
 use super::values::{params, to_json};
-use super::{Error, Result, Store, instances};
+use super::{Error, Result, Store};
 use crate::model::{Attempt, Ending, InstanceId, OpenRun, Outcome};
 use crate::time::Zone;
 
@@ -30,15 +30,17 @@ impl EndedRun {
 impl Store {
     /// Leaves the ends of runs for whichever node now holds their instance.
     pub async fn report(&self, instance: InstanceId, ended: &[EndedRun]) -> Result<()> {
-        self.write(async |session| {
-            instances::lock_company(session).await?;
-            let update = "update lancio_stored_runs set reported = $3 where company = $1 and id = $2 and ended is null";
-            for EndedRun { run, ending, .. } in ended {
-                session.query(update, params![run.id, to_json(ending)]).await?;
-            }
-            instances::raise_epochs(session, [instance]).await
-        })
-        .await
+        let mut transaction = self.transaction();
+        transaction.exclude_first_release();
+        transaction.raise_epochs_where("id = $2", params![instance]);
+        let update = format!(
+            "{} update lancio_stored_runs as runs set reported = given.ending
+             from given where runs.company = $1 and runs.id = given.id and ended is null",
+            given("id, ending")
+        );
+        let rows = ended.iter().map(|it| params![it.run.id, to_json(&it.ending)]);
+        transaction.push_rows(&update, &[], rows);
+        self.submit(&transaction).await.map(drop)
     }
 
     /// Corrects a run that was given up as lost before its host could report. Returns whether it had been.
@@ -52,44 +54,60 @@ impl Store {
         if matches!(ending.outcome, Outcome::Lost | Outcome::Unavailable) {
             return Ok(false);
         }
-        self.write(async |session| {
-            instances::lock_company(session).await?;
-            let Some(lost) = session.query_one(select, params![run.id]).await? else {
-                return Ok(false);
-            };
-            let (job, day) = (lost.get("job")?, lost.get("day")?);
-            let (failures, records) = (ending.outcome.is_failure(), ending.records.unwrap_or(0));
-            session
-                .defer(correct_totals, params![job, day, failures, records, ending.duration()])
-                .await?;
-            let ended =
-                EndedRun { run: OpenRun { job, ..run.clone() }, ending: ending.clone(), day };
-            write(session, &[ended], "runs.outcome = 'lost'").await.map(|()| true)
-        })
-        .await
+        let lost = self.read(async |session| session.query_one(select, params![run.id]).await);
+        let Some(lost) = lost.await? else { return Ok(false) };
+        let (job, day) = (lost.get("job")?, lost.get("day")?);
+        let (failures, records) = (ending.outcome.is_failure(), ending.records.unwrap_or(0));
+        let ended = EndedRun { run: OpenRun { job, ..run.clone() }, ending: ending.clone(), day };
+
+        let mut transaction = self.transaction();
+        let is_lost = format!("exists ({select} {})", transaction.dialect.for_update());
+        transaction.require(&is_lost, params![run.id]);
+        transaction.push(correct_totals, params![job, day, failures, records, ending.duration()]);
+        write(&mut transaction, [&ended], &format!("{SET_END} where runs.outcome = 'lost'"));
+        match self.submit(&transaction).await {
+            Err(Error::Superseded) => Ok(false),
+            result => result.map(|_| true),
+        }
     }
 }
 
-/// Fails if one's row, as `runs`, does not meet the condition. An upsert does what an update
-/// with a join would, and finds each row by its key whatever the planner's statistics say.
-pub(super) async fn write(
-    session: &mut Session,
-    ended: &[EndedRun],
-    condition: &str,
-) -> Result<()> {
+const SET_END: &str = "(company, id) do update
+    set outcome = excluded.outcome, started = excluded.started, ended = excluded.ended,
+        exit_code = excluded.exit_code, signal = excluded.signal, records = excluded.records,
+        reason = excluded.reason, output_bytes = excluded.output_bytes, day = excluded.day,
+        cpu = excluded.cpu, peak_memory = excluded.peak_memory, waiting = null";
+
+/// An upsert does what an update with a join would, and finds each row by its key whatever the
+/// planner's statistics say.
+pub(super) fn close<'a>(
+    transaction: &mut Transaction,
+    ended: impl IntoIterator<Item = &'a EndedRun>,
+) {
+    write(transaction, ended, &format!("{SET_END} where runs.ended is null"));
+}
+
+/// For runs of which the store has no row. One whose occurrence has another run is left out.
+pub(super) fn insert<'a>(
+    transaction: &mut Transaction,
+    ended: impl IntoIterator<Item = &'a EndedRun>,
+) {
+    write(transaction, ended, "do nothing");
+}
+
+fn write<'a>(
+    transaction: &mut Transaction,
+    ended: impl IntoIterator<Item = &'a EndedRun>,
+    on_conflict: &str,
+) {
     let upsert = format!(
         "insert into lancio_stored_runs as runs (company, id, job, instance, node, host, boot, cause,
              scheduled, attempt, outcome, started, ended, exit_code, signal, records, reason, output_bytes, day,
              cpu, peak_memory)
          {{rows}}
-         on conflict (company, id) do update
-         set outcome = excluded.outcome, started = excluded.started, ended = excluded.ended,
-             exit_code = excluded.exit_code, signal = excluded.signal, records = excluded.records,
-             reason = excluded.reason, output_bytes = excluded.output_bytes, day = excluded.day,
-             cpu = excluded.cpu, peak_memory = excluded.peak_memory, waiting = null
-         where {condition}"
+         on conflict {on_conflict}"
     );
-    let rows = ended.iter().map(|ended| {
+    let rows = ended.into_iter().map(|ended| {
         let (EndedRun { run, ending, .. }, day) = (ended.clone(), ended.counted_day());
         let Attempt { scheduled, number, trigger } = run.attempt;
         params![
@@ -115,5 +133,5 @@ pub(super) async fn write(
             ending.usage.map(|usage| usage.peak_memory)
         ]
     });
-    if session.insert_all(&upsert, rows).await? { Ok(()) } else { Err(Error::Superseded) }
+    transaction.push_rows(&upsert, &[], rows);
 }

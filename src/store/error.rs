@@ -1,7 +1,9 @@
-use sqlx::error::DatabaseError;
+use sqlx::error::{DatabaseError, ErrorKind};
 
 use crate::model::Database;
 
+const SQLITE_BUSY: u32 = 5;
+const SQLITE_LOCKED: u32 = 6;
 const SQLITE_READONLY: u32 = 8;
 const SQLITE_CORRUPT: u32 = 11;
 const SQLITE_CANTOPEN: u32 = 14;
@@ -11,18 +13,23 @@ const AFTER_DAMAGE: &str = "stop lancio, and replace the file with a backup or w
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// Unreachable, frozen, locked or full: worth trying again.
+    /// Unreachable, frozen or full: an outage, which may end by itself.
     #[error("{0}")]
-    Away(String),
+    Unavailable(String),
+    /// It answers, but another client holds a lock or it is overloaded. Nothing was written.
+    #[error("{0}")]
+    Busy(String),
+    /// What it holds cannot be read.
+    #[error("{0}")]
+    Corrupt(String),
     /// It will not work until a person changes something.
     #[error("{0}")]
     Refused(String),
-    /// SQLite cannot make sense of the file. Outside the store this comes as `Refused`.
-    #[doc(hidden)]
+    /// One instance cannot go on for now, though the database is well.
     #[error("{0}")]
-    Damaged(String),
-    /// The instance or its jobs changed hands since it was taken.
-    #[error("the instance was taken again in the meantime")]
+    Conflict(String),
+    /// What the write went by has changed since it was read. Nothing was written.
+    #[error("the database was changed in the meantime")]
     Superseded,
     /// The database has gone back in time, as when it is emptied or restored from a backup.
     #[error("the database lacks what this node has stored in it")]
@@ -31,17 +38,23 @@ pub enum Error {
 
 impl Error {
     pub(super) fn naming(self, database: &Database) -> Self {
+        let named = |cause| format!("database {database}: {cause}");
         match self {
-            Self::Away(cause) => Self::Away(format!("database {database}: {cause}")),
-            Self::Refused(cause) | Self::Damaged(cause) => {
-                Self::Refused(format!("database {database}: {cause}"))
-            }
+            Self::Unavailable(cause) => Self::Unavailable(named(cause)),
+            Self::Busy(cause) => Self::Busy(named(cause)),
+            Self::Corrupt(cause) => Self::Corrupt(named(cause)),
+            Self::Refused(cause) => Self::Refused(named(cause)),
             other => other,
         }
     }
 
+    /// For a write whose one requirement is that the database knows this node.
+    pub(super) fn into_unregistered(self) -> Self {
+        if self == Self::Superseded { Self::Unregistered } else { self }
+    }
+
     pub(super) fn unreadable(what: impl std::fmt::Display) -> Self {
-        Self::Refused(format!("it holds a value that lancio cannot read: {what}"))
+        Self::Corrupt(format!("it holds a value that lancio cannot read: {what}"))
     }
 }
 
@@ -49,11 +62,27 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         let code = error.as_database_error().and_then(DatabaseError::code).unwrap_or_default();
         match &error {
+            // The one check in the schema is that of `Transaction::require`.
+            sqlx::Error::Database(answer) if answer.kind() == ErrorKind::CheckViolation => {
+                Self::Superseded
+            }
+            sqlx::Error::Database(answer) if answer.kind() == ErrorKind::UniqueViolation => {
+                Self::Conflict(format!(
+                    "the database turns its decision down: {}",
+                    answer.message()
+                ))
+            }
+            sqlx::Error::Database(answer) if is_busy(&code) => {
+                Self::Busy(answer.message().to_owned())
+            }
+            sqlx::Error::Database(answer) if ["XX001", "XX002"].contains(&&*code) => {
+                Self::Corrupt(answer.message().to_owned())
+            }
             sqlx::Error::Database(answer) if sqlite_code(&code) == Some(SQLITE_CORRUPT) => {
-                Self::Damaged(format!("{}: {AFTER_DAMAGE}", answer.message()))
+                Self::Corrupt(format!("{}: {AFTER_DAMAGE}", answer.message()))
             }
             sqlx::Error::Database(answer) if sqlite_code(&code) == Some(SQLITE_NOTADB) => {
-                Self::Damaged(answer.message().to_owned())
+                Self::Corrupt(answer.message().to_owned())
             }
             sqlx::Error::Database(answer) if needs_a_person(&code) => {
                 Self::Refused(answer.message().to_owned())
@@ -70,15 +99,23 @@ impl From<sqlx::Error> for Error {
             sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
                 Self::Refused(cause.to_string())
             }
-            sqlx::Error::Database(answer) => Self::Away(answer.message().to_owned()),
-            sqlx::Error::Io(cause) => Self::Away(cause.to_string()),
+            sqlx::Error::Database(answer) => Self::Unavailable(answer.message().to_owned()),
+            sqlx::Error::Io(cause) => Self::Unavailable(cause.to_string()),
             // Its text can quote any part of the URL.
             sqlx::Error::Configuration(_) => Self::Refused(
                 "its URL has a port, sslmode or other option that cannot be read".into(),
             ),
             sqlx::Error::Tls(_) => Self::Refused(error.to_string()),
-            _ => Self::Away(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
         }
+    }
+}
+
+fn is_busy(code: &str) -> bool {
+    match sqlite_code(code) {
+        Some(code) => [SQLITE_BUSY, SQLITE_LOCKED].contains(&code),
+        // A lock's timeout, a statement's timeout, a deadlock, a conflict with a concurrent write.
+        None => ["55P03", "57014", "40P01", "40001"].contains(&code),
     }
 }
 

@@ -140,7 +140,7 @@ impl Store {
 /// Spares the search by id a walk through all older history. Where far more runs qualify than
 /// the `limit`, the search ends early anyway, and the bound is left at 0.
 async fn oldest_since(
-    session: &mut super::Session,
+    session: &mut super::session::Session,
     since: Time,
     limit: u32,
 ) -> Result<Option<RunId>> {

@@ -2,18 +2,21 @@
 
 use std::collections::HashMap;
 
-use super::instances::lock_company;
 use super::listing::{self, JobSelection};
 use super::session::Session;
+use super::transaction::given;
 use super::values::{Row, params};
 use super::{RegisteredJob, Result, Store};
-use crate::model::{Attempt, Deadline, JobState, OpenRun, RemoteEvidence, RunId, Successes};
+use crate::model::{
+    Attempt, Deadline, InstanceId, JobState, OpenRun, RemoteEvidence, RunId, Successes,
+};
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
     pub listed: RegisteredJob,
-    /// None until its instance has seen it.
+    /// None until its instance has seen it, and if it cannot be read.
     pub state: Option<Box<JobState>>,
+    pub is_unreadable: bool,
     pub open: Option<Box<StoredRun>>,
 }
 
@@ -39,22 +42,29 @@ impl Store {
 
     /// Says why each open run has not begun, or with none that it has.
     pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
-        self.write(async |session| {
-            lock_company(session).await?;
-            let mut by_cause = HashMap::<_, Vec<_>>::new();
-            for (run, cause) in runs {
-                by_cause.entry(cause).or_default().push(*run);
-            }
-            for (cause, runs) in by_cause {
-                let update = "update lancio_stored_runs set waiting = $2
-                     where company = $1 and outcome = 'running' and id in ({list})";
-                let cause = cause.as_ref().map(|cause| cause.replace('\0', "\\0"));
-                let runs = runs.into_iter().map(Into::into).collect();
-                session.query_each_with(update, &params![cause], runs).await?;
-            }
-            Ok(())
-        })
-        .await
+        let mut transaction = self.transaction();
+        // A run that is locked is being closed.
+        let update = format!(
+            "{} update lancio_stored_runs as runs set waiting = given.cause
+             from given where runs.company = $1 and runs.id = given.id and exists (
+                 select 1 from lancio_stored_runs
+                 where company = $1 and id = given.id and ended is null {})",
+            given("id, cause"),
+            transaction.dialect.skip_locked()
+        );
+        let row = |(run, cause): &(RunId, Option<String>)| {
+            params![*run, cause.as_ref().map(|cause| cause.replace('\0', "\\0"))]
+        };
+        transaction.push_rows(&update, &[], runs.iter().map(row));
+        self.submit(&transaction).await.map(drop)
+    }
+
+    /// By name, the instance that sees to each job that has an open run.
+    pub async fn instances_of_running_jobs(&self) -> Result<HashMap<String, InstanceId>> {
+        let select = "select name, instance from lancio_stored_jobs where company = $1
+             and job in (select job from lancio_stored_runs where company = $1 and ended is null)";
+        let rows = self.read(async |session| session.query(select, []).await).await?;
+        rows.iter().map(|row| Ok((row.get("name")?, row.get("instance")?))).collect()
     }
 
     /// Every job that was ever registered, oldest first.
@@ -65,13 +75,16 @@ impl Store {
 
 pub(super) async fn read_jobs(
     session: &mut Session,
-    which: JobSelection<'_>,
+    which: JobSelection,
 ) -> Result<Vec<StoredJob>> {
     let mut open: HashMap<_, _> =
         open_runs(session).await?.into_iter().map(|open| (open.run.job, Box::new(open))).collect();
-    let state = "coalesce((select state from lancio_stored_places where company = $1 and job = jobs.job), 'null')";
-    let complete =
-        |listed: RegisteredJob, state| StoredJob { open: open.remove(&listed.key), listed, state };
+    let state = "(select state from lancio_stored_places where company = $1 and job = jobs.job)";
+    let complete = |listed: RegisteredJob, state: Option<String>| {
+        let state = state.map(|json| serde_json::from_str(&json)).transpose();
+        let (is_unreadable, open) = (state.is_err(), open.remove(&listed.key));
+        StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open }
+    };
     listing::read(session, which, state, complete).await
 }
 
@@ -86,7 +99,8 @@ async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
     let read = |row: &Row| {
         let host_is_silent = row.get("host_is_silent")?;
         let has_expired = row.get("has_expired")? && row.added("may_expire")? == Some(true);
-        let heard = RemoteEvidence { ending: row.json("reported")?, host_is_silent, has_expired };
+        let heard =
+            RemoteEvidence { ending: row.json_or_default("reported"), host_is_silent, has_expired };
         Ok(StoredRun { run: read_open_run(row)?, heard, waiting: row.added("waiting")? })
     };
     session.query(&select, []).await?.iter().map(read).collect()
@@ -120,8 +134,7 @@ pub(super) async fn successes(
          where company = $1 and present = 1 and name in ({list})";
     let rows =
         session.query_each(select, names.iter().map(|name| name.as_str().into()).collect()).await?;
-    let read = |row: &Row| {
-        Ok((row.get("name")?, row.json::<JobState>("state")?.unwrap_or_default().successes))
-    };
+    let read =
+        |row: &Row| Ok((row.get("name")?, row.json_or_default::<JobState>("state").successes));
     rows.iter().map(read).collect()
 }

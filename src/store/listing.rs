@@ -1,8 +1,8 @@
 //! The table of jobs: what the store knows of each from the configuration.
 
-use serde::de::DeserializeOwned;
-
-use super::session::{Dialect, Session};
+use super::dialect::Dialect;
+use super::session::Session;
+use super::transaction::Transaction;
 use super::values::{Row, params};
 use super::{Error, Result, schema};
 use crate::model::{InstanceId, Job, JobKey};
@@ -49,10 +49,9 @@ pub struct RegisteredJob {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum JobSelection<'a> {
+pub(super) enum JobSelection {
     All,
     On(InstanceId),
-    Named(&'a str),
 }
 
 impl RegisteredJob {
@@ -99,18 +98,17 @@ impl RegisteredJob {
     }
 }
 
-/// In order of key. `more` is an expression for JSON text that `complete` gets with each job.
+/// In order of key. `more` is an expression for a text that `complete` gets with each job.
 /// A page comes as one JSON text, since sqlx spends microseconds on each value of a row.
-pub(super) async fn read<More: DeserializeOwned, T>(
+pub(super) async fn read<T>(
     session: &mut Session,
-    which: JobSelection<'_>,
+    which: JobSelection,
     more: &str,
-    mut complete: impl FnMut(RegisteredJob, More) -> T,
+    mut complete: impl FnMut(RegisteredJob, Option<String>) -> T,
 ) -> Result<Vec<T>> {
     let (condition, value) = match which {
         JobSelection::All => ("", None),
         JobSelection::On(instance) => ("and instance = $3", Some(instance.into())),
-        JobSelection::Named(name) => ("and name = $3", Some(name.into())),
     };
     let array = match session.dialect {
         Dialect::Sqlite => "json_array",
@@ -119,7 +117,7 @@ pub(super) async fn read<More: DeserializeOwned, T>(
     let digest = if schema::is_current(session).await? { DIGEST } else { "null" };
     let select = format!(
         "select (select max(job) from lancio_stored_jobs where company = $1) as last,
-             '[' || string_agg('[' || {array}({COLUMNS}, {digest}) || ',' || {more} || ']', ',') || ']' as page
+             '[' || string_agg(cast({array}({array}({COLUMNS}, {digest}), {more}) as text), ',') || ']' as page
          from lancio_stored_jobs as jobs
          where company = $1 and job > $2 and job <= $2 + {KEYS_PER_PAGE} {condition}"
     );
@@ -129,7 +127,7 @@ pub(super) async fn read<More: DeserializeOwned, T>(
     };
     let mut jobs = Vec::new();
     let mut unpack = |row: Row| {
-        let mut page: Vec<(JobColumns, More)> = row.json("page")?.unwrap_or_default();
+        let mut page: Vec<(JobColumns, Option<String>)> = row.json("page")?.unwrap_or_default();
         page.sort_by_key(|((key, ..), _)| *key);
         jobs.extend(
             page.into_iter().map(|(job, more)| complete(RegisteredJob::from_columns(job), more)),
@@ -144,10 +142,10 @@ pub(super) async fn read<More: DeserializeOwned, T>(
     unpack(row).map(|()| jobs)
 }
 
-pub(super) async fn write(
-    session: &mut Session,
-    jobs: impl Iterator<Item = &RegisteredJob>,
-) -> Result<()> {
+pub(super) fn write<'a>(
+    transaction: &mut Transaction,
+    jobs: impl Iterator<Item = &'a RegisteredJob>,
+) {
     let rows = jobs.cloned().map(|job| {
         let (instance, enabled) = (job.instance.number(), u8::from(job.enabled));
         let digest_of = job.digest.map(|_| format!("{instance} {enabled} {}", job.fingerprint));
@@ -176,5 +174,5 @@ pub(super) async fn write(
              fingerprint = excluded.fingerprint, stuck_after = excluded.stuck_after,
              digest = excluded.digest, digest_of = excluded.digest_of"
     );
-    session.insert(&upsert, rows).await
+    transaction.push_rows(&upsert, &[], rows);
 }

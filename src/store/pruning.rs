@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::transaction::given;
 use super::values::{Row, params};
 use super::{Result, Store};
 use crate::model::{Outcome, RunId};
@@ -45,8 +46,7 @@ impl Store {
     }
 
     pub async fn delete_runs(&self, runs: &[PrunableRun]) -> Result<()> {
-        self.change("delete from lancio_stored_runs where company = $1 and id in ({list})", runs)
-            .await
+        self.change("delete from lancio_stored_runs", runs).await
     }
 
     /// The bytes of output that this host keeps.
@@ -93,30 +93,34 @@ impl Store {
 
     /// For ended runs whose output has grown since. Returns those of which there is no row.
     pub async fn set_output_bytes(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>> {
-        let select = "select id from lancio_stored_runs where company = $1 and id in ({list})";
-        let update = "update lancio_stored_runs set output_bytes = $3
-             where company = $1 and id = $2 and outcome <> 'running'";
-        self.write(async |session| {
-            for &(run, bytes) in runs {
-                session.query(update, params![run, bytes]).await?;
-            }
-            let ids = runs.iter().map(|(run, _)| *run);
-            let rows = session.query_each(select, ids.clone().map(Into::into).collect()).await?;
-            let stored: HashSet<RunId> =
-                rows.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
-            Ok(ids.filter(|run| !stored.contains(run)).collect())
-        })
-        .await
+        let mut transaction = self.transaction();
+        let (dialect, ids) = (transaction.dialect, runs.iter().map(|(run, _)| *run));
+        let update = format!(
+            "{} update lancio_stored_runs as runs set output_bytes = given.bytes
+             from given where runs.company = $1 and runs.id = given.id and outcome <> 'running'",
+            given("id, bytes")
+        );
+        transaction.push_rows(&update, &[], runs.iter().map(|&(run, bytes)| params![run, bytes]));
+        let select = format!(
+            "select id from lancio_stored_runs where company = $1 and {}",
+            dialect.is_among_ids("id")
+        );
+        transaction.then_ask(&select, [dialect.ids(ids.clone().map(|run| run.0))]);
+        let rows = self.submit(&transaction).await?;
+        let stored: HashSet<RunId> = rows.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
+        Ok(ids.filter(|run| !stored.contains(run)).collect())
     }
 
     pub async fn forget_output(&self, runs: &[PrunableRun]) -> Result<()> {
-        let update = "update lancio_stored_runs set output_bytes = null where company = $1 and id in ({list})";
-        self.change(update, runs).await
+        self.change("update lancio_stored_runs set output_bytes = null", runs).await
     }
 
     async fn change(&self, sql: &str, runs: &[PrunableRun]) -> Result<()> {
-        let ids = runs.iter().map(|prunable| prunable.run.into()).collect();
-        self.write(async |session| session.query_each(sql, ids).await.map(drop)).await
+        let mut transaction = self.transaction();
+        let dialect = transaction.dialect;
+        let sql = format!("{sql} where company = $1 and {}", dialect.is_among_ids("id"));
+        transaction.push(&sql, [dialect.ids(runs.iter().map(|prunable| prunable.run.0))]);
+        self.submit(&transaction).await.map(drop)
     }
 }
 

@@ -4,9 +4,10 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::instances::{NodeIdentity, raise_epochs, refuse_other_host};
+use super::instances::{NodeIdentity, refuse_other_host, require_no_other_host};
 use super::listing::{self, JobSelection, RegisteredJob};
 use super::session::Session;
+use super::transaction::given;
 use super::values::params;
 use super::{Error, Result, Store};
 use crate::model::{Instance, InstanceId, Job, JobKey};
@@ -53,37 +54,77 @@ impl Store {
         identity: &NodeIdentity,
         now: Time,
     ) -> Result<()> {
-        self.write(async |session| {
-            let last_job = enrol_company(session).await?;
-            refuse_other_host(session, identity, now).await?;
-            let instances = registration.instances.iter().map(|i| params![i.id, i.name.clone()]);
-            let upsert = "insert into lancio_stored_instances (company, id, name) {rows}
-                 on conflict (company, id) do update set name = excluded.name";
-            session.insert(upsert, instances).await?;
-
-            let mut listed = listing::read(session, JobSelection::All, "'null'", |listed, ()| listed).await?;
-            let (changed, disturbed) = update(&mut listed, registration, identity.in_cluster, last_job);
-            listing::write(session, changed.iter().map(|index| &listed[*index])).await?;
-            raise_epochs(session, disturbed).await?;
-            let start = "update lancio_stored_instances set stopped = 0 where company = $1 and id in ({list})";
-            session.query_each(start, registration.named.iter().copied().map(Into::into).collect()).await?;
-            let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
-            let update = "update lancio_stored_companies
-                 set last_job = $2, utc_offset = $3, heartbeat_replaces = $4,
-                     heartbeat = case when heartbeat_replaces = $4 then heartbeat end
-                 where company = $1";
-            session.defer(update, params![last_job, registration.zone.offset(now), registration.heartbeat]).await
-        })
-        .await
+        loop {
+            match self.try_to_register(registration, identity, now).await {
+                // Another node has registered in the meantime.
+                Err(Error::Superseded) => {}
+                result => return result,
+            }
+        }
     }
-}
 
-/// Makes the company's row if need be, and locks it. Returns the last job key used.
-async fn enrol_company(session: &mut Session) -> Result<i64> {
-    let upsert = "insert into lancio_stored_companies (company) values ($1)
-         on conflict (company) do update set company = excluded.company returning last_job";
-    let row = session.query_one(upsert, []).await?;
-    row.ok_or(Error::Unregistered)?.get("last_job")
+    async fn try_to_register(
+        &self,
+        registration: &Registration<'_>,
+        identity: &NodeIdentity,
+        now: Time,
+    ) -> Result<()> {
+        let read = async |session: &mut Session| {
+            refuse_other_host(session, identity, now).await?;
+            let select =
+                "select last_job, jobs_revision from lancio_stored_companies where company = $1";
+            let counters: (i64, i64) = match session.query_one(select, []).await? {
+                Some(row) => (row.get("last_job")?, row.get("jobs_revision")?),
+                None => (0, 0),
+            };
+            let listed = listing::read(session, JobSelection::All, "null", |job, _| job).await?;
+            Ok((counters, listed))
+        };
+        let ((last_job, revision), mut listed) = self.read(read).await?;
+        let (changed, disturbed) = update(&mut listed, registration, identity.in_cluster, last_job);
+
+        let mut transaction = self.transaction();
+        let dialect = transaction.dialect;
+        let ids = |ids: &mut dyn Iterator<Item = &InstanceId>| {
+            [dialect.ids(ids.map(|id| id.number().into()))]
+        };
+        transaction.push(
+            "insert into lancio_stored_companies (company) values ($1) on conflict do nothing",
+            [],
+        );
+        transaction.lock_company();
+        // The first release counts no revisions, but it does move `last_job`.
+        let is_unchanged = "exists (select 1 from lancio_stored_companies
+             where company = $1 and last_job = $2 and jobs_revision = $3)";
+        transaction.require(is_unchanged, params![last_job, revision]);
+        require_no_other_host(&mut transaction, identity, now);
+
+        // Only a row that changes is locked, since a commit that meets the lock is turned down.
+        let instances = registration.instances.iter().map(|it| params![it.id, it.name.clone()]);
+        let insert = format!(
+            "{} insert into lancio_stored_instances (company, id, name) select * from given
+             where not exists (select 1 from lancio_stored_instances as stored
+                 where stored.company = $1 and stored.id = given.id and stored.name is not distinct from given.name)
+             on conflict (company, id) do update set name = excluded.name",
+            given("id, name")
+        );
+        transaction.push_rows(&insert, &[], instances);
+        let is_meant = dialect.is_among_ids("id");
+        transaction.raise_epochs_where(&is_meant, ids(&mut disturbed.iter()));
+        let (start, is_stopped) =
+            ("stopped = 0, epoch = epoch + 1", format!("stopped = 1 and {is_meant}"));
+        transaction.update_instances(start, &is_stopped, ids(&mut registration.named.iter()));
+        listing::write(&mut transaction, changed.iter().map(|index| &listed[*index]));
+
+        let update = "update lancio_stored_companies
+             set last_job = $2, jobs_revision = jobs_revision + $3, utc_offset = $4, heartbeat_replaces = $5,
+                 heartbeat = case when heartbeat_replaces = $5 then heartbeat end
+             where company = $1";
+        let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
+        let (offset, heartbeat) = (registration.zone.offset(now), registration.heartbeat);
+        transaction.push(update, params![last_job, !changed.is_empty(), offset, heartbeat]);
+        self.submit(&transaction).await.map(drop)
+    }
 }
 
 /// Returns the indexes that changed, and the instances that must therefore read their jobs again.

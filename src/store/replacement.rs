@@ -118,7 +118,7 @@ impl Store {
     /// most of what it holds.
     pub(super) async fn set_aside_if_damaged(&self, file: Option<FileId>, error: Error) -> Error {
         let Some(path) = &self.file.path else { return error };
-        if file.is_none() || !matches!(error, Error::Damaged(_)) || sqlite_files::is_whole(path) {
+        if file.is_none() || !matches!(error, Error::Corrupt(_)) || sqlite_files::is_whole(path) {
             return error;
         }
         let set_aside = async {
@@ -169,5 +169,5 @@ fn set_damaged_aside(path: &Path) -> io::Result<String> {
 
 #[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
 fn cannot_repair(error: io::Error) -> Error {
-    Error::Away(format!("its file is gone or damaged, and cannot be made again: {error}"))
+    Error::Unavailable(format!("its file is gone or damaged, and cannot be made again: {error}"))
 }

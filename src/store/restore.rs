@@ -1,63 +1,136 @@
-//! Puts back what a host knows and the database does not.
+//! Puts back the runs that a host knows and the database does not, a part at a time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::RangeInclusive;
 
-use super::decisions::Writing;
+use super::changes::write_states;
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
-use super::values::params;
-use super::{Changes, NodeIdentity, Result, Store, StoredJob, instances};
-use crate::model::{InstanceId, OpenRun, Outcome, RunId};
-use crate::time::Time;
+use super::run_ids::{self, highest_run_id};
+use super::transaction::given;
+use super::values::{Row, params};
+use super::{EndedRun, JobStateRow, Result, Store, StoredJob, endings, totals};
+use crate::model::{Attempt, InstanceId, JobKey, OpenRun, RunId};
 
-/// What a database that was restored from a backup lacks.
+/// As in `history`, the range keeps PostgreSQL to the index by job.
+const LATEST_RUN: &str = "coalesce((select id from lancio_stored_runs
+     where company = $1 and job between given.job and given.job order by job desc, id desc limit 1), 0)";
+
+/// What a restoration is worked out from.
+pub struct RestoreBasis {
+    pub jobs: Vec<StoredJob>,
+    /// The highest id in each job's history. Pruning never takes that row.
+    pub latest_runs: HashMap<JobKey, RunId>,
+}
+
+/// Some of what a database that was restored from a backup lacks.
 #[derive(Default)]
 pub struct Restoration {
-    /// Runs of which it has no row. Those that are over are among the ended ones too.
-    pub missing: Vec<OpenRun>,
-    pub changes: Changes,
+    /// Runs that it has as open.
+    pub closed: Vec<EndedRun>,
+    /// Runs of which it has no row.
+    pub missing_ended: Vec<EndedRun>,
+    pub missing_open: Vec<OpenRun>,
+    pub states: Vec<JobStateRow>,
+    /// Of each job that it concerns, the latest run that the database had before.
+    pub follows: BTreeMap<JobKey, RunId>,
+}
+
+impl Restoration {
+    pub fn missing_runs(&self) -> usize {
+        self.missing_ended.len() + self.missing_open.len()
+    }
 }
 
 impl Store {
-    /// Does nothing if the database has already given out the holder's highest run id.
-    /// `work_out` gets the jobs and the highest id that it has. Returns how many runs went back.
-    pub async fn restore(
+    /// Whether the database lacks a run id, or a commit of some instance, that the state folder knows.
+    pub async fn is_behind(
         &self,
-        identity: &NodeIdentity,
-        now: Time,
-        work_out: impl FnOnce(Vec<StoredJob>, RunId) -> Restoration,
-    ) -> Result<usize> {
-        self.write(async |session| {
-            let last_run = instances::lock_company(session).await?.last_run;
-            if last_run >= identity.highest_run {
-                return Ok(0);
-            }
-            let Restoration { missing, mut changes } =
-                work_out(read_jobs(session, JobSelection::All).await?, last_run);
-            let catch_up = "update lancio_stored_companies set last_run = $2 where company = $1";
-            session.query(catch_up, params![identity.highest_run]).await?;
-            session
-                .query(
-                    "update lancio_stored_instances set epoch = epoch + 1 where company = $1",
-                    [],
-                )
-                .await?;
-
-            let is_over: HashSet<_> = changes.ended.iter().map(|ended| ended.run.id).collect();
-            let (over, open): (Vec<_>, Vec<_>) =
-                missing.iter().partition(|run| is_over.contains(&run.id));
-            let locked = instances::reserve_run_ids(session, changes.new_rows()).await?;
-            let mut writing = Writing::new(session, locked, InstanceId::default(), identity, now)?;
-            // Not as running, since a job can have only one such row.
-            let inserted =
-                writing.insert_runs(over.into_iter().map(|run| (run, None)), Outcome::Lost).await?;
-            changes
-                .ended
-                .retain(|ended| ended.run.id <= last_run || inserted.contains(&ended.run.id));
-            writing.write(&changes).await?;
-            writing.insert_runs(open.into_iter().map(|run| (run, None)), Outcome::Running).await?;
-            Ok(missing.len())
+        highest_run: RunId,
+        commits: &[(InstanceId, u64)],
+    ) -> Result<bool> {
+        self.read(async |session| {
+            let select = format!("select {} as highest", highest_run_id(session.dialect));
+            let highest = session.query_one(&select, []).await?.map(|row| row.get("highest"));
+            let select = "select id, commits from lancio_stored_instances where company = $1";
+            let read = |row: &Row| Ok((row.get("id")?, row.get("commits")?));
+            let stored: HashMap<InstanceId, u64> =
+                session.query(select, []).await?.iter().map(read).collect::<Result<_>>()?;
+            let lacks =
+                |(id, known): &(_, u64)| stored.get(id).is_some_and(|stored| stored < known);
+            Ok(highest.transpose()? < Some(highest_run) || commits.iter().any(lacks))
         })
         .await
+    }
+
+    pub async fn restore_basis(&self) -> Result<RestoreBasis> {
+        let select = format!(
+            "select job, {LATEST_RUN} as latest from lancio_stored_jobs as given where company = $1"
+        );
+        let read = |row: &Row| Ok((row.get("job")?, row.get("latest")?));
+        self.read(async |session| {
+            let latest_runs =
+                session.query(&select, []).await?.iter().map(read).collect::<Result<_>>()?;
+            Ok(RestoreBasis { latest_runs, jobs: read_jobs(session, JobSelection::All).await? })
+        })
+        .await
+    }
+
+    /// The ids in the range that have a row.
+    pub async fn run_ids_within(&self, ids: RangeInclusive<RunId>) -> Result<HashSet<RunId>> {
+        let select =
+            "select id from lancio_stored_runs where company = $1 and id between $2 and $3";
+        let values = params![*ids.start(), *ids.end()];
+        let rows = self.read(async |session| session.query(select, values).await).await?;
+        rows.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// It is superseded if another host has run one of its jobs since the basis was read.
+    pub async fn restore(&self, restoration: &Restoration) -> Result<()> {
+        let Restoration { closed, missing_ended, missing_open, states, follows } = restoration;
+        let mut transaction = self.transaction();
+        transaction.lock_company();
+        transaction.raise_every_epoch();
+        let follows = follows.iter().map(|(job, run)| params![*job, *run]);
+        transaction.require_of_each("job, latest", &format!("latest = {LATEST_RUN}"), &[], follows);
+        let is_open = "exists (select 1 from lancio_stored_runs as runs
+             where runs.company = $1 and runs.id = given.id and ended is null)";
+        transaction.require_of_each("id", is_open, &[], closed.iter().map(|it| params![it.run.id]));
+
+        endings::close(&mut transaction, closed);
+        endings::insert(&mut transaction, missing_ended);
+        totals::add_runs(&mut transaction, closed.iter().chain(missing_ended));
+        write_states(&mut transaction, states);
+        let insert =
+            "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
+                 scheduled, attempt, started, timeout_uptime, kill_uptime, outcome)
+             {rows} on conflict do nothing";
+        let rows = missing_open.iter().cloned().map(|run| {
+            let OpenRun { id, job, instance, attempt, started, node, host, boot, deadline } = run;
+            let Attempt { scheduled, number, trigger } = attempt;
+            let (timeout, kill) =
+                deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
+            params![
+                id, job, instance, node, host, boot, trigger, scheduled, number, started, timeout,
+                kill, "running"
+            ]
+        });
+        transaction.push_rows(insert, &[], rows);
+        self.submit(&transaction).await.map(drop)
+    }
+
+    /// Once the runs are back: the database is then no longer [behind](Self::is_behind).
+    pub async fn catch_up(&self, highest_run: RunId, commits: &[(InstanceId, u64)]) -> Result<()> {
+        let mut transaction = self.transaction();
+        transaction.lock_company();
+        transaction.raise_every_epoch();
+        run_ids::skip_past(&mut transaction, highest_run);
+        let update = format!(
+            "{} update lancio_stored_instances as stored set commits = known, events = null
+             from given where stored.company = $1 and stored.id = given.id and commits < known",
+            given("id, known")
+        );
+        transaction.push_rows(&update, &[], commits.iter().map(|&(id, known)| params![id, known]));
+        self.submit(&transaction).await.map(drop)
     }
 }

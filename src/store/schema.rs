@@ -6,12 +6,15 @@
 //! upgraded node by node, a migration only adds, and its version is stored negated until no node
 //! of the release before has been alive for an hour, or each has signed off.
 
+use std::sync::atomic::Ordering;
+
 use sqlx::AssertSqlSafe;
 
 use super::connect::ConnectionRole;
-use super::session::{Dialect, Session};
+use super::dialect::Dialect;
+use super::session::Session;
 use super::values::params;
-use super::{Error, Result};
+use super::{Error, Result, Store};
 use crate::time::{Duration, Time};
 
 /// A node that has been silent for less may only be frozen or cut off.
@@ -29,6 +32,7 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
     ],
     &[
         (None, include_str!("migrations/2/tables.sql")),
+        (Some(Dialect::Postgres), include_str!("migrations/2/run_ids_postgres.sql")),
         (Some(Dialect::Sqlite), include_str!("migrations/2/public_sqlite.sql")),
         (Some(Dialect::Postgres), include_str!("migrations/2/public_postgres.sql")),
     ],
@@ -64,21 +68,39 @@ pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
     Ok(session.is_current)
 }
 
-/// Shuts out the first release, unless a node of it may be alive. Returns whether it is shut out.
-pub(super) async fn require_current(session: &mut Session, now: Time) -> Result<bool> {
-    let update = format!(
-        "update lancio_schema set version = -version where version = $3
-         and not exists (select 1 from lancio_stored_nodes
-             where lease_until > {} - $4 and id not in (select id from lancio_stored_daemons))
-         and not exists (select 1 from lancio_stored_instances
-             where holder is null and alive_until > $2
-                 and (host, pid) not in (select host, pid from lancio_stored_daemons))",
-        session.clock()
-    );
-    let negated = -(MIGRATIONS.len() as u64).cast_signed();
-    session.query(&update, params![now - GONE_AFTER, negated, GONE_AFTER]).await?;
-    let pending = "select 1 from lancio_schema where version = $2";
-    Ok(session.query(pending, params![negated]).await?.is_empty())
+impl Store {
+    /// Shuts out the first release, unless a node of it may be alive.
+    pub(super) async fn require_current_schema(&self, now: Time) -> Result<()> {
+        if self.requires_current_schema.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let mut transaction = self.transaction();
+        let is_gone = format!(
+            "exists (select 1 from lancio_schema where version = $3)
+             and not exists (select 1 from lancio_stored_nodes
+                 where lease_until > {} - $4 and id not in (select id from lancio_stored_daemons))
+             and not exists (select 1 from lancio_stored_instances
+                 where holder is null and alive_until > $2
+                     and (host, pid) not in (select host, pid from lancio_stored_daemons))",
+            transaction.dialect.clock()
+        );
+        let negated = -(MIGRATIONS.len() as u64).cast_signed();
+        let values = params![now - GONE_AFTER, negated, GONE_AFTER];
+        if transaction.dialect == Dialect::Postgres {
+            let hand_over =
+                format!("case when {is_gone} then lancio_begin_run_ids() else true end");
+            transaction.require(&hand_over, values);
+        } else {
+            let update = format!(
+                "update lancio_schema set version = -version where version = $3 and {is_gone}"
+            );
+            transaction.push(&update, values);
+        }
+        transaction.then_ask("select 1 from lancio_schema where version = $2", params![negated]);
+        let is_required = self.submit(&transaction).await?.is_empty();
+        self.requires_current_schema.store(is_required, Ordering::Relaxed);
+        Ok(())
+    }
 }
 
 /// Makes the tables if there are none, and with `upgrade` brings older ones up to date.
@@ -120,7 +142,7 @@ async fn use_write_ahead_log(session: &mut Session) -> Result<()> {
     let give_up = std::time::Instant::now() + std::time::Duration::from_secs(1);
     loop {
         match session.run("pragma journal_mode = wal").await {
-            Err(Error::Away(_)) if std::time::Instant::now() < give_up => {
+            Err(Error::Busy(_)) if std::time::Instant::now() < give_up => {
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;
             }
             result => return result,

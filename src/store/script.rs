@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::session::Dialect;
+use super::dialect::Dialect;
 use super::values::Param;
 
 /// Many rows go in several statements, each of about this size.

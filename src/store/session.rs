@@ -1,21 +1,23 @@
 //! One connection. Every statement has a deadline, and the company as its `$1`.
 
+use std::collections::HashMap;
+use std::fmt::Write;
+
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
+use super::Result;
 use super::connect::ConnectionRole;
+use super::deadline::{DEADLINE, in_time, within};
+use super::dialect::Dialect;
 use super::script::{Batch, Script, batches};
 use super::sqlite_files::OpenFiles;
+use super::transaction::{Statement, Transaction};
 use super::values::{Param, Row};
-use super::{Error, Result, in_time};
 
 /// Large enough to hide the round trips, and small enough to prepare quickly.
 const VALUES_PER_LIST: usize = 128;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
-    Sqlite,
-    Postgres,
-}
+/// More than a transaction has unless its rows fill many statements.
+const STATEMENTS_PER_DEADLINE: usize = 20;
 
 pub(super) struct Session {
     connection: AnyConnection,
@@ -26,6 +28,8 @@ pub(super) struct Session {
     pub is_current: bool,
     company: String,
     deferred: Script,
+    /// On PostgreSQL, the number under which each statement of a [`Transaction`] is prepared.
+    prepared: HashMap<String, usize>,
 }
 
 impl Session {
@@ -37,6 +41,7 @@ impl Session {
             is_current: false,
             company: company.to_owned(),
             deferred: Script::default(),
+            prepared: HashMap::new(),
         }
     }
 
@@ -68,12 +73,65 @@ impl Session {
         }
     }
 
-    /// An expression for the database's clock, in microseconds.
-    pub fn clock(&self) -> &'static str {
-        match self.dialect {
-            Dialect::Sqlite => "cast((julianday('now') - 2440587.5) * 86400e6 as bigint)",
-            Dialect::Postgres => "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
+    /// Returns the rows of its query. A large one gets longer for its answer.
+    pub async fn submit(&mut self, transaction: &Transaction) -> Result<Vec<Row>> {
+        let Transaction { statements, query, .. } = transaction;
+        let limit =
+            DEADLINE * (1 + statements.len() / STATEMENTS_PER_DEADLINE).try_into().unwrap_or(1);
+        if self.dialect == Dialect::Sqlite {
+            self.deferred.push("begin immediate", []);
+            for it in statements {
+                self.deferred.push(&it.sql, it.params.clone());
+            }
+            self.deferred.push("commit", []);
+            if let Some(it) = query {
+                self.deferred.push(&it.sql, it.params.clone());
+            }
+            return self.send_within(limit).await;
         }
+        self.prepare(statements.iter().chain(query)).await?;
+        // sqlx waits for the answer to each statement that has parameters, so they go as literals.
+        let mut message = String::from("begin isolation level read committed;");
+        for statement in statements {
+            self.write_call(&mut message, statement);
+        }
+        message += "commit;";
+        if let Some(statement) = query {
+            self.write_call(&mut message, statement);
+        }
+        let rows = within(limit, self.connection.fetch_all(AssertSqlSafe(message))).await?;
+        Ok(rows.into_iter().map(Row).collect())
+    }
+
+    async fn prepare(&mut self, statements: impl Iterator<Item = &Statement>) -> Result<()> {
+        let (mut message, mut prepared) = (String::new(), Vec::new());
+        for Statement { sql, params } in statements {
+            if !self.prepared.contains_key(sql) && !prepared.contains(&sql) {
+                let number = self.prepared.len() + prepared.len();
+                let types: String = params.iter().flat_map(|it| [", ", it.sql_type()]).collect();
+                let _ = write!(message, "prepare lancio_{number} (text{types}) as {sql};");
+                prepared.push(sql);
+            }
+        }
+        if !prepared.is_empty() {
+            self.run(AssertSqlSafe(message)).await?;
+            self.prepared.extend(prepared.into_iter().cloned().zip(self.prepared.len()..));
+        }
+        Ok(())
+    }
+
+    fn write_call(&self, message: &mut String, Statement { sql, params }: &Statement) {
+        let _ = write!(message, "execute lancio_{} (", self.prepared[sql]);
+        Param::from(&*self.company).write_literal(message);
+        for param in params {
+            message.push(',');
+            param.write_literal(message);
+        }
+        message.push_str(");");
+    }
+
+    pub fn clock(&self) -> &'static str {
+        self.dialect.clock()
     }
 
     /// The pid of the PostgreSQL process that answers. Nothing is prepared for this.
@@ -123,23 +181,12 @@ impl Session {
 
     /// Runs `sql` for batches of `values`, each batch in place of its `{list}`.
     pub async fn query_each(&mut self, sql: &str, values: Vec<Param>) -> Result<Vec<Row>> {
-        self.query_each_with(sql, &[], values).await
-    }
-
-    /// As [`Self::query_each`], with `params` from `$2` on.
-    pub async fn query_each_with(
-        &mut self,
-        sql: &str,
-        params: &[Param],
-        values: Vec<Param>,
-    ) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for batch in values.chunks(VALUES_PER_LIST) {
             // Padded with repeats, since each length is another statement to prepare and keep.
             let length = batch.len().next_power_of_two();
-            let list: Vec<_> =
-                (params.len() + 2..).take(length).map(|number| format!("${number}")).collect();
-            let values = params.iter().chain(batch.iter().cycle().take(length)).cloned();
+            let list: Vec<_> = (2..).take(length).map(|number| format!("${number}")).collect();
+            let values = batch.iter().cycle().take(length).cloned();
             rows.extend(self.query(&sql.replace("{list}", &list.join(", ")), values).await?);
         }
         Ok(rows)
@@ -164,28 +211,11 @@ impl Session {
         Ok(())
     }
 
-    /// As [`Self::insert`], but at once. Returns whether every row was inserted or updated.
-    pub async fn insert_all<const N: usize>(
-        &mut self,
-        sql: &str,
-        rows: impl ExactSizeIterator<Item = [Param; N]>,
-    ) -> Result<bool> {
-        // SQLite's `returning` would set up a temporary table each time.
-        let counting = match self.dialect {
-            Dialect::Sqlite => format!("{sql}; select changes() as count"),
-            Dialect::Postgres => {
-                format!("with done as ({sql} returning 1) select count(*) from done")
-            }
-        };
-        let mut left = rows.len() as u64;
-        for Batch { sql, rows, .. } in batches(self.dialect, &counting, rows) {
-            let row = self.query_one(&sql, [rows]).await?;
-            left -= row.ok_or(Error::unreadable("no count"))?.get::<u64>("count")?;
-        }
-        Ok(left == 0)
+    async fn send(&mut self) -> Result<Vec<Row>> {
+        self.send_within(DEADLINE).await
     }
 
-    async fn send(&mut self) -> Result<Vec<Row>> {
+    async fn send_within(&mut self, limit: std::time::Duration) -> Result<Vec<Row>> {
         let Script { sql, params } = std::mem::take(&mut self.deferred);
         if sql.is_empty() {
             return Ok(Vec::new());
@@ -195,6 +225,6 @@ impl Session {
             Param::Integer(number) => query.bind(number),
             Param::Text(text) => query.bind(text),
         });
-        in_time(query.map(Row).fetch_all(&mut self.connection)).await
+        within(limit, query.map(Row).fetch_all(&mut self.connection)).await
     }
 }

@@ -1,5 +1,10 @@
 //! Follows the history as it grows, for the metrics' counters.
 
+use std::collections::BTreeMap;
+
+use super::script::batches;
+use super::session::Session;
+use super::transaction::given;
 use super::values::{Row, params};
 use super::{Result, Store};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
@@ -21,9 +26,25 @@ pub struct RunSample {
     pub lateness: Option<Duration>,
 }
 
+/// How far the history has been read. Ids are committed in order only within one instance.
+pub struct HistoryCursor {
+    /// Where every instance's rows were first read from.
+    first: RunId,
+    /// The newest row read of each instance.
+    newest: BTreeMap<InstanceId, RunId>,
+    /// How many commits each instance had when all of its rows had been read.
+    commits: BTreeMap<InstanceId, u64>,
+}
+
+impl HistoryCursor {
+    fn of(&self, instance: InstanceId) -> RunId {
+        self.newest.get(&instance).copied().unwrap_or(self.first)
+    }
+}
+
 impl Store {
-    /// The newest row's id, and the ids of the runs that had not ended by `time`.
-    pub async fn history_mark(&self, time: Time) -> Result<(RunId, Vec<RunId>)> {
+    /// A cursor at the newest row, and the ids of the runs that had not ended by `time`.
+    pub async fn history_mark(&self, time: Time) -> Result<(HistoryCursor, Vec<RunId>)> {
         let newest = "select max(id) as id from lancio_stored_runs where company = $1";
         let recent = "select id from lancio_stored_runs where company = $1 and ended is null
              union all select id from lancio_stored_runs where company = $1 and ended >= $2";
@@ -31,27 +52,58 @@ impl Store {
             let newest = session.query_one(newest, []).await?;
             let newest = newest.map_or(Ok(None), |row| row.maybe("id"))?.unwrap_or(RunId(0));
             let recent = session.query(recent, params![time]).await?;
-            Ok((newest, recent.iter().map(|row| row.get("id")).collect::<Result<_>>()?))
+            let cursor =
+                HistoryCursor { first: newest, newest: BTreeMap::new(), commits: BTreeMap::new() };
+            Ok((cursor, recent.iter().map(|row| row.get("id")).collect::<Result<_>>()?))
         })
         .await
     }
 
-    /// The rows in `again` as they are now, and then up to `most` that follow `after`.
-    pub async fn countables(
+    /// The rows in `again` as they are now, and up to `most` new ones, past which the cursor moves.
+    pub async fn run_samples(
         &self,
         again: impl Iterator<Item = RunId>,
-        after: RunId,
+        cursor: &mut HistoryCursor,
         most: u32,
-    ) -> Result<Vec<RunSample>> {
-        let select = format!("select {COLUMNS} from lancio_stored_runs where company = $1");
-        let listed = format!("{select} and id in ({{list}})");
-        let following = format!("{select} and id > $2 order by id limit $3");
-        self.read(async |session| {
-            let mut rows = session.query_each(&listed, again.map(Into::into).collect()).await?;
-            rows.extend(session.query(&following, params![after, most]).await?);
-            rows.iter().map(RunSample::read).collect()
-        })
-        .await
+    ) -> Result<[Vec<RunSample>; 2]> {
+        let listed = format!(
+            "select {COLUMNS} from lancio_stored_runs where company = $1 and id in ({{list}})"
+        );
+        let following = format!(
+            "{} select {COLUMNS} from lancio_stored_runs join given using (company, instance)
+             where company = $1 and id > $3 and id > newest order by id limit $4",
+            given("instance, newest")
+        );
+        let read = async |session: &mut Session| {
+            let instances = "select * from lancio_stored_instances where company = $1";
+            let count = |row: &Row| Ok((row.get("id")?, row.added("commits")?.unwrap_or(0)));
+            let commits: BTreeMap<InstanceId, u64> =
+                session.query(instances, []).await?.iter().map(count).collect::<Result<_>>()?;
+            // The first release counts no commits, but beside it all ids are committed in order.
+            let highest = cursor.newest.values().copied().fold(cursor.first, RunId::max);
+            let changed =
+                commits.iter().filter(|(id, count)| cursor.commits.get(id) != Some(count));
+            let from = changed.map(|(id, _)| cursor.of(*id)).fold(highest, RunId::min);
+            let mut new = Vec::new();
+            for batch in batches(
+                session.dialect,
+                &following,
+                commits.keys().map(|id| params![*id, cursor.of(*id)]),
+            ) {
+                new.extend(
+                    session.query(&batch.sql, [batch.rows, from.into(), most.into()]).await?,
+                );
+            }
+            Ok((commits, session.query_each(&listed, again.map(Into::into).collect()).await?, new))
+        };
+        let (commits, old, new) = self.read(read).await?;
+        let samples = |rows: Vec<Row>| rows.iter().map(RunSample::read).collect::<Result<Vec<_>>>();
+        let (old, new) = (samples(old)?, samples(new)?);
+        cursor.newest.extend(new.iter().map(|sample| (sample.instance, sample.id)));
+        if new.len() < most as usize {
+            cursor.commits = commits;
+        }
+        Ok([old, new])
     }
 }
 

@@ -5,9 +5,9 @@ use std::hash::Hash;
 
 use chrono::NaiveDate;
 
-use super::session::Session;
+use super::transaction::Transaction;
 use super::values::{Column, Row, params};
-use super::{EndedRun, Result, Store};
+use super::{Commit, EndedRun, Result, Store};
 use crate::model::{Cycle, InstanceId, JobKey};
 use crate::time::Duration;
 
@@ -71,23 +71,27 @@ impl Store {
     }
 }
 
-pub(super) async fn add_cycles(
-    session: &mut Session,
-    instance: InstanceId,
-    cycles: &[(NaiveDate, Cycle)],
-) -> Result<()> {
+pub(super) fn add_cycles(transaction: &mut Transaction, commits: &[&Commit]) {
     let upsert =
         "insert into lancio_stored_instance_days as days (company, day, instance, cycles, duration)
-         values ($1, $2, $3, 1, $4)
+         {rows}
          on conflict (company, day, instance) do update
-         set cycles = days.cycles + 1, duration = days.duration + excluded.duration";
-    for &(day, Cycle { start, end }) in cycles {
-        session.defer(upsert, params![day, instance, end - start]).await?;
+         set cycles = days.cycles + excluded.cycles, duration = days.duration + excluded.duration";
+    let mut days = DailyTotals::<InstanceId>::new();
+    for Commit { fence, changes, .. } in commits {
+        for &(day, Cycle { start, end }) in &changes.cycles {
+            let sum = days.entry((fence.instance, day)).or_default();
+            (sum.runs, sum.duration) = (sum.runs + 1, sum.duration + (end - start));
+        }
     }
-    Ok(())
+    let rows = days.into_iter().map(|((id, day), sum)| params![day, id, sum.runs, sum.duration]);
+    transaction.push_rows(upsert, &[], rows);
 }
 
-pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Result<()> {
+pub(super) fn add_runs<'a>(
+    transaction: &mut Transaction,
+    ended: impl Iterator<Item = &'a EndedRun>,
+) {
     let upsert = "insert into lancio_stored_job_days as days (company, day, job, runs, failures, lost, records, duration)
          {rows}
          on conflict (company, day, job) do update
@@ -96,7 +100,7 @@ pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Resul
              records = days.records + excluded.records, duration = days.duration + excluded.duration";
     // Added up first, since one statement cannot change a row twice.
     let mut days = DailyTotals::<JobKey>::new();
-    for EndedRun { run, ending, day } in ended.iter().filter(|run| run.counted_day().is_some()) {
+    for EndedRun { run, ending, day } in ended.filter(|run| run.counted_day().is_some()) {
         let (failures, records) = (ending.outcome.is_failure().into(), ending.records.unwrap_or(0));
         let sum = days.entry((run.job, *day)).or_default();
         let took = ending.known_duration();
@@ -106,5 +110,5 @@ pub(super) async fn add_runs(session: &mut Session, ended: &[EndedRun]) -> Resul
     let rows = days.into_iter().map(|((job, day), sum)| {
         params![day, job, sum.runs, sum.failures, sum.lost, sum.records, sum.duration]
     });
-    session.insert(upsert, rows).await
+    transaction.push_rows(upsert, &[], rows);
 }

@@ -18,6 +18,27 @@ pub(super) enum Param {
     Text(Option<String>),
 }
 
+impl Param {
+    pub fn sql_type(&self) -> &'static str {
+        match self {
+            Self::Integer(_) => "bigint",
+            Self::Text(_) => "text",
+        }
+    }
+
+    /// For PostgreSQL, which reads an `E` string alike whatever its settings, and can hold no NUL.
+    pub fn write_literal(&self, sql: &mut String) {
+        match self {
+            Self::Integer(None) | Self::Text(None) => sql.push_str("null"),
+            Self::Integer(Some(number)) => sql.push_str(&number.to_string()),
+            Self::Text(Some(text)) => {
+                let text = text.replace('\0', "\\0").replace('\\', "\\\\").replace('\'', "''");
+                sql.extend(["E'", &text, "'"]);
+            }
+        }
+    }
+}
+
 /// An array of [`Param`] from values of any stored types.
 macro_rules! params {
     ($($value:expr),* $(,)?) => { [$($crate::store::values::Param::from($value)),*] };
@@ -109,6 +130,11 @@ impl Row {
     pub fn foreign_text(&self, name: &str) -> Result<Option<String>> {
         let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(Error::unreadable)?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// Where one damaged value must not hide all the others.
+    pub fn json_or_default<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+        self.json(name).ok().flatten().unwrap_or_default()
     }
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

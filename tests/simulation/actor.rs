@@ -1,173 +1,180 @@
-//! An instance's actor with its process actors. A step is cut wherever the real one awaits, so
-//! that anything can happen between its stages.
+//! An instance's actor with its process actors, around the real step. It is cut wherever the real
+//! one awaits, so that anything can happen between its stages.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId};
+use super::host::{Host, Journal};
+use super::network::Link;
+use super::node::SimulatedNode;
+use crate::model::{Ending, InstanceId, Outcome, RunId};
 use crate::settings::Settings;
-use crate::store::{Result, StoredInstance};
-
-use crate::simulation::daemon::Node;
-use crate::simulation::desk::Desk;
-use crate::simulation::host::{Host, Journal};
-use crate::simulation::network::Link;
-use crate::simulation::store::Writing;
+use crate::step::{InstanceState, Reread, SiblingMessage, StepEffects, StepInput, StepWrite};
+use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoredInstance};
 
 pub struct Actor {
     id: InstanceId,
     stage: Stage,
     /// Each with whether the file had its job when it was taken on.
-    attended: BTreeMap<RunId, bool>,
-    endings: BTreeMap<RunId, Ending>,
-    is_woken: bool,
+    watched: BTreeMap<RunId, bool>,
+    pub input: StepInput,
+    /// For its siblings.
+    pub outbox: Vec<(InstanceId, SiblingMessage)>,
+    settings: Arc<Settings>,
 }
 
 #[derive(Default)]
 enum Stage {
     #[default]
     Unread,
-    Read(StoredInstance, Arc<Settings>),
-    Ready(Desk),
-    Decided(Desk, Rc<Writing>),
-    Committed(Desk, Rc<Writing>, Vec<Option<OpenRun>>),
-    Idle(Desk),
+    Read(StoredInstance),
+    Ready(InstanceState),
+    Decided(InstanceState, Arc<Commit>),
+    Committed(InstanceState, Arc<Commit>, OpenedRuns),
+    Idle(InstanceState),
 }
 
 impl Actor {
-    pub fn new(id: InstanceId) -> Self {
-        let (attended, endings) = Default::default();
-        Self { id, stage: Stage::Unread, attended, endings, is_woken: false }
+    pub fn new(id: InstanceId, settings: Arc<Settings>) -> Self {
+        let (stage, watched, input, outbox) = Default::default();
+        Self { id, stage, watched, input, outbox, settings }
     }
 
-    pub fn wake(&mut self) {
-        self.is_woken = true;
+    /// Between a decision and its effects.
+    pub fn is_mid_commit(&self) -> bool {
+        matches!(&self.stage, Stage::Decided(_, commit) | Stage::Committed(_, commit, _)
+            if !commit.changes.starts.is_empty() || !commit.changes.ended.is_empty())
     }
 
-    pub fn is_about_to_start_a_run(&self) -> bool {
-        matches!(&self.stage, Stage::Decided(_, writing) | Stage::Committed(_, writing, _)
-            if !writing.changes.starts.is_empty())
+    pub fn is_holder(&self) -> bool {
+        matches!(&self.stage, Stage::Idle(state) if state.access == InstanceAccess::Holder)
     }
 
-    pub fn is_finished(&self, node: &Node) -> bool {
+    pub fn is_at_rest(&self, node: &SimulatedNode, host: &Host) -> bool {
+        let StepInput { endings, messages, commands, store_may_have_changed } = &self.input;
+        let has_input = !endings.is_empty() || !messages.is_empty() || !commands.is_empty();
+        let Stage::Idle(state) = &self.stage else { return false };
+        let is_due =
+            state.next_step_at(&node.standing(self.id, host)).is_some_and(|at| at <= host.clock);
+        !has_input && !store_may_have_changed && !is_due
+    }
+
+    pub fn is_finished(&self, node: &SimulatedNode, host: &Host) -> bool {
         let is_done = match &self.stage {
-            Stage::Idle(desk) => {
-                node.is_draining || (!node.share.contains(&self.id) && desk.open_runs.is_empty())
-            }
+            Stage::Idle(state) => state.is_finished(&node.standing(self.id, host)),
             Stage::Unread => node.is_draining,
             _ => false,
         };
-        is_done && self.attended.is_empty()
+        is_done && self.watched.is_empty()
     }
 
-    pub fn tick(&mut self, node: &Node, host: &mut Host, link: &mut Link) {
+    pub fn tick(&mut self, node: &SimulatedNode, host: &mut Host, link: &mut Link) {
         self.follow_journals(host);
-        while link.dice.u8(..6) > 0 {
-            // A failure leaves the stage unread, and so throws the desk away.
+        while link.dice.u8(..6) > 0 && !self.is_at_rest(node, host) {
+            // A failure leaves the stage unread, and so throws the state away.
             let stage = std::mem::take(&mut self.stage);
             let Ok(next) = self.advance(stage, node, host, link) else { break };
             self.stage = next;
-            if matches!(self.stage, Stage::Idle(_)) {
-                break;
-            }
         }
     }
 
     fn advance(
         &mut self,
         stage: Stage,
-        node: &Node,
+        node: &SimulatedNode,
         host: &mut Host,
         link: &mut Link,
     ) -> Result<Stage> {
-        let id = self.id;
+        let (id, standing) = (self.id, node.standing(self.id, host));
         Ok(match stage {
-            Stage::Idle(desk) => self.stir(desk, node, host, link)?,
-            Stage::Unread => {
-                let taker = node.id.clone();
-                let taken = link.write(move |store| Ok(store.take(id, &taker)))?;
-                Stage::Read(taken, node.settings.clone())
+            Stage::Idle(_) | Stage::Read(_) if !Arc::ptr_eq(&self.settings, &node.settings) => {
+                Stage::Unread
             }
-            Stage::Read(_, settings) if !Arc::ptr_eq(&settings, &node.settings) => Stage::Unread,
-            Stage::Read(taken, settings) => Stage::Ready(Desk::new(taken, settings, host)),
-            Stage::Ready(mut desk) if desk.is_held => {
-                let ended = desk.close(self.endings.clone());
-                match desk.decide(ended, node, host) {
-                    Some(writing) => Stage::Decided(desk, Rc::new(writing)),
-                    None => self.attend(desk, host),
+            Stage::Idle(mut state) => {
+                match state.must_reread(&self.input, &standing, |id| node.running.contains(&id)) {
+                    Reread::Everything => return Ok(Stage::Unread),
+                    Reread::Dependencies => {
+                        state.update_dependencies(link.read(|store| store.dependencies(id))?)
+                    }
+                    Reread::Nothing => {}
                 }
+                self.input.store_may_have_changed = false;
+                Stage::Ready(state)
             }
-            Stage::Ready(mut desk) => {
-                let ended = desk.close(self.endings.clone());
-                if !ended.is_empty() {
-                    link.write(move |store| {
+            Stage::Unread => {
+                (self.settings, self.input.store_may_have_changed) = (node.settings.clone(), false);
+                Stage::Read(node.take(id, false, link)?)
+            }
+            Stage::Read(stored) => {
+                let (state, effects) = node.load(stored, host);
+                self.watched.retain(|run, _| state.local_runs.contains_key(run));
+                self.act(&state, effects, host);
+                Stage::Ready(state)
+            }
+            Stage::Ready(mut state) => {
+                let kept = StepInput {
+                    endings: self.input.endings.clone(),
+                    store_may_have_changed: self.input.store_may_have_changed,
+                    ..StepInput::default()
+                };
+                match state.step(std::mem::replace(&mut self.input, kept), &standing) {
+                    Some(StepWrite::Commit(commit)) => return Ok(Stage::Decided(state, commit)),
+                    Some(StepWrite::Report(ended)) => link.write(move |store| {
                         store.report(id, ended);
                         Ok(())
-                    })?;
+                    })?,
+                    None => {}
                 }
-                self.attend(desk, host)
+                self.rest(state)
             }
-            Stage::Decided(desk, writing) => {
-                let sent = writing.clone();
-                Stage::Committed(desk, writing, link.write(move |store| store.record(&sent))?)
+            Stage::Decided(state, commit) => {
+                let opened = node.commit(&commit, link)?;
+                Stage::Committed(state, commit, opened)
             }
-            Stage::Committed(mut desk, writing, opened) => {
-                desk.stored(&writing, opened, host);
-                self.attend(desk, host)
+            Stage::Committed(mut state, commit, opened) => {
+                let effects = state.committed(&commit, &opened, &node.identity);
+                let steps_again = !effects.not_repeated.is_empty();
+                self.act(&state, effects, host);
+                if steps_again { Stage::Ready(state) } else { self.rest(state) }
             }
         })
     }
 
-    fn stir(&mut self, mut desk: Desk, node: &Node, host: &Host, link: &mut Link) -> Result<Stage> {
-        let is_woken = std::mem::take(&mut self.is_woken);
-        let alarm = desk.lane.deadline().filter(|_| desk.is_scheduling(node, host));
-        if !is_woken && self.endings.is_empty() && alarm.is_none_or(|at| at > host.clock) {
-            return Ok(Stage::Idle(desk));
-        }
-        if !desk.is_current(node, host, is_woken) {
-            return Ok(Stage::Unread);
-        }
-        let has_parents =
-            || node.settings.jobs_on(self.id).any(|job| !job.schedule.parents().is_empty());
-        if is_woken && (desk.lane.slots_lent() > 0 || has_parents()) {
-            let neighbours = link.read(|store| store.neighbours(self.id))?;
-            desk.lane.set_slots_lent(neighbours.slots_lent);
-            for (parent, successes) in neighbours.parents {
-                desk.lane.parent_succeeded(&parent, successes);
-            }
-        }
-        Ok(Stage::Ready(desk))
+    fn rest(&mut self, state: InstanceState) -> Stage {
+        self.input.endings.retain(|run, _| state.local_runs.contains_key(run));
+        Stage::Idle(state)
     }
 
-    fn attend(&mut self, desk: Desk, host: &mut Host) -> Stage {
-        self.endings.retain(|run, _| desk.open_runs.contains_key(run));
-        self.attended.retain(|run, _| desk.open_runs.contains_key(run));
-        for (id, run) in &desk.open_runs {
-            if self.attended.contains_key(id)
-                || self.endings.contains_key(id)
-                || host.ledger.contains_key(id)
-            {
-                continue;
+    fn act(&mut self, state: &InstanceState, mut effects: StepEffects, host: &mut Host) {
+        host.announce(self.id, &effects);
+        self.outbox.append(&mut effects.messages);
+        for id in effects.opened {
+            let is_seen_to = self.watched.contains_key(&id) || self.input.endings.contains_key(&id);
+            if !is_seen_to && !host.ledger.contains_key(&id) {
+                let run = state.local_runs[&id].clone();
+                let limits = state.lane.job(run.job).limits;
+                self.watched.insert(id, state.lane.is_configured(run.job));
+                host.journals.entry(id).or_insert(Journal {
+                    run,
+                    limits,
+                    began: None,
+                    ending: None,
+                });
             }
-            let (run, limits) = (run.clone(), desk.lane.job(run.job).limits);
-            self.attended.insert(*id, desk.lane.is_configured(run.job));
-            host.journals.entry(*id).or_insert(Journal { run, limits, began: None, ending: None });
         }
-        Stage::Idle(desk)
     }
 
     fn follow_journals(&mut self, host: &mut Host) {
-        self.attended.retain(|run, is_configured| {
+        self.watched.retain(|run, is_configured| {
             let ending = match host.journals.get(run) {
                 Some(journal) => journal.ending.clone(),
                 None => Some(Ending::new(Outcome::Lost, host.clock, host.clock)),
             };
             match ending {
-                Some(ending) => drop(self.endings.insert(*run, ending)),
+                Some(ending) => drop(self.input.endings.insert(*run, ending)),
                 None => drop(host.orders.entry(*run).or_insert(*is_configured)),
             }
-            !self.endings.contains_key(run)
+            !self.input.endings.contains_key(run)
         });
     }
 }

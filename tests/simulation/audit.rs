@@ -6,9 +6,9 @@ use crate::lease;
 use crate::model::{Job, JobKey, MissedPolicy, Outcome};
 use crate::time::{Duration, Time};
 
-use crate::simulation::store::Store;
-use crate::simulation::witness::words;
-use crate::simulation::world::World;
+use super::store::Store;
+use super::witness::{assert_each_success_is_followed, words};
+use super::world::World;
 
 /// Longer than any job's interval with a wait for its turn.
 const LATELY: Duration = Duration::seconds(60);
@@ -23,6 +23,9 @@ pub fn conclude(world: &World) {
         }
     }
     assert_settled(&world.store);
+    assert_each_success_is_followed(&world.store, world.now - LATELY);
+    assert_each_end_is_alerted(world);
+    assert!(world.store.pending.is_empty(), "not answered: {:?}", world.store.pending);
     let unleased = &world.store.starts_without_lease;
     assert!(unleased.is_empty(), "started by a node whose lease had run out: {unleased:?}");
 }
@@ -36,6 +39,14 @@ fn assert_results_are_true(World { store, sites, witness, .. }: &World) {
         }
         let needs_a_process = matches!(stored, Outcome::Succeeded | Outcome::Failed);
         assert!(!needs_a_process || witness.begun.contains_key(id), "{name} {stored} unbegun");
+    }
+}
+
+/// The alerts make a failure, or a recovery, out of every end that they are handed.
+fn assert_each_end_is_alerted(World { store, sites, now, .. }: &World) {
+    for (id, (run, ending)) in store.closed.iter().filter(|(_, (_, it))| it.ended < *now - LATELY) {
+        let is_alerted = sites.iter().any(|site| site.host.alerted.contains(id));
+        assert!(is_alerted, "{} {} with no alert", words(run), ending.outcome);
     }
 }
 
@@ -64,6 +75,9 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
 fn assert_settled(store: &Store) {
     for run in store.open_runs() {
         assert!(run.started > store.now - LATELY, "{} is still open", words(run));
+    }
+    if store.leases.is_empty() {
+        return;
     }
     let holdings = store.holdings();
     let places = lease::assign(&store.leases, &holdings, store.now);

@@ -1,52 +1,52 @@
 //! One `lancio run`: what its supervisor, cluster actor and control actor do.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::actor::Actor;
+use super::host::Host;
+use super::network::Link;
+use super::node::SimulatedNode;
+use super::store::Store;
 use crate::lease::{self, InstanceHolding, Lease};
 use crate::model::InstanceId;
 use crate::settings::Settings;
+use crate::step::{CommandBatch, JobOrder, StepInput, StepWrite};
 use crate::store::Result;
-
-use crate::simulation::actor::Actor;
-use crate::simulation::host::Host;
-use crate::simulation::network::Link;
-use crate::simulation::store::News;
 
 const TICKS_PER_HEARTBEAT: u32 = 5;
 const TICKS_PER_RENEWAL: u32 = 2;
 
 pub struct Daemon {
-    pub node: Node,
+    pub node: SimulatedNode,
     pub next_settings: Option<Arc<Settings>>,
     actors: BTreeMap<InstanceId, Actor>,
     is_registered: bool,
     ticks: u32,
 }
 
-/// What its actors share.
-pub struct Node {
-    pub id: String,
-    pub settings: Arc<Settings>,
-    pub share: BTreeSet<InstanceId>,
-    pub control_state: BTreeMap<InstanceId, News>,
-    pub is_draining: bool,
-}
-
 impl Daemon {
-    pub fn new(id: String, settings: Arc<Settings>) -> Self {
-        let (share, control_state) = Default::default();
+    pub fn new(id: String, host: &Host, settings: Arc<Settings>) -> Self {
         Self {
             next_settings: Some(settings.clone()),
-            node: Node { id, settings, share, control_state, is_draining: false },
+            node: SimulatedNode::new(id, host, settings),
             actors: BTreeMap::new(),
             is_registered: false,
             ticks: 0,
         }
     }
 
-    pub fn is_about_to_start_a_run(&self) -> bool {
-        self.actors.values().any(Actor::is_about_to_start_a_run)
+    pub fn is_mid_commit(&self) -> bool {
+        self.actors.values().any(Actor::is_mid_commit)
+    }
+
+    /// Whether it runs every instance, and none has anything to do.
+    pub fn is_at_rest(&self, host: &Host) -> bool {
+        let is_at_rest =
+            |id| self.actors.get(id).is_some_and(|actor| actor.is_at_rest(&self.node, host));
+        !self.node.is_draining
+            && self.next_settings.is_none()
+            && self.node.settings.instances.keys().all(is_at_rest)
     }
 
     /// Returns whether it has exited. Whatever fails is tried again in a later tick.
@@ -55,22 +55,35 @@ impl Daemon {
             host.start_keeper();
         }
         if self.node.is_draining && self.actors.is_empty() {
-            let _ = self.sign_off(link);
+            let _ = self.let_go(
+                self.node.instances.keys().copied(),
+                vec![self.node.identity.id.clone()],
+                host,
+                link,
+            );
             return true;
         }
         let _ = self.register(link);
         if self.is_registered && self.ticks.is_multiple_of(TICKS_PER_HEARTBEAT) {
-            let _ = self.read_control_state(host, link);
+            let _ = self.beat(host, link);
         }
-        if self.is_registered && self.ticks.is_multiple_of(TICKS_PER_RENEWAL) {
-            let _ = self.survey(host, link);
+        if self.is_registered
+            && self.node.identity.in_cluster
+            && self.ticks.is_multiple_of(TICKS_PER_RENEWAL)
+        {
+            let _ = self.renew(host, link);
         }
         self.ticks += 1;
-        let node = &self.node;
+        let (node, mut messages) = (&self.node, Vec::new());
         self.actors.retain(|id, actor| {
             actor.tick(node, host, link);
-            !actor.is_finished(node) || (!node.is_draining && node.share.contains(id))
+            messages.append(&mut actor.outbox);
+            !actor.is_finished(node, host) || (!node.is_draining && node.has_share(*id))
         });
+        self.node.running = self.actors.keys().copied().collect();
+        for (to, message) in messages {
+            self.actors.entry(to).and_modify(|actor| actor.input.messages.push(message));
+        }
         false
     }
 
@@ -85,24 +98,72 @@ impl Daemon {
         Ok(())
     }
 
-    fn read_control_state(&mut self, host: &Host, link: &mut Link) -> Result<()> {
-        self.node.control_state = link.read(|store| store.control_state(&host.name))?;
+    fn beat(&mut self, host: &mut Host, link: &mut Link) -> Result<()> {
+        self.node.instances = link.read(|store| store.readings(&host.name))?;
         self.wake();
+        let announced: Vec<_> = self.actors.keys().map(|id| (*id, host.announced(*id))).collect();
+        link.write(move |store| {
+            store.forget_events(&announced);
+            Ok(())
+        })?;
+        let mut pending = link.read(Store::pending_commands)?;
+        let batch = CommandBatch::take_from(
+            &mut pending,
+            &self.node.settings,
+            &HashMap::new(),
+            &BTreeSet::new(),
+        );
+        for (id, orders) in batch.jobs {
+            match self.actors.get_mut(&id).filter(|actor| actor.is_holder()) {
+                Some(actor) => actor.input.commands = orders,
+                // A real node leaves a live holder some time, which only makes the race rarer.
+                None if link.dice.bool() => self.borrow(id, orders, host, link)?,
+                None => {}
+            }
+        }
         Ok(())
     }
 
-    fn survey(&mut self, host: &mut Host, link: &mut Link) -> Result<()> {
-        let Node { id, settings, is_draining, .. } = &self.node;
+    fn borrow(
+        &mut self,
+        id: InstanceId,
+        commands: Vec<JobOrder>,
+        host: &mut Host,
+        link: &mut Link,
+    ) -> Result<()> {
+        let stored = self.node.take(id, true, link)?;
+        let (mut state, effects) = self.node.load(stored, host);
+        let mut act = |effects: crate::step::StepEffects, host: &mut Host| {
+            host.announce(id, &effects);
+            for (to, message) in effects.messages {
+                self.actors.entry(to).and_modify(|actor| actor.input.messages.push(message));
+            }
+        };
+        act(effects, host);
+        let input = StepInput { commands, ..StepInput::default() };
+        if let Some(StepWrite::Commit(commit)) = state.step(input, &self.node.standing(id, host)) {
+            let opened = self.node.commit(&commit, link)?;
+            act(state.committed(&commit, &opened, &self.node.identity), host);
+        }
+        Ok(())
+    }
+
+    fn renew(&mut self, host: &mut Host, link: &mut Link) -> Result<()> {
+        let SimulatedNode { identity, settings, is_draining, .. } = &self.node;
         let instances = settings.instances.keys().copied();
         let eligible =
             instances.filter(|id| !is_draining && settings.allows(&host.name, *id)).collect();
-        let (node, name, length) = (id.clone(), host.name.clone(), settings.lease.unwrap());
-        let (leases, holdings, now) = link.write(move |store| {
+        let (node, name, length) =
+            (identity.id.clone(), host.name.clone(), settings.lease.unwrap());
+        let renewed = link.write(move |store| {
             store.renew(Lease { node, host: name, until: store.now + length, eligible });
             Ok((store.leases.clone(), store.holdings(), store.now))
-        })?;
-        let places = lease::assign(&leases, &holdings, now).into_iter();
-        self.node.share = places.filter(|(_, to)| to.node == *id).map(|(id, _)| id).collect();
+        });
+        let (leases, holdings, now) =
+            renewed.inspect_err(|_| self.node.silence.interrupt(host.uptime))?;
+        self.node.silence.look(leases.clone(), length, host.uptime);
+        let is_silent = |node: &str| self.node.silence.confirms_silence_of(node);
+        self.node.share = lease::share(&self.node.identity.id, &leases, &holdings, &is_silent, now);
         self.wake();
         self.tidy(&leases, &holdings, host, link)?;
         sweep_journals(host, link)
@@ -115,39 +176,43 @@ impl Daemon {
         host: &Host,
         link: &mut Link,
     ) -> Result<()> {
-        let node = self.node.id.clone();
-        let held = all.iter().filter(|it| it.holder.as_ref() == Some(&node)).map(|it| it.id);
-        let left: BTreeSet<_> = held.filter(|id| !self.actors.contains_key(id)).collect();
-        let died_here = leases.iter().filter(|it| it.host == host.name && it.node != node);
+        let node = &self.node.identity.id;
+        let held = all.iter().filter(|it| it.holder.as_ref() == Some(node)).map(|it| it.id);
+        let left: Vec<_> = held.filter(|id| !self.actors.contains_key(id)).collect();
+        let died_here = leases.iter().filter(|it| it.host == host.name && it.node != *node);
         let dead: Vec<_> = died_here.map(|lease| lease.node.clone()).collect();
         if left.is_empty() && dead.is_empty() {
-            return Ok(());
-        }
-        link.write(move |store| {
-            store.let_go(&node, &left);
-            for node in dead {
-                store.forget(&node);
-            }
             Ok(())
-        })
+        } else {
+            self.let_go(left, dead, host, link)
+        }
     }
 
-    fn sign_off(&self, link: &mut Link) -> Result<()> {
-        let (node, all) = (self.node.id.clone(), self.node.control_state.keys().copied().collect());
+    fn let_go(
+        &self,
+        instances: impl IntoIterator<Item = InstanceId>,
+        dead: Vec<String>,
+        host: &Host,
+        link: &mut Link,
+    ) -> Result<()> {
+        let announced: Vec<_> = instances.into_iter().map(|id| (id, host.announced(id))).collect();
+        let node = self.node.identity.id.clone();
         link.write(move |store| {
-            store.let_go(&node, &all);
-            store.forget(&node);
+            store.let_go(&node, &announced);
+            for node in &dead {
+                store.forget(node);
+            }
             Ok(())
         })
     }
 
     fn wake(&mut self) {
-        for (id, news) in &self.node.control_state {
-            if !self.node.is_draining && (self.node.share.contains(id) || news.has_runs_here) {
-                self.actors.entry(*id).or_insert_with(|| Actor::new(*id));
+        for (&id, reading) in &self.node.instances {
+            if !self.node.is_draining && (self.node.has_share(id) || reading.has_runs_here) {
+                self.actors.entry(id).or_insert_with(|| Actor::new(id, self.node.settings.clone()));
             }
         }
-        self.actors.values_mut().for_each(Actor::wake);
+        self.actors.values_mut().for_each(|actor| actor.input.store_may_have_changed = true);
     }
 }
 

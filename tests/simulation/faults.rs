@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::model::{CommandText, PendingCommand};
 use crate::settings::Settings;
 use crate::time::{Duration, Time};
 
-use crate::simulation::daemon::Daemon;
-use crate::simulation::file;
-use crate::simulation::world::{Site, World, seconds};
+use super::daemon::Daemon;
+use super::file;
+use super::world::{Site, World, seconds};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -24,9 +25,10 @@ enum Fault {
     /// On one host. The others have it once they reload.
     EditFile,
     Reload,
+    Command,
 }
 
-const FAULTS: [Fault; 12] = [
+const FAULTS: [Fault; 13] = [
     Fault::KillDaemon,
     Fault::KillKeeper,
     Fault::KillBoth,
@@ -39,15 +41,16 @@ const FAULTS: [Fault; 12] = [
     Fault::SetClock,
     Fault::EditFile,
     Fault::Reload,
+    Fault::Command,
 ];
 
 impl World {
-    /// Likeliest on a host that is between a decision and its launch.
+    /// Likeliest on a host that is between a decision and its effects.
     pub fn perhaps_a_fault(&mut self) {
         for site in 0..self.sites.len() {
             let Site { daemon, paused_until, .. } = &self.sites[site];
-            let is_delicate = *paused_until <= self.now
-                && daemon.as_ref().is_some_and(Daemon::is_about_to_start_a_run);
+            let is_delicate =
+                *paused_until <= self.now && daemon.as_ref().is_some_and(Daemon::is_mid_commit);
             if self.dice.u8(..if is_delicate { 4 } else { 60 }) == 0 {
                 let fault = self.dice.choice(FAULTS).unwrap();
                 self.inject(fault, site);
@@ -85,6 +88,17 @@ impl World {
                 site.reload(&self.file);
             }
             Fault::Reload => site.reload(&self.file),
+            Fault::Command => {
+                // A triggered run of a timed job would look like an occurrence to the audit.
+                let job = dice.choice(&self.file.jobs).unwrap();
+                let command = if job.schedule.is_timed() { "export-all" } else { "trigger" };
+                let text = CommandText::new(command, Some(job.name.clone()), None);
+                let id = i64::try_from(self.faults.len()).unwrap();
+                self.store.pending.insert(
+                    id,
+                    PendingCommand { id, text, issued_by: None, is_an_hour_old: false },
+                );
+            }
         }
     }
 

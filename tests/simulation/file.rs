@@ -10,7 +10,7 @@ use crate::settings::{self, Settings, SettingsOverrides};
 use crate::time::{Duration, Interval, WrittenTime, Zone};
 use fastrand::Rng;
 
-use crate::simulation::world::{BEGINNING, seconds};
+use super::world::{BEGINNING, seconds};
 
 const JOBS: usize = 7;
 
@@ -22,9 +22,9 @@ pub fn blank() -> Settings {
     loaded.unwrap_or_else(|problems| panic!("{problems}")).settings
 }
 
-pub fn first(blank: &Settings, dice: &mut Rng) -> Arc<Settings> {
+pub fn first(blank: &Settings, hosts: usize, dice: &mut Rng) -> Arc<Settings> {
     let mut file = blank.clone();
-    file.lease = Some(Duration::seconds(5));
+    file.lease = (hosts > 1).then_some(Duration::seconds(5));
     for number in 0..dice.i64(2..=4) {
         let id = InstanceId::try_from(number).unwrap();
         let (concurrency, standby) =
@@ -56,7 +56,7 @@ fn job(number: usize, file: &Settings, dice: &mut Rng) -> Job {
         instance: any_instance(file, dice),
         schedule: match dice.u8(..6) {
             0 => Schedule::Cooldown(seconds(dice, 3..15)),
-            1 if number > 0 => Schedule::After(vec!["job-0".into()]),
+            1 | 2 if number > 0 => Schedule::After(vec![format!("job-{}", dice.usize(..number))]),
             _ => grid(dice),
         },
         missed: dice.choice([MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All]).unwrap(),

@@ -1,13 +1,14 @@
 //! A host without its daemon: its clocks, state folder, keeper and the jobs' processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Ending, OpenRun, Outcome, RunId, RunLimits};
+use crate::model::{Ending, InstanceEvent, InstanceId, OpenRun, Outcome, RunId, RunLimits};
 use crate::recovery::LocalEvidence;
+use crate::step::StepEffects;
 use crate::time::{Duration, Time};
 use fastrand::Rng;
 
-use crate::simulation::world::{TICK, seconds};
+use super::world::{TICK, seconds};
 
 #[derive(Default)]
 pub struct Host {
@@ -17,6 +18,10 @@ pub struct Host {
     pub clock: Time,
     pub journals: BTreeMap<RunId, Journal>,
     pub ledger: BTreeMap<RunId, Ending>,
+    /// For each instance, the latest commit whose events were announced here.
+    pub announced: BTreeMap<InstanceId, u64>,
+    /// The runs whose ends were logged and handed to the alerts.
+    pub alerted: BTreeSet<RunId>,
     pub has_keeper: bool,
     /// In the keeper's socket, each with whether the daemon knows the job's command.
     pub orders: BTreeMap<RunId, bool>,
@@ -49,7 +54,7 @@ impl Host {
         format!("{}{}", self.name, self.boots)
     }
 
-    pub fn trace(&self, run: RunId) -> LocalEvidence {
+    pub fn evidence(&self, run: RunId) -> LocalEvidence {
         match self.journals.get(&run) {
             Some(journal) => {
                 journal.ending.clone().map_or(LocalEvidence::Journal, LocalEvidence::Ended)
@@ -58,6 +63,22 @@ impl Host {
                 self.ledger.get(&run).cloned().map_or(LocalEvidence::None, LocalEvidence::Ended)
             }
         }
+    }
+
+    pub fn announced(&self, instance: InstanceId) -> u64 {
+        self.announced.get(&instance).copied().unwrap_or(0)
+    }
+
+    pub fn announce(&mut self, instance: InstanceId, effects: &StepEffects) {
+        for event in &effects.events {
+            if let InstanceEvent::RunEnded(end) = event {
+                self.alerted.insert(end.run.id);
+                if end.run.host == self.name {
+                    self.archive(end.run.id, end.ending.clone());
+                }
+            }
+        }
+        self.announced.extend(effects.commit.map(|number| (instance, number)));
     }
 
     pub fn archive(&mut self, run: RunId, ending: Ending) {

@@ -1,24 +1,26 @@
-//! A cluster on a virtual clock, put through seeded faults and then left in peace.
+//! One host or a cluster on a virtual clock, put through seeded faults and then left in peace.
 //!
-//! The decisions are lancio's own: `lane`, `lease`, `recovery` and `roster`. Around them are models
-//! of the store, the network, the actors and the keepers, which must follow the real ones.
+//! The decisions are lancio's own: `step`, with `lane` and `recovery`, and `lease`. Around them are
+//! models of the store, the network, the actors and the keepers.
 //!
 //! `SIMULATE=17` replays one seed and lists its faults; `SIMULATE=0..100000` runs a range.
 
 mod actor;
 mod audit;
 mod daemon;
-mod desk;
 mod faults;
 mod file;
 mod host;
 mod network;
+mod node;
 mod store;
 mod witness;
 mod world;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::thread;
 
 use world::World;
 
@@ -34,27 +36,53 @@ fn seeds() -> Range<u64> {
     }
 }
 
+fn failure_of(world: &mut World) -> Option<String> {
+    let panic = catch_unwind(AssertUnwindSafe(|| world.play())).err()?;
+    Some(panic.downcast_ref::<String>().cloned().unwrap_or("a panic".into()))
+}
+
 #[test]
 fn every_promise_holds_through_the_faults_and_work_goes_on_after_them() {
     let (blank, seeds) = (file::blank(), seeds());
-    let (mut faults, mut processes, mut failures) = (0, 0, Vec::new());
-    for seed in seeds.clone() {
-        let mut world = World::new(seed, &blank);
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| world.play())) {
-            let cause = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
-            failures.push(format!("make simulate SIMULATE={seed}\n    at {}: {cause}", world.now));
+    let (left, totals) = (Mutex::new(seeds.clone()), Mutex::new((0, 0, Vec::new())));
+    let next_seed = || left.lock().unwrap().next();
+    let play = || {
+        while let Some(seed) = next_seed() {
+            let mut world = World::new(seed, &blank);
+            let failure = failure_of(&mut world);
+            if seeds.end - seeds.start == 1 {
+                println!("{}", world.faults.join("\n"));
+            }
+            let (faults, processes, failures) = &mut *totals.lock().unwrap();
+            *faults += world.faults.len();
+            *processes += world.witness.begun.len();
+            let replay =
+                |cause| format!("make simulate SIMULATE={seed}\n    at {}: {cause}", world.now);
+            failures.extend(failure.map(replay));
+            if failures.len() >= MOST_FAILURES_SHOWN {
+                return;
+            }
         }
-        if seeds.end - seeds.start == 1 {
-            println!("{}", world.faults.join("\n"));
-        }
-        faults += world.faults.len();
-        processes += world.witness.begun.len();
-        if failures.len() == MOST_FAILURES_SHOWN {
-            break;
-        }
-    }
+    };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(play))));
+    let (faults, processes, failures) = totals.into_inner().unwrap();
     assert!(failures.is_empty(), "these replay what failed:\n{}", failures.join("\n"));
     println!("seeds {seeds:?}: {faults} faults, {processes} processes");
+}
+
+/// Effects then depend on the answer to their commit arriving.
+#[test]
+fn without_stored_events_the_checks_find_a_lost_child_and_a_lost_alert() {
+    let blank = file::blank();
+    for symptom in ["was not followed by", "with no alert"] {
+        let shows_it = |seed| {
+            let mut world = World::new(seed, &blank);
+            world.store.loses_events = true;
+            failure_of(&mut world).is_some_and(|cause| cause.contains(symptom))
+        };
+        assert!((0..1_000).any(shows_it), "no seed ends with {symptom:?}");
+    }
 }
 
 #[test]

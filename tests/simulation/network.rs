@@ -4,8 +4,8 @@ use crate::store::{Error, Result};
 use crate::time::Time;
 use fastrand::Rng;
 
-use crate::simulation::store::Store;
-use crate::simulation::world::seconds;
+use super::store::Store;
+use super::world::seconds;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quality {
@@ -51,5 +51,5 @@ impl Link<'_> {
 }
 
 fn no_answer() -> Error {
-    Error::Away("no answer".into())
+    Error::Unavailable("no answer".into())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{JobKey, OpenRun, RunId, Trigger};
+use crate::model::{Ending, JobKey, OpenRun, Outcome, RunId, Trigger};
 use crate::settings::Settings;
+use crate::step::LEAD;
 use crate::time::Time;
 
-use crate::simulation::host::Host;
-use crate::simulation::store::Store;
+use super::host::Host;
+use super::store::Store;
 
 #[derive(Default)]
 pub struct Witness {
@@ -34,14 +35,34 @@ impl Witness {
     fn note_beginning(&mut self, run: &OpenRun, now: Time) {
         let OpenRun { id, job, attempt, .. } = *run;
         assert!(self.begun.insert(id, (job, now)).is_none(), "{} began twice", words(run));
-        let is_first = self.attempts.insert((job, attempt.scheduled, attempt.number));
         assert!(
-            is_first || attempt.trigger != Trigger::Schedule,
+            attempt.trigger != Trigger::Schedule
+                || self.attempts.insert((job, attempt.scheduled, attempt.number)),
             "{} repeats the occurrence of {}",
             words(run),
             attempt.scheduled
         );
-        assert!(attempt.scheduled <= self.latest_clock, "{} began early", words(run));
+        // One that was committed ahead has had a whole tick, even if the clock has gone back.
+        assert!(attempt.scheduled <= self.latest_clock + LEAD, "{} began early", words(run));
+    }
+}
+
+/// Each job has taken in every success of its parents that ended before `until`.
+pub fn assert_each_success_is_followed(store: &Store, until: Time) {
+    for (child, state) in &store.places {
+        for (parent, followed) in &state.parents {
+            let key = store.jobs.values().find(|job| job.name == *parent).unwrap().key;
+            let stored = store.places.get(&key).map_or(0, |state| state.successes.count);
+            let is_later = |(run, ending): &&(OpenRun, Ending)| {
+                run.job == key && ending.outcome == Outcome::Succeeded && ending.ended >= until
+            };
+            let later = || store.closed.values().filter(is_later).count() as u64;
+            assert!(
+                *followed == stored || followed + later() >= stored,
+                "a success of {parent} was not followed by job-{}",
+                child.0
+            );
+        }
     }
 }
 

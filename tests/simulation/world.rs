@@ -7,12 +7,12 @@ use crate::settings::Settings;
 use crate::time::{Duration, Time};
 use fastrand::Rng;
 
-use crate::simulation::daemon::Daemon;
-use crate::simulation::host::Host;
-use crate::simulation::network::{Late, Link, Quality};
-use crate::simulation::store::Store;
-use crate::simulation::witness::Witness;
-use crate::simulation::{audit, file};
+use super::daemon::Daemon;
+use super::host::Host;
+use super::network::{Late, Link, Quality};
+use super::store::Store;
+use super::witness::{self, Witness};
+use super::{audit, file};
 
 pub const BEGINNING: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const TICK: Duration = Duration::milliseconds(500);
@@ -52,7 +52,8 @@ pub fn seconds(dice: &mut Rng, range: Range<i64>) -> Duration {
 impl World {
     pub fn new(seed: u64, blank: &Settings) -> Self {
         let mut dice = Rng::with_seed(seed);
-        let file = file::first(blank, &mut dice);
+        let hosts = dice.usize(1..=4);
+        let file = file::first(blank, hosts, &mut dice);
         let site = |name: &&str| Site {
             host: Host { name: (*name).to_owned(), ..Host::default() },
             file: file.clone(),
@@ -65,7 +66,7 @@ impl World {
         };
         Self {
             now: BEGINNING,
-            sites: ["a", "b", "c", "d"][..dice.usize(2..=4)].iter().map(site).collect(),
+            sites: ["a", "b", "c", "d"][..hosts].iter().map(site).collect(),
             dice,
             store: Store::default(),
             store_away_until: BEGINNING,
@@ -105,6 +106,11 @@ impl World {
             let (store, late, dice) = (&mut self.store, &mut self.late, &mut self.dice);
             site.run_daemon(self.now, &mut Link { quality, store, late, dice });
         }
+        if let [Site { daemon: Some(daemon), host, .. }] = &self.sites[..]
+            && daemon.is_at_rest(host)
+        {
+            witness::assert_each_success_is_followed(&self.store, Time::MAX_UTC);
+        }
     }
 
     pub fn land_commits(&mut self, until: Time) {
@@ -129,7 +135,8 @@ impl Site {
     fn run_daemon(&mut self, now: Time, link: &mut Link) {
         if self.daemon.is_none() && now >= self.down_until {
             let id = format!("{:08x}@{}", link.dice.u32(..), self.host.name);
-            (self.daemon, self.paused_until) = (Some(Daemon::new(id, self.file.clone())), now);
+            (self.daemon, self.paused_until) =
+                (Some(Daemon::new(id, &self.host, self.file.clone())), now);
         }
         if now >= self.paused_until {
             self.daemon.take_if(|daemon| daemon.tick(&mut self.host, link));

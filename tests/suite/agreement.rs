@@ -38,7 +38,7 @@ fn a_row_that_the_first_release_has_rewritten_agrees_as_it_did_there() {
     site.configure(&config("true", ""));
     assert_contains(&site.lancio("trigger sync").exited(1), "disagrees");
 
-    site.sql("update lancio_stored_jobs set enabled = 1");
+    site.sql("update lancio_stored_jobs set enabled = 1; update lancio_stored_instances set epoch = epoch + 1");
     site.lancio("trigger sync").succeeded();
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::project_files;
 
-const PURE: [&str; 8] =
-    ["time", "schedule", "model", "lane", "plan", "silence", "lease", "recovery"];
+const PURE: [&str; 9] =
+    ["time", "schedule", "model", "lane", "plan", "silence", "lease", "recovery", "step"];
 
 /// Each source file's path and code, without its tests and comments.
 fn files() -> BTreeMap<String, String> {
@@ -74,11 +74,14 @@ fn imports_among_actors() -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn each_module_uses_only_those_listed_above_it() {
-    let rows = include_str!("../../ARCHITECTURE.md").lines().filter(|line| line.starts_with("| `"));
+    let rows = include_str!("../../ARCHITECTURE.md")
+        .lines()
+        .skip_while(|line| !line.starts_with("| module"));
+    let rows = rows.skip(2).take_while(|line| line.starts_with('|'));
     let rows = rows
         .map(|row| row.split('|').map(|cell| cell.trim().trim_matches('`')).collect::<Vec<_>>());
     let (modules, mut above) = (modules(), BTreeSet::new());
-    for row in rows.filter(|row| row.len() == 5) {
+    for row in rows {
         let (name, listed) = (row[1], row[3]);
         let allowed: BTreeSet<_> = listed.split(", ").filter(|name| !name.is_empty()).collect();
         assert!(allowed.is_subset(&above), "{name} is listed above a module that it uses");

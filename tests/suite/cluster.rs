@@ -180,10 +180,18 @@ fn a_step_of_the_databases_clock_gives_up_no_run_of_a_live_host() {
     a.signal(Signal::STOP);
     site.sql(
         "update lancio_stored_nodes set lease_until = lease_until - 3600000000;
-         update lancio_stored_runs set expires = expires - 3600000000;
-         notify lancio, 'test default'",
+         update lancio_stored_runs set expires = expires - 3600000000",
     );
-    site.wait_for_event("run.out_of_sight");
+    let renewal = || site.sql("select lease_until from lancio_stored_nodes where name = 'b'");
+    // By the second, it has acted on the first.
+    for _ in 0..2 {
+        let before = renewal();
+        wait_until("a renewal", || {
+            site.sql("notify lancio, 'test default'");
+            renewal() != before
+        });
+    }
+    assert_eq!(site.sql("select node from lancio_instances"), "a");
     assert_eq!(column(&site.history("long"), "outcome"), json!(["running"]));
 
     a.signal(Signal::CONT);

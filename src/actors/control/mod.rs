@@ -1,25 +1,31 @@
 //! Obeys the commands in the store, and passes on what other nodes have changed there.
 //! The heartbeat wakes it, and so does a datagram on the node's socket.
 
-mod job;
-mod obey;
+mod dispatch;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
+use std::time::Duration;
 
 use actix::prelude::*;
 use tokio::net::UnixDatagram;
 
+use super::announce;
 use super::mailbox::Wake;
 use super::messages::{ControlMessage, SupervisorMessage};
 use super::node::Node;
 use super::pacing::SingleFlight;
 use crate::control_dir::FileRequest;
 use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, Waiter};
-use crate::model::InstanceId;
+use crate::model::{AnsweredCommand, InstanceId, PendingCommand};
 use crate::reconcile::copy_controls;
-use crate::store::{CommandCounts, Result};
+use crate::step::CommandBatch;
+use crate::store::{CommandCounts, ControlChange, ControlState, Error, Result};
+use dispatch::{CommandDispatcher, DispatchResult};
+
+/// After a round in which nothing was answered. It doubles, up to the pause for a failed write.
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
 
 pub(super) struct ControlActor {
     node: Rc<Node>,
@@ -36,6 +42,10 @@ pub(super) struct ControlMemory {
     stored_stops: RefCell<BTreeSet<InstanceId>>,
     /// How many reloads and stops of every node this one has acted on.
     acted_on: Cell<Option<CommandCounts>>,
+    /// A change that was sent, and that may have been stored without the answer arriving.
+    unconfirmed: RefCell<Option<ControlChange>>,
+    /// Set from when commands are turned down until none is pending, since another client may have some locked.
+    avoids_locked: Cell<bool>,
 }
 
 impl ControlActor {
@@ -111,30 +121,127 @@ async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker
             memory.stored_stops.borrow_mut().insert(id);
         }
     }
+    let (mut dispatcher, mut pause) = (CommandDispatcher::default(), FIRST_PAUSE);
     loop {
         let mut state = node.store.control_state(&node.host).await?;
-        let pending = std::mem::take(&mut state.pending);
         if let Some(controls) = state.controls.take() {
             copy_controls(&node.folder, &controls);
         }
-        act_on_counts(node, memory, state.counts).await;
-        if pending.is_empty() {
-            let stored_stops = memory.stored_stops.take();
-            node.tell_supervisor(SupervisorMessage::ControlStateRead { state, stored_stops });
-            return Ok(());
-        } else if node.has_control_state() {
-            let stored_stops = BTreeSet::new();
-            node.tell_supervisor(SupervisorMessage::ControlStateRead { state, stored_stops });
+        if let Some(change) =
+            memory.unconfirmed.take().filter(|it| Some(it.mark(&node.id)) == state.last_answer)
+        {
+            confirm(node, memory, &change);
         }
-        for command in pending {
-            let flow = obey::obey(node, command, &memory.acted_on).await?;
+        act_on_counts(node, memory, state.counts).await;
+        memory.avoids_locked.update(|avoids| avoids && state.has_pending_commands);
+        let mut pending = VecDeque::new();
+        if state.has_pending_commands {
+            pending = node.store.pending_commands(memory.avoids_locked.get()).await?.into();
+        }
+        // If another node has answered them all in the meantime, the state is from before that.
+        let is_done =
+            pending.is_empty() && (!state.has_pending_commands || memory.avoids_locked.get());
+        if is_done || node.has_control_state() {
+            let stored_stops = if is_done { memory.stored_stops.take() } else { BTreeSet::new() };
+            node.tell_supervisor(SupervisorMessage::ControlStateRead {
+                state: state.clone(),
+                stored_stops,
+            });
+        }
+        if is_done {
+            return Ok(());
+        }
+        let results = obey(node, memory, &state, &mut dispatcher, pending).await?;
+        if results.contains(&DispatchResult::TurnedDown) {
+            memory.avoids_locked.set(true);
+        }
+        if results.contains(&DispatchResult::Answered) {
+            node.wake_other_nodes();
             tracker.clear();
             tracker.expect(AwaitedStep::Obey, None);
-            if flow.is_break() {
-                break;
-            }
+            pause = FIRST_PAUSE;
+        } else {
+            tokio::time::sleep(pause).await;
+            pause = DATABASE_RETRY.min(pause * 2);
         }
     }
+}
+
+/// Goes on until a batch is not answered whole, or a reload changes what the rest must go by.
+async fn obey(
+    node: &Node,
+    memory: &ControlMemory,
+    state: &ControlState,
+    dispatcher: &mut CommandDispatcher,
+    mut pending: VecDeque<PendingCommand>,
+) -> Result<Vec<DispatchResult>> {
+    let (settings, mut results) = (node.settings(), Vec::new());
+    let may_end_a_run =
+        |command: &PendingCommand| command.text.parse().is_ok_and(|it| it.ends_a_run());
+    let mut running = HashMap::new();
+    if pending.iter().any(may_end_a_run) {
+        running = node.store.instances_of_running_jobs().await?;
+    }
+    let is_answered =
+        |results: &[DispatchResult]| results.iter().all(|it| *it == DispatchResult::Answered);
+    while !pending.is_empty() && is_answered(&results) {
+        let CommandBatch { controls, reload, jobs } =
+            CommandBatch::take_from(&mut pending, &settings, &running, &node.only);
+        if !controls.answers.is_empty() {
+            results.push(change_controls(node, memory, controls).await?);
+        }
+        if is_answered(&results) {
+            results.extend(dispatcher.dispatch(node, state, jobs).await?);
+        }
+        if let Some((command, force)) = reload.filter(|_| is_answered(&results)) {
+            let answer = node.reload(force).await;
+            let (reloads, forced_reloads) =
+                (answer.is_ok().into(), (answer.is_ok() && force).into());
+            let (counts, answers) = (
+                CommandCounts { reloads, forced_reloads, stops: 0 },
+                vec![AnsweredCommand { command, answer }],
+            );
+            results.push(
+                change_controls(
+                    node,
+                    memory,
+                    ControlChange { counts, answers, ..ControlChange::default() },
+                )
+                .await?,
+            );
+            break;
+        }
+    }
+    Ok(results)
+}
+
+async fn change_controls(
+    node: &Node,
+    memory: &ControlMemory,
+    change: ControlChange,
+) -> Result<DispatchResult> {
+    match node.note_write(node.store.change_controls(&change, &node.id).await) {
+        Ok(()) => {
+            confirm(node, memory, &change);
+            Ok(DispatchResult::Answered)
+        }
+        Err(error) => {
+            memory.unconfirmed.replace(Some(change));
+            if error == Error::Superseded { Ok(DispatchResult::TurnedDown) } else { Err(error) }
+        }
+    }
+}
+
+fn confirm(node: &Node, memory: &ControlMemory, change: &ControlChange) {
+    change.answers.iter().for_each(announce::answer);
+    node.wake_other_nodes();
+    // This node has already made the reload that the count now asks of every node.
+    let count = |counts: CommandCounts| CommandCounts {
+        reloads: counts.reloads + change.counts.reloads,
+        forced_reloads: counts.forced_reloads + change.counts.forced_reloads,
+        ..counts
+    };
+    memory.acted_on.update(|counts| counts.map(count));
 }
 
 /// Acts on each `reload` and bare `stop` that any node has obeyed since this one last looked.

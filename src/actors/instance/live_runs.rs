@@ -8,18 +8,19 @@ use std::rc::Rc;
 use actix::Recipient;
 use tracing::{Span, info};
 
-use super::desk::Desk;
 use crate::actors::child::{ActorRole, Child};
 use crate::actors::mailbox::Mailbox;
 use crate::actors::messages::ProcessMessage;
 use crate::actors::node::Node;
 use crate::actors::process::{ProcessActor, RunAssignment, RunOver};
+use crate::actors::stepper::Stepper;
 use crate::actors::view::NodePhase;
 use crate::folder::Folder;
 use crate::health::Waiter;
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, LedgerPosition};
 use crate::model::{OpenRun, RunId, Trigger};
+use crate::step::InstanceState;
 use crate::{host, log};
 
 const CANCELLED: &str = "an operator cancelled it";
@@ -67,39 +68,42 @@ impl LiveRuns {
 
     /// After a step. Returns the runs to [`Self::add`], each with whether it is tried for the
     /// first time.
-    pub fn update(&mut self, desk: &Desk) -> VecDeque<(RunId, bool)> {
-        if desk.last_step.is_fresh {
+    pub fn update(&mut self, Stepper { state, outcome, .. }: &Stepper) -> VecDeque<(RunId, bool)> {
+        if outcome.has_read_the_store || outcome.has_answered {
             // A run whose job has moved is now its new instance's to watch.
-            self.processes.retain(|run, _| desk.open_runs.contains_key(run));
+            self.processes.retain(|run, _| state.local_runs.contains_key(run));
             for (run, process) in &self.processes {
-                if is_cancelled(desk, &desk.open_runs[run]) {
+                if state.is_cancelled(&state.local_runs[run]) {
                     process.mailbox.send(ProcessMessage::Cancel(CANCELLED));
                 }
             }
         }
         let old = std::mem::take(&mut self.waiting);
-        let new = desk.last_step.newly_open.iter().filter(|run| !old.contains(run));
+        let new = outcome.opened.iter().filter(|run| !old.contains(run));
         old.iter().map(|run| (*run, false)).chain(new.map(|run| (*run, true))).collect()
     }
 
     pub fn add(
         &mut self,
         node: &Rc<Node>,
-        desk: &Desk,
+        stepper: &Stepper,
         (id, is_new): (RunId, bool),
         instance: Recipient<RunOver>,
     ) {
-        let Some(run) = desk.open_runs.get(&id).filter(|_| !self.processes.contains_key(&id))
+        let Some(run) =
+            stepper.state.local_runs.get(&id).filter(|_| !self.processes.contains_key(&id))
         else {
             return;
         };
-        let since = if is_new { &desk.last_step.ledger_mark } else { &LedgerPosition::default() };
-        match ensure_journal(&node.folder, desk, run, since) {
+        let since =
+            if is_new { &stepper.outcome.ledger_position } else { &LedgerPosition::default() };
+        match ensure_journal(&node.folder, stepper, run, since) {
             Ok(false) => drop(self.waiting.insert(id)),
             // Its actor goes on trying.
-            result => {
-                drop(self.processes.insert(id, spawn(node, desk, run, result.is_err(), instance)))
-            }
+            result => drop(
+                self.processes
+                    .insert(id, spawn(node, &stepper.state, run, result.is_err(), instance)),
+            ),
         }
     }
 }
@@ -107,37 +111,37 @@ impl LiveRuns {
 /// False if the run never began and may not yet, as in standby, or if it is long over.
 fn ensure_journal(
     folder: &Folder,
-    desk: &Desk,
+    Stepper { state, unrecovered, .. }: &Stepper,
     run: &OpenRun,
     since: &LedgerPosition,
 ) -> io::Result<bool> {
-    if desk.last_step.unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some() {
+    if unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some() {
         return Ok(true);
     }
-    let job = desk.lane.job(run.job);
+    let job = state.lane.job(run.job);
     // The lane may have shut between a start and the crash that kept it from beginning.
     let may_begin =
-        desk.lane.is_open() || run.attempt.trigger == Trigger::Manual || is_cancelled(desk, run);
+        state.lane.is_open() || run.attempt.trigger == Trigger::Manual || state.is_cancelled(run);
     Ok(may_begin && ledger::open_journal(folder, run, job, since)?)
 }
 
 fn spawn(
     node: &Rc<Node>,
-    desk: &Desk,
+    state: &InstanceState,
     run: &OpenRun,
     lacks_journal: bool,
     parent: Recipient<RunOver>,
 ) -> ProcessHandle {
-    let (instance, job) = (desk.lane.instance().id, desk.lane.job(run.job));
+    let (instance, job) = (state.lane.instance().id, state.lane.job(run.job));
     let assignment = Rc::new(RunAssignment {
         run: run.clone(),
         job: job.clone(),
-        is_configured: desk.lane.is_configured(run.job),
-        watermark: desk.lane.watermark(run.job, host::now()),
-        export_all: desk.lane.job_state(run.job).export.is_some(),
+        is_configured: state.lane.is_configured(run.job),
+        watermark: state.lane.watermark(run.job, host::now()),
+        export_all: state.lane.job_state(run.job).export.is_some(),
         since: host::uptime(),
         lacks_journal: lacks_journal.into(),
-        cancel: if is_cancelled(desk, run) { CANCELLED.into() } else { OnceCell::new() },
+        cancel: if state.is_cancelled(run) { CANCELLED.into() } else { OnceCell::new() },
         tracker: node.waits.track(Waiter::Run { instance, run: run.id, job: job.name.clone() }),
     });
     let (mailbox, span) = (Mailbox::default(), log::run_span(run, &job.name));
@@ -147,8 +151,4 @@ fn spawn(
     };
     let actor = span.in_scope(|| Child::spawn(ActorRole::Process(instance, run.id), node, build));
     ProcessHandle { _actor: actor, mailbox, span, job: job.name.clone(), phase: NodePhase::Running }
-}
-
-fn is_cancelled(desk: &Desk, run: &OpenRun) -> bool {
-    desk.lane.job_state(run.job).cancelling
 }

@@ -1,32 +1,29 @@
-//! One instance: it has its lane decide, stores the decision, and only then acts on it.
+//! One instance: it takes a step whenever something has happened or is due, and watches its runs.
 //!
-//! One step is under way at a time. If a step fails, for whatever cause, the lane is thrown away
-//! and built again from the store, which is also how a restarted actor or daemon begins.
+//! One step is under way at a time. If a step fails, for whatever cause, its state is thrown away
+//! and loaded again from the store, which is also how a restarted actor or daemon begins.
 
-mod announce;
-mod desk;
-mod input;
 mod live_runs;
-mod neighbours;
 mod warnings;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use actix::prelude::*;
+use tokio::sync::oneshot;
+use tracing::{info, warn};
 
 use super::mailbox::{Mailbox, Wake};
 use super::messages::{InstanceMessage, SupervisorMessage};
 use super::node::Node;
 use super::pacing::{ActorTimer, SingleFlight};
 use super::process::RunOver;
+use super::stepper::{StepOutcome, Stepper};
 use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
-use crate::keeper::ledger;
 use crate::model::{InstanceId, RunId};
 use crate::runtime::WallClockTimer;
+use crate::step::StepInput;
 use crate::store;
-use desk::Desk;
-use input::StepInput;
 use live_runs::LiveRuns;
 use warnings::{DISAGREEMENT_PATIENCE, InstanceWarnings};
 
@@ -39,8 +36,11 @@ pub(super) struct InstanceActor {
     deadline: Option<Rc<WallClockTimer>>,
     steps: SingleFlight,
     /// None while a step has it, or if the next must begin by reading the store.
-    desk: Option<Box<Desk>>,
+    stepper: Option<Box<Stepper>>,
+    /// Its endings stay until the store has them.
     input: StepInput,
+    /// For the commands in `input`.
+    reply: Option<oneshot::Sender<bool>>,
     runs: LiveRuns,
     warnings: InstanceWarnings,
     warning_timer: ActorTimer,
@@ -62,7 +62,8 @@ impl InstanceActor {
             mailbox,
             deadline: None,
             steps: SingleFlight::default(),
-            desk: None,
+            stepper: None,
+            reply: None,
             input: StepInput::default(),
             runs: LiveRuns::default(),
             warnings: InstanceWarnings::default(),
@@ -84,31 +85,46 @@ impl InstanceActor {
         self.tracker.expect(AwaitedStep::Decide, None);
         let kept = StepInput { endings: self.input.endings.clone(), ..StepInput::default() };
         let input = std::mem::replace(&mut self.input, kept);
-        let step = Desk::step(self.desk.take(), self.node.clone(), self.id, input);
+        let (node, id, earlier, reply) =
+            (self.node.clone(), self.id, self.stepper.take(), self.reply.take());
+        let step = async move {
+            let mut stepper = match earlier {
+                Some(stepper) => stepper.refresh(&node, &input).await?,
+                None => Stepper::take(&node, id, false).await?,
+            };
+            stepper.step(&node, input, true).await?;
+            reply.map(|reply| reply.send(stepper.outcome.has_answered));
+            Ok(stepper)
+        };
         ctx.spawn(step.into_actor(self).map(Self::stepped));
     }
 
-    fn stepped(result: store::Result<Box<Desk>>, this: &mut Self, ctx: &mut Context<Self>) {
+    fn stepped(result: store::Result<Box<Stepper>>, this: &mut Self, ctx: &mut Context<Self>) {
         this.is_retrying = false;
         match result {
-            Ok(desk) => {
+            Ok(stepper) => {
                 this.writer.succeeded();
-                this.input.endings.retain(|run, _| desk.open_runs.contains_key(run));
-                if desk.last_step.is_fresh {
-                    announce::holding(&desk.lane, desk.is_held, this.is_held.replace(desk.is_held));
-                    if this.warnings.update(&this.node, &desk) {
-                        this.warning_timer.set(Some(DISAGREEMENT_PATIENCE), ctx, |this, _| {
-                            this.warnings.raise_disagreement(&this.node);
-                        });
-                    }
+                this.input.endings.retain(|run, _| stepper.state.local_runs.contains_key(run));
+                if stepper.outcome.has_read_the_store {
+                    this.note_holding(&stepper);
                 }
-                let runs = this.runs.update(&desk);
-                return this.add_runs(runs, desk, ctx);
+                // A release ends the warning about its run.
+                if (stepper.outcome.has_read_the_store || stepper.outcome.has_answered)
+                    && this.warnings.update(&this.node, &stepper.state)
+                {
+                    this.warning_timer.set(Some(DISAGREEMENT_PATIENCE), ctx, |this, _| {
+                        this.warnings.raise_disagreement(&this.node);
+                    });
+                }
+                let runs = this.runs.update(&stepper);
+                return this.add_runs(runs, stepper, ctx);
             }
             Err(store::Error::Superseded) => this.step(ctx),
             Err(error) => {
                 this.tracker.expect(AwaitedStep::Decide, Some(error.to_string()));
-                this.writer.failed();
+                if !matches!(error, store::Error::Conflict(_)) {
+                    this.writer.failed();
+                }
                 this.is_retrying = true;
                 ctx.run_later(DATABASE_RETRY, Self::step);
             }
@@ -116,39 +132,51 @@ impl InstanceActor {
         this.follow_phase();
     }
 
+    fn note_holding(&mut self, stepper: &Stepper) {
+        let (instance, jobs) = (self.id, stepper.state.lane.keys().count());
+        match (self.is_held.replace(stepper.is_holder()) == Some(true), stepper.is_holder()) {
+            (false, true) => {
+                info!(event = "instance.started", jobs, "instance {instance} has started")
+            }
+            (true, false) => {
+                warn!(event = "instance.lost", "this node's lease on instance {instance} ran out")
+            }
+            _ => {}
+        }
+    }
+
     /// Yields after every few, so that the first can begin while the others get their journals.
     fn add_runs(
         &mut self,
         mut runs: VecDeque<(RunId, bool)>,
-        desk: Box<Desk>,
+        stepper: Box<Stepper>,
         ctx: &mut Context<Self>,
     ) {
         if runs.is_empty() {
-            return self.end_step(desk, ctx);
+            return self.end_step(stepper, ctx);
         }
         for run in runs.drain(..runs.len().min(RUNS_AT_A_TIME)) {
             if !self.input.endings.contains_key(&run.0) {
-                self.runs.add(&self.node, &desk, run, ctx.address().recipient());
+                self.runs.add(&self.node, &stepper, run, ctx.address().recipient());
             }
         }
         // It is getting on, however many there are.
         self.tracker.clear();
         self.tracker.expect(AwaitedStep::Decide, None);
         let turn = tokio::task::yield_now().into_actor(self);
-        ctx.spawn(turn.map(|(), this, ctx| this.add_runs(runs, desk, ctx)));
+        ctx.spawn(turn.map(|(), this, ctx| this.add_runs(runs, stepper, ctx)));
     }
 
     /// Once the step's runs are on their way.
-    fn end_step(&mut self, desk: Box<Desk>, ctx: &mut Context<Self>) {
-        for past in &desk.last_step.closed {
-            ledger::archive(&self.node.folder, past);
-        }
+    fn end_step(&mut self, stepper: Box<Stepper>, ctx: &mut Context<Self>) {
         self.tracker.clear();
-        let desk = self.desk.insert(desk);
-        if desk.last_step.has_unsettled || !self.input.endings.is_empty() {
+        let stepper = self.stepper.insert(stepper);
+        stepper.archive(&self.node);
+        let StepOutcome { needs_another_step, .. } = std::mem::take(&mut stepper.outcome);
+        if needs_another_step || !self.input.endings.is_empty() {
             return self.step(ctx);
         }
-        let deadline = desk.lane.deadline().filter(|_| desk.is_scheduling(&self.node));
+        let deadline = stepper.state.next_step_at(&stepper.standing(&self.node));
         self.deadline.iter().for_each(|timer| timer.set(deadline));
         let is_wanted_again = self.steps.end();
         // Before the next: with a slow database one is always wanted, and it must still leave.
@@ -163,8 +191,8 @@ impl InstanceActor {
         let node = &self.node;
         self.runs.follow_phase(node.view().phase);
         let is_stopping = !node.may_start(self.id);
-        let is_done = match &self.desk {
-            Some(desk) => is_stopping || (desk.is_retired(node) && desk.open_runs.is_empty()),
+        let is_done = match &self.stepper {
+            Some(stepper) => stepper.state.is_finished(&stepper.standing(node)),
             // Results wait on disk, so a database that is away keeps nobody from stopping.
             None if self.is_retrying => is_stopping || !node.has_share(self.id),
             None => !self.steps.is_running() && is_stopping && node.outage.is_ongoing(),
@@ -221,10 +249,11 @@ impl Handler<InstanceMessage> for InstanceActor {
 
     fn handle(&mut self, message: InstanceMessage, ctx: &mut Context<Self>) {
         match message {
-            InstanceMessage::ParentSucceeded(parent, successes) => {
-                self.input.parents.push((parent, successes));
+            InstanceMessage::Sibling(message) => self.input.messages.push(message),
+            // Any that were here have been given up on, and are among these if they still wait.
+            InstanceMessage::Commands(orders, reply) => {
+                (self.input.commands, self.reply) = (orders, Some(reply))
             }
-            InstanceMessage::SlotReturned => self.input.store_may_have_changed = true,
             InstanceMessage::Ping(reply) => {
                 let _ = reply.send(self.is_held != Some(false));
                 return;

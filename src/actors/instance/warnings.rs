@@ -1,15 +1,16 @@
 //! What an instance has found in the store that needs a person. Each is said once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tracing::error;
 
-use super::desk::Desk;
 use crate::actors::node::Node;
 use crate::health::RaisedProblem;
-use crate::model::{HeldUp, RunId};
+use crate::model::{HeldUp, JobKey, RunId};
 use crate::report::counted;
+use crate::step::{InstanceState, RemoteRun};
+use crate::store::InstanceAccess;
 
 /// Nodes disagree for a moment during every reload.
 pub(super) const DISAGREEMENT_PATIENCE: Duration = Duration::from_secs(3);
@@ -18,24 +19,25 @@ pub(super) const DISAGREEMENT_PATIENCE: Duration = Duration::from_secs(3);
 pub(super) struct InstanceWarnings {
     out_of_sight: BTreeSet<RunId>,
     silences: Vec<RaisedProblem>,
+    unreadable: BTreeMap<JobKey, RaisedProblem>,
     disagreements: Vec<String>,
     problem: Option<RaisedProblem>,
 }
 
 impl InstanceWarnings {
     /// After the store has been read. Returns whether the disagreements have changed.
-    pub fn update(&mut self, node: &Node, desk: &Desk) -> bool {
+    pub fn update(&mut self, node: &Node, state: &InstanceState) -> bool {
         let known = std::mem::take(&mut self.out_of_sight);
         self.silences.clear();
-        for (run, _) in desk.awaited.iter().filter(|(_, host_is_silent)| *host_is_silent) {
+        for RemoteRun { run, .. } in state.remote_runs.values().filter(|it| it.host_is_silent) {
             self.out_of_sight.insert(run.id);
             // Not at once, or every upgrade and every outage of the database would raise it.
             if node.view().silence.confirms_silence(&run.host) {
-                let job = desk.lane.job(run.job).name.clone();
+                let job = state.lane.job(run.job).name.clone();
                 self.silences.push(node.problems.raise_silence(&run.node, vec![job]));
             }
             if !known.contains(&run.id) {
-                let (job, node) = (&desk.lane.job(run.job).name, &run.node);
+                let (job, node) = (&state.lane.job(run.job).name, &run.node);
                 error!(
                     event = "run.out_of_sight",
                     job,
@@ -48,7 +50,26 @@ impl InstanceWarnings {
             }
         }
 
-        let disagreements = if desk.is_held { &desk.disagreements[..] } else { &[] };
+        let is_holder = state.access == InstanceAccess::Holder;
+        let mut raised = std::mem::take(&mut self.unreadable);
+        for ((key, job), problem) in
+            state.unreadable.iter().zip(state.unreadable_jobs()).filter(|_| is_holder)
+        {
+            let raise = || {
+                error!(
+                    event = "job.unreadable",
+                    job,
+                    critical = true,
+                    lasting = true,
+                    "{}",
+                    problem.text
+                );
+                node.problems.raise(problem.holds_up, &problem.text)
+            };
+            self.unreadable.insert(*key, raised.remove(key).unwrap_or_else(raise));
+        }
+
+        let disagreements = if is_holder { &state.disagreements[..] } else { &[] };
         let has_changed = disagreements != self.disagreements;
         if has_changed {
             (self.disagreements, self.problem) = (disagreements.to_vec(), None);

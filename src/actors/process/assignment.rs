@@ -4,9 +4,11 @@ use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use crate::health::ProgressTracker;
+use crate::host;
 use crate::keeper::LaunchSpec;
 use crate::model::{Job, OpenRun};
 use crate::settings::Settings;
+use crate::step::LEAD;
 use crate::time::{Duration, Time};
 
 /// It outlives the actor, so a restarted one has lost nothing.
@@ -47,7 +49,7 @@ impl RunAssignment {
             nice: job.nice,
             secrets: job.secrets.clone(),
             not_secret: job.not_secret.clone(),
-            not_before: None,
+            not_before: Some(self.run.attempt.scheduled).filter(|due| *due <= host::now() + LEAD),
         }
     }
 

@@ -33,7 +33,11 @@ pub(super) async fn store_settings(node: Rc<Node>, settings: Arc<Settings>) -> s
     let refusal = match register(&node, &settings).await {
         Ok(None) => return Ok(()),
         Ok(Some(refusal)) => refusal,
-        Err(store::Error::Refused(cause)) if !node.view().is_registered => cause,
+        Err(store::Error::Refused(cause) | store::Error::Corrupt(cause))
+            if !node.view().is_registered =>
+        {
+            cause
+        }
         Err(error) => return Err(error),
     };
     node.exit(Err(refusal));
@@ -64,7 +68,7 @@ async fn register(node: &Node, settings: &Settings) -> store::Result<Option<Stri
         let message = &format!("database {}: {what}", settings.database);
         alerts.report(Incident::DatabaseReplaced { message });
     }
-    restore(store, folder, node.identity(), settings, &registration.named, alerts).await?;
+    restore(store, folder, settings, &registration.named, alerts).await?;
     sweep_journals(store, folder).await?;
     Ok(None)
 }

@@ -1,7 +1,7 @@
 use super::*;
-use crate::model::{Concurrency, Database, Instance};
+use crate::model::{Concurrency, Database, Instance, RunId};
 use crate::schedule::Standby;
-use crate::store::Registration;
+use crate::store::{InstanceAccess, Registration, TakeRequest};
 use crate::time::Zone;
 
 fn identity(name: &str) -> NodeIdentity {
@@ -13,8 +13,6 @@ fn identity(name: &str) -> NodeIdentity {
         config_digest: String::new(),
         heartbeat: Duration::hours(1),
         in_cluster: true,
-        uptime: Duration::zero(),
-        highest_run: RunId(0),
     }
 }
 
@@ -32,15 +30,24 @@ async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Re
         heartbeat: a.heartbeat,
         named: Vec::new(),
     };
+    let request = TakeRequest {
+        instance: id,
+        parents: &[],
+        only_to_borrow: false,
+        is_silent: &|_| true,
+        highest_run: RunId(0),
+        known_commits: 0,
+    };
+    store.enrol(&a, "", &[], |_| false).await?;
     store.register(&registration, &a, now).await?;
     for node in [&a, &b] {
         store.enrol(node, "", &[], |_| false).await?;
         store.renew(node, Duration::hours(1), &[id].into()).await?;
     }
-    assert!(store.take(id, &[], &a, now).await?.is_held);
+    assert!(store.take(&request, &a, now).await?.access == InstanceAccess::Holder);
 
-    store.let_go(&a, &[id]).await?;
-    store.heartbeat(&[id], &a, now, Duration::zero()).await?;
-    assert!(store.take(id, &[], &b, now).await?.is_held);
+    store.let_go(&a, &[(id, 0)]).await?;
+    store.heartbeat(&[(id, 0)], &a, now, Duration::zero()).await?;
+    assert!(store.take(&request, &b, now).await?.access == InstanceAccess::Holder);
     Ok(())
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::{ClaimHolder, ClaimHolderId, State};
-use crate::store::session::{Dialect, Session};
+use crate::store::dialect::Dialect;
+use crate::store::session::Session;
 use crate::store::values::{params, to_json};
 use crate::store::{Result, Store};
 

@@ -8,7 +8,8 @@ use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use url::Url;
 
 use crate::model::Database;
-use crate::store::{Result, Store, in_time};
+use crate::store::deadline::in_time;
+use crate::store::{Result, Store};
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 

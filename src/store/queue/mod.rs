@@ -15,8 +15,9 @@ pub use exchange::{ClaimExchange, ClaimedItem, ExchangeReply, FinishedItem, Retu
 pub use holders::{ClaimHolder, ClaimHolderId, HeartbeatCount};
 pub use upkeep::NewItem;
 
-use super::session::{Dialect, Session};
-use super::values::{Param, Row};
+use super::dialect::Dialect;
+use super::session::Session;
+use super::values::Row;
 use super::{Error, Result};
 
 /// A queue goes from empty to millions of rows and back faster than PostgreSQL gathers
@@ -44,28 +45,12 @@ impl Dialect {
         }
     }
 
-    fn ids(self, ids: impl Iterator<Item = i64>) -> Param {
-        let list = ids.map(|id| id.to_string()).collect::<Vec<_>>().join(",");
-        Param::from(match self {
-            Self::Sqlite => format!("[{list}]"),
-            Self::Postgres => format!("{{{list}}}"),
-        })
-    }
-
     /// An SQL client can store an item of any length, and in SQLite any bytes. This reads enough
     /// of one to tell that it is past the limit.
     fn item_bytes(self) -> &'static str {
         match self {
             Self::Sqlite => "coalesce(substr(cast(item as blob), 1, 65537), x'') as item",
             Self::Postgres => "convert_to(left(item, 65537), 'UTF8') as item",
-        }
-    }
-
-    /// SQLite has one writer at a time, so there is nothing to skip.
-    fn skip_locked(self) -> &'static str {
-        match self {
-            Self::Sqlite => "",
-            Self::Postgres => "for update skip locked",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Adds to a queue, sends its failures round again, and drops it.
 
-use crate::store::session::{Dialect, Session};
+use crate::store::dialect::Dialect;
+use crate::store::session::Session;
 use crate::store::values::params;
 use crate::store::{Error, Result, Store};
 

@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use super::{MetricLabels, instance_label};
 use crate::model::{InstanceId, JobKey, Outcome, RunId};
 use crate::settings::Settings;
-use crate::store::{self, RunSample, Store};
+use crate::store::{self, HistoryCursor, RunSample, Store};
 use crate::time::{Duration, Time};
 
 const ROWS_PER_BATCH: u32 = 2000;
@@ -31,8 +31,7 @@ pub(in crate::web) struct RunMetrics {
 
 pub(in crate::web) struct RunMetricsCollector {
     since: Time,
-    /// The newest row seen.
-    cursor: Option<RunId>,
+    cursor: Option<HistoryCursor>,
     /// The rows that can still change, with how many occurrences of each are counted: open runs,
     /// and the skips in `last_skips`.
     unsettled: HashMap<RunId, u64>,
@@ -70,23 +69,25 @@ impl RunMetricsCollector {
 
     pub async fn catch_up(&mut self, store: &Store) -> store::Result<()> {
         for _ in 0..MOST_BATCHES {
-            let cursor = match self.cursor {
+            let cursor = match &mut self.cursor {
                 Some(cursor) => cursor,
-                None => {
-                    let (newest, recent) = store.history_mark(self.since).await?;
+                none => {
+                    let (cursor, recent) = store.history_mark(self.since).await?;
                     self.unsettled = recent.into_iter().map(|run| (run, 0)).collect();
-                    *self.cursor.insert(newest)
+                    none.insert(cursor)
                 }
             };
-            let rows =
-                store.countables(self.unsettled.keys().copied(), cursor, ROWS_PER_BATCH).await?;
-            let is_all =
-                rows.len() < ROWS_PER_BATCH as usize || rows.iter().all(|row| row.id <= cursor);
+            let [old, new] =
+                store.run_samples(self.unsettled.keys().copied(), cursor, ROWS_PER_BATCH).await?;
             let counted = std::mem::take(&mut self.unsettled);
-            for row in rows {
-                self.note(&row, counted.get(&row.id).copied().unwrap_or(0));
+            for row in &old {
+                self.note(row, counted[&row.id]);
             }
-            if is_all {
+            for row in &new {
+                self.last_skips.remove(&row.job).map(|skip| self.unsettled.remove(&skip));
+                self.note(row, 0);
+            }
+            if new.len() < ROWS_PER_BATCH as usize {
                 break;
             }
         }
@@ -94,10 +95,6 @@ impl RunMetricsCollector {
     }
 
     fn note(&mut self, row: &RunSample, counted: u64) {
-        if Some(row.id) > self.cursor {
-            self.cursor = Some(row.id);
-            self.last_skips.remove(&row.job).map(|skip| self.unsettled.remove(&skip));
-        }
         if row.outcome.is_open() {
             self.unsettled.insert(row.id, 0);
             return;

@@ -1,17 +1,22 @@
 //! The database: one method for each transaction of `crate::store`.
 
-mod decisions;
+mod commits;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::lease::{self, InstanceHolding, Lease};
+pub use commits::Ledger;
+
+use crate::lease::{self, Claim, InstanceHolding, Lease};
 use crate::model::{
-    Ending, InstanceId, JobKey, JobState, LaneState, OpenRun, RemoteEvidence, RunId,
+    Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun, PendingCommand,
+    RemoteEvidence, RunId,
 };
 use crate::settings::Settings;
-use crate::store::{Dependencies, Fence, RegisteredJob, StoredInstance, StoredJob, StoredRun};
+use crate::store::{
+    Dependencies, Error, Fence, InstanceAccess, NodeIdentity, RegisteredJob, Result,
+    StoredInstance, StoredJob, StoredRun,
+};
 use crate::time::Time;
-pub use decisions::{Ledger, Writing};
 
 #[derive(Default)]
 pub struct Store {
@@ -23,6 +28,9 @@ pub struct Store {
     pub open: BTreeMap<RunId, OpenRow>,
     pub closed: BTreeMap<RunId, (OpenRun, Ending)>,
     pub ledgers: BTreeMap<JobKey, Ledger>,
+    pub pending: BTreeMap<i64, PendingCommand>,
+    /// As a database without the instances' events would, to show that the checks notice.
+    pub loses_events: bool,
     /// For the audit alone.
     pub starts_without_lease: Vec<RunId>,
     last_run: i64,
@@ -32,7 +40,9 @@ pub struct Store {
 pub struct InstanceRow {
     pub holder: Option<String>,
     epoch: i64,
+    commits: u64,
     lane: LaneState,
+    events: Vec<InstanceEvent>,
 }
 
 pub struct OpenRow {
@@ -41,7 +51,7 @@ pub struct OpenRow {
     reported: Option<Ending>,
 }
 
-pub struct News {
+pub struct InstanceReading {
     pub epoch: i64,
     pub has_runs_here: bool,
 }
@@ -79,44 +89,90 @@ impl Store {
         self.instances.iter().map(holding).collect()
     }
 
-    pub fn let_go(&mut self, node: &str, instances: &BTreeSet<InstanceId>) {
-        for id in instances {
+    pub fn let_go(&mut self, node: &str, announced: &[(InstanceId, u64)]) {
+        self.forget_events(announced);
+        for (id, _) in announced {
             let row = self.row(*id);
             row.epoch += i64::from(row.holder.take_if(|holder| holder == node).is_some());
         }
     }
 
-    pub fn control_state(&self, host: &str) -> BTreeMap<InstanceId, News> {
+    pub fn forget_events(&mut self, announced: &[(InstanceId, u64)]) {
+        for &(id, number) in announced {
+            let row = self.row(id);
+            if row.commits == number {
+                row.events.clear();
+            }
+        }
+    }
+
+    pub fn pending_commands(&self) -> VecDeque<PendingCommand> {
+        self.pending.values().cloned().collect()
+    }
+
+    pub fn readings(&self, host: &str) -> BTreeMap<InstanceId, InstanceReading> {
         let news = |(&id, row): (&InstanceId, &InstanceRow)| {
             let has_runs_here = self.open.values().any(|OpenRow { run, reported, .. }| {
                 self.jobs[&run.job].instance == id && run.host == host && reported.is_none()
             });
-            (id, News { epoch: row.epoch, has_runs_here })
+            (id, InstanceReading { epoch: row.epoch, has_runs_here })
         };
         self.instances.iter().map(news).collect()
     }
 
-    pub fn take(&mut self, id: InstanceId, node: &str) -> StoredInstance {
-        let theirs = self.instances[&id].holder.as_ref().and_then(|holder| self.lease_of(holder));
-        let is_held =
-            self.lease_of(node).is_some_and(|ours| lease::may_take(ours, theirs, self.now));
-        if is_held {
-            let row = self.row(id);
-            (row.epoch, row.holder) = (row.epoch + 1, Some(node.to_owned()));
+    pub fn look(
+        &self,
+        id: InstanceId,
+        identity: &NodeIdentity,
+        only_to_borrow: bool,
+        is_silent: &dyn Fn(&str) -> bool,
+    ) -> Result<(InstanceAccess, i64)> {
+        let row = &self.instances[&id];
+        let theirs = row.holder.as_ref().and_then(|holder| self.lease_of(holder));
+        let access = match lease::claim(self.lease_of(&identity.id), theirs, is_silent, self.now) {
+            _ if only_to_borrow => InstanceAccess::Borrower,
+            _ if !identity.in_cluster => InstanceAccess::Holder,
+            Claim::Granted => InstanceAccess::Holder,
+            Claim::Denied => InstanceAccess::Observer,
+            Claim::AfterRenewal => return Err(Error::Conflict("no lease".into())),
+        };
+        Ok((access, row.epoch))
+    }
+
+    /// Returns the epoch of the node's fence.
+    pub fn raise_epoch(
+        &mut self,
+        (id, epoch): (InstanceId, i64),
+        access: InstanceAccess,
+        node: &str,
+    ) -> Result<i64> {
+        let row = self.row(id);
+        match access {
+            InstanceAccess::Observer | InstanceAccess::Reader => return Ok(epoch),
+            _ if row.epoch != epoch => return Err(Error::Superseded),
+            InstanceAccess::Holder => row.holder = Some(node.to_owned()),
+            InstanceAccess::Borrower => {}
         }
-        let jobs = self.jobs.values().filter(|listed| listed.instance == id);
+        row.epoch += 1;
+        Ok(row.epoch)
+    }
+
+    pub fn instance(&self, id: InstanceId, access: InstanceAccess, epoch: i64) -> StoredInstance {
+        let (row, jobs) =
+            (&self.instances[&id], self.jobs.values().filter(|listed| listed.instance == id));
         StoredInstance {
-            fence: Fence { instance: id, epoch: self.instances[&id].epoch },
-            is_held,
-            lane: self.instances[&id].lane.clone(),
+            fence: Fence { instance: id, epoch, commits: row.commits },
+            access,
+            lane: Some(row.lane.clone()),
+            events: if self.loses_events { Vec::new() } else { row.events.clone() },
             switch_on: true,
             stopped: false,
             jobs: jobs.map(|listed| self.job(listed)).collect(),
-            neighbours: self.neighbours(id),
+            dependencies: self.dependencies(id),
         }
     }
 
-    pub fn neighbours(&self, id: InstanceId) -> Dependencies {
+    pub fn dependencies(&self, id: InstanceId) -> Dependencies {
         let is_lent = |run: &&OpenRun| run.instance == id && self.jobs[&run.job].instance != id;
         let places = self.places.iter();
         let parents = places.map(|(job, state)| (self.jobs[job].name.clone(), state.successes));
@@ -138,6 +194,7 @@ impl Store {
         StoredJob {
             listed: listed.clone(),
             state: self.places.get(&listed.key).cloned().map(Box::new),
+            is_unreadable: false,
             open: open.map(|row| {
                 Box::new(StoredRun { run: row.run.clone(), heard: heard(row), waiting: None })
             }),

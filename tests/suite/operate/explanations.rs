@@ -57,7 +57,7 @@ fn why_tells_of_a_daemon_that_is_stopping_or_has_lost_its_database() {
     let wait_for_detail = |part| wait_until(part, || site.order("why later").contains(part));
     site.held("gate");
     let mut locker = crate::outages::lock_out_writers(&site);
-    wait_for_detail("the daemon has lost its database");
+    wait_for_detail("the daemon is kept waiting by its database");
     locker.wait().unwrap();
 
     daemon.signal(Signal::TERM);

@@ -145,7 +145,12 @@ fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause
     let _disk = on_a_small_disk(&mut site, "size=16m,nr_inodes=200");
     let _daemon = site.start();
     site.wait_for_runs("tick", 1);
+    // Between two runs, or the files of one would leave room for the next.
+    site.lancio("off").succeeded();
+    let journals = || sh(&site, &format!("ls {COMPANY}/runs"));
+    wait_until("the last run's journal to go", || journals().trim() == "after");
     sh(&site, harm);
+    site.lancio("on").succeeded();
     site.lancio("trigger doomed").succeeded();
     site.wait_for_trouble("tick", cause);
     assert_eq!(site.job_status("tick")["state"], "waiting");

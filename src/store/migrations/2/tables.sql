@@ -26,6 +26,17 @@ where days.company = gone.company and days.day = gone.day and days.job = gone.jo
 alter table lancio_stored_jobs add column digest bigint;
 alter table lancio_stored_jobs add column digest_of text;
 
+-- How many decisions the instance has stored. If that falls, the database was restored.
+alter table lancio_stored_instances add column commits bigint not null default 0;
+-- What the latest of them made true, until its node has announced that.
+alter table lancio_stored_instances add column events text;
+
+-- It never has a row: a transaction tries to insert one in order to fail.
+create table if not exists lancio_stored_requirements (is_met bigint check (is_met = 1));
+
+-- How often the jobs have changed, and which node last answered commands for the whole company.
+alter table lancio_stored_companies add column jobs_revision bigint not null default 0;
+alter table lancio_stored_companies add column last_answer text;
 -- How many of the reloads were forced.
 alter table lancio_stored_companies add column forced_reloads bigint not null default 0;
 -- Raised by each command that sets the switch, stops or starts an instance, or overrides a job.

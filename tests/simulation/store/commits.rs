@@ -2,28 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::lease;
-use crate::model::{
-    Deadline, Ending, InstanceId, LaneState, OpenRun, Outcome, RunId, Skip, Trigger,
-};
-use crate::store::{Changes, EndedRun, Error, Fence, JobStateRow, NewRun, Result};
-use crate::time::{Duration, Time};
-
 use super::{OpenRow, Store};
-
-const EXPIRY_MARGIN: Duration = Duration::seconds(1);
-
-/// A decision on its way, with its sender's clocks as they were when it was made.
-pub struct Writing {
-    pub fence: Fence,
-    pub lane: LaneState,
-    pub changes: Changes,
-    pub node: String,
-    pub host: String,
-    pub boot: String,
-    pub now: Time,
-    pub uptime: Duration,
-}
+use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId, Skip, Trigger};
+use crate::store::{
+    Commit, EndedRun, Error, JobStateRow, NewRun, NodeIdentity, OpenedRuns, Result,
+};
+use crate::time::Time;
 
 /// What the audit needs to know of a job's occurrences, besides its runs.
 #[derive(Default)]
@@ -36,12 +20,13 @@ pub struct Ledger {
 }
 
 impl Store {
-    pub fn record(&mut self, writing: &Writing) -> Result<Vec<Option<OpenRun>>> {
-        let Writing { fence, changes, .. } = writing;
-        let until = self.lease_of(&writing.node).map(|lease| lease.until).unwrap_or_default();
-        let epoch = self.instances[&fence.instance].epoch;
-        if !lease::may_record(fence.epoch, epoch, Some(until), self.now)
-            || changes.ended.iter().any(|ended| !self.open.contains_key(&ended.run.id))
+    pub fn commit(&mut self, commit: &Commit, identity: &NodeIdentity) -> Result<OpenedRuns> {
+        let Commit { fence, changes, .. } = commit;
+        let has_lease = self.live_leases().any(|lease| lease.node == identity.id);
+        let row = &self.instances[&fence.instance];
+        if (row.epoch, row.commits) != (fence.epoch, fence.commits)
+            || (commit.needs_lease && !has_lease)
+            || commit.answers().any(|answered| !self.pending.contains_key(&answered.command.id))
         {
             return Err(Error::Superseded);
         }
@@ -51,22 +36,30 @@ impl Store {
                 && !self.has_run(start)
         };
         if changes.starts.iter().any(collides) {
-            return Err(Error::Away("lancio_one_open_run_per_job".into()));
+            return Err(Error::Conflict("lancio_one_open_run_per_job".into()));
         }
 
-        self.row(fence.instance).lane = writing.lane.clone();
+        let row = self.row(fence.instance);
+        (row.commits, row.lane, row.events) =
+            (row.commits + 1, commit.lane.clone(), commit.events.clone());
+        for answered in commit.answers() {
+            self.pending.remove(&answered.command.id);
+        }
         for EndedRun { run, ending, .. } in &changes.ended {
-            self.open.remove(&run.id);
+            assert!(self.open.remove(&run.id).is_some(), "the fence let run {} end twice", run.id);
             self.closed.insert(run.id, (run.clone(), ending.clone()));
         }
-        changes.places.iter().for_each(|place| self.place(place));
+        changes.states.iter().for_each(|row| self.store_state(row));
         for skip in &changes.skips {
             self.ledgers.entry(skip.job).or_default().skips.push(*skip);
         }
-        let opened: Vec<_> =
-            changes.starts.iter().map(|start| self.start(start, writing)).collect();
-        if until <= self.now {
-            self.starts_without_lease.extend(opened.iter().flatten().map(|run| run.id));
+        let opened = changes
+            .starts
+            .iter()
+            .filter_map(|it| Some((it.job, self.start(it, commit, identity)?)));
+        let opened: OpenedRuns = opened.collect();
+        if identity.in_cluster && !has_lease {
+            self.starts_without_lease.extend(opened.values());
         }
         Ok(opened)
     }
@@ -94,37 +87,26 @@ impl Store {
             && self.runs().any(|run| run.job == start.job && run.attempt == start.attempt)
     }
 
-    fn place(&mut self, JobStateRow { job, state, .. }: &JobStateRow) {
+    fn store_state(&mut self, JobStateRow { job, state, .. }: &JobStateRow) {
         let before = self.places.insert(*job, state.clone());
         if before.is_none_or(|before| before.schedule != state.schedule) {
             self.ledgers.entry(*job).or_default().owed_after = state.cursor;
         }
     }
 
-    fn start(&mut self, start: &NewRun, writing: &Writing) -> Option<OpenRun> {
+    fn start(&mut self, start: &NewRun, commit: &Commit, identity: &NodeIdentity) -> Option<RunId> {
         self.last_run += 1;
         if self.has_run(start) {
             return None;
         }
-        let NewRun { job, attempt, limits } = *start;
-        let run = OpenRun {
-            id: RunId(self.last_run),
-            job,
-            instance: writing.fence.instance,
-            attempt,
-            started: writing.now,
-            node: writing.node.clone(),
-            host: writing.host.clone(),
-            boot: writing.boot.clone(),
-            deadline: Deadline::of(limits, writing.uptime),
-        };
-        let timeout = limits.timeout.filter(|_| limits.release_after_timeout);
-        let expires = timeout.map(|timeout| self.now + timeout + limits.kill_after + EXPIRY_MARGIN);
-        self.open.insert(run.id, OpenRow { run: run.clone(), expires, reported: None });
+        let (NewRun { job, attempt, .. }, id) = (*start, RunId(self.last_run));
+        let (run, expires) =
+            (commit.open_run(start, id, identity), start.expires_after().map(|it| self.now + it));
+        self.open.insert(id, OpenRow { run, expires, reported: None });
         if attempt.number == 1 {
             let waited = attempt.scheduled..=self.places[&job].cursor;
             self.ledgers.entry(job).or_default().waits.push(waited);
         }
-        Some(run)
+        Some(id)
     }
 }

@@ -1,21 +1,16 @@
 //! Between a lane and the store: what a lane starts from, and what is kept of its decisions.
-//! The daemon and the reports share it, so that they decide alike.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::folder::Folder;
-use crate::keeper::ledger;
 use crate::lane::{Decision, JobInput, Lane, RunningAttempt};
 use crate::model::{Concurrency, Instance, InstanceId, Job};
-use crate::recovery::{self, LocalHost, Recovery};
 use crate::schedule::Standby;
 use crate::settings::Settings;
-use crate::store::{Changes, JobStateRow, NewRun, StoredJob, StoredRun};
-use crate::time::Time;
+use crate::store::{Changes, EndedRun, JobStateRow, NewRun, StoredJob};
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
-pub fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
+pub(super) fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
     settings.instances.get(&id).cloned().unwrap_or_else(|| {
         let standby = Standby::never(settings.zone.clone());
         Arc::new(Instance { id, name: None, concurrency: Concurrency::Slots(1), standby })
@@ -23,7 +18,7 @@ pub fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
 }
 
 /// The names that the instance's jobs come `after`, sorted.
-pub fn parents(settings: &Settings, id: InstanceId) -> Vec<String> {
+pub fn parents_of(settings: &Settings, id: InstanceId) -> Vec<String> {
     let mut parents: Vec<_> =
         settings.jobs_on(id).flat_map(|job| job.schedule.parents()).cloned().collect();
     parents.sort_unstable();
@@ -33,7 +28,7 @@ pub fn parents(settings: &Settings, id: InstanceId) -> Vec<String> {
 
 /// In turn order. A job is the lane's to start only if file and store agree on it; the names of
 /// those on which they do not are returned too.
-pub fn inputs(
+pub(super) fn inputs(
     settings: &Settings,
     id: InstanceId,
     stored: Vec<StoredJob>,
@@ -42,7 +37,7 @@ pub fn inputs(
     configured
         .extend(settings.jobs_on(id).enumerate().map(|(turn, job)| (&*job.name, (turn, job))));
     let (mut inputs, mut disagreements) = (Vec::with_capacity(stored.len()), BTreeSet::new());
-    for StoredJob { listed, state, open } in stored {
+    for StoredJob { listed, state, open, .. } in stored {
         let own = if listed.present { configured.remove(&*listed.name) } else { None };
         let agreed = own.filter(|(_, job)| listed.agrees_with(job));
         disagreements.extend((listed.present && agreed.is_none()).then(|| listed.name.clone()));
@@ -71,17 +66,16 @@ pub fn stand_in(name: String) -> Arc<Job> {
     Arc::new(Job { name, ..Job::default() })
 }
 
-/// What there is to store of a decision, besides the runs that ended before it.
-pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
-    let place = |&job| JobStateRow {
+pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> Changes {
+    let row = |&job| JobStateRow {
         job,
         state: lane.job_state(job).clone(),
         next_due: lane.next_due(job),
     };
     let day = |time| lane.instance().standby.zone.wall(time).date();
     Changes {
-        ended: Vec::new(),
-        skips: decision.skips.clone(),
+        ended,
+        skips: decision.skips,
         starts: decision
             .starts
             .iter()
@@ -91,17 +85,7 @@ pub fn changes(lane: &Lane, decision: &Decision) -> Changes {
                 limits: lane.job(start.job).limits,
             })
             .collect(),
-        places: decision.changed.iter().map(place).collect(),
+        states: decision.changed.iter().map(row).collect(),
         cycles: decision.cycles.iter().map(|cycle| (day(cycle.start), *cycle)).collect(),
     }
-}
-
-/// How an open run stands, going by the store and this host's state folder.
-pub fn verdict(
-    folder: &Folder,
-    here: LocalHost,
-    StoredRun { run, heard, .. }: &StoredRun,
-    now: Time,
-) -> Recovery {
-    recovery::judge(run, heard, here, || ledger::trace(folder, run), now)
 }

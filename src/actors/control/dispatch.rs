@@ -1,0 +1,118 @@
+//! Gets commands for jobs answered: by the instance's own actor if it runs here, by its holder
+//! elsewhere, or else by borrowing the instance.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+use tracing::Instrument;
+
+use crate::actors::messages::InstanceMessage;
+use crate::actors::node::Node;
+use crate::actors::stepper::Stepper;
+use crate::model::InstanceId;
+use crate::step::{JobOrder, StepInput};
+use crate::store::{ControlState, Error, Result};
+use crate::{log, report};
+
+/// A live holder answers well within this. Borrowing makes it read its instance again.
+const HOLDER_PATIENCE: Duration = Duration::from_millis(500);
+const ACTOR_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct CommandDispatcher {
+    /// For each instance, since when its oldest command has waited for a holder. There is no
+    /// command once the holder has proved not to answer.
+    waiting: BTreeMap<InstanceId, (Option<i64>, Instant)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum DispatchResult {
+    Answered,
+    LeftToAnotherNode,
+    /// Something changed in the meantime, or one of the commands is locked.
+    TurnedDown,
+}
+
+impl CommandDispatcher {
+    /// Returns what became of each instance's commands.
+    pub async fn dispatch(
+        &mut self,
+        node: &Node,
+        state: &ControlState,
+        orders: BTreeMap<InstanceId, Vec<JobOrder>>,
+    ) -> Result<Vec<DispatchResult>> {
+        // All are sent first, so that they share a commit.
+        let send = |(id, orders): (InstanceId, Vec<JobOrder>)| {
+            let (reply, answer) = oneshot::channel();
+            let message = InstanceMessage::Commands(orders.clone(), reply);
+            let is_sent = node.has_control_state() && node.tell_instance(id, message);
+            (id, orders, is_sent.then_some(answer))
+        };
+        let (sent, give_up) =
+            (orders.into_iter().map(send).collect::<Vec<_>>(), Instant::now() + ACTOR_PATIENCE);
+        let mut results = Vec::new();
+        for (id, orders, answer) in sent {
+            let is_here = answer.is_some();
+            if let Some(answer) = answer
+                && let Ok(Ok(true)) = tokio::time::timeout_at(give_up.into(), answer).await
+            {
+                self.waiting.remove(&id);
+                results.push(DispatchResult::Answered);
+            } else if (is_here || has_other_holder(node, state, id))
+                && self.leaves_it(node, id, &orders)
+            {
+                results.push(if is_here {
+                    DispatchResult::TurnedDown
+                } else {
+                    DispatchResult::LeftToAnotherNode
+                });
+            } else {
+                results.push(
+                    match borrow(node, id, orders).instrument(log::instance_span(id)).await {
+                        Ok(()) => DispatchResult::Answered,
+                        Err(Error::Superseded | Error::Conflict(_)) => DispatchResult::TurnedDown,
+                        Err(error) => return Err(error),
+                    },
+                );
+            }
+        }
+        Ok(results)
+    }
+
+    /// Whether the holder is to have more time.
+    fn leaves_it(&mut self, node: &Node, id: InstanceId, orders: &[JobOrder]) -> bool {
+        let oldest = orders.first().map(|order| order.command.id);
+        match self.waiting.get_mut(&id) {
+            Some((None, since)) if since.elapsed() < HOLDER_PATIENCE => *since = Instant::now(),
+            Some((command, since)) if *command == oldest => {
+                if since.elapsed() < HOLDER_PATIENCE {
+                    return true;
+                }
+                (*command, *since) = (None, Instant::now());
+            }
+            _ => {
+                self.waiting.insert(id, (oldest, Instant::now()));
+                node.wake_other_nodes();
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn has_other_holder(node: &Node, state: &ControlState, id: InstanceId) -> bool {
+    let is_leased = state.instances.get(&id).is_some_and(|it| it.leased_until.is_some());
+    is_leased || node.folder.owner(id).is_some_and(|pid| pid.cast_unsigned() != std::process::id())
+}
+
+async fn borrow(node: &Node, id: InstanceId, commands: Vec<JobOrder>) -> Result<()> {
+    // Any node sees to the runs of an instance that has left the file.
+    let has_daemon = node.may_hold(id)
+        || !node.settings().instances.contains_key(&id)
+        || report::instances_with_daemon(&node.folder, &node.store).await?.contains(&id);
+    let mut stepper = Stepper::take(node, id, true).await?;
+    stepper.step(node, StepInput { commands, ..StepInput::default() }, has_daemon).await?;
+    stepper.archive(node);
+    node.store.forget_events(id, node.folder.announced(id)).await
+}

@@ -1,0 +1,208 @@
+//! The I/O around an instance's pure step: reads the store, writes to it, and carries out the effects.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::announce;
+use super::messages::{InstanceMessage, StatsMessage};
+use super::node::Node;
+use crate::host;
+use crate::keeper::ledger::{self, LedgerPosition};
+use crate::model::{InstanceEvent, InstanceId, PastRun, RunId};
+use crate::reconcile::recover_journals;
+use crate::recovery::{LocalEvidence, LocalHost};
+use crate::settings::Settings;
+use crate::step::{
+    self, InstanceState, LoadContext, NodeStanding, Reread, StepEffects, StepInput, StepWrite,
+};
+use crate::store::{Commit, Error, InstanceAccess, OpenedRuns, Result, TakeRequest};
+
+/// For so long, a decision that meets a lock is sent again as it is. After that it is made anew.
+const DECISION_KEEPS: Duration = Duration::from_secs(5);
+
+pub(super) struct Stepper {
+    pub state: InstanceState,
+    /// Runs that may still be going, and whose journals could not be put back.
+    pub unrecovered: Vec<RunId>,
+    /// What the steps have left for the instance's actor, until it takes that.
+    pub outcome: StepOutcome,
+    settings: Arc<Settings>,
+    parents: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct StepOutcome {
+    /// The runs that were opened, or found open on reading the store.
+    pub opened: Vec<RunId>,
+    /// From before any was opened.
+    pub ledger_position: LedgerPosition,
+    /// This host's runs whose journals can go to the ledger.
+    pub closed: Vec<PastRun>,
+    pub has_read_the_store: bool,
+    pub has_answered: bool,
+    pub needs_another_step: bool,
+}
+
+impl Stepper {
+    pub async fn take(node: &Node, id: InstanceId, only_to_borrow: bool) -> Result<Box<Self>> {
+        let (settings, silence) = (node.settings(), node.view().silence.clone());
+        let parents = step::parents_of(&settings, id);
+        let request = TakeRequest {
+            instance: id,
+            parents: &parents,
+            only_to_borrow,
+            is_silent: &|other| silence.confirms_silence_of(other),
+            highest_run: node.folder.noted_run(),
+            known_commits: node.folder.announced(id),
+        };
+        let stored =
+            node.note_write(node.store.take(&request, &node.identity(), host::now()).await)?;
+        if !Arc::ptr_eq(&settings, &node.settings()) {
+            return Err(Error::Superseded);
+        }
+        let here = LocalHost { host: &node.host, boot: &node.boot };
+        let mut unrecovered = Vec::new();
+        if !only_to_borrow {
+            unrecovered = recover_journals(&node.folder, here, &settings, &stored.jobs);
+            let open = stored.jobs.iter().filter_map(|job| job.open.as_ref());
+            for open in open.filter(|open| open.waiting.is_some() && open.run.host == node.host) {
+                node.waits.note_stored(open.run.id, open.waiting.clone());
+            }
+        }
+        node.mailboxes.stats.send(StatsMessage::HeapChurn(stored.jobs.len()));
+        let context = LoadContext {
+            settings: &settings,
+            here,
+            evidence: &|run| {
+                let is_unrecovered = unrecovered.contains(&run.id);
+                if is_unrecovered {
+                    LocalEvidence::Journal
+                } else {
+                    ledger::trace(&node.folder, run)
+                }
+            },
+            is_silent: &|host| silence.confirms_silence(host),
+            announced: node.folder.announced(id),
+            now: host::now(),
+        };
+        let (state, effects) = InstanceState::load(stored, &context);
+        let outcome = StepOutcome { has_read_the_store: true, ..StepOutcome::default() };
+        let mut stepper = Box::new(Self { state, unrecovered, outcome, settings, parents });
+        stepper.carry_out(node, effects);
+        stepper.archive(node);
+        Ok(stepper)
+    }
+
+    /// Reads again whatever may have changed since the last step.
+    pub async fn refresh(mut self: Box<Self>, node: &Node, input: &StepInput) -> Result<Box<Self>> {
+        let (id, view) = (self.state.id(), node.view());
+        let reread = self
+            .state
+            .must_reread(input, &self.standing(node), |id| view.instances.contains_key(&id));
+        if reread == Reread::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
+            drop(self);
+            return Self::take(node, id, false).await;
+        } else if reread == Reread::Dependencies {
+            let dependencies = node.store.dependencies(id, &self.parents).await;
+            self.state
+                .update_dependencies(dependencies.inspect_err(|error| node.note_failure(error))?);
+        }
+        Ok(self)
+    }
+
+    pub async fn step(&mut self, node: &Node, input: StepInput, has_daemon: bool) -> Result<()> {
+        match self.state.step(input, &NodeStanding { has_daemon, ..self.standing(node) }) {
+            None => {}
+            Some(StepWrite::Report(ended)) => {
+                node.note_write(node.store.report(self.state.id(), &ended).await)?;
+                node.wake_other_nodes();
+                for run in &ended {
+                    announce::reported(&self.state.lane, run);
+                }
+            }
+            Some(StepWrite::Commit(commit)) => {
+                if !self.outcome.has_read_the_store && !commit.changes.starts.is_empty() {
+                    self.outcome.ledger_position =
+                        LedgerPosition::now(&node.folder, node.folder.noted_run());
+                }
+                let opened = store(node, &commit).await?;
+                opened.values().max().inspect(|highest| node.folder.note_run(**highest));
+                self.outcome.has_answered = commit.answers().next().is_some();
+                let effects = self.state.committed(&commit, &opened, &node.identity());
+                self.carry_out(node, effects);
+                announce::examined(node, &self.state.lane, &commit.changes.states);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn standing<'a>(&self, node: &'a Node) -> NodeStanding<'a> {
+        let id = self.state.id();
+        NodeStanding {
+            now: host::now(),
+            uptime: host::uptime(),
+            // A container's first process begins with a start of the container, which is its boot.
+            boot: if host::is_init() { &node.id } else { &node.boot },
+            in_cluster: node.in_cluster(),
+            may_start: node.may_start(id),
+            may_hold: node.may_hold(id),
+            has_share: node.has_share(id),
+            has_daemon: true,
+            epoch: node.instance_control(id).map_or(0, |control| control.epoch),
+        }
+    }
+
+    pub fn is_holder(&self) -> bool {
+        self.state.access == InstanceAccess::Holder
+    }
+
+    /// Apart from the other effects, so that it delays no start.
+    pub fn archive(&mut self, node: &Node) {
+        self.outcome.closed.drain(..).for_each(|past| ledger::archive(&node.folder, &past));
+    }
+
+    fn carry_out(&mut self, node: &Node, effects: StepEffects) {
+        let StepEffects { events, commit, opened, messages, not_repeated } = effects;
+        for (to, message) in messages {
+            if !node.tell_instance(to, InstanceMessage::Sibling(message)) || !node.has_share(to) {
+                node.wake_other_nodes();
+            }
+        }
+        let (lane, mut output_bytes) = (&self.state.lane, 0);
+        for event in events {
+            announce::event(node, lane, &event);
+            if let InstanceEvent::RunEnded(end) = event
+                && end.run.host == node.host
+            {
+                output_bytes += end.ending.output_bytes;
+                self.outcome.closed.push(PastRun {
+                    run: end.run,
+                    job: end.job,
+                    ending: Some(end.ending),
+                });
+            }
+        }
+        commit.inspect(|number| node.folder.note_announced(self.state.id(), *number));
+        if !self.outcome.closed.is_empty() {
+            node.mailboxes.stats.send(StatsMessage::HeapChurn(self.outcome.closed.len()));
+        }
+        if output_bytes > 0 {
+            node.mailboxes.stats.send(StatsMessage::OutputKept(output_bytes));
+        }
+        for (job, attempt) in &not_repeated {
+            announce::not_repeated(node, job, *attempt);
+        }
+        self.outcome.needs_another_step = !not_repeated.is_empty();
+        self.outcome.opened.extend(opened);
+    }
+}
+
+async fn store(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
+    let (identity, began) = (node.identity(), Instant::now());
+    loop {
+        match node.note_write(node.store.commit(commit.clone(), &identity).await) {
+            Err(Error::Busy(_)) if began.elapsed() < DECISION_KEEPS => {}
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What an instance's commit has made true. Log lines, alerts, pings and wake-ups follow from these.
+//! They are stored with the commit until they are known to be announced, so a new field needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CommandText, Ending, OpenRun, SkipReason, Successes};
+use crate::time::{Duration, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InstanceEvent {
+    RunEnded(Box<RecordedEnd>),
+    Skipped {
+        job: String,
+        first: Time,
+        count: u64,
+        reason: SkipReason,
+    },
+    CycleEnded(Duration),
+    /// The schedule had gone by this time, and the clock is now far behind it.
+    ClockMistake(Time),
+    /// The instance's own state could not be read, and has begun afresh.
+    LaneStateLost,
+    CommandAnswered(AnsweredCommand),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordedEnd {
+    pub run: OpenRun,
+    pub job: String,
+    pub ending: Ending,
+    /// When the next attempt is due, if there is one.
+    pub retry_at: Option<Time>,
+    pub successes: Successes,
+    /// What the job's run before this one lacked.
+    pub lacked_before: Option<String>,
+}
+
+/// A row of `lancio_commands` that has no answer yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PendingCommand {
+    pub id: i64,
+    pub text: CommandText,
+    pub issued_by: Option<String>,
+    /// By the database's clock, which also stamped it.
+    #[serde(skip)]
+    pub is_an_hour_old: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnsweredCommand {
+    pub command: PendingCommand,
+    /// What was done, or why it was refused.
+    pub answer: Result<String, String>,
+}

@@ -1,0 +1,209 @@
+//! Sorts pending commands into what can be stored together, and applies those for jobs to a lane.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use super::{InstanceState, NodeStanding};
+use crate::model::{
+    AnsweredCommand, Ending, InstanceEvent, InstanceId, Instruction, JobInstruction, JobKey,
+    Outcome, PendingCommand,
+};
+use crate::settings::Settings;
+use crate::store::{ControlChange, EndedRun};
+use crate::time::spell;
+
+/// Looking for a similar name takes as long as reading every job.
+const MOST_SUGGESTIONS: usize = 10;
+
+/// A command for one job, on its way to that job's instance.
+#[derive(Clone, Debug)]
+pub struct JobOrder {
+    pub command: PendingCommand,
+    job: String,
+    instruction: JobInstruction,
+    /// False for a job that has left the file, and can only have its run ended.
+    is_configured: bool,
+}
+
+/// The oldest pending commands. Taken in the order of these fields, they are taken in order of id,
+/// but for commands that cannot affect each other.
+#[derive(Default)]
+pub struct CommandBatch {
+    /// The commands for the whole company, and every refusal that needs no lane.
+    pub controls: ControlChange,
+    /// With whether it is forced. It ends a batch, since those behind it go by the new file.
+    pub reload: Option<(PendingCommand, bool)>,
+    pub jobs: BTreeMap<InstanceId, Vec<JobOrder>>,
+}
+
+impl CommandBatch {
+    /// `running` has the instance of each job with an open run, and `only` those that the node was told to run.
+    pub fn take_from(
+        pending: &mut VecDeque<PendingCommand>,
+        settings: &Settings,
+        running: &HashMap<String, InstanceId>,
+        only: &BTreeSet<InstanceId>,
+    ) -> Self {
+        let (mut batch, mut unknown) = (Self::default(), 0);
+        let configured: HashMap<_, _> =
+            settings.jobs.iter().map(|job| (&job.name, job.instance)).collect();
+        while let Some(command) = pending.pop_front() {
+            let instruction = instruction_of(&command);
+            let ends_a_run = instruction.as_ref().is_ok_and(Instruction::ends_a_run);
+            let answer = match instruction {
+                Err(refusal) => Err(refusal),
+                Ok(Instruction::Job(job, instruction)) => {
+                    let own = configured.get(&job);
+                    if let Some(&id) = own.or(running.get(&job).filter(|_| ends_a_run)) {
+                        let order =
+                            JobOrder { command, job, instruction, is_configured: own.is_some() };
+                        batch.jobs.entry(id).or_default().push(order);
+                        continue;
+                    }
+                    unknown += 1;
+                    Err(settings.no_such_job(&job, unknown <= MOST_SUGGESTIONS))
+                }
+                Ok(_) if !batch.jobs.is_empty() => {
+                    pending.push_front(command);
+                    break;
+                }
+                Ok(Instruction::Reload { force }) => {
+                    batch.reload = Some((command, force));
+                    break;
+                }
+                Ok(instruction) => fold(&mut batch.controls, &instruction, settings, only),
+            };
+            batch.controls.answers.push(AnsweredCommand { command, answer });
+        }
+        batch
+    }
+}
+
+fn instruction_of(command: &PendingCommand) -> Result<Instruction, String> {
+    let instruction = command.text.parse()?;
+    if instruction.expires() && command.is_an_hour_old {
+        return Err("it expired after waiting an hour for a daemon".into());
+    }
+    Ok(instruction)
+}
+
+fn fold(
+    change: &mut ControlChange,
+    instruction: &Instruction,
+    settings: &Settings,
+    only: &BTreeSet<InstanceId>,
+) -> Result<String, String> {
+    Ok(match *instruction {
+        Instruction::Switch { on } => {
+            change.switch_on = Some(on);
+            let state = if on { "on" } else { "off: running jobs finish, and nothing starts" };
+            format!("the switch is {state}")
+        }
+        Instruction::StopNodes => {
+            change.counts.stops += 1;
+            "stopping: no new jobs will start, and every node exits when its running ones finish"
+                .into()
+        }
+        Instruction::StopInstance(id) => {
+            change.stopped.insert(settings.instance(id)?.id, true);
+            format!("instance {id} stops once its running jobs end")
+        }
+        Instruction::StartInstance(id) => {
+            change.stopped.insert(settings.instance(id)?.id, false);
+            if only.is_empty() || only.contains(&id) {
+                format!("instance {id} is started")
+            } else {
+                format!(
+                    "instance {id} may run again, in a node that names it or runs every instance"
+                )
+            }
+        }
+        Instruction::Heartbeat(every) => {
+            change.heartbeat = Some(every);
+            format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)))
+        }
+        Instruction::Reload { .. } | Instruction::Job(..) => unreachable!("the caller takes these"),
+    })
+}
+
+impl InstanceState {
+    /// Adds the answers to `events`, and released runs to `ended`. Returns whether any sets an override.
+    pub(super) fn obey(
+        &mut self,
+        orders: Vec<JobOrder>,
+        node: &NodeStanding,
+        ended: &mut Vec<EndedRun>,
+        events: &mut Vec<InstanceEvent>,
+    ) -> bool {
+        if orders.is_empty() {
+            return false;
+        }
+        let mut keys: HashMap<_, _> =
+            orders.iter().map(|order| (order.job.clone(), None)).collect();
+        for (key, name) in self.lane.names() {
+            // A job of the file comes before one that had its name, and is still running.
+            keys.get_mut(name).map(|found| found.get_or_insert(key));
+        }
+        let mut sets_overrides = false;
+        for order in orders {
+            let key = keys[&order.job]
+                .filter(|key| self.lane.is_configured(*key) || !order.is_configured);
+            let job = &order.job;
+            let answer = match key {
+                Some(key) if self.unreadable.contains_key(&key) => {
+                    Err(format!("the database's record of {job} cannot be read: see `lancio why`"))
+                }
+                Some(key) => self.obey_one(key, &order, node, ended, events),
+                None if order.is_configured => {
+                    Err(format!("this node's file disagrees with the store about {job}"))
+                }
+                None => Err(format!("there is no job named {job:?}")),
+            };
+            sets_overrides |= answer.is_ok() && order.instruction.sets_an_override();
+            events.push(InstanceEvent::CommandAnswered(AnsweredCommand {
+                command: order.command,
+                answer,
+            }));
+        }
+        sets_overrides
+    }
+
+    fn obey_one(
+        &mut self,
+        key: JobKey,
+        JobOrder { job, instruction, .. }: &JobOrder,
+        node: &NodeStanding,
+        ended: &mut Vec<EndedRun>,
+        events: &mut Vec<InstanceEvent>,
+    ) -> Result<String, String> {
+        let (id, answer) = (self.id(), self.lane.obey(key, *instruction, node.now)?);
+        Ok(match instruction {
+            JobInstruction::Trigger { .. } if self.is_stopped => {
+                format!("{job} waits for `lancio start {id}`: its instance is stopped")
+            }
+            JobInstruction::Trigger { .. } if !node.has_daemon => {
+                format!("no daemon runs instance {id}: {job} will run once one does")
+            }
+            JobInstruction::Cancel if !node.has_daemon && self.lane.job_state(key).cancelling => {
+                format!("no daemon runs instance {id}: {job} will be stopped once one does")
+            }
+            JobInstruction::Cancel if !node.has_daemon => {
+                format!("{answer}; no daemon runs instance {id}")
+            }
+            JobInstruction::Release => {
+                let mut released =
+                    self.remote_runs.extract_if(.., |_, remote| remote.run.job == key);
+                let (_, remote) = released.next().ok_or(
+                    "its run is on this host, which can tell whether it lives: use `cancel`",
+                )?;
+                drop(released);
+                let lost = Ending::new(Outcome::Lost, remote.run.started, node.now);
+                let run =
+                    EndedRun::new(remote.run, lost.because("an operator released it"), &self.zone);
+                events.push(self.record_end(&run, node.now));
+                ended.push(run);
+                answer
+            }
+            _ => answer,
+        })
+    }
+}

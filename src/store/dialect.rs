@@ -1,0 +1,44 @@
+//! The pieces of SQL that the two databases spell differently.
+
+use super::values::Param;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+impl Dialect {
+    /// An expression for the database's clock, in microseconds.
+    pub fn clock(self) -> &'static str {
+        match self {
+            Self::Sqlite => "cast((julianday('now') - 2440587.5) * 86400e6 as bigint)",
+            Self::Postgres => "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
+        }
+    }
+
+    /// SQLite has one writer at a time, so there is nothing to lock.
+    pub fn for_update(self) -> &'static str {
+        if self == Self::Postgres { "for update" } else { "" }
+    }
+
+    pub fn skip_locked(self) -> &'static str {
+        if self == Self::Postgres { "for update skip locked" } else { "" }
+    }
+
+    /// A condition: the column is among the numbers that [`Self::ids`] made into `$2`.
+    pub fn is_among_ids(self, column: &str) -> String {
+        match self {
+            Self::Sqlite => format!("{column} in (select value from json_each($2))"),
+            Self::Postgres => format!("{column} = any($2::bigint[])"),
+        }
+    }
+
+    pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Param {
+        let list = ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",");
+        Param::from(match self {
+            Self::Sqlite => format!("[{list}]"),
+            Self::Postgres => format!("{{{list}}}"),
+        })
+    }
+}
