@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use crate::stamp_program;
 use crate::support::{Daemon, Db, Postgres, Site};
+use crate::{stamp_program, stamps_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contender {
@@ -53,7 +53,12 @@ impl Contender {
     }
 
     pub fn is_available(self) -> bool {
-        self != Self::Supercronic || Command::new("supercronic").arg("-version").output().is_ok()
+        match self {
+            Self::Supercronic => Command::new("supercronic").arg("-version").output().is_ok(),
+            Self::Released(_) => std::env::var_os("RELEASED_LANCIO").is_some(),
+            Self::ApScheduler => std::env::var_os("BENCH_PYTHON").is_some(),
+            _ => true,
+        }
     }
 
     /// For one that is a lancio.
@@ -112,13 +117,7 @@ impl Contender {
 impl Running {
     /// In the order in which they were written.
     pub fn stamps(&self) -> Vec<Duration> {
-        let bytes = std::fs::read(self.site.path("stamps")).unwrap_or_default();
-        bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|stamp| Duration::from_nanos(u64::from_le_bytes(*stamp)))
-            .collect()
+        stamps_in(&self.site.path("stamps"))
     }
 
     /// For each time that all the jobs ran, how many milliseconds late the last one started.

@@ -62,7 +62,8 @@ pub fn one_job() {
 
     heading("A serial instance: from one job's stamp, just before its exit, to the next one's");
     let both = |db| [(Lancio(db), db), (Released(db), db)];
-    for (contender, db) in [Db::Sqlite, Db::Postgres].into_iter().flat_map(both) {
+    let cases = [Db::Sqlite, Db::Postgres].into_iter().flat_map(both);
+    for (contender, db) in cases.filter(|(contender, _)| contender.is_available()) {
         let task = Task { jobs: 300, period: Duration::from_hours(24), phase: Duration::ZERO };
         let site = durable_site(
             db,

@@ -1,23 +1,33 @@
 //! The scheduler beside its peers. Arguments choose among the parts named in `main`.
+//!
+//! `BENCH_LANCIO` names a binary to measure in place of the one that was built with the benchmark.
+//! With it, `cargo test --bench scheduler -- PART` needs no release build.
 
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../../suite/support/mod.rs"]
 mod support;
 
+mod commands;
 mod contenders;
+mod delay;
+mod deployment;
 mod footprint;
 mod lateness;
 mod open_runs;
 mod processes;
 mod scale;
+mod sustained;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let parts: [(_, fn()); _] = [
         ("one", lateness::one_job),
         ("burst", lateness::bursts),
+        ("sustained", sustained::starts),
+        ("commands", commands::flood),
         ("memory", footprint::idle),
         ("open", open_runs::under_this_build),
         ("upgrade", open_runs::under_the_last_release),
@@ -49,4 +59,11 @@ fn percentile(samples: &[f64], hundredths: usize) -> f64 {
 
 fn stamp_program() -> PathBuf {
     support::example("stamp")
+}
+
+/// Times since 1970, in the order in which they were written.
+fn stamps_in(file: &Path) -> Vec<Duration> {
+    let bytes = std::fs::read(file).unwrap_or_default();
+    let stamps = bytes.as_chunks().0.iter();
+    stamps.map(|stamp| Duration::from_nanos(u64::from_le_bytes(*stamp))).collect()
 }

@@ -42,6 +42,16 @@ pub fn cpu_seconds(pids: &[u32]) -> f64 {
     pids.iter().copied().flat_map(threads).filter_map(nanoseconds).sum::<f64>() / 1e9
 }
 
+/// With the children that they have reaped, to a hundredth of a second each.
+pub fn cpu_seconds_with_children(pids: &[u32]) -> f64 {
+    let hundredths = |pid: &u32| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(4);
+        times.map(|time| time.parse::<f64>().ok()).sum::<Option<f64>>()
+    };
+    pids.iter().filter_map(hundredths).sum::<f64>() / 100.0
+}
+
 /// In KiB: what the whole machine has given to processes, and to the kernel's records of them.
 pub fn taken_of_the_machine() -> u32 {
     let names = ["AnonPages", "KernelStack", "PageTables", "Slab"];

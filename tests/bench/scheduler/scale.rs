@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use crate::contenders::{idle_jobs, numbered};
-use crate::support::{Daemon, LANCIO, Ran, Site, time};
+use crate::support::{Daemon, Ran, Site, time};
 use crate::{heading, percentile};
 
 const TRIALS: usize = 5;
@@ -102,7 +102,7 @@ pub fn limits() {
         site.write("inner.toml", "include = 'deeper.toml'");
         let input =
             if limit.contains("item") { "head -c 200M /dev/zero | tr '\\0' x" } else { "echo x" };
-        let capped = format!("{input} | {} {LANCIO} {arguments}", CAPS.join(" "));
+        let capped = format!("{input} | {} \"$LANCIO\" {arguments}", CAPS.join(" "));
         let (ran, (seconds, memory)) = measured(&site, Command::new("sh").args(["-c", &capped]));
         let message = ran.stderr.lines().find(|line| !line.is_empty()).unwrap_or_default();
         println!("  {limit:26}{seconds:6.2} s {memory:6.1} MiB  exit {}: {message:.90}", ran.code);

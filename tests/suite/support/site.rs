@@ -10,6 +10,11 @@ use super::{Value, wait_for, wait_until};
 
 pub const LANCIO: &str = env!("CARGO_BIN_EXE_lancio");
 
+/// A benchmark may be pointed at another build.
+fn binary() -> String {
+    std::env::var("BENCH_LANCIO").unwrap_or_else(|_| LANCIO.into())
+}
+
 /// `./hold GATE` notes its pid in `GATE.pids`, then runs until the test opens the gate or is over.
 const HOLD: &str = r#"#!/bin/sh
 echo $$ >> "$1.pids"
@@ -169,14 +174,14 @@ $mail" >> "${0%/*}/mailed""#;
         command
             .current_dir(self.folder.path())
             .env("TZ", "UTC")
-            .env("LANCIO", LANCIO)
+            .env("LANCIO", binary())
             .envs(self.env.clone());
         command
     }
 
     /// The arguments are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = self.program(LANCIO);
+        let mut command = self.program(&binary());
         command.args(arguments.split_whitespace());
         command
     }
