@@ -25,7 +25,7 @@ fn burst(receiver: &Receiver, kind: &str, is_reminder: bool) -> Vec<Value> {
 fn failures_reminders_and_recoveries_of_many_jobs_are_counted_in_a_few_messages() {
     let receiver = Receiver::up();
     let jobs = (0..JOBS).map(|n| {
-        format!("[[job]]\nname = 'j{n}'\ncommand = ['test', '-e', 'fixed']\ncooldown = '10d'\n")
+        format!("[[job]]\nname = 'j{n}'\ncommand = ['test', '-e', 'fixed']\ncooldown = '2d'\n")
     });
     let others = "[[alert]]\nmail = 'root'\n[[alert]]\ncommand = 'cat >> input'\n";
     let instance = "heartbeat = '1h'\n[[instance]]\nid = 0\nconcurrency = 8\n";
@@ -53,7 +53,7 @@ fn failures_reminders_and_recoveries_of_many_jobs_are_counted_in_a_few_messages(
     assert_eq!(burst(&receiver, "failed", true).len(), 1);
 
     site.write("fixed", "");
-    site.set_clock("2027-01-20T10:00:00Z");
+    site.set_clock("2027-01-07T10:00:00Z");
     site.lancio("reload").succeeded();
     burst(&receiver, "recovered", false);
     assert_eq!(site.events("alert.dropped"), [Value::Null; 0]);
