@@ -6,7 +6,7 @@ use crate::import::input::quoted;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-pub(super) enum CalendarRule<'a> {
+pub(super) enum CrontabLine<'a> {
     Blank,
     Comment(&'a str),
     Variable { name: &'a str, value: &'a str },
@@ -21,7 +21,7 @@ pub(super) struct CrontabEntry<'a> {
     pub command: &'a str,
 }
 
-impl<'a> CalendarRule<'a> {
+impl<'a> CrontabLine<'a> {
     pub fn parse(line: &'a str, owner: &'a CrontabOwner) -> Result<Self> {
         if line.contains('\0') {
             return Err("a crontab cannot hold NUL; for UTF-16 give --encoding utf-16le".into());
@@ -38,12 +38,12 @@ impl<'a> CalendarRule<'a> {
 }
 
 /// Cron expands nothing in a value, and knows no escapes or comments there.
-fn variable(line: &str) -> Option<CalendarRule<'_>> {
+fn variable(line: &str) -> Option<CrontabLine<'_>> {
     let (name, value) = line.split_once('=')?;
     let (name, value) = (name.trim_matches(BLANKS), value.trim_matches(BLANKS));
     let name = unquoted(name).or(Some(name).filter(|name| !name.contains(BLANKS)))?;
     (!name.is_empty())
-        .then(|| CalendarRule::Variable { name, value: unquoted(value).unwrap_or(value) })
+        .then(|| CrontabLine::Variable { name, value: unquoted(value).unwrap_or(value) })
 }
 
 fn unquoted(text: &str) -> Option<&str> {

@@ -18,7 +18,7 @@ use super::{ImportOptions, ImportedConfig, Result};
 use crate::model::Job;
 use crate::schedule;
 use crate::settings::zone_named;
-use line::{CalendarRule, CrontabEntry};
+use line::{CrontabEntry, CrontabLine};
 use mail::JobsByRecipients;
 
 /// Shorter than the login `PATH` that a job with a `user` would get.
@@ -38,20 +38,20 @@ pub fn import(
     let mut reader = CrontabReader::new(target);
     for (number, text) in (1..).zip(input.text.lines()) {
         let place = input.line(number);
-        match CalendarRule::parse(text, owner).map_err(|cause| place.error(cause))? {
-            CalendarRule::Comment(comment) if line::is_prose(comment) => {
+        match CrontabLine::parse(text, owner).map_err(|cause| place.error(cause))? {
+            CrontabLine::Comment(comment) if line::is_prose(comment) => {
                 reader.comments.push(comment)
             }
-            CalendarRule::Comment(comment) => {
+            CrontabLine::Comment(comment) => {
                 reader.keep_comments();
                 reader.draft.comment(comment);
             }
-            CalendarRule::Blank => reader.keep_comments(),
-            CalendarRule::Variable { name, value } => {
+            CrontabLine::Blank => reader.keep_comments(),
+            CrontabLine::Variable { name, value } => {
                 reader.keep_comments();
                 reader.set(place, name, value).map_err(|cause| place.error(cause))?;
             }
-            CalendarRule::Entry(entry) => {
+            CrontabLine::Entry(entry) => {
                 let job = reader.job(place, &entry).map_err(|cause| place.error(cause))?;
                 reader.draft.add_job(place, job)?;
             }
