@@ -99,7 +99,8 @@ impl AlertActor {
         };
         let (settings, host) = (node.settings(), node.host.clone());
         let round = on_a_thread(move || {
-            let problems = settings.alerts.ping.as_ref().map(|_| settings.folder().troubles());
+            let problems =
+                settings.alerts.ping.as_ref().map(|_| settings.folder().health_problems());
             let open = || Some(Box::new(AlertDispatcher::open(duty?, settings, host)));
             let mut dispatcher = dispatcher.or_else(open)?;
             let due = block_on(dispatcher.round(inputs));

@@ -143,7 +143,7 @@ async fn shut_down(node: &Node, state: &RefCell<SupervisorState>, result: &Resul
         node.store.close().await;
     };
     let _ = tokio::time::timeout(SIGN_OFF_PATIENCE, leave).await;
-    node.wake_socket.take_down();
+    node.wake_socket.unlink();
     node.wake_other_nodes();
     // The actors let go of their runs when their tasks are next polled.
     tokio::task::yield_now().await;

@@ -60,7 +60,7 @@ impl Node {
         let settings = publisher.settings.borrow().clone();
         let (folder, log) = (settings.folder(), Log::start(&settings)?);
         let in_folder = |error| settings.folder_error(&error);
-        let socket = Rc::new(folder.put_up_wake_socket().map_err(in_folder)?);
+        let socket = Rc::new(folder.bind_wake_socket().map_err(in_folder)?);
         let problems = HealthProblems::new(socket.clone()).map_err(in_folder)?;
         let alerts = AlertInbox::new(publisher.settings.subscribe());
         Ok(Self {
@@ -174,7 +174,7 @@ impl Node {
     }
 
     pub fn wake_other_nodes(&self) {
-        self.folder.ring_nodes(Some(&self.wake_socket));
+        self.folder.wake_nodes(Some(&self.wake_socket));
         self.mailboxes.other_hosts.notify_one();
     }
 

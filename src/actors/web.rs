@@ -57,8 +57,8 @@ impl WebActor {
                 info!(event = "web.started", %address, "the web page is on; `lancio web` prints its link");
             }
             Err(cause) => {
-                let standing = reported.filter(|(before, _)| *before == cause);
-                let problem = standing.map_or_else(|| self.report(&cause), |(_, problem)| problem);
+                let ongoing = reported.filter(|(before, _)| *before == cause);
+                let problem = ongoing.map_or_else(|| self.report(&cause), |(_, problem)| problem);
                 self.failure = Some(ListenFailure { cause, duty, problem });
             }
         }

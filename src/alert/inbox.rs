@@ -69,7 +69,7 @@ impl AlertInbox {
         problems: &BTreeMap<String, HealthProblem>,
     ) {
         let instances: Vec<_> = only.iter().map(ToString::to_string).collect();
-        self.add_event(|| AlertEvent::of_troubles(instances.join(" "), problems, host::now()));
+        self.add_event(|| AlertEvent::of_problems(instances.join(" "), problems, host::now()));
     }
 
     pub fn run_started(&self, job: &Job) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tracing::{error, info};
 
-use super::news::{AlertContent, AlertEvent};
+use super::event::{AlertContent, AlertEvent};
 use crate::model::{InstanceId, OpenRun, RunId};
 use crate::settings::AlertKind;
 use crate::time::{Duration, Time, roughly};

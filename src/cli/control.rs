@@ -157,7 +157,7 @@ async fn give(
     if is_daemon_down && folder.database_marker().is_none() {
         folder.set_database_marker(&settings.database_marker())?;
     }
-    folder.ring_nodes(None);
+    folder.wake_nodes(None);
 
     let start = Instant::now();
     loop {

@@ -10,9 +10,9 @@
 //!     controls                the switch, stopped instances and overrides, in case of a restore
 //!     restarts                a byte for each restart of an actor
 //!     web-*                   the web server's two tokens, and its address
-//!     nodes/ID                a node's socket, with its posts and its other socket as ID.*
+//!     nodes/ID                a node's socket, with its notes and its other socket as ID.*
 //!     locks/NN                locked by the node that runs instance NN
-//!     alerts/                 the ledger of alerts, and the news that nodes leave for it
+//!     alerts/                 the state of the alerts, and the events that nodes leave for it
 //!     runs/ID                 the journal of a run whose end the store does not have yet
 //!     runs/after              the last run that is older than the folder
 //!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
@@ -114,12 +114,12 @@ impl Folder {
     }
 
     /// An error of one of its files, in words.
-    pub fn trouble(&self, error: &io::Error) -> String {
+    pub fn describe_error(&self, error: &io::Error) -> String {
         format!("cannot use the state folder {}: {error}", self.path.display())
     }
 
     /// The files from which commands learn what the daemon has loaded.
-    pub fn descriptions(&self) -> [PathBuf; 2] {
+    pub fn loaded_settings_paths(&self) -> [PathBuf; 2] {
         [self.path.join("configuration"), self.database_marker_path()]
     }
 

@@ -15,8 +15,8 @@ use super::Folder;
 use crate::model::HealthProblem;
 
 const RESTARTS: &str = "restarts";
-/// The extension of the socket on which a node tells its troubles.
-const TROUBLES: &str = "troubles";
+/// The extension of the socket on which a node tells its problems.
+const PROBLEMS_EXTENSION: &str = "troubles";
 /// A node that takes longer is frozen, which its missing heartbeats show.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -50,25 +50,25 @@ impl WakeSocket {
     }
 
     /// In a folder that was made anew.
-    pub fn put_up_again(&self) -> io::Result<()> {
+    pub fn bind_again(&self) -> io::Result<()> {
         self.socket.replace(self.folder.bind(&self.name)?);
         Ok(())
     }
 
     /// For those who ask what is wrong with the node.
     pub fn listen(&self) -> io::Result<UnixListener> {
-        let path = self.path.with_extension(TROUBLES);
+        let path = self.path.with_extension(PROBLEMS_EXTENSION);
         let _ = fs::remove_file(&path);
         let listener = self
             .folder
-            .with_short_path(&format!("{}.{TROUBLES}", self.name), UnixListener::bind)?;
+            .with_short_path(&format!("{}.{PROBLEMS_EXTENSION}", self.name), UnixListener::bind)?;
         fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map(|()| listener)
     }
 
-    /// Replaces the earlier post of that kind.
-    pub fn post(&self, post: NodeNote, text: &str) {
-        // A post is only a hint, and a full disk is reported by whatever it holds up.
-        let _ = super::replace(&self.path.with_extension(post.as_ref()), text.as_bytes(), 0o600);
+    /// Replaces the earlier note of that kind.
+    pub fn set_note(&self, note: NodeNote, text: &str) {
+        // A note is only a hint, and a full disk is reported by whatever it holds up.
+        let _ = super::replace(&self.path.with_extension(note.as_ref()), text.as_bytes(), 0o600);
     }
 
     /// Appending needs no lock, so all the nodes of a host keep one count.
@@ -78,21 +78,21 @@ impl WakeSocket {
         let _ = file.and_then(|mut file| file.write_all(b"."));
     }
 
-    pub fn take_down(&self) {
+    pub fn unlink(&self) {
         remove(&self.path);
     }
 }
 
 fn remove(socket: &std::path::Path) {
-    for post in <NodeNote as strum::VariantArray>::VARIANTS {
-        let _ = fs::remove_file(socket.with_extension(post.as_ref()));
+    for note in <NodeNote as strum::VariantArray>::VARIANTS {
+        let _ = fs::remove_file(socket.with_extension(note.as_ref()));
     }
-    let _ = fs::remove_file(socket.with_extension(TROUBLES));
+    let _ = fs::remove_file(socket.with_extension(PROBLEMS_EXTENSION));
     let _ = fs::remove_file(socket);
 }
 
 impl Folder {
-    pub fn put_up_wake_socket(&self) -> io::Result<WakeSocket> {
+    pub fn bind_wake_socket(&self) -> io::Result<WakeSocket> {
         let name = super::random_id()?;
         let socket = self.bind(&name)?.into();
         for dead in self
@@ -105,11 +105,11 @@ impl Folder {
     }
 
     /// Wakes every node but `ours`.
-    pub fn ring_nodes(&self, ours: Option<&WakeSocket>) {
+    pub fn wake_nodes(&self, ours: Option<&WakeSocket>) {
         let others =
             self.node_names().filter(|name| ours.is_none_or(|ours| !ours.path.ends_with(name)));
         for socket in others.filter_map(|name| self.connect(&name).ok()) {
-            // If its queue is full, it has been rung already.
+            // If its queue is full, it has been woken already.
             let _ = socket.set_nonblocking(true).and_then(|()| socket.send(&[0]));
         }
     }
@@ -125,23 +125,23 @@ impl Folder {
         self.node_names().any(|name| self.connect(&name).is_ok())
     }
 
-    /// What the live nodes have posted, a line each.
-    pub fn posts(&self, post: NodeNote) -> Vec<String> {
+    /// What the live nodes have noted, a line each.
+    pub fn node_notes(&self, note: NodeNote) -> Vec<String> {
         let live = self.node_names().filter(|name| self.connect(name).is_ok());
-        let posts = live.filter_map(|name| {
-            fs::read_to_string(self.node_path(&name).with_extension(post.as_ref())).ok()
+        let notes = live.filter_map(|name| {
+            fs::read_to_string(self.node_path(&name).with_extension(note.as_ref())).ok()
         });
-        posts.flat_map(|post| post.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
+        notes.flat_map(|note| note.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
     }
 
     /// What is wrong with the live nodes, as they tell it.
-    pub fn troubles(&self) -> Vec<HealthProblem> {
+    pub fn health_problems(&self) -> Vec<HealthProblem> {
         let ask = |name: String| -> io::Result<Vec<HealthProblem>> {
             // Or it would wait, once enough others have asked a frozen node.
             let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
             let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
             let reach = |path| Ok(connect(&socket, &SocketAddrUnix::new(path)?)?);
-            self.with_short_path(&format!("{name}.{TROUBLES}"), reach)?;
+            self.with_short_path(&format!("{name}.{PROBLEMS_EXTENSION}"), reach)?;
             let (mut node, mut answer) = (UnixStream::from(socket), Vec::new());
             node.set_nonblocking(false)?;
             node.set_read_timeout(Some(ANSWER_PATIENCE))?;

@@ -222,7 +222,7 @@ impl RunLauncher {
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));
         }
-        let in_folder = |error| LaunchError::Shortage(self.folder.trouble(&error));
+        let in_folder = |error| LaunchError::Shortage(self.folder.describe_error(&error));
         self.progress.begin("writing to the state folder".into());
         let (drain, output) =
             OutputDrain::create(self.folder, self.pipe, self.output_total, prepared.masker.take())

@@ -93,7 +93,7 @@ fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
     let stopper = match shim.claim(run) {
         Ok(Some(stopper)) if stopper.record.ending.is_none() => stopper,
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            let cause = shim.folder.trouble(&error);
+            let cause = shim.folder.describe_error(&error);
             return shim.postpone(cause);
         }
         _ => return shim.report(&ShimReport::Done(None)),
@@ -217,14 +217,14 @@ impl Shim {
             }
             if count_at.take_if(|at| host::uptime() >= *at).is_some() {
                 drain.close_file();
-                self.folder.ring_nodes(None);
+                self.folder.wake_nodes(None);
             }
         }
         if drain.received == before {
             drain.remove();
         } else {
             drain.leave_to_be_counted();
-            self.folder.ring_nodes(None);
+            self.folder.wake_nodes(None);
         }
     }
 }

@@ -81,7 +81,8 @@ impl FolderRepair {
             && (!is_registered || folder.knows_runs_after().is_some())
         {
             let open = |path: PathBuf| Some((path.clone(), File::open(path).ok()?));
-            self.open_files.replace(folder.descriptions().into_iter().filter_map(open).collect());
+            self.open_files
+                .replace(folder.loaded_settings_paths().into_iter().filter_map(open).collect());
             return RepairOutcome::Unchanged;
         }
         let Ok(outcome) = self.remake() else { return RepairOutcome::Unchanged };
@@ -108,7 +109,7 @@ impl FolderRepair {
         }
         let has_new_socket = !self.wake_socket.is_in_place();
         if has_new_socket {
-            self.wake_socket.put_up_again()?;
+            self.wake_socket.bind_again()?;
             self.problems.serve()?;
         }
         Ok(RepairOutcome::Remade { has_new_socket })

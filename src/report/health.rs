@@ -18,8 +18,9 @@ pub struct HealthReport {
 
 /// A store that cannot be read is one more problem.
 pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> HealthReport {
-    let troubles =
-        snapshot.as_ref().map_or_else(|_| settings.folder().troubles(), |it| it.troubles.clone());
+    let troubles = snapshot
+        .as_ref()
+        .map_or_else(|_| settings.folder().health_problems(), |it| it.troubles.clone());
     let mut said = std::collections::HashSet::new();
     let texts = troubles.into_iter().map(|trouble| trouble.text);
     let mut problems: Vec<_> = texts.filter(|text| said.insert(text.clone())).collect();

@@ -45,7 +45,7 @@ fn absence_of_node(
     if row.is_some_and(InstanceRow::is_leased_but_silent) {
         Some(AbsenceReason::Silent)
     } else if let Some(pid) = folder.owner(id) {
-        let is_draining = || folder.posts(NodeNote::Draining).contains(&pid.to_string());
+        let is_draining = || folder.node_notes(NodeNote::Draining).contains(&pid.to_string());
         if is_beating {
             is_draining().then_some(AbsenceReason::Draining)
         } else {

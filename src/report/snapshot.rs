@@ -79,7 +79,7 @@ impl Snapshot {
                 .filter_map(|job| Some((job.listed.key, job.open_run()?.clone())))
                 .collect(),
             waiting: HashMap::new(),
-            troubles: folder.troubles(),
+            troubles: folder.health_problems(),
             unrecorded: HashMap::new(),
             hosts_in_sight,
             host,

@@ -23,14 +23,14 @@ impl Settings {
         // The nodes' sockets may have been removed with it.
         while is_missing() && (folder.has_live_node() || folder.daemons().next().is_some()) {
             if began.elapsed() > PATIENCE {
-                let trouble = folder.troubles().into_iter().next();
+                let trouble = folder.health_problems().into_iter().next();
                 return Err(format!(
                     "the database {} is missing, and its daemon has not made it again: {}",
                     path.display(),
                     trouble.map_or("see whether the daemon is frozen".into(), |it| it.text),
                 ));
             }
-            folder.ring_nodes(None);
+            folder.wake_nodes(None);
             std::thread::sleep(POLL);
         }
         Ok(())

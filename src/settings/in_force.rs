@@ -32,7 +32,11 @@ pub fn in_force(
     if let Some(DaemonSettings { settings, .. }) = search.daemon()? {
         // Of several nodes, only some may have reloaded.
         let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
-            || settings.folder().posts(NodeNote::Digest).iter().any(|it| *it != settings.digest)
+            || settings
+                .folder()
+                .node_notes(NodeNote::Digest)
+                .iter()
+                .any(|it| *it != settings.digest)
             || ConfigLocation::of(&settings.file)?.base != settings.base;
         return Ok(EffectiveSettings { settings, file_differs });
     }

@@ -87,7 +87,7 @@ async fn give(
 
     let issuer = request.peer_addr().map_or("web".into(), |peer| format!("web@{}", peer.ip()));
     let id = site.store().issue(&text, &issuer).await?;
-    settings.folder().ring_nodes(None);
+    settings.folder().wake_nodes(None);
     let start = Instant::now();
     while site.store().answer_to(id).await?.is_none() && start.elapsed() < PATIENCE {
         tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;

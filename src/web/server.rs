@@ -82,7 +82,7 @@ impl WebServer {
             let result = system.block_on(serve(listener, settings, stopped));
             // The port is free by now, so whichever node serves next can have both.
             drop(lock);
-            folder.ring_nodes(None);
+            folder.wake_nodes(None);
             match result {
                 Ok(()) => info!(event = "web.stopped", "the web server has stopped"),
                 Err(cause) => report(&its_alerts, &cause),

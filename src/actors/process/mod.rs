@@ -99,7 +99,7 @@ impl ProcessActor {
             }
             Err(error) => {
                 let step = self.step_in_question();
-                self.postpone(step, self.node.folder.trouble(&error), ctx);
+                self.postpone(step, self.node.folder.describe_error(&error), ctx);
                 return self.look_later(None, ctx);
             }
         };
@@ -206,7 +206,7 @@ impl ProcessActor {
                 // Another node has seen it to its end, which the instance will read in the store.
                 Ok(false) => return,
                 Err(error) => {
-                    return self.postpone(AwaitedStep::Begin, folder.trouble(&error), ctx);
+                    return self.postpone(AwaitedStep::Begin, folder.describe_error(&error), ctx);
                 }
             }
         }

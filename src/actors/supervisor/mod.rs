@@ -177,7 +177,7 @@ impl Handler<SupervisorMessage> for Supervisor {
                         event = "daemon.stopping",
                         cause, "starting nothing new; a second signal stops the waiting"
                     );
-                    node.wake_socket.post(NodeNote::Draining, &std::process::id().to_string());
+                    node.wake_socket.set_note(NodeNote::Draining, &std::process::id().to_string());
                 }
             }
             SupervisorMessage::CancelRuns { why } => {

@@ -84,7 +84,7 @@ pub(super) fn put_into_force(node: &Node, publisher: &ViewPublisher, settings: &
         view.next_settings.take_if(|next| Arc::ptr_eq(next, settings));
         view.is_registered = true;
     });
-    node.wake_socket.post(NodeNote::Digest, &settings.digest);
+    node.wake_socket.set_note(NodeNote::Digest, &settings.digest);
     node.log.apply(settings);
     node.mailboxes.control.wake();
     if is_first {

@@ -41,7 +41,7 @@ pub struct RunEnded {
 pub struct AlertContent {
     pub kind: AlertKind,
     pub job: Option<String>,
-    /// Those that one trouble holds up, for an alert that covers only some jobs.
+    /// Those that one problem holds up, for an alert that covers only some jobs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held_up: Vec<String>,
     pub summary: String,
@@ -55,9 +55,9 @@ pub struct AlertContent {
 }
 
 impl AlertEvent {
-    pub fn of_troubles(
+    pub fn of_problems(
         node: String,
-        troubles: &BTreeMap<String, HealthProblem>,
+        problems: &BTreeMap<String, HealthProblem>,
         now: Time,
     ) -> Self {
         let notice = |HealthProblem { holds_up, text }: &HealthProblem| {
@@ -69,7 +69,7 @@ impl AlertEvent {
                 ..AlertContent::new(AlertKind::Critical, text.clone(), now, "health")
             }
         };
-        let standing = troubles.iter().map(|(name, trouble)| (name.clone(), notice(trouble)));
+        let standing = problems.iter().map(|(name, problem)| (name.clone(), notice(problem)));
         Self::Troubles { node, standing: standing.collect() }
     }
 
