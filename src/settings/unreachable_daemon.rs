@@ -35,7 +35,9 @@ pub(super) fn explain(settings: &Settings, overrides: &SettingsOverrides) -> Opt
         ));
     }
     let is_of_file = |folder: &Folder| {
-        SavedConfig::in_folder(folder).is_some_and(|texts| texts.is_of(&settings.origin()))
+        // Its own folder has the file a moment before it has a database.
+        folder.path() != own.path()
+            && SavedConfig::in_folder(folder).is_some_and(|texts| texts.is_of(&settings.origin()))
     };
     let kept = super::earlier_state::kept_folders().into_iter().find(is_of_file)?;
     Some(format!(
