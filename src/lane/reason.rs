@@ -48,6 +48,9 @@ impl Lane {
         if entry.running.is_some() {
             return Reason::Running;
         }
+        if entry.is_held_back {
+            return Reason::Unavailable { lacks: "its stored state cannot be read".into() };
+        }
         if let Some(hold) = self.hold_on(job).filter(|_| !entry.is_urgent()) {
             return hold;
         }

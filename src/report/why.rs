@@ -165,7 +165,7 @@ impl WhyContext<'_> {
             return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
         };
         match reason {
-            Reason::Running if matches!(holds_up, HeldUp::Jobs(_)) => {
+            Reason::Running | Reason::Unavailable { .. } if matches!(holds_up, HeldUp::Jobs(_)) => {
                 let own = text.strip_prefix(&format!("{} cannot", self.lane.job(self.key).name));
                 ("blocked", own.map_or(text.clone(), |rest| format!("it cannot{rest}")))
             }

@@ -35,6 +35,7 @@ mod runs;
 mod signals;
 mod sqlite_file;
 mod state_folder;
+mod store_faults;
 mod supervision;
 mod upgrade;
 mod web;

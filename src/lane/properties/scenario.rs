@@ -24,7 +24,7 @@ pub struct Scenario {
 }
 
 #[derive(Clone, Debug)]
-pub enum Event {
+pub enum ScenarioEvent {
     Pass(Duration),
     Outage(Duration),
     ClockStep(Duration),
@@ -57,7 +57,7 @@ impl Scenario {
     }
 
     /// Also returns every occurrence that each job's timed schedules have had.
-    pub fn play(&self, events: &[Event]) -> (Rig, Vec<Vec<Time>>) {
+    pub fn play(&self, events: &[ScenarioEvent]) -> (Rig, Vec<Vec<Time>>) {
         let mut rig = self.rig();
         let mut ledgers: Vec<_> = self.jobs.iter().map(|_| Ledger::new(rig.now)).collect();
         for event in events {
@@ -65,16 +65,16 @@ impl Scenario {
             // Occurrences fall on whole seconds, so none is both before and after a change.
             let quiet_instant = rig.clock_reached + TICK * 2;
             match event {
-                Event::Pass(length) => rig.run_until(rig.now + *length),
-                Event::Outage(length) => rig.restart_at(rig.now + *length),
-                Event::ClockStep(step) => {
+                ScenarioEvent::Pass(length) => rig.run_until(rig.now + *length),
+                ScenarioEvent::Outage(length) => rig.restart_at(rig.now + *length),
+                ScenarioEvent::ClockStep(step) => {
                     rig.set_clock((rig.now + *step).max(rig.clock_reached - FURTHEST_BACK));
                 }
-                Event::Toggle(job) => {
+                ScenarioEvent::Toggle(job) => {
                     rig.run_until(quiet_instant);
                     rig.reconfigure(job.index(ledgers.len()), |job| job.enabled = !job.enabled);
                 }
-                Event::Reschedule(job, schedule) => {
+                ScenarioEvent::Reschedule(job, schedule) => {
                     let job = job.index(ledgers.len());
                     rig.run_until(quiet_instant);
                     if rig.jobs[job].schedule != *schedule {
@@ -166,14 +166,14 @@ pub fn scenarios() -> impl Strategy<Value = Scenario> {
     )
 }
 
-pub fn events() -> impl Strategy<Value = Vec<Event>> {
+pub fn events() -> impl Strategy<Value = Vec<ScenarioEvent>> {
     let event = prop_oneof![
-        6 => steps(1..60).prop_map(Event::Pass),
-        2 => steps(0..40).prop_map(Event::Outage),
-        2 => steps(-40..40).prop_map(Event::ClockStep),
-        1 => any::<prop::sample::Index>().prop_map(Event::Toggle),
+        6 => steps(1..60).prop_map(ScenarioEvent::Pass),
+        2 => steps(0..40).prop_map(ScenarioEvent::Outage),
+        2 => steps(-40..40).prop_map(ScenarioEvent::ClockStep),
+        1 => any::<prop::sample::Index>().prop_map(ScenarioEvent::Toggle),
         1 => (any::<prop::sample::Index>(), repeating_schedules())
-            .prop_map(|(job, schedule)| Event::Reschedule(job, schedule)),
+            .prop_map(|(job, schedule)| ScenarioEvent::Reschedule(job, schedule)),
     ];
     vec(event, 1..16)
 }

@@ -2,6 +2,7 @@
 
 use super::host::{LOG, STATE};
 use super::plan::Kind;
+use super::proxy::A_START;
 use super::rig::{DATABASE_DISK, Rig};
 use crate::outages::lock_out_writers;
 use crate::support::*;
@@ -47,10 +48,10 @@ fn a_start_whose_commit_goes_unanswered_is_begun_once() {
     let rig = cluster_with(&job("sync", "echo >> began", ""));
     let (site, host) = (&rig.site, &rig.hosts[0]);
     host.wait_for_event("instance.started");
-    host.proxy().cut_answer_to_next_start(true);
+    host.proxy().cut_answer_to_commit_of(Some(A_START));
     site.lancio("trigger sync").succeeded();
     assert_eq!(column(&site.wait_for_runs("sync", 1), "outcome"), json!(["succeeded"]));
-    assert!(!host.proxy().awaits_a_start(), "the proxy no longer recognises a start");
+    assert!(!host.proxy().awaits_a_commit(), "the proxy no longer recognises a start");
     assert_eq!(site.lines("began").len(), 1);
 }
 

@@ -17,7 +17,7 @@ mod namespace;
 mod operator;
 mod plan;
 mod process;
-mod proxy;
+pub mod proxy;
 mod repeater;
 mod rig;
 mod scale;

@@ -7,10 +7,6 @@ use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
-/// A run's outcome, as it stands in the JSON of the rows that start it.
-const START: &[u8] = br#","running","#;
-const COMMIT: &[u8] = b"commit\0";
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Link {
     #[default]
@@ -33,16 +29,21 @@ struct Network {
     link: Mutex<Link>,
     link_changed: Condvar,
     connections: Mutex<Vec<Weak<Connection>>>,
-    cuts_next_start: AtomicBool,
+    /// The next commit that follows this word loses its answer.
+    fatal_word: Mutex<Option<&'static str>>,
+    answer_bytes_until_freeze: Mutex<Option<usize>>,
 }
 
 struct Connection {
     client: TcpStream,
     server: TcpStream,
-    is_starting_a_run: AtomicBool,
+    has_sent_fatal_word: AtomicBool,
     loses_next_answer: AtomicBool,
     is_forgotten: AtomicBool,
 }
+
+/// Only a commit with a start is followed by a query in the same message.
+pub const A_START: &str = "commit;execute";
 
 impl Proxy {
     pub fn to(server_port: u16) -> Self {
@@ -76,13 +77,23 @@ impl Proxy {
         }
     }
 
-    /// Lets the next commit of a start through, and closes its connection in place of the answer.
-    pub fn cut_answer_to_next_start(&self, cuts: bool) {
-        self.network.cuts_next_start.store(cuts, SeqCst);
+    /// Lets the next commit of something with that word through, such as a run's outcome, and
+    /// closes its connection in place of the answer.
+    pub fn cut_answer_to_commit_of(&self, word: Option<&'static str>) {
+        *self.network.fatal_word.lock().unwrap() = word;
     }
 
-    pub fn awaits_a_start(&self) -> bool {
-        self.network.cuts_next_start.load(SeqCst)
+    pub fn awaits_a_commit(&self) -> bool {
+        self.network.fatal_word.lock().unwrap().is_some()
+    }
+
+    /// Freezes the link once the server has sent so much more.
+    pub fn freeze_after_answers_of(&self, bytes: usize) {
+        *self.network.answer_bytes_until_freeze.lock().unwrap() = Some(bytes);
+    }
+
+    pub fn link(&self) -> Link {
+        *self.network.link.lock().unwrap()
     }
 }
 
@@ -104,11 +115,11 @@ impl Network {
 
     fn join(self: Arc<Self>, client: TcpStream, server: TcpStream) {
         let _ = (client.set_nodelay(true), server.set_nodelay(true));
-        let [is_starting_a_run, loses_next_answer, is_forgotten] = Default::default();
+        let [has_sent_fatal_word, loses_next_answer, is_forgotten] = Default::default();
         let connection = Arc::new(Connection {
             client,
             server,
-            is_starting_a_run,
+            has_sent_fatal_word,
             loses_next_answer,
             is_forgotten,
         });
@@ -121,20 +132,24 @@ impl Network {
 
     fn carry_questions(&self, connection: &Connection) {
         self.carry(connection, [&connection.client, &connection.server], |bytes| {
-            let has = |part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
-            if has(START) {
-                connection.is_starting_a_run.store(true, SeqCst);
-            } else if bytes.ends_with(COMMIT) && connection.is_starting_a_run.swap(false, SeqCst) {
-                connection
-                    .loses_next_answer
-                    .store(self.cuts_next_start.swap(false, SeqCst), SeqCst);
+            let mut fatal_word = self.fatal_word.lock().unwrap();
+            let has_word = fatal_word.is_some_and(|word| contains_word(bytes, word));
+            connection.has_sent_fatal_word.fetch_or(has_word, SeqCst);
+            if contains_word(bytes, "commit") && connection.has_sent_fatal_word.swap(false, SeqCst)
+            {
+                connection.loses_next_answer.store(fatal_word.take().is_some(), SeqCst);
             }
             true
         });
     }
 
     fn carry_answers(&self, connection: &Connection) {
-        self.carry(connection, [&connection.server, &connection.client], |_| {
+        self.carry(connection, [&connection.server, &connection.client], |bytes| {
+            let mut left = self.answer_bytes_until_freeze.lock().unwrap();
+            *left = left.map(|left| left.saturating_sub(bytes.len()));
+            if left.take_if(|left| *left == 0).is_some() {
+                *self.link.lock().unwrap() = Link::Frozen;
+            }
             !connection.loses_next_answer.load(SeqCst)
         });
     }
@@ -175,4 +190,10 @@ impl Connection {
     fn close(&self) {
         let _ = (self.client.shutdown(Shutdown::Both), self.server.shutdown(Shutdown::Both));
     }
+}
+
+/// Not as the beginning of a longer one, as in `read committed`.
+fn contains_word(bytes: &[u8], word: &str) -> bool {
+    let goes_on = |at: usize| bytes.get(at + word.len()).is_some_and(u8::is_ascii_alphabetic);
+    memchr::memmem::find_iter(bytes, word).any(|at| !goes_on(at))
 }

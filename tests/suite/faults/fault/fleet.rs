@@ -7,18 +7,19 @@ use super::super::host::Host;
 use super::super::rig::Rig;
 use super::super::workload::{DOOMED, DOOMED_INSTANCE};
 use super::with_daemon;
+use crate::faults::proxy::A_START;
 use crate::support::*;
 
 /// On whichever host next starts a run.
 pub fn cut_commit_answer(rig: &Rig) -> bool {
     let (proxies, began) = (rig.hosts.iter().map(Host::proxy), Instant::now());
-    let has_struck = || proxies.clone().any(|proxy| !proxy.awaits_a_start());
-    proxies.clone().for_each(|proxy| proxy.cut_answer_to_next_start(true));
+    let has_struck = || proxies.clone().any(|proxy| !proxy.awaits_a_commit());
+    proxies.clone().for_each(|proxy| proxy.cut_answer_to_commit_of(Some(A_START)));
     while !has_struck() && began.elapsed() < Duration::from_secs(8) {
         sleep(Duration::from_millis(20));
     }
     let struck = has_struck();
-    proxies.for_each(|proxy| proxy.cut_answer_to_next_start(false));
+    proxies.for_each(|proxy| proxy.cut_answer_to_commit_of(None));
     struck
 }
 

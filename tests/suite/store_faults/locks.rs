@@ -1,0 +1,41 @@
+//! A lock that another client holds for some seconds is a delay, and no outage.
+
+use super::*;
+
+/// Longer than either database is asked to wait for a lock, and shorter than what counts as a stall.
+const SECONDS_HELD: usize = 6;
+
+fn two_instances(db: Db) -> (Site, Daemon) {
+    let config = [QUICK, &instances(2), &ticker("free", 0), &ticker("locked", 1)];
+    let site = Site::on(db, &config.concat());
+    let daemon = site.start();
+    (site, daemon)
+}
+
+#[test]
+fn a_writer_on_sqlite_only_delays() {
+    let (site, _daemon) = two_instances(Db::Sqlite);
+    let writer = OpenTransaction::after(&site, "begin immediate");
+    // The length of the fault: nothing happens meanwhile that could be waited for.
+    std::thread::sleep(std::time::Duration::from_secs(SECONDS_HELD as u64));
+    drop(writer);
+    ticks(&site, "locked", 2);
+    assert_eq!(critical_events(&site), [""; 0]);
+}
+
+#[test]
+fn a_locked_instance_on_postgres_is_the_only_one_to_wait() {
+    let (site, _daemon) = two_instances(Db::Postgres);
+    let lock = "begin; select id from lancio_stored_instances where id = 1 for update";
+    let locker = OpenTransaction::after(&site, lock);
+    let starts = || number(&site, "select count(*) from lancio_runs where job = 'locked'");
+    let before = starts();
+    for _ in 0..SECONDS_HELD {
+        ticks(&site, "free", 1);
+        assert_eq!(critical_events(&site), [""; 0]);
+    }
+    assert_eq!(starts(), before);
+    drop(locker);
+    ticks(&site, "locked", 1);
+    assert_eq!(critical_events(&site), [""; 0]);
+}
