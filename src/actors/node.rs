@@ -193,10 +193,12 @@ impl Node {
         result.inspect(|_| self.outage.note_write()).inspect_err(|error| self.note_failure(error))
     }
 
-    pub fn note_failure(&self, error: &store::Error) {
+    pub fn note_failure(&self, error: &store::StoreError) {
         match error {
-            store::Error::Superseded | store::Error::Conflict(_) => {}
-            store::Error::Unregistered => self.tell_supervisor(SupervisorMessage::RegisterAgain),
+            store::StoreError::Superseded | store::StoreError::Conflict(_) => {}
+            store::StoreError::Unregistered => {
+                self.tell_supervisor(SupervisorMessage::RegisterAgain)
+            }
             cause => {
                 if self.outage.note_failure(cause) {
                     self.mailboxes.supervisor.wake();

@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::step::{
     self, InstanceState, LoadContext, NodeStanding, Reread, StepEffects, StepInput, StepWrite,
 };
-use crate::store::{Commit, Error, InstanceAccess, OpenedRuns, Result, TakeRequest};
+use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoreError, TakeRequest};
 
 /// For so long, a decision that meets a lock is sent again as it is. After that it is made anew.
 const DECISION_KEEPS: Duration = Duration::from_secs(5);
@@ -58,7 +58,7 @@ impl Stepper {
         let stored =
             node.note_write(node.store.take(&request, &node.identity(), host::now()).await)?;
         if !Arc::ptr_eq(&settings, &node.settings()) {
-            return Err(Error::Superseded);
+            return Err(StoreError::Superseded);
         }
         let here = LocalHost { host: &node.host, boot: &node.boot };
         let mut unrecovered = Vec::new();
@@ -201,7 +201,7 @@ async fn store(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
     let (identity, began) = (node.identity(), Instant::now());
     loop {
         match node.note_write(node.store.commit(commit.clone(), &identity).await) {
-            Err(Error::Busy(_)) if began.elapsed() < DECISION_KEEPS => {}
+            Err(StoreError::Busy(_)) if began.elapsed() < DECISION_KEEPS => {}
             result => return result,
         }
     }

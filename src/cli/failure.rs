@@ -60,10 +60,10 @@ impl From<ConfigErrors> for CliError {
     }
 }
 
-impl From<store::Error> for CliError {
-    fn from(error: store::Error) -> Self {
+impl From<store::StoreError> for CliError {
+    fn from(error: store::StoreError) -> Self {
         match error {
-            store::Error::Refused(cause) => Self::Usage(cause),
+            store::StoreError::Refused(cause) => Self::Usage(cause),
             other => Self::Failed(other.to_string()),
         }
     }

@@ -54,12 +54,12 @@ impl DatabaseOutage {
     }
 
     /// Returns whether the outage begins with this.
-    pub fn note_failure(&self, error: &store::Error) -> bool {
+    pub fn note_failure(&self, error: &store::StoreError) -> bool {
         if self.is_ongoing() {
             return false;
         }
         let what = match error {
-            store::Error::Busy(_) => {
+            store::StoreError::Busy(_) => {
                 let since = self.busy_since.get().unwrap_or_else(Instant::now);
                 self.busy_since.set(Some(since));
                 if since.elapsed() < BUSY_PATIENCE {
@@ -67,7 +67,7 @@ impl DatabaseOutage {
                 }
                 "is kept waiting by"
             }
-            store::Error::Corrupt(_) => "cannot read",
+            store::StoreError::Corrupt(_) => "cannot read",
             _ => "has lost",
         };
         self.alerts.report(Incident::DatabaseLost { cause: &error.to_string() });

@@ -17,15 +17,17 @@ pub enum Error {
 }
 
 #[doc(hidden)]
-impl From<store::Error> for Error {
-    fn from(error: store::Error) -> Self {
+impl From<store::StoreError> for Error {
+    fn from(error: store::StoreError) -> Self {
         match error {
-            store::Error::Unavailable(cause) | store::Error::Busy(cause) => Self::Away(cause),
-            store::Error::Refused(_)
-            | store::Error::Corrupt(_)
-            | store::Error::Conflict(_)
-            | store::Error::Superseded
-            | store::Error::Unregistered => Self::Refused(error.to_string()),
+            store::StoreError::Unavailable(cause) | store::StoreError::Busy(cause) => {
+                Self::Away(cause)
+            }
+            store::StoreError::Refused(_)
+            | store::StoreError::Corrupt(_)
+            | store::StoreError::Conflict(_)
+            | store::StoreError::Superseded
+            | store::StoreError::Unregistered => Self::Refused(error.to_string()),
         }
     }
 }

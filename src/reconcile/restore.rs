@@ -13,7 +13,7 @@ use crate::model::{Controls, InstanceId, OpenRun, PastRun, RunId};
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
 use crate::step::{Restorer, stand_in};
-use crate::store::{Error, Result, Store, StoredJob};
+use crate::store::{Result, Store, StoreError, StoredJob};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
 /// The `named` instances have just been started.
@@ -68,7 +68,7 @@ async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Re
                 break;
             }
             match store.restore(&restoration).await {
-                Err(Error::Superseded) => {
+                Err(StoreError::Superseded) => {
                     restorer = Restorer::new(settings, store.restore_basis().await?)
                 }
                 result => break runs += result.map(|()| restoration.missing_runs())?,

@@ -2,7 +2,7 @@
 //! the history. After a step forward it waits until it has watched the clock run for a day.
 
 use super::values::params;
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::time::{Duration, Time};
 
 /// A longer absence counts as a step: a wrong clock at boot looks just the same.
@@ -49,7 +49,7 @@ impl Store {
         let update = "update lancio_stored_companies
              set clock_seen = $2, clock_doubted = $3, clock_watched = $4 where company = $1";
         let row = self.read(async |session| session.query_one(select, []).await).await?;
-        let row = row.ok_or(Error::Unregistered)?;
+        let row = row.ok_or(StoreError::Unregistered)?;
         let mut trust = ClockTrust {
             seen: row.maybe("clock_seen")?,
             doubt: row.maybe("clock_doubted")?.zip(row.maybe("clock_watched")?),

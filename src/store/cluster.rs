@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::{Row, params, to_json};
-use super::{Error, NodeIdentity, Result, Store};
+use super::{NodeIdentity, Result, Store, StoreError};
 use crate::lease::{InstanceHolding, Lease};
 use crate::model::{Database, InstanceId};
 use crate::time::{Duration, Time};
@@ -94,7 +94,7 @@ impl Store {
 
     pub async fn hints(&self, identity: &NodeIdentity) -> Result<Notifications> {
         let Database::Postgres(url, variables) = &self.database else {
-            return Err(Error::Refused("only PostgreSQL can serve several hosts".into()));
+            return Err(StoreError::Refused("only PostgreSQL can serve several hosts".into()));
         };
         let mut listener = in_time(PgListener::connect(variables.complete(url).as_str())).await?;
         in_time(listener.listen(CHANNEL)).await?;
@@ -162,7 +162,7 @@ async fn survey(session: &mut Session) -> Result<ClusterState> {
         })
     };
     Ok(ClusterState {
-        now: clock.ok_or(Error::Unregistered)?.get("now")?,
+        now: clock.ok_or(StoreError::Unregistered)?.get("now")?,
         nodes: nodes.iter().map(node).collect::<Result<_>>()?,
         holdings: session.query(select, []).await?.iter().map(holding).collect::<Result<_>>()?,
     })

@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
 use crate::time::Duration;
 
@@ -53,7 +53,7 @@ impl Store {
             if session.dialect == Dialect::Postgres {
                 session.query(&format!("select 1 from {NOTIFY}"), params!["command"]).await?;
             }
-            session.query_one(insert, values).await?.ok_or(Error::Unregistered)?.get("id")
+            session.query_one(insert, values).await?.ok_or(StoreError::Unregistered)?.get("id")
         })
         .await
     }
@@ -77,7 +77,7 @@ impl Store {
             session
                 .query_one(select, params![job])
                 .await?
-                .ok_or(Error::Unregistered)?
+                .ok_or(StoreError::Unregistered)?
                 .get("instance")
         })
         .await

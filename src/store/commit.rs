@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::changes::{Changes, NewRun};
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
-use super::{Error, Fence, NodeIdentity, Result, Store, changes, commands, controls};
+use super::{Fence, NodeIdentity, Result, Store, StoreError, changes, commands, controls};
 use crate::model::{AnsweredCommand, Deadline, InstanceEvent, JobKey, LaneState, OpenRun, RunId};
 use crate::time::{Duration, Time};
 
@@ -74,7 +74,7 @@ impl Store {
             }
         };
         // The sender was stopped on its way, so only the store can tell what became of this.
-        answer.unwrap_or(Err(Error::Superseded))
+        answer.unwrap_or(Err(StoreError::Superseded))
     }
 
     fn queued_commits(&self) -> MutexGuard<'_, Vec<QueuedCommit>> {
@@ -87,7 +87,7 @@ impl Store {
         while let Some(mut batch) = batches.pop() {
             let commits: Vec<_> = batch.iter().map(|(commit, _)| &**commit).collect();
             match self.commit_together(&commits, identity).await {
-                Err(Error::Superseded | Error::Conflict(_)) if batch.len() > 1 => {
+                Err(StoreError::Superseded | StoreError::Conflict(_)) if batch.len() > 1 => {
                     batches.push(batch.split_off(batch.len() / 2));
                     batches.push(batch);
                 }

@@ -14,7 +14,7 @@ use super::deadline::in_time;
 use super::dialect::Dialect;
 use super::session::Session;
 use super::sqlite_files::{self, OpenFiles};
-use super::{Error, Result, Store, daemons, schema};
+use super::{Result, Store, StoreError, daemons, schema};
 use crate::model::Database;
 
 /// With these, a frozen client's transaction and a dead machine's sessions end, and a start is never
@@ -59,7 +59,7 @@ impl Store {
         if role == ConnectionRole::Writer {
             schema::migrate(&mut session, daemon.is_some()).await?;
         } else if is_empty {
-            return Err(Error::Unregistered);
+            return Err(StoreError::Unregistered);
         }
         if let Some(path) = &self.file.path {
             let files = session.files.insert(OpenFiles::of(path));
@@ -88,11 +88,11 @@ impl Store {
             Ok(backends.iter().any(|(turn, backend)| (*turn == 0) != (*backend == backends[0].1)))
         };
         if matches!(self.database, Database::Postgres(..))
-            && is_shared.await.map_err(|error: Error| error.naming(&self.database))?
+            && is_shared.await.map_err(|error: StoreError| error.naming(&self.database))?
         {
             let cause =
                 "it is behind a pooler in transaction mode: use session mode, or connect directly";
-            return Err(Error::Refused(cause.into()).naming(&self.database));
+            return Err(StoreError::Refused(cause.into()).naming(&self.database));
         }
         Ok(())
     }
@@ -116,16 +116,16 @@ impl Store {
     async fn prepare_file(&self, path: &Path, role: ConnectionRole) -> Result<()> {
         // A folder that was there is made again by the daemon. One that never was is a mistake.
         if self.file.has_connected() && path.parent().is_some_and(|folder| !folder.exists()) {
-            return Err(Error::Unavailable("its folder is gone".into()));
+            return Err(StoreError::Unavailable("its folder is gone".into()));
         }
         if role == ConnectionRole::Reader {
             let is_lost = self.daemon.get().is_some() && !path.exists();
-            return if is_lost { Err(Error::Unregistered) } else { Ok(()) };
+            return if is_lost { Err(StoreError::Unregistered) } else { Ok(()) };
         }
         sqlite_files::create(path).await.map_err(|error| {
             let cause = format!("cannot create it: {error}");
             let may_pass = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::WouldBlock);
-            if may_pass { Error::Unavailable(cause) } else { Error::Refused(cause) }
+            if may_pass { StoreError::Unavailable(cause) } else { StoreError::Refused(cause) }
         })
     }
 }
@@ -135,7 +135,7 @@ fn postgres_url(url: Url) -> Result<Url> {
     for (key, file) in url.query_pairs() {
         if ["sslrootcert", "sslcert", "sslkey"].contains(&&*key) && !file.contains("-----BEGIN") {
             let unreadable =
-                |error| Error::Refused(format!("cannot read its {key} {file}: {error}"));
+                |error| StoreError::Refused(format!("cannot read its {key} {file}: {error}"));
             File::open(&*file).map_err(unreadable)?;
         }
     }
@@ -145,9 +145,9 @@ fn postgres_url(url: Url) -> Result<Url> {
 fn sqlite_url(path: &Path) -> Result<Url> {
     // SQLite would name no cause. Opening the file to find out would drop this process's locks on it.
     if access(path, Access::READ_OK) == Err(Errno::ACCESS) {
-        return Err(Error::Refused("permission denied: run this as the daemon's user".into()));
+        return Err(StoreError::Refused("permission denied: run this as the daemon's user".into()));
     }
     let file = Url::from_file_path(path).ok();
     let url = file.and_then(|file| Url::parse(&format!("sqlite://{}", file.path())).ok());
-    url.ok_or_else(|| Error::Refused("its path is not absolute".into()))
+    url.ok_or_else(|| StoreError::Refused("its path is not absolute".into()))
 }

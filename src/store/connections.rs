@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::Row;
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::model::Database;
 
 /// A connection, unless it is yet to be opened.
@@ -44,8 +44,8 @@ impl Store {
             match result {
                 Ok(_) => *slot = Some(session),
                 // A server may close an idle connection and still be well.
-                Err(Error::Unavailable(_)) if was_idle && is_postgres => continue,
-                Err(Error::Superseded | Error::Conflict(_)) => {
+                Err(StoreError::Unavailable(_)) if was_idle && is_postgres => continue,
+                Err(StoreError::Superseded | StoreError::Conflict(_)) => {
                     *slot = session.run("rollback").await.ok().map(|()| session);
                 }
                 Err(_) => {}
@@ -102,7 +102,7 @@ impl Store {
             self.check_file(&mut slot, role).await?;
             file = self.file_in_use();
             let result = work(&mut slot).await;
-            if !matches!(result, Err(Error::Unavailable(_))) {
+            if !matches!(result, Err(StoreError::Unavailable(_))) {
                 self.answers.fetch_add(1, Ordering::Relaxed);
             }
             let result = result?;
@@ -141,7 +141,8 @@ impl Store {
             match session.begin(role).await {
                 Ok(()) => return Ok(session),
                 // A server may close an idle connection and still be well.
-                Err(Error::Unavailable(_)) if matches!(self.database, Database::Postgres(..)) => {}
+                Err(StoreError::Unavailable(_))
+                    if matches!(self.database, Database::Postgres(..)) => {}
                 Err(error) => return Err(error),
             }
         }

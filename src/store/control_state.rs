@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::session::Session;
 use super::values::{Row, params};
-use super::{Error, Result, Store, controls};
+use super::{Result, Store, StoreError, controls};
 use crate::model::{Controls, InstanceId};
 use crate::time::{Duration, Time};
 
@@ -58,7 +58,7 @@ impl Store {
                  ) then 1 else 0 end as has_pending
                  from lancio_stored_companies where company = $1 and controls_revision >= $2";
             let company =
-                session.query_one(select, params![seen]).await?.ok_or(Error::Unregistered)?;
+                session.query_one(select, params![seen]).await?.ok_or(StoreError::Unregistered)?;
             let has_changed = company.get::<u64>("controls_revision")? > seen;
             Ok(ControlState {
                 switch_on: company.get("switch_on")?,

@@ -9,7 +9,7 @@ use super::listing::JobSelection;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::{Row, params};
-use super::{Error, JobStateRow, Result, Store, StoredJob};
+use super::{JobStateRow, Result, Store, StoreError, StoredJob};
 use crate::model::{Controls, InstanceId, JobOverrides};
 
 impl Store {
@@ -47,7 +47,7 @@ impl Store {
         let commits = "(select cast(coalesce(sum(commits), 0) as bigint) from lancio_stored_instances where company = $1)";
         let read = async |session: &mut Session| {
             let row = session.query_one(&format!("select {commits} as commits"), []).await?;
-            let commits: u64 = row.ok_or(Error::Unregistered)?.get("commits")?;
+            let commits: u64 = row.ok_or(StoreError::Unregistered)?.get("commits")?;
             Ok((commits, read_jobs(session, JobSelection::All).await?))
         };
         let (commits_read, jobs) = self.read(read).await?;
@@ -126,7 +126,7 @@ pub(super) async fn read(session: &mut Session) -> Result<Controls> {
         |row: &Row| Ok((row.get("name")?, JobOverrides::of(&row.json_or_default("state"))));
     let company =
         "select controls_revision, switch_on from lancio_stored_companies where company = $1";
-    let company = session.query_one(company, []).await?.ok_or(Error::Unregistered)?;
+    let company = session.query_one(company, []).await?.ok_or(StoreError::Unregistered)?;
     Ok(Controls {
         revision: company.get("controls_revision")?,
         switch_off: !company.get::<bool>("switch_on")?,

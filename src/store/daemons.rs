@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::{Row, params};
-use super::{Error, NodeIdentity, Result, Store};
+use super::{NodeIdentity, Result, Store, StoreError};
 use crate::lease::SameHostDaemon;
 use crate::time::Duration;
 
@@ -70,7 +70,7 @@ impl Store {
     pub async fn renew_enrolment(&self, identity: &NodeIdentity) -> Result<()> {
         let mut transaction = self.transaction();
         beat(&mut transaction, identity);
-        self.submit(&transaction).await.map(drop).map_err(Error::into_unregistered)
+        self.submit(&transaction).await.map(drop).map_err(StoreError::into_unregistered)
     }
 }
 

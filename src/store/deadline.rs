@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Error, Result};
+use super::{Result, StoreError};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -21,5 +21,5 @@ pub(super) async fn within<T>(
             return Ok(result?);
         }
     }
-    Err(Error::Unavailable(format!("no answer within {} seconds", limit.as_secs())))
+    Err(StoreError::Unavailable(format!("no answer within {} seconds", limit.as_secs())))
 }

@@ -4,7 +4,7 @@ use chrono::NaiveDate;
 
 use super::transaction::{Transaction, given};
 use super::values::{params, to_json};
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::model::{Attempt, Ending, InstanceId, OpenRun, Outcome};
 use crate::time::Zone;
 
@@ -66,7 +66,7 @@ impl Store {
         transaction.push(correct_totals, params![job, day, failures, records, ending.duration()]);
         write(&mut transaction, [&ended], &format!("{SET_END} where runs.outcome = 'lost'"));
         match self.submit(&transaction).await {
-            Err(Error::Superseded) => Ok(false),
+            Err(StoreError::Superseded) => Ok(false),
             result => result.map(|_| true),
         }
     }

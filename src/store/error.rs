@@ -12,7 +12,7 @@ const SQLITE_NOTADB: u32 = 26;
 const AFTER_DAMAGE: &str = "stop lancio, and replace the file with a backup or with what `.recover` in sqlite3 saves of it";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
+pub enum StoreError {
     /// Unreachable, frozen or full: an outage, which may end by itself.
     #[error("{0}")]
     Unavailable(String),
@@ -36,7 +36,7 @@ pub enum Error {
     Unregistered,
 }
 
-impl Error {
+impl StoreError {
     pub(super) fn naming(self, database: &Database) -> Self {
         let named = |cause| format!("database {database}: {cause}");
         match self {
@@ -58,7 +58,7 @@ impl Error {
     }
 }
 
-impl From<sqlx::Error> for Error {
+impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         let code = error.as_database_error().and_then(DatabaseError::code).unwrap_or_default();
         match &error {

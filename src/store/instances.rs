@@ -4,7 +4,7 @@ use super::cluster::{FORGET_NODE, notify};
 use super::session::Session;
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params};
-use super::{Error, Result, Store, daemons, schema};
+use super::{Result, Store, StoreError, daemons, schema};
 use crate::model::{InstanceId, JobKey, LaneState};
 use crate::time::{Duration, Time};
 
@@ -92,7 +92,7 @@ impl Store {
         let (until, pid) = (identity.alive_until(now), std::process::id());
         let values = params![&*identity.host, pid, now, until, identity.heartbeat];
         update_own(&mut transaction, instances, (changes, condition), &values);
-        self.submit(&transaction).await.map_err(Error::into_unregistered)?;
+        self.submit(&transaction).await.map_err(StoreError::into_unregistered)?;
         self.require_current_schema(now).await
     }
 
@@ -227,7 +227,7 @@ pub(super) async fn refuse_other_host(
     let Some(other) = session.query_one(&select, values).await? else { return Ok(()) };
     let (node, pid): (String, u32) = (other.get("node")?, other.get("pid")?);
     let wait = crate::time::roughly(other.get::<Time>("alive_until")? - now);
-    Err(Error::Refused(format!(
+    Err(StoreError::Refused(format!(
         "this company is already run from another state folder, by pid {pid} on {node}; \
          to share the work, give both `cluster = true`; if that lancio is dead, try again in {wait}"
     )))

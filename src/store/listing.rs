@@ -4,7 +4,7 @@ use super::dialect::Dialect;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::{Row, params};
-use super::{Error, Result, schema};
+use super::{Result, StoreError, schema};
 use crate::model::{InstanceId, Job, JobKey};
 use crate::time::{Duration, Zone};
 
@@ -123,7 +123,7 @@ pub(super) async fn read<T>(
     );
     let mut fetch = async |after: i64| {
         let values = params![after].into_iter().chain(value.clone());
-        session.query_one(&select, values).await?.ok_or(Error::unreadable("no page"))
+        session.query_one(&select, values).await?.ok_or(StoreError::unreadable("no page"))
     };
     let mut jobs = Vec::new();
     let mut unpack = |row: Row| {

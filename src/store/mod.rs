@@ -55,7 +55,7 @@ pub use commands::{CommandAnswer, ControlChange};
 pub use commit::{Commit, OpenedRuns};
 pub use control_state::{CommandCounts, ControlState, InstanceControl};
 pub use endings::EndedRun;
-pub use error::Error;
+pub use error::StoreError;
 pub use history::{HistoryFilter, RunRow};
 pub use instances::{InstanceRow, NodeIdentity};
 pub use jobs::StoredJob;
@@ -73,7 +73,7 @@ use crate::model::{Controls, Database};
 use connections::SessionSlot;
 use replacement::TrackedFile;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// One company's view of a database. It connects when first used.
 pub struct Store {

@@ -9,7 +9,7 @@ use super::listing::{self, JobSelection, RegisteredJob};
 use super::session::Session;
 use super::transaction::given;
 use super::values::params;
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::model::{Instance, InstanceId, Job, JobKey};
 use crate::time::{Duration, Time, Zone};
 
@@ -57,7 +57,7 @@ impl Store {
         loop {
             match self.try_to_register(registration, identity, now).await {
                 // Another node has registered in the meantime.
-                Err(Error::Superseded) => {}
+                Err(StoreError::Superseded) => {}
                 result => return result,
             }
         }

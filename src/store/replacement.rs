@@ -11,7 +11,7 @@ use super::connect::ConnectionRole;
 use super::session::Session;
 use super::sqlite_files::{self, FileChange, FileId};
 use super::values::params;
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 
 const AS_A_RESTORE: &str =
     "this host's runs, the switch and the overrides go back in, but check the queues";
@@ -99,12 +99,12 @@ impl Store {
         if let Some(session) = slot.take() {
             session.close().await;
         }
-        if is_daemon { Err(Error::Unregistered) } else { Ok(()) }
+        if is_daemon { Err(StoreError::Unregistered) } else { Ok(()) }
     }
 
     pub(super) fn check_halt(&self) -> Result<()> {
         let is_halted = self.daemon.get().is_some() && self.file.get().is_halted;
-        if is_halted { Err(Error::Unregistered) } else { Ok(()) }
+        if is_halted { Err(StoreError::Unregistered) } else { Ok(()) }
     }
 
     /// The file that a daemon would set aside if SQLite found it damaged. None at its start, when
@@ -116,9 +116,16 @@ impl Store {
 
     /// Returns the error that is left. A file with some bad pages stays, since a person can save
     /// most of what it holds.
-    pub(super) async fn set_aside_if_damaged(&self, file: Option<FileId>, error: Error) -> Error {
+    pub(super) async fn set_aside_if_damaged(
+        &self,
+        file: Option<FileId>,
+        error: StoreError,
+    ) -> StoreError {
         let Some(path) = &self.file.path else { return error };
-        if file.is_none() || !matches!(error, Error::Corrupt(_)) || sqlite_files::is_whole(path) {
+        if file.is_none()
+            || !matches!(error, StoreError::Corrupt(_))
+            || sqlite_files::is_whole(path)
+        {
             return error;
         }
         let set_aside = async {
@@ -126,7 +133,7 @@ impl Store {
             if sqlite_files::id(path) == file {
                 self.file.note(set_damaged_aside(path)?);
             }
-            Ok(Error::Unregistered)
+            Ok(StoreError::Unregistered)
         };
         set_aside.await.unwrap_or_else(cannot_repair)
     }
@@ -168,6 +175,8 @@ fn set_damaged_aside(path: &Path) -> io::Result<String> {
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
-fn cannot_repair(error: io::Error) -> Error {
-    Error::Unavailable(format!("its file is gone or damaged, and cannot be made again: {error}"))
+fn cannot_repair(error: io::Error) -> StoreError {
+    StoreError::Unavailable(format!(
+        "its file is gone or damaged, and cannot be made again: {error}"
+    ))
 }

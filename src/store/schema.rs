@@ -14,7 +14,7 @@ use super::connect::ConnectionRole;
 use super::dialect::Dialect;
 use super::session::Session;
 use super::values::params;
-use super::{Error, Result, Store};
+use super::{Result, Store, StoreError};
 use crate::time::{Duration, Time};
 
 /// A node that has been silent for less may only be frozen or cut off.
@@ -50,10 +50,10 @@ pub(super) async fn version(session: &mut Session) -> Result<usize> {
         return Ok(0);
     }
     let select = "select max(version) as required, max(abs(version)) as applied from lancio_schema";
-    let row = session.query_one(select, []).await?.ok_or(Error::unreadable("no version"))?;
+    let row = session.query_one(select, []).await?.ok_or(StoreError::unreadable("no version"))?;
     let number = |name| row.maybe::<u32>(name).map(|version| version.unwrap_or(0) as usize);
     match number("required")? {
-        newer if newer > MIGRATIONS.len() => Err(Error::Refused(format!(
+        newer if newer > MIGRATIONS.len() => Err(StoreError::Refused(format!(
             "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {}): \
              upgrade lancio",
             MIGRATIONS.len()
@@ -142,7 +142,7 @@ async fn use_write_ahead_log(session: &mut Session) -> Result<()> {
     let give_up = std::time::Instant::now() + std::time::Duration::from_secs(1);
     loop {
         match session.run("pragma journal_mode = wal").await {
-            Err(Error::Busy(_)) if std::time::Instant::now() < give_up => {
+            Err(StoreError::Busy(_)) if std::time::Instant::now() < give_up => {
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;
             }
             result => return result,

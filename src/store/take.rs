@@ -10,7 +10,7 @@ use super::listing::JobSelection;
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::values::params;
-use super::{Error, NodeIdentity, Result, Store, StoredJob};
+use super::{NodeIdentity, Result, Store, StoreError, StoredJob};
 use crate::lease::{self, Claim};
 use crate::model::{InstanceEvent, InstanceId, LaneState, RunId, Successes};
 use crate::time::Time;
@@ -91,7 +91,8 @@ impl Store {
             let select = "select commits, lane, events, stopped, switch_on
                  from lancio_stored_instances join lancio_stored_companies using (company)
                  where company = $1 and id = $2";
-            let row = session.query_one(select, params![id]).await?.ok_or(Error::Unregistered)?;
+            let row =
+                session.query_one(select, params![id]).await?.ok_or(StoreError::Unregistered)?;
             Ok(StoredInstance {
                 fence: Fence { instance: id, epoch, commits: row.get("commits")? },
                 access,
@@ -145,9 +146,9 @@ impl Store {
             transaction.update_instances(hold, "id = $2", values);
         }
         match self.submit(&transaction).await {
-            Err(Error::Superseded) => {
-                Err(Error::Conflict("another client keeps its row in the database locked".into()))
-            }
+            Err(StoreError::Superseded) => Err(StoreError::Conflict(
+                "another client keeps its row in the database locked".into(),
+            )),
             result => result.map(drop),
         }
     }
@@ -170,7 +171,7 @@ async fn look(
     );
     let TakeRequest { instance, known_commits, highest_run, .. } = *request;
     let values = params![&*identity.id, instance, known_commits, highest_run, seen_revision];
-    let row = session.query_one(&select, values).await?.ok_or(Error::Unregistered)?;
+    let row = session.query_one(&select, values).await?.ok_or(StoreError::Unregistered)?;
     refuse_other_host(session, identity, now).await?;
     let access = if request.only_to_borrow {
         InstanceAccess::Borrower
@@ -182,7 +183,7 @@ async fn look(
             Claim::Granted => InstanceAccess::Holder,
             Claim::Denied => InstanceAccess::Observer,
             Claim::AfterRenewal => {
-                return Ok(Err(Error::Conflict("this node has not renewed its lease".into())));
+                return Ok(Err(StoreError::Conflict("this node has not renewed its lease".into())));
             }
         }
     } else {

@@ -43,7 +43,7 @@ impl Transaction {
         }
     }
 
-    /// Unless the condition holds, nothing is written and the result is `Error::Superseded`.
+    /// Unless the condition holds, nothing is written and the result is `StoreError::Superseded`.
     pub fn require(&mut self, condition: &str, params: impl IntoIterator<Item = Param>) {
         self.push(&format!("{FAIL} where not ({condition})"), params);
     }

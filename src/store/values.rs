@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use sqlx::Row as _;
 use sqlx::any::AnyRow;
 
-use super::{Error, Result};
+use super::{Result, StoreError};
 use crate::model::{InstanceId, JobKey, Outcome, RunId, Trigger};
 use crate::time::{Duration, Time};
 
@@ -49,7 +49,7 @@ pub(super) struct Row(pub AnyRow);
 
 impl Row {
     pub fn get<T: Column>(&self, name: &str) -> Result<T> {
-        self.maybe(name)?.ok_or_else(|| Error::unreadable(format_args!("{name} is null")))
+        self.maybe(name)?.ok_or_else(|| StoreError::unreadable(format_args!("{name} is null")))
     }
 
     pub fn maybe<T: Column>(&self, name: &str) -> Result<Option<T>> {
@@ -94,8 +94,10 @@ macro_rules! column {
             }
 
             fn read(row: &AnyRow, name: &str) -> Result<Option<Self>> {
-                let raw: Option<$raw> = row.try_get(name).map_err(Error::unreadable)?;
-                raw.map($from).map(|value| value.ok_or_else(|| Error::unreadable(name))).transpose()
+                let raw: Option<$raw> = row.try_get(name).map_err(StoreError::unreadable)?;
+                raw.map($from)
+                    .map(|value| value.ok_or_else(|| StoreError::unreadable(name)))
+                    .transpose()
             }
         }
     };
@@ -128,7 +130,7 @@ pub(super) fn to_json(value: &impl Serialize) -> Param {
 impl Row {
     /// Text that others wrote, selected as bytes since it need not be valid.
     pub fn foreign_text(&self, name: &str) -> Result<Option<String>> {
-        let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(Error::unreadable)?;
+        let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(StoreError::unreadable)?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
@@ -139,6 +141,6 @@ impl Row {
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let text: Option<String> = self.maybe(name)?;
-        text.map(|text| serde_json::from_str(&text).map_err(Error::unreadable)).transpose()
+        text.map(|text| serde_json::from_str(&text).map_err(StoreError::unreadable)).transpose()
     }
 }

@@ -67,8 +67,8 @@ impl ResponseError for HttpError {
     }
 }
 
-impl From<store::Error> for HttpError {
-    fn from(error: store::Error) -> Self {
+impl From<store::StoreError> for HttpError {
+    fn from(error: store::StoreError) -> Self {
         Self::unavailable(format_args!("cannot use the {error}"))
     }
 }

@@ -1,6 +1,6 @@
 //! What can become of a transaction between a host and the store.
 
-use crate::store::{Error, Result};
+use crate::store::{Result, StoreError};
 use crate::time::Time;
 use fastrand::Rng;
 
@@ -50,6 +50,6 @@ impl Link<'_> {
     }
 }
 
-fn no_answer() -> Error {
-    Error::Unavailable("no answer".into())
+fn no_answer() -> StoreError {
+    StoreError::Unavailable("no answer".into())
 }

@@ -12,7 +12,7 @@ use crate::actors::node::Node;
 use crate::actors::stepper::Stepper;
 use crate::model::InstanceId;
 use crate::step::{JobOrder, StepInput};
-use crate::store::{ControlState, Error, Result};
+use crate::store::{ControlState, Result, StoreError};
 use crate::{log, report};
 
 /// A live holder answers well within this. Borrowing makes it read its instance again.
@@ -71,7 +71,9 @@ impl CommandDispatcher {
                 results.push(
                     match borrow(node, id, orders).instrument(log::instance_span(id)).await {
                         Ok(()) => DispatchResult::Answered,
-                        Err(Error::Superseded | Error::Conflict(_)) => DispatchResult::TurnedDown,
+                        Err(StoreError::Superseded | StoreError::Conflict(_)) => {
+                            DispatchResult::TurnedDown
+                        }
                         Err(error) => return Err(error),
                     },
                 );

@@ -21,7 +21,7 @@ use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, Waiter};
 use crate::model::{AnsweredCommand, InstanceId, PendingCommand};
 use crate::reconcile::copy_controls;
 use crate::step::CommandBatch;
-use crate::store::{CommandCounts, ControlChange, ControlState, Error, Result};
+use crate::store::{CommandCounts, ControlChange, ControlState, Result, StoreError};
 use dispatch::{CommandDispatcher, DispatchResult};
 
 /// After a round in which nothing was answered. It doubles, up to the pause for a failed write.
@@ -227,7 +227,11 @@ async fn change_controls(
         }
         Err(error) => {
             memory.unconfirmed.replace(Some(change));
-            if error == Error::Superseded { Ok(DispatchResult::TurnedDown) } else { Err(error) }
+            if error == StoreError::Superseded {
+                Ok(DispatchResult::TurnedDown)
+            } else {
+                Err(error)
+            }
         }
     }
 }

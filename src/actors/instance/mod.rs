@@ -119,10 +119,10 @@ impl InstanceActor {
                 let runs = this.runs.update(&stepper);
                 return this.add_runs(runs, stepper, ctx);
             }
-            Err(store::Error::Superseded) => this.step(ctx),
+            Err(store::StoreError::Superseded) => this.step(ctx),
             Err(error) => {
                 this.tracker.expect(AwaitedStep::Decide, Some(error.to_string()));
-                if !matches!(error, store::Error::Conflict(_)) {
+                if !matches!(error, store::StoreError::Conflict(_)) {
                     this.writer.failed();
                 }
                 this.is_retrying = true;

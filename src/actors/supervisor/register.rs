@@ -33,7 +33,7 @@ pub(super) async fn store_settings(node: Rc<Node>, settings: Arc<Settings>) -> s
     let refusal = match register(&node, &settings).await {
         Ok(None) => return Ok(()),
         Ok(Some(refusal)) => refusal,
-        Err(store::Error::Refused(cause) | store::Error::Corrupt(cause))
+        Err(store::StoreError::Refused(cause) | store::StoreError::Corrupt(cause))
             if !node.view().is_registered =>
         {
             cause

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::store::session::Session;
 use crate::store::values::{Row, params};
-use crate::store::{Error, Result, Store};
+use crate::store::{Result, Store, StoreError};
 use crate::time::Duration;
 
 const PAGE_ROWS: u32 = 2000;
@@ -207,7 +207,7 @@ fn entry(row: &Row) -> Result<Entry> {
     Ok(Entry {
         id: row.get("id")?,
         item: String::from_utf8_lossy(&row.item_bytes()?).into_owned(),
-        outcome: row.get::<String>("outcome")?.parse().map_err(Error::unreadable)?,
+        outcome: row.get::<String>("outcome")?.parse().map_err(StoreError::unreadable)?,
         result: row.maybe("result")?,
         worker: row.maybe("worker")?,
         seconds: row.maybe("duration")?.map(Duration::as_seconds_f64),

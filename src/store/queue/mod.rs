@@ -18,7 +18,7 @@ pub use upkeep::NewItem;
 use super::dialect::Dialect;
 use super::session::Session;
 use super::values::Row;
-use super::{Error, Result};
+use super::{Result, StoreError};
 
 /// A queue goes from empty to millions of rows and back faster than PostgreSQL gathers
 /// statistics. Every statement here is meant to walk the primary key, whatever those say.
@@ -57,6 +57,6 @@ impl Dialect {
 
 impl Row {
     fn item_bytes(&self) -> Result<Vec<u8>> {
-        sqlx::Row::try_get(&self.0, "item").map_err(Error::unreadable)
+        sqlx::Row::try_get(&self.0, "item").map_err(StoreError::unreadable)
     }
 }

@@ -3,7 +3,7 @@
 use crate::store::dialect::Dialect;
 use crate::store::session::Session;
 use crate::store::values::params;
-use crate::store::{Error, Result, Store};
+use crate::store::{Result, Store, StoreError};
 
 /// One transaction of a retry or a drop, so that neither holds up workers or a daemon for long.
 const BATCH_ROWS: u32 = 2000;
@@ -115,7 +115,9 @@ impl Session {
         let other =
             "select 1 where current_setting('server_encoding') not in ('UTF8', 'SQL_ASCII')";
         if self.dialect == Dialect::Postgres && self.query_one(other, []).await?.is_some() {
-            return Err(Error::Refused("a queue needs a database whose encoding is UTF8".into()));
+            return Err(StoreError::Refused(
+                "a queue needs a database whose encoding is UTF8".into(),
+            ));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::{OpenRow, Store};
 use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId, Skip, Trigger};
 use crate::store::{
-    Commit, EndedRun, Error, JobStateRow, NewRun, NodeIdentity, OpenedRuns, Result,
+    Commit, EndedRun, JobStateRow, NewRun, NodeIdentity, OpenedRuns, Result, StoreError,
 };
 use crate::time::Time;
 
@@ -28,7 +28,7 @@ impl Store {
             || (commit.needs_lease && !has_lease)
             || commit.answers().any(|answered| !self.pending.contains_key(&answered.command.id))
         {
-            return Err(Error::Superseded);
+            return Err(StoreError::Superseded);
         }
         let stays_open = |run: &&OpenRun| changes.ended.iter().all(|ended| ended.run.id != run.id);
         let collides = |start: &NewRun| {
@@ -36,7 +36,7 @@ impl Store {
                 && !self.has_run(start)
         };
         if changes.starts.iter().any(collides) {
-            return Err(Error::Conflict("lancio_one_open_run_per_job".into()));
+            return Err(StoreError::Conflict("lancio_one_open_run_per_job".into()));
         }
 
         let row = self.row(fence.instance);

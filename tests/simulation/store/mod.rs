@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::settings::Settings;
 use crate::store::{
-    Dependencies, Error, Fence, InstanceAccess, NodeIdentity, RegisteredJob, Result,
+    Dependencies, Fence, InstanceAccess, NodeIdentity, RegisteredJob, Result, StoreError,
     StoredInstance, StoredJob, StoredRun,
 };
 use crate::time::Time;
@@ -134,7 +134,7 @@ impl Store {
             _ if !identity.in_cluster => InstanceAccess::Holder,
             Claim::Granted => InstanceAccess::Holder,
             Claim::Denied => InstanceAccess::Observer,
-            Claim::AfterRenewal => return Err(Error::Conflict("no lease".into())),
+            Claim::AfterRenewal => return Err(StoreError::Conflict("no lease".into())),
         };
         Ok((access, row.epoch))
     }
@@ -149,7 +149,7 @@ impl Store {
         let row = self.row(id);
         match access {
             InstanceAccess::Observer | InstanceAccess::Reader => return Ok(epoch),
-            _ if row.epoch != epoch => return Err(Error::Superseded),
+            _ if row.epoch != epoch => return Err(StoreError::Superseded),
             InstanceAccess::Holder => row.holder = Some(node.to_owned()),
             InstanceAccess::Borrower => {}
         }
