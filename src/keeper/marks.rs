@@ -37,6 +37,13 @@ impl RunMarks {
         }
     }
 
+    /// Those that no process has.
+    #[cfg(test)]
+    pub fn example(main: &ProcStat) -> Self {
+        let (main, tag) = (ProcessIdentity::of(main).unwrap(), tag_of(&OpenRun::example(1)));
+        Self { main, tag, result_file: "/none".into(), pipes: ["/none".into(), "/none".into()] }
+    }
+
     pub fn are_on(&self, process: &ProcStat) -> bool {
         // A service may have been handed the run's output or variables, but it is no orphan of ours.
         self.main.could_have_started(process)

@@ -93,3 +93,24 @@ impl RunProcesses {
         processes.into_iter().map(send).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// It only lists, so that a fault here signals nobody.
+    #[test]
+    fn an_adopted_run_has_its_own_process_and_no_other() {
+        let sleep = || Command::new("sleep").arg("600").spawn().unwrap();
+        let [own, other] = [sleep(), sleep()];
+        let main = ProcStat::read(own.id().cast_signed()).unwrap();
+        let mut run = RunProcesses::adopted(RunMarks::example(&main), Some(main.clone()));
+        let listed: Vec<_> = run.list().iter().map(|process| process.number).collect();
+        for mut child in [own, other] {
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+        assert_eq!(listed, [main.number]);
+    }
+}

@@ -142,3 +142,20 @@ fn sqlx_and_actix_each_stay_in_one_module() {
         assert_eq!(users, [owner]);
     }
 }
+
+#[test]
+fn no_two_types_share_a_name() {
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    for (path, code) in files() {
+        for line in code.lines().filter(|line| !line.starts_with(' ')) {
+            let mut words = line.split([' ', '<', '(', ';', ':']);
+            let is_type = words.any(|word| ["struct", "enum", "trait", "type"].contains(&word));
+            if let Some(name) = words.next().filter(|name| is_type && *name != "Result") {
+                places.entry(name.to_owned()).or_default().push(path.clone());
+            }
+        }
+    }
+    assert!(places.contains_key("InstanceState"));
+    places.retain(|_, paths| paths.len() > 1);
+    assert!(places.is_empty(), "{places:?}");
+}
