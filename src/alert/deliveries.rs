@@ -19,7 +19,7 @@ pub struct Deliveries {
     paused: BTreeSet<DestinationId>,
     /// The last pause of each destination whose last try failed.
     pauses: BTreeMap<DestinationId, Duration>,
-    /// Those that the ledger has not had yet.
+    /// Those that the outbox has not had yet.
     results: Vec<DeliveryResult>,
 }
 
@@ -36,7 +36,7 @@ impl Deliveries {
     pub fn begin(&mut self, to: &DestinationId) -> bool {
         self.under_way.len() < MOST_AT_ONCE
             && !self.paused.contains(to)
-            // Until it has the result, the ledger still offers the alert that was just tried.
+            // Until it has the result, the outbox still offers the alert that was just tried.
             && self.results.iter().all(|result| result.destination != *to)
             && self.under_way.insert(to.clone())
     }

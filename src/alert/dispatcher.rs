@@ -19,7 +19,7 @@ use crate::time::{Duration, Time};
 
 /// Between queries of the jobs' health; a short `fresh_within` shortens it.
 const LONGEST_QUERY_INTERVAL: Duration = Duration::minutes(1);
-/// By then, any news of a run's end has arrived.
+/// By then, the event of a run's end has arrived.
 const SETTLING: Duration = Duration::minutes(1);
 /// An instance may lack a daemon for so long, beyond one heartbeat.
 const RESTART: Duration = Duration::seconds(2);
@@ -91,7 +91,7 @@ impl AlertDispatcher {
         }
         inputs.receipts.iter().for_each(|result| self.state.outbox.settle(result));
         let (batches, spooled): (Vec<_>, Vec<_>) = self.spool.closed_batches().into_iter().unzip();
-        // Read after the news were taken, so that it is never the older of the two.
+        // Read after the events were taken, so that it is never the older of the two.
         let job_health =
             if inputs.control_state.is_some() { self.query_job_health().await } else { Vec::new() };
 
@@ -132,7 +132,7 @@ impl AlertDispatcher {
         next_alerts
     }
 
-    /// How soon a round is needed even without news, for alerts that are held back for a digest.
+    /// How soon a round is needed even without an event, for alerts that are held back for a digest.
     pub fn next_round_in(&self) -> Option<std::time::Duration> {
         self.next_release.map(|time| (time - host::now()).to_std().unwrap_or_default())
     }
@@ -154,7 +154,7 @@ impl AlertDispatcher {
         self.shortest_freshness = jobs.iter().filter_map(|job| job.fresh_within).min();
     }
 
-    /// Empty unless one is due. The first also looks for failures whose news a crash has lost.
+    /// Empty unless one is due. The first also looks for failures whose events a crash has lost.
     async fn query_job_health(&mut self) -> Vec<StoredJobHealth> {
         let interval = self
             .shortest_freshness

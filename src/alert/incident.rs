@@ -192,7 +192,7 @@ impl Incident<'_> {
             Self::QueueFailed { queue, .. } => topic.queue = Some(queue),
             _ => {}
         }
-        // Ledgers keep this text. The two nulls are a job and a node.
+        // This text is stored. The two nulls are a job and a node.
         let Topic { instance, actor, queue } = topic;
         let topic = serde_json::json!([self.name(), instance, null, null, actor, queue]);
         AlertEvent::Critical { topic: topic.to_string(), notice }

@@ -140,7 +140,7 @@ pub(super) fn new_watchdog(shared: SharedShim) -> io::Result<Watchdog> {
     Watchdog::new(move || {
         let Ok(mut shim) = shared.try_lock() else { return };
         let Some(mut launching) = shim.launching.take() else { return };
-        if let Err(error) = launching.attend(&mut shim) {
+        if let Err(error) = launching.wait_until_over(&mut shim) {
             shim.keeper.close();
             shim.fail_to_start(launching.stopper, error);
             // SAFETY: it takes an integer. Nothing less gets rid of the thread that hangs.
@@ -152,7 +152,7 @@ pub(super) fn new_watchdog(shared: SharedShim) -> io::Result<Watchdog> {
 
 impl PendingLaunch {
     /// Returns once the launch is over, or with the reason for which it has been given up.
-    fn attend(&mut self, shim: &mut Shim) -> Result<(), LaunchError> {
+    fn wait_until_over(&mut self, shim: &mut Shim) -> Result<(), LaunchError> {
         let Self { stopper, progress } = self;
         let mut look_at = host::uptime() + SLOW;
         while !progress.is_over.load(Ordering::SeqCst) {
@@ -174,7 +174,7 @@ impl PendingLaunch {
                 return Err(error);
             }
             stopper.enforce();
-            shim.pass_on_news(stopper);
+            shim.report_changes(stopper);
         }
         Ok(())
     }

@@ -97,7 +97,7 @@ impl LiveRun {
 
     pub fn run_until_end(&mut self, shim: &mut Shim) -> Ending {
         while !self.is_over() {
-            shim.pass_on_news(&mut self.stopper);
+            shim.report_changes(&mut self.stopper);
             self.find_output(shim);
             let deadlines = [
                 self.stopper.deadline(),

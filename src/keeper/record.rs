@@ -187,7 +187,7 @@ impl JournalRecord {
     }
 
     /// What keeps whoever holds the run from seeing to it, if the kernel shows anything.
-    pub fn shim_trouble(&self) -> Option<String> {
+    pub fn shim_problem(&self) -> Option<String> {
         match self.keeper?.presence() {
             // What it waits for says more.
             ProcessPresence::Alive(shim) if self.delay.is_some() && !shim.is_stopped() => None,
@@ -208,11 +208,11 @@ impl JournalRecord {
             self.limits.leftovers != LeftoversPolicy::Wait && is_gone(self.began.as_ref()?.process);
         match self.keeper?.presence() {
             _ if is_over => self
-                .shim_trouble()
+                .shim_problem()
                 .or(Some("its process has ended, and that cannot be written down".into())),
             // One that waits for the disk is only slow.
             ProcessPresence::Alive(shim) if !shim.is_stopped() => None,
-            _ => self.shim_trouble(),
+            _ => self.shim_problem(),
         }
     }
 

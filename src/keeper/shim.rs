@@ -120,7 +120,7 @@ fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
 }
 
 impl Shim {
-    pub fn pass_on_news(&mut self, stopper: &mut RunStopper) {
+    pub fn report_changes(&mut self, stopper: &mut RunStopper) {
         if std::mem::take(&mut stopper.has_changed) {
             self.report(&ShimReport::Changed);
         }

@@ -176,7 +176,7 @@ impl ProcessActor {
     fn judge(&mut self, record: &JournalRecord, is_unprompted: bool) {
         let (uptime, tracker) = (host::uptime(), &self.assignment.tracker);
         let cause = || {
-            let of_shim = is_unprompted.then(|| record.shim_trouble()).flatten();
+            let of_shim = is_unprompted.then(|| record.shim_problem()).flatten();
             of_shim
                 .or(record.delay.clone())
                 .or_else(|| is_unprompted.then(|| record.why_unfollowed())?)

@@ -170,9 +170,9 @@ impl AlertState {
         }
     }
 
-    /// Follows the store, which knows what no news tells: that time has passed without a success,
-    /// or that a run ended on another host or just before a crash. News of a run that ended after
-    /// `settled` may still be on its way, so such a run is left to that.
+    /// Follows the store, which knows what no event tells: that time has passed without a success,
+    /// or that a run ended on another host or just before a crash. The event of a run that ended
+    /// after `settled` may still be on its way, so such a run is left to that.
     pub fn see_job_health(
         &mut self,
         health: &StoredJobHealth,
@@ -198,8 +198,8 @@ impl AlertState {
                 (Overdue, limit.is_none(), is_fresh_again),
             ];
             let mut over = Vec::new();
-            for (kind, _, is_good_news) in endings.into_iter().filter(|(_, is_over, _)| *is_over) {
-                over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_good_news));
+            for (kind, _, is_recovery) in endings.into_iter().filter(|(_, is_over, _)| *is_over) {
+                over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_recovery));
             }
             self.recover(over, recovery(name, None, context), context);
             if state.retry.is_none() && open_run.is_none() {

@@ -134,7 +134,7 @@ fn a_failure_while_the_daemon_stops_is_not_lost() {
 
 #[test]
 #[cfg(debug_assertions)]
-fn a_sender_that_crashes_is_restarted_even_onto_a_damaged_ledger() {
+fn a_sender_that_crashes_is_restarted_even_onto_a_damaged_state_file() {
     let receiver = Receiver::up();
     let site =
         Site::new(&format!("heartbeat = '1s'\n{}{}", last_word(), receiver.alert("chat", "")));
