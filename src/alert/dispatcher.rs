@@ -185,3 +185,10 @@ impl AlertDispatcher {
         self.is_save_failing = result.is_err();
     }
 }
+
+impl Drop for AlertDispatcher {
+    /// While it still has the lock. If this fails, the changes stay stored as they are.
+    fn drop(&mut self) {
+        let _ = self.file.compact();
+    }
+}

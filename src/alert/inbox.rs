@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-use super::spool::{AlertSpool, EventBatch};
+use super::spool::{AlertSpool, EventBatch, PendingBatches};
 use super::{AlertCommandRunner, AlertEvent, Incident, Ping, PingSignal, RunEnded};
 use crate::host;
 use crate::model::{Ending, HealthProblem, InstanceId, Job, RunId};
@@ -37,6 +37,7 @@ struct InboxContents {
     spooled: usize,
     /// Why it does not have the rest.
     failure: Option<io::Error>,
+    pending_batches: PendingBatches,
     pings: Vec<Ping>,
     /// How many items found no room.
     dropped: usize,
@@ -94,7 +95,8 @@ impl AlertInbox {
         if events.is_empty() {
             return None;
         }
-        let is_urgent = !events.iter().all(AlertEvent::is_routine);
+        let is_urgent =
+            !events.iter().all(AlertEvent::is_routine) || unread.pending_batches.calls_for_wake();
         if unread.batch.take().is_some_and(EventBatch::close) {
             events.drain(..spooled);
         }
@@ -147,7 +149,7 @@ impl InboxContents {
     }
 
     fn append(&mut self, event: &AlertEvent, spool: &AlertSpool) -> io::Result<()> {
-        let batch = self.batch.take().map_or_else(|| spool.begin_batch(), Ok)?;
+        let batch = self.batch.take().map_or_else(|| self.pending_batches.begin(spool), Ok)?;
         self.batch.insert(batch).append(event)?;
         self.spooled += 1;
         Ok(())

@@ -4,6 +4,7 @@
 //! A node appends each event to its batch as it comes, and keeps that file locked. The batch is
 //! collected once the lock is gone, be it because the node has closed the batch or has died.
 
+use std::collections::VecDeque;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -15,9 +16,14 @@ use super::AlertEvent;
 use crate::folder::{self, Folder};
 use crate::host;
 
-/// Reached only if the node on duty has frozen.
+/// How many of one node's batches may wait. Reached if the node on duty has frozen, or is of the
+/// first release.
 const MOST_BATCHES: usize = 10_000;
-const BATCH_PREFIX: &str = "news-";
+/// The node on duty is woken for each so many, however seldom its heartbeat is.
+const BATCHES_PER_WAKE: usize = 100;
+const BATCH_PREFIX: &str = "events-";
+/// The first release removes any file that is named so, but reads only those of one line.
+const OLD_BATCH_PREFIX: &str = "news-";
 
 #[derive(Clone)]
 pub struct AlertSpool(pub(super) PathBuf);
@@ -28,16 +34,34 @@ pub(super) struct EventBatch {
     path: PathBuf,
 }
 
+/// The batches that this node has begun and that may not have been collected, oldest first.
+/// Knowing them saves listing the folder.
+#[derive(Default)]
+pub(super) struct PendingBatches(VecDeque<PathBuf>);
+
+impl PendingBatches {
+    /// For whichever node is on duty, or will be.
+    pub fn begin(&mut self, spool: &AlertSpool) -> io::Result<EventBatch> {
+        while self.0.front().is_some_and(|path| !path.exists()) {
+            self.0.pop_front();
+        }
+        if self.0.len() >= MOST_BATCHES {
+            return Err(io::Error::other("the node that sends alerts is not collecting them"));
+        }
+        spool.begin_batch().inspect(|batch| self.0.push_back(batch.path.clone()))
+    }
+
+    pub fn calls_for_wake(&self) -> bool {
+        !self.0.is_empty() && self.0.len().is_multiple_of(BATCHES_PER_WAKE)
+    }
+}
+
 impl AlertSpool {
     pub fn of(folder: &Folder) -> Self {
         Self(folder.path().join("alerts"))
     }
 
-    /// For whichever node is on duty, or will be.
-    pub(super) fn begin_batch(&self) -> io::Result<EventBatch> {
-        if self.batch_paths().len() >= MOST_BATCHES {
-            return Err(io::Error::other("the node that sends alerts is not collecting them"));
-        }
+    fn begin_batch(&self) -> io::Result<EventBatch> {
         // Not its parents: a state folder that was removed is made anew as a whole, or not at all.
         let _ = DirBuilder::new().mode(0o700).create(&self.0);
         let (stamp, pid) = (host::now().timestamp_micros(), std::process::id());
@@ -61,12 +85,14 @@ impl AlertSpool {
 
     fn batch_paths(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(BATCH_PREFIX))
-            .map(|entry| entry.path())
-            .collect();
-        paths.sort();
-        paths
+        let stamped = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            let stamp = name.strip_prefix(BATCH_PREFIX).or(name.strip_prefix(OLD_BATCH_PREFIX))?;
+            Some((stamp.to_owned(), entry.path()))
+        };
+        let mut batches: Vec<_> = entries.filter_map(stamped).collect();
+        batches.sort();
+        batches.into_iter().map(|(_, path)| path).collect()
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -137,10 +163,30 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_that_was_written_as_one_list_is_read() {
+    fn the_first_release_s_batches_are_read_in_their_turn_and_ours_are_not_named_like_them() {
         let folder = tempfile::tempdir().unwrap();
         let spool = AlertSpool(folder.path().into());
-        spool.write("news-1-1", br#"["database_answers","database_answers"]"#).unwrap();
+        let old = format!("news-{:020}-1", 1);
+        spool.write(&old, br#"["database_answers","database_answers"]"#).unwrap();
+        let ours = spool.begin_batch().unwrap().path;
+        assert!(!ours.file_name().unwrap().to_str().unwrap().starts_with("news-"));
+        assert_eq!(spool.batch_paths(), [spool.path(&old), ours]);
         assert_eq!(collected(&spool), vec![AlertEvent::DatabaseAnswers; 2]);
+    }
+
+    #[test]
+    fn batches_that_pile_up_call_for_a_wake_and_are_bounded_until_they_are_collected() {
+        let folder = tempfile::tempdir().unwrap();
+        let (spool, mut pending) = (AlertSpool(folder.path().into()), PendingBatches::default());
+        let first = pending.begin(&spool).unwrap().path;
+        assert!(!pending.calls_for_wake());
+        pending.0.resize(BATCHES_PER_WAKE, first.clone());
+        assert!(pending.calls_for_wake());
+        pending.0.resize(MOST_BATCHES, first.clone());
+        assert!(pending.begin(&spool).is_err());
+
+        fs::remove_file(first).unwrap();
+        pending.begin(&spool).unwrap();
+        assert_eq!(pending.0.len(), 1);
     }
 }

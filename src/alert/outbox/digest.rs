@@ -1,5 +1,7 @@
 //! One alert that stands for many of the same kind. A stored format.
 
+use std::collections::BTreeSet;
+
 use chrono::SecondsFormat;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,10 @@ pub struct AlertDigest {
     pub count: usize,
     /// The summaries of the first few.
     pub examples: Vec<String>,
+    /// Of all its alerts, so that it keeps its place among their others.
+    pub(super) jobs: BTreeSet<Option<String>>,
+    /// When its newest alert was raised.
+    pub(super) last_raised: Time,
 }
 
 /// An `output` alert is sent for its text, which a digest leaves out.
@@ -30,6 +36,8 @@ pub(super) fn merge(first: &mut PendingAlert, others: &[PendingAlert], in_burst:
     let examples = all().flat_map(examples_of).take(MOST_EXAMPLES).cloned().collect();
     let failures = all().map(|alert| alert.notice.failures).sum();
     let since = all().map(|alert| alert.notice.since).fold(first.notice.since, Time::min);
+    let jobs = all().flat_map(PendingAlert::jobs).cloned().collect();
+    let last_raised = all().map(PendingAlert::last_raised).fold(first.raised, Time::max);
 
     let kind = first.notice.kind;
     let (plural, next) = words(kind, since);
@@ -39,7 +47,7 @@ pub(super) fn merge(first: &mut PendingAlert, others: &[PendingAlert], in_burst:
         format!("{count} {plural}")
     };
     first.notice = AlertContent { failures, ..AlertContent::new(kind, summary, since, &next) };
-    first.digest = Some(AlertDigest { count, examples });
+    first.digest = Some(AlertDigest { count, examples, jobs, last_raised });
 }
 
 fn examples_of(alert: &PendingAlert) -> &[String] {

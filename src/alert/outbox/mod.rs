@@ -53,6 +53,16 @@ impl PendingAlert {
         self.digest.as_ref().map_or(1, |digest| digest.count)
     }
 
+    /// Those of the alerts that it stands for.
+    fn jobs(&self) -> impl Iterator<Item = &Option<String>> {
+        let own = self.digest.is_none().then_some(&self.notice.job);
+        self.digest.iter().flat_map(|digest| &digest.jobs).chain(own)
+    }
+
+    fn last_raised(&self) -> Time {
+        self.digest.as_ref().map_or(self.raised, |digest| digest.last_raised)
+    }
+
     /// Only alerts of one class go into one digest.
     fn class(&self) -> (AlertKind, bool) {
         (self.notice.kind, self.is_reminder)
@@ -101,6 +111,20 @@ impl Outbox {
             queue.alerts.iter().map(move |alert| ((to, alert.number), alert))
         });
         alerts.collect()
+    }
+
+    /// Whether the alerts that both have are in the same order.
+    pub fn has_order_of(&self, other: &Self) -> bool {
+        self.shared_with(other) == other.shared_with(self)
+    }
+
+    fn shared_with(&self, other: &Self) -> Vec<u64> {
+        let theirs = other.waiting();
+        let ours = self
+            .queues
+            .iter()
+            .flat_map(|(to, queue)| queue.alerts.iter().map(move |alert| (to, alert.number)));
+        ours.filter(|key| theirs.contains_key(key)).map(|(_, number)| number).collect()
     }
 
     /// Replays a stored change: adds, replaces or removes the alert with that number.

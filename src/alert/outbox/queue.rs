@@ -1,7 +1,6 @@
 //! The alerts for one destination: which goes next, and which go together as a digest.
 //!
-//! A job's alerts keep their order, in a digest too. A digest does not know its jobs, so it counts
-//! as an alert of every job.
+//! A job's alerts keep their order, in a digest too. So do the alerts that have no job.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -28,6 +27,20 @@ pub(super) struct DestinationQueue {
     bursts: Vec<AlertBurst>,
 }
 
+/// The jobs of some alerts, whose later alerts must stay behind those.
+#[derive(Default)]
+struct JobsAhead<'a>(HashSet<&'a Option<String>>);
+
+impl<'a> JobsAhead<'a> {
+    fn add(&mut self, alert: &'a PendingAlert) {
+        self.0.extend(alert.jobs());
+    }
+
+    fn blocks(&self, alert: &PendingAlert) -> bool {
+        alert.jobs().any(|job| self.0.contains(job))
+    }
+}
+
 impl DestinationQueue {
     pub fn push(&mut self, alert: PendingAlert) {
         match self.bursts.iter_mut().find(|burst| burst.class == alert.class()) {
@@ -38,23 +51,28 @@ impl DestinationQueue {
     }
 
     /// An alert that failed goes to the back, so that one which is always refused holds up no
-    /// other job's. Its own job's follow it, to stay in order.
+    /// other job's. Those of its own jobs follow it, to stay in order.
     pub fn settle(&mut self, number: u64, is_delivered: bool) {
         self.offered = None;
         let Some(place) = self.place_of(number) else { return };
         if is_delivered {
             self.alerts.remove(place);
-        } else if self.alerts[place].digest.is_none() {
-            let job = self.alerts[place].notice.job.clone();
-            let follows = |alert: &PendingAlert| alert.digest.is_none() && alert.notice.job == job;
-            self.alerts.make_contiguous().sort_by_key(follows);
+            return;
         }
+        let (mut moving, mut ahead) = (HashSet::new(), JobsAhead::default());
+        for alert in self.alerts.range(place..) {
+            if alert.number == number || ahead.blocks(alert) {
+                moving.insert(alert.number);
+                ahead.add(alert);
+            }
+        }
+        self.alerts.make_contiguous().sort_by_key(|alert| moving.contains(&alert.number));
     }
 
     pub fn next(&mut self, now: Time) -> Option<&PendingAlert> {
         let place = self.offered.and_then(|number| self.place_of(number)).or_else(|| {
             let place = self.first_ready(now)?;
-            self.merge_if_many(place);
+            self.merge_if_many(place, place);
             Some(place)
         })?;
         self.offered = Some(self.alerts[place].number);
@@ -62,13 +80,14 @@ impl DestinationQueue {
     }
 
     pub fn next_release(&self, now: Time) -> Option<Time> {
-        self.alerts.iter().filter_map(|alert| self.held_until(alert, now)).min()
+        let releases = self.alerts.iter().filter_map(|alert| self.held_until(alert, now));
+        releases.min().filter(|_| self.may_hold_back())
     }
 
     /// Returns how many alerts it has dropped.
     pub fn tidy(&mut self, now: Time) -> usize {
         let before = self.count();
-        self.alerts.retain(|alert| now - alert.raised < LONGEST_WAIT);
+        self.alerts.retain(|alert| now - alert.last_raised() < LONGEST_WAIT);
         while self.alerts.len() > MOST_WAITING && self.merge_any() {}
         while self.alerts.len() > MOST_WAITING {
             // A talkative job must not push out a failure.
@@ -107,20 +126,21 @@ impl DestinationQueue {
         self.burst_of(alert)?.holds_until(alert, now)
     }
 
+    /// Not while a critical alert waits, since it may have to follow one that would be held.
+    fn may_hold_back(&self) -> bool {
+        self.alerts.iter().all(|alert| alert.notice.kind != AlertKind::Critical)
+    }
+
     /// The first that is neither held back, nor behind one of its job's that is.
-    /// A critical alert does not wait for a digest.
     fn first_ready(&self, now: Time) -> Option<usize> {
-        let (mut waiting_jobs, mut digest_waits) = (HashSet::new(), false);
+        let (may_hold_back, mut ahead) = (self.may_hold_back(), JobsAhead::default());
         self.alerts.iter().position(|alert| {
-            let is_behind = if alert.digest.is_some() {
-                !waiting_jobs.is_empty()
-            } else {
-                waiting_jobs.contains(&alert.notice.job)
-                    || (digest_waits && alert.notice.kind != AlertKind::Critical)
-            };
-            waiting_jobs.insert(&alert.notice.job);
-            digest_waits |= alert.digest.is_some();
-            !is_behind && self.held_until(alert, now).is_none()
+            let is_held = may_hold_back && self.held_until(alert, now).is_some();
+            let waits = is_held || ahead.blocks(alert);
+            if waits {
+                ahead.add(alert);
+            }
+            !waits
         })
     }
 
@@ -134,13 +154,14 @@ impl DestinationQueue {
                 return false;
             }
             tried.push(alert.class());
-            self.merge_if_many(place)
+            self.merge_if_many(place, 0)
         })
     }
 
     /// Makes the alert at `place` a digest, if many can join it.
-    fn merge_if_many(&mut self, place: usize) -> bool {
-        let (first, joining) = (&self.alerts[place], self.able_to_join(place));
+    /// It is going to pass the first `passing` alerts of the queue.
+    fn merge_if_many(&mut self, place: usize, passing: usize) -> bool {
+        let (first, joining) = (&self.alerts[place], self.able_to_join(place, passing));
         let burst = self.burst_of(first).filter(|burst| burst.is_large());
         let is_many = burst.is_some() || joining.len() >= most_sent_singly(first.notice.kind);
         if joining.is_empty() || !is_many {
@@ -155,20 +176,16 @@ impl DestinationQueue {
     }
 
     /// The numbers of the later alerts of its class that would pass none of their own job's.
-    fn able_to_join(&self, place: usize) -> HashSet<u64> {
+    fn able_to_join(&self, place: usize, passing: usize) -> HashSet<u64> {
         let class = self.alerts[place].class();
-        let (mut joining, mut passed_jobs) = (HashSet::new(), HashSet::new());
+        let (mut joining, mut ahead) = (HashSet::new(), JobsAhead::default());
+        self.alerts.range(..passing).for_each(|alert| ahead.add(alert));
         for alert in self.alerts.range(place + 1..) {
-            let is_behind = match alert.digest {
-                Some(_) => !passed_jobs.is_empty(),
-                None => passed_jobs.contains(&alert.notice.job),
-            };
-            if alert.class() == class && !is_behind && self.offered != Some(alert.number) {
+            if alert.class() == class && !ahead.blocks(alert) && self.offered != Some(alert.number)
+            {
                 joining.insert(alert.number);
-            } else if alert.digest.is_some() {
-                break;
             } else {
-                passed_jobs.insert(&alert.notice.job);
+                ahead.add(alert);
             }
         }
         joining

@@ -14,6 +14,14 @@ struct QueueOnClock {
 impl QueueOnClock {
     fn post(&mut self, job: impl std::fmt::Display, kind: AlertKind) {
         let notice = AlertContent::of_job(kind, &job.to_string(), &kind.to_string(), self.now, "");
+        self.push(notice);
+    }
+
+    fn post_without_job(&mut self, kind: AlertKind) {
+        self.push(AlertContent::new(kind, kind.to_string(), self.now, ""));
+    }
+
+    fn push(&mut self, notice: AlertContent) {
         self.posted += 1;
         let (number, raised) = (self.posted, self.now);
         self.queue.push(PendingAlert { number, raised, is_reminder: false, notice, digest: None });
@@ -51,9 +59,9 @@ fn a_burst_is_one_digest_after_its_first_ten_however_fast_the_destination() {
         sent.extend(queue.deliver_after(40));
     }
     assert_eq!(sent.len(), 10);
-    queue.post("database", Critical);
+    queue.post("other", Recovered);
     queue.post(500, Recovered);
-    assert_eq!(queue.deliver_after(0), ["database critical"]);
+    assert_eq!(queue.deliver_after(0), ["other recovered"]);
     let digest = "1200 failures in all, 1190 of them in this alert";
     assert_eq!(queue.deliver_after(5_000), [digest, "500 recovered"]);
 
@@ -112,4 +120,82 @@ fn a_full_queue_that_cannot_be_merged_loses_output_first() {
     }
     assert_eq!(queue.deliver_after(0), ["a failed", "a recovered"].repeat(500));
     assert_eq!(queue.dropped, 1_000);
+}
+
+#[test]
+fn nothing_is_held_back_while_a_critical_alert_waits() {
+    for (held, job) in [(Failed, None), (Failed, Some(7)), (Recovered, None)] {
+        let mut queue = QueueOnClock::default();
+        (0..20).for_each(|job| queue.post(job, held));
+        queue.post_without_job(held);
+        assert_eq!(queue.deliver_after(0), [""; 0]);
+        match job {
+            Some(job) => queue.post(job, Critical),
+            None => queue.post_without_job(Critical),
+        }
+        assert_eq!(queue.queue.next_release(queue.now), None);
+        let sent = std::iter::from_fn(|| queue.try_next(true));
+        let sent: Vec<_> = sent.map(|alert| (alert.notice.kind, alert.count())).collect();
+        assert_eq!(sent, [(held, 21), (Critical, 1)]);
+    }
+}
+
+#[test]
+fn a_refused_digest_lets_other_jobs_pass_but_not_its_own() {
+    let mut queue = QueueOnClock::default();
+    (0..20).for_each(|job| queue.post(job, Failed));
+    queue.post(7, Recovered);
+    queue.post("other", Recovered);
+    queue.post_without_job(Critical);
+    assert_eq!(queue.try_next(false).unwrap().count(), 20);
+    let sent = queue.deliver_after(5_000);
+    assert_eq!(sent, ["other recovered", "critical", "20 failures", "7 recovered"]);
+}
+
+#[test]
+fn a_digest_is_as_old_as_its_newest_alert() {
+    let mut queue = QueueOnClock::default();
+    queue.post("old", Failed);
+    queue.now += Duration::days(6);
+    (0..20).for_each(|job| queue.post(job, Failed));
+    for days in [1, 5] {
+        queue.now += Duration::days(days) - Duration::hours(1);
+        assert_eq!(queue.try_next(false).unwrap().count(), 21);
+    }
+    queue.now += Duration::days(2);
+    assert_eq!((queue.try_next(false), queue.dropped), (None, 21));
+}
+
+#[test]
+fn each_job_s_alerts_arrive_in_order_through_any_bursts_and_refusals() {
+    for seed in 0..100_u64 {
+        let mut random = seed;
+        let mut below = |limit: u64| {
+            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (random >> 33) % limit
+        };
+        let mut queue = QueueOnClock::default();
+        let (mut posted, mut sent) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for step in 0..60 {
+            if step < 30 {
+                let (kind, first) =
+                    ([Failed, Recovered, Critical][below(5) as usize / 2], below(30));
+                for job in first..first + [1, 3, 15][below(3) as usize] {
+                    queue.post(job, kind);
+                    posted.entry(Some(job.to_string())).or_default().push(kind);
+                }
+            }
+            queue.now += Duration::seconds([0, 1, 3, 6][below(4) as usize]);
+            for _ in 0..if step < 30 { below(4) } else { 100 } {
+                let is_delivered = below(3) > 0;
+                let Some(alert) = queue.try_next(is_delivered) else { break };
+                for job in alert.jobs().filter(|_| is_delivered) {
+                    sent.entry(job.clone()).or_default().push(alert.notice.kind);
+                }
+            }
+        }
+        // A digest names a job once, however many of its alerts it has.
+        posted.values_mut().chain(sent.values_mut()).for_each(Vec::dedup);
+        assert_eq!(sent, posted, "seed {seed}");
+    }
 }

@@ -33,6 +33,8 @@ pub(super) struct AlertState {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     last_ends: BTreeMap<String, SeenEnd>,
     pub outbox: Outbox,
+    /// New each time that the state is written whole. Stored changes name the one that they follow.
+    snapshot_id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -48,9 +48,9 @@ fn a_run_s_end_outlasts_a_kill_and_counts_once_however_often_it_is_handed_over()
     run(&site, "sync", "run.succeeded");
     daemon.kill();
 
-    let batches = glob::glob(site.path(&format!("{SPOOL}/news-*")).to_str().unwrap()).unwrap();
+    let batches = glob::glob(site.path(&format!("{SPOOL}/events-*")).to_str().unwrap()).unwrap();
     let events: String = batches.map(|path| fs::read_to_string(path.unwrap()).unwrap()).collect();
-    site.write(&format!("{SPOOL}/news-again"), &events);
+    site.write(&format!("{SPOOL}/events-again"), &events);
     drop(duty);
     let daemon = site.start();
     assert_eq!(receiver.alerts("chat", 2)[1]["failures"], 2);

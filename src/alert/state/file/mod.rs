@@ -1,6 +1,10 @@
 //! The state in the state folder, written in proportion to what changes. A stored format.
 //!
-//! The file begins with the whole state as one JSON object. Each further line is a list of changes.
+//! One file has the whole state as a JSON object, which the first release reads too. Another has
+//! that snapshot's id, and then a line for each list of later changes.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -11,9 +15,11 @@ use serde::{Deserialize, Serialize};
 use super::{AlertState, OpenAlert, SeenEnd};
 use crate::alert::PendingAlert;
 use crate::alert::spool::{AlertSpool, warn_if_damaged};
+use crate::folder;
 use crate::settings::DestinationId;
 
-const NAME: &str = "ledger";
+const SNAPSHOT: &str = "ledger";
+const CHANGES: &str = "ledger-changes";
 /// A state with no more records than this is always written whole.
 const FEW_RECORDS: usize = 16;
 
@@ -30,11 +36,11 @@ enum AlertStateChange {
 
 pub(in crate::alert) struct AlertStateFile {
     spool: AlertSpool,
-    /// As the file has it.
+    /// As the files have it.
     saved: AlertState,
-    /// In the file, with those that later ones have replaced.
+    /// In the files, with those that later ones have replaced.
     records: usize,
-    /// A file of any other length has a torn end, or is not the one that was written.
+    /// Of the changes. A file of any other length has a torn end, or is not the one that was written.
     length: u64,
 }
 
@@ -42,8 +48,9 @@ impl AlertStateFile {
     /// What is damaged counts as absent: an alert too many is better than none ever again.
     pub fn open(spool: AlertSpool) -> (Self, AlertState) {
         let mut file = Self { spool, saved: AlertState::default(), records: 0, length: 0 };
-        if let Err(error) = file.read() {
-            warn_if_damaged(&file.spool.path(NAME), &error);
+        match file.read_snapshot() {
+            Ok(()) => file.read_changes().unwrap_or_else(|error| file.warn(CHANGES, &error)),
+            Err(error) => file.warn(SNAPSHOT, &error),
         }
         let state = file.saved.clone();
         (file, state)
@@ -56,33 +63,71 @@ impl AlertStateFile {
         }
         let records = state.records();
         let is_mostly_current = self.records + changes.len() <= 2 * records;
-        if records > FEW_RECORDS && is_mostly_current && self.append(&changes).is_ok() {
+        // Changes do not tell of the order.
+        let may_append = records > FEW_RECORDS
+            && is_mostly_current
+            && state.outbox.has_order_of(&self.saved.outbox);
+        if may_append && self.append(&changes).is_ok() {
             self.replay(changes);
-        } else {
-            let json = serde_json::to_vec(state)?;
-            self.spool.write(NAME, &json)?;
-            (self.saved, self.records, self.length) = (state.clone(), records, json.len() as u64);
+            return Ok(());
+        }
+        self.write_snapshot(state.clone())
+    }
+
+    /// Leaves all in the snapshot, since the next node on duty may be of the first release.
+    pub fn compact(&mut self) -> io::Result<()> {
+        let has_changes = self.length > self.saved.snapshot_id.len() as u64;
+        if has_changes && self.open_changes().is_ok() {
+            self.write_snapshot(self.saved.clone())?;
         }
         Ok(())
     }
 
-    fn read(&mut self) -> io::Result<()> {
-        let content = fs::read(self.spool.path(NAME))?;
-        let mut lines = content.split(|byte| *byte == b'\n');
-        self.saved = serde_json::from_slice(lines.next().unwrap_or_default())?;
+    fn write_snapshot(&mut self, mut state: AlertState) -> io::Result<()> {
+        state.snapshot_id = folder::random_id()?;
+        self.spool.write(SNAPSHOT, &serde_json::to_vec(&state)?)?;
+        (self.records, self.length, self.saved) = (state.records(), 0, state);
+        let id = self.saved.snapshot_id.as_bytes();
+        if self.records <= FEW_RECORDS {
+            let _ = fs::remove_file(self.spool.path(CHANGES));
+        } else if self.spool.write(CHANGES, id).is_ok() {
+            self.length = id.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn read_snapshot(&mut self) -> io::Result<()> {
+        self.saved = serde_json::from_slice(&fs::read(self.spool.path(SNAPSHOT))?)?;
         self.records = self.saved.records();
-        for line in lines.filter(|line| !line.is_empty()) {
-            self.replay(serde_json::from_slice(line)?);
-        }
-        self.length = content.len() as u64;
         Ok(())
     }
 
-    fn append(&mut self, changes: &[AlertStateChange]) -> io::Result<()> {
-        let mut file = File::options().append(true).open(self.spool.path(NAME))?;
+    fn read_changes(&mut self) -> io::Result<()> {
+        let content = fs::read(self.spool.path(CHANGES))?;
+        let mut lines = content.split(|byte| *byte == b'\n');
+        if lines.next() == Some(self.saved.snapshot_id.as_bytes()) {
+            for line in lines.filter(|line| !line.is_empty()) {
+                self.replay(serde_json::from_slice(line)?);
+            }
+            self.length = content.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn warn(&self, name: &str, error: &io::Error) {
+        warn_if_damaged(&self.spool.path(name), error);
+    }
+
+    fn open_changes(&self) -> io::Result<File> {
+        let file = File::options().append(true).open(self.spool.path(CHANGES))?;
         if self.length == 0 || file.metadata()?.len() != self.length {
             return Err(io::Error::other("the file is not as it was left"));
         }
+        Ok(file)
+    }
+
+    fn append(&mut self, changes: &[AlertStateChange]) -> io::Result<()> {
+        let mut file = self.open_changes()?;
         let line = format!("\n{}", serde_json::to_string(changes)?);
         file.write_all(line.as_bytes())?;
         self.length += line.len() as u64;
@@ -147,67 +192,4 @@ fn differences<K: Ord + Clone, V: PartialEq + Clone>(
     let removed = old.keys().filter(|key| !new.contains_key(key)).map(|key| (key.clone(), None));
     let set = new.iter().filter(|(key, value)| old.get(key) != Some(value));
     removed.chain(set.map(|(key, value)| (key.clone(), Some(value.clone()))))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::MetadataExt;
-
-    use super::*;
-    use crate::alert::AlertContent;
-    use crate::alert::state::upsert;
-    use crate::settings::AlertKind;
-    use crate::time::Time;
-
-    fn fail(state: &mut AlertState, job: usize) {
-        let (job, now) = (job.to_string(), Time::UNIX_EPOCH);
-        let content = AlertContent::of_job(AlertKind::Failed, &job, "failed", now, "why");
-        upsert(&mut state.conditions, job, &content);
-        state.outbox.post(&serde_json::from_str("\"chat\"").unwrap(), content, false, now);
-    }
-
-    fn assert_is_stored(state: &AlertState, spool: &AlertSpool) {
-        assert_eq!(AlertStateFile::open(spool.clone()).1.changes_since(state).len(), 0);
-    }
-
-    #[test]
-    fn what_is_written_is_in_proportion_to_what_changes() {
-        let folder = tempfile::tempdir().unwrap();
-        let spool = AlertSpool(folder.path().into());
-        let (mut file, mut state) = AlertStateFile::open(spool.clone());
-        let (mut written, mut last) = (0, (0, 0));
-        for step in 0..600 {
-            match step {
-                ..300 => fail(&mut state, step),
-                _ => drop(state.conditions.pop_first()),
-            }
-            file.save(&state).unwrap();
-            let now = spool.path(NAME).metadata().unwrap();
-            written += now.len() - if now.ino() == last.0 { last.1 } else { 0 };
-            last = (now.ino(), now.len());
-            if step % 50 == 49 {
-                assert_is_stored(&state, &spool);
-            }
-        }
-        assert!(written < 600 * 1_000, "{written} bytes");
-    }
-
-    #[test]
-    fn a_torn_end_costs_only_its_own_changes() {
-        let folder = tempfile::tempdir().unwrap();
-        let spool = AlertSpool(folder.path().into());
-        let (mut file, mut state) = AlertStateFile::open(spool.clone());
-        for job in 0..50 {
-            fail(&mut state, job);
-            file.save(&state).unwrap();
-        }
-        let torn = File::options().write(true).open(spool.path(NAME)).unwrap();
-        torn.set_len(file.length - 5).unwrap();
-
-        let (mut file, mut state) = AlertStateFile::open(spool.clone());
-        assert_eq!(state.conditions.len(), 49);
-        fail(&mut state, 50);
-        file.save(&state).unwrap();
-        assert_is_stored(&state, &spool);
-    }
 }
