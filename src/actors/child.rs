@@ -95,7 +95,7 @@ impl Child {
         let task = actix_rt::spawn(async move {
             let mut crashes = VecDeque::new();
             loop {
-                run_until_crash(build(node.clone()), role, &span).await;
+                run_until_crash(|| build(node.clone()), role, &span).await;
                 match backoff(&mut crashes, Instant::now()) {
                     Some(pause) => tokio::time::sleep(pause).await,
                     None => rest_as_failed(role, &node, &is_resting).await,
@@ -122,7 +122,12 @@ impl Drop for Child {
 
 /// No child ends of its own accord, so any end is a crash.
 #[cfg_attr(not(debug_assertions), expect(unused_variables, unused_mut, reason = "for faults"))]
-async fn run_until_crash<A: Actor<Context = Context<A>>>(actor: A, role: ActorRole, span: &Span) {
+async fn run_until_crash<A: Actor<Context = Context<A>>>(
+    build: impl FnOnce() -> A,
+    role: ActorRole,
+    span: &Span,
+) {
+    let Ok(actor) = catch_unwind(AssertUnwindSafe(|| span.in_scope(build))) else { return };
     let mut ctx = Context::new();
     #[cfg(debug_assertions)]
     super::fault::panic_on_request(role.name(), role.fields().0, &mut ctx);
@@ -175,6 +180,23 @@ fn backoff(crashes: &mut VecDeque<Instant>, now: Instant) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    struct Unbuildable;
+
+    impl Actor for Unbuildable {
+        type Context = Context<Self>;
+    }
+
+    #[test]
+    fn a_panic_in_a_constructor_is_a_crash_like_any_other() {
+        let has_tried = Cell::new(false);
+        let build = || -> Unbuildable {
+            has_tried.set(true);
+            panic!("as a constructor might")
+        };
+        crate::runtime::block_on(run_until_crash(build, ActorRole::Alerts, &Span::none()));
+        assert!(has_tried.get());
+    }
 
     #[test]
     fn restarts_are_quick_until_the_sixth_in_a_minute_and_again_after_a_good_spell() {

@@ -29,6 +29,9 @@ impl Actor for QueueActor {
     fn started(&mut self, ctx: &mut Context<Self>) {
         self.node.mailboxes.queues.attach(ctx);
         self.node.mailboxes.queues.wake_on(self.pools.borrow().ended.clone(), ctx);
+        // Its predecessor may have crashed between a change and the message.
+        let has_workers = !self.pools.borrow().is_empty();
+        self.node.tell_supervisor(SupervisorMessage::HasQueueWorkers(has_workers));
     }
 }
 
@@ -46,7 +49,7 @@ impl Handler<Wake> for QueueActor {
         let was_empty = pools.is_empty();
         pools.update(&node.settings(), mode, &node.problems, &node.alerts);
         if pools.is_empty() != was_empty {
-            node.tell_supervisor(SupervisorMessage::HasQueueWorkers(was_empty));
+            node.tell_supervisor(SupervisorMessage::HasQueueWorkers(!pools.is_empty()));
         }
     }
 }
