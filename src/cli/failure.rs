@@ -63,7 +63,9 @@ impl From<ConfigErrors> for CliError {
 impl From<store::StoreError> for CliError {
     fn from(error: store::StoreError) -> Self {
         match error {
-            store::StoreError::Refused(cause) => Self::Usage(cause),
+            store::StoreError::Refused(cause) | store::StoreError::Corrupt(cause) => {
+                Self::Usage(cause)
+            }
             other => Self::Failed(other.to_string()),
         }
     }
@@ -84,6 +86,23 @@ impl From<io::Error> for CliError {
             Self::ReaderLeft
         } else {
             Self::Failed(error.to_string())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::StoreError::{Busy, Conflict, Corrupt, Refused, Superseded, Unavailable};
+
+    #[test]
+    fn only_what_a_person_must_mend_is_a_usage_error_be_it_from_the_store_or_a_queue() {
+        let lasting = [Refused, Corrupt].map(|error| (error(String::new()), true));
+        let passing = [Unavailable, Busy, Conflict].map(|error| (error(String::new()), false));
+        for (error, is_usage) in lasting.into_iter().chain(passing).chain([(Superseded, false)]) {
+            for error in [CliError::from(error.clone()), queue::Error::from(error).into()] {
+                assert_eq!(matches!(error, CliError::Usage(_)), is_usage, "{error:?}");
+            }
         }
     }
 }

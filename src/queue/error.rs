@@ -6,7 +6,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call on a queue failed. An item's own failure is no error, but part of its entry.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The database is unreachable, frozen, locked or full: worth trying again.
     #[error("{0}")]
@@ -23,10 +22,11 @@ impl From<store::StoreError> for Error {
             store::StoreError::Unavailable(cause) | store::StoreError::Busy(cause) => {
                 Self::Away(cause)
             }
+            store::StoreError::Conflict(_) | store::StoreError::Superseded => {
+                Self::Away(error.to_string())
+            }
             store::StoreError::Refused(_)
             | store::StoreError::Corrupt(_)
-            | store::StoreError::Conflict(_)
-            | store::StoreError::Superseded
             | store::StoreError::Unregistered => Self::Refused(error.to_string()),
         }
     }
