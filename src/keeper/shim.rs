@@ -108,8 +108,10 @@ fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
             match launched {
                 Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, &shim),
                 Err(error) => {
-                    // Or its record would begin before it was due.
-                    start_time::wait_until(not_before);
+                    if matches!(error, LaunchError::Final(..)) {
+                        // Or its record would begin before it was due.
+                        start_time::wait_until(not_before);
+                    }
                     return shim.fail_to_start(stopper, error);
                 }
             }
