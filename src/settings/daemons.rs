@@ -60,10 +60,10 @@ impl LocalDaemon {
 }
 
 /// What the process was started with. The kernel tells only its own user, and root.
-pub(super) fn variables_of(pid: i32) -> Option<SettingsOverrides> {
-    let variables = ProcStat::read(pid).ok()?.environment();
-    Some(SettingsOverrides::of_daemon(|name| {
+pub(super) fn variables_of(pid: i32) -> SettingsOverrides {
+    let variables = ProcStat::read(pid).map(|stat| stat.environment()).unwrap_or_default();
+    SettingsOverrides::of_daemon(|name| {
         let (_, value) = variables.iter().find(|(key, _)| key == name.as_bytes())?;
         String::from_utf8(value.clone()).ok()
-    }))
+    })
 }

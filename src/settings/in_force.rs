@@ -153,7 +153,7 @@ impl DaemonSearch<'_> {
         if !names_folder.map_or_else(|| texts.is_of(self.origin), |file| texts.matches(file)) {
             return None;
         }
-        let variables = self.overrides.over(daemon.and_then(variables_of).unwrap_or_default());
+        let variables = self.overrides.over(daemon.map(variables_of).unwrap_or_default());
         let state_paths = texts.state_paths.clone();
         let is_loaded =
             |file: &&Settings| file.digest == texts.digest && file.origin() == texts.origin();
