@@ -58,7 +58,10 @@ pub(super) async fn flush_and_stop(node: &Node, actor: Child) {
 fn leave_events(node: &Node) -> bool {
     let Some(batch) = node.alerts.close_batch() else { return false };
     if let Some((_, cause)) = batch.unspooled {
-        warn!(event = "alert.unsaved", "cannot save events for the node that sends alerts: {cause}");
+        warn!(
+            event = "alert.unsaved",
+            "cannot save events for the node that sends alerts: {cause}"
+        );
     }
     if batch.is_urgent {
         node.wake_other_nodes();

@@ -170,22 +170,21 @@ fn a_digest_is_as_old_as_its_newest_alert() {
 fn each_job_s_alerts_arrive_in_order_through_any_bursts_and_refusals() {
     for seed in 0..100_u64 {
         let mut random = seed;
-        let mut below = |limit: u64| {
+        let mut below = |limit: usize| {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            (random >> 33) % limit
+            usize::try_from(random >> 33).unwrap() % limit
         };
         let mut queue = QueueOnClock::default();
         let (mut posted, mut sent) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for step in 0..60 {
             if step < 30 {
-                let (kind, first) =
-                    ([Failed, Recovered, Critical][below(5) as usize / 2], below(30));
-                for job in first..first + [1, 3, 15][below(3) as usize] {
+                let (kind, first) = ([Failed, Recovered, Critical][below(5) / 2], below(30));
+                for job in first..first + [1, 3, 15][below(3)] {
                     queue.post(job, kind);
                     posted.entry(Some(job.to_string())).or_default().push(kind);
                 }
             }
-            queue.now += Duration::seconds([0, 1, 3, 6][below(4) as usize]);
+            queue.now += Duration::seconds([0, 1, 3, 6][below(4)]);
             for _ in 0..if step < 30 { below(4) } else { 100 } {
                 let is_delivered = below(3) > 0;
                 let Some(alert) = queue.try_next(is_delivered) else { break };
