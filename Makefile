@@ -31,9 +31,9 @@ faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, up
 	RELEASED_LANCIO="$(abspath $<)" \
 		cargo test --locked --test suite faults:: -- --ignored --nocapture --test-threads 1
 
-simulate: ## Run the cluster simulation for longer; SIMULATE=17 replays one seed
+simulate: ## Run the simulation through a million faults; SIMULATE=17 replays one seed
 	@tests/install-tools cc
-	SIMULATE=$(or $(SIMULATE),0..5000) cargo test --locked --lib simulation:: -- --nocapture
+	SIMULATE=$(or $(SIMULATE),0..20000) cargo test --locked --lib simulation:: -- --nocapture
 
 deb: ## Build a Debian package in target/
 	@tests/install-tools cc

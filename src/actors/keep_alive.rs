@@ -19,6 +19,7 @@ use crate::control_dir::{ControlFiles, FileRequest};
 use crate::host;
 use crate::lease::LONGEST_RENEWAL;
 use crate::model::InstanceId;
+use crate::store::StoreError;
 
 /// An instance that takes longer to answer gets no heartbeat.
 const PING_PATIENCE: Duration = Duration::from_secs(1);
@@ -106,10 +107,11 @@ impl KeepAliveActor {
         let storing = async move {
             let (now, identity) = (host::now(), node.identity());
             let offset = node.settings().zone.offset(now);
-            let _ = node.note_write(node.store.heartbeat(&alive, &identity, now, offset).await);
+            node.note_write(node.store.heartbeat(&alive, &identity, now, offset).await)
         };
-        ctx.spawn(storing.into_actor(self).map(|(), this, ctx| {
-            if this.storing.end() {
+        ctx.spawn(storing.into_actor(self).map(|result, this, ctx| {
+            // The next beat may be an hour away.
+            if this.storing.end() || matches!(result, Err(StoreError::Busy(_))) {
                 this.store(ctx);
             }
         }));

@@ -199,9 +199,13 @@ impl Stepper {
 
 async fn store(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
     let (identity, began) = (node.identity(), Instant::now());
+    // A timeout counts from the decision, and the wait must not use it up.
+    let has_timeout = commit.changes.starts.iter().any(|start| start.limits.timeout.is_some());
     loop {
-        match node.note_write(node.store.commit(commit.clone(), &identity).await) {
-            Err(StoreError::Busy(_)) if began.elapsed() < DECISION_KEEPS => {}
+        match node.note_write(
+            node.store.commit(commit.clone(), &identity, || node.folder.noted_run()).await,
+        ) {
+            Err(StoreError::Busy(_)) if began.elapsed() < DECISION_KEEPS && !has_timeout => {}
             result => return result,
         }
     }

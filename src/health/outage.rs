@@ -20,7 +20,8 @@ pub struct DatabaseOutage {
     alerts: AlertInbox,
     ongoing: RefCell<Option<RaisedProblem>>,
     failing_writers: Cell<usize>,
-    busy_since: Cell<Option<Instant>>,
+    /// The first and the latest of the waits for a lock that have given up in a row.
+    busy: Cell<Option<[Instant; 2]>>,
 }
 
 /// A part of the daemon that tries its write until it succeeds. Till then the outage goes on: on a
@@ -37,7 +38,7 @@ impl DatabaseOutage {
             alerts,
             ongoing: RefCell::default(),
             failing_writers: Cell::new(0),
-            busy_since: Cell::new(None),
+            busy: Cell::new(None),
         }
     }
 
@@ -60,8 +61,10 @@ impl DatabaseOutage {
         }
         let what = match error {
             store::StoreError::Busy(_) => {
-                let since = self.busy_since.get().unwrap_or_else(Instant::now);
-                self.busy_since.set(Some(since));
+                let in_a_row =
+                    self.busy.get().filter(|[_, latest]| latest.elapsed() < 3 * BUSY_PATIENCE);
+                let since = in_a_row.map_or_else(Instant::now, |[first, _]| first);
+                self.busy.set(Some([since, Instant::now()]));
                 if since.elapsed() < BUSY_PATIENCE {
                     return false;
                 }
@@ -78,7 +81,7 @@ impl DatabaseOutage {
 
     /// Only a write ends an outage, since a locked or full database still answers reads.
     pub fn note_write(&self) {
-        self.busy_since.set(None);
+        self.busy.set(None);
         if self.failing_writers.get() == 0 && self.ongoing.take().is_some() {
             self.alerts.report(Incident::DatabaseRecovered);
         }

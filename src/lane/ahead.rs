@@ -1,4 +1,5 @@
-//! Tells when a decision can be made a moment before its time, and come out the same.
+//! Tells when a decision can be made a moment before its time, since only an operator's
+//! command could still change it.
 
 use super::Lane;
 use super::entry::JobEntry;

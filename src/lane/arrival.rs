@@ -147,7 +147,7 @@ impl JobEntry {
     /// When the last parent succeeded, if each has since this job's last occurrence.
     fn parents_done(&self, parents: &HashMap<String, Successes>) -> Option<Time> {
         let mut ends = self.state.parents.iter().map(|(parent, count)| {
-            parents.get(parent).filter(|news| news.count > *count).map(|news| news.last_end)
+            parents.get(parent).filter(|news| news.is_news_since(*count)).map(|news| news.last_end)
         });
         let first = ends.next().filter(|_| self.is_active())??;
         ends.try_fold(first, |latest, end| Some(latest.max(end?)))

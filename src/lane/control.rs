@@ -21,8 +21,16 @@ impl Lane {
         now: Time,
     ) -> Result<String, String> {
         let position = self.positions[&job];
-        if instruction == JobInstruction::Cancel && self.entries[position].running.is_none() {
-            self.observe(now);
+        let entry = &mut self.entries[position];
+        if instruction == JobInstruction::Cancel && entry.running.is_none() {
+            // What is due of this job is what there is to drop.
+            entry.arrive(
+                self.gate.holds(&self.instance.standby),
+                &self.parents,
+                now,
+                &mut self.skips,
+            );
+            self.touch(position);
         }
         let hindrance = self.gate.hindrance(&self.instance.standby, now);
         let entry = &mut self.entries[position];

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::Lane;
 use crate::model::{Cycle, Ending, Outcome};
 
-/// How many runs of each cycle are still going. Worked out from the seats, and so not stored.
+/// How many runs of each cycle are still going. Worked out from the jobs, and so not stored.
 pub(super) type OpenRuns = HashMap<u64, usize>;
 
 impl Lane {

@@ -24,7 +24,7 @@ pub(super) struct JobEntry {
     pub is_held_back: bool,
     /// The delay of `state.retry` has passed.
     pub retry_is_due: bool,
-    /// The seat's entry in the lane's deadlines.
+    /// Its place in the lane's deadlines.
     pub deadline: Option<Time>,
 }
 
@@ -62,7 +62,7 @@ impl JobEntry {
             Some(_) => self.retry_is_due,
             None => self.waiting().next().is_some(),
         };
-        waits && self.running.is_none() && !self.retired
+        waits && self.running.is_none() && !self.retired && !self.is_held_back
     }
 
     /// Whether it may start through standby, and with the switch off.

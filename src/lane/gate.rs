@@ -12,7 +12,7 @@ pub(super) struct Gate {
     standby: Option<StandbyPhase>,
 }
 
-/// All that can keep an occurrence from starting, as a seat needs to know it.
+/// All that can keep an occurrence from starting, as a job needs to know it.
 #[derive(Clone, Copy)]
 pub(super) struct Holds<'a> {
     pub standby: &'a Standby,

@@ -97,7 +97,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// `members` come in turn order; `parents` has each job that one of them comes `after`.
+    /// `inputs` come in turn order; `parents` has each job that one of them comes `after`.
     pub fn new(
         instance: Arc<Instance>,
         state: LaneState,
@@ -276,10 +276,22 @@ impl Lane {
 
     /// News of any job, from any instance. Repeating it does no harm.
     pub fn parent_succeeded(&mut self, parent: &str, successes: Successes) {
+        if !self.knows_later_success(parent, successes) {
+            self.set_successes(parent, successes);
+        }
+    }
+
+    /// If so, the news is old, or the parent has begun afresh. Only the store can tell which.
+    pub fn knows_later_success(&self, parent: &str, successes: Successes) -> bool {
+        self.parents
+            .get(parent)
+            .is_some_and(|known| known.count >= successes.count && *known != successes)
+    }
+
+    /// As the store has them now.
+    pub fn set_successes(&mut self, parent: &str, successes: Successes) {
         let Some(children) = self.children.get(parent) else { return };
-        let known = self.parents.entry(parent.to_owned()).or_default();
-        if successes.count > known.count {
-            *known = successes;
+        if self.parents.insert(parent.to_owned(), successes) != Some(successes) {
             for position in children.clone() {
                 self.reindex(position);
             }

@@ -69,9 +69,10 @@ impl Lane {
         match (entry.next_occurrence(), &entry.job.schedule) {
             (Some(next), _) => Reason::NotDue { next },
             (None, Schedule::After(_)) => {
-                let successes = |parent| self.parents.get(parent).map_or(0, |news| news.count);
+                let has_news =
+                    |name, count| self.parents.get(name).is_some_and(|it| it.is_news_since(count));
                 let awaited =
-                    state.parents.iter().filter(|(name, count)| successes(*name) <= **count);
+                    state.parents.iter().filter(|(name, count)| !has_news(*name, **count));
                 Reason::WaitingForParents {
                     parents: awaited.map(|(name, _)| name.clone()).collect(),
                 }

@@ -111,6 +111,13 @@ pub struct Successes {
     pub last_end: Time,
 }
 
+impl Successes {
+    /// A lower count is that of a job which has begun afresh.
+    pub fn is_news_since(self, count: u64) -> bool {
+        self.count > 0 && self.count != count
+    }
+}
+
 /// What an instance remembers besides its jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -8,6 +8,7 @@ use tracing::{info, warn};
 use super::folder::note_older_runs;
 use crate::alert::{AlertInbox, Incident};
 use crate::folder::{DatabaseMarker, Folder};
+use crate::health::DATABASE_RETRY;
 use crate::keeper::{self, Journal, ledger};
 use crate::model::{Controls, InstanceId, OpenRun, PastRun, RunId};
 use crate::recovery::LocalHost;
@@ -36,13 +37,13 @@ pub async fn restore(
         folder.forget_controls();
     }
     copy_controls(folder, &controls);
-    let mut runs = 0;
-    if is_behind {
-        runs = restore_runs(store, folder, settings).await?;
-        store.catch_up(highest_run, &commits).await?;
-    }
-    if runs > 0 || lacked_controls {
+    let runs = if is_behind { restore_runs(store, folder, settings).await? } else { 0 };
+    // Before the database catches up, after which a second try would find nothing to report.
+    if runs > 0 || lacked_controls || (is_behind && !is_another_database) {
         alerts.report(Incident::DatabaseRestored { runs });
+    }
+    if is_behind {
+        store.catch_up(highest_run, &commits).await?;
     }
     note_older_runs(store, folder).await
 }
@@ -69,7 +70,8 @@ async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Re
             }
             match store.restore(&restoration).await {
                 Err(StoreError::Superseded) => {
-                    restorer = Restorer::new(settings, store.restore_basis().await?)
+                    tokio::time::sleep(DATABASE_RETRY).await;
+                    restorer = Restorer::new(settings, store.restore_basis().await?);
                 }
                 result => break runs += result.map(|()| restoration.missing_runs())?,
             }

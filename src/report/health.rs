@@ -18,11 +18,11 @@ pub struct HealthReport {
 
 /// A store that cannot be read is one more problem.
 pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time) -> HealthReport {
-    let troubles = snapshot
+    let problems = snapshot
         .as_ref()
-        .map_or_else(|_| settings.folder().health_problems(), |it| it.troubles.clone());
+        .map_or_else(|_| settings.folder().health_problems(), |it| it.problems.clone());
     let mut said = std::collections::HashSet::new();
-    let texts = troubles.into_iter().map(|trouble| trouble.text);
+    let texts = problems.into_iter().map(|problem| problem.text);
     let mut problems: Vec<_> = texts.filter(|text| said.insert(text.clone())).collect();
     match snapshot {
         Ok(mut snapshot) => {
@@ -37,7 +37,7 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
                 .extend(lost.map(|node| format!("node {} is lost: its lease ran out", node.name)));
             let mut runs: Vec<_> = snapshot.open_runs.values().collect();
             runs.sort_by_key(|run| run.id);
-            problems.extend(runs.into_iter().filter_map(|run| trouble_with(run, &snapshot, now)));
+            problems.extend(runs.into_iter().filter_map(|run| problem_with(run, &snapshot, now)));
         }
         Err(cause) => problems.push(format!("cannot read the {cause}")),
     }
@@ -78,7 +78,7 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
     snapshot.lanes.iter().filter_map(problem).collect()
 }
 
-fn trouble_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String> {
+fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String> {
     let name = snapshot.names.get(&run.job)?;
     if snapshot.is_out_of_sight(run) {
         // That is among the snapshot's troubles.

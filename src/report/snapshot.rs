@@ -36,7 +36,7 @@ pub struct Snapshot {
     /// Those of them that have not begun, each with the cause if it is known.
     pub waiting: HashMap<JobKey, Option<String>>,
     /// What this host's nodes say is wrong with them, and what the store shows of other hosts' runs.
-    pub troubles: Vec<HealthProblem>,
+    pub problems: Vec<HealthProblem>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
     /// This host, and any other whose heartbeat is fresh.
@@ -79,7 +79,7 @@ impl Snapshot {
                 .filter_map(|job| Some((job.listed.key, job.open_run()?.clone())))
                 .collect(),
             waiting: HashMap::new(),
-            troubles: folder.health_problems(),
+            problems: folder.health_problems(),
             unrecorded: HashMap::new(),
             hosts_in_sight,
             host,
@@ -88,7 +88,7 @@ impl Snapshot {
         let waiting = waiting.map(|open| (open.run.job, open.waiting.clone())).collect();
         snapshot.load_lanes(settings, jobs, now);
         snapshot.note_waiting(&folder, waiting);
-        snapshot.add_troubles_elsewhere(now);
+        snapshot.add_problems_elsewhere(now);
         Ok(snapshot)
     }
 
@@ -132,14 +132,14 @@ impl Snapshot {
     }
 
     /// The trouble that keeps the job from going on, or holds up the run whose slot it needs.
-    pub fn trouble_of(&self, lane: &Lane, key: JobKey) -> Option<&HealthProblem> {
+    pub fn problem_of(&self, lane: &Lane, key: JobKey) -> Option<&HealthProblem> {
         let id = lane.instance().id;
         let of = |job: &str| {
-            self.troubles.iter().find(|trouble| trouble.holds_up.includes(id, Some(job)))
+            self.problems.iter().find(|problem| problem.holds_up.includes(id, Some(job)))
         };
         let ahead = || {
             let is_behind =
-                !self.troubles.is_empty() && lane.is_waiting(key) && !lane.has_free_slot();
+                !self.problems.is_empty() && lane.is_waiting(key) && !lane.has_free_slot();
             is_behind.then(|| self.running_on(id))?.iter().find_map(|job| of(job))
         };
         of(&lane.job(key).name).or_else(ahead)
@@ -205,8 +205,8 @@ impl Snapshot {
             }
             messages.extend(effects.messages);
             let unsaid: Vec<_> =
-                state.unreadable_jobs().filter(|it| !self.troubles.contains(it)).collect();
-            self.troubles.extend(unsaid);
+                state.unreadable_jobs().filter(|it| !self.problems.contains(it)).collect();
+            self.problems.extend(unsaid);
             states.insert(id, state);
         }
         for (to, message) in messages {
@@ -234,10 +234,10 @@ impl Snapshot {
         }
     }
 
-    fn add_troubles_elsewhere(&mut self, now: Time) {
+    fn add_problems_elsewhere(&mut self, now: Time) {
         let mut runs: Vec<_> = self.open_runs.values().filter(|it| self.is_elsewhere(it)).collect();
         runs.sort_by_key(|run| run.id);
-        let trouble = |run: &OpenRun| {
+        let problem = |run: &OpenRun| {
             let (name, OpenRun { id, node, .. }) = (self.names.get(&run.job)?, run);
             let text = if self.is_out_of_sight(run) {
                 format!("run {id} of {name} is on the lost node {node}")
@@ -248,8 +248,8 @@ impl Snapshot {
             };
             Some(HealthProblem { holds_up: HeldUp::Jobs(vec![name.clone()]), text })
         };
-        let troubles: Vec<_> = runs.into_iter().filter_map(trouble).collect();
-        self.troubles.extend(troubles);
+        let problems: Vec<_> = runs.into_iter().filter_map(problem).collect();
+        self.problems.extend(problems);
     }
 }
 

@@ -247,12 +247,12 @@ impl StatusBuilder<'_> {
 
     /// What holds up its open run.
     fn hindrance(&self, lane: &Lane, key: JobKey) -> Option<String> {
-        let trouble = || {
+        let problem = || {
             self.snapshot.open_runs.get(&key)?;
-            let trouble = self.snapshot.trouble_of(lane, key)?;
-            matches!(trouble.holds_up, HeldUp::Jobs(_)).then(|| trouble.text.clone())
+            let problem = self.snapshot.problem_of(lane, key)?;
+            matches!(problem.holds_up, HeldUp::Jobs(_)).then(|| problem.text.clone())
         };
-        self.snapshot.waiting.get(&key).cloned().flatten().or_else(trouble)
+        self.snapshot.waiting.get(&key).cloned().flatten().or_else(problem)
     }
 
     fn last_run(&self, key: JobKey) -> Option<LastRun> {

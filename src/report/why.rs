@@ -122,7 +122,7 @@ impl WhyContext<'_> {
                 ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
             (_, Some(AbsenceReason::Silent))
-                if self.snapshot.trouble_of(self.lane, self.key).is_none() =>
+                if self.snapshot.problem_of(self.lane, self.key).is_none() =>
             {
                 let cause = hindrance(&self.settings.folder(), id);
                 (
@@ -139,7 +139,7 @@ impl WhyContext<'_> {
                 ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
             (None, None | Some(AbsenceReason::Silent)) => {
-                self.with_trouble(&reason, self.detail(&reason, name) + &self.unattended(&reason))
+                self.with_problem(&reason, self.detail(&reason, name) + &self.unattended(&reason))
             }
         }
     }
@@ -158,9 +158,9 @@ impl WhyContext<'_> {
     }
 
     /// A job that is due or going is `blocked` by a trouble. Of any other, it is only mentioned.
-    fn with_trouble(&self, reason: &Reason, detail: String) -> (&'static str, String) {
+    fn with_problem(&self, reason: &Reason, detail: String) -> (&'static str, String) {
         let waiting = self.snapshot.waiting.get(&self.key);
-        let Some(HealthProblem { text, holds_up }) = self.snapshot.trouble_of(self.lane, self.key)
+        let Some(HealthProblem { text, holds_up }) = self.snapshot.problem_of(self.lane, self.key)
         else {
             return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
         };

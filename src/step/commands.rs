@@ -62,7 +62,7 @@ impl CommandBatch {
                     unknown += 1;
                     Err(settings.no_such_job(&job, unknown <= MOST_SUGGESTIONS))
                 }
-                Ok(_) if !batch.jobs.is_empty() => {
+                Ok(instruction) if batch.must_come_before(&instruction) => {
                     pending.push_front(command);
                     break;
                 }
@@ -73,8 +73,27 @@ impl CommandBatch {
                 Ok(instruction) => fold(&mut batch.controls, &instruction, settings, only),
             };
             batch.controls.answers.push(AnsweredCommand { command, answer });
+            if batch.controls.counts.stops > 0 {
+                break;
+            }
         }
         batch
+    }
+
+    /// Whether the node must act on it before it obeys anything more.
+    pub fn changes_the_node(&self) -> bool {
+        self.reload.is_some() || self.controls.counts.stops > 0
+    }
+
+    /// Whether its commands for jobs must be answered before this one for the company.
+    fn must_come_before(&self, instruction: &Instruction) -> bool {
+        match instruction {
+            Instruction::Heartbeat(_) => false,
+            Instruction::StopInstance(id) | Instruction::StartInstance(id) => {
+                self.jobs.contains_key(id)
+            }
+            _ => !self.jobs.is_empty(),
+        }
     }
 }
 
@@ -149,7 +168,10 @@ impl InstanceState {
                 .filter(|key| self.lane.is_configured(*key) || !order.is_configured);
             let job = &order.job;
             let answer = match key {
-                Some(key) if self.unreadable.contains_key(&key) => {
+                Some(key)
+                    if self.unreadable.contains_key(&key)
+                        && order.instruction != JobInstruction::Cancel =>
+                {
                     Err(format!("the database's record of {job} cannot be read: see `lancio why`"))
                 }
                 Some(key) => self.obey_one(key, &order, node, ended, events),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::effects::Dependents;
 use super::{InstanceState, RemoteRun, StepEffects, jobs};
 use crate::lane::Lane;
-use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun};
+use crate::model::{HealthProblem, HeldUp, InstanceEvent, JobKey, OpenRun, RecordedEnd};
 use crate::recovery::{self, LocalEvidence, LocalHost, Recovery};
 use crate::settings::Settings;
 use crate::store::{InstanceAccess, StoredInstance};
@@ -96,7 +96,14 @@ impl InstanceState {
 
         let mut effects = StepEffects::default();
         if access != InstanceAccess::Observer && fence.commits != context.announced {
-            effects = state.effects_of(events);
+            // A node of the first release may have gone on since, and left the events as they were.
+            let is_stale = |end: &RecordedEnd| {
+                state.lane.has(end.run.job)
+                    && state.lane.job_state(end.run.job).last_end > Some(end.ending.ended)
+            };
+            let has_stale =
+                events.iter().any(|it| matches!(it, InstanceEvent::RunEnded(end) if is_stale(end)));
+            effects = state.effects_of(if has_stale { Vec::new() } else { events });
         }
         effects.opened = state.local_runs.keys().copied().collect();
         effects.opened.retain(|run| !state.found_over.contains_key(run));

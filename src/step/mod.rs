@@ -133,9 +133,15 @@ impl InstanceState {
         // In a cluster, a parent may have succeeded elsewhere just before it came here.
         let has_parents_elsewhere =
             || self.dependents.parents_on.iter().any(|id| node.in_cluster || !is_here(*id));
+        let needs_the_store = |message: &SiblingMessage| match message {
+            SiblingMessage::ParentSucceeded(parent, news) => {
+                self.lane.knows_later_success(parent, *news)
+            }
+            SiblingMessage::SlotReturned => true,
+        };
         if node.epoch > self.fence.epoch || (waits_for_others && input.store_may_have_changed) {
             Reread::Everything
-        } else if input.messages.contains(&SiblingMessage::SlotReturned)
+        } else if input.messages.iter().any(needs_the_store)
             || (input.store_may_have_changed
                 && (self.lane.slots_lent() > 0 || has_parents_elsewhere()))
         {
@@ -148,7 +154,7 @@ impl InstanceState {
     pub fn update_dependencies(&mut self, Dependencies { parents, slots_lent }: Dependencies) {
         self.lane.set_slots_lent(slots_lent);
         for (parent, successes) in parents {
-            self.lane.parent_succeeded(&parent, successes);
+            self.lane.set_successes(&parent, successes);
         }
     }
 

@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 
 use super::endings::{self, EndedRun};
 use super::run_ids::{count_run_ids, next_run_id};
-use super::transaction::{Transaction, given};
+use super::transaction::{LATEST_RUN, Transaction, given};
 use super::values::{Param, params, to_json};
 use super::{Commit, NodeIdentity, totals};
 use crate::model::{Attempt, Cycle, Deadline, JobKey, JobState, RunLimits, Skip};
@@ -91,18 +91,11 @@ fn write_skips(transaction: &mut Transaction, commits: &[&Commit], origin: &[Par
             }
         }
     }
-    let add = format!(
-        "{} update lancio_stored_runs as runs
-         set occurrences = occurrences + more, ended = at
-         from given where runs.company = $1 and runs.outcome = 'skipped' and runs.id = (
-             select id from lancio_stored_runs where company = $1 and job between given.job and given.job
-             order by job desc, id desc limit 1)",
-        given("job, more, at")
-    );
     let (continued, new): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(_, skip)| skip.continues);
     let continued =
         continued.iter().map(|(commit, skip)| params![skip.job, skip.count, commit.now]);
-    transaction.push_rows(&add, &[], continued);
+    let add = ("occurrences = occurrences + more, ended = at", "outcome = 'skipped'");
+    transaction.update_runs(("job, more, at", LATEST_RUN), add, continued);
 
     let insert = format!(
         "{} insert into lancio_stored_runs (company, id, node, host, boot, cause, attempt, outcome,

@@ -1,7 +1,7 @@
 //! `lancio_commands`. A command's effect and its answer are one transaction, which requires that it
 //! is still pending. So it is obeyed exactly once, by whichever node gets there first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::cluster::NOTIFY;
 use super::controls::raise_revision;
@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
-use super::{Result, Store, StoreError};
+use super::{CommandCounts, Result, Store, StoreError};
 use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
 use crate::time::Duration;
 
@@ -31,11 +31,21 @@ pub struct ControlChange {
     /// The inner none goes back to the file's.
     #[expect(clippy::option_option, reason = "unchanged, unset or set")]
     pub heartbeat: Option<Option<Duration>>,
-    pub counts: super::CommandCounts,
+    pub counts: CommandCounts,
     pub answers: Vec<AnsweredCommand>,
 }
 
 impl ControlChange {
+    pub fn of_reload(
+        command: PendingCommand,
+        force: bool,
+        answer: std::result::Result<String, String>,
+    ) -> Self {
+        let (reloads, forced_reloads) = (answer.is_ok().into(), (answer.is_ok() && force).into());
+        let counts = CommandCounts { reloads, forced_reloads, stops: 0 };
+        Self { counts, answers: vec![AnsweredCommand { command, answer }], ..Self::default() }
+    }
+
     /// By which the node can tell later that this was stored, if the database's answer is lost.
     pub fn mark(&self, node: &str) -> String {
         format!("{node} {}", self.answers.last().map_or(0, |it| it.command.id))
@@ -99,20 +109,25 @@ impl Store {
 
     /// The oldest. No row, whatever is in it, can make this fail and so block those behind it.
     /// Leaving out those that another client has locked takes a write.
-    pub async fn pending_commands(&self, avoids_locked: bool) -> Result<Vec<PendingCommand>> {
+    /// They come with the counts of that same moment.
+    pub async fn pending_commands(
+        &self,
+        avoids_locked: bool,
+    ) -> Result<(VecDeque<PendingCommand>, CommandCounts)> {
         let mut transaction = self.transaction();
         let dialect = transaction.dialect;
-        let oldest = "select id from lancio_commands where company = $1 and state = 'pending' order by id limit $2";
-        let (among, value) = if avoids_locked && dialect == Dialect::Postgres {
+        let mut unlocked = None;
+        if avoids_locked && dialect == Dialect::Postgres {
             // Only the ids, since the locks are held until the client has taken them all.
-            transaction
-                .then_ask(&format!("{oldest} for share skip locked"), params![COMMANDS_AT_A_TIME]);
+            let select = "select id from lancio_commands where company = $1 and state = 'pending'
+                 order by id limit $2 for share skip locked";
+            transaction.then_ask(select, params![COMMANDS_AT_A_TIME]);
             let rows = self.submit(&transaction).await?;
-            let ids = rows.iter().map(|row| row.get("id")).collect::<Result<Vec<_>>>()?;
-            (dialect.is_among_ids("id"), dialect.ids(ids))
-        } else {
-            (format!("id in ({oldest})"), COMMANDS_AT_A_TIME.into())
-        };
+            unlocked =
+                Some(rows.iter().map(|row| row.get("id")).collect::<Result<BTreeSet<i64>>>()?);
+        }
+        let first =
+            unlocked.as_ref().map_or(i64::MIN, |ids| ids.first().copied().unwrap_or(i64::MAX));
         let (bytes, is_old) = match dialect {
             Dialect::Sqlite => (
                 "cast(substr({}, 1, 500) as blob)",
@@ -126,10 +141,17 @@ impl Store {
         let texts = texts.map(|name| format!("{} as {name}", bytes.replace("{}", name))).join(", ");
         let select = format!(
             "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
-             where company = $1 and state = 'pending' and {among} order by id"
+             where company = $1 and state = 'pending' and id >= $2 order by id limit $3"
         );
-        let rows = self.read(async |session| session.query(&select, [value]).await).await?;
-        rows.iter().map(read_pending).collect()
+        self.read(async |session| {
+            let company = "select * from lancio_stored_companies where company = $1";
+            let company = session.query_one(company, []).await?.ok_or(StoreError::Unregistered)?;
+            let rows = session.query(&select, params![first, COMMANDS_AT_A_TIME]).await?;
+            let mut pending = rows.iter().map(read_pending).collect::<Result<VecDeque<_>>>()?;
+            pending.retain(|command| unlocked.as_ref().is_none_or(|ids| ids.contains(&command.id)));
+            Ok((pending, CommandCounts::read(&company)?))
+        })
+        .await
     }
 
     /// It is superseded if another node has answered one of them first.
@@ -143,7 +165,7 @@ impl Store {
              where company = $1";
         let (mark, sets_heartbeat, heartbeat) =
             (change.mark(node), heartbeat.is_some(), heartbeat.flatten());
-        let super::CommandCounts { reloads, forced_reloads, stops } = *counts;
+        let CommandCounts { reloads, forced_reloads, stops } = *counts;
         transaction.push(
             update,
             params![mark, *switch_on, sets_heartbeat, heartbeat, reloads, forced_reloads, stops],

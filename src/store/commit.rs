@@ -6,6 +6,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 
 use super::changes::{Changes, NewRun};
+use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
 use super::{Fence, NodeIdentity, Result, Store, StoreError, changes, commands, controls};
@@ -59,7 +60,13 @@ impl Commit {
 
 impl Store {
     /// Whoever finds the connection free sends all the commits that have gathered, its own too.
-    pub async fn commit(&self, commit: Arc<Commit>, identity: &NodeIdentity) -> Result<OpenedRuns> {
+    /// `highest_run` gives the highest id that this host knows: a database with less has gone back in time.
+    pub async fn commit(
+        &self,
+        commit: Arc<Commit>,
+        identity: &NodeIdentity,
+        highest_run: impl Fn() -> RunId,
+    ) -> Result<OpenedRuns> {
         let (reply, mut answer) = oneshot::channel();
         self.queued_commits().push((commit, reply));
         // The instances that woke at the same moment get their turn to join.
@@ -69,7 +76,7 @@ impl Store {
             answer = &mut answer => answer,
             _turn = self.committing.lock() => {
                 let batch = std::mem::take(&mut *self.queued_commits());
-                self.commit_all(batch, identity).await;
+                self.commit_all(batch, identity, highest_run()).await;
                 answer.await
             }
         };
@@ -82,11 +89,16 @@ impl Store {
     }
 
     /// A batch that is turned down is halved until the commits at fault stand alone.
-    async fn commit_all(&self, batch: Vec<QueuedCommit>, identity: &NodeIdentity) {
+    async fn commit_all(
+        &self,
+        batch: Vec<QueuedCommit>,
+        identity: &NodeIdentity,
+        highest_run: RunId,
+    ) {
         let mut batches = vec![batch];
         while let Some(mut batch) = batches.pop() {
             let commits: Vec<_> = batch.iter().map(|(commit, _)| &**commit).collect();
-            match self.commit_together(&commits, identity).await {
+            match self.commit_together(&commits, identity, highest_run).await {
                 Err(StoreError::Superseded | StoreError::Conflict(_)) if batch.len() > 1 => {
                     batches.push(batch.split_off(batch.len() / 2));
                     batches.push(batch);
@@ -105,6 +117,7 @@ impl Store {
         &self,
         commits: &[&Commit],
         identity: &NodeIdentity,
+        highest_run: RunId,
     ) -> Result<RunningJobs> {
         if commits.is_empty() {
             return Ok(RunningJobs::new());
@@ -113,7 +126,7 @@ impl Store {
         if commits.iter().any(|commit| commit.sets_overrides) {
             controls::raise_revision(&mut transaction);
         }
-        pass_fences(&mut transaction, commits, identity);
+        pass_fences(&mut transaction, commits, identity, highest_run);
         // Before any run gets its id, which must be higher than the command's `last_run`.
         commands::answer(&mut transaction, commits.iter().flat_map(|commit| commit.answers()));
         changes::write(&mut transaction, commits, identity);
@@ -147,23 +160,30 @@ fn opened_by(commit: &Commit, running: &RunningJobs) -> OpenedRuns {
 
 /// Locks each instance, checks its fence, and moves that on. A row that another transaction has
 /// locked is about to get a new epoch, so it is not waited for.
-fn pass_fences(transaction: &mut Transaction, commits: &[&Commit], identity: &NodeIdentity) {
+fn pass_fences(
+    transaction: &mut Transaction,
+    commits: &[&Commit],
+    identity: &NodeIdentity,
+    highest_run: RunId,
+) {
     let dialect = transaction.dialect;
     let is_current = format!(
         "exists (select 1 from lancio_stored_instances as stored
              where stored.company = $1 and stored.id = given.id
                  and stored.epoch = given.epoch and stored.commits = given.commits {})
          and (needs_lease = 0 or exists (select 1 from lancio_stored_nodes as nodes
-             where nodes.company = $1 and nodes.id = $3 and lease_until > {}))",
+             where nodes.company = $1 and nodes.id = $3 and lease_until > {}))
+         and {} >= $4",
         dialect.skip_locked(),
-        dialect.clock()
+        dialect.clock(),
+        highest_run_id(dialect)
     );
     let fences = commits.iter().map(|Commit { fence, needs_lease, .. }| {
         params![fence.instance, fence.epoch, fence.commits, *needs_lease]
     });
     let columns = "id, epoch, commits, needs_lease";
     transaction.exclude_first_release();
-    transaction.require_of_each(columns, &is_current, &params![&*identity.id], fences);
+    transaction.require_of_each(columns, &is_current, &params![&*identity.id, highest_run], fences);
 
     let update = format!(
         "{} update lancio_stored_instances as stored

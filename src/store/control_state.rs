@@ -19,11 +19,12 @@ pub struct ControlState {
     pub instances: BTreeMap<InstanceId, InstanceControl>,
     /// As [`ControlChange::mark`](super::ControlChange::mark) has it for the latest change.
     pub last_answer: Option<String>,
-    pub has_pending_commands: bool,
+    /// The id of the newest command that has no answer.
+    pub newest_pending: Option<i64>,
 }
 
 /// How many `reload` and bare `stop` commands have been obeyed so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CommandCounts {
     pub reloads: u64,
     pub forced_reloads: u64,
@@ -44,6 +45,13 @@ pub struct InstanceControl {
     pub leased_until: Option<Time>,
 }
 
+impl CommandCounts {
+    pub(super) fn read(company: &Row) -> Result<Self> {
+        let (reloads, forced_reloads) = (company.get("reloads")?, company.get("forced_reloads")?);
+        Ok(Self { reloads, forced_reloads, stops: company.get("stops")? })
+    }
+}
+
 impl Store {
     pub async fn switch_is_on(&self) -> Result<bool> {
         let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 0";
@@ -53,25 +61,21 @@ impl Store {
     pub async fn control_state(&self, host: &str) -> Result<ControlState> {
         let seen = self.seen_revision();
         self.read(async |session| {
-            let select = "select *, case when exists (
-                     select 1 from lancio_commands where company = $1 and state = 'pending'
-                 ) then 1 else 0 end as has_pending
+            let select = "select *, (
+                     select id from lancio_commands where company = $1 and state = 'pending' order by id desc limit 1
+                 ) as newest_pending
                  from lancio_stored_companies where company = $1 and controls_revision >= $2";
             let company =
                 session.query_one(select, params![seen]).await?.ok_or(StoreError::Unregistered)?;
             let has_changed = company.get::<u64>("controls_revision")? > seen;
             Ok(ControlState {
                 switch_on: company.get("switch_on")?,
-                counts: CommandCounts {
-                    reloads: company.get("reloads")?,
-                    forced_reloads: company.get("forced_reloads")?,
-                    stops: company.get("stops")?,
-                },
+                counts: CommandCounts::read(&company)?,
                 controls: if has_changed { Some(controls::read(session).await?) } else { None },
                 heartbeat: company.maybe("heartbeat")?,
                 instances: instance_news(session, host).await?,
                 last_answer: company.maybe("last_answer")?,
-                has_pending_commands: company.get("has_pending")?,
+                newest_pending: company.maybe("newest_pending")?,
             })
         })
         .await

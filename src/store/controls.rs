@@ -77,10 +77,10 @@ impl Store {
             [dialect.ids(stopped.iter().map(|id| id.number().into()))],
         );
         let is_unchanged = format!(
-            "{commits} = $2 and exists (
+            "($4 = 0 or {commits} = $2) and exists (
                  select 1 from lancio_stored_companies where company = $1 and controls_revision = $3)"
         );
-        transaction.require(&is_unchanged, params![commits_read, replaces]);
+        transaction.require(&is_unchanged, params![commits_read, replaces, !states.is_empty()]);
         let company = "update lancio_stored_companies set controls_revision = $2, switch_on = $3 where company = $1";
         transaction.push(company, params![revision, !switch_off]);
         write_states(&mut transaction, &states);

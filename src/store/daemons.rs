@@ -37,13 +37,13 @@ impl Store {
         self.file.resume();
         self.requires_current_schema.store(false, Ordering::Relaxed);
         self.write(async |session| {
+            if is_enrolled(session, identity).await? {
+                return Ok(Vec::new());
+            }
             // Of daemons that start together, the later ones wait here and then see the first.
             if session.dialect == Dialect::Postgres {
                 let lock = "select 1 from pg_advisory_xact_lock(hashtext('lancio_host'), hashtext($2))";
                 session.query(lock, params![&*identity.host]).await?;
-            }
-            if is_enrolled(session, identity).await? {
-                return Ok(Vec::new());
             }
             let (now, delete) = (session.clock(), "delete from lancio_stored_daemons where company = $1");
             let dead = dead.iter().map(|id| id.as_str().into()).collect();

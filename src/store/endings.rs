@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 
-use super::transaction::{Transaction, given};
+use super::transaction::Transaction;
 use super::values::{params, to_json};
 use super::{Result, Store, StoreError};
 use crate::model::{Attempt, Ending, InstanceId, OpenRun, Outcome};
@@ -33,13 +33,12 @@ impl Store {
         let mut transaction = self.transaction();
         transaction.exclude_first_release();
         transaction.raise_epochs_where("id = $2", params![instance]);
-        let update = format!(
-            "{} update lancio_stored_runs as runs set reported = given.ending
-             from given where runs.company = $1 and runs.id = given.id and ended is null",
-            given("id, ending")
-        );
         let rows = ended.iter().map(|it| params![it.run.id, to_json(&it.ending)]);
-        transaction.push_rows(&update, &[], rows);
+        transaction.update_runs(
+            ("given_id, ending", "given_id"),
+            ("reported = ending", "ended is null"),
+            rows,
+        );
         self.submit(&transaction).await.map(drop)
     }
 

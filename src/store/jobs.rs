@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use super::listing::{self, JobSelection};
 use super::session::Session;
-use super::transaction::given;
 use super::values::{Row, params};
-use super::{RegisteredJob, Result, Store};
+use super::{RegisteredJob, Result, Store, StoreError};
 use crate::model::{
-    Attempt, Deadline, InstanceId, JobState, OpenRun, RemoteEvidence, RunId, Successes,
+    Attempt, Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, RunId, Successes,
 };
 
 #[derive(Clone, Debug)]
@@ -37,25 +36,28 @@ impl StoredJob {
 
 impl Store {
     pub async fn open_runs(&self) -> Result<Vec<RunId>> {
-        Ok(self.read(open_runs).await?.into_iter().map(|open| open.run.id).collect())
+        let select = "select id from lancio_stored_runs where company = $1 and ended is null";
+        let rows = self.read(async |session| session.query(select, []).await).await?;
+        rows.iter().map(|row| row.get("id")).collect()
     }
 
     /// Says why each open run has not begun, or with none that it has.
     pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
         let mut transaction = self.transaction();
         // A run that is locked is being closed.
-        let update = format!(
-            "{} update lancio_stored_runs as runs set waiting = given.cause
-             from given where runs.company = $1 and runs.id = given.id and exists (
-                 select 1 from lancio_stored_runs
-                 where company = $1 and id = given.id and ended is null {})",
-            given("id, cause"),
+        let is_open = format!(
+            "exists (select 1 from lancio_stored_runs
+                 where company = $1 and id = found.run and ended is null {})",
             transaction.dialect.skip_locked()
         );
         let row = |(run, cause): &(RunId, Option<String>)| {
             params![*run, cause.as_ref().map(|cause| cause.replace('\0', "\\0"))]
         };
-        transaction.push_rows(&update, &[], runs.iter().map(row));
+        transaction.update_runs(
+            ("given_id, why", "given_id"),
+            ("waiting = why", &is_open),
+            runs.iter().map(row),
+        );
         self.submit(&transaction).await.map(drop)
     }
 
@@ -77,18 +79,18 @@ pub(super) async fn read_jobs(
     session: &mut Session,
     which: JobSelection,
 ) -> Result<Vec<StoredJob>> {
-    let mut open: HashMap<_, _> =
-        open_runs(session).await?.into_iter().map(|open| (open.run.job, Box::new(open))).collect();
+    let mut open = open_runs(session).await?;
     let state = "(select state from lancio_stored_places where company = $1 and job = jobs.job)";
     let complete = |listed: RegisteredJob, state: Option<String>| {
         let state = state.map(|json| serde_json::from_str(&json)).transpose();
-        let (is_unreadable, open) = (state.is_err(), open.remove(&listed.key));
-        StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open }
+        let (is_unreadable, open) = (state.is_err(), open.remove(&listed.key).transpose()?);
+        Ok(StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open })
     };
-    listing::read(session, which, state, complete).await
+    listing::read(session, which, state, complete).await?.into_iter().collect()
 }
 
-async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
+/// A row that cannot be read is an error only for its own job's instance.
+async fn open_runs(session: &mut Session) -> Result<HashMap<JobKey, Result<Box<StoredRun>>>> {
     let select = format!(
         "select *, case when expires <= {now} then 1 else 0 end as has_expired,
              case when host in (select host from lancio_stored_nodes where company = $1 and lease_until > {now})
@@ -103,7 +105,14 @@ async fn open_runs(session: &mut Session) -> Result<Vec<StoredRun>> {
             RemoteEvidence { ending: row.json_or_default("reported"), host_is_silent, has_expired };
         Ok(StoredRun { run: read_open_run(row)?, heard, waiting: row.added("waiting")? })
     };
-    session.query(&select, []).await?.iter().map(read).collect()
+    let of_job = |row: &Row| {
+        let (job, id): (_, RunId) = (row.get("job")?, row.get("id")?);
+        let unreadable = |cause: StoreError| {
+            StoreError::Conflict(format!("the database's row of run {id}: {cause}"))
+        };
+        Ok((job, read(row).map(Box::new).map_err(unreadable)))
+    };
+    session.query(&select, []).await?.iter().map(of_job).collect()
 }
 
 fn read_open_run(row: &Row) -> Result<OpenRun> {

@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 
-use super::transaction::given;
 use super::values::{Row, params};
 use super::{Result, Store};
 use crate::model::{Outcome, RunId};
@@ -95,12 +94,12 @@ impl Store {
     pub async fn set_output_bytes(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>> {
         let mut transaction = self.transaction();
         let (dialect, ids) = (transaction.dialect, runs.iter().map(|(run, _)| *run));
-        let update = format!(
-            "{} update lancio_stored_runs as runs set output_bytes = given.bytes
-             from given where runs.company = $1 and runs.id = given.id and outcome <> 'running'",
-            given("id, bytes")
+        let sizes = runs.iter().map(|&(run, bytes)| params![run, bytes]);
+        transaction.update_runs(
+            ("given_id, bytes", "given_id"),
+            ("output_bytes = bytes", "outcome <> 'running'"),
+            sizes,
         );
-        transaction.push_rows(&update, &[], runs.iter().map(|&(run, bytes)| params![run, bytes]));
         let select = format!(
             "select id from lancio_stored_runs where company = $1 and {}",
             dialect.is_among_ids("id")

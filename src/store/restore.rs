@@ -7,14 +7,10 @@ use super::changes::write_states;
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
 use super::run_ids::{self, highest_run_id};
-use super::transaction::given;
+use super::transaction::{LATEST_RUN, given};
 use super::values::{Row, params};
 use super::{EndedRun, JobStateRow, Result, Store, StoredJob, endings, totals};
 use crate::model::{Attempt, InstanceId, JobKey, OpenRun, RunId};
-
-/// As in `history`, the range keeps PostgreSQL to the index by job.
-const LATEST_RUN: &str = "coalesce((select id from lancio_stored_runs
-     where company = $1 and job between given.job and given.job order by job desc, id desc limit 1), 0)";
 
 /// What a restoration is worked out from.
 pub struct RestoreBasis {

@@ -147,7 +147,7 @@ impl Store {
         }
         match self.submit(&transaction).await {
             Err(StoreError::Superseded) => Err(StoreError::Conflict(
-                "another client keeps its row in the database locked".into(),
+                "its row in the database is locked, or keeps changing hands".into(),
             )),
             result => result.map(drop),
         }

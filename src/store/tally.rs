@@ -1,6 +1,7 @@
 //! Follows the history as it grows, for the metrics' counters.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use super::script::batches;
 use super::session::Session;
@@ -26,10 +27,15 @@ pub struct RunSample {
     pub lateness: Option<Duration>,
 }
 
+/// No transaction keeps a run id uncommitted for so long.
+const LONGEST_COMMIT: std::time::Duration = std::time::Duration::from_mins(1);
+
 /// How far the history has been read. Ids are committed in order only within one instance.
 pub struct HistoryCursor {
-    /// Where every instance's rows were first read from.
-    first: RunId,
+    /// Every row up to here has been read, which spares a quiet instance a long search.
+    settled: RunId,
+    /// The newest row at some moment, which becomes `settled` once that is long enough ago.
+    settling: (RunId, Instant),
     /// The newest row read of each instance.
     newest: BTreeMap<InstanceId, RunId>,
     /// How many commits each instance had when all of its rows had been read.
@@ -37,8 +43,12 @@ pub struct HistoryCursor {
 }
 
 impl HistoryCursor {
+    fn highest(&self) -> RunId {
+        self.newest.values().copied().fold(self.settled, RunId::max)
+    }
+
     fn of(&self, instance: InstanceId) -> RunId {
-        self.newest.get(&instance).copied().unwrap_or(self.first)
+        self.newest.get(&instance).copied().map_or(self.settled, |newest| newest.max(self.settled))
     }
 }
 
@@ -52,8 +62,12 @@ impl Store {
             let newest = session.query_one(newest, []).await?;
             let newest = newest.map_or(Ok(None), |row| row.maybe("id"))?.unwrap_or(RunId(0));
             let recent = session.query(recent, params![time]).await?;
-            let cursor =
-                HistoryCursor { first: newest, newest: BTreeMap::new(), commits: BTreeMap::new() };
+            let cursor = HistoryCursor {
+                settled: newest,
+                settling: (newest, Instant::now()),
+                newest: BTreeMap::new(),
+                commits: BTreeMap::new(),
+            };
             Ok((cursor, recent.iter().map(|row| row.get("id")).collect::<Result<_>>()?))
         })
         .await
@@ -80,10 +94,9 @@ impl Store {
             let commits: BTreeMap<InstanceId, u64> =
                 session.query(instances, []).await?.iter().map(count).collect::<Result<_>>()?;
             // The first release counts no commits, but beside it all ids are committed in order.
-            let highest = cursor.newest.values().copied().fold(cursor.first, RunId::max);
             let changed =
                 commits.iter().filter(|(id, count)| cursor.commits.get(id) != Some(count));
-            let from = changed.map(|(id, _)| cursor.of(*id)).fold(highest, RunId::min);
+            let from = changed.map(|(id, _)| cursor.of(*id)).fold(cursor.highest(), RunId::min);
             let mut new = Vec::new();
             for batch in batches(
                 session.dialect,
@@ -96,12 +109,17 @@ impl Store {
             }
             Ok((commits, session.query_each(&listed, again.map(Into::into).collect()).await?, new))
         };
+        let is_settled = cursor.settling.1.elapsed() > LONGEST_COMMIT;
         let (commits, old, new) = self.read(read).await?;
         let samples = |rows: Vec<Row>| rows.iter().map(RunSample::read).collect::<Result<Vec<_>>>();
         let (old, new) = (samples(old)?, samples(new)?);
         cursor.newest.extend(new.iter().map(|sample| (sample.instance, sample.id)));
         if new.len() < most as usize {
             cursor.commits = commits;
+            if is_settled {
+                let now = (cursor.highest(), Instant::now());
+                cursor.settled = std::mem::replace(&mut cursor.settling, now).0;
+            }
         }
         Ok([old, new])
     }

@@ -1,7 +1,7 @@
 //! A write that is worked out in full before it is sent, and goes as one message.
 //!
 //! The database runs it to its commit without waiting for the client. So it takes one round trip,
-//! and a node that freezes at any moment holds no lock. Whatever the writer read beforehand, it
+//! and a node that freezes at any moment holds no lock on PostgreSQL. Whatever the writer read beforehand, it
 //! states with [`Transaction::require`].
 
 use super::dialect::Dialect;
@@ -60,6 +60,23 @@ impl Transaction {
         self.push_rows(&sql, params, rows);
     }
 
+    /// Updates the row of `runs` whose id is `id`, for each of the rows. They are kept apart from
+    /// the statement's constants, or SQLite might search the whole history for them.
+    pub fn update_runs<const N: usize>(
+        &mut self,
+        (columns, id): (&str, &str),
+        (changes, condition): (&str, &str),
+        rows: impl IntoIterator<Item = [Param; N]>,
+    ) {
+        let update = format!(
+            "{}, found as materialized (select *, {id} as run from given)
+             update lancio_stored_runs as runs set {changes}
+             from found where runs.company = found.company and runs.id = found.run and {condition}",
+            given(columns)
+        );
+        self.push_rows(&update, &[], rows);
+    }
+
     pub fn then_ask(&mut self, sql: &str, params: impl IntoIterator<Item = Param>) {
         self.query = Some(Statement { sql: sql.into(), params: params.into_iter().collect() });
     }
@@ -109,6 +126,10 @@ impl Transaction {
 
 const FAIL: &str = "insert into lancio_stored_requirements (is_met) select 0";
 const COMPANY: &str = "lancio_stored_companies where company = $1";
+
+/// The id of the latest run of `given.job`. As in `history`, the range keeps PostgreSQL to the index by job.
+pub(super) const LATEST_RUN: &str = "coalesce((select id from lancio_stored_runs
+     where company = $1 and job between given.job and given.job order by job desc, id desc limit 1), 0)";
 
 /// The beginning of a statement that has its rows as the table `given`.
 pub(super) fn given(columns: &str) -> String {

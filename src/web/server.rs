@@ -60,6 +60,10 @@ pub fn last_address(folder: &Folder) -> Option<SocketAddr> {
 
 /// Dropping it stops the server.
 pub struct WebServer {
+    #[cfg_attr(
+        not(debug_assertions),
+        expect(dead_code, reason = "it serves until this is dropped")
+    )]
     keep_going: Option<oneshot::Sender<()>>,
 }
 
@@ -94,6 +98,7 @@ impl WebServer {
         (Self { keep_going: Some(keep_going) }, async { drop(ended.await) })
     }
 
+    #[cfg(debug_assertions)]
     pub fn stop(&mut self) {
         self.keep_going.take();
     }

@@ -96,3 +96,16 @@ fn a_step_forward_counts_as_missed_and_fires_no_timeout() {
     assert_eq!((&skipped["reason"], &skipped["count"]), (&json!("missed"), &json!(3)));
     assert_eq!(site.history("long")[0]["outcome"], "succeeded");
 }
+
+/// Such a start is committed a moment ahead.
+#[test]
+fn a_timed_job_never_finds_the_clock_before_its_time() {
+    let note = r#"echo "$(date +%s%N) $(date -d "$LANCIO_SCHEDULED" +%s%N)" >> times"#;
+    let site = Site::new(&job("tick", note, "every = '1s'"));
+    let _daemon = site.start();
+    site.wait_for_lines("times", 3);
+    for line in site.lines("times") {
+        let (began, due) = line.split_once(' ').unwrap();
+        assert!(began.parse::<u128>().unwrap() >= due.parse().unwrap(), "{line}");
+    }
+}

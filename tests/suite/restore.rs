@@ -65,6 +65,28 @@ fn a_run_that_the_backup_has_as_open_is_not_begun_again(db: Db) {
 }
 on_both_databases!(a_run_that_the_backup_has_as_open_is_not_begun_again);
 
+/// That instance has stored nothing since the backup, so its own row shows no sign of it.
+fn an_idle_instance_gives_out_no_run_id_again(db: Db) {
+    let jobs = job("long", "./hold gate", "") + &job("other", "true", "instance = 1");
+    let site = Site::on(db, &["heartbeat = '1h'\n", &instances(2), &jobs].concat());
+    let _daemon = site.start();
+    site.lancio("trigger other --wait").succeeded();
+    let backup = site.back_up();
+    site.lancio("trigger long").succeeded();
+    site.held("gate");
+    site.restore(&backup);
+
+    site.lancio("trigger other --wait").succeeded();
+    site.open("gate");
+    site.wait_for_runs("long", 1);
+    assert_eq!(
+        site.sql("select run, job from lancio_runs order by run"),
+        "1|other\n2|long\n3|other"
+    );
+    assert_eq!(site.lines("gate.pids").len(), 1);
+}
+on_both_databases!(an_idle_instance_gives_out_no_run_id_again);
+
 /// No job runs after the backup, so only the controls show that it is older.
 fn the_switch_stopped_instances_and_overrides_go_back_in(db: Db) {
     let jobs = [job("a", "true", "every = '1000h'"), job("b", "true", ""), job("c", "true", "")];

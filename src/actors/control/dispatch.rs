@@ -21,9 +21,15 @@ const ACTOR_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct CommandDispatcher {
-    /// For each instance, since when its oldest command has waited for a holder. There is no
-    /// command once the holder has proved not to answer.
-    waiting: BTreeMap<InstanceId, (Option<i64>, Instant)>,
+    waiting: BTreeMap<InstanceId, (HolderWait, Instant)>,
+}
+
+/// How an instance's commands have stood since some moment.
+enum HolderWait {
+    /// The oldest has this id, and waits for the holder.
+    For(Option<i64>),
+    /// The holder has let its time pass.
+    Over,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +52,9 @@ impl CommandDispatcher {
         let send = |(id, orders): (InstanceId, Vec<JobOrder>)| {
             let (reply, answer) = oneshot::channel();
             let message = InstanceMessage::Commands(orders.clone(), reply);
-            let is_sent = node.has_control_state() && node.tell_instance(id, message);
+            let has_failed = node.view().instances.get(&id).is_some_and(|it| it.has_failed);
+            let is_sent =
+                node.has_control_state() && !has_failed && node.tell_instance(id, message);
             (id, orders, is_sent.then_some(answer))
         };
         let (sent, give_up) =
@@ -86,15 +94,17 @@ impl CommandDispatcher {
     fn leaves_it(&mut self, node: &Node, id: InstanceId, orders: &[JobOrder]) -> bool {
         let oldest = orders.first().map(|order| order.command.id);
         match self.waiting.get_mut(&id) {
-            Some((None, since)) if since.elapsed() < HOLDER_PATIENCE => *since = Instant::now(),
-            Some((command, since)) if *command == oldest => {
+            Some((HolderWait::Over, since)) if since.elapsed() < HOLDER_PATIENCE => {
+                *since = Instant::now()
+            }
+            Some((HolderWait::For(command), since)) if *command == oldest => {
                 if since.elapsed() < HOLDER_PATIENCE {
                     return true;
                 }
-                (*command, *since) = (None, Instant::now());
+                self.waiting.insert(id, (HolderWait::Over, Instant::now()));
             }
             _ => {
-                self.waiting.insert(id, (oldest, Instant::now()));
+                self.waiting.insert(id, (HolderWait::For(oldest), Instant::now()));
                 node.wake_other_nodes();
                 return true;
             }

@@ -17,8 +17,8 @@ use super::messages::{ControlMessage, SupervisorMessage};
 use super::node::Node;
 use super::pacing::SingleFlight;
 use crate::control_dir::FileRequest;
-use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, Waiter};
-use crate::model::{AnsweredCommand, InstanceId, PendingCommand};
+use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
+use crate::model::{InstanceId, PendingCommand};
 use crate::reconcile::copy_controls;
 use crate::step::CommandBatch;
 use crate::store::{CommandCounts, ControlChange, ControlState, Result, StoreError};
@@ -97,7 +97,7 @@ impl Handler<Wake> for ControlActor {
         let (node, memory) = (self.node.clone(), self.memory.clone());
         let pass = async move {
             let (tracker, mut writer) = (node.waits.track(Waiter::Node), node.outage.writer());
-            while let Err(error) = catch_up(&node, &memory, &tracker).await {
+            while let Err(error) = catch_up(&node, &memory, &tracker, &mut writer).await {
                 writer.failed();
                 node.note_failure(&error);
                 tokio::time::sleep(DATABASE_RETRY).await;
@@ -111,8 +111,13 @@ impl Handler<Wake> for ControlActor {
     }
 }
 
-/// Returns once no command is pending. Until it first has, the node starts nothing.
-async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker) -> Result<()> {
+/// Returns once no command is pending. The node starts nothing until those that it first found are answered.
+async fn catch_up(
+    node: &Node,
+    memory: &ControlMemory,
+    tracker: &ProgressTracker,
+    writer: &mut RetryingWriter,
+) -> Result<()> {
     tracker.expect(AwaitedStep::Obey, None);
     let oldest_request = || memory.unsent.borrow().front().copied();
     while let Some(request) = oldest_request() {
@@ -122,6 +127,7 @@ async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker
         }
     }
     let (mut dispatcher, mut pause) = (CommandDispatcher::default(), FIRST_PAUSE);
+    let mut newest_at_first = None;
     loop {
         let mut state = node.store.control_state(&node.host).await?;
         if let Some(controls) = state.controls.take() {
@@ -133,16 +139,23 @@ async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker
             confirm(node, memory, &change);
         }
         act_on_counts(node, memory, state.counts).await;
-        memory.avoids_locked.update(|avoids| avoids && state.has_pending_commands);
-        let mut pending = VecDeque::new();
-        if state.has_pending_commands {
-            pending = node.store.pending_commands(memory.avoids_locked.get()).await?.into();
+        let (mut pending, has_pending) = (VecDeque::new(), state.newest_pending.is_some());
+        memory.avoids_locked.update(|avoids| avoids && has_pending);
+        if has_pending {
+            let counts;
+            (pending, counts) = node.store.pending_commands(memory.avoids_locked.get()).await?;
+            // Another node has obeyed a command in the meantime, and the state is from before that.
+            if counts != state.counts || (pending.is_empty() && !memory.avoids_locked.get()) {
+                continue;
+            }
         }
-        // If another node has answered them all in the meantime, the state is from before that.
-        let is_done =
-            pending.is_empty() && (!state.has_pending_commands || memory.avoids_locked.get());
-        if is_done || node.has_control_state() {
-            let stored_stops = if is_done { memory.stored_stops.take() } else { BTreeSet::new() };
+        let (is_done, newest_at_first) =
+            (pending.is_empty(), *newest_at_first.get_or_insert(state.newest_pending));
+        let is_past_the_first =
+            pending.front().is_none_or(|oldest| Some(oldest.id) > newest_at_first);
+        if is_past_the_first || node.has_control_state() {
+            let stored_stops =
+                if is_past_the_first { memory.stored_stops.take() } else { BTreeSet::new() };
             node.tell_supervisor(SupervisorMessage::ControlStateRead {
                 state: state.clone(),
                 stored_stops,
@@ -156,6 +169,7 @@ async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker
             memory.avoids_locked.set(true);
         }
         if results.contains(&DispatchResult::Answered) {
+            writer.succeeded();
             node.wake_other_nodes();
             tracker.clear();
             tracker.expect(AwaitedStep::Obey, None);
@@ -167,7 +181,7 @@ async fn catch_up(node: &Node, memory: &ControlMemory, tracker: &ProgressTracker
     }
 }
 
-/// Goes on until a batch is not answered whole, or a reload changes what the rest must go by.
+/// Goes on until a batch is not answered whole, or one changes what the rest must go by.
 async fn obey(
     node: &Node,
     memory: &ControlMemory,
@@ -185,8 +199,11 @@ async fn obey(
     let is_answered =
         |results: &[DispatchResult]| results.iter().all(|it| *it == DispatchResult::Answered);
     while !pending.is_empty() && is_answered(&results) {
-        let CommandBatch { controls, reload, jobs } =
-            CommandBatch::take_from(&mut pending, &settings, &running, &node.only);
+        let batch = CommandBatch::take_from(&mut pending, &settings, &running, &node.only);
+        if batch.changes_the_node() {
+            pending.clear();
+        }
+        let CommandBatch { controls, reload, jobs } = batch;
         if !controls.answers.is_empty() {
             results.push(change_controls(node, memory, controls).await?);
         }
@@ -194,22 +211,8 @@ async fn obey(
             results.extend(dispatcher.dispatch(node, state, jobs).await?);
         }
         if let Some((command, force)) = reload.filter(|_| is_answered(&results)) {
-            let answer = node.reload(force).await;
-            let (reloads, forced_reloads) =
-                (answer.is_ok().into(), (answer.is_ok() && force).into());
-            let (counts, answers) = (
-                CommandCounts { reloads, forced_reloads, stops: 0 },
-                vec![AnsweredCommand { command, answer }],
-            );
-            results.push(
-                change_controls(
-                    node,
-                    memory,
-                    ControlChange { counts, answers, ..ControlChange::default() },
-                )
-                .await?,
-            );
-            break;
+            let change = ControlChange::of_reload(command, force, node.reload(force).await);
+            results.push(change_controls(node, memory, change).await?);
         }
     }
     Ok(results)

@@ -122,8 +122,10 @@ impl InstanceActor {
             Err(store::StoreError::Superseded) => this.step(ctx),
             Err(error) => {
                 this.tracker.expect(AwaitedStep::Decide, Some(error.to_string()));
-                if !matches!(error, store::StoreError::Conflict(_)) {
-                    this.writer.failed();
+                match error {
+                    // The database itself is well.
+                    store::StoreError::Conflict(_) => this.writer.succeeded(),
+                    _ => this.writer.failed(),
                 }
                 this.is_retrying = true;
                 ctx.run_later(DATABASE_RETRY, Self::step);

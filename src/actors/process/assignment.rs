@@ -8,8 +8,10 @@ use crate::host;
 use crate::keeper::LaunchSpec;
 use crate::model::{Job, OpenRun};
 use crate::settings::Settings;
-use crate::step::LEAD;
 use crate::time::{Duration, Time};
+
+/// A run whose time is further ahead came due before the clock was set back, and is not held for it.
+const LONGEST_HOLD: Duration = Duration::seconds(1);
 
 /// It outlives the actor, so a restarted one has lost nothing.
 pub struct RunAssignment {
@@ -49,7 +51,8 @@ impl RunAssignment {
             nice: job.nice,
             secrets: job.secrets.clone(),
             not_secret: job.not_secret.clone(),
-            not_before: Some(self.run.attempt.scheduled).filter(|due| *due <= host::now() + LEAD),
+            not_before: Some(self.run.attempt.scheduled)
+                .filter(|due| *due <= host::now() + LONGEST_HOLD),
         }
     }
 

@@ -75,7 +75,7 @@ fn verdict(
             ul.findings {
                 @for problem in problems.iter().take(MOST_LISTED) { li { (printable(problem)) } }
                 @if unlisted > 0 { li { (unlisted) " more: " code { "lancio health" } " lists them all." } }
-                @for job in jobs.iter().take(MOST_LISTED) { li { (trouble(snapshot, *job)) } }
+                @for job in jobs.iter().take(MOST_LISTED) { li { (problem(snapshot, *job)) } }
                 @if jobs.len() > MOST_LISTED {
                     li { a href="/jobs" { "and " (counted(jobs.len() - MOST_LISTED, "more job")) } }
                 }
@@ -118,7 +118,7 @@ fn reminders(reports: &StoreReports) -> Vec<String> {
         .collect()
 }
 
-fn trouble(snapshot: &SiteSnapshot, job: JobView) -> Markup {
+fn problem(snapshot: &SiteSnapshot, job: JobView) -> Markup {
     let last = job
         .status
         .last

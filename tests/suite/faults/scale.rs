@@ -52,7 +52,6 @@ fn twenty_nodes_with_a_hundred_instances_keep_their_leases() {
     wait_for_shares(&site, &[usize::from(INSTANCES) / NODES; NODES]);
     let mut settled = None;
 
-    // In the last, the nodes ask for more than the company's lock lets through.
     for (every, delay) in [("1h", 0), ("5s", 0), ("1s", 0), ("1s", 2)] {
         site.configure(&config(every));
         site.lancio("reload").succeeded();

@@ -2,12 +2,17 @@
 
 use super::*;
 
+/// As if `child` had followed thousands of successes.
+const AFTER_MANY: &str = r#"update lancio_stored_places
+    set state = replace(state, '"parents":{"own":', '"parents":{"own":1000')"#;
+
 /// `own` and `neighbour` are on instance 1.
 fn damaged(db: Db, damage: &str) -> (Site, Daemon) {
-    let jobs = [ticker("other", 0), ticker("own", 1), ticker("neighbour", 1)].concat();
+    let child = job("child", "echo >> child", "after = 'own'");
+    let jobs = [ticker("other", 0), ticker("own", 1), ticker("neighbour", 1), child].concat();
     let site = Site::on(db, &[QUICK, &instances(2), &jobs].concat());
     let daemon = site.start();
-    ticks(&site, "own", 1);
+    ticks(&site, "child", 1);
     daemon.stop();
     site.sql(damage);
     let daemon = site.spawn(&mut site.command("run"));
@@ -28,8 +33,10 @@ on_both_databases!(an_instance_with_an_unreadable_turn_starts_it_afresh);
 
 fn a_job_with_an_unreadable_state_is_held_up_alone_until_that_is_deleted(db: Db) {
     let its_row = "job = (select job from lancio_stored_jobs where name = 'own')";
-    let (site, _daemon) =
-        damaged(db, &format!("update lancio_stored_places set state = '{{' where {its_row}"));
+    let (site, _daemon) = damaged(
+        db,
+        &format!("update lancio_stored_places set state = '{{' where {its_row}; {AFTER_MANY}"),
+    );
     let runs = site.lines("own").len();
     assert_eq!(critical_events(&site), ["job.unreadable"]);
     assert_eq!(site.wait_for_event("job.unreadable")["job"], "own");
@@ -45,6 +52,8 @@ fn a_job_with_an_unreadable_state_is_held_up_alone_until_that_is_deleted(db: Db)
 
     site.sql(&format!("delete from lancio_stored_places where {its_row}"));
     ticks(&site, "own", 1);
+    // Its successes are counted from the beginning again.
+    ticks(&site, "child", 2);
     wait_until("health", || site.lancio("health").code == 0);
     assert_eq!(critical_events(&site), ["job.unreadable"]);
 }
