@@ -16,9 +16,9 @@ use tokio::sync::Notify;
 #[rtype("()")]
 pub(super) struct Wake;
 
-pub(super) struct Mailbox<M = Wake>(Rc<RefCell<Undelivered<M>>>);
+pub(super) struct Mailbox<M = Wake>(Rc<RefCell<MailboxContents<M>>>);
 
-struct Undelivered<M> {
+struct MailboxContents<M> {
     messages: VecDeque<M>,
     is_woken: bool,
     receiver: Option<Waker>,
@@ -63,7 +63,7 @@ impl<M: 'static> Mailbox<M> {
         Rc::ptr_eq(&self.0, &other.0)
     }
 
-    fn add(&self, add: impl FnOnce(&mut Undelivered<M>)) {
+    fn add(&self, add: impl FnOnce(&mut MailboxContents<M>)) {
         let mut undelivered = self.0.borrow_mut();
         add(&mut undelivered);
         undelivered.receiver.take().into_iter().for_each(Waker::wake);
@@ -107,7 +107,7 @@ impl<M> Clone for Mailbox<M> {
 impl<M> Default for Mailbox<M> {
     fn default() -> Self {
         let undelivered =
-            Undelivered { messages: VecDeque::new(), is_woken: false, receiver: None };
+            MailboxContents { messages: VecDeque::new(), is_woken: false, receiver: None };
         Self(Rc::new(RefCell::new(undelivered)))
     }
 }

@@ -13,7 +13,7 @@ use crate::keeper::KeeperNotice;
 use crate::lease::LeaseMonitor;
 use crate::model::InstanceId;
 use crate::settings::Settings;
-use crate::step::{JobOrder, SiblingMessage};
+use crate::step::{RoutedCommand, SiblingMessage};
 use crate::store::ControlState;
 
 /// Those of the instances come and go, and are in the node's view.
@@ -80,7 +80,7 @@ pub(super) struct ReloadRequest {
 pub(super) enum InstanceMessage {
     Sibling(SiblingMessage),
     /// The reply says whether their answers are stored.
-    Commands(Vec<JobOrder>, oneshot::Sender<bool>),
+    Commands(Vec<RoutedCommand>, oneshot::Sender<bool>),
     /// An instance that answers true is alive, and this node's.
     Ping(oneshot::Sender<bool>),
 }

@@ -25,6 +25,7 @@ mod child;
 mod cluster;
 mod control;
 mod daemon;
+mod driver;
 #[cfg(debug_assertions)]
 mod fault;
 mod instance;
@@ -39,7 +40,6 @@ mod progress;
 mod queues;
 mod signals;
 mod stats;
-mod stepper;
 mod supervisor;
 mod systemd;
 mod view;

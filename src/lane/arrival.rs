@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use chrono::DurationRound;
 
 use super::entry::JobEntry;
-use super::gate::Holds;
+use super::gate::StartBlockers;
 use crate::model::{
     MissedPolicy, OverlapPolicy, OwedOccurrences, Skip, SkipReason, Successes, Trigger,
 };
@@ -52,7 +52,7 @@ impl JobEntry {
     /// Takes in all that is due at `now`.
     pub fn arrive(
         &mut self,
-        holds: Holds,
+        holds: StartBlockers,
         parents: &HashMap<String, Successes>,
         now: Time,
         skips: &mut Vec<Skip>,
@@ -73,13 +73,25 @@ impl JobEntry {
     }
 
     /// Takes in the occurrences that fell within a run. One at its very end did not.
-    pub fn arrive_before(&mut self, end: Time, holds: Holds, now: Time, skips: &mut Vec<Skip>) {
+    pub fn arrive_before(
+        &mut self,
+        end: Time,
+        holds: StartBlockers,
+        now: Time,
+        skips: &mut Vec<Skip>,
+    ) {
         if self.job.schedule.is_timed() {
             self.arrive_through((end - TICK).min(now), holds, now, skips);
         }
     }
 
-    fn arrive_through(&mut self, until: Time, holds: Holds, now: Time, skips: &mut Vec<Skip>) {
+    fn arrive_through(
+        &mut self,
+        until: Time,
+        holds: StartBlockers,
+        now: Time,
+        skips: &mut Vec<Skip>,
+    ) {
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
         let mut pass_over = |entry: &mut Self, through: Time, reason| {
             if through >= first {

@@ -14,7 +14,7 @@ pub(super) struct Gate {
 
 /// All that can keep an occurrence from starting, as a job needs to know it.
 #[derive(Clone, Copy)]
-pub(super) struct Holds<'a> {
+pub(super) struct StartBlockers<'a> {
     pub standby: &'a Standby,
     pub switched_off: bool,
 }
@@ -37,8 +37,8 @@ impl Gate {
         self.is_open() && self.standby.is_some_and(|phase| phase.until.is_none_or(|end| time < end))
     }
 
-    pub(super) fn holds<'a>(&self, standby: &'a Standby) -> Holds<'a> {
-        Holds { standby, switched_off: self.switched_off }
+    pub(super) fn holds<'a>(&self, standby: &'a Standby) -> StartBlockers<'a> {
+        StartBlockers { standby, switched_off: self.switched_off }
     }
 
     /// What a run would have to wait for, as the rest of "it will run once …".

@@ -39,7 +39,7 @@ pub struct InstanceHolding {
 
 /// The answer to a node that asks for an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum TakeoverAnswer {
     Granted,
     Denied,
     /// It still has the instance, under a lease that has run out.
@@ -54,17 +54,17 @@ pub fn claim(
     holder: Option<&Lease>,
     is_silent: &dyn Fn(&str) -> bool,
     now: Time,
-) -> Claim {
-    let Some(taker) = taker else { return Claim::Denied };
+) -> TakeoverAnswer {
+    let Some(taker) = taker else { return TakeoverAnswer::Denied };
     let has_left = |holder: &Lease| {
         holder.host == taker.host || (holder.until <= now && is_silent(&holder.node))
     };
     if taker.until > now && holder.is_none_or(has_left) {
-        Claim::Granted
+        TakeoverAnswer::Granted
     } else if holder.is_some_and(|holder| holder.node == taker.node) {
-        Claim::AfterRenewal
+        TakeoverAnswer::AfterRenewal
     } else {
-        Claim::Denied
+        TakeoverAnswer::Denied
     }
 }
 
@@ -88,7 +88,7 @@ pub fn share(
     let is_ours = |holding: &&InstanceHolding| {
         let holder = leases.iter().find(|lease| holding.holder.as_ref() == Some(&lease.node));
         let ours = places.get(&holding.id).copied().filter(|lease| lease.node == node);
-        claim(ours, holder, is_silent, now) == Claim::Granted
+        claim(ours, holder, is_silent, now) == TakeoverAnswer::Granted
     };
     holdings.iter().filter(is_ours).map(|holding| holding.id).collect()
 }

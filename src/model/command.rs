@@ -50,7 +50,7 @@ impl CommandText {
     /// Letter case and padding are forgiven, as an ERP's fixed-width columns bring both.
     pub fn parse(&self) -> Result<Instruction, String> {
         let command = self.command.trim().to_lowercase().replace('_', "-");
-        let mut parts = Parts {
+        let mut parts = CommandParts {
             command: &command,
             target: given(self.target.as_ref()),
             argument: given(self.argument.as_ref()),
@@ -85,13 +85,13 @@ fn given(text: Option<&String>) -> Option<&str> {
 }
 
 /// What is left of a row to be read.
-struct Parts<'a> {
+struct CommandParts<'a> {
     command: &'a str,
     target: Option<&'a str>,
     argument: Option<&'a str>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> CommandParts<'a> {
     fn target(&mut self, what: &str) -> Result<&'a str, String> {
         self.target.take().ok_or_else(|| format!("{} needs {what} as its target", self.command))
     }

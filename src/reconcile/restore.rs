@@ -13,7 +13,7 @@ use crate::keeper::{self, Journal, ledger};
 use crate::model::{Controls, InstanceId, OpenRun, PastRun, RunId};
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::step::{Restorer, stand_in};
+use crate::step::{RestorePlanner, stand_in};
 use crate::store::{Result, Store, StoreError, StoredJob};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
@@ -60,7 +60,7 @@ pub fn copy_controls(folder: &Folder, controls: &Controls) {
 /// Each part is a transaction of its own, and one that was stored before is passed over.
 /// Returns how many runs went back.
 async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Result<usize> {
-    let (mut restorer, mut runs) = (Restorer::new(settings, store.restore_basis().await?), 0);
+    let (mut restorer, mut runs) = (RestorePlanner::new(settings, store.restore_basis().await?), 0);
     for part in ledger::parts(folder) {
         loop {
             let taken = store.run_ids_within(part.ids.clone()).await?;
@@ -71,7 +71,7 @@ async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Re
             match store.restore(&restoration).await {
                 Err(StoreError::Superseded) => {
                     tokio::time::sleep(DATABASE_RETRY).await;
-                    restorer = Restorer::new(settings, store.restore_basis().await?);
+                    restorer = RestorePlanner::new(settings, store.restore_basis().await?);
                 }
                 result => break runs += result.map(|()| restoration.missing_runs())?,
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::{InstanceState, NodeStanding};
+use super::{InstanceState, StepContext};
 use crate::model::{
     AnsweredCommand, Ending, InstanceEvent, InstanceId, Instruction, JobInstruction, JobKey,
     Outcome, PendingCommand,
@@ -16,7 +16,7 @@ const MOST_SUGGESTIONS: usize = 10;
 
 /// A command for one job, on its way to that job's instance.
 #[derive(Clone, Debug)]
-pub struct JobOrder {
+pub struct RoutedCommand {
     pub command: PendingCommand,
     job: String,
     instruction: JobInstruction,
@@ -32,7 +32,7 @@ pub struct CommandBatch {
     pub controls: ControlChange,
     /// With whether it is forced. It ends a batch, since those behind it go by the new file.
     pub reload: Option<(PendingCommand, bool)>,
-    pub jobs: BTreeMap<InstanceId, Vec<JobOrder>>,
+    pub jobs: BTreeMap<InstanceId, Vec<RoutedCommand>>,
 }
 
 impl CommandBatch {
@@ -54,8 +54,12 @@ impl CommandBatch {
                 Ok(Instruction::Job(job, instruction)) => {
                     let own = configured.get(&job);
                     if let Some(&id) = own.or(running.get(&job).filter(|_| ends_a_run)) {
-                        let order =
-                            JobOrder { command, job, instruction, is_configured: own.is_some() };
+                        let order = RoutedCommand {
+                            command,
+                            job,
+                            instruction,
+                            is_configured: own.is_some(),
+                        };
                         batch.jobs.entry(id).or_default().push(order);
                         continue;
                     }
@@ -148,8 +152,8 @@ impl InstanceState {
     /// Adds the answers to `events`, and released runs to `ended`. Returns whether any sets an override.
     pub(super) fn obey(
         &mut self,
-        orders: Vec<JobOrder>,
-        node: &NodeStanding,
+        orders: Vec<RoutedCommand>,
+        node: &StepContext,
         ended: &mut Vec<EndedRun>,
         events: &mut Vec<InstanceEvent>,
     ) -> bool {
@@ -192,8 +196,8 @@ impl InstanceState {
     fn obey_one(
         &mut self,
         key: JobKey,
-        JobOrder { job, instruction, .. }: &JobOrder,
-        node: &NodeStanding,
+        RoutedCommand { job, instruction, .. }: &RoutedCommand,
+        node: &StepContext,
         ended: &mut Vec<EndedRun>,
         events: &mut Vec<InstanceEvent>,
     ) -> Result<String, String> {

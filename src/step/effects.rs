@@ -29,14 +29,14 @@ pub enum SiblingMessage {
 }
 
 /// How `after` ties an instance to the others.
-pub(super) struct Dependents {
+pub(super) struct InstanceLinks {
     /// The other instances that have parents of its jobs.
     pub parents_on: BTreeSet<InstanceId>,
     /// For each job, the other instances that have jobs which come after it.
     children_on: HashMap<String, BTreeSet<InstanceId>>,
 }
 
-impl Dependents {
+impl InstanceLinks {
     pub fn of(settings: &Settings, id: InstanceId) -> Self {
         let parents = parents_of(settings, id);
         let (mut parents_on, mut children_on) = (BTreeSet::new(), HashMap::<_, BTreeSet<_>>::new());
@@ -60,7 +60,7 @@ impl InstanceState {
                 messages.push((end.run.instance, SiblingMessage::SlotReturned));
             }
             if end.ending.outcome == Outcome::Succeeded {
-                let children_on = self.dependents.children_on.get(&end.job).into_iter().flatten();
+                let children_on = self.links.children_on.get(&end.job).into_iter().flatten();
                 let message = SiblingMessage::ParentSucceeded(end.job.clone(), end.successes);
                 messages.extend(children_on.map(|id| (*id, message.clone())));
             }

@@ -7,7 +7,7 @@ use crate::lane::{Decision, JobInput, Lane, RunningAttempt};
 use crate::model::{Concurrency, Instance, InstanceId, Job};
 use crate::schedule::Standby;
 use crate::settings::Settings;
-use crate::store::{Changes, EndedRun, JobStateRow, NewRun, StoredJob};
+use crate::store::{DecisionRows, EndedRun, JobStateRow, NewRun, StoredJob};
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
 pub(super) fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
@@ -66,14 +66,14 @@ pub fn stand_in(name: String) -> Arc<Job> {
     Arc::new(Job { name, ..Job::default() })
 }
 
-pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> Changes {
+pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> DecisionRows {
     let row = |&job| JobStateRow {
         job,
         state: lane.job_state(job).clone(),
         next_due: lane.next_due(job),
     };
     let day = |time| lane.instance().standby.zone.wall(time).date();
-    Changes {
+    DecisionRows {
         ended,
         skips: decision.skips,
         starts: decision

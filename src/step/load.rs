@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::effects::Dependents;
+use super::effects::InstanceLinks;
 use super::{InstanceState, RemoteRun, StepEffects, jobs};
 use crate::lane::Lane;
 use crate::model::{HealthProblem, HeldUp, InstanceEvent, JobKey, OpenRun, RecordedEnd};
@@ -81,7 +81,7 @@ impl InstanceState {
             is_stopped: stopped,
             stored_lane: lane,
             found_over,
-            dependents: Dependents::of(settings, id),
+            links: InstanceLinks::of(settings, id),
         };
         state.lane.set_slots_lent(dependencies.slots_lent);
         state.lane.set_switch(switch_on);

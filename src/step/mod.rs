@@ -19,11 +19,11 @@ mod restore;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use commands::{CommandBatch, JobOrder};
+pub use commands::{CommandBatch, RoutedCommand};
 pub use effects::{SiblingMessage, StepEffects};
 pub use jobs::{parents_of, stand_in};
 pub use load::LoadContext;
-pub use restore::Restorer;
+pub use restore::RestorePlanner;
 
 use crate::lane::{Decision, Lane};
 use crate::model::{
@@ -33,7 +33,7 @@ use crate::store::{
     Commit, Dependencies, EndedRun, Fence, InstanceAccess, NodeIdentity, OpenedRuns,
 };
 use crate::time::{Duration, Time, Zone};
-use effects::Dependents;
+use effects::InstanceLinks;
 
 /// A timed start is committed so long before its time, and launched on the instant.
 pub const LEAD: Duration = Duration::milliseconds(20);
@@ -60,7 +60,7 @@ pub struct InstanceState {
     stored_lane: Option<LaneState>,
     /// The ends that the evidence showed when the store was read.
     found_over: BTreeMap<RunId, Ending>,
-    dependents: Dependents,
+    links: InstanceLinks,
 }
 
 pub struct RemoteRun {
@@ -74,7 +74,7 @@ pub struct StepInput {
     pub endings: BTreeMap<RunId, Ending>,
     pub messages: Vec<SiblingMessage>,
     /// In order of id.
-    pub commands: Vec<JobOrder>,
+    pub commands: Vec<RoutedCommand>,
     /// Whether another node may have changed what only the store can tell.
     pub store_may_have_changed: bool,
 }
@@ -82,7 +82,7 @@ pub struct StepInput {
 /// How the node stands to the instance at the moment of a step.
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the node")]
-pub struct NodeStanding<'a> {
+pub struct StepContext<'a> {
     pub now: Time,
     pub uptime: Duration,
     /// What counts as a boot for `on_start`.
@@ -102,7 +102,7 @@ pub struct NodeStanding<'a> {
 
 /// What must be read from the store before a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reread {
+pub enum RereadScope {
     Nothing,
     Dependencies,
     Everything,
@@ -123,16 +123,16 @@ impl InstanceState {
     pub fn must_reread(
         &self,
         input: &StepInput,
-        node: &NodeStanding,
+        node: &StepContext,
         is_here: impl Fn(InstanceId) -> bool,
-    ) -> Reread {
+    ) -> RereadScope {
         // Leases and timeouts run out, and rows are mended, with no epoch raised.
         let waits_for_others = !self.remote_runs.is_empty()
             || !self.unreadable.is_empty()
             || (self.access == InstanceAccess::Observer && node.may_hold);
         // In a cluster, a parent may have succeeded elsewhere just before it came here.
         let has_parents_elsewhere =
-            || self.dependents.parents_on.iter().any(|id| node.in_cluster || !is_here(*id));
+            || self.links.parents_on.iter().any(|id| node.in_cluster || !is_here(*id));
         let needs_the_store = |message: &SiblingMessage| match message {
             SiblingMessage::ParentSucceeded(parent, news) => {
                 self.lane.knows_later_success(parent, *news)
@@ -140,14 +140,14 @@ impl InstanceState {
             SiblingMessage::SlotReturned => true,
         };
         if node.epoch > self.fence.epoch || (waits_for_others && input.store_may_have_changed) {
-            Reread::Everything
+            RereadScope::Everything
         } else if input.messages.iter().any(needs_the_store)
             || (input.store_may_have_changed
                 && (self.lane.slots_lent() > 0 || has_parents_elsewhere()))
         {
-            Reread::Dependencies
+            RereadScope::Dependencies
         } else {
-            Reread::Nothing
+            RereadScope::Nothing
         }
     }
 
@@ -159,7 +159,7 @@ impl InstanceState {
     }
 
     /// Takes the input in and decides. None if there is nothing to store.
-    pub fn step(&mut self, input: StepInput, node: &NodeStanding) -> Option<StepWrite> {
+    pub fn step(&mut self, input: StepInput, node: &StepContext) -> Option<StepWrite> {
         self.hear(&input.messages);
         let mut ended = self.close(input.endings);
         if self.access == InstanceAccess::Observer {
@@ -241,7 +241,7 @@ impl InstanceState {
     }
 
     /// When the next step is due, if nothing happens before.
-    pub fn next_step_at(&self, node: &NodeStanding) -> Option<Time> {
+    pub fn next_step_at(&self, node: &StepContext) -> Option<Time> {
         let deadline = self.lane.deadline().filter(|_| self.is_scheduling(node))?;
         let is_early = node.now + LEAD < deadline && self.lane.is_next_deadline_timed();
         let may_go_ahead = is_early || self.lane.timed_start_within(node.now, LEAD).is_some();
@@ -249,7 +249,7 @@ impl InstanceState {
     }
 
     /// Whether the node has nothing more to do for the instance, once no process is left to watch.
-    pub fn is_finished(&self, node: &NodeStanding) -> bool {
+    pub fn is_finished(&self, node: &StepContext) -> bool {
         !node.may_start || ((self.is_retired || !node.has_share) && self.local_runs.is_empty())
     }
 
@@ -258,7 +258,7 @@ impl InstanceState {
     }
 
     /// An instance that is to move to another node goes on here until it is idle.
-    fn is_scheduling(&self, node: &NodeStanding) -> bool {
+    fn is_scheduling(&self, node: &StepContext) -> bool {
         self.access == InstanceAccess::Holder
             && !self.is_stopped
             && node.may_start

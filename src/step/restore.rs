@@ -10,7 +10,7 @@ use crate::settings::Settings;
 use crate::store::{EndedRun, JobStateRow, Restoration, RestoreBasis, StoredJob};
 
 /// The jobs as the database will have them once each part so far is stored.
-pub struct Restorer<'a> {
+pub struct RestorePlanner<'a> {
     settings: &'a Settings,
     configured: HashMap<&'a str, &'a Arc<Job>>,
     jobs: HashMap<JobKey, StoredJob>,
@@ -19,7 +19,7 @@ pub struct Restorer<'a> {
     successes: HashMap<String, Successes>,
 }
 
-impl<'a> Restorer<'a> {
+impl<'a> RestorePlanner<'a> {
     pub fn new(
         settings: &'a Settings,
         RestoreBasis { mut jobs, latest_runs }: RestoreBasis,

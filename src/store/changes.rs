@@ -16,7 +16,7 @@ use crate::time::{Duration, Time};
 const EXPIRY_MARGIN: Duration = Duration::seconds(1);
 
 #[derive(Clone, Debug, Default)]
-pub struct Changes {
+pub struct DecisionRows {
     pub ended: Vec<EndedRun>,
     pub skips: Vec<Skip>,
     pub starts: Vec<NewRun>,

@@ -5,7 +5,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-use super::changes::{Changes, NewRun};
+use super::changes::{DecisionRows, NewRun};
 use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
@@ -20,7 +20,7 @@ pub struct Commit {
     /// False outside a cluster, and for a node that only answers the instance's commands.
     pub needs_lease: bool,
     pub lane: LaneState,
-    pub changes: Changes,
+    pub changes: DecisionRows,
     pub sets_overrides: bool,
     /// The commands among these get their answers.
     pub events: Vec<InstanceEvent>,

@@ -49,7 +49,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use changes::{Changes, JobStateRow, NewRun};
+pub use changes::{DecisionRows, JobStateRow, NewRun};
 pub use cluster::{ClusterState, NodeRow};
 pub use commands::{CommandAnswer, ControlChange};
 pub use commit::{Commit, OpenedRuns};

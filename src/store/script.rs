@@ -33,7 +33,7 @@ impl Script {
 }
 
 /// A statement for some rows. They go as one JSON text, so that it is the same for any number.
-pub(super) struct Batch {
+pub(super) struct RowBatch {
     pub sql: String,
     /// Its `$2`.
     pub rows: Param,
@@ -45,7 +45,7 @@ pub(super) fn batches<const N: usize>(
     dialect: Dialect,
     sql: &str,
     rows: impl IntoIterator<Item = [Param; N]>,
-) -> impl Iterator<Item = Batch> {
+) -> impl Iterator<Item = RowBatch> {
     let mut rows = rows.into_iter().peekable();
     std::iter::from_fn(move || {
         let sql = sql.replace("{rows}", &query_of_rows(dialect, rows.peek()?));
@@ -55,7 +55,7 @@ pub(super) fn batches<const N: usize>(
             serde_json::to_writer(&mut json, &row[..]).expect("numbers and text are JSON");
         }
         json.push(b']');
-        Some(Batch {
+        Some(RowBatch {
             sql,
             rows: Param::Text(String::from_utf8(json).ok()),
             is_last: rows.peek().is_none(),

@@ -9,7 +9,7 @@ use super::Result;
 use super::connect::ConnectionRole;
 use super::deadline::{DEADLINE, in_time, within};
 use super::dialect::Dialect;
-use super::script::{Batch, Script, batches};
+use super::script::{RowBatch, Script, batches};
 use super::sqlite_files::OpenFiles;
 use super::transaction::{Statement, Transaction};
 use super::values::{Param, Row};
@@ -200,7 +200,7 @@ impl Session {
     ) -> Result<()> {
         let mut batches = batches(self.dialect, sql, rows);
         let mut next = batches.next();
-        while let Some(Batch { sql, rows, is_last }) = next {
+        while let Some(RowBatch { sql, rows, is_last }) = next {
             if is_last {
                 return self.defer(&sql, [rows]).await;
             }

@@ -11,7 +11,7 @@ use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::values::params;
 use super::{NodeIdentity, Result, Store, StoreError, StoredJob};
-use crate::lease::{self, Claim};
+use crate::lease::{self, TakeoverAnswer};
 use crate::model::{InstanceEvent, InstanceId, LaneState, RunId, Successes};
 use crate::time::Time;
 
@@ -180,9 +180,9 @@ async fn look(
         let (ours, theirs) =
             (lease_of(session, &identity.id).await?, lease_of(session, &holder).await?);
         match lease::claim(ours.as_ref(), theirs.as_ref(), request.is_silent, row.get("now")?) {
-            Claim::Granted => InstanceAccess::Holder,
-            Claim::Denied => InstanceAccess::Observer,
-            Claim::AfterRenewal => {
+            TakeoverAnswer::Granted => InstanceAccess::Holder,
+            TakeoverAnswer::Denied => InstanceAccess::Observer,
+            TakeoverAnswer::AfterRenewal => {
                 return Ok(Err(StoreError::Conflict("this node has not renewed its lease".into())));
             }
         }

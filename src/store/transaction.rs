@@ -5,7 +5,7 @@
 //! states with [`Transaction::require`].
 
 use super::dialect::Dialect;
-use super::script::{Batch, batches};
+use super::script::{RowBatch, batches};
 use super::values::Param;
 
 pub(super) struct Transaction {
@@ -38,7 +38,7 @@ impl Transaction {
         params: &[Param],
         rows: impl IntoIterator<Item = [Param; N]>,
     ) {
-        for Batch { sql, rows, .. } in batches(self.dialect, sql, rows) {
+        for RowBatch { sql, rows, .. } in batches(self.dialect, sql, rows) {
             self.push(&sql, std::iter::once(rows).chain(params.iter().cloned()));
         }
     }

@@ -9,7 +9,7 @@ use super::network::Link;
 use super::node::SimulatedNode;
 use crate::model::{Ending, InstanceId, Outcome, RunId};
 use crate::settings::Settings;
-use crate::step::{InstanceState, Reread, SiblingMessage, StepEffects, StepInput, StepWrite};
+use crate::step::{InstanceState, RereadScope, SiblingMessage, StepEffects, StepInput, StepWrite};
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoredInstance};
 
 pub struct Actor {
@@ -55,13 +55,13 @@ impl Actor {
         let has_input = !endings.is_empty() || !messages.is_empty() || !commands.is_empty();
         let Stage::Idle(state) = &self.stage else { return false };
         let is_due =
-            state.next_step_at(&node.standing(self.id, host)).is_some_and(|at| at <= host.clock);
+            state.next_step_at(&node.context(self.id, host)).is_some_and(|at| at <= host.clock);
         !has_input && !store_may_have_changed && !is_due
     }
 
     pub fn is_finished(&self, node: &SimulatedNode, host: &Host) -> bool {
         let is_done = match &self.stage {
-            Stage::Idle(state) => state.is_finished(&node.standing(self.id, host)),
+            Stage::Idle(state) => state.is_finished(&node.context(self.id, host)),
             Stage::Unread => node.is_draining,
             _ => false,
         };
@@ -85,18 +85,18 @@ impl Actor {
         host: &mut Host,
         link: &mut Link,
     ) -> Result<Stage> {
-        let (id, standing) = (self.id, node.standing(self.id, host));
+        let (id, context) = (self.id, node.context(self.id, host));
         Ok(match stage {
             Stage::Idle(_) | Stage::Read(_) if !Arc::ptr_eq(&self.settings, &node.settings) => {
                 Stage::Unread
             }
             Stage::Idle(mut state) => {
-                match state.must_reread(&self.input, &standing, |id| node.running.contains(&id)) {
-                    Reread::Everything => return Ok(Stage::Unread),
-                    Reread::Dependencies => {
+                match state.must_reread(&self.input, &context, |id| node.running.contains(&id)) {
+                    RereadScope::Everything => return Ok(Stage::Unread),
+                    RereadScope::Dependencies => {
                         state.update_dependencies(link.read(|store| store.dependencies(id))?)
                     }
-                    Reread::Nothing => {}
+                    RereadScope::Nothing => {}
                 }
                 self.input.store_may_have_changed = false;
                 Stage::Ready(state)
@@ -117,7 +117,7 @@ impl Actor {
                     store_may_have_changed: self.input.store_may_have_changed,
                     ..StepInput::default()
                 };
-                match state.step(std::mem::replace(&mut self.input, kept), &standing) {
+                match state.step(std::mem::replace(&mut self.input, kept), &context) {
                     Some(StepWrite::Commit(commit)) => return Ok(Stage::Decided(state, commit)),
                     Some(StepWrite::Report(ended)) => link.write(move |store| {
                         store.report(id, ended);

@@ -11,7 +11,7 @@ use super::store::Store;
 use crate::lease::{self, InstanceHolding, Lease};
 use crate::model::InstanceId;
 use crate::settings::Settings;
-use crate::step::{CommandBatch, JobOrder, StepInput, StepWrite};
+use crate::step::{CommandBatch, RoutedCommand, StepInput, StepWrite};
 use crate::store::Result;
 
 const TICKS_PER_HEARTBEAT: u32 = 5;
@@ -127,7 +127,7 @@ impl Daemon {
     fn borrow(
         &mut self,
         id: InstanceId,
-        commands: Vec<JobOrder>,
+        commands: Vec<RoutedCommand>,
         host: &mut Host,
         link: &mut Link,
     ) -> Result<()> {
@@ -141,7 +141,7 @@ impl Daemon {
         };
         act(effects, host);
         let input = StepInput { commands, ..StepInput::default() };
-        if let Some(StepWrite::Commit(commit)) = state.step(input, &self.node.standing(id, host)) {
+        if let Some(StepWrite::Commit(commit)) = state.step(input, &self.node.context(id, host)) {
             let opened = self.node.commit(&commit, link)?;
             act(state.committed(&commit, &opened, &self.node.identity), host);
         }

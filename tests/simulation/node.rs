@@ -10,7 +10,7 @@ use crate::lease::LeaseMonitor;
 use crate::model::InstanceId;
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::step::{InstanceState, LoadContext, NodeStanding, StepEffects};
+use crate::step::{InstanceState, LoadContext, StepContext, StepEffects};
 use crate::store::{Commit, NodeIdentity, OpenedRuns, Result, StoredInstance};
 
 pub struct SimulatedNode {
@@ -43,8 +43,8 @@ impl SimulatedNode {
         !self.identity.in_cluster || self.share.contains(&id)
     }
 
-    pub fn standing(&self, id: InstanceId, host: &Host) -> NodeStanding<'_> {
-        NodeStanding {
+    pub fn context(&self, id: InstanceId, host: &Host) -> StepContext<'_> {
+        StepContext {
             now: host.clock,
             uptime: host.uptime,
             boot: &self.identity.boot,

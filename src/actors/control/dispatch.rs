@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
+use crate::actors::driver::InstanceDriver;
 use crate::actors::messages::InstanceMessage;
 use crate::actors::node::Node;
-use crate::actors::stepper::Stepper;
 use crate::model::InstanceId;
-use crate::step::{JobOrder, StepInput};
+use crate::step::{RoutedCommand, StepInput};
 use crate::store::{ControlState, Result, StoreError};
 use crate::{log, report};
 
@@ -46,10 +46,10 @@ impl CommandDispatcher {
         &mut self,
         node: &Node,
         state: &ControlState,
-        orders: BTreeMap<InstanceId, Vec<JobOrder>>,
+        orders: BTreeMap<InstanceId, Vec<RoutedCommand>>,
     ) -> Result<Vec<DispatchResult>> {
         // All are sent first, so that they share a commit.
-        let send = |(id, orders): (InstanceId, Vec<JobOrder>)| {
+        let send = |(id, orders): (InstanceId, Vec<RoutedCommand>)| {
             let (reply, answer) = oneshot::channel();
             let message = InstanceMessage::Commands(orders.clone(), reply);
             let has_failed = node.view().instances.get(&id).is_some_and(|it| it.has_failed);
@@ -91,7 +91,7 @@ impl CommandDispatcher {
     }
 
     /// Whether the holder is to have more time.
-    fn leaves_it(&mut self, node: &Node, id: InstanceId, orders: &[JobOrder]) -> bool {
+    fn leaves_it(&mut self, node: &Node, id: InstanceId, orders: &[RoutedCommand]) -> bool {
         let oldest = orders.first().map(|order| order.command.id);
         match self.waiting.get_mut(&id) {
             Some((HolderWait::Over, since)) if since.elapsed() < HOLDER_PATIENCE => {
@@ -118,13 +118,13 @@ fn has_other_holder(node: &Node, state: &ControlState, id: InstanceId) -> bool {
     is_leased || node.folder.owner(id).is_some_and(|pid| pid.cast_unsigned() != std::process::id())
 }
 
-async fn borrow(node: &Node, id: InstanceId, commands: Vec<JobOrder>) -> Result<()> {
+async fn borrow(node: &Node, id: InstanceId, commands: Vec<RoutedCommand>) -> Result<()> {
     // Any node sees to the runs of an instance that has left the file.
     let has_daemon = node.may_hold(id)
         || !node.settings().instances.contains_key(&id)
         || report::instances_with_daemon(&node.folder, &node.store).await?.contains(&id);
-    let mut stepper = Stepper::take(node, id, true).await?;
-    stepper.step(node, StepInput { commands, ..StepInput::default() }, has_daemon).await?;
-    stepper.archive(node);
+    let mut driver = InstanceDriver::take(node, id, true).await?;
+    driver.step(node, StepInput { commands, ..StepInput::default() }, has_daemon).await?;
+    driver.archive(node);
     node.store.forget_events(id, node.folder.announced(id)).await
 }

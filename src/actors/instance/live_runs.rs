@@ -9,11 +9,11 @@ use actix::Recipient;
 use tracing::{Span, info};
 
 use crate::actors::child::{ActorRole, Child};
+use crate::actors::driver::InstanceDriver;
 use crate::actors::mailbox::Mailbox;
 use crate::actors::messages::ProcessMessage;
 use crate::actors::node::Node;
 use crate::actors::process::{ProcessActor, RunAssignment, RunOver};
-use crate::actors::stepper::Stepper;
 use crate::actors::view::NodePhase;
 use crate::folder::Folder;
 use crate::health::Waiter;
@@ -68,7 +68,10 @@ impl LiveRuns {
 
     /// After a step. Returns the runs to [`Self::add`], each with whether it is tried for the
     /// first time.
-    pub fn update(&mut self, Stepper { state, outcome, .. }: &Stepper) -> VecDeque<(RunId, bool)> {
+    pub fn update(
+        &mut self,
+        InstanceDriver { state, outcome, .. }: &InstanceDriver,
+    ) -> VecDeque<(RunId, bool)> {
         if outcome.has_read_the_store || outcome.has_answered {
             // A run whose job has moved is now its new instance's to watch.
             self.processes.retain(|run, _| state.local_runs.contains_key(run));
@@ -86,23 +89,23 @@ impl LiveRuns {
     pub fn add(
         &mut self,
         node: &Rc<Node>,
-        stepper: &Stepper,
+        driver: &InstanceDriver,
         (id, is_new): (RunId, bool),
         instance: Recipient<RunOver>,
     ) {
         let Some(run) =
-            stepper.state.local_runs.get(&id).filter(|_| !self.processes.contains_key(&id))
+            driver.state.local_runs.get(&id).filter(|_| !self.processes.contains_key(&id))
         else {
             return;
         };
         let since =
-            if is_new { &stepper.outcome.ledger_position } else { &LedgerPosition::default() };
-        match ensure_journal(&node.folder, stepper, run, since) {
+            if is_new { &driver.outcome.ledger_position } else { &LedgerPosition::default() };
+        match ensure_journal(&node.folder, driver, run, since) {
             Ok(false) => drop(self.waiting.insert(id)),
             // Its actor goes on trying.
             result => drop(
                 self.processes
-                    .insert(id, spawn(node, &stepper.state, run, result.is_err(), instance)),
+                    .insert(id, spawn(node, &driver.state, run, result.is_err(), instance)),
             ),
         }
     }
@@ -111,7 +114,7 @@ impl LiveRuns {
 /// False if the run never began and may not yet, as in standby, or if it is long over.
 fn ensure_journal(
     folder: &Folder,
-    Stepper { state, unrecovered, .. }: &Stepper,
+    InstanceDriver { state, unrecovered, .. }: &InstanceDriver,
     run: &OpenRun,
     since: &LedgerPosition,
 ) -> io::Result<bool> {

@@ -13,12 +13,12 @@ use actix::prelude::*;
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
+use super::driver::{InstanceDriver, StepOutcome};
 use super::mailbox::{Mailbox, Wake};
 use super::messages::{InstanceMessage, SupervisorMessage};
 use super::node::Node;
 use super::pacing::{ActorTimer, SingleFlight};
 use super::process::RunOver;
-use super::stepper::{StepOutcome, Stepper};
 use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
 use crate::model::{InstanceId, RunId};
 use crate::runtime::WallClockTimer;
@@ -36,7 +36,7 @@ pub(super) struct InstanceActor {
     deadline: Option<Rc<WallClockTimer>>,
     steps: SingleFlight,
     /// None while a step has it, or if the next must begin by reading the store.
-    stepper: Option<Box<Stepper>>,
+    driver: Option<Box<InstanceDriver>>,
     /// Its endings stay until the store has them.
     input: StepInput,
     /// For the commands in `input`.
@@ -62,7 +62,7 @@ impl InstanceActor {
             mailbox,
             deadline: None,
             steps: SingleFlight::default(),
-            stepper: None,
+            driver: None,
             reply: None,
             input: StepInput::default(),
             runs: LiveRuns::default(),
@@ -86,38 +86,42 @@ impl InstanceActor {
         let kept = StepInput { endings: self.input.endings.clone(), ..StepInput::default() };
         let input = std::mem::replace(&mut self.input, kept);
         let (node, id, earlier, reply) =
-            (self.node.clone(), self.id, self.stepper.take(), self.reply.take());
+            (self.node.clone(), self.id, self.driver.take(), self.reply.take());
         let step = async move {
-            let mut stepper = match earlier {
-                Some(stepper) => stepper.refresh(&node, &input).await?,
-                None => Stepper::take(&node, id, false).await?,
+            let mut driver = match earlier {
+                Some(driver) => driver.refresh(&node, &input).await?,
+                None => InstanceDriver::take(&node, id, false).await?,
             };
-            stepper.step(&node, input, true).await?;
-            reply.map(|reply| reply.send(stepper.outcome.has_answered));
-            Ok(stepper)
+            driver.step(&node, input, true).await?;
+            reply.map(|reply| reply.send(driver.outcome.has_answered));
+            Ok(driver)
         };
         ctx.spawn(step.into_actor(self).map(Self::stepped));
     }
 
-    fn stepped(result: store::Result<Box<Stepper>>, this: &mut Self, ctx: &mut Context<Self>) {
+    fn stepped(
+        result: store::Result<Box<InstanceDriver>>,
+        this: &mut Self,
+        ctx: &mut Context<Self>,
+    ) {
         this.is_retrying = false;
         match result {
-            Ok(stepper) => {
+            Ok(driver) => {
                 this.writer.succeeded();
-                this.input.endings.retain(|run, _| stepper.state.local_runs.contains_key(run));
-                if stepper.outcome.has_read_the_store {
-                    this.note_holding(&stepper);
+                this.input.endings.retain(|run, _| driver.state.local_runs.contains_key(run));
+                if driver.outcome.has_read_the_store {
+                    this.note_holding(&driver);
                 }
                 // A release ends the warning about its run.
-                if (stepper.outcome.has_read_the_store || stepper.outcome.has_answered)
-                    && this.warnings.update(&this.node, &stepper.state)
+                if (driver.outcome.has_read_the_store || driver.outcome.has_answered)
+                    && this.warnings.update(&this.node, &driver.state)
                 {
                     this.warning_timer.set(Some(DISAGREEMENT_PATIENCE), ctx, |this, _| {
                         this.warnings.raise_disagreement(&this.node);
                     });
                 }
-                let runs = this.runs.update(&stepper);
-                return this.add_runs(runs, stepper, ctx);
+                let runs = this.runs.update(&driver);
+                return this.add_runs(runs, driver, ctx);
             }
             Err(store::StoreError::Superseded) => this.step(ctx),
             Err(error) => {
@@ -134,9 +138,9 @@ impl InstanceActor {
         this.follow_phase();
     }
 
-    fn note_holding(&mut self, stepper: &Stepper) {
-        let (instance, jobs) = (self.id, stepper.state.lane.keys().count());
-        match (self.is_held.replace(stepper.is_holder()) == Some(true), stepper.is_holder()) {
+    fn note_holding(&mut self, driver: &InstanceDriver) {
+        let (instance, jobs) = (self.id, driver.state.lane.keys().count());
+        match (self.is_held.replace(driver.is_holder()) == Some(true), driver.is_holder()) {
             (false, true) => {
                 info!(event = "instance.started", jobs, "instance {instance} has started")
             }
@@ -151,34 +155,34 @@ impl InstanceActor {
     fn add_runs(
         &mut self,
         mut runs: VecDeque<(RunId, bool)>,
-        stepper: Box<Stepper>,
+        driver: Box<InstanceDriver>,
         ctx: &mut Context<Self>,
     ) {
         if runs.is_empty() {
-            return self.end_step(stepper, ctx);
+            return self.end_step(driver, ctx);
         }
         for run in runs.drain(..runs.len().min(RUNS_AT_A_TIME)) {
             if !self.input.endings.contains_key(&run.0) {
-                self.runs.add(&self.node, &stepper, run, ctx.address().recipient());
+                self.runs.add(&self.node, &driver, run, ctx.address().recipient());
             }
         }
         // It is getting on, however many there are.
         self.tracker.clear();
         self.tracker.expect(AwaitedStep::Decide, None);
         let turn = tokio::task::yield_now().into_actor(self);
-        ctx.spawn(turn.map(|(), this, ctx| this.add_runs(runs, stepper, ctx)));
+        ctx.spawn(turn.map(|(), this, ctx| this.add_runs(runs, driver, ctx)));
     }
 
     /// Once the step's runs are on their way.
-    fn end_step(&mut self, stepper: Box<Stepper>, ctx: &mut Context<Self>) {
+    fn end_step(&mut self, driver: Box<InstanceDriver>, ctx: &mut Context<Self>) {
         self.tracker.clear();
-        let stepper = self.stepper.insert(stepper);
-        stepper.archive(&self.node);
-        let StepOutcome { needs_another_step, .. } = std::mem::take(&mut stepper.outcome);
+        let driver = self.driver.insert(driver);
+        driver.archive(&self.node);
+        let StepOutcome { needs_another_step, .. } = std::mem::take(&mut driver.outcome);
         if needs_another_step || !self.input.endings.is_empty() {
             return self.step(ctx);
         }
-        let deadline = stepper.state.next_step_at(&stepper.standing(&self.node));
+        let deadline = driver.state.next_step_at(&driver.context(&self.node));
         self.deadline.iter().for_each(|timer| timer.set(deadline));
         let is_wanted_again = self.steps.end();
         // Before the next: with a slow database one is always wanted, and it must still leave.
@@ -193,8 +197,8 @@ impl InstanceActor {
         let node = &self.node;
         self.runs.follow_phase(node.view().phase);
         let is_stopping = !node.may_start(self.id);
-        let is_done = match &self.stepper {
-            Some(stepper) => stepper.state.is_finished(&stepper.standing(node)),
+        let is_done = match &self.driver {
+            Some(driver) => driver.state.is_finished(&driver.context(node)),
             // Results wait on disk, so a database that is away keeps nobody from stopping.
             None if self.is_retrying => is_stopping || !node.has_share(self.id),
             None => !self.steps.is_running() && is_stopping && node.outage.is_ongoing(),
@@ -253,8 +257,8 @@ impl Handler<InstanceMessage> for InstanceActor {
         match message {
             InstanceMessage::Sibling(message) => self.input.messages.push(message),
             // Any that were here have been given up on, and are among these if they still wait.
-            InstanceMessage::Commands(orders, reply) => {
-                (self.input.commands, self.reply) = (orders, Some(reply))
+            InstanceMessage::Commands(commands, reply) => {
+                (self.input.commands, self.reply) = (commands, Some(reply))
             }
             InstanceMessage::Ping(reply) => {
                 let _ = reply.send(self.is_held != Some(false));

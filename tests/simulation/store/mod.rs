@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 pub use commits::Ledger;
 
-use crate::lease::{self, Claim, InstanceHolding, Lease};
+use crate::lease::{self, InstanceHolding, Lease, TakeoverAnswer};
 use crate::model::{
     Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun, PendingCommand,
     RemoteEvidence, RunId,
@@ -132,9 +132,9 @@ impl Store {
         let access = match lease::claim(self.lease_of(&identity.id), theirs, is_silent, self.now) {
             _ if only_to_borrow => InstanceAccess::Borrower,
             _ if !identity.in_cluster => InstanceAccess::Holder,
-            Claim::Granted => InstanceAccess::Holder,
-            Claim::Denied => InstanceAccess::Observer,
-            Claim::AfterRenewal => return Err(StoreError::Conflict("no lease".into())),
+            TakeoverAnswer::Granted => InstanceAccess::Holder,
+            TakeoverAnswer::Denied => InstanceAccess::Observer,
+            TakeoverAnswer::AfterRenewal => return Err(StoreError::Conflict("no lease".into())),
         };
         Ok((access, row.epoch))
     }

@@ -13,14 +13,14 @@ use crate::reconcile::recover_journals;
 use crate::recovery::{LocalEvidence, LocalHost};
 use crate::settings::Settings;
 use crate::step::{
-    self, InstanceState, LoadContext, NodeStanding, Reread, StepEffects, StepInput, StepWrite,
+    self, InstanceState, LoadContext, RereadScope, StepContext, StepEffects, StepInput, StepWrite,
 };
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoreError, TakeRequest};
 
 /// For so long, a decision that meets a lock is sent again as it is. After that it is made anew.
 const DECISION_KEEPS: Duration = Duration::from_secs(5);
 
-pub(super) struct Stepper {
+pub(super) struct InstanceDriver {
     pub state: InstanceState,
     /// Runs that may still be going, and whose journals could not be put back.
     pub unrecovered: Vec<RunId>,
@@ -43,7 +43,7 @@ pub(super) struct StepOutcome {
     pub needs_another_step: bool,
 }
 
-impl Stepper {
+impl InstanceDriver {
     pub async fn take(node: &Node, id: InstanceId, only_to_borrow: bool) -> Result<Box<Self>> {
         let (settings, silence) = (node.settings(), node.view().silence.clone());
         let parents = step::parents_of(&settings, id);
@@ -87,10 +87,10 @@ impl Stepper {
         };
         let (state, effects) = InstanceState::load(stored, &context);
         let outcome = StepOutcome { has_read_the_store: true, ..StepOutcome::default() };
-        let mut stepper = Box::new(Self { state, unrecovered, outcome, settings, parents });
-        stepper.carry_out(node, effects);
-        stepper.archive(node);
-        Ok(stepper)
+        let mut driver = Box::new(Self { state, unrecovered, outcome, settings, parents });
+        driver.carry_out(node, effects);
+        driver.archive(node);
+        Ok(driver)
     }
 
     /// Reads again whatever may have changed since the last step.
@@ -98,11 +98,11 @@ impl Stepper {
         let (id, view) = (self.state.id(), node.view());
         let reread = self
             .state
-            .must_reread(input, &self.standing(node), |id| view.instances.contains_key(&id));
-        if reread == Reread::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
+            .must_reread(input, &self.context(node), |id| view.instances.contains_key(&id));
+        if reread == RereadScope::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
             drop(self);
             return Self::take(node, id, false).await;
-        } else if reread == Reread::Dependencies {
+        } else if reread == RereadScope::Dependencies {
             let dependencies = node.store.dependencies(id, &self.parents).await;
             self.state
                 .update_dependencies(dependencies.inspect_err(|error| node.note_failure(error))?);
@@ -111,7 +111,7 @@ impl Stepper {
     }
 
     pub async fn step(&mut self, node: &Node, input: StepInput, has_daemon: bool) -> Result<()> {
-        match self.state.step(input, &NodeStanding { has_daemon, ..self.standing(node) }) {
+        match self.state.step(input, &StepContext { has_daemon, ..self.context(node) }) {
             None => {}
             Some(StepWrite::Report(ended)) => {
                 node.note_write(node.store.report(self.state.id(), &ended).await)?;
@@ -136,9 +136,9 @@ impl Stepper {
         Ok(())
     }
 
-    pub fn standing<'a>(&self, node: &'a Node) -> NodeStanding<'a> {
+    pub fn context<'a>(&self, node: &'a Node) -> StepContext<'a> {
         let id = self.state.id();
-        NodeStanding {
+        StepContext {
             now: host::now(),
             uptime: host::uptime(),
             // A container's first process begins with a start of the container, which is its boot.
