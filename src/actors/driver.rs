@@ -173,6 +173,7 @@ impl InstanceDriver {
             announce::event(node, lane, &event);
             if let InstanceEvent::RunEnded(end) = event
                 && end.run.host == node.host
+                && !end.is_given_up
             {
                 output_bytes += end.ending.output_bytes;
                 self.outcome.closed.push(PastRun {

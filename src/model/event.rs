@@ -34,6 +34,9 @@ pub struct RecordedEnd {
     pub successes: Successes,
     /// What the job's run before this one lacked.
     pub lacked_before: Option<String>,
+    /// Another host gave it up as lost, so its own may yet have the true end.
+    #[serde(default)]
+    pub is_given_up: bool,
 }
 
 /// A row of `lancio_commands` that has no answer yet.

@@ -76,6 +76,7 @@ impl InstanceState {
             disagreements,
             unreadable,
             fence,
+            host: here.host.to_owned(),
             zone: settings.zone.clone(),
             is_retired: stopped || !settings.instances.contains_key(&id),
             is_stopped: stopped,

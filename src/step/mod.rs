@@ -52,6 +52,7 @@ pub struct InstanceState {
     pub unreadable: BTreeMap<JobKey, String>,
 
     fence: Fence,
+    host: String,
     zone: Zone,
     /// Stopped by an operator, or no longer in the file.
     is_retired: bool,
@@ -289,6 +290,7 @@ impl InstanceState {
             retry_at: state.retry.map(|retry| retry.at),
             successes: state.successes,
             lacked_before,
+            is_given_up: ending.outcome == Outcome::Lost && run.host != self.host,
         }))
     }
 }

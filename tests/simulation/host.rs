@@ -73,7 +73,7 @@ impl Host {
         for event in &effects.events {
             if let InstanceEvent::RunEnded(end) = event {
                 self.alerted.insert(end.run.id);
-                if end.run.host == self.name {
+                if end.run.host == self.name && !end.is_given_up {
                     self.archive(end.run.id, end.ending.clone());
                 }
             }
