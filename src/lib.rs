@@ -14,6 +14,7 @@ mod lane;
 mod lease;
 mod log;
 mod model;
+mod pipeline;
 mod plan;
 mod pruning;
 pub mod queue;

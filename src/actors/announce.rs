@@ -22,9 +22,12 @@ pub(super) fn event(node: &Node, lane: &Lane, event: &InstanceEvent) {
     let (instance, zone) = (lane.instance().id, &node.settings().zone);
     match *event {
         InstanceEvent::RunEnded(ref end) => ended(node, lane, end),
-        InstanceEvent::Skipped { ref job, first, count, reason } => {
-            let (scheduled, words, reason) =
-                (zone.rfc3339(first), reason.words(), <&str>::from(reason));
+        InstanceEvent::Skipped { ref job, first, count, reason, ref cause } => {
+            let (scheduled, words, reason) = (
+                zone.rfc3339(first),
+                cause.as_deref().unwrap_or(reason.words()),
+                <&str>::from(reason),
+            );
             info!(
                 event = "run.skipped",
                 job, scheduled, reason, count, "{job} was skipped: {words}"
@@ -49,11 +52,15 @@ pub(super) fn event(node: &Node, lane: &Lane, event: &InstanceEvent) {
 }
 
 pub(super) fn answer(AnsweredCommand { command, answer }: &AnsweredCommand) {
-    let PendingCommand { id, text: CommandText { command, target, argument }, issued_by, .. } =
-        command;
+    let PendingCommand {
+        id,
+        text: CommandText { command, target, argument, params },
+        issued_by,
+        ..
+    } = command;
     match answer {
         Ok(answer) => {
-            info!(parent: None, event = "command.done", id, command, target, argument, issued_by, "{answer}");
+            info!(parent: None, event = "command.done", id, command, target, argument, params, issued_by, "{answer}");
         }
         Err(why) => {
             warn!(parent: None, event = "command.refused", id, command, target, argument, issued_by, "refused: {why}");
@@ -66,7 +73,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
     // It may have moved to another instance since the commit.
     let configured =
         if lane.has(run.job) { lane.job(run.job).clone() } else { stand_in(job.clone()) };
-    node.alerts.run_ended(&configured, run.id, ending, retry_at.is_some());
+    node.alerts.run_ended(&configured, run, ending, retry_at.is_some());
 
     let _span = log::run_span(run, job).entered();
     let Ending { outcome, exit_code, signal, records, reason, .. } = ending;
@@ -116,7 +123,7 @@ pub(super) fn reported(lane: &Lane, EndedRun { run, ending, .. }: &EndedRun) {
     info!(parent: log::run_span(run, job), event = "run.reported", "{job} {what}; another node records it");
 }
 
-pub(super) fn not_repeated(node: &Node, job: &str, attempt: Attempt) {
+pub(super) fn not_repeated(node: &Node, job: &str, attempt: &Attempt) {
     let scheduled = node.settings().zone.rfc3339(attempt.scheduled);
     warn!(event = "run.not_repeated", job, scheduled, "{job} has already run for this time");
 }

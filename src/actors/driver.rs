@@ -13,7 +13,7 @@ use crate::reconcile::recover_journals;
 use crate::recovery::{LocalEvidence, LocalHost};
 use crate::settings::Settings;
 use crate::step::{
-    self, InstanceState, LoadContext, RereadScope, StepContext, StepEffects, StepInput, StepWrite,
+    InstanceState, LoadContext, RereadScope, StepContext, StepEffects, StepInput, StepWrite,
 };
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoreError, TakeRequest};
 
@@ -27,7 +27,6 @@ pub(super) struct InstanceDriver {
     /// What the steps have left for the instance's actor, until it takes that.
     pub outcome: StepOutcome,
     settings: Arc<Settings>,
-    parents: Vec<String>,
 }
 
 #[derive(Default)]
@@ -46,10 +45,8 @@ pub(super) struct StepOutcome {
 impl InstanceDriver {
     pub async fn take(node: &Node, id: InstanceId, only_to_borrow: bool) -> Result<Box<Self>> {
         let (settings, silence) = (node.settings(), node.view().silence.clone());
-        let parents = step::parents_of(&settings, id);
         let request = TakeRequest {
             instance: id,
-            parents: &parents,
             only_to_borrow,
             is_silent: &|other| silence.confirms_silence_of(other),
             highest_run: node.folder.noted_run(),
@@ -87,7 +84,7 @@ impl InstanceDriver {
         };
         let (state, effects) = InstanceState::load(stored, &context);
         let outcome = StepOutcome { has_read_the_store: true, ..StepOutcome::default() };
-        let mut driver = Box::new(Self { state, unrecovered, outcome, settings, parents });
+        let mut driver = Box::new(Self { state, unrecovered, outcome, settings });
         driver.carry_out(node, effects);
         driver.archive(node);
         Ok(driver)
@@ -95,22 +92,26 @@ impl InstanceDriver {
 
     /// Reads again whatever may have changed since the last step.
     pub async fn refresh(mut self: Box<Self>, node: &Node, input: &StepInput) -> Result<Box<Self>> {
-        let (id, view) = (self.state.id(), node.view());
-        let reread = self
-            .state
-            .must_reread(input, &self.context(node), |id| view.instances.contains_key(&id));
+        let (id, reread) = (self.state.id(), self.state.must_reread(input, &self.context(node)));
         if reread == RereadScope::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
             drop(self);
             return Self::take(node, id, false).await;
-        } else if reread == RereadScope::Dependencies {
-            let dependencies = node.store.dependencies(id, &self.parents).await;
-            self.state
-                .update_dependencies(dependencies.inspect_err(|error| node.note_failure(error))?);
+        } else if reread == RereadScope::SlotsLent {
+            let slots = node.store.slots_lent(id).await;
+            self.state.lane.set_slots_lent(slots.inspect_err(|error| node.note_failure(error))?);
         }
         Ok(self)
     }
 
-    pub async fn step(&mut self, node: &Node, input: StepInput, has_daemon: bool) -> Result<()> {
+    pub async fn step(
+        &mut self,
+        node: &Node,
+        mut input: StepInput,
+        has_daemon: bool,
+    ) -> Result<()> {
+        let (context, is_here) = (self.context(node), |id| node.view().instances.contains_key(&id));
+        let consulted = self.state.consult(&node.store, &mut input, &context, is_here).await;
+        consulted.inspect_err(|error| node.note_failure(error))?;
         match self.state.step(input, &StepContext { has_daemon, ..self.context(node) }) {
             None => {}
             Some(StepWrite::Report(ended)) => {
@@ -191,7 +192,7 @@ impl InstanceDriver {
             node.mailboxes.stats.send(StatsMessage::OutputKept(output_bytes));
         }
         for (job, attempt) in &not_repeated {
-            announce::not_repeated(node, job, *attempt);
+            announce::not_repeated(node, job, attempt);
         }
         self.outcome.needs_another_step = !not_repeated.is_empty();
         self.outcome.opened.extend(opened);

@@ -62,7 +62,7 @@ impl StatsActor {
             // First, since the history's pruning may need the room.
             let mut result = output.prune(store, folder, host, settings.output_total).await;
             if history.is_due(settings.history) {
-                result = history.prune(store, folder, host, settings.history).await.and(result);
+                result = history.prune(store, folder, host, &settings).await.and(result);
                 output.forget_total();
             }
             if let Err(cause) = result {

@@ -34,6 +34,9 @@ pub struct RunEnded {
     pub run: RunId,
     pub ending: Ending,
     pub will_retry: bool,
+    /// It was a one-off, or a backfill's, and so says nothing of how fresh the job is.
+    #[serde(default)]
+    pub is_extra: bool,
 }
 
 /// What an alert says.

@@ -13,7 +13,7 @@ use tracing::warn;
 use super::spool::{AlertSpool, EventBatch, PendingBatches};
 use super::{AlertCommandRunner, AlertEvent, Incident, Ping, PingSignal, RunEnded};
 use crate::host;
-use crate::model::{Ending, HealthProblem, InstanceId, Job, RunId};
+use crate::model::{Ending, HealthProblem, InstanceId, Job, OpenRun};
 use crate::settings::Settings;
 
 /// Enough for every job of the largest configuration to end at once.
@@ -73,14 +73,23 @@ impl AlertInbox {
         self.add_event(|| AlertEvent::of_problems(instances.join(" "), problems, host::now()));
     }
 
-    pub fn run_started(&self, job: &Job) {
-        self.add_ping(|| Some(Ping::new(job.ping.as_ref()?, PingSignal::Start, "")));
+    /// Only regular runs ping, since a ping says that the job is keeping up.
+    pub fn run_started(&self, job: &Job, run: &OpenRun) {
+        let address = job.ping.as_ref().filter(|_| run.attempt.task.is_regular());
+        self.add_ping(|| Some(Ping::new(address?, PingSignal::Start, "")));
     }
 
     /// It may be handed over again: the alerts take in each run's end only once.
-    pub fn run_ended(&self, job: &Job, run: RunId, ending: &Ending, will_retry: bool) {
-        let ended = || RunEnded { job: job.name.clone(), run, ending: ending.clone(), will_retry };
-        self.add_ping(|| Some(Ping::of_ending(job.ping.as_ref()?, &ended())));
+    pub fn run_ended(&self, job: &Job, run: &OpenRun, ending: &Ending, will_retry: bool) {
+        let (run, is_extra) = (run.id, !run.attempt.task.is_regular());
+        let ended = || RunEnded {
+            job: job.name.clone(),
+            run,
+            ending: ending.clone(),
+            will_retry,
+            is_extra,
+        };
+        self.add_ping(|| Some(Ping::of_ending(job.ping.as_ref().filter(|_| !is_extra)?, &ended())));
         self.add_event(|| AlertEvent::Ended(ended()));
     }
 

@@ -65,7 +65,14 @@ impl JobHealthQuery<'_> {
         let bare = Ending::new(run.outcome, run.started?, run.ended?);
         let ending = Ending { exit_code, signal, reason, ..bare };
         Some(
-            RunEnded { job: job.name.clone(), run: run.id, ending, will_retry: false }.notice(kind),
+            RunEnded {
+                job: job.name.clone(),
+                run: run.id,
+                ending,
+                will_retry: false,
+                is_extra: false,
+            }
+            .notice(kind),
         )
     }
 }

@@ -35,7 +35,7 @@ impl Ping {
 
     pub fn of_ending(
         check: &SecretUrl,
-        RunEnded { job, run, ending, will_retry }: &RunEnded,
+        RunEnded { job, run, ending, will_retry, .. }: &RunEnded,
     ) -> Self {
         let signal = match ending.outcome {
             Outcome::Succeeded => PingSignal::Success,

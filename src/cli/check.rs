@@ -1,5 +1,7 @@
 use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
+use crate::host;
+use crate::model::Parameter;
 use crate::report::check::check;
 use crate::report::counted;
 use crate::settings::Settings;
@@ -15,16 +17,33 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
             .warnings
             .push("there is no [[alert]], so nobody is told when a job fails".to_owned().into());
     }
-    context.show(&check(&loaded), |report| {
+    context.show(&check(&loaded, host::now()), |report| {
         let rows = report.jobs.iter().map(|job| {
             let schedule = if job.enabled {
                 job.description.clone()
             } else {
                 format!("{} (disabled)", job.description)
             };
-            [job.name.to_owned(), maybe(job.id), job.instance.to_string(), schedule]
+            let words = |it: &Parameter| {
+                it.default.as_ref().map_or(it.name.clone(), |value| format!("{}={value}", it.name))
+            };
+            let params: Vec<_> = job.params.iter().map(words).collect();
+            [
+                job.name.to_owned(),
+                maybe(job.id),
+                job.instance.to_string(),
+                schedule,
+                params.join(", "),
+            ]
         });
-        print::table(["JOB", "ID", "INSTANCE", "SCHEDULE"], rows)?;
+        print::table(["JOB", "ID", "INSTANCE", "SCHEDULE", "PARAMETERS"], rows)?;
+        let joins = report.jobs.iter().filter_map(|job| Some((job.name, job.pairing.as_ref()?)));
+        for (number, (name, pairing)) in joins.enumerate() {
+            if number == 0 {
+                print::line("")?;
+            }
+            print::line(format_args!("{name}: {pairing}."))?;
+        }
         for warning in &loaded.warnings {
             print::message(&format!("\n{}", warning.render_as_warning()));
         }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{CliError, GlobalOptions, Result, follow, print};
-use crate::model::{CommandText, InstanceId, Instruction};
+use super::{CliError, GlobalOptions, Result, print};
+use crate::model::{CommandText, InstanceId, Instruction, RunId};
 use crate::report::has_daemon;
 use crate::settings::Settings;
 use crate::store::{CommandAnswer, Store};
@@ -16,19 +16,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Subcommand)]
 pub(super) enum ControlSubcommand {
-    /// Run a job once in its next turn, even if it is disabled
-    Trigger {
+    /// End a job's run, or drop those that wait
+    Cancel {
         /// The job's name
         job: String,
-        /// Do not wait out standby or the switch; a free slot is still needed
+        /// Drop the rest of its backfill instead, and let the run go on
         #[arg(long)]
-        now: bool,
-        /// Show the run's output, and exit 1 if it fails
-        #[arg(long)]
-        wait: bool,
+        backfill: bool,
     },
-    /// End a job's run, or drop the one that waits
-    Cancel(JobNameArg),
     /// Have a job export everything, until such a run succeeds
     ExportAll(JobNameArg),
     /// Keep a job from running, until `enable` or `reset`
@@ -82,8 +77,9 @@ pub(super) struct JobNameArg {
 impl ControlSubcommand {
     fn into_text(self) -> CommandText {
         let (command, target, argument) = match self {
-            Self::Trigger { job, now, .. } => ("trigger", Some(job), now.then(|| "now".into())),
-            Self::Cancel(JobNameArg { job }) => ("cancel", Some(job), None),
+            Self::Cancel { job, backfill } => {
+                ("cancel", Some(job), backfill.then(|| "backfill".into()))
+            }
             Self::ExportAll(JobNameArg { job }) => ("export-all", Some(job), None),
             Self::Disable(JobNameArg { job }) => ("disable", Some(job), None),
             Self::Enable(JobNameArg { job }) => ("enable", Some(job), None),
@@ -102,10 +98,24 @@ impl ControlSubcommand {
 }
 
 pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result {
-    let waits = matches!(command, ControlSubcommand::Trigger { wait: true, .. });
-    let text = command.into_text();
+    send(context, &command.into_text())
+}
+
+/// Prints the answer.
+pub(super) fn send(context: &GlobalOptions, text: &CommandText) -> Result {
+    send_and_follow(context, text, false, async |_, _, _| Ok(()))
+}
+
+/// If it `waits`, a command that is obeyed goes on to `follow`, with its id and the highest run id by then.
+pub(super) fn send_and_follow(
+    context: &GlobalOptions,
+    text: &CommandText,
+    waits: bool,
+    follow: impl AsyncFnOnce(&Settings, &Store, (i64, RunId)) -> Result,
+) -> Result {
     let instruction = text.parse()?;
     let settings = context.in_force()?.settings;
+    settings.check_values(&instruction)?;
     settings.wait_for_database()?;
 
     let store = Store::new(settings.database.clone(), &settings.company);
@@ -118,16 +128,14 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
             let answer = format!("no daemon is running in {folder}, so there is nothing to stop");
             return report(context, None, Some(Ok(answer)), String::new());
         }
-        let (id, answer) = give(&settings, &store, &text, &instruction).await?;
-        match (answer, &instruction) {
-            (Some(CommandAnswer { verdict: Ok(answer), last_run }), Instruction::Job(job, _))
-                if waits =>
-            {
+        let (id, answer) = give(&settings, &store, text, &instruction).await?;
+        match answer {
+            Some(CommandAnswer { verdict: Ok(answer), last_run }) if waits => {
                 print::note(answer);
-                follow::triggered_run(context, &settings, &store, job, last_run).await
+                follow(&settings, &store, (id, last_run)).await
             }
-            (None, _) if waits => Err(CliError::Failed(pending(&settings, &instruction))),
-            (answer, _) => {
+            None if waits => Err(CliError::Failed(pending(&settings, &instruction))),
+            answer => {
                 let verdict = answer.map(|answer| answer.verdict);
                 let reported = report(context, Some(id), verdict, pending(&settings, &instruction));
                 // A name that the file lacks is wrong usage, with a daemon as without.
@@ -177,7 +185,12 @@ async fn give(
 
 fn check_target(settings: &Settings, instruction: &Instruction) -> std::result::Result<(), String> {
     match instruction {
-        Instruction::Job(name, _) => settings.job(name).map(drop),
+        Instruction::Job(name, _) | Instruction::CancelBackfill(name) => {
+            settings.job(name).map(drop)
+        }
+        Instruction::Backfill(order) => {
+            order.jobs.iter().try_for_each(|name| settings.job(name).map(drop))
+        }
         Instruction::StopInstance(id) | Instruction::StartInstance(id) => {
             settings.instance(*id).map(drop)
         }

@@ -4,7 +4,7 @@ use super::context::{read_store, stored_job};
 use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
 use crate::host;
-use crate::model::{Outcome, SkipReason};
+use crate::model::{Origin, Outcome, SkipReason};
 use crate::report::LocalTime;
 use crate::report::history::{HistoryRun, rows};
 use crate::store::HistoryFilter;
@@ -73,6 +73,7 @@ pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
             "JOB",
             "INSTANCE",
             "SCHEDULED",
+            "FOR",
             "LATE",
             "TOOK",
             "OUTCOME",
@@ -85,7 +86,7 @@ pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
     })
 }
 
-fn row(run: &HistoryRun, now: LocalTime) -> [String; 11] {
+fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
     let between = |from: Option<LocalTime>, to: Option<LocalTime>| {
         maybe(from.zip(to).map(|(a, b)| roughly(b.0 - a.0)))
     };
@@ -94,18 +95,28 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 11] {
         .as_deref()
         .map(|reason| reason.parse().map_or(reason, |skip: SkipReason| skip.words()));
     let cpu = run.cpu_seconds.and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
+    let is_late = run.start.is_some_and(|start| start.0 - run.scheduled.0 >= Duration::seconds(1));
     let notes = [
+        (run.origin == Origin::Backfill).then(|| "backfill".into()),
+        print::values(&run.params),
         run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
         (run.count > 1).then(|| format!("{} times", run.count)),
         run.exit_code.filter(|code| *code != 0).map(|code| format!("exit code {code}")),
         run.signal.map(|signal| format!("signal {signal}")),
         reason.map(str::to_owned),
+        run.waited_for.as_ref().filter(|_| is_late).map(|cause| format!("waited for {cause}")),
+        print::values(&run.outputs).map(|outputs| format!("gave {outputs}")),
     ];
     [
         run.run.to_string(),
         run.job.clone(),
         run.instance.to_string(),
         print::time(run.scheduled, now),
+        maybe(
+            run.to
+                .filter(|to| *to != run.scheduled && run.count == 1)
+                .map(|to| print::time(to, now)),
+        ),
         between(Some(run.scheduled), run.start.filter(|_| run.outcome != Outcome::Waiting)),
         between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),
         run.outcome.to_string(),

@@ -1,6 +1,7 @@
 //! The command line: a file for each command. Data goes to stdout, and messages to stderr.
 
 mod alert;
+mod backfill;
 mod check;
 mod context;
 mod control;
@@ -13,6 +14,7 @@ mod init;
 mod logs;
 mod map;
 mod next;
+mod pipeline;
 mod plan;
 mod print;
 mod queue;
@@ -20,6 +22,8 @@ mod run;
 mod stats;
 mod status;
 mod timeline;
+mod trigger;
+mod watermark;
 mod web;
 mod why;
 
@@ -63,6 +67,8 @@ enum LancioSubcommand {
     Status(status::StatusArgs),
     /// Explain why a job is not running now, and when it will
     Why(why::WhyArgs),
+    /// Show a pipeline's steps for a window, or a grid of windows by steps
+    Pipeline(pipeline::PipelineArgs),
     /// Show runs, newest first
     History(history::HistoryArgs),
     /// Print a run's output
@@ -76,6 +82,12 @@ enum LancioSubcommand {
     Alert(alert::AlertSubcommand),
     /// Print the link that signs in to the web page
     Web(web::WebArgs),
+    /// Run a job once in its next turn, even if it is disabled; its later steps follow
+    Trigger(trigger::TriggerArgs),
+    /// Run jobs, and their later steps, for the past windows that lack a success
+    Backfill(backfill::BackfillArgs),
+    /// Show or set the time that a job gets as its last success
+    Watermark(watermark::WatermarkArgs),
     #[command(flatten)]
     Control(control::ControlSubcommand),
     /// Run a command for each line of standard input, in parallel, and print the results in order
@@ -117,6 +129,10 @@ fn obey(Cli { context, command }: Cli) -> Result {
         LancioSubcommand::Run(args) => run::run(&context, args),
         LancioSubcommand::Status(args) => status::run(&context, &args),
         LancioSubcommand::Why(args) => why::run(&context, &args),
+        LancioSubcommand::Pipeline(args) => pipeline::run(&context, &args),
+        LancioSubcommand::Trigger(args) => trigger::run(&context, &args),
+        LancioSubcommand::Backfill(args) => backfill::run(&context, &args),
+        LancioSubcommand::Watermark(args) => watermark::run(&context, &args),
         LancioSubcommand::Stats(args) => stats::run(&context, &args),
         LancioSubcommand::Health => health::run(&context),
         LancioSubcommand::Alert(command) => alert::run(&context, &command),

@@ -87,7 +87,15 @@ fn list_runs(plan: &Forecast) -> Result {
         let wait = Some(run.start.0 - run.scheduled.0).filter(|wait| !wait.is_zero());
         let (start, lasts) =
             (run.start.0.format("%a %F %T").to_string(), roughly(run.end.0 - run.start.0));
-        [start, run.instance.to_string(), run.job.name.clone(), lasts, maybe(wait.map(roughly))]
+        let window = run.extra.as_ref().map(|extra| extra.to.0.format("%a %F %T"));
+        [
+            start,
+            run.instance.to_string(),
+            run.job.name.clone(),
+            maybe(window),
+            lasts,
+            maybe(wait.map(roughly)),
+        ]
     });
-    print::table(["START", "INSTANCE", "JOB", "LASTS", "WAITED"], runs)
+    print::table(["START", "INSTANCE", "JOB", "FOR", "LASTS", "WAITED"], runs)
 }

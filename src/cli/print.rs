@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Result;
 use crate::log::printable;
+use crate::model::NamedValues;
 use crate::report::LocalTime;
 
 /// Column widths are found for this many rows at a time, so a long table takes little memory.
@@ -34,20 +35,21 @@ pub(super) fn note(text: impl Display) {
 
 /// Columns that are empty in every row are left out. No cell is wrapped, since a name or a time
 /// in pieces can be neither read nor copied.
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(super) fn table<'a>(
+    header: impl AsRef<[&'a str]>,
+    rows: impl IntoIterator<Item: AsRef<[String]>>,
 ) -> Result {
-    let mut rows = rows.into_iter().peekable();
+    let (header, mut rows) = (header.as_ref(), rows.into_iter().peekable());
     while rows.peek().is_some() {
         let part: Vec<_> = rows.by_ref().take(ROWS_PER_PART).collect();
-        let used: Vec<_> =
-            (0..N).filter(|&column| part.iter().any(|row| !row[column].is_empty())).collect();
+        let used: Vec<_> = (0..header.len())
+            .filter(|&column| part.iter().any(|row| !row.as_ref()[column].is_empty()))
+            .collect();
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
-        table.set_header(used.iter().map(|&column| header[column]));
+        table.set_header(used.iter().map(|&column| printable(header[column])));
         for row in &part {
-            table.add_row(used.iter().map(|&column| printable(&row[column])));
+            table.add_row(used.iter().map(|&column| printable(&row.as_ref()[column])));
         }
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));
@@ -60,6 +62,18 @@ pub(super) fn table<const N: usize>(
 /// A cell for a value that may be absent.
 pub(super) fn maybe(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// "customer=c12 format=csv", cut to fit a cell. None if there are none.
+pub(super) fn values(values: &NamedValues) -> Option<String> {
+    const LONGEST: usize = 80;
+    let pairs = values.iter().map(|(name, value)| format!("{name}={value}"));
+    let text = pairs.reduce(|text, pair| format!("{text} {pair}"))?;
+    Some(
+        text.char_indices()
+            .nth(LONGEST)
+            .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end])),
+    )
 }
 
 /// The time of day, with the date if it is not that of `now`.

@@ -166,7 +166,9 @@ fn job_row(job: &JobStatus, now: LocalTime) -> [String; 9] {
         .clone()
         .into_iter()
         .chain(overrides)
-        .chain(job.export_all.then(|| "export-all".into()));
+        .chain(job.export_all.then(|| "export-all".into()))
+        .chain((job.queued > 1).then(|| format!("{} runs wait", job.queued)))
+        .chain((job.backfill > 0).then(|| format!("backfill: {} to go", job.backfill)));
     let state = match job.running_since {
         Some(since) => format!("{} {}", job.state, age(since, now)),
         None => job.state.to_string(),

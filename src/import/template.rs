@@ -31,7 +31,7 @@ impl ImportCommandTemplate {
                 Some(Injection::AsScript) => {
                     Err(format!("the shell would execute {placeholder} as code: write {safe_form}"))
                 }
-                None => Ok(Self { words, placeholder }),
+                Some(Injection::AsVariable) | None => Ok(Self { words, placeholder }),
             }
         }
     }

@@ -29,7 +29,7 @@ pub(super) struct OutputDrain {
     output_total: u64,
     /// Opened at the first byte, so that a silent run leaves no file.
     sink: Option<OutputWriter<'static>>,
-    masker: Option<SecretMasker>,
+    pub masker: Option<SecretMasker>,
     /// Whether the next bytes are the first since an earlier shim died.
     is_resumed: bool,
     pub received: usize,

@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use crate::model::{OUTPUT_PREFIX, PARAMETER_PREFIX};
 use crate::secrets;
 
 pub(super) struct InheritedVariable {
@@ -20,7 +21,13 @@ impl InheritedVariable {
             let may_be_secret = secrets::may_be_in(name.as_bytes(), value.as_bytes());
             Some(Self { entry: entry(&name, &value).ok()?, name, value, may_be_secret })
         };
-        std::env::vars_os().filter_map(read).collect()
+        // Those of a lancio further up would pass for this run's.
+        let is_of_a_run = |name: &OsString| {
+            [PARAMETER_PREFIX, OUTPUT_PREFIX]
+                .iter()
+                .any(|it| name.as_bytes().starts_with(it.as_bytes()))
+        };
+        std::env::vars_os().filter(|(name, _)| !is_of_a_run(name)).filter_map(read).collect()
     }
 }
 

@@ -4,18 +4,20 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use super::StoredOutput;
 use super::drain::OutputDrain;
 use super::marks::{RunMarks, has_fallen_to_lancio};
 use super::poller::{earliest, readable};
 use super::processes::RunProcesses;
 use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord, StopRecord};
+use super::result_file::RunResult;
 use super::shim::Shim;
 use super::stopper::{RunStopper, next_look};
 use super::usage::UsageMeter;
-use super::{StoredOutput, result_file};
 use crate::folder::Folder;
 use crate::host::{self, ProcessPresence};
 use crate::model::{Ending, LeftoversPolicy, Outcome, RunId};
+use crate::secrets::SecretMasker;
 use crate::time::{Duration, Time};
 
 /// How long the parent of an adopted process gets to pass on its exit status, once it has it.
@@ -273,6 +275,7 @@ impl LiveRun {
             record,
             &self.began,
             if self.outlived_at.is_some() { Some(host::now()) } else { at },
+            self.drain.as_ref().and_then(|drain| drain.masker.as_ref()),
         );
         let notes: Vec<_> =
             ending.reason.take().into_iter().chain(notes.into_iter().flatten()).collect();
@@ -295,6 +298,7 @@ pub(super) fn conclude(
     record: &JournalRecord,
     began: &SpawnRecord,
     ended: Option<Time>,
+    masker: Option<&SecretMasker>,
 ) -> Ending {
     let unseen =
         lost(folder, record.run.id, began.at, "its shim died, and its exit status with it");
@@ -304,13 +308,19 @@ pub(super) fn conclude(
         (None, Some(_)) => (outcome(record), None),
         (None, None) => (Outcome::Lost, unseen.reason.clone()),
     };
+    let result = RunResult::take(&began.result_file);
+    let (outputs, note) = match outcome {
+        Outcome::Succeeded => result.outputs(masker, !began.masked.is_empty()),
+        _ => <_>::default(),
+    };
     Ending {
         outcome,
-        reason,
+        outputs,
+        reason: reason.into_iter().chain(note).reduce(|reason, note| format!("{reason}; {note}")),
         ended: ended.or(record.exit.map(|exit| exit.at)).unwrap_or(unseen.ended),
         exit_code: status.and_then(|status| status.code()),
         signal: status.and_then(|status| status.signal()),
-        records: result_file::collect(&began.result_file),
+        records: result.records(),
         ..unseen
     }
 }

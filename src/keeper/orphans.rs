@@ -32,7 +32,7 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
                 lost(folder, run, started, "the host restarted while it ran")
             }
             Some(began) if is_over(folder, &record, began, &processes) => {
-                conclude(folder, &record, began, None)
+                conclude(folder, &record, began, None, None)
             }
             _ => continue,
         };

@@ -1,6 +1,8 @@
 //! Tells when a decision can be made a moment before its time, since only an operator's
 //! command could still change it.
 
+use std::collections::BTreeSet;
+
 use super::Lane;
 use super::entry::JobEntry;
 use crate::time::{Duration, Time};
@@ -13,7 +15,10 @@ impl Lane {
         let gate_stays_open = self.gate.stays_open_through(due);
         let mut arriving = self.deadlines.range(..=(due, usize::MAX));
         let only_timed = arriving.all(|(_, position)| is_idle_and_timed(&self.entries[*position]));
-        (gate_stays_open && self.has_free_slot() && self.ready.is_empty() && only_timed)
+        (gate_stays_open
+            && self.has_free_slot()
+            && self.ready.iter().all(BTreeSet::is_empty)
+            && only_timed)
             .then_some(due)
     }
 
@@ -25,5 +30,8 @@ impl Lane {
 }
 
 fn is_idle_and_timed(entry: &JobEntry) -> bool {
-    entry.job.schedule.is_timed() && !entry.is_busy()
+    entry.job.schedule.is_timed()
+        && !entry.is_busy()
+        && entry.running.is_none()
+        && entry.requests.is_empty()
 }

@@ -1,20 +1,16 @@
 //! What becomes of an occurrence when its time comes: it waits, merges, or is skipped.
 
-use std::collections::HashMap;
-
 use chrono::DurationRound;
 
 use super::entry::JobEntry;
 use super::gate::StartBlockers;
-use crate::model::{
-    MissedPolicy, OverlapPolicy, OwedOccurrences, Skip, SkipReason, Successes, Trigger,
-};
+use crate::model::{MissedPolicy, OverlapPolicy, OwedOccurrences, Skip, SkipReason};
 use crate::schedule::{Schedule, Standby};
 use crate::time::{Duration, TICK, Time};
 
 /// Under `missed = "skip"`, an occurrence younger than this still runs.
 const GRACE: Duration = Duration::seconds(60);
-const MOST_OWED: u64 = 10_000;
+pub(super) const MOST_OWED: u64 = 10_000;
 /// A longer absence is more likely a wrong clock. Catching up under the name of the oldest
 /// occurrence would then use up one that is still to come.
 const OLDEST_OWED: Duration = Duration::days(5 * 365);
@@ -27,20 +23,18 @@ impl JobEntry {
             _ if !self.is_active() => None,
             Schedule::Cooldown(_) if self.is_busy() || state.owed.is_some() => None,
             Schedule::Cooldown(pause) => {
-                let rested = state.last_end.map(|end| end + pause);
+                let rested = state.resting_since.or(state.last_end).map(|end| end + pause);
                 rested.max(Some(state.cursor + TICK))
             }
             ref timed => timed.next(state.seen, state.cursor),
         }
     }
 
-    pub fn next_deadline(&self, parents: &HashMap<String, Successes>) -> Option<Time> {
-        if self.parents_done(parents).is_some() {
-            return Some(Time::MIN_UTC);
-        }
-        let retry = self.state.retry.filter(|_| !self.retry_is_due).map(|retry| retry.at);
+    pub fn next_deadline(&self) -> Option<Time> {
+        let retry = self.state.retry.as_ref().filter(|_| !self.retry_is_due).map(|retry| retry.at);
+        let delayed = self.requests.heads().filter(|(_, head)| head.is_delayed);
         let occurrence = if self.merges_unseen() { None } else { self.next_occurrence() };
-        retry.into_iter().chain(occurrence).min()
+        delayed.map(|(_, head)| head.request.due).chain(retry).chain(occurrence).min()
     }
 
     /// Whether further occurrences could only merge into the one that waits, so that nobody
@@ -50,20 +44,9 @@ impl JobEntry {
     }
 
     /// Takes in all that is due at `now`.
-    pub fn arrive(
-        &mut self,
-        holds: StartBlockers,
-        parents: &HashMap<String, Successes>,
-        now: Time,
-        skips: &mut Vec<Skip>,
-    ) {
-        self.retry_is_due |= self.state.retry.is_some_and(|retry| retry.at <= now);
-        if let Some(at) = self.parents_done(parents) {
-            self.request(at.min(now), Trigger::After);
-            for (parent, count) in &mut self.state.parents {
-                *count = parents[parent].count;
-            }
-        }
+    pub fn arrive(&mut self, holds: StartBlockers, now: Time, skips: &mut Vec<Skip>) {
+        self.retry_is_due |= self.state.retry.as_ref().is_some_and(|retry| retry.at <= now);
+        self.requests.end_delays(now);
         if self.job.schedule.is_timed() {
             self.arrive_through(now, holds, now, skips);
         } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
@@ -136,7 +119,8 @@ impl JobEntry {
             let excess = schedule.count(seen, oldest - TICK, until, owed.runs - MOST_OWED);
             let first = schedule.next(seen, excess.through).unwrap_or(until);
             *owed = OwedOccurrences { first, runs: MOST_OWED };
-            self.skip(oldest, excess.count, SkipReason::TooMany, skips);
+            let window = self.timeline().window(oldest, excess.through);
+            self.skip_occurrences(window, excess.count, SkipReason::TooMany, skips);
         }
     }
 
@@ -152,17 +136,11 @@ impl JobEntry {
         if let Some(first) = schedule.next(seen, after).filter(|first| *first <= through) {
             let count = schedule.count(seen, after, through, u64::MAX).count;
             self.state.cursor = self.state.cursor.max(through);
-            self.skip(first, count, reason, skips);
+            if reason == SkipReason::Overlap {
+                self.state.overlapped.get_or_insert(first);
+            }
+            self.skip_occurrences(self.timeline().window(first, through), count, reason, skips);
         }
-    }
-
-    /// When the last parent succeeded, if each has since this job's last occurrence.
-    fn parents_done(&self, parents: &HashMap<String, Successes>) -> Option<Time> {
-        let mut ends = self.state.parents.iter().map(|(parent, count)| {
-            parents.get(parent).filter(|news| news.is_news_since(*count)).map(|news| news.last_end)
-        });
-        let first = ends.next().filter(|_| self.is_active())??;
-        ends.try_fold(first, |latest, end| Some(latest.max(end?)))
     }
 }
 

@@ -40,7 +40,8 @@ impl JobEntry {
         let state = &self.state;
         let times = [state.last_end, state.watermark].into_iter().flatten();
         times
-            .chain(self.waiting().map(|request| request.at))
+            .chain(self.requests.heads().map(|(_, head)| head.request.attempt.scheduled))
+            .chain(state.owed.map(|owed| owed.first))
             .fold(state.cursor.max(state.seen), Time::max)
     }
 
@@ -58,12 +59,9 @@ impl JobEntry {
         }
         state.last_end = state.last_end.min(Some(now));
         state.watermark = state.watermark.filter(|started| *started <= now);
-        if let Some(request) = &mut state.request {
-            request.at = request.at.min(now);
-        }
-        if let Some(triggered) = &mut state.triggered {
-            triggered.at = triggered.at.min(now);
-        }
+        state.resting_since = state.resting_since.min(Some(now));
+        state.overlapped = state.overlapped.filter(|first| *first <= now);
+        self.requests.rewind(now);
         if let Some(retry) = &mut state.retry {
             retry.at = retry.at.min(now);
         }

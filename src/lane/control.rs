@@ -1,83 +1,115 @@
 //! An operator's instructions for one job, and the overrides that they leave.
 
-use std::sync::Arc;
-
 use super::Lane;
+use super::arrival::MOST_OWED;
 use super::entry::JobEntry;
 use crate::model::{
-    ExportState, IntervalOverride, Job, JobInstruction, JobKey, JobState, ManualRequest, Skip,
-    SkipReason,
+    Attempt, ExportState, IntervalOverride, JobInstruction, JobKey, Origin, Request, RequestQueue,
+    Skip, SkipReason, Task, Trigger, WatermarkChange,
 };
-use crate::schedule::{IntervalSchedule, Schedule};
-use crate::time::{Interval, Time};
+use crate::schedule::Schedule;
+use crate::time::{Interval, Time, Zone};
 
 impl Lane {
-    /// Returns the answer for the operator, or the reason for refusing.
-    /// For `release` it only checks; the caller then ends the run.
-    pub fn obey(
+    /// Asks for a run. Returns the answer for the operator, or the reason for refusing.
+    pub fn trigger(
         &mut self,
         job: JobKey,
-        instruction: JobInstruction,
+        task: Task,
+        urgent: bool,
         now: Time,
     ) -> Result<String, String> {
         let position = self.positions[&job];
-        let entry = &mut self.entries[position];
-        if instruction == JobInstruction::Cancel && entry.running.is_none() {
-            // What is due of this job is what there is to drop.
-            entry.arrive(
-                self.gate.holds(&self.instance.standby),
-                &self.parents,
-                now,
-                &mut self.skips,
-            );
-            self.touch(position);
-        }
         let hindrance = self.gate.hindrance(&self.instance.standby, now);
         let entry = &mut self.entries[position];
+        let request =
+            Request { urgent, ..Request::new(Attempt::first(now, Trigger::Manual, task)) };
+        let answer = entry.trigger(request, hindrance);
         let name = entry.job.name.clone();
-        let answer = match instruction {
-            JobInstruction::Trigger { now: urgent } => entry.trigger(now, urgent, hindrance),
+        self.question(position);
+        self.touch(position);
+        answer.map(|it| format!("{name} {it}")).map_err(|why| format!("{name} {why}"))
+    }
+
+    /// For any other instruction. For `release` it only checks; the caller then ends the run.
+    pub fn obey(
+        &mut self,
+        job: JobKey,
+        instruction: &JobInstruction,
+        now: Time,
+    ) -> Result<String, String> {
+        let position = self.positions[&job];
+        if *instruction == JobInstruction::Cancel && self.entries[position].running.is_none() {
+            // What is due of this job is what there is to drop.
+            self.arrive(position, now);
+        }
+        let (entry, zone) = (&mut self.entries[position], &self.instance.standby.zone);
+        let answer = match *instruction {
+            JobInstruction::Trigger(_) => unreachable!("it needs its task"),
+            JobInstruction::Watermark(change) => entry.move_watermark(change, zone, now),
             JobInstruction::ExportAll => {
                 entry.state.export = Some(ExportState::Asked);
-                "will export everything in its next run".into()
+                Ok("will export everything in its next run".into())
             }
-            JobInstruction::Cancel => {
-                entry.cancel(now, &mut self.skips).map_err(|why| format!("{name} {why}"))?.into()
-            }
+            JobInstruction::Cancel => entry.cancel(now, &mut self.skips).map(Into::into),
             JobInstruction::Release if entry.running.is_some() => {
-                "is released, and its run recorded as lost".into()
+                Ok("is released, and its run recorded as lost".into())
             }
-            JobInstruction::Release => return Err(format!("{name} has no run to release")),
-            JobInstruction::Enable(enabled) => entry.override_enabled(enabled).into(),
-            JobInstruction::SetInterval(interval) => {
-                entry.override_interval(interval).map_err(|why| format!("{name} {why}"))?
-            }
+            JobInstruction::Release => Err("has no run to release".into()),
+            JobInstruction::Enable(enabled) => Ok(entry.override_enabled(enabled).into()),
+            JobInstruction::SetInterval(interval) => entry.override_interval(interval),
             JobInstruction::Reset => {
                 (entry.state.enabled_override, entry.state.interval_override) = (None, None);
-                "follows the file again".into()
+                Ok("follows the file again".into())
             }
         };
-        entry.follow_configuration(&self.parents, now, &mut self.skips);
+        let name = entry.job.name.clone();
+        let answer = answer.map_err(|why| format!("{name} {why}"))?;
+        entry.follow_configuration(now, &mut self.skips);
+        self.question(position);
         self.touch(position);
         Ok(format!("{name} {answer}"))
     }
 }
 
 impl JobEntry {
-    fn trigger(&mut self, at: Time, urgent: bool, hindrance: Option<&str>) -> String {
-        let triggered = self.state.triggered.get_or_insert(ManualRequest { at, urgent });
-        triggered.urgent |= urgent;
-        match hindrance.filter(|_| !triggered.urgent) {
+    fn trigger(&mut self, mut request: Request, hindrance: Option<&str>) -> Result<String, String> {
+        let queue = match request.attempt.task.origin {
+            Origin::OneOff if self.requests.len() as u64 >= MOST_OWED => {
+                return Err("already has 10,000 runs waiting".into());
+            }
+            Origin::OneOff if request.urgent => RequestQueue::Urgent,
+            Origin::OneOff => RequestQueue::OneOff,
+            _ => RequestQueue::Trigger,
+        };
+        let earlier = self.requests.queue(queue).next().map(|(_, head)| &head.request);
+        let is_behind_others = earlier.is_some() && queue != RequestQueue::Trigger;
+        if let Some(Request { attempt, urgent, .. }) = earlier.filter(|_| !is_behind_others) {
+            let task = request.attempt.task_mut();
+            task.only &= attempt.task.only;
+            // Without a schedule, the window is the moment at which it was first asked for.
+            task.window = if task.window.from.is_some() || self.job.is_step() {
+                task.window
+            } else {
+                attempt.task.window
+            };
+            (request.attempt.scheduled, request.due) = (attempt.scheduled, attempt.scheduled);
+            request.urgent |= urgent;
+        }
+        let answer = match hindrance.filter(|_| !request.urgent) {
             Some(hindrance) => format!("will run once {hindrance}; `trigger --now` would not wait"),
+            None if is_behind_others => "will run after those that were triggered before".into(),
             None if self.state.retry.is_some() => {
                 "will run after its retries; `cancel` drops both".into()
             }
-            None if self.is_busy() => "will run again after its present run".into(),
+            None if self.running.is_some() => "will run again after its present run".into(),
             None => "will run in its next turn".into(),
-        }
+        };
+        self.enqueue(queue, request);
+        Ok(answer)
     }
 
-    fn cancel(&mut self, now: Time, skips: &mut Vec<Skip>) -> Result<&'static str, &'static str> {
+    fn cancel(&mut self, now: Time, skips: &mut Vec<Skip>) -> Result<&'static str, String> {
         if self.running.is_some() {
             self.state.cancelling = true;
             return Ok("is being stopped");
@@ -86,24 +118,51 @@ impl JobEntry {
             self.state.cursor = self.state.cursor.max(now);
         }
         let (earlier, was_owed) = (skips.len(), self.state.owed.is_some());
-        let waiting = [
-            self.state.retry.take().map(|retry| retry.attempt.scheduled),
-            self.state.triggered.take().map(|t| t.at),
-        ];
-        for at in waiting.into_iter().flatten() {
-            self.skip(at, 1, SkipReason::Cancelled, skips);
+        if let Some(retry) = self.state.retry.take() {
+            self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
         }
-        self.drop_request(SkipReason::Cancelled, skips);
+        self.drop_requests(
+            |queue, _| queue != RequestQueue::Backfill,
+            SkipReason::Cancelled,
+            skips,
+        );
         self.drop_owed(SkipReason::Cancelled, skips);
         if was_owed && matches!(self.job.schedule, Schedule::Cooldown(_)) {
             // Or it would be due again at once.
-            self.state.last_end = Some(now);
+            (self.state.last_end, self.state.resting_since) = (Some(now), None);
         }
         if skips.len() > earlier {
             Ok("no longer waits to run")
+        } else if self.requests.is_empty() {
+            Err("is neither running nor waiting to run".into())
         } else {
-            Err("is neither running nor waiting to run")
+            Err("waits only for a backfill, which `cancel --backfill` drops".into())
         }
+    }
+
+    fn move_watermark(
+        &mut self,
+        change: WatermarkChange,
+        zone: &Zone,
+        now: Time,
+    ) -> Result<String, String> {
+        let watermark = match change {
+            WatermarkChange::Set(time) => Some(time.instant(&self.job.zone)),
+            WatermarkChange::Back(length) => {
+                Some(self.state.watermark.ok_or("has no watermark to move back")? - length)
+            }
+            WatermarkChange::Clear => None,
+        };
+        if watermark > Some(now) {
+            return Err(
+                "cannot have a watermark in the future, which would hide changes from it".into()
+            );
+        }
+        (self.state.watermark, self.state.keeps_watermark) = (watermark, self.running.is_some());
+        Ok(watermark.map_or(
+            "has no watermark now: its next run gets an empty LANCIO_LAST_SUCCESS".into(),
+            |time| format!("has the watermark {}", zone.rfc3339(time)),
+        ))
     }
 
     fn override_enabled(&mut self, enabled: bool) -> &'static str {
@@ -113,10 +172,10 @@ impl JobEntry {
 
     fn override_interval(&mut self, interval: Interval) -> Result<String, String> {
         let configured = &self.configured.schedule;
-        let Some(schedule) = with_interval(configured, interval) else {
+        let Some(schedule) = self.configured.schedule_with(interval) else {
             return Err(format!("has no interval to set: its schedule is `{}`", configured.kind()));
         };
-        let replaces = interval_of(configured).filter(|_| schedule != *configured);
+        let replaces = self.configured.interval().filter(|_| schedule != *configured);
         self.state.interval_override =
             replaces.map(|replaces| IntervalOverride { interval: interval.to_string(), replaces });
         Ok(format!("now runs {}", schedule.words(&self.configured.zone)))
@@ -130,42 +189,10 @@ impl JobEntry {
             state.enabled_override.take_if(|enabled| *enabled == configured.enabled).is_some(),
             state
                 .interval_override
-                .take_if(|o| Some(&o.replaces) != interval_of(&configured.schedule).as_ref())
+                .take_if(|o| Some(&o.replaces) != configured.interval().as_ref())
                 .is_some(),
         ];
-        self.job = overridden(configured, state);
+        self.job = state.overridden(configured);
         ended.contains(&true)
-    }
-}
-
-fn overridden(configured: &Arc<Job>, state: &JobState) -> Arc<Job> {
-    if state.enabled_override.is_none() && state.interval_override.is_none() {
-        return configured.clone();
-    }
-    let interval = state.interval_override.as_ref().and_then(|o| Interval::parse(&o.interval).ok());
-    let schedule = interval.and_then(|interval| with_interval(&configured.schedule, interval));
-    Arc::new(Job {
-        enabled: state.enabled_override.unwrap_or(configured.enabled),
-        schedule: schedule.unwrap_or_else(|| configured.schedule.clone()),
-        ..Job::clone(configured)
-    })
-}
-
-/// The key and value that `set-interval` stands in for.
-fn interval_of(schedule: &Schedule) -> Option<String> {
-    match schedule {
-        Schedule::Every(grid) => Some(format!("every {}", grid.interval)),
-        Schedule::Cooldown(_) => Some(schedule.fingerprint()),
-        _ => None,
-    }
-}
-
-fn with_interval(schedule: &Schedule, interval: Interval) -> Option<Schedule> {
-    match schedule {
-        Schedule::Every(grid) => {
-            Some(Schedule::Every(IntervalSchedule { interval, ..grid.clone() }))
-        }
-        Schedule::Cooldown(_) => Some(Schedule::Cooldown(interval.length())),
-        _ => None,
     }
 }

@@ -1,104 +1,96 @@
-//! One job in its lane: how it follows its configuration, starts and ends.
+//! One job in its lane: how it follows its configuration, ends and is skipped.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::requests::Requests;
 use super::{JobInput, RunningAttempt};
 use crate::model::{
-    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Outcome, OwedOccurrences,
-    Retry, RunRequest, Skip, SkipReason, Successes, Trigger,
+    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin, Outcome,
+    OwedOccurrences, Request, RequestQueue, Retry, Setback, Skip, SkipReason, Successes, Task,
+    Timeline, Trigger, Window,
 };
 use crate::schedule::Schedule;
 use crate::time::{TICK, Time};
 
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the job")]
 pub(super) struct JobEntry {
     pub key: JobKey,
     /// As the file has it, and as it runs once an operator's overrides are applied.
     pub configured: Arc<Job>,
     pub job: Arc<Job>,
     pub state: Box<JobState>,
+    pub requests: Requests,
     pub running: Option<RunningAttempt>,
     pub retired: bool,
     /// Its stored state cannot be read, so nothing of it starts.
     pub is_held_back: bool,
     /// The delay of `state.retry` has passed.
     pub retry_is_due: bool,
+    /// It, or the root of its pipeline, has `missed = "all"`.
+    pub keeps_each_window: bool,
+    pub last_was_regular: bool,
     /// Its place in the lane's deadlines.
     pub deadline: Option<Time>,
 }
 
-impl From<JobInput> for JobEntry {
-    fn from(JobInput { key, job, state, running, retired }: JobInput) -> Self {
-        let state = state.unwrap_or_default();
+impl JobEntry {
+    /// `root` is the job that gives it its windows, which may be itself.
+    pub fn new(
+        JobInput { key, job, state, requests, running, retired }: JobInput,
+        root: &Job,
+    ) -> Self {
         Self {
             key,
+            requests: Requests::stored(requests, job.is_step()),
             configured: job.clone(),
             job,
-            state,
+            state: state.unwrap_or_default(),
             running,
             retired,
             is_held_back: false,
             retry_is_due: false,
+            keeps_each_window: root.schedule.is_timed() && root.missed == MissedPolicy::All,
+            last_was_regular: false,
             deadline: None,
         }
     }
-}
 
-impl JobEntry {
     /// Whether its schedule produces occurrences.
     pub fn is_active(&self) -> bool {
         !self.retired && !self.is_held_back && !self.state.disabled
     }
 
-    /// Running, or between attempts.
+    /// With a regular run, or between its attempts. Any other run only delays an occurrence.
     pub fn is_busy(&self) -> bool {
-        self.running.is_some() || self.state.retry.is_some()
+        self.running.as_ref().is_some_and(|run| run.attempt.task.is_regular())
+            || self.state.retry.is_some()
     }
 
-    /// Whether it lacks only its turn.
-    pub fn is_ready(&self) -> bool {
-        let waits = match self.state.retry {
-            Some(_) => self.retry_is_due,
-            None => self.waiting().next().is_some(),
-        };
-        waits && self.running.is_none() && !self.retired && !self.is_held_back
-    }
-
-    /// Whether it may start through standby, and with the switch off.
-    pub fn is_urgent(&self) -> bool {
-        self.state.triggered.is_some_and(|triggered| triggered.urgent) && self.is_ready()
-    }
-
-    /// All that asks for a first attempt.
-    pub fn waiting(&self) -> impl Iterator<Item = RunRequest> + use<> {
-        let state = &self.state;
-        let manual =
-            state.triggered.map(|asked| RunRequest { at: asked.at, trigger: Trigger::Manual });
-        let owed = state.owed.map(|owed| RunRequest { at: owed.first, trigger: Trigger::Schedule });
-        [manual, owed, state.request].into_iter().flatten()
+    /// Since when each thing that lacks only its turn, or the end of a delay, has been due.
+    pub fn due_times(&self) -> impl Iterator<Item = Time> {
+        let requested =
+            self.requests.heads().filter(|(_, head)| head.is_ready() || head.is_delayed);
+        requested.map(|(_, head)| head.request.due).chain(self.state.owed.map(|owed| owed.first))
     }
 
     pub fn skips_missed(&self) -> bool {
         self.job.schedule.is_timed() && self.job.missed == MissedPolicy::Skip
     }
 
-    pub fn runs_all_missed(&self) -> bool {
-        self.job.schedule.is_timed() && self.job.missed == MissedPolicy::All
+    /// Of its own schedule, which a step does not go by.
+    pub fn timeline(&self) -> Timeline {
+        Timeline { job: self.job.clone(), seen: self.state.seen }
     }
 
     /// Brings the stored state in line with the job as it is configured now.
     /// Returns whether that changed anything.
-    pub fn follow_configuration(
-        &mut self,
-        parents: &HashMap<String, Successes>,
-        now: Time,
-        skips: &mut Vec<Skip>,
-    ) -> bool {
+    pub fn follow_configuration(&mut self, now: Time, skips: &mut Vec<Skip>) -> bool {
         if self.retired {
             return false;
         }
-        let has_changed = self.apply_overrides() | self.shorten_retry_delay();
+        let has_changed =
+            self.apply_overrides() | self.shorten_retry_delay() | self.convert_requests();
         let fingerprint = self.job.schedule.fingerprint();
         let rescheduled = fingerprint != self.state.schedule;
         let toggled = self.job.enabled == self.state.disabled;
@@ -108,20 +100,33 @@ impl JobEntry {
         let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
         self.drop_owed(reason, skips);
         if !self.job.enabled {
-            self.drop_request(SkipReason::Disabled, skips);
+            self.drop_requests(|queue, _| queue == RequestQueue::Boot, SkipReason::Disabled, skips);
             self.state.retry.take_if(|retry| retry.attempt.trigger != Trigger::Manual);
         }
+        if !self.job.is_step() {
+            self.drop_requests(|_, it| it.attempt.trigger == Trigger::After, reason, skips);
+        }
 
-        let state = &mut self.state;
+        let (state, parents) = (&mut self.state, self.job.schedule.parents());
         state.disabled = !self.job.enabled;
         state.cursor = state.cursor.max(now - TICK);
-        let count = |parent: &String| parents.get(parent).map_or(0, |successes| successes.count);
-        state.parents = self.job.schedule.parents().iter().map(|p| (p.clone(), count(p))).collect();
+        state.overlapped = None;
+        state.parents.retain(|parent, _| parents.contains(parent));
+        state.heard.retain(|parent, _| parents.contains(parent));
         if rescheduled {
             (state.schedule, state.seen) = (fingerprint, now);
             if matches!(self.job.schedule, Schedule::Once(_)) && self.job.enabled {
                 self.skip_through(self.state.cursor, Time::MIN_UTC, SkipReason::Past, skips);
             }
+        }
+        true
+    }
+
+    fn convert_requests(&mut self) -> bool {
+        let Some(requests) = self.state.take_format_1_requests() else { return false };
+        for request in requests {
+            let is_boot = request.attempt.trigger == Trigger::OnStart;
+            self.enqueue(if is_boot { RequestQueue::Boot } else { RequestQueue::Trigger }, request);
         }
         true
     }
@@ -137,74 +142,51 @@ impl JobEntry {
         is_too_late
     }
 
-    /// Asks for a run; it merges into one that is already asked for.
-    pub fn request(&mut self, at: Time, trigger: Trigger) {
-        self.state.request.get_or_insert(RunRequest { at, trigger });
-    }
-
-    /// Takes what has waited longest and marks the job running.
-    pub fn start(&mut self, now: Time) -> Option<Attempt> {
-        let attempt = match self.state.retry.take() {
-            Some(retry) => retry.attempt,
-            None => self.take_waiting(now)?,
-        };
-        self.retry_is_due = false;
-        self.state.skipping = None;
-        self.state.export = self.state.export.and(Some(ExportState::Taken));
-        self.running = Some(RunningAttempt { attempt, holds_slot: true });
-        Some(attempt)
-    }
-
-    fn take_waiting(&mut self, now: Time) -> Option<Attempt> {
-        let earliest = self.waiting().min_by_key(|request| request.at)?;
-        // An operator's run is never put off, so that `trigger --wait` knows which one it is.
-        let manual = self.state.triggered.take().map(|asked| asked.at);
-        let trigger = manual.map_or(earliest.trigger, |_| Trigger::Manual);
-        let mut scheduled = earliest.at;
-        if !self.runs_all_missed() {
-            if self.merges_unseen() {
-                self.state.cursor = self.state.cursor.max(now);
-            }
-            (self.state.owed, self.state.request) = (None, None);
-        } else if let Some(asked) = manual {
-            scheduled = asked;
-        } else if trigger == Trigger::Schedule {
-            self.state.owed = self.state.owed.and_then(|owed| self.rest_of(owed));
-        } else {
-            self.state.request = None;
-        }
-        Some(Attempt { scheduled, number: 1, trigger })
-    }
-
-    fn rest_of(&self, owed: OwedOccurrences) -> Option<OwedOccurrences> {
-        let next = self.job.schedule.next(self.state.seen, owed.first);
-        let first = next.filter(|next| owed.runs > 1 && *next <= self.state.cursor)?;
-        Some(OwedOccurrences { first, runs: owed.runs - 1 })
+    pub fn enqueue(&mut self, queue: RequestQueue, request: Request) {
+        self.requests.push(queue, request, self.job.is_step());
     }
 
     pub fn end(&mut self, attempt: Attempt, ending: &Ending) {
-        let is_wanted = self.is_active() || attempt.trigger == Trigger::Manual;
+        let is_regular = attempt.task.is_regular();
+        let is_wanted =
+            self.is_active() || matches!(attempt.trigger, Trigger::Manual | Trigger::Backfill);
         let was_cancelled = std::mem::take(&mut self.state.cancelling);
+        let keeps_watermark = std::mem::take(&mut self.state.keeps_watermark);
         let may_retry = is_wanted && !was_cancelled && attempt.number <= self.job.retries;
         let state = &mut self.state;
-        self.running = None;
+        let (run, ended) = (self.running.take().and_then(|running| running.run), ending.ended);
+        state.setback = ending
+            .outcome
+            .is_failure()
+            .then(|| Setback::Failed { run, ended, what: ending.words() }.into());
+        state.resting_since =
+            (!is_regular).then(|| state.resting_since.or(state.last_end).unwrap_or_default());
         state.last_end = Some(ending.ended);
         state.unavailable =
             ending.reason.clone().filter(|_| ending.outcome == Outcome::Unavailable);
         match ending.outcome {
-            Outcome::Succeeded => {
+            Outcome::Succeeded if is_regular => {
                 state.successes =
                     Successes { count: state.successes.count + 1, last_end: ending.ended };
                 state.export.take_if(|export| *export == ExportState::Taken);
                 // A start later than the end was read from a wrong clock.
-                if ending.started <= ending.ended {
+                if ending.started <= ending.ended && !keeps_watermark {
                     state.watermark = Some(ending.started);
                 }
             }
             Outcome::Failed | Outcome::TimedOut if may_retry => {
                 let at = ending.ended + self.job.delay_after(attempt.number);
-                state.retry =
-                    Some(Retry { at, attempt: Attempt { number: attempt.number + 1, ..attempt } });
+                let queue = match (attempt.task.origin, attempt.trigger) {
+                    (Origin::Backfill, _) => RequestQueue::Backfill,
+                    (_, Trigger::After) => RequestQueue::Inherited,
+                    _ => RequestQueue::OneOff,
+                };
+                let attempt = Attempt { number: attempt.number + 1, ..attempt };
+                if is_regular {
+                    state.retry = Some(Retry { at, attempt });
+                } else {
+                    self.enqueue(queue, Request { due: at, ..Request::new(attempt) });
+                }
             }
             _ => {}
         }
@@ -212,18 +194,49 @@ impl JobEntry {
 
     pub fn drop_owed(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
         if let Some(OwedOccurrences { first, runs }) = self.state.owed.take() {
-            self.skip(first, runs, reason, skips);
+            let window = self.timeline().window(first, self.state.cursor);
+            self.skip_occurrences(window, runs, reason, skips);
         }
     }
 
-    pub fn drop_request(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
-        if let Some(request) = self.state.request.take() {
-            self.skip(request.at, 1, reason, skips);
+    pub fn drop_requests(
+        &mut self,
+        goes: impl Fn(RequestQueue, &Request) -> bool,
+        reason: SkipReason,
+        skips: &mut Vec<Skip>,
+    ) {
+        for request in self.requests.remove_where(|id, request| goes(id.queue, request)) {
+            self.skip_attempt(request.attempt, 1, reason, skips);
         }
     }
 
-    pub fn skip(&mut self, first: Time, count: u64, reason: SkipReason, skips: &mut Vec<Skip>) {
-        let continues = self.state.skipping.replace(reason) == Some(reason);
-        skips.push(Skip { job: self.key, reason, first, count, continues });
+    pub fn skip_occurrences(
+        &mut self,
+        window: Window,
+        count: u64,
+        reason: SkipReason,
+        skips: &mut Vec<Skip>,
+    ) {
+        let attempt =
+            Attempt::first(window.first, Trigger::Schedule, Task::of(window, Origin::Schedule));
+        self.skip_attempt(attempt, count, reason, skips);
+    }
+
+    /// Skips for a parent's sake each get a row, since each names another run.
+    pub fn skip_attempt(
+        &mut self,
+        attempt: Attempt,
+        count: u64,
+        reason: SkipReason,
+        skips: &mut Vec<Skip>,
+    ) {
+        let Attempt { scheduled: first, task, .. } = attempt;
+        if let Some(cause) = task.upstream.failure.clone().filter(|_| reason == SkipReason::Parent)
+        {
+            self.state.setback = Some(Setback::Skipped { to: task.window.to, cause }.into());
+        }
+        let row = Some(reason).filter(|_| reason != SkipReason::Parent && task.is_regular());
+        let continues = std::mem::replace(&mut self.state.skipping, row) == row && row.is_some();
+        skips.push(Skip { job: self.key, reason, first, count, continues, task });
     }
 }

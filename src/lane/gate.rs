@@ -70,7 +70,12 @@ impl Lane {
         self.gate.in_standby()
     }
 
-    pub(super) fn look_at_standby(&mut self, now: Time) {
+    pub(super) fn look_at_gate(&mut self, now: Time) {
+        if std::mem::replace(&mut self.state.is_switched_off, self.gate.switched_off)
+            && !self.gate.switched_off
+        {
+            self.state.switched_on = Some(now);
+        }
         let current =
             |phase: StandbyPhase| phase.from <= now && phase.until.is_none_or(|end| now < end);
         if self.gate.standby.is_some_and(current) {

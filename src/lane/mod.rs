@@ -10,26 +10,37 @@ mod control;
 mod cycles;
 mod entry;
 mod gate;
+mod judging;
 #[cfg(test)]
 mod properties;
 mod reason;
+mod recording;
 mod replay;
+mod requests;
+mod start;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod turns;
+mod waits;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use reason::Reason;
 pub use replay::replay;
 
 use crate::model::{
-    Attempt, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Outcome, Skip, Successes,
-    Trigger,
+    Attempt, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Request, RequestId,
+    RequestQueue, RunId, Skip, Trigger, WaitCause,
 };
+use crate::pipeline::PipelineGraph;
 use crate::time::Time;
 use entry::JobEntry;
 use gate::Gate;
+use start::Urgency;
+use steps::StepQuestions;
+use waits::PastHolds;
 
 /// A job as it is handed to a lane.
 pub struct JobInput {
@@ -37,13 +48,16 @@ pub struct JobInput {
     pub job: Arc<Job>,
     /// None for a job that has never been seen.
     pub state: Option<Box<JobState>>,
+    pub requests: Vec<(RequestId, Request)>,
     pub running: Option<RunningAttempt>,
     /// No longer configured here: its open run is seen to its end, and nothing follows.
     pub retired: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunningAttempt {
+    /// None until the start is stored.
+    pub run: Option<RunId>,
     pub attempt: Attempt,
     /// False for a run that another instance started before the job moved here.
     pub holds_slot: bool,
@@ -59,14 +73,17 @@ pub struct Decision {
     pub cycles: Vec<Cycle>,
     /// The jobs whose state is to be stored along with the above.
     pub changed: Vec<JobKey>,
+    /// Each with what the store is to have in its place.
+    pub requests: Vec<(JobKey, RequestId, Option<Request>)>,
     /// A time that the lane had gone by, and that the clock now proves wrong.
     pub clock_mistake: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Start {
     pub job: JobKey,
     pub attempt: Attempt,
+    pub waited_for: Option<WaitCause>,
 }
 
 #[derive(Clone)]
@@ -77,32 +94,33 @@ pub struct Lane {
     /// In turn order; a job's position here is its number in the fields below.
     entries: Vec<JobEntry>,
     positions: HashMap<JobKey, usize>,
-    /// The jobs that wait for each parent, by the parent's name.
-    children: HashMap<String, Vec<usize>>,
-    parents: HashMap<String, Successes>,
+    graph: Arc<PipelineGraph>,
+    questions: StepQuestions,
+    /// For each step with a window that is ready, the counts of its parents' successes that it will have used.
+    parent_counts: HashMap<usize, BTreeMap<String, u64>>,
 
     /// All that an idle job costs.
     deadlines: BTreeSet<(Time, usize)>,
-    ready: BTreeSet<usize>,
-    /// Those of the ready ones that pass a closed gate.
-    urgent: BTreeSet<usize>,
+    /// For each [`Urgency`], the jobs that are ready with it.
+    ready: [BTreeSet<usize>; 3],
     changed: BTreeSet<usize>,
     skips: Vec<Skip>,
     cycle_runs: cycles::OpenRuns,
     slots_held: usize,
     /// Slots held by runs whose jobs have since moved to another instance.
     slots_lent: usize,
+    holds: PastHolds,
     /// The latest time that the lane has gone by.
     high_water: Time,
 }
 
 impl Lane {
-    /// `inputs` come in turn order; `parents` has each job that one of them comes `after`.
+    /// `inputs` come in turn order.
     pub fn new(
         instance: Arc<Instance>,
         state: LaneState,
         inputs: Vec<JobInput>,
-        parents: HashMap<String, Successes>,
+        graph: Arc<PipelineGraph>,
         now: Time,
     ) -> Self {
         let mut lane = Self {
@@ -111,40 +129,48 @@ impl Lane {
             state,
             entries: Vec::with_capacity(inputs.len()),
             positions: HashMap::with_capacity(inputs.len()),
-            children: HashMap::new(),
-            parents,
+            graph,
+            questions: StepQuestions::default(),
+            parent_counts: HashMap::new(),
             deadlines: BTreeSet::new(),
-            ready: BTreeSet::new(),
-            urgent: BTreeSet::new(),
+            ready: Default::default(),
             cycle_runs: HashMap::new(),
             changed: BTreeSet::new(),
             skips: Vec::new(),
             slots_held: 0,
             slots_lent: 0,
+            holds: PastHolds::default(),
             high_water: now,
         };
         for input in inputs {
-            lane.entry(input, now);
+            lane.add(input, now);
         }
+        lane.question_every_step();
         lane
     }
 
-    fn entry(&mut self, input: JobInput, now: Time) {
+    fn add(&mut self, mut input: JobInput, now: Time) {
+        if self.graph.get(&input.job.name).is_none() {
+            // It has left its pipeline, and so has nobody to wait for.
+            input.requests.iter_mut().for_each(|(_, request)| request.goes_first = false);
+        }
         let position = self.entries.len();
-        let mut entry = JobEntry::from(input);
-        if entry.follow_configuration(&self.parents, now, &mut self.skips) {
+        let root = self.graph.root_of(&input.job).clone();
+        let mut entry = JobEntry::new(input, &root);
+        if entry.follow_configuration(now, &mut self.skips) {
             self.changed.insert(position);
         }
         for parent in entry.job.schedule.parents() {
-            self.children.entry(parent.clone()).or_default().push(position);
+            self.questions.children.entry(parent.clone()).or_default().push(position);
         }
-        if entry.running.is_some_and(|run| run.holds_slot) {
+        if entry.running.as_ref().is_some_and(|run| run.holds_slot) {
             self.slots_held += 1;
             *self.cycle_runs.entry(entry.state.cycle.unwrap_or_default()).or_default() += 1;
         }
         self.high_water = self.high_water.max(entry.latest_time());
         self.positions.insert(entry.key, position);
         self.entries.push(entry);
+        self.question(position);
         self.reindex(position);
     }
 
@@ -187,6 +213,7 @@ impl Lane {
     pub fn hold_back(&mut self, job: JobKey) {
         let position = self.positions[&job];
         self.entries[position].is_held_back = true;
+        self.entries[position].requests.take_changes();
         self.changed.remove(&position);
         self.skips.retain(|skip| skip.job != job);
         self.reindex(position);
@@ -212,8 +239,13 @@ impl Lane {
         }
         for position in 0..self.entries.len() {
             let entry = &mut self.entries[position];
-            if entry.job.on_start && entry.is_active() {
-                entry.request(now, Trigger::OnStart);
+            let is_asked = || entry.requests.queue(RequestQueue::Boot).next().is_some();
+            if entry.job.on_start && entry.is_active() && !is_asked() {
+                entry.enqueue(
+                    RequestQueue::Boot,
+                    Request::new(Attempt::first(now, Trigger::OnStart, None)),
+                );
+                self.question(position);
                 self.touch(position);
             }
         }
@@ -231,11 +263,16 @@ impl Lane {
         }
     }
 
+    /// Once a start is stored.
+    pub fn opened(&mut self, job: JobKey, id: RunId) {
+        self.entries[self.positions[&job]].running.iter_mut().for_each(|run| run.run = Some(id));
+    }
+
     /// The job's open run is over. The ending may be old news, as after a restart.
     pub fn ended(&mut self, job: JobKey, ending: &Ending, now: Time) {
         let position = self.positions[&job];
         let entry = &mut self.entries[position];
-        let Some(run) = entry.running else { return };
+        let Some(run) = entry.running.clone() else { return };
         entry.arrive_before(
             ending.ended,
             self.gate.holds(&self.instance.standby),
@@ -245,57 +282,15 @@ impl Lane {
         entry.end(run.attempt, ending);
         let cycle = entry.state.cycle.take().unwrap_or_default();
         self.high_water = self.high_water.max(ending.ended);
-        if ending.outcome == Outcome::Succeeded && !entry.retired {
-            let (name, successes) = (entry.job.name.clone(), entry.state.successes);
-            self.parent_succeeded(&name, successes);
-        }
+        let job = entry.job.name.clone();
+        self.note_change(&job, true);
+        self.question(position);
+        self.holds.slot = run.run.map(|run| (ending.ended, WaitCause::Run { run, job }));
         if run.holds_slot {
             self.slots_held -= 1;
             self.leave_cycle(cycle, ending);
         }
         self.touch(position);
-    }
-
-    /// Ends a run in whichever of the lanes has its job, and tells all of them.
-    /// Returns that lane's index.
-    pub fn ended_among(
-        lanes: &mut [Self],
-        job: JobKey,
-        ending: &Ending,
-        now: Time,
-    ) -> Option<usize> {
-        let index = lanes.iter().position(|lane| lane.has(job))?;
-        lanes[index].ended(job, ending, now);
-        let (parent, successes) =
-            (lanes[index].job(job).clone(), lanes[index].job_state(job).successes);
-        for lane in lanes {
-            lane.parent_succeeded(&parent.name, successes);
-        }
-        Some(index)
-    }
-
-    /// News of any job, from any instance. Repeating it does no harm.
-    pub fn parent_succeeded(&mut self, parent: &str, successes: Successes) {
-        if !self.knows_later_success(parent, successes) {
-            self.set_successes(parent, successes);
-        }
-    }
-
-    /// If so, the news is old, or the parent has begun afresh. Only the store can tell which.
-    pub fn knows_later_success(&self, parent: &str, successes: Successes) -> bool {
-        self.parents
-            .get(parent)
-            .is_some_and(|known| known.count >= successes.count && *known != successes)
-    }
-
-    /// As the store has them now.
-    pub fn set_successes(&mut self, parent: &str, successes: Successes) {
-        let Some(children) = self.children.get(parent) else { return };
-        if self.parents.insert(parent.to_owned(), successes) != Some(successes) {
-            for position in children.clone() {
-                self.reindex(position);
-            }
-        }
     }
 
     pub fn slots_lent(&self) -> usize {
@@ -317,7 +312,7 @@ impl Lane {
     /// Returns the [`Decision::clock_mistake`].
     pub fn observe(&mut self, now: Time) -> Option<Time> {
         let clock_mistake = self.correct_for_clock(now);
-        self.look_at_standby(now);
+        self.look_at_gate(now);
         self.take_arrivals(now);
         clock_mistake
     }
@@ -329,64 +324,47 @@ impl Lane {
     }
 
     fn hand_over(&mut self) -> Decision {
-        let changed = std::mem::take(&mut self.changed);
-        Decision {
+        let mut decision = Decision {
             skips: std::mem::take(&mut self.skips),
             cycles: self.take_finished_cycles(),
-            changed: changed.into_iter().map(|position| self.entries[position].key).collect(),
             ..Decision::default()
+        };
+        let skipped: BTreeSet<_> = decision.skips.iter().map(|skip| skip.job).collect();
+        for position in std::mem::take(&mut self.changed) {
+            let JobEntry { key, job, requests, .. } = &mut self.entries[position];
+            let (key, job) = (*key, job.clone());
+            decision
+                .requests
+                .extend(requests.take_changes().into_iter().map(|(id, it)| (key, id, it)));
+            decision.changed.push(key);
+            self.note_change(&job.name, skipped.contains(&key));
         }
+        decision
     }
 
     /// When [`Self::decide`] next has something to do, if no run ends before.
     pub fn deadline(&self) -> Option<Time> {
+        let at_once = (self.has_questions() || self.questions.was_holding).then_some(Time::MIN_UTC);
         let job = self.deadlines.first().map(|(time, _)| *time);
-        job.into_iter().chain(self.gate.next_change()).min()
+        [at_once, job, self.gate.next_change()].into_iter().flatten().min()
     }
 
     fn take_arrivals(&mut self, now: Time) {
-        while let Some(&(_, position)) = self.deadlines.first().filter(|(time, _)| *time <= now) {
-            let entry = &mut self.entries[position];
-            entry.arrive(
-                self.gate.holds(&self.instance.standby),
-                &self.parents,
-                now,
-                &mut self.skips,
-            );
-            self.touch(position);
+        while let Some(&(due, position)) = self.deadlines.first().filter(|(time, _)| *time <= now) {
+            // A cooldown's time can have passed long before the job was free.
+            if due + waits::OUTAGE < now
+                && self.entries[position].state.last_end.is_none_or(|end| end < due)
+            {
+                self.holds.outage = Some(now);
+            }
+            self.arrive(position, now);
         }
     }
 
-    fn take_turns(&mut self, now: Time) -> Vec<Start> {
-        let mut starts = Vec::new();
-        while self.has_free_slot() {
-            let Some(position) = self.next_in_turn() else {
-                (self.state.turn, self.state.is_mid_cycle) = (None, false);
-                break;
-            };
-            let entry = &mut self.entries[position];
-            let Some(attempt) = entry.start(now) else { break };
-            let job = entry.key;
-            starts.push(Start { job, attempt });
-            self.join_cycle(position);
-            self.state.turn = Some(job);
-            self.slots_held += 1;
-            self.touch(position);
-        }
-        starts
-    }
-
-    /// The first waiting job after the one started last, wrapping to the top.
-    fn next_in_turn(&self) -> Option<usize> {
-        let last = self.state.turn.and_then(|key| self.positions.get(&key));
-        let waiting = if self.gate.is_open() { &self.ready } else { &self.urgent };
-        let further_down = last.and_then(|last| waiting.range(last + 1..).next());
-        further_down.or(waiting.first()).copied()
-    }
-
-    pub fn has_free_slot(&self) -> bool {
-        let slots = self.instance.concurrency.slots();
-        slots.is_none_or(|slots| self.slots_held + self.slots_lent < slots)
+    fn arrive(&mut self, position: usize, now: Time) {
+        let holds = self.gate.holds(&self.instance.standby);
+        self.entries[position].arrive(holds, now, &mut self.skips);
+        self.touch(position);
     }
 
     fn touch(&mut self, position: usize) {
@@ -396,18 +374,16 @@ impl Lane {
 
     fn reindex(&mut self, position: usize) {
         let entry = &mut self.entries[position];
-        let deadline = entry.next_deadline(&self.parents);
+        let deadline = entry.next_deadline();
         if let Some(old) = std::mem::replace(&mut entry.deadline, deadline) {
             self.deadlines.remove(&(old, position));
         }
         self.deadlines.extend(deadline.map(|time| (time, position)));
-        for (set, belongs) in
-            [(&mut self.ready, entry.is_ready()), (&mut self.urgent, entry.is_urgent())]
-        {
-            if belongs {
-                set.insert(position);
+        for urgency in [Urgency::Backfill, Urgency::InTurn, Urgency::Now] {
+            if entry.is_ready_for(urgency) {
+                self.ready[urgency as usize].insert(position);
             } else {
-                set.remove(&position);
+                self.ready[urgency as usize].remove(&position);
             }
         }
     }

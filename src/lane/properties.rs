@@ -1,5 +1,6 @@
 //! The promises that a lane keeps whatever happens to it.
 
+mod pipelines;
 mod scenario;
 
 use std::collections::HashSet;
@@ -9,7 +10,7 @@ use proptest::test_runner::RngSeed;
 
 use super::Reason;
 use super::tests::rig::{Rig, Run, clock, key};
-use crate::model::{MissedPolicy, SkipReason, Trigger};
+use crate::model::{MissedPolicy, Skip, SkipReason, Trigger, Upstream};
 use crate::time::Time;
 use scenario::{STEP, Scenario, events, scenarios};
 
@@ -41,7 +42,7 @@ proptest! {
         let parent_successes = rig.lane.job_state(key(0)).successes.count;
         for job in 0..rig.jobs.len() {
             let attempts = |trigger| {
-                rig.runs_of(job).map(|run| run.attempt).filter(move |it| it.trigger == trigger)
+                rig.runs_of(job).map(|run| &run.attempt).filter(move |it| it.trigger == trigger)
             };
             let mut begun = HashSet::new();
             for attempt in attempts(Trigger::Schedule) {
@@ -158,7 +159,10 @@ fn assert_accounted_for(rig: &Rig, job: usize, occurrences: &[Time]) {
         assert!(run.attempt.trigger != Trigger::Schedule || settled.insert(scheduled), "{run:?}");
         merging.push(scheduled..=run.clock_reached);
     }
-    for (skip, when) in rig.skips.iter().filter(|(skip, _)| skip.job == key(job)) {
+    // A step's skips go by its parent's occurrences.
+    let is_its_own =
+        |skip: &Skip| skip.job == key(job) && skip.task.upstream == Upstream::default();
+    for (skip, when) in rig.skips.iter().filter(|(skip, _)| is_its_own(skip)) {
         let may_have_waited = !matches!(skip.reason, SkipReason::Overlap | SkipReason::Missed);
         let Ok(first) = occurrences.binary_search(&skip.first) else {
             // A cooldown, `after` and `on_start` are in no ledger, and are dropped one by one.

@@ -1,7 +1,9 @@
 //! Why a job is not starting, read off the same state that the decisions use.
 
 use super::Lane;
-use crate::model::JobKey;
+use super::requests::ParentsState;
+use super::start::Urgency;
+use crate::model::{Attempt, JobKey, Request, RequestId, Setback, Window};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
@@ -29,7 +31,11 @@ pub enum Reason {
     },
     WaitingForParents {
         parents: Vec<String>,
+        /// Set once its leader has got to that one.
+        window: Option<Window>,
     },
+    /// A step that could not run for its last window, and has no other yet.
+    ParentFailed,
     Manual,
     Finished,
 }
@@ -51,14 +57,14 @@ impl Lane {
         if entry.is_held_back {
             return Reason::Unavailable { lacks: "its stored state cannot be read".into() };
         }
-        if let Some(hold) = self.hold_on(job).filter(|_| !entry.is_urgent()) {
+        if let Some(hold) = self.hold_on(job).filter(|_| entry.urgency() != Some(Urgency::Now)) {
             return hold;
         }
-        if entry.is_ready() {
+        if entry.urgency().is_some() {
             return Reason::InstanceBusy;
         }
-        if let Some(retry) = state.retry {
-            return Reason::RetryDelay { attempt: retry.attempt.number, until: retry.at };
+        if let Some((attempt, until)) = self.next_retry(job) {
+            return Reason::RetryDelay { attempt, until };
         }
         if !entry.is_active() {
             return Reason::Disabled;
@@ -68,13 +74,22 @@ impl Lane {
         }
         match (entry.next_occurrence(), &entry.job.schedule) {
             (Some(next), _) => Reason::NotDue { next },
-            (None, Schedule::After(_)) => {
-                let has_news =
-                    |name, count| self.parents.get(name).is_some_and(|it| it.is_news_since(count));
-                let awaited =
-                    state.parents.iter().filter(|(name, count)| !has_news(*name, **count));
+            (None, Schedule::After(parents)) => {
+                let waits = entry.requests.heads().find_map(|(_, head)| match &head.parents {
+                    ParentsState::WaitingFor(parent) => {
+                        Some((vec![parent.clone()], head.request.window()))
+                    }
+                    _ => None,
+                });
+                if waits.is_none()
+                    && matches!(state.setback.as_deref(), Some(Setback::Skipped { .. }))
+                {
+                    return Reason::ParentFailed;
+                }
+                let (awaited, window) = waits.unzip();
                 Reason::WaitingForParents {
-                    parents: awaited.map(|(name, _)| name.clone()).collect(),
+                    parents: awaited.unwrap_or_else(|| parents.clone()),
+                    window,
                 }
             }
             (None, Schedule::Manual) => Reason::Manual,
@@ -92,23 +107,50 @@ impl Lane {
 
     /// Whether the job is due, and lacks only its turn or an open gate.
     pub fn is_waiting(&self, job: JobKey) -> bool {
-        self.ready.contains(&self.positions[&job])
+        self.entries[self.positions[&job]].urgency().is_some()
     }
 
     /// How many waiting jobs have their turn before this one.
     pub fn waiting_ahead_of(&self, job: JobKey) -> usize {
         let from =
             self.state.turn.and_then(|key| self.positions.get(&key)).map_or(0, |last| last + 1);
-        let in_turn = self.ready.range(from..).chain(self.ready.range(..from));
+        let sets =
+            [Urgency::InTurn, Urgency::Backfill].map(|urgency| &self.ready[urgency as usize]);
+        let in_turn =
+            sets.into_iter().flat_map(|ready| ready.range(from..).chain(ready.range(..from)));
         in_turn.take_while(|position| **position != self.positions[&job]).count()
+    }
+
+    /// The number of the attempt that waits out its delay, and when that ends.
+    pub fn next_retry(&self, job: JobKey) -> Option<(u32, Time)> {
+        let entry = &self.entries[self.positions[&job]];
+        let delayed = entry.requests.heads().filter(|(_, head)| head.is_delayed);
+        let delayed = delayed.map(|(_, head)| (head.request.attempt.number, head.request.due));
+        let regular = entry.state.retry.as_ref().map(|retry| (retry.attempt.number, retry.at));
+        regular.or(delayed.min_by_key(|(_, due)| *due))
+    }
+
+    /// When the attempt that has just ended is to be tried again.
+    pub fn retry_after(&self, job: JobKey, ended: &Attempt) -> Option<Time> {
+        let entry = &self.entries[self.positions[&job]];
+        let regular = entry.state.retry.as_ref().map(|retry| (&retry.attempt, retry.at));
+        let others =
+            entry.requests.heads().map(|(_, head)| (&head.request.attempt, head.request.due));
+        let mut waiting = regular.into_iter().chain(others);
+        waiting
+            .find(|(next, _)| next.number == ended.number + 1 && next.task == ended.task)
+            .map(|(_, at)| at)
+    }
+
+    pub fn requests(&self, job: JobKey) -> impl Iterator<Item = (RequestId, &Request)> {
+        self.entries[self.positions[&job]].requests.all()
     }
 
     /// When the job is next due: in the past if it waits, none if no clock can tell.
     pub fn next_due(&self, job: JobKey) -> Option<Time> {
         let entry = &self.entries[self.positions[&job]];
-        let retry = entry.state.retry.map(|retry| retry.at);
-        retry
-            .or(entry.waiting().map(|request| request.at).min())
-            .or_else(|| entry.next_occurrence())
+        let retry = entry.state.retry.as_ref().map(|retry| retry.at);
+        let next = || entry.state.owed.is_none().then(|| entry.next_occurrence()).flatten();
+        retry.or_else(|| entry.due_times().chain(next()).min())
     }
 }

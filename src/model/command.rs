@@ -1,6 +1,6 @@
 //! What an operator can tell a running lancio. None of it can say what is executed.
 
-use super::InstanceId;
+use super::{BackfillOrder, InstanceId, TriggerOrder, WatermarkChange};
 use crate::time::{Duration, Interval, parse_duration};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,12 +17,16 @@ pub enum Instruction {
     StartInstance(InstanceId),
     /// None goes back to the file's.
     Heartbeat(Option<Duration>),
+    Backfill(BackfillOrder),
+    /// Drops what is left of the backfills in which the job has a part.
+    CancelBackfill(String),
     Job(String, JobInstruction),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobInstruction {
-    Trigger { now: bool },
+    Trigger(TriggerOrder),
+    Watermark(WatermarkChange),
     ExportAll,
     Cancel,
     Enable(bool),
@@ -37,14 +41,19 @@ pub struct CommandText {
     pub command: String,
     pub target: Option<String>,
     pub argument: Option<String>,
+    /// A JSON object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub params: Option<String>,
 }
 
-const COMMANDS: &str = "off, on, reload, trigger, export-all, cancel, disable, enable, \
+const COMMANDS: &str = "off, on, reload, trigger, backfill, watermark, export-all, cancel, disable, enable, \
                         set-interval, reset, stop, start, heartbeat or release";
 
 impl CommandText {
+    pub const LONGEST_PARAMS: usize = super::order::LONGEST_PARAMS;
+
     pub fn new(command: &str, target: Option<String>, argument: Option<String>) -> Self {
-        Self { command: command.into(), target, argument }
+        Self { command: command.into(), target, argument, params: None }
     }
 
     /// Letter case and padding are forgiven, as an ERP's fixed-width columns bring both.
@@ -54,6 +63,7 @@ impl CommandText {
             command: &command,
             target: given(self.target.as_ref()),
             argument: given(self.argument.as_ref()),
+            params: given(self.params.as_ref()).filter(|json| *json != "{}"),
         };
         let instruction = match command.as_str() {
             "on" | "off" => Instruction::Switch { on: command == "on" },
@@ -68,12 +78,21 @@ impl CommandText {
                 let every = parts.argument.take().or_else(|| parts.target.take());
                 Instruction::Heartbeat(every.map(parse_heartbeat).transpose()?)
             }
+            "backfill" => Instruction::Backfill(BackfillOrder::parse(
+                parts.target("a job")?,
+                parts.argument.take(),
+            )?),
+            "cancel"
+                if parts.argument.take_if(|it| it.eq_ignore_ascii_case("backfill")).is_some() =>
+            {
+                Instruction::CancelBackfill(parts.target("a job")?.to_owned())
+            }
             _ => {
                 let instruction = parts.job_instruction()?;
                 Instruction::Job(parts.target("a job")?.to_owned(), instruction)
             }
         };
-        match parts.target.or(parts.argument) {
+        match parts.target.or(parts.argument).or(parts.params) {
             Some(extra) => Err(format!("{command} has no use for {extra:?}")),
             None => Ok(instruction),
         }
@@ -89,6 +108,7 @@ struct CommandParts<'a> {
     command: &'a str,
     target: Option<&'a str>,
     argument: Option<&'a str>,
+    params: Option<&'a str>,
 }
 
 impl<'a> CommandParts<'a> {
@@ -98,9 +118,13 @@ impl<'a> CommandParts<'a> {
 
     fn job_instruction(&mut self) -> Result<JobInstruction, String> {
         Ok(match self.command {
-            "trigger" => {
-                let now = self.argument.take_if(|word| word.eq_ignore_ascii_case("now"));
-                JobInstruction::Trigger { now: now.is_some() }
+            "trigger" => JobInstruction::Trigger(TriggerOrder::parse(
+                self.argument.take(),
+                self.params.take(),
+            )?),
+            "watermark" => {
+                let usage = "watermark needs a time, back DURATION or clear as its argument";
+                JobInstruction::Watermark(self.argument.take().ok_or(usage)?.parse()?)
             }
             "export-all" => JobInstruction::ExportAll,
             "cancel" => JobInstruction::Cancel,
@@ -118,7 +142,7 @@ impl<'a> CommandParts<'a> {
 }
 
 impl JobInstruction {
-    pub fn sets_an_override(self) -> bool {
+    pub fn sets_an_override(&self) -> bool {
         matches!(self, Self::Enable(_) | Self::SetInterval(_) | Self::Reset)
     }
 }
@@ -136,7 +160,8 @@ impl Instruction {
             self,
             Self::StopNodes
                 | Self::StopInstance(_)
-                | Self::Job(_, Trigger { .. } | Cancel | Release)
+                | Self::Backfill(_)
+                | Self::Job(_, Trigger(_) | Cancel | Release)
         )
     }
 }

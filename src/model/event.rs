@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandText, Ending, OpenRun, SkipReason, Successes};
+use super::{CommandText, Ending, OpenRun, SkipReason};
 use crate::time::{Duration, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub enum InstanceEvent {
         first: Time,
         count: u64,
         reason: SkipReason,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<String>,
     },
     CycleEnded(Duration),
     /// The schedule had gone by this time, and the clock is now far behind it.
@@ -31,7 +33,6 @@ pub struct RecordedEnd {
     pub ending: Ending,
     /// When the next attempt is due, if there is one.
     pub retry_at: Option<Time>,
-    pub successes: Successes,
     /// What the job's run before this one lacked.
     pub lacked_before: Option<String>,
     /// Another host gave it up as lost, so its own may yet have the true end.

@@ -27,6 +27,8 @@ const SU_OPTIONS: &str = "-c --command -u --user -g --group -G --supp-group -s -
 pub enum Injection {
     AsProgram,
     AsScript,
+    /// As the name in `env NAME=value`.
+    AsVariable,
 }
 
 /// How the value that replaces `mark` would be executed, if it would.
@@ -37,7 +39,7 @@ pub fn find_injection(words: &[String], mark: &str) -> Option<Injection> {
     if scripts.any(|script| script.contains(mark)) {
         return Some(Injection::AsScript);
     }
-    executed(words).filter(|(word, _)| word.contains(mark)).map(|(_, how)| how)
+    executed(words, mark).filter(|(word, _)| word.contains(mark)).map(|(_, how)| how)
 }
 
 fn base_name(path: &str) -> &str {
@@ -45,7 +47,7 @@ fn base_name(path: &str) -> &str {
 }
 
 /// The word that is executed in the end, behind any wrappers.
-fn executed(words: &[String]) -> Option<(&str, Injection)> {
+fn executed<'a>(words: &'a [String], mark: &str) -> Option<(&'a str, Injection)> {
     let mut words = words.iter().map(String::as_str);
     let mut program = words.next()?;
     while let Some(&(_, valued, mut operands)) =
@@ -62,6 +64,9 @@ fn executed(words: &[String]) -> Option<(&str, Injection)> {
                     }
                 }
                 _ if operands > 0 => operands -= 1,
+                word if word.split_once('=').is_some_and(|(name, _)| name.contains(mark)) => {
+                    return Some((word, Injection::AsVariable));
+                }
                 variable if variable.contains('=') => {}
                 program => break program,
             }

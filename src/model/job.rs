@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, SecretUrl};
+use super::{InstanceId, NamedValues, Parameter, SecretUrl, fill_placeholders};
 use crate::schedule::Schedule;
 use crate::time::{Duration, Zone};
 
@@ -27,6 +27,7 @@ pub struct Job {
     pub schedule: Schedule,
     pub zone: Zone,
     pub on_start: bool,
+    pub when: StepCondition,
     pub missed: MissedPolicy,
     pub overlap: OverlapPolicy,
     pub retries: u32,
@@ -37,6 +38,8 @@ pub struct Job {
     pub expected: Duration,
 
     pub command: JobCommand,
+    /// Its own. A step has those of its leading parent too.
+    pub params: Vec<Parameter>,
     /// A program, and any options that go before `-c`.
     pub shell: Arc<[String]>,
     pub dir: Arc<Path>,
@@ -82,6 +85,16 @@ pub enum MissedPolicy {
 pub enum OverlapPolicy {
     Skip,
     Queue,
+}
+
+/// How a step's parents must have ended for it to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum StepCondition {
+    Success,
+    Failure,
+    Always,
 }
 
 /// What becomes of a run's other processes when its main one exits by itself.
@@ -162,6 +175,10 @@ impl Job {
     /// The `dir` that stands for a home folder, which is looked up at each run.
     pub const HOME: &str = "~";
 
+    pub fn is_step(&self) -> bool {
+        matches!(self.schedule, Schedule::After(_))
+    }
+
     pub fn starts_at_home(&self) -> bool {
         *self.dir == *Path::new(Self::HOME)
     }
@@ -180,10 +197,12 @@ impl Job {
         }
     }
 
-    pub fn arguments(&self) -> Vec<String> {
+    pub fn arguments(&self, params: &NamedValues) -> Vec<String> {
         match &self.command {
             JobCommand::Shell(text) => [&self.shell[1..], &["-c".into(), text.clone()]].concat(),
-            JobCommand::Direct(argv) => argv.iter().skip(1).cloned().collect(),
+            JobCommand::Direct(argv) => {
+                argv.iter().skip(1).map(|word| fill_placeholders(word, params)).collect()
+            }
         }
     }
 }
@@ -203,6 +222,7 @@ impl Default for Job {
             schedule: Schedule::Manual,
             zone: Zone::UTC,
             on_start: false,
+            when: StepCondition::Success,
             missed: MissedPolicy::Once,
             overlap: OverlapPolicy::Skip,
             retries: 0,
@@ -210,6 +230,7 @@ impl Default for Job {
             retry_max_delay: None,
             expected: Duration::seconds(1),
             command: JobCommand::Direct(Vec::new()),
+            params: Vec::new(),
             shell: ["/bin/sh".into()].into(),
             dir: Path::new("/").into(),
             user: None,

@@ -8,11 +8,16 @@ mod event;
 mod injection;
 mod instance;
 mod job;
+mod order;
+mod overrides;
+mod parameter;
 mod queue;
+mod request;
 mod run;
 mod state;
 mod template;
 mod trouble;
+mod window;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use controls::{Controls, JobOverrides};
@@ -21,15 +26,26 @@ pub use endpoint::SecretUrl;
 pub use event::{AnsweredCommand, InstanceEvent, PendingCommand, RecordedEnd};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits};
+pub use job::{
+    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits, StepCondition,
+};
+pub use order::{BackfillOrder, TriggerOrder, WatermarkChange, WindowTime};
+pub use parameter::{
+    OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
+    is_value_name, validate, variable_part,
+};
 pub use queue::{QueueWorkers, Terms};
+pub use request::{
+    NamedValues, Origin, Request, RequestId, RequestQueue, Task, Upstream, UpstreamFailure,
+};
 pub use run::{
     Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Skip, SkipReason,
-    Trigger, Usage,
+    Trigger, Usage, WaitCause,
 };
 pub use state::{
-    Cycle, ExportState, IntervalOverride, JobState, LaneState, ManualRequest, OwedOccurrences,
-    Retry, RunRequest, Successes,
+    Cycle, ExportState, IntervalOverride, JobState, LaneState, OwedOccurrences, ParentCursor,
+    Retry, Setback, Successes,
 };
 pub use template::CommandTemplate;
 pub use trouble::{HealthProblem, HeldUp};
+pub use window::{Timeline, Window};

@@ -1,9 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{InstanceId, JobKey, RunLimits};
+use super::{InstanceId, JobKey, NamedValues, Origin, RunLimits, Task};
 use crate::time::{Duration, Time};
 
 /// Rises within a company, and is never used twice.
@@ -27,6 +28,7 @@ pub enum Trigger {
     After,
     OnStart,
     Manual,
+    Backfill,
 }
 
 #[derive(
@@ -93,11 +95,67 @@ impl Outcome {
 }
 
 /// One try at one occurrence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredAttempt")]
 pub struct Attempt {
     pub scheduled: Time,
     pub number: u32,
     pub trigger: Trigger,
+    pub task: Arc<Task>,
+}
+
+/// Format 1 has no task.
+#[derive(Deserialize)]
+struct StoredAttempt {
+    scheduled: Time,
+    number: u32,
+    trigger: Trigger,
+    task: Option<Task>,
+}
+
+impl From<StoredAttempt> for Attempt {
+    fn from(StoredAttempt { scheduled, number, trigger, task }: StoredAttempt) -> Self {
+        Self { number, ..Self::first(scheduled, trigger, task) }
+    }
+}
+
+impl Attempt {
+    /// Without a task, its window is yet to be worked out.
+    pub fn first(scheduled: Time, trigger: Trigger, task: impl Into<Option<Task>>) -> Self {
+        let is_due = matches!(trigger, Trigger::Schedule | Trigger::After);
+        let origin = if is_due { Origin::Schedule } else { Origin::Trigger };
+        let task = task.into().unwrap_or_else(|| Task::without_window(scheduled, origin));
+        Self { scheduled, number: 1, trigger, task: task.into() }
+    }
+
+    pub fn task_mut(&mut self) -> &mut Task {
+        Arc::make_mut(&mut self.task)
+    }
+}
+
+/// What kept a run from starting when it was due.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WaitCause {
+    /// The run that held its slot.
+    Run {
+        run: RunId,
+        job: String,
+    },
+    Standby,
+    Switch,
+    /// No daemon could decide for its instance.
+    Outage,
+}
+
+impl fmt::Display for WaitCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run { run, job } => write!(f, "run {run} of {job}"),
+            Self::Standby => f.write_str("standby"),
+            Self::Switch => f.write_str("the switch"),
+            Self::Outage => f.write_str("an outage"),
+        }
+    }
 }
 
 /// A run whose start is stored and whose end is not.
@@ -138,7 +196,7 @@ impl OpenRun {
             id: RunId(id),
             job: JobKey(1),
             instance: InstanceId::default(),
-            attempt: Attempt { scheduled: Time::UNIX_EPOCH, number: 1, trigger: Trigger::Schedule },
+            attempt: Attempt::first(Time::UNIX_EPOCH, Trigger::Schedule, None),
             started: Time::UNIX_EPOCH,
             node: "node".into(),
             host: "host".into(),
@@ -182,6 +240,9 @@ pub struct Ending {
     /// None if nobody saw its processes end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What a success wrote to `LANCIO_RESULT`, for the later steps.
+    #[serde(default, skip_serializing_if = "NamedValues::is_empty")]
+    pub outputs: NamedValues,
 }
 
 /// What a run's processes took.
@@ -205,6 +266,7 @@ impl Ending {
             reason: None,
             output_bytes: 0,
             usage: None,
+            outputs: NamedValues::new(),
         }
     }
 
@@ -229,7 +291,7 @@ impl Ending {
 }
 
 /// Consecutive occurrences of one job that will not run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skip {
     pub job: JobKey,
     pub reason: SkipReason,
@@ -237,6 +299,15 @@ pub struct Skip {
     pub count: u64,
     /// Whether it adds to the job's latest history row.
     pub continues: bool,
+    pub task: Arc<Task>,
+}
+
+impl Skip {
+    /// Which parent kept a step from running, in words.
+    pub fn cause(&self) -> Option<String> {
+        let failure = self.task.upstream.failure.as_ref();
+        failure.filter(|_| self.reason == SkipReason::Parent).map(super::UpstreamFailure::words)
+    }
 }
 
 #[derive(
@@ -267,6 +338,8 @@ pub enum SkipReason {
     Clock,
     SwitchedOff,
     Cancelled,
+    Parent,
+    NotNeeded,
 }
 
 impl SkipReason {
@@ -283,6 +356,8 @@ impl SkipReason {
             Self::Clock => "the clock was wrong when it came due",
             Self::SwitchedOff => "the switch was off",
             Self::Cancelled => "it was cancelled while it waited",
+            Self::Parent => "a parent did not succeed",
+            Self::NotNeeded => "nothing had failed",
         }
     }
 }

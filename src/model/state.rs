@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, JobKey, SkipReason, Trigger};
+use super::{Attempt, JobKey, Request, RunId, SkipReason, Trigger, UpstreamFailure};
 use crate::time::Time;
 
 /// A job's place in time.
@@ -22,24 +22,38 @@ pub struct JobState {
     pub disabled: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub owed: Option<OwedOccurrences>,
+    /// The first of the occurrences skipped for overlap, which the next run's window takes in.
     #[serde(skip_serializing_if = "is_default")]
-    pub request: Option<RunRequest>,
+    pub overlapped: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
-    /// Each parent's count of successes at this job's last occurrence. Counts, unlike times,
+    /// Each parent's count of successes when this step last ran. Counts, unlike times,
     /// stay in order when the clock is set back.
     #[serde(skip_serializing_if = "is_default")]
     pub parents: BTreeMap<String, u64>,
+    /// How far this step has followed each parent's history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub heard: BTreeMap<String, ParentCursor>,
+    /// Of its regular runs.
     #[serde(skip_serializing_if = "is_default")]
     pub successes: Successes,
     /// When the last successful run started.
     #[serde(skip_serializing_if = "is_default")]
     pub watermark: Option<Time>,
+    /// An operator has set the watermark during the open run, which must not undo that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_watermark: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub last_end: Option<Time>,
+    /// Where a cooldown counts from, while the last run was not a regular one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resting_since: Option<Time>,
     /// Set while the job's latest history row is a skip.
     #[serde(skip_serializing_if = "is_default")]
     pub skipping: Option<SkipReason>,
+    /// Why its last run did not succeed, or its last window could not run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setback: Option<Box<Setback>>,
     /// What the job lacked when it was last looked for.
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Option<String>,
@@ -47,8 +61,6 @@ pub struct JobState {
     #[serde(skip_serializing_if = "is_default")]
     pub cycle: Option<u64>,
 
-    #[serde(skip_serializing_if = "is_default")]
-    pub triggered: Option<ManualRequest>,
     #[serde(skip_serializing_if = "is_default")]
     pub export: Option<ExportState>,
     /// Its open run is to be stopped, and not retried.
@@ -59,6 +71,60 @@ pub struct JobState {
     pub enabled_override: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub interval_override: Option<IntervalOverride>,
+
+    /// Format 1 has its requests here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) triggered: Option<Format1Request>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) request: Option<Format1Request>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Format1Request {
+    at: Time,
+    trigger: Option<Trigger>,
+    #[serde(default)]
+    urgent: bool,
+}
+
+impl JobState {
+    /// A step's due run becomes news of its parents again, so that it gets their window.
+    pub fn take_format_1_requests(&mut self) -> Option<Vec<Request>> {
+        let (mut requests, had_any) = (Vec::new(), self.triggered.or(self.request).is_some());
+        for Format1Request { at, trigger, urgent } in
+            [self.triggered.take(), self.request.take()].into_iter().flatten()
+        {
+            if trigger == Some(Trigger::After) {
+                self.parents.values_mut().for_each(|count| *count = count.saturating_sub(1));
+            } else {
+                let attempt = Attempt::first(at, trigger.unwrap_or(Trigger::Manual), None);
+                requests.push(Request { urgent, ..Request::new(attempt) });
+            }
+        }
+        had_any.then_some(requests)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setback {
+    /// `what` is such as "failed with exit code 1".
+    Failed {
+        run: Option<RunId>,
+        ended: Time,
+        what: String,
+    },
+    Skipped {
+        to: Time,
+        cause: UpstreamFailure,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ParentCursor {
+    pub run: RunId,
+    /// The end of the latest regular window. A row of skips can grow past it.
+    pub to: Time,
 }
 
 /// Occurrences of the schedule that wait for their turn.
@@ -67,14 +133,6 @@ pub struct OwedOccurrences {
     pub first: Time,
     /// Above one only under `missed = "all"`; otherwise they merge.
     pub runs: u64,
-}
-
-/// A run that an operator asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ManualRequest {
-    pub at: Time,
-    /// It waits out neither standby nor the switch.
-    pub urgent: bool,
 }
 
 /// How far an `export-all` has got. It is over when a run that has taken it succeeds.
@@ -92,14 +150,8 @@ pub struct IntervalOverride {
     pub replaces: String,
 }
 
-/// A run that a boot or the job's parents asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunRequest {
-    pub at: Time,
-    pub trigger: Trigger,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Of a regular run. Those of others are requests, so that they hold up no regular one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
     pub at: Time,
     pub attempt: Attempt,
@@ -131,6 +183,14 @@ pub struct LaneState {
     pub is_mid_cycle: bool,
     /// The extent so far of each unfinished cycle in which a run has ended.
     pub cycles: BTreeMap<u64, Cycle>,
+    /// The cycle since which a backfill has been giving way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backfill_waits_since: Option<u64>,
+    /// Set while the switch is off, and afterwards when it came on, to tell what a run waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_switched_off: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub switched_on: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +199,6 @@ pub struct Cycle {
     pub end: Time,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -34,7 +34,10 @@ impl CommandTemplate {
                      as in `sh -c 'gzip -- \"$1\"' sh {}`"
                     .into())
             }
-            None => Ok(Self { program: words.remove(0), arguments: words }),
+            // The first release allowed that.
+            Some(Injection::AsVariable) | None => {
+                Ok(Self { program: words.remove(0), arguments: words })
+            }
         }
     }
 

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 
-use crate::lane::Lane;
-use crate::model::{Ending, InstanceId, Job, JobKey, Outcome, SkipReason};
+use crate::lane::{Lane, Start};
+use crate::model::{Attempt, Ending, InstanceId, Job, JobKey, Outcome, RunId, SkipReason, Task};
+use crate::pipeline::{Records, at_once};
 use crate::time::{Duration, Time};
 
 const MOST_RUNS: usize = 1_000_000;
@@ -37,6 +38,7 @@ pub struct PlannedRun {
     pub instance: InstanceId,
     pub scheduled: Time,
     pub is_retry: bool,
+    pub task: Arc<Task>,
     pub start: Time,
     pub end: Time,
 }
@@ -48,154 +50,155 @@ pub struct RunInProgress {
     pub start: Time,
     pub instance: InstanceId,
     pub job: JobKey,
+    pub run: RunId,
 }
 
 /// How long runs last, where that is known better than from `expected`.
 pub type MeasuredDurations = HashMap<JobKey, Duration>;
 
-/// Plays the lanes forward from `now`, and keeps what happens from `from` up to, but not at, `until`.
-pub fn simulate(
-    lanes: &mut [Lane],
-    underway: Vec<RunInProgress>,
-    measured: &MeasuredDurations,
-    now: Time,
-    (from, until): (Time, Time),
-) -> Result<Plan, PlanTooLong> {
-    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
-    while let Some(now) = simulation.next.filter(|now| *now < until) {
-        simulation.step(now);
-        if now < from {
-            simulation.plan = Plan::default();
-        } else if simulation.plan.runs.len() > MOST_RUNS {
-            return Err(PlanTooLong::Runs);
-        }
-        if simulation.changes > MOST_CHANGES {
-            return Err(PlanTooLong::Occurrences);
-        }
-    }
-    Ok(simulation.plan)
-}
-
-/// When the job next starts, unless too much happens before that.
-pub fn first_start(
-    lanes: &mut [Lane],
-    underway: Vec<RunInProgress>,
-    measured: &MeasuredDurations,
-    job: JobKey,
-    now: Time,
-) -> Option<Time> {
-    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
-    while let Some(now) =
-        simulation.next.filter(|_| simulation.changes < MOST_CHANGES_FOR_ONE_START)
-    {
-        simulation.step(now);
-        if simulation.plan.runs.drain(..).any(|run| run.key == job) {
-            return Some(now);
-        }
-    }
-    None
-}
-
-/// How far towards `until` a plan gets in some milliseconds.
-pub fn horizon(
-    lanes: &mut [Lane],
-    underway: Vec<RunInProgress>,
-    measured: &MeasuredDurations,
-    now: Time,
-    until: Time,
-) -> Time {
-    let mut simulation = PlanSimulation::new(lanes, underway, measured, now);
-    while let Some(now) = simulation.next.filter(|now| *now < until) {
-        if simulation.changes >= MOST_CHANGES_FOR_ONE_START {
-            return now;
-        }
-        simulation.step(now);
-    }
-    until
-}
-
-struct PlanSimulation<'a> {
-    lanes: &'a mut [Lane],
-    /// The lanes that must decide at the next step, whatever their deadlines.
-    needs_step: Vec<bool>,
+/// The lanes, and what stands in for their processes and their store.
+#[derive(Clone)]
+pub struct PlanSimulation<'a> {
+    pub lanes: Vec<Lane>,
+    /// For each lane, the runs that have ended since it last decided. None if it need not before its deadline.
+    news: Vec<Option<Vec<RunInProgress>>>,
     underway: BinaryHeap<Reverse<RunInProgress>>,
+    /// In place of the store, for the steps.
+    records: Records,
+    last_run: RunId,
     measured: &'a MeasuredDurations,
     next: Option<Time>,
     /// A measure of the work done.
     changes: usize,
-    plan: Plan,
 }
 
 impl<'a> PlanSimulation<'a> {
-    fn new(
-        lanes: &'a mut [Lane],
+    /// `records` has the part of the history that the lanes' steps can still need.
+    pub fn new(
+        lanes: Vec<Lane>,
         underway: Vec<RunInProgress>,
-        measured: &'a MeasuredDurations,
+        (mut records, measured): (Records, &'a MeasuredDurations),
         now: Time,
     ) -> Self {
-        let (needs_step, underway) =
-            (vec![true; lanes.len()], underway.into_iter().map(Reverse).collect());
+        lanes.iter().for_each(|lane| lane.record_state(&mut records));
         Self {
+            news: vec![Some(Vec::new()); lanes.len()],
             lanes,
-            needs_step,
-            underway,
+            last_run: underway.iter().map(|run| run.run).fold(records.highest_run(), RunId::max),
+            underway: underway.into_iter().map(Reverse).collect(),
+            records,
             measured,
             next: Some(now),
             changes: 0,
-            plan: Plan::default(),
         }
     }
 
-    fn step(&mut self, now: Time) {
+    /// Keeps what happens from `from` up to, but not at, `until`.
+    pub fn play(&mut self, (from, until): (Time, Time)) -> Result<Plan, PlanTooLong> {
+        let mut plan = Plan::default();
+        while let Some(now) = self.next.filter(|now| *now < until) {
+            self.step(now, &mut plan);
+            if now < from {
+                plan = Plan::default();
+            } else if plan.runs.len() > MOST_RUNS {
+                return Err(PlanTooLong::Runs);
+            }
+            if self.changes > MOST_CHANGES {
+                return Err(PlanTooLong::Occurrences);
+            }
+        }
+        // A step on another lane starts a round later, though at the same instant.
+        plan.runs.sort_by_key(|run| (run.start, run.instance));
+        Ok(plan)
+    }
+
+    /// When the job next starts, unless too much happens before that.
+    pub fn first_start(mut self, job: JobKey) -> Option<Time> {
+        let mut plan = Plan::default();
+        while let Some(now) = self.next.filter(|_| self.changes < MOST_CHANGES_FOR_ONE_START) {
+            self.step(now, &mut plan);
+            if plan.runs.drain(..).any(|run| run.key == job) {
+                return Some(now);
+            }
+        }
+        None
+    }
+
+    /// How far towards `until` a plan gets in some milliseconds.
+    pub fn horizon(mut self, until: Time) -> Time {
+        while let Some(now) = self.next.filter(|now| *now < until) {
+            if self.changes >= MOST_CHANGES_FOR_ONE_START {
+                return now;
+            }
+            self.step(now, &mut Plan::default());
+        }
+        until
+    }
+
+    fn step(&mut self, now: Time, plan: &mut Plan) {
         while let Some(&Reverse(run)) = self.underway.peek().filter(|run| run.0.end <= now) {
             self.underway.pop();
-            self.end(run, now);
+            self.end(run);
         }
         for index in 0..self.lanes.len() {
             let is_due = self.lanes[index].deadline().is_some_and(|due| due <= now);
-            if std::mem::take(&mut self.needs_step[index]) || is_due {
-                self.decide(index, now);
+            if let Some(ended) = self.news[index].take().or(is_due.then(Vec::new)) {
+                self.decide(index, &ended, now, plan);
             }
         }
         let next_end = self.underway.peek().map(|run| run.0.end);
-        self.next = self.lanes.iter().filter_map(Lane::deadline).chain(next_end).min();
+        let next = self.lanes.iter().filter_map(Lane::deadline).chain(next_end).min();
+        self.next = next.map(|next| next.max(now));
     }
 
-    fn end(&mut self, run: RunInProgress, now: Time) {
-        let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
-        let owner = Lane::ended_among(self.lanes, run.job, &ending, now);
-        let host = self.lanes.iter().position(|lane| lane.instance().id == run.instance);
-        if let Some(lender) = host.filter(|host| Some(*host) != owner) {
-            let lane = &mut self.lanes[lender];
-            lane.set_slots_lent(lane.slots_lent().saturating_sub(1));
-        }
-        for index in owner.into_iter().chain(host) {
-            self.needs_step[index] = true;
+    fn end(&mut self, run: RunInProgress) {
+        for (lane, news) in self.lanes.iter_mut().zip(&mut self.news) {
+            if lane.has(run.job) {
+                news.get_or_insert_default().push(run);
+            } else if lane.instance().id == run.instance {
+                lane.set_slots_lent(lane.slots_lent().saturating_sub(1));
+                news.get_or_insert_default();
+            }
         }
     }
 
-    fn decide(&mut self, index: usize, now: Time) {
+    /// In the order of the daemon's step.
+    fn decide(&mut self, index: usize, ended: &[RunInProgress], now: Time, plan: &mut Plan) {
         let lane = &mut self.lanes[index];
-        let decision = lane.decide(now);
-        self.changes += decision.changed.len().max(1);
-        for skip in decision.skips {
-            *self.plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
+        if lane.has_questions() {
+            at_once(lane.consult(&self.records, now));
         }
-        for start in decision.starts {
-            let (key, job) = (start.job, lane.job(start.job).clone());
+        for run in ended {
+            let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
+            lane.ended(run.job, &ending, now);
+            self.records.add_end(&lane.job(run.job).name, run.run, &ending);
+        }
+        let decision = lane.decide(now);
+        let ids = lane.record(&decision, &mut self.records, &mut self.last_run, now);
+        self.changes += decision.changed.len().max(1);
+        for skip in &decision.skips {
+            *plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
+        }
+        for (Start { job: key, attempt, .. }, run) in decision.starts.into_iter().zip(ids) {
+            let (job, instance) = (lane.job(key).clone(), lane.instance().id);
             let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
-            let (instance, scheduled) = (lane.instance().id, start.attempt.scheduled);
-            self.underway.push(Reverse(RunInProgress { end, start: now, instance, job: key }));
-            let is_retry = start.attempt.number > 1;
-            self.plan.runs.push(PlannedRun {
+            self.underway.push(Reverse(RunInProgress { end, start: now, instance, job: key, run }));
+            let Attempt { scheduled, number, task, .. } = attempt;
+            plan.runs.push(PlannedRun {
                 key,
                 job,
                 instance,
                 scheduled,
-                is_retry,
+                is_retry: number > 1,
+                task,
                 start: now,
                 end,
             });
+        }
+        let changed = decision.changed.iter().map(|key| lane.job(*key).clone());
+        let changed: Vec<_> = changed.filter(|job| self.records.has(&job.name)).collect();
+        for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
+            changed.iter().for_each(|job| lane.note_change(&job.name, true));
         }
     }
 }

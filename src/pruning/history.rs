@@ -1,6 +1,7 @@
 //! Keeps the history within its length. Files go before their rows, so that a crash leaves no file
 //! forgotten.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use tracing::debug;
@@ -10,6 +11,8 @@ use super::output::remove_output;
 use crate::folder::Folder;
 use crate::host;
 use crate::keeper::ledger;
+use crate::pipeline::NeededHistory;
+use crate::settings::Settings;
 use crate::store::{Result, Store};
 use crate::time::{Duration, Time};
 
@@ -42,21 +45,28 @@ impl HistoryPruner {
         has_passed((history / 10).min(LONGEST_REST), self.last_pass)
     }
 
-    /// Removes the runs that are older than `history`.
+    /// Removes the runs that are older than `history`, and that no waiting window needs.
     pub async fn prune(
         &mut self,
         store: &Store,
         folder: &Folder,
         host: &str,
-        history: Duration,
+        settings: &Settings,
     ) -> Result<()> {
         // One reading, so that no step can fall between the check and the use.
         let now = host::now();
         let boot_time = now - host::uptime();
         let clock_stepped = boot_time - self.boot_time > CLOCK_STEP;
         if let Some(trusted) = store.trusted_time(now, clock_stepped).await? {
-            let cutoff = trusted - history;
-            remove_runs(store, folder, host, cutoff).await?;
+            let cutoff = trusted - settings.history;
+            remove_runs(
+                store,
+                folder,
+                host,
+                cutoff,
+                &store.needed_history(&settings.pipelines, now).await?,
+            )
+            .await?;
             ledger::prune(folder, cutoff.max(trusted - ledger::RETENTION));
             if has_passed(ORPHANS_EVERY, self.last_orphan_search) {
                 remove_orphans(store, folder, host, cutoff).await?;
@@ -72,18 +82,26 @@ fn has_passed(length: Duration, since: Option<Duration>) -> bool {
     since.is_none_or(|since| host::uptime() - since >= length)
 }
 
-async fn remove_runs(store: &Store, folder: &Folder, host: &str, cutoff: Time) -> Result<()> {
+async fn remove_runs(
+    store: &Store,
+    folder: &Folder,
+    host: &str,
+    cutoff: Time,
+    needed: &HashMap<&str, NeededHistory>,
+) -> Result<()> {
     let (mut last, mut runs) = (None, 0);
     loop {
         let batch = store.expired_runs(host, cutoff, last).await?;
-        if batch.is_empty() {
+        last = batch.last().copied();
+        if last.is_none() {
             break;
         }
+        let batch = store.unneeded_runs(&batch, needed).await?;
         remove_output(folder, &batch).await;
         let began = Instant::now();
         store.delete_runs(&batch).await?;
         tokio::time::sleep(began.elapsed() * REST_PER_REMOVAL).await;
-        (last, runs) = (batch.last().copied(), runs + batch.len());
+        runs += batch.len();
     }
     if runs > 0 {
         debug!(event = "prune.runs", runs, "removed {runs} old runs");

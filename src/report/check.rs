@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
-use crate::model::{InstanceId, Job, JobCommand};
+use crate::model::{InstanceId, Job, JobCommand, Parameter, StepCondition};
+use crate::pipeline::{GraphJob, Pairing, Records, Timelines};
+use crate::schedule::listing;
 use crate::settings::LoadedSettings;
-use crate::time::Zone;
+use crate::time::{Time, Zone};
 
 #[derive(Serialize)]
 pub struct CheckReport<'a> {
@@ -24,9 +26,20 @@ pub struct CheckedJob<'a> {
     pub about: Option<&'a str>,
     pub enabled: bool,
     pub tags: &'a [String],
+    /// Inherited ones too.
+    pub params: &'a [Parameter],
+    /// The parent whose windows a step takes.
+    pub leader: Option<&'a str>,
+    /// What a step with several parents needs of each, for its next window.
+    pub pairing: Option<String>,
 }
 
-pub fn check(LoadedSettings { settings, warnings, .. }: &LoadedSettings) -> CheckReport<'_> {
+pub fn check(
+    LoadedSettings { settings, warnings, .. }: &LoadedSettings,
+    now: Time,
+) -> CheckReport<'_> {
+    let (graph, timelines) =
+        (&settings.pipelines, Timelines::of(settings.pipelines.jobs(), &Records::default(), now));
     let jobs = settings.jobs.iter().map(|job| CheckedJob {
         name: &job.name,
         id: job.id,
@@ -36,6 +49,11 @@ pub fn check(LoadedSettings { settings, warnings, .. }: &LoadedSettings) -> Chec
         about: job.description.as_deref(),
         enabled: job.enabled,
         tags: &job.tags,
+        params: graph.params_of(job),
+        leader: graph.get(&job.name).and_then(GraphJob::leader).map(GraphJob::name),
+        pairing: graph
+            .get(&job.name)
+            .and_then(|step| pairing(step, &timelines, &settings.zone, now)),
     });
     CheckReport {
         jobs: jobs.collect(),
@@ -43,8 +61,37 @@ pub fn check(LoadedSettings { settings, warnings, .. }: &LoadedSettings) -> Chec
     }
 }
 
+fn pairing<'a>(
+    step: GraphJob<'a>,
+    timelines: &Timelines<'a>,
+    zone: &Zone,
+    now: Time,
+) -> Option<String> {
+    let leader = step.leader().filter(|_| step.parents().len() > 1)?;
+    let (next, clock) = (timelines.get(step).next(now), |time| zone.wall(time).format("%a %F %T"));
+    let own = timelines.own_range(step, next.unwrap_or(now), 0);
+    let needs = step.parents().skip(1).map(|link @ (parent, pairing)| match pairing {
+        Pairing::Same => format!("{} for the same window", parent.name()),
+        Pairing::Untimed => format!("any new success of {}", parent.name()),
+        _ => format!("{} for {}", parent.name(), clock(timelines.needed(step, own, link).from)),
+    });
+    let window =
+        next.map_or("each of its runs".into(), |next| format!("its run for {}", clock(next)));
+    Some(format!(
+        "{} leads, and {window} goes with {}",
+        leader.name(),
+        listing(&needs.collect::<Vec<_>>())
+    ))
+}
+
 pub fn schedule_words(job: &Job, zone: &Zone) -> String {
-    match (job.on_start, job.schedule.words(zone)) {
+    let parents = job.schedule.parents();
+    let words = match job.when {
+        StepCondition::Success => job.schedule.words(zone),
+        StepCondition::Failure => format!("after a failure of {}", parents.join(" or ")),
+        StepCondition::Always => format!("after {}, whatever the outcome", listing(parents)),
+    };
+    match (job.on_start, words) {
         (true, _) if job.schedule == crate::schedule::Schedule::Manual => "after each boot".into(),
         (true, words) => format!("{words}, and after each boot"),
         (false, words) => words,

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::host;
 use crate::lane::Lane;
-use crate::model::{InstanceId, Job, JobKey, SkipReason};
-use crate::plan::{self, MeasuredDurations, Plan, PlanTooLong, PlannedRun};
+use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason};
+use crate::plan::{MeasuredDurations, Plan, PlanTooLong, PlannedRun};
 use crate::schedule::Schedule;
 use crate::settings::Settings;
 use crate::time::{Duration, Time, roughly};
@@ -32,8 +32,19 @@ pub struct ForecastRun {
     pub job: Arc<Job>,
     pub instance: InstanceId,
     pub scheduled: LocalTime,
+    #[serde(flatten)]
+    pub extra: Option<ExtraRun>,
     pub start: LocalTime,
     pub end: LocalTime,
+}
+
+/// What a one-off, or a backfill's run, is for.
+#[derive(Serialize)]
+pub struct ExtraRun {
+    pub origin: Origin,
+    pub from: Option<LocalTime>,
+    pub to: LocalTime,
+    pub params: NamedValues,
 }
 
 #[derive(Serialize)]
@@ -60,20 +71,17 @@ pub fn forecast(
     now: Time,
     (from, until): (Time, Time),
 ) -> Result<Forecast, PlanTooLong> {
-    let underway = snapshot.underway(measured, now);
-    let Snapshot { mut lanes, absences, switch_on, .. } = snapshot;
-    let stopped: Vec<_> = absences
-        .into_iter()
-        .filter(|(_, why)| *why == AbsenceReason::Stopped)
-        .map(|(id, _)| id)
-        .collect();
-    lanes.retain(|lane| !stopped.contains(&lane.instance().id));
+    let (switch_on, absences) = (snapshot.switch_on, snapshot.absences.iter());
+    let stopped: Vec<_> =
+        absences.filter(|(_, why)| **why == AbsenceReason::Stopped).map(|(id, _)| *id).collect();
+    let mut simulation =
+        snapshot.into_plan(measured, |lane| !stopped.contains(&lane.instance().id), now);
     let boot = host::boot_id().unwrap_or_default();
-    for lane in &mut lanes {
+    for lane in &mut simulation.lanes {
         lane.booted(&boot, now);
     }
 
-    let plan = plan::simulate(&mut lanes, underway, measured, now, (from, until))?;
+    let (plan, lanes) = (simulation.play((from, until))?, simulation.lanes);
     let local = |time| LocalTime::new(&settings.zone, time);
     let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
     let off =
@@ -85,16 +93,21 @@ pub fn forecast(
         .chain(stopped)
         .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan)))
         .collect();
-    let runs =
-        plan.runs.into_iter().map(|PlannedRun { job, instance, scheduled, start, end, .. }| {
-            ForecastRun {
-                job,
-                instance,
-                scheduled: local(scheduled),
-                start: local(start),
-                end: local(end),
-            }
-        });
+    let runs = plan.runs.into_iter().map(
+        |PlannedRun { job, instance, scheduled, task, start, end, .. }| ForecastRun {
+            job,
+            instance,
+            scheduled: local(scheduled),
+            extra: (!task.is_regular()).then(|| ExtraRun {
+                origin: task.origin,
+                from: task.window.from.map(local),
+                to: local(task.window.to),
+                params: task.params.clone(),
+            }),
+            start: local(start),
+            end: local(end),
+        },
+    );
     Ok(Forecast {
         from: local(from),
         until: local(until),
@@ -139,7 +152,10 @@ fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
         let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), roughly(longest));
         format!("{job} will be late {times}, by up to {longest}, while instance {id} is busy")
     });
-    let skipped = plan.skips.iter().filter(|((key, _), _)| lane.has(*key));
+    let skipped = plan
+        .skips
+        .iter()
+        .filter(|((key, reason), _)| lane.has(*key) && *reason != SkipReason::NotNeeded);
     let skipped = skipped.map(|(&(key, reason), &count): (&(_, SkipReason), _)| {
         let times = counted(usize::try_from(count).unwrap_or(usize::MAX), "time");
         format!("{} will be skipped {times} because {}", lane.job(key).name, reason.words())

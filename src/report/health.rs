@@ -90,7 +90,7 @@ fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String>
     }
     let is_held_up = |lane: &Lane, key| match lane.reason(key) {
         Reason::InstanceBusy => lane.instance().id == run.instance && !lane.has_free_slot(),
-        Reason::WaitingForParents { parents } => parents.contains(name),
+        Reason::WaitingForParents { parents, .. } => parents.contains(name),
         _ => false,
     };
     let held_up: usize = snapshot

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::LocalTime;
 use crate::keeper::{Journal, JournalRecord};
-use crate::model::{InstanceId, Outcome, RunId, Trigger};
+use crate::model::{InstanceId, NamedValues, Origin, Outcome, RunId, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
 
@@ -19,6 +19,13 @@ pub struct HistoryRun {
     pub attempt: Option<u32>,
     pub trigger: Trigger,
     pub scheduled: LocalTime,
+    /// Its window. A run of the first release has none.
+    pub from: Option<LocalTime>,
+    pub to: Option<LocalTime>,
+    pub origin: Origin,
+    pub params: NamedValues,
+    pub outputs: NamedValues,
+    pub waited_for: Option<String>,
     pub start: Option<LocalTime>,
     /// For a lost run, only when it was given up, or else its start.
     pub end: Option<LocalTime>,
@@ -83,6 +90,12 @@ impl HistoryRun {
             attempt: row.attempt,
             trigger: row.trigger,
             scheduled: local(row.scheduled),
+            from: row.task.window.from.map(local),
+            to: (!row.task.lacks_window).then(|| local(row.task.window.to)),
+            origin: row.task.origin,
+            params: row.task.params.clone(),
+            outputs: row.outputs,
+            waited_for: row.waited_for,
             start: row.started.map(local),
             end: row.ended.map(local),
             outcome: row.outcome,

@@ -1,11 +1,13 @@
 //! What the reading commands say. Each report is data, which a face prints as a table or as JSON.
 //! Reports work with the daemon down, and create nothing.
 
+pub mod backfill;
 pub mod check;
 pub mod forecast;
 pub mod health;
 pub mod history;
 pub mod nodes;
+pub mod pipeline;
 mod presence;
 mod snapshot;
 pub mod stats;

@@ -7,14 +7,17 @@ use crate::folder::Folder;
 use crate::host;
 use crate::keeper::{Journal, JournalRecord, ledger};
 use crate::lane::Lane;
-use crate::model::{Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, JobKey, OpenRun};
-use crate::plan::{MeasuredDurations, RunInProgress};
+use crate::model::{
+    Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, Timeline,
+};
+use crate::pipeline::{Records, at_once};
+use crate::plan::{MeasuredDurations, PlanSimulation, RunInProgress};
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::step::{self, InstanceState, LoadContext};
+use crate::step::{InstanceState, LoadContext};
 use crate::store::{
-    self, ClusterState, Dependencies, Fence, InstanceAccess, InstanceRow, RegisteredJob, Store,
-    StoredInstance, StoredJob, identify,
+    self, ClusterState, Fence, InstanceAccess, InstanceRow, RegisteredJob, Store, StoredInstance,
+    StoredJob, identify,
 };
 use crate::time::{Duration, Time};
 
@@ -39,6 +42,8 @@ pub struct Snapshot {
     pub problems: Vec<HealthProblem>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
+    /// What the steps of a plan go by, once [`Self::read_history`] has read it.
+    history: Records,
     /// This host, and any other whose heartbeat is fresh.
     hosts_in_sight: Vec<String>,
     host: Option<String>,
@@ -81,12 +86,19 @@ impl Snapshot {
             waiting: HashMap::new(),
             problems: folder.health_problems(),
             unrecorded: HashMap::new(),
+            history: Records::default(),
             hosts_in_sight,
             host,
         };
         let waiting = jobs.iter().filter_map(|job| job.open.as_ref());
         let waiting = waiting.map(|open| (open.run.job, open.waiting.clone())).collect();
         snapshot.load_lanes(settings, jobs, now);
+        for lane in &mut snapshot.lanes {
+            match store {
+                Some(store) => lane.consult(store, now).await?,
+                None => at_once(lane.consult(&Records::default(), now)),
+            }
+        }
         snapshot.note_waiting(&folder, waiting);
         snapshot.add_problems_elsewhere(now);
         Ok(snapshot)
@@ -101,7 +113,44 @@ impl Snapshot {
             Some(store) => store.usual_durations().await?,
             None => MeasuredDurations::new(),
         };
-        Ok((Self::take(settings, store, now).await?, measured))
+        let mut snapshot = Self::take(settings, store, now).await?;
+        if let Some(store) = store {
+            snapshot.read_history(settings, store, now).await?;
+        }
+        Ok((snapshot, measured))
+    }
+
+    /// Only a plan needs it.
+    pub async fn read_history(
+        &mut self,
+        settings: &Settings,
+        store: &Store,
+        now: Time,
+    ) -> store::Result<()> {
+        self.history = store.records_for_plan(&settings.pipelines, now).await?;
+        // A run may have ended since the lanes were read, or before a daemon could record that.
+        for (key, name) in self.lanes.iter().flat_map(Lane::names) {
+            let stored = self.history.of(name).open().map(|run| run.id);
+            if let Some((run, ending)) = stored.zip(self.unrecorded.get(&key)) {
+                self.history.add_end(name, run, ending);
+            } else if let Some(run) = self.open_runs.get(&key).filter(|_| self.history.has(name)) {
+                self.history.of_mut(name).add_start(run.id, &run.attempt);
+            }
+        }
+        Ok(())
+    }
+
+    /// The lanes that `is_played`, ready to be played forward.
+    pub fn into_plan(
+        mut self,
+        measured: &MeasuredDurations,
+        is_played: impl Fn(&Lane) -> bool,
+        now: Time,
+    ) -> PlanSimulation<'_> {
+        let underway = self.underway(measured, now);
+        self.lanes.retain(is_played);
+        self.lanes.iter_mut().for_each(Lane::question_every_step);
+        PlanSimulation::new(self.lanes, underway, (self.history, measured), now)
     }
 
     /// Brings the lanes up to `now`, starting nothing.
@@ -114,11 +163,17 @@ impl Snapshot {
     /// The open runs, each ending when its job's runs usually do, or now if that is past.
     pub fn underway(&self, measured: &MeasuredDurations, now: Time) -> Vec<RunInProgress> {
         let underway =
-            self.open_runs.values().map(|&OpenRun { job, instance, started, .. }| {
+            self.open_runs.values().map(|&OpenRun { id, job, instance, started, .. }| {
                 let expected =
                     || Some(self.lanes.iter().find(|lane| lane.has(job))?.job(job).expected);
                 let length = measured.get(&job).copied().or_else(expected).unwrap_or_default();
-                RunInProgress { end: (started + length).max(now), start: started, instance, job }
+                RunInProgress {
+                    end: (started + length).max(now),
+                    start: started,
+                    instance,
+                    job,
+                    run: id,
+                }
             });
         underway.collect()
     }
@@ -154,6 +209,11 @@ impl Snapshot {
         self.host.as_ref() != Some(&run.host)
     }
 
+    pub fn timeline(&self, job: &Job) -> Option<Timeline> {
+        let (lane, key) = self.find(&job.name)?;
+        Some(Timeline { job: lane.job(key).clone(), seen: lane.job_state(key).seen })
+    }
+
     pub fn find(&self, name: &str) -> Option<(&Lane, JobKey)> {
         self.lanes
             .iter()
@@ -171,20 +231,13 @@ impl Snapshot {
             announced: 0,
             now,
         };
-        let present = jobs.iter().filter(|job| job.listed.present);
-        let successes: HashMap<_, _> = present
-            .filter_map(|job| Some((job.listed.name.clone(), job.state.as_ref()?.successes)))
-            .collect();
         let mut by_instance: BTreeMap<_, _> =
             settings.instances.keys().map(|id| (*id, Vec::new())).collect();
         for job in jobs {
             by_instance.entry(job.listed.instance).or_default().push(job);
         }
-        let (mut states, mut messages) = (BTreeMap::new(), Vec::new());
+        let mut states = BTreeMap::new();
         for (id, jobs) in by_instance {
-            let parents = step::parents_of(settings, id).into_iter();
-            let parents =
-                parents.filter_map(|name| successes.get(&name).map(|it| (name, *it))).collect();
             let stored = StoredInstance {
                 fence: Fence { instance: id, epoch: 0, commits: 0 },
                 access: InstanceAccess::Reader,
@@ -193,7 +246,7 @@ impl Snapshot {
                 switch_on: self.switch_on,
                 stopped: false,
                 jobs,
-                dependencies: Dependencies { parents, slots_lent: 0 },
+                slots_lent: 0,
             };
             let (mut state, _) = InstanceState::load(stored, &context);
             let effects = state.record_known_ends(now);
@@ -203,14 +256,10 @@ impl Snapshot {
                     self.unrecorded.insert(end.run.job, end.ending);
                 }
             }
-            messages.extend(effects.messages);
             let unsaid: Vec<_> =
                 state.unreadable_jobs().filter(|it| !self.problems.contains(it)).collect();
             self.problems.extend(unsaid);
             states.insert(id, state);
-        }
-        for (to, message) in messages {
-            states.entry(to).and_modify(|state| state.hear(&[message]));
         }
         for (id, InstanceState { mut lane, .. }) in states {
             let lent =
@@ -269,6 +318,7 @@ fn as_if_registered(settings: &Settings, mut stored: Vec<StoredJob>) -> Vec<Stor
                 state: None,
                 is_unreadable: false,
                 open: None,
+                requests: Vec::new(),
             });
         }
     }

@@ -9,7 +9,7 @@ use super::nodes::{NodeStatus, nodes};
 use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
-use crate::model::{HeldUp, InstanceId, JobKey, Outcome, RunId};
+use crate::model::{HeldUp, InstanceId, JobKey, Outcome, RequestQueue, RunId, Setback};
 use crate::settings::{EffectiveSettings, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
@@ -67,12 +67,16 @@ pub struct JobStatus {
     pub name: String,
     pub instance: InstanceId,
     pub state: JobActivity,
-    /// What an unavailable job lacks, or what holds up its run.
+    /// What an unavailable job lacks, what holds up its run, or what kept a step from running.
     pub detail: Option<String>,
     pub schedule: String,
     /// What operators have changed, in words.
     pub overrides: Vec<String>,
     pub export_all: bool,
+    /// How many requests wait: triggers, and a step's windows.
+    pub queued: usize,
+    /// How many windows its backfills have left.
+    pub backfill: u64,
     pub next: Option<LocalTime>,
     pub run: Option<RunId>,
     pub running_since: Option<LocalTime>,
@@ -87,6 +91,8 @@ pub enum JobActivity {
     /// Running for longer than its `stuck_after`.
     Stuck,
     Unavailable,
+    /// A step that could not run for its last window.
+    Blocked,
     Retrying,
     Running,
     /// Due, and not started yet.
@@ -213,9 +219,10 @@ impl StatusBuilder<'_> {
             Reason::Running if self.snapshot.waiting.contains_key(&key) => JobActivity::Waiting,
             Reason::Running => JobActivity::Running,
             _ if lane.is_waiting(key) => JobActivity::Waiting,
-            _ if stored.retry.is_some() => JobActivity::Retrying,
+            _ if lane.next_retry(key).is_some() => JobActivity::Retrying,
             Reason::Disabled => JobActivity::Disabled,
             _ if stored.unavailable.is_some() => JobActivity::Unavailable,
+            Reason::ParentFailed => JobActivity::Blocked,
             Reason::Finished => JobActivity::Finished,
             _ => JobActivity::Idle,
         };
@@ -228,11 +235,25 @@ impl StatusBuilder<'_> {
                 .as_ref()
                 .map(|set| format!("interval set to {}", set.interval)),
         ];
+        let (backfill, queued): (Vec<_>, Vec<_>) =
+            lane.requests(key).partition(|(id, _)| id.queue == RequestQueue::Backfill);
+        let timeline = backfill
+            .first()
+            .and_then(|_| self.snapshot.timeline(self.settings.pipelines.root_of(job)));
+        let skipped = match stored.setback.as_deref() {
+            Some(Setback::Skipped { cause, .. }) if state == JobActivity::Blocked => {
+                Some(cause.words())
+            }
+            _ => None,
+        };
         JobStatus {
             name: job.name.clone(),
             instance: job.instance,
             state,
-            detail: self.hindrance(lane, key).or(stored.unavailable.clone()),
+            detail: self.hindrance(lane, key).or(stored.unavailable.clone()).or(skipped),
+            queued: queued.len(),
+            backfill: timeline
+                .map_or(0, |it| backfill.iter().map(|(_, span)| it.count(span.window())).sum()),
             overrides: overrides.into_iter().flatten().collect(),
             export_all: stored.export.is_some(),
             schedule: schedule_words(job, &self.settings.zone),

@@ -1,15 +1,19 @@
 //! Why a job is not running now, what it waits for, and when it will start.
 
+use std::collections::VecDeque;
+
 use serde::Serialize;
 
 use super::check::schedule_words;
 use super::presence::hindrance;
 use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::lane::{Lane, Reason};
-use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun};
-use crate::plan::{self, MeasuredDurations};
+use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback};
+use crate::plan::MeasuredDurations;
 use crate::settings::{EffectiveSettings, Settings};
 use crate::time::{Time, roughly, whole_second};
+
+const MOST_JOBS_FOLLOWED: usize = 100;
 
 #[derive(Serialize)]
 pub struct WhyReport {
@@ -67,16 +71,13 @@ fn next_start(
     key: JobKey,
     now: Time,
 ) -> Option<Time> {
-    let underway = snapshot.underway(measured, now);
-    let Snapshot { mut lanes, absences, .. } = snapshot;
-    // A parent on an instance that nothing runs will not succeed.
-    lanes.retain(|lane| !absences.contains_key(&lane.instance().id));
-    let lane = lanes.iter().find(|lane| lane.has(key))?;
-    // Other instances matter only through `after`.
-    if lane.keys().all(|key| lane.job(key).schedule.parents().is_empty()) {
-        lanes.retain(|lane| lane.has(key));
-    }
-    plan::first_start(&mut lanes, underway, measured, key, now)
+    let own = snapshot.lanes.iter().find(|lane| lane.has(key))?;
+    // Other instances matter only through `after`, and a parent on one that nothing runs will not succeed.
+    let has_steps = own.keys().any(|key| own.job(key).is_step());
+    let absences = snapshot.absences.clone();
+    let is_played =
+        |lane: &Lane| lane.has(key) || (has_steps && !absences.contains_key(&lane.instance().id));
+    snapshot.into_plan(measured, is_played, now).first_start(key)
 }
 
 struct WhyContext<'a> {
@@ -88,7 +89,48 @@ struct WhyContext<'a> {
 }
 
 impl WhyContext<'_> {
+    /// It begins with the job's own last failure, which is most often what somebody asks about.
     fn explain(&self) -> (&'static str, String) {
+        let (reason, detail) = self.present_state();
+        let is_over = !matches!(reason, "running" | "retry_delay");
+        match self.lane.job_state(self.key).setback.as_deref() {
+            Some(Setback::Failed { run, ended, what }) if is_over => {
+                let run = run.map_or("its last run".into(), |run| format!("its last run, {run},"));
+                (reason, format!("{run} {what}, {}; {detail}", self.moment(*ended)))
+            }
+            _ => (reason, detail),
+        }
+    }
+
+    /// The nearest job before this step that is doing something other than wait for its own parents.
+    fn blocker(&self, parents: Vec<String>, is_awaited: bool) -> Option<String> {
+        let mut unvisited: VecDeque<_> =
+            parents.into_iter().map(|name| (name, is_awaited)).collect();
+        for _ in 0..MOST_JOBS_FOLLOWED {
+            let (name, is_awaited) = unvisited.pop_front()?;
+            let Some((lane, key)) = self.snapshot.find(&name) else { continue };
+            match lane.reason(key) {
+                Reason::WaitingForParents { parents, window } => {
+                    unvisited.extend(
+                        parents.into_iter().map(|name| (name, is_awaited || window.is_some())),
+                    );
+                }
+                Reason::ParentFailed => unvisited.extend(
+                    lane.job(key).schedule.parents().iter().map(|name| (name.clone(), is_awaited)),
+                ),
+                Reason::NotDue { .. } | Reason::Manual if !is_awaited => {}
+                _ => {
+                    return Some(format!(
+                        "; {name}: {}",
+                        WhyContext { lane, key, ..*self }.explain().1
+                    ));
+                }
+            }
+        }
+        None
+    }
+
+    fn present_state(&self) -> (&'static str, String) {
         let reason = self.lane.reason(self.key);
         let (id, name) = (self.lane.instance().id, &self.lane.job(self.key).name);
         let row = self.snapshot.instances.get(&id);
@@ -198,8 +240,12 @@ impl WhyContext<'_> {
                 format!("instance {id} is in a standby that never ends")
             }
             Reason::RetryDelay { attempt, until } => {
+                let what = match state.setback.as_deref() {
+                    Some(Setback::Failed { what, .. }) => what,
+                    _ => "failed",
+                };
                 format!(
-                    "its last attempt failed, and attempt {attempt} is due {}",
+                    "its last attempt {what}, and attempt {attempt} is due {}",
                     self.moment(*until)
                 )
             }
@@ -213,8 +259,26 @@ impl WhyContext<'_> {
             Reason::NotDue { next } => {
                 format!("it is not due until {}", self.moment(*next).trim_start_matches("at "))
             }
-            Reason::WaitingForParents { parents } => {
-                format!("it waits for a new success of {}", parents.join(" and of "))
+            Reason::WaitingForParents { parents, window } => {
+                let blocker = self.blocker(parents.clone(), window.is_some()).unwrap_or_default();
+                let window =
+                    window.map(|window| format!(", for the window of {}", self.clock(window.to)));
+                format!(
+                    "it waits for a new success of {}{}{blocker}",
+                    parents.join(" and of "),
+                    window.unwrap_or_default()
+                )
+            }
+            Reason::ParentFailed => {
+                let Some(Setback::Skipped { to, cause }) = state.setback.as_deref() else {
+                    return String::new();
+                };
+                let (window, words, job) = (self.clock(*to), cause.words(), &cause.job);
+                let parents = self.lane.job(self.key).schedule.parents().to_vec();
+                let next = self
+                    .blocker(parents, false)
+                    .unwrap_or_else(|| format!("; triggering {job} resumes from there"));
+                format!("it was skipped for the window of {window}, since {words}{next}")
             }
             Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
             Reason::Finished => "its schedule has no more occurrences".into(),
@@ -244,11 +308,15 @@ impl WhyContext<'_> {
         }
     }
 
+    fn clock(&self, time: Time) -> String {
+        let wall = self.settings.zone.wall(time);
+        let is_today = wall.date() == self.settings.zone.wall(self.now).date();
+        wall.format(if is_today { "%T" } else { "%F %T" }).to_string()
+    }
+
     /// "at 05:01:00 (in 2h)"
     fn moment(&self, time: Time) -> String {
-        let zone = &self.settings.zone;
-        let is_today = zone.wall(time).date() == zone.wall(self.now).date();
-        let clock = zone.wall(time).format(if is_today { "%T" } else { "%F %T" });
+        let clock = self.clock(time);
         let distance = roughly((whole_second(time) - whole_second(self.now)).abs());
         if time > self.now {
             format!("at {clock} (in {distance})")

@@ -28,6 +28,21 @@ impl CalendarSchedule {
         self.lines.iter().filter_map(|line| line.next(&self.zone, after)).min()
     }
 
+    /// Looks ever further back for an occurrence, and then halves the time that is left.
+    pub(super) fn latest(&self, time: Time) -> Option<Time> {
+        let next = |after| self.next(after).filter(|next| *next <= time);
+        // The last reaches back 32 years, in which any line that can fire has.
+        let mut latest =
+            (0..6).find_map(|power| next(time - Duration::minutes(28_i64.pow(power))))?;
+        let mut none_after = time;
+        while let Some(later) = next(latest) {
+            let middle = later + (none_after - later) / 2;
+            (latest, none_after) =
+                next(middle).map_or((later, middle), |found| (found, none_after));
+        }
+        Some(latest)
+    }
+
     /// Walks each shape of day once, and adds up the other days.
     pub(super) fn count(&self, after: Time, until: Time, most: u64) -> OccurrenceRange {
         let mut counts = HashMap::new();

@@ -17,7 +17,7 @@ pub use line::CalendarRule;
 pub use standby::Standby;
 pub use weekdays::parse_weekdays;
 
-use crate::time::{Duration, Time, Zone, spell};
+use crate::time::{Duration, Interval, Time, Zone, spell};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Schedule {
@@ -77,6 +77,11 @@ impl Schedule {
         matches!(self, Self::Every(_) | Self::At(_) | Self::Cron(_) | Self::Once(_))
     }
 
+    /// Whether its occurrences repeat, so that each has a window.
+    pub fn is_periodic(&self) -> bool {
+        matches!(self, Self::Every(_) | Self::At(_) | Self::Cron(_))
+    }
+
     pub fn parents(&self) -> &[String] {
         match self {
             Self::After(parents) => parents,
@@ -91,6 +96,41 @@ impl Schedule {
             Self::At(calendar) | Self::Cron(calendar) => calendar.next(after),
             Self::Once(time) => Some(*time).filter(|time| *time > after),
             Self::Manual | Self::Cooldown(_) | Self::After(_) => None,
+        }
+    }
+
+    /// The latest occurrence at or before `time`. An `every` grid extends backwards for this.
+    pub fn latest(&self, seen: Time, time: Time) -> Option<Time> {
+        match self {
+            Self::Every(grid) => grid.around(seen, time).map(|(latest, _)| latest),
+            Self::At(calendar) | Self::Cron(calendar) => calendar.latest(time),
+            Self::Once(once) => Some(*once).filter(|once| *once <= time),
+            Self::Manual | Self::Cooldown(_) | Self::After(_) => None,
+        }
+    }
+
+    /// As [`Self::next`], with an `every` grid extended backwards.
+    pub fn following(&self, seen: Time, after: Time) -> Option<Time> {
+        match self {
+            Self::Every(grid) => grid.around(seen, after).map(|(_, next)| next),
+            _ => self.next(seen, after),
+        }
+    }
+
+    /// The mean time between the occurrences of a periodic schedule, the same on any day.
+    pub fn mean_gap(&self) -> Option<Duration> {
+        const FOUR_YEARS: Duration = Duration::days(4 * 365 + 1);
+        let from = Time::UNIX_EPOCH + FOUR_YEARS * 14;
+        match self {
+            Self::Every(IntervalSchedule { interval: Interval::Months(months), .. }) => {
+                (FOUR_YEARS / 48).checked_mul((*months).try_into().ok()?)
+            }
+            Self::Every(grid) => Some(grid.interval.length()),
+            Self::At(calendar) | Self::Cron(calendar) => {
+                let count = calendar.count(from, from + FOUR_YEARS, u64::MAX).count;
+                Some(FOUR_YEARS / i32::try_from(count.max(1)).unwrap_or(i32::MAX))
+            }
+            _ => None,
         }
     }
 
@@ -153,7 +193,7 @@ fn walk(
 }
 
 /// "a", "a and b", "a, b and c".
-fn listing(items: &[String]) -> String {
+pub fn listing(items: &[String]) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
         _ => items.concat(),

@@ -248,6 +248,17 @@ proptest! {
     }
 
     #[test]
+    fn the_latest_occurrence_is_found_from_any_time(case in cases()) {
+        let ScheduleCase { window: ClockChangeWindow { from, .. }, schedule, expected } = case;
+        for pair in expected.windows(2).take(200) {
+            for time in [pair[0], pair[0] + (pair[1] - pair[0]) / 2, pair[1] - TICK] {
+                prop_assert_eq!(schedule.latest(from, time), Some(pair[0]));
+                prop_assert_eq!(schedule.following(from, time), Some(pair[1]));
+            }
+        }
+    }
+
+    #[test]
     fn standby_changes_when_it_says_it_will((window, standby) in standbys()) {
         let mut holds = standby.holds(window.from);
         let mut change = standby.next_change(window.from);
@@ -258,6 +269,24 @@ proptest! {
             prop_assert_eq!(standby.holds(time), holds, "at {}", time);
         }
         prop_assert!(change.is_none_or(|change| change > window.until));
+    }
+}
+
+#[test]
+fn a_grid_extends_backwards_as_it_goes_forwards() {
+    for (every, before) in [
+        ("1mo", "2027-02-28T09:00:00Z"),
+        ("1d", "2027-03-27T09:00:00Z"),
+        ("24h", "2027-03-27T08:00:00Z"),
+    ] {
+        let (interval, start) = (Interval::parse(every).unwrap(), "2027-03-31T10:00".parse().ok());
+        let grid =
+            Schedule::Every(IntervalSchedule { interval, start, zone: Zone::named("Europe/Rome") });
+        assert_eq!(
+            grid.latest(Time::UNIX_EPOCH, at("2027-03-27T12:00:00Z")),
+            Some(at(before)),
+            "{every}"
+        );
     }
 }
 

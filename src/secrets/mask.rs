@@ -30,6 +30,13 @@ impl SecretMasker {
         (!forms.is_empty()).then_some(Self { forms, held, covered: 0, wrapping, breaks })
     }
 
+    /// For a whole text that is no part of the stream.
+    pub fn mask(&self, text: &[u8]) -> Vec<u8> {
+        let (held, wrapping, breaks) = Default::default();
+        let mut masker = Self { forms: self.forms.clone(), held, covered: 0, wrapping, breaks };
+        [masker.feed(text), masker.finish()].concat()
+    }
+
     /// For a stream that was cut, perhaps within a secret: masks the rest of one at its beginning.
     pub fn resume(&mut self, first_bytes: &[u8]) -> Vec<u8> {
         let ends = self.forms.iter().flat_map(|form| (1..form.len()).map(|cut| &form[cut..]));

@@ -1,6 +1,7 @@
 //! `[defaults]` and `[[job]]`
 
 mod digest;
+mod params;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub(super) struct JobSpans {
     pub instance: SourceSpan,
     pub schedule: SourceSpan,
     pub command: SourceSpan,
+    pub params: SourceSpan,
 }
 
 pub(super) struct JobSettingsReader<'a> {
@@ -50,7 +52,8 @@ impl<'a> JobSettingsReader<'a> {
         if let Some(mut table) = main.table("defaults") {
             read_options(&mut table, &mut defaults, &mut default_zone);
             let own = "belongs to one job, and cannot be a default";
-            table.forbid(&["name", "id", "command", "start", "renamed_from"], own);
+            table
+                .forbid(&["name", "id", "command", "start", "renamed_from", "params", "when"], own);
             table.forbid(&SCHEDULE_KEYS, own);
             table.finish();
         }
@@ -78,7 +81,16 @@ impl<'a> JobSettingsReader<'a> {
         read_options(&mut table, &mut job, &mut zone);
         job.zone = zone.clone().unwrap_or(job.zone);
         job.schedule = self.read_schedule(&mut table, &job.zone);
+        job.params = table.table("params").map(params::read).unwrap_or_default();
+        table.set(&mut job.when, "when", values::choice);
+        if table.has("when") && !table.has("after") {
+            table.error(
+                "when",
+                "`when` says how a step's parents must have ended, and this job has no `after`",
+            );
+        }
         let places = JobSpans {
+            params: table.place_of("params"),
             name: table.place_of("name"),
             id: table.place_of("id"),
             instance: table.place_of("instance"),

@@ -13,7 +13,8 @@ use super::source::{self, SourceFile};
 use super::table::TableReader;
 use super::texts::SavedConfig;
 use super::{
-    LogSettings, Settings, checks, earlier_state, host_checks, log, other_file, values, web,
+    LogSettings, Settings, checks, earlier_state, host_checks, log, other_file, pipelines, values,
+    web,
 };
 use crate::host;
 use crate::model::parse_heartbeat;
@@ -252,6 +253,7 @@ fn read_settings(
         ConfigDeclarations::read(main, document, &sources[1..], folder, &zone);
     checks::place_jobs(&mut entries, &routes, &mut instances, diagnostics);
     checks::check_identities(&entries, diagnostics);
+    let pipelines = pipelines::read(&entries, diagnostics).into();
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
@@ -292,6 +294,7 @@ fn read_settings(
         web,
         instances: instances.declared,
         jobs,
+        pipelines,
         lacks: lacks.unwrap_or_default(),
         queues,
         layer: from_file,

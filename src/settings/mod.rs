@@ -16,6 +16,7 @@ mod load;
 mod log;
 mod origin;
 mod other_file;
+mod pipelines;
 pub mod probe;
 mod problem;
 mod queues;
@@ -47,7 +48,10 @@ pub use values::zone_named;
 pub use web::WebSettings;
 
 use crate::folder::{DatabaseMarker, Folder};
-use crate::model::{Database, Instance, InstanceId, Job, QueueWorkers};
+use crate::model::{
+    Database, Instance, InstanceId, Instruction, Job, JobInstruction, QueueWorkers, validate,
+};
+use crate::pipeline::PipelineGraph;
 use crate::time::{Duration, Zone};
 
 #[derive(Clone, Debug)]
@@ -80,6 +84,7 @@ pub struct Settings {
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
     /// In turn order: by id, then those without one in file order.
     pub jobs: Vec<Arc<Job>>,
+    pub pipelines: Arc<PipelineGraph>,
     /// What this host lacked for each job as the file was read, if it was looked for.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
@@ -97,6 +102,20 @@ impl Settings {
     pub fn no_such_job(&self, name: &str, with_suggestion: bool) -> String {
         let names = self.jobs.iter().map(|job| job.name.as_str()).take_while(|_| with_suggestion);
         format!("there is no job named {name:?}{}", problem::suggestion(name, names))
+    }
+
+    /// Refuses a trigger's bad values before anything is stored. The daemon checks them too.
+    pub fn check_values(&self, instruction: &Instruction) -> Result<(), String> {
+        let Instruction::Job(name, JobInstruction::Trigger(order)) = instruction else {
+            return Ok(());
+        };
+        let Ok(job) = self.job(name) else { return Ok(()) };
+        validate(job, self.pipelines.params_of(job), &order.params).map(drop)
+    }
+
+    /// The pipelines, with each of these jobs too, even if it stands alone.
+    pub fn graph_with(&self, jobs: &[String]) -> PipelineGraph {
+        PipelineGraph::new(&self.jobs, jobs)
     }
 
     pub fn instance(&self, id: InstanceId) -> Result<&Arc<Instance>, String> {

@@ -128,6 +128,17 @@ impl<'a> TableReader<'a> {
         pairs.collect()
     }
 
+    /// Each table within one whose keys are the user's own.
+    pub fn named_tables(&self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.entries.iter().filter_map(|(key, value)| {
+            let name: &str = key.get_ref();
+            let table =
+                value.get_ref().as_table().ok_or_else(|| "expected a table, in braces".to_owned());
+            let (entries, place) = (self.reported(name, value, table)?, self.locate(key));
+            Some((name, Self { entries, place, known: Vec::new(), ..*self }))
+        })
+    }
+
     /// Refuses keys that are right elsewhere.
     pub fn forbid(&mut self, keys: &[&'static str], why: &str) {
         for key in keys {

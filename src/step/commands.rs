@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
+use super::triggers::{PreparedTrigger, task_of};
 use super::{InstanceState, StepContext};
 use crate::model::{
     AnsweredCommand, Ending, InstanceEvent, InstanceId, Instruction, JobInstruction, JobKey,
-    Outcome, PendingCommand,
+    Outcome, PendingCommand, Task, Timeline, TriggerOrder,
 };
 use crate::settings::Settings;
 use crate::store::{ControlChange, EndedRun};
@@ -18,8 +19,9 @@ const MOST_SUGGESTIONS: usize = 10;
 #[derive(Clone, Debug)]
 pub struct RoutedCommand {
     pub command: PendingCommand,
-    job: String,
-    instruction: JobInstruction,
+    pub(super) job: String,
+    pub(super) instruction: JobInstruction,
+    pub(super) prepared: PreparedTrigger,
     /// False for a job that has left the file, and can only have its run ended.
     is_configured: bool,
 }
@@ -30,8 +32,8 @@ pub struct RoutedCommand {
 pub struct CommandBatch {
     /// The commands for the whole company, and every refusal that needs no lane.
     pub controls: ControlChange,
-    /// With whether it is forced. It ends a batch, since those behind it go by the new file.
-    pub reload: Option<(PendingCommand, bool)>,
+    /// A reload, or a backfill or the cancelling of one. It ends a batch, since those behind it go by what it leaves.
+    pub last: Option<(PendingCommand, Instruction)>,
     pub jobs: BTreeMap<InstanceId, Vec<RoutedCommand>>,
 }
 
@@ -59,6 +61,7 @@ impl CommandBatch {
                             job,
                             instruction,
                             is_configured: own.is_some(),
+                            prepared: PreparedTrigger::default(),
                         };
                         batch.jobs.entry(id).or_default().push(order);
                         continue;
@@ -70,8 +73,12 @@ impl CommandBatch {
                     pending.push_front(command);
                     break;
                 }
-                Ok(Instruction::Reload { force }) => {
-                    batch.reload = Some((command, force));
+                Ok(
+                    last @ (Instruction::Reload { .. }
+                    | Instruction::Backfill(_)
+                    | Instruction::CancelBackfill(_)),
+                ) => {
+                    batch.last = Some((command, last));
                     break;
                 }
                 Ok(instruction) => fold(&mut batch.controls, &instruction, settings, only),
@@ -86,7 +93,7 @@ impl CommandBatch {
 
     /// Whether the node must act on it before it obeys anything more.
     pub fn changes_the_node(&self) -> bool {
-        self.reload.is_some() || self.controls.counts.stops > 0
+        self.last.is_some() || self.controls.counts.stops > 0
     }
 
     /// Whether its commands for jobs must be answered before this one for the company.
@@ -144,7 +151,10 @@ fn fold(
             change.heartbeat = Some(every);
             format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)))
         }
-        Instruction::Reload { .. } | Instruction::Job(..) => unreachable!("the caller takes these"),
+        Instruction::Reload { .. }
+        | Instruction::Backfill(_)
+        | Instruction::CancelBackfill(_)
+        | Instruction::Job(..) => unreachable!("the caller takes these"),
     })
 }
 
@@ -193,22 +203,52 @@ impl InstanceState {
         sets_overrides
     }
 
+    fn trigger(
+        &mut self,
+        key: JobKey,
+        RoutedCommand { command, job, prepared, .. }: &RoutedCommand,
+        order: &TriggerOrder,
+        node: &StepContext,
+    ) -> Result<String, String> {
+        let (id, own) = (self.id(), self.lane.job(key));
+        let timeline = Timeline { job: own.clone(), seen: self.lane.job_state(key).seen };
+        let task = match prepared.task.clone() {
+            Some(task) => task?,
+            None => task_of(order, (own, &self.graph), &timeline, node.now)?,
+        };
+        let window =
+            order.window.map(|_| format!("it is for {}", self.zone.rfc3339(task.window.to)));
+        let task = Task { command: Some(command.id), ..task };
+        let answer = match self.lane.trigger(key, task, order.now, node.now)? {
+            _ if self.is_stopped => {
+                format!("{job} waits for `lancio start {id}`: its instance is stopped")
+            }
+            _ if !node.has_daemon => {
+                format!("no daemon runs instance {id}: {job} will run once one does")
+            }
+            answer => answer,
+        };
+        Ok([answer]
+            .into_iter()
+            .chain(window)
+            .chain(prepared.remarks.clone())
+            .collect::<Vec<_>>()
+            .join("; "))
+    }
+
     fn obey_one(
         &mut self,
         key: JobKey,
-        RoutedCommand { job, instruction, .. }: &RoutedCommand,
+        order @ RoutedCommand { job, instruction, .. }: &RoutedCommand,
         node: &StepContext,
         ended: &mut Vec<EndedRun>,
         events: &mut Vec<InstanceEvent>,
     ) -> Result<String, String> {
-        let (id, answer) = (self.id(), self.lane.obey(key, *instruction, node.now)?);
+        if let JobInstruction::Trigger(trigger) = instruction {
+            return self.trigger(key, order, trigger, node);
+        }
+        let (id, answer) = (self.id(), self.lane.obey(key, instruction, node.now)?);
         Ok(match instruction {
-            JobInstruction::Trigger { .. } if self.is_stopped => {
-                format!("{job} waits for `lancio start {id}`: its instance is stopped")
-            }
-            JobInstruction::Trigger { .. } if !node.has_daemon => {
-                format!("no daemon runs instance {id}: {job} will run once one does")
-            }
             JobInstruction::Cancel if !node.has_daemon && self.lane.job_state(key).cancelling => {
                 format!("no daemon runs instance {id}: {job} will be stopped once one does")
             }

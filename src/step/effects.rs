@@ -1,11 +1,11 @@
 //! What follows from a commit's events.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use super::{InstanceState, parents_of};
+use super::InstanceState;
 use crate::lane::{Decision, Lane};
-use crate::model::{Attempt, InstanceEvent, InstanceId, Outcome, RunId, Successes};
-use crate::settings::Settings;
+use crate::model::{Attempt, InstanceEvent, InstanceId, Origin, RunId};
+use crate::store::DecisionRows;
 
 #[derive(Default)]
 pub struct StepEffects {
@@ -23,49 +23,47 @@ pub struct StepEffects {
 /// From one instance to another. Hearing one twice does no harm.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SiblingMessage {
-    ParentSucceeded(String, Successes),
+    /// The store has something new of a job that comes before one of its steps.
+    JobChanged { job: String, has_new_rows: bool },
+    /// In place of those that may have been lost with a commit's answer.
+    AnyJobChanged,
     /// A run has ended whose job had moved away from the instance in which it held a slot.
     SlotReturned,
-}
-
-/// How `after` ties an instance to the others.
-pub(super) struct InstanceLinks {
-    /// The other instances that have parents of its jobs.
-    pub parents_on: BTreeSet<InstanceId>,
-    /// For each job, the other instances that have jobs which come after it.
-    children_on: HashMap<String, BTreeSet<InstanceId>>,
-}
-
-impl InstanceLinks {
-    pub fn of(settings: &Settings, id: InstanceId) -> Self {
-        let parents = parents_of(settings, id);
-        let (mut parents_on, mut children_on) = (BTreeSet::new(), HashMap::<_, BTreeSet<_>>::new());
-        for job in settings.jobs.iter().filter(|job| job.instance != id) {
-            parents_on.extend(parents.binary_search(&job.name).map(|_| job.instance));
-            for parent in job.schedule.parents() {
-                children_on.entry(parent.clone()).or_default().insert(job.instance);
-            }
-        }
-        Self { parents_on, children_on }
-    }
 }
 
 impl InstanceState {
     /// For the events of the latest commit.
     pub(super) fn effects_of(&self, events: Vec<InstanceEvent>) -> StepEffects {
-        let mut messages = Vec::new();
-        for event in &events {
-            let InstanceEvent::RunEnded(end) = event else { continue };
-            if end.run.instance != self.id() {
-                messages.push((end.run.instance, SiblingMessage::SlotReturned));
-            }
-            if end.ending.outcome == Outcome::Succeeded {
-                let children_on = self.links.children_on.get(&end.job).into_iter().flatten();
-                let message = SiblingMessage::ParentSucceeded(end.job.clone(), end.successes);
-                messages.extend(children_on.map(|id| (*id, message.clone())));
-            }
-        }
+        let lenders = events.iter().filter_map(|event| match event {
+            InstanceEvent::RunEnded(end) if end.run.instance != self.id() => Some(end.run.instance),
+            _ => None,
+        });
+        let messages = lenders.map(|id| (id, SiblingMessage::SlotReturned)).collect();
         StepEffects { events, commit: Some(self.fence.commits), messages, ..StepEffects::default() }
+    }
+
+    pub(super) fn messages_about(&self, rows: &DecisionRows) -> Vec<(InstanceId, SiblingMessage)> {
+        let ended = rows.ended.iter().map(|ended| ended.run.job);
+        let with_rows: BTreeSet<_> = ended.chain(rows.skips.iter().map(|skip| skip.job)).collect();
+        // The jobs before a step wait for it only in a backfill.
+        let tasks = rows
+            .ended
+            .iter()
+            .map(|ended| &ended.run.attempt.task)
+            .chain(rows.skips.iter().map(|skip| &skip.task));
+        let (is_backfill, mut messages) =
+            (tasks.into_iter().any(|task| task.origin == Origin::Backfill), Vec::new());
+        for row in &rows.states {
+            let (job, has_new_rows) = (&self.lane.job(row.job).name, with_rows.contains(&row.job));
+            let others = self.graph.get(job).into_iter().flat_map(|job| job.instances(is_backfill));
+            let message = || SiblingMessage::JobChanged { job: job.clone(), has_new_rows };
+            messages.extend(others.filter(|id| *id != self.id()).map(|id| (id, message())));
+        }
+        messages
+    }
+
+    pub(super) fn messages_about_any(&self) -> impl Iterator<Item = (InstanceId, SiblingMessage)> {
+        self.partners.iter().map(|id| (*id, SiblingMessage::AnyJobChanged))
     }
 }
 
@@ -75,6 +73,7 @@ pub(super) fn events_of(lane: &Lane, decision: &Decision) -> impl Iterator<Item 
         first: skip.first,
         count: skip.count,
         reason: skip.reason,
+        cause: skip.cause(),
     });
     let cycles =
         decision.cycles.iter().map(|cycle| InstanceEvent::CycleEnded(cycle.end - cycle.start));

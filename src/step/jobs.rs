@@ -17,15 +17,6 @@ pub(super) fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
     })
 }
 
-/// The names that the instance's jobs come `after`, sorted.
-pub fn parents_of(settings: &Settings, id: InstanceId) -> Vec<String> {
-    let mut parents: Vec<_> =
-        settings.jobs_on(id).flat_map(|job| job.schedule.parents()).cloned().collect();
-    parents.sort_unstable();
-    parents.dedup();
-    parents
-}
-
 /// In turn order. A job is the lane's to start only if file and store agree on it; the names of
 /// those on which they do not are returned too.
 pub(super) fn inputs(
@@ -37,12 +28,13 @@ pub(super) fn inputs(
     configured
         .extend(settings.jobs_on(id).enumerate().map(|(turn, job)| (&*job.name, (turn, job))));
     let (mut inputs, mut disagreements) = (Vec::with_capacity(stored.len()), BTreeSet::new());
-    for StoredJob { listed, state, open, .. } in stored {
+    for StoredJob { listed, state, open, requests, .. } in stored {
         let own = if listed.present { configured.remove(&*listed.name) } else { None };
         let agreed = own.filter(|(_, job)| listed.agrees_with(job));
         disagreements.extend((listed.present && agreed.is_none()).then(|| listed.name.clone()));
 
         let running = open.map(|open| RunningAttempt {
+            run: Some(open.run.id),
             attempt: open.run.attempt,
             holds_slot: open.run.instance == id,
         });
@@ -53,7 +45,7 @@ pub(super) fn inputs(
         };
         inputs.push((
             turn,
-            JobInput { key: listed.key, job, state, running, retired: agreed.is_none() },
+            JobInput { key: listed.key, job, state, requests, running, retired: agreed.is_none() },
         ));
     }
     disagreements.extend(configured.into_keys().map(str::to_owned));
@@ -76,12 +68,14 @@ pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> 
     DecisionRows {
         ended,
         skips: decision.skips,
+        requests: decision.requests,
         starts: decision
             .starts
             .iter()
             .map(|start| NewRun {
                 job: start.job,
-                attempt: start.attempt,
+                attempt: start.attempt.clone(),
+                waited_for: start.waited_for.clone(),
                 limits: lane.job(start.job).limits,
             })
             .collect(),

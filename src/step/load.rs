@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::effects::InstanceLinks;
 use super::{InstanceState, RemoteRun, StepEffects, jobs};
 use crate::lane::Lane;
 use crate::model::{HealthProblem, HeldUp, InstanceEvent, JobKey, OpenRun, RecordedEnd};
@@ -36,7 +35,7 @@ impl InstanceState {
 
     /// The effects are those of the latest commit, if nobody has announced it, and the open runs.
     pub fn load(stored: StoredInstance, context: &LoadContext) -> (Self, StepEffects) {
-        let StoredInstance { fence, access, lane, events, switch_on, stopped, jobs, dependencies } =
+        let StoredInstance { fence, access, lane, events, switch_on, stopped, jobs, slots_lent } =
             stored;
         let LoadContext { settings, here, now, .. } = *context;
         let (mut local_runs, mut remote_runs, mut found_over) =
@@ -68,8 +67,11 @@ impl InstanceState {
         let unreadable = unreadable.map(|job| (job.listed.key, job.listed.name.clone())).collect();
         let (inputs, disagreements) = jobs::inputs(settings, id, jobs);
         let (instance, state) = (jobs::instance(settings, id), lane.clone().unwrap_or_default());
+        let in_pipelines = settings.pipelines.jobs().filter(|job| job.job().instance == id);
+        let partners =
+            in_pipelines.flat_map(|job| job.instances(true)).filter(|it| *it != id).collect();
         let mut state = Self {
-            lane: Lane::new(instance, state, inputs, dependencies.parents, now),
+            lane: Lane::new(instance, state, inputs, settings.pipelines.clone(), now),
             access,
             local_runs,
             remote_runs,
@@ -82,9 +84,10 @@ impl InstanceState {
             is_stopped: stopped,
             stored_lane: lane,
             found_over,
-            links: InstanceLinks::of(settings, id),
+            graph: settings.pipelines.clone(),
+            partners,
         };
-        state.lane.set_slots_lent(dependencies.slots_lent);
+        state.lane.set_slots_lent(slots_lent);
         state.lane.set_switch(switch_on);
         if access == InstanceAccess::Holder {
             state.lane.note_lacks(&settings.lacks);
@@ -105,6 +108,7 @@ impl InstanceState {
             let has_stale =
                 events.iter().any(|it| matches!(it, InstanceEvent::RunEnded(end) if is_stale(end)));
             effects = state.effects_of(if has_stale { Vec::new() } else { events });
+            effects.messages.extend(state.messages_about_any());
         }
         effects.opened = state.local_runs.keys().copied().collect();
         effects.opened.retain(|run| !state.found_over.contains_key(run));

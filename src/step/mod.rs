@@ -3,37 +3,40 @@
 //! The daemon, the reports and the simulation all drive this code, which reads no clock and does no I/O:
 //!
 //! ```text
-//! take ─ load ─┬─ step ─ store the write ─ committed ─ act on the effects ─┐
-//!              └───────────────────────────────────────────────────────────┘
+//! take ─ load ─┬─ consult ─ step ─ store the write ─ committed ─ act on the effects ─┐
+//!              └─────────────────────────────────────────────────────────────────────┘
 //! ```
 //!
 //! If a write fails, the state is thrown away and loaded again. Effects follow from stored events
 //! alone, so those of a commit whose answer was lost come out of the next [`InstanceState::load`].
 
+mod backfill;
 mod commands;
 mod effects;
 mod jobs;
 mod load;
 mod restore;
+mod triggers;
+mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use backfill::{cancel_backfill, plan_backfill, start_backfill};
 pub use commands::{CommandBatch, RoutedCommand};
 pub use effects::{SiblingMessage, StepEffects};
-pub use jobs::{parents_of, stand_in};
+pub use jobs::stand_in;
 pub use load::LoadContext;
 pub use restore::RestorePlanner;
+pub use variables::task_variables;
 
 use crate::lane::{Decision, Lane};
 use crate::model::{
     Ending, InstanceEvent, InstanceId, JobKey, LaneState, OpenRun, Outcome, RecordedEnd, RunId,
 };
-use crate::store::{
-    Commit, Dependencies, EndedRun, Fence, InstanceAccess, NodeIdentity, OpenedRuns,
-};
+use crate::pipeline::{PipelineGraph, RecordSource};
+use crate::store::{Commit, EndedRun, Fence, InstanceAccess, NodeIdentity, OpenedRuns};
 use crate::time::{Duration, Time, Zone};
-use effects::InstanceLinks;
 
 /// A timed start is committed so long before its time, and launched on the instant.
 pub const LEAD: Duration = Duration::milliseconds(20);
@@ -54,6 +57,7 @@ pub struct InstanceState {
     fence: Fence,
     host: String,
     zone: Zone,
+    graph: Arc<PipelineGraph>,
     /// Stopped by an operator, or no longer in the file.
     is_retired: bool,
     is_stopped: bool,
@@ -61,7 +65,8 @@ pub struct InstanceState {
     stored_lane: Option<LaneState>,
     /// The ends that the evidence showed when the store was read.
     found_over: BTreeMap<RunId, Ending>,
-    links: InstanceLinks,
+    /// The other instances with which it shares a pipeline.
+    partners: BTreeSet<InstanceId>,
 }
 
 pub struct RemoteRun {
@@ -105,7 +110,7 @@ pub struct StepContext<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RereadScope {
     Nothing,
-    Dependencies,
+    SlotsLent,
     Everything,
 }
 
@@ -120,48 +125,57 @@ impl InstanceState {
         self.fence.instance
     }
 
-    /// `is_here` says whether this node runs an instance, which then sends word of its successes.
-    pub fn must_reread(
-        &self,
-        input: &StepInput,
-        node: &StepContext,
-        is_here: impl Fn(InstanceId) -> bool,
-    ) -> RereadScope {
+    pub fn must_reread(&self, input: &StepInput, node: &StepContext) -> RereadScope {
         // Leases and timeouts run out, and rows are mended, with no epoch raised.
         let waits_for_others = !self.remote_runs.is_empty()
             || !self.unreadable.is_empty()
             || (self.access == InstanceAccess::Observer && node.may_hold);
-        // In a cluster, a parent may have succeeded elsewhere just before it came here.
-        let has_parents_elsewhere =
-            || self.links.parents_on.iter().any(|id| node.in_cluster || !is_here(*id));
-        let needs_the_store = |message: &SiblingMessage| match message {
-            SiblingMessage::ParentSucceeded(parent, news) => {
-                self.lane.knows_later_success(parent, *news)
-            }
-            SiblingMessage::SlotReturned => true,
-        };
         if node.epoch > self.fence.epoch || (waits_for_others && input.store_may_have_changed) {
             RereadScope::Everything
-        } else if input.messages.iter().any(needs_the_store)
-            || (input.store_may_have_changed
-                && (self.lane.slots_lent() > 0 || has_parents_elsewhere()))
+        } else if input.messages.contains(&SiblingMessage::SlotReturned)
+            || (input.store_may_have_changed && self.lane.slots_lent() > 0)
         {
-            RereadScope::Dependencies
+            RereadScope::SlotsLent
         } else {
             RereadScope::Nothing
         }
     }
 
-    pub fn update_dependencies(&mut self, Dependencies { parents, slots_lent }: Dependencies) {
-        self.lane.set_slots_lent(slots_lent);
-        for (parent, successes) in parents {
-            self.lane.set_successes(&parent, successes);
+    /// Reads what its steps, and the triggers among the commands, must know of the history.
+    /// `is_here` says whether this node runs an instance, which then sends word of its changes.
+    pub async fn consult<S: RecordSource>(
+        &mut self,
+        source: &S,
+        input: &mut StepInput,
+        node: &StepContext<'_>,
+        is_here: impl Fn(InstanceId) -> bool,
+    ) -> Result<(), S::Error> {
+        for message in &input.messages {
+            match message {
+                SiblingMessage::JobChanged { job, has_new_rows } => {
+                    self.lane.note_change(job, *has_new_rows)
+                }
+                SiblingMessage::AnyJobChanged => self.lane.question_every_step(),
+                SiblingMessage::SlotReturned => {}
+            }
         }
+        // In a cluster, a parent may have ended elsewhere just before it came here.
+        if input.store_may_have_changed
+            && self.partners.iter().any(|id| node.in_cluster || !is_here(*id))
+        {
+            self.lane.question_every_step();
+        }
+        if self.access != InstanceAccess::Observer {
+            triggers::prepare(source, &self.graph, &mut input.commands, node.now).await?;
+        }
+        if self.lane.has_questions() && self.is_scheduling(node) {
+            self.lane.consult(source, node.now).await?;
+        }
+        Ok(())
     }
 
     /// Takes the input in and decides. None if there is nothing to store.
     pub fn step(&mut self, input: StepInput, node: &StepContext) -> Option<StepWrite> {
-        self.hear(&input.messages);
         let mut ended = self.close(input.endings);
         if self.access == InstanceAccess::Observer {
             return (!ended.is_empty()).then_some(StepWrite::Report(ended));
@@ -213,14 +227,18 @@ impl InstanceState {
         self.fence.commits += 1;
         self.stored_lane = Some(commit.lane.clone());
         let mut effects = self.effects_of(commit.events.clone());
+        effects.messages.extend(self.messages_about(&commit.changes));
         for start in &commit.changes.starts {
             if let Some(&id) = opened.get(&start.job) {
                 self.local_runs.insert(id, commit.open_run(start, id, node));
+                self.lane.opened(start.job, id);
                 effects.opened.push(id);
             } else {
                 let now = commit.now;
                 self.lane.ended(start.job, &Ending::new(Outcome::Skipped, now, now), now);
-                effects.not_repeated.push((self.lane.job(start.job).name.clone(), start.attempt));
+                effects
+                    .not_repeated
+                    .push((self.lane.job(start.job).name.clone(), start.attempt.clone()));
             }
         }
         effects
@@ -231,14 +249,6 @@ impl InstanceState {
         let ended = self.close(BTreeMap::new());
         let events = ended.iter().map(|run| self.record_end(run, now)).collect();
         self.effects_of(events)
-    }
-
-    pub fn hear(&mut self, messages: &[SiblingMessage]) {
-        for message in messages {
-            if let SiblingMessage::ParentSucceeded(parent, successes) = message {
-                self.lane.parent_succeeded(parent, *successes);
-            }
-        }
     }
 
     /// When the next step is due, if nothing happens before.
@@ -282,13 +292,11 @@ impl InstanceState {
         let before = self.lane.job_state(run.job);
         let lacked_before = before.last_end.and(before.unavailable.clone());
         self.lane.ended(run.job, ending, now);
-        let state = self.lane.job_state(run.job);
         InstanceEvent::RunEnded(Box::new(RecordedEnd {
             run: run.clone(),
             job: self.lane.job(run.job).name.clone(),
             ending: ending.clone(),
-            retry_at: state.retry.map(|retry| retry.at),
-            successes: state.successes,
+            retry_at: self.lane.retry_after(run.job, &run.attempt),
             lacked_before,
             is_given_up: ending.outcome == Outcome::Lost && run.host != self.host,
         }))

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::stand_in;
-use crate::lane;
-use crate::model::{Ending, Job, JobKey, OpenRun, Outcome, PastRun, RunId, Successes};
+use crate::lane::{self, JobInput};
+use crate::model::{Ending, Job, JobKey, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
 use crate::store::{EndedRun, JobStateRow, Restoration, RestoreBasis, StoredJob};
 
@@ -16,7 +16,6 @@ pub struct RestorePlanner<'a> {
     jobs: HashMap<JobKey, StoredJob>,
     keys: HashMap<String, JobKey>,
     latest_runs: HashMap<JobKey, RunId>,
-    successes: HashMap<String, Successes>,
 }
 
 impl<'a> RestorePlanner<'a> {
@@ -26,14 +25,10 @@ impl<'a> RestorePlanner<'a> {
     ) -> Self {
         // Sorted so that, of jobs that have had one name, the present one wins.
         jobs.sort_by_key(|job| job.listed.present);
-        let successes = |job: &StoredJob| {
-            (job.listed.name.clone(), job.state.as_ref().map(|it| it.successes).unwrap_or_default())
-        };
         Self {
             settings,
             configured: settings.jobs.iter().map(|job| (&*job.name, job)).collect(),
             keys: jobs.iter().map(|job| (job.listed.name.clone(), job.listed.key)).collect(),
-            successes: jobs.iter().map(successes).collect(),
             jobs: jobs.into_iter().map(|job| (job.listed.key, job)).collect(),
             latest_runs,
         }
@@ -42,6 +37,7 @@ impl<'a> RestorePlanner<'a> {
     /// The runs come in order of id. `taken` has those of their ids that the database has a row for.
     pub fn next_part(&mut self, runs: Vec<PastRun>, taken: &HashSet<RunId>) -> Restoration {
         let (mut part, mut states) = (Restoration::default(), BTreeMap::new());
+        let mut requests_before = BTreeMap::new();
         for past in runs {
             // By its key if it has been renamed.
             let key = self.keys.get(&past.job).copied().unwrap_or(past.run.job);
@@ -81,16 +77,19 @@ impl<'a> RestorePlanner<'a> {
                 .configured
                 .get(&**name)
                 .map_or_else(|| stand_in(name.clone()), |job| Arc::clone(job));
-            let before = stored.state.take().unwrap_or_default();
-            let state = stored.state.insert(lane::replay(
-                job,
-                before,
-                &past,
-                start_is_stored,
-                &self.successes,
-            ));
-            self.successes.insert(name.clone(), state.successes);
-            states.insert(key, JobStateRow { job: key, state: (**state).clone(), next_due: None });
+            requests_before.entry(key).or_insert_with(|| stored.requests.clone());
+            let root = self.settings.pipelines.root_of(&job).clone();
+            let (state, requests) = (stored.state.take(), std::mem::take(&mut stored.requests));
+            let input = JobInput { key, job, state, requests, running: None, retired: false };
+            let (state, requests) = lane::replay(input, &root, &past, start_is_stored);
+            states.insert(key, JobStateRow { job: key, state: (*state).clone(), next_due: None });
+            (stored.state, stored.requests) = (Some(state), requests);
+        }
+        for (key, before) in requests_before {
+            let mut changes: BTreeMap<_, _> =
+                before.into_iter().map(|(id, _)| (id, None)).collect();
+            changes.extend(self.jobs[&key].requests.iter().map(|(id, it)| (*id, Some(it.clone()))));
+            part.requests.extend(changes.into_iter().map(|(id, request)| (key, id, request)));
         }
         Restoration { states: states.into_values().collect(), ..part }
     }

@@ -1,15 +1,18 @@
 //! The rows that decisions write: ends, skips, starts, the jobs' new state and the totals.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use chrono::NaiveDate;
 
 use super::endings::{self, EndedRun};
+use super::requests::{RequestChange, write_requests};
 use super::run_ids::{count_run_ids, next_run_id};
+use super::tasks::{TASK_COLUMNS, task_values};
 use super::transaction::{LATEST_RUN, Transaction, given};
 use super::values::{Param, params, to_json};
 use super::{Commit, NodeIdentity, totals};
-use crate::model::{Attempt, Cycle, Deadline, JobKey, JobState, RunLimits, Skip};
+use crate::model::{Attempt, Cycle, Deadline, JobKey, JobState, RunLimits, Skip, WaitCause};
 use crate::time::{Duration, Time};
 
 /// For a killed process to be gone, and for two clocks to run at different rates.
@@ -21,15 +24,17 @@ pub struct DecisionRows {
     pub skips: Vec<Skip>,
     pub starts: Vec<NewRun>,
     pub states: Vec<JobStateRow>,
+    pub requests: Vec<RequestChange>,
     /// Each with the day whose totals it adds to.
     pub cycles: Vec<(NaiveDate, Cycle)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct NewRun {
     pub job: JobKey,
     pub attempt: Attempt,
     pub limits: RunLimits,
+    pub waited_for: Option<WaitCause>,
 }
 
 impl NewRun {
@@ -54,6 +59,7 @@ pub(super) fn write(transaction: &mut Transaction, commits: &[&Commit], identity
     totals::add_runs(transaction, ended);
     totals::add_cycles(transaction, commits);
     write_states(transaction, commits.iter().flat_map(|commit| &commit.changes.states));
+    write_requests(transaction, commits.iter().flat_map(|commit| &commit.changes.requests));
     let origin = params![&*identity.node, &*identity.host, &*identity.boot];
     write_skips(transaction, commits, &origin);
     write_starts(transaction, commits, &origin);
@@ -83,39 +89,67 @@ fn write_skips(transaction: &mut Transaction, commits: &[&Commit], origin: &[Par
     for commit in commits {
         for skip in &commit.changes.skips {
             match latest.get(&skip.job).filter(|_| skip.continues) {
-                Some(&index) => rows[index].1.count += skip.count,
+                Some(&index) => {
+                    let row = &mut rows[index].1;
+                    row.count += skip.count;
+                    let window = &mut Arc::make_mut(&mut row.task).window;
+                    window.to = window.to.max(skip.task.window.to);
+                }
                 None => {
                     latest.insert(skip.job, rows.len());
-                    rows.push((commit, *skip));
+                    rows.push((commit, skip.clone()));
                 }
             }
         }
     }
     let (continued, new): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(_, skip)| skip.continues);
-    let continued =
-        continued.iter().map(|(commit, skip)| params![skip.job, skip.count, commit.now]);
-    let add = ("occurrences = occurrences + more, ended = at", "outcome = 'skipped'");
-    transaction.update_runs(("job, more, at", LATEST_RUN), add, continued);
+    let continued = continued
+        .iter()
+        .map(|(commit, skip)| params![skip.job, skip.count, commit.now, skip.task.window.to]);
+    let add = "occurrences = occurrences + more, ended = at,
+         window_first = case when latest > coalesce(window_to, scheduled)
+             then coalesce(window_first, window_to, scheduled) else window_first end,
+         window_to = case when latest > coalesce(window_to, scheduled) then latest else window_to end";
+    transaction.update_runs(
+        ("job, more, at, latest", LATEST_RUN),
+        (add, "outcome = 'skipped'"),
+        continued,
+    );
 
+    let columns = format!("job, instance, scheduled, occurrences, ended, reason, {TASK_COLUMNS}");
     let insert = format!(
-        "{} insert into lancio_stored_runs (company, id, node, host, boot, cause, attempt, outcome,
-             job, instance, scheduled, occurrences, ended, reason)
-         select $1, {}, $3, $4, $5, 'schedule', 0, 'skipped',
-             job, instance, scheduled, occurrences, ended, reason
-         from given {}",
-        given("job, instance, scheduled, occurrences, ended, reason"),
+        "{} insert into lancio_stored_runs (company, id, node, host, boot, cause, attempt, outcome, {columns})
+         select $1, {}, $3, $4, $5, 'schedule', 0, 'skipped', {columns} from given {}",
+        given(&columns),
         next_run_id(transaction.dialect),
         count_run_ids(transaction.dialect)
     );
-    let new = new.iter().map(|(commit, Skip { job, reason, first, count, .. })| {
-        params![*job, commit.fence.instance, *first, *count, commit.now, reason.to_string()]
+    let new = new.iter().map(|(Commit { fence, now, .. }, skip)| {
+        let [from, first, to, variant, task, params] = task_values(&skip.task);
+        let reason = skip.cause().unwrap_or_else(|| skip.reason.to_string());
+        params![
+            skip.job,
+            fence.instance,
+            skip.first,
+            skip.count,
+            *now,
+            reason,
+            from,
+            first,
+            to,
+            variant,
+            task,
+            params
+        ]
     });
     transaction.push_rows(&insert, origin, new);
 }
 
 fn write_starts(transaction: &mut Transaction, commits: &[&Commit], origin: &[Param]) {
     let dialect = transaction.dialect;
-    let columns = "job, instance, cause, scheduled, attempt, started, timeout_uptime, kill_uptime";
+    let columns = format!(
+        "job, instance, cause, scheduled, attempt, started, timeout_uptime, kill_uptime, waited_for, {TASK_COLUMNS}"
+    );
     let insert = format!(
         "{} insert into lancio_stored_runs
              (company, id, node, host, boot, outcome, {columns}, expires, may_expire)
@@ -132,11 +166,30 @@ fn write_starts(transaction: &mut Transaction, commits: &[&Commit], origin: &[Pa
     let starts =
         commits.iter().flat_map(|it| it.changes.starts.iter().map(move |start| (it, start)));
     let rows = starts.map(|(Commit { fence, now, uptime, .. }, start)| {
-        let Attempt { scheduled, number, trigger } = start.attempt;
+        let Attempt { scheduled, number, trigger, .. } = start.attempt;
+        let [from, first, to, variant, task, params] = task_values(&start.attempt.task);
         let deadline = Deadline::of(start.limits, *uptime);
         let (timeout, kill) = deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
-        let expiry = start.expires_after();
-        params![start.job, fence.instance, trigger, scheduled, number, *now, timeout, kill, expiry]
+        let (expiry, waited_for) =
+            (start.expires_after(), start.waited_for.as_ref().map(ToString::to_string));
+        params![
+            start.job,
+            fence.instance,
+            trigger,
+            scheduled,
+            number,
+            *now,
+            timeout,
+            kill,
+            waited_for,
+            from,
+            first,
+            to,
+            variant,
+            task,
+            params,
+            expiry
+        ]
     });
     transaction.push_rows(&insert, origin, rows);
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::cluster::NOTIFY;
 use super::controls::raise_revision;
 use super::dialect::Dialect;
+use super::requests::{BackfillChange, change_backfill};
 use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
@@ -32,6 +33,7 @@ pub struct ControlChange {
     #[expect(clippy::option_option, reason = "unchanged, unset or set")]
     pub heartbeat: Option<Option<Duration>>,
     pub counts: CommandCounts,
+    pub backfill: BackfillChange,
     pub answers: Vec<AnsweredCommand>,
 }
 
@@ -55,10 +57,15 @@ impl ControlChange {
 impl Store {
     /// Returns its id.
     pub async fn issue(&self, text: &CommandText, issued_by: &str) -> Result<i64> {
-        let insert = "insert into lancio_commands (company, command, target, argument, issued_by)
-             values ($1, $2, $3, $4, $5) returning id";
-        let CommandText { command, target, argument } = text.clone();
-        let values = params![command, target, argument, issued_by];
+        let CommandText { command, target, argument, params } = text.clone();
+        // A role, or a database, from the first release has no `params`.
+        let (column, value) = if params.is_some() { (", params", ", $6") } else { ("", "") };
+        let insert = &format!(
+            "insert into lancio_commands (company, command, target, argument, issued_by{column})
+             values ($1, $2, $3, $4, $5{value}) returning id"
+        );
+        let values =
+            params![command, target, argument, issued_by].into_iter().chain(params.map(Into::into));
         self.write(async |session| {
             if session.dialect == Dialect::Postgres {
                 session.query(&format!("select 1 from {NOTIFY}"), params!["command"]).await?;
@@ -129,16 +136,25 @@ impl Store {
         let first =
             unlocked.as_ref().map_or(i64::MIN, |ids| ids.first().copied().unwrap_or(i64::MAX));
         let (bytes, is_old) = match dialect {
-            Dialect::Sqlite => (
-                "cast(substr({}, 1, 500) as blob)",
-                "julianday('now') - julianday(issued_at) >= 1.0 / 24",
-            ),
+            Dialect::Sqlite => {
+                ("cast({} as blob)", "julianday('now') - julianday(issued_at) >= 1.0 / 24")
+            }
             Dialect::Postgres => {
-                ("convert_to(substr({}, 1, 500), 'UTF8')", "issued_at <= now() - interval '1 hour'")
+                ("convert_to({}, 'UTF8')", "issued_at <= now() - interval '1 hour'")
             }
         };
-        let texts = ["command", "target", "argument", "issued_by"];
-        let texts = texts.map(|name| format!("{} as {name}", bytes.replace("{}", name))).join(", ");
+        let longest = CommandText::LONGEST_PARAMS + 1;
+        let texts = [
+            ("command", 500),
+            ("target", longest),
+            ("argument", 500),
+            ("issued_by", 500),
+            ("params", longest),
+        ];
+        let cut = |(name, length)| {
+            format!("{} as {name}", bytes.replace("{}", &format!("substr({name}, 1, {length})")))
+        };
+        let texts = texts.map(cut).join(", ");
         let select = format!(
             "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
              where company = $1 and state = 'pending' and id >= $2 order by id limit $3"
@@ -156,7 +172,7 @@ impl Store {
 
     /// It is superseded if another node has answered one of them first.
     pub async fn change_controls(&self, change: &ControlChange, node: &str) -> Result<()> {
-        let ControlChange { switch_on, stopped, heartbeat, counts, answers } = change;
+        let ControlChange { switch_on, stopped, heartbeat, counts, backfill, answers } = change;
         let mut transaction = self.transaction();
         let update = "update lancio_stored_companies
              set last_answer = $2, switch_on = coalesce($3, switch_on),
@@ -183,6 +199,7 @@ impl Store {
                 params![id, stopped],
             );
         }
+        change_backfill(&mut transaction, backfill);
         answer(&mut transaction, answers.iter());
         self.submit(&transaction).await.map(drop)
     }
@@ -228,14 +245,14 @@ pub(super) fn answer<'a>(
 }
 
 fn read_pending(row: &Row) -> Result<PendingCommand> {
-    let command = row.foreign_text("command")?.unwrap_or_default();
     Ok(PendingCommand {
         id: row.get("id")?,
-        text: CommandText::new(
-            &command,
-            row.foreign_text("target")?,
-            row.foreign_text("argument")?,
-        ),
+        text: CommandText {
+            command: row.foreign_text("command")?.unwrap_or_default(),
+            target: row.foreign_text("target")?,
+            argument: row.foreign_text("argument")?,
+            params: row.foreign_text("params")?,
+        },
         issued_by: row.foreign_text("issued_by")?,
         is_an_hour_old: row.get("is_old")?,
     })

@@ -48,7 +48,7 @@ impl Commit {
             id,
             job: start.job,
             instance: self.fence.instance,
-            attempt: start.attempt,
+            attempt: start.attempt.clone(),
             started: self.now,
             node: identity.node.clone(),
             host: identity.host.clone(),

@@ -34,6 +34,14 @@ impl Dialect {
         }
     }
 
+    /// A condition: the column is among the query's results. Given a list, PostgreSQL looks each up.
+    pub fn is_among_rows(self, column: &str, query: &str) -> String {
+        match self {
+            Self::Sqlite => format!("{column} in ({query})"),
+            Self::Postgres => format!("{column} = any(array({query}))"),
+        }
+    }
+
     pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Param {
         let list = ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",");
         Param::from(match self {

@@ -2,6 +2,7 @@
 
 use chrono::NaiveDate;
 
+use super::tasks::values_or_null;
 use super::transaction::Transaction;
 use super::values::{params, to_json};
 use super::{Result, Store, StoreError};
@@ -75,7 +76,7 @@ const SET_END: &str = "(company, id) do update
     set outcome = excluded.outcome, started = excluded.started, ended = excluded.ended,
         exit_code = excluded.exit_code, signal = excluded.signal, records = excluded.records,
         reason = excluded.reason, output_bytes = excluded.output_bytes, day = excluded.day,
-        cpu = excluded.cpu, peak_memory = excluded.peak_memory, waiting = null";
+        cpu = excluded.cpu, peak_memory = excluded.peak_memory, outputs = excluded.outputs, waiting = null";
 
 /// An upsert does what an update with a join would, and finds each row by its key whatever the
 /// planner's statistics say.
@@ -102,13 +103,13 @@ fn write<'a>(
     let upsert = format!(
         "insert into lancio_stored_runs as runs (company, id, job, instance, node, host, boot, cause,
              scheduled, attempt, outcome, started, ended, exit_code, signal, records, reason, output_bytes, day,
-             cpu, peak_memory)
+             cpu, peak_memory, outputs)
          {{rows}}
          on conflict {on_conflict}"
     );
     let rows = ended.into_iter().map(|ended| {
         let (EndedRun { run, ending, .. }, day) = (ended.clone(), ended.counted_day());
-        let Attempt { scheduled, number, trigger } = run.attempt;
+        let Attempt { scheduled, number, trigger, .. } = run.attempt;
         params![
             run.id,
             run.job,
@@ -129,7 +130,8 @@ fn write<'a>(
             ending.output_bytes,
             day,
             ending.usage.map(|usage| usage.cpu),
-            ending.usage.map(|usage| usage.peak_memory)
+            ending.usage.map(|usage| usage.peak_memory),
+            values_or_null(&ending.outputs)
         ]
     });
     transaction.push_rows(&upsert, &[], rows);

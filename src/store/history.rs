@@ -4,10 +4,12 @@
 //! equality, PostgreSQL walks all runs by id once its statistics see just one job.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use super::tasks::read_attempt;
 use super::values::{Row, params};
 use super::{Result, Store};
-use crate::model::{Ending, InstanceId, JobKey, Outcome, RunId, Trigger, Usage};
+use crate::model::{Ending, InstanceId, JobKey, NamedValues, Outcome, RunId, Task, Trigger, Usage};
 use crate::time::{Duration, Time};
 
 /// A job's usual duration is the mean of the successes among so many of its latest runs.
@@ -51,6 +53,9 @@ pub struct RunRow {
     pub reason: Option<String>,
     pub usage: Option<Usage>,
     pub output_is_pruned: bool,
+    pub task: Arc<Task>,
+    pub outputs: NamedValues,
+    pub waited_for: Option<String>,
 }
 
 impl Store {
@@ -180,14 +185,27 @@ impl RunRow {
             reason: waiting.or(row.maybe("reason")?),
             usage: usage.map(|(cpu, peak_memory)| Usage { cpu, peak_memory }),
             output_is_pruned: row.maybe::<u64>("output_bytes")?.is_none(),
+            task: read_attempt(row)?.task,
+            outputs: row.json_or_default("outputs"),
+            waited_for: row.added("waited_for")?,
         })
     }
 
     /// The row as it will read once this ending is stored.
     #[must_use]
     pub fn with(self, ending: Ending) -> Self {
-        let Ending { outcome, started, ended, exit_code, signal, records, reason, usage, .. } =
-            ending;
+        let Ending {
+            outcome,
+            started,
+            ended,
+            exit_code,
+            signal,
+            records,
+            reason,
+            usage,
+            outputs,
+            ..
+        } = ending;
         Self {
             outcome,
             started: Some(started),
@@ -197,6 +215,7 @@ impl RunRow {
             records,
             reason,
             usage,
+            outputs,
             ..self
         }
     }

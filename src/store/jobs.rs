@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use super::listing::{self, JobSelection};
+use super::requests::read_requests;
 use super::session::Session;
+use super::tasks::read_attempt;
 use super::values::{Row, params};
 use super::{RegisteredJob, Result, Store, StoreError};
 use crate::model::{
-    Attempt, Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, RunId, Successes,
+    Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, Request, RequestId, RunId,
 };
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,7 @@ pub struct StoredJob {
     pub state: Option<Box<JobState>>,
     pub is_unreadable: bool,
     pub open: Option<Box<StoredRun>>,
+    pub requests: Vec<(RequestId, Request)>,
 }
 
 /// An open run.
@@ -80,11 +83,13 @@ pub(super) async fn read_jobs(
     which: JobSelection,
 ) -> Result<Vec<StoredJob>> {
     let mut open = open_runs(session).await?;
+    let mut requests = read_requests(session, which).await?;
     let state = "(select state from lancio_stored_places where company = $1 and job = jobs.job)";
     let complete = |listed: RegisteredJob, state: Option<String>| {
         let state = state.map(|json| serde_json::from_str(&json)).transpose();
         let (is_unreadable, open) = (state.is_err(), open.remove(&listed.key).transpose()?);
-        Ok(StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open })
+        let requests = requests.remove(&listed.key).unwrap_or_default();
+        Ok(StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open, requests })
     };
     listing::read(session, which, state, complete).await?.into_iter().collect()
 }
@@ -121,29 +126,11 @@ fn read_open_run(row: &Row) -> Result<OpenRun> {
         id: row.get("id")?,
         job: row.get("job")?,
         instance: row.get("instance")?,
-        attempt: Attempt {
-            scheduled: row.get("scheduled")?,
-            number: row.get("attempt")?,
-            trigger: row.get("cause")?,
-        },
+        attempt: read_attempt(row)?,
         started: row.get("started")?,
         node: row.get("node")?,
         host: row.get("host")?,
         boot: row.get("boot")?,
         deadline: deadline.map(|(timeout, kill)| Deadline { timeout, kill }),
     })
-}
-
-pub(super) async fn successes(
-    session: &mut Session,
-    names: &[String],
-) -> Result<HashMap<String, Successes>> {
-    let select =
-        "select name, state from lancio_stored_jobs join lancio_stored_places using (company, job)
-         where company = $1 and present = 1 and name in ({list})";
-    let rows =
-        session.query_each(select, names.iter().map(|name| name.as_str().into()).collect()).await?;
-    let read =
-        |row: &Row| Ok((row.get("name")?, row.json_or_default::<JobState>("state").successes));
-    rows.iter().map(read).collect()
 }

@@ -1,11 +1,12 @@
 //! Finds and removes old runs and output. The searches use the reading connection and the
 //! removals are small, so that neither holds up a start.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::values::{Row, params};
 use super::{Result, Store};
 use crate::model::{Outcome, RunId};
+use crate::pipeline::NeededHistory;
 use crate::time::Time;
 
 const BATCH: i64 = 128;
@@ -42,6 +43,32 @@ impl Store {
         let values = params![cutoff, ended, run, ALWAYS_KEPT - 1, BATCH, host];
         self.read(async |session| session.query(select, values).await?.iter().map(read).collect())
             .await
+    }
+
+    /// Those of the runs that no waiting window can need.
+    pub async fn unneeded_runs(
+        &self,
+        runs: &[PrunableRun],
+        needed: &HashMap<&str, NeededHistory>,
+    ) -> Result<Vec<PrunableRun>> {
+        let mut spared = HashSet::new();
+        if needed.values().any(|needed| *needed != NeededHistory::default()) {
+            let rows = self.read(async |session| {
+                let select = format!(
+                    "select runs.id, name, coalesce(window_to, scheduled) as window_end
+                     from lancio_stored_runs as runs join lancio_stored_jobs using (company, job)
+                     where company = $1 and {}",
+                    session.dialect.is_among_ids("runs.id")
+                );
+                session.query(&select, [session.dialect.ids(runs.iter().map(|it| it.run.0))]).await
+            });
+            for row in rows.await? {
+                let (run, name, to): (_, String, _) =
+                    (row.get("id")?, row.get("name")?, row.get("window_end")?);
+                spared.extend(needed.get(&*name).is_some_and(|it| it.has(run, to)).then_some(run));
+            }
+        }
+        Ok(runs.iter().copied().filter(|it| !spared.contains(&it.run)).collect())
     }
 
     pub async fn delete_runs(&self, runs: &[PrunableRun]) -> Result<()> {

@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use super::changes::write_states;
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
+use super::requests::{RequestChange, write_requests};
 use super::run_ids::{self, highest_run_id};
+use super::tasks::write_tasks;
 use super::transaction::{LATEST_RUN, given};
 use super::values::{Row, params};
 use super::{EndedRun, JobStateRow, Result, Store, StoredJob, endings, totals};
@@ -28,6 +30,7 @@ pub struct Restoration {
     pub missing_ended: Vec<EndedRun>,
     pub missing_open: Vec<OpenRun>,
     pub states: Vec<JobStateRow>,
+    pub requests: Vec<RequestChange>,
     /// Of each job that it concerns, the latest run that the database had before.
     pub follows: BTreeMap<JobKey, RunId>,
 }
@@ -83,7 +86,8 @@ impl Store {
 
     /// It is superseded if another host has run one of its jobs since the basis was read.
     pub async fn restore(&self, restoration: &Restoration) -> Result<()> {
-        let Restoration { closed, missing_ended, missing_open, states, follows } = restoration;
+        let Restoration { closed, missing_ended, missing_open, states, requests, follows } =
+            restoration;
         let mut transaction = self.transaction();
         transaction.lock_company();
         transaction.raise_every_epoch();
@@ -97,13 +101,14 @@ impl Store {
         endings::insert(&mut transaction, missing_ended);
         totals::add_runs(&mut transaction, closed.iter().chain(missing_ended));
         write_states(&mut transaction, states);
+        write_requests(&mut transaction, requests.iter());
         let insert =
             "insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause,
                  scheduled, attempt, started, timeout_uptime, kill_uptime, outcome)
              {rows} on conflict do nothing";
         let rows = missing_open.iter().cloned().map(|run| {
             let OpenRun { id, job, instance, attempt, started, node, host, boot, deadline } = run;
-            let Attempt { scheduled, number, trigger } = attempt;
+            let Attempt { scheduled, number, trigger, .. } = attempt;
             let (timeout, kill) =
                 deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
             params![
@@ -112,6 +117,7 @@ impl Store {
             ]
         });
         transaction.push_rows(insert, &[], rows);
+        write_tasks(&mut transaction, missing_ended.iter().map(|it| &it.run).chain(missing_open));
         self.submit(&transaction).await.map(drop)
     }
 

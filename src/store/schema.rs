@@ -69,6 +69,12 @@ pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
 }
 
 impl Store {
+    /// Whether a node of the first release may still hold an instance.
+    pub async fn may_have_first_release(&self) -> Result<bool> {
+        let select = "select 1 from lancio_schema where version < 0";
+        self.read(async |session| Ok(session.query_one(select, []).await?.is_some())).await
+    }
+
     /// Shuts out the first release, unless a node of it may be alive.
     pub(super) async fn require_current_schema(&self, now: Time) -> Result<()> {
         if self.requires_current_schema.load(Ordering::Relaxed) {

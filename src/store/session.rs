@@ -192,6 +192,19 @@ impl Session {
         Ok(rows)
     }
 
+    /// Runs `sql` with a query of the rows in place of its `{rows}`. The company comes first in each.
+    pub async fn query_rows<const N: usize>(
+        &mut self,
+        sql: &str,
+        rows: impl IntoIterator<Item = [Param; N]>,
+    ) -> Result<Vec<Row>> {
+        let mut found = Vec::new();
+        for RowBatch { sql, rows, .. } in batches(self.dialect, sql, rows) {
+            found.extend(self.query(&sql, [rows]).await?);
+        }
+        Ok(found)
+    }
+
     /// Defers `sql` with the rows in place of its `{rows}`. The company comes first in each.
     pub async fn insert<const N: usize>(
         &mut self,

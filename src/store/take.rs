@@ -1,18 +1,16 @@
 //! Takes an instance: ends every earlier fence, and reads all that its lane starts from.
 
-use std::collections::HashMap;
-
 use super::cluster::lease_of;
 use super::daemons::ENROLMENT;
 use super::instances::{refuse_other_host, require_no_other_host};
-use super::jobs::{read_jobs, successes};
+use super::jobs::read_jobs;
 use super::listing::JobSelection;
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::values::params;
 use super::{NodeIdentity, Result, Store, StoreError, StoredJob};
 use crate::lease::{self, TakeoverAnswer};
-use crate::model::{InstanceEvent, InstanceId, LaneState, RunId, Successes};
+use crate::model::{InstanceEvent, InstanceId, LaneState, RunId};
 use crate::time::Time;
 
 /// The right to store an instance's next commit.
@@ -40,8 +38,6 @@ pub enum InstanceAccess {
 
 pub struct TakeRequest<'a> {
     pub instance: InstanceId,
-    /// The jobs that its own come `after`.
-    pub parents: &'a [String],
     pub only_to_borrow: bool,
     /// Whether this node has seen that one stop renewing its lease.
     pub is_silent: &'a dyn Fn(&str) -> bool,
@@ -60,13 +56,6 @@ pub struct StoredInstance {
     pub switch_on: bool,
     pub stopped: bool,
     pub jobs: Vec<StoredJob>,
-    pub dependencies: Dependencies,
-}
-
-/// What an instance needs to know about jobs that other instances look after.
-#[derive(Default)]
-pub struct Dependencies {
-    pub parents: HashMap<String, Successes>,
     /// Runs that it started, and whose jobs have moved away since.
     pub slots_lent: usize,
 }
@@ -101,14 +90,14 @@ impl Store {
                 switch_on: row.get("switch_on")?,
                 stopped: row.get("stopped")?,
                 jobs: read_jobs(session, JobSelection::On(id)).await?,
-                dependencies: read_dependencies(session, id, request.parents).await?,
+                slots_lent: slots_lent(session, id).await?,
             })
         })
         .await
     }
 
-    pub async fn dependencies(&self, id: InstanceId, parents: &[String]) -> Result<Dependencies> {
-        self.read(async |session| read_dependencies(session, id, parents).await).await
+    pub async fn slots_lent(&self, id: InstanceId) -> Result<usize> {
+        self.read(async |session| slots_lent(session, id).await).await
     }
 
     async fn raise_epoch(
@@ -192,13 +181,8 @@ async fn look(
     Ok(Ok((access, row.get("epoch")?)))
 }
 
-async fn read_dependencies(
-    session: &mut Session,
-    id: InstanceId,
-    parents: &[String],
-) -> Result<Dependencies> {
+async fn slots_lent(session: &mut Session, id: InstanceId) -> Result<usize> {
     let lent = "select 1 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job)
          where company = $1 and outcome = 'running' and runs.instance = $2 and jobs.instance <> $2";
-    let slots_lent = session.query(lent, params![id]).await?.len();
-    Ok(Dependencies { parents: successes(session, parents).await?, slots_lent })
+    Ok(session.query(lent, params![id]).await?.len())
 }

@@ -7,7 +7,7 @@ use sqlx::Row as _;
 use sqlx::any::AnyRow;
 
 use super::{Result, StoreError};
-use crate::model::{InstanceId, JobKey, Outcome, RunId, Trigger};
+use crate::model::{InstanceId, JobKey, Outcome, RequestQueue, RunId, Trigger};
 use crate::time::{Duration, Time};
 
 /// A null has a type too, since PostgreSQL insists.
@@ -121,6 +121,7 @@ column!(
 column!(String, Text(String), String::from, Some);
 column!(Outcome, Text(String), |outcome| outcome.to_string(), |raw| raw.parse().ok());
 column!(Trigger, Text(String), |trigger| trigger.to_string(), |raw| raw.parse().ok());
+column!(RequestQueue, Text(String), |queue| queue.to_string(), |raw| raw.parse().ok());
 column!(chrono::NaiveDate, Text(String), |day| day.to_string(), |raw| raw.parse().ok());
 
 pub(super) fn to_json(value: &impl Serialize) -> Param {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::access::Authentication;
-use super::{AccessLevel, HttpError, WebState, pages};
+use super::{AccessLevel, HttpError, LARGEST_BODY, WebState, pages};
 use crate::model::{CommandText, Instruction};
 use crate::store::CommandAnswer;
 
@@ -23,6 +23,7 @@ pub(super) struct CommandForm {
     command: String,
     target: Option<String>,
     argument: Option<String>,
+    params: Option<serde_json::Value>,
     /// The form key, from a page.
     #[serde(default)]
     key: String,
@@ -72,15 +73,26 @@ async fn give(
     request: &HttpRequest,
     site: &WebState,
     authentication: Authentication,
-    CommandForm { command, target, argument, key }: CommandForm,
+    CommandForm { command, target, argument, params, key }: CommandForm,
 ) -> Result<(i64, Instruction), HttpError> {
     if authentication.access != AccessLevel::Full {
         return Err(HttpError::forbidden("the read-only token changes nothing"));
     } else if authentication.is_by_cookie {
         authentication.check_form(site, &key)?;
     }
-    let (text, settings) = (CommandText { command, target, argument }, site.settings());
+    if [Some(&command), target.as_ref(), argument.as_ref()]
+        .into_iter()
+        .flatten()
+        .map(String::len)
+        .sum::<usize>()
+        > LARGEST_BODY
+    {
+        return Err(HttpError::too_large("the limit for a command without its params is 4 KiB"));
+    }
+    let params = params.map(|params| params.to_string());
+    let (text, settings) = (CommandText { command, target, argument, params }, site.settings());
     let instruction = text.parse().map_err(HttpError::bad)?;
+    settings.check_values(&instruction).map_err(HttpError::bad)?;
     if text.target.as_ref().is_some_and(|target| target.contains('\0')) {
         return Err(HttpError::bad("no name holds a NUL"));
     }

@@ -39,6 +39,10 @@ impl HttpError {
         Self::new(StatusCode::NOT_FOUND, cause)
     }
 
+    pub fn too_large(cause: impl Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
+    }
+
     pub fn unavailable(cause: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }

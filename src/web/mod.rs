@@ -29,6 +29,7 @@ use tokio::sync::watch;
 pub use server::{WebListener, WebServer, last_address};
 pub use tokens::{AccessLevel, AccessTokens};
 
+use crate::model::CommandText;
 use crate::settings::Settings;
 use crate::store::Store;
 use error::HttpError;
@@ -90,7 +91,9 @@ fn routes(config: &mut ServiceConfig) {
         .app_data(web::QueryConfig::default().error_handler(HttpError::unreadable))
         .app_data(web::PathConfig::default().error_handler(HttpError::unreadable))
         .app_data(
-            web::JsonConfig::default().limit(LARGEST_BODY).error_handler(HttpError::unreadable),
+            web::JsonConfig::default()
+                .limit(LARGEST_BODY + CommandText::LONGEST_PARAMS)
+                .error_handler(HttpError::unreadable),
         )
         .app_data(web::FormConfig::default().limit(LARGEST_BODY))
         .service(web::resource("/healthz").get(api::healthz).head(api::healthz))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::snapshot::{SiteSnapshot, StoreReports};
-use crate::plan::{self, RunInProgress};
+use crate::plan::RunInProgress;
 use crate::report::forecast::{Forecast, forecast};
 use crate::report::history;
 use crate::store::{HistoryFilter, RunRow, Store};
@@ -54,9 +54,11 @@ impl TimelineData {
             !is_open && run.ended.is_some() && run.started <= Some(now)
         });
 
-        let (underway, mut lanes) = (scheduler.underway(measured, now), scheduler.lanes.clone());
-        let until = plan::horizon(&mut lanes, underway.clone(), measured, now, now + REACH);
-        let forecast = forecast(settings, scheduler.clone(), measured, now, (now, until)).ok();
+        let (underway, mut scheduler) = (scheduler.underway(measured, now), scheduler.clone());
+        let forecast = scheduler.read_history(settings, store, now).await.ok().and_then(|()| {
+            let until = scheduler.clone().into_plan(measured, |_| true, now).horizon(now + REACH);
+            forecast(settings, scheduler, measured, now, (now, until)).ok()
+        });
         Self { snapshot, past, past_from, underway, forecast }
     }
 }

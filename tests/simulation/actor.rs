@@ -29,6 +29,7 @@ enum Stage {
     Unread,
     Read(StoredInstance),
     Ready(InstanceState),
+    Consulted(InstanceState, StepInput),
     Decided(InstanceState, Arc<Commit>),
     Committed(InstanceState, Arc<Commit>, OpenedRuns),
     Idle(InstanceState),
@@ -90,34 +91,30 @@ impl Actor {
             Stage::Idle(_) | Stage::Read(_) if !Arc::ptr_eq(&self.settings, &node.settings) => {
                 Stage::Unread
             }
+            Stage::Ready(state) => self.consult(state, node, host, link)?,
             Stage::Idle(mut state) => {
-                match state.must_reread(&self.input, &context, |id| node.running.contains(&id)) {
+                match state.must_reread(&self.input, &context) {
                     RereadScope::Everything => return Ok(Stage::Unread),
-                    RereadScope::Dependencies => {
-                        state.update_dependencies(link.read(|store| store.dependencies(id))?)
+                    RereadScope::SlotsLent => {
+                        state.lane.set_slots_lent(link.read(|store| store.slots_lent(id))?)
                     }
                     RereadScope::Nothing => {}
                 }
-                self.input.store_may_have_changed = false;
-                Stage::Ready(state)
+                self.consult(state, node, host, link)?
             }
             Stage::Unread => {
                 (self.settings, self.input.store_may_have_changed) = (node.settings.clone(), false);
                 Stage::Read(node.take(id, false, link)?)
             }
             Stage::Read(stored) => {
-                let (state, effects) = node.load(stored, host);
+                let (state, mut effects) = node.load(stored, host);
+                effects.messages.retain(|_| !link.store.loses_events);
                 self.watched.retain(|run, _| state.local_runs.contains_key(run));
                 self.act(&state, effects, host);
                 Stage::Ready(state)
             }
-            Stage::Ready(mut state) => {
-                let kept = StepInput {
-                    endings: self.input.endings.clone(),
-                    store_may_have_changed: self.input.store_may_have_changed,
-                    ..StepInput::default()
-                };
-                match state.step(std::mem::replace(&mut self.input, kept), &context) {
+            Stage::Consulted(mut state, input) => {
+                match state.step(input, &context) {
                     Some(StepWrite::Commit(commit)) => return Ok(Stage::Decided(state, commit)),
                     Some(StepWrite::Report(ended)) => link.write(move |store| {
                         store.report(id, ended);
@@ -138,6 +135,19 @@ impl Actor {
                 if steps_again { Stage::Ready(state) } else { self.rest(state) }
             }
         })
+    }
+
+    fn consult(
+        &mut self,
+        mut state: InstanceState,
+        node: &SimulatedNode,
+        host: &Host,
+        link: &mut Link,
+    ) -> Result<Stage> {
+        let kept = StepInput { endings: self.input.endings.clone(), ..StepInput::default() };
+        let mut input = std::mem::replace(&mut self.input, kept);
+        node.consult(&mut state, &mut input, host, link)?;
+        Ok(Stage::Consulted(state, input))
     }
 
     fn rest(&mut self, state: InstanceState) -> Stage {

@@ -3,27 +3,33 @@
 use std::collections::BTreeSet;
 
 use crate::lease;
-use crate::model::{Job, JobKey, MissedPolicy, Outcome};
+use crate::model::{Job, JobKey, MissedPolicy, Origin, Outcome, Trigger};
 use crate::time::{Duration, Time};
 
+use super::pipelines;
 use super::store::Store;
-use super::witness::{assert_each_success_is_followed, words};
+use super::witness::words;
 use super::world::World;
 
 /// Longer than any job's interval with a wait for its turn.
-const LATELY: Duration = Duration::seconds(60);
+pub const LATELY: Duration = Duration::seconds(120);
 
 pub fn conclude(world: &World) {
     assert_results_are_true(world);
     for (job, key) in world.file.jobs.iter().zip((0..).map(JobKey)) {
         let has_run_lately = |(it, at): &(JobKey, Time)| *it == key && *at > world.now - LATELY;
-        assert!(world.witness.begun.values().any(has_run_lately), "{} has stalled", job.name);
+        let is_idle = pipelines::needs_a_failure(&world.file, job);
+        assert!(
+            is_idle || world.witness.begun.values().any(has_run_lately),
+            "{} has stalled",
+            job.name
+        );
         if job.schedule.is_timed() {
             assert_accounted_for(job, key, &world.store);
         }
     }
     assert_settled(&world.store);
-    assert_each_success_is_followed(&world.store, world.now - LATELY);
+    pipelines::conclude(world);
     assert_each_end_is_alerted(world);
     assert!(world.store.pending.is_empty(), "not answered: {:?}", world.store.pending);
     let unleased = &world.store.starts_without_lease;
@@ -56,8 +62,13 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
     let following = |time: &Time| job.schedule.next(seen, *time);
     let from = |first| std::iter::successors(first, following);
 
-    let runs = store.runs().filter(|run| run.job == key && run.attempt.number == 1);
-    let skips = ledger.skips.iter().filter(|skip| skip.first > ledger.owed_after);
+    let runs = store.runs().filter(|run| {
+        run.job == key && run.attempt.number == 1 && run.attempt.trigger == Trigger::Schedule
+    });
+    let skips = ledger
+        .skips
+        .iter()
+        .filter(|skip| skip.first > ledger.owed_after && skip.task.origin == Origin::Schedule);
     let skipped =
         skips.flat_map(|skip| from(Some(skip.first)).take(skip.count.try_into().unwrap()));
     let mut settled = BTreeSet::new();

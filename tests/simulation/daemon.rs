@@ -9,9 +9,12 @@ use super::network::Link;
 use super::node::SimulatedNode;
 use super::store::Store;
 use crate::lease::{self, InstanceHolding, Lease};
-use crate::model::InstanceId;
+use crate::model::{InstanceId, Instruction};
+use crate::pipeline::at_once;
 use crate::settings::Settings;
-use crate::step::{CommandBatch, RoutedCommand, StepInput, StepWrite};
+use crate::step::{
+    CommandBatch, RoutedCommand, StepInput, StepWrite, plan_backfill, start_backfill,
+};
 use crate::store::Result;
 
 const TICKS_PER_HEARTBEAT: u32 = 5;
@@ -113,6 +116,18 @@ impl Daemon {
             &HashMap::new(),
             &BTreeSet::new(),
         );
+        if let Some((command, Instruction::Backfill(order))) =
+            batch.last.filter(|_| batch.jobs.is_empty())
+        {
+            let (settings, now) = (&self.node.settings, host.clock);
+            let graph = settings.graph_with(&order.jobs);
+            let plan = link.read(|store| {
+                at_once(plan_backfill(&store.records, (settings, &graph), &order, now))
+            })?;
+            let change =
+                plan.map(|plan| start_backfill(&plan, command.id, now).0).unwrap_or_default();
+            link.write(move |store| store.start_backfill(command.id, &change))?;
+        }
         for (id, orders) in batch.jobs {
             match self.actors.get_mut(&id).filter(|actor| actor.is_holder()) {
                 Some(actor) => actor.input.commands = orders,
@@ -140,7 +155,8 @@ impl Daemon {
             }
         };
         act(effects, host);
-        let input = StepInput { commands, ..StepInput::default() };
+        let mut input = StepInput { commands, ..StepInput::default() };
+        self.node.consult(&mut state, &mut input, host, link)?;
         if let Some(StepWrite::Commit(commit)) = state.step(input, &self.node.context(id, host)) {
             let opened = self.node.commit(&commit, link)?;
             act(state.committed(&commit, &opened, &self.node.identity), host);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::model::{CommandText, PendingCommand};
 use crate::settings::Settings;
-use crate::time::{Duration, Time};
+use crate::time::{Duration, Time, Zone};
+use fastrand::Rng;
 
 use super::daemon::Daemon;
 use super::file;
@@ -26,9 +27,10 @@ enum Fault {
     EditFile,
     Reload,
     Command,
+    Prune,
 }
 
-const FAULTS: [Fault; 13] = [
+const FAULTS: [Fault; 15] = [
     Fault::KillDaemon,
     Fault::KillKeeper,
     Fault::KillBoth,
@@ -42,6 +44,8 @@ const FAULTS: [Fault; 13] = [
     Fault::EditFile,
     Fault::Reload,
     Fault::Command,
+    Fault::Command,
+    Fault::Prune,
 ];
 
 impl World {
@@ -84,15 +88,17 @@ impl World {
             Fault::StoreOutage => self.store_away_until = self.now + lasts / 2,
             Fault::SetClock => site.skew = Duration::milliseconds(dice.i64(-60_000..60_000)),
             Fault::EditFile => {
-                self.file = file::edited(&self.file, dice);
+                let before = self.file.clone();
+                self.file = file::edited(&before, dice);
+                self.is_rescheduled |=
+                    before.jobs.iter().zip(&self.file.jobs).any(|(a, b)| a.schedule != b.schedule);
                 site.reload(&self.file);
             }
             Fault::Reload => site.reload(&self.file),
+            Fault::Prune => self.store.prune(&site.file.pipelines),
             Fault::Command => {
-                // A triggered run of a timed job would look like an occurrence to the audit.
-                let job = dice.choice(&self.file.jobs).unwrap();
-                let command = if job.schedule.is_timed() { "export-all" } else { "trigger" };
-                let text = CommandText::new(command, Some(job.name.clone()), None);
+                let text = any_command(&self.file, self.now, dice);
+                self.faults.last_mut().unwrap().push_str(&format!(": {text:?}"));
                 let id = i64::try_from(self.faults.len()).unwrap();
                 self.store.pending.insert(
                     id,
@@ -120,6 +126,24 @@ impl World {
             }
         }
     }
+}
+
+fn any_command(file: &Settings, now: Time, dice: &mut Rng) -> CommandText {
+    let job = dice.choice(&file.jobs).unwrap().name.clone();
+    let past = Zone::UTC.rfc3339(now - seconds(dice, 0..120));
+    let (command, argument) = match dice.u8(..8) {
+        0 => ("export-all", None),
+        1 => ("trigger", Some(format!("for {past}"))),
+        2 => (
+            "backfill",
+            Some(format!("from {past}, to 2100-01-01{}", if dice.bool() { ", redo" } else { "" })),
+        ),
+        3 => ("trigger", Some("only".into())),
+        _ => ("trigger", None),
+    };
+    let params = (command == "trigger" && dice.u8(..4) == 0)
+        .then(|| format!(r#"{{"shop": {}}}"#, dice.u8(..3)));
+    CommandText { params, ..CommandText::new(command, Some(job), argument) }
 }
 
 impl Site {

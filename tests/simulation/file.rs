@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Concurrency, Instance, InstanceId, Job, MissedPolicy, OverlapPolicy, RunLimits,
+    Concurrency, Instance, InstanceId, Job, MissedPolicy, OverlapPolicy, Parameter, RunLimits,
+    StepCondition, ValueRule,
 };
 use crate::schedule::{IntervalSchedule, Schedule, Standby};
 use crate::settings::{self, Settings, SettingsOverrides};
@@ -35,7 +36,7 @@ pub fn first(blank: &Settings, hosts: usize, dice: &mut Rng) -> Arc<Settings> {
         }
     }
     file.jobs = (0..JOBS).map(|number| Arc::new(job(number, &file, dice))).collect();
-    Arc::new(file)
+    with_graph(file)
 }
 
 /// Moves a job, reschedules it or changes its timeout.
@@ -43,22 +44,44 @@ pub fn edited(file: &Settings, dice: &mut Rng) -> Arc<Settings> {
     let mut edited = file.clone();
     let job = Arc::make_mut(&mut edited.jobs[dice.usize(..JOBS)]);
     match dice.u8(..4) {
-        0 => job.schedule = grid(dice),
+        0 => (job.schedule, job.when) = (grid(dice), StepCondition::Success),
         1 => job.limits = limits(dice),
         _ => job.instance = any_instance(file, dice),
     }
-    Arc::new(edited)
+    with_graph(edited)
+}
+
+fn with_graph(mut file: Settings) -> Arc<Settings> {
+    file.pipelines = file.graph_with(&[]).into();
+    Arc::new(file)
 }
 
 fn job(number: usize, file: &Settings, dice: &mut Rng) -> Job {
+    use StepCondition::{Always, Failure, Success};
+    let schedule = match dice.u8(..8) {
+        0 => Schedule::Cooldown(seconds(dice, 3..15)),
+        1..=4 if number > 0 => Schedule::After(
+            (0..dice.u8(1..=3)).map(|_| format!("job-{}", dice.usize(..number))).collect(),
+        ),
+        _ => grid(dice),
+    };
+    let is_step = !schedule.parents().is_empty();
+    let shop = Parameter {
+        name: "shop".into(),
+        description: None,
+        default: Some("0".into()),
+        rule: ValueRule::Integer { min: None, max: None },
+    };
     Job {
         name: format!("job-{number}"),
         instance: any_instance(file, dice),
-        schedule: match dice.u8(..6) {
-            0 => Schedule::Cooldown(seconds(dice, 3..15)),
-            1 | 2 if number > 0 => Schedule::After(vec![format!("job-{}", dice.usize(..number))]),
-            _ => grid(dice),
+        when: if is_step {
+            dice.choice([Success, Success, Success, Success, Always, Failure]).unwrap()
+        } else {
+            Success
         },
+        params: if is_step { Vec::new() } else { vec![shop] },
+        schedule,
         missed: dice.choice([MissedPolicy::Once, MissedPolicy::Skip, MissedPolicy::All]).unwrap(),
         overlap: dice.choice([OverlapPolicy::Skip, OverlapPolicy::Queue]).unwrap(),
         retries: dice.u32(..3),
@@ -73,7 +96,7 @@ fn any_instance(file: &Settings, dice: &mut Rng) -> InstanceId {
 }
 
 fn grid(dice: &mut Rng) -> Schedule {
-    let interval = Interval::Elapsed(seconds(dice, 12..25));
+    let interval = Interval::Elapsed(seconds(dice, 12..25) * dice.choice([1, 1, 1, 2]).unwrap());
     let start = Some(WrittenTime::Exact(BEGINNING - Duration::hours(1)));
     Schedule::Every(IntervalSchedule { interval, start, zone: Zone::UTC })
 }

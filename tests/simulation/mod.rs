@@ -1,9 +1,9 @@
 //! One host or a cluster on a virtual clock, put through seeded faults and then left in peace.
 //!
-//! The decisions are lancio's own: `step`, with `lane` and `recovery`, and `lease`. Around them are
+//! The decisions are lancio's own: `step`, with `lane`, `pipeline` and `recovery`, and `lease`. Around them are
 //! models of the store, the network, the actors and the keepers.
 //!
-//! `SIMULATE=17` replays one seed and lists its faults; `SIMULATE=0..100000` runs a range.
+//! `SIMULATE=17` replays one seed and lists its faults, jobs and history; `SIMULATE=0..100000` runs a range.
 
 mod actor;
 mod audit;
@@ -13,6 +13,7 @@ mod file;
 mod host;
 mod network;
 mod node;
+mod pipelines;
 mod store;
 mod witness;
 mod world;
@@ -51,7 +52,7 @@ fn every_promise_holds_through_the_faults_and_work_goes_on_after_them() {
             let mut world = World::new(seed, &blank);
             let failure = failure_of(&mut world);
             if seeds.end - seeds.start == 1 {
-                println!("{}", world.faults.join("\n"));
+                println!("{}\n{}", world.faults.join("\n"), pipelines::history(&world));
             }
             let (faults, processes, failures) = &mut *totals.lock().unwrap();
             *faults += world.faults.len();

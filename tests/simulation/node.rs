@@ -8,9 +8,10 @@ use super::network::Link;
 use super::store::InstanceReading;
 use crate::lease::LeaseMonitor;
 use crate::model::InstanceId;
+use crate::pipeline::at_once;
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::step::{InstanceState, LoadContext, StepContext, StepEffects};
+use crate::step::{InstanceState, LoadContext, StepContext, StepEffects, StepInput};
 use crate::store::{Commit, NodeIdentity, OpenedRuns, Result, StoredInstance};
 
 pub struct SimulatedNode {
@@ -81,6 +82,17 @@ impl SimulatedNode {
             now: host.clock,
         };
         InstanceState::load(stored, &context)
+    }
+
+    pub fn consult(
+        &self,
+        state: &mut InstanceState,
+        input: &mut StepInput,
+        host: &Host,
+        link: &mut Link,
+    ) -> Result<()> {
+        let (context, is_here) = (self.context(state.id(), host), |id| self.running.contains(&id));
+        link.read(|store| at_once(state.consult(&store.records, input, &context, is_here)))
     }
 
     pub fn commit(&self, commit: &Arc<Commit>, link: &mut Link) -> Result<OpenedRuns> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Ending, JobKey, OpenRun, Outcome, RunId, Trigger};
+use crate::model::{JobKey, OpenRun, RunId, Trigger};
 use crate::settings::Settings;
 use crate::step::LEAD;
 use crate::time::Time;
@@ -33,7 +33,7 @@ impl Witness {
     }
 
     fn note_beginning(&mut self, run: &OpenRun, now: Time) {
-        let OpenRun { id, job, attempt, .. } = *run;
+        let OpenRun { id, job, ref attempt, .. } = *run;
         assert!(self.begun.insert(id, (job, now)).is_none(), "{} began twice", words(run));
         assert!(
             attempt.trigger != Trigger::Schedule
@@ -44,25 +44,6 @@ impl Witness {
         );
         // One that was committed ahead has had a whole tick, even if the clock has gone back.
         assert!(attempt.scheduled <= self.latest_clock + LEAD, "{} began early", words(run));
-    }
-}
-
-/// Each job has taken in every success of its parents that ended before `until`.
-pub fn assert_each_success_is_followed(store: &Store, until: Time) {
-    for (child, state) in &store.places {
-        for (parent, followed) in &state.parents {
-            let key = store.jobs.values().find(|job| job.name == *parent).unwrap().key;
-            let stored = store.places.get(&key).map_or(0, |state| state.successes.count);
-            let is_later = |(run, ending): &&(OpenRun, Ending)| {
-                run.job == key && ending.outcome == Outcome::Succeeded && ending.ended >= until
-            };
-            let later = || store.closed.values().filter(is_later).count() as u64;
-            assert!(
-                *followed == stored || followed + later() >= stored,
-                "a success of {parent} was not followed by job-{}",
-                child.0
-            );
-        }
     }
 }
 

@@ -11,14 +11,14 @@ use super::daemon::Daemon;
 use super::host::Host;
 use super::network::{Late, Link, Quality};
 use super::store::Store;
-use super::witness::{self, Witness};
-use super::{audit, file};
+use super::witness::Witness;
+use super::{audit, file, pipelines};
 
 pub const BEGINNING: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const TICK: Duration = Duration::milliseconds(500);
 const STORM: Duration = Duration::minutes(4);
 /// Enough to wait out a clock that ran ahead, and to run all that is owed.
-const CALM: Duration = Duration::minutes(4);
+const CALM: Duration = Duration::minutes(6);
 
 pub struct World {
     pub now: Time,
@@ -29,6 +29,7 @@ pub struct World {
     pub late: Vec<Late>,
     /// The newest, which not every host has yet.
     pub file: Arc<Settings>,
+    pub is_rescheduled: bool,
     pub faults: Vec<String>,
     pub witness: Witness,
 }
@@ -72,6 +73,7 @@ impl World {
             store_away_until: BEGINNING,
             late: Vec::new(),
             file,
+            is_rescheduled: false,
             faults: Vec::new(),
             witness: Witness::default(),
         }
@@ -109,7 +111,7 @@ impl World {
         if let [Site { daemon: Some(daemon), host, .. }] = &self.sites[..]
             && daemon.is_at_rest(host)
         {
-            witness::assert_each_success_is_followed(&self.store, Time::MAX_UTC);
+            pipelines::assert_each_end_is_heard(&self.store, Time::MAX_UTC);
         }
     }
 

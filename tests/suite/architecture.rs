@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::project_files;
 
-const PURE: [&str; 9] =
-    ["time", "schedule", "model", "lane", "plan", "silence", "lease", "recovery", "step"];
+const PURE: [&str; 10] = [
+    "time", "schedule", "model", "pipeline", "lane", "plan", "silence", "lease", "recovery", "step",
+];
 
 /// Each source file's path and code, without its tests and comments.
 fn files() -> BTreeMap<String, String> {

@@ -27,6 +27,7 @@ mod operate;
 mod outages;
 mod output;
 mod package;
+mod pipelines;
 mod plan_cases;
 mod queue;
 mod recorded;

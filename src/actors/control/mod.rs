@@ -1,6 +1,7 @@
 //! Obeys the commands in the store, and passes on what other nodes have changed there.
 //! The heartbeat wakes it, and so does a datagram on the node's socket.
 
+mod backfill;
 mod dispatch;
 
 use std::cell::{Cell, RefCell};
@@ -18,7 +19,7 @@ use super::node::Node;
 use super::pacing::SingleFlight;
 use crate::control_dir::FileRequest;
 use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
-use crate::model::{InstanceId, PendingCommand};
+use crate::model::{InstanceId, Instruction, PendingCommand};
 use crate::reconcile::copy_controls;
 use crate::step::CommandBatch;
 use crate::store::{CommandCounts, ControlChange, ControlState, Result, StoreError};
@@ -203,15 +204,20 @@ async fn obey(
         if batch.changes_the_node() {
             pending.clear();
         }
-        let CommandBatch { controls, reload, jobs } = batch;
+        let CommandBatch { controls, last, jobs } = batch;
         if !controls.answers.is_empty() {
             results.push(change_controls(node, memory, controls).await?);
         }
         if is_answered(&results) {
             results.extend(dispatcher.dispatch(node, state, jobs).await?);
         }
-        if let Some((command, force)) = reload.filter(|_| is_answered(&results)) {
-            let change = ControlChange::of_reload(command, force, node.reload(force).await);
+        if let Some((command, instruction)) = last.filter(|_| is_answered(&results)) {
+            let change = match instruction {
+                Instruction::Reload { force } => {
+                    ControlChange::of_reload(command, force, node.reload(force).await)
+                }
+                _ => backfill::change(node, command, &instruction).await?,
+            };
             results.push(change_controls(node, memory, change).await?);
         }
     }

@@ -20,7 +20,7 @@ use crate::health::Waiter;
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, LedgerPosition};
 use crate::model::{OpenRun, RunId, Trigger};
-use crate::step::InstanceState;
+use crate::step::{InstanceState, task_variables};
 use crate::{host, log};
 
 const CANCELLED: &str = "an operator cancelled it";
@@ -141,7 +141,8 @@ fn spawn(
         job: job.clone(),
         is_configured: state.lane.is_configured(run.job),
         watermark: state.lane.watermark(run.job, host::now()),
-        export_all: state.lane.job_state(run.job).export.is_some(),
+        export_all: state.lane.job_state(run.job).export.is_some() && run.attempt.task.is_regular(),
+        values: task_variables(&run.attempt.task, job, &node.settings().pipelines),
         since: host::uptime(),
         lacks_journal: lacks_journal.into(),
         cancel: if state.is_cancelled(run) { CANCELLED.into() } else { OnceCell::new() },

@@ -82,7 +82,7 @@ impl RunAnnouncer {
             self.relay = Some(self.node.relay.start(run, &job.name, from));
         }
         if is_new {
-            self.node.alerts.run_started(job);
+            self.node.alerts.run_started(job, run);
         }
         let (attempt, lateness) = (run.attempt.number, lateness.as_seconds_f64());
         let job = &job.name;

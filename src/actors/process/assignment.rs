@@ -21,6 +21,8 @@ pub struct RunAssignment {
     pub is_configured: bool,
     pub watermark: Option<Time>,
     pub export_all: bool,
+    /// Its parameters and its parents' outputs as variables, or why it cannot begin.
+    pub values: Result<Vec<(String, String)>, String>,
     /// The uptime at which this node took the run on.
     pub since: Duration,
     /// Set while the journal is yet to be created.
@@ -34,9 +36,10 @@ impl RunAssignment {
     pub(super) fn launch(&self, settings: &Settings) -> LaunchSpec {
         let job = &self.job;
         let own = self.own_variables(settings).map(|(name, value)| (name.to_owned(), value));
+        let values = self.values.iter().flatten().cloned();
         LaunchSpec {
             program: job.program().to_owned(),
-            arguments: job.arguments(),
+            arguments: job.arguments(&self.run.attempt.task.params),
             dir: (!job.starts_at_home()).then(|| job.dir.to_path_buf()),
             user: job.user.clone(),
             shell: job.shell[0].clone(),
@@ -45,22 +48,29 @@ impl RunAssignment {
             env: config_variable(settings)
                 .into_iter()
                 .chain(job.env.iter().cloned())
+                .chain(values.clone())
                 .chain(own)
                 .collect(),
             stdin: job.stdin.clone(),
             nice: job.nice,
             secrets: job.secrets.clone(),
-            not_secret: job.not_secret.clone(),
+            not_secret: values.map(|(name, _)| name).chain(job.not_secret.clone()).collect(),
             not_before: Some(self.run.attempt.scheduled)
                 .filter(|due| *due <= host::now() + LONGEST_HOLD),
         }
     }
 
     /// Those that have no value are empty, so that none is inherited from a lancio further up.
-    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 11] {
+    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 15] {
         let Self { run, job, watermark, export_all, .. } = self;
         let time = |time| settings.zone.rfc3339(time);
+        let (task, clock) = (&run.attempt.task, &settings.pipelines.root_of(job).zone);
+        let upstream = if task.upstream.failure.is_some() { "failed" } else { "succeeded" };
         [
+            ("LANCIO_FROM", task.window.from.map(|from| clock.rfc3339(from)).unwrap_or_default()),
+            ("LANCIO_TO", clock.rfc3339(task.window.to)),
+            ("LANCIO_DATE", clock.wall(task.window.to).date().to_string()),
+            ("LANCIO_UPSTREAM", if job.is_step() { upstream.into() } else { String::new() }),
             ("LANCIO_JOB", job.name.clone()),
             ("LANCIO_JOB_ID", job.id.map(|id| id.to_string()).unwrap_or_default()),
             ("LANCIO_INSTANCE", run.instance.to_string()),

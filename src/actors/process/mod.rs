@@ -149,7 +149,7 @@ impl ProcessActor {
 
     /// The ending of a run that is not to begin after all, and that no shim has.
     fn end_unbegun(&self, record: &JournalRecord) -> Option<Ending> {
-        let RunAssignment { run, is_configured, lacks_journal, cancel, tracker, .. } =
+        let RunAssignment { run, is_configured, lacks_journal, cancel, tracker, values, .. } =
             &*self.assignment;
         if record.spawned.is_some() {
             return None;
@@ -158,7 +158,8 @@ impl ProcessActor {
         let cancelled = cancel.get().copied().or(unconfigured).map(str::to_owned);
         let known =
             JournalRecord { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
-        let (outcome, reason) = known.must_stop(host::uptime())?;
+        let refusal = values.as_ref().err().map(|reason| (Outcome::Failed, reason.clone()));
+        let (outcome, reason) = known.must_stop(host::uptime()).or(refusal)?;
         let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
         (Journal::end_unbegun(&self.node.folder, run.id, &ending) || lacks_journal.get())
             .then_some(ending)
@@ -211,9 +212,7 @@ impl ProcessActor {
             }
         }
         self.keeper = OrderState::Asked;
-        let launch = record
-            .spawned
-            .is_none()
+        let launch = (record.spawned.is_none() && self.assignment.values.is_ok())
             .then(|| Box::new(self.assignment.launch(&self.node.settings())));
         self.node.keeper.send(&KeeperOrder::Keep { run: run.id, launch });
     }

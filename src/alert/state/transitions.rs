@@ -96,7 +96,8 @@ impl AlertState {
         let job = &ended.job;
         match ended.ending.outcome {
             Outcome::Succeeded => {
-                let over = self.close(job, &[Failed, Unavailable, Stuck, Overdue]);
+                let kinds = [Failed, Unavailable, Stuck, Overdue];
+                let over = self.close(job, if ended.is_extra { &kinds[..3] } else { &kinds });
                 self.recover(over, recovery(job, Some(ended.run), context), context);
             }
             Outcome::Unavailable => {

@@ -4,11 +4,16 @@ use super::rig::*;
 use crate::lane::Reason;
 use crate::model::JobInstruction::{Cancel, Enable, ExportAll, Reset, SetInterval, Trigger};
 use crate::model::{Concurrency, Job, JobInstruction, MissedPolicy, Outcome, SkipReason};
+use crate::model::{NamedValues, TriggerOrder};
 use crate::schedule::Schedule;
 use crate::time::Interval;
 
-const IN_TURN: JobInstruction = Trigger { now: false };
-const NOW: JobInstruction = Trigger { now: true };
+const IN_TURN: JobInstruction = trigger(false);
+const NOW: JobInstruction = trigger(true);
+
+const fn trigger(now: bool) -> JobInstruction {
+    Trigger(TriggerOrder { now, only: false, window: None, params: NamedValues::new() })
+}
 
 fn set_interval(text: &str) -> JobInstruction {
     SetInterval(Interval::parse(text).unwrap())

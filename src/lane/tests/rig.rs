@@ -7,8 +7,10 @@ use std::sync::Arc;
 use crate::lane::{JobInput, Lane, RunningAttempt};
 use crate::model::{
     Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
-    JobState, LaneState, Outcome, Skip, SkipReason,
+    JobState, LaneState, Origin, Outcome, Request, RequestId, RunId, Skip, SkipReason, Task,
 };
+use crate::pipeline::{PipelineGraph, Records, at_once};
+use crate::plan::RunInProgress;
 use crate::schedule::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, Interval, Time, Zone, at, parse_duration};
 
@@ -53,12 +55,13 @@ pub fn key(job: usize) -> JobKey {
     JobKey(job.try_into().unwrap())
 }
 
-fn name(job: usize) -> String {
+pub fn name(job: usize) -> String {
     format!("job-{job}")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
+    pub id: RunId,
     pub job: usize,
     pub attempt: Attempt,
     pub start: Time,
@@ -86,6 +89,9 @@ pub struct Rig {
     open: BTreeMap<usize, Run>,
     /// As JSON, and only what a decision said had changed.
     stored: HashMap<JobKey, String>,
+    requests: BTreeMap<(JobKey, RequestId), String>,
+    pub records: Records,
+    last_run: RunId,
 }
 
 impl Rig {
@@ -97,7 +103,7 @@ impl Rig {
     pub fn on(instance: Instance, jobs: impl Into<Vec<Job>>) -> Self {
         let now = clock("09:00");
         let mut rig = Self {
-            lane: Lane::new(instance.into(), LaneState::default(), Vec::new(), HashMap::new(), now),
+            lane: Lane::new(instance.into(), LaneState::default(), Vec::new(), Arc::default(), now),
             jobs: jobs.into(),
             now,
             clock_reached: now,
@@ -110,6 +116,9 @@ impl Rig {
             switch_on: true,
             open: BTreeMap::new(),
             stored: HashMap::new(),
+            requests: BTreeMap::new(),
+            records: Records::default(),
+            last_run: RunId(0),
         };
         rig.restart_at(now);
         rig
@@ -134,21 +143,36 @@ impl Rig {
         let state_of = |job| -> Option<Box<JobState>> {
             self.stored.get(&key(job)).map(|json| serde_json::from_str(json).unwrap())
         };
-        let inputs = self.jobs.iter().enumerate().map(|(index, job)| {
-            let open = self.open.get(&index);
+        let jobs = self
+            .jobs
+            .iter()
+            .enumerate()
+            .map(|(index, job)| Arc::new(Job { name: name(index), ..job.clone() }));
+        let jobs: Vec<_> = jobs.collect();
+        let inputs = jobs.iter().enumerate().map(|(index, job)| {
+            let running = |run: &Run| RunningAttempt {
+                run: Some(run.id),
+                attempt: run.attempt.clone(),
+                holds_slot: true,
+            };
+            let requests = self.requests.iter().filter(|((job, _), _)| *job == key(index));
+            let read = |((_, id), json): (&(_, RequestId), &String)| {
+                (*id, serde_json::from_str::<Request>(json).unwrap())
+            };
             JobInput {
                 key: key(index),
-                job: Arc::new(Job { name: name(index), ..job.clone() }),
+                job: job.clone(),
                 state: state_of(index),
-                running: open.map(|run| RunningAttempt { attempt: run.attempt, holds_slot: true }),
+                requests: requests.map(read).collect(),
+                running: self.open.get(&index).map(running),
                 retired: false,
             }
         });
-        let parents =
-            (0..self.jobs.len()).filter_map(|job| Some((name(job), state_of(job)?.successes)));
+        // With every job, so that the records have the past of one that becomes a parent.
+        let graph = PipelineGraph::new(&jobs, &Vec::from_iter((0..jobs.len()).map(name)));
         let state = serde_json::from_value(serde_json::json!(self.lane.state())).unwrap();
         let instance = Arc::new(self.lane.instance().clone());
-        self.lane = Lane::new(instance, state, inputs.collect(), parents.collect(), now);
+        self.lane = Lane::new(instance, state, inputs.collect(), graph.into(), now);
         self.lane.set_switch(self.switch_on);
         self.lane.booted(self.boot, now);
         self.wake();
@@ -161,7 +185,15 @@ impl Rig {
 
     /// Returns the answer. The lane is then built anew, as the daemon's is.
     pub fn obey(&mut self, job: usize, instruction: JobInstruction) -> Result<String, String> {
-        let answer = self.lane.obey(key(job), instruction, self.now);
+        let answer = match instruction {
+            JobInstruction::Trigger(order) => self.lane.trigger(
+                key(job),
+                Task::without_window(self.now, Origin::Trigger),
+                order.now,
+                self.now,
+            ),
+            _ => self.lane.obey(key(job), &instruction, self.now),
+        };
         self.wake();
         self.restart_at(self.now);
         answer
@@ -190,25 +222,44 @@ impl Rig {
         self.now = now;
     }
 
+    /// Steps as often as the lane has something to do at once.
     pub fn wake(&mut self) {
+        self.clock_reached = self.clock_reached.max(self.now);
+        for _ in 0..1_000 {
+            self.step();
+            if self.lane.deadline().is_none_or(|next| next > self.now) {
+                return;
+            }
+        }
+        panic!("the lane would spin at {}", self.now);
+    }
+
+    fn step(&mut self) {
         let now = self.now;
-        self.clock_reached = self.clock_reached.max(now);
+        at_once(self.lane.consult(&self.records, now));
         for (job, run) in self.open.extract_if(.., |_, run| run.end <= now) {
             let outcome = self.outcomes.get_mut(&job).and_then(VecDeque::pop_front);
             let ending = Ending::new(outcome.unwrap_or(Outcome::Succeeded), run.start, run.end);
             self.lane.ended(key(job), &ending, now);
+            self.records.add_end(&name(job), run.id, &ending);
         }
         let decision = self.lane.decide(now);
-        assert!(self.lane.deadline().is_none_or(|next| next > now), "the lane would spin at {now}");
+        let ids = self.lane.record(&decision, &mut self.records, &mut self.last_run, now);
         for job in decision.changed {
             self.stored.insert(job, serde_json::to_string(self.lane.job_state(job)).unwrap());
+        }
+        for (job, id, request) in decision.requests {
+            self.requests.remove(&(job, id));
+            self.requests
+                .extend(request.map(|it| ((job, id), serde_json::to_string(&it).unwrap())));
         }
         self.cycles.extend(decision.cycles);
         self.clock_mistakes.extend(decision.clock_mistake);
         self.skips.extend(decision.skips.into_iter().map(|skip| (skip, self.clock_reached)));
-        for start in decision.starts {
+        for (start, id) in decision.starts.into_iter().zip(ids) {
             let job = start.job.0.try_into().unwrap();
             let run = Run {
+                id,
                 job,
                 attempt: start.attempt,
                 start: now,
@@ -219,6 +270,18 @@ impl Rig {
             self.open.insert(job, run.clone());
             self.runs.push(run);
         }
+    }
+
+    pub fn underway(&self) -> Vec<RunInProgress> {
+        let instance = self.lane.instance().id;
+        let underway = |run: &Run| RunInProgress {
+            end: run.end,
+            start: run.start,
+            instance,
+            job: key(run.job),
+            run: run.id,
+        };
+        self.open.values().map(underway).collect()
     }
 
     pub fn runs_of(&self, job: usize) -> impl Iterator<Item = &Run> + Clone {

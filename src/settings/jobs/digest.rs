@@ -19,8 +19,8 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
         };
     }
     add_each!(Job {
-        name, id, renamed_from, description, tags, operation, direction, on_start, missed, overlap,
-        retries, retry_delay, retry_max_delay, expected, command, shell, dir, user, env_file, stdin,
+        name, id, renamed_from, description, tags, operation, direction, on_start, when, missed, overlap,
+        retries, retry_delay, retry_max_delay, expected, command, params, shell, dir, user, env_file, stdin,
         requires, nice, stuck_after, fresh_within
     } but {
         instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest
@@ -83,6 +83,9 @@ mod tests {
             "retry_max_delay = '1m'",
             "expected = '1m'",
             "shell = 'bash'",
+            "params.a = { type = 'bool' }",
+            "params.a = { pattern = 'a' }",
+            "params.a = { pattern = 'b' }",
             "dir = 'a'",
             "dir = '/'",
             "dir = '~'",

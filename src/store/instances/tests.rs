@@ -32,7 +32,6 @@ async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Re
     };
     let request = TakeRequest {
         instance: id,
-        parents: &[],
         only_to_borrow: false,
         is_silent: &|_| true,
         highest_run: RunId(0),

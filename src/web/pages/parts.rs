@@ -65,6 +65,7 @@ pub(super) fn outcome(outcome: Outcome) -> Markup {
 pub(super) fn standing(state: JobActivity) -> Markup {
     let (tone, sign) = match state {
         JobActivity::Stuck | JobActivity::Unavailable => ("bad", '!'),
+        JobActivity::Blocked => ("warn", '!'),
         JobActivity::Retrying => ("warn", '↻'),
         JobActivity::Waiting => ("warn", '…'),
         JobActivity::Running => ("busy", '▸'),

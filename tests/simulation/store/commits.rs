@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::{OpenRow, Store};
-use crate::model::{Ending, InstanceId, OpenRun, Outcome, RunId, Skip, Trigger};
+use crate::model::{
+    Attempt, Ending, InstanceId, OpenRun, Origin, Outcome, RunId, Skip, SkipReason, Trigger,
+};
 use crate::store::{
     Commit, EndedRun, JobStateRow, NewRun, NodeIdentity, OpenedRuns, Result, StoreError,
 };
@@ -48,10 +50,19 @@ impl Store {
         for EndedRun { run, ending, .. } in &changes.ended {
             assert!(self.open.remove(&run.id).is_some(), "the fence let run {} end twice", run.id);
             self.closed.insert(run.id, (run.clone(), ending.clone()));
+            self.record(run.job, |records, name| records.add_end(name, run.id, ending));
+        }
+        for skip in &changes.skips {
+            self.last_run += 1;
+            let id = RunId(self.last_run);
+            self.record(skip.job, |records, name| {
+                records.of_mut(name).add_skip(id, skip, commit.now)
+            });
+            self.ledgers.entry(skip.job).or_default().skips.push(skip.clone());
         }
         changes.states.iter().for_each(|row| self.store_state(row));
-        for skip in &changes.skips {
-            self.ledgers.entry(skip.job).or_default().skips.push(*skip);
+        for (job, id, request) in &changes.requests {
+            self.set_request(*job, *id, request.as_ref());
         }
         let opened = changes
             .starts
@@ -83,14 +94,24 @@ impl Store {
     }
 
     fn has_run(&self, start: &NewRun) -> bool {
+        let key = |attempt: &Attempt| (attempt.trigger, attempt.scheduled, attempt.number);
         start.attempt.trigger == Trigger::Schedule
-            && self.runs().any(|run| run.job == start.job && run.attempt == start.attempt)
+            && self
+                .runs()
+                .any(|run| run.job == start.job && key(&run.attempt) == key(&start.attempt))
     }
 
     fn store_state(&mut self, JobStateRow { job, state, .. }: &JobStateRow) {
+        self.record(*job, |records, name| records.of_mut(name).state = Some(state.clone().into()));
         let before = self.places.insert(*job, state.clone());
         if before.is_none_or(|before| before.schedule != state.schedule) {
-            self.ledgers.entry(*job).or_default().owed_after = state.cursor;
+            let ledger = self.ledgers.entry(*job).or_default();
+            ledger.owed_after = state.cursor;
+            ledger.skips.retain(|skip| {
+                skip.task.window.to > state.cursor
+                    && skip.task.upstream.runs.is_empty()
+                    && skip.reason != SkipReason::Rescheduled
+            });
         }
     }
 
@@ -99,11 +120,12 @@ impl Store {
         if self.has_run(start) {
             return None;
         }
-        let (NewRun { job, attempt, .. }, id) = (*start, RunId(self.last_run));
+        let (NewRun { job, attempt, .. }, id) = (start.clone(), RunId(self.last_run));
+        self.record(job, |records, name| records.of_mut(name).add_start(id, &attempt));
         let (run, expires) =
             (commit.open_run(start, id, identity), start.expires_after().map(|it| self.now + it));
         self.open.insert(id, OpenRow { run, expires, reported: None });
-        if attempt.number == 1 {
+        if attempt.number == 1 && attempt.task.origin == Origin::Schedule {
             let waited = attempt.scheduled..=self.places[&job].cursor;
             self.ledgers.entry(job).or_default().waits.push(waited);
         }

@@ -1,20 +1,23 @@
 //! The database: one method for each transaction of `crate::store`.
 
 mod commits;
+mod history;
 
 use std::collections::{BTreeMap, VecDeque};
 
 pub use commits::Ledger;
+pub use history::rows;
 
 use crate::lease::{self, InstanceHolding, Lease, TakeoverAnswer};
 use crate::model::{
     Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun, PendingCommand,
-    RemoteEvidence, RunId,
+    RemoteEvidence, Request, RequestId, RunId,
 };
+use crate::pipeline::Records;
 use crate::settings::Settings;
 use crate::store::{
-    Dependencies, Fence, InstanceAccess, NodeIdentity, RegisteredJob, Result, StoreError,
-    StoredInstance, StoredJob, StoredRun,
+    Fence, InstanceAccess, NodeIdentity, RegisteredJob, Result, StoreError, StoredInstance,
+    StoredJob, StoredRun,
 };
 use crate::time::Time;
 
@@ -27,6 +30,10 @@ pub struct Store {
     pub places: BTreeMap<JobKey, JobState>,
     pub open: BTreeMap<RunId, OpenRow>,
     pub closed: BTreeMap<RunId, (OpenRun, Ending)>,
+    pub requests: BTreeMap<(JobKey, RequestId), Request>,
+    /// The history as the steps read it, and as it would be without pruning.
+    pub records: Records,
+    pub unpruned: Records,
     pub ledgers: BTreeMap<JobKey, Ledger>,
     pub pending: BTreeMap<i64, PendingCommand>,
     /// As a database without the instances' events would, to show that the checks notice.
@@ -168,16 +175,14 @@ impl Store {
             switch_on: true,
             stopped: false,
             jobs: jobs.map(|listed| self.job(listed)).collect(),
-            dependencies: self.dependencies(id),
+            slots_lent: self.slots_lent(id),
         }
     }
 
-    pub fn dependencies(&self, id: InstanceId) -> Dependencies {
-        let is_lent = |run: &&OpenRun| run.instance == id && self.jobs[&run.job].instance != id;
-        let places = self.places.iter();
-        let parents = places.map(|(job, state)| (self.jobs[job].name.clone(), state.successes));
-        let slots_lent = self.open_runs().filter(is_lent).count();
-        Dependencies { parents: parents.collect(), slots_lent }
+    pub fn slots_lent(&self, id: InstanceId) -> usize {
+        self.open_runs()
+            .filter(|run| run.instance == id && self.jobs[&run.job].instance != id)
+            .count()
     }
 
     pub fn open_runs(&self) -> impl Iterator<Item = &OpenRun> {
@@ -195,6 +200,12 @@ impl Store {
             listed: listed.clone(),
             state: self.places.get(&listed.key).cloned().map(Box::new),
             is_unreadable: false,
+            requests: self
+                .requests
+                .iter()
+                .filter(|((job, _), _)| *job == listed.key)
+                .map(|((_, id), it)| (*id, it.clone()))
+                .collect(),
             open: open.map(|row| {
                 Box::new(StoredRun { run: row.run.clone(), heard: heard(row), waiting: None })
             }),

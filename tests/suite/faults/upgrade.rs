@@ -127,3 +127,57 @@ fn a_busy_host_keeps_every_promise_on_either_database() {
 fn a_cluster_keeps_every_promise_node_by_node() {
     upgrade_host_by_host(Kind::FreezingCluster);
 }
+
+/// The release pairs each night's `fast` with the night before's `slow`, once `fast` has failed.
+fn a_join_that_was_out_of_phase_is_in_phase_afterwards(db: Db) {
+    let note = "date=$(date +%d); ./hold $LANCIO_JOB; test ! -e broken-$LANCIO_JOB && echo $date > $LANCIO_JOB.day";
+    let jobs = [
+        job("root", "true", "at = '02:00'"),
+        job("fast", note, "after = 'root'"),
+        job("slow", note, "after = 'root'"),
+        job("join", "echo $(cat fast.day slow.day) >> joined", "after = ['fast', 'slow']"),
+    ];
+    let site = Site::on(db, &jobs.concat()).with_clock("2027-01-10T12:00:00Z");
+    let night = |daemon: &Daemon, day: usize, joins_early: bool| {
+        let _ = std::fs::remove_file(site.path("slow.open"));
+        site.set_clock(&format!("2027-01-{day}T02:00:00Z"));
+        daemon.signal(Signal::HUP);
+        site.wait_for_runs("fast", day - 10);
+        site.wait_for_lines("slow.pids", day - 10);
+        if joins_early {
+            site.wait_for_runs("join", 1);
+        }
+    };
+    site.open("fast");
+    site.write("broken-fast", "");
+    let old = site.spawn(site.program(&released()).arg("run"));
+    site.wait_for_event("instance.started");
+    night(&old, 11, false);
+    site.open("slow");
+    site.wait_for_runs("slow", 1);
+    std::fs::remove_file(site.path("broken-fast")).unwrap();
+    night(&old, 12, true);
+    site.open("slow");
+    site.wait_for_runs("slow", 2);
+    assert_eq!(site.lines("joined"), ["12 11"]);
+
+    quit(old);
+    let new = site.start();
+    for day in [13, 14] {
+        night(&new, day, false);
+        site.open("slow");
+        wait_until("the night's join", || {
+            site.lines("joined").last() == Some(&format!("{day} {day}"))
+        });
+    }
+    let is_in_phase = |line: &String| line[..2] == line[3..];
+    assert!(site.lines("joined")[1..].iter().all(is_in_phase), "{:?}", site.lines("joined"));
+}
+
+#[test]
+#[ignore = "needs the last release: `make faults`"]
+fn joins_come_into_phase() {
+    [Db::Sqlite, Db::Postgres]
+        .into_iter()
+        .for_each(a_join_that_was_out_of_phase_is_in_phase_afterwards);
+}

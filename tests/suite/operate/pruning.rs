@@ -25,7 +25,7 @@ fn old_runs_go_with_their_output_and_take_no_state_along(db: Db) {
         burst(),
         job("rested", "echo $LANCIO_LAST_SUCCESS", "cooldown = '1d'"),
         job("asked", "true", ""),
-        job("child", "true", "after = ['burst', 'asked']"),
+        job("child", "true", "after = ['rested', 'asked']"),
     ];
     let site = Site::on(db, &[FAST, "history = '1h'\n", &jobs.concat()].concat())
         .with_clock("2027-01-04T08:50:00Z");

@@ -48,7 +48,11 @@ fn each_kind_of_commit_loses_its_answer(site: &Site, proxy: &Proxy) {
 
     let outcomes = json!(["succeeded", "succeeded", "failed", "succeeded"]);
     assert_eq!(column(&site.history("parent"), "outcome"), outcomes);
-    assert_eq!((site.lines("begun").len(), site.history("child").len()), (4, 3));
+    assert_eq!(site.lines("begun").len(), 4);
+    assert_eq!(
+        column(&site.history("child"), "outcome"),
+        json!(["succeeded", "succeeded", "skipped", "succeeded"])
+    );
     assert_eq!(["run.started", "run.succeeded", "run.failed"].map(logged), [4, 3, 1]);
     assert_eq!(site.noted_alerts("failed"), ["parent failed with exit code 1"]);
     assert_eq!(site.sql("select state, count(*) from lancio_commands group by state"), "done|4");

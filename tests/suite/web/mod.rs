@@ -13,24 +13,24 @@ use ureq::http::{HeaderMap, Request};
 use crate::support::*;
 
 /// Goes last in a configuration. The kernel picks the port.
-const WEB: &str = "\n[web]\nlisten = '127.0.0.1:0'\n";
+pub const WEB: &str = "\n[web]\nlisten = '127.0.0.1:0'\n";
 
 const PAGES: [&str; 4] = ["/", "/jobs", "/queues", "/nodes"];
 
 #[derive(Clone)]
-struct Client {
+pub struct Client {
     url: String,
     headers: Vec<(&'static str, String)>,
 }
 
-struct Reply {
+pub struct Reply {
     status: u16,
     headers: HeaderMap,
     body: String,
 }
 
 /// A client with the full token, once a server has started.
-fn client(site: &Site) -> Client {
+pub fn client(site: &Site) -> Client {
     site.wait_for_event("web.started");
     let web = site.json("web");
     Client { url: text(&web["url"]).into(), headers: Vec::new() }.bearing(text(&web["token"]))
@@ -89,7 +89,7 @@ impl Client {
     }
 
     #[track_caller]
-    fn command(&self, order: &Value) -> Reply {
+    pub fn command(&self, order: &Value) -> Reply {
         let client = self.clone().with("content-type", "application/json");
         client.send("POST", "/api/commands", &order.to_string()).unwrap()
     }
@@ -109,7 +109,7 @@ impl Client {
 
 impl Reply {
     #[track_caller]
-    fn json(&self, status: u16) -> Value {
+    pub fn json(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.body);
         serde_json::from_str(&self.body).unwrap()
     }

@@ -17,7 +17,11 @@ select company, runs.id as run, jobs.name as job, runs.instance, node,
     cast(day as date) as day,
     case when ended is null and waiting is not null then 'waiting' else outcome end as outcome,
     exit_code, signal, records, case when ended is null then waiting else reason end as reason,
-    occurrences, cpu / 1e6 as cpu_seconds, peak_memory
+    occurrences, cpu / 1e6 as cpu_seconds, peak_memory,
+    timestamptz 'epoch' + window_from * interval '1 microsecond' as from_at,
+    timestamptz 'epoch' + window_to * interval '1 microsecond' as to_at,
+    cast(coalesce(params, '{}') as jsonb) as params, cast(coalesce(outputs, '{}') as jsonb) as outputs,
+    waited_for
 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job);
 
 create or replace view lancio_job_days as

@@ -17,7 +17,10 @@ select company, runs.id as run, jobs.name as job, runs.instance, node,
     day,
     case when ended is null and waiting is not null then 'waiting' else outcome end as outcome,
     exit_code, signal, records, case when ended is null then waiting else reason end as reason,
-    occurrences, cpu / 1e6 as cpu_seconds, peak_memory
+    occurrences, cpu / 1e6 as cpu_seconds, peak_memory,
+    strftime('%Y-%m-%d %H:%M:%f', window_from / 1000 / 1e3, 'unixepoch') as from_at,
+    strftime('%Y-%m-%d %H:%M:%f', window_to / 1000 / 1e3, 'unixepoch') as to_at,
+    coalesce(params, '{}') as params, coalesce(outputs, '{}') as outputs, waited_for
 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job);
 
 drop view lancio_job_days;

@@ -58,3 +58,40 @@ create table if not exists lancio_stored_daemons (
     heartbeat bigint not null,
     primary key (company, id)
 );
+
+-- A run's window. `window_first` is set only if it stands for several occurrences. A row of
+-- version 1 has none of these, and is found by `scheduled`.
+alter table lancio_stored_runs add column window_from bigint;
+alter table lancio_stored_runs add column window_first bigint;
+alter table lancio_stored_runs add column window_to bigint;
+-- A hash of the parameters that are not at their defaults.
+alter table lancio_stored_runs add column variant bigint not null default 0;
+-- These three are JSON. `task` is null if the window says all.
+alter table lancio_stored_runs add column task text;
+alter table lancio_stored_runs add column params text;
+alter table lancio_stored_runs add column outputs text;
+alter table lancio_stored_runs add column waited_for text;
+-- With `variant` first, SQLite cannot take it for a query that has a better one.
+create index lancio_runs_by_window
+    on lancio_stored_runs (variant, company, job, coalesce(window_to, scheduled), id);
+create index lancio_merged_runs on lancio_stored_runs (company, job, window_to, id)
+    where window_first is not null;
+
+alter table lancio_commands add column params text;
+
+-- The runs that wait, apart from the occurrences that a schedule owes. The window's columns count
+-- before those in `request`, which is JSON.
+create table if not exists lancio_stored_requests (
+    company text not null,
+    job bigint not null,
+    queue text not null,
+    rank bigint not null,
+    variant bigint not null,
+    window_first bigint not null,
+    window_to bigint not null,
+    command bigint,
+    request text not null,
+    primary key (company, job, queue, rank)
+);
+create index if not exists lancio_requests_by_window
+    on lancio_stored_requests (company, job, variant, window_to) where queue <> 'backfill';

@@ -1,0 +1,41 @@
+//! Reads what a `backfill`, or the cancelling of one, is worked out from.
+
+use crate::actors::node::Node;
+use crate::host;
+use crate::model::{AnsweredCommand, Instruction, PendingCommand};
+use crate::step::{cancel_backfill, plan_backfill, start_backfill};
+use crate::store::{ControlChange, Result};
+
+pub(super) async fn change(
+    node: &Node,
+    command: PendingCommand,
+    instruction: &Instruction,
+) -> Result<ControlChange> {
+    let (settings, store, now) = (node.settings(), &node.store, host::now());
+    let outcome = match instruction {
+        Instruction::CancelBackfill(name) => {
+            let (graph, spans) =
+                (settings.graph_with(std::slice::from_ref(name)), store.pending_backfills().await?);
+            let job = graph.get(name).ok_or_else(|| settings.no_such_job(name, true));
+            job.and_then(|job| cancel_backfill(job, &spans))
+        }
+        Instruction::Backfill(order) if !store.may_have_first_release().await? => {
+            let graph = settings.graph_with(&order.jobs);
+            let plan = plan_backfill(store, (&settings, &graph), order, now).await?;
+            plan.map(|plan| start_backfill(&plan, command.id, now))
+        }
+        _ => {
+            Err("a node of release 0.1 may still be running, and cannot take part in a backfill"
+                .into())
+        }
+    };
+    let (backfill, answer) = match outcome {
+        Ok((change, answer)) => (change, Ok(answer)),
+        Err(refusal) => (<_>::default(), Err(refusal)),
+    };
+    Ok(ControlChange {
+        backfill,
+        answers: vec![AnsweredCommand { command, answer }],
+        ..ControlChange::default()
+    })
+}

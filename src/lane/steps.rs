@@ -1,0 +1,215 @@
+//! Follows the parents of the lane's steps: their new rows become requests, which are then judged.
+//!
+//! All of it goes by the history, and so by what is stored. A parent's end in this very lane is
+//! committed first, and no slot is given away until its steps have had their say.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeSet, HashMap};
+
+use super::Lane;
+use super::arrival::MOST_OWED;
+use super::entry::JobEntry;
+use crate::model::{
+    Attempt, ParentCursor, Request, RequestId, RequestQueue, Skip, SkipReason, Trigger,
+};
+use crate::pipeline::{
+    GraphJob, Judge, Lookup, RecordSource, Records, Timelines, WindowRange, first_cursor,
+    tasks_after,
+};
+use crate::time::Time;
+
+/// So that a step that is far behind holds up its instance only for a moment at a time.
+const ROUNDS_AT_A_TIME: usize = 16;
+
+/// Which steps must look at the history, by their positions in the lane.
+#[derive(Clone, Default)]
+pub(super) struct StepQuestions {
+    pub open: BTreeSet<usize>,
+    /// By a job's name, the steps that come right after it, and those further on that wait for it.
+    pub children: HashMap<String, Vec<usize>>,
+    pub waiters: HashMap<String, BTreeSet<usize>>,
+    /// The last decision gave no slot away.
+    pub was_holding: bool,
+}
+
+impl Lane {
+    /// Of any job, on any instance. Repeating it does no harm.
+    pub fn note_change(&mut self, job: &str, has_new_rows: bool) {
+        let StepQuestions { open, children, waiters, .. } = &mut self.questions;
+        let concerned =
+            |position: &&usize| has_new_rows || !self.entries[**position].requests.is_empty();
+        open.extend(children.get(job).into_iter().flatten().filter(concerned));
+        open.extend(waiters.remove(job).into_iter().flatten());
+    }
+
+    /// For when any job may have changed.
+    pub fn question_every_step(&mut self) {
+        let StepQuestions { open, children, waiters, .. } = &mut self.questions;
+        open.extend(children.values().flatten().chain(waiters.values().flatten()));
+    }
+
+    pub fn has_questions(&self) -> bool {
+        !self.questions.open.is_empty()
+    }
+
+    pub(super) fn question(&mut self, position: usize) {
+        let entry = &self.entries[position];
+        self.questions.open.extend(
+            ((entry.job.is_step() && !entry.requests.is_empty()) || entry.goes_first())
+                .then_some(position),
+        );
+    }
+
+    /// What it finds out is handed over with the next decision.
+    pub async fn consult<S: RecordSource>(
+        &mut self,
+        source: &S,
+        now: Time,
+    ) -> Result<(), S::Error> {
+        let graph = self.graph.clone();
+        for _ in 0..ROUNDS_AT_A_TIME {
+            let positions = std::mem::take(&mut self.questions.open).into_iter();
+            let positions = positions
+                .filter(|it| !self.entries[*it].retired && !self.entries[*it].is_held_back);
+            let steps: Vec<_> = positions
+                .filter_map(|it| Some((it, graph.get(&self.entries[it].job.name)?)))
+                .collect();
+            if steps.is_empty() {
+                break;
+            }
+            let involved = |&(position, job): &(usize, _)| match self.entries[position].goes_first()
+            {
+                true => Vec::from_iter(GraphJob::pipeline(job)),
+                false => Judge::jobs_involved(job),
+            };
+            let involved = steps.iter().flat_map(involved).collect();
+            let lookup = self.news_lookup(&steps, &involved);
+            let news = source.records(&lookup).await?;
+            let timelines = Timelines::of(involved, news.borrow(), now);
+
+            let (mut lookup, mut rounds) = (Lookup::default(), Vec::new());
+            for &(position, job) in &steps {
+                self.hear(position, job, news.borrow(), &timelines, now);
+                rounds.push(self.prepare_judging((position, job), &timelines, &mut lookup));
+            }
+            if !lookup.jobs.is_empty() {
+                let records = source.records(&lookup).await?;
+                for round in rounds {
+                    self.judge(round, records.borrow(), &timelines, now);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn news_lookup(&self, steps: &[(usize, GraphJob)], involved: &BTreeSet<GraphJob>) -> Lookup {
+        let mut lookup = Lookup::default();
+        for job in involved {
+            lookup.job(job.root().name());
+        }
+        for &(position, step) in steps {
+            for (parent, _) in step.parents() {
+                let ranges = lookup.job(parent.name());
+                match self.entries[position].state.heard.get(parent.name()) {
+                    Some(&cursor) => {
+                        let earliest =
+                            lookup.news.entry(parent.name().to_owned()).or_insert(cursor);
+                        *earliest = cursor.min(*earliest);
+                    }
+                    None => drop(ranges.insert(WindowRange::ALL)),
+                }
+            }
+        }
+        lookup
+    }
+
+    fn hear<'a>(
+        &mut self,
+        position: usize,
+        step: GraphJob<'a>,
+        news: &Records,
+        timelines: &Timelines<'a>,
+        now: Time,
+    ) {
+        let entry = &mut self.entries[position];
+        let (before, mut leader_to) = (entry.state.heard.clone(), None);
+        let mut must_look_again = news.news_end.is_some();
+        for link @ (parent, _) in step.parents() {
+            let (name, theirs) = (parent.name().to_owned(), news.of(parent.name()));
+            let Some(mut cursor) = before.get(&name).copied() else {
+                let cursor = first_cursor(theirs, entry.state.parents.get(&name).copied());
+                let count = theirs.state.as_ref().map_or(0, |state| state.successes.count);
+                must_look_again |= theirs.after(cursor).next().is_some();
+                leader_to.get_or_insert(cursor.to);
+                entry.state.parents.entry(name.clone()).or_insert(count);
+                entry.state.heard.insert(name, cursor);
+                continue;
+            };
+            for run in
+                theirs.after(cursor).take_while(|run| news.news_end.is_none_or(|end| run.id <= end))
+            {
+                for task in tasks_after(
+                    step,
+                    link,
+                    (run, cursor),
+                    leader_to.unwrap_or(cursor.to),
+                    timelines,
+                ) {
+                    let at = run.ended.map_or(now, |ended| ended.min(now));
+                    entry.follow(
+                        Request::new(Attempt::first(at, Trigger::After, task)),
+                        &mut self.skips,
+                    );
+                }
+                let to = if run.task.is_regular() {
+                    cursor.to.max(run.task.window.to)
+                } else {
+                    cursor.to
+                };
+                cursor = ParentCursor { run: run.id, to };
+            }
+            leader_to.get_or_insert(cursor.to);
+            entry.state.heard.insert(name, cursor);
+        }
+        self.questions.open.extend(must_look_again.then_some(position));
+        if entry.state.heard != before {
+            self.touch(position);
+        }
+    }
+}
+
+impl JobEntry {
+    fn goes_first(&self) -> bool {
+        self.requests
+            .queue(RequestQueue::Backfill)
+            .next()
+            .is_some_and(|(_, head)| head.request.goes_first)
+    }
+
+    /// A request for a window that already has one adds nothing.
+    fn follow(&mut self, mut request: Request, skips: &mut Vec<Skip>) {
+        let task = request.attempt.task_mut();
+        let queue = if task.is_regular() { RequestQueue::Window } else { RequestQueue::Inherited };
+        let same = match queue {
+            RequestQueue::Window => self.requests.get(RequestId::by_window(queue, task.window)),
+            _ => self.requests.queue(queue).next_back().map(|(_, last)| last),
+        };
+        let same = same.map(|it| &it.request.attempt.task);
+        if let Some(same) =
+            same.filter(|it| (it.window.to, it.variant) == (task.window.to, task.variant))
+        {
+            if queue == RequestQueue::Inherited {
+                return;
+            }
+            (task.window, task.origin) =
+                (task.window.with(same.window), task.origin.min(same.origin));
+        }
+        self.enqueue(queue, request);
+        let oldest = self.requests.queue(queue).next().map(|(id, _)| id);
+        // Far more than the parents can be owed, so only a step that never runs gets here.
+        let oldest = oldest.filter(|_| self.requests.len() as u64 > MOST_OWED * 2);
+        if let Some(request) = oldest.and_then(|id| self.requests.remove(id)) {
+            self.skip_attempt(request.attempt, 1, SkipReason::TooMany, skips);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Gives the free slots to the waiting jobs, in turn.
+
+use super::start::Urgency;
+use super::{Lane, Start};
+use crate::model::{LaneState, Origin, RequestQueue, Task, Trigger};
+use crate::time::Time;
+
+/// On an instance that is never idle, a backfill gets one run in so many cycles.
+const CYCLES_PER_BACKFILL_RUN: u64 = 3;
+
+impl Lane {
+    pub fn has_free_slot(&self) -> bool {
+        let slots = self.instance.concurrency.slots();
+        slots.is_none_or(|slots| self.slots_held + self.slots_lent < slots)
+    }
+
+    pub(super) fn take_turns(&mut self, now: Time) -> Vec<Start> {
+        let mut starts = Vec::new();
+        // A step may be next in turn. Never twice running, or constant news would hold up everything.
+        let is_scarce = self.instance.concurrency.slots().is_some() && self.has_free_slot();
+        self.questions.was_holding =
+            is_scarce && self.has_questions() && !self.questions.was_holding;
+        while self.has_free_slot() && !self.questions.was_holding {
+            let Some((position, urgency)) = self.next_in_turn() else {
+                (self.state.turn, self.state.is_mid_cycle) = (None, false);
+                break;
+            };
+            let Some(start) = self.start(position, urgency, now) else { break };
+            self.join_cycle(position);
+            if urgency == Urgency::Backfill {
+                self.state.backfill_waits_since = None;
+            } else {
+                self.state.turn = Some(start.job);
+            }
+            self.slots_held += 1;
+            self.touch(position);
+            starts.push(start);
+        }
+        starts
+    }
+
+    fn start(&mut self, position: usize, urgency: Urgency, now: Time) -> Option<Start> {
+        let entry = &mut self.entries[position];
+        let (mut attempt, due) = entry.start(urgency, now)?;
+        let takes_a_window =
+            attempt.trigger == Trigger::After || attempt.task.origin == Origin::Schedule;
+        // A success of a parent without a schedule serves every window that has waited for it.
+        let is_last =
+            !entry.keeps_each_window || entry.requests.queue(RequestQueue::Window).next().is_none();
+        if is_last
+            && takes_a_window
+            && attempt.task.is_regular()
+            && let Some(counts) = self.parent_counts.remove(&position)
+        {
+            entry.state.parents = counts;
+        }
+        let declared = self.graph.params_of(&entry.job);
+        if !declared.is_empty() || !attempt.task.params.is_empty() {
+            // The file may have changed since it was asked for.
+            let Task { params, .. } = attempt.task_mut();
+            params.retain(|name, _| declared.iter().any(|parameter| parameter.name == *name));
+            for (name, default) in
+                declared.iter().filter_map(|it| Some((&it.name, it.default.as_ref()?)))
+            {
+                params.entry(name.clone()).or_insert_with(|| default.clone());
+            }
+            entry.running.iter_mut().for_each(|run| run.attempt = attempt.clone());
+        }
+        let job = entry.key;
+        Some(Start { job, attempt, waited_for: self.waited_for(position, due, now) })
+    }
+
+    /// The first waiting job after the one started last, wrapping to the top.
+    fn next_in_turn(&mut self) -> Option<(usize, Urgency)> {
+        let LaneState { turn, cycle, backfill_waits_since: since, .. } = &mut self.state;
+        *since =
+            (!self.ready[Urgency::Backfill as usize].is_empty()).then(|| since.unwrap_or(*cycle));
+        let order: &[_] = match *since {
+            _ if !self.gate.is_open() => &[Urgency::Now],
+            Some(since) if *cycle >= since + CYCLES_PER_BACKFILL_RUN => &[Urgency::Backfill],
+            _ => &[Urgency::InTurn, Urgency::Backfill],
+        };
+        let last = turn.and_then(|key| self.positions.get(&key));
+        order.iter().find_map(|&urgency| {
+            let waiting = &self.ready[urgency as usize];
+            let further_down = last.and_then(|last| waiting.range(last + 1..).next());
+            Some((*further_down.or(waiting.first())?, urgency))
+        })
+    }
+}

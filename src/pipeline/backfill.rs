@@ -1,0 +1,233 @@
+//! Works out the runs of a backfill.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::judge::{Standing, settled};
+use super::{GraphJob, Lookup, Pairing, PipelineGraph, RecordSource, Timelines, WindowRange};
+use crate::model::{BackfillOrder, StepCondition, Window};
+use crate::schedule::listing;
+use crate::time::{Duration, Time, spell};
+
+const MOST_WINDOWS: usize = 100_000;
+/// Other readers get their turn between two lookups.
+const RANGES_PER_LOOKUP: usize = 250;
+
+/// The windows that each job is to run for, oldest first. Parents come before their steps.
+pub struct BackfillPlan<'a>(pub BTreeMap<GraphJob<'a>, Vec<BackfillWindow>>);
+
+#[derive(Clone, Copy)]
+pub struct BackfillWindow {
+    pub window: Window,
+    /// The job is in a pipeline, and no parent of it runs for this window.
+    pub goes_first: bool,
+}
+
+/// A job, and the end of one of its windows.
+type JobWindow<'a> = (GraphJob<'a>, Time);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Coverage {
+    Lacking,
+    /// It has succeeded, or a run is on its way.
+    Covered,
+    InAnotherBackfill,
+}
+
+impl<'a> BackfillPlan<'a> {
+    /// `graph` has the order's jobs. The inner error is the reason for refusing.
+    pub async fn of<S: RecordSource>(
+        source: &S,
+        graph: &'a PipelineGraph,
+        order: &BackfillOrder,
+        (now, history): (Time, Duration),
+    ) -> Result<Result<Self, String>, S::Error> {
+        let named: Vec<_> = order.jobs.iter().filter_map(|name| graph.get(name)).collect();
+        let jobs = named.iter().flat_map(|job| job.pipeline()).collect();
+        let timelines = Timelines::read(source, &jobs, now).await?;
+        let asked = match in_span(&named, order, &timelines, (now, history)) {
+            Ok(asked) => asked,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let scope = with_later_steps(asked.clone(), &timelines, now);
+        let coverage = coverage(source, &scope, &timelines).await?;
+
+        let mut runs = BTreeSet::new();
+        for &(job, to) in &scope {
+            let own = timelines.own_range(job, to, 0);
+            let anew = parents_among(&runs, (job, own), &timelines);
+            let is_wanted = match (coverage[&(job, own)], job.job().when) {
+                (Coverage::InAnotherBackfill, _) => false,
+                _ if order.redo => anew > 0 || asked.contains(&(job, to)),
+                (_, StepCondition::Failure) => anew > 0,
+                (Coverage::Lacking, _) => true,
+                (Coverage::Covered, StepCondition::Always) => anew > 0,
+                (Coverage::Covered, StepCondition::Success) => {
+                    anew > 0 && anew == job.parents().len()
+                }
+            };
+            runs.extend(is_wanted.then_some((job, to)));
+        }
+
+        let mut unvisited = Vec::from_iter(runs.iter().copied());
+        while let Some((job, to)) = unvisited.pop() {
+            for (parent, range) in needs(job, timelines.own_range(job, to, 0), &timelines) {
+                let is_lacking = coverage.get(&(parent, range)) == Some(&Coverage::Lacking);
+                if is_lacking && range.from <= now && runs.insert((parent, range.from)) {
+                    unvisited.push((parent, range.from));
+                }
+            }
+        }
+        let mut plan = BTreeMap::<_, Vec<_>>::new();
+        for &(job, to) in &runs {
+            let is_in_pipeline = job.job().is_step() || job.children().next().is_some();
+            let goes_first = is_in_pipeline
+                && parents_among(&runs, (job, timelines.own_range(job, to, 0)), &timelines) == 0;
+            plan.entry(job)
+                .or_default()
+                .push(BackfillWindow { window: timelines.get(job).window(to, to), goes_first });
+        }
+        Ok(Ok(Self(plan)))
+    }
+
+    /// It leaves out the steps that run only after a failure.
+    pub fn summary(&self) -> String {
+        let certain = self.0.iter().filter(|(job, _)| job.job().when != StepCondition::Failure);
+        let counts: Vec<_> = certain.map(|(job, windows)| (job.name(), windows.len())).collect();
+        let runs: usize = counts.iter().map(|(_, count)| count).sum();
+        let each: Vec<_> = counts.iter().map(|(job, count)| format!("{count} of {job}")).collect();
+        match runs {
+            0 => "nothing to fill: every window has succeeded or is on its way".into(),
+            1 => format!("the backfill has 1 run of {}", counts[0].0),
+            _ => format!("the backfill has {runs} runs: {}", listing(&each)),
+        }
+    }
+
+    /// With consecutive windows as one.
+    pub fn spans(&self) -> impl Iterator<Item = (GraphJob<'a>, BackfillWindow)> {
+        self.0.iter().flat_map(|(job, windows)| {
+            let spans = windows.chunk_by(|earlier, later| {
+                earlier.window.reaches(later.window) && earlier.goes_first == later.goes_first
+            });
+            spans.map(|span| {
+                (
+                    *job,
+                    BackfillWindow {
+                        window: span[0].window.with(span[span.len() - 1].window),
+                        ..span[0]
+                    },
+                )
+            })
+        })
+    }
+}
+
+fn in_span<'a>(
+    jobs: &[GraphJob<'a>],
+    BackfillOrder { from, to, redo, .. }: &BackfillOrder,
+    timelines: &Timelines<'a>,
+    (now, history): (Time, Duration),
+) -> Result<BTreeSet<JobWindow<'a>>, String> {
+    let mut asked = BTreeSet::new();
+    for &job in jobs {
+        let (timeline, name) = (timelines.get(job), job.name());
+        let (first, last) = (from.start(&timeline.job.zone), to.end(&timeline.job.zone));
+        let ends = timeline.occurrences(first).take_while(|end| *end <= last.min(now));
+        let ends: Vec<_> = ends.take(MOST_WINDOWS + 1).collect();
+        if !timeline.is_periodic() {
+            return Err(format!(
+                "{name} has no windows to fill: that takes `every`, `at` or `cron`"
+            ));
+        } else if last < first {
+            return Err(format!("the span ends at {to}, before it begins at {from}"));
+        } else if ends.is_empty() {
+            return Err(format!("{name} has no past occurrence from {from} to {to}"));
+        } else if ends.len() > MOST_WINDOWS {
+            return Err(format!(
+                "a backfill can have 100,000 windows of {name} at most: ask for a shorter span"
+            ));
+        } else if !redo && ends[0] < now - history {
+            return Err(format!(
+                "the history goes back only {}, so it cannot tell what has run since {from}: \
+                 give --redo to run every window",
+                spell(history)
+            ));
+        }
+        asked.extend(ends.into_iter().map(|end| (job, end)));
+    }
+    Ok(asked)
+}
+
+fn with_later_steps<'a>(
+    mut scope: BTreeSet<JobWindow<'a>>,
+    timelines: &Timelines<'a>,
+    now: Time,
+) -> BTreeSet<JobWindow<'a>> {
+    let mut unvisited = Vec::from_iter(scope.iter().copied());
+    while let Some((job, to)) = unvisited.pop() {
+        for child in job.children() {
+            let ends = timelines.served(child, (job, child.pairing_of(job)), to).into_iter();
+            let windows = ends.filter(|end| *end <= now).map(|end| (child, end));
+            unvisited.extend(windows.filter(|window| scope.insert(*window)));
+        }
+    }
+    scope
+}
+
+/// What the step's window needs of each parent that has windows.
+fn needs<'a>(
+    step: GraphJob<'a>,
+    own: WindowRange,
+    timelines: &Timelines<'a>,
+) -> impl Iterator<Item = (GraphJob<'a>, WindowRange)> {
+    let timed = step.parents().filter(|(_, pairing)| *pairing != Pairing::Untimed);
+    timed.map(move |link| (link.0, timelines.needed(step, own, link)))
+}
+
+/// How many of the step's parents have one of these runs for its window.
+fn parents_among<'a>(
+    runs: &BTreeSet<JobWindow<'a>>,
+    (step, own): (GraphJob<'a>, WindowRange),
+    timelines: &Timelines<'a>,
+) -> usize {
+    let has_one = |(parent, range): &(GraphJob<'a>, WindowRange)| {
+        runs.range((*parent, range.from)..(*parent, range.until)).next().is_some()
+    };
+    needs(step, own, timelines).filter(has_one).count()
+}
+
+/// Of the windows in scope, and of all that those could need.
+async fn coverage<'a, S: RecordSource>(
+    source: &S,
+    scope: &BTreeSet<JobWindow<'a>>,
+    timelines: &Timelines<'a>,
+) -> Result<BTreeMap<(GraphJob<'a>, WindowRange), Coverage>, S::Error> {
+    let mut unvisited: Vec<_> =
+        scope.iter().map(|&(job, to)| (job, timelines.own_range(job, to, 0))).collect();
+    let (mut ranges, mut coverage) = (BTreeSet::new(), BTreeMap::new());
+    while let Some((job, range)) = unvisited.pop() {
+        if ranges.insert((job, range)) {
+            unvisited.extend(needs(job, range, timelines));
+        }
+    }
+    for part in Vec::from_iter(ranges).chunks(RANGES_PER_LOOKUP) {
+        let mut lookup = Lookup::default();
+        for (job, range) in part {
+            lookup.job(job.name()).insert(*range);
+        }
+        let records = source.records(&lookup).await?;
+        for &(job, range) in part {
+            let own = records.borrow().of(job.name());
+            let standing = settled(job, own, range);
+            let has_run =
+                standing.success().is_some() || matches!(standing, Standing::NotNeeded(_));
+            let state = match own.request(range, true) {
+                Some(_) => Coverage::InAnotherBackfill,
+                None if has_run || own.has_pending(range, false) => Coverage::Covered,
+                None => Coverage::Lacking,
+            };
+            coverage.insert((job, range), state);
+        }
+    }
+    Ok(coverage)
+}

@@ -1,0 +1,243 @@
+//! The jobs that `after` ties together, and which parent leads each step.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::Pairing;
+use crate::model::{InstanceId, Job, Parameter};
+use crate::time::Duration;
+
+/// A parent comes before its steps. A job with an unknown parent, or in a cycle, is left out.
+#[derive(Debug, Default)]
+pub struct PipelineGraph {
+    nodes: Vec<GraphNode>,
+    positions: HashMap<String, usize>,
+}
+
+#[derive(Debug)]
+struct GraphNode {
+    job: Arc<Job>,
+    root: usize,
+    /// The leader first.
+    parents: Vec<(usize, Pairing)>,
+    children: Vec<usize>,
+    /// Inherited ones too, sorted by name.
+    params: Arc<[Parameter]>,
+    /// A bit for each instance that has a later step, and for each that has any job of its pipeline.
+    downstream_on: u128,
+    pipeline_on: u128,
+}
+
+/// One job of a graph. They compare by their places in it.
+#[derive(Clone, Copy, Debug)]
+pub struct GraphJob<'a> {
+    graph: &'a PipelineGraph,
+    position: usize,
+}
+
+impl PipelineGraph {
+    /// It has the steps, their parents, and the jobs named in `more`.
+    pub fn new<'a>(jobs: impl IntoIterator<Item = &'a Arc<Job>> + Clone, more: &[String]) -> Self {
+        let mut children = HashMap::<&str, Vec<&Arc<Job>>>::new();
+        let mut lacking = HashMap::new();
+        for job in jobs.clone() {
+            for parent in job.schedule.parents() {
+                children.entry(parent).or_default().push(job);
+                *lacking.entry(&job.name).or_insert(0) += 1;
+            }
+        }
+        let is_root = |job: &&Arc<Job>| {
+            !job.is_step() && (children.contains_key(&*job.name) || more.contains(&job.name))
+        };
+        let mut ordered: Vec<_> = jobs.into_iter().filter(is_root).collect();
+        let (mut graph, mut gaps) = (Self::default(), HashMap::new());
+        while let Some(&job) = ordered.get(graph.nodes.len()) {
+            graph.add(job, &mut gaps);
+            for child in children.remove(&*job.name).unwrap_or_default() {
+                let lacks = lacking.entry(&child.name).and_modify(|count| *count -= 1).or_default();
+                ordered.extend((*lacks == 0).then_some(child));
+            }
+        }
+        for position in (0..graph.nodes.len()).rev() {
+            let node = &graph.nodes[position];
+            let instances = node.downstream_on | 1 << node.job.instance.number();
+            for (parent, _) in node.parents.clone() {
+                graph.nodes[parent].downstream_on |= instances;
+            }
+        }
+        for position in 0..graph.nodes.len() {
+            if graph.nodes[position].pipeline_on == 0 {
+                let jobs = GraphJob { graph: &graph, position }.pipeline();
+                let instances =
+                    jobs.iter().fold(0, |bits, job| bits | 1 << job.job().instance.number());
+                for position in jobs.into_iter().map(|job| job.position).collect::<Vec<_>>() {
+                    graph.nodes[position].pipeline_on = instances;
+                }
+            }
+        }
+        graph
+    }
+
+    /// `gaps` remembers the mean gap of each schedule, which takes a while to work out.
+    fn add(&mut self, job: &Arc<Job>, gaps: &mut HashMap<String, Option<Duration>>) {
+        let (position, mut named) = (self.nodes.len(), BTreeSet::new());
+        let parents = job.schedule.parents().iter().map(|name| self.positions[name]);
+        let mut parents: Vec<_> = parents.filter(|parent| named.insert(*parent)).collect();
+        let is_join = parents.len() > 1;
+        let mut gap = |parent: usize| {
+            let schedule = is_join.then(|| &self.nodes[self.nodes[parent].root].job.schedule)?;
+            *gaps.entry(schedule.fingerprint()).or_insert_with(|| schedule.mean_gap())
+        };
+        // Of equals, the first named.
+        if let Some(leading) = (0..parents.len()).rev().max_by_key(|index| gap(parents[*index])) {
+            parents[..=leading].rotate_right(1);
+        }
+        let leader = parents.first().map(|leader| (&self.nodes[*leader], gap(*leader)));
+        let root = leader.map_or(position, |(leader, _)| leader.root);
+        let pair = |parent: usize| match (gap(parent), leader.and_then(|(_, gap)| gap)) {
+            _ if self.nodes[parent].root == root => (parent, Pairing::Same),
+            (Some(own), Some(leading)) if own * 2 > leading => (parent, Pairing::Nearest),
+            (Some(_), _) => (parent, Pairing::Latest),
+            (None, _) => (parent, Pairing::Untimed),
+        };
+        let parents: Vec<_> = parents.into_iter().map(pair).collect();
+        let params = match leader.map(|(leader, _)| &leader.params) {
+            Some(inherited) if job.params.is_empty() => inherited.clone(),
+            inherited => {
+                let inherited = inherited.into_iter().flat_map(|params| params.iter());
+                let mut params: Vec<_> = inherited.chain(&job.params).cloned().collect();
+                params.sort_by(|a, b| a.name.cmp(&b.name));
+                params.into()
+            }
+        };
+        for (parent, _) in &parents {
+            self.nodes[*parent].children.push(position);
+        }
+        self.positions.insert(job.name.clone(), position);
+        let (job, children) = (job.clone(), Vec::new());
+        self.nodes.push(GraphNode {
+            job,
+            root,
+            parents,
+            children,
+            params,
+            downstream_on: 0,
+            pipeline_on: 0,
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn get(&self, name: &str) -> Option<GraphJob<'_>> {
+        self.positions.get(name).map(|&position| GraphJob { graph: self, position })
+    }
+
+    pub fn jobs(&self) -> impl DoubleEndedIterator<Item = GraphJob<'_>> {
+        (0..self.nodes.len()).map(|position| GraphJob { graph: self, position })
+    }
+
+    /// For any job, in a pipeline or not.
+    pub fn params_of<'a>(&'a self, job: &'a Job) -> &'a [Parameter] {
+        self.get(&job.name).map_or(&job.params, |job| &job.node().params)
+    }
+
+    /// The job whose schedule and clock give this one's windows.
+    pub fn root_of<'a>(&'a self, job: &'a Arc<Job>) -> &'a Arc<Job> {
+        self.get(&job.name).map_or(job, |job| job.root().job())
+    }
+}
+
+impl<'a> GraphJob<'a> {
+    fn node(self) -> &'a GraphNode {
+        &self.graph.nodes[self.position]
+    }
+
+    fn at(self, position: usize) -> Self {
+        Self { position, ..self }
+    }
+
+    pub fn job(self) -> &'a Arc<Job> {
+        &self.node().job
+    }
+
+    pub fn name(self) -> &'a str {
+        &self.job().name
+    }
+
+    /// The job that is reached by going from leader to leader.
+    pub fn root(self) -> Self {
+        self.at(self.node().root)
+    }
+
+    pub fn leader(self) -> Option<Self> {
+        self.parents().next().map(|(leader, _)| leader)
+    }
+
+    /// The leader first.
+    pub fn parents(self) -> impl ExactSizeIterator<Item = (Self, Pairing)> + Clone {
+        self.node().parents.iter().map(move |&(parent, pairing)| (self.at(parent), pairing))
+    }
+
+    /// Panics if that is no parent of it.
+    pub fn pairing_of(self, parent: Self) -> Pairing {
+        self.parents().find(|(own, _)| *own == parent).expect("a parent").1
+    }
+
+    pub fn children(self) -> impl DoubleEndedIterator<Item = Self> {
+        self.node().children.iter().map(move |&child| self.at(child))
+    }
+
+    /// Those that have its later steps, or with `whole_pipeline` any job that is tied to it.
+    pub fn instances(self, whole_pipeline: bool) -> impl Iterator<Item = InstanceId> {
+        let bits = if whole_pipeline { self.node().pipeline_on } else { self.node().downstream_on };
+        let numbers =
+            (0..i64::from(128 - bits.leading_zeros())).filter(move |n| bits >> n & 1 == 1);
+        numbers.filter_map(|number| number.try_into().ok())
+    }
+
+    /// The jobs themselves, and all that `neighbours` leads to from them.
+    pub fn closure<I: IntoIterator<Item = Self>>(
+        jobs: impl IntoIterator<Item = Self>,
+        neighbours: impl Fn(Self) -> I,
+    ) -> BTreeSet<Self> {
+        let (mut found, mut unvisited) = (BTreeSet::new(), Vec::from_iter(jobs));
+        while let Some(job) = unvisited.pop() {
+            if found.insert(job) {
+                unvisited.extend(neighbours(job));
+            }
+        }
+        found
+    }
+
+    /// Itself and its later steps.
+    pub fn downstream(self) -> BTreeSet<Self> {
+        Self::closure([self], Self::children)
+    }
+
+    /// Itself and every job that `after` ties to it, in either direction.
+    pub fn pipeline(self) -> BTreeSet<Self> {
+        Self::closure([self], |job| job.parents().map(|(parent, _)| parent).chain(job.children()))
+    }
+}
+
+impl PartialEq for GraphJob<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.position == other.position
+    }
+}
+
+impl Eq for GraphJob<'_> {}
+
+impl PartialOrd for GraphJob<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for GraphJob<'_> {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.position.cmp(&other.position)
+    }
+}

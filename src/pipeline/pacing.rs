@@ -1,0 +1,44 @@
+//! Takes a backfill through its whole pipeline one window at a time, since steps may share files.
+
+use super::{GraphJob, Lookup, Records, Timelines, WindowRange};
+use crate::model::Origin;
+use crate::time::{TICK, Time};
+
+/// What must be over before a job begins a window of a backfill.
+pub struct EarlierWindows<'a> {
+    steps: Vec<GraphJob<'a>>,
+    range: WindowRange,
+}
+
+impl<'a> EarlierWindows<'a> {
+    /// None if the pipeline's steps have different roots. Their windows are then in no one order,
+    /// and two jobs could wait for each other. `timelines` has those of the whole pipeline.
+    pub fn before(job: GraphJob<'a>, to: Time, timelines: &Timelines<'a>) -> Option<Self> {
+        let steps: Vec<_> = job.pipeline().into_iter().filter(|job| job.job().is_step()).collect();
+        let root = steps.first()?.root();
+        if steps.iter().any(|step| step.root() != root) {
+            return None;
+        }
+        let window = match job.children().next().filter(|_| job.root() != root) {
+            Some(child) => *timelines.served(child, (job, child.pairing_of(job)), to).first()?,
+            None => to,
+        };
+        Some(Self { steps, range: WindowRange::ALL.through(window - TICK) })
+    }
+
+    pub fn look_up(&self, lookup: &mut Lookup) {
+        for step in &self.steps {
+            lookup.job(step.name()).insert(self.range);
+        }
+    }
+
+    /// The last step that has yet to finish one of them.
+    pub fn unfinished(&self, records: &Records) -> Option<GraphJob<'a>> {
+        self.steps.iter().rev().copied().find(|step| {
+            let own = records.of(step.name());
+            let open = own.open().filter(|run| run.task.origin == Origin::Backfill);
+            open.is_some_and(|run| self.range.has(&run.task))
+                || own.request(self.range, true).is_some()
+        })
+    }
+}

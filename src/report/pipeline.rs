@@ -1,0 +1,121 @@
+//! A pipeline's steps, window by window.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::LocalTime;
+use crate::model::{NamedValues, Outcome, RunId, SkipReason, Window};
+use crate::pipeline::{GraphJob, RecordSource, StepProgress, Timelines, latest_windows, survey};
+use crate::time::{Time, Zone};
+
+#[derive(Serialize)]
+pub struct PipelineReport {
+    /// The latest first.
+    pub windows: Vec<WindowReport>,
+}
+
+#[derive(Serialize)]
+pub struct WindowReport {
+    pub from: Option<LocalTime>,
+    pub to: LocalTime,
+    /// `running`, `failed`, `skipped`, `succeeded`, `incomplete`, or `none` if nothing ran.
+    pub outcome: &'static str,
+    /// Parents before their steps.
+    pub steps: Vec<StepReport>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct StepReport {
+    pub job: String,
+    /// The leader first.
+    pub after: Vec<String>,
+    pub run: Option<RunId>,
+    /// That of its run; `waiting` if one is still to come, and `none` if there is neither.
+    pub outcome: &'static str,
+    pub reason: Option<String>,
+    pub outputs: NamedValues,
+    #[serde(skip)]
+    pub has_failed: bool,
+    #[serde(skip)]
+    is_unneeded: bool,
+}
+
+/// The `count` latest windows of the job up to `time`, with one set of values.
+pub async fn pipeline<S: RecordSource>(
+    source: &S,
+    (job, variant): (GraphJob<'_>, i64),
+    (time, count): (Time, usize),
+    zone: &Zone,
+    now: Time,
+) -> Result<PipelineReport, S::Error> {
+    let jobs = job.pipeline();
+    let timelines = Timelines::read(source, &jobs, now).await?;
+    let windows = latest_windows(source, (job, variant), (time, count), &timelines).await?;
+    let progress = survey(source, (job, variant), &windows, &jobs, &timelines).await?;
+    let windows = windows
+        .into_iter()
+        .zip(progress)
+        .map(|(window, steps)| WindowReport::new(window, steps, zone));
+    Ok(PipelineReport { windows: windows.collect() })
+}
+
+/// The job and its later steps, for one window.
+pub async fn later_steps<S: RecordSource>(
+    source: &S,
+    (job, variant): (GraphJob<'_>, i64),
+    window: Window,
+    now: Time,
+) -> Result<Vec<StepReport>, S::Error> {
+    let (jobs, timelines): (BTreeSet<_>, _) =
+        (job.downstream(), Timelines::read(source, &job.pipeline(), now).await?);
+    let progress = survey(source, (job, variant), &[window], &jobs, &timelines).await?;
+    Ok(progress.into_iter().flatten().map(StepReport::new).collect())
+}
+
+impl WindowReport {
+    fn new(window: Window, steps: Vec<StepProgress>, zone: &Zone) -> Self {
+        let steps: Vec<_> = steps.into_iter().map(StepReport::new).collect();
+        let needed = || steps.iter().filter(|step| !step.is_unneeded);
+        let all_are = |outcome| needed().all(|step| step.outcome == outcome);
+        let has_own_failure = |step: &StepReport| step.has_failed && step.outcome != "skipped";
+        let outcome = match () {
+            () if steps.iter().any(has_own_failure) => "failed",
+            () if steps.iter().any(StepReport::is_pending) => "running",
+            () if needed().any(|step| step.outcome == "skipped") => "skipped",
+            () if all_are("succeeded") => "succeeded",
+            () if all_are("none") => "none",
+            () => "incomplete",
+        };
+        let local = |time| LocalTime::new(zone, time);
+        Self { from: window.from.map(local), to: local(window.to), outcome, steps }
+    }
+}
+
+impl StepReport {
+    fn new(StepProgress { job, run, is_pending }: StepProgress) -> Self {
+        let run = run.filter(|run| !is_pending || run.outcome.is_open());
+        let skipped = run.as_ref().and_then(|run| run.skipped);
+        let failure = run.as_ref().and_then(|run| run.task.upstream.failure.as_ref());
+        let cause =
+            failure.filter(|_| skipped == Some(SkipReason::Parent)).map(|failure| failure.words());
+        let outcome = run.as_ref().map(|run| run.outcome);
+        Self {
+            job: job.name().to_owned(),
+            after: job.parents().map(|(parent, _)| parent.name().to_owned()).collect(),
+            run: run.as_ref().map(|run| run.id),
+            outcome: outcome.map_or(if is_pending { "waiting" } else { "none" }, Into::into),
+            reason: cause.or(skipped.map(|reason| reason.words().to_owned())),
+            has_failed: outcome.is_some_and(|it| !it.is_open() && it != Outcome::Succeeded)
+                && skipped.is_none_or(|reason| {
+                    matches!(reason, SkipReason::Parent | SkipReason::Cancelled)
+                }),
+            is_unneeded: skipped == Some(SkipReason::NotNeeded),
+            outputs: run.map(|run| run.outputs).unwrap_or_default(),
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.outcome, "waiting" | "running")
+    }
+}

@@ -1,0 +1,82 @@
+//! `params.NAME = { … }`
+
+use crate::model::{Parameter, ValueRule, WholePattern, is_value_name};
+use crate::settings::table::{TableReader, TomlValue};
+use crate::settings::values;
+
+#[derive(Clone, Copy, Default, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+enum ValueType {
+    #[default]
+    Text,
+    Integer,
+    Bool,
+    Date,
+}
+
+/// Sorted by name.
+#[expect(clippy::needless_pass_by_value, reason = "it is the table's last use")]
+pub(super) fn read(table: TableReader) -> Vec<Parameter> {
+    let mut params: Vec<_> =
+        table.named_tables().filter_map(|(name, table)| parameter(name, table)).collect();
+    params.sort_by(|a, b| a.name.cmp(&b.name));
+    params
+}
+
+fn parameter(name: &str, mut table: TableReader) -> Option<Parameter> {
+    if !is_value_name(name) {
+        let rule = "a letter, and then up to 63 letters, digits, `_` and `-`";
+        table.error("", format!("{name:?} cannot name a parameter: that takes {rule}"));
+    }
+    let (description, rule) = (table.get("description", values::text), rule(name, &mut table));
+    let mut parameter =
+        rule.map(|rule| Parameter { name: name.into(), description, default: None, rule });
+    let default = table.get("default", |value| {
+        let text = written(value)?;
+        parameter
+            .as_ref()
+            .map_or(Ok(String::new()), |it| it.read(&text).map_err(|rule| format!("it {rule}")))
+    });
+    table.finish();
+    parameter.iter_mut().for_each(|parameter| parameter.default.clone_from(&default));
+    parameter
+}
+
+fn rule(name: &str, table: &mut TableReader) -> Option<ValueRule> {
+    let kind = table.get("type", values::choice).unwrap_or_default();
+    if !matches!(kind, ValueType::Text) {
+        table.forbid(&["choices", "pattern"], "is for a parameter of the type `text`");
+    }
+    if !matches!(kind, ValueType::Integer) {
+        table.forbid(&["min", "max"], "is for a parameter of the type `integer`");
+    }
+    match kind {
+        ValueType::Bool => Some(ValueRule::Bool),
+        ValueType::Date => Some(ValueRule::Date),
+        ValueType::Integer => {
+            let (min, max) = (table.get("min", values::integer), table.get("max", values::integer));
+            if min.zip(max).is_some_and(|(min, max)| min > max) {
+                table.error("max", "`max` is below `min`");
+            }
+            Some(ValueRule::Integer { min, max })
+        }
+        ValueType::Text => {
+            if table.has("choices") == table.has("pattern") {
+                table.error(
+                    "pattern",
+                    format!("the text parameter `{name}` needs either `choices` or a `pattern`"),
+                );
+            }
+            let choices = table.list("choices", written);
+            if choices.as_ref().is_some_and(Vec::is_empty) {
+                table.error("choices", "`choices` is empty, so no value could be given");
+            }
+            let pattern = table.get("pattern", |value| WholePattern::new(values::text(value)?));
+            choices.map(ValueRule::Choices).or(pattern.map(ValueRule::Pattern))
+        }
+    }
+}
+
+fn written(value: &TomlValue) -> Result<String, String> {
+    value.as_bool().map_or_else(|| values::written(value), |flag| Ok(flag.to_string()))
+}

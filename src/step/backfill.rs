@@ -1,0 +1,80 @@
+//! `backfill` and its cancelling, which concern the jobs of several instances at once.
+
+use std::collections::BTreeSet;
+
+use crate::model::{
+    Attempt, BackfillOrder, Origin, Request, RequestId, RequestQueue, StepCondition, Task, Trigger,
+};
+use crate::pipeline::{BackfillPlan, BackfillWindow, GraphJob, PipelineGraph, RecordSource};
+use crate::schedule::listing;
+use crate::settings::Settings;
+use crate::store::{BackfillChange, PendingBackfill};
+use crate::time::Time;
+
+/// `graph` is [`Settings::graph_with`] the order's jobs. The inner error is the reason for refusing.
+pub async fn plan_backfill<'a, S: RecordSource>(
+    source: &S,
+    (settings, graph): (&Settings, &'a PipelineGraph),
+    order: &BackfillOrder,
+    now: Time,
+) -> Result<Result<BackfillPlan<'a>, String>, S::Error> {
+    match order.jobs.iter().find(|name| graph.get(name).is_none()) {
+        Some(name) => Ok(Err(settings.no_such_job(name, true))),
+        None => BackfillPlan::of(source, graph, order, (now, settings.history)).await,
+    }
+}
+
+/// With the answer to the command that has that id.
+pub fn start_backfill(plan: &BackfillPlan, command: i64, now: Time) -> (BackfillChange, String) {
+    let span = |(job, BackfillWindow { window, goes_first }): (GraphJob, _)| {
+        let task = Task { command: Some(command), ..Task::of(window, Origin::Backfill) };
+        let request =
+            Request { goes_first, ..Request::new(Attempt::first(now, Trigger::Backfill, task)) };
+        (job.name().to_owned(), RequestId::by_window(RequestQueue::Backfill, window), request)
+    };
+    let change = BackfillChange {
+        instances: plan.0.keys().map(|job| job.job().instance).collect(),
+        spans: plan.spans().map(span).collect(),
+        ..BackfillChange::default()
+    };
+    (change, plan.summary())
+}
+
+/// Drops the backfills that have windows left for the job or its later steps. A step that cleans up
+/// keeps the windows that were begun.
+pub fn cancel_backfill(
+    job: GraphJob,
+    spans: &[PendingBackfill],
+) -> Result<(BackfillChange, String), String> {
+    let later: BTreeSet<_> = job.downstream().into_iter().map(GraphJob::name).collect();
+    let commands: BTreeSet<_> =
+        spans.iter().filter(|it| later.contains(&*it.job)).map(|it| it.command).collect();
+    let left: BTreeSet<_> = spans
+        .iter()
+        .filter(|it| commands.contains(&it.command))
+        .map(|it| (&*it.job, it.command))
+        .collect();
+    let (mut change, mut names) = (BackfillChange::default(), Vec::new());
+    for job in job.pipeline() {
+        for &(name, command) in left.range((job.name(), i64::MIN)..=(job.name(), i64::MAX)) {
+            if job.job().when == StepCondition::Success {
+                change.dropped.push((name.into(), command));
+            } else {
+                change.cut_short.push((name.into(), command, job.root().name().into()));
+            }
+            change.instances.insert(job.job().instance);
+            names.push(name.to_owned());
+        }
+    }
+    names.dedup();
+    if names.is_empty() {
+        return Err(format!("{} has no backfill left to cancel", job.name()));
+    }
+    Ok((
+        change,
+        format!(
+            "the rest of the backfill of {} is dropped; runs that have begun go on",
+            listing(&names)
+        ),
+    ))
+}

@@ -1,0 +1,87 @@
+//! Turns a `trigger` into the task of a run.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::RoutedCommand;
+use crate::model::{Job, JobInstruction, Origin, Task, Timeline, TriggerOrder, Window, validate};
+use crate::pipeline::{PipelineGraph, RecordSource, Timelines, latest_windows, preview_trigger};
+use crate::time::Time;
+
+/// Each takes a look at the history, which a flood of triggers cannot wait for.
+const MOST_PREVIEWS: usize = 5;
+
+/// What only the history can tell about a trigger in a pipeline.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PreparedTrigger {
+    /// A step's, whose root may be on another instance.
+    pub task: Option<Result<Task, String>>,
+    pub remarks: Vec<String>,
+}
+
+/// `timeline` is that of the job's root. The error is the reason for refusing.
+pub(super) fn task_of(
+    order: &TriggerOrder,
+    (job, graph): (&Arc<Job>, &PipelineGraph),
+    timeline: &Timeline,
+    now: Time,
+) -> Result<Task, String> {
+    let (params, variant) = validate(job, graph.params_of(job), &order.params)?;
+    let mut window = timeline.window_at(now);
+    if let Some(time) = order.window {
+        let (start, end) = (time.start(&timeline.job.zone), time.end(&timeline.job.zone));
+        // Of today, the latest occurrence so far will do.
+        let is_under_way = timeline.is_periodic() && start <= window.to && now < end;
+        if !is_under_way {
+            window = timeline.window_at(end);
+        }
+        if window.to > now && (timeline.is_periodic() || start > now) {
+            return Err(format!("{} cannot run for {time}, which is still to come", job.name));
+        }
+    }
+    let origin =
+        if order.window.is_some() || variant != 0 { Origin::OneOff } else { Origin::Trigger };
+    Ok(Task { params, variant, only: order.only, ..Task::of(window, origin) })
+}
+
+pub(super) async fn prepare<S: RecordSource>(
+    source: &S,
+    graph: &PipelineGraph,
+    commands: &mut [RoutedCommand],
+    now: Time,
+) -> Result<(), S::Error> {
+    let triggers = commands.iter_mut().filter_map(|command| match &command.instruction {
+        JobInstruction::Trigger(order) => {
+            Some((graph.get(&command.job)?, order, &mut command.prepared))
+        }
+        _ => None,
+    });
+    let triggers: Vec<_> = triggers.collect();
+    if triggers.is_empty() {
+        return Ok(());
+    }
+    let mut jobs = BTreeSet::new();
+    for (job, ..) in &triggers {
+        if !jobs.contains(job) {
+            jobs.extend(job.pipeline());
+        }
+    }
+    let timelines = Timelines::read(source, &jobs, now).await?;
+    for (number, (job, order, prepared)) in triggers.into_iter().enumerate() {
+        let timeline = timelines.get(job);
+        let task = task_of(order, (job.job(), graph), timeline, now);
+        prepared.task = job.job().is_step().then(|| task.clone());
+        let Ok(mut task) = task else { continue };
+        if job.job().is_step() && !timeline.is_periodic() {
+            let found =
+                latest_windows(source, (job, task.variant), (task.window.to, 1), &timelines)
+                    .await?;
+            task.window = found.first().map_or(task.window, |root| Window::at(root.to));
+            prepared.task = Some(Ok(task.clone()));
+        }
+        if number < MOST_PREVIEWS {
+            prepared.remarks = preview_trigger(source, job, &task, &timelines).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! A task's parameters and its parents' outputs, as a run's variables.
+
+use std::collections::BTreeMap;
+
+use crate::model::{
+    Job, OUTPUT_PREFIX, PARAMETER_PREFIX, Task, is_value_name, validate, variable_part,
+};
+use crate::pipeline::PipelineGraph;
+
+/// The values come from the database, so the file's rules are applied once more.
+/// The error says why the run cannot begin.
+pub fn task_variables(
+    task: &Task,
+    job: &Job,
+    graph: &PipelineGraph,
+) -> Result<Vec<(String, String)>, String> {
+    let (params, _) = validate(job, graph.params_of(job), &task.params)?;
+    let mut variables: Vec<_> = params
+        .into_iter()
+        .map(|(name, value)| (PARAMETER_PREFIX.to_owned() + &variable_part(&name), value))
+        .collect();
+    let mut sources = BTreeMap::new();
+    for (parent, outputs) in &task.upstream.outputs {
+        for (name, value) in outputs.iter().filter(|(name, _)| is_value_name(name)) {
+            let variable =
+                format!("{OUTPUT_PREFIX}{}_{}", variable_part(parent), variable_part(name));
+            if let Some(other) = sources.insert(variable.clone(), parent) {
+                return Err(format!(
+                    "outputs of {other} and of {parent} would both be ${variable}"
+                ));
+            }
+            variables.push((variable, value.clone()));
+        }
+    }
+    Ok(variables)
+}

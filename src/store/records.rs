@@ -1,0 +1,210 @@
+//! Answers a step's [`Lookup`]. Each question is one descent of an index, however long the history is.
+
+use std::borrow::Borrow;
+use std::collections::HashMap;
+
+use super::requests::read_request;
+use super::session::Session;
+use super::tasks::read_attempt;
+use super::transaction::{LATEST_RUN, given};
+use super::values::{Row, params};
+use super::{Result, Store, StoreError, schema};
+use crate::model::{JobKey, Outcome, RunId, SkipReason};
+use crate::pipeline::{
+    Lookup, NeededHistory, PipelineGraph, RecordSource, Records, RunRecord, WindowRange,
+    needed_history,
+};
+use crate::time::Time;
+
+const NEWS_PER_PAGE: usize = 500;
+/// A plan goes by the latest so many rows of each job.
+const MOST_ROWS_SINCE: i64 = 20_000;
+/// What `lancio_runs_by_window` has.
+const END: &str = "coalesce(window_to, scheduled)";
+const RUNS_OF_JOB: &str =
+    "select id from lancio_stored_runs where company = $1 and job = given.job";
+
+impl RecordSource for Store {
+    type Error = StoreError;
+
+    async fn records(&self, lookup: &Lookup) -> Result<impl Borrow<Records>> {
+        self.read(async |session| read(session, lookup).await).await
+    }
+}
+
+impl Store {
+    /// By name, for each job of the graph.
+    pub async fn needed_history<'a>(
+        &self,
+        graph: &'a PipelineGraph,
+        now: Time,
+    ) -> Result<HashMap<&'a str, NeededHistory>> {
+        if graph.is_empty() {
+            return Ok(HashMap::new());
+        }
+        // In this order, since a row that a step hears of meanwhile becomes a request.
+        let lookup = Lookup {
+            jobs: graph.jobs().map(|job| (job.name().to_owned(), [].into())).collect(),
+            ..Lookup::default()
+        };
+        let records = self.records(&lookup).await?;
+        Ok(needed_history(graph, records.borrow(), &self.earliest_requests().await?, now))
+    }
+
+    /// All that a plan of the graph's jobs can ask for.
+    pub async fn records_for_plan(&self, graph: &PipelineGraph, now: Time) -> Result<Records> {
+        let mut lookup = Lookup::default();
+        for (job, needed) in self.needed_history(graph, now).await? {
+            lookup.job(job).insert(WindowRange::ALL);
+            lookup.since.extend(needed.since.map(|since| (job.to_owned(), since)));
+        }
+        if lookup.jobs.is_empty() {
+            return Ok(Records::default());
+        }
+        self.read(async |session| read(session, &lookup).await).await
+    }
+}
+
+async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
+    let select = format!(
+        "with wanted (company, name) as ({{rows}}), given as (
+             select jobs.name, jobs.job from wanted cross join lancio_stored_jobs as jobs
+             where jobs.company = $1 and jobs.name = wanted.name and present = 1)
+         select given.name, given.job as key, runs.*,
+             (select state from lancio_stored_places where company = $1 and job = given.job) as state
+         from given left join lancio_stored_runs as runs
+             on runs.company = $1 and runs.id in ({LATEST_RUN}, ({RUNS_OF_JOB} and outcome = 'running'))"
+    );
+    let (mut records, mut keys) = (Records::default(), HashMap::new());
+    for row in
+        session.query_rows(&select, lookup.jobs.keys().map(|name| params![name.as_str()])).await?
+    {
+        let name: String = row.get("name")?;
+        let job = records.of_mut(&name);
+        job.state = row.json_or_default("state");
+        if row.maybe::<RunId>("id")?.is_some() {
+            job.add(read_run(&row)?);
+        }
+        keys.insert(name, row.get::<JobKey>("key")?);
+    }
+    // The first release's rows are read once a daemon has added the columns.
+    if !schema::is_current(session).await? {
+        return Ok(records);
+    }
+    let names: HashMap<_, _> = keys.iter().map(|(name, key)| (*key, name)).collect();
+    let mut runs = news(session, lookup, &keys).await?;
+    let is_full = runs.len() >= NEWS_PER_PAGE;
+    records.news_end = runs.last().filter(|_| is_full).map(|row| row.get("id")).transpose()?;
+
+    let ranges = lookup.jobs.iter().filter_map(|(name, ranges)| Some((keys.get(name)?, ranges)));
+    let ranges = ranges.flat_map(|(key, ranges)| {
+        ranges.iter().map(|it| params![*key, it.variant, it.from, it.until])
+    });
+    runs.extend(session.query_rows(&runs_in_ranges(session), ranges.clone()).await?);
+    for (name, since) in &lookup.since {
+        for variants in ["variant = 0", "variant > 0"] {
+            let select = format!(
+                "select * from lancio_stored_runs where {variants} and company = $1 and job = $2 and {END} >= $3
+                 order by variant desc, {END} desc limit $4"
+            );
+            runs.extend(
+                session
+                    .query(&select, params![keys.get(name).copied(), *since, MOST_ROWS_SINCE])
+                    .await?,
+            );
+        }
+    }
+    for row in runs {
+        records.of_mut(names[&row.get("job")?]).add(read_run(&row)?);
+    }
+    for row in session.query_rows(&requests_in_ranges(), ranges).await? {
+        let (id, request) = read_request(&row)?;
+        records.of_mut(names[&row.get("job")?]).set_request(id, Some(&request));
+    }
+    Ok(records)
+}
+
+/// The oldest rows after the cursors. As in `history`, the range keeps PostgreSQL to the index by job.
+async fn news(
+    session: &mut Session,
+    lookup: &Lookup,
+    keys: &HashMap<String, JobKey>,
+) -> Result<Vec<Row>> {
+    let page_end = format!(
+        "(select id from lancio_stored_runs where company = $1 and job between given.job and given.job
+             and id >= given.run order by job, id limit 1 offset {NEWS_PER_PAGE})"
+    );
+    let select = format!(
+        "{}, pages as materialized (select *, coalesce({page_end}, {LATEST_RUN}) as page_end from given)
+         select runs.* from pages cross join lancio_stored_runs as runs
+         where runs.company = $1 and runs.job = pages.job and runs.id between pages.run and page_end
+             and (runs.id > pages.run or (outcome = 'skipped' and window_to > heard_to))
+         order by runs.id limit {NEWS_PER_PAGE}",
+        given("job, run, heard_to")
+    );
+    let cursors = lookup
+        .news
+        .iter()
+        .filter_map(|(name, cursor)| Some(params![*keys.get(name)?, cursor.run, cursor.to]));
+    let mut rows = Vec::new();
+    for row in session.query_rows(&select, cursors).await? {
+        rows.push((row.get::<RunId>("id")?, row));
+    }
+    // Very many parents take several statements.
+    rows.sort_by_key(|(id, _)| *id);
+    Ok(rows.into_iter().map(|(_, row)| row).take(NEWS_PER_PAGE).collect())
+}
+
+fn runs_in_ranges(session: &Session) -> String {
+    let within = format!(
+        "{RUNS_OF_JOB} and variant = given.variant and {END} >= given.since and {END} < given.until"
+    );
+    let beyond = format!("{RUNS_OF_JOB} and window_first is not null and window_to >= given.until");
+    let questions = [
+        format!("{within} order by {END} desc, id desc"),
+        format!("{within} and outcome = 'succeeded' order by {END} desc, id desc"),
+        format!(
+            "{beyond} and (outcome <> 'skipped' or reason <> 'overlap') order by window_to, id"
+        ),
+        format!("{beyond} and outcome = 'succeeded' order by window_to, id"),
+    ];
+    let ids =
+        questions.map(|question| format!("select ({question} limit 1) from given")).join(" union ");
+    format!(
+        "{} select * from lancio_stored_runs where company = $1 and {}",
+        given("job, variant, since, until"),
+        session.dialect.is_among_rows("id", &ids)
+    )
+}
+
+fn requests_in_ranges() -> String {
+    let of_job = "lancio_stored_requests where company = $1 and job = given.job";
+    let other = format!(
+        "{of_job} and variant = given.variant and window_to >= given.since and queue <> 'backfill'
+         order by window_to, queue, rank limit 1"
+    );
+    format!(
+        "{}, found (job, queue, rank) as materialized (
+             select job, (select queue from {other}), (select rank from {other}) from given
+             union select job, 'backfill', (select min(rank) from {of_job} and queue = 'backfill' and rank >= given.since)
+             from given)
+         select requests.* from found cross join lancio_stored_requests as requests
+         where requests.company = $1 and requests.job = found.job and requests.queue = found.queue
+             and requests.rank = found.rank",
+        given("job, variant, since, until")
+    )
+}
+
+fn read_run(row: &Row) -> Result<RunRecord> {
+    let outcome = row.get("outcome")?;
+    // A skip for a parent's sake names that parent in place of its reason.
+    let reason = row.maybe::<String>("reason")?.and_then(|reason| reason.parse().ok());
+    Ok(RunRecord {
+        id: row.get("id")?,
+        outcome,
+        ended: row.maybe("ended")?,
+        task: read_attempt(row)?.task,
+        skipped: (outcome == Outcome::Skipped).then(|| reason.unwrap_or(SkipReason::Parent)),
+        outputs: row.json_or_default("outputs"),
+    })
+}

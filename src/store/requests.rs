@@ -1,0 +1,190 @@
+//! `lancio_stored_requests`. A job's instance writes its rows, and so does a backfill, which raises the epoch.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::listing::JobSelection;
+use super::session::Session;
+use super::transaction::{Transaction, given};
+use super::values::{Param, Row, params, to_json};
+use super::{Result, Store, StoreError, schema};
+use crate::model::{InstanceId, JobKey, Request, RequestId};
+use crate::time::Time;
+
+const COLUMNS: &str = "queue, rank, variant, window_first, window_to, command, request";
+const WITH_NAMES: &str = "lancio_stored_requests join lancio_stored_jobs using (company, job) where company = $1 and present = 1";
+
+/// A request with what is to be stored in its place.
+pub type RequestChange = (JobKey, RequestId, Option<Request>);
+
+/// What `backfill`, or the cancelling of one, does to the requests of several instances.
+#[derive(Clone, Debug, Default)]
+pub struct BackfillChange {
+    pub instances: BTreeSet<InstanceId>,
+    /// Each with its job's name.
+    pub spans: Vec<(String, RequestId, Request)>,
+    /// A job, and the command whose spans it loses.
+    pub dropped: Vec<(String, i64)>,
+    /// As `dropped`, with a root. The job keeps the windows that the root has begun.
+    pub cut_short: Vec<(String, i64, String)>,
+}
+
+/// A job that has windows left in the backfill which that command asked for.
+pub struct PendingBackfill {
+    pub job: String,
+    pub command: i64,
+}
+
+impl Store {
+    /// By name, the earliest end of a window that each job has yet to run for.
+    pub async fn earliest_requests(&self) -> Result<HashMap<String, Time>> {
+        let select =
+            format!("select name, min(case when queue = 'backfill' then window_first else window_to end) as earliest
+ from {WITH_NAMES} group by name");
+        let rows = self.read(async |session| query_if_current(session, &select).await).await?;
+        rows.iter().map(|row| Ok((row.get("name")?, row.get("earliest")?))).collect()
+    }
+
+    pub async fn pending_backfills(&self) -> Result<Vec<PendingBackfill>> {
+        let select =
+            format!("select distinct name, command from {WITH_NAMES} and queue = 'backfill'");
+        let rows = self.read(async |session| query_if_current(session, &select).await).await?;
+        rows.iter()
+            .map(|row| Ok(PendingBackfill { job: row.get("name")?, command: row.get("command")? }))
+            .collect()
+    }
+}
+
+/// A database that no new daemon has used yet has no requests.
+async fn query_if_current(session: &mut Session, select: &str) -> Result<Vec<Row>> {
+    if schema::is_current(session).await? {
+        session.query(select, []).await
+    } else {
+        Ok(Vec::new())
+    }
+}
+
+pub(super) async fn read_requests(
+    session: &mut Session,
+    which: JobSelection,
+) -> Result<HashMap<JobKey, Vec<(RequestId, Request)>>> {
+    let mut requests = HashMap::<_, Vec<_>>::new();
+    if !schema::is_current(session).await? {
+        return Ok(requests);
+    }
+    let select = format!(
+        "select job, {COLUMNS} from lancio_stored_requests as requests where company = $1 and ($2 < 0 or $2 = (
+             select instance from lancio_stored_jobs where company = $1 and job = requests.job))"
+    );
+    let instance = match which {
+        JobSelection::All => -1,
+        JobSelection::On(id) => i64::from(id.number()),
+    };
+    for row in session.query(&select, params![instance]).await? {
+        let job @ JobKey(key) = row.get("job")?;
+        let unreadable = |cause| {
+            StoreError::Conflict(format!("a row of job {key} in lancio_stored_requests: {cause}"))
+        };
+        requests.entry(job).or_default().push(read_request(&row).map_err(unreadable)?);
+    }
+    Ok(requests)
+}
+
+pub(super) fn read_request(row: &Row) -> Result<(RequestId, Request)> {
+    let mut request: Request =
+        row.json("request")?.ok_or(StoreError::unreadable("request is null"))?;
+    let window = &mut request.attempt.task_mut().window;
+    (window.first, window.to) = (row.get("window_first")?, row.get("window_to")?);
+    Ok((RequestId { queue: row.get("queue")?, rank: row.get("rank")? }, request))
+}
+
+fn row(job: Param, id: RequestId, request: &Request) -> [Param; 8] {
+    let task = &request.attempt.task;
+    params![
+        job,
+        id.queue,
+        id.rank,
+        task.variant,
+        task.window.first,
+        task.window.to,
+        task.command,
+        to_json(request)
+    ]
+}
+
+fn upsert(rows: &str) -> String {
+    format!(
+        "insert into lancio_stored_requests (company, job, {COLUMNS}) {rows}
+         on conflict (company, job, queue, rank) do update
+         set variant = excluded.variant, window_first = excluded.window_first,
+             window_to = excluded.window_to, command = excluded.command, request = excluded.request"
+    )
+}
+
+pub(super) fn write_requests<'a>(
+    transaction: &mut Transaction,
+    changes: impl Iterator<Item = &'a RequestChange> + Clone,
+) {
+    let removed = changes.clone().filter(|(.., request)| request.is_none());
+    let delete = format!(
+        "{} delete from lancio_stored_requests
+         where (company, job, queue, rank) in (select company, job, queue, rank from given)",
+        given("job, queue, rank")
+    );
+    transaction.push_rows(
+        &delete,
+        &[],
+        removed.map(|(job, id, _)| params![*job, id.queue, id.rank]),
+    );
+    let kept =
+        changes.filter_map(|(job, id, request)| Some(row((*job).into(), *id, request.as_ref()?)));
+    transaction.push_rows(&upsert("{rows}"), &[], kept);
+}
+
+pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillChange) {
+    let BackfillChange { instances, spans, dropped, cut_short } = change;
+    if instances.is_empty() {
+        return;
+    }
+    let dialect = transaction.dialect;
+    let ids = dialect.ids(instances.iter().map(|id| id.number().into()));
+    transaction.raise_epochs_where(&dialect.is_among_ids("id"), [ids]);
+
+    let key = |name| {
+        format!(
+            "(select job from lancio_stored_jobs where company = $1 and name = {name} and present = 1)"
+        )
+    };
+    let rows = format!("select company, {}, {COLUMNS} from given where true", key("given.name"));
+    let insert = format!("{} {}", given(&format!("name, {COLUMNS}")), upsert(&rows));
+    transaction.push_rows(
+        &insert,
+        &[],
+        spans.iter().map(|(job, id, request)| row(job.as_str().into(), *id, request)),
+    );
+
+    let spans_of = |name| {
+        format!("company = $1 and job = {} and queue = 'backfill' and command = $3", key(name))
+    };
+    let not_begun =
+        format!("(select min(window_first) from lancio_stored_requests where {})", spans_of("$4"));
+    for (job, command, root) in cut_short {
+        let values = || params![job.as_str(), *command, root.as_str()];
+        let own = spans_of("$2");
+        transaction.push(
+            &format!(
+                "delete from lancio_stored_requests where {own} and window_first >= {not_begun}"
+            ),
+            values(),
+        );
+        let update = format!(
+            "update lancio_stored_requests set window_to = {not_begun} - 1 where {own} and window_to >= {not_begun}"
+        );
+        transaction.push(&update, values());
+    }
+    for (job, command) in dropped {
+        transaction.push(
+            &format!("delete from lancio_stored_requests where {}", spans_of("$2")),
+            params![job.as_str(), *command],
+        );
+    }
+}
