@@ -6,11 +6,14 @@ use std::os::fd::OwnedFd;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
 use crate::time::Duration;
+
+const BLIND_PAUSE: std::time::Duration = std::time::Duration::from_millis(20);
 
 pub(super) struct EventPoller {
     signals: SignalFd,
@@ -56,17 +59,22 @@ impl EventPoller {
             [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.timer, PollFlags::IN)];
         let mut polled: Vec<_> = own.into_iter().chain(sources.iter().flatten().cloned()).collect();
         // An interruption is just another event.
-        let _ = poll(&mut polled, None);
+        let is_blind = poll(&mut polled, None).is_err_and(|error| error != Errno::INTR);
+        if is_blind {
+            // The kernel refuses more descriptors than a limit that was lowered, so each is tried in turn.
+            std::thread::sleep(BLIND_PAUSE);
+        }
+        let has_event = |source: &PollFd| is_blind || !source.revents().is_empty();
 
-        let mut answers = polled[2..].iter().map(|source| !source.revents().is_empty());
+        let mut answers = polled[2..].iter().map(has_event);
         let ready = sources.iter().map(|source| source.is_some() && answers.next() == Some(true));
         let mut got_sigusr1 = false;
-        while !polled[0].revents().is_empty()
+        while has_event(&polled[0])
             && let Ok(Some(signal)) = self.signals.read_signal()
         {
             got_sigusr1 |= signal.ssi_signo == Signal::SIGUSR1 as u32;
         }
-        let is_by_sources_alone = polled[..2].iter().all(|own| own.revents().is_empty());
+        let is_by_sources_alone = !polled[..2].iter().any(has_event);
         PollResult { got_sigusr1, is_by_sources_alone, ready: ready.collect() }
     }
 }
