@@ -58,6 +58,8 @@ impl Case {
                 (_, "cancelled") => row["job"] == DOOMED,
                 (Some(_), "lost") => self.bereaved.contains(&run),
                 (Some(note), _) => note.word.parse().ok() == row["exit_code"].as_i64().or(Some(-1)),
+                // Until it executes, a job's process has its shim's name, and is killed with it.
+                (None, "failed") if row["signal"] == 9 => self.bereaved.contains(&run),
                 (None, outcome) => outcome != "succeeded" && row["reason"].is_string(),
             };
             breaches.extend((!is_true).then(|| format!("{row} against {note:?}")));
