@@ -14,6 +14,7 @@ mod deployment;
 mod footprint;
 mod lateness;
 mod open_runs;
+mod pipelines;
 mod processes;
 mod scale;
 mod sustained;
@@ -28,6 +29,8 @@ fn main() {
         ("burst", lateness::bursts),
         ("sustained", sustained::starts),
         ("commands", commands::flood),
+        ("steps", pipelines::hand_overs),
+        ("backfill", pipelines::backfills),
         ("memory", footprint::idle),
         ("open", open_runs::under_this_build),
         ("upgrade", open_runs::under_the_last_release),
