@@ -134,7 +134,8 @@ impl KeepAliveActor {
                 node.mailboxes.control.send(ControlMessage::FileFound(request));
             }
         };
-        ctx.spawn(writing.into_actor(self).map(|(), this, ctx| {
+        // A task of its own, so that it keeps its turn at the files if this actor is stopped.
+        ctx.spawn(actix_rt::spawn(writing).into_actor(self).map(|_, this, ctx| {
             if this.writing_files.end() {
                 this.write_files(ctx);
             }
