@@ -39,15 +39,18 @@ pub fn find_injection(words: &[String], mark: &str) -> Option<Injection> {
     if scripts.any(|script| script.contains(mark)) {
         return Some(Injection::AsScript);
     }
-    executed(words, mark).filter(|(word, _)| word.contains(mark)).map(|(_, how)| how)
+    let mut variables = Vec::new();
+    let executed = executed(words, &mut variables).filter(|(word, _)| word.contains(mark));
+    let names_a_variable = variables.iter().any(|name| name.contains(mark));
+    executed.map(|(_, how)| how).or(names_a_variable.then_some(Injection::AsVariable))
 }
 
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The word that is executed in the end, behind any wrappers.
-fn executed<'a>(words: &'a [String], mark: &str) -> Option<(&'a str, Injection)> {
+/// The word that is executed in the end, behind any wrappers. Adds the names of the variables that those set.
+fn executed<'a>(words: &'a [String], variables: &mut Vec<&'a str>) -> Option<(&'a str, Injection)> {
     let mut words = words.iter().map(String::as_str);
     let mut program = words.next()?;
     while let Some(&(_, valued, mut operands)) =
@@ -64,11 +67,10 @@ fn executed<'a>(words: &'a [String], mark: &str) -> Option<(&'a str, Injection)>
                     }
                 }
                 _ if operands > 0 => operands -= 1,
-                word if word.split_once('=').is_some_and(|(name, _)| name.contains(mark)) => {
-                    return Some((word, Injection::AsVariable));
-                }
-                variable if variable.contains('=') => {}
-                program => break program,
+                word => match word.split_once('=') {
+                    Some((name, _)) => variables.push(name),
+                    None => break word,
+                },
             }
         };
     }
@@ -125,6 +127,7 @@ mod tests {
             "{}",
             "./{}.sh x",
             "env A=1 {}",
+            "env {}=1 {}",
             "nice -n 5 timeout -s KILL 5 {}",
             "sudo -u erp {}",
             "timeout --signal KILL 5 {}",
