@@ -73,7 +73,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
     // It may have moved to another instance since the commit.
     let configured =
         if lane.has(run.job) { lane.job(run.job).clone() } else { stand_in(job.clone()) };
-    node.alerts.run_ended(&configured, run, ending, retry_at.is_some());
+    node.alerts.run_ended(&configured, end);
 
     let _span = log::run_span(run, job).entered();
     let Ending { outcome, exit_code, signal, records, reason, .. } = ending;

@@ -37,6 +37,12 @@ pub struct RunEnded {
     /// It was a one-off, or a backfill's, and so says nothing of how fresh the job is.
     #[serde(default)]
     pub is_extra: bool,
+    /// When the job's last regular success ended, on whichever host.
+    #[serde(default)]
+    pub last_success: Option<Time>,
+    /// An extra run's success leaves that as it is.
+    #[serde(default)]
+    pub has_regular_setback: bool,
 }
 
 /// What an alert says.

@@ -13,7 +13,7 @@ use tracing::warn;
 use super::spool::{AlertSpool, EventBatch, PendingBatches};
 use super::{AlertCommandRunner, AlertEvent, Incident, Ping, PingSignal, RunEnded};
 use crate::host;
-use crate::model::{Ending, HealthProblem, InstanceId, Job, OpenRun};
+use crate::model::{HealthProblem, InstanceId, Job, OpenRun, RecordedEnd};
 use crate::settings::Settings;
 
 /// Enough for every job of the largest configuration to end at once.
@@ -80,14 +80,20 @@ impl AlertInbox {
     }
 
     /// It may be handed over again: the alerts take in each run's end only once.
-    pub fn run_ended(&self, job: &Job, run: &OpenRun, ending: &Ending, will_retry: bool) {
-        let (run, is_extra) = (run.id, !run.attempt.task.is_regular());
+    pub fn run_ended(
+        &self,
+        job: &Job,
+        RecordedEnd { run, ending, retry_at, last_success, has_regular_setback, .. }: &RecordedEnd,
+    ) {
+        let is_extra = !run.attempt.task.is_regular();
         let ended = || RunEnded {
             job: job.name.clone(),
-            run,
+            run: run.id,
             ending: ending.clone(),
-            will_retry,
+            will_retry: retry_at.is_some(),
             is_extra,
+            last_success: *last_success,
+            has_regular_setback: *has_regular_setback,
         };
         self.add_ping(|| Some(Ping::of_ending(job.ping.as_ref().filter(|_| !is_extra)?, &ended())));
         self.add_event(|| AlertEvent::Ended(ended()));

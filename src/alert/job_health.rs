@@ -71,6 +71,8 @@ impl JobHealthQuery<'_> {
                 ending,
                 will_retry: false,
                 is_extra: false,
+                last_success: None,
+                has_regular_setback: false,
             }
             .notice(kind),
         )

@@ -5,13 +5,13 @@ use super::follow::TimeWithoutDaemon;
 use super::print::{self, maybe};
 use super::{CliError, GlobalOptions, Result, control};
 use crate::host;
-use crate::model::{BackfillOrder, CommandText, RunId, WindowTime};
+use crate::model::{BackfillOrder, CommandText, WindowTime};
 use crate::pipeline::{GraphJob, Records, at_once};
 use crate::report::backfill::{BackfillFollower, BackfillPreview, BackfillProgress};
 use crate::report::{LocalTime, has_daemon};
 use crate::settings::Settings;
 use crate::step::plan_backfill;
-use crate::store::Store;
+use crate::store::{AcceptedCommand, Store};
 
 const POLL: Duration = Duration::from_millis(200);
 const BETWEEN_PROGRESS_LINES: Duration = Duration::from_secs(2);
@@ -52,8 +52,13 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     control::send_and_follow(context, &text, wait, async |settings, store, command| {
         let progress = follow(settings, store, jobs, command).await?;
         context.show(&progress, |_| Ok(()))?;
-        let words = format!("the backfill is over: {}", words(progress));
-        if progress.failed + progress.skipped > 0 {
+        let was_cancelled = store.was_backfill_cancelled(command.id).await?;
+        let words = format!(
+            "the backfill {}: {}",
+            if was_cancelled { "was cancelled" } else { "is over" },
+            words(progress)
+        );
+        if was_cancelled || progress.failed + progress.skipped > 0 {
             return Err(CliError::Failed(words));
         }
         print::note(words);
@@ -65,7 +70,10 @@ fn preview(context: &GlobalOptions, order: &BackfillOrder) -> Result {
     let (settings, now) = (context.in_force()?.settings, host::now());
     let graph = settings.graph_with(&order.jobs);
     let plan = read_store(&settings, async |store| match store {
-        Some(store) => plan_backfill(store, (&settings, &graph), order, now).await,
+        Some(store) => {
+            store.require_windows().await?;
+            plan_backfill(store, (&settings, &graph), order, now).await
+        }
         None => Ok(at_once(plan_backfill(&Records::default(), (&settings, &graph), order, now))),
     })??;
     context.show(&BackfillPreview::new(&plan, &settings.zone), |preview| {
@@ -84,7 +92,7 @@ async fn follow(
     settings: &Settings,
     store: &Store,
     jobs: &[String],
-    command: (i64, RunId),
+    command: AcceptedCommand,
 ) -> Result<BackfillProgress> {
     let graph = settings.graph_with(jobs);
     let involved = jobs.iter().filter_map(|name| graph.get(name)).flat_map(GraphJob::pipeline);

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{CliError, GlobalOptions, Result, print};
-use crate::model::{CommandText, InstanceId, Instruction, RunId};
+use crate::model::{CommandText, InstanceId, Instruction};
 use crate::report::has_daemon;
 use crate::settings::Settings;
-use crate::store::{CommandAnswer, Store};
+use crate::store::{AcceptedCommand, CommandAnswer, Store};
 use crate::{host, runtime};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
@@ -111,7 +111,7 @@ pub(super) fn send_and_follow(
     context: &GlobalOptions,
     text: &CommandText,
     waits: bool,
-    follow: impl AsyncFnOnce(&Settings, &Store, (i64, RunId)) -> Result,
+    follow: impl AsyncFnOnce(&Settings, &Store, AcceptedCommand) -> Result,
 ) -> Result {
     let instruction = text.parse()?;
     let settings = context.in_force()?.settings;
@@ -132,7 +132,7 @@ pub(super) fn send_and_follow(
         match answer {
             Some(CommandAnswer { verdict: Ok(answer), last_run }) if waits => {
                 print::note(answer);
-                follow(&settings, &store, (id, last_run)).await
+                follow(&settings, &store, AcceptedCommand { id, last_run }).await
             }
             None if waits => Err(CliError::Failed(pending(&settings, &instruction))),
             answer => {

@@ -7,7 +7,7 @@ use super::{GlobalOptions, Result};
 use crate::host;
 use crate::model::{WindowTime, validate};
 use crate::pipeline::{Records, at_once};
-use crate::report::pipeline::{PipelineReport, StepReport, WindowReport, pipeline};
+use crate::report::pipeline::{PipelineReport, StepReport, StepState, WindowReport, pipeline};
 
 /// A longer chain is indented no further.
 const DEEPEST: usize = 20;
@@ -34,7 +34,10 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
     let time = args.window.map_or(now, |time| time.end(&job.root().job().zone).min(now));
     let (which, zone) = ((time, args.last.map_or(1, usize::from)), &settings.zone);
     let report = read_store(&settings, async |store| match store {
-        Some(store) => pipeline(store, (job, variant), which, zone, now).await,
+        Some(store) => {
+            store.require_windows().await?;
+            pipeline(store, (job, variant), which, zone, now).await
+        }
         None => Ok(at_once(pipeline(&Records::default(), (job, variant), which, zone, now))),
     })?;
     context.show(&report, |report| match report.windows.first() {
@@ -64,7 +67,13 @@ fn tree(WindowReport { from, to, outcome, steps }: &WindowReport) -> Result {
             if depth == 0 { String::new() } else { "  ".repeat(depth.min(DEEPEST) - 1) + "└ " };
         let others = step.after.get(1..).unwrap_or_default().join(", ");
         let note = step.reason.clone().or(print::values(&step.outputs));
-        rows.push([branch + &step.job, others, step.outcome.into(), maybe(step.run), maybe(note)]);
+        rows.push([
+            branch + &step.job,
+            others,
+            step.outcome.words().into(),
+            maybe(step.run),
+            maybe(note),
+        ]);
         unvisited.extend(
             children.remove(&Some(&step.job)).into_iter().flatten().map(|it| (it, depth + 1)),
         );
@@ -78,9 +87,10 @@ fn grid(PipelineReport { windows }: &PipelineReport) -> Result {
     let row = |window: &WindowReport| {
         let outcomes: HashMap<_, _> =
             window.steps.iter().map(|step| (&*step.job, step.outcome)).collect();
-        let cells =
-            jobs.iter().map(|job| *outcomes.get(job).filter(|it| **it != "none").unwrap_or(&"-"));
-        let cells = [window.outcome].into_iter().chain(cells).map(str::to_owned);
+        let cells = jobs.iter().map(|job| {
+            outcomes.get(job).filter(|it| **it != StepState::Absent).map_or("-", |it| it.words())
+        });
+        let cells = [window.outcome.into()].into_iter().chain(cells).map(str::to_owned);
         [window.to.0.format("%a %F %T").to_string()].into_iter().chain(cells).collect::<Vec<_>>()
     };
     print::table([&["WINDOW", "OUTCOME"], &jobs[..]].concat(), windows.iter().map(row))

@@ -1,5 +1,6 @@
 use std::io::{self, Write};
 
+use super::context::read_store;
 use super::follow::{POLL, TimeWithoutDaemon, to_its_end};
 use super::{CliError, GlobalOptions, Result, control, print};
 use crate::host;
@@ -7,11 +8,11 @@ use crate::model::{
     CommandText, NamedValues, Outcome, RunId, SkipReason, Trigger, WindowTime, validate,
 };
 use crate::report::history::{HistoryRun, rows};
-use crate::report::pipeline::later_steps;
+use crate::report::pipeline::{StepState, later_steps};
 use crate::report::{has_daemon, may_be_run};
 use crate::schedule::listing;
 use crate::settings::Settings;
-use crate::store::{HistoryFilter, RunRow, Store};
+use crate::store::{AcceptedCommand, HistoryFilter, RunRow, Store};
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
@@ -70,11 +71,17 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
         params: (!params.is_empty()).then(|| serde_json::json!(params).to_string()),
         ..CommandText::new("trigger", Some(job.clone()), argument)
     };
+    if args.wait_all {
+        read_store(&context.in_force()?.settings, async |store| match store {
+            Some(store) => store.require_windows().await,
+            None => Ok(()),
+        })?;
+    }
     control::send_and_follow(
         context,
         &text,
         args.wait || args.wait_all,
-        async |settings, store, (command, last_run)| {
+        async |settings, store, AcceptedCommand { id: command, last_run }| {
             let declared = settings.job(job)?;
             let (_, variant) = validate(declared, settings.pipelines.params_of(declared), &params)?;
             // A plain trigger may merge with another.
@@ -96,7 +103,7 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
                 print::note(&words);
             }
             let failed =
-                if follows { failed_steps(settings, store, &run).await? } else { Vec::new() };
+                if follows { follow_later_steps(settings, store, &run).await? } else { Vec::new() };
             match (has_succeeded, &failed[..]) {
                 (true, []) => Ok(()),
                 (true, _) => Err(CliError::Failed(format!("{} did not succeed", listing(&failed)))),
@@ -107,7 +114,12 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
 }
 
 /// Waits until no later step has anything more to do for the run's window, and tells of each as it ends.
-async fn failed_steps(settings: &Settings, store: &Store, run: &RunRow) -> Result<Vec<String>> {
+/// Returns those that were needed, and did not succeed.
+async fn follow_later_steps(
+    settings: &Settings,
+    store: &Store,
+    run: &RunRow,
+) -> Result<Vec<String>> {
     let Some(job) = settings.pipelines.get(&run.job) else { return Ok(Vec::new()) };
     let (mut told, mut without_daemon) = (Vec::new(), TimeWithoutDaemon::default());
     loop {
@@ -123,7 +135,7 @@ async fn failed_steps(settings: &Settings, store: &Store, run: &RunRow) -> Resul
             print::note(format_args!(
                 "run {id} of {} {}{}",
                 step.job,
-                step.outcome.replace('_', " "),
+                step.outcome.words().replace('_', " "),
                 reason.unwrap_or_default()
             ));
             told.push(step.run);
@@ -131,7 +143,9 @@ async fn failed_steps(settings: &Settings, store: &Store, run: &RunRow) -> Resul
         let Some(next) = pending.first() else {
             return Ok(new
                 .into_iter()
-                .filter(|step| step.has_failed)
+                .filter(|step| {
+                    !step.is_unneeded && step.outcome != StepState::Ran(Outcome::Succeeded)
+                })
                 .map(|step| step.job)
                 .collect());
         };

@@ -100,7 +100,11 @@ impl JobEntry {
         let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
         self.drop_owed(reason, skips);
         if !self.job.enabled {
-            self.drop_requests(|queue, _| queue == RequestQueue::Boot, SkipReason::Disabled, skips);
+            let is_unasked = |queue, it: &Request| {
+                queue == RequestQueue::Boot
+                    || (queue == RequestQueue::Inherited && it.attempt.number > 1)
+            };
+            self.drop_requests(is_unasked, SkipReason::Disabled, skips);
             self.state.retry.take_if(|retry| retry.attempt.trigger != Trigger::Manual);
         }
         if !self.job.is_step() {
@@ -143,7 +147,7 @@ impl JobEntry {
     }
 
     pub fn enqueue(&mut self, queue: RequestQueue, request: Request) {
-        self.requests.push(queue, request, self.job.is_step());
+        self.requests.push(queue, request);
     }
 
     pub fn end(&mut self, attempt: Attempt, ending: &Ending) {
@@ -155,10 +159,8 @@ impl JobEntry {
         let may_retry = is_wanted && !was_cancelled && attempt.number <= self.job.retries;
         let state = &mut self.state;
         let (run, ended) = (self.running.take().and_then(|running| running.run), ending.ended);
-        state.setback = ending
-            .outcome
-            .is_failure()
-            .then(|| Setback::Failed { run, ended, what: ending.words() }.into());
+        let failure = || Setback::Failed { run, ended, what: ending.words() };
+        state.note_setback(&attempt.task, ending.outcome.is_failure().then(failure));
         state.resting_since =
             (!is_regular).then(|| state.resting_since.or(state.last_end).unwrap_or_default());
         state.last_end = Some(ending.ended);
@@ -222,7 +224,7 @@ impl JobEntry {
         self.skip_attempt(attempt, count, reason, skips);
     }
 
-    /// Skips for a parent's sake each get a row, since each names another run.
+    /// Only the schedule's skips share a row, and not those for a parent's sake, which each name another run.
     pub fn skip_attempt(
         &mut self,
         attempt: Attempt,
@@ -233,9 +235,10 @@ impl JobEntry {
         let Attempt { scheduled: first, task, .. } = attempt;
         if let Some(cause) = task.upstream.failure.clone().filter(|_| reason == SkipReason::Parent)
         {
-            self.state.setback = Some(Setback::Skipped { to: task.window.to, cause }.into());
+            self.state.note_setback(&task, Some(Setback::Skipped { to: task.window.to, cause }));
         }
-        let row = Some(reason).filter(|_| reason != SkipReason::Parent && task.is_regular());
+        let row = Some(reason)
+            .filter(|_| reason != SkipReason::Parent && task.origin == Origin::Schedule);
         let continues = std::mem::replace(&mut self.state.skipping, row) == row && row.is_some();
         skips.push(Skip { job: self.key, reason, first, count, continues, task });
     }

@@ -7,6 +7,7 @@ use super::entry::JobEntry;
 use super::requests::ParentsState;
 use crate::model::{
     Attempt, Request, RequestId, RequestQueue, Skip, SkipReason, Task, Timeline, Trigger, Upstream,
+    Window,
 };
 use crate::pipeline::{EarlierWindows, GraphJob, Judge, Lookup, Records, StepVerdict, Timelines};
 use crate::time::Time;
@@ -54,7 +55,7 @@ impl Lane {
     ) {
         let JudgingRound { position, job, requests } = round;
         let (entry, timeline) = (&mut self.entries[position], timelines.get(job));
-        let (mut mergeable, waiting_before) = (None, entry.requests.len());
+        let (mut mergeable, mut has_split, waiting_before) = (None, false, entry.requests.len());
         for (id, earlier) in requests {
             let Some(waiting) = entry.requests.get_mut(id) else { continue };
             let judge = Judge { step: job, task: &waiting.request.attempt.task, timelines };
@@ -98,14 +99,19 @@ impl Lane {
                     entry.requests.remove(id);
                     continue;
                 }
+                StepVerdict::SplitAt(occurrence) => {
+                    entry.split_window(id, occurrence, timeline);
+                    has_split = true;
+                    continue;
+                }
             };
-            let earlier = std::mem::replace(
-                &mut mergeable,
-                (may_merge && id.queue == RequestQueue::Window).then_some(id),
-            );
-            entry.merge_windows(mergeable.and(earlier), id);
+            let may_merge = may_merge && id.queue == RequestQueue::Window;
+            if let Some(earlier) = mergeable.filter(|_| may_merge) {
+                entry.merge_windows(earlier, id);
+            }
+            mergeable = may_merge.then_some(id);
         }
-        if entry.requests.len() < waiting_before {
+        if has_split || entry.requests.len() < waiting_before {
             self.question(position);
             self.changed.insert(position);
         }
@@ -126,7 +132,7 @@ impl JobEntry {
         if self.running.is_some() || self.state.retry.is_some() {
             return Vec::new();
         }
-        self.requests.split_backfill(timeline, self.job.is_step());
+        self.requests.split_backfill(timeline);
         let more = if self.keeps_each_window { 0 } else { WINDOWS_PER_ROUND };
         let later = self.requests.queue(RequestQueue::Window).skip(1).take(more);
         let first_attempts = self.requests.heads().chain(later).filter(|(_, it)| {
@@ -143,10 +149,21 @@ impl JobEntry {
         ids
     }
 
-    /// Both are ready, or wait for the same. A failure between them, or before one only, keeps them apart.
-    fn merge_windows(&mut self, earlier: Option<RequestId>, later: RequestId) {
-        let (Some(first), Some(second)) =
-            (earlier.and_then(|id| self.requests.get(id)), self.requests.get(later))
+    fn split_window(&mut self, id: RequestId, at: Time, timeline: &Timeline) {
+        let Some(whole) = self.requests.remove(id) else { return };
+        let (window, later) = (whole.window(), timeline.window(at, at));
+        let earlier = Window { to: later.from.unwrap_or(window.first), ..window };
+        for window in [earlier, Window { to: window.to, ..later }] {
+            let mut part = whole.clone();
+            part.attempt.task_mut().window = window;
+            self.enqueue(id.queue, part);
+        }
+    }
+
+    /// Both are ready, or wait for the same. A failure between them, or before one only, keeps them
+    /// apart. So do different outputs, since one run could be given only one of them.
+    fn merge_windows(&mut self, earlier: RequestId, later: RequestId) {
+        let (Some(first), Some(second)) = (self.requests.get(earlier), self.requests.get(later))
         else {
             return;
         };
@@ -157,13 +174,14 @@ impl JobEntry {
         if !is_alike
             || !window.reaches(task.window)
             || upstream.failure.is_some() != task.upstream.failure.is_some()
+            || upstream.outputs != task.upstream.outputs
         {
             return;
         }
         (task.window, task.origin) = (task.window.with(*window), task.origin.min(*origin));
         (merged.attempt.scheduled, merged.due) = (first.attempt.scheduled, first.due);
-        earlier.and_then(|id| self.requests.remove(id));
-        self.requests.put(later, merged, true);
+        self.requests.remove(earlier);
+        self.requests.put(later, merged);
         self.requests
             .get_mut(later)
             .into_iter()

@@ -39,6 +39,7 @@ use crate::time::Time;
 use entry::JobEntry;
 use gate::Gate;
 use start::Urgency;
+pub use steps::JobChange;
 use steps::StepQuestions;
 use waits::PastHolds;
 
@@ -279,13 +280,16 @@ impl Lane {
             now,
             &mut self.skips,
         );
+        let change = JobChange::of_end(&run.attempt.task, ending.outcome);
         entry.end(run.attempt, ending);
         let cycle = entry.state.cycle.take().unwrap_or_default();
         self.high_water = self.high_water.max(ending.ended);
         let job = entry.job.name.clone();
-        self.note_change(&job, true);
+        self.note_change(&job, change);
         self.question(position);
-        self.holds.slot = run.run.map(|run| (ending.ended, WaitCause::Run { run, job }));
+        if let Some(run) = run.run {
+            self.note_freed_slot(WaitCause::Run { run, job }, ending);
+        }
         if run.holds_slot {
             self.slots_held -= 1;
             self.leave_cycle(cycle, ending);
@@ -337,7 +341,10 @@ impl Lane {
                 .requests
                 .extend(requests.take_changes().into_iter().map(|(id, it)| (key, id, it)));
             decision.changed.push(key);
-            self.note_change(&job.name, skipped.contains(&key));
+            self.note_change(
+                &job.name,
+                if skipped.contains(&key) { JobChange::Rows } else { JobChange::State },
+            );
         }
         decision
     }

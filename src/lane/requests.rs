@@ -12,6 +12,7 @@ pub(super) struct Requests {
     waiting: BTreeMap<RequestId, WaitingRequest>,
     /// Those that the store has otherwise.
     changed: Vec<RequestId>,
+    is_step: bool,
 }
 
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub(super) const QUEUES: [RequestQueue; 7] = {
 impl Requests {
     pub fn stored(requests: Vec<(RequestId, Request)>, is_step: bool) -> Self {
         let waiting = requests.into_iter().map(|(id, it)| (id, WaitingRequest::new(it, is_step)));
-        Self { waiting: waiting.collect(), changed: Vec::new() }
+        Self { waiting: waiting.collect(), changed: Vec::new(), is_step }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,13 +88,13 @@ impl Requests {
     }
 
     /// In place of any with that id.
-    pub fn put(&mut self, id: RequestId, request: Request, is_step: bool) {
+    pub fn put(&mut self, id: RequestId, request: Request) {
         self.changed.push(id);
-        self.waiting.insert(id, WaitingRequest::new(request, is_step));
+        self.waiting.insert(id, WaitingRequest::new(request, self.is_step));
     }
 
     /// A retry goes to the front of its queue, and any other to the back.
-    pub fn push(&mut self, queue: RequestQueue, request: Request, is_step: bool) {
+    pub fn push(&mut self, queue: RequestQueue, request: Request) {
         let mut ranks = self.queue(queue).map(|(id, _)| id.rank);
         let rank = match queue {
             RequestQueue::Trigger | RequestQueue::Boot => Some(0),
@@ -104,7 +105,7 @@ impl Requests {
             _ => ranks.next_back().map(|last| last + 1),
         };
         drop(ranks);
-        self.put(RequestId { queue, rank: rank.unwrap_or(0) }, request, is_step);
+        self.put(RequestId { queue, rank: rank.unwrap_or(0) }, request);
     }
 
     pub fn remove(&mut self, id: RequestId) -> Option<Request> {
@@ -118,7 +119,7 @@ impl Requests {
     }
 
     /// Makes the first occurrence of a backfill a request of its own.
-    pub fn split_backfill(&mut self, timeline: &Timeline, is_step: bool) {
+    pub fn split_backfill(&mut self, timeline: &Timeline) {
         let Some((id, head)) = self.queue(RequestQueue::Backfill).next() else { return };
         let span = head.request.window();
         if !span.is_merged() {
@@ -130,11 +131,11 @@ impl Requests {
         let mut ends = timeline.occurrences(span.first).take_while(|end| *end <= span.to);
         let end = ends.next().unwrap_or(span.to);
         first.attempt.task_mut().window = timeline.window(end, end);
-        self.push(RequestQueue::Backfill, first, is_step);
+        self.push(RequestQueue::Backfill, first);
         if let Some(next) = ends.next() {
             let to = timeline.latest(span.to).unwrap_or(next);
             rest.attempt.task_mut().window = Window { from: Some(end), first: next, to };
-            self.push(RequestQueue::Backfill, rest, is_step);
+            self.push(RequestQueue::Backfill, rest);
         }
     }
 
@@ -198,7 +199,7 @@ impl WaitingRequest {
         let task = attempt.task_mut();
         task.upstream = upstream;
         if follows {
-            task.params = params;
+            task.params.extend(params);
         }
         self.parents = ParentsState::Done;
     }

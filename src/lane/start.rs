@@ -97,7 +97,7 @@ impl JobEntry {
 
     fn take_backfill(&mut self, now: Time) -> Option<Request> {
         if !self.job.is_step() {
-            self.requests.split_backfill(&self.timeline(), false);
+            self.requests.split_backfill(&self.timeline());
         }
         let mut request = self.requests.take_ready(RequestQueue::Backfill)?;
         if request.attempt.number == 1 {

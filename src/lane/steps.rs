@@ -9,11 +9,13 @@ use std::collections::{BTreeSet, HashMap};
 use super::Lane;
 use super::arrival::MOST_OWED;
 use super::entry::JobEntry;
+use super::requests::{ParentsState, WaitingRequest};
 use crate::model::{
-    Attempt, ParentCursor, Request, RequestId, RequestQueue, Skip, SkipReason, Trigger,
+    Attempt, Origin, Outcome, ParentCursor, Request, RequestId, RequestQueue, Skip, SkipReason,
+    Task, Trigger,
 };
 use crate::pipeline::{
-    GraphJob, Judge, Lookup, RecordSource, Records, Timelines, WindowRange, first_cursor,
+    GraphJob, Judge, Lookup, RecordSource, Records, Timelines, WindowRange, first_cursor, is_wide,
     tasks_after,
 };
 use crate::time::Time;
@@ -32,13 +34,48 @@ pub(super) struct StepQuestions {
     pub was_holding: bool,
 }
 
+/// What is new of a job, as far as it matters to its steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobChange {
+    State,
+    /// A run of its schedule, or of a backfill, has succeeded.
+    RoutineSuccess,
+    /// Any other end, or a skip.
+    Rows,
+}
+
+impl JobChange {
+    pub fn of_end(task: &Task, outcome: Outcome) -> Self {
+        match (task.origin, outcome) {
+            (Origin::Schedule | Origin::Backfill, Outcome::Succeeded) => Self::RoutineSuccess,
+            _ => Self::Rows,
+        }
+    }
+}
+
 impl Lane {
     /// Of any job, on any instance. Repeating it does no harm.
-    pub fn note_change(&mut self, job: &str, has_new_rows: bool) {
+    pub fn note_change(&mut self, job: &str, change: JobChange) {
         let StepQuestions { open, children, waiters, .. } = &mut self.questions;
-        let concerned =
-            |position: &&usize| has_new_rows || !self.entries[**position].requests.is_empty();
-        open.extend(children.get(job).into_iter().flatten().filter(concerned));
+        let is_concerned = |position: &&usize| {
+            let JobEntry { job: step, requests, .. } = &self.entries[**position];
+            let waits = |(_, head): (_, &WaitingRequest)| {
+                matches!(head.parents, ParentsState::WaitingFor(_))
+            };
+            let can_ignore = |step: GraphJob| {
+                is_wide(step)
+                    && step.leader().is_some_and(|it| it.name() != job)
+                    && requests.heads().all(waits)
+            };
+            match change {
+                JobChange::State if requests.is_empty() => false,
+                JobChange::State | JobChange::RoutineSuccess => {
+                    !self.graph.get(&step.name).is_some_and(can_ignore)
+                }
+                JobChange::Rows => true,
+            }
+        };
+        open.extend(children.get(job).into_iter().flatten().filter(is_concerned));
         open.extend(waiters.remove(job).into_iter().flatten());
     }
 
@@ -152,7 +189,7 @@ impl Lane {
                     step,
                     link,
                     (run, cursor),
-                    leader_to.unwrap_or(cursor.to),
+                    (leader_to.unwrap_or(cursor.to), now),
                     timelines,
                 ) {
                     let at = run.ended.map_or(now, |ended| ended.min(now));
@@ -194,7 +231,8 @@ impl JobEntry {
             RequestQueue::Window => self.requests.get(RequestId::by_window(queue, task.window)),
             _ => self.requests.queue(queue).next_back().map(|(_, last)| last),
         };
-        let same = same.map(|it| &it.request.attempt.task);
+        let same =
+            same.map(|it| &it.request.attempt).filter(|it| it.number == 1).map(|it| &it.task);
         if let Some(same) =
             same.filter(|it| (it.window.to, it.variant) == (task.window.to, task.variant))
         {

@@ -41,12 +41,17 @@ impl Lane {
 
     fn start(&mut self, position: usize, urgency: Urgency, now: Time) -> Option<Start> {
         let entry = &mut self.entries[position];
+        let next_is_ready =
+            entry.requests.queue(RequestQueue::Window).nth(1).is_some_and(|(_, it)| it.is_ready());
         let (mut attempt, due) = entry.start(urgency, now)?;
         let takes_a_window =
             attempt.trigger == Trigger::After || attempt.task.origin == Origin::Schedule;
         // A success of a parent without a schedule serves every window that has waited for it.
-        let is_last =
-            !entry.keeps_each_window || entry.requests.queue(RequestQueue::Window).next().is_none();
+        let is_last = if entry.keeps_each_window {
+            entry.requests.queue(RequestQueue::Window).next().is_none()
+        } else {
+            !next_is_ready
+        };
         if is_last
             && takes_a_window
             && attempt.task.is_regular()
@@ -70,7 +75,7 @@ impl Lane {
         Some(Start { job, attempt, waited_for: self.waited_for(position, due, now) })
     }
 
-    /// The first waiting job after the one started last, wrapping to the top.
+    /// The first waiting job after the one started last, wrapping to the top. Of backfills, the oldest window.
     fn next_in_turn(&mut self) -> Option<(usize, Urgency)> {
         let LaneState { turn, cycle, backfill_waits_since: since, .. } = &mut self.state;
         *since =
@@ -83,6 +88,15 @@ impl Lane {
         let last = turn.and_then(|key| self.positions.get(&key));
         order.iter().find_map(|&urgency| {
             let waiting = &self.ready[urgency as usize];
+            if urgency == Urgency::Backfill {
+                let end = |at: &&usize| {
+                    self.entries[**at]
+                        .requests
+                        .ready(RequestQueue::Backfill)
+                        .map(|(_, it)| it.window().first)
+                };
+                return Some((*waiting.iter().min_by_key(end)?, urgency));
+            }
             let further_down = last.and_then(|last| waiting.range(last + 1..).next());
             Some((*further_down.or(waiting.first())?, urgency))
         })

@@ -1,7 +1,10 @@
 //! Tells what a run that starts late has waited for.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
 use super::Lane;
-use crate::model::WaitCause;
+use crate::model::{Ending, WaitCause};
 use crate::time::{Duration, Time};
 
 /// A decision that comes later than this was not made for want of a daemon or a database.
@@ -11,18 +14,33 @@ pub(super) const OUTAGE: Duration = Duration::seconds(2);
 #[derive(Clone, Default)]
 pub(super) struct PastHolds {
     pub outage: Option<Time>,
-    /// With the run that ended.
-    pub slot: Option<(Time, WaitCause)>,
+    /// The runs that have ended, each of them longer than those after it.
+    pub runs: VecDeque<(Range<Time>, WaitCause)>,
 }
 
+const RUNS_REMEMBERED: usize = 32;
+
 impl Lane {
+    pub(super) fn note_freed_slot(
+        &mut self,
+        run: WaitCause,
+        Ending { started, ended, .. }: &Ending,
+    ) {
+        let (runs, has_limit) = (&mut self.holds.runs, self.instance.concurrency.slots().is_some());
+        runs.retain(|(span, _)| has_limit && span.end - span.start > *ended - *started);
+        runs.push_back((*started..*ended, run));
+        runs.drain(..runs.len().saturating_sub(RUNS_REMEMBERED));
+    }
+
     /// Of several causes one after another, that which took the longest.
     pub(super) fn waited_for(&self, position: usize, due: Time, now: Time) -> Option<WaitCause> {
         let (standby, name) = (&self.instance.standby, &self.entries[position].job.name);
-        let held_its_slot = |(_, cause): &&(Time, WaitCause)| {
+        let held_its_slot = |(_, cause): &&(Range<Time>, WaitCause)| {
             self.instance.concurrency.slots().is_some()
                 || matches!(cause, WaitCause::Run { job, .. } if job == name)
         };
+        let runs = self.holds.runs.iter().filter(held_its_slot);
+        let longest = runs.clone().max_by_key(|(span, _)| span.end - span.start.max(due));
         let ends = [
             self.state.switched_on.zip(Some(WaitCause::Switch)),
             (due < now)
@@ -30,7 +48,7 @@ impl Lane {
                 .flatten()
                 .zip(Some(WaitCause::Standby)),
             self.holds.outage.zip(Some(WaitCause::Outage)),
-            self.holds.slot.as_ref().filter(held_its_slot).cloned(),
+            runs.map(|(span, _)| span.end).max().zip(longest.map(|(_, run)| run.clone())),
         ];
         let mut ends: Vec<_> = ends.into_iter().flatten().filter(|(end, _)| *end > due).collect();
         ends.sort_by_key(|(end, _)| *end);

@@ -50,7 +50,7 @@ const COMMANDS: &str = "off, on, reload, trigger, backfill, watermark, export-al
                         set-interval, reset, stop, start, heartbeat or release";
 
 impl CommandText {
-    pub const LONGEST_PARAMS: usize = super::order::LONGEST_PARAMS;
+    pub const LONGEST_PARAMS: usize = 64 << 10;
 
     pub fn new(command: &str, target: Option<String>, argument: Option<String>) -> Self {
         Self { command: command.into(), target, argument, params: None }

@@ -33,6 +33,10 @@ pub struct RecordedEnd {
     pub ending: Ending,
     /// When the next attempt is due, if there is one.
     pub retry_at: Option<Time>,
+    /// When the job's last regular success ended.
+    pub last_success: Option<Time>,
+    /// The job's latest regular window stands failed or skipped.
+    pub has_regular_setback: bool,
     /// What the job's run before this one lacked.
     pub lacked_before: Option<String>,
     /// Another host gave it up as lost, so its own may yet have the true end.

@@ -32,7 +32,7 @@ pub use job::{
 pub use order::{BackfillOrder, TriggerOrder, WatermarkChange, WindowTime};
 pub use parameter::{
     OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
-    is_value_name, validate, variable_part,
+    is_value_name, parameter_variable, validate, variable_part, variant_of,
 };
 pub use queue::{QueueWorkers, Terms};
 pub use request::{

@@ -6,10 +6,8 @@ use std::str::FromStr;
 use chrono::NaiveDate;
 use serde_json::Value;
 
-use super::NamedValues;
+use super::{CommandText, NamedValues};
 use crate::time::{Duration, TICK, Time, WrittenTime, Zone, parse_duration};
-
-pub(super) const LONGEST_PARAMS: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TriggerOrder {
@@ -108,15 +106,18 @@ impl TriggerOrder {
 }
 
 fn read_params(json: &str) -> Result<NamedValues, String> {
-    if json.len() > LONGEST_PARAMS {
+    if json.len() > CommandText::LONGEST_PARAMS {
         return Err("params can have 64 KiB at most".into());
     }
     let object: serde_json::Map<_, _> = serde_json::from_str(json)
         .map_err(|error| format!("params must be a JSON object: {error}"))?;
     let read = |(name, value)| match value {
         Value::String(text) => Ok((name, text)),
-        Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
-        _ => Err(format!("the parameter {name:?} must be text, a number, true or false")),
+        // Any other number would not come out as it was written.
+        _ if value.is_i64() || value.is_boolean() => Ok((name, value.to_string())),
+        _ => {
+            Err(format!("the parameter {name:?} must be text in quotes, an integer, true or false"))
+        }
     };
     object.into_iter().map(read).collect()
 }

@@ -134,22 +134,34 @@ pub fn validate(
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         return Err(format!("{} has no parameter {unknown:?}: it has {known}", job.name));
     }
-    let (mut values, mut hash, mut is_plain) = (NamedValues::new(), Sha256::new(), true);
+    let mut values = NamedValues::new();
     for parameter @ Parameter { name, default, rule, .. } in declared {
         let value = match given.get(name) {
             Some(value) if Some(value) != default.as_ref() => parameter.read_for(job, value),
             _ => default.clone().ok_or_else(|| format!("is required, and must {}", rule.words())),
         };
         let value = value.map_err(|rule| format!("the parameter {name} of {} {rule}", job.name))?;
-        if Some(&value) != default.as_ref() {
-            hash.update(format!("{name}={value}\n"));
-            is_plain = false;
-        }
         values.insert(name.clone(), value);
     }
-    let variant =
-        hash.finalize()[..7].iter().fold(1, |number, byte| number << 8 | i64::from(*byte));
-    Ok((values, if is_plain { 0 } else { variant }))
+    let variant = variant_of(declared, &values);
+    Ok((values, variant))
+}
+
+/// A hash of the declared parameters that are not at their defaults; 0 if there is none.
+pub fn variant_of(declared: &[Parameter], values: &NamedValues) -> i64 {
+    let line = |Parameter { name, default, .. }: &Parameter| {
+        let value = values.get(name).filter(|value| Some(*value) != default.as_ref())?;
+        Some(format!("{name}={value}\n"))
+    };
+    let lines: String = declared.iter().filter_map(line).collect();
+    if lines.is_empty() {
+        return 0;
+    }
+    Sha256::digest(lines)[..7].iter().fold(1, |number, byte| number << 8 | i64::from(*byte))
+}
+
+pub fn parameter_variable(name: &str) -> String {
+    PARAMETER_PREFIX.to_owned() + &variable_part(name)
 }
 
 /// The part of a variable's name that stands for a parameter, a job or an output.

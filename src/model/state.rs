@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, JobKey, Request, RunId, SkipReason, Trigger, UpstreamFailure};
+use super::{Attempt, JobKey, Request, RunId, SkipReason, Task, Trigger, UpstreamFailure};
 use crate::time::Time;
 
 /// A job's place in time.
@@ -54,6 +54,9 @@ pub struct JobState {
     /// Why its last run did not succeed, or its last window could not run.
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<Box<Setback>>,
+    /// The end of that window, if it was a regular one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setback_window: Option<Time>,
     /// What the job lacked when it was last looked for.
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Option<String>,
@@ -88,6 +91,17 @@ pub(super) struct Format1Request {
 }
 
 impl JobState {
+    /// How an extra run went does not replace what went wrong with a regular one, unless it redid that window.
+    pub fn note_setback(&mut self, task: &Task, setback: Option<Setback>) {
+        let redoes = task.variant == 0 && self.setback_window == Some(task.window.to);
+        let counts_as_regular = task.is_regular() || redoes;
+        if counts_as_regular || self.setback_window.is_none() {
+            self.setback_window =
+                (counts_as_regular && setback.is_some()).then_some(task.window.to);
+            self.setback = setback.map(Box::new);
+        }
+    }
+
     /// A step's due run becomes news of its parents again, so that it gets their window.
     pub fn take_format_1_requests(&mut self) -> Option<Vec<Request>> {
         let (mut requests, had_any) = (Vec::new(), self.triggered.or(self.request).is_some());
@@ -164,6 +178,10 @@ pub struct Successes {
 }
 
 impl Successes {
+    pub fn last(self) -> Option<Time> {
+        (self.count > 0).then_some(self.last_end)
+    }
+
     /// A lower count is that of a job which has begun afresh.
     pub fn is_news_since(self, count: u64) -> bool {
         self.count > 0 && self.count != count

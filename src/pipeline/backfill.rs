@@ -13,8 +13,12 @@ const MOST_WINDOWS: usize = 100_000;
 /// Other readers get their turn between two lookups.
 const RANGES_PER_LOOKUP: usize = 250;
 
-/// The windows that each job is to run for, oldest first. Parents come before their steps.
-pub struct BackfillPlan<'a>(pub BTreeMap<GraphJob<'a>, Vec<BackfillWindow>>);
+pub struct BackfillPlan<'a> {
+    /// Those that each job is to run for, oldest first. Parents come before their steps.
+    pub windows: BTreeMap<GraphJob<'a>, Vec<BackfillWindow>>,
+    /// The jobs of these pipelines that are disabled and were not named.
+    disabled: BTreeSet<GraphJob<'a>>,
+}
 
 #[derive(Clone, Copy)]
 pub struct BackfillWindow {
@@ -43,7 +47,7 @@ impl<'a> BackfillPlan<'a> {
         (now, history): (Time, Duration),
     ) -> Result<Result<Self, String>, S::Error> {
         let named: Vec<_> = order.jobs.iter().filter_map(|name| graph.get(name)).collect();
-        let jobs = named.iter().flat_map(|job| job.pipeline()).collect();
+        let jobs: BTreeSet<_> = named.iter().flat_map(|job| job.pipeline()).collect();
         let timelines = Timelines::read(source, &jobs, now).await?;
         let asked = match in_span(&named, order, &timelines, (now, history)) {
             Ok(asked) => asked,
@@ -51,6 +55,8 @@ impl<'a> BackfillPlan<'a> {
         };
         let scope = with_later_steps(asked.clone(), &timelines, now);
         let coverage = coverage(source, &scope, &timelines).await?;
+        let disabled = disabled(source, &(&jobs - &named.into_iter().collect())).await?;
+        let blocked = blocked(&disabled, &coverage, &timelines);
 
         let mut runs = BTreeSet::new();
         for &(job, to) in &scope {
@@ -58,6 +64,7 @@ impl<'a> BackfillPlan<'a> {
             let anew = parents_among(&runs, (job, own), &timelines);
             let is_wanted = match (coverage[&(job, own)], job.job().when) {
                 (Coverage::InAnotherBackfill, _) => false,
+                _ if blocked.contains(&(job, own)) => false,
                 _ if order.redo => anew > 0 || asked.contains(&(job, to)),
                 (_, StepCondition::Failure) => anew > 0,
                 (Coverage::Lacking, _) => true,
@@ -73,7 +80,11 @@ impl<'a> BackfillPlan<'a> {
         while let Some((job, to)) = unvisited.pop() {
             for (parent, range) in needs(job, timelines.own_range(job, to, 0), &timelines) {
                 let is_lacking = coverage.get(&(parent, range)) == Some(&Coverage::Lacking);
-                if is_lacking && range.from <= now && runs.insert((parent, range.from)) {
+                if is_lacking
+                    && !blocked.contains(&(parent, range))
+                    && range.from <= now
+                    && runs.insert((parent, range.from))
+                {
                     unvisited.push((parent, range.from));
                 }
             }
@@ -87,25 +98,39 @@ impl<'a> BackfillPlan<'a> {
                 .or_default()
                 .push(BackfillWindow { window: timelines.get(job).window(to, to), goes_first });
         }
-        Ok(Ok(Self(plan)))
+        Ok(Ok(Self { windows: plan, disabled }))
     }
 
     /// It leaves out the steps that run only after a failure.
     pub fn summary(&self) -> String {
-        let certain = self.0.iter().filter(|(job, _)| job.job().when != StepCondition::Failure);
+        let certain =
+            self.windows.iter().filter(|(job, _)| job.job().when != StepCondition::Failure);
         let counts: Vec<_> = certain.map(|(job, windows)| (job.name(), windows.len())).collect();
         let runs: usize = counts.iter().map(|(_, count)| count).sum();
         let each: Vec<_> = counts.iter().map(|(job, count)| format!("{count} of {job}")).collect();
-        match runs {
+        let disabled: Vec<_> = self.disabled.iter().map(|job| job.name().to_owned()).collect();
+        let planned = match runs {
+            0 if !disabled.is_empty() => "nothing to fill".into(),
             0 => "nothing to fill: every window has succeeded or is on its way".into(),
             1 => format!("the backfill has 1 run of {}", counts[0].0),
             _ => format!("the backfill has {runs} runs: {}", listing(&each)),
+        };
+        match disabled.len() {
+            0 => planned,
+            1 => format!(
+                "{planned}; {} is disabled, so it is left out, with what needs it",
+                disabled[0]
+            ),
+            _ => format!(
+                "{planned}; {} are disabled, so they are left out, with what needs them",
+                listing(&disabled)
+            ),
         }
     }
 
     /// With consecutive windows as one.
     pub fn spans(&self) -> impl Iterator<Item = (GraphJob<'a>, BackfillWindow)> {
-        self.0.iter().flat_map(|(job, windows)| {
+        self.windows.iter().flat_map(|(job, windows)| {
             let spans = windows.chunk_by(|earlier, later| {
                 earlier.window.reaches(later.window) && earlier.goes_first == later.goes_first
             });
@@ -196,6 +221,45 @@ fn parents_among<'a>(
     needs(step, own, timelines).filter(has_one).count()
 }
 
+async fn disabled<'a, S: RecordSource>(
+    source: &S,
+    jobs: &BTreeSet<GraphJob<'a>>,
+) -> Result<BTreeSet<GraphJob<'a>>, S::Error> {
+    let mut lookup = Lookup::default();
+    for job in jobs {
+        lookup.job(job.name());
+    }
+    let records = source.records(&lookup).await?;
+    let is_disabled = |job: &GraphJob| {
+        records
+            .borrow()
+            .of(job.name())
+            .state
+            .as_ref()
+            .map_or(!job.job().enabled, |state| state.disabled)
+    };
+    Ok(jobs.iter().copied().filter(is_disabled).collect())
+}
+
+/// The windows of the disabled jobs, and those that need a success that one of these lacks.
+fn blocked<'a>(
+    disabled: &BTreeSet<GraphJob<'a>>,
+    coverage: &BTreeMap<(GraphJob<'a>, WindowRange), Coverage>,
+    timelines: &Timelines<'a>,
+) -> BTreeSet<(GraphJob<'a>, WindowRange)> {
+    let mut blocked = BTreeSet::new();
+    for &(job, range) in coverage.keys().filter(|_| !disabled.is_empty()) {
+        let mut needed = needs(job, timelines.own_range(job, range.from, 0), timelines);
+        let is_lacking = |need| blocked.contains(&need) && coverage[&need] == Coverage::Lacking;
+        if disabled.contains(&job)
+            || (job.job().when != StepCondition::Always && needed.any(is_lacking))
+        {
+            blocked.insert((job, range));
+        }
+    }
+    blocked
+}
+
 /// Of the windows in scope, and of all that those could need.
 async fn coverage<'a, S: RecordSource>(
     source: &S,
@@ -207,7 +271,7 @@ async fn coverage<'a, S: RecordSource>(
     let (mut ranges, mut coverage) = (BTreeSet::new(), BTreeMap::new());
     while let Some((job, range)) = unvisited.pop() {
         if ranges.insert((job, range)) {
-            unvisited.extend(needs(job, range, timelines));
+            unvisited.extend(needs(job, timelines.own_range(job, range.from, 0), timelines));
         }
     }
     for part in Vec::from_iter(ranges).chunks(RANGES_PER_LOOKUP) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::Pairing;
-use crate::model::{InstanceId, Job, Parameter};
+use crate::model::{InstanceId, Job, Parameter, Task, variant_of};
 use crate::time::Duration;
 
 /// A parent comes before its steps. A job with an unknown parent, or in a cycle, is left out.
@@ -169,6 +169,16 @@ impl<'a> GraphJob<'a> {
     /// The job that is reached by going from leader to leader.
     pub fn root(self) -> Self {
         self.at(self.node().root)
+    }
+
+    /// That of its run for a later step's task. The step may have parameters of its own.
+    pub fn variant_for(self, task: &Task) -> i64 {
+        let declared = &self.node().params;
+        let is_declared = |name: &String| declared.iter().any(|parameter| parameter.name == *name);
+        if task.variant == 0 || task.params.keys().all(is_declared) {
+            return task.variant;
+        }
+        variant_of(declared, &task.params)
     }
 
     pub fn leader(self) -> Option<Self> {

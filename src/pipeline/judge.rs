@@ -30,6 +30,8 @@ pub enum StepVerdict<'a> {
     Skip(SkipReason, Upstream),
     /// The step has already run, or been skipped, after these same runs.
     Done,
+    /// A parent's run covers the merged window only from this occurrence on. Each part needs a verdict.
+    SplitAt(Time),
 }
 
 /// One window of one step.
@@ -47,6 +49,12 @@ pub(super) enum Standing<'a, 'r> {
     Failed(Option<&'r RunRecord>),
     Pending(GraphJob<'a>),
 }
+
+/// Of each parent, the leader first.
+type Standings<'a, 'r> = Vec<(GraphJob<'a>, Standing<'a, 'r>)>;
+
+/// Past so many parents, judging a join again as each of them goes on would hold up its instance.
+const MOST_PARENTS_WATCHED: usize = 8;
 
 impl<'a> Judge<'a, '_> {
     /// The step, and the jobs whose timelines and records its verdict can depend on.
@@ -71,21 +79,9 @@ impl<'a> Judge<'a, '_> {
     /// For a request that waits for the step's parents.
     pub fn verdict(&self, records: &Records) -> StepVerdict<'a> {
         let standings = self.standings(records);
-        let (when, upstream) = (self.step.job().when, upstream(&standings));
+        let (when, upstream) = (self.step.job().when, self.upstream(&standings, records));
         let failed = standings.iter().find(|(_, standing)| matches!(standing, Standing::Failed(_)));
-        let is_for_any_window =
-            self.step.parents().zip(&standings).all(|((_, pairing), (_, standing))| {
-                matches!(
-                    (pairing, standing),
-                    (_, Standing::Succeeded(_)) | (Pairing::Untimed, Standing::Pending(_))
-                )
-            });
-        let waits = standings.iter().find_map(|(parent, standing)| match standing {
-            Standing::Pending(on) => {
-                Some(StepVerdict::Wait { parent: *parent, on: *on, is_for_any_window })
-            }
-            _ => None,
-        });
+        let waits = self.wait(&standings, &upstream);
         let is_unneeded = match when {
             StepCondition::Success => {
                 standings.iter().any(|(_, it)| matches!(it, Standing::NotNeeded(_)))
@@ -94,8 +90,9 @@ impl<'a> Judge<'a, '_> {
             StepCondition::Always => false,
         };
         let cannot_run = when == StepCondition::Success && failed.is_some();
-        match waits {
-            Some(wait) if !cannot_run => wait,
+        let split = || self.split(&standings).map(StepVerdict::SplitAt);
+        match waits.filter(|_| !cannot_run).or_else(split) {
+            Some(verdict) => verdict,
             _ if !self.is_owed(&standings, records) => StepVerdict::Done,
             _ if cannot_run => StepVerdict::Skip(SkipReason::Parent, upstream),
             _ if is_unneeded => StepVerdict::Skip(SkipReason::NotNeeded, upstream),
@@ -106,13 +103,62 @@ impl<'a> Judge<'a, '_> {
     /// For a triggered step, which runs whatever its parents did.
     pub fn verdict_regardless(&self, records: &Records) -> StepVerdict<'a> {
         let standings = self.standings(records);
-        run(&standings, upstream(&standings))
+        run(&standings, self.upstream(&standings, records))
     }
 
-    pub(super) fn standings<'r>(
-        &self,
-        records: &'r Records,
-    ) -> Vec<(GraphJob<'a>, Standing<'a, 'r>)> {
+    fn wait(&self, standings: &Standings<'a, '_>, upstream: &Upstream) -> Option<StepVerdict<'a>> {
+        let mut pending = standings.iter().filter_map(|(parent, standing)| match standing {
+            Standing::Pending(on) => Some((*parent, *on)),
+            _ => None,
+        });
+        let (parent, on) = if is_wide(self.step) { pending.max() } else { pending.next() }?;
+        let lacks_only_untimed =
+            self.step.parents().zip(standings).all(|((_, pairing), (_, it))| {
+                matches!(
+                    (pairing, it),
+                    (_, Standing::Succeeded(_)) | (Pairing::Untimed, Standing::Pending(_))
+                )
+            });
+        let is_for_any_window = lacks_only_untimed && upstream.outputs.is_empty();
+        Some(StepVerdict::Wait { parent, on, is_for_any_window })
+    }
+
+    /// The leader may have had one run for occurrences of which another parent failed in one.
+    fn split(&self, standings: &Standings<'a, '_>) -> Option<Time> {
+        let Task { window, upstream, .. } = self.task;
+        // One that has been through a verdict was merged from parts that had theirs.
+        let is_open = window.is_merged() && window.from.is_some() && upstream.runs.is_empty();
+        standings.first()?.1.success().filter(|_| is_open)?;
+        let others = self.step.parents().zip(standings).skip(1);
+        let timed = others.filter(|((_, pairing), _)| *pairing != Pairing::Untimed);
+        let covered_from = timed.filter_map(|(link, (_, standing))| {
+            let served = self.timelines.served(self.step, link, standing.run()?.task.window.first);
+            Some(served.first().map_or(window.to, |first| window.to.min(*first)))
+        });
+        let timeline = self.timelines.get(self.step);
+        covered_from.max().filter(|from| timeline.latest(*from - TICK) >= Some(window.first))
+    }
+
+    /// A parent that was skipped early has not passed on what the jobs before it gave later.
+    fn upstream(&self, standings: &Standings<'a, '_>, records: &Records) -> Upstream {
+        let mut upstream = upstream(standings);
+        let cleans_up = self.step.job().when != StepCondition::Success;
+        let links =
+            self.step.parents().filter(|(_, pairing)| cleans_up && *pairing != Pairing::Untimed);
+        for (job, range) in links.flat_map(|link| self.lineage(link)) {
+            if let Some(run) =
+                records.of(job.name()).success(range).filter(|it| !it.outputs.is_empty())
+            {
+                upstream
+                    .outputs
+                    .entry(job.name().to_owned())
+                    .or_insert_with(|| run.outputs.clone());
+            }
+        }
+        upstream
+    }
+
+    pub(super) fn standings<'r>(&self, records: &'r Records) -> Standings<'a, 'r> {
         let standing = |link @ (parent, pairing)| match pairing {
             Pairing::Untimed => (parent, self.standing_untimed(parent, records)),
             _ => (parent, self.standing(link, records)),
@@ -132,7 +178,8 @@ impl<'a> Judge<'a, '_> {
             if found.contains_key(&job) {
                 continue;
             }
-            found.insert(job, range);
+            let variant = if range.variant == 0 { 0 } else { job.variant_for(self.task) };
+            found.insert(job, WindowRange { variant, ..range });
             if link.1 != Pairing::Untimed && looks_past_parents(self.step) {
                 let timed = job.parents().filter(|(_, pairing)| *pairing != Pairing::Untimed);
                 unvisited
@@ -157,20 +204,14 @@ impl<'a> Judge<'a, '_> {
             let last = if job.root() == parent.root() { last_awaited } else { Some(range.from) };
             let (range, own) =
                 (last.map_or(range, |last| range.through(last)), records.of(job.name()));
-            let has_unheard = |(earlier, _): (GraphJob<'a>, _)| {
-                lineage.get(&earlier).is_some_and(|&needed| {
-                    let latest = records.of(earlier.name()).latest(needed);
-                    let is_for_later = earlier.root() == job.root()
-                        && latest.is_some_and(|run| !range.has(&run.task));
-                    !is_for_later
-                        && is_unheard(job, (earlier, needed), records)
-                            .unwrap_or(last_awaited.is_none())
-                })
-            };
             let is_to_come = job == parent.root()
                 && last.is_none()
                 && is_to_come(self.timelines.get(job), own, range);
-            (is_to_come || own.has_pending(range, is_backfill) || job.parents().any(has_unheard))
+            let mut before = job.parents().filter_map(|(it, _)| Some((it, *lineage.get(&it)?)));
+            let is_yet_to_hear = |earlier| {
+                will_follow((job, range), earlier, records).unwrap_or(last_awaited.is_none())
+            };
+            (is_to_come || own.has_pending(range, is_backfill) || before.any(is_yet_to_hear))
                 .then_some(job)
         };
         lineage.iter().find_map(is_pending).map_or(settled, Standing::Pending)
@@ -205,7 +246,7 @@ impl<'a> Judge<'a, '_> {
     }
 
     /// A step that has had its run for the window follows again only once its parents have run anew.
-    fn is_owed(&self, standings: &[(GraphJob<'a>, Standing<'a, '_>)], records: &Records) -> bool {
+    fn is_owed(&self, standings: &Standings<'a, '_>, records: &Records) -> bool {
         let (own, range) = (records.of(self.step.name()), self.own_range());
         let anew_since = |mine: &RunRecord| {
             let is_anew = |(parent, standing): &(GraphJob, Standing)| {
@@ -219,8 +260,12 @@ impl<'a> Judge<'a, '_> {
         };
         let needs_each =
             self.task.origin != Origin::Schedule && self.step.job().when != StepCondition::Always;
-        let success = own.success(range);
-        let last = own.latest(range).into_iter().chain(success).max_by_key(|run| run.id);
+        // An extra run does not stand in for a scheduled one.
+        let counts =
+            |run: &&RunRecord| self.task.origin != Origin::Schedule || run.task.is_regular();
+        let success = own.success(range).filter(counts);
+        let last =
+            own.latest(range).filter(counts).into_iter().chain(success).max_by_key(|run| run.id);
         match self.task.origin {
             Origin::Backfill => true,
             // Another parent was run for a window that the leader never had.
@@ -237,10 +282,29 @@ impl<'a> Judge<'a, '_> {
     }
 }
 
+/// Such a step waits for its last parent, and looks at the others only if one has more than routine news.
+pub fn is_wide(step: GraphJob) -> bool {
+    step.parents().len() > MOST_PARENTS_WATCHED
+}
+
 /// A join must not go by one branch while a rerun is still on its way down another, and a clean-up
 /// must not go while any earlier job is at work.
 fn looks_past_parents(step: GraphJob) -> bool {
     step.parents().len() > 1 || step.job().when != StepCondition::Success
+}
+
+/// As [`is_unheard`], but not for a row that is for a later window than the step's.
+fn will_follow(
+    (step, own): (GraphJob, WindowRange),
+    (parent, needed): (GraphJob, WindowRange),
+    records: &Records,
+) -> Option<bool> {
+    let latest = records.of(parent.name()).latest(needed);
+    let own = WindowRange { variant: needed.variant, ..own };
+    if parent.root() == step.root() && latest.is_some_and(|run| !own.has(&run.task)) {
+        return Some(false);
+    }
+    is_unheard(step, (parent, needed), records)
 }
 
 /// Whether a root's schedule will yet bring an occurrence within the range.
@@ -282,7 +346,7 @@ fn after_success<'a, 'r>(job: GraphJob, run: &'r RunRecord) -> Standing<'a, 'r> 
     }
 }
 
-fn run<'a>(standings: &[(GraphJob<'a>, Standing<'a, '_>)], upstream: Upstream) -> StepVerdict<'a> {
+fn run<'a>(standings: &Standings<'a, '_>, upstream: Upstream) -> StepVerdict<'a> {
     let params = standings
         .first()
         .and_then(|(_, leader)| leader.run())
@@ -292,7 +356,7 @@ fn run<'a>(standings: &[(GraphJob<'a>, Standing<'a, '_>)], upstream: Upstream) -
     StepVerdict::Run { upstream, params, due }
 }
 
-fn upstream(standings: &[(GraphJob, Standing)]) -> Upstream {
+fn upstream(standings: &Standings) -> Upstream {
     let mut upstream = Upstream::default();
     // The leader comes last, so that its outputs win where two parents have a job before them in common.
     for (parent, standing) in standings.iter().rev() {

@@ -19,12 +19,12 @@ pub fn first_cursor(parent: &JobRecords, count: Option<u64>) -> ParentCursor {
 }
 
 /// Each of the leader's rows gives its window. Another parent's does only if somebody asked for that
-/// run, and the leader has been there: up to `leader_to`. A row of skips may be known up to `heard`.
+/// run. `leader_to` ends the leader's latest regular window. A row of skips may be known up to `heard`.
 pub fn tasks_after<'a>(
     step: GraphJob<'a>,
     (parent, pairing): (GraphJob<'a>, Pairing),
     (run, heard): (&RunRecord, ParentCursor),
-    leader_to: Time,
+    (leader_to, now): (Time, Time),
     timelines: &Timelines<'a>,
 ) -> Vec<Task> {
     let (timeline, Task { origin, variant, command, .. }) = (timelines.get(step), &*run.task);
@@ -39,11 +39,11 @@ pub fn tasks_after<'a>(
         _ if !run.concerns_steps() => Vec::new(),
         _ if step.leader() == Some(parent) => vec![window],
         _ if *origin == Origin::Schedule => Vec::new(),
-        Pairing::Same if *origin == Origin::OneOff || window.to <= leader_to => vec![window],
+        Pairing::Same => vec![window],
         Pairing::Untimed if *origin == Origin::Trigger => vec![timeline.window_at(leader_to)],
         Pairing::Nearest | Pairing::Latest if *variant == 0 => {
             let ends = timelines.served(step, (parent, pairing), window.to).into_iter();
-            ends.filter(|end| *end <= leader_to).map(|end| timeline.window_at(end)).collect()
+            ends.filter(|end| *end <= now).map(|end| timeline.window_at(end)).collect()
         }
         _ => Vec::new(),
     };

@@ -21,9 +21,11 @@ impl<'a> EarlierWindows<'a> {
         }
         let window = match job.children().next().filter(|_| job.root() != root) {
             Some(child) => *timelines.served(child, (job, child.pairing_of(job)), to).first()?,
-            None => to,
+            None => timelines.get(root).latest(to)?,
         };
-        Some(Self { steps, range: WindowRange::ALL.through(window - TICK) })
+        // By today's schedule, on which a window that was asked for earlier may not lie.
+        let last = timelines.get(root).latest(window - TICK)?;
+        Some(Self { steps, range: WindowRange::ALL.through(last) })
     }
 
     pub fn look_up(&self, lookup: &mut Lookup) {

@@ -128,7 +128,9 @@ impl<'a> Timelines<'a> {
                     }
                 };
                 // Later steps first, so that each goes by the window of a job that leads to it.
-                later.inspect(|later| unvisited.push_front((child, *later)));
+                if let Some(later) = later {
+                    unvisited.push_front((child, later));
+                }
             }
             let parents = job.parents().filter(|(parent, _)| jobs.contains(parent));
             unvisited.extend(parents.map(|link| (link.0, self.needed(job, range, link))));

@@ -50,13 +50,21 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         };
         let state = records.of(step.name()).state.as_ref();
         let (skipped, upstream) = match verdict {
-            Some(StepVerdict::Done) => continue,
+            Some(StepVerdict::Done) => {
+                let lacks_others = step.parents().any(|(parent, _)| !reached.contains(&parent));
+                remarks.extend(lacks_others.then(|| {
+                    format!("{} follows only once its other parents have run too", step.name())
+                }));
+                continue;
+            }
             Some(StepVerdict::Skip(reason, upstream)) => (Some(reason), upstream),
             Some(_) if state.is_some_and(|state| state.disabled) => {
                 (Some(SkipReason::Disabled), Upstream::default())
             }
             Some(StepVerdict::Run { upstream, .. }) => (None, upstream),
-            Some(StepVerdict::Wait { .. }) | None => (None, Upstream::default()),
+            Some(StepVerdict::Wait { .. } | StepVerdict::SplitAt(_)) | None => {
+                (None, Upstream::default())
+            }
         };
         match (skipped, &upstream.failure) {
             (None, _) => following.extend((step != job).then(|| step.name().to_owned())),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 
-use crate::lane::{Lane, Start};
+use crate::lane::{JobChange, Lane, Start};
 use crate::model::{Attempt, Ending, InstanceId, Job, JobKey, Outcome, RunId, SkipReason, Task};
 use crate::pipeline::{Records, at_once};
 use crate::time::{Duration, Time};
@@ -198,7 +198,7 @@ impl<'a> PlanSimulation<'a> {
         let changed = decision.changed.iter().map(|key| lane.job(*key).clone());
         let changed: Vec<_> = changed.filter(|job| self.records.has(&job.name)).collect();
         for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
-            changed.iter().for_each(|job| lane.note_change(&job.name, true));
+            changed.iter().for_each(|job| lane.note_change(&job.name, JobChange::Rows));
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::LocalTime;
 use crate::model::{JobKey, Origin, Outcome, RunId, SkipReason, StepCondition, Window};
 use crate::pipeline::{BackfillPlan, GraphJob};
-use crate::store::{self, HistoryFilter, Store};
+use crate::store::{self, AcceptedCommand, HistoryFilter, Store};
 use crate::time::{Time, Zone};
 
 const ROWS_AT_A_TIME: u32 = 1_000;
@@ -29,7 +29,7 @@ impl BackfillPreview {
     pub fn new(plan: &BackfillPlan, zone: &Zone) -> Self {
         let (mut runs, local) = (Vec::new(), |time| LocalTime::new(zone, time));
         for (job, windows) in
-            plan.0.iter().filter(|(job, _)| job.job().when != StepCondition::Failure)
+            plan.windows.iter().filter(|(job, _)| job.job().when != StepCondition::Failure)
         {
             let run = |it: &Window| BackfillRun {
                 job: job.name().into(),
@@ -64,7 +64,7 @@ impl BackfillFollower {
     pub async fn new(
         store: &Store,
         jobs: impl IntoIterator<Item = GraphJob<'_>>,
-        (command, last_run): (i64, RunId),
+        AcceptedCommand { id: command, last_run }: AcceptedCommand,
     ) -> store::Result<Self> {
         let mut cursors = BTreeMap::new();
         for job in jobs {
@@ -81,13 +81,7 @@ impl BackfillFollower {
     /// Takes in the runs that have ended. Returns whether any more is going or waits.
     pub async fn catch_up(&mut self, store: &Store) -> store::Result<bool> {
         let command = self.command;
-        let has_spans = async || {
-            store
-                .pending_backfills()
-                .await
-                .map(|spans| spans.iter().any(|it| it.command == command))
-        };
-        let mut goes_on = has_spans().await?;
+        let mut goes_on = store.pending_backfills().await?.iter().any(|it| it.command == command);
         for (&job, cursor) in &mut self.cursors {
             let filter = HistoryFilter {
                 job: Some(job),
@@ -104,16 +98,20 @@ impl BackfillFollower {
                     goes_on = true;
                     break;
                 }
+                // It may have left a retry since the spans were read.
+                goes_on |= is_its_own && row.outcome.is_failure();
                 *cursor = row.id;
                 if is_its_own && row.reason.as_deref() != Some(SkipReason::NotNeeded.into()) {
-                    let earlier = self.outcomes.insert((job, row.task.window.to), row.outcome);
-                    earlier.inspect(|outcome| *self.progress.count_of(*outcome) -= 1);
+                    if let Some(earlier) =
+                        self.outcomes.insert((job, row.task.window.to), row.outcome)
+                    {
+                        *self.progress.count_of(earlier) -= 1;
+                    }
                     *self.progress.count_of(row.outcome) += 1;
                 }
             }
         }
-        // A run that has failed meanwhile has left its retry.
-        Ok(goes_on || has_spans().await?)
+        Ok(goes_on)
     }
 }
 

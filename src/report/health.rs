@@ -7,7 +7,7 @@ use super::{AbsenceReason, Snapshot, counted};
 use crate::lane::{Lane, Reason};
 use crate::model::OpenRun;
 use crate::settings::Settings;
-use crate::store;
+use crate::store::{self, StoreError};
 use crate::time::{Time, roughly};
 
 #[derive(Serialize)]
@@ -39,6 +39,7 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
             runs.sort_by_key(|run| run.id);
             problems.extend(runs.into_iter().filter_map(|run| problem_with(run, &snapshot, now)));
         }
+        Err(StoreError::Conflict(cause)) => problems.push(cause),
         Err(cause) => problems.push(format!("cannot read the {cause}")),
     }
     HealthReport { healthy: problems.is_empty(), problems }

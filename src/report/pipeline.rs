@@ -19,8 +19,7 @@ pub struct PipelineReport {
 pub struct WindowReport {
     pub from: Option<LocalTime>,
     pub to: LocalTime,
-    /// `running`, `failed`, `skipped`, `succeeded`, `incomplete`, or `none` if nothing ran.
-    pub outcome: &'static str,
+    pub outcome: WindowOutcome,
     /// Parents before their steps.
     pub steps: Vec<StepReport>,
 }
@@ -31,14 +30,48 @@ pub struct StepReport {
     /// The leader first.
     pub after: Vec<String>,
     pub run: Option<RunId>,
-    /// That of its run; `waiting` if one is still to come, and `none` if there is neither.
-    pub outcome: &'static str,
+    pub outcome: StepState,
     pub reason: Option<String>,
     pub outputs: NamedValues,
     #[serde(skip)]
-    pub has_failed: bool,
+    has_failed: bool,
     #[serde(skip)]
-    is_unneeded: bool,
+    pub is_unneeded: bool,
+}
+
+#[derive(Clone, Copy, Serialize, strum::Display, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WindowOutcome {
+    Failed,
+    Running,
+    Skipped,
+    Succeeded,
+    Incomplete,
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StepState {
+    Ran(Outcome),
+    Waiting,
+    Absent,
+}
+
+impl StepState {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Ran(outcome) => outcome.into(),
+            Self::Waiting => "waiting",
+            Self::Absent => "none",
+        }
+    }
+}
+
+impl Serialize for StepState {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.words())
+    }
 }
 
 /// The `count` latest windows of the job up to `time`, with one set of values.
@@ -78,14 +111,15 @@ impl WindowReport {
         let steps: Vec<_> = steps.into_iter().map(StepReport::new).collect();
         let needed = || steps.iter().filter(|step| !step.is_unneeded);
         let all_are = |outcome| needed().all(|step| step.outcome == outcome);
-        let has_own_failure = |step: &StepReport| step.has_failed && step.outcome != "skipped";
         let outcome = match () {
-            () if steps.iter().any(has_own_failure) => "failed",
-            () if steps.iter().any(StepReport::is_pending) => "running",
-            () if needed().any(|step| step.outcome == "skipped") => "skipped",
-            () if all_are("succeeded") => "succeeded",
-            () if all_are("none") => "none",
-            () => "incomplete",
+            () if steps.iter().any(|step| step.has_failed) => WindowOutcome::Failed,
+            () if steps.iter().any(StepReport::is_pending) => WindowOutcome::Running,
+            () if needed().any(|step| step.outcome == StepState::Ran(Outcome::Skipped)) => {
+                WindowOutcome::Skipped
+            }
+            () if all_are(StepState::Ran(Outcome::Succeeded)) => WindowOutcome::Succeeded,
+            () if all_are(StepState::Absent) => WindowOutcome::None,
+            () => WindowOutcome::Incomplete,
         };
         let local = |time| LocalTime::new(zone, time);
         Self { from: window.from.map(local), to: local(window.to), outcome, steps }
@@ -104,18 +138,19 @@ impl StepReport {
             job: job.name().to_owned(),
             after: job.parents().map(|(parent, _)| parent.name().to_owned()).collect(),
             run: run.as_ref().map(|run| run.id),
-            outcome: outcome.map_or(if is_pending { "waiting" } else { "none" }, Into::into),
+            outcome: outcome.map_or(
+                if is_pending { StepState::Waiting } else { StepState::Absent },
+                StepState::Ran,
+            ),
             reason: cause.or(skipped.map(|reason| reason.words().to_owned())),
-            has_failed: outcome.is_some_and(|it| !it.is_open() && it != Outcome::Succeeded)
-                && skipped.is_none_or(|reason| {
-                    matches!(reason, SkipReason::Parent | SkipReason::Cancelled)
-                }),
+            has_failed: skipped.is_none()
+                && outcome.is_some_and(|it| !it.is_open() && it != Outcome::Succeeded),
             is_unneeded: skipped == Some(SkipReason::NotNeeded),
             outputs: run.map(|run| run.outputs).unwrap_or_default(),
         }
     }
 
     pub fn is_pending(&self) -> bool {
-        matches!(self.outcome, "waiting" | "running")
+        matches!(self.outcome, StepState::Waiting | StepState::Ran(Outcome::Running))
     }
 }

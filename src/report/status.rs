@@ -222,6 +222,7 @@ impl StatusBuilder<'_> {
             _ if lane.next_retry(key).is_some() => JobActivity::Retrying,
             Reason::Disabled => JobActivity::Disabled,
             _ if stored.unavailable.is_some() => JobActivity::Unavailable,
+            Reason::Unavailable { .. } => JobActivity::Unavailable,
             Reason::ParentFailed => JobActivity::Blocked,
             Reason::Finished => JobActivity::Finished,
             _ => JobActivity::Idle,

@@ -275,9 +275,13 @@ impl WhyContext<'_> {
                 };
                 let (window, words, job) = (self.clock(*to), cause.words(), &cause.job);
                 let parents = self.lane.job(self.key).schedule.parents().to_vec();
-                let next = self
-                    .blocker(parents, false)
-                    .unwrap_or_else(|| format!("; triggering {job} resumes from there"));
+                let remedy = || match state.setback_window {
+                    Some(_) => format!("; triggering {job} resumes from there"),
+                    None => {
+                        "; a `trigger --for` or a `backfill` of that window makes up for it".into()
+                    }
+                };
+                let next = self.blocker(parents, false).unwrap_or_else(remedy);
                 format!("it was skipped for the window of {window}, since {words}{next}")
             }
             Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use super::jobs::DeclaredJob;
 use super::problem::Diagnostics;
-use crate::model::{
-    Injection, Job, JobCommand, PARAMETER_PREFIX, Parameter, find_injection, variable_part,
-};
+use crate::model::{Injection, Job, JobCommand, Parameter, find_injection, parameter_variable};
 use crate::pipeline::{GraphJob, PipelineGraph};
 use crate::schedule::Schedule;
 
@@ -29,7 +27,7 @@ pub(super) fn read(entries: &[DeclaredJob], diagnostics: &Diagnostics) -> Pipeli
 }
 
 fn variable(parameter: &Parameter) -> String {
-    PARAMETER_PREFIX.to_owned() + &variable_part(&parameter.name)
+    parameter_variable(&parameter.name)
 }
 
 fn clashes(

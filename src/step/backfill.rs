@@ -8,7 +8,7 @@ use crate::model::{
 use crate::pipeline::{BackfillPlan, BackfillWindow, GraphJob, PipelineGraph, RecordSource};
 use crate::schedule::listing;
 use crate::settings::Settings;
-use crate::store::{BackfillChange, PendingBackfill};
+use crate::store::{BackfillChange, CancelledBackfill, PendingBackfill};
 use crate::time::Time;
 
 /// `graph` is [`Settings::graph_with`] the order's jobs. The inner error is the reason for refusing.
@@ -33,7 +33,7 @@ pub fn start_backfill(plan: &BackfillPlan, command: i64, now: Time) -> (Backfill
         (job.name().to_owned(), RequestId::by_window(RequestQueue::Backfill, window), request)
     };
     let change = BackfillChange {
-        instances: plan.0.keys().map(|job| job.job().instance).collect(),
+        instances: plan.windows.keys().map(|job| job.job().instance).collect(),
         spans: plan.spans().map(span).collect(),
         ..BackfillChange::default()
     };
@@ -57,11 +57,12 @@ pub fn cancel_backfill(
     let (mut change, mut names) = (BackfillChange::default(), Vec::new());
     for job in job.pipeline() {
         for &(name, command) in left.range((job.name(), i64::MIN)..=(job.name(), i64::MAX)) {
-            if job.job().when == StepCondition::Success {
-                change.dropped.push((name.into(), command));
-            } else {
-                change.cut_short.push((name.into(), command, job.root().name().into()));
-            }
+            let cleans_up = job.job().when != StepCondition::Success;
+            let before =
+                GraphJob::closure(cleans_up.then_some(job), |job| job.parents().map(|(it, _)| it));
+            let begun_by =
+                before.into_iter().filter(|it| *it != job).map(|it| it.name().into()).collect();
+            change.cancelled.push(CancelledBackfill { job: name.into(), command, begun_by });
             change.instances.insert(job.job().instance);
             names.push(name.to_owned());
         }
@@ -70,11 +71,9 @@ pub fn cancel_backfill(
     if names.is_empty() {
         return Err(format!("{} has no backfill left to cancel", job.name()));
     }
-    Ok((
-        change,
-        format!(
-            "the rest of the backfill of {} is dropped; runs that have begun go on",
-            listing(&names)
-        ),
-    ))
+    let answer = format!(
+        "the rest of the backfill of {} is dropped; runs that have begun go on",
+        listing(&names)
+    );
+    Ok((change, answer))
 }

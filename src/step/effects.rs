@@ -1,9 +1,9 @@
 //! What follows from a commit's events.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::InstanceState;
-use crate::lane::{Decision, Lane};
+use crate::lane::{Decision, JobChange, Lane};
 use crate::model::{Attempt, InstanceEvent, InstanceId, Origin, RunId};
 use crate::store::DecisionRows;
 
@@ -24,7 +24,7 @@ pub struct StepEffects {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SiblingMessage {
     /// The store has something new of a job that comes before one of its steps.
-    JobChanged { job: String, has_new_rows: bool },
+    JobChanged { job: String, change: JobChange },
     /// In place of those that may have been lost with a commit's answer.
     AnyJobChanged,
     /// A run has ended whose job had moved away from the instance in which it held a slot.
@@ -43,8 +43,12 @@ impl InstanceState {
     }
 
     pub(super) fn messages_about(&self, rows: &DecisionRows) -> Vec<(InstanceId, SiblingMessage)> {
-        let ended = rows.ended.iter().map(|ended| ended.run.job);
-        let with_rows: BTreeSet<_> = ended.chain(rows.skips.iter().map(|skip| skip.job)).collect();
+        let ends = rows
+            .ended
+            .iter()
+            .map(|it| (it.run.job, JobChange::of_end(&it.run.attempt.task, it.ending.outcome)));
+        let changes: BTreeMap<_, _> =
+            ends.chain(rows.skips.iter().map(|skip| (skip.job, JobChange::Rows))).collect();
         // The jobs before a step wait for it only in a backfill.
         let tasks = rows
             .ended
@@ -54,9 +58,10 @@ impl InstanceState {
         let (is_backfill, mut messages) =
             (tasks.into_iter().any(|task| task.origin == Origin::Backfill), Vec::new());
         for row in &rows.states {
-            let (job, has_new_rows) = (&self.lane.job(row.job).name, with_rows.contains(&row.job));
+            let (job, change) =
+                (&self.lane.job(row.job).name, *changes.get(&row.job).unwrap_or(&JobChange::State));
             let others = self.graph.get(job).into_iter().flat_map(|job| job.instances(is_backfill));
-            let message = || SiblingMessage::JobChanged { job: job.clone(), has_new_rows };
+            let message = || SiblingMessage::JobChanged { job: job.clone(), change };
             messages.extend(others.filter(|id| *id != self.id()).map(|id| (id, message())));
         }
         messages

@@ -27,8 +27,8 @@ impl InstanceState {
         self.unreadable.iter().map(|(JobKey(key), name)| HealthProblem {
             holds_up: HeldUp::Jobs(vec![name.clone()]),
             text: format!(
-                "{name} cannot start: its row in lancio_stored_places (job {key}) cannot be read; \
-                 mend it, or delete it to begin the job afresh"
+                "{name} cannot start: a row of it (job {key}) in lancio_stored_places or \
+                 lancio_stored_requests cannot be read; mend that row, or delete it"
             ),
         })
     }

@@ -152,9 +152,7 @@ impl InstanceState {
     ) -> Result<(), S::Error> {
         for message in &input.messages {
             match message {
-                SiblingMessage::JobChanged { job, has_new_rows } => {
-                    self.lane.note_change(job, *has_new_rows)
-                }
+                SiblingMessage::JobChanged { job, change } => self.lane.note_change(job, *change),
                 SiblingMessage::AnyJobChanged => self.lane.question_every_step(),
                 SiblingMessage::SlotReturned => {}
             }
@@ -297,6 +295,8 @@ impl InstanceState {
             job: self.lane.job(run.job).name.clone(),
             ending: ending.clone(),
             retry_at: self.lane.retry_after(run.job, &run.attempt),
+            last_success: self.lane.job_state(run.job).successes.last(),
+            has_regular_setback: self.lane.job_state(run.job).setback_window.is_some(),
             lacked_before,
             is_given_up: ending.outcome == Outcome::Lost && run.host != self.host,
         }))

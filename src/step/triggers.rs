@@ -73,9 +73,9 @@ pub(super) async fn prepare<S: RecordSource>(
         prepared.task = job.job().is_step().then(|| task.clone());
         let Ok(mut task) = task else { continue };
         if job.job().is_step() && !timeline.is_periodic() {
+            let variant = job.root().variant_for(&task);
             let found =
-                latest_windows(source, (job, task.variant), (task.window.to, 1), &timelines)
-                    .await?;
+                latest_windows(source, (job, variant), (task.window.to, 1), &timelines).await?;
             task.window = found.first().map_or(task.window, |root| Window::at(root.to));
             prepared.task = Some(Ok(task.clone()));
         }

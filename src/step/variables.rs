@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Job, OUTPUT_PREFIX, PARAMETER_PREFIX, Task, is_value_name, validate, variable_part,
+    Job, OUTPUT_PREFIX, Task, is_value_name, parameter_variable, validate, variable_part,
 };
 use crate::pipeline::PipelineGraph;
 
@@ -15,10 +15,8 @@ pub fn task_variables(
     graph: &PipelineGraph,
 ) -> Result<Vec<(String, String)>, String> {
     let (params, _) = validate(job, graph.params_of(job), &task.params)?;
-    let mut variables: Vec<_> = params
-        .into_iter()
-        .map(|(name, value)| (PARAMETER_PREFIX.to_owned() + &variable_part(&name), value))
-        .collect();
+    let mut variables: Vec<_> =
+        params.into_iter().map(|(name, value)| (parameter_variable(&name), value)).collect();
     let mut sources = BTreeMap::new();
     for (parent, outputs) in &task.upstream.outputs {
         for (name, value) in outputs.iter().filter(|(name, _)| is_value_name(name)) {

@@ -8,6 +8,7 @@ use super::controls::raise_revision;
 use super::dialect::Dialect;
 use super::requests::{BackfillChange, change_backfill};
 use super::run_ids::highest_run_id;
+use super::session::Session;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
 use super::{CommandCounts, Result, Store, StoreError};
@@ -54,6 +55,13 @@ impl ControlChange {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct AcceptedCommand {
+    pub id: i64,
+    /// Whatever it starts has a higher id.
+    pub last_run: RunId,
+}
+
 impl Store {
     /// Returns its id.
     pub async fn issue(&self, text: &CommandText, issued_by: &str) -> Result<i64> {
@@ -75,10 +83,16 @@ impl Store {
         .await
     }
 
+    /// False too while another client has the table locked.
     pub async fn has_pending_commands(&self) -> Result<bool> {
         let select =
             "select 1 from lancio_commands where company = $1 and state = 'pending' limit 1";
-        self.read(async |session| Ok(session.query_one(select, []).await?.is_some())).await
+        let read = self.read(async |session| {
+            refuse_to_wait_for_commands(session).await?;
+            Ok(session.query_one(select, []).await?.is_some())
+        });
+        read.await
+            .or_else(|error| matches!(error, StoreError::Busy(_)).then_some(false).ok_or(error))
     }
 
     pub async fn has_command(&self, command: i64) -> Result<bool> {
@@ -202,6 +216,16 @@ impl Store {
         change_backfill(&mut transaction, backfill);
         answer(&mut transaction, answers.iter());
         self.submit(&transaction).await.map(drop)
+    }
+}
+
+/// Clients use that table, and may lock the whole of it. A read that waited would hold up the steps' reads behind it.
+pub(super) async fn refuse_to_wait_for_commands(session: &mut Session) -> Result<()> {
+    match session.dialect {
+        Dialect::Postgres => {
+            session.run("lock table lancio_commands in access share mode nowait").await
+        }
+        Dialect::Sqlite => Ok(()),
     }
 }
 

@@ -135,8 +135,9 @@ impl Store {
         let jobs: Vec<_> = starts.map(|start| start.job.0).collect();
         if !jobs.is_empty() {
             let select = format!(
-                "select job, id, started from lancio_stored_runs
+                "select job, id, started from lancio_stored_runs {}
                  where company = $1 and outcome = 'running' and {} and host = $3",
+                transaction.dialect.indexed_by("lancio_one_open_run_per_job"),
                 transaction.dialect.is_among_ids("job")
             );
             transaction

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::commands::refuse_to_wait_for_commands;
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Result, Store, StoreError, controls};
@@ -61,6 +62,7 @@ impl Store {
     pub async fn control_state(&self, host: &str) -> Result<ControlState> {
         let seen = self.seen_revision();
         self.read(async |session| {
+            refuse_to_wait_for_commands(session).await?;
             let select = "select *, (
                      select id from lancio_commands where company = $1 and state = 'pending' order by id desc limit 1
                  ) as newest_pending

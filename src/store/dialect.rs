@@ -42,6 +42,32 @@ impl Dialect {
         }
     }
 
+    /// Having no statistics, SQLite may take an index that leads it through a job's whole history.
+    pub fn indexed_by(self, index: &str) -> String {
+        match self {
+            Self::Sqlite => format!("indexed by {index}"),
+            Self::Postgres => String::new(),
+        }
+    }
+
+    /// From a column that holds a JSON object as text.
+    pub fn json_integer(self, column: &str, key: &str) -> String {
+        match self {
+            Self::Sqlite => format!("{column} ->> '{key}'"),
+            Self::Postgres => format!("({column}::json ->> '{key}')::bigint"),
+        }
+    }
+
+    /// Joins each row so far to the one of `table` that meets the condition. Neither database may scan it instead.
+    pub fn join_by_index(self, (table, alias): (&str, &str), condition: &str) -> String {
+        match self {
+            Self::Sqlite => format!("cross join {table} as {alias} on {condition}"),
+            Self::Postgres => format!(
+                "cross join lateral (select * from {table} as {alias} where {condition} limit 1) as {alias}"
+            ),
+        }
+    }
+
     pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Param {
         let list = ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",");
         Param::from(match self {

@@ -87,9 +87,11 @@ pub(super) async fn read_jobs(
     let state = "(select state from lancio_stored_places where company = $1 and job = jobs.job)";
     let complete = |listed: RegisteredJob, state: Option<String>| {
         let state = state.map(|json| serde_json::from_str(&json)).transpose();
-        let (is_unreadable, open) = (state.is_err(), open.remove(&listed.key).transpose()?);
-        let requests = requests.remove(&listed.key).unwrap_or_default();
-        Ok(StoredJob { listed, state: state.unwrap_or(None), is_unreadable, open, requests })
+        let requests =
+            requests.remove(&listed.key).unwrap_or_default().into_iter().collect::<Option<_>>();
+        let (stored, open) = (state.ok().zip(requests), open.remove(&listed.key).transpose()?);
+        let (is_unreadable, (state, requests)) = (stored.is_none(), stored.unwrap_or_default());
+        Ok(StoredJob { listed, state, is_unreadable, open, requests })
     };
     listing::read(session, which, state, complete).await?.into_iter().collect()
 }
@@ -113,7 +115,9 @@ async fn open_runs(session: &mut Session) -> Result<HashMap<JobKey, Result<Box<S
     let of_job = |row: &Row| {
         let (job, id): (_, RunId) = (row.get("job")?, row.get("id")?);
         let unreadable = |cause: StoreError| {
-            StoreError::Conflict(format!("the database's row of run {id}: {cause}"))
+            StoreError::Conflict(format!(
+                "the row of run {id} in lancio_stored_runs must be mended: {cause}"
+            ))
         };
         Ok((job, read(row).map(Box::new).map_err(unreadable)))
     };

@@ -54,7 +54,7 @@ use tokio::sync::Mutex;
 
 pub use changes::{DecisionRows, JobStateRow, NewRun};
 pub use cluster::{ClusterState, NodeRow};
-pub use commands::{CommandAnswer, ControlChange};
+pub use commands::{AcceptedCommand, CommandAnswer, ControlChange};
 pub use commit::{Commit, OpenedRuns};
 pub use control_state::{CommandCounts, ControlState, InstanceControl};
 pub use endings::EndedRun;
@@ -67,7 +67,7 @@ pub use jobs::StoredRun;
 pub use listing::RegisteredJob;
 pub use pruning::PrunableRun;
 pub use registration::{Registration, identify};
-pub use requests::{BackfillChange, PendingBackfill};
+pub use requests::{BackfillChange, CancelledBackfill, PendingBackfill};
 pub use restore::{Restoration, RestoreBasis};
 pub use take::{Fence, InstanceAccess, StoredInstance, TakeRequest};
 pub use tally::{HistoryCursor, RunSample};

@@ -1,8 +1,9 @@
-//! Answers a step's [`Lookup`]. Each question is one descent of an index, however long the history is.
+//! Answers a step's [`Lookup`]. Each question goes through an index, and reads only rows of its own range.
 
 use std::borrow::Borrow;
 use std::collections::HashMap;
 
+use super::dialect::Dialect;
 use super::requests::read_request;
 use super::session::Session;
 use super::tasks::read_attempt;
@@ -33,6 +34,15 @@ impl RecordSource for Store {
 }
 
 impl Store {
+    /// For what would give a false answer from the rows of the first release.
+    pub async fn require_windows(&self) -> Result<()> {
+        let refusal = "the database has no windows yet: first start a daemon of this release";
+        self.read(async |session| schema::is_current(session).await)
+            .await?
+            .then_some(())
+            .ok_or(StoreError::Conflict(refusal.into()))
+    }
+
     /// By name, for each job of the graph.
     pub async fn needed_history<'a>(
         &self,
@@ -66,10 +76,13 @@ impl Store {
 }
 
 async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
+    let jobs = session.dialect.join_by_index(
+        ("lancio_stored_jobs", "jobs"),
+        "jobs.company = $1 and jobs.name = wanted.name and present = 1",
+    );
     let select = format!(
         "with wanted (company, name) as ({{rows}}), given as (
-             select jobs.name, jobs.job from wanted cross join lancio_stored_jobs as jobs
-             where jobs.company = $1 and jobs.name = wanted.name and present = 1)
+             select jobs.name, jobs.job from wanted {jobs})
          select given.name, given.job as key, runs.*,
              (select state from lancio_stored_places where company = $1 and job = given.job) as state
          from given left join lancio_stored_runs as runs
@@ -117,8 +130,9 @@ async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
     for row in runs {
         records.of_mut(names[&row.get("job")?]).add(read_run(&row)?);
     }
-    for row in session.query_rows(&requests_in_ranges(), ranges).await? {
-        let (id, request) = read_request(&row)?;
+    for row in session.query_rows(&requests_in_ranges(session), ranges).await? {
+        // Such a row holds up its own job, which reports it.
+        let Ok((id, request)) = read_request(&row) else { continue };
         records.of_mut(names[&row.get("job")?]).set_request(id, Some(&request));
     }
     Ok(records)
@@ -130,15 +144,21 @@ async fn news(
     lookup: &Lookup,
     keys: &HashMap<String, JobKey>,
 ) -> Result<Vec<Row>> {
-    let page_end = format!(
-        "(select id from lancio_stored_runs where company = $1 and job between given.job and given.job
-             and id >= given.run order by job, id limit 1 offset {NEWS_PER_PAGE})"
-    );
+    let pages = match session.dialect {
+        Dialect::Postgres => format!(
+            "select runs.* from given cross join lateral (
+                 select * from lancio_stored_runs where company = $1 and job between given.job and given.job
+                 and id >= given.run order by job, id limit {NEWS_PER_PAGE} + 1) as runs where"
+        ),
+        Dialect::Sqlite => format!(
+            ", pages as materialized (select *, coalesce(({RUNS_OF_JOB} and id >= given.run
+                 order by id limit 1 offset {NEWS_PER_PAGE}), {LATEST_RUN}) as page_end from given)
+             select runs.* from pages cross join lancio_stored_runs as runs
+             where runs.company = $1 and runs.job = pages.job and runs.id between run and page_end and"
+        ),
+    };
     let select = format!(
-        "{}, pages as materialized (select *, coalesce({page_end}, {LATEST_RUN}) as page_end from given)
-         select runs.* from pages cross join lancio_stored_runs as runs
-         where runs.company = $1 and runs.job = pages.job and runs.id between pages.run and page_end
-             and (runs.id > pages.run or (outcome = 'skipped' and window_to > heard_to))
+        "{} {pages} (runs.id > run or (outcome = 'skipped' and window_to > heard_to))
          order by runs.id limit {NEWS_PER_PAGE}",
         given("job, run, heard_to")
     );
@@ -177,7 +197,7 @@ fn runs_in_ranges(session: &Session) -> String {
     )
 }
 
-fn requests_in_ranges() -> String {
+fn requests_in_ranges(session: &Session) -> String {
     let of_job = "lancio_stored_requests where company = $1 and job = given.job";
     let other = format!(
         "{of_job} and variant = given.variant and window_to >= given.since and queue <> 'backfill'
@@ -188,10 +208,9 @@ fn requests_in_ranges() -> String {
              select job, (select queue from {other}), (select rank from {other}) from given
              union select job, 'backfill', (select min(rank) from {of_job} and queue = 'backfill' and rank >= given.since)
              from given)
-         select requests.* from found cross join lancio_stored_requests as requests
-         where requests.company = $1 and requests.job = found.job and requests.queue = found.queue
-             and requests.rank = found.rank",
-        given("job, variant, since, until")
+         select requests.* from found {}",
+        given("job, variant, since, until"),
+        session.dialect.join_by_index(("lancio_stored_requests", "requests"), "requests.company = $1 and requests.job = found.job and requests.queue = found.queue and requests.rank = found.rank")
     )
 }
 

@@ -10,6 +10,8 @@ use super::{Result, Store, StoreError, schema};
 use crate::model::{InstanceId, JobKey, Request, RequestId};
 use crate::time::Time;
 
+/// What is added to the answer of a backfill.
+const CANCELLED: &str = "; it was cancelled";
 const COLUMNS: &str = "queue, rank, variant, window_first, window_to, command, request";
 const WITH_NAMES: &str = "lancio_stored_requests join lancio_stored_jobs using (company, job) where company = $1 and present = 1";
 
@@ -22,10 +24,16 @@ pub struct BackfillChange {
     pub instances: BTreeSet<InstanceId>,
     /// Each with its job's name.
     pub spans: Vec<(String, RequestId, Request)>,
-    /// A job, and the command whose spans it loses.
-    pub dropped: Vec<(String, i64)>,
-    /// As `dropped`, with a root. The job keeps the windows that the root has begun.
-    pub cut_short: Vec<(String, i64, String)>,
+    pub cancelled: Vec<CancelledBackfill>,
+}
+
+/// A job loses what is left of the backfill that a command asked for.
+#[derive(Clone, Debug)]
+pub struct CancelledBackfill {
+    pub job: String,
+    pub command: i64,
+    /// It keeps the windows that one of these jobs has begun.
+    pub begun_by: Vec<String>,
 }
 
 /// A job that has windows left in the backfill which that command asked for.
@@ -38,10 +46,14 @@ impl Store {
     /// By name, the earliest end of a window that each job has yet to run for.
     pub async fn earliest_requests(&self) -> Result<HashMap<String, Time>> {
         let select =
-            format!("select name, min(case when queue = 'backfill' then window_first else window_to end) as earliest
- from {WITH_NAMES} group by name");
+            format!("select name, min(window_first) as earliest from {WITH_NAMES} group by name");
         let rows = self.read(async |session| query_if_current(session, &select).await).await?;
         rows.iter().map(|row| Ok((row.get("name")?, row.get("earliest")?))).collect()
+    }
+
+    pub async fn was_backfill_cancelled(&self, command: i64) -> Result<bool> {
+        let answer = self.answer_to(command).await?.and_then(|answer| answer.verdict.ok());
+        Ok(answer.is_some_and(|answer| answer.ends_with(CANCELLED)))
     }
 
     pub async fn pending_backfills(&self) -> Result<Vec<PendingBackfill>> {
@@ -63,10 +75,11 @@ async fn query_if_current(session: &mut Session, select: &str) -> Result<Vec<Row
     }
 }
 
+/// None for a row that cannot be read.
 pub(super) async fn read_requests(
     session: &mut Session,
     which: JobSelection,
-) -> Result<HashMap<JobKey, Vec<(RequestId, Request)>>> {
+) -> Result<HashMap<JobKey, Vec<Option<(RequestId, Request)>>>> {
     let mut requests = HashMap::<_, Vec<_>>::new();
     if !schema::is_current(session).await? {
         return Ok(requests);
@@ -80,11 +93,7 @@ pub(super) async fn read_requests(
         JobSelection::On(id) => i64::from(id.number()),
     };
     for row in session.query(&select, params![instance]).await? {
-        let job @ JobKey(key) = row.get("job")?;
-        let unreadable = |cause| {
-            StoreError::Conflict(format!("a row of job {key} in lancio_stored_requests: {cause}"))
-        };
-        requests.entry(job).or_default().push(read_request(&row).map_err(unreadable)?);
+        requests.entry(row.get("job")?).or_default().push(read_request(&row).ok());
     }
     Ok(requests)
 }
@@ -141,7 +150,7 @@ pub(super) fn write_requests<'a>(
 }
 
 pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillChange) {
-    let BackfillChange { instances, spans, dropped, cut_short } = change;
+    let BackfillChange { instances, spans, cancelled } = change;
     if instances.is_empty() {
         return;
     }
@@ -162,29 +171,38 @@ pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillCh
         spans.iter().map(|(job, id, request)| row(job.as_str().into(), *id, request)),
     );
 
-    let spans_of = |name| {
-        format!("company = $1 and job = {} and queue = 'backfill' and command = $3", key(name))
-    };
-    let not_begun =
-        format!("(select min(window_first) from lancio_stored_requests where {})", spans_of("$4"));
-    for (job, command, root) in cut_short {
-        let values = || params![job.as_str(), *command, root.as_str()];
-        let own = spans_of("$2");
-        transaction.push(
-            &format!(
-                "delete from lancio_stored_requests where {own} and window_first >= {not_begun}"
-            ),
-            values(),
+    for CancelledBackfill { job, command, begun_by } in cancelled {
+        let own =
+            format!("company = $1 and job = {} and queue = 'backfill' and command = $3", key("$2"));
+        let names = (0..begun_by.len())
+            .map(|index| format!(", ${}", index + 4))
+            .collect::<Vec<_>>()
+            .concat();
+        let begun = format!(
+            "(select max(window_to) from lancio_stored_runs where variant = 0 and company = $1
+                 and job in (select job from lancio_stored_jobs where company = $1 and name in (''{names}))
+                 and coalesce(window_to, scheduled) >= (select min(window_first) from lancio_stored_requests where {own})
+                 and {} = $3)",
+            dialect.json_integer("task", "command")
         );
-        let update = format!(
-            "update lancio_stored_requests set window_to = {not_begun} - 1 where {own} and window_to >= {not_begun}"
-        );
-        transaction.push(&update, values());
+        let values = || {
+            params![job.as_str(), *command]
+                .into_iter()
+                .chain(begun_by.iter().map(|name| name.as_str().into()))
+        };
+        transaction.push(&format!("delete from lancio_stored_requests where {own} and not coalesce(window_first <= {begun}, false)"), values());
+        transaction.push(&format!("update lancio_stored_requests set window_to = {begun} where {own} and window_to > {begun}"), values());
     }
-    for (job, command) in dropped {
-        transaction.push(
-            &format!("delete from lancio_stored_requests where {}", spans_of("$2")),
-            params![job.as_str(), *command],
-        );
-    }
+    // For `backfill --wait` to tell.
+    let commands = dialect.ids(cancelled.iter().map(|it| it.command));
+    let is_cancelled = format!(
+        "company = $1 and {} and answer not like '%{CANCELLED}'",
+        dialect.is_among_ids("id")
+    );
+    transaction.push(
+        &format!(
+            "update lancio_commands set answer = answer || '{CANCELLED}' where {is_cancelled}"
+        ),
+        [commands],
+    );
 }

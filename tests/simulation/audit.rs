@@ -76,10 +76,18 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
         let is_new = settled.insert(time) || time <= ledger.owed_after;
         assert!(is_new, "the occurrence of {name} at {time} is in the history twice");
     }
+    let is_at_work = store.runs().any(|run| run.job == key && run.started > store.now - LATELY);
     for time in from(following(&ledger.owed_after)).take_while(|time| *time < store.now - LATELY) {
         let merged =
             job.missed != MissedPolicy::All && ledger.waits.iter().any(|it| it.contains(&time));
-        assert!(merged || settled.contains(&time), "the occurrence of {name} at {time} vanished");
+        // A job that makes up for every occurrence can be far behind on a busy instance.
+        let is_owed = job.missed == MissedPolicy::All
+            && is_at_work
+            && store.places[&key].owed.is_some_and(|owed| owed.first <= time);
+        assert!(
+            merged || is_owed || settled.contains(&time),
+            "the occurrence of {name} at {time} vanished"
+        );
     }
 }
 

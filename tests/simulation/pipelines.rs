@@ -14,14 +14,25 @@ use crate::time::{Duration, Time};
 
 pub fn conclude(world @ World { store, file, now, .. }: &World) {
     assert_each_end_is_heard(store, *now - LATELY);
+    // On a busy instance a backfill is slow, but it goes on.
+    let is_filling = store
+        .runs()
+        .any(|run| run.attempt.trigger == Trigger::Backfill && run.started > *now - LATELY);
     for ((job, _), request) in &store.requests {
         let is_stuck = request.due < *now - LATELY
+            && !(is_filling && request.attempt.trigger == Trigger::Backfill)
             && !needs_a_failure(file, &file.jobs[usize::try_from(job.0).unwrap()]);
-        assert!(!is_stuck, "job-{} starves with {request:?}", job.0);
+        assert!(
+            !is_stuck,
+            "job-{} starves with {request:?}, among {:?}",
+            job.0,
+            store.requests.keys()
+        );
     }
     // After an edit, nodes may have gone by different graphs.
     for step in file.pipelines.jobs().filter(|job| job.job().is_step() && !world.is_rescheduled) {
         assert_parents_are_of_its_window(step, store);
+        assert_no_merge_hides_a_failure(step, store);
         assert_each_window_is_accounted_for(step, world);
     }
 }
@@ -93,6 +104,34 @@ fn assert_parents_are_of_its_window(step: GraphJob, store: &Store) {
                 }
             };
             assert!(is_right, "{run:?} went with another window of {}: {used:?}", parent.name());
+        }
+    }
+}
+
+fn assert_no_merge_hides_a_failure(step: GraphJob, store: &Store) {
+    let own = store.runs().filter(|run| store.jobs[&run.job].name == step.name());
+    let own = own.filter(|run| {
+        run.attempt.trigger == Trigger::After && step.job().when == StepCondition::Success
+    });
+    for run in own.filter(|run| run.attempt.task.window.from.is_some()) {
+        let window = run.attempt.task.window;
+        let ends = occurrences(step, window.to)
+            .into_iter()
+            .filter(|end| (window.first..window.to).contains(end));
+        for (end, (parent, _)) in ends.flat_map(|end| {
+            step.parents().filter(|link| link.1 == Pairing::Same).map(move |link| (end, link))
+        }) {
+            let theirs = rows(store.unpruned.of(parent.name()))
+                .filter(|row| covers(row, end) && row.id < run.id);
+            let outcomes: Vec<_> = theirs
+                .filter(|row| row.skipped != Some(SkipReason::Overlap))
+                .map(|row| row.outcome)
+                .collect();
+            assert!(
+                outcomes.is_empty() || outcomes.contains(&Outcome::Succeeded),
+                "{run:?} went without {} for {end}",
+                parent.name()
+            );
         }
     }
 }

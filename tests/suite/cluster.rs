@@ -273,3 +273,31 @@ fn a_cluster_needs_postgresql_and_the_consent_of_every_host() {
         assert_contains(&Ran::of(&mut on(&site, "b", "run")).exited(2), "on a");
     }
 }
+
+#[test]
+fn a_new_failure_is_alerted_though_the_success_before_it_was_on_another_host() {
+    let config = |node: &str| {
+        let jobs = job("sync", "test ! -e broken", "instance = 1");
+        format!(
+            "cluster = true\ninstance = [{{ id = 1, nodes = ['{node}'] }}]\n{jobs}{NOTED_ALERTS}"
+        )
+    };
+    let site = Site::on(Db::Postgres, &config("a"));
+    let _nodes = ["a", "b"].map(|host| join(&site, host));
+    site.wait_for_events("daemon.ready", 2);
+    for (turn, (node, is_broken)) in (1..).zip([("a", true), ("b", false), ("a", true)]) {
+        site.configure(&config(node));
+        site.lancio("reload").succeeded();
+        wait_until("the move", || {
+            site.sql("select node from lancio_instances where id = 1") == node
+        });
+        let _ = if is_broken {
+            std::fs::write(site.path("broken"), "")
+        } else {
+            std::fs::remove_file(site.path("broken"))
+        };
+        site.lancio("trigger sync").succeeded();
+        site.wait_for_runs("sync", turn);
+    }
+    wait_until("the second alert", || site.noted_alerts("failed").len() == 2);
+}

@@ -25,7 +25,7 @@ pub(super) async fn change(
             plan.map(|plan| start_backfill(&plan, command.id, now))
         }
         _ => {
-            Err("a node of release 0.1 may still be running, and cannot take part in a backfill"
+            Err("a node of release 0.1 may still be running, and cannot take part in a backfill; one that was killed counts for an hour"
                 .into())
         }
     };

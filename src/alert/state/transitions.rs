@@ -94,10 +94,17 @@ impl AlertState {
 
     fn run_ended(&mut self, ended: &RunEnded, context: &AlertContext) {
         let job = &ended.job;
+        if ended.ending.outcome != Outcome::Succeeded {
+            self.forget_failures_before(job, ended.last_success);
+        }
         match ended.ending.outcome {
             Outcome::Succeeded => {
-                let kinds = [Failed, Unavailable, Stuck, Overdue];
-                let over = self.close(job, if ended.is_extra { &kinds[..3] } else { &kinds });
+                let kinds: &[_] = match (ended.is_extra, ended.has_regular_setback) {
+                    (false, _) => &[Failed, Unavailable, Stuck, Overdue],
+                    (true, false) => &[Failed, Unavailable, Stuck],
+                    (true, true) => &[Unavailable, Stuck],
+                };
+                let over = self.close(job, kinds);
                 self.recover(over, recovery(job, Some(ended.run), context), context);
             }
             Outcome::Unavailable => {
@@ -123,6 +130,19 @@ impl AlertState {
         }
         if ended.ending.output_bytes > 0 {
             self.post_once(&ended.notice(Output), |rule| rule.wants(Output), context);
+        }
+    }
+
+    /// The job has succeeded on another host since, so whatever is wrong now is news.
+    fn forget_failures_before(&mut self, job: &str, success: Option<Time>) {
+        for kind in [Failed, Unavailable] {
+            if self
+                .conditions
+                .get(&topic(kind, job))
+                .is_some_and(|it| Some(it.notice.since) < success)
+            {
+                self.close(job, &[kind]);
+            }
         }
     }
 
@@ -181,7 +201,7 @@ impl AlertState {
         context: &AlertContext,
     ) {
         let StoredJobHealth { job, state, open_run, .. } = health;
-        let success = Some(state.successes.last_end).filter(|_| state.successes.count > 0);
+        let success = state.successes.last();
         let fresh_at = success.unwrap_or(state.seen);
         let limit = job.fresh_within.filter(|limit| context.now - fresh_at > *limit);
         let name = &job.name;
@@ -203,6 +223,7 @@ impl AlertState {
                 over.extend(self.close(name, &[kind]).into_iter().filter(|_| is_recovery));
             }
             self.recover(over, recovery(name, None, context), context);
+            self.forget_failures_before(name, success);
             if state.retry.is_none() && open_run.is_none() {
                 self.forget_unsent_failure(name, context);
             }

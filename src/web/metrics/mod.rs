@@ -104,8 +104,7 @@ fn add_jobs(registry: &mut Registry, reports: &StoreReports) {
         job.status.last.as_ref()?.seconds
     });
     add("job_last_success_timestamp_seconds", "When the job's last success ended", |job| {
-        let successes = job.lane.job_state(job.key).successes;
-        (successes.count > 0).then(|| timestamp(successes.last_end))
+        job.lane.job_state(job.key).successes.last().map(timestamp)
     });
     let states =
         reports.jobs().map(|job| ([job_label(job), ("state", job.status.state.to_string())], 1.));

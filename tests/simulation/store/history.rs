@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Store;
-use crate::model::{JobKey, ParentCursor, Request, RequestId, RequestQueue, RunId};
+use crate::model::{JobKey, ParentCursor, Request, RequestId, RunId};
 use crate::pipeline::{JobRecords, PipelineGraph, Records, RunRecord, needed_history};
 use crate::store::{BackfillChange, Result, StoreError};
 use crate::time::Time;
@@ -41,9 +41,8 @@ impl Store {
     /// With a `history` of no length at all.
     pub fn prune(&mut self, graph: &PipelineGraph) {
         let mut requested = HashMap::new();
-        for ((job, id), request) in &self.requests {
-            let window = request.window();
-            let first = if id.queue == RequestQueue::Backfill { window.first } else { window.to };
+        for ((job, _), request) in &self.requests {
+            let first = request.window().first;
             let earliest = requested.entry(self.jobs[job].name.clone()).or_insert(first);
             *earliest = first.min(*earliest);
         }

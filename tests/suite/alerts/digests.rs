@@ -16,7 +16,7 @@ fn burst(receiver: &Receiver, kind: &str, is_reminder: bool) -> Vec<Value> {
         alerts.retain(|alert| alert["alert"] == kind && alert["reminder"] == is_reminder);
         (count(&alerts) >= JOBS).then_some(alerts)
     });
-    assert_eq!(count(&alerts), JOBS);
+    assert_eq!(count(&alerts), JOBS, "{}", column(&alerts, "summary"));
     assert!(alerts.len() <= 13, "{}", column(&alerts, "summary"));
     alerts
 }

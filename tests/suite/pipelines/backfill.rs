@@ -87,7 +87,70 @@ fn it_gives_way_to_scheduled_runs_and_can_be_cancelled(db: Db) {
     assert_contains(&site.lancio("cancel a --backfill").exited(1), "no backfill");
 }
 
+fn cancelling_it_cleans_up_only_the_window_that_was_begun(db: Db) {
+    let site = site(db, &config());
+    let _daemon = site.start();
+    site.write("broken-b", "");
+    site.lancio("backfill a --from 2027-01-01 --to 2027-01-06 --wait").exited(1);
+    site.remove("broken-b");
+    site.write("hold-b", "");
+    std::thread::scope(|scope| {
+        let waiter =
+            scope.spawn(|| site.lancio("backfill a --from 2027-01-01 --to 2027-01-06 --wait"));
+        site.wait_to_run("b", 7);
+        site.lancio("cancel a --backfill").succeeded();
+        site.remove("hold-b");
+        assert_contains(
+            &waiter.join().unwrap().exited(1),
+            "the backfill was cancelled: 2 succeeded",
+        );
+    });
+    assert_eq!(site.ran("cleanup")[6..], ["01 A=01 B=01"]);
+}
+
+#[test]
+fn a_window_that_failed_in_it_is_resumed_from_any_parent() {
+    let site = site(Db::Sqlite, &config());
+    let _daemon = site.start();
+    site.write("broken-b", "");
+    site.lancio("backfill a --from 2027-01-01 --to 2027-01-02 --wait").exited(1);
+    site.remove("broken-b");
+    site.lancio("trigger b --for 2027-01-02 --wait-all").succeeded();
+    assert_eq!(site.ran("join"), ["02 A=02 B=02"]);
+}
+
+#[test]
+fn it_leaves_out_a_disabled_job_unless_that_is_named() {
+    let site = site(Db::Sqlite, &(config() + &step("mail", "after = 'join'")));
+    let _daemon = site.start();
+    site.lancio("disable join").succeeded();
+    let ran = site.lancio("backfill a --from 2027-01-01 --to 2027-01-02 --wait");
+    assert_contains(&ran.exited(0), "join is disabled");
+    assert_eq!(
+        (site.ran("a").len(), site.history("join").len(), site.history("mail").len()),
+        (2, 0, 0)
+    );
+    site.lancio("backfill join --from 2027-01-01 --to 2027-01-02 --wait").succeeded();
+    assert_eq!(site.ran("mail").len(), 2);
+}
+
+#[test]
+fn it_takes_in_the_parents_of_a_parent_that_occurs_more_often() {
+    let jobs = [
+        step("often", "cron = '0 */6 * * *'"),
+        step("daily", "at = '02:00'"),
+        step("weekly", "at = 'mon 03:00'"),
+        step("day", "after = ['daily', 'often']"),
+        step("week", "after = ['day', 'weekly']"),
+    ];
+    let site = site(Db::Sqlite, &jobs.concat());
+    let _daemon = site.start();
+    site.lancio("backfill often --from 2027-01-09 --to 2027-01-09 --wait").succeeded();
+    assert_eq!(site.ran("daily"), ["04", "09"]);
+}
+
 on_both_databases!(
+    cancelling_it_cleans_up_only_the_window_that_was_begun,
     it_runs_exactly_what_the_dry_run_and_the_plan_list,
     it_gives_way_to_scheduled_runs_and_can_be_cancelled,
 );

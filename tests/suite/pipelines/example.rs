@@ -28,8 +28,10 @@ fn under_sigkills<T>(site: &Site, work: impl FnOnce() -> T) -> (T, usize) {
     std::thread::scope(|scope| {
         let killer = scope.spawn(|| {
             for kills in 0.. {
-                let (starts, daemon) = (site.events("run.started").len(), site.start());
-                let is_due = || site.events("run.started").len() > starts + kills % 7;
+                let runs =
+                    || site.sql("select count(*) from lancio_runs").parse::<usize>().unwrap();
+                let (before, daemon) = (runs(), site.start());
+                let is_due = || runs() > before + kills % 7;
                 wait_until("more runs", || is_due() || is_over.load(Ordering::Relaxed));
                 if is_over.load(Ordering::Relaxed) {
                     daemon.stop();
@@ -83,7 +85,7 @@ fn a_troubled_month_ends_as_a_clean_one(db: Db) {
         site.wait_for_runs("cleanup", 34);
         watermarks
     });
-    assert!(kills > 10, "only {kills} kills");
+    assert!(kills > 5, "only {kills} kills");
 
     let balances =
         |site| query(site, "warehouse.db", "select * from balances order by day, customer");

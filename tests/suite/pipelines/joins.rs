@@ -109,7 +109,7 @@ fn each_caught_up_occurrence_reaches_the_step_or_merges_there(db: Db) {
     let jobs = [
         step("each", "at = '02:00'; missed = 'all'"),
         step("after-each", "after = 'each'"),
-        step("once", "at = '02:00'"),
+        job("once", "true", "at = '02:00'"),
         step("after-once", "after = 'once'"),
     ];
     let site = site(db, &jobs.concat());
@@ -187,8 +187,8 @@ fn a_parent_without_a_schedule_must_have_succeeded_since_the_step_last_ran() {
     assert_contains(text(&site.json("why join")["detail"]), "waits for a new success of approval");
     site.lancio("trigger approval").succeeded();
     assert_eq!(
-        site.wait_to_run("join", 2),
-        ["11 APPROVAL=10 NIGHTLY=11", "13 APPROVAL=13 NIGHTLY=13"]
+        site.wait_to_run("join", 3),
+        ["11 APPROVAL=10 NIGHTLY=11", "12 APPROVAL=13 NIGHTLY=12", "13 APPROVAL=13 NIGHTLY=13"]
     );
 }
 
@@ -217,4 +217,61 @@ fn a_join_waits_for_a_rerun_that_is_still_on_its_way_down_another_branch() {
     let order: Vec<_> =
         site.lines("ran").iter().rev().take(2).map(|line| line[..4].to_owned()).collect();
     assert_eq!((order, site.ran("join").len()), (vec!["join".into(), "long".into()], 1));
+}
+
+#[test]
+fn a_leader_that_has_merged_its_windows_hides_no_failure_of_another_parent() {
+    let jobs = [
+        job("root", "true", "at = '02:00'"),
+        job("slow", "true", "after = 'root'; instance = 1"),
+        job("fast", "test $LANCIO_DATE != 2027-01-13", "after = 'root'"),
+        step("join", "after = ['slow', 'fast']"),
+    ];
+    let site = site(Db::Sqlite, &(instances(2) + &jobs.concat()));
+    let daemon = site.start();
+    site.lancio("stop 1").succeeded();
+    for night in 1..=5 {
+        site.go_to(&daemon, &format!("1{night}T02:00"));
+        site.wait_for_runs("fast", night);
+    }
+    site.lancio("start 1").succeeded();
+    site.wait_to_run("join", 2);
+    assert_eq!(column(&site.history("slow"), "from"), json!([moment("10T02:00")]));
+    let mut rows = site.history("join");
+    rows.sort_by_key(|row| text(&row["to"]).to_owned());
+    assert_eq!(column(&rows, "from"), json!(["10T02:00", "12T02:00", "13T02:00"].map(moment)));
+    assert_eq!(column(&rows, "outcome")[1], "skipped");
+    site.lancio("trigger fast --for 2027-01-13 --wait-all").exited(1);
+}
+
+#[test]
+fn a_step_that_is_behind_loses_no_output() {
+    let jobs = [step("a", "at = '02:00'"), step("b", "after = 'a'; instance = 1")];
+    let site = site(Db::Sqlite, &(instances(2) + &jobs.concat()));
+    let daemon = site.start();
+    site.lancio("stop 1").succeeded();
+    for night in 1..=3 {
+        site.go_to(&daemon, &format!("1{night}T02:00"));
+        site.wait_for_runs("a", night);
+    }
+    site.lancio("start 1").succeeded();
+    assert_eq!(site.wait_to_run("b", 3), ["11 A=11", "12 A=12", "13 A=13"]);
+}
+
+#[test]
+fn a_join_of_very_many_parents_follows_the_last_and_notices_a_failure() {
+    let names: Vec<_> = (10..40).map(|number| format!("p{number}")).collect();
+    let parent = |name: &String| job(name, "test ! -e broken-$LANCIO_JOB", "after = 'root'");
+    let parents = names.iter().map(parent).collect::<Vec<_>>().concat();
+    let (root, join) = (step("root", "at = '02:00'"), step("join", &format!("after = {names:?}")));
+    let site = site(Db::Sqlite, &[root, parents, join].concat());
+    let daemon = site.start();
+    site.go_to(&daemon, "11T02:00");
+    site.wait_for_window("root", "succeeded");
+    site.write("broken-p20", "");
+    site.go_to(&daemon, "12T02:00");
+    site.wait_for_window("root", "failed");
+    site.remove("broken-p20");
+    site.lancio("trigger p20 --wait-all").succeeded();
+    assert_eq!(site.ran("join"), ["11 ROOT=11", "12 ROOT=12"]);
 }

@@ -5,6 +5,7 @@ mod conditions;
 mod example;
 mod joins;
 mod params;
+mod reruns;
 mod windows;
 
 use crate::support::*;

@@ -55,6 +55,9 @@ fn windows_join_up_across_overlap_and_a_one_off_replaces_no_owed_run() {
     site.lancio("trigger sync --for 2027-01-01T08:30").succeeded();
     site.wait_to_run("sync", 2);
     site.go_to(&daemon, "10T16:00");
+    wait_until("the occurrence to wait", || {
+        site.sql("select state from lancio_stored_places").contains("owed")
+    });
     site.remove("hold-sync");
     let runs = site.wait_for_runs("sync", 3);
     assert_eq!(column(&runs, "from"), json!(["10T12:00", "01T07:00", "10T13:00"].map(moment)));
@@ -148,10 +151,10 @@ fn a_late_run_says_what_it_waited_for() {
         &format!("standby.hours = '04:00-04:59'\ninstance = [{{ id = 0 }}]\n{}", jobs.concat()),
     );
     let daemon = site.start();
-    site.set_clock("2027-01-11T01:59:58Z");
+    site.set_clock("2027-01-11T01:59:55Z");
     daemon.signal(Signal::HUP);
     site.wait_for_runs("second", 1);
-    site.set_clock("2027-01-11T04:59:58Z");
+    site.set_clock("2027-01-11T04:59:55Z");
     daemon.signal(Signal::HUP);
     site.wait_for_runs("third", 1);
     daemon.stop();

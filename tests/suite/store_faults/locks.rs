@@ -39,3 +39,20 @@ fn a_locked_instance_on_postgres_is_the_only_one_to_wait() {
     ticks(&site, "locked", 1);
     assert_eq!(critical_events(&site), [""; 0]);
 }
+
+#[test]
+fn a_locked_table_of_commands_holds_up_no_job_and_is_named() {
+    let child = job("child", "echo >> child", "after = 'parent'");
+    let site = Site::on(Db::Postgres, &[QUICK, &ticker("parent", 0), &child].concat());
+    let _daemon = site.start();
+    let _locker = OpenTransaction::after(&site, "begin; lock table lancio_commands");
+    wait_until("the lock to be named", || {
+        site.lancio("health").stdout.contains("lock on relation")
+    });
+    site.lancio("why child").succeeded();
+    let windows = "select count(*) from lancio_runs where job = 'child' and outcome = 'succeeded'";
+    assert!(
+        number(&site, windows) >= 8,
+        "the step ran only when a wait for the lock had timed out"
+    );
+}
