@@ -29,7 +29,7 @@ pub struct OutputRelay {
 }
 
 /// Dropping it without [`Self::finish`] stops the copying.
-pub struct RelayedRun(Rc<OutputCopier>);
+pub struct RunOutputRelay(Rc<OutputCopier>);
 
 struct OutputCopier {
     relay: Rc<OutputRelay>,
@@ -49,7 +49,7 @@ enum CopyOutcome {
     NoRoom,
 }
 
-impl RelayedRun {
+impl RunOutputRelay {
     /// A short output is logged now, ahead of the run's end; a long one goes on in the background.
     pub fn finish(&mut self) {
         if !self.0.is_over.replace(true) {
@@ -62,7 +62,7 @@ impl RelayedRun {
 }
 
 /// If the run goes on, whoever follows it next goes on from here.
-impl Drop for RelayedRun {
+impl Drop for RunOutputRelay {
     fn drop(&mut self) {
         let OutputCopier { relay, run, position, partial_line, is_over, .. } = &*self.0;
         if !is_over.get()
@@ -85,7 +85,7 @@ impl OutputRelay {
     }
 
     /// `from` is none if a daemon has crashed, and nobody knows how far it got.
-    pub fn start(self: &Rc<Self>, run: &OpenRun, job: &str, from: Option<u64>) -> RelayedRun {
+    pub fn start(self: &Rc<Self>, run: &OpenRun, job: &str, from: Option<u64>) -> RunOutputRelay {
         let written =
             StoredOutput::open(&self.folder, run.id).ok().flatten().map_or(0, |it| it.written());
         let copier = Rc::new(OutputCopier {
@@ -102,7 +102,7 @@ impl OutputRelay {
             copier.skip_rest("may not have been logged");
         }
         actix_rt::spawn(copier.clone().serve());
-        RelayedRun(copier)
+        RunOutputRelay(copier)
     }
 
     /// For the runs of the node's instances that have ended with no daemon.

@@ -9,7 +9,9 @@ use crate::model::{
     Attempt, Request, RequestId, RequestQueue, Skip, SkipReason, Task, Timeline, Trigger, Upstream,
     Window,
 };
-use crate::pipeline::{EarlierWindows, GraphJob, Judge, Lookup, Records, StepVerdict, Timelines};
+use crate::pipeline::{
+    EarlierWindows, GraphJob, Lookup, Records, StepJudge, StepVerdict, Timelines,
+};
 use crate::time::Time;
 
 const WINDOWS_PER_ROUND: usize = 64;
@@ -36,7 +38,7 @@ impl Lane {
             else {
                 continue;
             };
-            Judge { step: job, task: &attempt.task, timelines }.look_up(lookup);
+            StepJudge { step: job, task: &attempt.task, timelines }.look_up(lookup);
             let earlier = goes_first
                 .then(|| EarlierWindows::before(job, attempt.task.window.to, timelines))
                 .flatten();
@@ -58,7 +60,7 @@ impl Lane {
         let (mut mergeable, mut has_split, waiting_before) = (None, false, entry.requests.len());
         for (id, earlier) in requests {
             let Some(waiting) = entry.requests.get_mut(id) else { continue };
-            let judge = Judge { step: job, task: &waiting.request.attempt.task, timelines };
+            let judge = StepJudge { step: job, task: &waiting.request.attempt.task, timelines };
             let verdict = match earlier.and_then(|earlier| earlier.unfinished(records)) {
                 Some(on) => StepVerdict::Wait { parent: on, on, is_for_any_window: false },
                 None if waiting.waits_for_parents() => judge.verdict(records),

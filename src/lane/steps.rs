@@ -15,8 +15,8 @@ use crate::model::{
     Task, Trigger,
 };
 use crate::pipeline::{
-    GraphJob, Judge, Lookup, RecordSource, Records, Timelines, WindowRange, first_cursor, is_wide,
-    tasks_after,
+    GraphJob, Lookup, RecordSource, Records, StepJudge, Timelines, WindowRange, first_cursor,
+    is_wide, tasks_after,
 };
 use crate::time::Time;
 
@@ -117,7 +117,7 @@ impl Lane {
             let involved = |&(position, job): &(usize, _)| match self.entries[position].goes_first()
             {
                 true => Vec::from_iter(GraphJob::pipeline(job)),
-                false => Judge::jobs_involved(job),
+                false => StepJudge::jobs_involved(job),
             };
             let involved = steps.iter().flat_map(involved).collect();
             let lookup = self.news_lookup(&steps, &involved);

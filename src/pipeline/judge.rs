@@ -35,7 +35,7 @@ pub enum StepVerdict<'a> {
 }
 
 /// One window of one step.
-pub struct Judge<'a, 'b> {
+pub struct StepJudge<'a, 'b> {
     pub step: GraphJob<'a>,
     pub task: &'b Task,
     pub timelines: &'b Timelines<'a>,
@@ -56,7 +56,7 @@ type Standings<'a, 'r> = Vec<(GraphJob<'a>, Standing<'a, 'r>)>;
 /// Past so many parents, judging a join again as each of them goes on would hold up its instance.
 const MOST_PARENTS_WATCHED: usize = 8;
 
-impl<'a> Judge<'a, '_> {
+impl<'a> StepJudge<'a, '_> {
     /// The step, and the jobs whose timelines and records its verdict can depend on.
     pub fn jobs_involved(step: GraphJob<'a>) -> Vec<GraphJob<'a>> {
         let parents = |job: GraphJob<'a>| job.parents().map(|(parent, _)| parent);

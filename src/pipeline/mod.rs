@@ -17,7 +17,7 @@ mod survey;
 
 pub use backfill::{BackfillPlan, BackfillWindow};
 pub use graph::{GraphJob, PipelineGraph};
-pub use judge::{Judge, StepVerdict, is_wide};
+pub use judge::{StepJudge, StepVerdict, is_wide};
 pub use news::{first_cursor, tasks_after};
 pub use pacing::EarlierWindows;
 pub use pairing::{Pairing, Timelines};

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use super::judge::Standing;
 use super::{
-    GraphJob, Judge, Lookup, RecordSource, Records, RunRecord, StepVerdict, Timelines, WindowRange,
+    GraphJob, Lookup, RecordSource, Records, RunRecord, StepJudge, StepVerdict, Timelines,
+    WindowRange,
 };
 use crate::model::{NamedValues, Outcome, RunId, SkipReason, Task, Upstream, Window};
 use crate::schedule::listing;
@@ -29,11 +30,11 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         timelines.ranges_around((job, range), &later).into_iter().map(task_for).collect();
     let mut lookup = Lookup::default();
     for (step, task) in &tasks {
-        Judge { step: *step, task, timelines }.look_up(&mut lookup);
+        StepJudge { step: *step, task, timelines }.look_up(&mut lookup);
     }
     let mut records: Records = source.records(&lookup).await?.borrow().clone();
 
-    let standings = Judge { step: job, task, timelines }.standings(&records);
+    let standings = StepJudge { step: job, task, timelines }.standings(&records);
     let failed = standings.iter().filter(|(_, standing)| matches!(standing, Standing::Failed(_)));
     let failures: Vec<_> =
         failed.filter_map(|(parent, it)| Some(it.failure(*parent)?.words())).collect();
@@ -46,7 +47,7 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         let verdict = match step {
             _ if step == job => None,
             _ if !step.parents().any(|(parent, _)| reached.contains(&parent)) => continue,
-            _ => Some(Judge { step, task: &task, timelines }.verdict(&records)),
+            _ => Some(StepJudge { step, task: &task, timelines }.verdict(&records)),
         };
         let state = records.of(step.name()).state.as_ref();
         let (skipped, upstream) = match verdict {

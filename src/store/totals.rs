@@ -6,7 +6,7 @@ use std::hash::Hash;
 use chrono::NaiveDate;
 
 use super::transaction::Transaction;
-use super::values::{Column, Row, params};
+use super::values::{FromSqlColumn, Row, params};
 use super::{Commit, EndedRun, Result, Store};
 use crate::model::{Cycle, InstanceId, JobKey};
 use crate::time::Duration;
@@ -47,7 +47,7 @@ impl Store {
         self.totals(columns, from).await
     }
 
-    async fn totals<Key: Column + Eq + Hash>(
+    async fn totals<Key: FromSqlColumn + Eq + Hash>(
         &self,
         columns: &str,
         from: NaiveDate,

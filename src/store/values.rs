@@ -48,32 +48,32 @@ pub(super) use params;
 pub(super) struct Row(pub AnyRow);
 
 impl Row {
-    pub fn get<T: Column>(&self, name: &str) -> Result<T> {
+    pub fn get<T: FromSqlColumn>(&self, name: &str) -> Result<T> {
         self.maybe(name)?.ok_or_else(|| StoreError::unreadable(format_args!("{name} is null")))
     }
 
-    pub fn maybe<T: Column>(&self, name: &str) -> Result<Option<T>> {
+    pub fn maybe<T: FromSqlColumn>(&self, name: &str) -> Result<Option<T>> {
         T::read(&self.0, name)
     }
 
     /// For a column that a migration added, and so a database not yet upgraded lacks.
-    pub fn added<T: Column>(&self, name: &str) -> Result<Option<T>> {
+    pub fn added<T: FromSqlColumn>(&self, name: &str) -> Result<Option<T>> {
         if self.0.try_column(name).is_ok() { self.maybe(name) } else { Ok(None) }
     }
 }
 
-pub(super) trait Column: Sized {
+pub(super) trait FromSqlColumn: Sized {
     fn write(value: Option<Self>) -> Param;
     fn read(row: &AnyRow, name: &str) -> Result<Option<Self>>;
 }
 
-impl<T: Column> From<T> for Param {
+impl<T: FromSqlColumn> From<T> for Param {
     fn from(value: T) -> Self {
         T::write(Some(value))
     }
 }
 
-impl<T: Column> From<Option<T>> for Param {
+impl<T: FromSqlColumn> From<Option<T>> for Param {
     fn from(value: Option<T>) -> Self {
         T::write(value)
     }
@@ -88,7 +88,7 @@ impl From<&str> for Param {
 /// Stores `$type` as `$raw`, through a function each way. The one back may refuse.
 macro_rules! column {
     ($type:ty, $variant:ident($raw:ty), $to:expr, $from:expr) => {
-        impl Column for $type {
+        impl FromSqlColumn for $type {
             fn write(value: Option<Self>) -> Param {
                 Param::$variant(value.map($to))
             }

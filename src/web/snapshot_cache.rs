@@ -19,11 +19,11 @@ pub(super) struct SnapshotCache<T> {
 
 struct CachedSnapshot<T> {
     snapshot: Arc<T>,
-    validity: CacheValidity,
+    validity: SnapshotValidity,
 }
 
 #[derive(Clone, Copy)]
-struct CacheValidity {
+struct SnapshotValidity {
     began: Instant,
     expires: Instant,
 }
@@ -35,7 +35,7 @@ struct RefreshRequest {
     changed: Instant,
 }
 
-impl CacheValidity {
+impl SnapshotValidity {
     fn meets(self, request: RefreshRequest) -> bool {
         self.began >= request.changed && self.expires > request.asked
     }
@@ -86,7 +86,7 @@ impl<T> SnapshotCache<T> {
             let began = Instant::now();
             let snapshot = Arc::new(take().await);
             let rest = (began.elapsed() * REST_PER_EFFORT).clamp(SHORTEST_REST, LONGEST_REST);
-            let validity = CacheValidity { began, expires: Instant::now() + rest };
+            let validity = SnapshotValidity { began, expires: Instant::now() + rest };
             self.latest.send_replace(Some(CachedSnapshot { snapshot, validity }));
             let _ = request.wait_for(|request| !validity.meets(*request)).await;
         }

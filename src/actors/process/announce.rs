@@ -9,7 +9,7 @@ use crate::actors::node::Node;
 use crate::alert::Incident;
 use crate::host;
 use crate::keeper::JournalRecord;
-use crate::relay::RelayedRun;
+use crate::relay::RunOutputRelay;
 use crate::time::Duration;
 
 pub(super) struct RunAnnouncer {
@@ -18,7 +18,7 @@ pub(super) struct RunAnnouncer {
     start: StartSeen,
     /// The uptime from which `stuck_after` counts; none once it has been reported.
     open_since: Option<Duration>,
-    relay: Option<RelayedRun>,
+    relay: Option<RunOutputRelay>,
     /// The pid of the shim that it had at the last look since it began.
     shim: Option<i32>,
 }
@@ -71,7 +71,7 @@ impl RunAnnouncer {
     }
 
     pub fn finish(&mut self) {
-        self.relay.iter_mut().for_each(RelayedRun::finish);
+        self.relay.iter_mut().for_each(RunOutputRelay::finish);
     }
 
     fn log_start(&mut self, record: &JournalRecord, pid: i32, lateness: Duration) {

@@ -31,14 +31,14 @@ pub(super) struct AlertState {
     events: BTreeMap<String, OpenAlert>,
     /// By job, the last run whose end mattered. An end may be handed over more than once.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    last_ends: BTreeMap<String, SeenEnd>,
+    last_ends: BTreeMap<String, AlertedRunEnd>,
     pub outbox: Outbox,
     /// New each time that the state is written whole. Stored changes name the one that they follow.
     snapshot_id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct SeenEnd {
+struct AlertedRunEnd {
     run: RunId,
     /// Tells it from a later run in another database, whose ids begin again.
     started: Time,

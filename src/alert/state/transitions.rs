@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AlertContext, AlertState, SeenEnd, topic, upsert};
+use super::{AlertContext, AlertState, AlertedRunEnd, topic, upsert};
 use crate::alert::job_health::StoredJobHealth;
 use crate::alert::{AlertContent, AlertEvent, RunEnded};
 use crate::model::{InstanceId, Outcome, RunId};
@@ -88,7 +88,8 @@ impl AlertState {
         if ended.ending.outcome != Outcome::Succeeded
             || before != (self.conditions.len(), self.outbox.posted)
         {
-            self.last_ends.insert(ended.job.clone(), SeenEnd { run, started, seen: context.now });
+            self.last_ends
+                .insert(ended.job.clone(), AlertedRunEnd { run, started, seen: context.now });
         }
     }
 

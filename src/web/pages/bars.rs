@@ -13,12 +13,12 @@ pub(super) const DISTINCT: f64 = 0.4;
 pub(super) const QUEUE_COLUMNS: i32 = 400;
 
 #[derive(Clone, Copy)]
-pub(super) struct TimeWindow {
+pub(super) struct ChartSpan {
     pub from: Time,
     pub until: Time,
 }
 
-impl TimeWindow {
+impl ChartSpan {
     pub fn around(now: Time, span: Duration) -> Self {
         Self { from: now - span / 2, until: now + span / 2 }
     }
@@ -58,7 +58,7 @@ impl From<Outcome> for BarKind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct RunInterval<'a> {
+pub(super) struct ChartedRun<'a> {
     pub kind: BarKind,
     pub job: &'a str,
     pub run: Option<RunId>,
@@ -68,13 +68,13 @@ pub(super) struct RunInterval<'a> {
 
 /// One run, or several of a kind that are too close to tell apart.
 pub(super) struct TimelineBar<'a> {
-    pub first: RunInterval<'a>,
+    pub first: ChartedRun<'a>,
     pub runs: usize,
     pub left: f64,
     pub right: f64,
 }
 
-pub(super) fn merge(window: TimeWindow, mut intervals: Vec<RunInterval>) -> Vec<TimelineBar> {
+pub(super) fn merge(window: ChartSpan, mut intervals: Vec<ChartedRun>) -> Vec<TimelineBar> {
     intervals.sort_by_key(|interval| (interval.kind, interval.start));
     let mut bars: Vec<TimelineBar> = Vec::new();
     for interval in intervals {
@@ -95,10 +95,7 @@ pub(super) fn merge(window: TimeWindow, mut intervals: Vec<RunInterval>) -> Vec<
 }
 
 /// How many jobs wait for a slot over time: an SVG path, and its peak.
-pub(super) fn queue(
-    window: TimeWindow,
-    waits: impl Iterator<Item = (Time, Time)>,
-) -> (String, i32) {
+pub(super) fn queue(window: ChartSpan, waits: impl Iterator<Item = (Time, Time)>) -> (String, i32) {
     let (length, last) =
         ((window.until - window.from).num_milliseconds(), i64::from(QUEUE_COLUMNS));
     let column = |time: Time| {
@@ -126,12 +123,12 @@ mod tests {
         Time::UNIX_EPOCH + Duration::seconds(number)
     }
 
-    fn window() -> TimeWindow {
-        TimeWindow { from: second(0), until: second(100_000) }
+    fn window() -> ChartSpan {
+        ChartSpan { from: second(0), until: second(100_000) }
     }
 
-    fn interval(kind: BarKind, start: i64, end: i64) -> RunInterval<'static> {
-        RunInterval { kind, job: "job", run: None, start: second(start), end: second(end) }
+    fn interval(kind: BarKind, start: i64, end: i64) -> ChartedRun<'static> {
+        ChartedRun { kind, job: "job", run: None, start: second(start), end: second(end) }
     }
 
     #[test]

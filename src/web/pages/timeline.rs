@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::DurationRound;
 use maud::{Markup, html};
 
-use super::bars::{self, BarKind, DISTINCT, QUEUE_COLUMNS, RunInterval, TimeWindow, TimelineBar};
+use super::bars::{self, BarKind, ChartSpan, ChartedRun, DISTINCT, QUEUE_COLUMNS, TimelineBar};
 use super::parts::{instance_name, instance_state, job_link, run_link};
 use crate::log::printable;
 use crate::model::InstanceId;
@@ -30,7 +30,7 @@ const LETTER_WIDTH: f64 = 0.6;
 /// What one instance has to show.
 #[derive(Default)]
 struct InstanceTimeline<'a> {
-    intervals: Vec<RunInterval<'a>>,
+    intervals: Vec<ChartedRun<'a>>,
     /// From when a run was due until it started.
     waits: Vec<(Time, Time)>,
 }
@@ -38,20 +38,20 @@ struct InstanceTimeline<'a> {
 pub(super) fn draw(day: &TimelineData, reports: &StoreReports, chosen: Option<&str>) -> Markup {
     let snapshot = &day.snapshot;
     let known_until = day.forecast.as_ref().map_or(snapshot.now, |it| it.until.0.to_utc());
-    let known = TimeWindow { from: day.past_from, until: known_until };
+    let known = ChartSpan { from: day.past_from, until: known_until };
     let is_known = |span| {
-        let window = TimeWindow::around(snapshot.now, span);
+        let window = ChartSpan::around(snapshot.now, span);
         known.from <= window.from && window.until <= known.until
     };
     let is_legible = |span| {
-        let tracks = tracks(day, reports, TimeWindow::around(snapshot.now, span));
+        let tracks = tracks(day, reports, ChartSpan::around(snapshot.now, span));
         is_known(span) && tracks.values().all(|track| track.intervals.len() <= LEGIBLE_RUNS)
     };
     let chosen = SPANS.into_iter().find(|(name, ..)| Some(*name) == chosen);
     let (name, span, step) = chosen
         .or_else(|| SPANS.into_iter().take_while(|(_, span, _)| is_legible(*span)).last())
         .unwrap_or(SPANS[0]);
-    let window = TimeWindow::around(snapshot.now, span);
+    let window = ChartSpan::around(snapshot.now, span);
     let (mut tracks, ticks) =
         (tracks(day, reports, window), ticks(&snapshot.settings().zone, window, step));
 
@@ -104,10 +104,10 @@ pub(super) fn draw(day: &TimelineData, reports: &StoreReports, chosen: Option<&s
 fn tracks<'a>(
     day: &'a TimelineData,
     reports: &'a StoreReports,
-    window: TimeWindow,
+    window: ChartSpan,
 ) -> BTreeMap<InstanceId, InstanceTimeline<'a>> {
     let past = day.past.iter().filter_map(|run| {
-        let interval = RunInterval {
+        let interval = ChartedRun {
             kind: run.outcome.into(),
             job: &run.job,
             run: Some(run.id),
@@ -121,7 +121,7 @@ fn tracks<'a>(
     let underway = day.underway.iter().filter_map(|it| {
         let (job, run) =
             (reports.scheduler.names.get(&it.job)?, reports.scheduler.open_runs.get(&it.job)?);
-        let interval = RunInterval {
+        let interval = ChartedRun {
             kind: BarKind::Running,
             job,
             run: Some(run.id),
@@ -137,7 +137,7 @@ fn tracks<'a>(
     let planned = day.forecast.iter().flat_map(|forecast| &forecast.runs).map(|run| {
         let (start, end) = (run.start.0.to_utc(), run.end.0.to_utc());
         let interval =
-            RunInterval { kind: BarKind::Planned, job: &run.job.name, run: None, start, end };
+            ChartedRun { kind: BarKind::Planned, job: &run.job.name, run: None, start, end };
         (run.instance, Some(run.scheduled.0.to_utc()), interval)
     });
     let mut tracks = BTreeMap::<_, InstanceTimeline>::new();
@@ -156,7 +156,7 @@ fn past_standby(standby: &Standby, (due, start): (Time, Time)) -> (Time, Time) {
     (standby.last_end_within(due, start).unwrap_or(due), start)
 }
 
-fn standby_within(standby: &Standby, window: TimeWindow) -> Vec<(Time, Time)> {
+fn standby_within(standby: &Standby, window: ChartSpan) -> Vec<(Time, Time)> {
     let edges = std::iter::successors(Some(window.from), |time| standby.next_change(*time));
     let edges: Vec<_> =
         edges.take_while(|time| *time < window.until).chain([window.until]).collect();
@@ -164,7 +164,7 @@ fn standby_within(standby: &Standby, window: TimeWindow) -> Vec<(Time, Time)> {
 }
 
 /// At round times on the zone's clock.
-fn ticks(zone: &Zone, window: TimeWindow, step: Duration) -> Vec<(f64, String)> {
+fn ticks(zone: &Zone, window: ChartSpan, step: Duration) -> Vec<(f64, String)> {
     let offset = zone.offset(window.from);
     let first = (window.from + offset).duration_round_up(step).ok().map(|time| time - offset);
     let form = if step < Duration::minutes(1) { "%T" } else { "%R" };
@@ -201,7 +201,7 @@ fn room_for(name: &str) -> f64 {
     name.chars().map(|_| LETTER_WIDTH).sum::<f64>() + LETTER_WIDTH
 }
 
-fn shade(class: &str, window: TimeWindow, from: Time, until: Time) -> Markup {
+fn shade(class: &str, window: ChartSpan, from: Time, until: Time) -> Markup {
     let (left, right) = (window.place(from), window.place(until));
     html! { @if left < right { rect.(class) x=(percent(left)) width=(percent(right - left)) height="100%" {} } }
 }

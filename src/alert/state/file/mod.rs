@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AlertState, OpenAlert, SeenEnd};
+use super::{AlertState, AlertedRunEnd, OpenAlert};
 use crate::alert::PendingAlert;
 use crate::alert::spool::{AlertSpool, warn_if_damaged};
 use crate::folder;
@@ -31,7 +31,7 @@ enum AlertStateChange {
     Event(String, Option<OpenAlert>),
     Alert(DestinationId, u64, Option<PendingAlert>),
     Posted(u64),
-    LastEnd(String, Option<SeenEnd>),
+    LastEnd(String, Option<AlertedRunEnd>),
 }
 
 pub(in crate::alert) struct AlertStateFile {
