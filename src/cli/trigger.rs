@@ -8,7 +8,7 @@ use crate::model::{
     CommandText, NamedValues, Outcome, RunId, SkipReason, Trigger, WindowTime, validate,
 };
 use crate::report::history::{HistoryRun, rows};
-use crate::report::pipeline::{StepState, later_steps};
+use crate::report::pipeline::{StepReport, StepState, later_steps};
 use crate::report::{has_daemon, may_be_run};
 use crate::schedule::listing;
 use crate::settings::Settings;
@@ -85,9 +85,10 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
             let declared = settings.job(job)?;
             let (_, variant) = validate(declared, settings.pipelines.params_of(declared), &params)?;
             // A plain trigger may merge with another.
-            let is_its_own = |row: &RunRow| match variant != 0 || args.window.is_some() {
-                true => row.task.command == Some(command),
-                false => {
+            let is_its_own = |row: &RunRow| {
+                if variant != 0 || args.window.is_some() {
+                    row.task.command == Some(command)
+                } else {
                     row.task.is_regular()
                         && (row.trigger == Trigger::Manual || row.attempt.is_none())
                 }
@@ -127,7 +128,7 @@ async fn follow_later_steps(
         let steps =
             later_steps(store, (job, run.task.variant), run.task.window, host::now()).await?;
         let (pending, over): (Vec<_>, Vec<_>) =
-            steps.into_iter().skip(1).partition(|step| step.is_pending());
+            steps.into_iter().skip(1).partition(StepReport::is_pending);
         let new: Vec<_> = over.into_iter().filter(|step| step.run > Some(run.id)).collect();
         for step in new.iter().filter(|step| !told.contains(&step.run)).collect::<Vec<_>>() {
             let (reason, id) =
@@ -200,8 +201,8 @@ async fn triggered_run(
         (filter.after, without_daemon) = (Some(run.id), TimeWithoutDaemon::default());
         if !is_its_own(&run) {
             continue;
-        } else if run.outcome == Outcome::Skipped
-            && run.reason == Some(SkipReason::Cancelled.to_string())
+        }
+        if run.outcome == Outcome::Skipped && run.reason == Some(SkipReason::Cancelled.to_string())
         {
             return Err(CliError::Failed(format!("{job} was cancelled while it waited")));
         } else if run.attempt != Some(attempt) {

@@ -25,13 +25,13 @@ impl ImportCommandTemplate {
             Err(format!("no shell reads this command, and {operator} needs one: write {safe_form}"))
         } else {
             match find_injection(&words, placeholder) {
-                Some(Injection::AsProgram) => Err(format!(
+                Some(Injection::Program) => Err(format!(
                     "{placeholder} would choose the program: make it an argument of one"
                 )),
-                Some(Injection::AsScript) => {
+                Some(Injection::Script) => {
                     Err(format!("the shell would execute {placeholder} as code: write {safe_form}"))
                 }
-                Some(Injection::AsVariable) | None => Ok(Self { words, placeholder }),
+                Some(Injection::Variable) | None => Ok(Self { words, placeholder }),
             }
         }
     }

@@ -42,7 +42,9 @@ impl Lane {
             let earlier = goes_first
                 .then(|| EarlierWindows::before(job, attempt.task.window.to, timelines))
                 .flatten();
-            earlier.iter().for_each(|earlier| earlier.look_up(lookup));
+            if let Some(earlier) = &earlier {
+                earlier.look_up(lookup);
+            }
             requests.push((id, earlier));
         }
         JudgingRound { position, job, requests }

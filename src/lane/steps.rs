@@ -114,10 +114,12 @@ impl Lane {
             if steps.is_empty() {
                 break;
             }
-            let involved = |&(position, job): &(usize, _)| match self.entries[position].goes_first()
-            {
-                true => Vec::from_iter(GraphJob::pipeline(job)),
-                false => StepJudge::jobs_involved(job),
+            let involved = |&(position, job): &(usize, _)| {
+                if self.entries[position].goes_first() {
+                    Vec::from_iter(GraphJob::pipeline(job))
+                } else {
+                    StepJudge::jobs_involved(job)
+                }
             };
             let involved = steps.iter().flat_map(involved).collect();
             let lookup = self.news_lookup(&steps, &involved);

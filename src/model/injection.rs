@@ -25,10 +25,10 @@ const SU_OPTIONS: &str = "-c --command -u --user -g --group -G --supp-group -s -
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Injection {
-    AsProgram,
-    AsScript,
+    Program,
+    Script,
     /// As the name in `env NAME=value`.
-    AsVariable,
+    Variable,
 }
 
 /// How the value that replaces `mark` would be executed, if it would.
@@ -37,12 +37,12 @@ pub fn find_injection(words: &[String], mark: &str) -> Option<Injection> {
     let shells = (0..words.len()).filter(|at| SHELLS.contains(&base_name(&words[*at])));
     let mut scripts = shells.filter_map(|at| script(&words[at + 1..], mark));
     if scripts.any(|script| script.contains(mark)) {
-        return Some(Injection::AsScript);
+        return Some(Injection::Script);
     }
     let mut variables = Vec::new();
     let executed = executed(words, &mut variables).filter(|(word, _)| word.contains(mark));
     let names_a_variable = variables.iter().any(|name| name.contains(mark));
-    executed.map(|(_, how)| how).or(names_a_variable.then_some(Injection::AsVariable))
+    executed.map(|(_, how)| how).or(names_a_variable.then_some(Injection::Variable))
 }
 
 fn base_name(path: &str) -> &str {
@@ -63,7 +63,7 @@ fn executed<'a>(words: &'a [String], variables: &mut Vec<&'a str>) -> Option<(&'
                     let Some((option, attached)) = valued_option(word, valued) else { continue };
                     let value = if attached.is_empty() { words.next()? } else { attached };
                     if valued.contains("--command") && ["-c", "--command"].contains(&option) {
-                        return Some((value, Injection::AsScript));
+                        return Some((value, Injection::Script));
                     }
                 }
                 _ if operands > 0 => operands -= 1,
@@ -74,7 +74,7 @@ fn executed<'a>(words: &'a [String], variables: &mut Vec<&'a str>) -> Option<(&'
             }
         };
     }
-    Some((program, Injection::AsProgram))
+    Some((program, Injection::Program))
 }
 
 /// The one among `valued` that the word gives, with any value that is attached to it.
@@ -133,7 +133,7 @@ mod tests {
             "timeout --signal KILL 5 {}",
             "runuser -u erp -- {}",
         ] {
-            assert_eq!(verdict(words), Some(Injection::AsProgram), "{words}");
+            assert_eq!(verdict(words), Some(Injection::Program), "{words}");
         }
     }
 
@@ -152,7 +152,7 @@ mod tests {
             "su -s /bin/sh erp -lc {}",
             "flock -n lock --command {}",
         ] {
-            assert_eq!(verdict(words), Some(Injection::AsScript), "{words}");
+            assert_eq!(verdict(words), Some(Injection::Script), "{words}");
         }
     }
 

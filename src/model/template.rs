@@ -23,19 +23,19 @@ impl CommandTemplate {
             words.push(MARK.into());
         }
         match find_injection(&words, MARK) {
-            Some(Injection::AsProgram) => {
+            Some(Injection::Program) => {
                 Err("{} cannot be the program, since an item must not choose what is \
                      executed: name a program and pass the item to it, as in `gzip -- {}`"
                     .into())
             }
-            Some(Injection::AsScript) => {
+            Some(Injection::Script) => {
                 Err("the item cannot go into a shell's -c text, where it would run as code: \
                      write \"$LANCIO_ITEM\" there instead of {}, or pass it as an argument, \
                      as in `sh -c 'gzip -- \"$1\"' sh {}`"
                     .into())
             }
             // The first release allowed that.
-            Some(Injection::AsVariable) | None => {
+            Some(Injection::Variable) | None => {
                 Ok(Self { program: words.remove(0), arguments: words })
             }
         }

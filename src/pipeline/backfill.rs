@@ -66,9 +66,10 @@ impl<'a> BackfillPlan<'a> {
                 (Coverage::InAnotherBackfill, _) => false,
                 _ if blocked.contains(&(job, own)) => false,
                 _ if order.redo => anew > 0 || asked.contains(&(job, to)),
-                (_, StepCondition::Failure) => anew > 0,
+                (_, StepCondition::Failure) | (Coverage::Covered, StepCondition::Always) => {
+                    anew > 0
+                }
                 (Coverage::Lacking, _) => true,
-                (Coverage::Covered, StepCondition::Always) => anew > 0,
                 (Coverage::Covered, StepCondition::Success) => {
                     anew > 0 && anew == job.parents().len()
                 }
@@ -76,7 +77,7 @@ impl<'a> BackfillPlan<'a> {
             runs.extend(is_wanted.then_some((job, to)));
         }
 
-        let mut unvisited = Vec::from_iter(runs.iter().copied());
+        let mut unvisited: Vec<_> = runs.iter().copied().collect();
         while let Some((job, to)) = unvisited.pop() {
             for (parent, range) in needs(job, timelines.own_range(job, to, 0), &timelines) {
                 let is_lacking = coverage.get(&(parent, range)) == Some(&Coverage::Lacking);
@@ -188,7 +189,7 @@ fn with_later_steps<'a>(
     timelines: &Timelines<'a>,
     now: Time,
 ) -> BTreeSet<JobWindow<'a>> {
-    let mut unvisited = Vec::from_iter(scope.iter().copied());
+    let mut unvisited: Vec<_> = scope.iter().copied().collect();
     while let Some((job, to)) = unvisited.pop() {
         for child in job.children() {
             let ends = timelines.served(child, (job, child.pairing_of(job)), to).into_iter();

@@ -80,7 +80,9 @@ impl<'a> PlanSimulation<'a> {
         (mut records, measured): (Records, &'a MeasuredDurations),
         now: Time,
     ) -> Self {
-        lanes.iter().for_each(|lane| lane.record_state(&mut records));
+        for lane in &lanes {
+            lane.record_state(&mut records);
+        }
         Self {
             news: vec![Some(Vec::new()); lanes.len()],
             lanes,
@@ -198,7 +200,9 @@ impl<'a> PlanSimulation<'a> {
         let changed = decision.changed.iter().map(|key| lane.job(*key).clone());
         let changed: Vec<_> = changed.filter(|job| self.records.has(&job.name)).collect();
         for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
-            changed.iter().for_each(|job| lane.note_change(&job.name, JobChange::Rows));
+            for job in &changed {
+                lane.note_change(&job.name, JobChange::Rows);
+            }
         }
     }
 }

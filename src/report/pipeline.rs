@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::LocalTime;
-use crate::model::{NamedValues, Outcome, RunId, SkipReason, Window};
+use crate::model::{NamedValues, Outcome, RunId, SkipReason, UpstreamFailure, Window};
 use crate::pipeline::{GraphJob, RecordSource, StepProgress, Timelines, latest_windows, survey};
 use crate::time::{Time, Zone};
 
@@ -132,7 +132,7 @@ impl StepReport {
         let skipped = run.as_ref().and_then(|run| run.skipped);
         let failure = run.as_ref().and_then(|run| run.task.upstream.failure.as_ref());
         let cause =
-            failure.filter(|_| skipped == Some(SkipReason::Parent)).map(|failure| failure.words());
+            failure.filter(|_| skipped == Some(SkipReason::Parent)).map(UpstreamFailure::words);
         let outcome = run.as_ref().map(|run| run.outcome);
         Self {
             job: job.name().to_owned(),

@@ -64,14 +64,14 @@ fn injection(job: &Job, parameter: &Parameter) -> Option<String> {
     let injection = match &job.command {
         // `${name}` is the shell's own.
         JobCommand::Shell(text) => {
-            text.replace(&format!("${mark}"), "").contains(&mark).then_some(Injection::AsScript)
+            text.replace(&format!("${mark}"), "").contains(&mark).then_some(Injection::Script)
         }
         JobCommand::Direct(words) => find_injection(words, &mark),
     };
     injection.map(|injection| match injection {
-        Injection::AsProgram => format!("{mark} cannot be the program, since a value must not choose what is executed"),
-        Injection::AsVariable => format!("{mark} cannot be the name of a variable, which could then be PATH"),
-        Injection::AsScript => {
+        Injection::Program => format!("{mark} cannot be the program, since a value must not choose what is executed"),
+        Injection::Variable => format!("{mark} cannot be the name of a variable, which could then be PATH"),
+        Injection::Script => {
             format!("{mark} cannot go into a shell's text, where it would run as code: write \"${variable}\" there")
         }
     })

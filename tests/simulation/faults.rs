@@ -1,5 +1,6 @@
 //! What goes wrong, and how it all comes right again.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::model::{CommandText, PendingCommand};
@@ -98,7 +99,7 @@ impl World {
             Fault::Prune => self.store.prune(&site.file.pipelines),
             Fault::Command => {
                 let text = any_command(&self.file, self.now, dice);
-                self.faults.last_mut().unwrap().push_str(&format!(": {text:?}"));
+                write!(self.faults.last_mut().unwrap(), ": {text:?}").unwrap();
                 let id = i64::try_from(self.faults.len()).unwrap();
                 self.store.pending.insert(
                     id,

@@ -169,7 +169,7 @@ impl Rig {
             }
         });
         // With every job, so that the records have the past of one that becomes a parent.
-        let graph = PipelineGraph::new(&jobs, &Vec::from_iter((0..jobs.len()).map(name)));
+        let graph = PipelineGraph::new(&jobs, &(0..jobs.len()).map(name).collect::<Vec<_>>());
         let state = serde_json::from_value(serde_json::json!(self.lane.state())).unwrap();
         let instance = Arc::new(self.lane.instance().clone());
         self.lane = Lane::new(instance, state, inputs.collect(), graph.into(), now);

@@ -38,7 +38,9 @@ fn parameter(name: &str, mut table: TableReader) -> Option<Parameter> {
             .map_or(Ok(String::new()), |it| it.read(&text).map_err(|rule| format!("it {rule}")))
     });
     table.finish();
-    parameter.iter_mut().for_each(|parameter| parameter.default.clone_from(&default));
+    if let Some(parameter) = &mut parameter {
+        parameter.default = default;
+    }
     parameter
 }
 

@@ -157,7 +157,7 @@ on_both_databases!(
 
 #[test]
 fn a_failed_window_is_retried_then_passed_and_reported() {
-    let fails = r#"echo $LANCIO_JOB $LANCIO_DATE >> ran; test $LANCIO_DATE != 2027-01-02"#;
+    let fails = r"echo $LANCIO_JOB $LANCIO_DATE >> ran; test $LANCIO_DATE != 2027-01-02";
     let jobs = [
         job(
             "a",

@@ -77,7 +77,9 @@ fn in_a_cluster() {
     let nodes = ["a", "b", "c"].map(|host| join(&site, host));
     wait_for_shares(&site, &[1, 1, 1]);
     a_failed_night_leaves_no_join_out_of_phase_and_can_be_resumed(&site, |time| {
-        nodes.iter().for_each(|node| site.go_to(node, time));
+        for node in &nodes {
+            site.go_to(node, time);
+        }
     });
 }
 
