@@ -26,8 +26,10 @@ pub enum ProcessPresence {
     Gone,
     /// Its pid has gone to another process.
     Replaced,
-    /// It belongs to another PID namespace, or the kernel would not say.
+    /// It belongs to another PID namespace.
     Unseen,
+    /// Some process has its pid, but no more can be read, as for want of descriptors.
+    Unreadable,
 }
 
 impl ProcessIdentity {
@@ -62,7 +64,7 @@ impl ProcessIdentity {
             Ok(stat) if stat.is_dead() => ProcessPresence::Gone,
             Ok(stat) => ProcessPresence::Alive(stat),
             Err(_) if test_kill_process(pid) == Err(Errno::SRCH) => ProcessPresence::Gone,
-            Err(_) => ProcessPresence::Unseen,
+            Err(_) => ProcessPresence::Unreadable,
         }
     }
 

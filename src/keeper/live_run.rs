@@ -81,6 +81,7 @@ impl LiveRun {
         let pidfd = began.process.pidfd();
         let (main, stat) = match began.process.presence() {
             ProcessPresence::Alive(stat) => (MainProcess::Adopted { pidfd }, Some(stat)),
+            ProcessPresence::Unreadable => (MainProcess::Adopted { pidfd }, None),
             ProcessPresence::Unseen => (MainProcess::Unseen, None),
             _ => (MainProcess::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
         };

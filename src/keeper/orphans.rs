@@ -48,7 +48,7 @@ fn is_over(
 ) -> bool {
     let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
     match began.process.presence() {
-        ProcessPresence::Alive(_) => false,
+        ProcessPresence::Alive(_) | ProcessPresence::Unreadable => false,
         ProcessPresence::Gone | ProcessPresence::Replaced => {
             let marks = RunMarks::of(folder, record, began);
             let has_process = || processes.iter().any(|process| marks.are_on(process));

@@ -79,8 +79,12 @@ fn a_run_for_which_no_shim_can_be_had_is_reported_and_no_journal_grows_meanwhile
     // Enough to read a journal, but not for a socket to a shim.
     limit(daemon.keeper(), "--nofile=8:");
     kill_all(&site.shims());
-    wait_until("health", || site.lancio("health").stdout.contains("sync cannot be followed"));
-    limit(daemon.keeper(), "--nofile=100:");
+    // The dead shims' descriptors may do for a new one, which is then as short of them.
+    let is_reported = || site.lancio("health").stdout.contains("sync cannot be followed");
+    wait_until("a report or a shim", || is_reported() || !site.events("shim.lost").is_empty());
+    for pid in [daemon.keeper()].into_iter().chain(site.shims()) {
+        Ran::of(site.program("prlimit").args(["--pid", &pid.to_string(), "--nofile=100:"]));
+    }
     site.open("gate");
     assert_eq!(site.wait_for_runs("sync", 1)[0]["outcome"], "succeeded");
     wait_until("health", || site.lancio("health").code == 0);
