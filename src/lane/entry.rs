@@ -239,7 +239,11 @@ impl JobEntry {
         }
         let row = Some(reason)
             .filter(|_| reason != SkipReason::Parent && task.origin == Origin::Schedule);
-        let continues = std::mem::replace(&mut self.state.skipping, row) == row && row.is_some();
+        let Window { from, first: begins, to } = task.window;
+        let last = std::mem::replace(&mut self.state.skipped_to, self.job.is_step().then_some(to));
+        let is_next = last.is_none_or(|last| last < begins && from.is_none_or(|from| from <= last));
+        let continues =
+            std::mem::replace(&mut self.state.skipping, row) == row && row.is_some() && is_next;
         skips.push(Skip { job: self.key, reason, first, count, continues, task });
     }
 }

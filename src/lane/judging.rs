@@ -160,7 +160,7 @@ impl JobEntry {
         for window in [earlier, Window { to: window.to, ..later }] {
             let mut part = whole.clone();
             part.attempt.task_mut().window = window;
-            self.enqueue(id.queue, part);
+            self.enqueue_window(part);
         }
     }
 

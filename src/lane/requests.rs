@@ -118,23 +118,31 @@ impl Requests {
         ids.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
+    /// Of a step's regular windows.
+    pub fn take_within(&mut self, window: Window) -> Vec<Request> {
+        let id = |end| RequestId::by_window(RequestQueue::Window, Window::at(end));
+        let ids =
+            self.waiting.range(id(window.first.min(window.to))..=id(window.to)).map(|(id, _)| *id);
+        ids.collect::<Vec<_>>().into_iter().filter_map(|id| self.remove(id)).collect()
+    }
+
     /// Makes the first occurrence of a backfill a request of its own.
     pub fn split_backfill(&mut self, timeline: &Timeline) {
         let Some((id, head)) = self.queue(RequestQueue::Backfill).next() else { return };
         let span = head.request.window();
-        if !span.is_merged() {
+        // The schedule may have changed since, and the jobs of a pipeline must agree on their windows.
+        let last = timeline.latest(span.to).unwrap_or(span.to);
+        if head.request.attempt.number > 1 || (!span.is_merged() && last == span.to) {
             return;
         }
         let (mut first, mut rest) = (head.request.clone(), head.request.clone());
         self.remove(id);
-        // The schedule may have changed since.
         let mut ends = timeline.occurrences(span.first).take_while(|end| *end <= span.to);
-        let end = ends.next().unwrap_or(span.to);
+        let end = ends.next().unwrap_or(last);
         first.attempt.task_mut().window = timeline.window(end, end);
         self.push(RequestQueue::Backfill, first);
         if let Some(next) = ends.next() {
-            let to = timeline.latest(span.to).unwrap_or(next);
-            rest.attempt.task_mut().window = Window { from: Some(end), first: next, to };
+            rest.attempt.task_mut().window = Window { from: Some(end), first: next, to: last };
             self.push(RequestQueue::Backfill, rest);
         }
     }

@@ -11,8 +11,7 @@ use super::arrival::MOST_OWED;
 use super::entry::JobEntry;
 use super::requests::{ParentsState, WaitingRequest};
 use crate::model::{
-    Attempt, Origin, Outcome, ParentCursor, Request, RequestId, RequestQueue, Skip, SkipReason,
-    Task, Trigger,
+    Attempt, Origin, Outcome, ParentCursor, Request, RequestQueue, Skip, SkipReason, Task, Trigger,
 };
 use crate::pipeline::{
     GraphJob, Lookup, RecordSource, Records, StepJudge, Timelines, WindowRange, first_cursor,
@@ -225,26 +224,33 @@ impl JobEntry {
             .is_some_and(|(_, head)| head.request.goes_first)
     }
 
-    /// A request for a window that already has one adds nothing.
-    fn follow(&mut self, mut request: Request, skips: &mut Vec<Skip>) {
-        let task = request.attempt.task_mut();
-        let queue = if task.is_regular() { RequestQueue::Window } else { RequestQueue::Inherited };
-        let same = match queue {
-            RequestQueue::Window => self.requests.get(RequestId::by_window(queue, task.window)),
-            _ => self.requests.queue(queue).next_back().map(|(_, last)| last),
-        };
-        let same =
-            same.map(|it| &it.request.attempt).filter(|it| it.number == 1).map(|it| &it.task);
-        if let Some(same) =
-            same.filter(|it| (it.window.to, it.variant) == (task.window.to, task.variant))
-        {
-            if queue == RequestQueue::Inherited {
-                return;
-            }
+    /// It takes in the requests that end within it, so that no two overlap.
+    pub(super) fn enqueue_window(&mut self, mut request: Request) {
+        for within in self.requests.take_within(request.window()) {
+            let (task, within) = (request.attempt.task_mut(), &within.attempt.task);
             (task.window, task.origin) =
-                (task.window.with(same.window), task.origin.min(same.origin));
+                (task.window.with(within.window), task.origin.min(within.origin));
         }
-        self.enqueue(queue, request);
+        self.enqueue(RequestQueue::Window, request);
+    }
+
+    /// A request for a window that already has one adds nothing.
+    fn follow(&mut self, request: Request, skips: &mut Vec<Skip>) {
+        let task = &request.attempt.task;
+        let queue = if task.is_regular() { RequestQueue::Window } else { RequestQueue::Inherited };
+        let is_the_same = |Attempt { number, task: last, .. }: &Attempt| {
+            (*number, last.window.to, last.variant) == (1, task.window.to, task.variant)
+        };
+        if task.is_regular() {
+            self.enqueue_window(request);
+        } else if !self
+            .requests
+            .queue(queue)
+            .next_back()
+            .is_some_and(|(_, it)| is_the_same(&it.request.attempt))
+        {
+            self.enqueue(queue, request);
+        }
         let oldest = self.requests.queue(queue).next().map(|(id, _)| id);
         // Far more than the parents can be owed, so only a step that never runs gets here.
         let oldest = oldest.filter(|_| self.requests.len() as u64 > MOST_OWED * 2);

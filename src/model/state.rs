@@ -51,6 +51,9 @@ pub struct JobState {
     /// Set while the job's latest history row is a skip.
     #[serde(skip_serializing_if = "is_default")]
     pub skipping: Option<SkipReason>,
+    /// Where that row ends, for a step, whose windows can be skipped out of order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped_to: Option<Time>,
     /// Why its last run did not succeed, or its last window could not run.
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<Box<Setback>>,

@@ -30,7 +30,7 @@ pub enum StepVerdict<'a> {
     Skip(SkipReason, Upstream),
     /// The step has already run, or been skipped, after these same runs.
     Done,
-    /// A parent's run covers the merged window only from this occurrence on. Each part needs a verdict.
+    /// A run covers the merged window only from this occurrence on. Each part needs a verdict.
     SplitAt(Time),
 }
 
@@ -93,7 +93,7 @@ impl<'a> StepJudge<'a, '_> {
         let split = || self.split(&standings).map(StepVerdict::SplitAt);
         match waits.filter(|_| !cannot_run).or_else(split) {
             Some(verdict) => verdict,
-            _ if !self.is_owed(&standings, records) => StepVerdict::Done,
+            _ if !self.is_owed(&standings, records) => self.done(records),
             _ if cannot_run => StepVerdict::Skip(SkipReason::Parent, upstream),
             _ if is_unneeded => StepVerdict::Skip(SkipReason::NotNeeded, upstream),
             _ => run(&standings, upstream),
@@ -128,15 +128,30 @@ impl<'a> StepJudge<'a, '_> {
         let Task { window, upstream, .. } = self.task;
         // One that has been through a verdict was merged from parts that had theirs.
         let is_open = window.is_merged() && window.from.is_some() && upstream.runs.is_empty();
-        standings.first()?.1.success().filter(|_| is_open)?;
-        let others = self.step.parents().zip(standings).skip(1);
+        let leading = standings.first()?.1.success().filter(|_| is_open)?;
+        // The leader's own rows gave the window, but a rerun may have been for its end alone.
+        let is_rerun = leading.task.origin != Origin::Schedule;
+        let others = self.step.parents().zip(standings).skip(usize::from(!is_rerun));
         let timed = others.filter(|((_, pairing), _)| *pairing != Pairing::Untimed);
         let covered_from = timed.filter_map(|(link, (_, standing))| {
             let served = self.timelines.served(self.step, link, standing.run()?.task.window.first);
             Some(served.first().map_or(window.to, |first| window.to.min(*first)))
         });
-        let timeline = self.timelines.get(self.step);
-        covered_from.max().filter(|from| timeline.latest(*from - TICK) >= Some(window.first))
+        covered_from.max().filter(|from| self.begins_before(*from))
+    }
+
+    /// The step's own run may have been for the end of a merged window alone.
+    fn done(&self, records: &Records) -> StepVerdict<'a> {
+        let own = records.of(self.step.name()).latest(self.own_range());
+        let covered_from = own.map(|run| run.task.window.first.min(self.task.window.to));
+        covered_from
+            .filter(|from| self.begins_before(*from))
+            .map_or(StepVerdict::Done, StepVerdict::SplitAt)
+    }
+
+    fn begins_before(&self, occurrence: Time) -> bool {
+        let earlier = self.timelines.get(self.step).latest(occurrence - TICK);
+        self.task.is_regular() && earlier >= Some(self.task.window.first)
     }
 
     /// A parent that was skipped early has not passed on what the jobs before it gave later.

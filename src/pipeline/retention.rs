@@ -40,12 +40,19 @@ pub fn needed_history<'a>(
         let (state, open) = (state_of(job), records.of(job.name()).open());
         let retry = state.and_then(|state| Some(state.retry.as_ref()?.attempt.task.window.first));
         let owed = state.and_then(|state| Some(state.owed?.first));
+        // While nobody runs its instance.
+        let unseen = state
+            .filter(|state| !state.disabled && job.root() == job)
+            .and_then(|state| timelines.get(job).next(state.cursor))
+            .filter(|next| *next <= now);
         let unheard = laggard(job).map(|cursor| cursor.to);
         let waiting = [
             requested.get(job.name()).copied(),
             open.map(|run| run.task.window.first),
             retry,
             owed,
+            state.and_then(|state| state.overlapped),
+            unseen,
             unheard,
         ];
         waiting.into_iter().flatten().min()

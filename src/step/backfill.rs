@@ -32,11 +32,8 @@ pub fn start_backfill(plan: &BackfillPlan, command: i64, now: Time) -> (Backfill
             Request { goes_first, ..Request::new(Attempt::first(now, Trigger::Backfill, task)) };
         (job.name().to_owned(), RequestId::by_window(RequestQueue::Backfill, window), request)
     };
-    let change = BackfillChange {
-        instances: plan.windows.keys().map(|job| job.job().instance).collect(),
-        spans: plan.spans().map(span).collect(),
-        ..BackfillChange::default()
-    };
+    let change =
+        BackfillChange { spans: plan.spans().map(span).collect(), ..BackfillChange::default() };
     (change, plan.summary())
 }
 
@@ -63,7 +60,6 @@ pub fn cancel_backfill(
             let begun_by =
                 before.into_iter().filter(|it| *it != job).map(|it| it.name().into()).collect();
             change.cancelled.push(CancelledBackfill { job: name.into(), command, begun_by });
-            change.instances.insert(job.job().instance);
             names.push(name.to_owned());
         }
     }

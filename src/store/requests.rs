@@ -1,13 +1,13 @@
 //! `lancio_stored_requests`. A job's instance writes its rows, and so does a backfill, which raises the epoch.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::listing::JobSelection;
 use super::session::Session;
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
 use super::{Result, Store, StoreError, schema};
-use crate::model::{InstanceId, JobKey, Request, RequestId};
+use crate::model::{JobKey, Request, RequestId};
 use crate::time::Time;
 
 /// What is added to the answer of a backfill.
@@ -21,7 +21,6 @@ pub type RequestChange = (JobKey, RequestId, Option<Request>);
 /// What `backfill`, or the cancelling of one, does to the requests of several instances.
 #[derive(Clone, Debug, Default)]
 pub struct BackfillChange {
-    pub instances: BTreeSet<InstanceId>,
     /// Each with its job's name.
     pub spans: Vec<(String, RequestId, Request)>,
     pub cancelled: Vec<CancelledBackfill>,
@@ -150,13 +149,13 @@ pub(super) fn write_requests<'a>(
 }
 
 pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillChange) {
-    let BackfillChange { instances, spans, cancelled } = change;
-    if instances.is_empty() {
+    let BackfillChange { spans, cancelled } = change;
+    if spans.is_empty() && cancelled.is_empty() {
         return;
     }
     let dialect = transaction.dialect;
-    let ids = dialect.ids(instances.iter().map(|id| id.number().into()));
-    transaction.raise_epochs_where(&dialect.is_among_ids("id"), [ids]);
+    // This node's file may have the jobs on other instances than the store has.
+    transaction.raise_every_epoch();
 
     let key = |name| {
         format!(

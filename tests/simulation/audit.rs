@@ -52,7 +52,11 @@ fn assert_results_are_true(World { store, sites, witness, .. }: &World) {
 fn assert_each_end_is_alerted(World { store, sites, now, .. }: &World) {
     for (id, (run, ending)) in store.closed.iter().filter(|(_, (_, it))| it.ended < *now - LATELY) {
         let is_alerted = sites.iter().any(|site| site.host.alerted.contains(id));
-        assert!(is_alerted, "{} {} with no alert", words(run), ending.outcome);
+        // If the job has run on another instance before anyone announced this end, it is no longer news.
+        let next =
+            || store.runs().filter(|it| it.job == run.job && it.id > *id).min_by_key(|it| it.id);
+        let has_moved = || next().is_some_and(|next| next.instance != run.instance);
+        assert!(is_alerted || has_moved(), "{} {} with no alert", words(run), ending.outcome);
     }
 }
 

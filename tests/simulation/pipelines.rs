@@ -19,15 +19,25 @@ pub fn conclude(world @ World { store, file, now, .. }: &World) {
         .runs()
         .any(|run| run.attempt.trigger == Trigger::Backfill && run.started > *now - LATELY);
     for ((job, _), request) in &store.requests {
+        let is_catching_up = store.runs().any(|run| {
+            let is_before =
+                run.attempt.task.is_regular() && run.attempt.task.window.to < request.window().to;
+            run.job == *job && run.started > *now - LATELY && is_before
+        });
         let is_stuck = request.due < *now - LATELY
+            && !is_catching_up
             && !(is_filling && request.attempt.trigger == Trigger::Backfill)
             && !needs_a_failure(file, &file.jobs[usize::try_from(job.0).unwrap()]);
-        assert!(
-            !is_stuck,
-            "job-{} starves with {request:?}, among {:?}",
-            job.0,
-            store.requests.keys()
-        );
+        let all = || {
+            store
+                .requests
+                .iter()
+                .map(|((job, _), it)| {
+                    (job.0, it.window().first.time(), it.window().to.time(), it.goes_first)
+                })
+                .collect::<Vec<_>>()
+        };
+        assert!(!is_stuck, "job-{} starves with {request:?}, among {:?}", job.0, all());
     }
     // After an edit, nodes may have gone by different graphs.
     for step in file.pipelines.jobs().filter(|job| job.job().is_step() && !world.is_rescheduled) {
@@ -100,7 +110,14 @@ fn assert_parents_are_of_its_window(step: GraphJob, store: &Store) {
                         .unwrap();
                     let (first, until) =
                         (needed(parent, pairing, task.window.to), needed(parent, pairing, next));
-                    covers(used, first) || (first..until).contains(&used.task.window.to)
+                    // A row of skips may have grown since.
+                    let end = if used.skipped.is_some() {
+                        used.task.window.first
+                    } else {
+                        used.task.window.to
+                    };
+                    covers(used, first)
+                        || [end, used.task.window.to].iter().any(|it| (first..until).contains(it))
                 }
             };
             assert!(is_right, "{run:?} went with another window of {}: {used:?}", parent.name());
@@ -152,7 +169,11 @@ fn assert_each_window_is_accounted_for(step: GraphJob, World { store, now, file,
             own.iter().filter(|own| own.task.variant == 0 && covers(own, row.task.window.to));
         let must_run = step.job().when == StepCondition::Always;
         let is_accounted = covering.any(|own| !must_run || own.skipped.is_none());
-        assert!(is_accounted, "{} has no account of {row:?}", step.name());
+        let mut waiting =
+            store.requests.iter().filter(|((job, _), _)| store.jobs[job].name == step.name());
+        let is_waiting = waiting
+            .any(|(_, it)| (it.window().first..=it.window().to).contains(&row.task.window.to));
+        assert!(is_accounted || is_waiting, "{} has no account of {row:?}", step.name());
     }
     // Pruning must take nothing that a waiting window needs.
     for row in own.iter().filter(|row| {

@@ -14,7 +14,7 @@ fn commands_and_the_daemon_read_a_sliver_of_it() {
         (0..JOBS).map(|n| job(&format!("job-{n}"), "true", "every = '1h'")).collect();
     let site = Site::new(&jobs);
     site.start().stop();
-    site.fill_history(50_000, JOBS);
+    site.fill_history(100_000, JOBS);
     site.configure(&(jobs + &job("step", "true", "after = ['job-1', 'job-2']")));
     let sliver = std::fs::metadata(site.path("lancio-state/lancio.db")).unwrap().len() / 10;
 

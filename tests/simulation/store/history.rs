@@ -30,7 +30,7 @@ impl Store {
 
     pub fn start_backfill(&mut self, command: i64, change: &BackfillChange) -> Result<()> {
         self.pending.remove(&command).ok_or(StoreError::Superseded)?;
-        change.instances.iter().for_each(|id| self.row(*id).epoch += 1);
+        self.instances.values_mut().for_each(|row| row.epoch += 1);
         for (name, id, request) in &change.spans {
             let job = self.jobs.values().find(|job| job.name == *name).unwrap().key;
             self.set_request(job, *id, Some(request));
