@@ -31,7 +31,7 @@ fn a_failed_night_leaves_no_join_out_of_phase_and_can_be_resumed(
         format!("its parent fast failed in run {failed}")
     );
 
-    let why = |job| site.json(&format!("why {job}"));
+    let why = |job| site.explanation(job);
     assert!(
         text(&why("fast")["detail"])
             .starts_with(&format!("its last run, {failed}, failed with exit code 1"))
@@ -162,7 +162,7 @@ fn parents_on_other_schedules_pair_by_their_nearest_or_latest_occurrence() {
     site.wait_for_runs("late", 1);
     site.go_to(&daemon, "11T00:10");
     site.wait_for_runs("early", 1);
-    assert_contains(text(&site.json("why join")["detail"]), "hourly: its last run");
+    assert_contains(text(&site.explanation("join")["detail"]), "hourly: its last run");
 
     // A later success counts too.
     site.remove("broken-hourly");
@@ -186,7 +186,10 @@ fn a_parent_without_a_schedule_must_have_succeeded_since_the_step_last_ran() {
         site.go_to(&daemon, day);
         site.wait_for_runs("nightly", runs);
     }
-    assert_contains(text(&site.json("why join")["detail"]), "waits for a new success of approval");
+    assert_contains(
+        text(&site.explanation("join")["detail"]),
+        "waits for a new success of approval",
+    );
     site.lancio("trigger approval").succeeded();
     assert_eq!(
         site.wait_to_run("join", 3),
@@ -213,7 +216,7 @@ fn a_join_waits_for_a_rerun_that_is_still_on_its_way_down_another_branch() {
     site.write("hold-long", "");
     site.lancio("trigger root").succeeded();
     site.wait_for_runs("short", 2);
-    assert_contains(text(&site.json("why join")["detail"]), "long: it is running");
+    assert_contains(text(&site.explanation("join")["detail"]), "long: it is running");
     site.remove("hold-long");
     site.wait_for_window("root", "succeeded");
     let order: Vec<_> =

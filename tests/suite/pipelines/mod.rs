@@ -69,6 +69,14 @@ impl Site {
         })
     }
 
+    /// Once the daemon has had a heartbeat by the clock as it is now.
+    #[track_caller]
+    fn explanation(&self, job: &str) -> Value {
+        wait_for("a heartbeat", || {
+            Some(self.json(&format!("why {job}"))).filter(|why| why["reason"] != "no_daemon")
+        })
+    }
+
     fn remove(&self, name: &str) {
         std::fs::remove_file(self.path(name)).unwrap();
     }

@@ -13,10 +13,10 @@ fn a_success_for_another_window_leaves_a_failure_standing() {
     wait_until("the alert", || site.lines("alerts").len() == 1);
     site.remove("broken-a");
     site.lancio("trigger a --for 2027-01-05 --wait").succeeded();
-    assert_contains(&site.lancio("why a").succeeded(), "failed with exit code 1");
+    assert_contains(text(&site.explanation("a")["detail"]), "failed with exit code 1");
     let mending = &site.json("trigger a --for 2027-01-11 --wait")["run"];
     wait_until("the all-clear", || site.lines("alerts").len() == 2);
-    assert!(!site.lancio("why a").succeeded().contains("failed"), "run {mending} mended it");
+    assert!(!text(&site.explanation("a")["detail"]).contains("failed"), "run {mending} mended it");
 }
 
 #[test]
