@@ -33,7 +33,7 @@ faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, up
 
 simulate: ## Run the simulation through a million faults; SIMULATE=17 replays one seed
 	@tests/install-tools cc
-	SIMULATE=$(or $(SIMULATE),0..20000) cargo test --locked --lib simulation:: -- --nocapture
+	SIMULATE=$(or $(SIMULATE),0..35000) cargo test --locked --lib simulation:: -- --nocapture
 
 deb: ## Build a Debian package in target/
 	@tests/install-tools cc
