@@ -24,9 +24,10 @@ pub fn conclude(world @ World { store, file, now, .. }: &World) {
                 run.attempt.task.is_regular() && run.attempt.task.window.to < request.window().to;
             run.job == *job && run.started > *now - LATELY && is_before
         });
+        let is_slow =
+            is_catching_up || (is_filling && request.attempt.trigger == Trigger::Backfill);
         let is_stuck = request.due < *now - LATELY
-            && !is_catching_up
-            && !(is_filling && request.attempt.trigger == Trigger::Backfill)
+            && !is_slow
             && !needs_a_failure(file, &file.jobs[usize::try_from(job.0).unwrap()]);
         let all = || {
             store
