@@ -60,9 +60,11 @@ pub(super) fn is_unheard(
     (parent, range): (GraphJob, WindowRange),
     records: &Records,
 ) -> Option<bool> {
-    let matters = |run: &&RunRecord| {
-        run.concerns_steps()
-            && (step.leader() == Some(parent) || run.task.origin != Origin::Schedule)
+    let is_leader = step.leader() == Some(parent);
+    let matters = |run: &&RunRecord| match run.task.origin {
+        // It gives no request, but may stand in front of a row that does.
+        Origin::Backfill => is_leader,
+        origin => run.concerns_steps() && (is_leader || origin != Origin::Schedule),
     };
     let Some(run) = records.of(parent.name()).latest(range).filter(matters) else {
         return Some(false);
