@@ -124,9 +124,7 @@ impl Lane {
 }
 
 fn success_counts(step: GraphJob, records: &Records) -> BTreeMap<String, u64> {
-    let count = |parent: GraphJob| {
-        records.of(parent.name()).state.as_ref().map_or(0, |state| state.successes.count)
-    };
+    let count = |parent: GraphJob| records.of(parent.name()).successes().count;
     step.parents().map(|(parent, _)| (parent.name().to_owned(), count(parent))).collect()
 }
 

@@ -176,10 +176,9 @@ impl Lane {
             let (name, theirs) = (parent.name().to_owned(), news.of(parent.name()));
             let Some(mut cursor) = before.get(&name).copied() else {
                 let cursor = first_cursor(theirs, entry.state.parents.get(&name).copied());
-                let count = theirs.state.as_ref().map_or(0, |state| state.successes.count);
                 must_look_again |= theirs.after(cursor).next().is_some();
                 leader_to.get_or_insert(cursor.to);
-                entry.state.parents.entry(name.clone()).or_insert(count);
+                entry.state.parents.entry(name.clone()).or_insert(theirs.successes().count);
                 entry.state.heard.insert(name, cursor);
                 continue;
             };

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::judge::{Standing, settled};
+use super::standing::{Standing, settled};
 use super::{GraphJob, Lookup, Pairing, PipelineGraph, RecordSource, Timelines, WindowRange};
 use crate::model::{BackfillOrder, StepCondition, Window};
 use crate::schedule::listing;

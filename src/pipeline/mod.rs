@@ -13,6 +13,7 @@ mod pairing;
 mod preview;
 mod records;
 mod retention;
+mod standing;
 mod survey;
 
 pub use backfill::{BackfillPlan, BackfillWindow};

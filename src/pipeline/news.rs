@@ -7,8 +7,7 @@ use crate::time::Time;
 /// Where a step begins to follow a parent. `count` is that of the parent's successes when the step
 /// last ran, which only a step of the first release has without a cursor.
 pub fn first_cursor(parent: &JobRecords, count: Option<u64>) -> ParentCursor {
-    let successes = parent.state.as_ref().map(|state| state.successes).unwrap_or_default();
-    let success = parent.success(WindowRange::ALL);
+    let (successes, success) = (parent.successes(), parent.success(WindowRange::ALL));
     let unheard = success.filter(|_| count.is_some_and(|count| successes.is_news_since(count)));
     let run = match unheard.or(parent.open()) {
         Some(run) => RunId(run.id.0 - 1),

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
-use super::judge::Standing;
+use super::standing::Standing;
 use super::{
     GraphJob, Lookup, RecordSource, Records, RunRecord, StepJudge, StepVerdict, Timelines,
     WindowRange,

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::model::{
     Attempt, Ending, JobState, NamedValues, Origin, Outcome, ParentCursor, Request, RequestId,
-    RequestQueue, RunId, Skip, SkipReason, Task, Window,
+    RequestQueue, RunId, Skip, SkipReason, Successes, Task, Window,
 };
 use crate::time::{TICK, Time};
 
@@ -222,6 +222,10 @@ impl JobRecords {
             self.requests_by_window.insert(key(task));
             self.requests.insert(id, task.clone());
         }
+    }
+
+    pub fn successes(&self) -> Successes {
+        self.state.as_ref().map(|state| state.successes).unwrap_or_default()
     }
 
     pub fn open(&self) -> Option<&RunRecord> {

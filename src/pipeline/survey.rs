@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::judge::{is_to_come, settled};
 use super::news::is_unheard;
+use super::standing::{is_to_come, settled};
 use super::{GraphJob, Lookup, RecordSource, RunRecord, Timelines, WindowRange};
 use crate::model::Window;
 use crate::time::{Duration, TICK, Time, whole_second};

@@ -1,4 +1,5 @@
-//! `lancio_stored_requests`. A job's instance writes its rows, and so does a backfill, which raises the epoch.
+//! `lancio_stored_requests`. A job's instance writes its rows, and so does a backfill, which
+//! raises every instance's epoch.
 
 use std::collections::HashMap;
 

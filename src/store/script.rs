@@ -9,23 +9,31 @@ use super::values::Param;
 const BYTES_PER_STATEMENT: usize = 256 << 10;
 
 /// Statements that go in one exchange. `$1` is the company in each, and is not among `params`.
-#[derive(Default)]
 pub(super) struct Script {
     pub sql: String,
     pub params: Vec<Param>,
+    /// SQLite's planner looks at the value of a bare parameter, and then prepares the statement
+    /// anew each time. It does not look past a `+`.
+    sign: &'static str,
 }
 
 impl Script {
+    pub fn new(dialect: Dialect) -> Self {
+        let sign = if dialect == Dialect::Sqlite { "+" } else { "" };
+        Self { sql: String::new(), params: Vec::new(), sign }
+    }
+
     /// Its own parameters begin at `$2`, and are renumbered to follow those already there.
     pub fn push(&mut self, sql: &str, params: impl IntoIterator<Item = Param>) {
-        let mut pieces = sql.split('$');
+        let (mut pieces, sign) = (sql.split('$'), self.sign);
         self.sql += if self.sql.is_empty() { "" } else { ";\n" };
         self.sql.extend(pieces.next());
         for piece in pieces {
             let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
             let _ = match piece[..piece.len() - rest.len()].parse::<usize>() {
-                Ok(number @ 2..) => write!(self.sql, "${}{rest}", number + self.params.len()),
-                _ => write!(self.sql, "${piece}"),
+                Ok(1) => write!(self.sql, "{sign}${piece}"),
+                Ok(number) => write!(self.sql, "{sign}${}{rest}", number + self.params.len()),
+                Err(_) => write!(self.sql, "${piece}"),
             };
         }
         self.params.extend(params);
@@ -91,10 +99,10 @@ mod tests {
 
     #[test]
     fn later_statements_keep_their_own_parameters_and_share_the_company() {
-        let mut script = Script::default();
+        let mut script = Script::new(Dialect::Sqlite);
         script.push("a $1 $2 $3", params![2, 3]);
-        script.push("b $1, '$[0]', $2+$10", params![4]);
-        assert_eq!(script.sql, "a $1 $2 $3;\nb $1, '$[0]', $4+$12");
+        script.push("b $1, '$[0]', $2*$10", params![4]);
+        assert_eq!(script.sql, "a +$1 +$2 +$3;\nb +$1, '$[0]', +$4*+$12");
         assert_eq!(serde_json::to_string(&script.params).unwrap(), "[2,3,4]");
     }
 }

@@ -40,7 +40,7 @@ impl Session {
             files: None,
             is_current: false,
             company: company.to_owned(),
-            deferred: Script::default(),
+            deferred: Script::new(dialect),
             prepared: HashMap::new(),
         }
     }
@@ -229,7 +229,8 @@ impl Session {
     }
 
     async fn send_within(&mut self, limit: std::time::Duration) -> Result<Vec<Row>> {
-        let Script { sql, params } = std::mem::take(&mut self.deferred);
+        let empty = Script::new(self.dialect);
+        let Script { sql, params, .. } = std::mem::replace(&mut self.deferred, empty);
         if sql.is_empty() {
             return Ok(Vec::new());
         }

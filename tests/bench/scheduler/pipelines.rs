@@ -56,7 +56,7 @@ pub fn backfills() {
         "", "answer", "in all", "a run", "that job: median, worst"
     );
     for topology in DATABASES {
-        for (windows, steps) in [(1_000, 5), (10_000, 5), (1_000, 50)] {
+        for (windows, steps) in [(1_000, 5), (10_000, 5), (100, 50)] {
             backfill(topology, windows, steps);
         }
     }
