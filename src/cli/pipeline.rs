@@ -30,15 +30,15 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
     let (settings, now) = (context.in_force()?.settings, host::now());
     let graph = settings.graph_with(std::slice::from_ref(&args.job));
     let job = graph.get(&args.job).ok_or_else(|| settings.no_such_job(&args.job, true))?;
-    let (_, variant) = validate(job.job(), graph.params_of(job.job()), &args.params.values()?)?;
+    let (values, _) = validate(job.job(), graph.params_of(job.job()), &args.params.values()?)?;
     let time = args.window.map_or(now, |time| time.end(&job.root().job().zone).min(now));
     let (which, zone) = ((time, args.last.map_or(1, usize::from)), &settings.zone);
     let report = read_store(&settings, async |store| match store {
         Some(store) => {
             store.require_windows().await?;
-            pipeline(store, (job, variant), which, zone, now).await
+            pipeline(store, (job, &values), which, zone, now).await
         }
-        None => Ok(at_once(pipeline(&Records::default(), (job, variant), which, zone, now))),
+        None => Ok(at_once(pipeline(&Records::default(), (job, &values), which, zone, now))),
     })?;
     context.show(&report, |report| match report.windows.first() {
         Some(_) if args.last.is_some() => grid(report),

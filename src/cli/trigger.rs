@@ -126,7 +126,7 @@ async fn follow_later_steps(
     loop {
         let is_daemon_up = has_daemon(&settings.folder(), store, None).await?;
         let steps =
-            later_steps(store, (job, run.task.variant), run.task.window, host::now()).await?;
+            later_steps(store, (job, &run.task.params), run.task.window, host::now()).await?;
         let (pending, over): (Vec<_>, Vec<_>) =
             steps.into_iter().skip(1).partition(StepReport::is_pending);
         let new: Vec<_> = over.into_iter().filter(|step| step.run > Some(run.id)).collect();

@@ -122,7 +122,7 @@ impl JobEntry {
             self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
         }
         self.drop_requests(
-            |queue, _| queue != RequestQueue::Backfill,
+            |queue, it| queue != RequestQueue::Backfill || it.attempt.number > 1,
             SkipReason::Cancelled,
             skips,
         );

@@ -9,6 +9,7 @@ use crate::model::{
     OwedOccurrences, Request, RequestQueue, Retry, Setback, Skip, SkipReason, Successes, Task,
     Timeline, Trigger, Window,
 };
+use crate::pipeline::PipelineGraph;
 use crate::schedule::Schedule;
 use crate::time::{TICK, Time};
 
@@ -27,7 +28,7 @@ pub(super) struct JobEntry {
     pub is_held_back: bool,
     /// The delay of `state.retry` has passed.
     pub retry_is_due: bool,
-    /// It, or the root of its pipeline, has `missed = "all"`.
+    /// No two of its windows merge.
     pub keeps_each_window: bool,
     pub last_was_regular: bool,
     /// Its place in the lane's deadlines.
@@ -35,13 +36,13 @@ pub(super) struct JobEntry {
 }
 
 impl JobEntry {
-    /// `root` is the job that gives it its windows, which may be itself.
     pub fn new(
         JobInput { key, job, state, requests, running, retired }: JobInput,
-        root: &Job,
+        graph: &PipelineGraph,
     ) -> Self {
         Self {
             key,
+            keeps_each_window: graph.keeps_each_window(&job),
             requests: Requests::stored(requests, job.is_step()),
             configured: job.clone(),
             job,
@@ -50,7 +51,6 @@ impl JobEntry {
             retired,
             is_held_back: false,
             retry_is_due: false,
-            keeps_each_window: root.schedule.is_timed() && root.missed == MissedPolicy::All,
             last_was_regular: false,
             deadline: None,
         }
@@ -108,17 +108,20 @@ impl JobEntry {
             self.state.retry.take_if(|retry| retry.attempt.trigger != Trigger::Manual);
         }
         if !self.job.is_step() {
-            self.drop_requests(|_, it| it.attempt.trigger == Trigger::After, reason, skips);
+            let is_outdated = |queue, it: &Request| {
+                it.attempt.trigger == Trigger::After
+                    || (rescheduled && queue == RequestQueue::Backfill && it.attempt.number == 1)
+            };
+            self.drop_requests(is_outdated, reason, skips);
         }
 
         let (state, parents) = (&mut self.state, self.job.schedule.parents());
         state.disabled = !self.job.enabled;
         state.cursor = state.cursor.max(now - TICK);
-        state.overlapped = None;
         state.parents.retain(|parent, _| parents.contains(parent));
         state.heard.retain(|parent, _| parents.contains(parent));
         if rescheduled {
-            (state.schedule, state.seen) = (fingerprint, now);
+            (state.schedule, state.seen, state.overlapped) = (fingerprint, now, None);
             if matches!(self.job.schedule, Schedule::Once(_)) && self.job.enabled {
                 self.skip_through(self.state.cursor, Time::MIN_UTC, SkipReason::Past, skips);
             }
@@ -235,7 +238,13 @@ impl JobEntry {
         let Attempt { scheduled: first, task, .. } = attempt;
         if let Some(cause) = task.upstream.failure.clone().filter(|_| reason == SkipReason::Parent)
         {
-            self.state.note_setback(&task, Some(Setback::Skipped { to: task.window.to, cause }));
+            self.state.note_setback(
+                &task,
+                Some(Setback::Skipped {
+                    task: Task { upstream: <_>::default(), ..Task::clone(&task) }.into(),
+                    cause,
+                }),
+            );
         }
         let row = Some(reason)
             .filter(|_| reason != SkipReason::Parent && task.origin == Origin::Schedule);

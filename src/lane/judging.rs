@@ -32,6 +32,9 @@ impl Lane {
         lookup: &mut Lookup,
     ) -> JudgingRound<'a> {
         let (entry, mut requests) = (&mut self.entries[position], Vec::new());
+        if entry.drop_outdated_backfill(timelines.get(job), &mut self.skips) {
+            self.changed.insert(position);
+        }
         for id in entry.candidates(timelines.get(job)) {
             let Some(Request { attempt, goes_first, .. }) =
                 entry.requests.get(id).map(|it| &it.request)
@@ -129,6 +132,20 @@ fn success_counts(step: GraphJob, records: &Records) -> BTreeMap<String, u64> {
 }
 
 impl JobEntry {
+    /// Cut anew, its spans would no longer have the same windows at every step. Returns whether there were any.
+    fn drop_outdated_backfill(&mut self, timeline: &Timeline, skips: &mut Vec<Skip>) -> bool {
+        let is_outdated = |queue, it: &Request| {
+            queue == RequestQueue::Backfill && it.window().is_merged() && !timeline.has(it.window())
+        };
+        let mut first = self.requests.queue(RequestQueue::Backfill).take(2);
+        let has_some = first.any(|(id, it)| is_outdated(id.queue, &it.request));
+        drop(first);
+        if has_some {
+            self.drop_requests(is_outdated, SkipReason::Rescheduled, skips);
+        }
+        has_some
+    }
+
     /// The requests to judge now, each with a single window by then. None while the step's own run can change the answer.
     fn candidates(&mut self, timeline: &Timeline) -> Vec<RequestId> {
         if self.running.is_some() || self.state.retry.is_some() {
@@ -173,7 +190,10 @@ impl JobEntry {
         let (first, mut merged) = (&first.request, second.request.clone());
         let (Task { window, origin, upstream, .. }, task) =
             (&*first.attempt.task, merged.attempt.task_mut());
+        // Without a periodic schedule, a window does not show that one before it was skipped.
+        let may_hide_a_skip = window.from.is_none() && self.state.skipped_to > Some(window.to);
         if !is_alike
+            || may_hide_a_skip
             || !window.reaches(task.window)
             || upstream.failure.is_some() != task.upstream.failure.is_some()
             || upstream.outputs != task.upstream.outputs

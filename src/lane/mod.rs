@@ -156,8 +156,7 @@ impl Lane {
             input.requests.iter_mut().for_each(|(_, request)| request.goes_first = false);
         }
         let position = self.entries.len();
-        let root = self.graph.root_of(&input.job).clone();
-        let mut entry = JobEntry::new(input, &root);
+        let mut entry = JobEntry::new(input, &self.graph);
         if entry.follow_configuration(now, &mut self.skips) {
             self.changed.insert(position);
         }

@@ -3,19 +3,20 @@
 use super::JobInput;
 use super::entry::JobEntry;
 use crate::model::{
-    Job, JobState, Origin, PastRun, Request, RequestId, RequestQueue, Task, Trigger, Window,
+    JobState, Origin, PastRun, Request, RequestId, RequestQueue, Task, Trigger, Window,
 };
+use crate::pipeline::PipelineGraph;
 use crate::time::TICK;
 
 /// Runs come in order of start. `start_is_stored` is for one that the backup has as open.
 /// Returns the job's state and its requests.
 pub fn replay(
     input: JobInput,
-    root: &Job,
+    graph: &PipelineGraph,
     past @ PastRun { run, ending, .. }: &PastRun,
     start_is_stored: bool,
 ) -> (Box<JobState>, Vec<(RequestId, Request)>) {
-    let mut entry = JobEntry::new(input, root);
+    let mut entry = JobEntry::new(input, graph);
     if !start_is_stored {
         entry.replay_start(past);
     }

@@ -130,15 +130,14 @@ impl Requests {
     pub fn split_backfill(&mut self, timeline: &Timeline) {
         let Some((id, head)) = self.queue(RequestQueue::Backfill).next() else { return };
         let span = head.request.window();
-        // The schedule may have changed since, and the jobs of a pipeline must agree on their windows.
-        let last = timeline.latest(span.to).unwrap_or(span.to);
-        if head.request.attempt.number > 1 || (!span.is_merged() && last == span.to) {
+        if head.request.attempt.number > 1 || !span.is_merged() {
             return;
         }
         let (mut first, mut rest) = (head.request.clone(), head.request.clone());
         self.remove(id);
         let mut ends = timeline.occurrences(span.first).take_while(|end| *end <= span.to);
-        let end = ends.next().unwrap_or(last);
+        let (end, last) =
+            (ends.next().unwrap_or(span.first), timeline.latest(span.to).unwrap_or(span.to));
         first.attempt.task_mut().window = timeline.window(end, end);
         self.push(RequestQueue::Backfill, first);
         if let Some(next) = ends.next() {
@@ -201,7 +200,7 @@ impl WaitingRequest {
         let follows = self.waits_for_parents() && !upstream.runs.is_empty();
         let Request { attempt, due: own_due, .. } = &mut self.request;
         // One that was ready before, and has only been judged again, keeps its time.
-        if follows && attempt.task.upstream.runs.is_empty() {
+        if follows && !attempt.task.was_judged() {
             (attempt.scheduled, *own_due) = (due, due);
         }
         let task = attempt.task_mut();

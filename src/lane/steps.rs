@@ -39,6 +39,8 @@ pub enum JobChange {
     State,
     /// A run of its schedule, or of a backfill, has succeeded.
     RoutineSuccess,
+    /// Any other success, with the end of its window and its variant.
+    Success(Time, i64),
     /// Any other end, or a skip.
     Rows,
 }
@@ -47,6 +49,7 @@ impl JobChange {
     pub fn of_end(task: &Task, outcome: Outcome) -> Self {
         match (task.origin, outcome) {
             (Origin::Schedule | Origin::Backfill, Outcome::Succeeded) => Self::RoutineSuccess,
+            (_, Outcome::Succeeded) => Self::Success(task.window.to, task.variant),
             _ => Self::Rows,
         }
     }
@@ -70,6 +73,15 @@ impl Lane {
                 JobChange::State if requests.is_empty() => false,
                 JobChange::State | JobChange::RoutineSuccess => {
                     !self.graph.get(&step.name).is_some_and(can_ignore)
+                }
+                // Its last parent will have news of that same window.
+                JobChange::Success(to, variant) => {
+                    let is_for_it = |(_, head): (_, &WaitingRequest)| {
+                        (head.request.window().to, head.request.attempt.task.variant)
+                            == (to, variant)
+                    };
+                    !(requests.heads().any(is_for_it)
+                        && self.graph.get(&step.name).is_some_and(can_ignore))
                 }
                 JobChange::Rows => true,
             }

@@ -3,6 +3,7 @@
 use super::start::Urgency;
 use super::{Lane, Start};
 use crate::model::{LaneState, Origin, RequestQueue, Task, Trigger};
+use crate::pipeline::{GraphJob, Pairing};
 use crate::time::Time;
 
 /// On an instance that is never idle, a backfill gets one run in so many cycles.
@@ -41,22 +42,24 @@ impl Lane {
 
     fn start(&mut self, position: usize, urgency: Urgency, now: Time) -> Option<Start> {
         let entry = &mut self.entries[position];
-        let next_is_ready =
-            entry.requests.queue(RequestQueue::Window).nth(1).is_some_and(|(_, it)| it.is_ready());
         let (mut attempt, due) = entry.start(urgency, now)?;
         let takes_a_window =
             attempt.trigger == Trigger::After || attempt.task.origin == Origin::Schedule;
-        // A success of a parent without a schedule serves every window that has waited for it.
-        let is_last = if entry.keeps_each_window {
-            entry.requests.queue(RequestQueue::Window).next().is_none()
-        } else {
-            !next_is_ready
-        };
-        if is_last
-            && takes_a_window
+        if takes_a_window
             && attempt.task.is_regular()
             && let Some(counts) = self.parent_counts.remove(&position)
         {
+            // A success of a parent without a schedule serves every window that has waited for it.
+            let parents = self.graph.get(&entry.job.name).into_iter().flat_map(GraphJob::parents);
+            let mut untimed =
+                parents.filter(|(_, pairing)| *pairing == Pairing::Untimed).peekable();
+            let is_new = |(parent, _): (GraphJob, _)| {
+                counts.get(parent.name()) != entry.state.parents.get(parent.name())
+            };
+            if untimed.peek().is_some() && untimed.all(is_new) {
+                let last = entry.requests.queue(RequestQueue::Window).next_back();
+                entry.state.served_to = last.map(|(_, it)| it.request.window().to);
+            }
             entry.state.parents = counts;
         }
         let declared = self.graph.params_of(&entry.job);

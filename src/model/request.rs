@@ -125,6 +125,11 @@ impl Task {
         Self { lacks_window: true, ..Self::of(Window::at(moment), origin) }
     }
 
+    /// Whether a step has been given the runs of its parents for it.
+    pub fn was_judged(&self) -> bool {
+        !self.upstream.runs.is_empty()
+    }
+
     /// Only a regular run stands in for one that is owed, and moves the watermark.
     pub fn is_regular(&self) -> bool {
         self.origin <= Origin::Trigger

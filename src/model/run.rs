@@ -352,7 +352,7 @@ impl SkipReason {
             Self::TooMany => "more than 10,000 occurrences were owed",
             Self::TooOld => "it was more than five years overdue",
             Self::Rescheduled => "its schedule changed while it waited",
-            Self::Disabled => "it was disabled while it waited",
+            Self::Disabled => "it was disabled",
             Self::Clock => "the clock was wrong when it came due",
             Self::SwitchedOff => "the switch was off",
             Self::Cancelled => "it was cancelled while it waited",

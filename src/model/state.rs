@@ -2,6 +2,7 @@
 //! pruning can never cause a rerun. A new field needs a default.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,9 @@ pub struct JobState {
     /// stay in order when the clock is set back.
     #[serde(skip_serializing_if = "is_default")]
     pub parents: BTreeMap<String, u64>,
+    /// The end of the last window that was waiting then, which those successes serve too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub served_to: Option<Time>,
     /// How far this step has followed each parent's history.
     #[serde(skip_serializing_if = "is_default")]
     pub heard: BTreeMap<String, ParentCursor>,
@@ -132,7 +136,7 @@ pub enum Setback {
         what: String,
     },
     Skipped {
-        to: Time,
+        task: Arc<Task>,
         cause: UpstreamFailure,
     },
 }

@@ -79,6 +79,12 @@ impl Timeline {
         count.max(1)
     }
 
+    /// False for a window that another schedule gave.
+    pub fn has(&self, window: Window) -> bool {
+        self.latest(window.first) == Some(window.first)
+            && self.latest(window.first - TICK) == window.from
+    }
+
     /// That of the latest occurrence, or else the moment itself.
     pub fn window_at(&self, time: Time) -> Window {
         self.latest(time).map_or(Window::at(time), |to| self.window(to, to))

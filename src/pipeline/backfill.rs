@@ -3,15 +3,13 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::standing::{Standing, settled};
-use super::{GraphJob, Lookup, Pairing, PipelineGraph, RecordSource, Timelines, WindowRange};
+use super::coverage::{Coverage, coverage, needs};
+use super::{GraphJob, Lookup, PipelineGraph, RecordSource, Timelines, WindowRange};
 use crate::model::{BackfillOrder, StepCondition, Window};
 use crate::schedule::listing;
 use crate::time::{Duration, Time, spell};
 
 const MOST_WINDOWS: usize = 100_000;
-/// Other readers get their turn between two lookups.
-const RANGES_PER_LOOKUP: usize = 250;
 
 pub struct BackfillPlan<'a> {
     /// Those that each job is to run for, oldest first. Parents come before their steps.
@@ -29,14 +27,6 @@ pub struct BackfillWindow {
 
 /// A job, and the end of one of its windows.
 type JobWindow<'a> = (GraphJob<'a>, Time);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Coverage {
-    Lacking,
-    /// It has succeeded, or a run is on its way.
-    Covered,
-    InAnotherBackfill,
-}
 
 impl<'a> BackfillPlan<'a> {
     /// `graph` has the order's jobs. The inner error is the reason for refusing.
@@ -66,13 +56,9 @@ impl<'a> BackfillPlan<'a> {
                 (Coverage::InAnotherBackfill, _) => false,
                 _ if blocked.contains(&(job, own)) => false,
                 _ if order.redo => anew > 0 || asked.contains(&(job, to)),
-                (_, StepCondition::Failure) | (Coverage::Covered, StepCondition::Always) => {
-                    anew > 0
-                }
-                (Coverage::Lacking, _) => true,
-                (Coverage::Covered, StepCondition::Success) => {
-                    anew > 0 && anew == job.parents().len()
-                }
+                (Coverage::Lacking, StepCondition::Success | StepCondition::Always) => true,
+                (_, StepCondition::Failure | StepCondition::Always) => anew > 0,
+                (_, StepCondition::Success) => anew > 0 && anew == job.parents().len(),
             };
             runs.extend(is_wanted.then_some((job, to)));
         }
@@ -80,7 +66,10 @@ impl<'a> BackfillPlan<'a> {
         let mut unvisited: Vec<_> = runs.iter().copied().collect();
         while let Some((job, to)) = unvisited.pop() {
             for (parent, range) in needs(job, timelines.own_range(job, to, 0), &timelines) {
-                let is_lacking = coverage.get(&(parent, range)) == Some(&Coverage::Lacking);
+                let is_lacking = matches!(
+                    coverage.get(&(parent, range)),
+                    Some(Coverage::Lacking | Coverage::UnderAnotherSchedule)
+                );
                 if is_lacking
                     && !blocked.contains(&(parent, range))
                     && range.from <= now
@@ -112,7 +101,7 @@ impl<'a> BackfillPlan<'a> {
         let disabled: Vec<_> = self.disabled.iter().map(|job| job.name().to_owned()).collect();
         let planned = match runs {
             0 if !disabled.is_empty() => "nothing to fill".into(),
-            0 => "nothing to fill: every window has succeeded or is on its way".into(),
+            0 => "nothing to fill: no window lacks a run that it needs".into(),
             1 => format!("the backfill has 1 run of {}", counts[0].0),
             _ => format!("the backfill has {runs} runs: {}", listing(&each)),
         };
@@ -200,16 +189,6 @@ fn with_later_steps<'a>(
     scope
 }
 
-/// What the step's window needs of each parent that has windows.
-fn needs<'a>(
-    step: GraphJob<'a>,
-    own: WindowRange,
-    timelines: &Timelines<'a>,
-) -> impl Iterator<Item = (GraphJob<'a>, WindowRange)> {
-    let timed = step.parents().filter(|(_, pairing)| *pairing != Pairing::Untimed);
-    timed.map(move |link| (link.0, timelines.needed(step, own, link)))
-}
-
 /// How many of the step's parents have one of these runs for its window.
 fn parents_among<'a>(
     runs: &BTreeSet<JobWindow<'a>>,
@@ -259,40 +238,4 @@ fn blocked<'a>(
         }
     }
     blocked
-}
-
-/// Of the windows in scope, and of all that those could need.
-async fn coverage<'a, S: RecordSource>(
-    source: &S,
-    scope: &BTreeSet<JobWindow<'a>>,
-    timelines: &Timelines<'a>,
-) -> Result<BTreeMap<(GraphJob<'a>, WindowRange), Coverage>, S::Error> {
-    let mut unvisited: Vec<_> =
-        scope.iter().map(|&(job, to)| (job, timelines.own_range(job, to, 0))).collect();
-    let (mut ranges, mut coverage) = (BTreeSet::new(), BTreeMap::new());
-    while let Some((job, range)) = unvisited.pop() {
-        if ranges.insert((job, range)) {
-            unvisited.extend(needs(job, timelines.own_range(job, range.from, 0), timelines));
-        }
-    }
-    for part in Vec::from_iter(ranges).chunks(RANGES_PER_LOOKUP) {
-        let mut lookup = Lookup::default();
-        for (job, range) in part {
-            lookup.job(job.name()).insert(*range);
-        }
-        let records = source.records(&lookup).await?;
-        for &(job, range) in part {
-            let own = records.borrow().of(job.name());
-            let standing = settled(job, own, range);
-            let has_run =
-                standing.success().is_some() || matches!(standing, Standing::NotNeeded(_));
-            let state = match own.request(range, true) {
-                Some(_) => Coverage::InAnotherBackfill,
-                None if has_run || own.has_pending(range, false) => Coverage::Covered,
-                None => Coverage::Lacking,
-            };
-            coverage.insert((job, range), state);
-        }
-    }
-    Ok(coverage)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::Pairing;
-use crate::model::{InstanceId, Job, Parameter, Task, variant_of};
+use crate::model::{InstanceId, Job, MissedPolicy, NamedValues, Parameter, Task, variant_of};
 use crate::time::Duration;
 
 /// A parent comes before its steps. A job with an unknown parent, or in a cycle, is left out.
@@ -23,6 +23,8 @@ struct GraphNode {
     children: Vec<usize>,
     /// Inherited ones too, sorted by name.
     params: Arc<[Parameter]>,
+    /// Set on a root if two ways lead from it to one step.
+    has_branches_that_meet: bool,
     /// A bit for each instance that has a later step, and for each that has any job of its pipeline.
     downstream_on: u128,
     pipeline_on: u128,
@@ -101,15 +103,15 @@ impl PipelineGraph {
             (None, _) => (parent, Pairing::Untimed),
         };
         let parents: Vec<_> = parents.into_iter().map(pair).collect();
-        let params = match leader.map(|(leader, _)| &leader.params) {
-            Some(inherited) if job.params.is_empty() => inherited.clone(),
-            inherited => {
-                let inherited = inherited.into_iter().flat_map(|params| params.iter());
-                let mut params: Vec<_> = inherited.chain(&job.params).cloned().collect();
-                params.sort_by(|a, b| a.name.cmp(&b.name));
-                params.into()
-            }
-        };
+        let of_its_root: Vec<_> = parents
+            .iter()
+            .filter(|(_, pairing)| *pairing == Pairing::Same)
+            .map(|(it, _)| *it)
+            .collect();
+        let params = self.params_after(&of_its_root, job);
+        if of_its_root.len() > 1 {
+            self.nodes[root].has_branches_that_meet = true;
+        }
         for (parent, _) in &parents {
             self.nodes[*parent].children.push(position);
         }
@@ -121,9 +123,31 @@ impl PipelineGraph {
             parents,
             children,
             params,
+            has_branches_that_meet: false,
             downstream_on: 0,
             pipeline_on: 0,
         });
+    }
+
+    /// Where two of those parents have a name in common, the first counts.
+    fn params_after(&self, parents: &[usize], job: &Job) -> Arc<[Parameter]> {
+        let mut inherited = parents.iter().map(|parent| &self.nodes[*parent].params);
+        match inherited.clone().next() {
+            Some(first) if job.params.is_empty() && inherited.clone().all(|it| it == first) => {
+                first.clone()
+            }
+            _ => {
+                let mut names = BTreeSet::new();
+                let inherited = inherited.by_ref().flat_map(|params| params.iter());
+                let mut params: Vec<_> = inherited
+                    .filter(|it| names.insert(&it.name))
+                    .chain(&job.params)
+                    .cloned()
+                    .collect();
+                params.sort_by(|a, b| a.name.cmp(&b.name));
+                params.into()
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -141,6 +165,16 @@ impl PipelineGraph {
     /// For any job, in a pipeline or not.
     pub fn params_of<'a>(&'a self, job: &'a Job) -> &'a [Parameter] {
         self.get(&job.name).map_or(&job.params, |job| &job.node().params)
+    }
+
+    /// Whether no two of the job's windows merge. Without a periodic schedule, a merged window
+    /// could not be split again where one branch has failed.
+    pub fn keeps_each_window(&self, job: &Arc<Job>) -> bool {
+        let root = self.root_of(job);
+        let branches_meet =
+            || self.get(&root.name).is_some_and(|it| it.node().has_branches_that_meet);
+        (root.schedule.is_timed() && root.missed == MissedPolicy::All)
+            || (job.is_step() && !root.schedule.is_periodic() && branches_meet())
     }
 
     /// The job whose schedule and clock give this one's windows.
@@ -173,12 +207,12 @@ impl<'a> GraphJob<'a> {
 
     /// That of its run for a later step's task. The step may have parameters of its own.
     pub fn variant_for(self, task: &Task) -> i64 {
-        let declared = &self.node().params;
-        let is_declared = |name: &String| declared.iter().any(|parameter| parameter.name == *name);
-        if task.variant == 0 || task.params.keys().all(is_declared) {
-            return task.variant;
-        }
-        variant_of(declared, &task.params)
+        if task.variant == 0 { 0 } else { self.variant_with(&task.params) }
+    }
+
+    /// That of its run with these values, of which it may declare only some.
+    pub fn variant_with(self, values: &NamedValues) -> i64 {
+        variant_of(&self.node().params, values)
     }
 
     pub fn leader(self) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! Whether a step runs for a window, by how its parents stand.
 
-use super::standing::{Standing, Standings, looks_past_parents};
+use super::standing::{Standing, Standings, looks_past_parents, settled};
 use super::{GraphJob, Lookup, Pairing, Records, RunRecord, Timelines};
 use crate::model::{NamedValues, Origin, SkipReason, StepCondition, Task, Upstream};
 use crate::time::{TICK, Time};
@@ -107,10 +107,10 @@ impl<'a> StepJudge<'a, '_> {
 
     /// The leader may have had one run for occurrences of which another parent failed in one.
     fn split(&self, standings: &Standings<'a, '_>) -> Option<Time> {
-        let Task { window, upstream, .. } = self.task;
+        let window = self.task.window;
         // One that has been through a verdict was merged from parts that had theirs.
-        let is_open = window.is_merged() && window.from.is_some() && upstream.runs.is_empty();
-        let leading = standings.first()?.1.success().filter(|_| is_open)?;
+        let may_split = window.is_merged() && window.from.is_some() && !self.task.was_judged();
+        let leading = standings.first()?.1.success().filter(|_| may_split)?;
         // The leader's own rows gave the window, but a rerun may have been for its end alone.
         let is_rerun = leading.task.origin != Origin::Schedule;
         let others = self.step.parents().zip(standings).skip(usize::from(!is_rerun));
@@ -143,9 +143,8 @@ impl<'a> StepJudge<'a, '_> {
         let links =
             self.step.parents().filter(|(_, pairing)| cleans_up && *pairing != Pairing::Untimed);
         for (job, range) in links.flat_map(|link| self.lineage(link)) {
-            if let Some(run) =
-                records.of(job.name()).success(range).filter(|it| !it.outputs.is_empty())
-            {
+            let success = settled(job, records.of(job.name()), range).success();
+            if let Some(run) = success.filter(|it| !it.outputs.is_empty()) {
                 upstream
                     .outputs
                     .entry(job.name().to_owned())

@@ -5,6 +5,7 @@
 //! again, and judging twice does no harm. So a crash, a move or a restore needs no path of its own.
 
 mod backfill;
+mod coverage;
 mod graph;
 mod judge;
 mod news;

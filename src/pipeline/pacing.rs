@@ -1,13 +1,14 @@
 //! Takes a backfill through its whole pipeline one window at a time, since steps may share files.
 
 use super::{GraphJob, Lookup, Records, Timelines, WindowRange};
-use crate::model::Origin;
+use crate::model::{Origin, Timeline};
 use crate::time::{TICK, Time};
 
 /// What must be over before a job begins a window of a backfill.
 pub struct EarlierWindows<'a> {
     steps: Vec<GraphJob<'a>>,
     range: WindowRange,
+    timeline: Timeline,
 }
 
 impl<'a> EarlierWindows<'a> {
@@ -23,9 +24,12 @@ impl<'a> EarlierWindows<'a> {
             Some(child) => *timelines.served(child, (job, child.pairing_of(job)), to).first()?,
             None => timelines.get(root).latest(to)?,
         };
-        // By today's schedule, on which a window that was asked for earlier may not lie.
         let last = timelines.get(root).latest(window - TICK)?;
-        Some(Self { steps, range: WindowRange::ALL.through(last) })
+        Some(Self {
+            steps,
+            range: WindowRange::ALL.through(last),
+            timeline: timelines.get(root).clone(),
+        })
     }
 
     pub fn look_up(&self, lookup: &mut Lookup) {
@@ -39,8 +43,9 @@ impl<'a> EarlierWindows<'a> {
         self.steps.iter().rev().copied().find(|step| {
             let own = records.of(step.name());
             let open = own.open().filter(|run| run.task.origin == Origin::Backfill);
+            // A window of an earlier schedule has no place in this order.
             open.is_some_and(|run| self.range.has(&run.task))
-                || own.request(self.range, true).is_some()
+                || own.request(self.range, true).is_some_and(|it| self.timeline.has(it.window))
         })
     }
 }

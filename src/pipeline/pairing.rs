@@ -54,7 +54,8 @@ impl<'a> Timelines<'a> {
 
     /// What counts as the job's run for the window that ends at `to`.
     pub fn own_range(&self, job: GraphJob<'a>, to: Time, variant: i64) -> WindowRange {
-        WindowRange { variant, from: to, until: self.get(job).next(to).unwrap_or(to + TICK) }
+        let until = self.get(job).next(to).unwrap_or(to + TICK);
+        WindowRange { variant, from: to, until, is_one_window: true }
     }
 
     /// The parent's occurrence that the step's window needs, and those later ones that count too.
@@ -72,7 +73,8 @@ impl<'a> Timelines<'a> {
                 let next_window = self.get(step).next(own.from);
                 let next_needed = next_window.map(|to| self.paired(to, parent, pairing));
                 let single = self.own_range(parent, from, 0);
-                WindowRange { until: next_needed.unwrap_or(from).max(single.until), ..single }
+                let until = next_needed.unwrap_or(from).max(single.until);
+                WindowRange { until, is_one_window: false, ..single }
             }
         }
     }

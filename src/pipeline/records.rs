@@ -37,6 +37,9 @@ pub struct WindowRange {
     pub variant: i64,
     pub from: Time,
     pub until: Time,
+    /// Only a run for the occurrence at `from` counts, and none that an earlier schedule put
+    /// after it. The rest of the range is for the first release's rows, which have no windows.
+    pub is_one_window: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -99,6 +102,7 @@ impl WindowRange {
         variant: 0,
         from: Time::from_timestamp(-70_000_000_000, 0).expect("a time"),
         until: Time::from_timestamp(260_000_000_000, 0).expect("a time"),
+        is_one_window: false,
     };
 
     /// Only as far as `time`.
@@ -291,13 +295,14 @@ impl JobRecords {
     }
 
     /// The latest first.
-    fn within(
-        &self,
-        WindowRange { variant, from, until }: WindowRange,
-    ) -> impl Iterator<Item = &RunRecord> {
+    fn within(&self, range: WindowRange) -> impl Iterator<Item = &RunRecord> {
+        let WindowRange { variant, from, until, is_one_window } = range;
         let keys =
             self.by_window.range((variant, from, LOWEST)..(variant, until.max(from), LOWEST));
-        keys.rev().map(|(.., id)| &self.runs[id])
+        let counts = move |run: &&RunRecord| {
+            !is_one_window || run.task.lacks_window || range.begins_in(&run.task)
+        };
+        keys.rev().map(|(.., id)| &self.runs[id]).filter(counts)
     }
 
     fn merged_beyond(&self, range: WindowRange) -> impl Iterator<Item = &RunRecord> {

@@ -92,8 +92,8 @@ impl<'a> StepJudge<'a, '_> {
             going.into_iter().chain(theirs.request(WindowRange::ALL, false)).peekable();
         let has_pending = pending.peek().is_some();
         let count = own.state.as_ref().and_then(|state| state.parents.get(parent.name()));
-        let is_new =
-            theirs.state.as_ref().zip(count).is_some_and(|(it, n)| it.successes.is_news_since(*n));
+        let is_new = count.is_some_and(|count| theirs.successes().is_news_since(*count))
+            || own.state.as_ref().is_some_and(|it| it.served_to >= Some(self.task.window.to));
         let has_failed_since = latest.is_some_and(|run| {
             run.outcome != Outcome::Succeeded && own.last().is_none_or(|own| own.id < run.id)
         });

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::news::is_unheard;
 use super::standing::{is_to_come, settled};
 use super::{GraphJob, Lookup, RecordSource, RunRecord, Timelines, WindowRange};
-use crate::model::Window;
+use crate::model::{NamedValues, Window};
 use crate::time::{Duration, TICK, Time, whole_second};
 
 pub struct StepProgress<'a> {
@@ -20,7 +20,7 @@ pub struct StepProgress<'a> {
 /// The job's last windows up to `time`, the latest first. Without a periodic schedule, only the history knows them.
 pub async fn latest_windows<'a, S: RecordSource>(
     source: &S,
-    (job, variant): (GraphJob<'a>, i64),
+    (job, values): (GraphJob<'a>, &NamedValues),
     (time, count): (Time, usize),
     timelines: &Timelines<'a>,
 ) -> Result<Vec<Window>, S::Error> {
@@ -32,7 +32,8 @@ pub async fn latest_windows<'a, S: RecordSource>(
     // Such a window ends on a microsecond, and people write seconds.
     let mut through =
         if time == whole_second(time) { time + Duration::seconds(1) - TICK } else { time };
-    let (mut windows, root) = (Vec::new(), job.root().name());
+    let (mut windows, root, variant) =
+        (Vec::new(), job.root().name(), job.root().variant_with(values));
     while windows.len() < count {
         let (range, mut lookup) =
             (WindowRange { variant, ..WindowRange::ALL.through(through) }, Lookup::default());
@@ -48,13 +49,18 @@ pub async fn latest_windows<'a, S: RecordSource>(
 /// For each of the job's windows, those of `jobs` that go with it, parents first.
 pub async fn survey<'a, S: RecordSource>(
     source: &S,
-    (job, variant): (GraphJob<'a>, i64),
+    (job, values): (GraphJob<'a>, &NamedValues),
     windows: &[Window],
     jobs: &BTreeSet<GraphJob<'a>>,
     timelines: &Timelines<'a>,
 ) -> Result<Vec<Vec<StepProgress<'a>>>, S::Error> {
     let around = |window: &Window| {
-        timelines.ranges_around((job, timelines.own_range(job, window.to, variant)), jobs)
+        let own = timelines.own_range(job, window.to, job.variant_with(values));
+        let mut ranges = timelines.ranges_around((job, own), jobs);
+        for (other, range) in ranges.iter_mut().filter(|(it, _)| it.root() == job.root()) {
+            range.variant = other.variant_with(values);
+        }
+        ranges
     };
     let (all, mut lookup): (Vec<_>, _) = (windows.iter().map(around).collect(), Lookup::default());
     for (job, range) in all.iter().flatten() {

@@ -77,15 +77,15 @@ impl Serialize for StepState {
 /// The `count` latest windows of the job up to `time`, with one set of values.
 pub async fn pipeline<S: RecordSource>(
     source: &S,
-    (job, variant): (GraphJob<'_>, i64),
+    (job, values): (GraphJob<'_>, &NamedValues),
     (time, count): (Time, usize),
     zone: &Zone,
     now: Time,
 ) -> Result<PipelineReport, S::Error> {
     let jobs = job.pipeline();
     let timelines = Timelines::read(source, &jobs, now).await?;
-    let windows = latest_windows(source, (job, variant), (time, count), &timelines).await?;
-    let progress = survey(source, (job, variant), &windows, &jobs, &timelines).await?;
+    let windows = latest_windows(source, (job, values), (time, count), &timelines).await?;
+    let progress = survey(source, (job, values), &windows, &jobs, &timelines).await?;
     let windows = windows
         .into_iter()
         .zip(progress)
@@ -96,13 +96,13 @@ pub async fn pipeline<S: RecordSource>(
 /// The job and its later steps, for one window.
 pub async fn later_steps<S: RecordSource>(
     source: &S,
-    (job, variant): (GraphJob<'_>, i64),
+    (job, values): (GraphJob<'_>, &NamedValues),
     window: Window,
     now: Time,
 ) -> Result<Vec<StepReport>, S::Error> {
     let (jobs, timelines): (BTreeSet<_>, _) =
         (job.downstream(), Timelines::read(source, &job.pipeline(), now).await?);
-    let progress = survey(source, (job, variant), &[window], &jobs, &timelines).await?;
+    let progress = survey(source, (job, values), &[window], &jobs, &timelines).await?;
     Ok(progress.into_iter().flatten().map(StepReport::new).collect())
 }
 

@@ -8,7 +8,7 @@ use super::check::schedule_words;
 use super::presence::hindrance;
 use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::lane::{Lane, Reason};
-use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback};
+use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback, Task, Timeline, Window};
 use crate::plan::MeasuredDurations;
 use crate::settings::{EffectiveSettings, Settings};
 use crate::time::{Time, roughly, whole_second};
@@ -270,22 +270,42 @@ impl WhyContext<'_> {
                 )
             }
             Reason::ParentFailed => {
-                let Some(Setback::Skipped { to, cause }) = state.setback.as_deref() else {
+                let Some(Setback::Skipped { task, cause }) = state.setback.as_deref() else {
                     return String::new();
                 };
-                let (window, words, job) = (self.clock(*to), cause.words(), &cause.job);
+                let (window, words) = (self.clock(task.window.to), cause.words());
                 let parents = self.lane.job(self.key).schedule.parents().to_vec();
-                let remedy = || match state.setback_window {
-                    Some(_) => format!("; triggering {job} resumes from there"),
-                    None => {
-                        "; a `trigger --for` or a `backfill` of that window makes up for it".into()
-                    }
-                };
-                let next = self.blocker(parents, false).unwrap_or_else(remedy);
+                let next =
+                    self.blocker(parents, false).unwrap_or_else(|| self.remedy(task, &cause.job));
                 format!("it was skipped for the window of {window}, since {words}{next}")
             }
             Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
             Reason::Finished => "its schedule has no more occurrences".into(),
+        }
+    }
+
+    /// What makes up for a window in which `job` failed.
+    fn remedy(&self, task: &Task, job: &str) -> String {
+        let Window { first, to, .. } = task.window;
+        let root = self.settings.pipelines.root_of(self.lane.job(self.key));
+        let timeline = self.snapshot.timeline(root).filter(Timeline::is_periodic);
+        let [first, to] = [first, to].map(|time| root.zone.rfc3339(time));
+        let values = task.params.iter().filter(|_| task.variant != 0);
+        let values = values.map(|(name, value)| {
+            format!(" {name}={}", shlex::try_quote(value).unwrap_or_default())
+        });
+        match timeline {
+            Some(timeline) if !timeline.has(task.window) => {
+                "; the schedule has changed since, so it takes a `backfill` of that time".into()
+            }
+            Some(_) if task.window.is_merged() => {
+                format!("; `lancio backfill {job} --from {first} --to {to}` makes up for it")
+            }
+            _ if task.is_regular() => format!("; triggering {job} resumes from there"),
+            _ => format!(
+                "; `lancio trigger {job}{} --for {to}` makes up for it",
+                values.collect::<String>()
+            ),
         }
     }
 

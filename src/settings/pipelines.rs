@@ -41,7 +41,7 @@ fn clashes(
         let other = seen.insert(variable.clone(), name)?;
         Some(match leader.filter(|_| other == name) {
             Some(leader) => format!(
-                "{:?} already inherits the parameter `{name}` from {:?}",
+                "{:?} already inherits the parameter `{name}` from {:?} or another parent",
                 job.name,
                 leader.name()
             ),

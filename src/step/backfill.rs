@@ -57,9 +57,17 @@ pub fn cancel_backfill(
             let cleans_up = job.job().when != StepCondition::Success;
             let before =
                 GraphJob::closure(cleans_up.then_some(job), |job| job.parents().map(|(it, _)| it));
+            // Another root's occurrence for a window may come before that window's end.
+            let has_other_root = before.iter().any(|it| it.root() != job.root());
+            let gap = job.root().job().schedule.mean_gap().filter(|_| has_other_root);
             let begun_by =
                 before.into_iter().filter(|it| *it != job).map(|it| it.name().into()).collect();
-            change.cancelled.push(CancelledBackfill { job: name.into(), command, begun_by });
+            change.cancelled.push(CancelledBackfill {
+                job: name.into(),
+                command,
+                begun_by,
+                reach: gap.unwrap_or_default() / 2,
+            });
             names.push(name.to_owned());
         }
     }

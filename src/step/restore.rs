@@ -78,10 +78,10 @@ impl<'a> RestorePlanner<'a> {
                 .get(&**name)
                 .map_or_else(|| stand_in(name.clone()), |job| Arc::clone(job));
             requests_before.entry(key).or_insert_with(|| stored.requests.clone());
-            let root = self.settings.pipelines.root_of(&job).clone();
             let (state, requests) = (stored.state.take(), std::mem::take(&mut stored.requests));
             let input = JobInput { key, job, state, requests, running: None, retired: false };
-            let (state, requests) = lane::replay(input, &root, &past, start_is_stored);
+            let (state, requests) =
+                lane::replay(input, &self.settings.pipelines, &past, start_is_stored);
             states.insert(key, JobStateRow { job: key, state: (*state).clone(), next_due: None });
             (stored.state, stored.requests) = (Some(state), requests);
         }

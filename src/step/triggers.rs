@@ -33,9 +33,14 @@ pub(super) fn task_of(
         // Of today, the latest occurrence so far will do.
         let is_under_way = timeline.is_periodic() && start <= window.to && now < end;
         if !is_under_way {
-            window = timeline.window_at(end);
+            // A moment still to come would count as later than the runs before it.
+            window = timeline.window_at(if timeline.is_periodic() || start > now {
+                end
+            } else {
+                end.min(now)
+            });
         }
-        if window.to > now && (timeline.is_periodic() || start > now) {
+        if window.to > now {
             return Err(format!("{} cannot run for {time}, which is still to come", job.name));
         }
     }
@@ -73,9 +78,9 @@ pub(super) async fn prepare<S: RecordSource>(
         prepared.task = job.job().is_step().then(|| task.clone());
         let Ok(mut task) = task else { continue };
         if job.job().is_step() && !timeline.is_periodic() {
-            let variant = job.root().variant_for(&task);
             let found =
-                latest_windows(source, (job, variant), (task.window.to, 1), &timelines).await?;
+                latest_windows(source, (job, &task.params), (task.window.to, 1), &timelines)
+                    .await?;
             task.window = found.first().map_or(task.window, |root| Window::at(root.to));
             prepared.task = Some(Ok(task.clone()));
         }

@@ -22,6 +22,7 @@ const NEWS_PER_PAGE: usize = 500;
 const MOST_ROWS_SINCE: i64 = 20_000;
 /// What `lancio_runs_by_window` has.
 const END: &str = "coalesce(window_to, scheduled)";
+const RANGE_COLUMNS: &str = "job, variant, since, until, is_one_window";
 const RUNS_OF_JOB: &str =
     "select id from lancio_stored_runs where company = $1 and job = given.job";
 
@@ -111,7 +112,7 @@ async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
 
     let ranges = lookup.jobs.iter().filter_map(|(name, ranges)| Some((keys.get(name)?, ranges)));
     let ranges = ranges.flat_map(|(key, ranges)| {
-        ranges.iter().map(|it| params![*key, it.variant, it.from, it.until])
+        ranges.iter().map(|it| params![*key, it.variant, it.from, it.until, it.is_one_window])
     });
     runs.extend(session.query_rows(&runs_in_ranges(session), ranges.clone()).await?);
     for (name, since) in &lookup.since {
@@ -180,7 +181,12 @@ fn runs_in_ranges(session: &Session) -> String {
         "{RUNS_OF_JOB} and variant = given.variant and {END} >= given.since and {END} < given.until"
     );
     let beyond = format!("{RUNS_OF_JOB} and window_first is not null and window_to >= given.until");
+    let exact = format!(
+        "{RUNS_OF_JOB} and variant = given.variant and {END} = given.since and is_one_window = 1"
+    );
     let questions = [
+        format!("{exact} order by id desc"),
+        format!("{exact} and outcome = 'succeeded' order by id desc"),
         format!("{within} order by {END} desc, id desc"),
         format!("{within} and outcome = 'succeeded' order by {END} desc, id desc"),
         format!(
@@ -192,7 +198,7 @@ fn runs_in_ranges(session: &Session) -> String {
         questions.map(|question| format!("select ({question} limit 1) from given")).join(" union ");
     format!(
         "{} select * from lancio_stored_runs where company = $1 and {}",
-        given("job, variant, since, until"),
+        given(RANGE_COLUMNS),
         session.dialect.is_among_rows("id", &ids)
     )
 }
@@ -203,14 +209,18 @@ fn requests_in_ranges(session: &Session) -> String {
         "{of_job} and variant = given.variant and window_to >= given.since and queue <> 'backfill'
          order by window_to, queue, rank limit 1"
     );
+    let joined = session.dialect.join_by_index(
+        ("lancio_stored_requests", "requests"),
+        "requests.company = $1 and requests.job = found.job
+         and requests.queue = found.queue and requests.rank = found.rank",
+    );
     format!(
         "{}, found (job, queue, rank) as materialized (
              select job, (select queue from {other}), (select rank from {other}) from given
              union select job, 'backfill', (select min(rank) from {of_job} and queue = 'backfill' and rank >= given.since)
              from given)
-         select requests.* from found {}",
-        given("job, variant, since, until"),
-        session.dialect.join_by_index(("lancio_stored_requests", "requests"), "requests.company = $1 and requests.job = found.job and requests.queue = found.queue and requests.rank = found.rank")
+         select requests.* from found {joined}",
+        given(RANGE_COLUMNS),
     )
 }
 

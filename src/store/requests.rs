@@ -9,7 +9,7 @@ use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
 use super::{Result, Store, StoreError, schema};
 use crate::model::{JobKey, Request, RequestId};
-use crate::time::Time;
+use crate::time::{Duration, Time};
 
 /// What is added to the answer of a backfill.
 const CANCELLED: &str = "; it was cancelled";
@@ -34,6 +34,8 @@ pub struct CancelledBackfill {
     pub command: i64,
     /// It keeps the windows that one of these jobs has begun.
     pub begun_by: Vec<String>,
+    /// By how much its window may end later than theirs.
+    pub reach: Duration,
 }
 
 /// A job that has windows left in the backfill which that command asked for.
@@ -158,12 +160,7 @@ pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillCh
     // This node's file may have the jobs on other instances than the store has.
     transaction.raise_every_epoch();
 
-    let key = |name| {
-        format!(
-            "(select job from lancio_stored_jobs where company = $1 and name = {name} and present = 1)"
-        )
-    };
-    let rows = format!("select company, {}, {COLUMNS} from given where true", key("given.name"));
+    let rows = format!("select company, {}, {COLUMNS} from given where true", key_of("given.name"));
     let insert = format!("{} {}", given(&format!("name, {COLUMNS}")), upsert(&rows));
     transaction.push_rows(
         &insert,
@@ -171,27 +168,8 @@ pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillCh
         spans.iter().map(|(job, id, request)| row(job.as_str().into(), *id, request)),
     );
 
-    for CancelledBackfill { job, command, begun_by } in cancelled {
-        let own =
-            format!("company = $1 and job = {} and queue = 'backfill' and command = $3", key("$2"));
-        let names = (0..begun_by.len())
-            .map(|index| format!(", ${}", index + 4))
-            .collect::<Vec<_>>()
-            .concat();
-        let begun = format!(
-            "(select max(window_to) from lancio_stored_runs where variant = 0 and company = $1
-                 and job in (select job from lancio_stored_jobs where company = $1 and name in (''{names}))
-                 and coalesce(window_to, scheduled) >= (select min(window_first) from lancio_stored_requests where {own})
-                 and {} = $3)",
-            dialect.json_integer("task", "command")
-        );
-        let values = || {
-            params![job.as_str(), *command]
-                .into_iter()
-                .chain(begun_by.iter().map(|name| name.as_str().into()))
-        };
-        transaction.push(&format!("delete from lancio_stored_requests where {own} and not coalesce(window_first <= {begun}, false)"), values());
-        transaction.push(&format!("update lancio_stored_requests set window_to = {begun} where {own} and window_to > {begun}"), values());
+    for it in cancelled {
+        drop_unbegun_windows(transaction, it);
     }
     // For `backfill --wait` to tell.
     let commands = dialect.ids(cancelled.iter().map(|it| it.command));
@@ -205,4 +183,35 @@ pub(super) fn change_backfill(transaction: &mut Transaction, change: &BackfillCh
         ),
         [commands],
     );
+}
+
+fn drop_unbegun_windows(transaction: &mut Transaction, cancelled: &CancelledBackfill) {
+    let CancelledBackfill { job, command, begun_by, reach } = cancelled;
+    let own =
+        format!("company = $1 and job = {} and queue = 'backfill' and command = $3", key_of("$2"));
+    let names: Vec<_> = (5..).zip(begun_by).map(|(number, _)| format!(", ${number}")).collect();
+    let begun = format!(
+        "(select max(window_to) + $4 from lancio_stored_runs where variant = 0 and company = $1
+             and job in (select job from lancio_stored_jobs where company = $1 and name in (''{}))
+             and coalesce(window_to, scheduled) >= (select min(window_first) - $4 from lancio_stored_requests where {own})
+             and {} = $3)",
+        names.concat(),
+        transaction.dialect.json_integer("task", "command")
+    );
+    let names = begun_by.iter().map(|name| name.as_str().into());
+    let values = params![job.as_str(), *command, *reach].into_iter().chain(names);
+    let delete = format!(
+        "delete from lancio_stored_requests where {own} and not coalesce(window_first <= {begun}, false)"
+    );
+    let shorten = format!(
+        "update lancio_stored_requests set window_to = {begun} where {own} and window_to > {begun}"
+    );
+    transaction.push(&delete, values.clone());
+    transaction.push(&shorten, values);
+}
+
+fn key_of(name: &str) -> String {
+    format!(
+        "(select job from lancio_stored_jobs where company = $1 and name = {name} and present = 1)"
+    )
 }

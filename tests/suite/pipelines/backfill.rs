@@ -149,7 +149,39 @@ fn it_takes_in_the_parents_of_a_parent_that_occurs_more_often() {
     assert_eq!(site.ran("daily"), ["04", "09"]);
 }
 
+fn cancelling_it_cleans_up_after_a_parent_with_another_schedule(db: Db) {
+    let jobs = [
+        "[[instance]]\nid = 0\n".into(),
+        step("a", "at = '02:00'"),
+        step("b", "at = '02:30'"),
+        step("c", "after = ['b', 'a']; when = 'always'"),
+    ];
+    let site = site(db, &jobs.concat());
+    let _daemon = site.start();
+    site.write("hold-a", "");
+    site.lancio("backfill c --from 2027-01-03 --to 2027-01-06").succeeded();
+    site.wait_to_run("a", 1);
+    site.lancio("cancel a --backfill").succeeded();
+    site.remove("hold-a");
+    site.wait_for_runs("c", 1);
+    assert_eq!(site.ran("c"), ["03 A=03"]);
+    assert_eq!(site.sql("select count(*) from lancio_stored_requests"), "0");
+}
+
+#[test]
+fn it_leaves_out_the_steps_of_a_run_that_is_going() {
+    let jobs = [step("a", "at = '02:00'"), step("b", "after = 'a'"), step("c", "after = 'b'")];
+    let site = site(Db::Sqlite, &jobs.concat());
+    let _daemon = site.start();
+    site.write("hold-a", "");
+    site.lancio("trigger a").succeeded();
+    site.wait_to_run("a", 1);
+    let answer = site.lancio("backfill a --from 2027-01-09 --to 2027-01-10").succeeded();
+    assert_contains(&answer, "3 runs: 1 of a, 1 of b and 1 of c");
+}
+
 on_both_databases!(
+    cancelling_it_cleans_up_after_a_parent_with_another_schedule,
     cancelling_it_cleans_up_only_the_window_that_was_begun,
     it_runs_exactly_what_the_dry_run_and_the_plan_list,
     it_gives_way_to_scheduled_runs_and_can_be_cancelled,

@@ -6,6 +6,8 @@ mod example;
 mod joins;
 mod params;
 mod reruns;
+mod rescheduled;
+mod unscheduled;
 mod windows;
 
 use crate::support::*;

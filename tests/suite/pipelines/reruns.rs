@@ -98,3 +98,51 @@ fn a_request_that_cannot_be_read_holds_up_only_its_job() {
     site.sql("delete from lancio_stored_requests");
     wait_until("health", || site.lancio("health").code == 0);
 }
+
+#[test]
+fn a_parameter_of_one_branch_reaches_the_joins_after_it() {
+    let jobs = [
+        step("root", "at = '02:00'"),
+        step("a", "after = 'root'; params.mode = { choices = ['x', 'y'], default = 'x' }"),
+        step("b", "after = 'root'"),
+        step("join", "after = ['b', 'a']"),
+        step("last", "after = ['join', 'b']"),
+    ];
+    let site = site(Db::Sqlite, &jobs.concat());
+    let _daemon = site.start();
+    site.lancio("trigger root --wait-all").succeeded();
+    site.lancio("trigger a mode=y --wait-all").succeeded();
+    assert_eq!(site.wait_for_runs("last", 2)[1]["params"], json!({"mode": "y"}));
+    assert_eq!(site.json("pipeline a mode=y")["windows"][0]["outcome"], "succeeded");
+}
+
+#[test]
+fn a_clean_up_gets_no_outputs_of_a_success_that_was_undone() {
+    let jobs = [
+        step("a", "at = '02:00'"),
+        step("b", "after = 'a'"),
+        step("c", "after = 'b'; when = 'always'"),
+    ];
+    let site = site(Db::Sqlite, &jobs.concat());
+    let _daemon = site.start();
+    site.lancio("trigger a --wait-all").succeeded();
+    site.write("broken-a", "");
+    site.lancio("trigger a --wait-all").exited(1);
+    assert_eq!(site.wait_to_run("c", 2), ["10 A=10 B=10", "10"]);
+}
+
+#[test]
+fn why_names_the_command_that_makes_up_for_a_failure() {
+    let keys = "at = '02:00'; params.shop = { pattern = '[a-z ]+', default = 'roma' }";
+    let site = site(Db::Sqlite, &(step("a", keys) + &step("b", "after = 'a'")));
+    let daemon = site.start();
+    site.write("broken-a", "");
+    site.lancio("trigger a shop=bari --for 2027-01-05 --wait-all").exited(1);
+    let command = "`lancio trigger a shop=bari --for 2027-01-05T02:00:00+00:00`";
+    assert_contains(text(&site.explanation("b")["detail"]), command);
+    site.go_to(&daemon, "12T03:00");
+    site.wait_for_runs("b", 2);
+    let command =
+        "`lancio backfill a --from 2027-01-11T02:00:00+00:00 --to 2027-01-12T02:00:00+00:00`";
+    assert_contains(text(&site.explanation("b")["detail"]), command);
+}
