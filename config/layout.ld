@@ -17,7 +17,7 @@ SECTIONS {
           .text.*csv* .text.*deunicode*)
         *(.text.*6lancio6report* .text.*lancio..report* .text.*6lancio4plan* .text.*lancio..plan*
           .text.*comfy_table* .text.*crossterm* .text.*annotate_snippets* .text.*unicode_segmentation*)
-        *(.text.*6lancio8pipeline* .text.*lancio..pipeline* .text.*5store7records* .text.*store..records*
+        *(.text.*6lancio5watch* .text.*lancio..watch* .text.*4lane5pools* .text.*5store5files* .text.*6lancio8pipeline* .text.*lancio..pipeline* .text.*5store7records* .text.*store..records*
           .text.*4lane7judging* .text.*lane..judging* .text.*4step8backfill* .text.*4step8triggers*
           .text.*7control8backfill* .text.*5model9parameter* .text.*5model5order* .text.*5model9injection*)
         *(.text.*gimli* .text.*addr2line* .text.*backtrace_rs* .text.*rustc_demangle* .text.*miniz_oxide*)

@@ -37,6 +37,7 @@ fn read_again(
 ) -> Result<(Arc<Settings>, Vec<ConfigProblem>, String), String> {
     let LoadedSettings { settings: new, warnings, texts, state_note } =
         settings::load_again(old, overrides).map_err(|errors| errors.to_string())?;
+    let new = new.with_definitions(old.definitions.clone());
     if let Some(what) = emptied(old, &new).filter(|_| !force) {
         return Err(format!(
             "{} has no {what}s, so this would remove every {what}; if that is meant, give \
@@ -61,10 +62,11 @@ fn read_again(
 
 /// A file that is half written, or whose includes are missing, is more likely than the wish for this.
 fn emptied(old: &Settings, new: &Settings) -> Option<&'static str> {
-    if old.jobs.is_empty() {
-        (!old.queues.is_empty() && new.queues.is_empty() && new.jobs.is_empty()).then_some("queue")
+    let has_jobs = |it: &Settings| it.has_templates() || it.jobs.iter().any(|job| !job.is_stored);
+    if has_jobs(old) {
+        (!has_jobs(new)).then_some("job")
     } else {
-        new.jobs.is_empty().then_some("job")
+        (!old.queues.is_empty() && new.queues.is_empty() && !has_jobs(new)).then_some("queue")
     }
 }
 

@@ -54,13 +54,13 @@ pub(super) fn event(node: &Node, lane: &Lane, event: &InstanceEvent) {
 pub(super) fn answer(AnsweredCommand { command, answer }: &AnsweredCommand) {
     let PendingCommand {
         id,
-        text: CommandText { command, target, argument, params },
+        text: CommandText { command, target, argument, params, reason },
         issued_by,
         ..
     } = command;
     match answer {
         Ok(answer) => {
-            info!(parent: None, event = "command.done", id, command, target, argument, params, issued_by, "{answer}");
+            info!(parent: None, event = "command.done", id, command, target, argument, params, reason, issued_by, "{answer}");
         }
         Err(why) => {
             warn!(parent: None, event = "command.refused", id, command, target, argument, issued_by, "refused: {why}");
@@ -89,13 +89,18 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
         _ => {}
     }
     let (event, attempt) = (format!("run.{outcome}"), run.attempt.number);
-    let lateness = (ending.started - run.attempt.scheduled).as_seconds_f64();
+    let lateness = (ending.started - configured.due_time(&run.attempt)).as_seconds_f64();
     let duration = ending.known_duration().map(Duration::as_seconds_f64);
+    let file = run.attempt.task.file.as_ref().map(|file| file.name.to_string());
     match outcome {
         Outcome::Unavailable => {}
+        Outcome::Skipped => info!(event, reason, file, "{job} {}", ending.words()),
         Outcome::Succeeded => {
             let took = roughly(ending.duration());
-            info!(event, attempt, lateness, duration, records, reason, "{job} succeeded in {took}");
+            info!(
+                event,
+                attempt, lateness, duration, records, reason, file, "{job} succeeded in {took}"
+            );
         }
         _ => {
             let output = StoredOutput::open(&node.folder, run.id).ok().flatten();
@@ -111,6 +116,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
                 exit_code,
                 signal,
                 retry,
+                file,
                 output,
                 "{job} {what}"
             );

@@ -40,6 +40,7 @@ pub(super) enum ActorRole {
     Stats,
     Alerts,
     Queue,
+    Watch,
     Web,
 }
 

@@ -109,9 +109,7 @@ impl InstanceDriver {
         mut input: StepInput,
         has_daemon: bool,
     ) -> Result<()> {
-        let (context, is_here) = (self.context(node), |id| node.view().instances.contains_key(&id));
-        let consulted = self.state.consult(&node.store, &mut input, &context, is_here).await;
-        consulted.inspect_err(|error| node.note_failure(error))?;
+        self.consult(node, &mut input).await.inspect_err(|error| node.note_failure(error))?;
         match self.state.step(input, &StepContext { has_daemon, ..self.context(node) }) {
             None => {}
             Some(StepWrite::Report(ended)) => {
@@ -133,6 +131,24 @@ impl InstanceDriver {
                 self.carry_out(node, effects);
                 announce::examined(node, &self.state.lane, &commit.changes.states);
             }
+        }
+        Ok(())
+    }
+
+    /// Reads what the step must know besides its own state.
+    async fn consult(&mut self, node: &Node, input: &mut StepInput) -> Result<()> {
+        let (context, is_here) = (self.context(node), |id| node.view().instances.contains_key(&id));
+        input.files.retain(|job, _| self.state.lane.has(*job));
+        for (&job, offer) in &mut input.files {
+            let handled = node
+                .store
+                .handled_files(job, &self.state.lane.unrequested_files(job, &offer.ready))
+                .await?;
+            offer.ready.retain(|file| !handled.contains_key(file));
+        }
+        self.state.consult(&node.store, input, &context, is_here).await?;
+        if self.state.needs_pool_usage(&context) {
+            self.state.lane.set_pool_usage(node.store.pool_usage(context.now).await?.into());
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::mailbox::Mailbox;
 use crate::control_dir::FileRequest;
 use crate::keeper::KeeperNotice;
 use crate::lease::LeaseMonitor;
-use crate::model::InstanceId;
+use crate::model::{FileOffer, InstanceId, JobDefinitions, JobKey};
 use crate::settings::Settings;
 use crate::step::{RoutedCommand, SiblingMessage};
 use crate::store::ControlState;
@@ -27,6 +27,7 @@ pub(super) struct Mailboxes {
     pub progress: Mailbox,
     pub cluster: Mailbox,
     pub queues: Mailbox,
+    pub watch: Mailbox,
     pub web: Mailbox,
     /// Has the cluster actor wake the other hosts.
     pub other_hosts: Notify,
@@ -46,6 +47,8 @@ pub(super) enum SupervisorMessage {
     Reload(ReloadRequest),
     /// Put these settings into the store, and then into force.
     Register(Arc<Settings>),
+    /// The store has these already, and they are to come into force.
+    DefinitionsRead(Arc<JobDefinitions>),
     /// The store has lost the settings that are in force.
     RegisterAgain,
     FolderRemade {
@@ -79,6 +82,8 @@ pub(super) struct ReloadRequest {
 #[rtype("()")]
 pub(super) enum InstanceMessage {
     Sibling(SiblingMessage),
+    /// In place of the last for that job.
+    Files(JobKey, FileOffer),
     /// The reply says whether their answers are stored.
     Commands(Vec<RoutedCommand>, oneshot::Sender<bool>),
     /// An instance that answers true is alive, and this node's.

@@ -43,6 +43,7 @@ mod stats;
 mod supervisor;
 mod systemd;
 mod view;
+mod watch;
 mod web;
 
 pub use daemon::{DaemonOptions, run};

@@ -13,7 +13,7 @@ use tracing::warn;
 use super::spool::{AlertSpool, EventBatch, PendingBatches};
 use super::{AlertCommandRunner, AlertEvent, Incident, Ping, PingSignal, RunEnded};
 use crate::host;
-use crate::model::{HealthProblem, InstanceId, Job, OpenRun, RecordedEnd};
+use crate::model::{HealthProblem, InstanceId, Job, OpenRun, Outcome, RecordedEnd};
 use crate::settings::Settings;
 
 /// Enough for every job of the largest configuration to end at once.
@@ -85,6 +85,10 @@ impl AlertInbox {
         job: &Job,
         RecordedEnd { run, ending, retry_at, last_success, has_regular_setback, .. }: &RecordedEnd,
     ) {
+        // Its file had changed, and gets another run.
+        if ending.outcome == Outcome::Skipped {
+            return;
+        }
         let is_extra = !run.attempt.task.is_regular();
         let ended = || RunEnded {
             job: job.name.clone(),

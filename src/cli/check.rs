@@ -1,3 +1,4 @@
+use super::context::with_stored_jobs;
 use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
 use crate::host;
@@ -11,6 +12,8 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
     if let Err(refusal) = loaded.claim_folder(&context.overrides()) {
         loaded.warnings.push(refusal.into());
     }
+    loaded.settings = with_stored_jobs(loaded.settings);
+    loaded.warnings.extend(loaded.settings.stored_job_warnings().into_iter().map(Into::into));
     let Settings { alerts, jobs, .. } = &loaded.settings;
     if alerts.rules.is_empty() && jobs.iter().any(|job| job.ping.is_none()) {
         loaded
@@ -24,6 +27,7 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
             } else {
                 format!("{} (disabled)", job.description)
             };
+            let pools = job.uses.iter().map(|(pool, places)| format!("; takes {places} of {pool}"));
             let words = |it: &Parameter| {
                 it.default.as_ref().map_or(it.name.clone(), |value| format!("{}={value}", it.name))
             };
@@ -32,17 +36,29 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
                 job.name.to_owned(),
                 maybe(job.id),
                 job.instance.to_string(),
-                schedule,
+                schedule + &pools.collect::<Vec<_>>().concat(),
                 params.join(", "),
             ]
         });
         print::table(["JOB", "ID", "INSTANCE", "SCHEDULE", "PARAMETERS"], rows)?;
         let joins = report.jobs.iter().filter_map(|job| Some((job.name, job.pairing.as_ref()?)));
-        for (number, (name, pairing)) in joins.enumerate() {
+        let calendars = report
+            .calendars
+            .iter()
+            .map(|(name, days)| format!("Days off in calendar {name}: {days}"));
+        let templates = (!report.templates.is_empty())
+            .then(|| format!("Templates: {}", report.templates.join(", ")));
+        let standby = report.standby.as_ref().map(|standby| format!("Standby: {standby}"));
+        let lines = joins
+            .map(|(name, pairing)| format!("{name}: {pairing}"))
+            .chain(calendars)
+            .chain(standby)
+            .chain(templates);
+        for (number, line) in lines.enumerate() {
             if number == 0 {
                 print::line("")?;
             }
-            print::line(format_args!("{name}: {pairing}."))?;
+            print::line(format_args!("{line}."))?;
         }
         for warning in &loaded.warnings {
             print::message(&format!("\n{}", warning.render_as_warning()));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Result, print};
-use crate::model::JobKey;
+use crate::model::{JobDefinitions, JobKey};
 use crate::settings::{self, EffectiveSettings, LoadedSettings, Settings, SettingsOverrides};
 use crate::store::{self, Store};
 use crate::{report, runtime};
@@ -33,8 +33,12 @@ impl GlobalOptions {
         SettingsOverrides::from_environment().with_json_log(self.json)
     }
 
-    /// What the file says now.
+    /// What the file says now, with the stored jobs.
     pub fn settings(&self) -> Result<Settings> {
+        self.file_settings().map(with_stored_jobs)
+    }
+
+    pub fn file_settings(&self) -> Result<Settings> {
         Ok(settings::preview(&self.file()?, &self.overrides())?)
     }
 
@@ -45,7 +49,8 @@ impl GlobalOptions {
 
     /// What the running daemon has loaded, whatever has become of the file since.
     pub fn in_force(&self) -> Result<EffectiveSettings> {
-        Ok(settings::in_force(&self.file()?, &self.overrides())?)
+        let in_force = settings::in_force(&self.file()?, &self.overrides())?;
+        Ok(EffectiveSettings { settings: with_stored_jobs(in_force.settings), ..in_force })
     }
 
     fn file(&self) -> Result<PathBuf> {
@@ -56,6 +61,21 @@ impl GlobalOptions {
     pub fn show<T: Serialize>(&self, report: &T, for_people: impl FnOnce(&T) -> Result) -> Result {
         if self.json { print::json(report) } else { for_people(report) }
     }
+}
+
+/// The database is asked only if there can be any. If it is away, the state folder's copy serves.
+pub(super) fn with_stored_jobs(settings: Settings) -> Settings {
+    let copy = settings.folder().definitions();
+    if !settings.has_templates() && copy.jobs.is_empty() {
+        return settings;
+    }
+    let stored = read_store(&settings, async |store| match store {
+        Some(store) => store.definitions().await,
+        None => Ok(JobDefinitions::default()),
+    });
+    settings.with_definitions(
+        stored.ok().filter(|stored| stored.revision >= copy.revision).unwrap_or(copy).into(),
+    )
 }
 
 pub(super) fn warn_if_file_differs(file_differs: bool) {

@@ -98,6 +98,7 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
     let is_late = run.start.is_some_and(|start| start.0 - run.scheduled.0 >= Duration::seconds(1));
     let notes = [
         (run.origin == Origin::Backfill).then(|| "backfill".into()),
+        run.file.clone(),
         print::values(&run.params),
         run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
         (run.count > 1).then(|| format!("{} times", run.count)),

@@ -6,6 +6,7 @@ use nix::unistd::{User, getuid};
 
 use super::{GlobalOptions, Result, print};
 use crate::import::crontab::CrontabOwner;
+use crate::import::data_coupler::ProfileRunner;
 use crate::import::{
     ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, aglancio, crontab,
     data_coupler,
@@ -64,6 +65,9 @@ enum ImportSource {
         #[arg(long, default_value = "coupler {profile}")]
         #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, "{profile}"))]
         command: ImportCommandTemplate,
+        /// Print input for `job put` instead, with this template and its parameter `profile`
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["command", "instance"])]
+        template: Option<String>,
     },
 }
 
@@ -99,8 +103,11 @@ fn import(ImportArgs { kind, timezone, instance, encoding }: ImportArgs) -> Resu
             let tables = aglancio::AglancioTables::read(&dir, encoding)?;
             aglancio::import(&tables, company.as_deref(), &command, &target)?
         }
-        ImportSource::DataCoupler { path, command } => {
-            data_coupler::import(&ImportFile::read(&path, encoding)?, &command, &target)?
+        ImportSource::DataCoupler { path, command, template } => {
+            let runner = template
+                .as_deref()
+                .map_or(ProfileRunner::Command(&command), ProfileRunner::Template);
+            data_coupler::import(&ImportFile::read(&path, encoding)?, runner, &target)?
         }
     })
 }

@@ -11,6 +11,7 @@ mod health;
 mod history;
 mod import;
 mod init;
+mod job;
 mod logs;
 mod map;
 mod next;
@@ -19,6 +20,8 @@ mod plan;
 mod print;
 mod queue;
 mod run;
+mod selection;
+mod sending;
 mod stats;
 mod status;
 mod timeline;
@@ -82,7 +85,7 @@ enum LancioSubcommand {
     Alert(alert::AlertSubcommand),
     /// Print the link that signs in to the web page
     Web(web::WebArgs),
-    /// Run a job once in its next turn, even if it is disabled; its later steps follow
+    /// Run jobs once in their next turn, even if they are disabled; their later steps follow
     Trigger(trigger::TriggerArgs),
     /// Run jobs, and their later steps, for the past windows that lack a success
     Backfill(backfill::BackfillArgs),
@@ -90,6 +93,9 @@ enum LancioSubcommand {
     Watermark(watermark::WatermarkArgs),
     #[command(flatten)]
     Control(control::ControlSubcommand),
+    /// Add, replace, remove or print the jobs that are kept in the database
+    #[command(subcommand)]
+    Job(job::JobSubcommand),
     /// Run a command for each line of standard input, in parallel, and print the results in order
     Map(map::MapArgs),
     /// Share a list of work between workers, processes and hosts
@@ -138,6 +144,7 @@ fn obey(Cli { context, command }: Cli) -> Result {
         LancioSubcommand::Alert(command) => alert::run(&context, &command),
         LancioSubcommand::Web(args) => web::run(&context, &args),
         LancioSubcommand::Control(command) => control::run(&context, command),
+        LancioSubcommand::Job(command) => job::run(&context, command),
         LancioSubcommand::History(args) => history::run(&context, &args),
         LancioSubcommand::Logs(args) => logs::run(&context, &args),
         LancioSubcommand::Map(args) => map::run(&context, args),

@@ -56,6 +56,7 @@ pub(super) fn run(context: &GlobalOptions, args: &NextArgs) -> Result {
             let schedule = Schedule::Cron(CalendarSchedule {
                 lines: args.cron.iter().cloned().collect(),
                 zone: zone.clone(),
+                workdays: None,
             });
             let times = args.occurrences(&schedule, host::now(), &zone);
             NextOccurrences { times, words: schedule.words(&zone), if_none: OVER }

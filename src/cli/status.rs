@@ -4,9 +4,11 @@ use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
 use super::print::{self, maybe};
 use super::{CliError, GlobalOptions, Result};
 use crate::host;
+use crate::log::some_of;
 use crate::report::nodes::NodeStatus;
 use crate::report::status::{
-    InstanceActivity, InstanceStatus, JobActivity, JobStatus, LastRun, StatusReport, status,
+    InstanceActivity, InstanceStatus, JobActivity, JobStatus, LastRun, PoolStatus, StatusReport,
+    status,
 };
 use crate::report::{LocalTime, counted};
 use crate::time::{rough_seconds, roughly};
@@ -106,6 +108,9 @@ fn show(status: &StatusReport) -> Result {
     print::line(format_args!(
         "Company {company}, {time}: {count}, switch {switch}{launcher}{daemon}"
     ))?;
+    if let Some(standby) = &status.standby {
+        print::line(format_args!("An operator has set the standby: {standby}."))?;
+    }
     if status.commands_pending {
         print::line(COMMANDS_PENDING)?;
     }
@@ -118,6 +123,17 @@ fn show(status: &StatusReport) -> Result {
     let header = ["INSTANCE", "NAME", "STATE", "JOBS", "WAITING", "HEARTBEAT", "RUNNING"];
     print::table(header, instances.iter().map(|instance| instance_row(instance, *now)))?;
     print::line("")?;
+    if !status.pools.is_empty() {
+        let row = |pool: &PoolStatus| {
+            [
+                pool.name.clone(),
+                format!("{} of {}", pool.taken, pool.size),
+                some_of(&pool.holders, 5),
+            ]
+        };
+        print::table(["POOL", "TAKEN", "BY"], status.pools.iter().map(row))?;
+        print::line("")?;
+    }
     let header =
         ["JOB", "INSTANCE", "STATE", "NEXT", "LAST RUN", "OUTCOME", "TOOK", "RECORDS", "NOTE"];
     print::table(header, jobs.iter().map(|job| job_row(job, *now)))

@@ -42,7 +42,7 @@ pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
         print::line(format_args!(
             "{:indent$} │{}│ {figures} {runs}",
             label(load),
-            axis.row(plan, load, settings)
+            axis.row(plan, load)
         ))?;
     }
     print::line(format_args!(
@@ -72,7 +72,7 @@ impl TimeAxis {
         format!(" {}", labels.join(" ").trim_end())
     }
 
-    fn row(&self, plan: &Forecast, load: &InstanceLoad, settings: &Settings) -> String {
+    fn row(&self, plan: &Forecast, load: &InstanceLoad) -> String {
         let starts: Vec<_> = (0..self.cells).map(|cell| self.start_of(cell)).collect();
         let mut busy = vec![None::<Duration>; starts.len()];
         for run in plan.runs.iter().filter(|run| run.instance == load.id) {
@@ -91,7 +91,7 @@ impl TimeAxis {
             .map(|slots| self.cell * i32::try_from(slots).unwrap_or(1).min(100_000));
         let full =
             slots.or(busy.iter().flatten().copied().max()).unwrap_or_default().max(self.cell);
-        let standby = &settings.instances[&load.id].standby;
+        let standby = &load.standby;
         let glyph = |(busy, start): (&Option<Duration>, Time)| match busy {
             Some(busy) => BARS[(1..8).filter(|eighths| *busy > full / 8 * *eighths).count()],
             None if standby.holds(start + self.cell / 2) => STANDBY,

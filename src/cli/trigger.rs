@@ -2,7 +2,9 @@ use std::io::{self, Write};
 
 use super::context::read_store;
 use super::follow::{POLL, TimeWithoutDaemon, to_its_end};
-use super::{CliError, GlobalOptions, Result, control, print};
+use super::selection::JobSelectionArgs;
+use super::sending::send_all;
+use super::{CliError, GlobalOptions, Result, print};
 use crate::host;
 use crate::model::{
     CommandText, NamedValues, Outcome, RunId, SkipReason, Trigger, WindowTime, validate,
@@ -17,10 +19,12 @@ use crate::store::{AcceptedCommand, HistoryFilter, RunRow, Store};
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(super) struct TriggerArgs {
-    /// The job's name
-    job: String,
-    #[command(flatten)]
-    params: ParameterArgs,
+    /// The jobs' names, and values for their parameters
+    #[arg(value_name = "JOB|NAME=VALUE", required_unless_present = "tag")]
+    words: Vec<String>,
+    /// Each job with this tag too
+    #[arg(long, value_name = "TAG")]
+    tag: Vec<String>,
     /// Run it for the latest occurrence at or before this time; a date means its end
     #[arg(long = "for", value_name = "TIME")]
     window: Option<WindowTime>,
@@ -60,7 +64,12 @@ impl ParameterArgs {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
-    let (job, params) = (&args.job, args.params.values()?);
+    // A job's name may have a `=` too.
+    let (first, rest) = args.words.split_at(args.tag.is_empty().into());
+    let (pairs, names): (Vec<_>, Vec<_>) =
+        rest.iter().cloned().partition(|word| word.contains('='));
+    let jobs = JobSelectionArgs { jobs: [first, &names].concat(), tag: args.tag.clone() };
+    let (params, settings) = (ParameterArgs { pairs }.values()?, context.in_force()?.settings);
     let clauses = [
         args.now.then(|| "now".into()),
         args.only.then(|| "only".into()),
@@ -69,24 +78,29 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
     let argument = clauses.into_iter().flatten().reduce(|text, clause| format!("{text}, {clause}"));
     let text = CommandText {
         params: (!params.is_empty()).then(|| serde_json::json!(params).to_string()),
-        ..CommandText::new("trigger", Some(job.clone()), argument)
+        ..CommandText::new("trigger", None, argument)
     };
     if args.wait_all {
-        read_store(&context.in_force()?.settings, async |store| match store {
+        read_store(&settings, async |store| match store {
             Some(store) => store.require_windows().await,
             None => Ok(()),
         })?;
     }
-    control::send_and_follow(
+    send_all(
         context,
-        &text,
+        &settings,
+        (&jobs.commands(&settings, &text)?, jobs.is_list()),
         args.wait || args.wait_all,
-        async |settings, store, AcceptedCommand { id: command, last_run }| {
+        async |settings, store, text, AcceptedCommand { id: command, last_run }| {
+            let job = text.target.as_deref().unwrap_or_default();
             let declared = settings.job(job)?;
             let (_, variant) = validate(declared, settings.pipelines.params_of(declared), &params)?;
             // A plain trigger may merge with another.
             let is_its_own = |row: &RunRow| {
-                if variant != 0 || args.window.is_some() {
+                if variant != 0
+                    || args.window.is_some()
+                    || settings.pipelines.watch_of(declared).is_some()
+                {
                     row.task.command == Some(command)
                 } else {
                     row.task.is_regular()

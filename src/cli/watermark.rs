@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::context::read_store;
-use super::{GlobalOptions, Result, control, print};
+use super::{GlobalOptions, Result, print, sending};
 use crate::host;
 use crate::model::CommandText;
 use crate::report::Snapshot;
@@ -30,7 +30,7 @@ pub(super) fn run(
         .or(back.as_ref().map(|length| format!("back {length}")))
         .or(clear.then(|| "clear".into()));
     if change.is_some() {
-        return control::send(context, &CommandText::new("watermark", Some(job.clone()), change));
+        return sending::send(context, &CommandText::new("watermark", Some(job.clone()), change));
     }
     let (settings, now) = (context.in_force()?.settings, host::now());
     settings.job(job)?;

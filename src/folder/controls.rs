@@ -1,16 +1,30 @@
-//! The folder's copy of the switch, the stopped instances and the jobs' overrides.
+//! The folder's copies of what operators have set, and of the stored jobs.
 
 use std::{fs, io};
 
 use super::Folder;
-use crate::model::Controls;
+use crate::model::{Controls, JobDefinitions};
 
 const NAME: &str = "controls";
+const DEFINITIONS: &str = "stored-jobs";
 
 impl Folder {
     pub fn controls(&self) -> Controls {
         let bytes = fs::read(self.path.join(NAME)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    pub fn definitions(&self) -> JobDefinitions {
+        let bytes = fs::read(self.path.join(DEFINITIONS)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    /// Writes nothing if there have never been any.
+    pub fn set_definitions(&self, definitions: &JobDefinitions) -> io::Result<()> {
+        if definitions.revision == 0 {
+            return Ok(());
+        }
+        super::replace(&self.path.join(DEFINITIONS), &serde_json::to_vec(definitions)?, 0o600)
     }
 
     pub fn forget_controls(&self) {

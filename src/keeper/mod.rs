@@ -54,7 +54,7 @@ mod watcher;
 pub use journal::Journal;
 pub use orphans::{recover_journals, recover_runs, settle_orphans};
 pub use output::StoredOutput;
-pub use protocol::{KeeperNotice, KeeperOrder, LaunchSpec};
+pub use protocol::{KeeperNotice, KeeperOrder, LaunchFile, LaunchSpec};
 pub use quota::spare_bytes;
 pub use record::JournalRecord;
 pub use serve::serve;

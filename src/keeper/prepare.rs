@@ -13,8 +13,9 @@ use rustix::process::{Gid, Uid};
 use super::inherited::{InheritedVariable, value_of};
 use super::launch::{LaunchError, LaunchProgress};
 use super::spawn::ProcessSpawner;
-use super::{LaunchSpec, env_file};
+use super::{LaunchFile, LaunchSpec, env_file};
 use crate::host;
+use crate::model::{FileVersion, WatchedFile};
 use crate::secrets::{SecretMasker, SecretRules};
 
 const LOGIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -80,8 +81,9 @@ pub(super) fn prepare(
         .map_err(|error| explain(&launch, &dir, &error))?;
 
     progress.begin("looking whether a variable with a secret's name is a path".into());
-    let env: BTreeMap<OsString, OsString> =
+    let mut env: BTreeMap<OsString, OsString> =
         env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+    env.extend(launch.file.as_ref().map(|file| (WatchedFile::VARIABLE.into(), file.path.clone())));
     let rules = SecretRules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir: &dir };
     let (mut secrets, mut masked) = (Vec::new(), Vec::new());
     let is_listed = |name: &OsString| launch.secrets.iter().any(|listed| name == &**listed);
@@ -91,6 +93,12 @@ pub(super) fn prepare(
         let found = rules.find(name.as_bytes(), value.as_bytes());
         masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
         secrets.extend(found);
+    }
+    if let Some(LaunchFile { path, expected: Some((version, outcome, reason)) }) = &launch.file {
+        progress.begin(format!("looking at its file {}", path.display()));
+        if !std::fs::metadata(path).is_ok_and(|file| FileVersion::of(&file) == *version) {
+            return Err(LaunchError::Final(*outcome, reason.clone()));
+        }
     }
     Ok(PreparedLaunch {
         masker: SecretMasker::new(&secrets),

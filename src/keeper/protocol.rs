@@ -1,12 +1,13 @@
 //! What a daemon, its own keeper and that one's shims say to each other, as lines of JSON. All
 //! come from one binary, so unlike the journal this can change freely.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::folder::Pipe;
-use crate::model::RunId;
+use crate::model::{FileVersion, Outcome, RunId};
 use crate::time::Time;
 
 /// From the daemon to the keeper.
@@ -72,11 +73,25 @@ pub struct LaunchSpec {
     /// Later entries win.
     pub env: Vec<(String, String)>,
     pub stdin: Option<String>,
+    pub file: Option<LaunchFile>,
     pub nice: Option<i8>,
     pub secrets: Vec<String>,
     pub not_secret: Vec<String>,
     /// The launch is prepared at once, and its process spawned at this time: a second later at most.
     pub not_before: Option<Time>,
+}
+
+/// A watched file. Its path need not be UTF-8, so the arguments have [`Self::MARK`] in its place.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LaunchFile {
+    pub path: OsString,
+    /// Unless the file is still so, the run does not begin, and has that outcome and reason.
+    pub expected: Option<(FileVersion, Outcome, String)>,
+}
+
+impl LaunchFile {
+    /// No other argument can hold it.
+    pub const MARK: &str = "\0";
 }
 
 impl ShimTask {

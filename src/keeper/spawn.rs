@@ -23,6 +23,7 @@ use rustix::process::{
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
+use super::LaunchFile;
 use super::inherited::{InheritedVariable, entry};
 use super::journal::Journal;
 use super::launch::LaunchError;
@@ -123,7 +124,12 @@ impl ProcessSpawner {
         let PreparedLaunch { launch, account, .. } = prepared;
         let own = own_entries(prepared, result_file)?;
         let words = std::iter::once(&launch.program).chain(&launch.arguments);
-        let words = words.map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
+        let file = launch.file.as_ref().map_or(&[][..], |file| file.path.as_bytes());
+        let with_file = |word: &String| {
+            word.split(LaunchFile::MARK).map(str::as_bytes).collect::<Vec<_>>().join(file)
+        };
+        let words =
+            words.map(|word| CString::new(with_file(word))).collect::<Result<Vec<_>, _>>()?;
         if let Some(account) = account {
             // Or the job could not open /dev/stdout.
             fchown(output, Some(account.uid.as_raw()), None)?;

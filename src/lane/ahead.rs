@@ -34,4 +34,6 @@ fn is_idle_and_timed(entry: &JobEntry) -> bool {
         && !entry.is_busy()
         && entry.running.is_none()
         && entry.requests.is_empty()
+        && entry.job.uses.is_empty()
+        && !entry.is_paused()
 }

@@ -5,7 +5,7 @@ use chrono::DurationRound;
 use super::entry::JobEntry;
 use super::gate::StartBlockers;
 use crate::model::{MissedPolicy, OverlapPolicy, OwedOccurrences, Skip, SkipReason};
-use crate::schedule::{Schedule, Standby};
+use crate::schedule::{Schedule, Standby, WorkCalendar};
 use crate::time::{Duration, TICK, Time};
 
 /// Under `missed = "skip"`, an occurrence younger than this still runs.
@@ -24,7 +24,9 @@ impl JobEntry {
             Schedule::Cooldown(_) if self.is_busy() || state.owed.is_some() => None,
             Schedule::Cooldown(pause) => {
                 let rested = state.resting_since.or(state.last_end).map(|end| end + pause);
-                rested.max(Some(state.cursor + TICK))
+                let due = rested.max(Some(state.cursor + TICK))?;
+                self.cooldown_calendar()
+                    .map_or(Some(due), |it| it.first_moment_from(due, &self.job.zone))
             }
             ref timed => timed.next(state.seen, state.cursor),
         }
@@ -34,7 +36,28 @@ impl JobEntry {
         let retry = self.state.retry.as_ref().filter(|_| !self.retry_is_due).map(|retry| retry.at);
         let delayed = self.requests.heads().filter(|(_, head)| head.is_delayed);
         let occurrence = if self.merges_unseen() { None } else { self.next_occurrence() };
-        delayed.map(|(_, head)| head.request.due).chain(retry).chain(occurrence).min()
+        let day_off = self.cooldown_calendar().zip(self.state.owed);
+        let day_off =
+            day_off.and_then(|(it, _)| it.first_day_off_from(self.state.cursor, &self.job.zone));
+        let others =
+            [retry, occurrence.map(|time| time + self.job.delay), day_off, self.pause_end()];
+        delayed.map(|(_, head)| head.request.due).chain(others.into_iter().flatten()).min()
+    }
+
+    fn cooldown_calendar(&self) -> Option<&WorkCalendar> {
+        let workdays = self
+            .job
+            .workdays
+            .as_ref()
+            .filter(|_| matches!(self.job.schedule, Schedule::Cooldown(_)));
+        workdays.map(|workdays| &*workdays.calendar)
+    }
+
+    /// Takes the occurrences that have merged unseen to have arrived.
+    pub fn merge_unseen(&mut self, now: Time) {
+        if self.merges_unseen() {
+            self.state.cursor = self.state.cursor.max(now - self.job.delay);
+        }
     }
 
     /// Whether further occurrences could only merge into the one that waits, so that nobody
@@ -47,11 +70,21 @@ impl JobEntry {
     pub fn arrive(&mut self, holds: StartBlockers, now: Time, skips: &mut Vec<Skip>) {
         self.retry_is_due |= self.state.retry.as_ref().is_some_and(|retry| retry.at <= now);
         self.requests.end_delays(now);
+        if let Some(end) = self.pause_end().filter(|end| *end <= now) {
+            self.arrive_before(end, holds, now, skips);
+            self.resume(end);
+        }
         if self.job.schedule.is_timed() {
             self.arrive_through(now, holds, now, skips);
         } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
             (self.state.owed, self.state.cursor) =
                 (Some(OwedOccurrences { first, runs: 1 }), first);
+        }
+        // A cooldown that has waited into a day off goes on waiting, for a workday.
+        let calendar = self.cooldown_calendar().filter(|_| self.state.owed.is_some());
+        if let Some(is_workday) = calendar.map(|it| it.is_workday(self.job.zone.wall(now).date())) {
+            (self.state.owed, self.state.cursor) =
+                (self.state.owed.filter(|_| is_workday), self.state.cursor.max(now));
         }
     }
 
@@ -75,6 +108,7 @@ impl JobEntry {
         now: Time,
         skips: &mut Vec<Skip>,
     ) {
+        let (delay, until) = (self.job.delay, until - self.job.delay);
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
         let mut pass_over = |entry: &mut Self, through: Time, reason| {
             if through >= first {
@@ -90,12 +124,16 @@ impl JobEntry {
             MissedPolicy::Skip if holds.switched_off => {
                 pass_over(self, until, SkipReason::SwitchedOff)
             }
+            MissedPolicy::Skip if self.is_paused() => pass_over(self, until, SkipReason::Paused),
             MissedPolicy::Skip => {
                 let standby = holds.standby;
                 let late = (now - GRACE).max(latest_standby(standby, now).unwrap_or(Time::MIN_UTC));
-                let reason =
-                    if standby.holds(first) { SkipReason::Standby } else { SkipReason::Missed };
-                pass_over(self, late, reason);
+                let reason = if standby.holds(first + delay) {
+                    SkipReason::Standby
+                } else {
+                    SkipReason::Missed
+                };
+                pass_over(self, late - delay, reason);
             }
             MissedPolicy::Once | MissedPolicy::All => {
                 pass_over(self, now - OLDEST_OWED, SkipReason::TooOld)

@@ -22,6 +22,7 @@ impl Lane {
         let position = self.positions[&job];
         let hindrance = self.gate.hindrance(&self.instance.standby, now);
         let entry = &mut self.entries[position];
+        let hindrance = hindrance.or(entry.is_paused().then_some("its pause is over"));
         let request =
             Request { urgent, ..Request::new(Attempt::first(now, Trigger::Manual, task)) };
         let answer = entry.trigger(request, hindrance);
@@ -45,7 +46,12 @@ impl Lane {
         }
         let (entry, zone) = (&mut self.entries[position], &self.instance.standby.zone);
         let answer = match *instruction {
-            JobInstruction::Trigger(_) => unreachable!("it needs its task"),
+            JobInstruction::Trigger(_) | JobInstruction::Pause(_) => {
+                unreachable!("each has a method of its own")
+            }
+            JobInstruction::Resume => {
+                Ok(if entry.resume(now) { "is resumed" } else { "was not paused" }.into())
+            }
             JobInstruction::Watermark(change) => entry.move_watermark(change, zone, now),
             JobInstruction::ExportAll => {
                 entry.state.export = Some(ExportState::Asked);
@@ -60,6 +66,7 @@ impl Lane {
             JobInstruction::SetInterval(interval) => entry.override_interval(interval),
             JobInstruction::Reset => {
                 (entry.state.enabled_override, entry.state.interval_override) = (None, None);
+                entry.resume(now);
                 Ok("follows the file again".into())
             }
         };
@@ -114,9 +121,7 @@ impl JobEntry {
             self.state.cancelling = true;
             return Ok("is being stopped");
         }
-        if self.merges_unseen() {
-            self.state.cursor = self.state.cursor.max(now);
-        }
+        self.merge_unseen(now);
         let (earlier, was_owed) = (skips.len(), self.state.owed.is_some());
         if let Some(retry) = self.state.retry.take() {
             self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);

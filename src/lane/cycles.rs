@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::Lane;
-use crate::model::{Cycle, Ending, Outcome};
+use crate::model::{Cycle, Ending};
 
 /// How many runs of each cycle are still going. Worked out from the jobs, and so not stored.
 pub(super) type OpenRuns = HashMap<u64, usize>;
@@ -25,7 +25,7 @@ impl Lane {
         if self.cycle_runs.get(&number) == Some(&0) {
             self.cycle_runs.remove(&number);
         }
-        if !matches!(ending.outcome, Outcome::Unavailable | Outcome::Skipped) {
+        if !ending.outcome.lacked_a_process() {
             let (start, end) = (ending.started, ending.started + ending.duration());
             let cycle = self.state.cycles.entry(number).or_insert(Cycle { start, end });
             *cycle = Cycle { start: cycle.start.min(start), end: cycle.end.max(end) };

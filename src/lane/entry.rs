@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::requests::Requests;
+use super::start::Urgency;
 use super::{JobInput, RunningAttempt};
 use crate::model::{
     Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin, Outcome,
@@ -31,8 +32,13 @@ pub(super) struct JobEntry {
     /// No two of its windows merge.
     pub keeps_each_window: bool,
     pub last_was_regular: bool,
-    /// Its place in the lane's deadlines.
+    /// When its last pause ended.
+    pub resumed: Option<Time>,
+    /// Its place in the lane's deadlines, and among the jobs that wait for pools.
     pub deadline: Option<Time>,
+    pub pool_place: Option<(Urgency, Time)>,
+    /// It has the places that it needs, for the decision that is being made.
+    pub is_admitted: bool,
 }
 
 impl JobEntry {
@@ -52,7 +58,10 @@ impl JobEntry {
             is_held_back: false,
             retry_is_due: false,
             last_was_regular: false,
+            resumed: None,
             deadline: None,
+            pool_place: None,
+            is_admitted: false,
         }
     }
 
@@ -71,7 +80,18 @@ impl JobEntry {
     pub fn due_times(&self) -> impl Iterator<Item = Time> {
         let requested =
             self.requests.heads().filter(|(_, head)| head.is_ready() || head.is_delayed);
-        requested.map(|(_, head)| head.request.due).chain(self.state.owed.map(|owed| owed.first))
+        requested.map(|(_, head)| head.request.due).chain(self.owed_since())
+    }
+
+    pub fn owed_since(&self) -> Option<Time> {
+        self.state.owed.map(|owed| owed.first + self.job.delay)
+    }
+
+    /// Not before its last run ended, or a job that is far behind would always have waited longest.
+    pub fn waiting_since(&self) -> Option<Time> {
+        let due =
+            self.state.retry.as_ref().map(|retry| retry.at).or_else(|| self.due_times().min())?;
+        Some(due.max(self.state.last_end.unwrap_or(due)))
     }
 
     pub fn skips_missed(&self) -> bool {
@@ -89,8 +109,10 @@ impl JobEntry {
         if self.retired {
             return false;
         }
-        let has_changed =
-            self.apply_overrides() | self.shorten_retry_delay() | self.convert_requests();
+        let has_changed = self.apply_overrides()
+            | self.follow_defect()
+            | self.shorten_retry_delay()
+            | self.convert_requests();
         let fingerprint = self.job.schedule.fingerprint();
         let rescheduled = fingerprint != self.state.schedule;
         let toggled = self.job.enabled == self.state.disabled;
@@ -99,6 +121,7 @@ impl JobEntry {
         }
         let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
         self.drop_owed(reason, skips);
+        self.withdraw_files();
         if !self.job.enabled {
             let is_unasked = |queue, it: &Request| {
                 queue == RequestQueue::Boot
@@ -127,6 +150,20 @@ impl JobEntry {
             }
         }
         true
+    }
+
+    /// Unlike a program that is missing, a defect is known to be there, or gone, without a run.
+    fn follow_defect(&mut self) -> bool {
+        let (defect, state) = (&self.job.defect, &mut self.state);
+        let has_changed = if defect.is_some() {
+            state.unavailable != *defect || !state.has_defect
+        } else {
+            state.has_defect
+        };
+        if has_changed {
+            (state.unavailable, state.has_defect) = (defect.clone(), defect.is_some());
+        }
+        has_changed
     }
 
     fn convert_requests(&mut self) -> bool {
@@ -160,6 +197,9 @@ impl JobEntry {
         let was_cancelled = std::mem::take(&mut self.state.cancelling);
         let keeps_watermark = std::mem::take(&mut self.state.keeps_watermark);
         let may_retry = is_wanted && !was_cancelled && attempt.number <= self.job.retries;
+        if ending.outcome == Outcome::Unavailable {
+            self.withdraw_files();
+        }
         let state = &mut self.state;
         let (run, ended) = (self.running.take().and_then(|running| running.run), ending.ended);
         let failure = || Setback::Failed { run, ended, what: ending.words() };
@@ -227,14 +267,18 @@ impl JobEntry {
         self.skip_attempt(attempt, count, reason, skips);
     }
 
-    /// Only the schedule's skips share a row, and not those for a parent's sake, which each name another run.
+    /// Only the schedule's skips share a row, and not those that each name a file, or a parent's run.
     pub fn skip_attempt(
         &mut self,
-        attempt: Attempt,
+        mut attempt: Attempt,
         count: u64,
         reason: SkipReason,
         skips: &mut Vec<Skip>,
     ) {
+        if (attempt.trigger, attempt.number) == (Trigger::File, 1) {
+            let offered = attempt.scheduled;
+            self.give_window(&mut attempt, offered);
+        }
         let Attempt { scheduled: first, task, .. } = attempt;
         if let Some(cause) = task.upstream.failure.clone().filter(|_| reason == SkipReason::Parent)
         {
@@ -246,8 +290,9 @@ impl JobEntry {
                 }),
             );
         }
-        let row = Some(reason)
-            .filter(|_| reason != SkipReason::Parent && task.origin == Origin::Schedule);
+        let row = Some(reason).filter(|_| {
+            reason != SkipReason::Parent && task.origin == Origin::Schedule && task.file.is_none()
+        });
         let Window { from, first: begins, to } = task.window;
         let last = std::mem::replace(&mut self.state.skipped_to, self.job.is_step().then_some(to));
         let is_next = last.is_none_or(|last| last < begins && from.is_none_or(|from| from <= last));

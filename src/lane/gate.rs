@@ -88,8 +88,7 @@ impl Lane {
 
         for position in 0..self.entries.len() {
             let entry = &mut self.entries[position];
-            let overtaken =
-                entry.state.owed.is_some_and(|owed| standby.holds_within(owed.first, now));
+            let overtaken = entry.owed_since().is_some_and(|due| standby.holds_within(due, now));
             if overtaken && entry.skips_missed() {
                 entry.drop_owed(SkipReason::Standby, &mut self.skips);
                 self.touch(position);

@@ -9,8 +9,11 @@ mod clock;
 mod control;
 mod cycles;
 mod entry;
+mod files;
 mod gate;
 mod judging;
+mod pause;
+mod pools;
 #[cfg(test)]
 mod properties;
 mod reason;
@@ -38,6 +41,7 @@ use crate::pipeline::PipelineGraph;
 use crate::time::Time;
 use entry::JobEntry;
 use gate::Gate;
+use pools::PoolQueues;
 use start::Urgency;
 pub use steps::JobChange;
 use steps::StepQuestions;
@@ -99,6 +103,7 @@ pub struct Lane {
     questions: StepQuestions,
     /// For each step with a window that is ready, the counts of its parents' successes that it will have used.
     parent_counts: HashMap<usize, BTreeMap<String, u64>>,
+    pools: PoolQueues,
 
     /// All that an idle job costs.
     deadlines: BTreeSet<(Time, usize)>,
@@ -133,6 +138,7 @@ impl Lane {
             graph,
             questions: StepQuestions::default(),
             parent_counts: HashMap::new(),
+            pools: PoolQueues::default(),
             deadlines: BTreeSet::new(),
             ready: Default::default(),
             cycle_runs: HashMap::new(),
@@ -255,7 +261,8 @@ impl Lane {
     pub fn note_lacks(&mut self, lacks: &HashMap<String, String>) {
         for (position, entry) in self.entries.iter_mut().enumerate() {
             let is_finished = || entry.job.schedule.is_timed() && entry.next_occurrence().is_none();
-            let lack = lacks.get(&entry.job.name).filter(|_| !is_finished());
+            let lack =
+                entry.job.defect.as_ref().or(lacks.get(&entry.job.name).filter(|_| !is_finished()));
             if entry.state.last_end.is_none() && entry.state.unavailable.as_ref() != lack {
                 entry.state.unavailable = lack.cloned();
                 self.changed.insert(position);
@@ -323,6 +330,7 @@ impl Lane {
     /// Decides nothing new, and lets the cycle finish: for an instance that is stopping.
     pub fn settle(&mut self) -> Decision {
         self.state.is_mid_cycle = false;
+        self.state.pool_waits.clear();
         self.hand_over()
     }
 
@@ -385,6 +393,12 @@ impl Lane {
             self.deadlines.remove(&(old, position));
         }
         self.deadlines.extend(deadline.map(|time| (time, position)));
+        self.reindex_pools(position);
+        self.reindex_ready(position);
+    }
+
+    fn reindex_ready(&mut self, position: usize) {
+        let entry = &self.entries[position];
         for urgency in [Urgency::Backfill, Urgency::InTurn, Urgency::Now] {
             if entry.is_ready_for(urgency) {
                 self.ready[urgency as usize].insert(position);

@@ -3,7 +3,7 @@
 use super::Lane;
 use super::requests::ParentsState;
 use super::start::Urgency;
-use crate::model::{Attempt, JobKey, Request, RequestId, Setback, Window};
+use crate::model::{Attempt, JobKey, PoolHolder, Request, RequestId, Setback, Window};
 use crate::schedule::Schedule;
 use crate::time::Time;
 
@@ -13,6 +13,13 @@ pub enum Reason {
     Running,
     /// Due, and waiting for a slot.
     InstanceBusy,
+    /// Due and with a slot, but waiting for places.
+    PoolBusy {
+        holders: Vec<PoolHolder>,
+        /// A job that has waited longer for one of its pools.
+        ahead: Option<String>,
+    },
+    Paused,
     SwitchedOff,
     /// Standby holds, and will still when the job is next due.
     Standby {
@@ -36,6 +43,7 @@ pub enum Reason {
     },
     /// A step that could not run for its last window, and has no other yet.
     ParentFailed,
+    WaitingForFiles,
     Manual,
     Finished,
 }
@@ -57,11 +65,14 @@ impl Lane {
         if entry.is_held_back {
             return Reason::Unavailable { lacks: "its stored state cannot be read".into() };
         }
+        if entry.is_paused() && entry.is_active() && entry.urgency().is_none() {
+            return Reason::Paused;
+        }
         if let Some(hold) = self.hold_on(job).filter(|_| entry.urgency() != Some(Urgency::Now)) {
             return hold;
         }
         if entry.urgency().is_some() {
-            return Reason::InstanceBusy;
+            return self.pool_reason(self.positions[&job]).unwrap_or(Reason::InstanceBusy);
         }
         if let Some((attempt, until)) = self.next_retry(job) {
             return Reason::RetryDelay { attempt, until };
@@ -73,7 +84,7 @@ impl Lane {
             return Reason::Unavailable { lacks };
         }
         match (entry.next_occurrence(), &entry.job.schedule) {
-            (Some(next), _) => Reason::NotDue { next },
+            (Some(next), _) => Reason::NotDue { next: next + entry.job.delay },
             (None, Schedule::After(parents)) => {
                 let waits = entry.requests.heads().find_map(|(_, head)| match &head.parents {
                     ParentsState::WaitingFor(parent) => {
@@ -92,6 +103,7 @@ impl Lane {
                     window,
                 }
             }
+            (None, Schedule::Watch(_)) => Reason::WaitingForFiles,
             (None, Schedule::Manual) => Reason::Manual,
             (None, _) => Reason::Finished,
         }
@@ -118,7 +130,13 @@ impl Lane {
             [Urgency::InTurn, Urgency::Backfill].map(|urgency| &self.ready[urgency as usize]);
         let in_turn =
             sets.into_iter().flat_map(|ready| ready.range(from..).chain(ready.range(..from)));
-        in_turn.take_while(|position| **position != self.positions[&job]).count()
+        let own = self.positions[&job];
+        let is_listed = sets.iter().any(|ready| ready.contains(&own));
+        // A job that uses a pool is among them only while a decision is made.
+        let is_before = |other: usize| {
+            if is_listed { other != own } else { (other < from, other) < (own < from, own) }
+        };
+        in_turn.take_while(|position| is_before(**position)).count()
     }
 
     /// The number of the attempt that waits out its delay, and when that ends.
@@ -150,7 +168,15 @@ impl Lane {
     pub fn next_due(&self, job: JobKey) -> Option<Time> {
         let entry = &self.entries[self.positions[&job]];
         let retry = entry.state.retry.as_ref().map(|retry| retry.at);
-        let next = || entry.state.owed.is_none().then(|| entry.next_occurrence()).flatten();
+        let next = || {
+            entry
+                .state
+                .owed
+                .is_none()
+                .then(|| entry.next_occurrence())
+                .flatten()
+                .map(|time| time + entry.job.delay)
+        };
         retry.or_else(|| entry.due_times().chain(next()).min())
     }
 }

@@ -45,6 +45,10 @@ impl JobEntry {
         state.take_format_1_requests();
         // A step's waiting windows stay, since the history tells it which it has run.
         self.requests.remove_where(|id, _| id.queue < RequestQueue::Window);
+        if attempt.trigger == Trigger::File {
+            self.requests.remove_where(|_, it| it.attempt.task.file == attempt.task.file);
+            state.cursor = state.cursor.max(attempt.task.window.to);
+        }
         if attempt.number == 1 && !self.keeps_each_window {
             // All that waited when it started merged into it.
             (state.owed, state.cursor) = (None, state.cursor.max(run.started));

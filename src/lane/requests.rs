@@ -31,9 +31,9 @@ pub(super) enum ParentsState {
     Done,
 }
 
-pub(super) const QUEUES: [RequestQueue; 7] = {
-    use RequestQueue::{Backfill, Boot, Inherited, OneOff, Trigger, Urgent, Window};
-    [Trigger, Boot, Window, Urgent, OneOff, Inherited, Backfill]
+pub(super) const QUEUES: [RequestQueue; 8] = {
+    use RequestQueue::{Backfill, Boot, File, Inherited, OneOff, Trigger, Urgent, Window};
+    [Trigger, Boot, Window, Urgent, OneOff, Inherited, Backfill, File]
 };
 
 impl Requests {
@@ -100,6 +100,15 @@ impl Requests {
             RequestQueue::Trigger | RequestQueue::Boot => Some(0),
             RequestQueue::Window | RequestQueue::Backfill => {
                 Some(RequestId::by_window(queue, request.window()).rank)
+            }
+            RequestQueue::File => {
+                let modified = request
+                    .attempt
+                    .task
+                    .file
+                    .as_ref()
+                    .map_or(0, |file| file.version.modified / 1_000);
+                (modified..).find(|&rank| self.get(RequestId { queue, rank }).is_none())
             }
             _ if request.attempt.number > 1 => ranks.next().map(|first| first - 1),
             _ => ranks.next_back().map(|last| last + 1),

@@ -3,7 +3,7 @@
 use super::RunningAttempt;
 use super::entry::JobEntry;
 use crate::model::{
-    Attempt, ExportState, Origin, OwedOccurrences, Request, RequestQueue, Task, Trigger,
+    Attempt, ExportState, Origin, OwedOccurrences, PoolUse, Request, RequestQueue, Task, Trigger,
 };
 use crate::time::Time;
 
@@ -23,6 +23,10 @@ pub(super) enum Urgency {
 
 impl JobEntry {
     pub fn urgency(&self) -> Option<Urgency> {
+        self.urgency_unless_paused().filter(|urgency| !self.is_paused() || *urgency == Urgency::Now)
+    }
+
+    fn urgency_unless_paused(&self) -> Option<Urgency> {
         if self.running.is_some() || self.retired || self.is_held_back {
             return None;
         }
@@ -46,9 +50,14 @@ impl JobEntry {
 
     /// Whether it belongs among the jobs that are ready with that urgency.
     pub fn is_ready_for(&self, urgency: Urgency) -> bool {
-        let has_backfill =
-            || self.state.retry.is_none() && self.requests.ready(RequestQueue::Backfill).is_some();
-        self.urgency() >= Some(urgency) && (urgency != Urgency::Backfill || has_backfill())
+        let has_backfill = || {
+            self.state.retry.is_none()
+                && !self.is_paused()
+                && self.requests.ready(RequestQueue::Backfill).is_some()
+        };
+        (self.job.uses.is_empty() || self.is_admitted)
+            && self.urgency() >= Some(urgency)
+            && (urgency != Urgency::Backfill || has_backfill())
     }
 
     /// Marks the job running. Returns its attempt, and since when that was due.
@@ -62,6 +71,7 @@ impl JobEntry {
         if task.lacks_window && !self.job.is_step() {
             (task.window, task.lacks_window) = (self.timeline().window_at(task.window.to), false);
         }
+        task.places = PoolUse::places_of(&self.job.uses);
         self.retry_is_due = false;
         self.state.skipping = None;
         self.last_was_regular = task.is_regular();
@@ -80,8 +90,10 @@ impl JobEntry {
     fn take_next(&mut self, now: Time) -> Option<Request> {
         let requests = &mut self.requests;
         let is_urgent = requests.ready(RequestQueue::Trigger).is_some_and(|(_, it)| it.urgent);
-        let has_regular =
-            self.state.owed.is_some() || REGULAR.iter().any(|it| requests.ready(*it).is_some());
+        let has_file = requests.ready(RequestQueue::File).is_some();
+        let has_regular = self.state.owed.is_some()
+            || has_file
+            || REGULAR.iter().any(|it| requests.ready(*it).is_some());
         let one_off =
             ONE_OFF.iter().filter_map(|it| requests.ready(*it)).min_by_key(|(_, it)| it.due);
         match one_off.map(|(id, _)| id) {
@@ -91,6 +103,7 @@ impl JobEntry {
             Some(id) if !has_regular || (self.last_was_regular && !is_urgent) => {
                 requests.remove(id)
             }
+            _ if has_file => self.take_file(now),
             _ => self.take_regular(now),
         }
     }
@@ -149,9 +162,7 @@ impl JobEntry {
         if self.keeps_each_window {
             self.state.owed = self.rest_of(owed);
         } else {
-            if self.merges_unseen() {
-                self.state.cursor = self.state.cursor.max(now);
-            }
+            self.merge_unseen(now);
             (self.state.owed, through) = (None, self.state.cursor);
         }
         let timeline = self.timeline();
@@ -161,7 +172,7 @@ impl JobEntry {
         }
         let attempt =
             Attempt::first(owed.first, Trigger::Schedule, Task::of(window, Origin::Schedule));
-        Some(Request::new(attempt))
+        Some(Request { due: self.job.due_time(&attempt), ..Request::new(attempt) })
     }
 
     fn rest_of(&self, owed: OwedOccurrences) -> Option<OwedOccurrences> {

@@ -97,7 +97,7 @@ impl Lane {
     }
 
     pub fn has_questions(&self) -> bool {
-        !self.questions.open.is_empty()
+        !self.questions.open.is_empty() || self.needs_pool_usage()
     }
 
     pub(super) fn question(&mut self, position: usize) {

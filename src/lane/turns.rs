@@ -21,8 +21,10 @@ impl Lane {
         let is_scarce = self.instance.concurrency.slots().is_some() && self.has_free_slot();
         self.questions.was_holding =
             is_scarce && self.has_questions() && !self.questions.was_holding;
+        let admission = self.admit_to_pools();
         while self.has_free_slot() && !self.questions.was_holding {
-            let Some((position, urgency)) = self.next_in_turn() else {
+            let out_of_turn = self.makes_up_a_turn().map(|position| (position, Urgency::InTurn));
+            let Some((position, urgency)) = out_of_turn.or_else(|| self.next_in_turn()) else {
                 (self.state.turn, self.state.is_mid_cycle) = (None, false);
                 break;
             };
@@ -30,13 +32,14 @@ impl Lane {
             self.join_cycle(position);
             if urgency == Urgency::Backfill {
                 self.state.backfill_waits_since = None;
-            } else {
+            } else if out_of_turn.is_none() {
                 self.state.turn = Some(start.job);
             }
             self.slots_held += 1;
             self.touch(position);
             starts.push(start);
         }
+        self.claim_pools(&admission);
         starts
     }
 
@@ -75,7 +78,8 @@ impl Lane {
             entry.running.iter_mut().for_each(|run| run.attempt = attempt.clone());
         }
         let job = entry.key;
-        Some(Start { job, attempt, waited_for: self.waited_for(position, due, now) })
+        let freed_place = self.freed_place(position);
+        Some(Start { job, attempt, waited_for: self.waited_for(position, freed_place, due, now) })
     }
 
     /// The first waiting job after the one started last, wrapping to the top. Of backfills, the oldest window.

@@ -33,7 +33,13 @@ impl Lane {
     }
 
     /// Of several causes one after another, that which took the longest.
-    pub(super) fn waited_for(&self, position: usize, due: Time, now: Time) -> Option<WaitCause> {
+    pub(super) fn waited_for(
+        &self,
+        position: usize,
+        freed_place: Option<WaitCause>,
+        due: Time,
+        now: Time,
+    ) -> Option<WaitCause> {
         let (standby, name) = (&self.instance.standby, &self.entries[position].job.name);
         let held_its_slot = |(_, cause): &&(Range<Time>, WaitCause)| {
             self.instance.concurrency.slots().is_some()
@@ -43,6 +49,8 @@ impl Lane {
         let longest = runs.clone().max_by_key(|(span, _)| span.end - span.start.max(due));
         let ends = [
             self.state.switched_on.zip(Some(WaitCause::Switch)),
+            self.entries[position].resumed.zip(Some(WaitCause::Pause)),
+            Some(now).zip(freed_place),
             (due < now)
                 .then(|| standby.last_end_within(due, now))
                 .flatten()

@@ -1,6 +1,7 @@
 //! What an operator can tell a running lancio. None of it can say what is executed.
 
-use super::{BackfillOrder, InstanceId, TriggerOrder, WatermarkChange};
+use super::{BackfillOrder, InstanceId, JobDefinition, TriggerOrder, WatermarkChange};
+use crate::schedule::StandbyOverride;
 use crate::time::{Duration, Interval, parse_duration};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +18,10 @@ pub enum Instruction {
     StartInstance(InstanceId),
     /// None goes back to the file's.
     Heartbeat(Option<Duration>),
+    /// None goes back to the file's.
+    Standby(Option<StandbyOverride>),
+    /// Puts a job into the database, or with none removes it from there.
+    Define(String, Option<JobDefinition>),
     Backfill(BackfillOrder),
     /// Drops what is left of the backfills in which the job has a part.
     CancelBackfill(String),
@@ -31,6 +36,9 @@ pub enum JobInstruction {
     Cancel,
     Enable(bool),
     SetInterval(Interval),
+    /// For so long, or until it is resumed.
+    Pause(Option<Duration>),
+    Resume,
     Reset,
     Release,
 }
@@ -44,16 +52,19 @@ pub struct CommandText {
     /// A JSON object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub params: Option<String>,
+    /// Why it was given, for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 const COMMANDS: &str = "off, on, reload, trigger, backfill, watermark, export-all, cancel, disable, enable, \
-                        set-interval, reset, stop, start, heartbeat or release";
+                        pause, resume, set-interval, reset, stop, start, heartbeat, standby, put-job, remove-job or release";
 
 impl CommandText {
-    pub const LONGEST_PARAMS: usize = 64 << 10;
+    pub const LONGEST_JSON: usize = 64 << 10;
 
     pub fn new(command: &str, target: Option<String>, argument: Option<String>) -> Self {
-        Self { command: command.into(), target, argument, params: None }
+        Self { command: command.into(), target, argument, params: None, reason: None }
     }
 
     /// Letter case and padding are forgiven, as an ERP's fixed-width columns bring both.
@@ -78,6 +89,15 @@ impl CommandText {
                 let every = parts.argument.take().or_else(|| parts.target.take());
                 Instruction::Heartbeat(every.map(parse_heartbeat).transpose()?)
             }
+            "standby" => {
+                let text = parts.argument.take().or_else(|| parts.target.take());
+                Instruction::Standby(text.map(str::parse).transpose()?)
+            }
+            "put-job" => Instruction::Define(
+                parts.target("a job's name")?.to_owned(),
+                Some(JobDefinition::parse(parts.argument.take(), parts.params.take())?),
+            ),
+            "remove-job" => Instruction::Define(parts.target("a job")?.to_owned(), None),
             "backfill" => Instruction::Backfill(BackfillOrder::parse(
                 parts.target("a job")?,
                 parts.argument.take(),
@@ -134,6 +154,8 @@ impl<'a> CommandParts<'a> {
                     self.argument.take().ok_or("set-interval needs a duration as its argument")?;
                 JobInstruction::SetInterval(Interval::parse(text)?)
             }
+            "pause" => JobInstruction::Pause(self.argument.take().map(parse_pause).transpose()?),
+            "resume" => JobInstruction::Resume,
             "reset" => JobInstruction::Reset,
             "release" => JobInstruction::Release,
             other => return Err(format!("{other:?} is not a command: use {COMMANDS}")),
@@ -143,7 +165,10 @@ impl<'a> CommandParts<'a> {
 
 impl JobInstruction {
     pub fn sets_an_override(&self) -> bool {
-        matches!(self, Self::Enable(_) | Self::SetInterval(_) | Self::Reset)
+        matches!(
+            self,
+            Self::Enable(_) | Self::SetInterval(_) | Self::Pause(_) | Self::Resume | Self::Reset
+        )
     }
 }
 
@@ -164,6 +189,14 @@ impl Instruction {
                 | Self::Job(_, Trigger(_) | Cancel | Release)
         )
     }
+}
+
+/// "2h" or "for 2h"
+fn parse_pause(text: &str) -> Result<Duration, String> {
+    let length = parse_duration(text.to_lowercase().trim_start_matches("for").trim())?;
+    Some(length)
+        .filter(|length| *length >= Duration::seconds(1))
+        .ok_or("a pause must last 1s at least".into())
 }
 
 pub fn parse_heartbeat(text: &str) -> Result<Duration, String> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, IntervalOverride, JobState};
+use super::{InstanceId, IntervalOverride, JobState, Pause};
+use crate::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +15,8 @@ pub struct Controls {
     /// command wins, even if a restore came between the two.
     pub revision: u64,
     pub switch_off: bool,
+    /// An operator's, as text.
+    pub standby: Option<String>,
     pub stopped: BTreeSet<InstanceId>,
     /// By name, for the jobs that have any.
     pub overrides: BTreeMap<String, JobOverrides>,
@@ -24,14 +27,36 @@ pub struct Controls {
 pub struct JobOverrides {
     pub enabled: Option<bool>,
     pub interval: Option<IntervalOverride>,
+    pub pause: Option<Box<Pause>>,
+}
+
+impl Controls {
+    /// Each with its beginning.
+    pub fn endless_pauses(&self) -> Vec<(Time, String)> {
+        let pauses =
+            self.overrides.iter().filter_map(|(name, it)| Some((it.pause.as_ref()?, name)));
+        pauses
+            .filter(|(pause, _)| pause.until.is_none())
+            .map(|(pause, name)| (pause.since, name.clone()))
+            .collect()
+    }
 }
 
 impl JobOverrides {
     pub fn of(state: &JobState) -> Self {
-        Self { enabled: state.enabled_override, interval: state.interval_override.clone() }
+        Self {
+            enabled: state.enabled_override,
+            interval: state.interval_override.clone(),
+            pause: state.pause.clone(),
+        }
     }
 
     pub fn put_on(self, state: JobState) -> JobState {
-        JobState { enabled_override: self.enabled, interval_override: self.interval, ..state }
+        JobState {
+            enabled_override: self.enabled,
+            interval_override: self.interval,
+            pause: self.pause,
+            ..state
+        }
     }
 }

@@ -3,9 +3,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, NamedValues, Parameter, SecretUrl, fill_placeholders};
-use crate::schedule::Schedule;
-use crate::time::{Duration, Zone};
+use super::{
+    Attempt, InstanceId, NamedValues, Parameter, PoolUse, SecretUrl, Trigger, fill_placeholders,
+};
+use crate::schedule::{Schedule, Workdays};
+use crate::time::{Duration, Time, Zone};
 
 /// A job's identity in the store, which stays when the job is renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -26,6 +28,13 @@ pub struct Job {
     pub enabled: bool,
     pub schedule: Schedule,
     pub zone: Zone,
+    /// Its schedule follows them already, unless that is a cooldown.
+    pub workdays: Option<Workdays>,
+    pub spread: Option<Duration>,
+    /// How long after each occurrence it is due: its own part of the `spread`.
+    pub delay: Duration,
+    /// Sorted by pool.
+    pub uses: Arc<[PoolUse]>,
     pub on_start: bool,
     pub when: StepCondition,
     pub missed: MissedPolicy,
@@ -57,6 +66,10 @@ pub struct Job {
     /// How long it may go without a success before it is overdue.
     pub fresh_within: Option<Duration>,
     pub ping: Option<SecretUrl>,
+    /// Whether the database defines it, from a template of the file.
+    pub is_stored: bool,
+    /// Why a stored job no longer fits the file, and so cannot run.
+    pub defect: Option<String>,
     /// A hash of its keys, on which the nodes of a cluster must agree. Unused outside one.
     pub digest: i64,
 }
@@ -183,6 +196,12 @@ impl Job {
         *self.dir == *Path::new(Self::HOME)
     }
 
+    /// When the first attempt was due.
+    pub fn due_time(&self, attempt: &Attempt) -> Time {
+        attempt.scheduled
+            + if attempt.trigger == Trigger::Schedule { self.delay } else { Duration::zero() }
+    }
+
     /// The pause after attempt number `failed`. It doubles each time, up to a limit.
     pub fn delay_after(&self, failed: u32) -> Duration {
         let longest = self.retry_max_delay.unwrap_or(Duration::hours(1).max(self.retry_delay * 16));
@@ -221,6 +240,10 @@ impl Default for Job {
             enabled: true,
             schedule: Schedule::Manual,
             zone: Zone::UTC,
+            workdays: None,
+            spread: None,
+            delay: Duration::zero(),
+            uses: Arc::default(),
             on_start: false,
             when: StepCondition::Success,
             missed: MissedPolicy::Once,
@@ -252,6 +275,8 @@ impl Default for Job {
             stuck_after: Duration::hours(1),
             fresh_within: None,
             ping: None,
+            is_stored: false,
+            defect: None,
             digest: 0,
         }
     }

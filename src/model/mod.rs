@@ -3,14 +3,17 @@
 mod command;
 mod controls;
 mod database;
+mod definition;
 mod endpoint;
 mod event;
+mod file;
 mod injection;
 mod instance;
 mod job;
 mod order;
 mod overrides;
 mod parameter;
+mod pool;
 mod queue;
 mod request;
 mod run;
@@ -22,8 +25,10 @@ mod window;
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use controls::{Controls, JobOverrides};
 pub use database::{Database, PgVariables};
+pub use definition::{JobDefinition, JobDefinitions};
 pub use endpoint::SecretUrl;
 pub use event::{AnsweredCommand, InstanceEvent, PendingCommand, RecordedEnd};
+pub use file::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{
@@ -34,6 +39,7 @@ pub use parameter::{
     OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
     is_value_name, parameter_variable, validate, variable_part, variant_of,
 };
+pub use pool::{PoolHolder, PoolPlaces, PoolUsage, PoolUse, PoolWait};
 pub use queue::{QueueWorkers, Terms};
 pub use request::{
     NamedValues, Origin, Request, RequestId, RequestQueue, Task, Upstream, UpstreamFailure,
@@ -44,7 +50,7 @@ pub use run::{
 };
 pub use state::{
     Cycle, ExportState, IntervalOverride, JobState, LaneState, OwedOccurrences, ParentCursor,
-    Retry, Setback, Successes,
+    Pause, Retry, Setback, Successes,
 };
 pub use template::CommandTemplate;
 pub use trouble::{HealthProblem, HeldUp};

@@ -106,7 +106,7 @@ impl TriggerOrder {
 }
 
 fn read_params(json: &str) -> Result<NamedValues, String> {
-    if json.len() > CommandText::LONGEST_PARAMS {
+    if json.len() > CommandText::LONGEST_JSON {
         return Err("params can have 64 KiB at most".into());
     }
     let object: serde_json::Map<_, _> = serde_json::from_str(json)

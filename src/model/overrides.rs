@@ -34,9 +34,12 @@ impl Job {
 
     pub fn schedule_with(&self, interval: Interval) -> Option<Schedule> {
         match &self.schedule {
-            Schedule::Every(grid) => {
-                Some(Schedule::Every(IntervalSchedule { interval, ..grid.clone() }))
-            }
+            Schedule::Every(grid) => Some(Schedule::Every(IntervalSchedule::new(
+                interval,
+                grid.start,
+                &grid.zone,
+                self.workdays.as_ref(),
+            ))),
             Schedule::Cooldown(_) => Some(Schedule::Cooldown(interval.length())),
             _ => None,
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::state::is_default;
-use super::{Attempt, RunId, Window};
+use super::{Attempt, PoolPlaces, RunId, WatchedFile, Window};
 use crate::time::Time;
 
 /// Parameters or outputs, by name.
@@ -24,6 +24,12 @@ pub struct Task {
     /// A hash of the parameters that are not at their defaults; 0 if all are.
     #[serde(skip_serializing_if = "is_default")]
     pub variant: i64,
+    /// For a job with `watch`, and its steps.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file: Option<WatchedFile>,
+    /// What the run holds of the pools, from its start on. No step inherits that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub places: PoolPlaces,
     /// No later step follows it.
     #[serde(skip_serializing_if = "is_default")]
     pub only: bool,
@@ -74,7 +80,7 @@ pub struct UpstreamFailure {
     pub what: String,
 }
 
-/// A run that waits for its turn: a trigger, a boot, a step's window, or the rest of a backfill.
+/// A run that waits for its turn: a trigger, a boot, a file, a step's window, or the rest of a backfill.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub attempt: Attempt,
@@ -113,6 +119,8 @@ pub enum RequestQueue {
     Inherited,
     /// Spans of occurrences, ranked by their ends.
     Backfill,
+    /// Watched files, ranked by their times.
+    File,
 }
 
 impl Task {

@@ -29,6 +29,7 @@ pub enum Trigger {
     OnStart,
     Manual,
     Backfill,
+    File,
 }
 
 #[derive(
@@ -70,6 +71,8 @@ impl Outcome {
             Self::Skipped => "was skipped",
             Self::Unavailable => "is unavailable",
         };
+        let skipped = reason.filter(|_| self == Self::Skipped).and_then(|it| it.parse().ok());
+        let reason = skipped.map(SkipReason::words).or(reason);
         // Of a run that was stopped, the reason says more than the status does.
         let is_its_own = matches!(self, Self::Succeeded | Self::Failed) || reason.is_none();
         let status = match (exit_code, signal) {
@@ -87,6 +90,11 @@ impl Outcome {
 
     pub fn is_open(self) -> bool {
         matches!(self, Self::Running | Self::Waiting)
+    }
+
+    /// For a run that was started, and then found its program, its user or its file missing.
+    pub fn lacked_a_process(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Skipped)
     }
 
     pub fn is_failure(self) -> bool {
@@ -136,13 +144,14 @@ impl Attempt {
 /// What kept a run from starting when it was due.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WaitCause {
-    /// The run that held its slot.
+    /// The run that held its slot, or a place of its pool.
     Run {
         run: RunId,
         job: String,
     },
     Standby,
     Switch,
+    Pause,
     /// No daemon could decide for its instance.
     Outage,
 }
@@ -153,6 +162,7 @@ impl fmt::Display for WaitCause {
             Self::Run { run, job } => write!(f, "run {run} of {job}"),
             Self::Standby => f.write_str("standby"),
             Self::Switch => f.write_str("the switch"),
+            Self::Pause => f.write_str("a pause"),
             Self::Outage => f.write_str("an outage"),
         }
     }
@@ -340,6 +350,8 @@ pub enum SkipReason {
     Cancelled,
     Parent,
     NotNeeded,
+    Paused,
+    FileChanged,
 }
 
 impl SkipReason {
@@ -358,6 +370,8 @@ impl SkipReason {
             Self::Cancelled => "it was cancelled while it waited",
             Self::Parent => "a parent did not succeed",
             Self::NotNeeded => "nothing had failed",
+            Self::Paused => "it was paused",
+            Self::FileChanged => "its file changed, or went, before it began",
         }
     }
 }

@@ -6,12 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, JobKey, Request, RunId, SkipReason, Task, Trigger, UpstreamFailure};
+use super::{
+    Attempt, JobKey, PoolWait, Request, RunId, SkipReason, Task, Trigger, UnreadyFiles,
+    UpstreamFailure,
+};
 use crate::time::Time;
 
 /// A job's place in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the job")]
 pub struct JobState {
     /// The fingerprint of the schedule that the times below belong to.
     pub schedule: String,
@@ -67,6 +71,9 @@ pub struct JobState {
     /// What the job lacked when it was last looked for.
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Option<String>,
+    /// That was a stored job's defect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_defect: bool,
     /// The cycle that its open run belongs to.
     #[serde(skip_serializing_if = "is_default")]
     pub cycle: Option<u64>,
@@ -81,6 +88,10 @@ pub struct JobState {
     pub enabled_override: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub interval_override: Option<IntervalOverride>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pause: Option<Box<Pause>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unready_files: Option<Box<UnreadyFiles>>,
 
     /// Format 1 has its requests here.
     #[serde(skip_serializing_if = "is_default")]
@@ -171,6 +182,14 @@ pub struct IntervalOverride {
     pub replaces: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub since: Time,
+    pub until: Option<Time>,
+    pub by: Option<String>,
+    pub reason: Option<String>,
+}
+
 /// Of a regular run. Those of others are requests, so that they hold up no regular one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
@@ -216,6 +235,9 @@ pub struct LaneState {
     pub is_switched_off: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub switched_on: Option<Time>,
+    /// For the other instances to see.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pool_waits: Vec<PoolWait>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Job, JobState};
-use crate::schedule::Schedule;
+use crate::schedule::{GridExtent, Schedule};
 use crate::time::{TICK, Time};
 
 /// It covers the occurrences from `first` through `to`.
@@ -72,11 +72,14 @@ impl Timeline {
 
     /// How many occurrences the window stands for: at least one.
     pub fn count(&self, window: Window) -> u64 {
-        let count = match &self.job.schedule {
-            Schedule::Every(grid) => grid.points_between(self.seen, window.first - TICK, window.to),
-            other => other.count(self.seen, window.first - TICK, window.to, u64::MAX).count,
+        let (after, until) = (window.first - TICK, window.to);
+        let range = match &self.job.schedule {
+            Schedule::Every(grid) => {
+                grid.count(self.seen, GridExtent::Endless, (after, until), u64::MAX)
+            }
+            other => other.count(self.seen, after, until, u64::MAX),
         };
-        count.max(1)
+        range.count.max(1)
     }
 
     /// False for a window that another schedule gave.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Pairing;
 use crate::model::{InstanceId, Job, MissedPolicy, NamedValues, Parameter, Task, variant_of};
-use crate::time::Duration;
+use crate::schedule::WatchRule;
+use crate::time::{Duration, Zone};
 
 /// A parent comes before its steps. A job with an unknown parent, or in a cycle, is left out.
 #[derive(Debug, Default)]
@@ -38,7 +39,7 @@ pub struct GraphJob<'a> {
 }
 
 impl PipelineGraph {
-    /// It has the steps, their parents, and the jobs named in `more`.
+    /// It has the steps, their parents, the jobs with `watch`, and those named in `more`.
     pub fn new<'a>(jobs: impl IntoIterator<Item = &'a Arc<Job>> + Clone, more: &[String]) -> Self {
         let mut children = HashMap::<&str, Vec<&Arc<Job>>>::new();
         let mut lacking = HashMap::new();
@@ -49,7 +50,9 @@ impl PipelineGraph {
             }
         }
         let is_root = |job: &&Arc<Job>| {
-            !job.is_step() && (children.contains_key(&*job.name) || more.contains(&job.name))
+            let has_files = job.schedule.watch().is_some();
+            !job.is_step()
+                && (children.contains_key(&*job.name) || has_files || more.contains(&job.name))
         };
         let mut ordered: Vec<_> = jobs.into_iter().filter(is_root).collect();
         let (mut graph, mut gaps) = (Self::default(), HashMap::new());
@@ -88,10 +91,13 @@ impl PipelineGraph {
         let is_join = parents.len() > 1;
         let mut gap = |parent: usize| {
             let schedule = is_join.then(|| &self.nodes[self.nodes[parent].root].job.schedule)?;
-            *gaps.entry(schedule.fingerprint()).or_insert_with(|| schedule.mean_gap())
+            *gaps.entry(schedule.words(&Zone::UTC)).or_insert_with(|| schedule.mean_gap())
         };
         // Of equals, the first named.
-        if let Some(leading) = (0..parents.len()).rev().max_by_key(|index| gap(parents[*index])) {
+        let has_files =
+            |parent: usize| self.nodes[self.nodes[parent].root].job.schedule.watch().is_some();
+        let rank = |index: &usize| (has_files(parents[*index]), gap(parents[*index]));
+        if let Some(leading) = (0..parents.len()).rev().max_by_key(rank) {
             parents[..=leading].rotate_right(1);
         }
         let leader = parents.first().map(|leader| (&self.nodes[*leader], gap(*leader)));
@@ -167,6 +173,11 @@ impl PipelineGraph {
         self.get(&job.name).map_or(&job.params, |job| &job.node().params)
     }
 
+    /// That of the job, or of its root.
+    pub fn watch_of<'a>(&'a self, job: &'a Arc<Job>) -> Option<&'a Arc<WatchRule>> {
+        self.root_of(job).schedule.watch()
+    }
+
     /// Whether no two of the job's windows merge. Without a periodic schedule, a merged window
     /// could not be split again where one branch has failed.
     pub fn keeps_each_window(&self, job: &Arc<Job>) -> bool {
@@ -174,6 +185,7 @@ impl PipelineGraph {
         let branches_meet =
             || self.get(&root.name).is_some_and(|it| it.node().has_branches_that_meet);
         (root.schedule.is_timed() && root.missed == MissedPolicy::All)
+            || root.schedule.watch().is_some()
             || (job.is_step() && !root.schedule.is_periodic() && branches_meet())
     }
 

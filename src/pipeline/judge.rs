@@ -61,6 +61,13 @@ impl<'a> StepJudge<'a, '_> {
     /// For a request that waits for the step's parents.
     pub fn verdict(&self, records: &Records) -> StepVerdict<'a> {
         let standings = self.standings(records);
+        if standings
+            .first()
+            .and_then(|(_, leader)| leader.run())
+            .is_some_and(RunRecord::left_its_file)
+        {
+            return StepVerdict::Done;
+        }
         let (when, upstream) = (self.step.job().when, self.upstream(&standings, records));
         let failed = standings.iter().find(|(_, standing)| matches!(standing, Standing::Failed(_)));
         let waits = self.wait(&standings, &upstream);

@@ -26,4 +26,4 @@ pub use pairing::{Pairing, Timelines};
 pub use preview::preview_trigger;
 pub use records::{JobRecords, Lookup, RecordSource, Records, RunRecord, WindowRange, at_once};
 pub use retention::{NeededHistory, needed_history};
-pub use survey::{StepProgress, latest_windows, survey};
+pub use survey::{StepProgress, latest_runs, latest_windows, survey};

@@ -39,16 +39,28 @@ pub fn tasks_after<'a>(
         _ if step.leader() == Some(parent) => vec![window],
         _ if *origin == Origin::Schedule => Vec::new(),
         Pairing::Same => vec![window],
-        Pairing::Untimed if *origin == Origin::Trigger => vec![timeline.window_at(leader_to)],
+        Pairing::Untimed
+            if *origin == Origin::Trigger && step.root().job().schedule.watch().is_none() =>
+        {
+            vec![timeline.window_at(leader_to)]
+        }
         Pairing::Nearest | Pairing::Latest if *variant == 0 => {
             let ends = timelines.served(step, (parent, pairing), window.to).into_iter();
             ends.filter(|end| *end <= now).map(|end| timeline.window_at(end)).collect()
         }
         _ => Vec::new(),
     };
-    let params = if pairing == Pairing::Same { run.task.params.clone() } else { [].into() };
-    let task =
-        Task { origin: *origin, params, variant: *variant, command: *command, ..Task::default() };
+    let inherited =
+        (pairing == Pairing::Same).then(|| (run.task.params.clone(), run.task.file.clone()));
+    let (params, file) = inherited.unwrap_or_default();
+    let task = Task {
+        origin: *origin,
+        params,
+        file,
+        variant: *variant,
+        command: *command,
+        ..Task::default()
+    };
     windows.into_iter().map(|window| Task { window, ..task.clone() }).collect()
 }
 

@@ -317,6 +317,18 @@ impl RunRecord {
         self.id > cursor.run || (self.id == cursor.run && has_grown)
     }
 
+    /// It succeeded, or was not needed.
+    pub fn is_in_order(&self) -> bool {
+        self.outcome == Outcome::Succeeded || self.skipped == Some(SkipReason::NotNeeded)
+    }
+
+    /// It did not begin, and the file will be offered again for another window.
+    pub fn left_its_file(&self) -> bool {
+        let is_unbegun =
+            self.outcome == Outcome::Unavailable || self.skipped == Some(SkipReason::FileChanged);
+        is_unbegun && self.task.file.is_some() && self.task.is_regular() && !self.task.was_judged()
+    }
+
     /// A backfill makes its steps' requests itself, and what was skipped for overlap is in the next run's window.
     pub fn concerns_steps(&self) -> bool {
         !self.task.only

@@ -29,21 +29,30 @@ pub async fn latest_windows<'a, S: RecordSource>(
         let ends = std::iter::successors(timeline.latest(time), |end| timeline.latest(*end - TICK));
         return Ok(ends.take(count).map(|end| timeline.window(end, end)).collect());
     }
+    let runs = latest_runs(source, (job.root(), values), (time, count)).await?;
+    Ok(runs.iter().map(|run| run.task.window).collect())
+}
+
+/// Of a root without a periodic schedule, one for each of its last windows up to `time`.
+pub async fn latest_runs<S: RecordSource>(
+    source: &S,
+    (root, values): (GraphJob<'_>, &NamedValues),
+    (time, count): (Time, usize),
+) -> Result<Vec<RunRecord>, S::Error> {
     // Such a window ends on a microsecond, and people write seconds.
     let mut through =
         if time == whole_second(time) { time + Duration::seconds(1) - TICK } else { time };
-    let (mut windows, root, variant) =
-        (Vec::new(), job.root().name(), job.root().variant_with(values));
-    while windows.len() < count {
+    let (mut runs, variant, root) = (Vec::new(), root.variant_with(values), root.name());
+    while runs.len() < count {
         let (range, mut lookup) =
             (WindowRange { variant, ..WindowRange::ALL.through(through) }, Lookup::default());
         lookup.job(root).insert(range);
         let records = source.records(&lookup).await?;
         let Some(run) = records.borrow().of(root).latest(range) else { break };
-        windows.push(run.task.window);
+        runs.push(run.clone());
         through = run.task.window.first - TICK;
     }
-    Ok(windows)
+    Ok(runs)
 }
 
 /// For each of the job's windows, those of `jobs` that go with it, parents first.

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use crate::lane::{JobChange, Lane, Start};
-use crate::model::{Attempt, Ending, InstanceId, Job, JobKey, Outcome, RunId, SkipReason, Task};
+use crate::model::{
+    Attempt, Ending, InstanceId, Job, JobKey, Outcome, PoolHolder, PoolUsage, RunId, SkipReason,
+    Task,
+};
 use crate::pipeline::{Records, at_once};
 use crate::time::{Duration, Time};
 
@@ -37,6 +40,8 @@ pub struct PlannedRun {
     pub job: Arc<Job>,
     pub instance: InstanceId,
     pub scheduled: Time,
+    /// Later than `scheduled` by its part of a `spread`.
+    pub due: Time,
     pub is_retry: bool,
     pub task: Arc<Task>,
     pub start: Time,
@@ -65,6 +70,7 @@ pub struct PlanSimulation<'a> {
     underway: BinaryHeap<Reverse<RunInProgress>>,
     /// In place of the store, for the steps.
     records: Records,
+    pools: Arc<PoolUsage>,
     last_run: RunId,
     measured: &'a MeasuredDurations,
     next: Option<Time>,
@@ -77,7 +83,8 @@ impl<'a> PlanSimulation<'a> {
     pub fn new(
         lanes: Vec<Lane>,
         underway: Vec<RunInProgress>,
-        (mut records, measured): (Records, &'a MeasuredDurations),
+        (mut records, pools): (Records, Arc<PoolUsage>),
+        measured: &'a MeasuredDurations,
         now: Time,
     ) -> Self {
         for lane in &lanes {
@@ -89,6 +96,7 @@ impl<'a> PlanSimulation<'a> {
             last_run: underway.iter().map(|run| run.run).fold(records.highest_run(), RunId::max),
             underway: underway.into_iter().map(Reverse).collect(),
             records,
+            pools,
             measured,
             next: Some(now),
             changes: 0,
@@ -154,6 +162,9 @@ impl<'a> PlanSimulation<'a> {
     }
 
     fn end(&mut self, run: RunInProgress) {
+        if !self.pools.holders.is_empty() && !self.lanes.iter().any(|lane| lane.has(run.job)) {
+            self.update_pools(None, |pools| pools.holders.retain(|holder| holder.run != run.run));
+        }
         for (lane, news) in self.lanes.iter_mut().zip(&mut self.news) {
             if lane.has(run.job) {
                 news.get_or_insert_default().push(run);
@@ -170,6 +181,9 @@ impl<'a> PlanSimulation<'a> {
         if lane.has_questions() {
             at_once(lane.consult(&self.records, now));
         }
+        if lane.needs_pool_usage() {
+            lane.set_pool_usage(self.pools.clone());
+        }
         for run in ended {
             let ending = Ending::new(Outcome::Succeeded, run.start, run.end);
             lane.ended(run.job, &ending, now);
@@ -181,16 +195,26 @@ impl<'a> PlanSimulation<'a> {
         for skip in &decision.skips {
             *plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
         }
+        let mut holders = Vec::new();
         for (Start { job: key, attempt, .. }, run) in decision.starts.into_iter().zip(ids) {
             let (job, instance) = (lane.job(key).clone(), lane.instance().id);
             let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
             self.underway.push(Reverse(RunInProgress { end, start: now, instance, job: key, run }));
-            let Attempt { scheduled, number, task, .. } = attempt;
+            let (due, Attempt { scheduled, number, task, .. }) = (job.due_time(&attempt), attempt);
+            if !task.places.is_empty() {
+                holders.push(PoolHolder {
+                    run,
+                    job: key,
+                    name: job.name.clone(),
+                    places: task.places.clone(),
+                });
+            }
             plan.runs.push(PlannedRun {
                 key,
                 job,
                 instance,
                 scheduled,
+                due,
                 is_retry: number > 1,
                 task,
                 start: now,
@@ -199,10 +223,28 @@ impl<'a> PlanSimulation<'a> {
         }
         let changed = decision.changed.iter().map(|key| lane.job(*key).clone());
         let changed: Vec<_> = changed.filter(|job| self.records.has(&job.name)).collect();
+        let (id, waits) = (lane.instance().id, lane.state().pool_waits.clone());
+        let has_ended = |holder: &PoolHolder| ended.iter().any(|run| run.run == holder.run);
+        let has_other_waits = self.pools.waits.get(&id).map_or(&[][..], |it| it) != waits;
+        if has_other_waits || !holders.is_empty() || self.pools.holders.iter().any(has_ended) {
+            self.update_pools(Some(id), |pools| {
+                pools.holders.retain(|holder| !has_ended(holder));
+                pools.holders.extend(holders);
+                pools.waits.insert(id, waits);
+            });
+        }
         for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
             for job in &changed {
                 lane.note_change(&job.name, JobChange::Rows);
             }
         }
+    }
+
+    fn update_pools(&mut self, by: Option<InstanceId>, change: impl FnOnce(&mut PoolUsage)) {
+        change(Arc::make_mut(&mut self.pools));
+        self.lanes
+            .iter_mut()
+            .filter(|lane| Some(lane.instance().id) != by)
+            .for_each(Lane::forget_pool_usage);
     }
 }

@@ -7,4 +7,4 @@ mod restore;
 
 pub use folder::{FolderRepair, RepairOutcome, recover_folder};
 pub use host_id::claim_host_id;
-pub use restore::{copy_controls, recover_journals, restore, sweep_journals};
+pub use restore::{copy_controls, latest_definitions, recover_journals, restore, sweep_journals};

@@ -10,7 +10,7 @@ use crate::alert::{AlertInbox, Incident};
 use crate::folder::{DatabaseMarker, Folder};
 use crate::health::DATABASE_RETRY;
 use crate::keeper::{self, Journal, ledger};
-use crate::model::{Controls, InstanceId, OpenRun, PastRun, RunId};
+use crate::model::{Controls, InstanceId, JobDefinitions, OpenRun, PastRun, RunId};
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
 use crate::step::{RestorePlanner, stand_in};
@@ -28,8 +28,7 @@ pub async fn restore(
     let (highest_run, commits) =
         (folder.search_highest_run(), Vec::from_iter(folder.all_announced()));
     let is_behind = store.is_behind(highest_run, &commits).await?;
-    let is_changed = |used: DatabaseMarker| used.address != settings.database_marker().address;
-    let is_another_database = folder.database_marker().is_some_and(is_changed);
+    let is_another_database = is_another_database(folder, settings);
     // First, since nothing can start while the runs are missing.
     let (controls, lacked_controls) =
         store.restore_controls((folder.controls(), is_another_database), named, is_behind).await?;
@@ -46,6 +45,28 @@ pub async fn restore(
         store.catch_up(highest_run, &commits).await?;
     }
     note_older_runs(store, folder).await
+}
+
+/// The store's, unless this node or its folder knows later ones. Those from another database go
+/// only into one that has had none of its own.
+pub fn latest_definitions(
+    stored: JobDefinitions,
+    folder: &Folder,
+    settings: &Settings,
+) -> Arc<JobDefinitions> {
+    let keeps_its_own = stored.revision > 0 && is_another_database(folder, settings);
+    let known = [Arc::new(folder.definitions()), settings.definitions.clone()]
+        .into_iter()
+        .filter(|_| !keeps_its_own);
+    known
+        .filter(|it| it.revision > stored.revision)
+        .max_by_key(|it| it.revision)
+        .unwrap_or_else(|| stored.into())
+}
+
+fn is_another_database(folder: &Folder, settings: &Settings) -> bool {
+    let is_changed = |used: DatabaseMarker| used.address != settings.database_marker().address;
+    folder.database_marker().is_some_and(is_changed)
 }
 
 pub fn copy_controls(folder: &Folder, controls: &Controls) {

@@ -1,16 +1,23 @@
 //! The jobs of a valid configuration, as lancio understood them.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use crate::model::{InstanceId, Job, JobCommand, Parameter, StepCondition};
+use crate::model::{InstanceId, Job, JobCommand, Parameter, PoolPlaces, PoolUse, StepCondition};
 use crate::pipeline::{GraphJob, Pairing, Records, Timelines};
-use crate::schedule::listing;
+use crate::schedule::{Schedule, listing};
 use crate::settings::LoadedSettings;
-use crate::time::{Time, Zone};
+use crate::time::{Time, Zone, spell};
 
 #[derive(Serialize)]
 pub struct CheckReport<'a> {
     pub jobs: Vec<CheckedJob<'a>>,
+    pub templates: Vec<&'a str>,
+    /// The days off of each, in words.
+    pub calendars: BTreeMap<&'a str, String>,
+    pub standby: Option<String>,
+    pub pools: &'a BTreeMap<String, u32>,
     pub warnings: Vec<String>,
 }
 
@@ -26,6 +33,8 @@ pub struct CheckedJob<'a> {
     pub about: Option<&'a str>,
     pub enabled: bool,
     pub tags: &'a [String],
+    /// The places that it takes of each pool.
+    pub uses: PoolPlaces,
     /// Inherited ones too.
     pub params: &'a [Parameter],
     /// The parent whose windows a step takes.
@@ -49,6 +58,7 @@ pub fn check(
         about: job.description.as_deref(),
         enabled: job.enabled,
         tags: &job.tags,
+        uses: PoolUse::places_of(&job.uses),
         params: graph.params_of(job),
         leader: graph.get(&job.name).and_then(GraphJob::leader).map(GraphJob::name),
         pairing: graph
@@ -57,6 +67,14 @@ pub fn check(
     });
     CheckReport {
         jobs: jobs.collect(),
+        templates: settings.template_names(),
+        calendars: settings
+            .calendars
+            .iter()
+            .map(|(name, it)| (name.as_str(), it.to_string()))
+            .collect(),
+        standby: (!settings.standby.is_never()).then(|| settings.standby.to_string()),
+        pools: &settings.pools,
         warnings: warnings.iter().map(ToString::to_string).collect(),
     }
 }
@@ -86,13 +104,18 @@ fn pairing<'a>(
 
 pub fn schedule_words(job: &Job, zone: &Zone) -> String {
     let parents = job.schedule.parents();
+    let workdays = job.workdays.as_ref().filter(|_| matches!(job.schedule, Schedule::Cooldown(_)));
+    let workdays = workdays.map(|it| format!(", on the workdays of {}", it.calendar.name));
+    let delay = (!job.delay.is_zero()).then(|| format!(", spread by {}", spell(job.delay)));
     let words = match job.when {
-        StepCondition::Success => job.schedule.words(zone),
+        StepCondition::Success => {
+            job.schedule.words(zone) + &workdays.or(delay).unwrap_or_default()
+        }
         StepCondition::Failure => format!("after a failure of {}", parents.join(" or ")),
         StepCondition::Always => format!("after {}, whatever the outcome", listing(parents)),
     };
     match (job.on_start, words) {
-        (true, _) if job.schedule == crate::schedule::Schedule::Manual => "after each boot".into(),
+        (true, _) if job.schedule == Schedule::Manual => "after each boot".into(),
         (true, words) => format!("{words}, and after each boot"),
         (false, words) => words,
     }

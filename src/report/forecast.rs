@@ -10,7 +10,7 @@ use crate::host;
 use crate::lane::Lane;
 use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason};
 use crate::plan::{MeasuredDurations, Plan, PlanTooLong, PlannedRun};
-use crate::schedule::Schedule;
+use crate::schedule::{Schedule, Standby};
 use crate::settings::Settings;
 use crate::time::{Duration, Time, roughly};
 
@@ -34,6 +34,8 @@ pub struct ForecastRun {
     pub scheduled: LocalTime,
     #[serde(flatten)]
     pub extra: Option<ExtraRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub start: LocalTime,
     pub end: LocalTime,
 }
@@ -57,6 +59,8 @@ pub struct InstanceLoad {
     pub busy_seconds: f64,
     /// The share of its slots' time in use; for an unlimited one, the mean number of runs.
     pub load: f64,
+    #[serde(skip)]
+    pub standby: Standby,
 }
 
 fn by_name<S: serde::Serializer>(job: &Arc<Job>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -104,6 +108,7 @@ pub fn forecast(
                 to: local(task.window.to),
                 params: task.params.clone(),
             }),
+            file: task.file.as_ref().map(|file| file.name.to_string()),
             start: local(start),
             end: local(end),
         },
@@ -131,6 +136,7 @@ fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> Instan
         runs: runs.count(),
         busy_seconds: busy.as_seconds_f64(),
         load: busy.as_seconds_f64() / capacity,
+        standby: instance.standby.clone(),
     }
 }
 
@@ -139,10 +145,9 @@ fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
     let (id, standby) = (lane.instance().id, &lane.instance().standby);
     let mut waits = BTreeMap::<JobKey, (usize, Duration)>::new();
     let first_attempts = plan.runs.iter().filter(|run| run.instance == id && !run.is_retry);
-    for run in first_attempts.filter(|run| run.start - run.scheduled >= LATE) {
+    for run in first_attempts.filter(|run| run.start - run.due >= LATE) {
         // Waiting out standby is what was asked for.
-        let wait =
-            run.start - standby.last_end_within(run.scheduled, run.start).unwrap_or(run.scheduled);
+        let wait = run.start - standby.last_end_within(run.due, run.start).unwrap_or(run.due);
         if wait >= LATE {
             let (times, longest) = waits.entry(run.key).or_default();
             (*times, *longest) = (*times + 1, wait.max(*longest));
@@ -150,7 +155,16 @@ fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
     }
     let late = waits.into_iter().map(|(key, (times, longest))| {
         let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), roughly(longest));
-        format!("{job} will be late {times}, by up to {longest}, while instance {id} is busy")
+        let pools = lane
+            .job(key)
+            .uses
+            .iter()
+            .map(|it| format!(" or pool {}", it.pool))
+            .collect::<Vec<_>>()
+            .concat();
+        format!(
+            "{job} will be late {times}, by up to {longest}, while instance {id}{pools} is busy"
+        )
     });
     let skipped = plan
         .skips

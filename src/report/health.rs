@@ -91,6 +91,7 @@ fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String>
     }
     let is_held_up = |lane: &Lane, key| match lane.reason(key) {
         Reason::InstanceBusy => lane.instance().id == run.instance && !lane.has_free_slot(),
+        Reason::PoolBusy { holders, .. } => holders.iter().any(|holder| holder.run == run.id),
         Reason::WaitingForParents { parents, .. } => parents.contains(name),
         _ => false,
     };

@@ -24,6 +24,8 @@ pub struct HistoryRun {
     pub to: Option<LocalTime>,
     pub origin: Origin,
     pub params: NamedValues,
+    /// A watched file's path from the watched folder.
+    pub file: Option<String>,
     pub outputs: NamedValues,
     pub waited_for: Option<String>,
     pub start: Option<LocalTime>,
@@ -94,6 +96,7 @@ impl HistoryRun {
             to: (!row.task.lacks_window).then(|| local(row.task.window.to)),
             origin: row.task.origin,
             params: row.task.params.clone(),
+            file: row.task.file.as_ref().map(|file| file.name.to_string()),
             outputs: row.outputs,
             waited_for: row.waited_for,
             start: row.started.map(local),

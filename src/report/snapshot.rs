@@ -1,6 +1,7 @@
 //! The lanes that a daemon would build at this moment, from the file and the store.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::presence::{AbsenceReason, absence, live_hosts};
 use crate::folder::Folder;
@@ -8,16 +9,18 @@ use crate::host;
 use crate::keeper::{Journal, JournalRecord, ledger};
 use crate::lane::Lane;
 use crate::model::{
-    Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, Timeline,
+    Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, PoolHolder,
+    PoolUsage, Timeline,
 };
 use crate::pipeline::{Records, at_once};
 use crate::plan::{MeasuredDurations, PlanSimulation, RunInProgress};
 use crate::recovery::LocalHost;
+use crate::schedule::StandbyOverride;
 use crate::settings::Settings;
 use crate::step::{InstanceState, LoadContext};
 use crate::store::{
-    self, ClusterState, Fence, InstanceAccess, InstanceRow, RegisteredJob, Store, StoredInstance,
-    StoredJob, identify,
+    self, ClusterState, Fence, GateState, InstanceAccess, InstanceRow, RegisteredJob, Store,
+    StoredInstance, StoredJob, identify,
 };
 use crate::time::{Duration, Time};
 
@@ -29,6 +32,8 @@ pub struct Snapshot {
     pub lanes: Vec<Lane>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
     pub switch_on: bool,
+    /// An operator's.
+    pub standby: Option<StandbyOverride>,
     pub cluster: ClusterState,
     /// The instances for which nothing is deciding.
     pub absences: BTreeMap<InstanceId, AbsenceReason>,
@@ -56,11 +61,11 @@ impl Snapshot {
         store: Option<&Store>,
         now: Time,
     ) -> store::Result<Self> {
-        let (stored, rows, switch_on) = match store {
+        let (stored, rows, gate) = match store {
             Some(store) => {
-                (store.jobs().await?, store.instances().await?, store.switch_is_on().await?)
+                (store.jobs().await?, store.instances().await?, store.gate_state().await?)
             }
-            None => (Vec::new(), Vec::new(), true),
+            None => (Vec::new(), Vec::new(), GateState::default()),
         };
         let cluster = match store {
             Some(store) => store.survey().await?,
@@ -74,7 +79,8 @@ impl Snapshot {
         let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
         let mut snapshot = Self {
             lanes: Vec::new(),
-            switch_on,
+            switch_on: !gate.switch_off,
+            standby: gate.standby,
             cluster,
             absences: settings.instances.keys().filter_map(absent).collect(),
             instances,
@@ -147,16 +153,32 @@ impl Snapshot {
         is_played: impl Fn(&Lane) -> bool,
         now: Time,
     ) -> PlanSimulation<'_> {
-        let underway = self.underway(measured, now);
+        let (underway, mut pools) = (self.underway(measured, now), self.pool_usage());
         self.lanes.retain(is_played);
+        pools.waits.retain(|id, _| self.lanes.iter().any(|lane| lane.instance().id == *id));
+        self.lanes.iter_mut().for_each(Lane::forget_pool_usage);
         self.lanes.iter_mut().for_each(Lane::question_every_step);
-        PlanSimulation::new(self.lanes, underway, (self.history, measured), now)
+        PlanSimulation::new(self.lanes, underway, (self.history, pools.into()), measured, now)
     }
 
     /// Brings the lanes up to `now`, starting nothing.
     pub fn observe(&mut self, now: Time) {
+        let pools = Arc::new(self.pool_usage());
         for lane in &mut self.lanes {
             lane.observe(now);
+            lane.set_pool_usage(pools.clone());
+        }
+    }
+
+    pub fn pool_usage(&self) -> PoolUsage {
+        let holders = self
+            .open_runs
+            .values()
+            .filter_map(|run| PoolHolder::of(run, self.names.get(&run.job)?));
+        let attended = self.instances.values().filter(|row| !self.absences.contains_key(&row.id));
+        PoolUsage {
+            holders: holders.collect(),
+            waits: attended.map(|row| (row.id, row.lane.pool_waits.clone())).collect(),
         }
     }
 
@@ -243,7 +265,7 @@ impl Snapshot {
                 access: InstanceAccess::Reader,
                 lane: self.instances.get(&id).map(|row| row.lane.clone()),
                 events: Vec::new(),
-                switch_on: self.switch_on,
+                gate: GateState { switch_off: !self.switch_on, standby: self.standby.clone() },
                 stopped: false,
                 jobs,
                 slots_lent: 0,

@@ -9,7 +9,9 @@ use super::nodes::{NodeStatus, nodes};
 use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::control_dir::ControlDir;
 use crate::lane::{Lane, Reason};
-use crate::model::{HeldUp, InstanceId, JobKey, Outcome, RequestQueue, RunId, Setback};
+use crate::model::{
+    HeldUp, InstanceId, JobDefinition, JobKey, Outcome, RequestQueue, RunId, Setback,
+};
 use crate::settings::{EffectiveSettings, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
@@ -19,6 +21,8 @@ pub struct StatusReport {
     pub company: String,
     pub now: LocalTime,
     pub switch: &'static str,
+    /// An operator's, in words.
+    pub standby: Option<String>,
     pub commands_pending: bool,
     /// Whether the file has changed since a running daemon loaded it.
     pub file_differs: bool,
@@ -26,7 +30,17 @@ pub struct StatusReport {
     pub launcher_version: Option<String>,
     pub nodes: Vec<NodeStatus>,
     pub instances: Vec<InstanceStatus>,
+    pub pools: Vec<PoolStatus>,
     pub jobs: Vec<JobStatus>,
+}
+
+#[derive(Serialize)]
+pub struct PoolStatus {
+    pub name: String,
+    pub size: u32,
+    pub taken: u32,
+    /// The jobs whose runs have those places.
+    pub holders: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +86,8 @@ pub struct JobStatus {
     pub schedule: String,
     /// What operators have changed, in words.
     pub overrides: Vec<String>,
+    /// For a job that the database defines.
+    pub template: Option<String>,
     pub export_all: bool,
     /// How many requests wait: triggers, and a step's windows.
     pub queued: usize,
@@ -97,6 +113,7 @@ pub enum JobActivity {
     Running,
     /// Due, and not started yet.
     Waiting,
+    Paused,
     Idle,
     Disabled,
     Finished,
@@ -147,6 +164,7 @@ pub async fn status_of(
         company: settings.company.clone(),
         now: builder.local(now),
         switch: if snapshot.switch_on { "on" } else { "off" },
+        standby: snapshot.standby.as_ref().map(|it| settings.standby.with(it).to_string()),
         commands_pending,
         file_differs: *file_differs
             || (!settings.folder().has_live_node() && attended.any(loaded_another)),
@@ -156,8 +174,20 @@ pub async fn status_of(
             .and_then(|path| ControlDir::at(path).launcher_version()),
         nodes: nodes(&snapshot, &settings.zone),
         instances,
+        pools: pools(settings, &snapshot),
         jobs,
     })
+}
+
+fn pools(settings: &Settings, snapshot: &Snapshot) -> Vec<PoolStatus> {
+    let mut all = snapshot.pool_usage().holders;
+    all.sort_by_key(|holder| holder.run);
+    let pool = |(name, &size): (&String, &u32)| {
+        let (places, holders): (Vec<u32>, _) =
+            all.iter().filter_map(|it| Some((it.places.get(name)?, it.name.clone()))).unzip();
+        PoolStatus { name: name.clone(), size, taken: places.iter().sum(), holders }
+    };
+    settings.pools.iter().map(pool).collect()
 }
 
 struct StatusBuilder<'a> {
@@ -212,12 +242,14 @@ impl StatusBuilder<'_> {
     fn job(&self, lane: &Lane, key: JobKey) -> JobStatus {
         let (job, run) = (lane.job(key), self.snapshot.open_runs.get(&key));
         let stored = lane.job_state(key);
-        let state = match lane.reason(key) {
+        let reason = lane.reason(key);
+        let state = match reason {
             Reason::Running if run.is_some_and(|run| self.now - run.started > job.stuck_after) => {
                 JobActivity::Stuck
             }
             Reason::Running if self.snapshot.waiting.contains_key(&key) => JobActivity::Waiting,
             Reason::Running => JobActivity::Running,
+            Reason::Paused => JobActivity::Paused,
             _ if lane.is_waiting(key) => JobActivity::Waiting,
             _ if lane.next_retry(key).is_some() => JobActivity::Retrying,
             Reason::Disabled => JobActivity::Disabled,
@@ -235,6 +267,12 @@ impl StatusBuilder<'_> {
                 .interval_override
                 .as_ref()
                 .map(|set| format!("interval set to {}", set.interval)),
+            stored.pause.as_ref().map(|pause| match pause.until {
+                Some(end) => {
+                    format!("paused until {}", self.settings.zone.wall(end).format("%F %T"))
+                }
+                None => "paused".into(),
+            }),
         ];
         let (backfill, queued): (Vec<_>, Vec<_>) =
             lane.requests(key).partition(|(id, _)| id.queue == RequestQueue::Backfill);
@@ -245,8 +283,9 @@ impl StatusBuilder<'_> {
             Some(Setback::Skipped { cause, .. }) if state == JobActivity::Blocked => {
                 Some(cause.words())
             }
-            _ => None,
+            _ => matches!(reason, Reason::PoolBusy { .. }).then(|| "its pool is busy".into()),
         };
+        let definition = self.settings.definitions.jobs.get(&job.name).filter(|_| job.is_stored);
         JobStatus {
             name: job.name.clone(),
             instance: job.instance,
@@ -256,6 +295,7 @@ impl StatusBuilder<'_> {
             backfill: timeline
                 .map_or(0, |it| backfill.iter().map(|(_, span)| it.count(span.window())).sum()),
             overrides: overrides.into_iter().flatten().collect(),
+            template: definition.and_then(JobDefinition::template).map(str::to_owned),
             export_all: stored.export.is_some(),
             schedule: schedule_words(job, &self.settings.zone),
             next: lane.next_due(key).map(|time| self.local(time)),
@@ -267,10 +307,12 @@ impl StatusBuilder<'_> {
         }
     }
 
-    /// What holds up its open run.
+    /// What holds up its open run, or its watch.
     fn hindrance(&self, lane: &Lane, key: JobKey) -> Option<String> {
         let problem = || {
-            self.snapshot.open_runs.get(&key)?;
+            (self.snapshot.open_runs.contains_key(&key)
+                || lane.job(key).schedule.watch().is_some())
+            .then_some(())?;
             let problem = self.snapshot.problem_of(lane, key)?;
             matches!(problem.holds_up, HeldUp::Jobs(_)).then(|| problem.text.clone())
         };

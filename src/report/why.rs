@@ -1,17 +1,19 @@
 //! Why a job is not running now, what it waits for, and when it will start.
 
+mod detail;
+
 use std::collections::VecDeque;
 
 use serde::Serialize;
 
 use super::check::schedule_words;
 use super::presence::hindrance;
-use super::{AbsenceReason, LocalTime, Snapshot, counted};
+use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::lane::{Lane, Reason};
-use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback, Task, Timeline, Window};
+use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback};
 use crate::plan::MeasuredDurations;
 use crate::settings::{EffectiveSettings, Settings};
-use crate::time::{Time, roughly, whole_second};
+use crate::time::Time;
 
 const MOST_JOBS_FOLLOWED: usize = 100;
 
@@ -41,7 +43,9 @@ pub fn why(
     let (reason, detail) = context.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
-        || matches!(reason, "switched_off" | "node_lost" | "blocked");
+        || matches!(reason, "switched_off" | "node_lost" | "blocked")
+        || (reason == "paused"
+            && lane.job_state(key).pause.as_ref().is_some_and(|it| it.until.is_none()));
     let next = if is_held { None } else { next_start(snapshot, measured, key, now).or(due) };
     let next = next.map(|time| LocalTime::new(&settings.zone, time));
     Some(WhyReport {
@@ -72,11 +76,11 @@ fn next_start(
     now: Time,
 ) -> Option<Time> {
     let own = snapshot.lanes.iter().find(|lane| lane.has(key))?;
-    // Other instances matter only through `after`, and a parent on one that nothing runs will not succeed.
-    let has_steps = own.keys().any(|key| own.job(key).is_step());
+    // Other instances matter only through `after` and pools, and a parent on one that nothing runs will not succeed.
+    let is_tied = own.keys().any(|key| own.job(key).is_step() || !own.job(key).uses.is_empty());
     let absences = snapshot.absences.clone();
     let is_played =
-        |lane: &Lane| lane.has(key) || (has_steps && !absences.contains_key(&lane.instance().id));
+        |lane: &Lane| lane.has(key) || (is_tied && !absences.contains_key(&lane.instance().id));
     snapshot.into_plan(measured, is_played, now).first_start(key)
 }
 
@@ -207,145 +211,14 @@ impl WhyContext<'_> {
             return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
         };
         match reason {
-            Reason::Running | Reason::Unavailable { .. } if matches!(holds_up, HeldUp::Jobs(_)) => {
+            Reason::Running | Reason::Unavailable { .. } | Reason::WaitingForFiles
+                if matches!(holds_up, HeldUp::Jobs(_)) =>
+            {
                 let own = text.strip_prefix(&format!("{} cannot", self.lane.job(self.key).name));
                 ("blocked", own.map_or(text.clone(), |rest| format!("it cannot{rest}")))
             }
             Reason::InstanceBusy => ("blocked", format!("it is due, but {text}")),
             _ => (reason.name(), format!("{detail}; {text}")),
-        }
-    }
-
-    fn detail(&self, reason: &Reason, name: &str) -> String {
-        let (id, state) = (self.lane.instance().id, self.lane.job_state(self.key));
-        match reason {
-            Reason::Running => {
-                let run = &self.snapshot.open_runs[&self.key];
-                match self.snapshot.waiting.get(&self.key) {
-                    None => format!(
-                        "it is running: run {} started {}",
-                        run.id,
-                        self.moment(run.started)
-                    ),
-                    Some(None) => format!("run {} is about to begin", run.id),
-                    Some(Some(cause)) => format!("run {} has not begun yet: {cause}", run.id),
-                }
-            }
-            Reason::InstanceBusy => self.queue(),
-            Reason::SwitchedOff => "the switch is off; `lancio on` turns it on".into(),
-            Reason::Standby { until: Some(end) } => {
-                format!("instance {id} is in standby, which ends {}", self.moment(*end))
-            }
-            Reason::Standby { until: None } => {
-                format!("instance {id} is in a standby that never ends")
-            }
-            Reason::RetryDelay { attempt, until } => {
-                let what = match state.setback.as_deref() {
-                    Some(Setback::Failed { what, .. }) => what,
-                    _ => "failed",
-                };
-                format!(
-                    "its last attempt {what}, and attempt {attempt} is due {}",
-                    self.moment(*until)
-                )
-            }
-            Reason::Disabled if state.enabled_override.is_some() => {
-                format!("an operator disabled it; `lancio enable {name}` undoes that")
-            }
-            Reason::Disabled => "the file has `enabled = false` for it".into(),
-            Reason::Unavailable { lacks } => {
-                format!("{lacks}; that is looked for again at each occurrence")
-            }
-            Reason::NotDue { next } => {
-                format!("it is not due until {}", self.moment(*next).trim_start_matches("at "))
-            }
-            Reason::WaitingForParents { parents, window } => {
-                let blocker = self.blocker(parents.clone(), window.is_some()).unwrap_or_default();
-                let window =
-                    window.map(|window| format!(", for the window of {}", self.clock(window.to)));
-                format!(
-                    "it waits for a new success of {}{}{blocker}",
-                    parents.join(" and of "),
-                    window.unwrap_or_default()
-                )
-            }
-            Reason::ParentFailed => {
-                let Some(Setback::Skipped { task, cause }) = state.setback.as_deref() else {
-                    return String::new();
-                };
-                let (window, words) = (self.clock(task.window.to), cause.words());
-                let parents = self.lane.job(self.key).schedule.parents().to_vec();
-                let next =
-                    self.blocker(parents, false).unwrap_or_else(|| self.remedy(task, &cause.job));
-                format!("it was skipped for the window of {window}, since {words}{next}")
-            }
-            Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
-            Reason::Finished => "its schedule has no more occurrences".into(),
-        }
-    }
-
-    /// What makes up for a window in which `job` failed.
-    fn remedy(&self, task: &Task, job: &str) -> String {
-        let Window { first, to, .. } = task.window;
-        let root = self.settings.pipelines.root_of(self.lane.job(self.key));
-        let timeline = self.snapshot.timeline(root).filter(Timeline::is_periodic);
-        let [first, to] = [first, to].map(|time| root.zone.rfc3339(time));
-        let values = task.params.iter().filter(|_| task.variant != 0);
-        let values = values.map(|(name, value)| {
-            format!(" {name}={}", shlex::try_quote(value).unwrap_or_default())
-        });
-        match timeline {
-            Some(timeline) if !timeline.has(task.window) => {
-                "; the schedule has changed since, so it takes a `backfill` of that time".into()
-            }
-            Some(_) if task.window.is_merged() => {
-                format!("; `lancio backfill {job} --from {first} --to {to}` makes up for it")
-            }
-            _ if task.is_regular() => format!("; triggering {job} resumes from there"),
-            _ => format!(
-                "; `lancio trigger {job}{} --for {to}` makes up for it",
-                values.collect::<String>()
-            ),
-        }
-    }
-
-    fn queue(&self) -> String {
-        let id = self.lane.instance().id;
-        let due = self.lane.next_due(self.key).map(|time| self.moment(time)).unwrap_or_default();
-        let running = self.snapshot.running_on(id);
-        let ahead = match self.lane.waiting_ahead_of(self.key) {
-            0 => "it is next in turn".into(),
-            count => format!("it has {} ahead of it", counted(count, "job")),
-        };
-        match &running[..] {
-            [] => format!("it came due {due}; {ahead}"),
-            [first @ .., _] if first.len() >= 5 => {
-                format!(
-                    "it came due {due}, and instance {id} is busy with {}; {ahead}",
-                    counted(running.len(), "job")
-                )
-            }
-            names => format!(
-                "it came due {due}, and instance {id} is busy with {}; {ahead}",
-                names.join(", ")
-            ),
-        }
-    }
-
-    fn clock(&self, time: Time) -> String {
-        let wall = self.settings.zone.wall(time);
-        let is_today = wall.date() == self.settings.zone.wall(self.now).date();
-        wall.format(if is_today { "%T" } else { "%F %T" }).to_string()
-    }
-
-    /// "at 05:01:00 (in 2h)"
-    fn moment(&self, time: Time) -> String {
-        let clock = self.clock(time);
-        let distance = roughly((whole_second(time) - whole_second(self.now)).abs());
-        if time > self.now {
-            format!("at {clock} (in {distance})")
-        } else {
-            format!("at {clock} ({distance} ago)")
         }
     }
 }

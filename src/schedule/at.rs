@@ -1,15 +1,26 @@
-//! Reads `[WEEKDAYS] [day N|last] HH:MM[:SS]`.
+//! Reads `[WEEKDAYS] [day N|last] HH:MM[:SS]` and `workday [N|last] HH:MM[:SS]`.
 
 use chrono::{NaiveTime, Timelike, Weekday, WeekdaySet};
 
 use super::line::DayMatching;
+use super::workdays::WorkdayNumber;
 use super::{CalendarRule, parse_weekdays};
 
 impl CalendarRule {
     pub fn at(text: &str) -> Result<Self, String> {
         let text = text.to_lowercase();
         let words: Vec<_> = text.split_whitespace().collect();
-        let (weekdays, day, time) = match words.as_slice() {
+        let (workday, words) = match &words[..] {
+            ["workday", _] => (Some(WorkdayNumber::Each), &words[1..]),
+            ["workday", number, _] => (Some(WorkdayNumber::parse(number)?), &words[2..]),
+            _ if words.contains(&"workday") => {
+                return Err(
+                    "write \"workday 07:30\", \"workday 3 07:30\" or \"workday last 07:30\"".into(),
+                );
+            }
+            all => (None, all),
+        };
+        let (weekdays, day, time) = match words {
             [weekdays @ .., "day", day, time] => (weekdays, day_field(day)?, *time),
             [weekdays @ .., time] => (weekdays, "*".into(), *time),
             [] => return Err("`at` needs a time, as in \"07:30\" or \"mon-fri 07:30\"".into()),
@@ -25,6 +36,7 @@ impl CalendarRule {
         };
         let (second, minute, hour) = (time.second(), time.minute(), time.hour());
         Self::new(&format!("{second} {minute} {hour} {day} * {weekdays}"), DayMatching::Both, false)
+            .map(|rule| Self { workday, ..rule })
             .map_err(|error| error.to_string())
     }
 }
@@ -75,6 +87,8 @@ mod tests {
             ("mon", "not a time of day"),
             ("day 32 07:00", "no day 32"),
             ("lun 07:00", "not a weekday"),
+            ("workday 0 07:00", "no workday 0"),
+            ("mon workday 07:00", "workday last"),
             ("07:00, 18:00", "as a list"),
         ] {
             assert!(CalendarRule::at(text).unwrap_err().contains(cause), "{text}");

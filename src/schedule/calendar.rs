@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::NaiveDate;
 
-use super::{CalendarRule, OccurrenceRange, walk, zone_suffix};
+use super::{CalendarRule, OccurrenceRange, WorkCalendar, Workdays, walk, zone_suffix};
 use crate::time::{Duration, TICK, Time, Zone};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,34 +13,28 @@ pub struct CalendarSchedule {
     /// Shared, since large files repeat a few lines many times.
     pub lines: Vec<Arc<CalendarRule>>,
     pub zone: Zone,
+    pub workdays: Option<Workdays>,
 }
 
 /// All that decides how many occurrences a day has.
 #[derive(PartialEq, Eq, Hash)]
 struct DayProfile {
-    lines_firing: Vec<bool>,
+    lines_firing: Vec<[bool; 2]>,
     length: Duration,
     clock_change: Option<Duration>,
 }
 
 impl CalendarSchedule {
     pub(super) fn next(&self, after: Time) -> Option<Time> {
-        self.lines.iter().filter_map(|line| line.next(&self.zone, after)).min()
-    }
-
-    /// Looks ever further back for an occurrence, and then halves the time that is left.
-    pub(super) fn latest(&self, time: Time) -> Option<Time> {
-        let next = |after| self.next(after).filter(|next| *next <= time);
-        // The last reaches back 32 years, in which any line that can fire has.
-        let mut latest =
-            (0..6).find_map(|power| next(time - Duration::minutes(28_i64.pow(power))))?;
-        let mut none_after = time;
-        while let Some(later) = next(latest) {
-            let middle = later + (none_after - later) / 2;
-            (latest, none_after) =
-                next(middle).map_or((later, middle), |found| (found, none_after));
-        }
-        Some(latest)
+        let next_of = |line: &Arc<CalendarRule>| {
+            let (from, next) = ((&self.zone, after), |after| line.next(&self.zone, after));
+            match (line.workday, &self.workdays) {
+                (Some(which), _) => self.calendar().next_on(which, from, next),
+                (None, Some(workdays)) => workdays.next(from, next, |wall| line.first_match(wall)),
+                (None, None) => next(after),
+            }
+        };
+        self.lines.iter().filter_map(next_of).min()
     }
 
     /// Walks each shape of day once, and adds up the other days.
@@ -74,7 +68,7 @@ impl CalendarSchedule {
         let change = self.zone.next_change(start - TICK).filter(|change| *change <= end);
         // A gap at the end of the day before pushes that day's times into this one.
         let days = [day, day - Duration::days(change.is_some().into())];
-        let firing = self.lines.iter().flat_map(|line| days.map(|day| line.fires_on(day)));
+        let firing = self.lines.iter().flat_map(|line| days.map(|day| self.firing(line, day)));
         DayProfile {
             lines_firing: firing.collect(),
             length: end - start,
@@ -82,14 +76,46 @@ impl CalendarSchedule {
         }
     }
 
+    /// Whether the line fires on that day for the day itself, and for a day off.
+    fn firing(&self, line: &CalendarRule, day: NaiveDate) -> [bool; 2] {
+        match (line.workday, &self.workdays) {
+            (Some(which), _) => [self.calendar().first_from(day, which) == Some(day), false],
+            (None, Some(workdays)) if !workdays.calendar.is_workday(day) => [false, false],
+            (None, workdays) => {
+                let mut moved = workdays.iter().flat_map(|workdays| workdays.days_moved_to(day));
+                [line.fires_on(day), moved.any(|day| line.fires_on(day))]
+            }
+        }
+    }
+
+    fn calendar(&self) -> &WorkCalendar {
+        static USUAL: WorkCalendar = WorkCalendar::MONDAY_TO_FRIDAY;
+        self.workdays.as_ref().map_or(&USUAL, |workdays| &workdays.calendar)
+    }
+
+    /// Whether workdays have any part in it.
+    pub fn goes_by_workdays(&self) -> bool {
+        self.workdays.is_some() || self.lines.iter().any(|line| line.workday.is_some())
+    }
+
     pub(super) fn fingerprint(&self) -> String {
-        let mut lines: Vec<_> = self.lines.iter().map(|line| line.fields()).collect();
+        let mut lines: Vec<_> = self.lines.iter().map(|line| line.fingerprint()).collect();
         lines.sort_unstable();
         format!("{} {}", lines.join(";"), self.zone.name())
     }
 
     pub(super) fn words(&self, reader: &Zone) -> String {
-        let lines: Vec<_> = self.lines.iter().map(|line| line.words()).collect();
-        lines.join("; ") + &zone_suffix(&self.zone, reader)
+        let words = |line: &Arc<CalendarRule>| match (line.workday, &self.workdays) {
+            (Some(which), workdays) => {
+                let calendar = workdays.as_ref().map(|it| format!(", by {}", it.calendar.name));
+                let time = line.words().replace("daily ", "");
+                format!("{time} on {}{}", which.words(), calendar.unwrap_or_default())
+            }
+            (None, workdays) => {
+                line.words() + &workdays.as_ref().map(Workdays::words).unwrap_or_default()
+            }
+        };
+        self.lines.iter().map(words).collect::<Vec<_>>().join("; ")
+            + &zone_suffix(&self.zone, reader)
     }
 }

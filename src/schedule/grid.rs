@@ -2,8 +2,8 @@
 
 use chrono::{Datelike, Months, NaiveDateTime};
 
-use super::{OccurrenceRange, zone_suffix};
-use crate::time::{Duration, Interval, Time, WrittenTime, Zone, whole_second};
+use super::{HolidayPolicy, OccurrenceRange, Workdays, search_latest, walk, zone_suffix};
+use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, whole_second};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IntervalSchedule {
@@ -11,36 +11,99 @@ pub struct IntervalSchedule {
     /// The first point. Without it, that is one interval after the job was first seen.
     pub start: Option<WrittenTime>,
     pub zone: Zone,
+    pub workdays: Option<Workdays>,
+}
+
+/// Whether the points before the first count. They do as the ends of windows.
+#[derive(Clone, Copy)]
+pub enum GridExtent {
+    FromFirst,
+    Endless,
+}
+
+impl GridExtent {
+    fn lowest(self) -> i64 {
+        match self {
+            Self::FromFirst => 0,
+            Self::Endless => i64::MIN,
+        }
+    }
 }
 
 impl IntervalSchedule {
-    pub(super) fn next(&self, seen: Time, after: Time) -> Option<Time> {
+    /// Points that are less than an hour apart never move, since any workday has enough of its own.
+    pub fn new(
+        interval: Interval,
+        start: Option<WrittenTime>,
+        zone: &Zone,
+        workdays: Option<&Workdays>,
+    ) -> Self {
+        let mut workdays = workdays.cloned();
+        if let Some(workdays) = workdays.as_mut().filter(|_| interval.length() < Duration::hours(1))
+        {
+            workdays.on_holiday = HolidayPolicy::Skip;
+        }
+        Self { interval, start, zone: zone.clone(), workdays }
+    }
+
+    /// The first point later than `after`.
+    pub(super) fn next(&self, seen: Time, extent: GridExtent, after: Time) -> Option<Time> {
+        let (first, lowest) = (self.first(seen)?, extent.lowest());
+        let next = |after| self.point(first, self.number_after(first, after).max(lowest));
+        let first_on_wall = |from| {
+            // The point before may be later on the wall, if a gap has put it off.
+            let numbers = (self.number_after(first, self.zone.instant(from)) - 2).max(lowest)..;
+            let walls =
+                numbers.map_while(|number| Some(self.step(first, number)?.wall(&self.zone)));
+            walls.take(8).find(|wall| *wall >= from)
+        };
+        match &self.workdays {
+            Some(workdays) => workdays.next((&self.zone, after), next, first_on_wall),
+            None => next(after),
+        }
+    }
+
+    /// The point at or before `time`, even if that is before the first.
+    pub(super) fn latest(&self, seen: Time, time: Time) -> Option<Time> {
+        if self.workdays.is_some() {
+            return search_latest(|after| self.next(seen, GridExtent::Endless, after), time);
+        }
         let first = self.first(seen)?;
-        self.point(first, self.number_after(first, after).max(0))
+        self.point(first, self.number_after(first, time) - 1)
     }
 
-    /// The points at or before `time` and after it, even if those are before the first.
-    pub(super) fn around(&self, seen: Time, time: Time) -> Option<(Time, Time)> {
-        let first = self.first(seen)?;
-        let next = self.number_after(first, time);
-        self.point(first, next - 1).zip(self.point(first, next))
-    }
-
-    /// Those in `(after, until]`, even if they are before the first.
-    pub fn points_between(&self, seen: Time, after: Time, until: Time) -> u64 {
-        let count = |first| self.number_after(first, until) - self.number_after(first, after);
-        self.first(seen).map_or(0, |first| count(first).try_into().unwrap_or(0))
-    }
-
-    pub(super) fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> OccurrenceRange {
-        let counted = || {
+    /// Up to `most` of the points in `(after, until]`.
+    pub fn count(
+        &self,
+        seen: Time,
+        extent: GridExtent,
+        (after, until): (Time, Time),
+        most: u64,
+    ) -> OccurrenceRange {
+        let next = |after| self.next(seen, extent, after);
+        let plain = |after, until, most: u64| {
             let first = self.first(seen)?;
-            let passed = self.number_after(first, after).max(0);
+            let passed = self.number_after(first, after).max(extent.lowest());
             let count = u64::try_from(self.number_after(first, until) - passed).ok()?.min(most);
             let through = self.point(first, passed.checked_add_unsigned(count.checked_sub(1)?)?)?;
             Some(OccurrenceRange { count, through })
         };
-        counted().unwrap_or(OccurrenceRange { count: 0, through: after })
+        let mut total = OccurrenceRange { count: 0, through: after };
+        match self.workdays.as_ref().map(|workdays| workdays.on_holiday) {
+            None => return plain(after, until, most).unwrap_or(total),
+            Some(HolidayPolicy::Skip) => {}
+            Some(_) => return walk(next, after, until, most),
+        }
+        // A workday at a time.
+        while let Some(first) = next(total.through) {
+            let end = self.zone.start_of(self.zone.wall(first).date() + Duration::days(1)) - TICK;
+            let Some(part) = plain(first - TICK, end.max(first).min(until), most - total.count)
+            else {
+                break;
+            };
+            total = OccurrenceRange { count: total.count + part.count, ..part };
+        }
+        total
     }
 
     fn first(&self, seen: Time) -> Option<WrittenTime> {
@@ -104,10 +167,15 @@ impl IntervalSchedule {
     }
 
     pub(super) fn words(&self, reader: &Zone) -> String {
-        let every = format!("every {}", self.interval);
-        let Some(start) = self.start else { return every };
-        let start = start.wall(&self.zone).format("%F %T");
-        format!("{every} from {start}{}", zone_suffix(&self.zone, reader))
+        let from = |start: WrittenTime| {
+            format!(
+                " from {}{}",
+                start.wall(&self.zone).format("%F %T"),
+                zone_suffix(&self.zone, reader)
+            )
+        };
+        let workdays = self.workdays.as_ref().map(Workdays::words).unwrap_or_default();
+        format!("every {}{}{workdays}", self.interval, self.start.map(from).unwrap_or_default())
     }
 
     fn on_wall_clock(&self) -> bool {

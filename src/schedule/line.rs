@@ -1,9 +1,10 @@
 //! One `at` entry or cron line, and how it meets clock changes.
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use croner::parser::{CronParser, Seconds, Year};
 use croner::{Cron, CronDateTime, CronError};
 
+use super::workdays::WorkdayNumber;
 use crate::time::{Duration, Time, Zone, whole_second};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +14,7 @@ pub struct CalendarRule {
     /// Whether the line fires in both passes of a repeated hour, and not at all in a skipped one.
     pub(super) follows_real_time: bool,
     pub(super) days: DayMatching,
+    pub(super) workday: Option<WorkdayNumber>,
 }
 
 /// How the day of the month and the weekday combine.
@@ -35,11 +37,16 @@ impl CalendarRule {
             .sloppy_ranges(true)
             .dom_and_dow(days == DayMatching::Both)
             .build();
-        Ok(Self { cron: parser.parse(fields)?, follows_real_time, days })
+        Ok(Self { cron: parser.parse(fields)?, follows_real_time, days, workday: None })
     }
 
     pub(super) fn fields(&self) -> &str {
         self.cron.pattern.as_str()
+    }
+
+    pub(super) fn fingerprint(&self) -> String {
+        let workday = self.workday.map(|which| format!(" {}", which.words()));
+        self.fields().to_owned() + &workday.unwrap_or_default()
     }
 
     pub(super) fn can_fire(&self) -> bool {
@@ -87,7 +94,7 @@ impl CalendarRule {
         }
     }
 
-    fn first_match(&self, from: NaiveDateTime) -> Option<NaiveDateTime> {
-        self.cron.find_next_occurrence(&from, true).ok()
+    pub(super) fn first_match(&self, from: NaiveDateTime) -> Option<NaiveDateTime> {
+        self.cron.find_next_occurrence(&from.with_nanosecond(0)?, true).ok()
     }
 }

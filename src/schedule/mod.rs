@@ -4,18 +4,26 @@ mod at;
 mod calendar;
 mod cron;
 mod cron_words;
+mod dates;
 mod grid;
 mod line;
 #[cfg(test)]
 mod properties;
 mod standby;
+mod watch;
 mod weekdays;
+mod workdays;
+
+use std::sync::Arc;
 
 pub use calendar::CalendarSchedule;
-pub use grid::IntervalSchedule;
+pub use dates::DateRule;
+pub use grid::{GridExtent, IntervalSchedule};
 pub use line::CalendarRule;
-pub use standby::Standby;
+pub use standby::{Standby, StandbyOverride};
+pub use watch::WatchRule;
 pub use weekdays::parse_weekdays;
+pub use workdays::{HolidayPolicy, WorkCalendar, Workdays};
 
 use crate::time::{Duration, Interval, Time, Zone, spell};
 
@@ -32,6 +40,8 @@ pub enum Schedule {
     Once(Time),
     /// When each of the named jobs has succeeded again.
     After(Vec<String>),
+    /// For each file that arrives.
+    Watch(Arc<WatchRule>),
 }
 
 /// The two classes of schedule that a route can tell apart.
@@ -61,6 +71,7 @@ impl Schedule {
             Self::Cron(_) => "cron",
             Self::Once(_) => "once",
             Self::After(_) => "after",
+            Self::Watch(_) => "watch",
         }
     }
 
@@ -68,7 +79,7 @@ impl Schedule {
         match self {
             Self::At(_) | Self::Cron(_) | Self::Once(_) => Some(ScheduleClass::Fixed),
             Self::Every(_) | Self::Cooldown(_) => Some(ScheduleClass::Interval),
-            Self::Manual | Self::After(_) => None,
+            Self::Manual | Self::After(_) | Self::Watch(_) => None,
         }
     }
 
@@ -89,30 +100,39 @@ impl Schedule {
         }
     }
 
+    pub fn watch(&self) -> Option<&Arc<WatchRule>> {
+        match self {
+            Self::Watch(rule) => Some(rule),
+            _ => None,
+        }
+    }
+
     /// The first occurrence later than `after`, for a timed schedule first seen at `seen`.
     pub fn next(&self, seen: Time, after: Time) -> Option<Time> {
         match self {
-            Self::Every(grid) => grid.next(seen, after),
+            Self::Every(grid) => grid.next(seen, GridExtent::FromFirst, after),
             Self::At(calendar) | Self::Cron(calendar) => calendar.next(after),
             Self::Once(time) => Some(*time).filter(|time| *time > after),
-            Self::Manual | Self::Cooldown(_) | Self::After(_) => None,
+            _ => None,
         }
     }
 
     /// The latest occurrence at or before `time`. An `every` grid extends backwards for this.
     pub fn latest(&self, seen: Time, time: Time) -> Option<Time> {
         match self {
-            Self::Every(grid) => grid.around(seen, time).map(|(latest, _)| latest),
-            Self::At(calendar) | Self::Cron(calendar) => calendar.latest(time),
+            Self::Every(grid) => grid.latest(seen, time),
+            Self::At(calendar) | Self::Cron(calendar) => {
+                search_latest(|after| calendar.next(after), time)
+            }
             Self::Once(once) => Some(*once).filter(|once| *once <= time),
-            Self::Manual | Self::Cooldown(_) | Self::After(_) => None,
+            _ => None,
         }
     }
 
     /// As [`Self::next`], with an `every` grid extended backwards.
     pub fn following(&self, seen: Time, after: Time) -> Option<Time> {
         match self {
-            Self::Every(grid) => grid.around(seen, after).map(|(_, next)| next),
+            Self::Every(grid) => grid.next(seen, GridExtent::Endless, after),
             _ => self.next(seen, after),
         }
     }
@@ -137,14 +157,15 @@ impl Schedule {
     /// Counts up to `most` occurrences in `(after, until]`. Decades cost milliseconds.
     pub fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> OccurrenceRange {
         match self {
-            Self::Every(grid) => grid.count(seen, after, until, most),
+            Self::Every(grid) => grid.count(seen, GridExtent::FromFirst, (after, until), most),
             Self::At(calendar) | Self::Cron(calendar) => calendar.count(after, until, most),
             _ => walk(|time| self.next(seen, time), after, until, most),
         }
     }
 
     /// Stored with a job, to notice that its schedule changed. A different text costs the job
-    /// its place in time, so the form must stay the same from one release to the next.
+    /// its place in time, so the form must stay the same from one release to the next. The calendar
+    /// is left out, or adding a holiday would shift an `every`.
     pub fn fingerprint(&self) -> String {
         let detail = match self {
             Self::Manual => String::new(),
@@ -157,6 +178,7 @@ impl Schedule {
                 parents.sort();
                 parents.join("\n")
             }
+            Self::Watch(rule) => rule.pattern.clone(),
         };
         format!("{} {detail}", self.kind())
     }
@@ -173,8 +195,22 @@ impl Schedule {
                 let verb = if parents.len() == 1 { "succeeds" } else { "succeed" };
                 format!("after {} {verb}", listing(parents))
             }
+            Self::Watch(rule) => format!("for each file {}", rule.pattern),
         }
     }
+}
+
+/// Looks ever further back from `time` for an occurrence, and then halves the time that is left.
+fn search_latest(next: impl Fn(Time) -> Option<Time>, time: Time) -> Option<Time> {
+    let next = |after| next(after).filter(|next| *next <= time);
+    // The last reaches back 32 years, in which any line that can fire has.
+    let mut latest = (0..6).find_map(|power| next(time - Duration::minutes(28_i64.pow(power))))?;
+    let mut none_after = time;
+    while let Some(later) = next(latest) {
+        let middle = later + (none_after - later) / 2;
+        (latest, none_after) = next(middle).map_or((later, middle), |found| (found, none_after));
+    }
+    Some(latest)
 }
 
 /// Counts occurrences one by one.

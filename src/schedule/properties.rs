@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::standby::StandbyDate;
+use super::DateRule;
 use super::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, at};
 
@@ -123,7 +123,8 @@ fn cron_cases() -> impl Strategy<Value = ScheduleCase> {
             let text = format!("{} {} {} * {}", minute.0, hour.0, day.0, weekday.0);
             Arc::new(CalendarRule::cron(&text).unwrap())
         });
-        let calendar = CalendarSchedule { lines: lines.collect(), zone: window.zone.clone() };
+        let calendar =
+            CalendarSchedule { lines: lines.collect(), zone: window.zone.clone(), workdays: None };
         ScheduleCase { window, schedule: Schedule::Cron(calendar), expected: Vec::from_iter(times) }
     })
 }
@@ -149,7 +150,8 @@ fn at_cases() -> impl Strategy<Value = ScheduleCase> {
         let lines = entries.iter().map(|(days, (hour, minute))| {
             Arc::new(CalendarRule::at(&format!("{} {hour:02}:{minute:02}", days.0)).unwrap())
         });
-        let calendar = CalendarSchedule { lines: lines.collect(), zone: window.zone.clone() };
+        let calendar =
+            CalendarSchedule { lines: lines.collect(), zone: window.zone.clone(), workdays: None };
         ScheduleCase { window, schedule: Schedule::At(calendar), expected }
     })
 }
@@ -181,7 +183,12 @@ fn grid_cases() -> impl Strategy<Value = ScheduleCase> {
                     daily(wall) && wall.day() == start.day().min(wall.num_days_in_month().into())
                 }),
             };
-            let grid = IntervalSchedule { interval, start: Some(WrittenTime::Wall(start)), zone };
+            let grid = IntervalSchedule {
+                interval,
+                start: Some(WrittenTime::Wall(start)),
+                zone,
+                workdays: None,
+            };
             ScheduleCase { window, schedule: Schedule::Every(grid), expected }
         },
     )
@@ -208,8 +215,8 @@ fn standbys() -> impl Strategy<Value = (ClockChangeWindow, Standby)> {
         |(window, hours, weekday, date)| {
             let date = date.map(|(days, yearly)| {
                 let day = window.from.date_naive() + Duration::days(days);
-                let each_year = StandbyDate::Yearly { month: day.month(), day: day.day() };
-                if yearly { each_year } else { StandbyDate::Single(day) }
+                let each_year = DateRule::Yearly { month: day.month(), day: day.day() };
+                if yearly { each_year } else { DateRule::Single(day) }
             });
             let (zone, weekdays) = (window.zone.clone(), WeekdaySet::from_iter(weekday));
             (window, Standby { zone, hours, weekdays, dates: Vec::from_iter(date) })
@@ -280,8 +287,12 @@ fn a_grid_extends_backwards_as_it_goes_forwards() {
         ("24h", "2027-03-27T08:00:00Z"),
     ] {
         let (interval, start) = (Interval::parse(every).unwrap(), "2027-03-31T10:00".parse().ok());
-        let grid =
-            Schedule::Every(IntervalSchedule { interval, start, zone: Zone::named("Europe/Rome") });
+        let grid = Schedule::Every(IntervalSchedule {
+            interval,
+            start,
+            zone: Zone::named("Europe/Rome"),
+            workdays: None,
+        });
         assert_eq!(
             grid.latest(Time::UNIX_EPOCH, at("2027-03-27T12:00:00Z")),
             Some(at(before)),
@@ -296,7 +307,7 @@ fn count_equals_walking_over_years() {
     for (zone, change) in CLOCK_CHANGES {
         for text in ["30 0,2,23 * * *", "*/30 0,2,23 * * 6,0", "0,30 0,23 */2 * *"] {
             let lines = vec![Arc::new(CalendarRule::cron(text).unwrap())];
-            let calendar = CalendarSchedule { lines, zone: Zone::named(zone) };
+            let calendar = CalendarSchedule { lines, zone: Zone::named(zone), workdays: None };
             let (from, until) = (at(change) - Duration::days(400), at(change) + Duration::days(9));
             let walked = super::walk(|time| calendar.next(time), from, until, u64::MAX);
             assert_eq!(calendar.count(from, until, u64::MAX).count, walked.count, "{zone} {text}");

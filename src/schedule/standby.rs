@@ -1,9 +1,12 @@
 //! The hours and days in which nothing starts.
 
+use std::fmt;
 use std::str::FromStr;
 
-use chrono::{Datelike, NaiveDate, NaiveTime, Timelike, WeekdaySet};
+use chrono::{Datelike, NaiveTime, Timelike, Weekday, WeekdaySet};
 
+use super::weekdays::weekday_names;
+use super::{DateRule, listing, parse_weekdays};
 use crate::time::{Duration, Time, Zone};
 
 const MINUTES_A_DAY: u32 = 24 * 60;
@@ -13,7 +16,7 @@ pub struct Standby {
     pub zone: Zone,
     pub hours: Vec<StandbyHours>,
     pub weekdays: WeekdaySet,
-    pub dates: Vec<StandbyDate>,
+    pub dates: Vec<DateRule>,
 }
 
 /// Minutes of the day, both included. The last may be the smaller, across midnight.
@@ -23,15 +26,27 @@ pub struct StandbyHours {
     last: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StandbyDate {
-    Yearly { month: u32, day: u32 },
-    Single(NaiveDate),
+/// What an operator has put in place of the file's hours, its weekdays, or both.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StandbyOverride {
+    hours: Option<Vec<StandbyHours>>,
+    weekdays: Option<WeekdaySet>,
 }
 
 impl Standby {
     pub fn never(zone: Zone) -> Self {
         Self { zone, hours: Vec::new(), weekdays: WeekdaySet::EMPTY, dates: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn with(&self, StandbyOverride { hours, weekdays }: &StandbyOverride) -> Self {
+        let hours = hours.as_ref().unwrap_or(&self.hours).clone();
+        Self { hours, weekdays: weekdays.unwrap_or(self.weekdays), ..self.clone() }
+    }
+
+    /// The part that an operator can override.
+    pub fn as_override(&self) -> StandbyOverride {
+        StandbyOverride { hours: Some(self.hours.clone()), weekdays: Some(self.weekdays) }
     }
 
     pub fn never_ends(&self) -> bool {
@@ -55,8 +70,8 @@ impl Standby {
             return None;
         }
         let singles = self.dates.iter().filter_map(|date| match date {
-            StandbyDate::Single(day) => Some(self.zone.start_of(*day)),
-            StandbyDate::Yearly { .. } => None,
+            DateRule::Single(day) => Some(self.zone.start_of(*day)),
+            _ => None,
         });
         // Eight years can pass from one 29 February to the next.
         let horizon = singles.fold(after, Time::max) + Duration::days(9 * 366);
@@ -113,28 +128,68 @@ impl FromStr for StandbyHours {
     }
 }
 
-impl StandbyDate {
-    fn is(self, date: NaiveDate) -> bool {
-        match self {
-            Self::Yearly { month, day } => (date.month(), date.day()) == (month, day),
-            Self::Single(single) => date == single,
-        }
+impl fmt::Display for StandbyHours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { first, last } = self;
+        write!(f, "{:02}:{:02}-{:02}:{:02}", first / 60, first % 60, last / 60, last % 60)
     }
 }
 
-impl FromStr for StandbyDate {
+impl fmt::Display for Standby {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hours = self.hours.iter().map(|hours| format!("{hours} each day"));
+        let dates = self.dates.iter().map(ToString::to_string);
+        let parts: Vec<_> = hours.chain(weekday_names(self.weekdays)).chain(dates).collect();
+        f.write_str(&if parts.is_empty() { "none".into() } else { listing(&parts) })
+    }
+}
+
+/// "hours 23:15-05:00, weekdays sat sun". The two keywords are needed only before `none`.
+impl FromStr for StandbyOverride {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let date = if text.find('-') == Some(4) {
-            text.parse().map(Self::Single)
-        } else {
-            let in_leap_year = format!("2000-{text}").parse::<NaiveDate>();
-            in_leap_year.map(|date| Self::Yearly { month: date.month(), day: date.day() })
+        let (mut parts, mut keyword) = (Self::default(), "");
+        for word in text.to_lowercase().split([' ', ',', '=']).filter(|word| !word.is_empty()) {
+            match word {
+                "hours" | "weekdays" => {}
+                "none" => {
+                    parts.hours = (keyword != "weekdays").then(Vec::new).or(parts.hours);
+                    parts.weekdays =
+                        (keyword != "hours").then_some(WeekdaySet::EMPTY).or(parts.weekdays);
+                }
+                _ if word.contains(|c: char| c.is_ascii_digit()) => {
+                    parts.hours.get_or_insert_default().push(word.parse()?)
+                }
+                _ => {
+                    parts.weekdays =
+                        Some(parse_weekdays(word)?.union(parts.weekdays.unwrap_or_default()))
+                }
+            }
+            keyword = ["hours", "weekdays"].into_iter().find(|it| *it == word).unwrap_or_default();
+        }
+        if parts == Self::default() || !keyword.is_empty() {
+            return Err(
+                "standby takes hours such as 23:15-05:00, weekdays such as sat sun, or none".into(),
+            );
+        }
+        Ok(parts)
+    }
+}
+
+/// As it is stored, and read again.
+impl fmt::Display for StandbyOverride {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |keyword, words: Vec<String>| {
+            format!("{keyword} {}", if words.is_empty() { "none".into() } else { words.join(" ") })
         };
-        date.map_err(|_| {
-            format!("{text:?} is not a date such as \"12-25\" (month first) or \"2027-03-29\"")
-        })
+        let hours = self
+            .hours
+            .as_ref()
+            .map(|all| part("hours", all.iter().map(ToString::to_string).collect()));
+        let weekdays = self.weekdays.map(|days| {
+            part("weekdays", days.iter(Weekday::Mon).map(|day| day.to_string()).collect())
+        });
+        f.write_str(&hours.into_iter().chain(weekdays).collect::<Vec<_>>().join(", "))
     }
 }

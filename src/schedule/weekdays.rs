@@ -1,4 +1,4 @@
-use chrono::{Weekday, WeekdaySet};
+use chrono::{NaiveDate, Weekday, WeekdaySet};
 
 /// Reads `mon-fri,sun`. A range may wrap, as `fri-mon` does.
 pub fn parse_weekdays(text: &str) -> Result<WeekdaySet, String> {
@@ -19,4 +19,13 @@ pub fn parse_weekdays(text: &str) -> Result<WeekdaySet, String> {
         }
     }
     Ok(days)
+}
+
+pub(super) fn weekday_name(day: Weekday) -> String {
+    NaiveDate::from_isoywd_opt(2000, 1, day).unwrap_or_default().format("%A").to_string()
+}
+
+/// "Saturdays", "Sundays"
+pub(super) fn weekday_names(days: WeekdaySet) -> impl Iterator<Item = String> {
+    days.iter(Weekday::Mon).map(|day| weekday_name(day) + "s")
 }

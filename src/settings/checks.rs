@@ -7,12 +7,16 @@ use super::instances::InstanceSettings;
 use super::jobs::DeclaredJob;
 use super::problem::{Diagnostics, suggestion};
 use super::routes::RoutingRule;
+use super::templates::Templates;
 use crate::model::{InstanceId, Job, MissedPolicy};
 use crate::schedule::{IntervalSchedule, Schedule, Standby};
-use crate::time::{Duration, TICK, Time};
+use crate::time::{Duration, TICK, Time, Zone};
 
 /// Suggesting a name costs a pass over all jobs, so a flood of errors gets no more of them.
 const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
+
+pub(super) const NEVER_OUTSIDE_STANDBY: &str =
+    "can never fire: standby holds at all of its times, and it has missed = \"skip\"";
 
 /// Moves each job to the instance that its route gives, which must exist and let it fire.
 pub(super) fn place_jobs(
@@ -39,22 +43,20 @@ pub(super) fn place_jobs(
             );
             continue;
         };
-        if job.missed == MissedPolicy::Skip
-            && job.schedule.is_timed()
-            && !instance.standby.is_never()
+        let is_at_risk = job.missed == MissedPolicy::Skip && !instance.standby.is_never();
+        let key = || (id, job.schedule.words(&Zone::UTC), job.delay);
+        if is_at_risk
+            && !*can_fire.entry(key()).or_insert_with(|| can_fire_beside(&instance.standby, job))
         {
-            let outcome = can_fire.entry((id, job.schedule.fingerprint()));
-            if !*outcome.or_insert_with(|| occurs_outside(&instance.standby, job)) {
-                diagnostics.error(
-                    places.schedule.clone(),
-                    format!("{name:?} can never fire: standby holds at all of its times, and it has missed = \"skip\""),
-                );
-            }
+            diagnostics.error(places.schedule.clone(), format!("{name:?} {NEVER_OUTSIDE_STANDBY}"));
         }
     }
 }
 
-fn occurs_outside(standby: &Standby, job: &Job) -> bool {
+pub(super) fn can_fire_beside(standby: &Standby, job: &Job) -> bool {
+    if job.missed != MissedPolicy::Skip || !job.schedule.is_timed() {
+        return true;
+    }
     // Any fixed 28 years will do for a calendar; the others have a beginning of their own.
     let from = match &job.schedule {
         Schedule::Every(IntervalSchedule { start: None, .. }) => return !standby.never_ends(),
@@ -66,16 +68,21 @@ fn occurs_outside(standby: &Standby, job: &Job) -> bool {
     while let Some(time) =
         job.schedule.next(from, after).filter(|t| *t - from < Duration::days(28 * 366))
     {
-        if !standby.holds(time) {
+        if !standby.holds(time + job.delay) {
             return true;
         }
-        let Some(end) = standby.next_change(time) else { break };
-        after = end - TICK;
+        let Some(end) = standby.next_change(time + job.delay) else { break };
+        after = end - job.delay - TICK;
     }
     false
 }
 
-pub(super) fn check_identities(entries: &[DeclaredJob], diagnostics: &Diagnostics) {
+/// The entries include the templates.
+pub(super) fn check_identities(
+    entries: &[DeclaredJob],
+    templates: &Templates,
+    diagnostics: &Diagnostics,
+) {
     let mut names = HashMap::with_capacity(entries.len());
     let mut ids = HashMap::new();
     for (index, DeclaredJob { job, places }) in entries.iter().enumerate() {
@@ -96,6 +103,15 @@ pub(super) fn check_identities(entries: &[DeclaredJob], diagnostics: &Diagnostic
                 let message = format!("{:?} is renamed from {old:?}, {conflict}", job.name);
                 diagnostics.error(places.name.clone(), message);
             }
+        }
+    }
+    for DeclaredJob { job, places } in entries {
+        for template in job.schedule.parents().iter().filter(|it| templates.jobs.contains_key(*it))
+        {
+            diagnostics.error(
+                places.schedule.clone(),
+                format!("`after`: {template:?} is a template, which never runs"),
+            );
         }
     }
     check_parents(entries, &names, diagnostics);

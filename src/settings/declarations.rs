@@ -5,16 +5,15 @@ use std::path::Path;
 use super::alerts::AlertSettingsReader;
 use super::document::TomlDocument;
 use super::instances::InstanceSettings;
-use super::jobs::{DeclaredJob, JobSettingsReader};
+use super::jobs::{DeclaredJobs, JobContext, JobSettingsReader};
 use super::queues;
 use super::source::SourceFile;
 use super::table::TableReader;
 use crate::model::QueueWorkers;
-use crate::time::Zone;
 
 pub const MOST_JOBS: usize = 100_000;
 
-pub(super) const MAIN_ONLY: [&str; 20] = [
+pub(super) const MAIN_ONLY: [&str; 22] = [
     "cluster",
     "lease",
     "close_database",
@@ -35,16 +34,16 @@ pub(super) const MAIN_ONLY: [&str; 20] = [
     "defaults",
     "standby",
     "route",
+    "calendar",
+    "pools",
 ];
 
 pub(super) struct ConfigDeclarations<'a> {
     pub instances: InstanceSettings,
-    /// In the order of the files.
-    pub entries: Vec<DeclaredJob>,
+    pub jobs: DeclaredJobs,
     pub queues: Vec<QueueWorkers>,
     pub alerts: AlertSettingsReader,
-    jobs: JobSettingsReader<'a>,
-    job_tables: usize,
+    reader: JobSettingsReader<'a>,
     folder: &'a Path,
 }
 
@@ -53,16 +52,15 @@ impl<'a> ConfigDeclarations<'a> {
         mut main: TableReader,
         document: &TomlDocument,
         included: &[&SourceFile],
-        folder: &'a Path,
-        zone: &Zone,
+        context: JobContext<'a>,
     ) -> Self {
+        let JobContext { folder, zone, .. } = context;
         let mut this = Self {
             alerts: AlertSettingsReader::new(&mut main),
             instances: InstanceSettings::new(&mut main, zone),
-            jobs: JobSettingsReader::new(&mut main, folder, zone),
-            entries: Vec::new(),
+            reader: JobSettingsReader::new(&mut main, context),
+            jobs: DeclaredJobs::default(),
             queues: Vec::new(),
-            job_tables: 0,
             folder,
         };
         let (diagnostics, implicit_instance) = (main.diagnostics, !main.has("instance"));
@@ -77,8 +75,6 @@ impl<'a> ConfigDeclarations<'a> {
         if implicit_instance {
             this.instances.add_implicit();
         }
-        this.entries
-            .sort_unstable_by_key(|entry| (entry.places.name.file, entry.places.name.span.start));
         this
     }
 
@@ -87,7 +83,7 @@ impl<'a> ConfigDeclarations<'a> {
         queues::read_all(&mut file, self.folder, &mut self.queues);
         for piece in document.pieces() {
             self.read_jobs(&mut piece.table());
-            if self.job_tables > MOST_JOBS {
+            if self.jobs.count > MOST_JOBS {
                 break;
             }
         }
@@ -98,14 +94,7 @@ impl<'a> ConfigDeclarations<'a> {
 
     fn read_jobs(&mut self, file: &mut TableReader) {
         for table in file.tables("job").flatten() {
-            self.job_tables += 1;
-            if self.job_tables <= MOST_JOBS {
-                self.entries.extend(self.jobs.read(table));
-            } else if self.job_tables == MOST_JOBS + 1 {
-                table
-                    .diagnostics
-                    .error(table.place, "a configuration can have 100,000 jobs at most");
-            }
+            self.reader.read(table, &mut self.jobs);
         }
     }
 }

@@ -3,20 +3,37 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use chrono::WeekdaySet;
 use tracing::Level;
 
 use super::table::{TableReader, TomlValue};
-use super::{log, values};
+use super::{calendars, log, values};
 use crate::model::{Concurrency, Instance, InstanceId};
-use crate::schedule::{Standby, parse_weekdays};
+use crate::schedule::Standby;
 use crate::time::Zone;
 
 pub(super) struct InstanceSettings {
-    standby: Standby,
+    pub standby: Standby,
+    pub exemptions: BTreeMap<InstanceId, StandbyExemption>,
     pub declared: BTreeMap<InstanceId, Arc<Instance>>,
     pub nodes: BTreeMap<InstanceId, Vec<String>>,
     pub log_levels: BTreeMap<InstanceId, Level>,
+}
+
+/// Which part of the standby an instance ignores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum StandbyExemption {
+    Hours,
+    All,
+}
+
+impl StandbyExemption {
+    pub fn rest_of(exemption: Option<Self>, standby: Standby) -> Standby {
+        match exemption {
+            None => standby,
+            Some(Self::Hours) => Standby { hours: Vec::new(), ..standby },
+            Some(Self::All) => Standby::never(standby.zone),
+        }
+    }
 }
 
 impl InstanceSettings {
@@ -27,6 +44,7 @@ impl InstanceSettings {
         }
         Self {
             standby,
+            exemptions: BTreeMap::new(),
             declared: BTreeMap::new(),
             nodes: BTreeMap::new(),
             log_levels: BTreeMap::new(),
@@ -52,18 +70,16 @@ impl InstanceSettings {
         let name = table.get("name", values::name);
         let concurrency = table.get("concurrency", concurrency).unwrap_or(Concurrency::Slots(1));
         let log_level = table.get("log_level", log::level);
-        let mut standby = self.standby.clone();
-        if table.get("ignore_standby_hours", values::flag) == Some(true) {
-            standby.hours.clear();
-        }
-        if table.get("ignore_standby", values::flag) == Some(true) {
-            standby = Standby::never(standby.zone);
-        }
+        let mut ignores = |key, exemption| table.get(key, values::flag)?.then_some(exemption);
+        let hours = ignores("ignore_standby_hours", StandbyExemption::Hours);
+        let exemption = ignores("ignore_standby", StandbyExemption::All).or(hours);
+        let standby = StandbyExemption::rest_of(exemption, self.standby.clone());
         let nodes = table.list("nodes", values::name);
         if nodes.as_ref().is_some_and(Vec::is_empty) {
             table.error("nodes", "`nodes` is an empty list, so no node could run the instance");
         }
         if let Some(id) = id {
+            self.exemptions.extend(exemption.map(|exemption| (id, exemption)));
             self.nodes.extend(nodes.map(|nodes| (id, nodes)));
             self.log_levels.extend(log_level.map(|level| (id, level)));
             let instance = Arc::new(Instance { id, name, concurrency, standby });
@@ -78,8 +94,7 @@ impl InstanceSettings {
 fn read_standby(mut table: TableReader, standby: &mut Standby) {
     standby.hours = table.list("hours", values::parsed).unwrap_or_default();
     standby.dates = table.list("dates", values::parsed).unwrap_or_default();
-    let weekdays = table.list("weekdays", |value| parse_weekdays(&values::text(value)?));
-    standby.weekdays = weekdays.into_iter().flatten().fold(WeekdaySet::EMPTY, WeekdaySet::union);
+    standby.weekdays = calendars::weekdays(&mut table, "weekdays").unwrap_or_default();
     if standby.never_ends() {
         table.diagnostics.warn(table.place.clone(), "this standby never ends");
     }

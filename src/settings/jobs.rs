@@ -1,20 +1,30 @@
 //! `[defaults]` and `[[job]]`
 
-mod digest;
+pub(super) mod digest;
+pub(super) mod family;
+mod options;
 mod params;
+pub(super) mod schedule;
+mod watch;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use super::calendars::Calendars;
+use super::declarations::MOST_JOBS;
+use super::definitions::definition_in;
+use super::pools::Pools;
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{Job, JobCommand};
-use crate::schedule::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule};
-use crate::time::{WrittenTime, Zone};
-
-const SCHEDULE_KEYS: [&str; 6] = ["every", "cooldown", "at", "cron", "once", "after"];
+use crate::model::{Job, JobDefinition};
+use crate::schedule::{HolidayPolicy, Schedule, Workdays};
+use crate::time::Zone;
+use family::{FamilyMember, JobFamily};
+use options::{JobOptions, read_options};
+pub(super) use options::{command, variable};
+use schedule::{SCHEDULE_KEYS, ScheduleReader};
+use watch::WATCH_KEYS;
 
 /// A job, and where in the files to point when something is wrong with it.
 pub(super) struct DeclaredJob {
@@ -32,63 +42,145 @@ pub(super) struct JobSpans {
     pub params: SourceSpan,
 }
 
+impl JobSpans {
+    pub fn all_at(place: &SourceSpan) -> Self {
+        let [name, id, instance, schedule, command, params] =
+            std::array::from_fn(|_| place.clone());
+        Self { name, id, instance, schedule, command, params }
+    }
+}
+
+/// What the `[[job]]` tables have given so far, each in the order of the files.
+#[derive(Default)]
+pub(super) struct DeclaredJobs {
+    pub jobs: Vec<DeclaredJob>,
+    pub templates: Vec<DeclaredJob>,
+    /// Those that name a template, which may be yet to come.
+    pub from_templates: Vec<(String, JobDefinition, SourceSpan)>,
+    /// With the members of families, whether or not they were read.
+    pub count: usize,
+}
+
+/// What the main file declares for its jobs.
+pub(super) struct JobContext<'a> {
+    pub folder: &'a Path,
+    pub company: &'a str,
+    pub zone: &'a Zone,
+    pub calendars: &'a Calendars,
+    pub pools: &'a Pools,
+}
+
 pub(super) struct JobSettingsReader<'a> {
-    folder: &'a Path,
+    context: JobContext<'a>,
     may_be_cluster: bool,
     /// For the many jobs that have no `dir` of their own to share.
     default_dir: Arc<Path>,
     /// A job with no key at all, and one with those of `[defaults]`. Their paths are as written.
     blank: Job,
-    defaults: Job,
-    default_zone: Option<Zone>,
-    /// Each distinct line is parsed and kept once.
-    lines: HashMap<(&'static str, String), Arc<CalendarRule>>,
+    defaults: JobOptions,
+    schedules: ScheduleReader,
 }
 
 impl<'a> JobSettingsReader<'a> {
-    pub fn new(main: &mut TableReader, folder: &'a Path, zone: &Zone) -> Self {
-        let blank = Job { dir: Path::new("").into(), zone: zone.clone(), ..Job::default() };
-        let (mut defaults, mut default_zone) = (blank.clone(), None);
+    pub fn new(main: &mut TableReader, context: JobContext<'a>) -> Self {
+        let blank = Job { dir: Path::new("").into(), zone: context.zone.clone(), ..Job::default() };
+        let mut defaults = JobOptions {
+            job: blank.clone(),
+            zone: None,
+            calendar: None,
+            on_holiday: HolidayPolicy::Skip,
+        };
         if let Some(mut table) = main.table("defaults") {
-            read_options(&mut table, &mut defaults, &mut default_zone);
+            read_options(&mut table, &mut defaults, &context);
             let own = "belongs to one job, and cannot be a default";
-            table
-                .forbid(&["name", "id", "command", "start", "renamed_from", "params", "when"], own);
+            table.forbid(
+                &[
+                    "name",
+                    "id",
+                    "command",
+                    "start",
+                    "renamed_from",
+                    "params",
+                    "when",
+                    "each",
+                    "template",
+                ],
+                own,
+            );
             table.forbid(&SCHEDULE_KEYS, own);
+            table.forbid(&WATCH_KEYS, own);
             table.finish();
         }
-        let default_dir = working_folder(folder, &defaults);
         Self {
-            folder,
+            default_dir: working_folder(context.folder, &defaults.job),
+            context,
             may_be_cluster: main.has("cluster"),
-            default_dir,
             blank,
             defaults,
-            default_zone,
-            lines: HashMap::new(),
+            schedules: ScheduleReader::default(),
         }
     }
 
-    /// A job with errors is still returned if it has a name, so that checks across jobs see it.
-    pub fn read(&mut self, mut table: TableReader) -> Option<DeclaredJob> {
-        let (mut job, mut zone) = (self.defaults.clone(), self.default_zone.clone());
-        let name = table.require("name", values::name);
-        job.id = table.get("id", values::count);
-        job.renamed_from = table.list("renamed_from", values::name).unwrap_or_default();
-        if let Some(command) = table.require("command", command) {
-            job.command = command;
+    /// A job with errors is still added if it has a name, so that checks across jobs see it.
+    pub fn read(&mut self, mut table: TableReader, declared: &mut DeclaredJobs) {
+        let family = JobFamily::read(&mut table);
+        let was_within = declared.count <= MOST_JOBS;
+        declared.count = declared.count.saturating_add(family.size());
+        if declared.count > MOST_JOBS {
+            if was_within {
+                table.error("each", "a configuration can have 100,000 jobs at most");
+            }
+            return;
         }
-        read_options(&mut table, &mut job, &mut zone);
-        job.zone = zone.clone().unwrap_or(job.zone);
-        job.schedule = self.read_schedule(&mut table, &job.zone);
-        job.params = table.table("params").map(params::read).unwrap_or_default();
-        table.set(&mut job.when, "when", values::choice);
-        if table.has("when") && !table.has("after") {
-            table.error(
-                "when",
-                "`when` says how a step's parents must have ended, and this job has no `after`",
+        let names_one = |value: &TomlValue| {
+            value.as_str().map_or_else(|| values::flag(value).map(Some), |_| Ok(None))
+        };
+        let Some(is_template) = table.get("template", names_one).unwrap_or(Some(false)) else {
+            let place = table.place.clone();
+            return declared
+                .from_templates
+                .extend(definition_in(table).map(|(name, it)| (name, it, place)));
+        };
+        if is_template {
+            table.forbid(
+                &["id", "renamed_from"],
+                "belongs to one job, so a template cannot have it",
             );
         }
+        let (errors, list) = (
+            table.diagnostics.error_count(),
+            if is_template { &mut declared.templates } else { &mut declared.jobs },
+        );
+        // The members would all have the same errors.
+        for member in family.members().take_while(|_| table.diagnostics.error_count() == errors) {
+            list.extend(self.read_member(table.clone(), &member));
+        }
+    }
+
+    fn read_member(
+        &mut self,
+        mut table: TableReader,
+        member: &FamilyMember,
+    ) -> Option<DeclaredJob> {
+        let mut options = self.defaults.clone();
+        let name = table.require("name", |value| member.distinct_name(value));
+        read_options(&mut table, &mut options, &self.context);
+        let JobOptions { mut job, zone, calendar, on_holiday } = options;
+        job.name = name.clone().unwrap_or_default();
+        job.id = table.get("id", values::count);
+        job.renamed_from =
+            table.list("renamed_from", |value| member.name(value)).unwrap_or_default();
+        table.require("command", command).into_iter().for_each(|command| job.command = command);
+        job.zone = zone.clone().unwrap_or(job.zone);
+        job.workdays = calendar.map(|calendar| Workdays { calendar, on_holiday });
+        let watch = watch::read(&mut table, self.context.folder, member)
+            .map(|rule| Schedule::Watch(rule.into()));
+        job.schedule = self.schedules.read(&mut table, &job, member).or(watch).unwrap_or_default();
+        self.schedules.complete(&table, &mut job, self.context.company);
+        job.params = table.table("params").map(params::read).unwrap_or_default();
+        table.set(&mut job.when, "when", values::choice);
+        member.complete(&mut job, &table);
+        refuse_idle_keys(&table, &job);
         let places = JobSpans {
             params: table.place_of("params"),
             name: table.place_of("name"),
@@ -98,70 +190,45 @@ impl<'a> JobSettingsReader<'a> {
             command: table.place_of("command"),
         };
         table.finish();
-        job.name = name?;
         if self.may_be_cluster {
             job.digest = digest::of(&job, zone.as_ref(), &self.blank);
         }
         self.resolve_paths(&mut job);
-        Some(DeclaredJob { job: Arc::new(job), places })
+        name.map(|_| DeclaredJob { job: Arc::new(job), places })
     }
 
     fn resolve_paths(&self, job: &mut Job) {
-        let has_default_dir = Arc::ptr_eq(&job.dir, &self.defaults.dir);
-        job.dir = if has_default_dir {
-            self.default_dir.clone()
-        } else {
-            working_folder(self.folder, job)
-        };
+        let (folder, has_default_dir) =
+            (self.context.folder, Arc::ptr_eq(&job.dir, &self.defaults.job.dir));
+        job.dir =
+            if has_default_dir { self.default_dir.clone() } else { working_folder(folder, job) };
         for path in job.env_file.iter_mut().chain(&mut job.requires) {
-            *path = self.folder.join(&*path);
+            *path = folder.join(&*path);
         }
     }
+}
 
-    fn read_schedule(&mut self, table: &mut TableReader, zone: &Zone) -> Schedule {
-        let mut given = SCHEDULE_KEYS.into_iter().filter(|key| table.has(key));
-        if let (Some(first), Some(second)) = (given.next(), given.next()) {
-            table.error(
-                second,
-                format!("a job has one kind of schedule, not both `{first}` and `{second}`"),
-            );
-        }
-        let start = table.get("start", values::parsed);
-        if start.is_some() && !table.has("every") {
-            table.error("start", "`start` is the first point of `every`, which this job lacks");
-        }
-        let grid =
-            |interval| Schedule::Every(IntervalSchedule { interval, start, zone: zone.clone() });
-        let schedules = [
-            table.get("every", values::interval).map(grid),
-            table.get("cooldown", values::pause).map(Schedule::Cooldown),
-            self.read_calendar(table, "at", CalendarRule::at, zone).map(Schedule::At),
-            self.read_calendar(table, "cron", CalendarRule::cron, zone).map(Schedule::Cron),
-            table
-                .get("once", values::parsed)
-                .map(|stamp: WrittenTime| Schedule::Once(stamp.instant(zone))),
-            filled_list(table, "after", values::name).map(Schedule::After),
-        ];
-        schedules.into_iter().flatten().next().unwrap_or_default()
-    }
-
-    fn read_calendar(
-        &mut self,
-        table: &mut TableReader,
-        key: &'static str,
-        parse: fn(&str) -> Result<CalendarRule, String>,
-        zone: &Zone,
-    ) -> Option<CalendarSchedule> {
-        let lines = filled_list(table, key, |value| {
-            let written = (key, values::written(value)?);
-            if let Some(line) = self.lines.get(&written) {
-                return Ok(line.clone());
-            }
-            let line = Arc::new(parse(&written.1)?);
-            self.lines.insert(written, line.clone());
-            Ok(line)
-        })?;
-        Some(CalendarSchedule { lines, zone: zone.clone() })
+/// A key that would do nothing is more likely a mistake than a wish. A template may be given its schedule later.
+fn refuse_idle_keys(table: &TableReader, job: &Job) {
+    let has_none = !SCHEDULE_KEYS.iter().any(|key| table.has(key));
+    let has_times = ["every", "at", "cron", "once"].iter().any(|key| table.has(key))
+        || (has_none && table.has("template"));
+    let idle = [
+        (
+            "when",
+            !table.has("after"),
+            "says how a step's parents must have ended, and this job has no `after`",
+        ),
+        ("spread", job.spread.is_some() && !has_times, "needs `every`, `at`, `cron` or `once`"),
+        (
+            "calendar",
+            job.workdays.is_some() && !has_times && !table.has("cooldown"),
+            "needs `every`, `cooldown`, `at`, `cron` or `once`",
+        ),
+        ("on_holiday", job.workdays.is_none() && !table.has("calendar"), "needs a `calendar`"),
+    ];
+    for (key, _, why) in idle.into_iter().filter(|(key, is_idle, _)| *is_idle && table.has(key)) {
+        table.error(key, format!("`{key}` {why}"));
     }
 }
 
@@ -171,111 +238,4 @@ fn working_folder(folder: &Path, job: &Job) -> Arc<Path> {
         Some("") => folder.into(),
         _ => folder.join(&job.dir).into(),
     }
-}
-
-fn filled_list<T>(
-    table: &mut TableReader,
-    key: &'static str,
-    read: impl FnMut(&TomlValue) -> Result<T, String>,
-) -> Option<Vec<T>> {
-    let items = table.list(key, read)?;
-    if items.is_empty() {
-        table.error(key, format!("`{key}` is an empty list, so the job could never fire"));
-    }
-    Some(items).filter(|items| !items.is_empty())
-}
-
-/// The keys that `[defaults]` may have too.
-fn read_options(table: &mut TableReader, job: &mut Job, zone: &mut Option<Zone>) {
-    let path = |value: &TomlValue| values::filled_text(value).map(PathBuf::from);
-    // In free text, "none" is a value like any other.
-    let text = |value: &TomlValue| values::text(value).map(Some);
-    table.set(&mut job.description, "description", text);
-    table.set(&mut job.operation, "operation", text);
-    table.set(&mut job.direction, "direction", text);
-    if let Some(tags) = table.list("tags", values::name) {
-        job.tags = tags;
-    }
-
-    table.set(&mut job.instance, "instance", values::instance);
-    table.set(&mut job.enabled, "enabled", values::flag);
-    table.set(zone, "timezone", |value| values::zone(value).map(Some));
-    table.set(&mut job.on_start, "on_start", values::flag);
-    table.set(&mut job.missed, "missed", values::choice);
-    table.set(&mut job.overlap, "overlap", values::choice);
-    table.set(&mut job.retries, "retries", values::count);
-    table.set(&mut job.retry_delay, "retry_delay", values::duration);
-    table.fill(&mut job.retry_max_delay, "retry_max_delay", values::duration);
-    table.set(&mut job.expected, "expected", values::duration);
-
-    table.set(&mut job.shell, "shell", shell);
-    table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
-    table.fill(&mut job.user, "user", values::name);
-    table.fill(&mut job.env_file, "env_file", path);
-    table.set(&mut job.stdin, "stdin", text);
-    table.fill(&mut job.nice, "nice", nice);
-    if let Some(requires) = table.list("requires", path) {
-        job.requires = requires;
-    }
-    for (name, value) in table.table("env").map(|env| env.pairs(variable)).unwrap_or_default() {
-        job.env.retain(|(default, _)| *default != name);
-        job.env.push((name, value));
-    }
-    job.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
-    job.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
-
-    table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
-    table.set(&mut job.limits.kill_after, "kill_after", values::duration);
-    table.set(&mut job.limits.output_bytes, "output_limit", values::size);
-    table.set(&mut job.limits.leftovers, "leftovers", values::choice);
-    table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
-    match table.list("success_codes", exit_code) {
-        Some(codes) if codes.is_empty() => {
-            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
-        }
-        Some(codes) => job.limits.success_codes = codes.into(),
-        None => {}
-    }
-    table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
-    table.fill(&mut job.fresh_within, "fresh_within", values::pause);
-    table.fill(&mut job.ping, "ping", super::alerts::web_address);
-}
-
-pub(super) fn command(value: &TomlValue) -> Result<JobCommand, String> {
-    let TomlValue::Array(items) = value else {
-        return values::filled_text(value).map(JobCommand::Shell);
-    };
-    let argv: Vec<_> =
-        items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;
-    match argv.first() {
-        Some(program) if !program.is_empty() => Ok(JobCommand::Direct(argv)),
-        _ => Err("the list must begin with a program".into()),
-    }
-}
-
-fn shell(value: &TomlValue) -> Result<Arc<[String]>, String> {
-    match command(value)? {
-        JobCommand::Shell(program) => Ok([program].into()),
-        JobCommand::Direct(words) if words.last().is_some_and(|last| last == "-c") => {
-            Err("leave out `-c`, which lancio adds before the command".into())
-        }
-        JobCommand::Direct(words) => Ok(words.into()),
-    }
-}
-
-fn nice(value: &TomlValue) -> Result<i8, String> {
-    let nice = i8::try_from(values::integer(value)?).ok().filter(|nice| (-20..=19).contains(nice));
-    nice.ok_or("expected a number from 0 to 19, or down to -20 for a daemon that is root".into())
-}
-
-fn exit_code(value: &TomlValue) -> Result<u8, String> {
-    values::integer(value)?.try_into().map_err(|_| "an exit code is from 0 to 255".into())
-}
-
-pub(super) fn variable(name: &str, value: &TomlValue) -> Result<(String, String), String> {
-    if name.is_empty() || name.contains(['=', '\0']) {
-        return Err(format!("{name:?} cannot be the name of a variable"));
-    }
-    let value = values::text(value).map_err(|error| format!("`{name}`: {error}"))?;
-    Ok((name.to_owned(), value))
 }

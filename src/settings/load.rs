@@ -1,10 +1,13 @@
 //! Finds the files and reads them into [`Settings`].
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::assembly::{AssembledJobs, assemble, refuse_watching};
 use super::declarations::ConfigDeclarations;
 use super::document::TomlDocument;
 use super::host_checks::HostRequirements;
+use super::jobs::JobContext;
 use super::layers::{self, FileLayer, SettingsOverrides, StatePaths};
 use super::origin::ConfigLocation;
 use super::problem::{ConfigErrors, ConfigProblem, Diagnostics};
@@ -13,7 +16,7 @@ use super::source::{self, SourceFile};
 use super::table::TableReader;
 use super::texts::SavedConfig;
 use super::{
-    LogSettings, Settings, checks, earlier_state, host_checks, log, other_file, pipelines, values,
+    LogSettings, Settings, calendars, earlier_state, host_checks, log, other_file, pools, values,
     web,
 };
 use crate::host;
@@ -249,12 +252,15 @@ fn read_settings(
     let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(RoutingRule::read).collect();
-    let ConfigDeclarations { mut instances, mut entries, queues, alerts, .. } =
-        ConfigDeclarations::read(main, document, &sources[1..], folder, &zone);
-    checks::place_jobs(&mut entries, &routes, &mut instances, diagnostics);
-    checks::check_identities(&entries, diagnostics);
-    let pipelines = pipelines::read(&entries, diagnostics).into();
+    let (calendars, pools) = (calendars::read(&mut main), pools::read(&mut main));
+    let context =
+        JobContext { folder, company: &company, zone: &zone, calendars: &calendars, pools: &pools };
+    let ConfigDeclarations { mut instances, jobs, queues, alerts, .. } =
+        ConfigDeclarations::read(main, document, &sources[1..], context);
+    let AssembledJobs { entries, templates, graph } =
+        assemble(jobs, (&company, routes), &mut instances, diagnostics);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
+    refuse_watching(&layered.database, &entries, diagnostics);
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
         host_checks::warn(
@@ -265,6 +271,7 @@ fn read_settings(
     });
     let alerts = alerts.finish(&entries, diagnostics);
     let mut jobs: Vec<_> = entries.into_iter().map(|entry| entry.job).collect();
+    jobs.retain(|job| !templates.jobs.contains_key(&job.name));
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
     Ok(Settings {
@@ -294,7 +301,13 @@ fn read_settings(
         web,
         instances: instances.declared,
         jobs,
-        pipelines,
+        pipelines: graph.into(),
+        definitions: Arc::default(),
+        templates: templates.into(),
+        standby: instances.standby,
+        standby_exemptions: instances.exemptions,
+        calendars,
+        pools,
         lacks: lacks.unwrap_or_default(),
         queues,
         layer: from_file,

@@ -1,12 +1,16 @@
 //! Files in; a valid configuration, or every error with its place, out.
 
 mod alerts;
+mod assembly;
+mod calendars;
 mod checks;
 mod daemons;
 mod database_file;
 mod declarations;
+mod definitions;
 mod document;
 mod earlier_state;
+mod families;
 mod host_checks;
 mod in_force;
 mod instances;
@@ -17,17 +21,21 @@ mod log;
 mod origin;
 mod other_file;
 mod pipelines;
+mod pools;
 pub mod probe;
 mod problem;
 mod queues;
 mod routes;
 mod source;
+mod stored_jobs;
 mod table;
+mod templates;
 mod texts;
 mod unreachable_daemon;
 mod values;
 mod web;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -37,22 +45,27 @@ pub use alerts::{
     MailSettings, mailbox,
 };
 pub use declarations::MOST_JOBS;
+pub use definitions::{definition_text, read_definitions};
 pub use in_force::{EffectiveSettings, in_force, preview};
 pub use layers::SettingsOverrides;
 pub use load::{LoadedSettings, defaults, find, load, load_again, load_to_start};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{ConfigErrors, ConfigProblem};
 pub use source::MOST_BYTES;
+pub use stored_jobs::DefinitionEditor;
 pub use texts::SavedConfig;
 pub use values::zone_named;
 pub use web::WebSettings;
 
 use crate::folder::{DatabaseMarker, Folder};
 use crate::model::{
-    Database, Instance, InstanceId, Instruction, Job, JobInstruction, QueueWorkers, validate,
+    Database, Instance, InstanceId, Instruction, Job, JobDefinitions, JobInstruction, QueueWorkers,
+    validate,
 };
 use crate::pipeline::PipelineGraph;
+use crate::schedule::{Standby, StandbyOverride, WorkCalendar};
 use crate::time::{Duration, Zone};
+use instances::StandbyExemption;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -82,9 +95,18 @@ pub struct Settings {
     pub alerts: AlertSettings,
     pub web: Option<WebSettings>,
     pub instances: BTreeMap<InstanceId, Arc<Instance>>,
-    /// In turn order: by id, then those without one in file order.
+    /// In turn order: by id, then those without one in file order, and then the stored ones by name.
     pub jobs: Vec<Arc<Job>>,
     pub pipelines: Arc<PipelineGraph>,
+    /// Those that the stored ones among `jobs` were made from.
+    pub definitions: Arc<JobDefinitions>,
+    templates: Arc<templates::Templates>,
+    /// The file's, of which an instance may ignore a part.
+    pub standby: Standby,
+    standby_exemptions: BTreeMap<InstanceId, StandbyExemption>,
+    pub calendars: BTreeMap<String, Arc<WorkCalendar>>,
+    /// The size of each.
+    pub pools: BTreeMap<String, u32>,
     /// What this host lacked for each job as the file was read, if it was looked for.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
@@ -100,17 +122,28 @@ impl Settings {
     }
 
     pub fn no_such_job(&self, name: &str, with_suggestion: bool) -> String {
+        if self.templates.jobs.contains_key(name) {
+            return format!(
+                "{name} is a template, which never runs itself; `lancio job put` makes a job from it"
+            );
+        }
         let names = self.jobs.iter().map(|job| job.name.as_str()).take_while(|_| with_suggestion);
         format!("there is no job named {name:?}{}", problem::suggestion(name, names))
     }
 
-    /// Refuses a trigger's bad values before anything is stored. The daemon checks them too.
-    pub fn check_values(&self, instruction: &Instruction) -> Result<(), String> {
-        let Instruction::Job(name, JobInstruction::Trigger(order)) = instruction else {
-            return Ok(());
-        };
-        let Ok(job) = self.job(name) else { return Ok(()) };
-        validate(job, self.pipelines.params_of(job), &order.params).map(drop)
+    /// Refuses a trigger's bad values, or a bad job, before anything is stored. The daemon checks them too.
+    pub fn check_values(&self, instructions: &[Instruction]) -> Result<(), String> {
+        let mut editor = LazyCell::new(|| DefinitionEditor::new(self));
+        instructions.iter().try_for_each(|instruction| match instruction {
+            Instruction::Job(name, JobInstruction::Trigger(order)) => match self.job(name) {
+                Ok(job) => validate(job, self.pipelines.params_of(job), &order.params).map(drop),
+                Err(_) => Ok(()),
+            },
+            Instruction::Define(name, Some(definition)) => {
+                editor.put(name, definition.clone()).map(drop)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// The pipelines, with each of these jobs too, even if it stands alone.
@@ -120,6 +153,27 @@ impl Settings {
 
     pub fn instance(&self, id: InstanceId) -> Result<&Arc<Instance>, String> {
         self.instances.get(&id).ok_or_else(|| format!("the configuration has no instance {id}"))
+    }
+
+    /// With an operator's standby in place of the file's.
+    pub fn instance_with(
+        &self,
+        id: InstanceId,
+        standby: Option<&StandbyOverride>,
+    ) -> Option<Arc<Instance>> {
+        let (instance, exemption) =
+            (self.instances.get(&id)?, self.standby_exemptions.get(&id).copied());
+        let standby = standby.map(|it| StandbyExemption::rest_of(exemption, self.standby.with(it)));
+        Some(standby.map_or(instance.clone(), |standby| {
+            Instance { standby, ..Instance::clone(instance) }.into()
+        }))
+    }
+
+    /// Sorted.
+    pub fn template_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.templates.jobs.keys().map(String::as_str).collect();
+        names.sort_unstable();
+        names
     }
 
     /// Whether a node of that name may run the instance.

@@ -4,26 +4,74 @@ use std::collections::HashMap;
 
 use super::jobs::DeclaredJob;
 use super::problem::Diagnostics;
-use crate::model::{Injection, Job, JobCommand, Parameter, find_injection, parameter_variable};
+use super::templates::Templates;
+use crate::model::{
+    Injection, Job, JobCommand, Parameter, WatchedFile, find_injection, parameter_variable,
+};
 use crate::pipeline::{GraphJob, PipelineGraph};
 use crate::schedule::Schedule;
 
-pub(super) fn read(entries: &[DeclaredJob], diagnostics: &Diagnostics) -> PipelineGraph {
+/// The entries include the templates, and so does the graph.
+pub(super) fn read(
+    entries: &[DeclaredJob],
+    templates: &Templates,
+    diagnostics: &Diagnostics,
+) -> PipelineGraph {
     let graph = PipelineGraph::new(entries.iter().map(|entry| &entry.job), &[]);
     for DeclaredJob { job, places } in entries {
-        let params = graph.params_of(job);
+        let (params, step) = (graph.params_of(job), graph.get(&job.name));
+        if let Some(step) = step.filter(|_| graph.watch_of(job).is_some()) {
+            for message in clashes_with_files(step, params) {
+                diagnostics.error(places.schedule.clone(), message);
+            }
+            injection(job, "{file}", WatchedFile::VARIABLE)
+                .into_iter()
+                .for_each(|it| diagnostics.error(places.command.clone(), it));
+        }
         if params.is_empty() {
             continue;
         }
-        let leader = graph.get(&job.name).and_then(GraphJob::leader);
-        for message in clashes(job, params, leader).chain(lacking_defaults(job)) {
+        let lacking = lacking_defaults(job).filter(|_| !templates.jobs.contains_key(&job.name));
+        for message in clashes(job, params, step.and_then(GraphJob::leader)).chain(lacking) {
             diagnostics.error(places.params.clone(), message);
         }
-        for message in params.iter().filter_map(|parameter| injection(job, parameter)) {
-            diagnostics.error(places.command.clone(), message);
+        for parameter in params {
+            if job.env.iter().any(|(name, _)| *name == variable(parameter)) {
+                let message = format!(
+                    "the parameter `{}` would replace ${}, which `each` or `env` sets",
+                    parameter.name,
+                    variable(parameter)
+                );
+                diagnostics.error(places.params.clone(), message);
+            }
+            let message = injection(job, &parameter.placeholder(), &variable(parameter));
+            message.into_iter().for_each(|it| diagnostics.error(places.command.clone(), it));
         }
     }
     graph
+}
+
+/// For a job whose root has `watch`.
+fn clashes_with_files(job: GraphJob, params: &[Parameter]) -> impl Iterator<Item = String> {
+    let mut roots = job.parents().map(|(parent, _)| parent.root());
+    let other = roots.find(|root| *root != job.root() && root.job().schedule.watch().is_some());
+    let clashes = [
+        other.map(|other| {
+            format!(
+                "a step runs for one file, so it cannot come after both {:?} and {:?}",
+                job.root().name(),
+                other.name()
+            )
+        }),
+        job.job().on_start.then(|| {
+            format!("{:?} runs for a file, and `on_start` would give it none", job.name())
+        }),
+        params
+            .iter()
+            .any(|it| it.name == WatchedFile::PLACEHOLDER)
+            .then(|| "{file} is the watched file, so no parameter can have that name".into()),
+    ];
+    clashes.into_iter().flatten()
 }
 
 fn variable(parameter: &Parameter) -> String {
@@ -59,14 +107,13 @@ fn lacking_defaults(job: &Job) -> impl Iterator<Item = String> {
     })
 }
 
-fn injection(job: &Job, parameter: &Parameter) -> Option<String> {
-    let (mark, variable) = (parameter.placeholder(), variable(parameter));
+fn injection(job: &Job, mark: &str, variable: &str) -> Option<String> {
     let injection = match &job.command {
         // `${name}` is the shell's own.
         JobCommand::Shell(text) => {
-            text.replace(&format!("${mark}"), "").contains(&mark).then_some(Injection::Script)
+            text.replace(&format!("${mark}"), "").contains(mark).then_some(Injection::Script)
         }
-        JobCommand::Direct(words) => find_injection(words, &mark),
+        JobCommand::Direct(words) => find_injection(words, mark),
     };
     injection.map(|injection| match injection {
         Injection::Program => format!("{mark} cannot be the program, since a value must not choose what is executed"),

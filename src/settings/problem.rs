@@ -136,6 +136,11 @@ impl Diagnostics {
         self.errors.borrow().len()
     }
 
+    /// The errors, for a text that is in no file.
+    pub fn messages(&self) -> Vec<String> {
+        self.errors.take().into_iter().map(|(_, message)| message).collect()
+    }
+
     /// The warnings, or the errors if there are any; either in file order.
     pub fn conclude(&self, sources: &[&SourceFile]) -> Result<Vec<ConfigProblem>, ConfigErrors> {
         let locate = |mut found: Vec<(SourceSpan, String)>| -> Vec<ConfigProblem> {

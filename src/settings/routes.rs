@@ -8,6 +8,7 @@ use super::values;
 use crate::model::{InstanceId, Job};
 use crate::schedule::ScheduleClass;
 
+#[derive(Debug)]
 pub(super) struct RoutingRule {
     ids: Vec<RangeInclusive<u32>>,
     class: Option<ScheduleClass>,

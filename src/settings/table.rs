@@ -9,6 +9,7 @@ use super::source::SourceSpan;
 
 pub(super) type TomlValue<'a> = DeValue<'a>;
 
+#[derive(Clone)]
 pub(super) struct TableReader<'a> {
     entries: &'a DeTable<'a>,
     pub place: SourceSpan,
@@ -126,6 +127,11 @@ impl<'a> TableReader<'a> {
             read.map_err(|error| self.diagnostics.error(self.locate(key), error)).ok()
         });
         pairs.collect()
+    }
+
+    /// For a table that is checked elsewhere.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &TomlValue<'a>)> {
+        self.entries.iter().map(|(key, value)| (&**key.get_ref(), value.get_ref()))
     }
 
     /// Each table within one whose keys are the user's own.

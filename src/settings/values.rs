@@ -32,13 +32,18 @@ pub(super) fn filled_text(value: &TomlValue) -> Result<String, String> {
 
 /// Text that identifies something in logs, tables and commands.
 pub(super) fn name(value: &TomlValue) -> Result<String, String> {
-    let name = filled_text(value)?;
-    if name.contains(char::is_control) || name.trim() != name {
+    text(value).and_then(|name| check_name(&name).map(|()| name))
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    if name.trim().is_empty() {
+        Err("it is empty".into())
+    } else if name.contains(char::is_control) || name.trim() != name {
         Err("a name cannot hold control characters, or begin or end with a space".into())
     } else if name.len() > 200 {
         Err("a name can have 200 bytes at most".into())
     } else {
-        Ok(name)
+        Ok(())
     }
 }
 
@@ -68,6 +73,10 @@ pub(super) fn written(value: &TomlValue) -> Result<String, String> {
         TomlValue::Datetime(datetime) => Ok(datetime.to_string()),
         _ => text(value),
     }
+}
+
+pub(super) fn parameter_value(value: &TomlValue) -> Result<String, String> {
+    value.as_bool().map_or_else(|| written(value), |flag| Ok(flag.to_string()))
 }
 
 pub(super) fn duration(value: &TomlValue) -> Result<Duration, String> {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use super::triggers::{PreparedTrigger, task_of};
 use super::{InstanceState, StepContext};
 use crate::model::{
-    AnsweredCommand, Ending, InstanceEvent, InstanceId, Instruction, JobInstruction, JobKey,
-    Outcome, PendingCommand, Task, Timeline, TriggerOrder,
+    AnsweredCommand, Ending, InstanceEvent, InstanceId, Instruction, JobDefinition, JobInstruction,
+    JobKey, Outcome, Pause, PendingCommand, Task, Timeline, TriggerOrder,
 };
 use crate::settings::Settings;
 use crate::store::{ControlChange, EndedRun};
@@ -34,6 +34,8 @@ pub struct CommandBatch {
     pub controls: ControlChange,
     /// A reload, or a backfill or the cancelling of one. It ends a batch, since those behind it go by what it leaves.
     pub last: Option<(PendingCommand, Instruction)>,
+    /// Jobs to put or remove. They end a batch too.
+    pub definitions: Vec<(PendingCommand, String, Option<JobDefinition>)>,
     pub jobs: BTreeMap<InstanceId, Vec<RoutedCommand>>,
 }
 
@@ -53,6 +55,14 @@ impl CommandBatch {
             let ends_a_run = instruction.as_ref().is_ok_and(Instruction::ends_a_run);
             let answer = match instruction {
                 Err(refusal) => Err(refusal),
+                Ok(Instruction::Define(name, definition)) if batch.jobs.is_empty() => {
+                    batch.definitions.push((command, name, definition));
+                    continue;
+                }
+                Ok(_) if !batch.definitions.is_empty() => {
+                    pending.push_front(command);
+                    break;
+                }
                 Ok(Instruction::Job(job, instruction)) => {
                     let own = configured.get(&job);
                     if let Some(&id) = own.or(running.get(&job).filter(|_| ends_a_run)) {
@@ -93,7 +103,7 @@ impl CommandBatch {
 
     /// Whether the node must act on it before it obeys anything more.
     pub fn changes_the_node(&self) -> bool {
-        self.last.is_some() || self.controls.counts.stops > 0
+        self.last.is_some() || !self.definitions.is_empty() || self.controls.counts.stops > 0
     }
 
     /// Whether its commands for jobs must be answered before this one for the company.
@@ -151,7 +161,13 @@ fn fold(
             change.heartbeat = Some(every);
             format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)))
         }
+        Instruction::Standby(ref standby) => {
+            change.standby = Some(standby.clone());
+            let in_force = settings.standby.with(&standby.clone().unwrap_or_default());
+            format!("the standby is now: {in_force}")
+        }
         Instruction::Reload { .. }
+        | Instruction::Define(..)
         | Instruction::Backfill(_)
         | Instruction::CancelBackfill(_)
         | Instruction::Job(..) => unreachable!("the caller takes these"),
@@ -218,6 +234,8 @@ impl InstanceState {
         };
         let window =
             order.window.map(|_| format!("it is for {}", self.zone.rfc3339(task.window.to)));
+        let window =
+            task.file.as_ref().map(|file| format!("it is for the file {}", file.name)).or(window);
         let task = Task { command: Some(command.id), ..task };
         let answer = match self.lane.trigger(key, task, order.now, node.now)? {
             _ if self.is_stopped => {
@@ -246,6 +264,11 @@ impl InstanceState {
     ) -> Result<String, String> {
         if let JobInstruction::Trigger(trigger) = instruction {
             return self.trigger(key, order, trigger, node);
+        }
+        if let JobInstruction::Pause(length) = *instruction {
+            let (by, reason) = (order.command.issued_by.clone(), order.command.text.reason.clone());
+            let until = length.map(|length| node.now + length);
+            return Ok(self.lane.pause(key, Pause { since: node.now, until, by, reason }));
         }
         let (id, answer) = (self.id(), self.lane.obey(key, instruction, node.now)?);
         Ok(match instruction {

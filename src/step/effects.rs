@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::InstanceState;
 use crate::lane::{Decision, JobChange, Lane};
 use crate::model::{Attempt, InstanceEvent, InstanceId, Origin, RunId};
-use crate::store::DecisionRows;
+use crate::store::{Commit, DecisionRows};
 
 #[derive(Default)]
 pub struct StepEffects {
@@ -27,6 +27,8 @@ pub enum SiblingMessage {
     JobChanged { job: String, change: JobChange },
     /// In place of those that may have been lost with a commit's answer.
     AnyJobChanged,
+    /// Places have been taken, freed or claimed.
+    PoolsChanged,
     /// A run has ended whose job had moved away from the instance in which it held a slot.
     SlotReturned,
 }
@@ -65,6 +67,21 @@ impl InstanceState {
             messages.extend(others.filter(|id| *id != self.id()).map(|id| (id, message())));
         }
         messages
+    }
+
+    /// Before the commit is taken to be the latest.
+    pub(super) fn messages_about_pools(
+        &self,
+        Commit { lane, changes, .. }: &Commit,
+    ) -> impl Iterator<Item = (InstanceId, SiblingMessage)> {
+        let ended = changes.ended.iter().map(|it| &it.run.attempt);
+        let mut attempts = ended.chain(changes.starts.iter().map(|it| &it.attempt));
+        let has_changed = attempts.any(|attempt| !attempt.task.places.is_empty())
+            || self.stored_lane.as_ref().is_some_and(|stored| stored.pool_waits != lane.pool_waits);
+        self.pool_partners
+            .iter()
+            .filter(move |_| has_changed)
+            .map(|id| (*id, SiblingMessage::PoolsChanged))
     }
 
     pub(super) fn messages_about_any(&self) -> impl Iterator<Item = (InstanceId, SiblingMessage)> {

@@ -4,14 +4,20 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::lane::{Decision, JobInput, Lane, RunningAttempt};
-use crate::model::{Concurrency, Instance, InstanceId, Job};
-use crate::schedule::Standby;
+use crate::model::{Concurrency, Instance, InstanceId, Job, Task, Trigger};
+use crate::schedule::{Standby, StandbyOverride};
 use crate::settings::Settings;
-use crate::store::{DecisionRows, EndedRun, JobStateRow, NewRun, StoredJob};
+use crate::store::{
+    DecisionRows, EndedRun, FileChange, HandledFile, JobStateRow, NewRun, StoredJob,
+};
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
-pub(super) fn instance(settings: &Settings, id: InstanceId) -> Arc<Instance> {
-    settings.instances.get(&id).cloned().unwrap_or_else(|| {
+pub(super) fn instance(
+    settings: &Settings,
+    id: InstanceId,
+    standby: Option<&StandbyOverride>,
+) -> Arc<Instance> {
+    settings.instance_with(id, standby).unwrap_or_else(|| {
         let standby = Standby::never(settings.zone.clone());
         Arc::new(Instance { id, name: None, concurrency: Concurrency::Slots(1), standby })
     })
@@ -66,6 +72,7 @@ pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> 
     };
     let day = |time| lane.instance().standby.zone.wall(time).date();
     DecisionRows {
+        files: file_changes(lane, &decision, &ended),
         ended,
         skips: decision.skips,
         requests: decision.requests,
@@ -77,9 +84,31 @@ pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> 
                 attempt: start.attempt.clone(),
                 waited_for: start.waited_for.clone(),
                 limits: lane.job(start.job).limits,
+                uses: lane.job(start.job).uses.clone(),
             })
             .collect(),
         states: decision.changed.iter().map(row).collect(),
         cycles: decision.cycles.iter().map(|cycle| (day(cycle.start), *cycle)).collect(),
     }
+}
+
+fn file_changes(lane: &Lane, decision: &Decision, ended: &[EndedRun]) -> Vec<FileChange> {
+    let handled = |task: &Task| Some(HandledFile { file: task.file.clone()?, to: task.window.to });
+    let unbegun = ended.iter().filter(|it| {
+        it.run.attempt.trigger == Trigger::File && it.ending.outcome.lacked_a_process()
+    });
+    let left = unbegun.filter_map(|it| {
+        Some(FileChange::Left(it.run.job, it.run.attempt.task.file.clone()?.name))
+    });
+    let skips = decision
+        .skips
+        .iter()
+        .filter(|skip| skip.task.is_regular() && lane.job(skip.job).schedule.watch().is_some());
+    let skipped = skips.filter_map(|skip| Some(FileChange::Taken(skip.job, handled(&skip.task)?)));
+    let started = decision.starts.iter().filter_map(|start| match start.attempt.trigger {
+        Trigger::File => Some(FileChange::Taken(start.job, handled(&start.attempt.task)?)),
+        Trigger::Manual => handled(&start.attempt.task).map(FileChange::Reopened),
+        _ => None,
+    });
+    left.chain(skipped).chain(started).collect()
 }

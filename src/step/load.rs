@@ -35,7 +35,7 @@ impl InstanceState {
 
     /// The effects are those of the latest commit, if nobody has announced it, and the open runs.
     pub fn load(stored: StoredInstance, context: &LoadContext) -> (Self, StepEffects) {
-        let StoredInstance { fence, access, lane, events, switch_on, stopped, jobs, slots_lent } =
+        let StoredInstance { fence, access, lane, events, gate, stopped, jobs, slots_lent } =
             stored;
         let LoadContext { settings, here, now, .. } = *context;
         let (mut local_runs, mut remote_runs, mut found_over) =
@@ -66,10 +66,12 @@ impl InstanceState {
         let unreadable = jobs.iter().filter(|job| job.is_unreadable && job.listed.present);
         let unreadable = unreadable.map(|job| (job.listed.key, job.listed.name.clone())).collect();
         let (inputs, disagreements) = jobs::inputs(settings, id, jobs);
-        let (instance, state) = (jobs::instance(settings, id), lane.clone().unwrap_or_default());
+        let (instance, state) =
+            (jobs::instance(settings, id, gate.standby.as_ref()), lane.clone().unwrap_or_default());
         let in_pipelines = settings.pipelines.jobs().filter(|job| job.job().instance == id);
         let partners =
             in_pipelines.flat_map(|job| job.instances(true)).filter(|it| *it != id).collect();
+        let pooled = settings.jobs.iter().filter(|job| !job.uses.is_empty());
         let mut state = Self {
             lane: Lane::new(instance, state, inputs, settings.pipelines.clone(), now),
             access,
@@ -86,9 +88,10 @@ impl InstanceState {
             found_over,
             graph: settings.pipelines.clone(),
             partners,
+            pool_partners: pooled.map(|job| job.instance).filter(|it| *it != id).collect(),
         };
         state.lane.set_slots_lent(slots_lent);
-        state.lane.set_switch(switch_on);
+        state.lane.set_switch(!gate.switch_off);
         if access == InstanceAccess::Holder {
             state.lane.note_lacks(&settings.lacks);
         }

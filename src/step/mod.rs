@@ -32,7 +32,8 @@ pub use variables::task_variables;
 
 use crate::lane::{Decision, Lane};
 use crate::model::{
-    Ending, InstanceEvent, InstanceId, JobKey, LaneState, OpenRun, Outcome, RecordedEnd, RunId,
+    Ending, FileOffer, InstanceEvent, InstanceId, JobKey, LaneState, OpenRun, Outcome, RecordedEnd,
+    RunId,
 };
 use crate::pipeline::{PipelineGraph, RecordSource};
 use crate::store::{Commit, EndedRun, Fence, InstanceAccess, NodeIdentity, OpenedRuns};
@@ -67,6 +68,8 @@ pub struct InstanceState {
     found_over: BTreeMap<RunId, Ending>,
     /// The other instances with which it shares a pipeline.
     partners: BTreeSet<InstanceId>,
+    /// The other instances whose jobs use any pool.
+    pool_partners: BTreeSet<InstanceId>,
 }
 
 pub struct RemoteRun {
@@ -79,6 +82,8 @@ pub struct RemoteRun {
 pub struct StepInput {
     pub endings: BTreeMap<RunId, Ending>,
     pub messages: Vec<SiblingMessage>,
+    /// By job, the latest.
+    pub files: BTreeMap<JobKey, FileOffer>,
     /// In order of id.
     pub commands: Vec<RoutedCommand>,
     /// Whether another node may have changed what only the store can tell.
@@ -154,8 +159,12 @@ impl InstanceState {
             match message {
                 SiblingMessage::JobChanged { job, change } => self.lane.note_change(job, *change),
                 SiblingMessage::AnyJobChanged => self.lane.question_every_step(),
+                SiblingMessage::PoolsChanged => self.lane.forget_pool_usage(),
                 SiblingMessage::SlotReturned => {}
             }
+        }
+        if input.store_may_have_changed {
+            self.lane.forget_pool_usage();
         }
         // In a cluster, a parent may have ended elsewhere just before it came here.
         if input.store_may_have_changed
@@ -170,6 +179,11 @@ impl InstanceState {
             self.lane.consult(source, node.now).await?;
         }
         Ok(())
+    }
+
+    /// If so, the caller reads that for the lane before the step.
+    pub fn needs_pool_usage(&self, node: &StepContext) -> bool {
+        self.lane.needs_pool_usage() && self.is_scheduling(node)
     }
 
     /// Takes the input in and decides. None if there is nothing to store.
@@ -189,6 +203,9 @@ impl InstanceState {
         }
         let decision = if self.is_scheduling(node) {
             self.lane.booted(node.boot, now);
+            for (job, offer) in input.files {
+                self.lane.offer_files(job, offer, now);
+            }
             if let Some(due) = self.lane.timed_start_within(now, LEAD) {
                 (now, uptime) = (due, uptime + (due - now));
             }
@@ -223,8 +240,9 @@ impl InstanceState {
         node: &NodeIdentity,
     ) -> StepEffects {
         self.fence.commits += 1;
-        self.stored_lane = Some(commit.lane.clone());
         let mut effects = self.effects_of(commit.events.clone());
+        effects.messages.extend(self.messages_about_pools(commit));
+        self.stored_lane = Some(commit.lane.clone());
         effects.messages.extend(self.messages_about(&commit.changes));
         for start in &commit.changes.starts {
             if let Some(&id) = opened.get(&start.job) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::RoutedCommand;
 use crate::model::{Job, JobInstruction, Origin, Task, Timeline, TriggerOrder, Window, validate};
-use crate::pipeline::{PipelineGraph, RecordSource, Timelines, latest_windows, preview_trigger};
+use crate::pipeline::{PipelineGraph, RecordSource, Timelines, latest_runs, preview_trigger};
 use crate::time::Time;
 
 /// Each takes a look at the history, which a flood of triggers cannot wait for.
@@ -14,7 +14,7 @@ const MOST_PREVIEWS: usize = 5;
 /// What only the history can tell about a trigger in a pipeline.
 #[derive(Clone, Debug, Default)]
 pub(super) struct PreparedTrigger {
-    /// A step's, whose root may be on another instance.
+    /// A step's, whose root may be on another instance, or one for a file.
     pub task: Option<Result<Task, String>>,
     pub remarks: Vec<String>,
 }
@@ -77,12 +77,24 @@ pub(super) async fn prepare<S: RecordSource>(
         let task = task_of(order, (job.job(), graph), timeline, now);
         prepared.task = job.job().is_step().then(|| task.clone());
         let Ok(mut task) = task else { continue };
-        if job.job().is_step() && !timeline.is_periodic() {
-            let found =
-                latest_windows(source, (job, &task.params), (task.window.to, 1), &timelines)
-                    .await?;
-            task.window = found.first().map_or(task.window, |root| Window::at(root.to));
-            prepared.task = Some(Ok(task.clone()));
+        let has_files = graph.watch_of(job.job()).is_some();
+        if has_files || (job.job().is_step() && !timeline.is_periodic()) {
+            let latest =
+                latest_runs(source, (job.root(), &task.params), (task.window.to, 1)).await?.pop();
+            if let Some(root) = &latest {
+                (task.window, task.file) =
+                    (Window::at(root.task.window.to), root.task.file.clone());
+            }
+            if has_files {
+                // It is for a file that has had its regular run, and must merge with no other.
+                task.origin = Origin::OneOff;
+            }
+            prepared.task = Some(match task.file {
+                None if has_files => {
+                    Err(format!("{} has had no file to run for again", job.root().name()))
+                }
+                _ => Ok(task.clone()),
+            });
         }
         if number < MOST_PREVIEWS {
             prepared.remarks = preview_trigger(source, job, &task, &timelines).await?;

@@ -1,6 +1,7 @@
 //! A task's parameters and its parents' outputs, as a run's variables.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::model::{
     Job, OUTPUT_PREFIX, Task, is_value_name, parameter_variable, validate, variable_part,
@@ -11,9 +12,14 @@ use crate::pipeline::PipelineGraph;
 /// The error says why the run cannot begin.
 pub fn task_variables(
     task: &Task,
-    job: &Job,
+    job: &Arc<Job>,
     graph: &PipelineGraph,
 ) -> Result<Vec<(String, String)>, String> {
+    if let Some(defect) = &job.defect {
+        return Err(defect.clone());
+    } else if graph.watch_of(job).is_some() != task.file.is_some() {
+        return Err("`watch` was added or removed after it came due".into());
+    }
     let (params, _) = validate(job, graph.params_of(job), &task.params)?;
     let mut variables: Vec<_> =
         params.into_iter().map(|(name, value)| (parameter_variable(&name), value)).collect();

@@ -6,13 +6,16 @@ use std::sync::Arc;
 use chrono::NaiveDate;
 
 use super::endings::{self, EndedRun};
+use super::files::{FileChange, write_files};
 use super::requests::{RequestChange, write_requests};
 use super::run_ids::{count_run_ids, next_run_id};
 use super::tasks::{TASK_COLUMNS, task_values};
 use super::transaction::{LATEST_RUN, Transaction, given};
 use super::values::{Param, params, to_json};
 use super::{Commit, NodeIdentity, totals};
-use crate::model::{Attempt, Cycle, Deadline, JobKey, JobState, RunLimits, Skip, WaitCause};
+use crate::model::{
+    Attempt, Cycle, Deadline, JobKey, JobState, PoolUse, RunLimits, Skip, WaitCause,
+};
 use crate::time::{Duration, Time};
 
 /// For a killed process to be gone, and for two clocks to run at different rates.
@@ -25,6 +28,7 @@ pub struct DecisionRows {
     pub starts: Vec<NewRun>,
     pub states: Vec<JobStateRow>,
     pub requests: Vec<RequestChange>,
+    pub files: Vec<FileChange>,
     /// Each with the day whose totals it adds to.
     pub cycles: Vec<(NaiveDate, Cycle)>,
 }
@@ -34,6 +38,7 @@ pub struct NewRun {
     pub job: JobKey,
     pub attempt: Attempt,
     pub limits: RunLimits,
+    pub uses: Arc<[PoolUse]>,
     pub waited_for: Option<WaitCause>,
 }
 
@@ -60,6 +65,7 @@ pub(super) fn write(transaction: &mut Transaction, commits: &[&Commit], identity
     totals::add_cycles(transaction, commits);
     write_states(transaction, commits.iter().flat_map(|commit| &commit.changes.states));
     write_requests(transaction, commits.iter().flat_map(|commit| &commit.changes.requests));
+    write_files(transaction, commits.iter().flat_map(|commit| &commit.changes.files));
     let origin = params![&*identity.node, &*identity.host, &*identity.boot];
     write_skips(transaction, commits, &origin);
     write_starts(transaction, commits, &origin);
@@ -70,15 +76,27 @@ pub(super) fn write_states<'a>(
     states: impl IntoIterator<Item = &'a JobStateRow>,
 ) {
     let upsert = "insert into lancio_stored_places
-             (company, job, state, next_due, last_success, enabled_override, interval_override)
+             (company, job, state, next_due, last_success, enabled_override, interval_override, paused, unavailable)
          {rows}
          on conflict (company, job) do update
          set state = excluded.state, next_due = excluded.next_due,
              last_success = excluded.last_success, enabled_override = excluded.enabled_override,
-             interval_override = excluded.interval_override";
+             interval_override = excluded.interval_override, paused = excluded.paused,
+             unavailable = excluded.unavailable";
     let rows = states.into_iter().map(|JobStateRow { job, state, next_due }| {
         let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
-        params![*job, to_json(state), *next_due, state.watermark, state.enabled_override, interval]
+        let (is_paused, lack) =
+            (state.pause.is_some(), state.unavailable.as_ref().map(|it| it.replace('\0', "\\0")));
+        params![
+            *job,
+            to_json(state),
+            *next_due,
+            state.watermark,
+            state.enabled_override,
+            interval,
+            is_paused,
+            lack
+        ]
     });
     transaction.push_rows(upsert, &[], rows);
 }
@@ -125,7 +143,7 @@ fn write_skips(transaction: &mut Transaction, commits: &[&Commit], origin: &[Par
         count_run_ids(transaction.dialect)
     );
     let new = new.iter().map(|(Commit { fence, now, .. }, skip)| {
-        let [from, first, to, variant, task, params] = task_values(&skip.task);
+        let [from, first, to, variant, task, params, places, file] = task_values(&skip.task);
         let reason = skip.cause().unwrap_or_else(|| skip.reason.to_string());
         params![
             skip.job,
@@ -139,7 +157,9 @@ fn write_skips(transaction: &mut Transaction, commits: &[&Commit], origin: &[Par
             to,
             variant,
             task,
-            params
+            params,
+            places,
+            file
         ]
     });
     transaction.push_rows(&insert, origin, new);
@@ -167,7 +187,8 @@ fn write_starts(transaction: &mut Transaction, commits: &[&Commit], origin: &[Pa
         commits.iter().flat_map(|it| it.changes.starts.iter().map(move |start| (it, start)));
     let rows = starts.map(|(Commit { fence, now, uptime, .. }, start)| {
         let Attempt { scheduled, number, trigger, .. } = start.attempt;
-        let [from, first, to, variant, task, params] = task_values(&start.attempt.task);
+        let [from, first, to, variant, task, params, places, file] =
+            task_values(&start.attempt.task);
         let deadline = Deadline::of(start.limits, *uptime);
         let (timeout, kill) = deadline.map(|deadline| (deadline.timeout, deadline.kill)).unzip();
         let (expiry, waited_for) =
@@ -188,6 +209,8 @@ fn write_starts(transaction: &mut Transaction, commits: &[&Commit], origin: &[Pa
             variant,
             task,
             params,
+            places,
+            file,
             expiry
         ]
     });

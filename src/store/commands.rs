@@ -10,9 +10,10 @@ use super::requests::{BackfillChange, change_backfill};
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::transaction::{Transaction, given};
-use super::values::{Row, params};
-use super::{CommandCounts, Result, Store, StoreError};
+use super::values::{Param, Row, params};
+use super::{CommandCounts, DefinitionChange, Result, Store, StoreError};
 use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
+use crate::schedule::StandbyOverride;
 use crate::time::Duration;
 
 const COMMANDS_AT_A_TIME: i64 = 1_000;
@@ -33,6 +34,9 @@ pub struct ControlChange {
     /// The inner none goes back to the file's.
     #[expect(clippy::option_option, reason = "unchanged, unset or set")]
     pub heartbeat: Option<Option<Duration>>,
+    #[expect(clippy::option_option, reason = "unchanged, unset or set")]
+    pub standby: Option<Option<StandbyOverride>>,
+    pub definitions: Option<DefinitionChange>,
     pub counts: CommandCounts,
     pub backfill: BackfillChange,
     pub answers: Vec<AnsweredCommand>,
@@ -45,7 +49,7 @@ impl ControlChange {
         answer: std::result::Result<String, String>,
     ) -> Self {
         let (reloads, forced_reloads) = (answer.is_ok().into(), (answer.is_ok() && force).into());
-        let counts = CommandCounts { reloads, forced_reloads, stops: 0 };
+        let counts = CommandCounts { reloads, forced_reloads, ..CommandCounts::default() };
         Self { counts, answers: vec![AnsweredCommand { command, answer }], ..Self::default() }
     }
 
@@ -65,20 +69,23 @@ pub struct AcceptedCommand {
 impl Store {
     /// Returns its id.
     pub async fn issue(&self, text: &CommandText, issued_by: &str) -> Result<i64> {
-        let CommandText { command, target, argument, params } = text.clone();
-        // A role, or a database, from the first release has no `params`.
-        let (column, value) = if params.is_some() { (", params", ", $6") } else { ("", "") };
-        let insert = &format!(
-            "insert into lancio_commands (company, command, target, argument, issued_by{column})
-             values ($1, $2, $3, $4, $5{value}) returning id"
-        );
-        let values =
-            params![command, target, argument, issued_by].into_iter().chain(params.map(Into::into));
+        self.issue_all(std::slice::from_ref(text), issued_by)
+            .await?
+            .pop()
+            .ok_or(StoreError::Unregistered)
+    }
+
+    /// All or none. Returns their ids.
+    pub async fn issue_all(&self, texts: &[CommandText], issued_by: &str) -> Result<Vec<i64>> {
         self.write(async |session| {
             if session.dialect == Dialect::Postgres {
                 session.query(&format!("select 1 from {NOTIFY}"), params!["command"]).await?;
             }
-            session.query_one(insert, values).await?.ok_or(StoreError::Unregistered)?.get("id")
+            let mut ids = Vec::new();
+            for text in texts {
+                ids.push(insert(session, text.clone(), issued_by).await?);
+            }
+            Ok(ids)
         })
         .await
     }
@@ -157,13 +164,14 @@ impl Store {
                 ("convert_to({}, 'UTF8')", "issued_at <= now() - interval '1 hour'")
             }
         };
-        let longest = CommandText::LONGEST_PARAMS + 1;
+        let longest = CommandText::LONGEST_JSON + 1;
         let texts = [
             ("command", 500),
             ("target", longest),
-            ("argument", 500),
+            ("argument", longest),
             ("issued_by", 500),
             ("params", longest),
+            ("reason", 500),
         ];
         let cut = |(name, length)| {
             format!("{} as {name}", bytes.replace("{}", &format!("substr({name}, 1, {length})")))
@@ -186,8 +194,20 @@ impl Store {
 
     /// It is superseded if another node has answered one of them first.
     pub async fn change_controls(&self, change: &ControlChange, node: &str) -> Result<()> {
-        let ControlChange { switch_on, stopped, heartbeat, counts, backfill, answers } = change;
+        let ControlChange {
+            switch_on,
+            stopped,
+            heartbeat,
+            standby,
+            definitions,
+            counts,
+            backfill,
+            answers,
+        } = change;
         let mut transaction = self.transaction();
+        if let Some(definitions) = definitions {
+            self.redefine(&mut transaction, definitions).await?;
+        }
         let update = "update lancio_stored_companies
              set last_answer = $2, switch_on = coalesce($3, switch_on),
                  heartbeat = case when $4 = 1 then $5 else heartbeat end,
@@ -195,15 +215,19 @@ impl Store {
              where company = $1";
         let (mark, sets_heartbeat, heartbeat) =
             (change.mark(node), heartbeat.is_some(), heartbeat.flatten());
-        let CommandCounts { reloads, forced_reloads, stops } = *counts;
+        let CommandCounts { reloads, forced_reloads, stops, .. } = *counts;
         transaction.push(
             update,
             params![mark, *switch_on, sets_heartbeat, heartbeat, reloads, forced_reloads, stops],
         );
-        if switch_on.is_some() || !stopped.is_empty() {
+        if let Some(standby) = standby {
+            let update = "update lancio_stored_companies set standby = $2 where company = $1";
+            transaction.push(update, params![standby.as_ref().map(ToString::to_string)]);
+        }
+        if switch_on.is_some() || standby.is_some() || !stopped.is_empty() {
             raise_revision(&mut transaction);
         }
-        if switch_on.is_some() {
+        if switch_on.is_some() || standby.is_some() {
             transaction.raise_every_epoch();
         }
         for (&id, &stopped) in stopped {
@@ -217,6 +241,28 @@ impl Store {
         answer(&mut transaction, answers.iter());
         self.submit(&transaction).await.map(drop)
     }
+}
+
+async fn insert(session: &mut Session, text: CommandText, issued_by: &str) -> Result<i64> {
+    let CommandText { command, target, argument, params, reason } = text;
+    let given = [
+        ("command", Some(command)),
+        ("target", target),
+        ("argument", argument),
+        ("issued_by", Some(issued_by.into())),
+    ];
+    // A role, or a database, from the first release has neither of these.
+    let added =
+        [("params", params), ("reason", reason)].into_iter().filter(|(_, text)| text.is_some());
+    let (columns, values): (Vec<_>, Vec<_>) =
+        given.into_iter().chain(added).map(|(name, text)| (name, Param::Text(text))).unzip();
+    let numbers: Vec<_> = (2..).zip(&values).map(|(number, _)| format!("${number}")).collect();
+    let insert = format!(
+        "insert into lancio_commands (company, {}) values ($1, {}) returning id",
+        columns.join(", "),
+        numbers.join(", ")
+    );
+    session.query_one(&insert, values).await?.ok_or(StoreError::Unregistered)?.get("id")
 }
 
 /// Clients use that table, and may lock the whole of it. A read that waited would hold up the steps' reads behind it.
@@ -276,6 +322,7 @@ fn read_pending(row: &Row) -> Result<PendingCommand> {
             target: row.foreign_text("target")?,
             argument: row.foreign_text("argument")?,
             params: row.foreign_text("params")?,
+            reason: row.foreign_text("reason")?,
         },
         issued_by: row.foreign_text("issued_by")?,
         is_an_hour_old: row.get("is_old")?,

@@ -9,7 +9,7 @@ use super::changes::{DecisionRows, NewRun};
 use super::run_ids::highest_run_id;
 use super::transaction::{Transaction, given};
 use super::values::{Param, Row, params, to_json};
-use super::{Fence, NodeIdentity, Result, Store, StoreError, changes, commands, controls};
+use super::{Fence, NodeIdentity, Result, Store, StoreError, changes, commands, controls, pools};
 use crate::model::{AnsweredCommand, Deadline, InstanceEvent, JobKey, LaneState, OpenRun, RunId};
 use crate::time::{Duration, Time};
 
@@ -132,6 +132,7 @@ impl Store {
         changes::write(&mut transaction, commits, identity);
 
         let starts = commits.iter().flat_map(|commit| &commit.changes.starts);
+        pools::require_room(&mut transaction, starts.clone());
         let jobs: Vec<_> = starts.map(|start| start.job.0).collect();
         if !jobs.is_empty() {
             let select = format!(

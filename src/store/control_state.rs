@@ -7,12 +7,15 @@ use super::session::Session;
 use super::values::{Row, params};
 use super::{Result, Store, StoreError, controls};
 use crate::model::{Controls, InstanceId};
+use crate::schedule::StandbyOverride;
 use crate::time::{Duration, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct ControlState {
     pub switch_on: bool,
     pub counts: CommandCounts,
+    /// The jobs whose pauses have no end, each with its beginning.
+    pub endless_pauses: Vec<(Time, String)>,
     /// Only if they have changed since the last reading.
     pub controls: Option<Controls>,
     /// An operator's, in place of the file's.
@@ -24,12 +27,20 @@ pub struct ControlState {
     pub newest_pending: Option<i64>,
 }
 
-/// How many `reload` and bare `stop` commands have been obeyed so far.
+/// What operators have set that holds back whole instances.
+#[derive(Clone, Debug, Default)]
+pub struct GateState {
+    pub switch_off: bool,
+    pub standby: Option<StandbyOverride>,
+}
+
+/// How many `reload` and bare `stop` commands have been obeyed so far, and when the stored jobs last changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CommandCounts {
     pub reloads: u64,
     pub forced_reloads: u64,
     pub stops: u64,
+    pub definitions_revision: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,17 +57,30 @@ pub struct InstanceControl {
     pub leased_until: Option<Time>,
 }
 
+impl GateState {
+    pub(super) fn read(company: &Row) -> Result<Self> {
+        let standby = company.added::<String>("standby")?.and_then(|text| text.parse().ok());
+        Ok(Self { switch_off: !company.get::<bool>("switch_on")?, standby })
+    }
+}
+
 impl CommandCounts {
     pub(super) fn read(company: &Row) -> Result<Self> {
         let (reloads, forced_reloads) = (company.get("reloads")?, company.get("forced_reloads")?);
-        Ok(Self { reloads, forced_reloads, stops: company.get("stops")? })
+        Ok(Self {
+            reloads,
+            forced_reloads,
+            stops: company.get("stops")?,
+            definitions_revision: company.get("definitions_revision")?,
+        })
     }
 }
 
 impl Store {
-    pub async fn switch_is_on(&self) -> Result<bool> {
-        let select = "select 1 from lancio_stored_companies where company = $1 and switch_on = 0";
-        self.read(async |session| Ok(session.query_one(select, []).await?.is_none())).await
+    pub async fn gate_state(&self) -> Result<GateState> {
+        let select = "select * from lancio_stored_companies where company = $1";
+        let company = self.read(async |session| session.query_one(select, []).await).await?;
+        company.as_ref().map_or(Ok(GateState::default()), GateState::read)
     }
 
     pub async fn control_state(&self, host: &str) -> Result<ControlState> {
@@ -70,10 +94,13 @@ impl Store {
             let company =
                 session.query_one(select, params![seen]).await?.ok_or(StoreError::Unregistered)?;
             let has_changed = company.get::<u64>("controls_revision")? > seen;
+            let controls = if has_changed { Some(controls::read(session).await?) } else { None };
+            let endless_pauses = controls.as_ref().map_or_else(|| self.seen_controls().endless_pauses(), Controls::endless_pauses);
             Ok(ControlState {
                 switch_on: company.get("switch_on")?,
                 counts: CommandCounts::read(&company)?,
-                controls: if has_changed { Some(controls::read(session).await?) } else { None },
+                endless_pauses,
+                controls,
                 heartbeat: company.maybe("heartbeat")?,
                 instances: instance_news(session, host).await?,
                 last_answer: company.maybe("last_answer")?,

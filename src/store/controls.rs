@@ -43,7 +43,7 @@ impl Store {
     }
 
     async fn put_controls_back(&self, controls: Controls, replaces: u64) -> Result<()> {
-        let Controls { revision, switch_off, stopped, mut overrides } = controls;
+        let Controls { revision, switch_off, standby, stopped, mut overrides } = controls;
         let commits = "(select cast(coalesce(sum(commits), 0) as bigint) from lancio_stored_instances where company = $1)";
         let read = async |session: &mut Session| {
             let row = session.query_one(&format!("select {commits} as commits"), []).await?;
@@ -81,10 +81,15 @@ impl Store {
                  select 1 from lancio_stored_companies where company = $1 and controls_revision = $3)"
         );
         transaction.require(&is_unchanged, params![commits_read, replaces, !states.is_empty()]);
-        let company = "update lancio_stored_companies set controls_revision = $2, switch_on = $3 where company = $1";
-        transaction.push(company, params![revision, !switch_off]);
+        let company = "update lancio_stored_companies set controls_revision = $2, switch_on = $3, standby = $4 where company = $1";
+        transaction.push(company, params![revision, !switch_off, standby]);
         write_states(&mut transaction, &states);
         self.submit(&transaction).await.map(drop)
+    }
+
+    /// As of the latest [`Self::control_state`].
+    pub fn enabled_override(&self, job: &str) -> Option<bool> {
+        self.seen_controls().overrides.get(job)?.enabled
     }
 
     /// Read before a transaction, it is the least that the transaction may find.
@@ -99,7 +104,7 @@ impl Store {
         }
     }
 
-    fn seen_controls(&self) -> MutexGuard<'_, Controls> {
+    pub(super) fn seen_controls(&self) -> MutexGuard<'_, Controls> {
         self.seen_controls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -121,15 +126,15 @@ async fn stopped_instances(session: &mut Session) -> Result<Vec<InstanceId>> {
 
 pub(super) async fn read(session: &mut Session) -> Result<Controls> {
     let select = "select name, state from lancio_stored_places join lancio_stored_jobs using (company, job)
-         where company = $1 and present = 1 and (enabled_override is not null or interval_override is not null)";
+         where company = $1 and present = 1 and (enabled_override is not null or interval_override is not null or paused = 1)";
     let overrides =
         |row: &Row| Ok((row.get("name")?, JobOverrides::of(&row.json_or_default("state"))));
-    let company =
-        "select controls_revision, switch_on from lancio_stored_companies where company = $1";
+    let company = "select controls_revision, switch_on, standby from lancio_stored_companies where company = $1";
     let company = session.query_one(company, []).await?.ok_or(StoreError::Unregistered)?;
     Ok(Controls {
         revision: company.get("controls_revision")?,
         switch_off: !company.get::<bool>("switch_on")?,
+        standby: company.maybe("standby")?,
         stopped: stopped_instances(session).await?.into_iter().collect(),
         overrides: session.query(select, []).await?.iter().map(overrides).collect::<Result<_>>()?,
     })

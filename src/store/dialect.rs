@@ -50,11 +50,11 @@ impl Dialect {
         }
     }
 
-    /// From a column that holds a JSON object as text.
+    /// From a column that holds a JSON object as text. `key` is an expression.
     pub fn json_integer(self, column: &str, key: &str) -> String {
         match self {
-            Self::Sqlite => format!("{column} ->> '{key}'"),
-            Self::Postgres => format!("({column}::json ->> '{key}')::bigint"),
+            Self::Sqlite => format!("{column} ->> {key}"),
+            Self::Postgres => format!("({column}::json ->> {key})::bigint"),
         }
     }
 
@@ -66,6 +66,12 @@ impl Dialect {
                 "cross join lateral (select * from {table} as {alias} where {condition} limit 1) as {alias}"
             ),
         }
+    }
+
+    /// Likewise, and keeps a row that has none.
+    pub fn left_join_by_index(self, table: (&str, &str), condition: &str) -> String {
+        let end = if self == Self::Postgres { " on true" } else { "" };
+        self.join_by_index(table, condition).replacen("cross", "left", 1) + end
     }
 
     pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Param {

@@ -24,7 +24,7 @@ impl EndedRun {
 
     /// None for a run that had no process, and so is in no total.
     pub(super) fn counted_day(&self) -> Option<NaiveDate> {
-        Some(self.day).filter(|_| self.ending.outcome != Outcome::Unavailable)
+        Some(self.day).filter(|_| !self.ending.outcome.lacked_a_process())
     }
 }
 
@@ -51,7 +51,7 @@ impl Store {
              set failures = failures - 1 + $4, records = records + $5, duration = duration + $6,
                  lost = case when lost > 0 then lost - 1 else 0 end
              where company = $1 and job = $2 and day = $3";
-        if matches!(ending.outcome, Outcome::Lost | Outcome::Unavailable) {
+        if ending.outcome == Outcome::Lost || ending.outcome.lacked_a_process() {
             return Ok(false);
         }
         let lost = self.read(async |session| session.query_one(select, params![run.id]).await);

@@ -81,13 +81,19 @@ async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
         ("lancio_stored_jobs", "jobs"),
         "jobs.company = $1 and jobs.name = wanted.name and present = 1",
     );
+    let runs = session.dialect.left_join_by_index(
+        ("lancio_stored_runs", "runs"),
+        "runs.company = $1 and runs.id = ids.run",
+    );
     let select = format!(
         "with wanted (company, name) as ({{rows}}), given as (
-             select jobs.name, jobs.job from wanted {jobs})
-         select given.name, given.job as key, runs.*,
-             (select state from lancio_stored_places where company = $1 and job = given.job) as state
-         from given left join lancio_stored_runs as runs
-             on runs.company = $1 and runs.id in ({LATEST_RUN}, ({RUNS_OF_JOB} and outcome = 'running'))"
+             select jobs.name, jobs.job from wanted {jobs}),
+         ids (name, job, run) as materialized (
+             select name, job, {LATEST_RUN} from given
+             union select name, job, ({RUNS_OF_JOB} and outcome = 'running') from given)
+         select ids.name, ids.job as key, runs.*,
+             (select state from lancio_stored_places where company = $1 and job = ids.job) as state
+         from ids {runs} where ids.run is not null"
     );
     let (mut records, mut keys) = (Records::default(), HashMap::new());
     for row in

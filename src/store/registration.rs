@@ -4,20 +4,26 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::dialect::Dialect;
 use super::instances::{NodeIdentity, refuse_other_host, require_no_other_host};
 use super::listing::{self, JobSelection, RegisteredJob};
 use super::session::Session;
-use super::transaction::given;
-use super::values::params;
-use super::{Result, Store, StoreError};
-use crate::model::{Instance, InstanceId, Job, JobKey};
+use super::transaction::{Transaction, given};
+use super::values::{Param, params};
+use super::{Result, Store, StoreError, definitions};
+use crate::model::{Instance, InstanceId, Job, JobDefinitions, JobKey};
+use crate::schedule::Standby;
 use crate::time::{Duration, Time, Zone};
 
 pub struct Registration<'a> {
     pub jobs: &'a [Arc<Job>],
+    /// Those that `jobs` was made with. If the store has an older revision, it gets these.
+    pub definitions: &'a JobDefinitions,
+    pub stored_revision: u64,
     pub instances: Vec<&'a Instance>,
     pub zone: &'a Zone,
     pub heartbeat: Duration,
+    pub standby: &'a Standby,
     /// The instances that the node was told to run, which ends any `stop` of theirs.
     pub named: Vec<InstanceId>,
 }
@@ -69,34 +75,25 @@ impl Store {
         identity: &NodeIdentity,
         now: Time,
     ) -> Result<()> {
+        let Registration { jobs, definitions, stored_revision, zone, heartbeat, standby, .. } =
+            *registration;
         let read = async |session: &mut Session| {
             refuse_other_host(session, identity, now).await?;
-            let select =
-                "select last_job, jobs_revision from lancio_stored_companies where company = $1";
-            let counters: (i64, i64) = match session.query_one(select, []).await? {
-                Some(row) => (row.get("last_job")?, row.get("jobs_revision")?),
-                None => (0, 0),
-            };
-            let listed = listing::read(session, JobSelection::All, "null", |job, _| job).await?;
-            Ok((counters, listed))
+            JobListing::read(session).await
         };
-        let ((last_job, revision), mut listed) = self.read(read).await?;
-        let (changed, disturbed) = update(&mut listed, registration, identity.in_cluster, last_job);
+        let listing = self.read(read).await?;
+        if listing.definitions_revision != stored_revision {
+            return Err(StoreError::Conflict("the stored jobs have just changed".into()));
+        }
 
         let mut transaction = self.transaction();
         let dialect = transaction.dialect;
-        let ids = |ids: &mut dyn Iterator<Item = &InstanceId>| {
-            [dialect.ids(ids.map(|id| id.number().into()))]
-        };
         transaction.push(
             "insert into lancio_stored_companies (company) values ($1) on conflict do nothing",
             [],
         );
         transaction.lock_company();
-        // The first release counts no revisions, but it does move `last_job`.
-        let is_unchanged = "exists (select 1 from lancio_stored_companies
-             where company = $1 and last_job = $2 and jobs_revision = $3)";
-        transaction.require(is_unchanged, params![last_job, revision]);
+        definitions::require_revision(&mut transaction, stored_revision);
         require_no_other_host(&mut transaction, identity, now);
 
         // Only a row that changes is locked, since a commit that meets the lock is turned down.
@@ -109,56 +106,101 @@ impl Store {
             given("id, name")
         );
         transaction.push_rows(&insert, &[], instances);
-        let is_meant = dialect.is_among_ids("id");
-        transaction.raise_epochs_where(&is_meant, ids(&mut disturbed.iter()));
-        let (start, is_stopped) =
-            ("stopped = 0, epoch = epoch + 1", format!("stopped = 1 and {is_meant}"));
-        transaction.update_instances(start, &is_stopped, ids(&mut registration.named.iter()));
-        listing::write(&mut transaction, changed.iter().map(|index| &listed[*index]));
+        listing.update(&mut transaction, (jobs, zone, identity.in_cluster), |_| true);
+        let (start, is_stopped) = (
+            "stopped = 0, epoch = epoch + 1",
+            format!("stopped = 1 and {}", dialect.is_among_ids("id")),
+        );
+        transaction.update_instances(start, &is_stopped, [ids(dialect, &registration.named)]);
+        if definitions.revision != stored_revision {
+            definitions::replace_all(&mut transaction, definitions);
+        }
 
         let update = "update lancio_stored_companies
-             set last_job = $2, jobs_revision = jobs_revision + $3, utc_offset = $4, heartbeat_replaces = $5,
-                 heartbeat = case when heartbeat_replaces = $5 then heartbeat end
+             set utc_offset = $2, heartbeat_replaces = $3, standby_replaces = $4,
+                 heartbeat = case when heartbeat_replaces = $3 then heartbeat end,
+                 standby = case when standby_replaces = $4 then standby end
              where company = $1";
-        let last_job = listed.last().map_or(last_job, |job| job.key.0.max(last_job));
-        let (offset, heartbeat) = (registration.zone.offset(now), registration.heartbeat);
-        transaction.push(update, params![last_job, !changed.is_empty(), offset, heartbeat]);
+        transaction
+            .push(update, params![zone.offset(now), heartbeat, standby.as_override().to_string()]);
         self.submit(&transaction).await.map(drop)
     }
 }
 
-/// Returns the indexes that changed, and the instances that must therefore read their jobs again.
-fn update(
-    listed: &mut Vec<RegisteredJob>,
-    registration: &Registration,
-    in_cluster: bool,
-    mut last_job: i64,
-) -> (Vec<usize>, BTreeSet<InstanceId>) {
-    let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
-    let list = |job: &Job, key| RegisteredJob {
-        digest: in_cluster.then_some(job.digest),
-        ..RegisteredJob::of(job, key, registration.zone)
-    };
-    let mut left_over: Vec<_> = listed.iter().map(|job| job.present).collect();
-    for (job, index) in registration.jobs.iter().zip(identify(registration.jobs, listed)) {
-        if let Some(index) = index {
-            left_over[index] = false;
-            let current = list(job, listed[index].key);
-            if current == listed[index] {
+/// The table of jobs as it was read.
+pub(super) struct JobListing {
+    listed: Vec<RegisteredJob>,
+    last_job: i64,
+    revision: i64,
+    definitions_revision: u64,
+}
+
+impl JobListing {
+    pub async fn read(session: &mut Session) -> Result<Self> {
+        let company = session
+            .query_one("select * from lancio_stored_companies where company = $1", [])
+            .await?;
+        let counter = |name| company.as_ref().map_or(Ok(0), |row| row.get::<i64>(name));
+        Ok(Self {
+            last_job: counter("last_job")?,
+            revision: counter("jobs_revision")?,
+            definitions_revision: counter("definitions_revision")?.cast_unsigned(),
+            listed: listing::read(session, JobSelection::All, "null", |job, _| job).await?,
+        })
+    }
+
+    /// Makes the table agree with `jobs` for the names that are meant, and has the instances
+    /// concerned read their jobs again. The company must be locked.
+    pub fn update(
+        self,
+        transaction: &mut Transaction,
+        (jobs, zone, in_cluster): (&[Arc<Job>], &Zone, bool),
+        is_meant: impl Fn(&str) -> bool,
+    ) {
+        let Self { mut listed, mut last_job, revision, .. } = self;
+        // The first release counts no revisions, but it does move `last_job`.
+        let is_unchanged = "exists (select 1 from lancio_stored_companies
+             where company = $1 and last_job = $2 and jobs_revision = $3)";
+        transaction.require(is_unchanged, params![last_job, revision]);
+
+        let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
+        let list = |job: &Job, key| RegisteredJob {
+            digest: in_cluster.then_some(job.digest),
+            ..RegisteredJob::of(job, key, zone)
+        };
+        let mut left_over: Vec<_> =
+            listed.iter().map(|job| job.present && is_meant(&job.name)).collect();
+        for (job, index) in jobs.iter().zip(identify(jobs, &listed)) {
+            index.inspect(|index| left_over[*index] = false);
+            if !is_meant(&job.name) {
                 continue;
+            } else if let Some(index) = index {
+                let current = list(job, listed[index].key);
+                if current == listed[index] {
+                    continue;
+                }
+                disturbed.insert(std::mem::replace(&mut listed[index], current).instance);
+            } else {
+                last_job += 1;
+                listed.push(list(job, JobKey(last_job)));
             }
-            disturbed.insert(std::mem::replace(&mut listed[index], current).instance);
-        } else {
-            last_job += 1;
-            listed.push(list(job, JobKey(last_job)));
+            changed.push(index.unwrap_or(listed.len() - 1));
+            disturbed.insert(job.instance);
         }
-        changed.push(index.unwrap_or(listed.len() - 1));
-        disturbed.insert(job.instance);
+        for (index, _) in left_over.into_iter().enumerate().filter(|(_, left)| *left) {
+            listed[index].present = false;
+            changed.push(index);
+            disturbed.insert(listed[index].instance);
+        }
+
+        let dialect = transaction.dialect;
+        transaction.raise_epochs_where(&dialect.is_among_ids("id"), [ids(dialect, &disturbed)]);
+        listing::write(transaction, changed.iter().map(|index| &listed[*index]));
+        let update = "update lancio_stored_companies set last_job = $2, jobs_revision = jobs_revision + $3 where company = $1";
+        transaction.push(update, params![last_job, !changed.is_empty()]);
     }
-    for (index, _) in left_over.into_iter().enumerate().filter(|(_, left)| *left) {
-        listed[index].present = false;
-        changed.push(index);
-        disturbed.insert(listed[index].instance);
-    }
-    (changed, disturbed)
+}
+
+fn ids<'a>(dialect: Dialect, ids: impl IntoIterator<Item = &'a InstanceId>) -> Param {
+    dialect.ids(ids.into_iter().map(|id| id.number().into()))
 }

@@ -196,7 +196,7 @@ fn drop_unbegun_windows(transaction: &mut Transaction, cancelled: &CancelledBack
              and coalesce(window_to, scheduled) >= (select min(window_first) - $4 from lancio_stored_requests where {own})
              and {} = $3)",
         names.concat(),
-        transaction.dialect.json_integer("task", "command")
+        transaction.dialect.json_integer("task", "'command'")
     );
     let names = begun_by.iter().map(|name| name.as_str().into());
     let values = params![job.as_str(), *command, *reach].into_iter().chain(names);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::changes::write_states;
+use super::files::{FileChange, write_files};
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
 use super::requests::{RequestChange, write_requests};
@@ -118,6 +119,12 @@ impl Store {
         });
         transaction.push_rows(insert, &[], rows);
         write_tasks(&mut transaction, missing_ended.iter().map(|it| &it.run).chain(missing_open));
+        let begun = missing_ended
+            .iter()
+            .filter(|it| !it.ending.outcome.lacked_a_process())
+            .map(|it| &it.run);
+        let files: Vec<_> = begun.chain(missing_open).filter_map(FileChange::of_past).collect();
+        write_files(&mut transaction, files.iter());
         self.submit(&transaction).await.map(drop)
     }
 

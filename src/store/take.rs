@@ -8,7 +8,7 @@ use super::listing::JobSelection;
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::values::params;
-use super::{NodeIdentity, Result, Store, StoreError, StoredJob};
+use super::{GateState, NodeIdentity, Result, Store, StoreError, StoredJob};
 use crate::lease::{self, TakeoverAnswer};
 use crate::model::{InstanceEvent, InstanceId, LaneState, RunId};
 use crate::time::Time;
@@ -53,7 +53,7 @@ pub struct StoredInstance {
     pub lane: Option<LaneState>,
     /// Those of the latest commit, unless its node has said that it announced them.
     pub events: Vec<InstanceEvent>,
-    pub switch_on: bool,
+    pub gate: GateState,
     pub stopped: bool,
     pub jobs: Vec<StoredJob>,
     /// Runs that it started, and whose jobs have moved away since.
@@ -77,7 +77,7 @@ impl Store {
         }
         // If the epoch has moved on by now, the first commit finds that out.
         self.read(async |session| {
-            let select = "select commits, lane, events, stopped, switch_on
+            let select = "select commits, lane, events, stopped, switch_on, standby
                  from lancio_stored_instances join lancio_stored_companies using (company)
                  where company = $1 and id = $2";
             let row =
@@ -87,7 +87,7 @@ impl Store {
                 access,
                 lane: row.json("lane").ok().map(Option::unwrap_or_default),
                 events: row.json_or_default("events"),
-                switch_on: row.get("switch_on")?,
+                gate: GateState::read(&row)?,
                 stopped: row.get("stopped")?,
                 jobs: read_jobs(session, JobSelection::On(id)).await?,
                 slots_lent: slots_lent(session, id).await?,

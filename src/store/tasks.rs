@@ -1,13 +1,18 @@
 //! A run's task, as the columns of its row.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
 use super::Result;
 use super::transaction::Transaction;
 use super::values::{Param, Row, params, to_json};
-use crate::model::{Attempt, NamedValues, OpenRun, Origin, Task, Window};
+use crate::model::{Attempt, OpenRun, Origin, Task, Window};
 
-pub(super) const TASK_COLUMNS: &str = "window_from, window_first, window_to, variant, task, params";
+pub(super) const TASK_COLUMNS: &str =
+    "window_from, window_first, window_to, variant, task, params, places, file";
 
-pub(super) fn task_values(task: &Task) -> [Param; 6] {
+pub(super) fn task_values(task: &Task) -> [Param; 8] {
     let window = Some(task.window).filter(|_| !task.lacks_window);
     let says_more = window.is_some() && *task != Task::of(task.window, Origin::Schedule);
     params![
@@ -16,11 +21,13 @@ pub(super) fn task_values(task: &Task) -> [Param; 6] {
         window.map(|window| window.to),
         task.variant,
         if says_more { to_json(task) } else { Param::Text(None) },
-        values_or_null(&task.params)
+        values_or_null(&task.params),
+        values_or_null(&task.places),
+        task.file.as_ref().map(|file| file.name.to_string())
     ]
 }
 
-pub(super) fn values_or_null(values: &NamedValues) -> Param {
+pub(super) fn values_or_null(values: &BTreeMap<String, impl Serialize>) -> Param {
     if values.is_empty() { Param::Text(None) } else { to_json(values) }
 }
 
@@ -30,12 +37,12 @@ pub(super) fn write_tasks<'a>(
     runs: impl Iterator<Item = &'a OpenRun>,
 ) {
     let rows = runs.map(|run| {
-        let [from, first, to, variant, task, params] = task_values(&run.attempt.task);
-        params![run.id, from, first, to, variant, task, params]
+        let [from, first, to, variant, task, params, places, file] = task_values(&run.attempt.task);
+        params![run.id, from, first, to, variant, task, params, places, file]
     });
     let set = "window_from = since, window_first = earliest, window_to = latest,
-         variant = its_variant, task = its_task, params = its_params";
-    let columns = "given_id, since, earliest, latest, its_variant, its_task, its_params";
+         variant = its_variant, task = its_task, params = its_params, places = its_places, file = its_file";
+    let columns = "given_id, since, earliest, latest, its_variant, its_task, its_params, its_places, its_file";
     transaction.update_runs((columns, "given_id"), (set, "true"), rows);
 }
 

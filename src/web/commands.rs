@@ -22,7 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) struct CommandForm {
     command: String,
     target: Option<String>,
-    argument: Option<String>,
+    /// Text, or for `put-job` an object.
+    argument: Option<serde_json::Value>,
+    reason: Option<String>,
     params: Option<serde_json::Value>,
     /// The form key, from a page.
     #[serde(default)]
@@ -73,14 +75,15 @@ async fn give(
     request: &HttpRequest,
     site: &WebState,
     authentication: Authentication,
-    CommandForm { command, target, argument, params, key }: CommandForm,
+    CommandForm { command, target, argument, params, reason, key }: CommandForm,
 ) -> Result<(i64, Instruction), HttpError> {
     if authentication.access != AccessLevel::Full {
         return Err(HttpError::forbidden("the read-only token changes nothing"));
     } else if authentication.is_by_cookie {
         authentication.check_form(site, &key)?;
     }
-    if [Some(&command), target.as_ref(), argument.as_ref()]
+    let argument = argument.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
+    if [Some(&command), target.as_ref(), argument.as_ref(), reason.as_ref()]
         .into_iter()
         .flatten()
         .map(String::len)
@@ -90,11 +93,12 @@ async fn give(
         return Err(HttpError::too_large("the limit for a command without its params is 4 KiB"));
     }
     let params = params.map(|params| params.to_string());
-    let (text, settings) = (CommandText { command, target, argument, params }, site.settings());
+    let (text, settings) =
+        (CommandText { command, target, argument, params, reason }, site.settings());
     let instruction = text.parse().map_err(HttpError::bad)?;
-    settings.check_values(&instruction).map_err(HttpError::bad)?;
-    if text.target.as_ref().is_some_and(|target| target.contains('\0')) {
-        return Err(HttpError::bad("no name holds a NUL"));
+    settings.check_values(std::slice::from_ref(&instruction)).map_err(HttpError::bad)?;
+    if [&text.target, &text.reason].into_iter().flatten().any(|text| text.contains('\0')) {
+        return Err(HttpError::bad("no name or reason holds a NUL"));
     }
 
     let issuer = request.peer_addr().map_or("web".into(), |peer| format!("web@{}", peer.ip()));

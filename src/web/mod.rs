@@ -92,7 +92,7 @@ fn routes(config: &mut ServiceConfig) {
         .app_data(web::PathConfig::default().error_handler(HttpError::unreadable))
         .app_data(
             web::JsonConfig::default()
-                .limit(LARGEST_BODY + CommandText::LONGEST_PARAMS)
+                .limit(LARGEST_BODY + CommandText::LONGEST_JSON)
                 .error_handler(HttpError::unreadable),
         )
         .app_data(web::FormConfig::default().limit(LARGEST_BODY))

@@ -2,6 +2,7 @@
 //! The heartbeat wakes it, and so does a datagram on the node's socket.
 
 mod backfill;
+mod definitions;
 mod dispatch;
 
 use std::cell::{Cell, RefCell};
@@ -141,6 +142,7 @@ async fn catch_up(
             confirm(node, memory, &change);
         }
         act_on_counts(node, memory, state.counts).await;
+        definitions::follow(node, state.counts.definitions_revision).await?;
         let (mut pending, has_pending) = (VecDeque::new(), state.newest_pending.is_some());
         memory.avoids_locked.update(|avoids| avoids && has_pending);
         if has_pending {
@@ -205,12 +207,21 @@ async fn obey(
         if batch.changes_the_node() {
             pending.clear();
         }
-        let CommandBatch { controls, last, jobs } = batch;
+        let CommandBatch { controls, last, definitions, jobs } = batch;
         if !controls.answers.is_empty() {
             results.push(change_controls(node, memory, controls).await?);
         }
         if is_answered(&results) {
             results.extend(dispatcher.dispatch(node, state, jobs).await?);
+        }
+        if !definitions.is_empty() && is_answered(&results) {
+            results.push(
+                change_controls(node, memory, definitions::change(&settings, definitions)).await?,
+            );
+            // A reload in the meantime may have changed the templates that the jobs were listed by.
+            if !node.settings().is_of_the_same_files(&settings) {
+                node.tell_supervisor(SupervisorMessage::RegisterAgain);
+            }
         }
         if let Some((command, instruction)) = last.filter(|_| is_answered(&results)) {
             let change = match instruction {

@@ -256,6 +256,7 @@ impl Handler<InstanceMessage> for InstanceActor {
     fn handle(&mut self, message: InstanceMessage, ctx: &mut Context<Self>) {
         match message {
             InstanceMessage::Sibling(message) => self.input.messages.push(message),
+            InstanceMessage::Files(job, offer) => drop(self.input.files.insert(job, offer)),
             // Any that were here have been given up on, and are among these if they still wait.
             InstanceMessage::Commands(commands, reply) => {
                 (self.input.commands, self.reply) = (commands, Some(reply))

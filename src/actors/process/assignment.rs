@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::health::ProgressTracker;
 use crate::host;
-use crate::keeper::LaunchSpec;
-use crate::model::{Job, OpenRun};
+use crate::keeper::{LaunchFile, LaunchSpec};
+use crate::model::{Attempt, Job, OpenRun, Outcome, SkipReason, Trigger, WatchedFile};
 use crate::settings::Settings;
 use crate::time::{Duration, Time};
 
@@ -37,9 +37,13 @@ impl RunAssignment {
         let job = &self.job;
         let own = self.own_variables(settings).map(|(name, value)| (name.to_owned(), value));
         let values = self.values.iter().flatten().cloned();
+        let (file, mut placeholders) = (self.file(settings), self.run.attempt.task.params.clone());
+        placeholders.extend(
+            file.as_ref().map(|_| (WatchedFile::PLACEHOLDER.into(), LaunchFile::MARK.into())),
+        );
         LaunchSpec {
             program: job.program().to_owned(),
-            arguments: job.arguments(&self.run.attempt.task.params),
+            arguments: job.arguments(&placeholders),
             dir: (!job.starts_at_home()).then(|| job.dir.to_path_buf()),
             user: job.user.clone(),
             shell: job.shell[0].clone(),
@@ -52,16 +56,40 @@ impl RunAssignment {
                 .chain(own)
                 .collect(),
             stdin: job.stdin.clone(),
+            file,
             nice: job.nice,
             secrets: job.secrets.clone(),
             not_secret: values.map(|(name, _)| name).chain(job.not_secret.clone()).collect(),
-            not_before: Some(self.run.attempt.scheduled)
+            not_before: Some(job.due_time(&self.run.attempt))
                 .filter(|due| *due <= host::now() + LONGEST_HOLD),
         }
     }
 
+    /// A step is given the path whatever has become of the file, which its parents may have taken away.
+    fn file(&self, settings: &Settings) -> Option<LaunchFile> {
+        let (Attempt { trigger, number, task, .. }, rule) =
+            (&self.run.attempt, settings.pipelines.watch_of(&self.job)?);
+        let WatchedFile { version, name } = task.file.as_ref()?;
+        let (outcome, reason) = match (trigger, number) {
+            (Trigger::File, 1) => (Outcome::Skipped, SkipReason::FileChanged.to_string()),
+            (Trigger::File, _) => (
+                Outcome::Cancelled,
+                "its file changed, or went, before it could be tried again".into(),
+            ),
+            _ => (
+                Outcome::Failed,
+                format!(
+                    "its file {name} has changed, or is no longer in {}",
+                    rule.folder.display()
+                ),
+            ),
+        };
+        let expected = (!self.job.is_step()).then_some((*version, outcome, reason));
+        Some(LaunchFile { path: name.path_in(&rule.folder).into(), expected })
+    }
+
     /// Those that have no value are empty, so that none is inherited from a lancio further up.
-    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 15] {
+    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 16] {
         let Self { run, job, watermark, export_all, .. } = self;
         let time = |time| settings.zone.rfc3339(time);
         let (task, clock) = (&run.attempt.task, &settings.pipelines.root_of(job).zone);
@@ -71,6 +99,7 @@ impl RunAssignment {
             ("LANCIO_TO", clock.rfc3339(task.window.to)),
             ("LANCIO_DATE", clock.wall(task.window.to).date().to_string()),
             ("LANCIO_UPSTREAM", if job.is_step() { upstream.into() } else { String::new() }),
+            (WatchedFile::VARIABLE, String::new()),
             ("LANCIO_JOB", job.name.clone()),
             ("LANCIO_JOB_ID", job.id.map(|id| id.to_string()).unwrap_or_default()),
             ("LANCIO_INSTANCE", run.instance.to_string()),

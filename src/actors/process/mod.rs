@@ -158,7 +158,9 @@ impl ProcessActor {
         let cancelled = cancel.get().copied().or(unconfigured).map(str::to_owned);
         let known =
             JournalRecord { cancel_asked: cancelled, delay: tracker.cause(), ..record.clone() };
-        let refusal = values.as_ref().err().map(|reason| (Outcome::Failed, reason.clone()));
+        let has_defect = self.assignment.job.defect.is_some();
+        let outcome = if has_defect { Outcome::Unavailable } else { Outcome::Failed };
+        let refusal = values.as_ref().err().map(|reason| (outcome, reason.clone()));
         let (outcome, reason) = known.must_stop(host::uptime()).or(refusal)?;
         let ending = Ending::new(outcome, host::now(), host::now()).because(reason);
         (Journal::end_unbegun(&self.node.folder, run.id, &ending) || lacks_journal.get())

@@ -22,6 +22,7 @@ use crate::actors::queues::QueueActor;
 use crate::actors::signals::{SignalActor, Signals};
 use crate::actors::stats::StatsActor;
 use crate::actors::view::{LocalInstance, NodePhase};
+use crate::actors::watch::WatchActor;
 use crate::actors::web::WebActor;
 use crate::control_dir::ControlFiles;
 use crate::folder::{Lock, LockError};
@@ -129,12 +130,20 @@ impl Children {
             ClusterActor::new,
         );
         self.start_if(!settings.alerts.is_silent(), ActorRole::Alerts, node, AlertActor::new);
+        let has_files = settings.pipelines.jobs().any(|job| job.job().schedule.watch().is_some());
+        self.start_if(
+            node.has_control_state() && has_files,
+            ActorRole::Watch,
+            node,
+            WatchActor::new,
+        );
         self.start_if(settings.web.is_some(), ActorRole::Web, node, WebActor::new);
 
-        let Mailboxes { alerts, stats, keep_alive, cluster, queues, web, .. } = &node.mailboxes;
+        let Mailboxes { alerts, stats, keep_alive, cluster, queues, watch, web, .. } =
+            &node.mailboxes;
         alerts.wake();
         stats.wake();
-        [keep_alive, cluster, queues, web].into_iter().for_each(Mailbox::wake);
+        [keep_alive, cluster, queues, watch, web].into_iter().for_each(Mailbox::wake);
         instances
     }
 

@@ -103,8 +103,13 @@ impl Supervisor {
             this.node.mailboxes.supervisor.wake();
         };
         ctx.spawn(attempt.into_actor(self).map(move |result, this, ctx| match result {
-            Ok(()) => {
-                register::put_into_force(&this.node, &this.state.borrow().publisher, &settings);
+            Ok(in_force) => {
+                register::put_into_force(
+                    &this.node,
+                    &this.state.borrow().publisher,
+                    &settings,
+                    in_force,
+                );
                 this.writer.succeeded();
                 this.node.outage.note_write();
                 end(this, ctx);
@@ -190,6 +195,16 @@ impl Handler<SupervisorMessage> for Supervisor {
             }
             SupervisorMessage::Register(settings) => {
                 self.publish(|view| view.next_settings = Some(settings));
+            }
+            SupervisorMessage::DefinitionsRead(definitions) => {
+                let settings = node.settings();
+                if definitions.revision > settings.definitions.revision {
+                    register::publish(
+                        node,
+                        &self.state.borrow().publisher,
+                        settings.with_definitions(definitions),
+                    );
+                }
             }
             SupervisorMessage::RegisterAgain => self.register_again(),
             SupervisorMessage::FolderRemade { has_new_socket } => {

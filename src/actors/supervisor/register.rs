@@ -10,7 +10,7 @@ use crate::actors::node::Node;
 use crate::actors::view::ViewPublisher;
 use crate::alert::Incident;
 use crate::folder::NodeNote;
-use crate::reconcile::{claim_host_id, restore, sweep_journals};
+use crate::reconcile::{claim_host_id, latest_definitions, restore, sweep_journals};
 use crate::settings::{Settings, SettingsOverrides};
 use crate::store::{self, Registration};
 use crate::{host, reload};
@@ -23,16 +23,19 @@ pub(super) async fn reload(
 ) -> Result<String, String> {
     let (settings, changes) = reload::read(node.settings(), overrides, force).await?;
     node.tell_supervisor(SupervisorMessage::Register(settings.clone()));
-    let _ = node.watch_settings().wait_for(|current| Arc::ptr_eq(current, &settings)).await;
+    let _ = node.watch_settings().wait_for(|current| current.is_of_the_same_files(&settings)).await;
     info!(event = "config.reloaded", jobs = settings.jobs.len(), "reloaded: {changes}");
     Ok(changes)
 }
 
-/// An error is worth another try. What is not ends the node.
-pub(super) async fn store_settings(node: Rc<Node>, settings: Arc<Settings>) -> store::Result<()> {
+/// Returns them with the stored jobs. An error is worth another try. What is not ends the node.
+pub(super) async fn store_settings(
+    node: Rc<Node>,
+    settings: Arc<Settings>,
+) -> store::Result<Settings> {
     let refusal = match register(&node, &settings).await {
-        Ok(None) => return Ok(()),
-        Ok(Some(refusal)) => refusal,
+        Ok(Ok(in_force)) => return Ok(in_force),
+        Ok(Err(refusal)) => refusal,
         Err(store::StoreError::Refused(cause) | store::StoreError::Corrupt(cause))
             if !node.view().is_registered =>
         {
@@ -44,25 +47,32 @@ pub(super) async fn store_settings(node: Rc<Node>, settings: Arc<Settings>) -> s
     std::future::pending().await
 }
 
-/// Returns why the node must not run, if another has its host's id.
-async fn register(node: &Node, settings: &Settings) -> store::Result<Option<String>> {
+/// The inner error is why the node must not run: another has its host's id.
+async fn register(node: &Node, settings: &Settings) -> store::Result<Result<Settings, String>> {
     let (Node { store, folder, alerts, .. }, is_first) = (node, !node.view().is_registered);
     if is_first {
         store.refuse_shared_sessions().await?;
     }
-    let registration = Registration {
-        jobs: &settings.jobs,
-        instances: settings.instances.values().map(AsRef::as_ref).collect(),
-        zone: &settings.zone,
-        heartbeat: settings.heartbeat,
-        named: node.only.iter().copied().filter(|_| is_first).collect(),
-    };
     store.close_when_idle(settings.close_database);
     let refusal =
         claim_host_id(store, folder, || node.identity(), settings, &node.problems).await?;
-    if refusal.is_some() {
-        return Ok(refusal);
+    if let Some(refusal) = refusal {
+        return Ok(Err(refusal));
     }
+    let stored = store.definitions().await?;
+    let stored_revision = stored.revision;
+    let in_force = settings.with_definitions(latest_definitions(stored, folder, &node.settings()));
+    let settings = &in_force;
+    let registration = Registration {
+        jobs: &settings.jobs,
+        definitions: &settings.definitions,
+        stored_revision,
+        instances: settings.instances.values().map(AsRef::as_ref).collect(),
+        zone: &settings.zone,
+        heartbeat: settings.heartbeat,
+        standby: &settings.standby,
+        named: node.only.iter().copied().filter(|_| is_first).collect(),
+    };
     store.register(&registration, &node.identity(), host::now()).await?;
     if let Some(what) = store.take_replacement() {
         let message = &format!("database {}: {what}", settings.database);
@@ -70,16 +80,19 @@ async fn register(node: &Node, settings: &Settings) -> store::Result<Option<Stri
     }
     restore(store, folder, settings, &registration.named, alerts).await?;
     sweep_journals(store, folder).await?;
-    Ok(None)
+    Ok(Ok(in_force))
 }
 
-/// Once the store has them.
-pub(super) fn put_into_force(node: &Node, publisher: &ViewPublisher, settings: &Arc<Settings>) {
+/// Once the store has them. `in_force` is `settings` with the stored jobs.
+pub(super) fn put_into_force(
+    node: &Node,
+    publisher: &ViewPublisher,
+    settings: &Arc<Settings>,
+    in_force: Settings,
+) {
     let is_first = !node.view().is_registered;
-    // Instances read the store afresh for other settings. They must now too: its epochs went back.
-    let is_again = !is_first && Arc::ptr_eq(settings, &node.settings());
-    let in_force = if is_again { Arc::new(Settings::clone(settings)) } else { settings.clone() };
-    publisher.settings.send_replace(in_force);
+    let jobs = in_force.jobs.len();
+    publish(node, publisher, in_force);
     publisher.update(|view| {
         view.next_settings.take_if(|next| Arc::ptr_eq(next, settings));
         view.is_registered = true;
@@ -89,9 +102,21 @@ pub(super) fn put_into_force(node: &Node, publisher: &ViewPublisher, settings: &
     node.mailboxes.control.wake();
     if is_first {
         mark_database(node, settings);
-        let (jobs, instances) = (settings.jobs.len(), node.view().instances.len());
-        node.alerts.report(Incident::DaemonReady { jobs, instances });
+        node.alerts.report(Incident::DaemonReady { jobs, instances: node.view().instances.len() });
     }
+}
+
+/// Each instance reads the store afresh for new settings, even if they say the same.
+pub(super) fn publish(node: &Node, publisher: &ViewPublisher, settings: Settings) {
+    if let Err(cause) = node.folder.set_definitions(&settings.definitions) {
+        warn!(event = "folder.failed", "cannot copy the stored jobs to the state folder: {cause}");
+    }
+    if !node.view().is_registered || !settings.is_of_the_same_files(&node.settings()) {
+        for warning in settings.stored_job_warnings() {
+            warn!(event = "config.warning", "{warning}");
+        }
+    }
+    publisher.settings.send_replace(Arc::new(settings));
 }
 
 fn mark_database(node: &Node, settings: &Settings) {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{AlertContext, AlertState, AlertedRunEnd, topic, upsert};
+use super::{AlertContext, AlertState, AlertedRunEnd, FORGOTTEN_AFTER, topic, upsert};
 use crate::alert::job_health::StoredJobHealth;
 use crate::alert::{AlertContent, AlertEvent, RunEnded};
+use crate::log::some_of;
 use crate::model::{InstanceId, Outcome, RunId};
 use crate::settings::AlertKind::{
     Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
@@ -153,6 +154,7 @@ impl AlertState {
         let instances = control_state.instances.iter().map(|(id, control)| {
             (control.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
         });
+        self.see_pauses(&control_state.endless_pauses, context);
         for (is_paused, subject, state, remedy) in instances.chain([switch]) {
             if is_paused {
                 let summary = format!("{subject} has been {state} for over a day");
@@ -169,6 +171,27 @@ impl AlertState {
                     context,
                 );
             }
+        }
+    }
+
+    /// All that have lasted a day make one alert.
+    fn see_pauses(&mut self, pauses: &[(Time, String)], context: &AlertContext) {
+        const SUBJECT: &str = "paused jobs";
+        let forgotten = pauses.iter().filter(|(since, job)| {
+            context.now - *since >= FORGOTTEN_AFTER && context.jobs.contains_key(job)
+        });
+        let (beginnings, jobs): (Vec<_>, Vec<_>) = forgotten.cloned().unzip();
+        if let Some(since) = beginnings.into_iter().min() {
+            let verb = if jobs.len() == 1 { "has" } else { "have" };
+            let summary = format!("{} {verb} been paused for over a day", some_of(&jobs, 10));
+            self.open(SUBJECT, &AlertContent::new(Forgotten, summary, since, "status"), context);
+        } else {
+            let over = self.close(SUBJECT, &[Forgotten]);
+            self.recover(
+                over,
+                all_clear("no job is paused for over a day any more".into(), context),
+                context,
+            );
         }
     }
 

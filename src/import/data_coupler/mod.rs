@@ -5,7 +5,7 @@ mod timing;
 
 use std::collections::HashSet;
 
-use toml_edit::{Table, value};
+use toml_edit::{InlineTable, Table, value};
 
 use super::draft::ConfigDraft;
 use super::input::quoted;
@@ -31,21 +31,43 @@ const KNOWN_KEYS: [&str; 14] = [
     "LastExecutionTime",
 ];
 
+/// What runs a profile.
+#[derive(Clone, Copy)]
+pub enum ProfileRunner<'a> {
+    Command(&'a ImportCommandTemplate),
+    /// Its name.
+    Template(&'a str),
+}
+
 /// The jobs get no `id`, since the routes of a file that includes them would move them by it.
 pub fn import(
     input: &ImportFile,
-    command: &ImportCommandTemplate,
+    runner: ProfileRunner,
     target: &ImportOptions,
 ) -> Result<ImportedConfig> {
-    let mut draft = ConfigDraft::new("Data-Coupler", target);
+    // A stored job has its template's zone, and `job put` takes nothing but jobs.
+    let is_for_a_file = matches!(runner, ProfileRunner::Command(_));
+    let mut draft = ConfigDraft::new(
+        "Data-Coupler",
+        if is_for_a_file { target } else { &ImportOptions { zone: None, instance: None } },
+    );
     let zone = target.zone.clone().unwrap_or_else(host::zone);
     let records = record::records(input)?;
     for (record, name) in records.iter().zip(names(&records)?) {
         let mut job = Table::from_iter([("name", name)]);
         job.extend(description(record)?.map(|text| ("description", text)));
         let profile = record.require("ProfileId")?;
-        job["command"] =
-            command.fill(profile.identifier()).map_err(|cause| profile.place.error(cause))?;
+        match runner {
+            ProfileRunner::Command(command) => {
+                job["command"] = command
+                    .fill(profile.identifier())
+                    .map_err(|cause| profile.place.error(cause))?;
+            }
+            ProfileRunner::Template(name) => {
+                job["template"] = value(name);
+                job["params"] = value(InlineTable::from_iter([("profile", profile.identifier())]));
+            }
+        }
         if !is_enabled(record, &mut draft)? {
             job["enabled"] = value(false);
         }

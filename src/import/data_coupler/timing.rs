@@ -89,8 +89,12 @@ fn start(record: &DataCouplerRecord, interval: Interval, zone: &Zone) -> Result<
     }
     let Some(field) = known("LastExecutionTime")? else { return Ok(None) };
     let last = stamp(field)?;
-    let grid =
-        Schedule::Every(IntervalSchedule { interval, start: Some(last), zone: zone.clone() });
+    let grid = Schedule::Every(IntervalSchedule {
+        interval,
+        start: Some(last),
+        zone: zone.clone(),
+        workdays: None,
+    });
     let ran = last.instant(zone);
     let next = grid.next(ran, ran).filter(|next| zone.wall(*next).year() <= 9999);
     let next = next.ok_or_else(|| field.refusal("a time in the past"))?;

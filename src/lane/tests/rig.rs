@@ -26,13 +26,14 @@ pub fn span(text: &str) -> Duration {
 
 pub fn every(interval: &str) -> Schedule {
     let interval = Interval::parse(interval).unwrap();
-    Schedule::Every(IntervalSchedule { interval, start: None, zone: Zone::UTC })
+    Schedule::Every(IntervalSchedule { interval, start: None, zone: Zone::UTC, workdays: None })
 }
 
 pub fn cron(line: &str) -> Schedule {
     Schedule::Cron(CalendarSchedule {
         lines: vec![Arc::new(CalendarRule::cron(line).unwrap())],
         zone: Zone::UTC,
+        workdays: None,
     })
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Job, RunLimits, SecretUrl};
+use crate::model::{Job, JobDefinition, RunLimits, SecretUrl};
 use crate::time::Zone;
 
 /// The job's paths must still be as written, and `zone` only one that was written, since hosts may
@@ -21,9 +21,9 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
     add_each!(Job {
         name, id, renamed_from, description, tags, operation, direction, on_start, when, missed, overlap,
         retries, retry_delay, retry_max_delay, expected, command, params, shell, dir, user, env_file, stdin,
-        requires, nice, stuck_after, fresh_within
+        requires, nice, stuck_after, fresh_within, workdays, spread, uses
     } but {
-        instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest
+        instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest, delay, is_stored, defect
     } = job, blank);
     add_each!(RunLimits {
         timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout
@@ -33,6 +33,16 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
     add_set(&mut text, "not_secret", &job.not_secret);
     add_set(&mut text, "timezone", zone.map(Zone::name));
     add_set(&mut text, "ping", job.ping.iter().map(SecretUrl::secret_url).map(url::Url::as_str));
+    job.schedule.watch().inspect(|rule| add(&mut text, "watch", rule));
+    hash(&text)
+}
+
+/// For a job that is made from a template.
+pub(in crate::settings) fn with_definition(template: i64, definition: &JobDefinition) -> i64 {
+    hash(format!("{template} {}", definition.to_json()).as_bytes())
+}
+
+fn hash(text: &[u8]) -> i64 {
     Sha256::digest(text)[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
 }
 
@@ -60,7 +70,11 @@ mod tests {
     fn digest(text: &str) -> i64 {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("lancio.toml");
-        std::fs::write(&file, format!("cluster = true\n{text}")).unwrap();
+        std::fs::write(
+            &file,
+            format!("cluster = true\npools = {{ a = 2, b = 2 }}\ncalendar.a = {{}}\n{text}"),
+        )
+        .unwrap();
         load(&file, &SettingsOverrides::default(), None).unwrap().settings.jobs[0].digest
     }
 
@@ -98,6 +112,14 @@ mod tests {
             "env.A = 'b'",
             "secrets = 'A'",
             "not_secret = 'A'",
+            "uses = 'a'",
+            "uses = 'b'",
+            "uses = { a = 2 }",
+            "every = '1h'; spread = '1m'",
+            "every = '1h'; calendar = 'a'",
+            "every = '1h'; calendar = 'a'; on_holiday = 'next'",
+            "watch = '*.csv'",
+            "watch = '*.csv'; move_to = 'done'",
             "timeout = '1m'",
             "kill_after = '1m'",
             "output_limit = '1MiB'",

@@ -1,7 +1,7 @@
 //! `params.NAME = { … }`
 
 use crate::model::{Parameter, ValueRule, WholePattern, is_value_name};
-use crate::settings::table::{TableReader, TomlValue};
+use crate::settings::table::TableReader;
 use crate::settings::values;
 
 #[derive(Clone, Copy, Default, strum::EnumString, strum::VariantNames)]
@@ -32,7 +32,7 @@ fn parameter(name: &str, mut table: TableReader) -> Option<Parameter> {
     let mut parameter =
         rule.map(|rule| Parameter { name: name.into(), description, default: None, rule });
     let default = table.get("default", |value| {
-        let text = written(value)?;
+        let text = values::parameter_value(value)?;
         parameter
             .as_ref()
             .map_or(Ok(String::new()), |it| it.read(&text).map_err(|rule| format!("it {rule}")))
@@ -69,7 +69,7 @@ fn rule(name: &str, table: &mut TableReader) -> Option<ValueRule> {
                     format!("the text parameter `{name}` needs either `choices` or a `pattern`"),
                 );
             }
-            let choices = table.list("choices", written);
+            let choices = table.list("choices", values::parameter_value);
             if choices.as_ref().is_some_and(Vec::is_empty) {
                 table.error("choices", "`choices` is empty, so no value could be given");
             }
@@ -77,8 +77,4 @@ fn rule(name: &str, table: &mut TableReader) -> Option<ValueRule> {
             choices.map(ValueRule::Choices).or(pattern.map(ValueRule::Pattern))
         }
     }
-}
-
-fn written(value: &TomlValue) -> Result<String, String> {
-    value.as_bool().map_or_else(|| values::written(value), |flag| Ok(flag.to_string()))
 }

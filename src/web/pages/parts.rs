@@ -69,6 +69,7 @@ pub(super) fn standing(state: JobActivity) -> Markup {
         JobActivity::Retrying => ("warn", '↻'),
         JobActivity::Waiting => ("warn", '…'),
         JobActivity::Running => ("busy", '▸'),
+        JobActivity::Paused => ("warn", '‖'),
         JobActivity::Idle => ("calm", '○'),
         JobActivity::Disabled | JobActivity::Finished => ("calm", '–'),
     };

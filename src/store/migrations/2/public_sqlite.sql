@@ -1,5 +1,25 @@
 -- The views that change. The other database has the same columns.
 
+drop view lancio_jobs;
+create view lancio_jobs as
+select company, name, jobs.id, instance, description, kind, schedule, interval_override,
+    coalesce(enabled_override, enabled) = 1 as enabled,
+    strftime('%Y-%m-%d %H:%M:%f', next_due / 1000 / 1e3, 'unixepoch') as next_at,
+    strftime('%Y-%m-%d %H:%M:%f', last_success / 1000 / 1e3, 'unixepoch') as last_success_at,
+    coalesce(paused, 0) = 1 as paused, unavailable, definition,
+    exists (select 1 from lancio_stored_runs
+        where company = jobs.company and job = jobs.job and outcome = 'running') as running,
+    (select id from lancio_stored_runs
+        where company = jobs.company and job between jobs.job and jobs.job and attempt > 0
+        order by job desc, id desc limit 1) as last_run,
+    (select id from lancio_stored_runs
+        where company = jobs.company and job between jobs.job and jobs.job and attempt > 0
+        order by job desc, id desc limit 1 offset 1) as previous_run
+from lancio_stored_jobs as jobs
+    left join lancio_stored_places using (company, job)
+    left join lancio_stored_definitions using (company, name)
+where present = 1;
+
 drop view lancio_runs;
 create view lancio_runs as
 select company, runs.id as run, jobs.name as job, runs.instance, node,
@@ -20,7 +40,7 @@ select company, runs.id as run, jobs.name as job, runs.instance, node,
     occurrences, cpu / 1e6 as cpu_seconds, peak_memory,
     strftime('%Y-%m-%d %H:%M:%f', window_from / 1000 / 1e3, 'unixepoch') as from_at,
     strftime('%Y-%m-%d %H:%M:%f', window_to / 1000 / 1e3, 'unixepoch') as to_at,
-    coalesce(params, '{}') as params, coalesce(outputs, '{}') as outputs, waited_for
+    coalesce(params, '{}') as params, coalesce(outputs, '{}') as outputs, waited_for, file
 from lancio_stored_runs as runs join lancio_stored_jobs as jobs using (company, job);
 
 drop view lancio_job_days;

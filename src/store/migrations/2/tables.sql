@@ -95,3 +95,43 @@ create table if not exists lancio_stored_requests (
 );
 create index if not exists lancio_requests_by_window
     on lancio_stored_requests (company, job, variant, window_to) where queue <> 'backfill';
+
+alter table lancio_commands add column reason text;
+-- For the views, from the state.
+alter table lancio_stored_places add column paused bigint not null default 0;
+alter table lancio_stored_places add column unavailable text;
+-- An operator's standby, and the file's at the time.
+alter table lancio_stored_companies add column standby text;
+alter table lancio_stored_companies add column standby_replaces text;
+
+-- What a run holds of the pools while it is open, as JSON; and the name of its watched file.
+alter table lancio_stored_runs add column places text;
+alter table lancio_stored_runs add column file text;
+
+-- The version of each watched file that was last given a run, or cancelled.
+create table if not exists lancio_stored_files (
+    company text not null,
+    job bigint not null,
+    name text not null,
+    size bigint not null,
+    -- In nanoseconds.
+    modified bigint not null,
+    -- The end of the window by which its steps know it.
+    window_to bigint not null,
+    -- 1 once it has been found to stay where it is.
+    stays bigint not null default 0,
+    -- When it was last known to be in the folder.
+    seen bigint not null,
+    primary key (company, job, name)
+) /* without rowid */;
+create index if not exists lancio_files_to_move on lancio_stored_files (company, job, window_to)
+    where stays = 0;
+
+-- The jobs that applications have put, as JSON.
+create table if not exists lancio_stored_definitions (
+    company text not null,
+    name text not null,
+    definition text not null,
+    primary key (company, name)
+);
+alter table lancio_stored_companies add column definitions_revision bigint not null default 0;

@@ -1,0 +1,37 @@
+//! `[calendar.NAME]`
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::WeekdaySet;
+
+use super::table::TableReader;
+use super::values;
+use crate::schedule::{WorkCalendar, parse_weekdays};
+
+pub(super) type Calendars = BTreeMap<String, Arc<WorkCalendar>>;
+
+pub(super) fn read(main: &mut TableReader) -> Calendars {
+    let Some(all) = main.table("calendar") else { return Calendars::new() };
+    all.named_tables()
+        .map(|(name, table)| (name.to_owned(), Arc::new(calendar(name, table))))
+        .collect()
+}
+
+fn calendar(name: &str, mut table: TableReader) -> WorkCalendar {
+    let weekend = weekdays(&mut table, "weekend").unwrap_or(WorkCalendar::MONDAY_TO_FRIDAY.weekend);
+    if weekend == WeekdaySet::ALL {
+        table.error("weekend", "this weekend leaves no workday");
+    }
+    if let Err(error) = values::check_name(name) {
+        table.error("", error);
+    }
+    let holidays = table.list("holidays", values::parsed).unwrap_or_default();
+    table.finish();
+    WorkCalendar { name: name.to_owned(), weekend, holidays }
+}
+
+pub(super) fn weekdays(table: &mut TableReader, key: &'static str) -> Option<WeekdaySet> {
+    let sets = table.list(key, |value| parse_weekdays(&values::text(value)?))?;
+    Some(sets.into_iter().fold(WeekdaySet::EMPTY, WeekdaySet::union))
+}

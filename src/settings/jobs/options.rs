@@ -1,0 +1,132 @@
+//! The keys of a job that `[defaults]` may have too.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::JobContext;
+use crate::model::{Job, JobCommand};
+use crate::schedule::{HolidayPolicy, WorkCalendar};
+use crate::settings::problem::suggestion;
+use crate::settings::table::{TableReader, TomlValue};
+use crate::settings::{alerts, pools, values};
+use crate::time::Zone;
+
+/// A job, with the keys that it does not keep as they were written.
+#[derive(Clone)]
+pub(super) struct JobOptions {
+    pub job: Job,
+    pub zone: Option<Zone>,
+    pub calendar: Option<Arc<WorkCalendar>>,
+    pub on_holiday: HolidayPolicy,
+}
+
+pub(super) fn read_options(
+    table: &mut TableReader,
+    options: &mut JobOptions,
+    context: &JobContext,
+) {
+    let JobOptions { job, zone, calendar, on_holiday } = options;
+    let path = |value: &TomlValue| values::filled_text(value).map(PathBuf::from);
+    // In free text, "none" is a value like any other.
+    let text = |value: &TomlValue| values::text(value).map(Some);
+    table.set(&mut job.description, "description", text);
+    table.set(&mut job.operation, "operation", text);
+    table.set(&mut job.direction, "direction", text);
+    if let Some(tags) = table.list("tags", values::name) {
+        job.tags = tags;
+    }
+
+    table.set(&mut job.instance, "instance", values::instance);
+    table.set(&mut job.enabled, "enabled", values::flag);
+    table.set(zone, "timezone", |value| values::zone(value).map(Some));
+    table.fill(calendar, "calendar", |value| {
+        let name = values::text(value)?;
+        let nearest = || suggestion(&name, context.calendars.keys().map(String::as_str));
+        context
+            .calendars
+            .get(&name)
+            .cloned()
+            .ok_or_else(|| format!("there is no [calendar.{name}]{}", nearest()))
+    });
+    table.set(on_holiday, "on_holiday", values::choice);
+    table.fill(&mut job.spread, "spread", values::positive_duration);
+    table.set(&mut job.uses, "uses", |value| pools::uses(value, context.pools));
+    table.set(&mut job.on_start, "on_start", values::flag);
+    table.set(&mut job.missed, "missed", values::choice);
+    table.set(&mut job.overlap, "overlap", values::choice);
+    table.set(&mut job.retries, "retries", values::count);
+    table.set(&mut job.retry_delay, "retry_delay", values::duration);
+    table.fill(&mut job.retry_max_delay, "retry_max_delay", values::duration);
+    table.set(&mut job.expected, "expected", values::duration);
+
+    table.set(&mut job.shell, "shell", shell);
+    table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
+    table.fill(&mut job.user, "user", values::name);
+    table.fill(&mut job.env_file, "env_file", path);
+    table.set(&mut job.stdin, "stdin", text);
+    table.fill(&mut job.nice, "nice", nice);
+    if let Some(requires) = table.list("requires", path) {
+        job.requires = requires;
+    }
+    for (name, value) in table.table("env").map(|env| env.pairs(variable)).unwrap_or_default() {
+        job.env.retain(|(default, _)| *default != name);
+        job.env.push((name, value));
+    }
+    job.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
+    job.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
+
+    table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
+    table.set(&mut job.limits.kill_after, "kill_after", values::duration);
+    table.set(&mut job.limits.output_bytes, "output_limit", values::size);
+    table.set(&mut job.limits.leftovers, "leftovers", values::choice);
+    table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
+    match table.list("success_codes", exit_code) {
+        Some(codes) if codes.is_empty() => {
+            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
+        }
+        Some(codes) => job.limits.success_codes = codes.into(),
+        None => {}
+    }
+    table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
+    table.fill(&mut job.fresh_within, "fresh_within", values::pause);
+    table.fill(&mut job.ping, "ping", alerts::web_address);
+}
+
+pub fn command(value: &TomlValue) -> Result<JobCommand, String> {
+    let TomlValue::Array(items) = value else {
+        return values::filled_text(value).map(JobCommand::Shell);
+    };
+    let argv: Vec<_> =
+        items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;
+    match argv.first() {
+        Some(program) if !program.is_empty() => Ok(JobCommand::Direct(argv)),
+        _ => Err("the list must begin with a program".into()),
+    }
+}
+
+fn shell(value: &TomlValue) -> Result<Arc<[String]>, String> {
+    match command(value)? {
+        JobCommand::Shell(program) => Ok([program].into()),
+        JobCommand::Direct(words) if words.last().is_some_and(|last| last == "-c") => {
+            Err("leave out `-c`, which lancio adds before the command".into())
+        }
+        JobCommand::Direct(words) => Ok(words.into()),
+    }
+}
+
+fn nice(value: &TomlValue) -> Result<i8, String> {
+    let nice = i8::try_from(values::integer(value)?).ok().filter(|nice| (-20..=19).contains(nice));
+    nice.ok_or("expected a number from 0 to 19, or down to -20 for a daemon that is root".into())
+}
+
+fn exit_code(value: &TomlValue) -> Result<u8, String> {
+    values::integer(value)?.try_into().map_err(|_| "an exit code is from 0 to 255".into())
+}
+
+pub fn variable(name: &str, value: &TomlValue) -> Result<(String, String), String> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err(format!("{name:?} cannot be the name of a variable"));
+    }
+    let value = values::text(value).map_err(|error| format!("`{name}`: {error}"))?;
+    Ok((name.to_owned(), value))
+}

@@ -1,0 +1,143 @@
+//! What is known of each file in a folder: since when it has been as it is, and whether it is ready.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use super::writers::has_writer;
+use crate::model::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
+use crate::schedule::WatchRule;
+
+/// The rest wait in the folder.
+const MOST_OFFERED: usize = 1_000;
+const MOST_NAMED: usize = 5;
+
+#[derive(Default)]
+pub(super) struct Inventory {
+    files: HashMap<FileName, KnownFile>,
+}
+
+struct KnownFile {
+    version: FileVersion,
+    /// The end of the listing that first had this version.
+    since: Instant,
+    state: FileState,
+    is_listed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FileState {
+    /// The store has not been asked about it.
+    New,
+    Unready,
+    Ready,
+    /// Its run is open, and may yet leave it.
+    Taken,
+    Handled,
+}
+
+impl Inventory {
+    /// Returns the files that the store must be asked about.
+    pub fn update(&mut self, listed: Vec<WatchedFile>) -> Vec<WatchedFile> {
+        let since = Instant::now();
+        for WatchedFile { version, name } in listed {
+            let new = || KnownFile { version, since, state: FileState::New, is_listed: true };
+            let known = self.files.entry(name).or_insert_with(new);
+            if known.version != version {
+                *known = new();
+            }
+            known.is_listed = true;
+        }
+        self.files.retain(|_, known| std::mem::take(&mut known.is_listed));
+        self.files.shrink_to(self.files.len() * 2);
+        self.those(|state| matches!(state, FileState::New | FileState::Ready | FileState::Taken))
+    }
+
+    /// `handled` has the store's answer for the files that [`Self::update`] gave.
+    pub fn learn(&mut self, asked: &[WatchedFile], handled: &HashMap<WatchedFile, bool>) {
+        for file in asked {
+            let Some(KnownFile { state, .. }) = self.files.get_mut(&file.name) else { continue };
+            *state = match (handled.get(file), *state) {
+                (Some(true), _) => FileState::Taken,
+                (Some(false), _) => FileState::Handled,
+                (None, FileState::Ready) => FileState::Ready,
+                (None, _) => FileState::Unready,
+            };
+        }
+    }
+
+    pub fn has_unhandled(&self) -> bool {
+        self.files
+            .values()
+            .any(|known| matches!(known.state, FileState::Unready | FileState::Ready))
+    }
+
+    /// Returns it with when the next file will have settled. `listed_at` is when the last listing began.
+    pub fn offer(
+        &mut self,
+        rule: &WatchRule,
+        listed_at: Instant,
+        progress: &AtomicU64,
+    ) -> (FileOffer, Option<Instant>) {
+        let (mut ready, mut unready, mut next) =
+            (Vec::new(), UnreadyFiles::default(), None::<Instant>);
+        let settle = rule.settle.to_std().unwrap_or_default();
+        let mut unhandled =
+            self.those(|state| matches!(state, FileState::Unready | FileState::Ready));
+        unhandled.sort_unstable();
+        for file in unhandled {
+            progress.fetch_add(1, Ordering::Relaxed);
+            let Some(known) = self.files.get_mut(&file.name) else { continue };
+            let settled = Some(known.since + settle)
+                .filter(|time| settle > Duration::ZERO && *time > listed_at);
+            if ready.len() == MOST_OFFERED {
+                known.state = FileState::Unready;
+            } else if known.state == FileState::Ready || is_ready(rule, &file, settled.is_none()) {
+                known.state = FileState::Ready;
+                ready.push(file);
+            } else {
+                next = next.into_iter().chain(settled).min();
+                unready.count += 1;
+                unready.oldest.extend((unready.oldest.len() < MOST_NAMED).then_some(file.name));
+            }
+        }
+        (FileOffer { ready, unready }, next)
+    }
+
+    pub fn has(&self, name: &FileName) -> bool {
+        self.files.contains_key(name)
+    }
+
+    pub fn forget(&mut self, name: &FileName) {
+        self.files.remove(name);
+    }
+
+    fn those(&self, is_meant: impl Fn(FileState) -> bool) -> Vec<WatchedFile> {
+        let meant = self.files.iter().filter(|(_, known)| is_meant(known.state));
+        meant
+            .map(|(name, known)| WatchedFile { version: known.version, name: name.clone() })
+            .collect()
+    }
+}
+
+fn is_ready(
+    rule: &WatchRule,
+    WatchedFile { version, name }: &WatchedFile,
+    has_settled: bool,
+) -> bool {
+    let path = name.path_in(&rule.folder);
+    let is_whole = || has_settled && !has_writer(&path);
+    let is_ready = match rule.marker_of(&path).map(fs::metadata) {
+        None => is_whole(),
+        // A marker from before the file was written may be an earlier version's.
+        Some(Ok(marker)) => {
+            marker.ctime().saturating_mul(1_000_000_000).saturating_add(marker.ctime_nsec())
+                >= version.modified
+                || is_whole()
+        }
+        Some(Err(_)) => false,
+    };
+    is_ready && fs::metadata(&path).is_ok_and(|now| FileVersion::of(&now) == *version)
+}

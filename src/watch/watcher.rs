@@ -1,0 +1,266 @@
+//! One job's rounds: scan, offer what is ready, move what is over, and rest.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, sleep_until};
+use tracing::{error, info};
+
+use super::inventory::Inventory;
+use super::{FolderNotifier, listing, moving};
+use crate::health::{HealthProblems, RaisedProblem};
+use crate::host;
+use crate::model::{FileName, FileOffer, HeldUp, JobKey, NamedValues, Window};
+use crate::pipeline::{RunRecord, StepProgress, Timelines, survey};
+use crate::runtime::on_a_thread;
+use crate::schedule::WatchRule;
+use crate::settings::Settings;
+use crate::store::{HandledFile, Store, StoreError};
+
+/// Between the scans of a folder in which nothing happens; longer if need be to keep to that share of a core.
+const USUAL_REST: Duration = Duration::from_secs(2);
+const IDLE_REST_PER_CPU: u32 = 200;
+/// While files come and go.
+const SHORTEST_REST: Duration = Duration::from_millis(100);
+const BUSY_REST_PER_CPU: u32 = 4;
+/// A folder that gives no answer for so long is reported.
+const PATIENCE: Duration = Duration::from_secs(5);
+const MOVES_AT_A_TIME: u32 = 100;
+/// A handled file is forgotten once it has been missing for between half of this and all of it.
+const MEMORY: crate::time::Duration = crate::time::Duration::days(90);
+
+#[derive(Clone)]
+pub struct WatchServices {
+    pub settings: watch::Receiver<Arc<Settings>>,
+    pub problems: HealthProblems,
+    pub notifier: Arc<FolderNotifier>,
+}
+
+pub struct FolderWatcher {
+    job: String,
+    rule: Arc<WatchRule>,
+    services: WatchServices,
+    inventory: Inventory,
+    changed: Arc<Notify>,
+    last_offer: Option<FileOffer>,
+    next_forgetting: Instant,
+    /// The processor time that this round has taken on threads.
+    cpu: Duration,
+    problem: Option<RaisedProblem>,
+}
+
+enum RoundError {
+    /// The instances report that.
+    Store,
+    /// As the rest of "JOB cannot …".
+    Folder(String),
+}
+
+impl From<StoreError> for RoundError {
+    fn from(_: StoreError) -> Self {
+        Self::Store
+    }
+}
+
+impl FolderWatcher {
+    pub fn new(job: String, rule: Arc<WatchRule>, services: WatchServices) -> Self {
+        let (inventory, changed, last_offer, cpu, problem) = Default::default();
+        // Not at once, when a mount may be yet to come.
+        let next_forgetting = Instant::now() + Duration::from_hours(1);
+        Self { job, rule, services, inventory, changed, last_offer, next_forgetting, cpu, problem }
+    }
+
+    pub async fn run(mut self, store: &Store, send: impl Fn(JobKey, FileOffer)) {
+        loop {
+            let round = self.round(store, &send).await;
+            let (cpu, now) = (std::mem::take(&mut self.cpu), Instant::now());
+            let next = match round {
+                Ok(next) => {
+                    self.problem = None;
+                    next
+                }
+                Err(RoundError::Folder(cause)) => {
+                    self.report(&cause);
+                    None
+                }
+                Err(RoundError::Store) => None,
+            };
+            let usual = now + USUAL_REST.max(cpu * IDLE_REST_PER_CPU);
+            sleep(SHORTEST_REST.max(cpu * BUSY_REST_PER_CPU)).await;
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(next.map_or(usual, |next| next.min(usual)).into()) => {}
+            }
+        }
+    }
+
+    /// Returns when the next is due, if sooner than usual.
+    async fn round(
+        &mut self,
+        store: &Store,
+        send: &impl Fn(JobKey, FileOffer),
+    ) -> Result<Option<Instant>, RoundError> {
+        let job = store.job_key(&self.job).await?.ok_or(RoundError::Store)?;
+        let (offer, mut next) = self.scan(store, job).await?;
+        let is_new = self.last_offer.as_ref() != Some(&offer);
+        // Again while there is anything, since a step that fails loses its input.
+        if is_new || offer != FileOffer::default() {
+            send(job, offer.clone());
+        }
+        self.last_offer = Some(offer);
+        if self.move_finished(store, job).await? || is_new {
+            next = Some(Instant::now());
+        }
+        if Instant::now() >= self.next_forgetting {
+            self.forget_missing(store, job).await?;
+            self.next_forgetting = Instant::now() + Duration::from_hours(24);
+        }
+        Ok(next)
+    }
+
+    async fn scan(
+        &mut self,
+        store: &Store,
+        job: JobKey,
+    ) -> Result<(FileOffer, Option<Instant>), RoundError> {
+        let (notifier, changed, listed_at) =
+            (self.services.notifier.clone(), self.changed.clone(), Instant::now());
+        let list = move |rule: &WatchRule, inventory: &mut Inventory, progress: &AtomicU64| {
+            let listed = listing::list(rule, |folder| notifier.follow(folder, &changed), progress)?;
+            let asked = inventory.update(listed);
+            Ok((!asked.is_empty() || inventory.has_unhandled()).then_some(asked))
+        };
+        let listed = self
+            .on_its_folder(list)
+            .await?
+            .map_err(|cause: String| RoundError::Folder(format!("start: {cause}")))?;
+        let Some(asked) = listed else { return Ok(Default::default()) };
+        let handled = store.handled_files(job, &asked).await?;
+        self.on_its_folder(move |rule, inventory, progress| {
+            inventory.learn(&asked, &handled);
+            inventory.offer(rule, listed_at, progress)
+        })
+        .await
+    }
+
+    /// Returns whether there were any.
+    async fn move_finished(&mut self, store: &Store, job: JobKey) -> Result<bool, RoundError> {
+        if self.rule.move_to.is_none() && self.rule.move_failed_to.is_none() {
+            return Ok(false);
+        }
+        let (mut gone, mut staying, mut failure) = (Vec::new(), Vec::new(), None);
+        for (handled, has_succeeded) in self.finished(store, job).await? {
+            let Some(to) = has_succeeded.and_then(|it| self.rule.destination(it)) else {
+                staying.push(handled);
+                continue;
+            };
+            let (file, folder) = (handled.file.clone(), to.clone());
+            let moved = self
+                .on_its_folder(move |rule, _, _| moving::take_away(rule, &file, &folder))
+                .await?;
+            let (job, name) = (&self.job, &handled.file.name);
+            match moved {
+                Ok(Some(path)) => {
+                    let (file, to) = (name.to_string(), path.display().to_string());
+                    info!(event = "file.moved", job, file, to, "moved {name} to {to}");
+                    self.inventory.forget(name);
+                    gone.push(handled);
+                }
+                // It may only be out of reach, and must not run again when it is back.
+                Ok(None) => staying.push(handled),
+                Err(error) => {
+                    failure.get_or_insert(format!("move {name} to {}: {error}", to.display()));
+                }
+            }
+        }
+        let has_any = !gone.is_empty() || !staying.is_empty();
+        if has_any {
+            store.note_moves(job, &gone, &staying).await?;
+        }
+        failure.map_or(Ok(has_any), |cause| Err(RoundError::Folder(cause)))
+    }
+
+    /// The files whose last steps have ended for good, each with whether all succeeded, if the history still tells.
+    async fn finished(
+        &self,
+        store: &Store,
+        job: JobKey,
+    ) -> Result<Vec<(HandledFile, Option<bool>)>, StoreError> {
+        let files = store.files_to_move(job, MOVES_AT_A_TIME).await?;
+        let graph = self.services.settings.borrow().pipelines.clone();
+        let Some(root) = graph.get(&self.job).filter(|_| !files.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let steps: BTreeSet<_> =
+            root.downstream().into_iter().filter(|step| step.root() == root).collect();
+        let windows: Vec<_> = files.iter().map(|file| Window::at(file.to)).collect();
+        let timelines = Timelines::read(store, &root.pipeline(), host::now()).await?;
+        let progress =
+            survey(store, (root, &NamedValues::new()), &windows, &steps, &timelines).await?;
+        let is_over =
+            |(_, steps): &(_, Vec<StepProgress>)| steps.iter().all(|step| !step.is_pending);
+        let outcome = |(file, steps): (_, Vec<StepProgress>)| {
+            let runs = steps.iter().filter_map(|step| step.run.as_ref());
+            (file, runs.map(RunRecord::is_in_order).reduce(|a, b| a && b))
+        };
+        Ok(files.into_iter().zip(progress).filter(is_over).map(outcome).collect())
+    }
+
+    async fn forget_missing(&self, store: &Store, job: JobKey) -> Result<(), StoreError> {
+        let (now, mut last) = (host::now(), FileName(String::new()));
+        loop {
+            let unseen = store.files_unseen_since(job, now - MEMORY / 2, &last).await?;
+            let Some(name) = unseen.last() else { return Ok(()) };
+            last = name.clone();
+            let (present, absent): (Vec<_>, Vec<_>) =
+                unseen.into_iter().partition(|name| self.inventory.has(name));
+            store.note_seen(job, (&present, now), (&absent, now - MEMORY)).await?;
+        }
+    }
+
+    /// Waits for as long as it takes, but reports work that makes no progress.
+    async fn on_its_folder<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&WatchRule, &mut Inventory, &AtomicU64) -> T + Send + 'static,
+    ) -> Result<T, RoundError> {
+        let (rule, mut inventory, progress) =
+            (self.rule.clone(), std::mem::take(&mut self.inventory), Arc::<AtomicU64>::default());
+        let its_progress = progress.clone();
+        let mut working = std::pin::pin!(on_a_thread(move || {
+            let result = work(&rule, &mut inventory, &its_progress);
+            (
+                result,
+                inventory,
+                clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default(),
+            )
+        }));
+        loop {
+            let before = progress.load(Ordering::Relaxed);
+            if let Ok(done) = tokio::time::timeout(PATIENCE, &mut working).await {
+                let (result, inventory, cpu) =
+                    done.ok_or(RoundError::Folder("start: its scan has crashed".into()))?;
+                (self.inventory, self.cpu) = (inventory, self.cpu.saturating_add(cpu));
+                return Ok(result);
+            } else if progress.load(Ordering::Relaxed) == before {
+                self.report(&format!(
+                    "start: {}, or a folder that its files go to, does not answer",
+                    self.rule.folder.display()
+                ));
+            }
+        }
+    }
+
+    fn report(&mut self, cause: &str) {
+        let (job, text) = (&self.job, format!("{} cannot {cause}", self.job));
+        if self.problem.as_ref().is_none_or(|it| it.problem().text != crate::log::printable(&text))
+        {
+            error!(event = "watch.failed", job, critical = true, lasting = true, "{text}");
+            self.problem =
+                Some(self.services.problems.raise(HeldUp::Jobs(vec![job.clone()]), &text));
+        }
+    }
+}
