@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run build deb test check-docs faults simulate bench lint clean
+.PHONY: run aglancio build deb test check-docs faults simulate bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
@@ -17,6 +17,10 @@ run: ## Start the ERP example; Ctrl-C stops it
 	cargo build --locked --release --bin lancio --example erp-sync
 	@ln -sf "$(abspath $(TARGET))/release/examples/erp-sync" examples/erp/sync
 	@exec "$(TARGET)/release/lancio" --config examples/erp/lancio.toml run
+
+aglancio: build ## Show AGLANCIO's screens driving lancio, on a throwaway PostgreSQL
+	@tests/install-tools tzdata postgresql util-linux
+	@LANCIO="$(abspath $(TARGET))/release/lancio" examples/aglancio/demo
 
 build: ## Build target/release/lancio
 	@tests/install-tools cc

@@ -1,73 +1,255 @@
--- For a site whose ERP screens still write AGLANCIO's tables: turns those writes into commands.
--- PostgreSQL 14 or later. Start lancio once on the ERP's database, then load this as lancio's user:
+-- For a site whose ERP screens go on using AGLANCIO's tables. What they write becomes commands, and
+-- lancio's state is written back at each heartbeat. PostgreSQL 14 or later.
 --
---     psql -f triggers.sql DATABASE
+-- AGLANCIO's description gives no types and abbreviates some names: compare tables.sql with your own.
+-- Start lancio on the ERP's database with the lancio.toml beside this file, and then, as lancio's user:
+--
+--     psql -1 -f triggers.sql DATABASE
 --
 -- A command is part of the screen's transaction, so it is given only if that commits. Its answer
 -- is in lancio_commands. The functions run as their owner: the ERP's users need no new rights.
 
-create or replace function lancio_arpazien_changed() returns trigger
+-- The previous release's.
+drop function if exists lancio_arpazien_changed, lancio_arpstprc_changed cascade;
+
+---- From the screens to lancio
+
+create or replace function aglancio_clock(hhmm numeric) returns text language sql immutable
+return to_char(coalesce(hhmm, 0), 'FM00":"00');
+
+create or replace function aglancio_weekday(number numeric) returns text language sql immutable
+return (array['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'])[number];
+
+-- Each company's programs as jobs. A program with no row of settings is disabled.
+create or replace view aglancio_jobs as
+select trim(razi_azi::text) as company, a_proc_id::bigint as id,
+    lower(trim(a_proc_prg)) || case
+        when count(*) over (partition by razi_azi, lower(trim(a_proc_prg))) > 1 then '-' || a_proc_id
+        else '' end as name,
+    jsonb_strip_nulls(jsonb_build_object(
+        'template', 'aglancio-program',
+        'params', jsonb_build_object('prg', trim(a_proc_prg)),
+        'id', a_proc_id::bigint,
+        'instance', coalesce(a_stpr_istanza, 0)::integer,
+        'enabled', coalesce(upper(a_stpr_fl_attivazione) = 'S', false),
+        'description', nullif(concat_ws(': ',
+            nullif(trim(a_proc_nome), ''), nullif(nullif(trim(a_proc_des), ''), trim(a_proc_nome))), ''),
+        'tags', 'group-' || nullif(a_proc_padre_id, 0),
+        'operation', nullif(upper(trim(a_proc_operazione)), ''),
+        'direction', nullif(upper(trim(a_stpr_direzione)), ''),
+        'cooldown', case when upper(a_proc_modo_sched) = 'T' then
+            coalesce(nullif(a_stpr_tempo_attesa, 0), nullif(a_proc_tempo_std, 0), 60) || 'm' end,
+        'at', (
+            select jsonb_agg(distinct concat_ws(' ',
+                aglancio_weekday(a_prcs_day_of_week), 'day ' || nullif(a_prcs_day_of_month, 0),
+                aglancio_clock(a_prcs_ora)))
+            from arpprcsched
+            where upper(a_proc_modo_sched) = 'O' and a_prcs_id = a_proc_id and a_prcs_azi = razi_azi
+                and upper(a_prcs_fl_canc) is distinct from 'C' and upper(a_prcs_fl_attiva) is distinct from 'N')
+    )) as definition
+from arpazien cross join arpproc
+    left join arpstprc on a_stpr_id = a_proc_id and a_stpr_azi = razi_azi
+where a_proc_id < 100000 and trim(a_proc_prg) <> '';
+
+-- The commands that say what the tables say now.
+create or replace view aglancio_wanted as
+select company, 'put-job' as command, name as target, definition::text as argument from aglancio_jobs
+union all
+select trim(razi_azi::text), 'standby', '', format('hours %s, weekdays %s',
+    case when coalesce(razi_standby_inizio, 0) = 0 and coalesce(razi_standby_fine, 0) = 0 then 'none'
+        else aglancio_clock(razi_standby_inizio) || '-' || aglancio_clock(razi_standby_fine) end,
+    coalesce((select string_agg(aglancio_weekday(day), ' ' order by day) from generate_series(1, 7) as day
+        where strpos(razi_gg_week_stop::text, day::text) > 0), 'none'))
+from arpazien;
+
+-- Those that were given. Rows are only added, so that no screen ever waits for another.
+create table if not exists aglancio_given (
+    id bigint primary key,
+    company text not null,
+    command text not null,
+    target text not null,
+    argument text
+);
+
+-- Gives what has changed. A refused command stays on record, and is not given again.
+create or replace function aglancio_give_changes() returns void language sql as $$
+    with latest as (
+        select distinct on (company, target) * from aglancio_given order by company, target, id desc
+    ), given as (
+        insert into lancio_commands (company, command, target, argument, issued_by)
+        select company, coalesce(wanted.command, 'remove-job'), target, wanted.argument, session_user
+        from aglancio_wanted as wanted full join latest using (company, target)
+        where wanted.argument is distinct from latest.argument
+            and (wanted.command is not null or latest.command = 'put-job')
+        -- A program that is renamed must first give up its id.
+        order by wanted.command nulls first, target
+        returning id, company, command, target, argument
+    )
+    insert into aglancio_given select * from given;
+
+    -- These two are requests, and are cleared so that the screen can make them again.
+    with asked as (
+        select a_stpr_azi as firm, a_stpr_id as program, a_stpr_esporta_tutto as export, a_stpr_forzo_ese as force
+        from arpstprc where 'S' in (upper(a_stpr_esporta_tutto), upper(a_stpr_forzo_ese))
+        for update skip locked
+    ), cleared as (
+        update arpstprc set a_stpr_esporta_tutto = 'N', a_stpr_forzo_ese = 'N'
+        from asked where a_stpr_azi = firm and a_stpr_id = program
+    )
+    insert into lancio_commands (company, command, target, issued_by)
+    select trim(firm::text), command, coalesce(name, 'program ' || program), session_user
+    from asked
+        cross join lateral (values ('export-all', export), ('trigger', force)) as requests (command, flag)
+        left join aglancio_jobs on company = trim(firm::text) and id = program
+    where upper(flag) = 'S'
+    -- The export goes first, so that a run forced along with it takes it.
+    order by command;
+$$;
+
+create or replace function aglancio_tables_changed() returns trigger
 language plpgsql security definer set search_path from current as $$
 begin
-    insert into lancio_commands (company, command, issued_by)
-    values (
-        trim(new.razi_azi::text),
-        case when upper(new.razi_attiva_sincro) = 'S' then 'on' else 'off' end,
-        session_user
-    );
+    perform aglancio_give_changes();
     return null;
 end $$;
 
-create or replace trigger lancio_switch after update on arpazien for each row
-when (new.razi_attiva_sincro is distinct from old.razi_attiva_sincro)
-execute function lancio_arpazien_changed();
-
-create or replace function lancio_arpstprc_changed() returns trigger
+create or replace function aglancio_company_changed() returns trigger
 language plpgsql security definer set search_path from current as $$
 declare
-    firm text := trim(new.a_stpr_azi::text);
-    job record;
+    asked text := lower(trim(new.razi_switch_onoff));
     commands text[] := '{}';
-    minutes bigint;
 begin
-    select name, kind into job from lancio_jobs where company = firm and id = new.a_stpr_id;
-
-    if new.a_stpr_fl_attivazione is distinct from old.a_stpr_fl_attivazione then
-        commands := commands
-            || case when upper(new.a_stpr_fl_attivazione) = 'S' then 'enable' else 'disable' end;
+    if asked in ('on', 'off') and new.razi_switch_onoff is distinct from old.razi_switch_onoff then
+        commands := commands || asked;
+    elsif new.razi_attiva_sincro is distinct from old.razi_attiva_sincro then
+        commands := commands || case when upper(new.razi_attiva_sincro) = 'S' then 'on' else 'off' end;
     end if;
-
-    -- A job with fixed times has no use for a waiting time.
-    if new.a_stpr_tempo_attesa is distinct from old.a_stpr_tempo_attesa
-        and job.kind in ('cooldown', 'every')
-    then
-        commands := commands || 'set-interval'::text;
-        minutes := coalesce(
-            nullif(new.a_stpr_tempo_attesa, 0),
-            (select nullif(max(a_proc_tempo_std), 0) from arpproc where a_proc_id = new.a_stpr_id),
-            60
-        );
+    if new.razi_aglancio_reload = 1 and old.razi_aglancio_reload is distinct from 1 then
+        commands := commands || 'reload'::text;
     end if;
-
-    -- These two are requests, and are cleared so that the screen can make them again.
-    -- The export goes first, so that a run forced along with it takes it.
-    if upper(new.a_stpr_esporta_tutto) = 'S' then
-        commands := commands || 'export-all'::text;
-        new.a_stpr_esporta_tutto := 'N';
-    end if;
-    if upper(new.a_stpr_forzo_ese) = 'S' then
-        commands := commands || 'trigger'::text;
-        new.a_stpr_forzo_ese := 'N';
-    end if;
-
-    -- A program that lancio lacks leaves a refusal on record, and the screen goes on.
-    insert into lancio_commands (company, command, target, argument, issued_by)
-    select firm, command, coalesce(job.name, 'program ' || new.a_stpr_id),
-        case when command = 'set-interval' then minutes || 'm' end, session_user
-    from unnest(commands) with ordinality as given (command, turn)
-    order by turn;
-    return new;
+    insert into lancio_commands (company, command, issued_by)
+    select trim(new.razi_azi::text), unnest(commands), session_user;
+    return null;
 end $$;
 
-create or replace trigger lancio_job before update on arpstprc for each row
-execute function lancio_arpstprc_changed();
+-- The depth leaves out what these functions write themselves.
+create or replace trigger aglancio_company after insert or update on arpazien for each row
+when (pg_trigger_depth() = 0) execute function aglancio_company_changed();
+
+do $$
+declare
+    name text;
+begin
+    foreach name in array array['arpazien', 'arpproc', 'arpstprc', 'arpprcsched'] loop
+        execute format('create or replace trigger aglancio_changes after insert or update or delete on %I
+            when (pg_trigger_depth() = 0) execute function aglancio_tables_changed()', name);
+    end loop;
+end $$;
+
+---- From lancio to the screens
+
+create or replace function aglancio_date(moment timestamptz) returns integer language sql stable
+return coalesce(to_char(moment, 'YYYYMMDD')::integer, 0);
+
+create or replace function aglancio_time(moment timestamptz) returns integer language sql stable
+return coalesce(to_char(moment, 'HH24MISS')::integer, 0);
+
+-- A row that a screen has locked is left for the next heartbeat.
+create or replace function aglancio_write_back(firm text) returns void language sql as $$
+    update arpazien
+    set razi_attiva_sincro = case when switch_on then 'S' else 'N' end, razi_switch_onoff = '',
+        razi_aglancio_reload = case razi_aglancio_reload when 1 then 2 else razi_aglancio_reload end
+    from (select bool_and(switch_on) as switch_on from lancio_instances where company = firm) as lancio
+    where ctid = any (array(select ctid from arpazien where trim(razi_azi::text) = firm for update skip locked))
+        and not exists (select from lancio_commands where company = firm and state = 'pending')
+        and ((upper(razi_attiva_sincro) is not distinct from 'S') <> switch_on
+            or trim(razi_switch_onoff) <> '' or razi_aglancio_reload = 1);
+
+    with state as (
+        select jobs.id, case when running then 'I' else 'A' end as stato,
+            case when unavailable is null then 'S' else 'N' end as disponibile,
+            aglancio_date(previous.started_at) as prec_data, aglancio_time(previous.started_at) as prec_ora,
+            aglancio_date(latest.started_at) as att_data, aglancio_time(latest.started_at) as att_ora,
+            aglancio_date(next_at) as sched_data, aglancio_time(next_at) as sched_ora,
+            round(coalesce(latest.seconds, previous.seconds, 0)) as ultimo,
+            coalesce(today.runs, 0) as cicli, round(coalesce(today.total_seconds, 0)) as totale,
+            round(coalesce(today.mean_seconds, 0)) as media,
+            coalesce(yesterday.runs, 0) as cicli_ieri, round(coalesce(yesterday.total_seconds, 0)) as totale_ieri,
+            round(coalesce(yesterday.mean_seconds, 0)) as media_ieri
+        from lancio_jobs as jobs
+            left join lateral (select * from lancio_runs where company = firm and run = last_run limit 1) as latest on true
+            left join lateral (select * from lancio_runs where company = firm and run = previous_run limit 1) as previous on true
+            left join lancio_job_days as today on (today.company, today.job, today.days_ago) = (firm, name, 0)
+            left join lancio_job_days as yesterday on (yesterday.company, yesterday.job, yesterday.days_ago) = (firm, name, 1)
+        where jobs.company = firm
+    ), outdated as (
+        select a_stpr_azi as azi, state.* from arpstprc join state on a_stpr_id = id
+        where trim(a_stpr_azi::text) = firm
+            and (a_stpr_stato, a_stpr_processo_disponibile, a_stpr_att_data, a_stpr_att_ora, a_stpr_sched_data,
+                a_stpr_sched_ora, a_stpr_n_cicli_oggi, a_stpr_n_cicli_ieri)
+            is distinct from (stato, disponibile, att_data, att_ora, sched_data, sched_ora, cicli, cicli_ieri)
+        for update of arpstprc skip locked
+    )
+    update arpstprc
+    set a_stpr_stato = stato, a_stpr_processo_disponibile = disponibile,
+        a_stpr_prec_data = prec_data, a_stpr_prec_ora = prec_ora, a_stpr_att_data = att_data, a_stpr_att_ora = att_ora,
+        a_stpr_sched_data = sched_data, a_stpr_sched_ora = sched_ora, a_stpr_durata_ultimo = ultimo,
+        a_stpr_n_cicli_oggi = cicli, a_stpr_durata_tot_oggi = totale, a_stpr_durata_media_oggi = media,
+        a_stpr_n_cicli_ieri = cicli_ieri, a_stpr_durata_tot_ieri = totale_ieri, a_stpr_durata_media_ieri = media_ieri
+    from outdated where a_stpr_azi = azi and a_stpr_id = id;
+
+    insert into istanzesync (a_ist_azi, a_ist_istanza)
+    select distinct firm, instance from lancio_jobs
+    where company = firm
+        and not exists (select from istanzesync where trim(a_ist_azi::text) = firm and a_ist_istanza = instance);
+
+    update istanzesync
+    set a_ist_ultimo_id_avviato = (select id from lancio_jobs where company = firm and name = last_started_job),
+        a_ist_ultimo_id_eseguito = (select id from lancio_jobs where company = firm and name = last_ended_job),
+        a_ist_fl_spenta = case when stopped then 'S' else 'N' end,
+        a_ist_n_cicli_oggi = coalesce(cycles, 0), a_ist_durata_tot_oggi = round(coalesce(total_seconds, 0)),
+        a_ist_durata_media_oggi = round(coalesce(mean_seconds, 0)),
+        a_ist_heartbeat_data = aglancio_date(heartbeat_at), a_ist_heartbeat_ora = aglancio_time(heartbeat_at),
+        a_ist_versione = version, a_ist_n_processi = jobs, a_ist_n_processi_attivi = active_jobs
+    from lancio_instances as instances
+        left join lancio_instance_days as today on (today.company, instance, days_ago) = (firm, instances.id, 0)
+    where instances.company = firm and a_ist_istanza = instances.id and istanzesync.ctid = any (
+        array(select ctid from istanzesync where trim(a_ist_azi::text) = firm for update skip locked));
+
+    insert into aglstoricoistanza (a_agsi_azi, a_agsi_istanza, a_agsi_data)
+    select firm, instance, aglancio_date(day) from lancio_instance_days
+    where company = firm and days_ago > 0 and not exists (
+        select from aglstoricoistanza
+        where trim(a_agsi_azi::text) = firm and a_agsi_istanza = instance and a_agsi_data = aglancio_date(day));
+
+    -- A cycle counts for the day on which it began, and may end on the next.
+    update aglstoricoistanza
+    set a_agsi_n_cicli = cycles, a_agsi_durata_tot = round(total_seconds), a_agsi_durata_media = round(mean_seconds)
+    from lancio_instance_days
+    where company = firm and trim(a_agsi_azi::text) = firm and a_agsi_istanza = instance
+        and a_agsi_data = aglancio_date(day) and (a_agsi_n_cicli is null or (days_ago = 1 and a_agsi_n_cicli < cycles));
+$$;
+
+-- It runs inside lancio's heartbeat, so it must neither wait nor fail. The zone is that of lancio.toml.
+create or replace function aglancio_heartbeat() returns trigger language plpgsql security definer
+set search_path from current set timezone = 'Europe/Rome' set lock_timeout = '50ms' as $$
+begin
+    -- Two screens that change one program at the same moment have each seen half of it.
+    perform aglancio_give_changes();
+    perform aglancio_write_back(new.company);
+    return null;
+exception when others then
+    raise warning 'AGLANCIO''s tables were not updated: %', sqlerrm;
+    return null;
+end $$;
+
+-- This table is lancio's own, so load this file again after each upgrade.
+create or replace trigger aglancio_heartbeat after update of seen on lancio_stored_daemons for each row
+execute function aglancio_heartbeat();
+
+---- What the tables say already
+
+insert into lancio_commands (company, command, issued_by)
+select trim(razi_azi::text), 'off', session_user from arpazien where upper(razi_attiva_sincro) is distinct from 'S';
+
+do $$ begin perform aglancio_give_changes(); end $$;

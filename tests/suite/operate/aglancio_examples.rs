@@ -54,55 +54,167 @@ fn the_watchdog_tells_the_living_from_the_dead_and_restarts_one_instance() {
     assert_every_tick(&site.history("tick"));
 }
 
-const ERP_TABLES: &str = "
-    create table arpazien (razi_azi char(6), razi_attiva_sincro char(1), razi_standby_fine numeric(4));
-    create table arpproc (a_proc_id numeric(5), a_proc_tempo_std numeric(5));
-    create table arpstprc (a_stpr_id numeric(5), a_stpr_azi char(6), a_stpr_fl_attivazione char(1),
-        a_stpr_tempo_attesa numeric(5), a_stpr_forzo_ese char(1), a_stpr_esporta_tutto char(1));
-    insert into arpazien values ('ACME', 'S', 500);
-    insert into arpproc values (100, 45), (200, 0);
-    insert into arpstprc select id, 'ACME', 'S', 20, 'N', 'N' from unnest(array[100, 200, 999]) as id";
+#[test]
+fn the_demonstration_runs() {
+    let site = Site::new("");
+    let shown =
+        Ran::of(&mut site.program(project_file("examples/aglancio/demo").to_str().unwrap()))
+            .succeeded();
+    assert_contains(&shown, "put-job: swneclienti is replaced: 5m after each run ends");
+    assert_contains(&shown, "standby: the standby is now: 23:15-05:00 each day and Sundays");
+}
+
+/// With the example loaded, on tables that `rows` has filled.
+fn erp(rows: &str) -> (Site, Daemon) {
+    let example = |name: &str| project_file(&format!("examples/aglancio/{name}"));
+    let site = Site::on(Db::Postgres, "");
+    let database = site
+        .read("lancio.toml")
+        .lines()
+        .find(|line| line.starts_with("database"))
+        .unwrap()
+        .to_owned();
+    let config = std::fs::read_to_string(example("lancio.toml")).unwrap();
+    site.write("lancio.toml", format!("{database}\n{FAST}{config}"));
+    site.script("sync", "#!/bin/sh\necho \"$1 $LANCIO_OPERATION $LANCIO_DIRECTION $LANCIO_EXPORT_ALL\" >> ran\nexec ./hold \"$1\"\n");
+    Ran::of(site.sql_client().arg("-f").arg(example("tables.sql"))).succeeded();
+    site.sql(rows);
+    let daemon = site.start();
+    for _ in 0..2 {
+        Ran::of(site.sql_client().arg("-1f").arg(example("triggers.sql"))).succeeded();
+    }
+    (site, daemon)
+}
+
+impl Site {
+    #[track_caller]
+    fn wait_to_select(&self, query: &str, expected: &str) {
+        wait_until(&format!("{expected:?} from {query}"), || {
+            self.sql(&format!("select {query}")) == expected
+        });
+    }
+}
 
 #[test]
-fn the_triggers_turn_the_erp_s_writes_into_commands() {
-    let jobs = job("customers", "echo $LANCIO_EXPORT_ALL >> exported", "id = 100; every = '20m'")
-        + &job("closing", "true", "id = 200; at = '22:00'");
-    let site = Site::on(Db::Postgres, &["company = 'ACME'\n", FAST, &jobs].concat());
-    let _daemon = site.start();
-    site.sql(ERP_TABLES);
-    Ran::of(site.sql_client().arg("-f").arg(project_file("examples/aglancio/triggers.sql")))
-        .succeeded();
-
+fn the_screens_drive_lancio_and_see_its_state() {
+    let (site, _daemon) = erp("insert into arpazien values ('ACME', 'S', 0, 0, '', '', 0)");
+    let job = "concat_ws('|', name, instance, schedule, enabled, description) from lancio_jobs order by id";
     site.sql(
-        "update arpazien set razi_standby_fine = 600;
-         update arpazien set razi_attiva_sincro = 'N';
-         update arpstprc set a_stpr_tempo_attesa = 5 where a_stpr_id < 999;
-         update arpstprc set a_stpr_tempo_attesa = 0 where a_stpr_id = 100;
-         update arpstprc set a_stpr_fl_attivazione = 'N' where a_stpr_id = 200;
-         update arpstprc set a_stpr_fl_attivazione = 'S' where a_stpr_id = 200;
-         update arpstprc set a_stpr_forzo_ese = 'S' where a_stpr_id = 999;
-         update arpstprc set a_stpr_forzo_ese = 'S', a_stpr_esporta_tutto = 'S' where a_stpr_id = 100;
-         update arpazien set razi_attiva_sincro = 'S'",
+        "insert into arpproc values (100, 'CLIENTI', 'Customers', 'new ones', 'T', 15, 'E', 7), (100000, 'X', '', '', 'T', 1, '', 0)",
     );
-    site.wait_for_runs("customers", 1);
-    site.sql("update arpstprc set a_stpr_forzo_ese = 'S' where a_stpr_id = 100");
-    assert_eq!(site.wait_for_lines("exported", 2), ["1", "0"]);
+    site.wait_to_select(job, "clienti|0|15m after each run ends|f|Customers: new ones");
+    site.sql("insert into arpstprc values (100, 'ACME', 5, 'S', 20, 'I')");
+    assert_eq!(site.wait_for_lines("ran", 1), ["CLIENTI E I 0"]);
+    site.wait_to_select("concat_ws(' ', a_stpr_stato, a_stpr_processo_disponibile, a_stpr_att_data > 0) from arpstprc", "I S t");
+    site.open("CLIENTI");
+    site.wait_to_select(
+        "concat_ws(' ', a_stpr_stato, a_stpr_n_cicli_oggi, a_stpr_sched_data > 0) from arpstprc",
+        "A 1 t",
+    );
+    site.wait_to_select(
+        "concat_ws(' ', a_ist_ultimo_id_avviato, a_ist_ultimo_id_eseguito, a_ist_fl_spenta, a_ist_n_cicli_oggi, a_ist_n_processi)
+         from istanzesync where a_ist_istanza = 5",
+        "100 100 N 1 1",
+    );
+    assert_eq!(site.json("check")["jobs"][0]["tags"], json!(["group-7"]));
 
-    let given =
-        "select concat_ws(' ', state, command, target, argument) from lancio_commands order by id";
-    assert_eq!(
-        site.sql(given).lines().collect::<Vec<_>>(),
-        [
-            "done off",
-            "done set-interval customers 5m",
-            "done set-interval customers 45m",
-            "done disable closing",
-            "done enable closing",
-            "refused trigger program 999",
-            "done export-all customers",
-            "done trigger customers",
-            "done on",
-            "done trigger customers",
-        ]
+    site.sql("update arpstprc set a_stpr_forzo_ese = 'S', a_stpr_esporta_tutto = 'S'");
+    assert_eq!(site.wait_for_lines("ran", 2)[1], "CLIENTI E I 1");
+    site.wait_to_select(
+        "concat(a_stpr_forzo_ese, a_stpr_esporta_tutto, a_stpr_prec_data > 0) from arpstprc",
+        "NNt",
     );
+    site.sql("update arpstprc set a_stpr_tempo_attesa = 5, a_stpr_istanza = 7; update arpproc set a_proc_des = ''");
+    site.wait_to_select(job, "clienti|7|5m after each run ends|t|Customers");
+
+    // A built-in route takes fixed times to instance 80.
+    site.sql(
+        "insert into arpprcsched values (100, 'ACME', 630, 6, 13, '', 'S'), (100, 'ACME', 5, 0, 0, '', ''), (100, 'ACME', 1, 0, 0, 'C', 'S');
+         update arpproc set a_proc_modo_sched = 'O'",
+    );
+    site.wait_to_select(
+        job,
+        "clienti|80|daily at 00:05; at 06:30 on day 13 of the month if it is Sat|t|Customers",
+    );
+    site.sql("delete from arpprcsched where a_prcs_ora = 630; insert into arpproc values (200, 'clienti', '', '', '', 0, '', 0)");
+    site.wait_to_select(
+        job,
+        "clienti-100|80|daily at 00:05|t|Customers\nclienti-200|0|only when triggered|f",
+    );
+    assert_eq!(site.history("clienti-100").len(), 2);
+    site.sql("delete from arpproc where a_proc_id = 200");
+    site.wait_to_select(job, "clienti|80|daily at 00:05|t|Customers");
+
+    site.sql("update arpazien set razi_standby_inizio = 2315, razi_standby_fine = 500, razi_gg_week_stop = '67'");
+    wait_until("the standby", || {
+        site.json("status")["standby"] == "23:15-05:00 each day, Saturdays and Sundays"
+    });
+    let company = "concat_ws('|', razi_attiva_sincro, trim(razi_switch_onoff), razi_aglancio_reload) from arpazien";
+    site.sql("update arpazien set razi_switch_onoff = 'OFF'");
+    site.wait_to_select(company, "N||0");
+    assert_eq!(site.json("status")["switch"], "off");
+    site.sql("update arpazien set razi_switch_onoff = 'ON', razi_aglancio_reload = 1");
+    site.wait_to_select(company, "S||2");
+    site.wait_for_event("config.reloaded");
+    site.lancio("off").succeeded();
+    site.wait_to_select(company, "N||2");
+    site.sql("update arpazien set razi_attiva_sincro = 'S'");
+    wait_until("the switch", || site.json("status")["switch"] == "on");
+
+    site.sql("update lancio_stored_instance_days set day = cast(day as date) - 1; update lancio_stored_job_days set day = cast(day as date) - 1");
+    site.wait_to_select(
+        "concat_ws(' ', a_agsi_istanza, a_agsi_n_cicli) from aglstoricoistanza",
+        "5 2",
+    );
+    site.wait_to_select(
+        "concat_ws(' ', a_stpr_n_cicli_oggi, a_stpr_n_cicli_ieri) from arpstprc",
+        "0 2",
+    );
+    assert_eq!(site.sql("select answer from lancio_commands where state <> 'done'"), "");
+}
+
+#[test]
+fn the_138_programs_become_the_jobs_that_the_import_gives() {
+    let copy = |table: &str| {
+        let rows =
+            std::fs::read_to_string(project_file(&format!("tests/cases/import/erp/{table}.csv")))
+                .unwrap();
+        let mut rows = csv::Reader::from_reader(rows.as_bytes());
+        let columns = rows.headers().unwrap().iter().collect::<Vec<_>>().join(", ");
+        let quoted = |row: csv::Result<csv::StringRecord>| {
+            let values: Vec<_> =
+                row.unwrap().iter().map(|it| format!("'{}'", it.replace('\'', "''"))).collect();
+            format!("({})", values.join(", "))
+        };
+        format!(
+            "insert into {table} ({columns}) values {};",
+            rows.records().map(quoted).collect::<Vec<_>>().join(", ")
+        )
+    };
+    let tables = ["ARPAZIEN", "ARPPROC", "ARPSTPRC", "ARPPRCSCHED"].map(copy).concat();
+    let (site, _daemon) = erp(&(tables + "update arpazien set razi_attiva_sincro = 'N'"));
+    site.wait_to_select("count(*) from lancio_jobs", "138");
+    let summary = |check: Value| {
+        let jobs = check["jobs"].as_array().unwrap().iter();
+        let sorted = |words: &Value| {
+            text(words).split("; ").map(str::to_owned).collect::<std::collections::BTreeSet<_>>()
+        };
+        jobs.map(|it| {
+            json!([
+                it["name"],
+                it["id"],
+                it["instance"],
+                it["enabled"],
+                it["about"],
+                sorted(&it["description"])
+            ])
+        })
+        .collect::<Vec<_>>()
+    };
+    let imported = site.json(&format!(
+        "--config {} check",
+        project_file("tests/cases/import/erp/lancio.toml").display()
+    ));
+    assert_eq!(summary(site.json("check")), summary(imported));
+    assert_eq!(site.lines("ran"), [""; 0], "the switch was off");
 }

@@ -60,7 +60,7 @@ impl Site {
 
 /// Asserts that the runs are for one second after another.
 #[track_caller]
-fn assert_every_tick(runs: &[Value]) {
+pub fn assert_every_tick(runs: &[Value]) {
     let ticks: Vec<_> = runs.iter().map(|run| time(&run["scheduled"])).collect();
     assert!(ticks.windows(2).all(|pair| (pair[1] - pair[0]).num_seconds() == 1), "{runs:#?}");
     assert!(runs.iter().all(|run| run["outcome"] == "succeeded"), "{runs:#?}");
