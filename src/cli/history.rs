@@ -115,7 +115,7 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
         print::time(run.scheduled, now),
         maybe(
             run.to
-                .filter(|to| *to != run.scheduled && run.count == 1)
+                .filter(|to| *to != run.scheduled && run.count == 1 && run.file.is_none())
                 .map(|to| print::time(to, now)),
         ),
         between(Some(run.scheduled), run.start.filter(|_| run.outcome != Outcome::Waiting)),

@@ -121,7 +121,9 @@ impl PutArgs {
         let Some(name) = &self.name else { return self.read_definitions() };
         let (mut keys, params) = (json!(self.keys), self.params.values()?);
         keys["params"] = if params.is_empty() { Value::Null } else { json!(params) };
-        Ok(vec![(name.clone(), JobDefinition(keys.as_object().cloned().unwrap_or_default()))])
+        let given = keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let given = given.map(|(key, value)| (key.clone(), value.clone()));
+        Ok(vec![(name.clone(), JobDefinition(given.collect()))])
     }
 
     fn read_definitions(&self) -> Result<Vec<(String, JobDefinition)>> {

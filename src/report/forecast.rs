@@ -146,8 +146,10 @@ fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
     let mut waits = BTreeMap::<JobKey, (usize, Duration)>::new();
     let first_attempts = plan.runs.iter().filter(|run| run.instance == id && !run.is_retry);
     for run in first_attempts.filter(|run| run.start - run.due >= LATE) {
-        // Waiting out standby is what was asked for.
-        let wait = run.start - standby.last_end_within(run.due, run.start).unwrap_or(run.due);
+        // Waiting out standby or a pause is what was asked for.
+        let pause_end = lane.job_state(run.key).pause.as_ref().and_then(|pause| pause.until);
+        let free = standby.last_end_within(run.due, run.start).max(pause_end);
+        let wait = run.start - free.unwrap_or(run.due).max(run.due);
         if wait >= LATE {
             let (times, longest) = waits.entry(run.key).or_default();
             (*times, *longest) = (*times + 1, wait.max(*longest));

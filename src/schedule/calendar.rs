@@ -107,7 +107,8 @@ impl CalendarSchedule {
     pub(super) fn words(&self, reader: &Zone) -> String {
         let words = |line: &Arc<CalendarRule>| match (line.workday, &self.workdays) {
             (Some(which), workdays) => {
-                let calendar = workdays.as_ref().map(|it| format!(", by {}", it.calendar.name));
+                let calendar =
+                    workdays.as_ref().map(|it| format!(", by calendar {}", it.calendar.name));
                 let time = line.words().replace("daily ", "");
                 format!("{time} on {}{}", which.words(), calendar.unwrap_or_default())
             }

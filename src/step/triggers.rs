@@ -65,8 +65,9 @@ pub(super) async fn prepare<S: RecordSource>(
     if triggers.is_empty() {
         return Ok(());
     }
+    let triggered: BTreeSet<_> = triggers.iter().map(|(job, ..)| *job).collect();
     let mut jobs = BTreeSet::new();
-    for (job, ..) in &triggers {
+    for job in &triggered {
         if !jobs.contains(job) {
             jobs.extend(job.pipeline());
         }
@@ -96,7 +97,9 @@ pub(super) async fn prepare<S: RecordSource>(
                 _ => Ok(task.clone()),
             });
         }
-        if number < MOST_PREVIEWS {
+        // The history does not know of the others yet, so it would mislead.
+        let is_alone = || job.pipeline().intersection(&triggered).count() == 1;
+        if number < MOST_PREVIEWS && is_alone() {
             prepared.remarks = preview_trigger(source, job, &task, &timelines).await?;
         }
     }

@@ -52,7 +52,7 @@ impl Actor {
     }
 
     pub fn is_at_rest(&self, node: &SimulatedNode, host: &Host) -> bool {
-        let StepInput { endings, messages, commands, store_may_have_changed } = &self.input;
+        let StepInput { endings, messages, commands, store_may_have_changed, .. } = &self.input;
         let has_input = !endings.is_empty() || !messages.is_empty() || !commands.is_empty();
         let Stage::Idle(state) = &self.stage else { return false };
         let is_due =

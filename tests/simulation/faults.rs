@@ -132,7 +132,7 @@ impl World {
 fn any_command(file: &Settings, now: Time, dice: &mut Rng) -> CommandText {
     let job = dice.choice(&file.jobs).unwrap().name.clone();
     let past = Zone::UTC.rfc3339(now - seconds(dice, 0..120));
-    let (command, argument) = match dice.u8(..8) {
+    let (command, argument) = match dice.u8(..11) {
         0 => ("export-all", None),
         1 => ("trigger", Some(format!("for {past}"))),
         2 => (
@@ -140,6 +140,9 @@ fn any_command(file: &Settings, now: Time, dice: &mut Rng) -> CommandText {
             Some(format!("from {past}, to 2100-01-01{}", if dice.bool() { ", redo" } else { "" })),
         ),
         3 => ("trigger", Some("only".into())),
+        4 => ("pause", Some(format!("for {}s", dice.u8(1..40)))),
+        5 => ("resume", None),
+        6 => ("cancel", None),
         _ => ("trigger", None),
     };
     let params = (command == "trigger" && dice.u8(..4) == 0)

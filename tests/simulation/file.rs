@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Concurrency, Instance, InstanceId, Job, MissedPolicy, OverlapPolicy, Parameter, RunLimits,
-    StepCondition, ValueRule,
+    Concurrency, Instance, InstanceId, Job, MissedPolicy, OverlapPolicy, Parameter, PoolUse,
+    RunLimits, StepCondition, ValueRule,
 };
 use crate::schedule::{IntervalSchedule, Schedule, Standby};
 use crate::settings::{self, Settings, SettingsOverrides};
@@ -14,6 +14,7 @@ use fastrand::Rng;
 use super::world::{BEGINNING, seconds};
 
 const JOBS: usize = 7;
+const POOLS: [&str; 2] = ["erp", "ftp"];
 
 pub fn blank() -> Settings {
     let folder = tempfile::tempdir().unwrap();
@@ -35,15 +36,20 @@ pub fn first(blank: &Settings, hosts: usize, dice: &mut Rng) -> Arc<Settings> {
             file.instance_nodes.insert(id, vec!["a".into(), "c".into()]);
         }
     }
+    if dice.bool() {
+        file.pools = POOLS.map(|name| (name.to_owned(), dice.u32(2..=3))).into();
+    }
     file.jobs = (0..JOBS).map(|number| Arc::new(job(number, &file, dice))).collect();
     with_graph(file)
 }
 
-/// Moves a job, reschedules it or changes its timeout.
+/// Moves a job, reschedules it, or changes its timeout, its pools or a pool's size.
 pub fn edited(file: &Settings, dice: &mut Rng) -> Arc<Settings> {
     let mut edited = file.clone();
     let job = Arc::make_mut(&mut edited.jobs[dice.usize(..JOBS)]);
-    match dice.u8(..4) {
+    match dice.u8(..6) {
+        4 => job.uses = uses(file, dice),
+        5 => edited.pools.values_mut().for_each(|size| *size = dice.u32(2..=3)),
         0 => (job.schedule, job.when) = (grid(dice), StepCondition::Success),
         1 => job.limits = limits(dice),
         _ => job.instance = any_instance(file, dice),
@@ -52,6 +58,18 @@ pub fn edited(file: &Settings, dice: &mut Rng) -> Arc<Settings> {
 }
 
 fn with_graph(mut file: Settings) -> Arc<Settings> {
+    for job in file.jobs.iter_mut().map(Arc::make_mut) {
+        let resized = |it: &PoolUse| {
+            let size = file.pools[&it.pool];
+            PoolUse { size, places: it.places.min(size), ..it.clone() }
+        };
+        job.uses = job.uses.iter().map(resized).collect();
+        job.digest = job.uses.iter().fold(0, |digest, it| {
+            digest * 1_000
+                + i64::from(it.pool.as_bytes()[0] % 8) * 100
+                + i64::from(it.places * 10 + it.size)
+        });
+    }
     file.pipelines = file.graph_with(&[]).into();
     Arc::new(file)
 }
@@ -87,8 +105,18 @@ fn job(number: usize, file: &Settings, dice: &mut Rng) -> Job {
         retries: dice.u32(..3),
         retry_delay: seconds(dice, 1..4),
         limits: limits(dice),
+        uses: uses(file, dice),
         ..Job::default()
     }
+}
+
+/// One job in eight that uses a pool needs the whole of it.
+fn uses(file: &Settings, dice: &mut Rng) -> Arc<[PoolUse]> {
+    let draw = |(pool, &size): (&String, &u32)| {
+        let places = if dice.u8(..8) == 0 { size } else { 1 };
+        (dice.u8(..3) == 0).then(|| PoolUse { pool: pool.clone(), places, size })
+    };
+    file.pools.iter().filter_map(draw).collect()
 }
 
 fn any_instance(file: &Settings, dice: &mut Rng) -> InstanceId {
@@ -98,7 +126,7 @@ fn any_instance(file: &Settings, dice: &mut Rng) -> InstanceId {
 fn grid(dice: &mut Rng) -> Schedule {
     let interval = Interval::Elapsed(seconds(dice, 12..25) * dice.choice([1, 1, 1, 2]).unwrap());
     let start = Some(WrittenTime::Exact(BEGINNING - Duration::hours(1)));
-    Schedule::Every(IntervalSchedule { interval, start, zone: Zone::UTC })
+    Schedule::Every(IntervalSchedule { interval, start, zone: Zone::UTC, workdays: None })
 }
 
 fn limits(dice: &mut Rng) -> RunLimits {

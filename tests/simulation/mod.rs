@@ -87,6 +87,17 @@ fn without_stored_events_the_checks_find_a_lost_child_and_a_lost_alert() {
 }
 
 #[test]
+fn without_the_store_s_check_the_witness_finds_a_pool_exceeded() {
+    let blank = file::blank();
+    let shows_it = |seed| {
+        let mut world = World::new(seed, &blank);
+        world.store.overfills_pools = true;
+        failure_of(&mut world).is_some_and(|cause| cause.contains("is exceeded"))
+    };
+    assert!((0..1_000).any(shows_it));
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let blank = file::blank();
     let story = || {

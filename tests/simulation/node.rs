@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::host::Host;
 use super::network::Link;
-use super::store::InstanceReading;
+use super::store::{InstanceReading, Store};
 use crate::lease::LeaseMonitor;
 use crate::model::InstanceId;
 use crate::pipeline::at_once;
@@ -92,7 +92,11 @@ impl SimulatedNode {
         link: &mut Link,
     ) -> Result<()> {
         let (context, is_here) = (self.context(state.id(), host), |id| self.running.contains(&id));
-        link.read(|store| at_once(state.consult(&store.records, input, &context, is_here)))
+        link.read(|store| at_once(state.consult(&store.records, input, &context, is_here)))?;
+        if state.needs_pool_usage(&context) {
+            state.lane.set_pool_usage(link.read(Store::pool_usage)?.into());
+        }
+        Ok(())
     }
 
     pub fn commit(&self, commit: &Arc<Commit>, link: &mut Link) -> Result<OpenedRuns> {

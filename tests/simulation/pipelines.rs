@@ -169,7 +169,8 @@ fn assert_each_window_is_accounted_for(step: GraphJob, World { store, now, file,
         let mut covering =
             own.iter().filter(|own| own.task.variant == 0 && covers(own, row.task.window.to));
         let must_run = step.job().when == StepCondition::Always;
-        let is_accounted = covering.any(|own| !must_run || own.skipped.is_none());
+        let is_accounted = covering
+            .any(|own| !must_run || own.skipped.is_none_or(|why| why == SkipReason::Cancelled));
         let mut waiting =
             store.requests.iter().filter(|((job, _), _)| store.jobs[job].name == step.name());
         let is_waiting = waiting
@@ -203,8 +204,11 @@ fn assert_each_window_is_accounted_for(step: GraphJob, World { store, now, file,
 /// The jobs, and a line for each row.
 pub fn history(World { store, file, .. }: &World) -> String {
     let describe = |job: &Arc<Job>| {
-        let Job { name, schedule, when, missed, instance, .. } = &**job;
-        format!("{name} on {instance}: {}, {when:?}, missed {missed:?}", schedule.words(&file.zone))
+        let Job { name, schedule, when, missed, instance, uses, .. } = &**job;
+        format!(
+            "{name} on {instance}: {}, {when:?}, missed {missed:?}, {uses:?}",
+            schedule.words(&file.zone)
+        )
     };
     let all = file
         .jobs

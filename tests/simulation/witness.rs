@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{JobKey, OpenRun, RunId, Trigger};
+use crate::model::{JobKey, OpenRun, PoolUse, RunId, Trigger};
 use crate::settings::Settings;
 use crate::step::LEAD;
 use crate::time::Time;
@@ -28,6 +28,7 @@ impl Witness {
             for process in host.processes.iter().filter(|process| process.began == host.uptime) {
                 self.note_beginning(&process.run, store.now);
                 assert_has_room(&process.run, &live, file);
+                assert_has_places(&process.run, &live, store);
             }
         }
     }
@@ -61,6 +62,18 @@ fn assert_has_room(run: &OpenRun, live: &[&OpenRun], file: &Settings) {
         words(run),
         beside.join(" and ")
     );
+}
+
+/// By the sizes with which it was decided. A later run may have had a larger pool.
+fn assert_has_places(run: &OpenRun, live: &[&OpenRun], store: &Store) {
+    for PoolUse { pool, size, .. } in store.uses[&run.id].iter() {
+        let others = live.iter().filter(|other| other.id < run.id).copied().chain([run]);
+        let taken: u32 = others
+            .filter_map(|it| store.uses[&it.id].iter().find(|it| it.pool == *pool))
+            .map(|it| it.places)
+            .sum();
+        assert!(taken <= *size, "the pool {pool} is exceeded by {}", words(run));
+    }
 }
 
 pub fn words(run: &OpenRun) -> String {

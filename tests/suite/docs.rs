@@ -91,7 +91,9 @@ fn the_schema_and_the_docs_have_exactly_the_keys_that_are_read() {
             ".table(",
             ".tables(",
             "filled_list(",
-            "read_calendar(",
+            "read_lines(",
+            "weekdays(",
+            "ignores(",
         ] {
             let arguments =
                 code.split(call).skip(1).filter_map(|rest| rest.split([')', '|']).next());

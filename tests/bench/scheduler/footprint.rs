@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::contenders::Contender::{ApScheduler, Cron, Lancio, Released, Supercronic};
 use crate::contenders::{Task, numbered};
-use crate::processes::{family, mebibytes, wake_ups};
-use crate::support::{Db, Ran, Site};
+use crate::processes::{cpu_seconds, family, mebibytes, wake_ups};
+use crate::support::{Db, Ran, Site, job};
 use crate::{heading, stamp_program};
 
 pub fn idle() {
@@ -43,6 +43,39 @@ pub fn idle() {
     println!(
         "  wake-ups of any thread in 20 s between heartbeats: {}",
         wake_ups(daemon.pid()) - before
+    );
+}
+
+pub fn handled_files() {
+    const FILES: u32 = 100_000;
+    heading("An idle daemon that watches 100,000 files which have had their runs");
+    let site = Site::new(&job("load", "true", "watch = 'in/*.csv'; settle = '1s'"));
+    fs::create_dir(site.path("in")).unwrap();
+    site.start().stop();
+    for number in 1..=FILES {
+        fs::File::create(site.path(&format!("in/{number}.csv")))
+            .unwrap()
+            .set_modified(UNIX_EPOCH)
+            .unwrap();
+    }
+    // As their runs would have left them.
+    site.sql(&format!(
+        "with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {FILES})
+         insert into lancio_stored_files select 'default', 1, n || '.csv', 0, 0, n, 1, n from numbers"
+    ));
+    let daemon = site.start();
+    sleep(Duration::from_secs(10));
+    let (processes, watched) = (family(daemon.pid()), Duration::from_mins(3));
+    let before = cpu_seconds(&processes);
+    sleep(watched);
+    let share = (cpu_seconds(&processes) - before) / watched.as_secs_f64();
+    println!("  {:.2}% of a core, and {:.1} MiB", share * 100.0, mebibytes(&processes));
+    let arrived = Instant::now();
+    site.write("in/new.csv", "");
+    assert_eq!(site.wait_for_runs("load", 1).len(), 1);
+    println!(
+        "  a new file, with `settle = \"1s\"`, has run after {:.1} s",
+        arrived.elapsed().as_secs_f64()
     );
 }
 

@@ -32,6 +32,7 @@ fn main() {
         ("steps", pipelines::hand_overs),
         ("backfill", pipelines::backfills),
         ("memory", footprint::idle),
+        ("watch", footprint::handled_files),
         ("open", open_runs::under_this_build),
         ("upgrade", open_runs::under_the_last_release),
         ("scale", scale::growth),

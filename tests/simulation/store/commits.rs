@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::{OpenRow, Store};
 use crate::model::{
-    Attempt, Ending, InstanceId, OpenRun, Origin, Outcome, RunId, Skip, SkipReason, Trigger,
+    Attempt, Ending, InstanceId, OpenRun, Origin, Outcome, PoolUse, RunId, Skip, SkipReason,
+    Trigger,
 };
 use crate::store::{
     Commit, EndedRun, JobStateRow, NewRun, NodeIdentity, OpenedRuns, Result, StoreError,
@@ -39,6 +40,21 @@ impl Store {
         };
         if changes.starts.iter().any(collides) {
             return Err(StoreError::Conflict("lancio_one_open_run_per_job".into()));
+        }
+
+        let tasks = self
+            .open_runs()
+            .filter(stays_open)
+            .map(|run| &run.attempt)
+            .chain(changes.starts.iter().map(|it| &it.attempt));
+        let tasks: Vec<_> = tasks.map(|attempt| &attempt.task).collect();
+        let is_overfilled = |it: &PoolUse| {
+            tasks.iter().filter_map(|task| task.places.get(&it.pool)).sum::<u32>() > it.size
+        };
+        if !self.overfills_pools
+            && changes.starts.iter().flat_map(|start| start.uses.iter()).any(is_overfilled)
+        {
+            return Err(StoreError::Superseded);
         }
 
         let row = self.row(fence.instance);
@@ -124,6 +140,7 @@ impl Store {
         self.record(job, |records, name| records.of_mut(name).add_start(id, &attempt));
         let (run, expires) =
             (commit.open_run(start, id, identity), start.expires_after().map(|it| self.now + it));
+        self.uses.insert(id, start.uses.clone());
         self.open.insert(id, OpenRow { run, expires, reported: None });
         if attempt.number == 1 && attempt.task.origin == Origin::Schedule {
             let waited = attempt.scheduled..=self.places[&job].cursor;

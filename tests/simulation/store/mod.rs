@@ -4,6 +4,7 @@ mod commits;
 mod history;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 pub use commits::Ledger;
 pub use history::rows;
@@ -11,7 +12,7 @@ pub use history::rows;
 use crate::lease::{self, InstanceHolding, Lease, TakeoverAnswer};
 use crate::model::{
     Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun, PendingCommand,
-    RemoteEvidence, Request, RequestId, RunId,
+    PoolHolder, PoolUsage, PoolUse, RemoteEvidence, Request, RequestId, RunId,
 };
 use crate::pipeline::Records;
 use crate::settings::Settings;
@@ -38,7 +39,10 @@ pub struct Store {
     pub pending: BTreeMap<i64, PendingCommand>,
     /// As a database without the instances' events would, to show that the checks notice.
     pub loses_events: bool,
-    /// For the audit alone.
+    /// Likewise, as one that left the pools to the instances.
+    pub overfills_pools: bool,
+    /// These two are for the audit alone.
+    pub uses: BTreeMap<RunId, Arc<[PoolUse]>>,
     pub starts_without_lease: Vec<RunId>,
     last_run: i64,
 }
@@ -172,7 +176,7 @@ impl Store {
             access,
             lane: Some(row.lane.clone()),
             events: if self.loses_events { Vec::new() } else { row.events.clone() },
-            switch_on: true,
+            gate: <_>::default(),
             stopped: false,
             jobs: jobs.map(|listed| self.job(listed)).collect(),
             slots_lent: self.slots_lent(id),
@@ -183,6 +187,25 @@ impl Store {
         self.open_runs()
             .filter(|run| run.instance == id && self.jobs[&run.job].instance != id)
             .count()
+    }
+
+    pub fn pool_usage(&self) -> PoolUsage {
+        let is_run = |row: &InstanceRow| {
+            self.leases.is_empty()
+                || self.live_leases().any(|it| Some(&it.node) == row.holder.as_ref())
+        };
+        PoolUsage {
+            holders: self
+                .open_runs()
+                .filter_map(|run| PoolHolder::of(run, &self.jobs[&run.job].name))
+                .collect(),
+            waits: self
+                .instances
+                .iter()
+                .filter(|(_, row)| is_run(row))
+                .map(|(id, row)| (*id, row.lane.pool_waits.clone()))
+                .collect(),
+        }
     }
 
     pub fn open_runs(&self) -> impl Iterator<Item = &OpenRun> {

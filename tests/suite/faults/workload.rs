@@ -5,7 +5,7 @@ use crate::support::*;
 
 /// `./work RUN JOB SCHEDULED ATTEMPT INSTANCE SECONDS STATUS`, which needs no environment and no
 /// particular user. The kernel's locks show an overlap whatever the clocks say, and are let go
-/// however a run dies. Instance 1 has two slots.
+/// however a run dies. Instance 1 has two slots, and three jobs may share a pool of one.
 const WORK: &str = r#"#!/bin/sh
 run="$1 $2 $3 $4" instance=$5
 note() { echo "$1 $run" >> testimony; }
@@ -14,11 +14,12 @@ umask 0
 exec 9>> "locks/$2"
 flock -n 9 || note overlapped
 take first || { [ "$instance" = 1 ] && take second; } || note crowded
+case $2 in (again | child | other) [ ! -e pooled ] || { exec 7>> locks/pool; flock -n 7; } || note crowded ;; esac
 note began
 echo "the output of $1" >&2
 sleep "$6"
 note "$7"
-exec 8>&- 9>&-
+exec 7>&- 8>&- 9>&-
 echo "$7"
 "#;
 
@@ -110,6 +111,9 @@ impl Workload {
         let folders =
             format!("mkdir -p locks {LONG_DIR}; touch testimony; chmod a+w locks testimony");
         Ran::of(site.program("sh").args(["-ec", &folders])).succeeded();
+        if self.purpose == Purpose::Round {
+            site.write("pooled", "");
+        }
         site.script("work", WORK);
         site.script("job", &JOB.replace("WAYS", &ways.replace("ANOTHER_USER", user)));
         site.script(LONG_PROGRAM, "#!/bin/sh\ncd .. && exec ./job 3.3\n");
@@ -121,7 +125,15 @@ impl Workload {
             Purpose::HeldFault => "cluster = true\n",
             Purpose::Round | Purpose::Upgrade => "cluster = true\nlease = '2s'\n",
         };
-        let jobs = JOBS.map(|(name, work, keys)| job(name, &format!("exec ./job {work}"), keys));
+        let has_pool = self.purpose == Purpose::Round;
+        let jobs = JOBS.map(|(name, work, keys)| {
+            let uses = if has_pool && ["again", "child", "other"].contains(&name) {
+                "uses = 'erp'"
+            } else {
+                ""
+            };
+            job(name, &format!("exec ./job {work}"), &format!("{keys}; {uses}"))
+        });
         let long = format!(
             "\n[[job]]\nname = '{LONG}'\ncommand = ['./long']\ndir = '{LONG_DIR}'\n\
              env_file = '{LONG_ENV_FILE}'\ninstance = {LONG_INSTANCE}\nevery = '2s'\n"
@@ -137,7 +149,16 @@ impl Workload {
             if self.kind == Kind::TimedCluster { "release_after_timeout = true" } else { "" };
         let slow = job(SLOW, work, &format!("instance = 4; every = '2s'; {limits}; {release}"));
         let mover = job("mover", "exec ./job 2.2", &moving);
-        [cluster, INSTANCES, &jobs.concat(), &long, &mover, &slow].concat()
+        [
+            cluster,
+            if has_pool { "pools.erp = 1\n" } else { "" },
+            INSTANCES,
+            &jobs.concat(),
+            &long,
+            &mover,
+            &slow,
+        ]
+        .concat()
     }
 }
 

@@ -141,7 +141,7 @@ fn why_names_the_command_that_makes_up_for_a_failure() {
     let command = "`lancio trigger a shop=bari --for 2027-01-05T02:00:00+00:00`";
     assert_contains(text(&site.explanation("b")["detail"]), command);
     site.go_to(&daemon, "12T03:00");
-    site.wait_for_runs("b", 2);
+    wait_until("b to be skipped again", || site.history("b").len() == 2);
     let command =
         "`lancio backfill a --from 2027-01-11T02:00:00+00:00 --to 2027-01-12T02:00:00+00:00`";
     assert_contains(text(&site.explanation("b")["detail"]), command);
