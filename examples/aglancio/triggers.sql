@@ -1,13 +1,15 @@
--- For a site whose ERP screens go on using AGLANCIO's tables. What they write becomes commands, and
--- lancio's state is written back at each heartbeat. PostgreSQL 14 or later.
+-- For a site whose ERP screens go on using AGLANCIO's tables. At each heartbeat, whatever differs
+-- between those and lancio becomes a command, and lancio's state is written back. PostgreSQL 14 or later.
 --
 -- AGLANCIO's description gives no types and abbreviates some names: compare tables.sql with your own.
 -- Start lancio on the ERP's database with the lancio.toml beside this file, and then, as lancio's user:
 --
 --     psql -1 -f triggers.sql DATABASE
 --
--- A command is part of the screen's transaction, so it is given only if that commits. Its answer
--- is in lancio_commands. The functions run as their owner: the ERP's users need no new rights.
+-- The answers are in lancio_commands. The functions run as their owner: the ERP's users need no new rights.
+
+-- So that no temporary table can stand in for a real one.
+do $$ begin perform set_config('search_path', current_setting('search_path') || ', pg_temp', true); end $$;
 
 -- The previous release's.
 drop function if exists lancio_arpazien_changed, lancio_arpstprc_changed cascade;
@@ -20,99 +22,112 @@ return to_char(coalesce(hhmm, 0), 'FM00":"00');
 create or replace function aglancio_weekday(number numeric) returns text language sql immutable
 return (array['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'])[number];
 
--- Each company's programs as jobs. A program with no row of settings is disabled.
-create or replace view aglancio_jobs as
-select trim(razi_azi::text) as company, a_proc_id::bigint as id,
-    lower(trim(a_proc_prg)) || case
-        when count(*) over (partition by razi_azi, lower(trim(a_proc_prg))) > 1 then '-' || a_proc_id
-        else '' end as name,
-    jsonb_strip_nulls(jsonb_build_object(
-        'template', 'aglancio-program',
-        'params', jsonb_build_object('prg', trim(a_proc_prg)),
-        'id', a_proc_id::bigint,
-        'instance', coalesce(a_stpr_istanza, 0)::integer,
-        'enabled', coalesce(upper(a_stpr_fl_attivazione) = 'S', false),
-        'description', nullif(concat_ws(': ',
-            nullif(trim(a_proc_nome), ''), nullif(nullif(trim(a_proc_des), ''), trim(a_proc_nome))), ''),
-        'tags', 'group-' || nullif(a_proc_padre_id, 0),
-        'operation', nullif(upper(trim(a_proc_operazione)), ''),
-        'direction', nullif(upper(trim(a_stpr_direzione)), ''),
-        'cooldown', case when upper(a_proc_modo_sched) = 'T' then
-            coalesce(nullif(a_stpr_tempo_attesa, 0), nullif(a_proc_tempo_std, 0), 60) || 'm' end,
-        'at', (
-            select jsonb_agg(distinct concat_ws(' ',
+-- A company's programs as jobs. A program with no row of settings is disabled.
+create or replace function aglancio_jobs(firm text) returns table (id bigint, name text, definition jsonb)
+language sql stable as $$
+    select a_proc_id::bigint,
+        lower(trim(a_proc_prg)) || case
+            when count(*) over (partition by lower(trim(a_proc_prg))) > 1 then '-' || a_proc_id else '' end,
+        jsonb_strip_nulls(jsonb_build_object(
+            'template', 'aglancio-program',
+            'params', jsonb_build_object('prg', trim(a_proc_prg)),
+            'id', a_proc_id::bigint,
+            'instance', coalesce(a_stpr_istanza, 0)::integer,
+            'enabled', coalesce(upper(a_stpr_fl_attivazione) = 'S', false),
+            'description', nullif(concat_ws(': ',
+                nullif(trim(a_proc_nome), ''), nullif(nullif(trim(a_proc_des), ''), trim(a_proc_nome))), ''),
+            'tags', 'group-' || nullif(a_proc_padre_id, 0),
+            'operation', nullif(upper(trim(a_proc_operazione)), ''),
+            'direction', nullif(upper(trim(a_stpr_direzione)), ''),
+            'cooldown', case when upper(a_proc_modo_sched) = 'T' then
+                coalesce(nullif(a_stpr_tempo_attesa, 0), nullif(a_proc_tempo_std, 0), 60) || 'm' end,
+            'at', case when upper(a_proc_modo_sched) = 'O' then times end))
+    from arpproc
+        left join arpstprc on a_stpr_id = a_proc_id and trim(a_stpr_azi::text) = firm
+        left join (
+            select a_prcs_id, jsonb_agg(distinct concat_ws(' ',
                 aglancio_weekday(a_prcs_day_of_week), 'day ' || nullif(a_prcs_day_of_month, 0),
-                aglancio_clock(a_prcs_ora)))
+                aglancio_clock(a_prcs_ora))) as times
             from arpprcsched
-            where upper(a_proc_modo_sched) = 'O' and a_prcs_id = a_proc_id and a_prcs_azi = razi_azi
-                and upper(a_prcs_fl_canc) is distinct from 'C' and upper(a_prcs_fl_attiva) is distinct from 'N')
-    )) as definition
-from arpazien cross join arpproc
-    left join arpstprc on a_stpr_id = a_proc_id and a_stpr_azi = razi_azi
-where a_proc_id < 100000 and trim(a_proc_prg) <> '';
+            where trim(a_prcs_azi::text) = firm
+                and upper(a_prcs_fl_canc) is distinct from 'C' and upper(a_prcs_fl_attiva) is distinct from 'N'
+            group by a_prcs_id
+        ) as schedules on a_prcs_id = a_proc_id
+    where a_proc_id < 100000 and trim(a_proc_prg) <> ''
+        and exists (select from arpazien where trim(razi_azi::text) = firm)
+$$;
 
--- The commands that say what the tables say now.
-create or replace view aglancio_wanted as
-select company, 'put-job' as command, name as target, definition::text as argument from aglancio_jobs
-union all
-select trim(razi_azi::text), 'standby', '', format('hours %s, weekdays %s',
-    case when coalesce(razi_standby_inizio, 0) = 0 and coalesce(razi_standby_fine, 0) = 0 then 'none'
-        else aglancio_clock(razi_standby_inizio) || '-' || aglancio_clock(razi_standby_fine) end,
-    coalesce((select string_agg(aglancio_weekday(day), ' ' order by day) from generate_series(1, 7) as day
-        where strpos(razi_gg_week_stop::text, day::text) > 0), 'none'))
-from arpazien;
+create index if not exists aglancio_commands on lancio_commands (company, command, state, id);
 
--- Those that were given. Rows are only added, so that no screen ever waits for another.
-create table if not exists aglancio_given (
-    id bigint primary key,
-    company text not null,
-    command text not null,
-    target text not null,
-    argument text
-);
+create or replace function aglancio_is_waiting(firm text) returns boolean language sql stable
+return exists (select from lancio_commands where company = firm and state = 'pending');
 
--- Gives what has changed. A refused command stays on record, and is not given again.
-create or replace function aglancio_give_changes() returns void language sql as $$
-    with latest as (
-        select distinct on (company, target) * from aglancio_given order by company, target, id desc
-    ), given as (
-        insert into lancio_commands (company, command, target, argument, issued_by)
-        select company, coalesce(wanted.command, 'remove-job'), target, wanted.argument, session_user
-        from aglancio_wanted as wanted full join latest using (company, target)
-        where wanted.argument is distinct from latest.argument
-            and (wanted.command is not null or latest.command = 'put-job')
-        -- A program that is renamed must first give up its id.
-        order by wanted.command nulls first, target
-        returning id, company, command, target, argument
+-- Such a command is given again after an hour, or once anything has changed that may let it through.
+create or replace function aglancio_was_refused(firm text, verb text, job text, given text) returns boolean
+language sql stable
+return exists (
+    select from lancio_commands
+    where (company, command, state) = (firm, verb, 'refused') and answered_at > now() - interval '1 hour'
+        and (target, argument) is not distinct from (job, given)
+        and id > (
+            select coalesce(max((select max(id) from lancio_commands
+                where (company, command, state) = (firm, change, 'done'))), 0)
+            from unnest(array['put-job', 'remove-job', 'reload']) as change));
+
+create or replace function aglancio_give_changes(firm text) returns void language sql as $$
+    with jobs as (
+        select name, wanted.definition as wanted, stored.definition as stored
+        from aglancio_jobs(firm) as wanted full join (
+            select name, definition from lancio_jobs
+            where company = firm and definition ->> 'template' = 'aglancio-program'
+        ) as stored using (name)
+        where wanted.definition is distinct from stored.definition
+    ), standby as (
+        select format('hours %s, weekdays %s',
+            case when coalesce(razi_standby_inizio, 0) = 0 and coalesce(razi_standby_fine, 0) = 0 then 'none'
+                else aglancio_clock(razi_standby_inizio) || '-' || aglancio_clock(razi_standby_fine) end,
+            coalesce((select string_agg(aglancio_weekday(day), ' ' order by day) from generate_series(1, 7) as day
+                where strpos(razi_gg_week_stop::text, day::text) > 0), 'none')) as wanted
+        from arpazien where trim(razi_azi::text) = firm
+    ), changes (rank, command, target, argument) as (
+        select 1, 'standby', null, wanted from standby
+        where wanted is distinct from (select argument from lancio_commands
+            where (company, command, state) = (firm, 'standby', 'done') order by id desc limit 1)
+        -- A job must give up its id before another can have it.
+        union all select 2, 'remove-job', name, null from jobs where stored is not null
+            and stored -> 'id' is distinct from wanted -> 'id'
+        -- A program is switched off even if the rest of its change is refused.
+        union all select 3, 'put-job', name, (stored || '{"enabled": false}')::text from jobs
+        where (stored ->> 'enabled', wanted ->> 'enabled') = ('true', 'false')
+            and aglancio_was_refused(firm, 'put-job', name, wanted::text)
+        union all select 4, 'put-job', name, wanted::text from jobs where wanted is not null
     )
-    insert into aglancio_given select * from given;
+    insert into lancio_commands (company, command, target, argument, issued_by)
+    select firm, command, target, argument, 'aglancio' from changes
+    where not aglancio_was_refused(firm, command, target, argument)
+    order by rank, target;
 
     -- These two are requests, and are cleared so that the screen can make them again.
     with asked as (
-        select a_stpr_azi as firm, a_stpr_id as program, a_stpr_esporta_tutto as export, a_stpr_forzo_ese as force
-        from arpstprc where 'S' in (upper(a_stpr_esporta_tutto), upper(a_stpr_forzo_ese))
+        select a_stpr_azi as azi, a_stpr_id as program, a_stpr_esporta_tutto as export, a_stpr_forzo_ese as force
+        from arpstprc
+        where trim(a_stpr_azi::text) = firm and 'S' in (upper(a_stpr_esporta_tutto), upper(a_stpr_forzo_ese))
         for update skip locked
     ), cleared as (
         update arpstprc set a_stpr_esporta_tutto = 'N', a_stpr_forzo_ese = 'N'
-        from asked where a_stpr_azi = firm and a_stpr_id = program
+        from asked where a_stpr_azi = azi and a_stpr_id = program
     )
     insert into lancio_commands (company, command, target, issued_by)
-    select trim(firm::text), command, coalesce(name, 'program ' || program), session_user
+    select firm, command, coalesce(name, 'program ' || program), 'aglancio'
     from asked
         cross join lateral (values ('export-all', export), ('trigger', force)) as requests (command, flag)
-        left join aglancio_jobs on company = trim(firm::text) and id = program
+        left join aglancio_jobs(firm) on id = program
     where upper(flag) = 'S'
     -- The export goes first, so that a run forced along with it takes it.
     order by command;
 $$;
 
-create or replace function aglancio_tables_changed() returns trigger
-language plpgsql security definer set search_path from current as $$
-begin
-    perform aglancio_give_changes();
-    return null;
-end $$;
-
+-- These columns are both asked for and written back, so only their change tells what a screen wants.
 create or replace function aglancio_company_changed() returns trigger
 language plpgsql security definer set search_path from current as $$
 declare
@@ -136,16 +151,6 @@ end $$;
 create or replace trigger aglancio_company after insert or update on arpazien for each row
 when (pg_trigger_depth() = 0) execute function aglancio_company_changed();
 
-do $$
-declare
-    name text;
-begin
-    foreach name in array array['arpazien', 'arpproc', 'arpstprc', 'arpprcsched'] loop
-        execute format('create or replace trigger aglancio_changes after insert or update or delete on %I
-            when (pg_trigger_depth() = 0) execute function aglancio_tables_changed()', name);
-    end loop;
-end $$;
-
 ---- From lancio to the screens
 
 create or replace function aglancio_date(moment timestamptz) returns integer language sql stable
@@ -161,13 +166,12 @@ create or replace function aglancio_write_back(firm text) returns void language 
         razi_aglancio_reload = case razi_aglancio_reload when 1 then 2 else razi_aglancio_reload end
     from (select bool_and(switch_on) as switch_on from lancio_instances where company = firm) as lancio
     where ctid = any (array(select ctid from arpazien where trim(razi_azi::text) = firm for update skip locked))
-        and not exists (select from lancio_commands where company = firm and state = 'pending')
+        and not aglancio_is_waiting(firm)
         and ((upper(razi_attiva_sincro) is not distinct from 'S') <> switch_on
             or trim(razi_switch_onoff) <> '' or razi_aglancio_reload = 1);
 
     with state as (
         select jobs.id, case when running then 'I' else 'A' end as stato,
-            case when unavailable is null then 'S' else 'N' end as disponibile,
             aglancio_date(previous.started_at) as prec_data, aglancio_time(previous.started_at) as prec_ora,
             aglancio_date(latest.started_at) as att_data, aglancio_time(latest.started_at) as att_ora,
             aglancio_date(next_at) as sched_data, aglancio_time(next_at) as sched_ora,
@@ -185,18 +189,32 @@ create or replace function aglancio_write_back(firm text) returns void language 
     ), outdated as (
         select a_stpr_azi as azi, state.* from arpstprc join state on a_stpr_id = id
         where trim(a_stpr_azi::text) = firm
-            and (a_stpr_stato, a_stpr_processo_disponibile, a_stpr_att_data, a_stpr_att_ora, a_stpr_sched_data,
+            and (a_stpr_stato, a_stpr_att_data, a_stpr_att_ora, a_stpr_sched_data,
                 a_stpr_sched_ora, a_stpr_n_cicli_oggi, a_stpr_n_cicli_ieri)
-            is distinct from (stato, disponibile, att_data, att_ora, sched_data, sched_ora, cicli, cicli_ieri)
+            is distinct from (stato, att_data, att_ora, sched_data, sched_ora, cicli, cicli_ieri)
         for update of arpstprc skip locked
     )
     update arpstprc
-    set a_stpr_stato = stato, a_stpr_processo_disponibile = disponibile,
+    set a_stpr_stato = stato,
         a_stpr_prec_data = prec_data, a_stpr_prec_ora = prec_ora, a_stpr_att_data = att_data, a_stpr_att_ora = att_ora,
         a_stpr_sched_data = sched_data, a_stpr_sched_ora = sched_ora, a_stpr_durata_ultimo = ultimo,
         a_stpr_n_cicli_oggi = cicli, a_stpr_durata_tot_oggi = totale, a_stpr_durata_media_oggi = media,
         a_stpr_n_cicli_ieri = cicli_ieri, a_stpr_durata_tot_ieri = totale_ieri, a_stpr_durata_media_ieri = media_ieri
     from outdated where a_stpr_azi = azi and a_stpr_id = id;
+
+    -- A program that lancio has refused is not available either.
+    with outdated as (
+        select a_stpr_azi as azi, a_stpr_id as program, flag
+        from arpstprc join aglancio_jobs(firm) as wanted on wanted.id = a_stpr_id
+            left join lancio_jobs as jobs on (company, jobs.name) = (firm, wanted.name),
+            lateral (select case when unavailable is null and jobs.definition = wanted.definition
+                then 'S' else 'N' end as flag) as state
+        where trim(a_stpr_azi::text) = firm and a_stpr_processo_disponibile is distinct from flag
+            and not aglancio_is_waiting(firm)
+        for update of arpstprc skip locked
+    )
+    update arpstprc set a_stpr_processo_disponibile = flag
+    from outdated where a_stpr_azi = azi and a_stpr_id = program;
 
     insert into istanzesync (a_ist_azi, a_ist_istanza)
     select distinct firm, instance from lancio_jobs
@@ -234,12 +252,23 @@ $$;
 create or replace function aglancio_heartbeat() returns trigger language plpgsql security definer
 set search_path from current set timezone = 'Europe/Rome' set lock_timeout = '50ms' as $$
 begin
-    -- Two screens that change one program at the same moment have each seen half of it.
-    perform aglancio_give_changes();
-    perform aglancio_write_back(new.company);
+    -- Of several daemons, one at a time.
+    if pg_try_advisory_xact_lock(hashtext('aglancio'), hashtext(new.company)) then
+        if not exists (select from lancio_commands where (company, state) = (new.company, 'pending')
+            and command in ('put-job', 'remove-job', 'standby'))
+        then
+            perform aglancio_give_changes(new.company);
+        end if;
+        -- Trouble here must not undo the commands.
+        begin
+            perform aglancio_write_back(new.company);
+        exception when others then
+            raise warning 'AGLANCIO''s tables were not updated: %', sqlerrm;
+        end;
+    end if;
     return null;
 exception when others then
-    raise warning 'AGLANCIO''s tables were not updated: %', sqlerrm;
+    raise warning 'AGLANCIO''s tables were not read: %', sqlerrm;
     return null;
 end $$;
 
@@ -250,6 +279,8 @@ execute function aglancio_heartbeat();
 ---- What the tables say already
 
 insert into lancio_commands (company, command, issued_by)
-select trim(razi_azi::text), 'off', session_user from arpazien where upper(razi_attiva_sincro) is distinct from 'S';
-
-do $$ begin perform aglancio_give_changes(); end $$;
+select trim(razi_azi::text), command, 'aglancio'
+from arpazien, lateral (select case
+    when upper(trim(razi_switch_onoff)) in ('ON', 'OFF') then lower(trim(razi_switch_onoff))
+    when upper(razi_attiva_sincro) is distinct from 'S' then 'off' end as command) as asked
+where command is not null;

@@ -89,7 +89,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
         _ => {}
     }
     let (event, attempt) = (format!("run.{outcome}"), run.attempt.number);
-    let lateness = (ending.started - configured.due_time(&run.attempt)).as_seconds_f64();
+    let lateness = (ending.started - run.attempt.scheduled).as_seconds_f64();
     let duration = ending.known_duration().map(Duration::as_seconds_f64);
     let file = run.attempt.task.file.as_ref().map(|file| file.name.to_string());
     match outcome {

@@ -110,6 +110,10 @@ impl KeepAliveActor {
             node.note_write(node.store.heartbeat(&alive, &identity, now, offset).await)
         };
         ctx.spawn(storing.into_actor(self).map(|result, this, ctx| {
+            // A database trigger on the beat may have put jobs, as that of examples/aglancio does.
+            if this.node.settings().has_templates() {
+                this.node.mailboxes.control.wake();
+            }
             // The next beat may be an hour away.
             if this.storing.end() || matches!(result, Err(StoreError::Busy(_))) {
                 this.store(ctx);

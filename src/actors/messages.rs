@@ -56,7 +56,7 @@ pub(super) enum SupervisorMessage {
     },
     /// `stored_stops` are the stops by control file that the state takes in.
     ControlStateRead {
-        state: ControlState,
+        state: Box<ControlState>,
         stored_stops: BTreeSet<InstanceId>,
     },
     /// A control file has stopped the instance, and the store does not know yet.

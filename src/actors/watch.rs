@@ -10,6 +10,7 @@ use super::mailbox::Wake;
 use super::messages::InstanceMessage;
 use super::node::Node;
 use crate::model::{InstanceId, Job};
+use crate::pipeline::GraphJob;
 use crate::schedule::WatchRule;
 use crate::watch::{FolderNotifier, FolderWatcher, WatchServices};
 
@@ -56,7 +57,7 @@ impl Handler<Wake> for WatchActor {
         let (settings, view) = (node.settings(), node.view());
         let is_here =
             |id| view.instances.contains_key(&id) && node.is_wanted(id) && node.has_share(id);
-        for job in settings.pipelines.jobs().map(|job| job.job()) {
+        for job in settings.pipelines.jobs().map(GraphJob::job) {
             let is_enabled = || node.store.enabled_override(&job.name).unwrap_or(job.enabled);
             let Some(rule) = job.schedule.watch().filter(|_| is_here(job.instance) && is_enabled())
             else {

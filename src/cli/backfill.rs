@@ -49,7 +49,7 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     };
     let argument = format!("from {from}, to {to}{}", if redo { ", redo" } else { "" });
     let text = CommandText::new("backfill", Some(target), Some(argument));
-    sending::send_and_follow(context, &text, wait, async |settings, store, command| {
+    sending::send_and_follow(context, &text, wait, &async |settings, store, command| {
         let progress = follow(settings, store, jobs, command).await?;
         context.show(&progress, |_| Ok(()))?;
         let was_cancelled = store.was_backfill_cancelled(command.id).await?;

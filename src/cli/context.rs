@@ -53,6 +53,12 @@ impl GlobalOptions {
         Ok(EffectiveSettings { settings: with_stored_jobs(in_force.settings), ..in_force })
     }
 
+    /// As [`Self::in_force`], for a command that must not wait for the database to learn of the stored jobs.
+    pub fn in_force_here(&self) -> Result<Settings> {
+        let settings = settings::in_force(&self.file()?, &self.overrides())?.settings;
+        Ok(settings.with_definitions(settings.folder().definitions().into()))
+    }
+
     fn file(&self) -> Result<PathBuf> {
         Ok(settings::find(self.named_file().as_deref())?)
     }
@@ -69,13 +75,19 @@ pub(super) fn with_stored_jobs(settings: Settings) -> Settings {
     if !settings.has_templates() && copy.jobs.is_empty() {
         return settings;
     }
-    let stored = read_store(&settings, async |store| match store {
+    settings.with_definitions(latest_definitions(&settings, copy.clone()).unwrap_or(copy).into())
+}
+
+/// The database's, unless that has gone back in time.
+pub(super) fn latest_definitions(
+    settings: &Settings,
+    copy: JobDefinitions,
+) -> Result<JobDefinitions> {
+    let stored = read_store(settings, async |store| match store {
         Some(store) => store.definitions().await,
         None => Ok(JobDefinitions::default()),
-    });
-    settings.with_definitions(
-        stored.ok().filter(|stored| stored.revision >= copy.revision).unwrap_or(copy).into(),
-    )
+    })?;
+    Ok(if stored.revision >= copy.revision { stored } else { copy })
 }
 
 pub(super) fn warn_if_file_differs(file_differs: bool) {

@@ -4,7 +4,7 @@ use crate::report::{Snapshot, with_store};
 use crate::{host, runtime};
 
 pub(super) fn run(context: &GlobalOptions) -> Result {
-    let settings = context.in_force()?.settings;
+    let settings = context.in_force_here()?;
     settings.check_database()?;
     let snapshot =
         with_store(&settings, async |store| Snapshot::take(&settings, store, host::now()).await);

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::context::latest_definitions;
 use super::sending::send_all;
 use super::trigger::ParameterArgs;
 use super::{GlobalOptions, Result, print};
-use crate::model::{CommandText, JobDefinition};
+use crate::model::{CommandText, JobDefinition, JobDefinitions};
 use crate::report::counted;
 use crate::settings::{definition_text, read_definitions};
 
@@ -112,7 +113,7 @@ pub(super) fn run(context: &GlobalOptions, command: JobSubcommand) -> Result {
         &context.in_force()?.settings,
         (&commands, is_list),
         false,
-        async |_, _, _, _| Ok(()),
+        &async |_, _, _, _| Ok(()),
     )
 }
 
@@ -144,7 +145,8 @@ impl PutArgs {
 }
 
 fn export(context: &GlobalOptions) -> Result {
-    let definitions = context.in_force()?.settings.definitions;
+    let settings = context.in_force_here()?;
+    let definitions = latest_definitions(&settings, JobDefinitions::clone(&settings.definitions))?;
     context.show(&definitions.jobs, |jobs| {
         let tables = jobs.iter().map(|(name, definition)| definition_text(name, definition));
         let tables = tables.collect::<std::result::Result<Vec<_>, _>>()?;

@@ -25,7 +25,7 @@ pub(super) struct LogsArgs {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
-    let settings = context.in_force()?.settings;
+    let settings = context.in_force_here()?;
     let run = find_run(&settings, args)?;
     let (id, folder) = (run.id, settings.folder());
     if folder.host_id().as_ref() != Some(&run.host) {

@@ -42,6 +42,6 @@ impl JobSelectionArgs {
     pub fn send_to_each(&self, context: &GlobalOptions, text: &CommandText) -> Result {
         let settings = context.in_force()?.settings;
         let commands = self.commands(&settings, text)?;
-        send_all(context, &settings, (&commands, self.is_list()), false, async |_, _, _, _| Ok(()))
+        send_all(context, &settings, (&commands, self.is_list()), false, &async |_, _, _, _| Ok(()))
     }
 }

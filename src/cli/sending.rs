@@ -24,7 +24,7 @@ struct CommandReport {
 
 /// Prints the answer.
 pub(super) fn send(context: &GlobalOptions, text: &CommandText) -> Result {
-    send_and_follow(context, text, false, async |_, _, _| Ok(()))
+    send_and_follow(context, text, false, &async |_, _, _| Ok(()))
 }
 
 /// If it `waits`, a command that is obeyed goes on to `follow`, with its id and the highest run id by then.
@@ -32,7 +32,7 @@ pub(super) fn send_and_follow(
     context: &GlobalOptions,
     text: &CommandText,
     waits: bool,
-    follow: impl AsyncFn(&Settings, &Store, AcceptedCommand) -> Result,
+    follow: &impl AsyncFn(&Settings, &Store, AcceptedCommand) -> Result,
 ) -> Result {
     text.parse()?;
     let follow =
@@ -42,7 +42,7 @@ pub(super) fn send_and_follow(
         &context.in_force()?.settings,
         (std::slice::from_ref(text), false),
         waits,
-        follow,
+        &follow,
     )
 }
 
@@ -52,7 +52,7 @@ pub(super) fn send_all(
     settings: &Settings,
     (texts, is_list): (&[CommandText], bool),
     waits: bool,
-    follow: impl AsyncFn(&Settings, &Store, &CommandText, AcceptedCommand) -> Result,
+    follow: &impl AsyncFn(&Settings, &Store, &CommandText, AcceptedCommand) -> Result,
 ) -> Result {
     let instructions =
         texts.iter().map(CommandText::parse).collect::<std::result::Result<Vec<_>, _>>()?;
@@ -200,7 +200,9 @@ fn show(context: &GlobalOptions, reports: &[CommandReport], is_list: bool) -> Re
         [] => Ok(()),
         [why] => Err(CliError::Failed(format!("refused: {why}"))),
         ref all => {
-            all.iter().for_each(|why| print::note(format_args!("refused: {why}")));
+            for why in all {
+                print::note(format_args!("refused: {why}"));
+            }
             Err(CliError::Failed(format!("{} were refused", counted(all.len(), "command"))))
         }
     }

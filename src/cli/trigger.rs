@@ -91,7 +91,7 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
         &settings,
         (&jobs.commands(&settings, &text)?, jobs.is_list()),
         args.wait || args.wait_all,
-        async |settings, store, text, AcceptedCommand { id: command, last_run }| {
+        &async |settings, store, text, AcceptedCommand { id: command, last_run }| {
             let job = text.target.as_deref().unwrap_or_default();
             let declared = settings.job(job)?;
             let (_, variant) = validate(declared, settings.pipelines.params_of(declared), &params)?;

@@ -94,10 +94,11 @@ pub(super) fn prepare(
         masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
         secrets.extend(found);
     }
-    if let Some(LaunchFile { path, expected: Some((version, outcome, reason)) }) = &launch.file {
+    if let Some(LaunchFile { path, version, may_be_gone, otherwise }) = &launch.file {
         progress.begin(format!("looking at its file {}", path.display()));
-        if !std::fs::metadata(path).is_ok_and(|file| FileVersion::of(&file) == *version) {
-            return Err(LaunchError::Final(*outcome, reason.clone()));
+        if !std::fs::metadata(path).map_or(*may_be_gone, |file| FileVersion::of(&file) == *version)
+        {
+            return Err(LaunchError::Final(otherwise.0, otherwise.1.clone()));
         }
     }
     Ok(PreparedLaunch {

@@ -85,8 +85,10 @@ pub struct LaunchSpec {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LaunchFile {
     pub path: OsString,
-    /// Unless the file is still so, the run does not begin, and has that outcome and reason.
-    pub expected: Option<(FileVersion, Outcome, String)>,
+    pub version: FileVersion,
+    pub may_be_gone: bool,
+    /// If the file is no longer so, the run does not begin, and has this outcome and reason.
+    pub otherwise: (Outcome, String),
 }
 
 impl LaunchFile {

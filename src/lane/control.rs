@@ -8,7 +8,7 @@ use crate::model::{
     Skip, SkipReason, Task, Trigger, WatermarkChange,
 };
 use crate::schedule::Schedule;
-use crate::time::{Interval, Time, Zone};
+use crate::time::{Interval, Time, Zone, spell};
 
 impl Lane {
     /// Asks for a run. Returns the answer for the operator, or the reason for refusing.
@@ -180,6 +180,13 @@ impl JobEntry {
         let Some(schedule) = self.configured.schedule_with(interval) else {
             return Err(format!("has no interval to set: its schedule is `{}`", configured.kind()));
         };
+        let spread = self.configured.spread.filter(|_| schedule.is_timed());
+        if let Some(spread) = spread.filter(|spread| *spread >= interval.length()) {
+            return Err(format!(
+                "has a `spread` of {}, so its interval must be longer",
+                spell(spread)
+            ));
+        }
         let replaces = self.configured.interval().filter(|_| schedule != *configured);
         self.state.interval_override =
             replaces.map(|replaces| IntervalOverride { interval: interval.to_string(), replaces });

@@ -16,16 +16,25 @@ use crate::time::Time;
 /// find both free at once.
 const MOST_TURNS_MISSED: u8 = 3;
 
+/// Positions in the lane, by since when they have waited.
+type Waiters = BTreeSet<(Time, usize)>;
+
 #[derive(Clone, Default)]
 pub(super) struct PoolQueues {
-    /// The jobs that are ready, by what they need, and then by since when.
-    waiting: BTreeMap<(Urgency, Arc<[PoolUse]>), BTreeSet<(Time, usize)>>,
+    /// The jobs that are ready, by what they need.
+    waiting: BTreeMap<(Urgency, Arc<[PoolUse]>), Waiters>,
     /// The jobs whose runs have places.
     holding: BTreeSet<usize>,
     /// None once it may be out of date.
     usage: Option<Arc<PoolUsage>>,
     /// Who had the places when each need was last refused.
     refusals: HashMap<Arc<[PoolUse]>, Vec<PoolHolder>>,
+}
+
+impl PoolQueues {
+    pub fn has_backfill(&self) -> bool {
+        self.waiting.keys().any(|(urgency, _)| *urgency == Urgency::Backfill)
+    }
 }
 
 /// Positions in the lane.
@@ -112,7 +121,7 @@ impl Lane {
             self.set_admitted(position, false);
         }
         let has_free_slot = self.has_free_slot();
-        let wait = |waiting: &BTreeSet<(Time, usize)>| {
+        let wait = |waiting: &Waiters| {
             let &(since, position) = waiting.first()?;
             let entry = &self.entries[position];
             let has_missed_one = !has_free_slot && refused.contains(&position);
@@ -134,7 +143,8 @@ impl Lane {
 
     /// A job that has missed its turn for want of places, and has them now.
     pub(super) fn makes_up_a_turn(&self) -> Option<usize> {
-        let waits = self.state.pool_waits.iter().filter(|wait| wait.turns_missed > 0);
+        let waits = self.state.pool_waits.iter();
+        let waits = waits.filter(|wait| wait.turns_missed > 0 && !self.state.was_out_of_turn);
         let mut positions = waits.filter_map(|wait| self.positions.get(&wait.job).copied());
         positions.find(|position| self.ready[Urgency::InTurn as usize].contains(position))
     }
@@ -231,11 +241,17 @@ impl Lane {
         all.into_iter().map(|((since, ..), claimant)| (since, claimant)).collect()
     }
 
-    /// Those that the gate lets through.
-    fn pool_queues(&self) -> impl Iterator<Item = (&Arc<[PoolUse]>, &BTreeSet<(Time, usize)>)> {
-        let queues = self.pools.waiting.iter();
-        let open =
-            queues.filter(|((urgency, _), _)| self.gate.is_open() || *urgency == Urgency::Now);
+    /// Those that could have a free slot.
+    fn pool_queues(&self) -> impl Iterator<Item = (&Arc<[PoolUse]>, &Waiters)> {
+        let could_start = |urgency| match urgency {
+            Urgency::Now => true,
+            _ if !self.gate.is_open() => false,
+            Urgency::InTurn => true,
+            Urgency::Backfill => {
+                self.is_backfill_due() || self.ready[Urgency::InTurn as usize].is_empty()
+            }
+        };
+        let open = self.pools.waiting.iter().filter(move |((urgency, _), _)| could_start(*urgency));
         open.map(|((_, uses), waiting)| (uses, waiting))
     }
 

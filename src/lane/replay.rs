@@ -51,7 +51,7 @@ impl JobEntry {
         }
         if attempt.number == 1 && !self.keeps_each_window {
             // All that waited when it started merged into it.
-            (state.owed, state.cursor) = (None, state.cursor.max(run.started));
+            (state.owed, state.cursor) = (None, state.cursor.max(run.started - self.job.delay));
         } else if attempt.number == 1 && attempt.trigger == Trigger::Schedule {
             (state.owed, state.cursor) = (None, attempt.scheduled);
         }

@@ -108,7 +108,7 @@ impl Requests {
                     .file
                     .as_ref()
                     .map_or(0, |file| file.version.modified / 1_000);
-                (modified..).find(|&rank| self.get(RequestId { queue, rank }).is_none())
+                (modified..i64::MAX).find(|&rank| self.get(RequestId { queue, rank }).is_none())
             }
             _ if request.attempt.number > 1 => ranks.next().map(|first| first - 1),
             _ => ranks.next_back().map(|last| last + 1),

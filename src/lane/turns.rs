@@ -30,6 +30,7 @@ impl Lane {
             };
             let Some(start) = self.start(position, urgency, now) else { break };
             self.join_cycle(position);
+            self.state.was_out_of_turn = out_of_turn.is_some();
             if urgency == Urgency::Backfill {
                 self.state.backfill_waits_since = None;
             } else if out_of_turn.is_none() {
@@ -41,6 +42,12 @@ impl Lane {
         }
         self.claim_pools(&admission);
         starts
+    }
+
+    /// Whether it has given way for long enough.
+    pub(super) fn is_backfill_due(&self) -> bool {
+        let LaneState { cycle, backfill_waits_since: since, .. } = self.state;
+        since.is_some_and(|since| cycle >= since + CYCLES_PER_BACKFILL_RUN)
     }
 
     fn start(&mut self, position: usize, urgency: Urgency, now: Time) -> Option<Start> {
@@ -84,15 +91,18 @@ impl Lane {
 
     /// The first waiting job after the one started last, wrapping to the top. Of backfills, the oldest window.
     fn next_in_turn(&mut self) -> Option<(usize, Urgency)> {
-        let LaneState { turn, cycle, backfill_waits_since: since, .. } = &mut self.state;
-        *since =
-            (!self.ready[Urgency::Backfill as usize].is_empty()).then(|| since.unwrap_or(*cycle));
-        let order: &[_] = match *since {
-            _ if !self.gate.is_open() => &[Urgency::Now],
-            Some(since) if *cycle >= since + CYCLES_PER_BACKFILL_RUN => &[Urgency::Backfill],
-            _ => &[Urgency::InTurn, Urgency::Backfill],
+        let has_backfill =
+            !self.ready[Urgency::Backfill as usize].is_empty() || self.pools.has_backfill();
+        let LaneState { cycle, backfill_waits_since: since, .. } = &mut self.state;
+        *since = has_backfill.then(|| since.unwrap_or(*cycle));
+        let order: &[_] = if !self.gate.is_open() {
+            &[Urgency::Now]
+        } else if self.is_backfill_due() {
+            &[Urgency::Backfill, Urgency::InTurn]
+        } else {
+            &[Urgency::InTurn, Urgency::Backfill]
         };
-        let last = turn.and_then(|key| self.positions.get(&key));
+        let last = self.state.turn.and_then(|key| self.positions.get(&key));
         order.iter().find_map(|&urgency| {
             let waiting = &self.ready[urgency as usize];
             if urgency == Urgency::Backfill {

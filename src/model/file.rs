@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub struct FileVersion {
     pub size: u64,
 }
 
-/// Its path from the watched folder, which may itself be elsewhere on another host or in the next
+/// Its path as the pattern has it: a relative one may start elsewhere on another host or in the next
 /// release. `%`, control characters and bytes that are not UTF-8 are percent-encoded.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileName(pub String);
@@ -49,7 +49,7 @@ impl WatchedFile {
 }
 
 impl FileVersion {
-    pub fn of(metadata: &std::fs::Metadata) -> Self {
+    pub fn of(metadata: &impl MetadataExt) -> Self {
         let seconds = metadata.mtime().saturating_mul(1_000_000_000);
         Self { modified: seconds.saturating_add(metadata.mtime_nsec()), size: metadata.size() }
     }
@@ -70,14 +70,10 @@ impl FileName {
         Self(text)
     }
 
-    /// It cannot lead out of the folder, whatever the database has.
-    pub fn path_in(&self, folder: &Path) -> PathBuf {
+    /// `base` is where the relative ones start.
+    pub fn path_from(&self, base: &Path) -> PathBuf {
         let bytes: Vec<_> = percent_decode_str(&self.0).collect();
-        let parts = Path::new(OsStr::from_bytes(&bytes)).components();
-        folder
-            .components()
-            .chain(parts.filter(|part| matches!(part, Component::Normal(_))))
-            .collect()
+        base.join(OsStr::from_bytes(&bytes)).components().collect()
     }
 }
 
@@ -92,11 +88,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_name_comes_back_as_it_was_and_stays_in_its_folder() {
+    fn any_name_comes_back_as_it_was() {
         for name in [&b"a b.csv"[..], b"50%25", b"new\nline", b"caf\xe9", "caffè/x".as_bytes()] {
             let name = Path::new(OsStr::from_bytes(name));
-            assert_eq!(FileName::of(name).path_in("/in".as_ref()), Path::new("/in").join(name));
+            assert_eq!(FileName::of(name).path_from("/in".as_ref()), Path::new("/in").join(name));
         }
-        assert_eq!(FileName("/%2E%2E/etc".into()).path_in("/in".as_ref()), Path::new("/in/etc"));
     }
 }

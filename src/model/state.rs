@@ -235,6 +235,9 @@ pub struct LaneState {
     pub is_switched_off: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub switched_on: Option<Time>,
+    /// The last start made up a turn that was missed for want of a pool. The next must be in turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_out_of_turn: bool,
     /// For the other instances to see.
     #[serde(skip_serializing_if = "is_default")]
     pub pool_waits: Vec<PoolWait>,

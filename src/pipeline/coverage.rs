@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::standing::{Standing, settled};
+use super::standing::{Standing, is_to_come, settled};
 use super::{GraphJob, Lookup, Pairing, RecordSource, RunRecord, Timelines, WindowRange};
 use crate::time::{TICK, Time};
 
@@ -65,6 +65,10 @@ pub(super) async fn coverage<'a, S: RecordSource>(
                 Some(_) => Coverage::InAnotherBackfill,
                 None if own.has_pending(range, false) => Coverage::OnItsWay,
                 None if has_run => Coverage::Succeeded,
+                // It is past, but held back by a `spread`.
+                None if job == job.root() && is_to_come(timelines.get(job), own, range) => {
+                    Coverage::OnItsWay
+                }
                 None if of_leader == Some(&Coverage::OnItsWay) => Coverage::OnItsWay,
                 None if was_covered => Coverage::UnderAnotherSchedule,
                 None => Coverage::Lacking,

@@ -38,6 +38,22 @@ pub struct GraphJob<'a> {
     position: usize,
 }
 
+/// Each takes a while to work out, and many roots have the same schedule.
+#[derive(Default)]
+struct MeanGaps {
+    by_root: HashMap<usize, Option<Duration>>,
+    by_schedule: HashMap<String, Option<Duration>>,
+}
+
+impl MeanGaps {
+    fn of(&mut self, root: usize, Job { schedule, .. }: &Job) -> Option<Duration> {
+        *self.by_root.entry(root).or_insert_with(|| {
+            let gap = self.by_schedule.entry(schedule.words(&Zone::UTC));
+            *gap.or_insert_with(|| schedule.mean_gap())
+        })
+    }
+}
+
 impl PipelineGraph {
     /// It has the steps, their parents, the jobs with `watch`, and those named in `more`.
     pub fn new<'a>(jobs: impl IntoIterator<Item = &'a Arc<Job>> + Clone, more: &[String]) -> Self {
@@ -55,7 +71,7 @@ impl PipelineGraph {
                 && (children.contains_key(&*job.name) || has_files || more.contains(&job.name))
         };
         let mut ordered: Vec<_> = jobs.into_iter().filter(is_root).collect();
-        let (mut graph, mut gaps) = (Self::default(), HashMap::new());
+        let (mut graph, mut gaps) = (Self::default(), MeanGaps::default());
         while let Some(&job) = ordered.get(graph.nodes.len()) {
             graph.add(job, &mut gaps);
             for child in children.remove(&*job.name).unwrap_or_default() {
@@ -83,15 +99,14 @@ impl PipelineGraph {
         graph
     }
 
-    /// `gaps` remembers the mean gap of each schedule, which takes a while to work out.
-    fn add(&mut self, job: &Arc<Job>, gaps: &mut HashMap<String, Option<Duration>>) {
+    fn add(&mut self, job: &Arc<Job>, gaps: &mut MeanGaps) {
         let (position, mut named) = (self.nodes.len(), BTreeSet::new());
         let parents = job.schedule.parents().iter().map(|name| self.positions[name]);
         let mut parents: Vec<_> = parents.filter(|parent| named.insert(*parent)).collect();
         let is_join = parents.len() > 1;
         let mut gap = |parent: usize| {
-            let schedule = is_join.then(|| &self.nodes[self.nodes[parent].root].job.schedule)?;
-            *gaps.entry(schedule.words(&Zone::UTC)).or_insert_with(|| schedule.mean_gap())
+            let root = is_join.then_some(self.nodes[parent].root)?;
+            gaps.of(root, &self.nodes[root].job)
         };
         // Of equals, the first named.
         let has_files =

@@ -138,17 +138,27 @@ impl Schedule {
     }
 
     /// The mean time between the occurrences of a periodic schedule, the same on any day.
+    /// Holidays are left out, so that adding one changes no join's leader.
     pub fn mean_gap(&self) -> Option<Duration> {
         const FOUR_YEARS: Duration = Duration::days(4 * 365 + 1);
         let from = Time::UNIX_EPOCH + FOUR_YEARS * 14;
+        let until = from + FOUR_YEARS;
+        let mean = |range: OccurrenceRange| {
+            Some(FOUR_YEARS / i32::try_from(range.count.max(1)).unwrap_or(i32::MAX))
+        };
+        let plain = |workdays: &Option<Workdays>| workdays.as_ref().map(Workdays::without_holidays);
         match self {
             Self::Every(IntervalSchedule { interval: Interval::Months(months), .. }) => {
                 (FOUR_YEARS / 48).checked_mul((*months).try_into().ok()?)
             }
-            Self::Every(grid) => Some(grid.interval.length()),
-            Self::At(calendar) | Self::Cron(calendar) => {
-                let count = calendar.count(from, from + FOUR_YEARS, u64::MAX).count;
-                Some(FOUR_YEARS / i32::try_from(count.max(1)).unwrap_or(i32::MAX))
+            Self::Every(grid) if grid.workdays.is_none() => Some(grid.interval.length()),
+            Self::Every(grid) => {
+                let grid = IntervalSchedule { workdays: plain(&grid.workdays), ..grid.clone() };
+                mean(grid.count(from, GridExtent::Endless, (from, until), u64::MAX))
+            }
+            Self::At(lines) | Self::Cron(lines) => {
+                let lines = CalendarSchedule { workdays: plain(&lines.workdays), ..lines.clone() };
+                mean(lines.count(from, until, u64::MAX))
             }
             _ => None,
         }

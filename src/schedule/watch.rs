@@ -20,7 +20,9 @@ pub struct WatchRule {
     /// Where the relative ones start.
     #[serde(skip)]
     pub base: Arc<Path>,
-    /// The pattern up to its first wildcard. A file is known by its path from there.
+    /// The pattern's folders up to the first wildcard, and where that is on this host.
+    #[serde(skip)]
+    pub prefix: PathBuf,
     #[serde(skip)]
     pub folder: PathBuf,
     /// One for each further folder, and then that for the file.
@@ -50,14 +52,12 @@ impl WatchRule {
             name => Pattern::new(&name)
                 .map_err(|error| format!("{name:?} is no pattern: {}", error.msg)),
         };
+        let prefix: PathBuf =
+            path.components().take(fixed).filter(|part| *part != Component::CurDir).collect();
         let rule = Self {
             parts: path.components().skip(fixed).map(part).collect::<Result<_, _>>()?,
-            folder: base
-                .components()
-                .chain(path.components().take(fixed))
-                .collect::<PathBuf>()
-                .components()
-                .collect(),
+            folder: base.join(&prefix).components().collect(),
+            prefix,
             base: base.into(),
             pattern,
             settle: Duration::seconds(10),
@@ -78,6 +78,15 @@ impl WatchRule {
         };
         name.rsplit_once('.').is_some_and(is_unfinished)
             || self.marker_suffix.as_ref().is_some_and(|suffix| name.ends_with(suffix))
+    }
+
+    /// Whether a change to a file or folder of that name could make a file ready.
+    pub fn concerns(&self, name: &str) -> bool {
+        let marked = self.marker_suffix.as_ref().and_then(|suffix| name.strip_suffix(suffix));
+        let name = marked.unwrap_or(name);
+        !name.starts_with('.')
+            && !self.leaves_out(name)
+            && self.parts.iter().any(|part| part.matches(name))
     }
 
     /// Whether a file that is moved there, with the folders that it is in, would match again.

@@ -116,6 +116,12 @@ impl Workdays {
         }
     }
 
+    pub(super) fn without_holidays(&self) -> Self {
+        let calendar =
+            WorkCalendar { weekend: self.calendar.weekend, ..WorkCalendar::MONDAY_TO_FRIDAY };
+        Self { calendar: calendar.into(), ..*self }
+    }
+
     /// The days off whose occurrences move to that day.
     pub(super) fn days_moved_to(&self, day: NaiveDate) -> impl Iterator<Item = NaiveDate> {
         let step = Duration::days(if self.on_holiday == HolidayPolicy::Next { -1 } else { 1 });

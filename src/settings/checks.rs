@@ -53,7 +53,9 @@ pub(super) fn place_jobs(
     }
 }
 
+/// True too if it would take long to tell.
 pub(super) fn can_fire_beside(standby: &Standby, job: &Job) -> bool {
+    const MOST_LINES_TRIED: usize = 100_000;
     if job.missed != MissedPolicy::Skip || !job.schedule.is_timed() {
         return true;
     }
@@ -64,17 +66,23 @@ pub(super) fn can_fire_beside(standby: &Standby, job: &Job) -> bool {
         Schedule::Once(time) => *time,
         _ => Time::UNIX_EPOCH + Duration::days(20_819),
     };
+    let lines = match &job.schedule {
+        Schedule::At(it) | Schedule::Cron(it) => it.lines.len(),
+        _ => 1,
+    };
     let mut after = from - TICK;
-    while let Some(time) =
-        job.schedule.next(from, after).filter(|t| *t - from < Duration::days(28 * 366))
-    {
+    for _ in 0..MOST_LINES_TRIED / lines {
+        let next = job.schedule.next(from, after);
+        let Some(time) = next.filter(|t| *t - from < Duration::days(28 * 366)) else {
+            return false;
+        };
         if !standby.holds(time + job.delay) {
             return true;
         }
-        let Some(end) = standby.next_change(time + job.delay) else { break };
+        let Some(end) = standby.next_change(time + job.delay) else { return false };
         after = end - job.delay - TICK;
     }
-    false
+    true
 }
 
 /// The entries include the templates.

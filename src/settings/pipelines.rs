@@ -24,9 +24,9 @@ pub(super) fn read(
             for message in clashes_with_files(step, params) {
                 diagnostics.error(places.schedule.clone(), message);
             }
-            injection(job, "{file}", WatchedFile::VARIABLE)
-                .into_iter()
-                .for_each(|it| diagnostics.error(places.command.clone(), it));
+            if let Some(message) = injection(job, "{file}", WatchedFile::VARIABLE) {
+                diagnostics.error(places.command.clone(), message);
+            }
         }
         if params.is_empty() {
             continue;
@@ -44,8 +44,9 @@ pub(super) fn read(
                 );
                 diagnostics.error(places.params.clone(), message);
             }
-            let message = injection(job, &parameter.placeholder(), &variable(parameter));
-            message.into_iter().for_each(|it| diagnostics.error(places.command.clone(), it));
+            if let Some(message) = injection(job, &parameter.placeholder(), &variable(parameter)) {
+                diagnostics.error(places.command.clone(), message);
+            }
         }
     }
     graph

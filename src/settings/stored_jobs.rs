@@ -17,6 +17,7 @@ impl Settings {
             let earlier: HashMap<_, _> =
                 self.jobs.iter().filter(|job| job.is_stored).map(|job| (&job.name, job)).collect();
             settings.jobs.retain(|job| !job.is_stored);
+            settings.lacks.retain(|name, _| !earlier.contains_key(name));
             for (name, definition) in &definitions.jobs {
                 let is_unchanged = |job: &&&Arc<Job>| {
                     job.defect.is_none() && self.definitions.jobs.get(name) == Some(definition)
@@ -38,6 +39,10 @@ impl Settings {
             settings.pipelines = settings.graph_with(&[]).into();
         }
         Self { definitions, ..settings }
+    }
+
+    pub fn template(&self, name: &str) -> Option<&Arc<Job>> {
+        self.templates.jobs.get(name)
     }
 
     pub fn has_templates(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Sorts pending commands into what can be stored together, and applies those for jobs to a lane.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use super::triggers::{PreparedTrigger, task_of};
 use super::{InstanceState, StepContext};
@@ -48,6 +48,8 @@ impl CommandBatch {
         only: &BTreeSet<InstanceId>,
     ) -> Self {
         let (mut batch, mut unknown) = (Self::default(), 0);
+        // The jobs with a command that must take effect before they are put again.
+        let mut unsettled = HashSet::new();
         let configured: HashMap<_, _> =
             settings.jobs.iter().map(|job| (&job.name, job.instance)).collect();
         while let Some(command) = pending.pop_front() {
@@ -55,8 +57,16 @@ impl CommandBatch {
             let ends_a_run = instruction.as_ref().is_ok_and(Instruction::ends_a_run);
             let answer = match instruction {
                 Err(refusal) => Err(refusal),
-                Ok(Instruction::Define(name, definition)) if batch.jobs.is_empty() => {
+                Ok(Instruction::Define(name, definition))
+                    if batch.jobs.is_empty() && !unsettled.contains(&name) =>
+                {
+                    unsettled.extend(definition.is_none().then(|| name.clone()));
                     batch.definitions.push((command, name, definition));
+                    continue;
+                }
+                // It stays pending for the next batch, so that a change of many jobs is stored at once.
+                Ok(Instruction::Job(name, _)) if !batch.definitions.is_empty() => {
+                    unsettled.insert(name);
                     continue;
                 }
                 Ok(_) if !batch.definitions.is_empty() => {

@@ -85,7 +85,8 @@ impl InstanceState {
     }
 
     pub(super) fn messages_about_any(&self) -> impl Iterator<Item = (InstanceId, SiblingMessage)> {
-        self.partners.iter().map(|id| (*id, SiblingMessage::AnyJobChanged))
+        let pools = self.pool_partners.iter().map(|id| (*id, SiblingMessage::PoolsChanged));
+        self.partners.iter().map(|id| (*id, SiblingMessage::AnyJobChanged)).chain(pools)
     }
 }
 

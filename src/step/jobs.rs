@@ -8,7 +8,7 @@ use crate::model::{Concurrency, Instance, InstanceId, Job, Task, Trigger};
 use crate::schedule::{Standby, StandbyOverride};
 use crate::settings::Settings;
 use crate::store::{
-    DecisionRows, EndedRun, FileChange, HandledFile, JobStateRow, NewRun, StoredJob,
+    DecisionRows, EndedRun, HandledFile, HandledFileChange, JobStateRow, NewRun, StoredJob,
 };
 
 /// One that is no longer declared has no jobs, but may have runs to see to their end.
@@ -92,22 +92,25 @@ pub(super) fn changes(lane: &Lane, decision: Decision, ended: Vec<EndedRun>) -> 
     }
 }
 
-fn file_changes(lane: &Lane, decision: &Decision, ended: &[EndedRun]) -> Vec<FileChange> {
+fn file_changes(lane: &Lane, decision: &Decision, ended: &[EndedRun]) -> Vec<HandledFileChange> {
     let handled = |task: &Task| Some(HandledFile { file: task.file.clone()?, to: task.window.to });
     let unbegun = ended.iter().filter(|it| {
-        it.run.attempt.trigger == Trigger::File && it.ending.outcome.lacked_a_process()
+        let attempt = &it.run.attempt;
+        (attempt.trigger, attempt.number) == (Trigger::File, 1)
+            && it.ending.outcome.lacked_a_process()
     });
     let left = unbegun.filter_map(|it| {
-        Some(FileChange::Left(it.run.job, it.run.attempt.task.file.clone()?.name))
+        Some(HandledFileChange::Left(it.run.job, it.run.attempt.task.file.clone()?.name))
     });
     let skips = decision
         .skips
         .iter()
         .filter(|skip| skip.task.is_regular() && lane.job(skip.job).schedule.watch().is_some());
-    let skipped = skips.filter_map(|skip| Some(FileChange::Taken(skip.job, handled(&skip.task)?)));
+    let skipped =
+        skips.filter_map(|skip| Some(HandledFileChange::Taken(skip.job, handled(&skip.task)?)));
     let started = decision.starts.iter().filter_map(|start| match start.attempt.trigger {
-        Trigger::File => Some(FileChange::Taken(start.job, handled(&start.attempt.task)?)),
-        Trigger::Manual => handled(&start.attempt.task).map(FileChange::Reopened),
+        Trigger::File => Some(HandledFileChange::Taken(start.job, handled(&start.attempt.task)?)),
+        Trigger::Manual => handled(&start.attempt.task).map(HandledFileChange::Reopened),
         _ => None,
     });
     left.chain(skipped).chain(started).collect()

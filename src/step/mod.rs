@@ -193,6 +193,12 @@ impl InstanceState {
             return (!ended.is_empty()).then_some(StepWrite::Report(ended));
         }
         let mut events: Vec<_> = ended.iter().map(|run| self.record_end(run, node.now)).collect();
+        // Before the commands, or the files that one cancels would be offered again.
+        if self.is_scheduling(node) {
+            for (job, offer) in input.files {
+                self.lane.offer_files(job, offer, node.now);
+            }
+        }
         let sets_overrides = self.obey(input.commands, node, &mut ended, &mut events);
 
         let (mut now, mut uptime) = (node.now, node.uptime);
@@ -203,9 +209,6 @@ impl InstanceState {
         }
         let decision = if self.is_scheduling(node) {
             self.lane.booted(node.boot, now);
-            for (job, offer) in input.files {
-                self.lane.offer_files(job, offer, now);
-            }
             if let Some(due) = self.lane.timed_start_within(now, LEAD) {
                 (now, uptime) = (due, uptime + (due - now));
             }

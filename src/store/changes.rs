@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::NaiveDate;
 
 use super::endings::{self, EndedRun};
-use super::files::{FileChange, write_files};
+use super::files::{HandledFileChange, write_files};
 use super::requests::{RequestChange, write_requests};
 use super::run_ids::{count_run_ids, next_run_id};
 use super::tasks::{TASK_COLUMNS, task_values};
@@ -28,7 +28,7 @@ pub struct DecisionRows {
     pub starts: Vec<NewRun>,
     pub states: Vec<JobStateRow>,
     pub requests: Vec<RequestChange>,
-    pub files: Vec<FileChange>,
+    pub files: Vec<HandledFileChange>,
     /// Each with the day whose totals it adds to.
     pub cycles: Vec<(NaiveDate, Cycle)>,
 }

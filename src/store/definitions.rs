@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::registration::JobListing;
+use super::controls::raise_revision;
+use super::registration::JobRegistration;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
 use super::{Result, Store, schema};
@@ -52,10 +53,22 @@ impl Store {
         change: &DefinitionChange,
     ) -> Result<()> {
         let DefinitionChange { replaces, definitions, changed, jobs, zone, in_cluster } = change;
-        let listing = self.read(JobListing::read).await?;
+        let listing = self.read(JobRegistration::read).await?;
         transaction.lock_company();
         require_revision(transaction, *replaces);
-        listing.update(transaction, (jobs, zone, *in_cluster), |name| changed.contains(name));
+        let gone =
+            listing.update(transaction, (jobs, zone, *in_cluster), |name| changed.contains(name));
+        // A later job of the same name must inherit no waiting run, override or watermark.
+        for table in ["lancio_stored_requests", "lancio_stored_places"] {
+            let delete = format!(
+                "{} delete from {table} where (company, job) in (select company, job from given)",
+                given("job")
+            );
+            transaction.push_rows(&delete, &[], gone.iter().map(|job| params![*job]));
+        }
+        if !gone.is_empty() {
+            raise_revision(transaction);
+        }
         let removed = changed.iter().filter(|name| !definitions.jobs.contains_key(*name));
         let delete = format!(
             "{} delete from lancio_stored_definitions where (company, name) in (select company, name from given)",

@@ -13,7 +13,7 @@ const FILES_PER_LOOKUP: usize = 2_000;
 const OF_JOB: &str = "lancio_stored_files where company = $1 and job = $2";
 
 #[derive(Clone, Debug)]
-pub enum FileChange {
+pub enum HandledFileChange {
     /// A start or a skip has it.
     Taken(JobKey, HandledFile),
     /// Its run did not begin, so it is to be offered again.
@@ -29,7 +29,7 @@ pub struct HandledFile {
     pub to: Time,
 }
 
-impl FileChange {
+impl HandledFileChange {
     /// For a run that is put back into a database.
     pub(super) fn of_past(run: &OpenRun) -> Option<Self> {
         let task = Some(&run.attempt.task).filter(|_| run.attempt.trigger == Trigger::File)?;
@@ -67,15 +67,20 @@ impl Store {
         Ok(handled)
     }
 
-    /// The oldest of those that have been neither moved nor found to stay.
-    pub async fn files_to_move(&self, job: JobKey, most: u32) -> Result<Vec<HandledFile>> {
+    /// A page of those that have been neither moved nor found to stay.
+    pub async fn files_to_move(
+        &self,
+        job: JobKey,
+        after: Time,
+        most: u32,
+    ) -> Result<Vec<HandledFile>> {
         let rows = self.read(async |session| {
             let select = format!(
                 "select * from lancio_stored_files {} where company = $1 and job = $2 and stays = 0
-                 order by window_to limit $3",
+                     and window_to > $4 order by window_to limit $3",
                 session.dialect.indexed_by("lancio_files_to_move")
             );
-            session.query(&select, params![job, most]).await
+            session.query(&select, params![job, most, after]).await
         });
         rows.await?.iter().map(read).collect()
     }
@@ -149,14 +154,14 @@ const IS_GIVEN: &str = "(company, job, name) in (select company, job, name from 
 /// Of two changes for one file, the later counts.
 pub(super) fn write_files<'a>(
     transaction: &mut Transaction,
-    changes: impl Iterator<Item = &'a FileChange>,
+    changes: impl Iterator<Item = &'a HandledFileChange>,
 ) {
     let mut last = HashMap::new();
     for change in changes {
         match change {
-            FileChange::Taken(job, handled) => drop(last.insert((*job, &handled.file.name), Some(handled))),
-            FileChange::Left(job, name) => drop(last.insert((*job, name), None)),
-            FileChange::Reopened(HandledFile { file, to }) => transaction.push(
+            HandledFileChange::Taken(job, handled) => drop(last.insert((*job, &handled.file.name), Some(handled))),
+            HandledFileChange::Left(job, name) => drop(last.insert((*job, name), None)),
+            HandledFileChange::Reopened(HandledFile { file, to }) => transaction.push(
                 "update lancio_stored_files set stays = 0 where company = $1 and name = $2 and window_to = $3",
                 params![&*file.name.0, *to],
             ),

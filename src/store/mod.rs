@@ -63,7 +63,7 @@ pub use control_state::{CommandCounts, ControlState, GateState, InstanceControl}
 pub use definitions::DefinitionChange;
 pub use endings::EndedRun;
 pub use error::StoreError;
-pub use files::{FileChange, HandledFile};
+pub use files::{HandledFile, HandledFileChange};
 pub use history::{HistoryFilter, RunRow};
 pub use instances::{InstanceRow, NodeIdentity};
 pub use jobs::StoredJob;

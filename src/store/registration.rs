@@ -79,7 +79,7 @@ impl Store {
             *registration;
         let read = async |session: &mut Session| {
             refuse_other_host(session, identity, now).await?;
-            JobListing::read(session).await
+            JobRegistration::read(session).await
         };
         let listing = self.read(read).await?;
         if listing.definitions_revision != stored_revision {
@@ -128,14 +128,14 @@ impl Store {
 }
 
 /// The table of jobs as it was read.
-pub(super) struct JobListing {
+pub(super) struct JobRegistration {
     listed: Vec<RegisteredJob>,
     last_job: i64,
     revision: i64,
     definitions_revision: u64,
 }
 
-impl JobListing {
+impl JobRegistration {
     pub async fn read(session: &mut Session) -> Result<Self> {
         let company = session
             .query_one("select * from lancio_stored_companies where company = $1", [])
@@ -150,13 +150,13 @@ impl JobListing {
     }
 
     /// Makes the table agree with `jobs` for the names that are meant, and has the instances
-    /// concerned read their jobs again. The company must be locked.
+    /// concerned read their jobs again. The company must be locked. Returns the jobs that have left.
     pub fn update(
         self,
         transaction: &mut Transaction,
         (jobs, zone, in_cluster): (&[Arc<Job>], &Zone, bool),
         is_meant: impl Fn(&str) -> bool,
-    ) {
+    ) -> Vec<JobKey> {
         let Self { mut listed, mut last_job, revision, .. } = self;
         // The first release counts no revisions, but it does move `last_job`.
         let is_unchanged = "exists (select 1 from lancio_stored_companies
@@ -174,7 +174,8 @@ impl JobListing {
             index.inspect(|index| left_over[*index] = false);
             if !is_meant(&job.name) {
                 continue;
-            } else if let Some(index) = index {
+            }
+            if let Some(index) = index {
                 let current = list(job, listed[index].key);
                 if current == listed[index] {
                     continue;
@@ -187,7 +188,9 @@ impl JobListing {
             changed.push(index.unwrap_or(listed.len() - 1));
             disturbed.insert(job.instance);
         }
+        let mut gone = Vec::new();
         for (index, _) in left_over.into_iter().enumerate().filter(|(_, left)| *left) {
+            gone.push(listed[index].key);
             listed[index].present = false;
             changed.push(index);
             disturbed.insert(listed[index].instance);
@@ -198,6 +201,7 @@ impl JobListing {
         listing::write(transaction, changed.iter().map(|index| &listed[*index]));
         let update = "update lancio_stored_companies set last_job = $2, jobs_revision = jobs_revision + $3 where company = $1";
         transaction.push(update, params![last_job, !changed.is_empty()]);
+        gone
     }
 }
 

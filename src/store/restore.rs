@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::changes::write_states;
-use super::files::{FileChange, write_files};
+use super::files::{HandledFileChange, write_files};
 use super::jobs::read_jobs;
 use super::listing::JobSelection;
 use super::requests::{RequestChange, write_requests};
@@ -123,7 +123,8 @@ impl Store {
             .iter()
             .filter(|it| !it.ending.outcome.lacked_a_process())
             .map(|it| &it.run);
-        let files: Vec<_> = begun.chain(missing_open).filter_map(FileChange::of_past).collect();
+        let files: Vec<_> =
+            begun.chain(missing_open).filter_map(HandledFileChange::of_past).collect();
         write_files(&mut transaction, files.iter());
         self.submit(&transaction).await.map(drop)
     }

@@ -23,12 +23,12 @@ struct KnownFile {
     version: FileVersion,
     /// The end of the listing that first had this version.
     since: Instant,
-    state: FileState,
+    state: Readiness,
     is_listed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum FileState {
+enum Readiness {
     /// The store has not been asked about it.
     New,
     Unready,
@@ -43,7 +43,7 @@ impl Inventory {
     pub fn update(&mut self, listed: Vec<WatchedFile>) -> Vec<WatchedFile> {
         let since = Instant::now();
         for WatchedFile { version, name } in listed {
-            let new = || KnownFile { version, since, state: FileState::New, is_listed: true };
+            let new = || KnownFile { version, since, state: Readiness::New, is_listed: true };
             let known = self.files.entry(name).or_insert_with(new);
             if known.version != version {
                 *known = new();
@@ -52,7 +52,7 @@ impl Inventory {
         }
         self.files.retain(|_, known| std::mem::take(&mut known.is_listed));
         self.files.shrink_to(self.files.len() * 2);
-        self.those(|state| matches!(state, FileState::New | FileState::Ready | FileState::Taken))
+        self.those(|state| matches!(state, Readiness::New | Readiness::Ready | Readiness::Taken))
     }
 
     /// `handled` has the store's answer for the files that [`Self::update`] gave.
@@ -60,10 +60,10 @@ impl Inventory {
         for file in asked {
             let Some(KnownFile { state, .. }) = self.files.get_mut(&file.name) else { continue };
             *state = match (handled.get(file), *state) {
-                (Some(true), _) => FileState::Taken,
-                (Some(false), _) => FileState::Handled,
-                (None, FileState::Ready) => FileState::Ready,
-                (None, _) => FileState::Unready,
+                (Some(true), _) => Readiness::Taken,
+                (Some(false), _) => Readiness::Handled,
+                (None, Readiness::Ready) => Readiness::Ready,
+                (None, _) => Readiness::Unready,
             };
         }
     }
@@ -71,7 +71,7 @@ impl Inventory {
     pub fn has_unhandled(&self) -> bool {
         self.files
             .values()
-            .any(|known| matches!(known.state, FileState::Unready | FileState::Ready))
+            .any(|known| matches!(known.state, Readiness::Unready | Readiness::Ready))
     }
 
     /// Returns it with when the next file will have settled. `listed_at` is when the last listing began.
@@ -85,7 +85,7 @@ impl Inventory {
             (Vec::new(), UnreadyFiles::default(), None::<Instant>);
         let settle = rule.settle.to_std().unwrap_or_default();
         let mut unhandled =
-            self.those(|state| matches!(state, FileState::Unready | FileState::Ready));
+            self.those(|state| matches!(state, Readiness::Unready | Readiness::Ready));
         unhandled.sort_unstable();
         for file in unhandled {
             progress.fetch_add(1, Ordering::Relaxed);
@@ -93,9 +93,9 @@ impl Inventory {
             let settled = Some(known.since + settle)
                 .filter(|time| settle > Duration::ZERO && *time > listed_at);
             if ready.len() == MOST_OFFERED {
-                known.state = FileState::Unready;
-            } else if known.state == FileState::Ready || is_ready(rule, &file, settled.is_none()) {
-                known.state = FileState::Ready;
+                known.state = Readiness::Unready;
+            } else if known.state == Readiness::Ready || is_ready(rule, &file, settled.is_none()) {
+                known.state = Readiness::Ready;
                 ready.push(file);
             } else {
                 next = next.into_iter().chain(settled).min();
@@ -114,7 +114,7 @@ impl Inventory {
         self.files.remove(name);
     }
 
-    fn those(&self, is_meant: impl Fn(FileState) -> bool) -> Vec<WatchedFile> {
+    fn those(&self, is_meant: impl Fn(Readiness) -> bool) -> Vec<WatchedFile> {
         let meant = self.files.iter().filter(|(_, known)| is_meant(known.state));
         meant
             .map(|(name, known)| WatchedFile { version: known.version, name: name.clone() })
@@ -127,7 +127,7 @@ fn is_ready(
     WatchedFile { version, name }: &WatchedFile,
     has_settled: bool,
 ) -> bool {
-    let path = name.path_in(&rule.folder);
+    let path = name.path_from(&rule.base);
     let is_whole = || has_settled && !has_writer(&path);
     let is_ready = match rule.marker_of(&path).map(fs::metadata) {
         None => is_whole(),

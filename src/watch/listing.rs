@@ -39,7 +39,8 @@ pub(super) fn list(
                 continue;
             }
             let metadata = match entry.metadata() {
-                Ok(link) if link.is_symlink() => fs::metadata(entry.path()).ok(),
+                // No link to a folder: whoever sends files could then have those of any folder moved.
+                Ok(link) if link.is_symlink() && is_last => fs::metadata(entry.path()).ok(),
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 metadata => Some(metadata.map_err(unreadable)?),
             };
@@ -47,7 +48,7 @@ pub(super) fn list(
                 Some(it) if it.is_file() && is_last => {
                     files.push(WatchedFile {
                         version: FileVersion::of(&it),
-                        name: FileName::of(&within.join(&name)),
+                        name: FileName::of(&rule.prefix.join(&within).join(&name)),
                     });
                 }
                 Some(it) if it.is_dir() && !is_last => unread.push((within.join(&name), depth + 1)),

@@ -1,60 +1,77 @@
 //! Takes a file away once its last step has ended, overwriting nothing.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::model::{FileVersion, WatchedFile};
+use crate::model::FileVersion;
 use crate::schedule::WatchRule;
+use crate::store::HandledFile;
+
+const LONGEST_NAME: usize = 255;
+const BYTES_PER_SYNC: u64 = 8 << 20;
 
 /// Returns where it went; none if that version is no longer there. Folders within the watched one are kept.
 pub(super) fn take_away(
     rule: &WatchRule,
-    WatchedFile { version, name }: &WatchedFile,
+    HandledFile { file, to: window }: &HandledFile,
     to: &Path,
+    progress: &AtomicU64,
 ) -> io::Result<Option<PathBuf>> {
-    let (source, wanted) = (name.path_in(&rule.folder), name.path_in(to));
+    let source = file.name.path_from(&rule.base);
+    let Some(within) = source.strip_prefix(&rule.folder).ok().filter(|_| rule.matches(&source))
+    else {
+        return Ok(None);
+    };
     let is_as_it_was = |path: &Path| match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => io::Result::Ok(false),
-        metadata => Ok(FileVersion::of(&metadata?) == *version),
+        metadata => Ok(FileVersion::of(&metadata?) == file.version),
     };
-    if !is_as_it_was(&source)? {
+    // No sender replaces it under this name, and it is found again there after a crash.
+    let hidden = source.with_file_name(format!(".lancio-{}", window.timestamp_micros()));
+    let is_hidden = hidden.symlink_metadata().is_ok();
+    if !is_hidden && !is_as_it_was(&source)? {
         return Ok(None);
     }
+    let wanted = to.join(within);
     fs::create_dir_all(wanted.parent().unwrap_or(to))?;
-    let (is_link, free) = (source.is_symlink(), free_name(&wanted));
-    // First, so that it never vouches for a later file of this name.
-    if let Some((marker, moved)) =
-        rule.marker_of(&source).zip(rule.marker_of(&free)).filter(|(it, _)| it.exists())
-    {
-        move_file(&marker, &free_name(&moved))?;
+    if fs::canonicalize(to)? == fs::canonicalize(&rule.folder)? {
+        return Err(io::Error::other("that is the folder that the job watches"));
+    } else if !is_hidden {
+        fs::rename(&source, &hidden)?;
     }
-    move_file(&source, &free)?;
-    // A new version may have come between the look and the move.
-    if !is_link
-        && fs::metadata(&free).is_ok_and(|it| {
-            it.len() != version.size
-                || FileVersion::of(&it).modified > version.modified + COARSEST_TIME
-        })
-    {
-        return move_file(&free, &source).map(|()| None);
+    let finish = || {
+        let free = free_name(&wanted);
+        let marker = rule.marker_of(&source).filter(|it| it.exists() && !source.exists());
+        if let Some((marker, moved)) = marker.zip(rule.marker_of(&free)) {
+            move_file(&marker, &free_name(&moved), progress)?;
+        }
+        move_file(&hidden, &free, progress).map(|()| Some(free))
+    };
+    let moved = is_as_it_was(&hidden).and_then(|is_so| if is_so { finish() } else { Ok(None) });
+    if !matches!(moved, Ok(Some(_))) {
+        // If yet another version has taken the name, this one is kept beside it.
+        move_file(&hidden, &free_name(&source), progress)?;
     }
-    Ok(Some(free))
+    moved
 }
-
-/// In nanoseconds: by so much another file system may round a time up.
-const COARSEST_TIME: i64 = 2_000_000_000;
 
 /// `a.csv`, or else `a.2.csv`, `a.3.csv` and so on. It looks at few, however many there are.
 fn free_name(wanted: &Path) -> PathBuf {
-    let numbered = |number: u64| match (number, wanted.extension()) {
-        (1, _) => wanted.to_owned(),
-        (_, Some(ending)) => wanted.with_extension(number.to_string()).with_added_extension(ending),
-        (_, None) => wanted.with_added_extension(number.to_string()),
+    let name = wanted.file_name().unwrap_or_default().as_bytes();
+    let (stem, ending) = name.split_at(wanted.file_stem().map_or(0, OsStr::len));
+    let numbered = |number: u64| {
+        let number = if number == 1 { String::new() } else { format!(".{number}") };
+        let room = LONGEST_NAME.saturating_sub(number.len() + ending.len()).min(stem.len());
+        wanted
+            .with_file_name(OsStr::from_bytes(&[&stem[..room], number.as_bytes(), ending].concat()))
     };
     let is_taken = |number| numbered(number).symlink_metadata().is_ok();
     let (mut taken, mut free) = (0, 1);
@@ -68,28 +85,43 @@ fn free_name(wanted: &Path) -> PathBuf {
     numbered(free)
 }
 
-fn move_file(source: &Path, target: &Path) -> io::Result<()> {
-    match renameat_with(CWD, source, CWD, target, RenameFlags::NOREPLACE) {
-        // Network file systems lack the flag.
-        Err(Errno::INVAL | Errno::NOSYS) => {
-            fs::hard_link(source, target).or_else(|_| copy(source, target))?
+/// If it fails, nothing is left at `target`.
+fn move_file(source: &Path, target: &Path, progress: &AtomicU64) -> io::Result<()> {
+    let before = FileVersion::of(&source.symlink_metadata()?);
+    if source.is_symlink() && source.parent() != target.parent() {
+        std::os::unix::fs::symlink(fs::canonicalize(source)?, target)?;
+    } else {
+        match renameat_with(CWD, source, CWD, target, RenameFlags::NOREPLACE) {
+            // Network file systems lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                fs::hard_link(source, target).or_else(|_| copy(source, target, progress))?;
+            }
+            Err(Errno::XDEV) => copy(source, target, progress)?,
+            renamed => return Ok(renamed?),
         }
-        Err(Errno::XDEV) => copy(source, target)?,
-        renamed => return Ok(renamed?),
     }
-    fs::remove_file(source)
+    let removed = source.symlink_metadata().and_then(|now| {
+        if FileVersion::of(&now) == before {
+            fs::remove_file(source)
+        } else {
+            Err(io::Error::other("it changed while it was being copied"))
+        }
+    });
+    match removed {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            fs::remove_file(target).and(Err(error))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// It is on the disk, and whole, before it has its name.
-fn copy(source: &Path, target: &Path) -> io::Result<()> {
-    if let Ok(link) = fs::read_link(source) {
-        return std::os::unix::fs::symlink(link, target);
-    }
-    let (mut original, folder) = (File::open(source)?, target.parent().unwrap_or(target));
-    let (metadata, mut copy) = (original.metadata()?, tempfile::NamedTempFile::new_in(folder)?);
-    io::copy(&mut original, &mut copy)?;
-    if FileVersion::of(&fs::metadata(source)?) != FileVersion::of(&metadata) {
-        return Err(io::Error::other("it changed while it was being copied"));
+fn copy(source: &Path, target: &Path, progress: &AtomicU64) -> io::Result<()> {
+    let (original, folder) = (File::open(source)?, target.parent().unwrap_or(target));
+    let (metadata, copy) = (original.metadata()?, tempfile::NamedTempFile::new_in(folder)?);
+    while io::copy(&mut (&original).take(BYTES_PER_SYNC), &mut copy.as_file())? == BYTES_PER_SYNC {
+        copy.as_file().sync_data()?;
+        progress.fetch_add(1, Ordering::Relaxed);
     }
     // Not every file system or user may set these.
     let _ = std::os::unix::fs::fchown(copy.as_file(), Some(metadata.uid()), Some(metadata.gid()));

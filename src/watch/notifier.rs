@@ -2,6 +2,7 @@
 //! so a limit on inotify, or a folder that another host writes to, loses nothing.
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
@@ -12,7 +13,14 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 
-type Listeners = HashMap<i32, Vec<Weak<Notify>>>;
+use crate::schedule::WatchRule;
+
+type Listeners = HashMap<i32, Vec<Weak<FolderListener>>>;
+
+pub(super) struct FolderListener {
+    pub rule: Arc<WatchRule>,
+    pub changed: Notify,
+}
 
 /// One serves a node, since a user may have only a few.
 pub struct FolderNotifier {
@@ -37,12 +45,14 @@ impl FolderNotifier {
         while let Ok(mut ready) = inotify.readable().await {
             let mut events = inotify::Reader::new(inotify.get_ref(), &mut buffer);
             while let Ok(event) = events.next() {
-                let mut all = self.listeners();
+                let (mut all, name) =
+                    (self.listeners(), event.file_name().map(CStr::to_string_lossy));
                 all.get(&event.wd())
                     .into_iter()
                     .flatten()
                     .filter_map(Weak::upgrade)
-                    .for_each(|it| it.notify_one());
+                    .filter(|it| name.as_ref().is_none_or(|name| it.rule.concerns(name)))
+                    .for_each(|it| it.changed.notify_one());
                 if event.events().contains(inotify::ReadFlags::IGNORED) {
                     all.remove(&event.wd());
                 }
@@ -52,7 +62,7 @@ impl FolderNotifier {
     }
 
     /// It may hang, as the folder does. Repeating it changes nothing.
-    pub(super) fn follow(&self, folder: &Path, listener: &Arc<Notify>) {
+    pub(super) fn follow(&self, folder: &Path, listener: &Arc<FolderListener>) {
         let events = WatchFlags::CREATE
             | WatchFlags::CLOSE_WRITE
             | WatchFlags::MOVED_TO

@@ -1,6 +1,7 @@
 //! One job's rounds: scan, offer what is ready, move what is over, and rest.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use tokio::time::{sleep, sleep_until};
 use tracing::{error, info};
 
 use super::inventory::Inventory;
+use super::notifier::FolderListener;
 use super::{FolderNotifier, listing, moving};
 use crate::health::{HealthProblems, RaisedProblem};
 use crate::host;
@@ -20,6 +22,7 @@ use crate::runtime::on_a_thread;
 use crate::schedule::WatchRule;
 use crate::settings::Settings;
 use crate::store::{HandledFile, Store, StoreError};
+use crate::time::Time;
 
 /// Between the scans of a folder in which nothing happens; longer if need be to keep to that share of a core.
 const USUAL_REST: Duration = Duration::from_secs(2);
@@ -45,7 +48,7 @@ pub struct FolderWatcher {
     rule: Arc<WatchRule>,
     services: WatchServices,
     inventory: Inventory,
-    changed: Arc<Notify>,
+    listener: Arc<FolderListener>,
     last_offer: Option<FileOffer>,
     next_forgetting: Instant,
     /// The processor time that this round has taken on threads.
@@ -68,10 +71,11 @@ impl From<StoreError> for RoundError {
 
 impl FolderWatcher {
     pub fn new(job: String, rule: Arc<WatchRule>, services: WatchServices) -> Self {
-        let (inventory, changed, last_offer, cpu, problem) = Default::default();
+        let (inventory, last_offer, cpu, problem) = Default::default();
+        let listener = Arc::new(FolderListener { rule: rule.clone(), changed: Notify::new() });
         // Not at once, when a mount may be yet to come.
         let next_forgetting = Instant::now() + Duration::from_hours(1);
-        Self { job, rule, services, inventory, changed, last_offer, next_forgetting, cpu, problem }
+        Self { job, rule, services, inventory, listener, last_offer, next_forgetting, cpu, problem }
     }
 
     pub async fn run(mut self, store: &Store, send: impl Fn(JobKey, FileOffer)) {
@@ -90,9 +94,11 @@ impl FolderWatcher {
                 Err(RoundError::Store) => None,
             };
             let usual = now + USUAL_REST.max(cpu * IDLE_REST_PER_CPU);
-            sleep(SHORTEST_REST.max(cpu * BUSY_REST_PER_CPU)).await;
+            // A move that fails is a change in the folder too.
+            let shortest = if self.problem.is_some() { USUAL_REST } else { SHORTEST_REST };
+            sleep(shortest.max(cpu * BUSY_REST_PER_CPU)).await;
             tokio::select! {
-                () = self.changed.notified() => {}
+                () = self.listener.changed.notified() => {}
                 () = sleep_until(next.map_or(usual, |next| next.min(usual)).into()) => {}
             }
         }
@@ -127,10 +133,11 @@ impl FolderWatcher {
         store: &Store,
         job: JobKey,
     ) -> Result<(FileOffer, Option<Instant>), RoundError> {
-        let (notifier, changed, listed_at) =
-            (self.services.notifier.clone(), self.changed.clone(), Instant::now());
+        let (notifier, listener, listed_at) =
+            (self.services.notifier.clone(), self.listener.clone(), Instant::now());
         let list = move |rule: &WatchRule, inventory: &mut Inventory, progress: &AtomicU64| {
-            let listed = listing::list(rule, |folder| notifier.follow(folder, &changed), progress)?;
+            let listed =
+                listing::list(rule, |folder| notifier.follow(folder, &listener), progress)?;
             let asked = inventory.update(listed);
             Ok((!asked.is_empty() || inventory.has_unhandled()).then_some(asked))
         };
@@ -153,28 +160,18 @@ impl FolderWatcher {
             return Ok(false);
         }
         let (mut gone, mut staying, mut failure) = (Vec::new(), Vec::new(), None);
-        for (handled, has_succeeded) in self.finished(store, job).await? {
-            let Some(to) = has_succeeded.and_then(|it| self.rule.destination(it)) else {
-                staying.push(handled);
-                continue;
-            };
-            let (file, folder) = (handled.file.clone(), to.clone());
-            let moved = self
-                .on_its_folder(move |rule, _, _| moving::take_away(rule, &file, &folder))
-                .await?;
-            let (job, name) = (&self.job, &handled.file.name);
-            match moved {
-                Ok(Some(path)) => {
-                    let (file, to) = (name.to_string(), path.display().to_string());
-                    info!(event = "file.moved", job, file, to, "moved {name} to {to}");
-                    self.inventory.forget(name);
-                    gone.push(handled);
-                }
+        let mut finished = self.finished(store, job, Time::UNIX_EPOCH).await?.into_iter();
+        while let Some((handled, has_succeeded)) = finished.next() {
+            let (to, last) = (has_succeeded.and_then(|it| self.rule.destination(it)), handled.to);
+            match self.take_away(&handled, to).await? {
+                Ok(true) => gone.push(handled),
                 // It may only be out of reach, and must not run again when it is back.
-                Ok(None) => staying.push(handled),
-                Err(error) => {
-                    failure.get_or_insert(format!("move {name} to {}: {error}", to.display()));
-                }
+                Ok(false) => staying.push(handled),
+                Err(cause) => failure = failure.or(Some(cause)),
+            }
+            // Those that cannot be moved must not hold up the rest.
+            if finished.len() == 0 && gone.is_empty() && staying.is_empty() {
+                finished = self.finished(store, job, last).await?.into_iter();
             }
         }
         let has_any = !gone.is_empty() || !staying.is_empty();
@@ -184,13 +181,35 @@ impl FolderWatcher {
         failure.map_or(Ok(has_any), |cause| Err(RoundError::Folder(cause)))
     }
 
+    /// Returns whether it went, or what kept it.
+    async fn take_away(
+        &mut self,
+        handled: &HandledFile,
+        to: Option<PathBuf>,
+    ) -> Result<Result<bool, String>, RoundError> {
+        let (Some(to), its, name) = (to, handled.clone(), &handled.file.name) else {
+            return Ok(Ok(false));
+        };
+        let failed = format!("move {name} to {}", to.display());
+        let moved = self
+            .on_its_folder(move |rule, _, progress| moving::take_away(rule, &its, &to, progress))
+            .await?;
+        if let Ok(Some(path)) = &moved {
+            let (job, file, to) = (&self.job, name.to_string(), path.display().to_string());
+            info!(event = "file.moved", job, file, to, "moved {name} to {to}");
+            self.inventory.forget(name);
+        }
+        Ok(moved.map(|path| path.is_some()).map_err(|error| format!("{failed}: {error}")))
+    }
+
     /// The files whose last steps have ended for good, each with whether all succeeded, if the history still tells.
     async fn finished(
         &self,
         store: &Store,
         job: JobKey,
+        after: Time,
     ) -> Result<Vec<(HandledFile, Option<bool>)>, StoreError> {
-        let files = store.files_to_move(job, MOVES_AT_A_TIME).await?;
+        let files = store.files_to_move(job, after, MOVES_AT_A_TIME).await?;
         let graph = self.services.settings.borrow().pipelines.clone();
         let Some(root) = graph.get(&self.job).filter(|_| !files.is_empty()) else {
             return Ok(Vec::new());

@@ -48,11 +48,36 @@ pub(super) async fn from_form(
     Form(form): Form<CommandForm>,
 ) -> HttpResponse {
     let back = match give(&request, &site, *authentication, form).await {
-        Ok((id, Instruction::Job(name, _))) => format!("{}&command={id}", pages::job_link(&name)),
+        Ok((id, Instruction::Define(_, None))) => format!("/jobs?command={id}"),
+        Ok((id, Instruction::Job(name, _) | Instruction::Define(name, _))) => {
+            format!("{}&command={id}", pages::job_link(&name))
+        }
         Ok((id, _)) => format!("/?command={id}"),
         Err(error) => return pages::refused(&site, *authentication, &error),
     };
     HttpResponse::SeeOther().insert_header((LOCATION, back)).finish()
+}
+
+pub(super) async fn from_job_form(
+    request: HttpRequest,
+    site: Data<WebState>,
+    authentication: ReqData<Authentication>,
+    Form(form): Form<pages::JobForm>,
+) -> HttpResponse {
+    let name = form.field("name");
+    if !form.field("new").is_empty() && site.settings().definitions.jobs.contains_key(name) {
+        let error = HttpError::bad(format!("there is already a job named {name:?}"));
+        return pages::refused(&site, *authentication, &error);
+    }
+    let command = CommandForm {
+        command: "put-job".into(),
+        target: Some(name.into()),
+        argument: Some(form.definition()),
+        reason: None,
+        params: None,
+        key: form.field("key").into(),
+    };
+    from_form(request, site, authentication, Form(command)).await
 }
 
 pub(super) async fn look_up(
@@ -83,14 +108,15 @@ async fn give(
         authentication.check_form(site, &key)?;
     }
     let argument = argument.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
-    if [Some(&command), target.as_ref(), argument.as_ref(), reason.as_ref()]
+    let short_argument = argument.as_ref().filter(|it| !it.starts_with('{'));
+    if [Some(&command), target.as_ref(), short_argument, reason.as_ref()]
         .into_iter()
         .flatten()
         .map(String::len)
         .sum::<usize>()
         > LARGEST_BODY
     {
-        return Err(HttpError::too_large("the limit for a command without its params is 4 KiB"));
+        return Err(HttpError::too_large("the limit for a command without its JSON is 4 KiB"));
     }
     let params = params.map(|params| params.to_string());
     let (text, settings) =

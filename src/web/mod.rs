@@ -70,6 +70,8 @@ fn routes(config: &mut ServiceConfig) {
         .route("/", get().to(pages::overview))
         .route("/jobs", get().to(pages::jobs))
         .route("/job", get().to(pages::job))
+        .route("/job/edit", get().to(pages::job_form))
+        .route("/job/edit", post().to(commands::from_job_form))
         .route("/queues", get().to(pages::queues))
         .route("/nodes", get().to(pages::nodes))
         .route("/commands", post().to(commands::from_form))

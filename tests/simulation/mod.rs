@@ -3,7 +3,7 @@
 //! The decisions are lancio's own: `step`, with `lane`, `pipeline` and `recovery`, and `lease`. Around them are
 //! models of the store, the network, the actors and the keepers.
 //!
-//! `SIMULATE=17` replays one seed and lists its faults, jobs and history; `SIMULATE=0..100000` runs a range.
+//! `SIMULATE=17` replays one seed and lists its faults, jobs and history; `SIMULATE=0..100_000` runs a range.
 
 mod actor;
 mod audit;
@@ -80,9 +80,11 @@ fn without_stored_events_the_checks_find_a_lost_child_and_a_lost_alert() {
         let shows_it = |seed| {
             let mut world = World::new(seed, &blank);
             world.store.loses_events = true;
-            failure_of(&mut world).is_some_and(|cause| cause.contains(symptom))
+            // In a cluster, each heartbeat makes up for a lost message.
+            world.sites.len() == 1
+                && failure_of(&mut world).is_some_and(|cause| cause.contains(symptom))
         };
-        assert!((0..1_000).any(shows_it), "no seed ends with {symptom:?}");
+        assert!((0..10_000).any(shows_it), "no seed ends with {symptom:?}");
     }
 }
 

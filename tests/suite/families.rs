@@ -30,7 +30,7 @@ fn a_family_has_a_job_for_each_combination_and_a_pattern_waits_for_all() {
 #[test]
 fn a_family_counts_towards_the_limit_before_it_is_expanded() {
     let keys: Vec<_> =
-        ('a'..='z').map(|key| format!("each.{key} = {:?}", Vec::from_iter(0..100))).collect();
+        ('a'..='z').map(|key| format!("each.{key} = {:?}", (0..100).collect::<Vec<_>>())).collect();
     let refusal = Site::new(&job("a", "true", &keys.join(";"))).lancio("check").exited(2);
     assert_contains(&refusal, "100,000 jobs at most");
 }

@@ -185,3 +185,34 @@ fn a_run_on_a_silent_host_keeps_its_places_and_its_waiting_job_claims_none() {
     site.lancio("release first").succeeded();
     site.wait_for_runs("large", 1);
 }
+
+fn planned_runs(site: &Site, job: &str) -> usize {
+    let plan = site.json("plan --for 10m");
+    plan["runs"].as_array().unwrap().iter().filter(|run| run["job"] == job).count()
+}
+
+#[test]
+fn jobs_that_share_a_pool_leave_the_others_of_their_instance_a_turn() {
+    let busy = |name, uses| job(name, "true", &format!("every = '1s'; expected = '2s'; {uses}"));
+    let jobs = ["w", "x", "y"].map(|name| busy(name, "uses = 'erp'")).concat() + &busy("z", "");
+    let site = Site::new(&format!("pools.erp = 1\n{}{jobs}", instances(1)));
+    let runs = ["w", "x", "y", "z"].map(|job| planned_runs(&site, job));
+    assert!(runs.iter().all(|runs| (60..=90).contains(runs)), "{runs:?}");
+}
+
+#[test]
+fn a_backfill_that_gives_way_keeps_no_pool_idle() {
+    let jobs = [
+        job("past", "true", "at = '02:00'; uses = 'erp'; expected = '2s'"),
+        job("busy-{n}", "true", "each.n = [1, 2]; every = '1s'; expected = '10s'"),
+        job("other", "true", "every = '1s'; expected = '2s'; uses = 'erp'; instance = 1"),
+    ];
+    let site = Site::new(&format!("pools.erp = 1\n{}{}", instances(2), jobs.concat()));
+    let _daemon = site.start();
+    site.lancio("off").succeeded();
+    site.lancio("backfill past --from 2025-01-01 --to 2025-12-31 --redo").succeeded();
+    site.lancio("pause past other busy-1 busy-2 --for 1m").succeeded();
+    site.lancio("on").succeeded();
+    let (past, other) = (planned_runs(&site, "past"), planned_runs(&site, "other"));
+    assert!((3..=12).contains(&past) && other > 120, "{past} {other}");
+}

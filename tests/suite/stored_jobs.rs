@@ -171,6 +171,51 @@ fn one_whose_template_goes_or_no_longer_fits_is_unavailable_and_is_kept() {
 }
 
 #[test]
+fn a_job_that_is_put_anew_inherits_nothing_of_the_one_that_was_removed() {
+    let lost = job("lost", "true", "template = true; requires = 'nowhere'");
+    let site = Site::new(&format!("{TEMPLATE}{lost}"));
+    let _daemon = site.start();
+    site.lancio("job put a --template lost").succeeded();
+    site.lancio("job put a --template coupler profile=first").succeeded();
+    assert_eq!(site.job_status("a")["state"], "idle");
+    for command in ["off", "trigger a", "disable a", "job remove a", "on"] {
+        site.lancio(command).succeeded();
+    }
+    site.lancio("job put a --template coupler --cooldown 1h profile=second").succeeded();
+    site.wait_for_runs("a", 1);
+    assert_eq!(site.lines("ran"), ["a second"]);
+}
+
+#[test]
+fn commands_between_the_puts_keep_their_order_for_each_job() {
+    let site = Site::new(TEMPLATE);
+    let _daemon = site.start();
+    let put = r#"'{"template": "coupler", "params": {"profile": 1}}'"#;
+    let steps = [
+        ("put-job", put),
+        ("disable", "null"),
+        ("remove-job", "null"),
+        ("put-job", put),
+        ("pause", "null"),
+    ];
+    let rows =
+        (0..20).flat_map(|job| steps.map(|(verb, it)| format!("('{verb}', 'job-{job}', {it})")));
+    let rows = rows.collect::<Vec<_>>().join(", ");
+    site.sql(&format!("insert into lancio_commands (command, target, argument) values {rows}"));
+    site.lancio("heartbeat").succeeded();
+    assert_eq!(site.sql("select count(*) from lancio_commands where state <> 'done'"), "0");
+    assert_eq!(site.sql("select count(*) from lancio_jobs where paused and enabled"), "20");
+}
+
+#[test]
+fn an_export_fails_rather_than_print_too_little() {
+    let site = Site::new(&format!("database = 'lancio.db'\n{TEMPLATE}"));
+    site.write("lancio.db", "not a database, and long enough for SQLite to look at");
+    let export = site.lancio("job export");
+    assert_eq!((export.code, &*export.stdout), (2, ""));
+}
+
+#[test]
 fn an_export_goes_into_the_file_or_back_into_a_database() {
     let site = Site::new(TEMPLATE);
     let _daemon = site.start();
@@ -243,10 +288,21 @@ fn the_api_puts_and_removes_a_job_and_stores_nothing_of_a_bad_one() {
     assert_eq!(site.sql("select count(*) from lancio_commands"), "0");
     assert_eq!(put("7").json(200)["state"], "done");
     assert_eq!(site.wait_for_lines("ran", 1), ["clients 7"]);
-    assert_eq!(
-        api.command(&json!({"command": "remove-job", "target": "clients"})).json(200)["state"],
-        "done"
-    );
+    let to_all = |command: &str, argument: Value| {
+        let give = |client: usize| {
+            for number in (client..1_000).step_by(40) {
+                let order = json!({"command": command, "target": format!("job-{number}"), "argument": argument});
+                assert_eq!(api.command(&order).json(200)["state"], "done");
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..40).for_each(|client| drop(scope.spawn(move || give(client))))
+        });
+        site.sql("select count(*) from lancio_jobs where name like 'job-%'")
+    };
+    let definition = json!({"template": "coupler", "params": {"profile": 1}, "every": "1h"});
+    assert_eq!(to_all("put-job", definition), "1000");
+    assert_eq!(to_all("remove-job", Value::Null), "0");
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn each_version_runs_once_and_the_oldest_first(db: Db) {
     let daemon = site.start();
     assert_eq!(
         column(&site.wait_for_runs("a", 3), "file"),
-        json!(["old.csv", "mid.csv", "new.csv"])
+        json!(["in/old.csv", "in/mid.csv", "in/new.csv"])
     );
     daemon.kill();
     site.deliver("old.csv", "changed", 300);
@@ -78,7 +78,7 @@ fn each_version_runs_once_and_the_oldest_first(db: Db) {
         site.wait_for_lines("ran", 5),
         ["a old.csv", "a mid.csv", "a new.csv", "a changed", "a last"]
     );
-    assert_eq!(site.sql("select file from lancio_runs where run = 1"), "old.csv");
+    assert_eq!(site.sql("select file from lancio_runs where run = 1"), "in/old.csv");
 }
 
 fn a_file_is_moved_once_its_last_step_has_ended_and_overwrites_nothing(db: Db) {
@@ -107,7 +107,7 @@ fn a_file_is_moved_once_its_last_step_has_ended_and_overwrites_nothing(db: Db) {
     site.wait_for_folder("done", &["1.2.csv", "1.csv", "3.csv"]);
     assert_eq!(site.read("done/1.csv"), "one");
     fs::rename(site.path("done/3.csv"), site.path("in/3.csv")).unwrap();
-    assert_eq!(site.wait_for_runs("a", 5)[4]["file"], "3.csv");
+    assert_eq!(site.wait_for_runs("a", 5)[4]["file"], "in/3.csv");
 }
 
 on_both_databases!(
@@ -124,7 +124,7 @@ fn a_file_waits_while_somebody_has_it_open_and_why_names_it() {
     slow.write_all(b"half").unwrap();
     site.deliver("quick.csv", "quick", 0);
     site.wait_for_runs("a", 1);
-    site.wait_to_explain("a", "still settling: slow.csv");
+    site.wait_to_explain("a", "still settling: in/slow.csv");
     slow.write_all(b" and half").unwrap();
     drop(slow);
     assert_eq!(site.wait_for_lines("ran", 2), ["a quick", "a half and half"]);
@@ -140,7 +140,7 @@ fn a_marker_says_when_a_file_is_ready_and_goes_with_it() {
     site.deliver("x", "x", 0);
     site.deliver("y.part", "y", 0);
     site.deliver("y.part.ok", "", 0);
-    site.wait_to_explain("a", "waits for a new marker .ok of x");
+    site.wait_to_explain("a", "waits for a new marker .ok of in/x");
     site.write("in/x.ok", "");
     site.wait_for_folder("done", &["x", "x.ok"]);
     assert_eq!(site.lines("ran"), ["a x"]);
@@ -187,7 +187,7 @@ fn a_file_that_changes_while_it_waits_runs_only_when_it_is_whole_again() {
     let mut file = File::create(site.path("in/x.csv")).unwrap();
     file.write_all(b"sec").unwrap();
     let _daemon = site.start();
-    site.wait_to_explain("a", "still settling: x.csv");
+    site.wait_to_explain("a", "still settling: in/x.csv");
     file.write_all(b"ond").unwrap();
     drop(file);
     assert_eq!(site.wait_for_lines("ran", 2), ["a second", "b second"]);
@@ -209,9 +209,9 @@ fn a_trigger_runs_the_latest_file_again_and_resumes_its_steps() {
     wait_until("c to be skipped", || site.history("c").len() == 1);
     wait_until("the file to stay", || site.sql("select stays from lancio_stored_files") == "1");
     fs::remove_file(site.path("broken")).unwrap();
-    assert_contains(&site.lancio("trigger b --wait-all").stderr, "it is for the file x.csv");
+    assert_contains(&site.lancio("trigger b --wait-all").stderr, "it is for the file in/x.csv");
     site.wait_for_folder("done", &["x.csv"]);
-    assert_contains(&site.lancio("trigger a --wait").exited(1), "is no longer in");
+    assert_contains(&site.lancio("trigger a --wait").exited(1), "is no longer there");
 }
 
 #[test]
@@ -252,6 +252,80 @@ fn a_folder_that_is_missing_or_hangs_holds_up_its_job_alone_and_is_reported() {
     site.wait_for_events("watch.failed", 2);
     daemon.stop();
     mount.unmount();
+}
+
+#[test]
+fn a_wider_pattern_repeats_no_file_and_follows_no_link_to_a_folder() {
+    let config = |pattern| load("a", &format!("watch = '{pattern}'; settle = '0s'"));
+    let site = site(Db::Sqlite, &config("./in/roma/*"));
+    for folder in ["in/roma", "in/bari", "private"] {
+        fs::create_dir(site.path(folder)).unwrap();
+        site.write(&format!("{folder}/x"), folder);
+    }
+    std::os::unix::fs::symlink("../private", site.path("in/link")).unwrap();
+    let _daemon = site.start();
+    site.wait_for_runs("a", 1);
+    site.configure(&config("in/*/*"));
+    site.lancio("reload").succeeded();
+    site.wait_for_runs("a", 2);
+    site.deliver("roma/y", "last", 0);
+    assert_eq!(site.wait_for_lines("ran", 3), ["a in/roma", "a in/bari", "a last"]);
+}
+
+#[test]
+fn no_step_reads_a_later_version_than_the_first_step_did() {
+    let site = site(Db::Sqlite, &(load("a", QUICK) + &load("b", "after = 'a'")));
+    let _daemon = site.start();
+    site.lancio("pause b").succeeded();
+    site.deliver("x.csv", "first", 9);
+    site.wait_for_runs("a", 1);
+    let mut file = File::create(site.path("in/x.csv")).unwrap();
+    file.write_all(b"sec").unwrap();
+    site.lancio("resume b").succeeded();
+    assert_eq!(site.wait_for_runs("b", 1)[0]["outcome"], "cancelled");
+    file.write_all(b"ond").unwrap();
+    drop(file);
+    assert_eq!(site.wait_for_lines("ran", 3), ["a first", "a second", "b second"]);
+}
+
+#[test]
+fn files_that_cannot_be_moved_stay_and_hold_up_no_other() {
+    let keys = "watch = 'in/*'; settle = '0s'; move_to = 'done'; move_failed_to = 'done/../in'";
+    let site = site(Db::Sqlite, &load("a", keys));
+    let (long, shortened) = ("x".repeat(255), "x".repeat(253) + ".2");
+    (0..101).for_each(|number| site.deliver(&number.to_string(), "a", 9));
+    fs::create_dir(site.path("done")).unwrap();
+    site.write(&format!("done/{long}"), "earlier");
+    site.deliver(&long, "good", 0);
+    site.write("elsewhere", "linked");
+    std::os::unix::fs::symlink("../elsewhere", site.path("in/link")).unwrap();
+    let _daemon = site.start();
+    site.wait_for_runs("a", 103);
+    site.wait_for_folder("done", &["link", &shortened, &long]);
+    assert_eq!(site.read("done/link"), "linked");
+    site.wait_to_explain("a", "the folder that the job watches");
+    assert_eq!((site.lines("ran").len(), site.path("in").read_dir().unwrap().count()), (103, 101));
+}
+
+#[test]
+fn a_move_to_another_file_system_goes_on_after_a_crash_and_spares_a_new_version() {
+    let far = tempfile::tempdir_in("/dev/shm").unwrap();
+    let keys = format!("{QUICK}; move_to = '{}'", far.path().display());
+    let site = site(Db::Sqlite, &(load("a", &keys) + &load("b", "after = 'a'")));
+    let daemon = site.start();
+    site.lancio("pause b").succeeded();
+    site.deliver("x.csv", "first", 9);
+    site.wait_for_runs("a", 1);
+    daemon.kill();
+    let hidden = format!("in/.lancio-{}", site.sql("select window_to from lancio_stored_files"));
+    fs::rename(site.path("in/x.csv"), site.path(&hidden)).unwrap();
+    site.write("in/x.csv", "half");
+    let _writer = File::options().append(true).open(site.path("in/x.csv")).unwrap();
+    site.configure(&load("a", &keys));
+    let _daemon = site.start();
+    site.wait_for_folder("in", &["x.csv"]);
+    assert_eq!(fs::read_to_string(far.path().join("x.csv")).unwrap(), "first");
+    assert_eq!(site.read("in/x.csv"), "half");
 }
 
 #[test]

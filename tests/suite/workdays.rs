@@ -169,3 +169,37 @@ fn a_spread_start_is_never_early_and_keeps_its_window() {
         assert!(time(&run["start"]) >= time(&run["to"]) + delay, "{run}");
     }
 }
+
+#[test]
+fn neither_a_backfill_nor_an_interval_gets_round_a_spread() {
+    let site =
+        site(&job("a", "true", "every = '1h'; start = 2027-01-01T00:00:00Z; spread = '50m'"))
+            .with_clock("2027-01-04T10:50:00Z");
+    let _daemon = site.start();
+    site.set_clock("2027-01-04T11:00:01Z");
+    let hour = "2027-01-04T11:00:00Z";
+    let backfill = site.lancio(&format!("backfill a --from {hour} --to {hour}"));
+    assert_contains(&(backfill.stdout + &backfill.stderr), "nothing");
+    assert_contains(&site.lancio("set-interval a 1m").exited(1), "`spread` of 50m");
+}
+
+#[test]
+fn a_join_is_led_by_the_parent_that_keeps_to_workdays() {
+    let jobs = [
+        job("daily", "true", "at = '01:00'"),
+        job("office", "true", "every = '1d'; start = 2027-01-01T02:00:00; calendar = 'it'"),
+        job("both", "true", "after = ['daily', 'office']"),
+    ];
+    assert_contains(&site(&jobs.concat()).lancio("check").succeeded(), "both: office leads");
+}
+
+#[test]
+fn a_holiday_that_is_added_moves_a_run_back_and_loses_none() {
+    let site = site(&job("a", "true", "at = 'workday last 18:00'; calendar = 'it'"))
+        .with_clock("2027-01-27T12:00:00Z");
+    let daemon = site.start();
+    site.set_clock("2027-01-28T20:00:00Z");
+    site.write("lancio.toml", site.read("lancio.toml").replace("'01-06'", "'01-29'"));
+    daemon.signal(Signal::HUP);
+    assert_eq!(site.wait_for_runs("a", 1)[0]["to"], "2027-01-28T18:00:00+01:00");
+}

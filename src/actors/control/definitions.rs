@@ -6,13 +6,18 @@ use crate::actors::messages::SupervisorMessage;
 use crate::actors::node::Node;
 use crate::host;
 use crate::model::{AnsweredCommand, JobDefinition, PendingCommand};
+use crate::runtime::on_a_thread;
 use crate::settings::{DefinitionEditor, Settings};
 use crate::store::{ControlChange, DefinitionChange, Result, StoreError};
 
-pub(super) fn change(
-    settings: &Settings,
-    commands: Vec<(PendingCommand, String, Option<JobDefinition>)>,
-) -> ControlChange {
+type DefinitionCommands = Vec<(PendingCommand, String, Option<JobDefinition>)>;
+
+/// On a thread, since checking a thousand jobs would delay the others.
+pub(super) async fn change(settings: Arc<Settings>, commands: DefinitionCommands) -> ControlChange {
+    on_a_thread(move || edit(&settings, commands)).await.expect("checking the jobs has panicked")
+}
+
+fn edit(settings: &Settings, commands: DefinitionCommands) -> ControlChange {
     let mut editor = DefinitionEditor::new(settings);
     let answer = |(command, name, definition): (_, String, _)| {
         let answer = match definition {

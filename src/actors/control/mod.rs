@@ -161,7 +161,7 @@ async fn catch_up(
             let stored_stops =
                 if is_past_the_first { memory.stored_stops.take() } else { BTreeSet::new() };
             node.tell_supervisor(SupervisorMessage::ControlStateRead {
-                state: state.clone(),
+                state: Box::new(state.clone()),
                 stored_stops,
             });
         }
@@ -215,11 +215,12 @@ async fn obey(
             results.extend(dispatcher.dispatch(node, state, jobs).await?);
         }
         if !definitions.is_empty() && is_answered(&results) {
-            results.push(
-                change_controls(node, memory, definitions::change(&settings, definitions)).await?,
-            );
+            let change = definitions::change(settings.clone(), definitions).await;
+            results.push(change_controls(node, memory, change).await?);
             // A reload in the meantime may have changed the templates that the jobs were listed by.
-            if !node.settings().is_of_the_same_files(&settings) {
+            if !node.settings().is_of_the_same_files(&settings)
+                || node.view().next_settings.is_some()
+            {
                 node.tell_supervisor(SupervisorMessage::RegisterAgain);
             }
         }

@@ -65,27 +65,25 @@ impl RunAssignment {
         }
     }
 
-    /// A step is given the path whatever has become of the file, which its parents may have taken away.
+    /// A step is given the path even if the file has gone, since its parents may have taken it away.
     fn file(&self, settings: &Settings) -> Option<LaunchFile> {
         let (Attempt { trigger, number, task, .. }, rule) =
             (&self.run.attempt, settings.pipelines.watch_of(&self.job)?);
-        let WatchedFile { version, name } = task.file.as_ref()?;
-        let (outcome, reason) = match (trigger, number) {
+        let (WatchedFile { version, name }, may_be_gone) =
+            (task.file.as_ref()?, self.job.is_step());
+        let otherwise = match (trigger, number) {
             (Trigger::File, 1) => (Outcome::Skipped, SkipReason::FileChanged.to_string()),
             (Trigger::File, _) => (
                 Outcome::Cancelled,
                 "its file changed, or went, before it could be tried again".into(),
             ),
-            _ => (
-                Outcome::Failed,
-                format!(
-                    "its file {name} has changed, or is no longer in {}",
-                    rule.folder.display()
-                ),
-            ),
+            (Trigger::After, _) => {
+                (Outcome::Cancelled, format!("its file {name} has changed since the first step"))
+            }
+            _ => (Outcome::Failed, format!("its file {name} has changed, or is no longer there")),
         };
-        let expected = (!self.job.is_step()).then_some((*version, outcome, reason));
-        Some(LaunchFile { path: name.path_in(&rule.folder).into(), expected })
+        let path = name.path_from(&rule.base).into();
+        Some(LaunchFile { path, version: *version, may_be_gone, otherwise })
     }
 
     /// Those that have no value are empty, so that none is inherited from a lancio further up.

@@ -215,7 +215,7 @@ impl Handler<SupervisorMessage> for Supervisor {
             }
             SupervisorMessage::ControlStateRead { state, stored_stops } => {
                 self.publish(|view| {
-                    view.control_state = Some(Rc::new(state));
+                    view.control_state = Some(state.into());
                     view.stopped_by_file.retain(|id| !stored_stops.contains(id));
                 });
                 self.state.borrow_mut().children.lock_instances(node);

@@ -88,8 +88,14 @@ pub(super) fn put_into_force(
     node: &Node,
     publisher: &ViewPublisher,
     settings: &Arc<Settings>,
-    in_force: Settings,
+    mut in_force: Settings,
 ) {
+    // A job may have been put while they were being stored.
+    let definitions = node.settings().definitions.clone();
+    if definitions.revision > in_force.definitions.revision {
+        in_force = in_force.with_definitions(definitions);
+        node.tell_supervisor(SupervisorMessage::RegisterAgain);
+    }
     let is_first = !node.view().is_registered;
     let jobs = in_force.jobs.len();
     publish(node, publisher, in_force);

@@ -29,7 +29,7 @@ pub(in crate::cli) struct QueueLocation {
 impl QueueLocationArgs {
     pub fn locate(self, context: &GlobalOptions) -> Result<QueueLocation> {
         let settings = match settings::find(context.named_file().as_deref()) {
-            Ok(_) => context.in_force()?.settings,
+            Ok(_) => context.in_force_here()?,
             Err(_) => settings::defaults(&context.overrides())?,
         };
         let database = match self.database {

@@ -76,6 +76,11 @@ fn heading(page_request: &PageRequest, JobView { lane, key, status }: JobView) -
                 (page_request.button("Trigger", "trigger", name))
                 @if matches!(status.state, Running | Stuck | Waiting | Retrying) { (page_request.button("Cancel", "cancel", name)) }
                 @if job.enabled { (page_request.button("Disable", "disable", name)) } @else { (page_request.button("Enable", "enable", name)) }
+                @if status.state == JobActivity::Paused { (page_request.button("Resume", "resume", name)) }
+                @if job.is_stored && page_request.access == AccessLevel::Full {
+                    a.button href=(link("/job/edit", &[("name", &job.name)])) { "Edit" }
+                    (page_request.button("Remove", "remove-job", name))
+                }
             }
         }
     }

@@ -11,10 +11,11 @@ use super::{NavigationTab, PageRequest};
 use crate::log::printable;
 use crate::report::{counted, why};
 use crate::time::rough_seconds;
+use crate::web::AccessLevel;
 use crate::web::search::{FAILING, JobSearch, JobSearchPage};
 use crate::web::snapshot::{JobView, SiteSnapshot, StoreReports};
 
-const STATES: [&str; 9] = [
+const STATES: [&str; 10] = [
     FAILING,
     "stuck",
     "unavailable",
@@ -22,6 +23,7 @@ const STATES: [&str; 9] = [
     "running",
     "waiting",
     "idle",
+    "paused",
     "disabled",
     "finished",
 ];
@@ -36,7 +38,14 @@ pub(in crate::web) async fn jobs(
         let reports = snapshot.reports()?;
         let found = search.among(reports);
         Ok(html! {
-            h1 { "Jobs" }
+            div.heading {
+                h1.grow { "Jobs" }
+                @if page_request.access == AccessLevel::Full {
+                    @for template in snapshot.settings().template_names() {
+                        a.button href=(link("/job/edit", &[("template", template)])) { "Add from " (printable(template)) }
+                    }
+                }
+            }
             (filters(snapshot, &search))
             section #jobs .card.flush data-live {
                 @if !found.jobs.is_empty() {

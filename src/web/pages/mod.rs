@@ -3,6 +3,7 @@
 mod bars;
 mod durations;
 mod job;
+mod job_form;
 mod jobs;
 mod layout;
 mod nodes;
@@ -22,6 +23,7 @@ use maud::{Markup, PreEscaped, html};
 use serde::Deserialize;
 
 pub(super) use job::job;
+pub(super) use job_form::{JobForm, job_form};
 pub(super) use jobs::jobs;
 pub(super) use layout::assets;
 pub(super) use nodes::nodes;

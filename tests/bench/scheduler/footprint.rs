@@ -61,7 +61,7 @@ pub fn handled_files() {
     // As their runs would have left them.
     site.sql(&format!(
         "with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {FILES})
-         insert into lancio_stored_files select 'default', 1, n || '.csv', 0, 0, n, 1, n from numbers"
+         insert into lancio_stored_files select 'default', 1, 'in/' || n || '.csv', 0, 0, n, 1, n from numbers"
     ));
     let daemon = site.start();
     sleep(Duration::from_secs(10));

@@ -174,6 +174,31 @@ fn the_screens_drive_lancio_and_see_its_state() {
 }
 
 #[test]
+fn whatever_lancio_has_missed_or_refused_is_mended_or_shown() {
+    let (site, _daemon) = erp("insert into arpazien values ('ACME', 'N', 0, 0, '', '', 0), ('OTHER', 'S', 0, 0, '', '', 0);
+         insert into arpproc values (1, 'A', '', '', 'O', 0, '', 0), (2, 'B', '', '', 'T', 5, '', 0);
+         insert into arpstprc values (1, 'ACME', 0, 'S', 0, ''), (2, 'ACME', 0, 'S', 0, '');
+         insert into arpprcsched values (1, 'ACME', 630, 0, 0, '', 'S')");
+    let jobs = "string_agg(concat_ws(' ', id, name, enabled), ', ' order by id) from lancio_jobs";
+    let available = "string_agg(a_stpr_processo_disponibile, '' order by a_stpr_id) from arpstprc";
+    site.wait_to_select(jobs, "1 a t, 2 b t");
+    site.sql("update arpproc set a_proc_prg = case a_proc_id when 1 then 'B' else 'A' end");
+    site.wait_to_select(jobs, "1 b t, 2 a t");
+    site.lancio("job remove a").succeeded();
+    site.lancio("job put stray --template aglancio-program --id 9 prg=X").succeeded();
+    site.wait_to_select(jobs, "1 b t, 2 a t");
+
+    site.sql("insert into arpprcsched values (1, 'ACME', 2400, 0, 0, '', 'S')");
+    site.wait_to_select(available, "NS");
+    site.sql("update arpstprc set a_stpr_fl_attivazione = 'N' where a_stpr_id = 1");
+    site.wait_to_select(jobs, "1 b f, 2 a t");
+    site.sql("delete from arpprcsched where a_prcs_ora = 2400");
+    site.wait_to_select(available, "SS");
+    assert!(site.events("command.refused").len() <= 3);
+    assert_eq!(site.sql("select count(*) from lancio_commands where company = 'OTHER'"), "0");
+}
+
+#[test]
 fn the_138_programs_become_the_jobs_that_the_import_gives() {
     let copy = |table: &str| {
         let rows =

@@ -107,3 +107,35 @@ fn each_queue_shows_how_far_it_has_got() {
     assert_contains(&client.wait_to_see("/queues", "3 of 4"), "&lt;i&gt;mail&lt;/i&gt;");
     assert_eq!(client.json("/api/queues"), site.json("queue list"));
 }
+
+#[test]
+fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
+    let template =
+        job("coupler", "true", "template = true; params.profile = { pattern = '[0-9]+' }");
+    let site = Site::new(&(template + WEB));
+    let _daemon = site.start();
+    let (client, browser) = (client(&site), Browser::open(&site));
+    browser.go(&client.url);
+    browser.type_into("#token", &format!("{}{ENTER}", token(&site, "")));
+    browser.wait_to_read("#verdict", "");
+    browser.click("nav a[href='/jobs']");
+    browser.click("a.button");
+    browser.wait_to_read("h1", "Add a job");
+    browser.type_into("[name=at]", &format!("07:30{ENTER}sat 09:00"));
+    browser.type_into("[name=description]", "</textarea><b>");
+    browser.type_into("[name='params.profile']", "3");
+    browser.type_into("[name=name]", &format!("clients{ENTER}"));
+    browser.wait_to_read("#answer", "clients is added: daily at 07:30; at 09:00 on Sat");
+
+    browser.click("a.button");
+    browser.wait_to_read("h1", "Edit clients");
+    browser.type_into("[name=enabled]", &format!("false{ENTER}"));
+    browser.wait_to_read("#answer", "is replaced");
+    let keys = json!({
+        "template": "coupler", "params": {"profile": "3"}, "at": ["07:30", "sat 09:00"],
+        "description": "</textarea><b>", "enabled": false,
+    });
+    assert_eq!(site.json("job export"), json!({"clients": keys}));
+    browser.click("button[value=remove-job]");
+    browser.wait_to_read("#answer", "clients is removed");
+}
