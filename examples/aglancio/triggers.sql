@@ -20,7 +20,7 @@ create or replace function aglancio_clock(hhmm numeric) returns text language sq
 return to_char(coalesce(hhmm, 0), 'FM00":"00');
 
 create or replace function aglancio_weekday(number numeric) returns text language sql immutable
-return (array['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'])[number];
+return coalesce((array['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'])[number], 'weekday' || nullif(number, 0));
 
 -- A company's programs as jobs. A program with no row of settings is disabled.
 create or replace function aglancio_jobs(firm text) returns table (id bigint, name text, definition jsonb)
@@ -54,7 +54,6 @@ language sql stable as $$
             group by a_prcs_id
         ) as schedules on a_prcs_id = a_proc_id
     where a_proc_id < 100000 and trim(a_proc_prg) <> ''
-        and exists (select from arpazien where trim(razi_azi::text) = firm)
 $$;
 
 create index if not exists aglancio_commands on lancio_commands (company, command, state, id);
@@ -85,7 +84,7 @@ create or replace function aglancio_give_changes(firm text) returns void languag
     ), standby as (
         select format('hours %s, weekdays %s',
             case when coalesce(razi_standby_inizio, 0) = 0 and coalesce(razi_standby_fine, 0) = 0 then 'none'
-                else aglancio_clock(razi_standby_inizio) || '-' || aglancio_clock(razi_standby_fine) end,
+                else aglancio_clock(razi_standby_inizio) || '-' || aglancio_clock(least(coalesce(razi_standby_fine, 0), 2359)) end,
             coalesce((select string_agg(aglancio_weekday(day), ' ' order by day) from generate_series(1, 7) as day
                 where strpos(razi_gg_week_stop::text, day::text) > 0), 'none')) as wanted
         from arpazien where trim(razi_azi::text) = firm
@@ -93,13 +92,15 @@ create or replace function aglancio_give_changes(firm text) returns void languag
         select 1, 'standby', null, wanted from standby
         where wanted is distinct from (select argument from lancio_commands
             where (company, command, state) = (firm, 'standby', 'done') order by id desc limit 1)
-        -- A job must give up its id before another can have it.
-        union all select 2, 'remove-job', name, null from jobs where stored is not null
+        -- A job must give up its id before another can have it, but not for a name that is sure to be refused.
+        union all select 2, 'remove-job', name, null from jobs as old where stored is not null
             and stored -> 'id' is distinct from wanted -> 'id'
+            and not exists (select from jobs where wanted -> 'id' = old.stored -> 'id' and name !~ '^[a-z0-9_][a-z0-9_-]*$')
         -- A program is switched off even if the rest of its change is refused.
-        union all select 3, 'put-job', name, (stored || '{"enabled": false}')::text from jobs
-        where (stored ->> 'enabled', wanted ->> 'enabled') = ('true', 'false')
-            and aglancio_was_refused(firm, 'put-job', name, wanted::text)
+        union all select 3, 'put-job', old.name, (old.stored || '{"enabled": false}')::text
+        from jobs as old join jobs as new on new.wanted -> 'id' = old.stored -> 'id'
+        where (old.stored ->> 'enabled', new.wanted ->> 'enabled') = ('true', 'false')
+            and aglancio_was_refused(firm, 'put-job', new.name, new.wanted::text)
         union all select 4, 'put-job', name, wanted::text from jobs where wanted is not null
     )
     insert into lancio_commands (company, command, target, argument, issued_by)
@@ -253,7 +254,9 @@ create or replace function aglancio_heartbeat() returns trigger language plpgsql
 set search_path from current set timezone = 'Europe/Rome' set lock_timeout = '50ms' as $$
 begin
     -- Of several daemons, one at a time.
-    if pg_try_advisory_xact_lock(hashtext('aglancio'), hashtext(new.company)) then
+    if pg_try_advisory_xact_lock(hashtext('aglancio'), hashtext(new.company))
+        and exists (select from arpazien where trim(razi_azi::text) = new.company)
+    then
         if not exists (select from lancio_commands where (company, state) = (new.company, 'pending')
             and command in ('put-job', 'remove-job', 'standby'))
         then

@@ -13,7 +13,8 @@ use crate::reconcile::recover_journals;
 use crate::recovery::{LocalEvidence, LocalHost};
 use crate::settings::Settings;
 use crate::step::{
-    InstanceState, LoadContext, RereadScope, StepContext, StepEffects, StepInput, StepWrite,
+    InstanceState, LoadContext, RereadScope, RoutedCommand, StepContext, StepEffects, StepInput,
+    StepWrite,
 };
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoreError, TakeRequest};
 
@@ -147,8 +148,31 @@ impl InstanceDriver {
             offer.ready.retain(|file| !handled.contains_key(file));
         }
         self.state.consult(&node.store, input, &context, is_here).await?;
+        for command in &mut input.commands {
+            self.refuse_if_file_has_gone(node, command).await?;
+        }
         if self.state.needs_pool_usage(&context) {
             self.state.lane.set_pool_usage(node.store.pool_usage(context.now).await?.into());
+        }
+        Ok(())
+    }
+
+    async fn refuse_if_file_has_gone(
+        &self,
+        node: &Node,
+        command: &mut RoutedCommand,
+    ) -> Result<()> {
+        let graph = &self.settings.pipelines;
+        let of_root = |(job, file)| Some((graph.get(job)?.root(), file));
+        let Some((root, file)) = command.file().and_then(of_root) else { return Ok(()) };
+        if let Some(key) = node.store.job_key(root.name()).await?
+            && !node.store.handled_files(key, std::slice::from_ref(file)).await?.contains_key(file)
+        {
+            let cause = format!(
+                "{} has been moved away or replaced; put it back to run for it again",
+                file.name
+            );
+            command.refuse_trigger(cause);
         }
         Ok(())
     }

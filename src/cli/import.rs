@@ -104,6 +104,10 @@ fn import(ImportArgs { kind, timezone, instance, encoding }: ImportArgs) -> Resu
             aglancio::import(&tables, company.as_deref(), &command, &target)?
         }
         ImportSource::DataCoupler { path, command, template } => {
+            if template.is_some() && target.zone.is_some() {
+                let advice = "a stored job goes by its template's clock: set `timezone` there, in place of --timezone";
+                return Err(advice.to_owned().into());
+            }
             let runner = template
                 .as_deref()
                 .map_or(ProfileRunner::Command(&command), ProfileRunner::Template);

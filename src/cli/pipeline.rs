@@ -10,6 +10,8 @@ use crate::pipeline::{Records, at_once};
 use crate::report::pipeline::{PipelineReport, StepReport, StepState, WindowReport, pipeline};
 
 /// A longer chain is indented no further.
+/// Several files may come in one second, and `--for` must tell them apart.
+const OF_A_FILE: &str = "%FT%T%.6f";
 const DEEPEST: usize = 20;
 
 #[derive(clap::Args)]
@@ -51,9 +53,16 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
 }
 
 /// Each step stands under its leader.
-fn tree(WindowReport { from, to, outcome, steps }: &WindowReport) -> Result {
+fn tree(WindowReport { from, to, file, outcome, steps }: &WindowReport) -> Result {
     let from = maybe(from.map(|from| format!(" from {}", from.0.format("%a %F %T"))));
-    print::line(format_args!("Window{from} to {}: {outcome}", to.0.format("%a %F %T %:z")))?;
+    match file {
+        Some(file) => {
+            print::line(format_args!("{file}, at {}: {outcome}", to.0.format(OF_A_FILE)))?
+        }
+        None => {
+            print::line(format_args!("Window{from} to {}: {outcome}", to.0.format("%a %F %T %:z")))?
+        }
+    }
     print::line("")?;
     let mut children = HashMap::<_, Vec<_>>::new();
     for step in steps.iter().rev() {
@@ -91,7 +100,9 @@ fn grid(PipelineReport { windows }: &PipelineReport) -> Result {
             outcomes.get(job).filter(|it| **it != StepState::Absent).map_or("-", |it| it.words())
         });
         let cells = [window.outcome.into()].into_iter().chain(cells).map(str::to_owned);
-        [window.to.0.format("%a %F %T").to_string()].into_iter().chain(cells).collect::<Vec<_>>()
+        let form = if window.file.is_some() { OF_A_FILE } else { "%a %F %T" };
+        let first = [window.to.0.format(form).to_string(), maybe(window.file.as_ref())];
+        first.into_iter().chain(cells).collect::<Vec<_>>()
     };
-    print::table([&["WINDOW", "OUTCOME"], &jobs[..]].concat(), windows.iter().map(row))
+    print::table([&["WINDOW", "FILE", "OUTCOME"], &jobs[..]].concat(), windows.iter().map(row))
 }

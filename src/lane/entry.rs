@@ -111,6 +111,7 @@ impl JobEntry {
         }
         let has_changed = self.apply_overrides()
             | self.follow_defect()
+            | self.follow_subject(skips)
             | self.shorten_retry_delay()
             | self.convert_requests();
         let fingerprint = self.job.schedule.fingerprint();
@@ -148,6 +149,25 @@ impl JobEntry {
             if matches!(self.job.schedule, Schedule::Once(_)) && self.job.enabled {
                 self.skip_through(self.state.cursor, Time::MIN_UTC, SkipReason::Past, skips);
             }
+        }
+        true
+    }
+
+    /// What a stored job has done with other values is no part of its work now.
+    fn follow_subject(&mut self, skips: &mut Vec<Skip>) -> bool {
+        let Some(subject) = self.job.subject.filter(|it| self.state.subject != Some(*it)) else {
+            return false;
+        };
+        if self.state.subject.replace(subject).is_some() {
+            (self.state.watermark, self.state.keeps_watermark) = (None, self.running.is_some());
+            if let Some(retry) = self.state.retry.take() {
+                self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
+            }
+            self.drop_requests(
+                |queue, _| queue == RequestQueue::Trigger,
+                SkipReason::Cancelled,
+                skips,
+            );
         }
         true
     }

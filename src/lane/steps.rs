@@ -109,12 +109,13 @@ impl Lane {
     }
 
     /// What it finds out is handed over with the next decision.
+    /// Returns how many ranges of windows that took, as a measure of the work.
     pub async fn consult<S: RecordSource>(
         &mut self,
         source: &S,
         now: Time,
-    ) -> Result<(), S::Error> {
-        let graph = self.graph.clone();
+    ) -> Result<usize, S::Error> {
+        let (graph, mut work) = (self.graph.clone(), 0);
         for _ in 0..ROUNDS_AT_A_TIME {
             let positions = std::mem::take(&mut self.questions.open).into_iter();
             let positions = positions
@@ -142,6 +143,7 @@ impl Lane {
                 self.hear(position, job, news.borrow(), &timelines, now);
                 rounds.push(self.prepare_judging((position, job), &timelines, &mut lookup));
             }
+            work += lookup.jobs.values().map(BTreeSet::len).sum::<usize>();
             if !lookup.jobs.is_empty() {
                 let records = source.records(&lookup).await?;
                 for round in rounds {
@@ -149,7 +151,7 @@ impl Lane {
                 }
             }
         }
-        Ok(())
+        Ok(work)
     }
 
     fn news_lookup(&self, steps: &[(usize, GraphJob)], involved: &BTreeSet<GraphJob>) -> Lookup {

@@ -47,6 +47,11 @@ impl Lane {
         };
         let runs = self.holds.runs.iter().filter(held_its_slot);
         let longest = runs.clone().max_by_key(|(span, _)| span.end - span.start.max(due));
+        let slot_end = match freed_place {
+            // It has lacked places with a slot free, so the short runs in between were not the cause.
+            Some(_) => longest.map(|(span, _)| due + (span.end - span.start.max(due))),
+            None => runs.map(|(span, _)| span.end).max(),
+        };
         let ends = [
             self.state.switched_on.zip(Some(WaitCause::Switch)),
             self.entries[position].resumed.zip(Some(WaitCause::Pause)),
@@ -56,7 +61,7 @@ impl Lane {
                 .flatten()
                 .zip(Some(WaitCause::Standby)),
             self.holds.outage.zip(Some(WaitCause::Outage)),
-            runs.map(|(span, _)| span.end).max().zip(longest.map(|(_, run)| run.clone())),
+            slot_end.zip(longest.map(|(_, run)| run.clone())),
         ];
         let mut ends: Vec<_> = ends.into_iter().flatten().filter(|(end, _)| *end > due).collect();
         ends.sort_by_key(|(end, _)| *end);

@@ -68,6 +68,8 @@ pub struct Job {
     pub ping: Option<SecretUrl>,
     /// Whether the database defines it, from a template of the file.
     pub is_stored: bool,
+    /// Of a stored job: a hash of its template's name and its values, which say what it works on.
+    pub subject: Option<i64>,
     /// Why a stored job no longer fits the file, and so cannot run.
     pub defect: Option<String>,
     /// A hash of its keys, on which the nodes of a cluster must agree. Unused outside one.
@@ -276,6 +278,7 @@ impl Default for Job {
             fresh_within: None,
             ping: None,
             is_stored: false,
+            subject: None,
             defect: None,
             digest: 0,
         }

@@ -48,6 +48,9 @@ pub struct JobState {
     /// When the last successful run started.
     #[serde(skip_serializing_if = "is_default")]
     pub watermark: Option<Time>,
+    /// The [`Job::subject`](super::Job::subject) that the watermark is of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub subject: Option<i64>,
     /// An operator has set the watermark during the open run, which must not undo that.
     #[serde(skip_serializing_if = "is_default")]
     pub keeps_watermark: bool,

@@ -43,6 +43,7 @@ pub async fn preview_trigger<'a, S: RecordSource>(
     );
 
     let (mut reached, mut following, mut id) = (BTreeSet::new(), Vec::new(), records.highest_run());
+    let mut lacks_others = false;
     for (step, task) in tasks {
         let verdict = match step {
             _ if step == job => None,
@@ -52,10 +53,13 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         let state = records.of(step.name()).state.as_ref();
         let (skipped, upstream) = match verdict {
             Some(StepVerdict::Done) => {
-                let lacks_others = step.parents().any(|(parent, _)| !reached.contains(&parent));
-                remarks.extend(lacks_others.then(|| {
-                    format!("{} follows only once its other parents have run too", step.name())
-                }));
+                if step.parents().any(|(parent, _)| !reached.contains(&parent)) {
+                    remarks.push(format!(
+                        "{} follows only once its other parents have run too",
+                        step.name()
+                    ));
+                    lacks_others = true;
+                }
                 continue;
             }
             Some(StepVerdict::Skip(reason, upstream)) => (Some(reason), upstream),
@@ -98,7 +102,7 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         let more = following.split_off(MOST_NAMED - 1).len();
         following.push(format!("{more} more"));
     }
-    if job.children().next().is_some() {
+    if job.children().next().is_some() && !(lacks_others && following.is_empty()) {
         let who = if following.is_empty() { "no later step".into() } else { listing(&following) };
         remarks.push(format!("{who} will follow"));
     }

@@ -281,7 +281,11 @@ impl JobRecords {
         let owed = state.and_then(|state| {
             Some(Window { from: None, first: state.owed?.first, to: state.cursor })
         });
-        self.open().map(|run| &run.task).into_iter().chain(retry).any(|task| range.has(task))
+        // A trigger for a later occurrence may end before the merged window that takes this one in.
+        let first = RequestId::by_window(RequestQueue::Window, Window::at(range.from));
+        let merged = self.requests.range(first..).next().filter(|(id, _)| id.queue == first.queue);
+        let going = self.open().map(|run| &run.task).into_iter().chain(retry);
+        going.chain(merged.map(|(_, task)| task)).any(|task| range.has(task))
             || owed.is_some_and(|owed| range.variant == 0 && range.meets(owed))
             || self.request(range, false).is_some()
             || (with_backfill && self.request(range, true).is_some())

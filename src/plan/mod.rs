@@ -179,7 +179,7 @@ impl<'a> PlanSimulation<'a> {
     fn decide(&mut self, index: usize, ended: &[RunInProgress], now: Time, plan: &mut Plan) {
         let lane = &mut self.lanes[index];
         if lane.has_questions() {
-            at_once(lane.consult(&self.records, now));
+            self.changes += at_once(lane.consult(&self.records, now));
         }
         if lane.needs_pool_usage() {
             lane.set_pool_usage(self.pools.clone());

@@ -19,6 +19,8 @@ pub struct PipelineReport {
 pub struct WindowReport {
     pub from: Option<LocalTime>,
     pub to: LocalTime,
+    /// The watched one.
+    pub file: Option<String>,
     pub outcome: WindowOutcome,
     /// Parents before their steps.
     pub steps: Vec<StepReport>,
@@ -108,6 +110,9 @@ pub async fn later_steps<S: RecordSource>(
 
 impl WindowReport {
     fn new(window: Window, steps: Vec<StepProgress>, zone: &Zone) -> Self {
+        let file = steps
+            .iter()
+            .find_map(|step| Some(step.run.as_ref()?.task.file.as_ref()?.name.to_string()));
         let steps: Vec<_> = steps.into_iter().map(StepReport::new).collect();
         let needed = || steps.iter().filter(|step| !step.is_unneeded);
         let all_are = |outcome| needed().all(|step| step.outcome == outcome);
@@ -122,7 +127,7 @@ impl WindowReport {
             () => WindowOutcome::Incomplete,
         };
         let local = |time| LocalTime::new(zone, time);
-        Self { from: window.from.map(local), to: local(window.to), outcome, steps }
+        Self { from: window.from.map(local), to: local(window.to), file, outcome, steps }
     }
 }
 

@@ -103,7 +103,7 @@ impl Snapshot {
             match store {
                 Some(store) => lane.consult(store, now).await?,
                 None => at_once(lane.consult(&Records::default(), now)),
-            }
+            };
         }
         snapshot.note_waiting(&folder, waiting);
         snapshot.add_problems_elsewhere(now);

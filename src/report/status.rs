@@ -147,7 +147,9 @@ pub async fn status_of(
     };
     snapshot.observe(now);
 
-    let builder = StatusBuilder { settings, snapshot: &snapshot, latest, now };
+    let jobs = snapshot.lanes.iter().flat_map(|lane| lane.keys().map(|key| lane.job(key)));
+    let disabled = jobs.filter(|job| !job.enabled).map(|job| &job.name).collect();
+    let builder = StatusBuilder { settings, snapshot: &snapshot, latest, disabled, now };
     let (mut instances, mut jobs) = (Vec::new(), Vec::new());
     for lane in &snapshot.lanes {
         let own: Vec<_> = lane.keys().map(|key| builder.job(lane, key)).collect();
@@ -194,6 +196,7 @@ struct StatusBuilder<'a> {
     settings: &'a Settings,
     snapshot: &'a Snapshot,
     latest: HashMap<JobKey, RunRow>,
+    disabled: HashSet<&'a String>,
     now: Time,
 }
 
@@ -243,6 +246,8 @@ impl StatusBuilder<'_> {
         let (job, run) = (lane.job(key), self.snapshot.open_runs.get(&key));
         let stored = lane.job_state(key);
         let reason = lane.reason(key);
+        let root = job.is_step().then(|| self.settings.pipelines.root_of(job));
+        let disabled_root = root.filter(|root| self.disabled.contains(&root.name));
         let state = match reason {
             Reason::Running if run.is_some_and(|run| self.now - run.started > job.stuck_after) => {
                 JobActivity::Stuck
@@ -256,6 +261,9 @@ impl StatusBuilder<'_> {
             _ if stored.unavailable.is_some() => JobActivity::Unavailable,
             Reason::Unavailable { .. } => JobActivity::Unavailable,
             Reason::ParentFailed => JobActivity::Blocked,
+            Reason::WaitingForParents { window: None, .. } if disabled_root.is_some() => {
+                JobActivity::Blocked
+            }
             Reason::Finished => JobActivity::Finished,
             _ => JobActivity::Idle,
         };
@@ -283,7 +291,9 @@ impl StatusBuilder<'_> {
             Some(Setback::Skipped { cause, .. }) if state == JobActivity::Blocked => {
                 Some(cause.words())
             }
-            _ => matches!(reason, Reason::PoolBusy { .. }).then(|| "its pool is busy".into()),
+            _ if state == JobActivity::Blocked => disabled_root
+                .map(|root| format!("its windows come from {}, which is disabled", root.name)),
+            _ => matches!(reason, Reason::PoolBusy { .. }).then(|| "waits for its pool".into()),
         };
         let definition = self.settings.definitions.jobs.get(&job.name).filter(|_| job.is_stored);
         JobStatus {

@@ -110,7 +110,11 @@ impl CalendarSchedule {
                 let calendar =
                     workdays.as_ref().map(|it| format!(", by calendar {}", it.calendar.name));
                 let time = line.words().replace("daily ", "");
-                format!("{time} on {}{}", which.words(), calendar.unwrap_or_default())
+                format!(
+                    "{time} on {}{}",
+                    which.words(),
+                    calendar.unwrap_or(", with no holidays".into())
+                )
             }
             (None, workdays) => {
                 line.words() + &workdays.as_ref().map(Workdays::words).unwrap_or_default()

@@ -124,7 +124,11 @@ impl FromStr for StandbyHours {
             |text: &str| NaiveTime::parse_from_str(text.trim(), "%H:%M").ok().map(minute_of_day);
         text.split_once(['-', '–'])
             .and_then(|(first, last)| Some(Self { first: minute(first)?, last: minute(last)? }))
-            .ok_or_else(|| format!("{text:?} is not a range of hours such as \"23:15-05:00\""))
+            .ok_or_else(|| {
+                format!(
+                    "{text:?} is not a range of hours such as \"23:15-05:00\" or \"22:00-23:59\""
+                )
+            })
     }
 }
 

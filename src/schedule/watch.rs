@@ -39,8 +39,6 @@ impl WatchRule {
             return Err(
                 "`**` is not supported: write a `*` for each level, as in \"in/*/*.csv\"".into()
             );
-        } else if pattern.starts_with('~') {
-            return Err("`~` is not supported: write the folder in full".into());
         }
         let text = |part: Component| part.as_os_str().to_string_lossy().into_owned();
         let fixed = path.parent().into_iter().flat_map(Path::components);
@@ -66,7 +64,7 @@ impl WatchRule {
             move_failed_to: None,
         };
         if rule.leaves_out(&rule.pattern) {
-            return Err("a file that ends in .tmp or .part is never ready".into());
+            return Err("a file that ends in .tmp, .part or .filepart is never ready".into());
         }
         Ok(rule)
     }
@@ -74,7 +72,7 @@ impl WatchRule {
     /// Whether a file of that name is by its nature unfinished, or a marker.
     pub fn leaves_out(&self, name: &str) -> bool {
         let is_unfinished = |(_, ending): (_, &str)| {
-            ["tmp", "part"].iter().any(|it| ending.eq_ignore_ascii_case(it))
+            ["tmp", "part", "filepart"].iter().any(|it| ending.eq_ignore_ascii_case(it))
         };
         name.rsplit_once('.').is_some_and(is_unfinished)
             || self.marker_suffix.as_ref().is_some_and(|suffix| name.ends_with(suffix))

@@ -167,7 +167,7 @@ impl Workdays {
     pub fn words(&self) -> String {
         let name = &self.calendar.name;
         match self.on_holiday {
-            HolidayPolicy::Skip => format!(", on the workdays of calendar {name}"),
+            HolidayPolicy::Skip => format!(", except on the days off of calendar {name}"),
             HolidayPolicy::Next => format!(", or else on the next workday of calendar {name}"),
             HolidayPolicy::Previous => {
                 format!(", or else on the previous workday of calendar {name}")

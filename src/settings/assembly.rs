@@ -1,5 +1,6 @@
 //! Puts the jobs of all files together, once each table has been read.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::instances::InstanceSettings;
@@ -52,7 +53,23 @@ pub(super) fn assemble(
             .filter(|job| !templates.jobs.contains_key(&job.name));
         graph = PipelineGraph::new(jobs, &[]);
     }
+    warn_of_shared_files(&entries, diagnostics);
     AssembledJobs { entries, templates, graph }
+}
+
+fn warn_of_shared_files(entries: &[DeclaredJob], diagnostics: &Diagnostics) {
+    let mut watchers = HashMap::new();
+    for DeclaredJob { job, places } in entries {
+        let Some(rule) = job.schedule.watch() else { continue };
+        let moves = rule.move_to.is_some() || rule.move_failed_to.is_some();
+        let other = watchers.insert((&rule.folder, &rule.parts), (&job.name, moves));
+        if let Some((other, _)) = other.filter(|(_, it_moves)| moves || *it_moves) {
+            let message = format!(
+                "{other:?} watches these files too, and one job may move a file before the other has run: use `after`"
+            );
+            diagnostics.warn(places.schedule.clone(), message);
+        }
+    }
 }
 
 /// Opening it to look for writers would drop the daemon's locks on it.

@@ -126,6 +126,10 @@ impl Settings {
             return format!(
                 "{name} is a template, which never runs itself; `lancio job put` makes a job from it"
             );
+        } else if name.contains('*') {
+            return format!(
+                "there is no job named {name:?}; to name many at once, give them a tag and use --tag"
+            );
         }
         let names = self.jobs.iter().map(|job| job.name.as_str()).take_while(|_| with_suggestion);
         format!("there is no job named {name:?}{}", problem::suggestion(name, names))

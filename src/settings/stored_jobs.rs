@@ -185,6 +185,7 @@ impl<'a> DefinitionEditor<'a> {
             id: job.id.filter(|_| self.other_with_id(&job).is_none()),
             instance: instance.copied().unwrap_or_default(),
             is_stored: true,
+            subject: None,
             defect: Some(format!("it no longer fits the file: {cause}")),
             ..job
         }

@@ -108,6 +108,7 @@ impl Templates {
 
         let given: NamedValues =
             table.table("params").into_iter().flat_map(|it| it.pairs(parameter)).collect();
+        job.subject = Some(digest::of_subject(definition.template(), &given));
         match validate(&job, &job.params, &given) {
             Ok((mut values, _)) => {
                 job.params.iter_mut().for_each(|it| it.default = values.remove(&it.name))

@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::RoutedCommand;
-use crate::model::{Job, JobInstruction, Origin, Task, Timeline, TriggerOrder, Window, validate};
-use crate::pipeline::{PipelineGraph, RecordSource, Timelines, latest_runs, preview_trigger};
-use crate::time::Time;
+use crate::model::{
+    Job, JobInstruction, Origin, Task, Timeline, TriggerOrder, WatchedFile, Window, validate,
+};
+use crate::pipeline::{
+    GraphJob, PipelineGraph, RecordSource, RunRecord, Timelines, latest_runs, preview_trigger,
+};
+use crate::time::{Time, whole_second};
 
 /// Each takes a look at the history, which a flood of triggers cannot wait for.
 const MOST_PREVIEWS: usize = 5;
@@ -80,9 +84,8 @@ pub(super) async fn prepare<S: RecordSource>(
         let Ok(mut task) = task else { continue };
         let has_files = graph.watch_of(job.job()).is_some();
         if has_files || (job.job().is_step() && !timeline.is_periodic()) {
-            let latest =
-                latest_runs(source, (job.root(), &task.params), (task.window.to, 1)).await?.pop();
-            if let Some(root) = &latest {
+            let runs = latest_runs(source, (job.root(), &task.params), (task.window.to, 2)).await?;
+            if let Some(root) = runs.first() {
                 (task.window, task.file) =
                     (Window::at(root.task.window.to), root.task.file.clone());
             }
@@ -90,12 +93,8 @@ pub(super) async fn prepare<S: RecordSource>(
                 // It is for a file that has had its regular run, and must merge with no other.
                 task.origin = Origin::OneOff;
             }
-            prepared.task = Some(match task.file {
-                None if has_files => {
-                    Err(format!("{} has had no file to run for again", job.root().name()))
-                }
-                _ => Ok(task.clone()),
-            });
+            let doubt = has_files.then(|| doubt_about_file(job, order, &runs)).flatten();
+            prepared.task = Some(doubt.map_or_else(|| Ok(task.clone()), Err));
         }
         // The history does not know of the others yet, so it would mislead.
         let is_alone = || job.pipeline().intersection(&triggered).count() == 1;
@@ -104,4 +103,33 @@ pub(super) async fn prepare<S: RecordSource>(
         }
     }
     Ok(())
+}
+
+/// `runs` are the root's last two by the time that was asked for, the later first.
+fn doubt_about_file(job: GraphJob, order: &TriggerOrder, runs: &[RunRecord]) -> Option<String> {
+    let root = job.root().job();
+    let asked = order.window.map(|time| time.start(&root.zone));
+    let files: Vec<_> = runs
+        .iter()
+        .filter_map(|run| Some((&run.task.file.as_ref()?.name, run.task.window.to)))
+        .collect();
+    match files[..] {
+        [] => Some(format!("{} has had no file to run for again", root.name)),
+        [(last, _), (other, at)] if asked == Some(whole_second(at)) => Some(format!(
+            "both {other} and {last} came in that second: give the whole time, as `lancio pipeline {} --last 20` shows it",
+            root.name
+        )),
+        _ => None,
+    }
+}
+
+impl RoutedCommand {
+    /// Of a trigger that runs a job for a watched file again, with the name of that job.
+    pub fn file(&self) -> Option<(&str, &WatchedFile)> {
+        Some((&self.job, self.prepared.task.as_ref()?.as_ref().ok()?.file.as_ref()?))
+    }
+
+    pub fn refuse_trigger(&mut self, cause: String) {
+        self.prepared.task = Some(Err(cause));
+    }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::controls::raise_revision;
 use super::registration::JobRegistration;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
@@ -58,17 +57,12 @@ impl Store {
         require_revision(transaction, *replaces);
         let gone =
             listing.update(transaction, (jobs, zone, *in_cluster), |name| changed.contains(name));
-        // A later job of the same name must inherit no waiting run, override or watermark.
-        for table in ["lancio_stored_requests", "lancio_stored_places"] {
-            let delete = format!(
-                "{} delete from {table} where (company, job) in (select company, job from given)",
-                given("job")
-            );
-            transaction.push_rows(&delete, &[], gone.iter().map(|job| params![*job]));
-        }
-        if !gone.is_empty() {
-            raise_revision(transaction);
-        }
+        // A later job of the same name must not inherit them.
+        let delete = format!(
+            "{} delete from lancio_stored_requests where (company, job) in (select company, job from given)",
+            given("job")
+        );
+        transaction.push_rows(&delete, &[], gone.iter().map(|job| params![*job]));
         let removed = changed.iter().filter(|name| !definitions.jobs.contains_key(*name));
         let delete = format!(
             "{} delete from lancio_stored_definitions where (company, name) in (select company, name from given)",

@@ -215,6 +215,11 @@ fn requests_in_ranges(session: &Session) -> String {
         "{of_job} and variant = given.variant and window_to >= given.since and queue <> 'backfill'
          order by window_to, queue, rank limit 1"
     );
+    let first_in = |queue| {
+        format!(
+            "select job, '{queue}', (select min(rank) from {of_job} and queue = '{queue}' and rank >= given.since) from given"
+        )
+    };
     let joined = session.dialect.join_by_index(
         ("lancio_stored_requests", "requests"),
         "requests.company = $1 and requests.job = found.job
@@ -223,10 +228,11 @@ fn requests_in_ranges(session: &Session) -> String {
     format!(
         "{}, found (job, queue, rank) as materialized (
              select job, (select queue from {other}), (select rank from {other}) from given
-             union select job, 'backfill', (select min(rank) from {of_job} and queue = 'backfill' and rank >= given.since)
-             from given)
+             union {} union {})
          select requests.* from found {joined}",
         given(RANGE_COLUMNS),
+        first_in("window"),
+        first_in("backfill"),
     )
 }
 

@@ -128,16 +128,17 @@ fn is_ready(
     has_settled: bool,
 ) -> bool {
     let path = name.path_from(&rule.base);
-    let is_whole = || has_settled && !has_writer(&path);
     let is_ready = match rule.marker_of(&path).map(fs::metadata) {
-        None => is_whole(),
+        None => has_settled,
         // A marker from before the file was written may be an earlier version's.
         Some(Ok(marker)) => {
             marker.ctime().saturating_mul(1_000_000_000).saturating_add(marker.ctime_nsec())
                 >= version.modified
-                || is_whole()
+                || has_settled
         }
         Some(Err(_)) => false,
     };
-    is_ready && fs::metadata(&path).is_ok_and(|now| FileVersion::of(&now) == *version)
+    is_ready
+        && !has_writer(&path)
+        && fs::metadata(&path).is_ok_and(|now| FileVersion::of(&now) == *version)
 }

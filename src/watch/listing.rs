@@ -10,13 +10,19 @@ use crate::schedule::WatchRule;
 
 const MOST_FILES: usize = 200_000;
 
+pub(super) struct FolderListing {
+    pub files: Vec<WatchedFile>,
+    /// A folder below the watched one that cannot be read. The others' files are listed all the same.
+    pub fault: Option<String>,
+}
+
 /// `entering` hears of each folder before it is read, and `progress` rises with each entry.
 pub(super) fn list(
     rule: &WatchRule,
     entering: impl Fn(&Path),
     progress: &AtomicU64,
-) -> Result<Vec<WatchedFile>, String> {
-    let (mut files, mut unread) = (Vec::new(), vec![(PathBuf::new(), 0)]);
+) -> Result<FolderListing, String> {
+    let (mut files, mut fault, mut unread) = (Vec::new(), None, vec![(PathBuf::new(), 0)]);
     while let Some((within, depth)) = unread.pop() {
         let (folder, is_last): (PathBuf, _) =
             (rule.folder.join(&within).components().collect(), depth + 1 == rule.parts.len());
@@ -25,6 +31,10 @@ pub(super) fn list(
         entering(&folder);
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound && depth > 0 => continue,
+            Err(error) if depth > 0 => {
+                fault = fault.or(Some(unreadable(error)));
+                continue;
+            }
             entries => entries.map_err(unreadable)?,
         };
         for entry in entries {
@@ -42,7 +52,11 @@ pub(super) fn list(
                 // No link to a folder: whoever sends files could then have those of any folder moved.
                 Ok(link) if link.is_symlink() && is_last => fs::metadata(entry.path()).ok(),
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
-                metadata => Some(metadata.map_err(unreadable)?),
+                Err(error) => {
+                    fault = fault.or(Some(unreadable(error)));
+                    None
+                }
+                Ok(metadata) => Some(metadata),
             };
             match metadata {
                 Some(it) if it.is_file() && is_last => {
@@ -69,5 +83,5 @@ pub(super) fn list(
             }
         }
     }
-    Ok(files)
+    Ok(FolderListing { files, fault })
 }

@@ -118,7 +118,11 @@ fn move_file(source: &Path, target: &Path, progress: &AtomicU64) -> io::Result<(
 /// It is on the disk, and whole, before it has its name.
 fn copy(source: &Path, target: &Path, progress: &AtomicU64) -> io::Result<()> {
     let (original, folder) = (File::open(source)?, target.parent().unwrap_or(target));
-    let (metadata, copy) = (original.metadata()?, tempfile::NamedTempFile::new_in(folder)?);
+    let metadata = original.metadata()?;
+    // The same name each time, so that what a crash has left is replaced.
+    let name = format!(".lancio-{}-{}", metadata.dev(), metadata.ino());
+    let _ = fs::remove_file(folder.join(&name));
+    let copy = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder)?;
     while io::copy(&mut (&original).take(BYTES_PER_SYNC), &mut copy.as_file())? == BYTES_PER_SYNC {
         copy.as_file().sync_data()?;
         progress.fetch_add(1, Ordering::Relaxed);

@@ -50,6 +50,8 @@ pub struct FolderWatcher {
     inventory: Inventory,
     listener: Arc<FolderListener>,
     last_offer: Option<FileOffer>,
+    /// What the last scan had to leave out.
+    unreadable: Option<String>,
     next_forgetting: Instant,
     /// The processor time that this round has taken on threads.
     cpu: Duration,
@@ -71,11 +73,22 @@ impl From<StoreError> for RoundError {
 
 impl FolderWatcher {
     pub fn new(job: String, rule: Arc<WatchRule>, services: WatchServices) -> Self {
-        let (inventory, last_offer, cpu, problem) = Default::default();
+        let (inventory, last_offer, unreadable, cpu, problem) = Default::default();
         let listener = Arc::new(FolderListener { rule: rule.clone(), changed: Notify::new() });
         // Not at once, when a mount may be yet to come.
         let next_forgetting = Instant::now() + Duration::from_hours(1);
-        Self { job, rule, services, inventory, listener, last_offer, next_forgetting, cpu, problem }
+        Self {
+            job,
+            rule,
+            services,
+            inventory,
+            listener,
+            last_offer,
+            unreadable,
+            next_forgetting,
+            cpu,
+            problem,
+        }
     }
 
     pub async fn run(mut self, store: &Store, send: impl Fn(JobKey, FileOffer)) {
@@ -121,7 +134,9 @@ impl FolderWatcher {
         if self.move_finished(store, job).await? || is_new {
             next = Some(Instant::now());
         }
-        if Instant::now() >= self.next_forgetting {
+        if let Some(cause) = self.unreadable.take() {
+            return Err(RoundError::Folder(format!("see all of its files: {cause}")));
+        } else if Instant::now() >= self.next_forgetting {
             self.forget_missing(store, job).await?;
             self.next_forgetting = Instant::now() + Duration::from_hours(24);
         }
@@ -138,10 +153,11 @@ impl FolderWatcher {
         let list = move |rule: &WatchRule, inventory: &mut Inventory, progress: &AtomicU64| {
             let listed =
                 listing::list(rule, |folder| notifier.follow(folder, &listener), progress)?;
-            let asked = inventory.update(listed);
-            Ok((!asked.is_empty() || inventory.has_unhandled()).then_some(asked))
+            let asked = inventory.update(listed.files);
+            Ok(((!asked.is_empty() || inventory.has_unhandled()).then_some(asked), listed.fault))
         };
-        let listed = self
+        let listed;
+        (listed, self.unreadable) = self
             .on_its_folder(list)
             .await?
             .map_err(|cause: String| RoundError::Folder(format!("start: {cause}")))?;

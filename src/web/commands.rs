@@ -65,8 +65,10 @@ pub(super) async fn from_job_form(
     Form(form): Form<pages::JobForm>,
 ) -> HttpResponse {
     let name = form.field("name");
-    if !form.field("new").is_empty() && site.settings().definitions.jobs.contains_key(name) {
-        let error = HttpError::bad(format!("there is already a job named {name:?}"));
+    let is_new = !form.field("new").is_empty();
+    if is_new == site.settings().definitions.jobs.contains_key(name) {
+        let what = if is_new { "exists already" } else { "has been removed" };
+        let error = HttpError::bad(format!("the job {name:?} {what}"));
         return pages::refused(&site, *authentication, &error);
     }
     let command = CommandForm {
@@ -131,7 +133,15 @@ async fn give(
     let id = site.store().issue(&text, &issuer).await?;
     settings.folder().wake_nodes(None);
     let start = Instant::now();
-    while site.store().answer_to(id).await?.is_none() && start.elapsed() < PATIENCE {
+    // A new job is answered for just before the node has it, and its page is wanted next.
+    let is_over = |answer: Option<CommandAnswer>| match (&instruction, answer.map(|it| it.verdict))
+    {
+        (Instruction::Define(name, Some(_)), Some(Ok(_))) => {
+            site.settings().definitions.jobs.contains_key(name) || start.elapsed() > PATIENCE / 10
+        }
+        (_, verdict) => verdict.is_some(),
+    };
+    while !is_over(site.store().answer_to(id).await?) && start.elapsed() < PATIENCE {
         tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;
     }
     site.snapshots.note_change();

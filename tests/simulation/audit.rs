@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::lease;
-use crate::model::{Job, JobKey, MissedPolicy, Origin, Outcome, Trigger};
+use crate::model::{Job, JobKey, MissedPolicy, Origin, Outcome, SkipReason, Trigger};
 use crate::time::{Duration, Time};
 
 use super::pipelines;
@@ -73,8 +73,13 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
         .skips
         .iter()
         .filter(|skip| skip.first > ledger.owed_after && skip.task.origin == Origin::Schedule);
+    // Such a row stands for a retry, or for all that had merged into the waiting run.
+    let (cancelled, skips): (Vec<_>, Vec<_>) =
+        skips.partition(|skip| skip.reason == SkipReason::Cancelled);
+    let was_cancelled =
+        |time| cancelled.iter().any(|skip| (skip.first..=skip.task.window.to).contains(&time));
     let skipped =
-        skips.flat_map(|skip| from(Some(skip.first)).take(skip.count.try_into().unwrap()));
+        skips.iter().flat_map(|skip| from(Some(skip.first)).take(skip.count.try_into().unwrap()));
     let mut settled = BTreeSet::new();
     for time in runs.map(|run| run.attempt.scheduled).chain(skipped) {
         let is_new = settled.insert(time) || time <= ledger.owed_after;
@@ -89,7 +94,7 @@ fn assert_accounted_for(job: &Job, key: JobKey, store: &Store) {
             && is_at_work
             && store.places[&key].owed.is_some_and(|owed| owed.first <= time);
         assert!(
-            merged || is_owed || settled.contains(&time),
+            merged || is_owed || was_cancelled(time) || settled.contains(&time),
             "the occurrence of {name} at {time} vanished"
         );
     }

@@ -116,3 +116,19 @@ fn a_command_for_several_jobs_is_for_all_or_none() {
     assert_contains(&site.lancio("trigger c a --tag t --wait").exited(1), "of b failed");
     assert_eq!(["a", "b", "c"].map(|job| site.history(job).len()), [1, 1, 1]);
 }
+
+#[test]
+fn a_join_behind_a_paused_or_disabled_parent_is_explained() {
+    let shops = job("close-{shop}", "true", "each.shop = ['a', 'b', 'c']; at = '13:00'");
+    let site = site(Db::Sqlite, &(shops + &job("all", "true", "after = 'close-*'")));
+    let daemon = site.start();
+    site.lancio("disable close-a").succeeded();
+    assert_contains(text(&site.job_status("all")["detail"]), "close-a, which is disabled");
+    site.lancio("enable close-a").succeeded();
+    site.lancio("pause close-c").succeeded();
+    go_to(&site, &daemon, "10T13:00");
+    site.wait_for_runs("close-a", 1);
+    let why = site.json("why all");
+    assert_contains(text(&why["detail"]), "paused it");
+    assert_eq!(why["next"], Value::Null);
+}

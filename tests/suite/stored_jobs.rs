@@ -171,19 +171,42 @@ fn one_whose_template_goes_or_no_longer_fits_is_unavailable_and_is_kept() {
 }
 
 #[test]
-fn a_job_that_is_put_anew_inherits_nothing_of_the_one_that_was_removed() {
+fn a_job_that_is_put_anew_inherits_no_waiting_run_and_no_lack() {
     let lost = job("lost", "true", "template = true; requires = 'nowhere'");
     let site = Site::new(&format!("{TEMPLATE}{lost}"));
     let _daemon = site.start();
     site.lancio("job put a --template lost").succeeded();
     site.lancio("job put a --template coupler profile=first").succeeded();
     assert_eq!(site.job_status("a")["state"], "idle");
-    for command in ["off", "trigger a", "disable a", "job remove a", "on"] {
+    for command in ["off", "trigger a", "job remove a", "on"] {
         site.lancio(command).succeeded();
     }
     site.lancio("job put a --template coupler --cooldown 1h profile=second").succeeded();
     site.wait_for_runs("a", 1);
     assert_eq!(site.lines("ran"), ["a second"]);
+}
+
+#[test]
+fn a_watermark_is_kept_for_the_same_values_alone() {
+    let script = "echo ${LANCIO_LAST_SUCCESS:+since} >> ran; exec ./hold $LANCIO_PARAM_N";
+    let site = Site::new(&job("sync", script, "template = true; params.n = { type = 'integer' }"));
+    let _daemon = site.start();
+    let run_with = |keys: &str| {
+        site.lancio(&format!("job put a --template sync {keys}")).succeeded();
+        site.lancio("trigger a --wait").succeeded();
+        site.lines("ran").pop().unwrap()
+    };
+    site.open("1");
+    assert_eq!(run_with("n=1"), "");
+    site.lancio("job remove a").succeeded();
+    assert_eq!(run_with("n=1 --tag again"), "since");
+    site.lancio("job put a --template sync n=2").succeeded();
+    site.lancio("trigger a").succeeded();
+    site.held("2");
+    site.lancio("job put a --template sync n=1").succeeded();
+    site.open("2");
+    site.wait_for_runs("a", 3);
+    assert_eq!(run_with("n=1"), "");
 }
 
 #[test]
@@ -204,7 +227,7 @@ fn commands_between_the_puts_keep_their_order_for_each_job() {
     site.sql(&format!("insert into lancio_commands (command, target, argument) values {rows}"));
     site.lancio("heartbeat").succeeded();
     assert_eq!(site.sql("select count(*) from lancio_commands where state <> 'done'"), "0");
-    assert_eq!(site.sql("select count(*) from lancio_jobs where paused and enabled"), "20");
+    assert_eq!(site.sql("select count(*) from lancio_jobs where paused and not enabled"), "20");
 }
 
 #[test]
@@ -243,6 +266,8 @@ fn data_coupler_s_schedules_are_imported_as_input_for_job_put() {
     );
     Ran::of(site.command("job put").stdin(std::fs::File::open(site.path("jobs.toml")).unwrap()))
         .succeeded();
+    let zoned = "import data-coupler coupler.json --template coupler --timezone UTC";
+    assert_contains(&site.lancio(zoned).exited(2), "set `timezone` there");
     let as_file = Site::new(&site.lancio("import data-coupler coupler.json").succeeded());
     let summary = |site: &Site| {
         let jobs = site.json("check")["jobs"].as_array().unwrap().clone();

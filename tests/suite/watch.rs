@@ -140,7 +140,7 @@ fn a_marker_says_when_a_file_is_ready_and_goes_with_it() {
     site.deliver("x", "x", 0);
     site.deliver("y.part", "y", 0);
     site.deliver("y.part.ok", "", 0);
-    site.wait_to_explain("a", "waits for a new marker .ok of in/x");
+    site.wait_to_explain("a", "waits for the marker .ok of in/x");
     site.write("in/x.ok", "");
     site.wait_for_folder("done", &["x", "x.ok"]);
     assert_eq!(site.lines("ran"), ["a x"]);
@@ -211,7 +211,48 @@ fn a_trigger_runs_the_latest_file_again_and_resumes_its_steps() {
     fs::remove_file(site.path("broken")).unwrap();
     assert_contains(&site.lancio("trigger b --wait-all").stderr, "it is for the file in/x.csv");
     site.wait_for_folder("done", &["x.csv"]);
-    assert_contains(&site.lancio("trigger a --wait").exited(1), "is no longer there");
+    assert_contains(&site.lancio("trigger a --wait").exited(1), "has been moved away");
+}
+
+#[test]
+fn an_earlier_file_is_picked_by_the_time_that_pipeline_shows() {
+    let site = site(Db::Sqlite, &(load("a", QUICK) + &load("b", "after = 'a'")))
+        .with_clock("2027-01-10T12:00:00Z");
+    (0..9)
+        .for_each(|number| site.deliver(&format!("{number}.csv"), &number.to_string(), 9 - number));
+    let _daemon = site.start();
+    site.wait_for_runs("b", 9);
+    let grid = site.lancio("pipeline a --last 9").succeeded();
+    let times: Vec<_> = grid.lines().skip(1).map(|row| row.split(' ').next().unwrap()).collect();
+    let shown = grid.lines().find(|row| row.contains("in/4.csv")).unwrap();
+    site.lancio(&format!("trigger b --wait --for {}", &shown[..26])).succeeded();
+    assert_eq!(site.lines("ran").pop().unwrap(), "b 4");
+    let shared = times.windows(2).find(|pair| pair[0][..19] == pair[1][..19]).unwrap();
+    let refusal = site.lancio(&format!("trigger b --for {}", &shared[0][..19])).exited(1);
+    assert_contains(&refusal, "came in that second");
+}
+
+#[test]
+fn patterns_that_would_go_wrong_unnoticed_are_refused_or_warned_of() {
+    for keys in ["watch = 'in/*.{csv,xml}'", "watch = 'in/*'; move_to = 'done/{date}'"] {
+        assert_contains(&Site::new(&load("a", keys)).lancio("check").exited(2), "braces");
+    }
+    let both = load("a", &format!("{QUICK}; move_to = 'done'")) + &load("b", QUICK);
+    assert_contains(&site(Db::Sqlite, &both).lancio("check").stderr, "watches these files too");
+}
+
+#[test]
+fn a_folder_that_cannot_be_read_holds_up_none_beside_it() {
+    let site = site(Db::Sqlite, &load("a", "watch = 'in/*/*'; settle = '0s'"));
+    fs::create_dir(site.path("in/roma")).unwrap();
+    // Its path is longer than the kernel takes, which stops root too.
+    let deep = format!("in/{}", "../in/".repeat(650));
+    fs::create_dir(site.path("in").join("x".repeat(250))).unwrap();
+    site.configure(&load("a", &format!("watch = '{deep}*/*'; settle = '0s'")));
+    site.deliver("roma/x", "x", 0);
+    let _daemon = site.start();
+    assert_eq!(site.wait_for_lines("ran", 1), ["a x"]);
+    assert_contains(text(&site.wait_for_event("watch.failed")["message"]), "cannot see all");
 }
 
 #[test]

@@ -67,9 +67,10 @@ impl WhyContext<'_> {
                 let blocker = self.blocker(parents.clone(), window.is_some()).unwrap_or_default();
                 let window =
                     window.map(|window| format!(", for the window of {}", self.clock(window.to)));
+                let named =
+                    if parents.len() > 3 { some_of(parents, 3) } else { parents.join(" and of ") };
                 format!(
-                    "it waits for a new success of {}{}{blocker}",
-                    parents.join(" and of "),
+                    "it waits for a new success of {named}{}{blocker}",
                     window.unwrap_or_default()
                 )
             }
@@ -81,7 +82,11 @@ impl WhyContext<'_> {
                 let parents = self.lane.job(self.key).schedule.parents().to_vec();
                 let next =
                     self.blocker(parents, false).unwrap_or_else(|| self.remedy(task, &cause.job));
-                format!("it was skipped for the window of {window}, since {words}{next}")
+                let what = task
+                    .file
+                    .as_ref()
+                    .map_or(format!("the window of {window}"), |it| it.name.to_string());
+                format!("it was skipped for {what}, since {words}{next}")
             }
             Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
             Reason::Finished => "its schedule has no more occurrences".into(),
@@ -116,19 +121,30 @@ impl WhyContext<'_> {
     fn pools(&self, holders: &[PoolHolder], ahead: Option<&str>) -> String {
         let need = |PoolUse { pool, places, size }: &PoolUse| {
             let held = holders.iter().filter(|holder| holder.places.contains_key(pool));
-            let held: Vec<_> =
-                held.map(|holder| format!("{} (run {})", holder.name, holder.run)).collect();
+            let held: Vec<_> = held.map(|holder| self.holder(holder)).collect();
             let held = if held.is_empty() {
                 "which is free".into()
             } else {
                 format!("which is held by {}", some_of(&held, 10))
             };
-            format!("{places} of the {} of pool {pool}, {held}", counted(*size as usize, "place"))
+            match size {
+                1 => format!("the one place of pool {pool}, {held}"),
+                _ => format!("{places} of the {size} places of pool {pool}, {held}"),
+            }
         };
         let needs: Vec<_> = self.lane.job(self.key).uses.iter().map(need).collect();
         let due = self.lane.next_due(self.key).map(|time| self.moment(time)).unwrap_or_default();
         let ahead = ahead.map(|job| format!("; {job} has waited longer")).unwrap_or_default();
         format!("it came due {due}, and needs {}{ahead}", needs.join(", and "))
+    }
+
+    fn holder(&self, PoolHolder { run, job, name, .. }: &PoolHolder) -> String {
+        let open = self.snapshot.open_runs.get(job);
+        if open.is_some_and(|run| self.snapshot.is_out_of_sight(run)) {
+            format!("{name} (run {run}, on a silent host; see `lancio why {name}`)")
+        } else {
+            format!("{name} (run {run})")
+        }
     }
 
     fn pause(&self, Pause { since, until, by, reason }: &Pause, name: &str) -> String {
@@ -151,7 +167,7 @@ impl WhyContext<'_> {
         let names =
             listing(&oldest.iter().map(ToString::to_string).chain(more).collect::<Vec<_>>());
         match &rule.marker_suffix {
-            Some(suffix) => format!("it waits for a new marker {suffix} of {names}"),
+            Some(suffix) => format!("it waits for the marker {suffix} of {names}"),
             None => format!(
                 "still settling: {names}; a file is ready once it has not changed for {}, and nobody is writing it",
                 spell(rule.settle)

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Job, JobDefinition, RunLimits, SecretUrl};
+use crate::model::{Job, JobDefinition, NamedValues, RunLimits, SecretUrl};
 use crate::time::Zone;
 
 /// The job's paths must still be as written, and `zone` only one that was written, since hosts may
@@ -23,7 +23,8 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
         retries, retry_delay, retry_max_delay, expected, command, params, shell, dir, user, env_file, stdin,
         requires, nice, stuck_after, fresh_within, workdays, spread, uses
     } but {
-        instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest, delay, is_stored, defect
+        instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest, delay, is_stored,
+        subject, defect
     } = job, blank);
     add_each!(RunLimits {
         timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout
@@ -40,6 +41,10 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
 /// For a job that is made from a template.
 pub(in crate::settings) fn with_definition(template: i64, definition: &JobDefinition) -> i64 {
     hash(format!("{template} {}", definition.to_json()).as_bytes())
+}
+
+pub(in crate::settings) fn of_subject(template: Option<&str>, values: &NamedValues) -> i64 {
+    hash(serde_json::json!([template, values]).to_string().as_bytes())
 }
 
 fn hash(text: &[u8]) -> i64 {

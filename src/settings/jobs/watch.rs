@@ -14,7 +14,7 @@ pub(super) fn read(
     folder: &Path,
     member: &FamilyMember,
 ) -> Option<WatchRule> {
-    let text = |value: &TomlValue| values::filled_text(value).map(|text| member.fill(text));
+    let text = |value: &TomlValue| as_path(member.fill(values::filled_text(value)?));
     let rule = table.get("watch", |value| WatchRule::new(text(value)?, folder));
     if !table.has("watch") {
         table.forbid(&WATCH_KEYS, "goes with `watch`, which this job lacks");
@@ -46,6 +46,17 @@ pub(super) fn read(
         );
     }
     Some(rule)
+}
+
+/// Refuses what a shell would expand, since taken as it stands it would go wrong unnoticed.
+fn as_path(text: String) -> Result<String, String> {
+    if text.starts_with('~') {
+        Err("`~` is not supported: write the folder in full".into())
+    } else if text.replace("[{]", "").contains('{') {
+        Err("only a key of `each` can stand in braces here; for several patterns, make a job for each".into())
+    } else {
+        Ok(text)
+    }
 }
 
 fn marker_suffix(value: &TomlValue) -> Result<String, String> {

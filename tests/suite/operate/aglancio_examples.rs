@@ -194,7 +194,11 @@ fn whatever_lancio_has_missed_or_refused_is_mended_or_shown() {
     site.wait_to_select(jobs, "1 b f, 2 a t");
     site.sql("delete from arpprcsched where a_prcs_ora = 2400");
     site.wait_to_select(available, "SS");
-    assert!(site.events("command.refused").len() <= 3);
+    site.sql("update arpproc set a_proc_prg = 'A 2' where a_proc_id = 2; update arpprcsched set a_prcs_day_of_week = 8");
+    site.wait_to_select(available, "NN");
+    site.sql("update arpstprc set a_stpr_fl_attivazione = 'N'");
+    site.wait_to_select(jobs, "1 b f, 2 a f");
+    assert!(site.events("command.refused").len() < 12);
     assert_eq!(site.sql("select count(*) from lancio_commands where company = 'OTHER'"), "0");
 }
 

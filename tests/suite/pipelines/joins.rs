@@ -93,7 +93,7 @@ fn a_join_follows_again_only_when_each_parent_has_run_anew(db: Db) {
     site.go_to(&daemon, "11T02:00");
     site.wait_for_window("join", "succeeded");
     site.go_to(&daemon, "11T15:00");
-    assert_contains(&site.lancio("trigger a --wait-all").exited(0), "no later step will follow");
+    assert_contains(&site.lancio("trigger a --wait-all").exited(0), "join follows only once");
 
     site.write("hold-a", "");
     site.go_to(&daemon, "12T02:00");
