@@ -76,7 +76,7 @@ return exists (
 create or replace function aglancio_give_changes(firm text) returns void language sql as $$
     with jobs as (
         select name, wanted.definition as wanted, stored.definition as stored
-        from aglancio_jobs(firm) as wanted full join (
+        from (select distinct on (name) * from aglancio_jobs(firm) order by name, id) as wanted full join (
             select name, definition from lancio_jobs
             where company = firm and definition ->> 'template' = 'aglancio-program'
         ) as stored using (name)
@@ -101,7 +101,11 @@ create or replace function aglancio_give_changes(firm text) returns void languag
         from jobs as old join jobs as new on new.wanted -> 'id' = old.stored -> 'id'
         where (old.stored ->> 'enabled', new.wanted ->> 'enabled') = ('true', 'false')
             and aglancio_was_refused(firm, 'put-job', new.name, new.wanted::text)
-        union all select 4, 'put-job', name, wanted::text from jobs where wanted is not null
+        -- A renamed one goes on as it was, in case the rest of its change is refused.
+        union all select 4, 'put-job', new.name, old.stored::text
+        from jobs as old join jobs as new on new.wanted -> 'id' = old.stored -> 'id'
+        where new.stored is null and new.name ~ '^[a-z0-9_][a-z0-9_-]*$' and old.stored -> 'params' = new.wanted -> 'params'
+        union all select 5, 'put-job', name, wanted::text from jobs where wanted is not null
     )
     insert into lancio_commands (company, command, target, argument, issued_by)
     select firm, command, target, argument, 'aglancio' from changes

@@ -159,7 +159,7 @@ impl JobEntry {
             return false;
         };
         if self.state.subject.replace(subject).is_some() {
-            (self.state.watermark, self.state.keeps_watermark) = (None, self.running.is_some());
+            (self.state.watermark, self.state.is_outdated) = (None, self.running.is_some());
             if let Some(retry) = self.state.retry.take() {
                 self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
             }
@@ -215,8 +215,10 @@ impl JobEntry {
         let is_wanted =
             self.is_active() || matches!(attempt.trigger, Trigger::Manual | Trigger::Backfill);
         let was_cancelled = std::mem::take(&mut self.state.cancelling);
-        let keeps_watermark = std::mem::take(&mut self.state.keeps_watermark);
-        let may_retry = is_wanted && !was_cancelled && attempt.number <= self.job.retries;
+        let is_outdated = std::mem::take(&mut self.state.is_outdated);
+        let keeps_watermark = std::mem::take(&mut self.state.keeps_watermark) || is_outdated;
+        let may_retry =
+            is_wanted && !was_cancelled && !is_outdated && attempt.number <= self.job.retries;
         if ending.outcome == Outcome::Unavailable {
             self.withdraw_files();
         }

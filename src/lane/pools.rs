@@ -115,12 +115,16 @@ impl Lane {
         admission
     }
 
-    /// Once the turns are over.
-    pub(super) fn claim_pools(&mut self, Admission { admitted, refused }: &Admission) {
-        for &position in admitted {
+    pub(super) fn dismiss(&mut self, admission: &Admission) {
+        for &position in &admission.admitted {
             self.set_admitted(position, false);
         }
-        let has_free_slot = self.has_free_slot();
+    }
+
+    /// Once the turns are over.
+    pub(super) fn claim_pools(&mut self, admission: &Admission) {
+        self.dismiss(admission);
+        let (refused, has_free_slot) = (&admission.refused, self.has_free_slot());
         let wait = |waiting: &Waiters| {
             let &(since, position) = waiting.first()?;
             let entry = &self.entries[position];

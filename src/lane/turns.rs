@@ -21,8 +21,13 @@ impl Lane {
         let is_scarce = self.instance.concurrency.slots().is_some() && self.has_free_slot();
         self.questions.was_holding =
             is_scarce && self.has_questions() && !self.questions.was_holding;
-        let admission = self.admit_to_pools();
+        let mut admission = self.admit_to_pools();
         while self.has_free_slot() && !self.questions.was_holding {
+            // A backfill that gave way may have a slot after all.
+            if !starts.is_empty() && self.pools.has_backfill() {
+                self.dismiss(&admission);
+                admission = self.admit_to_pools();
+            }
             let out_of_turn = self.makes_up_a_turn().map(|position| (position, Urgency::InTurn));
             let Some((position, urgency)) = out_of_turn.or_else(|| self.next_in_turn()) else {
                 (self.state.turn, self.state.is_mid_cycle) = (None, false);

@@ -51,6 +51,9 @@ pub struct JobState {
     /// The [`Job::subject`](super::Job::subject) that the watermark is of.
     #[serde(skip_serializing_if = "is_default")]
     pub subject: Option<i64>,
+    /// The open run is for an earlier subject. It is not retried, and sets no watermark.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_outdated: bool,
     /// An operator has set the watermark during the open run, which must not undo that.
     #[serde(skip_serializing_if = "is_default")]
     pub keeps_watermark: bool,

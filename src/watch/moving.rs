@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use sha2::{Digest, Sha256};
 
-use crate::model::FileVersion;
+use crate::model::{FileVersion, WatchedFile};
 use crate::schedule::WatchRule;
-use crate::store::HandledFile;
 
 const LONGEST_NAME: usize = 255;
 const BYTES_PER_SYNC: u64 = 8 << 20;
@@ -21,7 +21,7 @@ const BYTES_PER_SYNC: u64 = 8 << 20;
 /// Returns where it went; none if that version is no longer there. Folders within the watched one are kept.
 pub(super) fn take_away(
     rule: &WatchRule,
-    HandledFile { file, to: window }: &HandledFile,
+    file: &WatchedFile,
     to: &Path,
     progress: &AtomicU64,
 ) -> io::Result<Option<PathBuf>> {
@@ -35,7 +35,7 @@ pub(super) fn take_away(
         metadata => Ok(FileVersion::of(&metadata?) == file.version),
     };
     // No sender replaces it under this name, and it is found again there after a crash.
-    let hidden = source.with_file_name(format!(".lancio-{}", window.timestamp_micros()));
+    let hidden = source.with_file_name(hidden_name(file));
     let is_hidden = hidden.symlink_metadata().is_ok();
     if !is_hidden && !is_as_it_was(&source)? {
         return Ok(None);
@@ -61,6 +61,16 @@ pub(super) fn take_away(
         move_file(&hidden, &free_name(&source), progress)?;
     }
     moved
+}
+
+/// Another for each version of each name in a folder, and short enough whatever that name is.
+fn hidden_name(WatchedFile { version, name }: &WatchedFile) -> String {
+    let name = name.0.rsplit('/').next().unwrap_or_default();
+    let hash = Sha256::digest(format!("{name}/{}/{}", version.size, version.modified));
+    format!(
+        ".lancio-{:x}",
+        hash[..16].iter().fold(0, |number, byte| number << 8 | u128::from(*byte))
+    )
 }
 
 /// `a.csv`, or else `a.2.csv`, `a.3.csv` and so on. It looks at few, however many there are.

@@ -203,7 +203,7 @@ impl FolderWatcher {
         handled: &HandledFile,
         to: Option<PathBuf>,
     ) -> Result<Result<bool, String>, RoundError> {
-        let (Some(to), its, name) = (to, handled.clone(), &handled.file.name) else {
+        let (Some(to), its, name) = (to, handled.file.clone(), &handled.file.name) else {
             return Ok(Ok(false));
         };
         let failed = format!("move {name} to {}", to.display());

@@ -66,7 +66,8 @@ pub(super) async fn from_job_form(
 ) -> HttpResponse {
     let name = form.field("name");
     let is_new = !form.field("new").is_empty();
-    if is_new == site.settings().definitions.jobs.contains_key(name) {
+    let stored = site.settings().definitions.jobs.get(name).cloned();
+    if is_new == stored.is_some() {
         let what = if is_new { "exists already" } else { "has been removed" };
         let error = HttpError::bad(format!("the job {name:?} {what}"));
         return pages::refused(&site, *authentication, &error);
@@ -74,7 +75,7 @@ pub(super) async fn from_job_form(
     let command = CommandForm {
         command: "put-job".into(),
         target: Some(name.into()),
-        argument: Some(form.definition()),
+        argument: Some(form.definition(stored.as_ref())),
         reason: None,
         params: None,
         key: form.field("key").into(),

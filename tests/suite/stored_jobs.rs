@@ -210,6 +210,20 @@ fn a_watermark_is_kept_for_the_same_values_alone() {
 }
 
 #[test]
+fn a_run_with_the_earlier_values_is_not_tried_again() {
+    let keys = "template = true; retries = 1; retry_delay = '1ms'; params.n = { type = 'integer' }";
+    let site = Site::new(&job("sync", "./hold $LANCIO_PARAM_N; test $LANCIO_PARAM_N = 2", keys));
+    let _daemon = site.start();
+    site.lancio("job put a --template sync --cooldown 1s n=1").succeeded();
+    site.held("1");
+    site.lancio("job put a --template sync --cooldown 1s n=2").succeeded();
+    site.lancio("export-all a").succeeded();
+    site.open("1");
+    site.open("2");
+    assert_eq!(site.wait_for_runs("a", 2)[1]["params"], json!({"n": "2"}));
+}
+
+#[test]
 fn commands_between_the_puts_keep_their_order_for_each_job() {
     let site = Site::new(TEMPLATE);
     let _daemon = site.start();

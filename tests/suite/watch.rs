@@ -358,7 +358,9 @@ fn a_move_to_another_file_system_goes_on_after_a_crash_and_spares_a_new_version(
     site.deliver("x.csv", "first", 9);
     site.wait_for_runs("a", 1);
     daemon.kill();
-    let hidden = format!("in/.lancio-{}", site.sql("select window_to from lancio_stored_files"));
+    let version = site.sql("select 'x.csv/' || size || '/' || modified from lancio_stored_files");
+    let hash = <sha2::Sha256 as sha2::Digest>::digest(version);
+    let hidden = format!("in/.lancio-{:x}", u128::from_be_bytes(hash[..16].try_into().unwrap()));
     fs::rename(site.path("in/x.csv"), site.path(&hidden)).unwrap();
     site.write("in/x.csv", "half");
     let _writer = File::options().append(true).open(site.path("in/x.csv")).unwrap();

@@ -59,9 +59,13 @@ impl JobForm {
         self.0.get(name).map_or("", |text| text.trim())
     }
 
-    /// An empty field leaves its key to the template.
-    pub fn definition(&self) -> Value {
-        let filled = FIELDS.iter().filter(|(key, ..)| !self.field(key).is_empty());
+    /// An empty field leaves its key to the template, unless that is how the `stored` value is shown.
+    pub fn definition(&self, stored: Option<&JobDefinition>) -> Value {
+        let stored = Value::from(stored.map(|it| it.0.clone()));
+        let is_blank = |value: Option<&Value>| value.is_some_and(|it| written(it).is_empty());
+        let filled = FIELDS
+            .iter()
+            .filter(|(key, ..)| !self.field(key).is_empty() || is_blank(stored.get(key)));
         let value = |text: &str, kind| match kind {
             FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
             FieldKind::Lines => text.lines().map(str::trim).filter(|it| !it.is_empty()).collect(),
@@ -69,9 +73,11 @@ impl JobForm {
         };
         let mut keys: Map<_, _> =
             filled.map(|&(key, kind, _)| (key.to_owned(), value(self.field(key), kind))).collect();
-        let given = self.0.iter().filter(|(_, text)| !text.is_empty());
+        let given = self.0.iter();
         let params =
             given.filter_map(|(name, text)| Some((name.strip_prefix(PARAMETER)?, &**text)));
+        let params =
+            params.filter(|(name, text)| !text.is_empty() || is_blank(stored["params"].get(name)));
         keys.insert("params".into(), params.collect());
         keys.insert("template".into(), self.field("template").into());
         keys.into()

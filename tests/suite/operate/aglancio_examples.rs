@@ -190,7 +190,9 @@ fn whatever_lancio_has_missed_or_refused_is_mended_or_shown() {
 
     site.sql("insert into arpprcsched values (1, 'ACME', 2400, 0, 0, '', 'S')");
     site.wait_to_select(available, "NS");
-    site.sql("update arpstprc set a_stpr_fl_attivazione = 'N' where a_stpr_id = 1");
+    site.sql("insert into arpproc values (3, 'B', '', '', '', 0, '', 0)");
+    site.wait_to_select(jobs, "1 b-1 t, 2 a t, 3 b-3 f");
+    site.sql("delete from arpproc where a_proc_id = 3; update arpstprc set a_stpr_fl_attivazione = 'N' where a_stpr_id = 1");
     site.wait_to_select(jobs, "1 b f, 2 a t");
     site.sql("delete from arpprcsched where a_prcs_ora = 2400");
     site.wait_to_select(available, "SS");
@@ -198,7 +200,7 @@ fn whatever_lancio_has_missed_or_refused_is_mended_or_shown() {
     site.wait_to_select(available, "NN");
     site.sql("update arpstprc set a_stpr_fl_attivazione = 'N'");
     site.wait_to_select(jobs, "1 b f, 2 a f");
-    assert!(site.events("command.refused").len() < 12);
+    assert!(site.events("command.refused").len() < 20);
     assert_eq!(site.sql("select count(*) from lancio_commands where company = 'OTHER'"), "0");
 }
 
