@@ -1,7 +1,7 @@
 //! The windows that a parent's new rows give a step to look at.
 
 use super::{GraphJob, JobRecords, Pairing, Records, RunRecord, Timelines, WindowRange};
-use crate::model::{Origin, ParentCursor, RunId, Task, Window};
+use crate::model::{Origin, ParentCursor, RunId, SkipReason, Task, Window};
 use crate::time::Time;
 
 /// Where a step begins to follow a parent. `count` is that of the parent's successes when the step
@@ -73,8 +73,9 @@ pub(super) fn is_unheard(
 ) -> Option<bool> {
     let is_leader = step.leader() == Some(parent);
     let matters = |run: &&RunRecord| match run.task.origin {
-        // It gives no request, but may stand in front of a row that does.
+        // These give no request, but may stand in front of a row that does.
         Origin::Backfill => is_leader,
+        _ if run.skipped == Some(SkipReason::Overlap) => is_leader,
         origin => run.concerns_steps() && (is_leader || origin != Origin::Schedule),
     };
     let Some(run) = records.of(parent.name()).latest(range).filter(matters) else {

@@ -255,11 +255,13 @@ impl JobRecords {
 
     /// As [`Self::success`], with any outcome.
     pub fn latest(&self, range: WindowRange) -> Option<&RunRecord> {
+        // A run that was owed for long may reach back over occurrences that were skipped meanwhile.
         let covering = || {
-            let mut beyond = self.merged_beyond(range);
-            beyond
-                .find(|run| run.skipped != Some(SkipReason::Overlap))
-                .filter(|run| range.begins_in(&run.task))
+            let any =
+                self.merged_beyond(range).find(|run| run.skipped != Some(SkipReason::Overlap));
+            let begun = || self.merged_beyond(range).find(|run| run.skipped.is_none());
+            let covers = |run: &&RunRecord| range.begins_in(&run.task);
+            any.filter(covers).or_else(|| begun().filter(covers))
         };
         self.within(range).next().or_else(covering)
     }

@@ -198,6 +198,7 @@ fn runs_in_ranges(session: &Session) -> String {
         format!(
             "{beyond} and (outcome <> 'skipped' or reason <> 'overlap') order by window_to, id"
         ),
+        format!("{beyond} and outcome <> 'skipped' order by window_to, id"),
         format!("{beyond} and outcome = 'succeeded' order by window_to, id"),
     ];
     let ids =

@@ -9,7 +9,9 @@ use super::network::Link;
 use super::node::SimulatedNode;
 use crate::model::{Ending, InstanceId, Outcome, RunId};
 use crate::settings::Settings;
-use crate::step::{InstanceState, RereadScope, SiblingMessage, StepEffects, StepInput, StepWrite};
+use crate::step::{
+    InstanceState, RereadScope, SiblingMessage, StepContext, StepEffects, StepInput, StepWrite,
+};
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoredInstance};
 
 pub struct Actor {
@@ -58,6 +60,15 @@ impl Actor {
         let is_due =
             state.next_step_at(&node.context(self.id, host)).is_some_and(|at| at <= host.clock);
         !has_input && !store_may_have_changed && !is_due
+    }
+
+    /// Whether another has taken the instance since this read it.
+    pub fn is_overtaken(&self, epoch: i64, node: &SimulatedNode, host: &Host) -> bool {
+        let context = StepContext { epoch, ..node.context(self.id, host) };
+        let must_reread = |state: &InstanceState| {
+            state.must_reread(&self.input, &context) == RereadScope::Everything
+        };
+        matches!(&self.stage, Stage::Idle(state) if must_reread(state))
     }
 
     pub fn is_finished(&self, node: &SimulatedNode, host: &Host) -> bool {

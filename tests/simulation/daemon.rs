@@ -44,9 +44,15 @@ impl Daemon {
     }
 
     /// Whether it runs every instance, and none has anything to do.
-    pub fn is_at_rest(&self, host: &Host) -> bool {
-        let is_at_rest =
-            |id| self.actors.get(id).is_some_and(|actor| actor.is_at_rest(&self.node, host));
+    /// Not while it has yet to learn that it must read an instance again, as after borrowing it.
+    pub fn is_at_rest(&self, host: &Host, store: &Store) -> bool {
+        let readings = store.readings(&host.name);
+        let is_at_rest = |id| {
+            self.actors.get(id).is_some_and(|actor| {
+                actor.is_at_rest(&self.node, host)
+                    && !actor.is_overtaken(readings[id].epoch, &self.node, host)
+            })
+        };
         !self.node.is_draining
             && self.next_settings.is_none()
             && self.node.settings.instances.keys().all(is_at_rest)

@@ -72,6 +72,15 @@ fn every_promise_holds_through_the_faults_and_work_goes_on_after_them() {
     println!("seeds {seeds:?}: {faults} faults, {processes} processes");
 }
 
+/// In the first, a skip for overlap hides a run that a step has yet to hear of. In the second, a
+/// run's window reaches back over missed occurrences.
+#[test]
+fn no_step_is_skipped_for_want_of_a_run_that_a_skip_stands_in_front_of() {
+    for seed in [15_480, 22_415] {
+        assert_eq!(failure_of(&mut World::new(seed, &file::blank())), None);
+    }
+}
+
 /// Effects then depend on the answer to their commit arriving.
 #[test]
 fn without_stored_events_the_checks_find_a_lost_child_and_a_lost_alert() {

@@ -109,7 +109,7 @@ impl World {
             site.run_daemon(self.now, &mut Link { quality, store, late, dice });
         }
         if let [Site { daemon: Some(daemon), host, .. }] = &self.sites[..]
-            && daemon.is_at_rest(host)
+            && daemon.is_at_rest(host, &self.store)
         {
             pipelines::assert_each_end_is_heard(&self.store, Time::MAX_UTC);
         }
