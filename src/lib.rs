@@ -31,6 +31,7 @@ mod silence;
 mod step;
 mod store;
 mod time;
+mod variables;
 mod watch;
 mod web;
 mod worker_pool;

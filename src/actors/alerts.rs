@@ -17,8 +17,8 @@ use super::node::Node;
 use super::pacing::{ActorTimer, SingleFlight};
 use super::view::NodePhase;
 use crate::alert::{
-    AlertDispatcher, AlertInputs, AlertSender, Deliveries, DeliveryResult, PendingAlert, Ping,
-    PingQueue, PingSignal,
+    AlertDispatcher, AlertInputs, AlertSender, Deliveries, DeliveryOutcome, DeliveryResult,
+    PendingAlert, Ping, PingQueue, PingSignal,
 };
 use crate::model::HealthProblem;
 use crate::runtime::{block_on, on_a_thread};
@@ -137,14 +137,14 @@ impl AlertActor {
 
     fn deliver(&mut self, to: DestinationId, alert: PendingAlert, ctx: &mut Context<Self>) {
         let (node, settings, number) = (&self.node, self.node.settings(), alert.number);
-        let destination = settings.alerts.destination(&to).cloned();
+        let destination = settings.alerts.destination(&to);
         let Some(destination) = destination.filter(|_| self.deliveries.begin(&to)) else { return };
         let sender =
             AlertSender { settings, host: node.name.clone(), runner: node.alerts.runner.clone() };
         let attempt = on_a_thread(move || sender.deliver_and_log(&alert, &destination));
         ctx.spawn(attempt.into_actor(self).map(move |result, this, ctx| {
-            let is_delivered = result == Some(true);
-            let result = DeliveryResult { destination: to.clone(), number, is_delivered };
+            let outcome = result.unwrap_or(DeliveryOutcome::Failed(Duration::ZERO));
+            let result = DeliveryResult { destination: to.clone(), number, outcome };
             if let Some(pause) = this.deliveries.end(result) {
                 ctx.run_later(pause, move |this, ctx| {
                     this.deliveries.resume(&to);
@@ -158,8 +158,8 @@ impl AlertActor {
     fn send_pings(&mut self, ctx: &mut Context<Self>) {
         self.pings.extend(self.node.alerts.take_pings());
         while let Some(ping) = self.pings.begin() {
-            let (check, folder) = (ping.check.clone(), self.node.folder.clone());
-            let sending = on_a_thread(move || ping.send_with_retries(&folder));
+            let (check, settings) = (ping.check.clone(), self.node.settings());
+            let sending = on_a_thread(move || ping.send_with_retries(&settings));
             ctx.spawn(sending.into_actor(self).map(move |result, this, ctx| {
                 this.pings.end(&check, result.unwrap_or_else(|| Err("its thread failed".into())));
                 this.send_pings(ctx);

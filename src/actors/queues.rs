@@ -28,7 +28,7 @@ impl Actor for QueueActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         self.node.mailboxes.queues.attach(ctx);
-        self.node.mailboxes.queues.wake_on(self.pools.borrow().ended.clone(), ctx);
+        self.node.mailboxes.queues.wake_on(self.pools.borrow().changed.clone(), ctx);
         // Its predecessor may have crashed between a change and the message.
         let has_workers = !self.pools.borrow().is_empty();
         self.node.tell_supervisor(SupervisorMessage::HasQueueWorkers(has_workers));

@@ -49,7 +49,7 @@ pub(super) fn send(
         .env("LANCIO_ALERT_TEXT", message.short_text())
         .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())
         .env("LANCIO_RUN", message.run.map(|run| run.to_string()).unwrap_or_default());
-    sender.runner.run(process, &(message.json() + "\n"))
+    sender.runner.run(process, &(super::chat::whole_json(message) + "\n"))
 }
 
 impl AlertCommandRunner {
@@ -70,7 +70,7 @@ impl AlertCommandRunner {
             command.stderr(Stdio::null());
         }
         crate::host::withhold_secrets(&mut command).stdout(Stdio::null()).process_group(0);
-        let mut child = crate::keeper::in_memory(input)
+        let mut child = crate::host::in_memory(input)
             .and_then(|input| command.stdin(input).spawn())
             .map_err(|error| format!("cannot start {program}: {error}"))?;
         let pid = Pid::from_child(&child);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracing::{error, info};
 
-use super::{AlertSender, DeliveryResult, PendingAlert};
+use super::{AlertSender, DeliveryFailure, DeliveryOutcome, DeliveryResult, PendingAlert};
 use crate::settings::{AlertDestination, DestinationId};
 
 const MOST_AT_ONCE: usize = 16;
@@ -43,17 +43,15 @@ impl Deliveries {
 
     /// After a failure, returns how long to wait before [`Self::resume`].
     pub fn end(&mut self, result: DeliveryResult) -> Option<Duration> {
-        let (to, is_delivered) = (result.destination.clone(), result.is_delivered);
+        let (to, outcome) = (result.destination.clone(), result.outcome.clone());
         self.results.push(result);
         self.under_way.remove(&to);
         let last_pause = self.pauses.remove(&to);
-        if is_delivered {
-            return None;
-        }
+        let DeliveryOutcome::Failed(asked_for) = outcome else { return None };
         let pause = last_pause.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last * 2));
         self.pauses.insert(to.clone(), pause);
         self.paused.insert(to);
-        Some(pause)
+        Some(pause.max(asked_for))
     }
 
     pub fn resume(&mut self, to: &DestinationId) {
@@ -62,20 +60,44 @@ impl Deliveries {
 }
 
 impl AlertSender {
-    /// Returns whether it was delivered. A failure is no incident, or it would raise another alert.
-    pub fn deliver_and_log(&self, pending: &PendingAlert, destination: &AlertDestination) -> bool {
-        let result = self.deliver(pending, destination);
+    /// A failure is no incident, or it would raise another alert.
+    pub fn deliver_and_log(
+        &self,
+        pending: &PendingAlert,
+        destination: &AlertDestination,
+    ) -> DeliveryOutcome {
         let (alert, job, id) = (pending.notice.kind.to_string(), &pending.notice.job, pending.id());
-        match &result {
-            Ok(()) => info!(event = "alert.sent", alert, job, id, "sent an alert by {destination}"),
-            Err(cause) => error!(
-                event = "alert.failed",
-                alert,
-                job,
-                id,
-                "cannot send an alert by {destination}, and will try again: {cause}"
-            ),
+        let log_failure = |to: &AlertDestination, failure: &DeliveryFailure| {
+            if failure.is_permanent {
+                error!(
+                    event = "alert.refused",
+                    alert, job, id, "an alert by {to} was refused for good: {failure}"
+                );
+            } else {
+                error!(
+                    event = "alert.failed",
+                    alert, job, id, "cannot send an alert by {to}, and will try again: {failure}"
+                );
+            }
+        };
+        match self.deliver(pending, destination) {
+            Ok(unreached) => {
+                info!(event = "alert.sent", alert, job, id, "sent an alert by {destination}");
+                let still_owed = |(recipient, failure): (String, DeliveryFailure)| {
+                    let alone = AlertDestination::Mail(vec![recipient]);
+                    log_failure(&alone, &failure);
+                    (!failure.is_permanent).then(|| alone.id())
+                };
+                DeliveryOutcome::Over(unreached.into_iter().filter_map(still_owed).collect())
+            }
+            Err(failure) => {
+                log_failure(destination, &failure);
+                if failure.is_permanent {
+                    DeliveryOutcome::Over(Vec::new())
+                } else {
+                    DeliveryOutcome::Failed(failure.retry_after.unwrap_or_default())
+                }
+            }
         }
-        result.is_ok()
     }
 }

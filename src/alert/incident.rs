@@ -60,6 +60,14 @@ pub enum Incident<'a> {
         queue: &'a str,
         message: &'a str,
     },
+    ItemsFailed {
+        queue: &'a str,
+        message: &'a str,
+    },
+    ItemStuck {
+        queue: &'a str,
+        message: &'a str,
+    },
     WebFailed {
         message: &'a str,
     },
@@ -90,6 +98,8 @@ impl Incident<'_> {
             Self::RunStuck { .. } => "run.stuck",
             Self::ActorFailed { .. } => "actor.failed",
             Self::QueueFailed { .. } => "queue.failed",
+            Self::ItemsFailed { .. } => "item.failed",
+            Self::ItemStuck { .. } => "item.stuck",
             Self::WebFailed { .. } => "web.failed",
         }
     }
@@ -126,6 +136,8 @@ impl Incident<'_> {
             Self::DatabaseReplaced { message }
             | Self::ActorFailed { message, .. }
             | Self::QueueFailed { message, .. }
+            | Self::ItemsFailed { message, .. }
+            | Self::ItemStuck { message, .. }
             | Self::WebFailed { message } => message.into(),
         }
     }
@@ -157,7 +169,9 @@ impl Incident<'_> {
                 let (instance, run) = run.map(|(id, run)| (id.number(), run.0)).unzip();
                 critical!(actor, instance, run,);
             }
-            Self::QueueFailed { queue, .. } => critical!(queue,),
+            Self::QueueFailed { queue, .. } | Self::ItemStuck { queue, .. } => critical!(queue,),
+            // Each has been logged as it failed.
+            Self::ItemsFailed { .. } => {}
             Self::DaemonFailed { .. }
             | Self::DatabaseLost { .. }
             | Self::DatabaseReplaced { .. }
@@ -190,6 +204,18 @@ impl Incident<'_> {
                 (topic.instance, notice.run) = run.map(|(id, run)| (id.number(), run)).unzip();
             }
             Self::QueueFailed { queue, .. } => topic.queue = Some(queue),
+            Self::ItemsFailed { queue, .. } | Self::ItemStuck { queue, .. } => {
+                let (kind, option) = match self {
+                    Self::ItemsFailed { .. } => (AlertKind::Failed, "--failed "),
+                    _ => (AlertKind::Stuck, ""),
+                };
+                let dashes = if queue.starts_with('-') { "-- " } else { "" };
+                notice.next = format!(
+                    "queue results {option}{dashes}{}",
+                    shlex::try_quote(queue).unwrap_or_default()
+                );
+                (notice.kind, topic.queue) = (kind, Some(queue));
+            }
             _ => {}
         }
         // This text is stored. The two nulls are a job and a node.

@@ -3,29 +3,40 @@
 use std::process::Command;
 
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use lettre::{SmtpTransport, Transport};
 
 use super::message::AlertMessage;
-use super::{AlertSender, TIMEOUT};
+use super::{AlertSender, DeliveryFailure, smtp};
 use crate::host;
 use crate::settings::{MailSettings, mailbox};
 
+/// Returns the recipients that it did not reach, if it reached others.
 pub(super) fn send(
     message: &AlertMessage,
     to: &[String],
     sender: &AlertSender,
-) -> Result<(), String> {
+) -> Result<Vec<(String, DeliveryFailure)>, DeliveryFailure> {
     let settings = &sender.settings.alerts.mail;
     let mail = compose(message, to, settings)?;
-    if let Some(server) = &settings.url {
-        let sent = SmtpTransport::from_url(server.secret_url().as_str())
-            .and_then(|smtp| smtp.timeout(Some(TIMEOUT)).build().send(&mail));
-        return sent.map(drop).map_err(|error| format!("{server}: {error}"));
+    let Some(server) = &settings.url else {
+        return Ok(by_sendmail(&mail, to, sender).map(|()| Vec::new())?);
+    };
+    let server = sender.settings.mail_server(server)?;
+    let at_server =
+        |it: DeliveryFailure| DeliveryFailure { cause: format!("{server}: {it}"), ..it };
+    let refusals = smtp::send(server.secret_url(), &mail).map_err(at_server)?;
+    let refused: Vec<_> =
+        to.iter().zip(refusals).filter_map(|(to, it)| Some((to.clone(), at_server(it?)))).collect();
+    match refused.iter().map(|(_, failure)| failure).min_by_key(|failure| failure.is_permanent) {
+        Some(mildest) if refused.len() == to.len() => Err(mildest.clone()),
+        _ => Ok(refused),
     }
+}
+
+fn by_sendmail(mail: &lettre::Message, to: &[String], sender: &AlertSender) -> Result<(), String> {
     // lettre's own transport would wait for sendmail, whose exit status the daemon takes first.
     let mut sendmail = Command::new(host::sendmail());
     sendmail.arg("-i");
-    if let Some(from) = settings.from.as_ref().and(mail.envelope().from()) {
+    if let Some(from) = sender.settings.alerts.mail.from.as_ref().and(mail.envelope().from()) {
         sendmail.arg("-f").arg(from);
     }
     // A user's name stays bare, for the host's aliases to apply.

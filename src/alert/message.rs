@@ -80,24 +80,37 @@ impl AlertMessage {
 
     /// For a mail's body.
     pub fn full_text(&self) -> String {
-        self.text(self.output.as_deref())
+        self.text(LONG_OUTPUT_BYTES * 2, self.examples.len())
     }
 
     pub fn short_text(&self) -> String {
-        self.text(self.output.as_deref().map(|all| end_of(all, SHORT_OUTPUT_BYTES)).as_deref())
+        self.text(SHORT_OUTPUT_BYTES, self.examples.len())
     }
 
-    /// Slack and Mattermost show `text`. Neither reads markup or mentions in a code block, but
-    /// for Slack's own `<…>`, which is escaped as Slack asks.
-    pub fn json(&self) -> String {
-        let text = self.short_text().replace("```", "'''");
-        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let mut json = serde_json::json!(self);
-        json["text"] = format!("```\n{text}```").into();
-        json.to_string()
+    /// What `wrap` makes of as much of the text as keeps that within `most_bytes`.
+    /// The output is cut first, then the examples, and then the end of the rest.
+    pub fn fitted(&self, most_bytes: usize, wrap: impl Fn(&str) -> String) -> String {
+        let shrinking = |from: usize| {
+            std::iter::successors(Some(from), |size| Some(size * 7 / 8).filter(|_| *size > 0))
+        };
+        let (examples, barest) = (self.examples.len(), self.text(0, 0));
+        let mut texts = (shrinking(SHORT_OUTPUT_BYTES).map(|output| self.text(output, examples)))
+            .chain(shrinking(examples).map(|examples| self.text(0, examples)))
+            .chain(
+                shrinking(barest.len())
+                    .map(|size| format!("{}…\n", &barest[..barest.floor_char_boundary(size)])),
+            );
+        texts
+            .find_map(|text| Some(wrap(&text)).filter(|it| it.len() <= most_bytes))
+            .unwrap_or_default()
     }
 
-    fn text(&self, output: Option<&str>) -> String {
+    fn text(&self, output_bytes: usize, examples: usize) -> String {
+        let output = self
+            .output
+            .as_deref()
+            .filter(|_| output_bytes > 0)
+            .map(|all| end_of(all, output_bytes));
         let since = if self.lasted < Duration::minutes(1) {
             self.since.clone()
         } else {
@@ -115,9 +128,9 @@ impl AlertMessage {
         ];
         let reminder = if self.reminder { "Reminder: " } else { "" };
         let mut text = format!("{reminder}{}\n\n", self.summary);
-        if !self.examples.is_empty() {
-            let _ = writeln!(text, "{}", self.examples.join("\n"));
-            if let more @ 1.. = self.count.saturating_sub(self.examples.len()) {
+        if examples > 0 {
+            let _ = writeln!(text, "{}", self.examples[..examples].join("\n"));
+            if let more @ 1.. = self.count.saturating_sub(examples) {
                 let _ = writeln!(text, "and {more} more; the command under Next lists them");
             }
             text.push('\n');

@@ -7,10 +7,12 @@
 //! The state and its outbox decide, and read no clock. They are kept in the state folder, so
 //! they outlast a restart and need no database. Everything else here blocks, and is for a thread.
 
+mod chat;
 mod command;
 mod deliveries;
 mod dispatcher;
 mod event;
+mod failure;
 mod http;
 mod inbox;
 mod incident;
@@ -20,6 +22,8 @@ mod message;
 mod outbox;
 mod ping;
 mod ping_queue;
+mod proxy;
+mod smtp;
 mod spool;
 mod state;
 
@@ -30,9 +34,10 @@ pub use command::AlertCommandRunner;
 pub use deliveries::Deliveries;
 pub use dispatcher::{AlertDispatcher, AlertInputs};
 pub use event::{AlertContent, AlertEvent, RunEnded};
+pub use failure::DeliveryFailure;
 pub use inbox::AlertInbox;
 pub use incident::Incident;
-pub use outbox::{DeliveryResult, PendingAlert};
+pub use outbox::{DeliveryOutcome, DeliveryResult, PendingAlert};
 pub use ping::{Ping, PingSignal};
 pub use ping_queue::PingQueue;
 
@@ -51,19 +56,21 @@ pub struct AlertSender {
 }
 
 impl AlertSender {
-    /// One try. No error holds a secret of the destination.
+    /// One try. Returns the recipients that a mail did not reach, if it reached others.
     pub fn deliver(
         &self,
         alert: &PendingAlert,
         destination: &AlertDestination,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<(String, DeliveryFailure)>, DeliveryFailure> {
         let message = AlertMessage::of(alert, &self.settings, &self.host);
         match destination {
             AlertDestination::Mail(recipients) => mail::send(&message, recipients, self),
-            AlertDestination::Webhook(url) => {
-                http::post(url.secret_url(), "application/json", &message.json(), TIMEOUT)
+            AlertDestination::Webhook(url, format) => {
+                chat::send(&message, &self.settings.web_address(url)?, *format).map(|()| Vec::new())
             }
-            AlertDestination::Command(command) => command::send(&message, command, self),
+            AlertDestination::Command(command) => {
+                Ok(command::send(&message, command, self).map(|()| Vec::new())?)
+            }
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::http::HttpPost;
 use super::message::{SHORT_OUTPUT_BYTES, output_end};
-use super::{RunEnded, http};
-use crate::folder::Folder;
+use super::{DeliveryFailure, RunEnded};
 use crate::log::printable;
-use crate::model::{Outcome, RunId, SecretUrl};
+use crate::model::{Endpoint, Outcome, RunId};
+use crate::settings::Settings;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -21,7 +22,7 @@ pub enum PingSignal {
 
 #[derive(Clone)]
 pub struct Ping {
-    pub check: SecretUrl,
+    pub check: Endpoint,
     pub signal: PingSignal,
     pub words: String,
     /// The run whose output goes with it.
@@ -29,12 +30,12 @@ pub struct Ping {
 }
 
 impl Ping {
-    pub fn new(check: &SecretUrl, signal: PingSignal, words: impl Into<String>) -> Self {
+    pub fn new(check: &Endpoint, signal: PingSignal, words: impl Into<String>) -> Self {
         Self { check: check.clone(), signal, words: words.into(), run: None }
     }
 
     pub fn of_ending(
-        check: &SecretUrl,
+        check: &Endpoint,
         RunEnded { job, run, ending, will_retry, .. }: &RunEnded,
     ) -> Self {
         let signal = match ending.outcome {
@@ -48,8 +49,8 @@ impl Ping {
     }
 
     /// One try.
-    pub fn send(&self, folder: &Folder) -> Result<(), String> {
-        let mut url = self.check.secret_url().clone();
+    pub fn send(&self, settings: &Settings) -> Result<(), DeliveryFailure> {
+        let mut url = settings.web_address(&self.check)?.secret_url().clone();
         let segment = match self.signal {
             PingSignal::Start => Some("start"),
             PingSignal::Success => None,
@@ -59,8 +60,16 @@ impl Ping {
         if let (Some(segment), Ok(mut path)) = (segment, url.path_segments_mut()) {
             path.pop_if_empty().push(segment);
         }
-        let output = self.run.and_then(|run| output_end(folder, run, SHORT_OUTPUT_BYTES));
+        let output =
+            self.run.and_then(|run| output_end(&settings.folder(), run, SHORT_OUTPUT_BYTES));
         let body = format!("{}\n{}", printable(&self.words), output.unwrap_or_default());
-        http::post(&url, "text/plain; charset=utf-8", body.trim_end(), TIMEOUT)
+        let answer = HttpPost::new(url, "text/plain", body.trim_end().into()).send(TIMEOUT)?;
+        // As in "OK (not found)", which comes with the status 200.
+        match answer.words.strip_prefix("OK (").map(|why| why.starts_with("rate limited")) {
+            Some(may_pass) => {
+                Err(DeliveryFailure { is_permanent: !may_pass, ..answer.into_failure() })
+            }
+            None => answer.into_result(),
+        }
     }
 }

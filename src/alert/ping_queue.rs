@@ -7,21 +7,23 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::{Ping, PingSignal};
-use crate::folder::Folder;
-use crate::model::SecretUrl;
+use crate::model::Endpoint;
+use crate::settings::Settings;
 
 const MOST_AT_ONCE: usize = 8;
 const MOST_WAITING: usize = 1_000;
 const MOST_WAITING_PER_CHECK: usize = 8;
 const PAUSES_BEFORE_RETRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
+/// A ping that must wait longer would be out of date.
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const DAEMON_PINGS_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct PingQueue {
     waiting: VecDeque<Ping>,
-    under_way: HashSet<SecretUrl>,
+    under_way: HashSet<Endpoint>,
     /// Each is logged once, until a ping gets through.
-    failing: HashSet<SecretUrl>,
+    failing: HashSet<Endpoint>,
     last_for_daemon: Option<(Instant, PingSignal)>,
 }
 
@@ -50,7 +52,7 @@ impl PingQueue {
         self.waiting.remove(first)
     }
 
-    pub fn end(&mut self, check: &SecretUrl, result: Result<(), String>) {
+    pub fn end(&mut self, check: &Endpoint, result: Result<(), String>) {
         self.under_way.remove(check);
         match result {
             Ok(()) => drop(self.failing.remove(check)),
@@ -81,12 +83,16 @@ impl PingQueue {
 }
 
 impl Ping {
-    pub fn send_with_retries(&self, folder: &Folder) -> Result<(), String> {
-        PAUSES_BEFORE_RETRIES.into_iter().fold(self.send(folder), |result, pause| {
-            result.or_else(|_| {
-                std::thread::sleep(pause);
-                self.send(folder)
-            })
-        })
+    pub fn send_with_retries(&self, settings: &Settings) -> Result<(), String> {
+        let mut pauses = PAUSES_BEFORE_RETRIES.into_iter();
+        loop {
+            let Err(failure) = self.send(settings) else { return Ok(()) };
+            let pause =
+                pauses.next().map(|pause| pause.max(failure.retry_after.unwrap_or_default()));
+            match pause.filter(|pause| !failure.is_permanent && *pause <= LONGEST_PAUSE) {
+                Some(pause) => std::thread::sleep(pause),
+                None => return Err(failure.cause),
+            }
+        }
     }
 }

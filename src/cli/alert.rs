@@ -54,10 +54,17 @@ fn try_alerts(sender: &AlertSender) -> Vec<AlertTestResult> {
             let raised = host::now();
             let notice = AlertContent::new(AlertKind::Test, WORDS.into(), raised, "status");
             let alert = PendingAlert { number, raised, is_reminder: false, notice, digest: None };
-            AlertTestResult::new(
-                rule.destination.to_string(),
-                sender.deliver(&alert, &rule.destination),
-            )
+            let result = sender
+                .deliver(&alert, &rule.destination)
+                .map_err(|failure| failure.cause)
+                .and_then(|unreached| {
+                    let causes: Vec<_> = unreached
+                        .iter()
+                        .map(|(to, failure)| format!("for {to}: {failure}"))
+                        .collect();
+                    if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
+                });
+            AlertTestResult::new(rule.destination.to_string(), result)
         });
     results.collect()
 }
@@ -69,7 +76,9 @@ fn try_pings(AlertSender { settings, .. }: &AlertSender) -> Vec<AlertTestResult>
     let mut seen = HashSet::new();
     let results =
         of_daemon.chain(of_jobs).filter(|(_, check)| seen.insert(*check)).map(|(owner, check)| {
-            let result = Ping::new(check, PingSignal::Log, WORDS).send(&settings.folder());
+            let result = Ping::new(check, PingSignal::Log, WORDS)
+                .send(settings)
+                .map_err(|failure| failure.cause);
             AlertTestResult::new(format!("ping of {owner} at {check}"), result)
         });
     results.collect()

@@ -3,7 +3,7 @@ use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
 use crate::host;
 use crate::model::Parameter;
-use crate::report::check::check;
+use crate::report::check::{CheckedQueue, check};
 use crate::report::counted;
 use crate::settings::Settings;
 
@@ -14,8 +14,10 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
     }
     loaded.settings = with_stored_jobs(loaded.settings);
     loaded.warnings.extend(loaded.settings.stored_job_warnings().into_iter().map(Into::into));
-    let Settings { alerts, jobs, .. } = &loaded.settings;
-    if alerts.rules.is_empty() && jobs.iter().any(|job| job.ping.is_none()) {
+    loaded.warnings.extend(loaded.settings.unreadable_values().into_iter().map(Into::into));
+    let Settings { alerts, jobs, queues, .. } = &loaded.settings;
+    if alerts.rules.is_empty() && (jobs.iter().any(|job| job.ping.is_none()) || !queues.is_empty())
+    {
         loaded
             .warnings
             .push("there is no [[alert]], so nobody is told when a job fails".to_owned().into());
@@ -41,6 +43,24 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
             ]
         });
         print::table(["JOB", "ID", "INSTANCE", "SCHEDULE", "PARAMETERS"], rows)?;
+        if !report.queues.is_empty() {
+            let row = |it: &CheckedQueue| {
+                let (timeout, rate) = (maybe(it.timeout.as_ref()), maybe(it.rate.as_ref()));
+                [
+                    it.name.into(),
+                    it.workers.to_string(),
+                    it.program.into(),
+                    it.retries.to_string(),
+                    timeout,
+                    rate,
+                ]
+            };
+            print::line("")?;
+            print::table(
+                ["QUEUE", "WORKERS", "PROGRAM", "RETRIES", "TIMEOUT", "RATE"],
+                report.queues.iter().map(row),
+            )?;
+        }
         let joins = report.jobs.iter().filter_map(|job| Some((job.name, job.pairing.as_ref()?)));
         let calendars = report
             .calendars

@@ -5,7 +5,7 @@ use encoding_rs::Encoding;
 use nix::unistd::{User, getuid};
 
 use super::{GlobalOptions, Result, print};
-use crate::import::crontab::CrontabOwner;
+use crate::import::crontab::{CronDialect, CrontabOwner};
 use crate::import::data_coupler::ProfileRunner;
 use crate::import::{
     ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, aglancio, crontab,
@@ -44,15 +44,22 @@ enum ImportSource {
         /// Whose crontab it is [default: yours]
         #[arg(long, value_name = "NAME", value_parser = crontab::user_name)]
         user: Option<String>,
+        /// The cron that it was written for
+        #[arg(long, value_name = "NAME", default_value = "debian", ignore_case = true)]
+        dialect: CronDialect,
     },
     /// AGLANCIO's tables, exported as CSV
     Aglancio {
         /// The folder with ARPAZIEN.csv, ARPPROC.csv, ARPSTPRC.csv and ARPPRCSCHED.csv
         dir: PathBuf,
-        /// What runs a program; {prg} stands for its name
+        /// What runs a program; {prg} stands for its name, and {id} for its id
         #[arg(long, default_value = "cobol {prg}")]
-        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, "{prg}"))]
+        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, &aglancio::PLACEHOLDERS))]
         command: ImportCommandTemplate,
+        /// A path without which a program is unavailable, such as '/opt/{prg}.cob'; may be repeated
+        #[arg(long, value_name = "PATH")]
+        #[arg(value_parser = |text: &str| ImportCommandTemplate::path(text, &aglancio::PLACEHOLDERS))]
+        requires: Vec<ImportCommandTemplate>,
         /// The company to import, if the tables hold several
         #[arg(long, value_name = "CODE")]
         company: Option<String>,
@@ -63,7 +70,7 @@ enum ImportSource {
         path: PathBuf,
         /// What runs a profile; {profile} stands for its id
         #[arg(long, default_value = "coupler {profile}")]
-        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, "{profile}"))]
+        #[arg(value_parser = |text: &str| ImportCommandTemplate::new(text, &["{profile}"]))]
         command: ImportCommandTemplate,
         /// Print input for `job put` instead, with this template and its parameter `profile`
         #[arg(long, value_name = "NAME", conflicts_with_all = ["command", "instance"])]
@@ -91,17 +98,19 @@ pub(super) fn run(context: &GlobalOptions, args: ImportArgs) -> Result {
 fn import(ImportArgs { kind, timezone, instance, encoding }: ImportArgs) -> Result<ImportedConfig> {
     let target = ImportOptions { zone: timezone, instance };
     Ok(match kind {
-        ImportSource::Crontab { path, system, user } => {
+        ImportSource::Crontab { path, system, user, dialect } => {
             let owner = if system {
                 CrontabOwner::System
+            } else if user.is_none() && dialect == CronDialect::Supercronic {
+                CrontabOwner::Daemon
             } else {
                 CrontabOwner::User(user.map_or_else(caller, Ok)?)
             };
-            crontab::import(&ImportFile::read(&path, encoding)?, &owner, &target)?
+            crontab::import(&ImportFile::read(&path, encoding)?, &owner, dialect, &target)?
         }
-        ImportSource::Aglancio { dir, command, company } => {
+        ImportSource::Aglancio { dir, command, requires, company } => {
             let tables = aglancio::AglancioTables::read(&dir, encoding)?;
-            aglancio::import(&tables, company.as_deref(), &command, &target)?
+            aglancio::import(&tables, company.as_deref(), &command, &requires, &target)?
         }
         ImportSource::DataCoupler { path, command, template } => {
             if template.is_some() && target.zone.is_some() {

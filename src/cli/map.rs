@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::{Builder, JoinHandle};
+use std::time::Instant;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -14,10 +15,10 @@ use signal_hook::low_level::emulate_default_handler;
 use super::queue::location::QueueLocationArgs;
 use super::queue::output::{ResultFormat, ResultWriter};
 use super::queue::progress::MapProgress;
-use super::queue::workers::WorkerArgs;
-use super::queue::{ListArgs, conclude};
+use super::queue::workers::{WorkerArgs, WorkerChoices};
+use super::queue::{ListArgs, conclude, items};
 use super::{CliError, GlobalOptions, Result};
-use crate::model::{CommandTemplate, Database};
+use crate::model::Database;
 use crate::queue::guard::CommandSetup;
 use crate::queue::input::ItemReader;
 use crate::queue::map::MapSession;
@@ -53,6 +54,8 @@ enum MapExit {
 #[derive(Clone)]
 struct MapShared {
     queue: Queue,
+    choices: WorkerChoices,
+    began: Instant,
     format: ResultFormat,
     progress: MapProgress,
     endings: Sender<MapExit>,
@@ -61,7 +64,7 @@ struct MapShared {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
-    let (options, template) = args.workers.check()?;
+    let (choices, began) = (args.workers.check()?, Instant::now());
     let format = ResultFormat::chosen(context, args.csv)?;
     let (endings, ending) = mpsc::channel();
     catch_signals(endings.clone())?;
@@ -78,10 +81,16 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
     };
 
     let (wake_printer, printer_wake_ups) = mpsc::sync_channel(1);
-    let shared =
-        MapShared { queue, format, progress: MapProgress::new(!args.quiet), endings, wake_printer };
-    let ending =
-        shared.see_through(args.list.read_stdin()?, options, template, printer_wake_ups, &ending);
+    let shared = MapShared {
+        queue,
+        choices,
+        began,
+        format,
+        progress: MapProgress::new(!args.quiet),
+        endings,
+        wake_printer,
+    };
+    let ending = shared.see_through(args.list.read_stdin()?, printer_wake_ups, &ending);
     let removed = match scratch {
         Some(folder) => remove_folder(folder.path()),
         None if is_temporary => shared.queue.remove().map_err(CliError::from),
@@ -100,27 +109,28 @@ impl MapShared {
     fn see_through(
         &self,
         list: ItemReader,
-        options: Options,
-        template: CommandTemplate,
         wake_ups: Receiver<()>,
         ending: &Receiver<MapExit>,
     ) -> Result<MapExit> {
         let (stderr, relay) = self.progress.relay()?;
-        let setup = CommandSetup::here(template, stderr);
-        let (control, (begin, begun)) = (options.control.clone(), mpsc::channel());
+        let setup = CommandSetup::showing_errors(self.choices.command.clone(), stderr);
+        let (control, (begin, begun)) = (self.choices.options.control.clone(), mpsc::channel());
         let go_ahead = begin.clone();
         // No command runs until the queue is known to hold this list.
         let worker = self.spawn(move |shared| match begun.recv() {
-            Ok(true) => shared.work(options, &setup),
+            Ok(true) => shared.work(&setup),
             _ => Ok(()),
         })?;
         self.spawn(move |shared| {
-            let session = Arc::new(MapSession::resume(&shared.queue, &list)?);
-            shared.progress.resume_from(session.finished_before);
+            let (session, comparison) =
+                MapSession::resume(&shared.queue, &list, &shared.choices.command.template)?;
+            let session = Arc::new(session);
+            shared.choices.set_rate(&shared.queue)?;
+            shared.progress.resume_from(comparison.finished);
             let _ = go_ahead.send(true);
             let printed = session.clone();
             shared.spawn(move |shared| shared.print(&printed, &wake_ups))?;
-            shared.progress.set_length(session.feed(&list)?);
+            shared.progress.set_length(session.feed(&list, comparison)?);
             let _ = shared.wake_printer.try_send(());
             Ok(())
         })?;
@@ -141,8 +151,9 @@ impl MapShared {
         })?)
     }
 
-    fn work(&self, options: Options, setup: &CommandSetup) -> Result {
+    fn work(&self, setup: &CommandSetup) -> Result {
         let (progress, wake_printer) = (self.progress.clone(), self.wake_printer.clone());
+        let choices = self.choices.clone();
         let on_event = Arc::new(move |event: Event| match event {
             Event::Recorded(count) => {
                 progress.recorded(count);
@@ -150,9 +161,13 @@ impl MapShared {
             }
             // The printer tells of it in its turn, whoever recorded it.
             Event::Failed { .. } => {}
-            other => progress.note(other),
+            other if choices.is_worth_telling(other) => progress.note(other),
+            _ => {}
         });
-        self.queue.work_with(&Options { follow: true, on_event, ..options }, setup)?;
+        self.queue.work_with(
+            &Options { follow: true, on_event, ..self.choices.options.clone() },
+            setup,
+        )?;
         Ok(())
     }
 
@@ -176,6 +191,13 @@ impl MapShared {
             Ok(())
         })?;
         self.progress.around_stdout(|| output.end())?;
+        if self.choices.is_verbose {
+            let (succeeded, seconds) = (printed - failed, self.began.elapsed().as_secs_f64());
+            self.progress.note(format_args!(
+                "{}: {succeeded} succeeded and {failed} failed, in {seconds:.2}s.",
+                items(printed)
+            ));
+        }
         let _ = self.endings.send(MapExit::Printed(failed));
         Ok(())
     }

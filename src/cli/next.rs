@@ -52,7 +52,7 @@ pub(super) fn run(context: &GlobalOptions, args: &NextArgs) -> Result {
     let NextOccurrences { times, words, if_none } = match &args.job {
         Some(name) => of_job(context, args, name)?,
         None => {
-            let zone = args.timezone.clone().unwrap_or_else(host::zone);
+            let zone = args.timezone.clone().map_or_else(crate::settings::host_zone, Ok)?;
             let schedule = Schedule::Cron(CalendarSchedule {
                 lines: args.cron.iter().cloned().collect(),
                 zone: zone.clone(),

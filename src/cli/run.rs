@@ -29,6 +29,7 @@ pub(super) fn run(context: &GlobalOptions, RunArgs { instance, named, node }: Ru
     };
     actors::run(options, || {
         let mut loaded = context.checked_settings()?;
+        loaded.require_values()?;
         loaded.claim_folder(&context.overrides())?;
         Ok(loaded)
     })

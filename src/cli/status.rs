@@ -76,7 +76,7 @@ impl Drop for WatchScreen {
 /// Where not all jobs fit on the screen, those that matter most are kept.
 fn show_within(mut report: StatusReport, rows: Option<usize>) -> Result {
     let room = rows.map_or(usize::MAX, |rows| {
-        rows.saturating_sub(report.nodes.len() + report.instances.len() + 11)
+        rows.saturating_sub(report.nodes.len() + report.instances.len() + report.queues.len() + 13)
     });
     let hidden = report.jobs.len().saturating_sub(room);
     if hidden > 0 {
@@ -132,6 +132,10 @@ fn show(status: &StatusReport) -> Result {
             ]
         };
         print::table(["POOL", "TAKEN", "BY"], status.pools.iter().map(row))?;
+        print::line("")?;
+    }
+    if !status.queues.is_empty() {
+        super::queue::table(&status.queues)?;
         print::line("")?;
     }
     let header =

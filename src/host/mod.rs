@@ -1,18 +1,22 @@
 //! This machine: its clocks, its boot and its processes.
 
+mod certificates;
 mod process;
 mod stat;
 mod tree;
 
 use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use chrono::{SubsecRound, Utc};
-use rustix::fs::{Access, access};
+use jiff::tz::TimeZone;
+use rustix::fs::{Access, MemfdFlags, access, memfd_create};
 use rustix::time::{ClockId, clock_gettime};
 
+pub use certificates::{trusted_authorities, with_certificate_remedy};
 pub use process::{ProcessIdentity, ProcessPresence};
 pub use stat::ProcStat;
 pub use tree::{ProcessTag, check_listing, descendants, with_descendants};
@@ -38,8 +42,18 @@ fn read_clock(clock: ClockId) -> Duration {
     Duration::seconds(time.tv_sec) + Duration::nanoseconds(time.tv_nsec)
 }
 
-pub fn zone() -> Zone {
-    jiff::tz::TimeZone::system().into()
+/// UTC on a host that names none. The error is a `TZ` that is no zone.
+pub fn zone() -> Result<Zone, String> {
+    match (TimeZone::try_system(), std::env::var("TZ")) {
+        (Err(_), Ok(name)) if !name.is_empty() => Err(name),
+        (zone, _) => Ok(zone.unwrap_or_else(|_| TimeZone::system()).into()),
+    }
+}
+
+/// This process's environment, as far as it is text.
+pub fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
 
 pub fn name() -> String {
@@ -84,6 +98,14 @@ pub fn sendmail() -> PathBuf {
 
 pub fn is_executable(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok() && path.is_file()
+}
+
+/// A file with that text. Unlike a pipe, it needs no writer to stay alive.
+pub fn in_memory(text: &str) -> io::Result<File> {
+    let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// Hands the heap's free pages back to the kernel. It takes time in proportion to the heap.

@@ -31,8 +31,11 @@ impl InheritedVariable {
     }
 }
 
-pub(super) fn value_of<'a>(variables: &'a [InheritedVariable], name: &str) -> Option<&'a OsString> {
-    variables.iter().find(|variable| variable.name == name).map(|variable| &variable.value)
+pub(super) fn value_of<'a>(
+    variables: impl IntoIterator<Item = &'a InheritedVariable>,
+    name: &str,
+) -> Option<&'a OsString> {
+    variables.into_iter().find(|variable| variable.name == name).map(|variable| &variable.value)
 }
 
 pub(super) fn entry(name: &OsStr, value: &OsStr) -> Result<CString, std::ffi::NulError> {

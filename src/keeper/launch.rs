@@ -218,7 +218,7 @@ impl RunLauncher {
     }
 
     fn launch(self, launch: LaunchSpec) -> LaunchResult {
-        let mut prepared = prepare(launch, self.spawner, &self.progress)?;
+        let mut prepared = prepare(launch, &self.spawner.inherited, &self.progress)?;
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));
         }

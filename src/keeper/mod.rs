@@ -23,8 +23,8 @@
 //! - *An old keeper wakes with an order still in its socket.* A shim acts only on a journal that
 //!   exists, that it can lock, and for which no process has been spawned.
 
+mod command;
 mod drain;
-mod env_file;
 mod inherited;
 mod journal;
 mod json_socket;
@@ -51,6 +51,7 @@ mod usage;
 mod watchdog;
 mod watcher;
 
+pub use command::PreparedCommand;
 pub use journal::Journal;
 pub use orphans::{recover_journals, recover_runs, settle_orphans};
 pub use output::StoredOutput;
@@ -58,4 +59,3 @@ pub use protocol::{KeeperNotice, KeeperOrder, LaunchFile, LaunchSpec};
 pub use quota::spare_bytes;
 pub use record::JournalRecord;
 pub use serve::serve;
-pub use spawn::in_memory;

@@ -12,11 +12,10 @@ use rustix::process::{Gid, Uid};
 
 use super::inherited::{InheritedVariable, value_of};
 use super::launch::{LaunchError, LaunchProgress};
-use super::spawn::ProcessSpawner;
-use super::{LaunchFile, LaunchSpec, env_file};
-use crate::host;
-use crate::model::{FileVersion, WatchedFile};
+use super::{LaunchFile, LaunchSpec};
+use crate::model::{ConfigValue, FileVersion, WatchedFile};
 use crate::secrets::{SecretMasker, SecretRules};
+use crate::{host, variables};
 
 const LOGIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const ROOT_LOGIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -46,18 +45,21 @@ type EnvVariables = Vec<(String, String)>;
 
 pub(super) fn prepare(
     mut launch: LaunchSpec,
-    spawner: &ProcessSpawner,
+    own_variables: &[InheritedVariable],
     progress: &LaunchProgress,
 ) -> Result<PreparedLaunch, LaunchError> {
-    let inherited = if launch.user.is_some() { &[] } else { &spawner.inherited[..] };
+    let is_passed_on = |it: &&InheritedVariable| {
+        launch.user.is_none() && !launch.withheld.iter().any(|name| it.name == **name)
+    };
+    let inherited: Vec<_> = own_variables.iter().filter(is_passed_on).collect();
     progress.begin("looking up its user".into());
     let (account, mut env) = match &launch.user {
         Some(name) => log_in(name, &launch.shell).map(|(account, env)| (Some(account), env))?,
-        None => (None, missing_login_variables(inherited)),
+        None => (None, missing_login_variables(&inherited)),
     };
     let lookup = |env: &EnvVariables, name: &str| {
         let own = env.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.into());
-        own.or_else(|| value_of(inherited, name).cloned())
+        own.or_else(|| value_of(inherited.iter().copied(), name).cloned())
     };
     let home = lookup(&env, "HOME").map(PathBuf::from);
 
@@ -70,9 +72,13 @@ pub(super) fn prepare(
     }
     if let Some(path) = &launch.env_file {
         progress.begin(format!("reading its env_file {}", path.display()));
-        env_file::read_into(&mut env, path, |name| lookup(&Vec::new(), name)?.into_string().ok())?;
+        let read = variables::read_env_file(path, |name| lookup(&env, name)?.into_string().ok());
+        env.extend(read.map_err(|error| {
+            let failure = format!("cannot read its env_file {}: {error}", path.display());
+            LaunchError::shortage(&error).unwrap_or(LaunchError::failed(failure))
+        })?);
     }
-    env.append(&mut launch.env);
+    env.append(&mut read_env(&mut launch, own_variables, progress)?);
 
     let dir = enter(launch.dir.clone(), home, progress)?;
     progress.begin(format!("looking for its program {:?}", launch.program));
@@ -112,6 +118,29 @@ pub(super) fn prepare(
     })
 }
 
+/// The values of its `env`. Those from outside the configuration become its secrets.
+fn read_env(
+    launch: &mut LaunchSpec,
+    own_variables: &[InheritedVariable],
+    progress: &LaunchProgress,
+) -> Result<EnvVariables, LaunchError> {
+    let variable = |name: &str| value_of(own_variables, name)?.to_str().map(str::to_owned);
+    let read = |(name, value): (String, _)| {
+        let source = match value {
+            ConfigValue::Written(text) => return Ok((name, text)),
+            ConfigValue::External(source) => source,
+        };
+        progress.begin(format!("reading {source} for its variable {name}"));
+        let text = variables::read_value(&source, Path::new("/"), variable).map_err(|error| {
+            let lack = format!("cannot read {source} for its variable {name}: {error}");
+            LaunchError::shortage(&error).unwrap_or(LaunchError::unavailable(lack))
+        })?;
+        launch.secrets.push(name.clone());
+        Ok((name, text))
+    };
+    launch.env.drain(..).map(read).collect()
+}
+
 /// Many system accounts have no home folder. Cron runs their jobs all the same, so they get `/`.
 fn enter(
     dir: Option<PathBuf>,
@@ -132,9 +161,10 @@ fn enter(
 }
 
 /// A service manager or a container often gives the daemon none of them.
-fn missing_login_variables(inherited: &[InheritedVariable]) -> EnvVariables {
+fn missing_login_variables(inherited: &[&InheritedVariable]) -> EnvVariables {
     static OWN_USER: OnceLock<User> = OnceLock::new();
-    let lacks = |name: &str| value_of(inherited, name).is_none_or(|value| value.is_empty());
+    let lacks =
+        |name: &str| value_of(inherited.iter().copied(), name).is_none_or(|value| value.is_empty());
     if !LOGIN_VARIABLES.into_iter().any(lacks) {
         return Vec::new();
     }

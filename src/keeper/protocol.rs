@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::Pipe;
-use crate::model::{FileVersion, Outcome, RunId};
+use crate::model::{EnvEntries, FileVersion, Outcome, RunId};
 use crate::time::Time;
 
 /// From the daemon to the keeper.
@@ -58,7 +58,7 @@ pub(super) enum ShimReport {
 }
 
 /// How to start a job. It may hold secrets, so it goes by socket and never to disk.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub program: String,
     pub arguments: Vec<String>,
@@ -70,8 +70,9 @@ pub struct LaunchSpec {
     pub shell: String,
     pub requires: Vec<PathBuf>,
     pub env_file: Option<PathBuf>,
-    /// Later entries win.
-    pub env: Vec<(String, String)>,
+    pub env: EnvEntries,
+    /// The keeper's variables that only `env` can pass on.
+    pub withheld: Vec<String>,
     pub stdin: Option<String>,
     pub file: Option<LaunchFile>,
     pub nice: Option<i8>,

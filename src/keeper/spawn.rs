@@ -7,7 +7,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 use std::path::Path;
@@ -15,7 +15,6 @@ use std::sync::{Mutex, PoisonError};
 
 use nix::sched::{CloneFlags, clone};
 use nix::sys::signal::SigSet;
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{
     DumpableBehavior, Pid, Resource, Rlimit, WaitOptions, chdir, geteuid, getrlimit,
     set_dumpable_behavior, setpriority_process, setrlimit, setsid, waitpid,
@@ -140,7 +139,10 @@ impl ProcessSpawner {
             dir: CString::new(prepared.dir.as_os_str().as_bytes())?,
             argv: pointers(&words),
             envp: pointers(self.inherited_entries(prepared).chain(&own)),
-            input: launch.stdin.as_deref().map_or_else(|| File::open("/dev/null"), in_memory)?,
+            input: launch
+                .stdin
+                .as_deref()
+                .map_or_else(|| File::open("/dev/null"), host::in_memory)?,
             output,
             spawner: self,
         };
@@ -197,6 +199,7 @@ impl ProcessSpawner {
             prepared.account.is_none()
                 && name != RESULT_VARIABLE
                 && !prepared.env.contains_key(name)
+                && !prepared.launch.withheld.iter().any(|withheld| name == &**withheld)
         };
         self.inherited.iter().filter(is_passed_on).map(|variable| &variable.entry)
     }
@@ -274,14 +277,6 @@ fn lower_io_priority(nice: i8) {
 
 fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
     strings.into_iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
-}
-
-/// Unlike a pipe, it needs no writer to stay alive.
-pub fn in_memory(text: &str) -> io::Result<File> {
-    let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
-    file.rewind()?;
-    Ok(file)
 }
 
 /// The only dispositions that outlast an exec.

@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use url::Url;
 
+pub type Endpoint = super::ConfigValue<SecretUrl>;
+
 /// A URL that is a secret, as a webhook's is. It prints as its host alone, in `Debug` too.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SecretUrl(Arc<Url>);
@@ -18,6 +20,16 @@ impl SecretUrl {
 
     pub fn secret_url(&self) -> &Url {
         &self.0
+    }
+}
+
+impl Endpoint {
+    /// Tells it from any other. It is for a digest, since it holds the secret.
+    pub fn identity(&self) -> super::ConfigValue<&str> {
+        match self {
+            Self::Written(url) => url.0.as_str().into(),
+            Self::External(source) => super::ConfigValue::External(source.clone()),
+        }
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, InstanceId, NamedValues, Parameter, PoolUse, SecretUrl, Trigger, fill_placeholders,
+    Attempt, Endpoint, EnvEntries, InstanceId, NamedValues, Parameter, PoolUse, Trigger,
+    fill_placeholders,
 };
 use crate::schedule::{Schedule, Workdays};
 use crate::time::{Duration, Time, Zone};
@@ -54,7 +55,7 @@ pub struct Job {
     pub dir: Arc<Path>,
     pub user: Option<String>,
     pub env_file: Option<PathBuf>,
-    pub env: Vec<(String, String)>,
+    pub env: EnvEntries,
     pub stdin: Option<String>,
     pub requires: Vec<PathBuf>,
     pub nice: Option<i8>,
@@ -65,7 +66,7 @@ pub struct Job {
     pub stuck_after: Duration,
     /// How long it may go without a success before it is overdue.
     pub fresh_within: Option<Duration>,
-    pub ping: Option<SecretUrl>,
+    pub ping: Option<Endpoint>,
     /// Whether the database defines it, from a template of the file.
     pub is_stored: bool,
     /// Of a stored job: a hash of its template's name and its values, which say what it works on.
@@ -204,12 +205,30 @@ impl Job {
             + if attempt.trigger == Trigger::Schedule { self.delay } else { Duration::zero() }
     }
 
-    /// The pause after attempt number `failed`. It doubles each time, up to a limit.
+    /// The pause after attempt number `failed`.
     pub fn delay_after(&self, failed: u32) -> Duration {
-        let longest = self.retry_max_delay.unwrap_or(Duration::hours(1).max(self.retry_delay * 16));
-        let doubled = self.retry_delay.checked_mul(1 << failed.saturating_sub(1).min(30));
-        doubled.map_or(longest, |delay| delay.min(longest))
+        retry_pause(self.retry_delay, self.retry_max_delay, failed)
     }
+
+    /// Those that lancio gives each run, over any in `env`.
+    pub const VARIABLES: [&str; 16] = [
+        "LANCIO_FROM",
+        "LANCIO_TO",
+        "LANCIO_DATE",
+        "LANCIO_UPSTREAM",
+        "LANCIO_FILE",
+        "LANCIO_JOB",
+        "LANCIO_JOB_ID",
+        "LANCIO_INSTANCE",
+        "LANCIO_COMPANY",
+        "LANCIO_OPERATION",
+        "LANCIO_DIRECTION",
+        "LANCIO_RUN",
+        "LANCIO_ATTEMPT",
+        "LANCIO_SCHEDULED",
+        "LANCIO_LAST_SUCCESS",
+        "LANCIO_EXPORT_ALL",
+    ];
 
     pub fn program(&self) -> &str {
         match &self.command {
@@ -226,6 +245,13 @@ impl Job {
             }
         }
     }
+}
+
+/// The pause after so many failures. It doubles each time, up to a limit.
+pub fn retry_pause(first: Duration, longest: Option<Duration>, failures: u32) -> Duration {
+    let longest = longest.unwrap_or(Duration::hours(1).max(first * 16));
+    let doubled = first.checked_mul(1 << failures.saturating_sub(1).min(30));
+    doubled.map_or(longest, |delay| delay.min(longest))
 }
 
 impl Default for Job {

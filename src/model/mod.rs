@@ -1,6 +1,7 @@
 //! The things that lancio talks about: jobs, instances, runs and their outcomes.
 
 mod command;
+mod config_value;
 mod controls;
 mod database;
 mod definition;
@@ -14,6 +15,7 @@ mod order;
 mod overrides;
 mod parameter;
 mod pool;
+mod postgres;
 mod queue;
 mod request;
 mod run;
@@ -23,16 +25,18 @@ mod trouble;
 mod window;
 
 pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
+pub use config_value::{ConfigValue, EnvEntries, ValueSource};
 pub use controls::{Controls, JobOverrides};
-pub use database::{Database, PgVariables};
+pub use database::Database;
 pub use definition::{JobDefinition, JobDefinitions};
-pub use endpoint::SecretUrl;
+pub use endpoint::{Endpoint, SecretUrl};
 pub use event::{AnsweredCommand, InstanceEvent, PendingCommand, RecordedEnd};
 pub use file::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{
-    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits, StepCondition,
+    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits,
+    StepCondition, retry_pause,
 };
 pub use order::{BackfillOrder, TriggerOrder, WatermarkChange, WindowTime};
 pub use parameter::{
@@ -40,7 +44,8 @@ pub use parameter::{
     is_value_name, parameter_variable, validate, variable_part, variant_of,
 };
 pub use pool::{PoolHolder, PoolPlaces, PoolUsage, PoolUse, PoolWait};
-pub use queue::{QueueWorkers, Terms};
+pub use postgres::{PgKeywords, PgUrl, PgVariables};
+pub use queue::{QueueCommand, QueueWorkers, Rate, Terms};
 pub use request::{
     NamedValues, Origin, Request, RequestId, RequestQueue, Task, Upstream, UpstreamFailure,
 };

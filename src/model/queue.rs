@@ -1,16 +1,88 @@
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
-use super::CommandTemplate;
+use serde::{Deserialize, Serialize};
+
+use super::{CommandTemplate, EnvEntries};
+use crate::time::parse_duration;
 
 /// A `[[queue]]`: workers that the daemon keeps running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueWorkers {
     pub name: String,
-    pub command: CommandTemplate,
-    pub dir: PathBuf,
-    pub env: Vec<(String, String)>,
+    pub command: QueueCommand,
     pub terms: Terms,
+    pub rate: Option<Rate>,
+    pub stuck_after: Duration,
+}
+
+/// How the command for each item is run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueCommand {
+    pub template: CommandTemplate,
+    pub dir: PathBuf,
+    pub user: Option<String>,
+    pub env_file: Option<PathBuf>,
+    pub env: EnvEntries,
+    pub secrets: Vec<String>,
+    pub not_secret: Vec<String>,
+    pub timeout: Option<Duration>,
+    pub success_codes: Vec<u8>,
+}
+
+impl QueueCommand {
+    /// In this process's folder and environment.
+    pub fn here(template: CommandTemplate) -> Self {
+        let (user, env_file, env, secrets, not_secret, timeout) = Default::default();
+        Self {
+            template,
+            dir: ".".into(),
+            user,
+            env_file,
+            env,
+            secrets,
+            not_secret,
+            timeout,
+            success_codes: vec![0],
+        }
+    }
+}
+
+/// How many of a queue's items may begin in a length of time, as in `2/s` or `5/10m`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rate {
+    /// The store has this.
+    text: String,
+    /// From one start to the next.
+    pub interval: Duration,
+}
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let interval = || {
+            let (count, length) = text.split_once('/')?;
+            let one = if length.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+            let length = parse_duration(&format!("{one}{}", length.trim())).ok()?;
+            Duration::try_from_secs_f64(length.as_seconds_f64() / count.trim().parse::<f64>().ok()?)
+                .ok()
+        };
+        let interval = interval()
+            .ok_or_else(|| format!("{text:?} is not a rate such as \"2/s\" or \"100/h\""))?;
+        if !(Duration::from_micros(1)..=Duration::from_hours(24)).contains(&interval) {
+            return Err("a rate must be from 1/d to 1000000/s".into());
+        }
+        Ok(Self { text: text.trim().to_owned(), interval })
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
 }
 
 /// How one process works on a queue.
@@ -22,6 +94,8 @@ pub struct Terms {
     pub attempts: u32,
     /// How often an item that failed is tried again. Default: 0.
     pub retries: u32,
+    /// The pause before a failed item is tried again, which doubles each time. Default: 1 s.
+    pub retry_delay: Duration,
     /// How long the claims of a worker that has gone silent last. Default: 15 s.
     pub lease: Duration,
     /// How often an idle worker looks for items that it was not told of. Default: 500 ms.
@@ -31,12 +105,18 @@ pub struct Terms {
 impl Terms {
     pub const MOST_WORKERS: usize = 256;
 
+    pub(crate) fn pause_after(&self, failures: u32) -> Duration {
+        let first = crate::time::Duration::from_std(self.retry_delay).unwrap_or_default();
+        super::retry_pause(first, None, failures).to_std().unwrap_or_default()
+    }
+
     /// The name of the first term that is out of its range, and that range.
     pub fn fault(&self) -> Option<(&'static str, &'static str)> {
         let up_to_a_day = |least| least..=Duration::from_hours(24);
         let rules = [
             ((1..=Self::MOST_WORKERS).contains(&self.workers), "workers", "from 1 to 256"),
             (self.attempts > 0, "attempts", "at least 1"),
+            (up_to_a_day(Duration::ZERO).contains(&self.retry_delay), "retry_delay", "24h at most"),
             (up_to_a_day(Duration::from_secs(1)).contains(&self.lease), "lease", "from 1s to 24h"),
             (
                 up_to_a_day(Duration::from_millis(10)).contains(&self.poll),
@@ -51,6 +131,13 @@ impl Terms {
 impl Default for Terms {
     fn default() -> Self {
         let (lease, poll) = (Duration::from_secs(15), Duration::from_millis(500));
-        Self { workers: 1, attempts: 3, retries: 0, lease, poll }
+        Self {
+            workers: 1,
+            attempts: 3,
+            retries: 0,
+            retry_delay: Duration::from_secs(1),
+            lease,
+            poll,
+        }
     }
 }

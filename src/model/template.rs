@@ -4,46 +4,49 @@ use serde::{Deserialize, Serialize};
 
 use super::{Injection, find_injection};
 
-const MARK: &str = "{}";
-
-/// A program and its arguments, with `{}` where the item goes.
+/// A program and its arguments, with a placeholder where the item goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandTemplate {
     program: String,
-    arguments: Vec<String>,
+    /// Each in its pieces, between which the item goes.
+    arguments: Vec<Vec<String>>,
 }
 
 impl CommandTemplate {
-    /// Without a `{}`, the item becomes the last argument.
-    pub fn new(mut words: Vec<String>) -> Result<Self, String> {
+    pub const USUAL_PLACEHOLDER: &str = "{}";
+
+    /// Without the placeholder, the item becomes the last argument.
+    pub fn new(mut words: Vec<String>, mark: &str) -> Result<Self, String> {
         if words.first().is_none_or(String::is_empty) {
             return Err("the command must begin with a program".into());
+        } else if mark.is_empty() {
+            return Err("the placeholder cannot be empty".into());
         }
-        if !words.iter().any(|word| word.contains(MARK)) {
-            words.push(MARK.into());
+        if !words.iter().any(|word| word.contains(mark)) {
+            words.push(mark.into());
         }
-        match find_injection(&words, MARK) {
-            Some(Injection::Program) => {
-                Err("{} cannot be the program, since an item must not choose what is \
-                     executed: name a program and pass the item to it, as in `gzip -- {}`"
-                    .into())
-            }
-            Some(Injection::Script) => {
-                Err("the item cannot go into a shell's -c text, where it would run as code: \
-                     write \"$LANCIO_ITEM\" there instead of {}, or pass it as an argument, \
-                     as in `sh -c 'gzip -- \"$1\"' sh {}`"
-                    .into())
-            }
+        match find_injection(&words, mark) {
+            Some(Injection::Program) => Err(format!(
+                "{mark} cannot be the program, since an item must not choose what is \
+                 executed: name a program and pass the item to it, as in `gzip -- {mark}`"
+            )),
+            Some(Injection::Script) => Err(format!(
+                "the item cannot go into a shell's -c text, where it would run as code: \
+                 write \"$LANCIO_ITEM\" there instead of {mark}, or pass it as an argument, \
+                 as in `sh -c 'gzip -- \"$1\"' sh {mark}`"
+            )),
             // The first release allowed that.
             Some(Injection::Variable) | None => {
-                Ok(Self { program: words.remove(0), arguments: words })
+                let arguments =
+                    words[1..].iter().map(|word| word.split(mark).map(str::to_owned).collect());
+                Ok(Self { program: words[0].clone(), arguments: arguments.collect() })
             }
         }
     }
 
     /// Text for `/bin/sh`, which gets the item as `$1`.
-    pub fn shell(script: &str) -> Result<Self, String> {
-        Self::new(["/bin/sh", "-c", script, "sh", MARK].map(String::from).into())
+    pub fn shell(script: &str, mark: &str) -> Result<Self, String> {
+        Self::new(["/bin/sh", "-c", script, "sh", mark].map(String::from).into(), mark)
     }
 
     pub fn program(&self) -> &str {
@@ -51,7 +54,7 @@ impl CommandTemplate {
     }
 
     pub fn arguments(&self, item: &str) -> impl Iterator<Item = String> {
-        self.arguments.iter().map(move |argument| argument.replace(MARK, item))
+        self.arguments.iter().map(move |pieces| pieces.join(item))
     }
 }
 
@@ -60,7 +63,7 @@ mod tests {
     use super::*;
 
     fn template(words: &str) -> Result<CommandTemplate, String> {
-        CommandTemplate::new(words.split(' ').map(String::from).collect())
+        CommandTemplate::new(words.split(' ').map(String::from).collect(), "{}")
     }
 
     #[test]

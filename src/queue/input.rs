@@ -16,7 +16,7 @@ const ITEMS_AHEAD: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ItemSeparator {
-    /// LF or CRLF. Empty lines are no items.
+    /// LF, CRLF or CR. Empty lines are no items.
     Line,
     Nul,
 }
@@ -70,24 +70,46 @@ fn split(
     mut take: impl FnMut(NewItem) -> bool,
 ) -> io::Result<()> {
     let mut source = decoded(source)?;
-    let end = if separator == ItemSeparator::Line { b'\n' } else { 0 };
+    // A CR ends a line only if the first line ends so. In any other list it may be part of a name.
+    let mut ends: &[u8] = if separator == ItemSeparator::Line { b"\n\r" } else { b"\0" };
+    let (mut last_end, mut is_decided) = (None, separator == ItemSeparator::Nul);
     loop {
-        let mut bytes = Vec::new();
-        let longest_line = MOST_ITEM_BYTES + "\r\n".len();
-        if (&mut source).take(longest_line as u64).read_until(end, &mut bytes)? == 0 {
-            return Ok(());
+        let (mut bytes, end) = read_to_one_of(&mut source, ends)?;
+        if !is_decided && (end == Some(b'\n') || last_end.is_some()) {
+            ends = if last_end.is_none() || (bytes.is_empty() && end == Some(b'\n')) {
+                b"\n"
+            } else {
+                ends
+            };
+            is_decided = true;
         }
-        if bytes.pop_if(|last| *last == end).is_none() && bytes.len() == longest_line {
-            source.skip_until(end)?;
-        }
+        last_end = end;
         if separator == ItemSeparator::Line {
             bytes.pop_if(|last| *last == b'\r');
-            if bytes.is_empty() {
-                continue;
-            }
         }
-        if !take(text::new_item(bytes)) {
+        let is_item = !bytes.is_empty() || end == Some(0);
+        if (is_item && !take(text::new_item(&bytes))) || end.is_none() {
             return Ok(());
+        }
+    }
+}
+
+/// Also returns the end that it found. Of a long item it keeps just enough to tell that it is too long.
+fn read_to_one_of(source: &mut impl BufRead, ends: &[u8]) -> io::Result<(Vec<u8>, Option<u8>)> {
+    let mut bytes = Vec::new();
+    loop {
+        let available = match source.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            available => available?,
+        };
+        let length =
+            memchr::memchr2(ends[0], ends[ends.len() - 1], available).unwrap_or(available.len());
+        let (end, room) =
+            (available.get(length).copied(), MOST_ITEM_BYTES + "\r\n".len() - bytes.len());
+        bytes.extend(&available[..length.min(room)]);
+        source.consume(length + usize::from(end.is_some()));
+        if end.is_some() || length == 0 {
+            return Ok((bytes, end));
         }
     }
 }

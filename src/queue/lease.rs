@@ -10,9 +10,10 @@
 //! | by 9 | if a guard could not, the kernel does |
 //! | 10 or later | another worker takes the items, having timed the silence on its own clock |
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -75,12 +76,19 @@ pub struct Item {
     pub(super) attempt: u32,
     /// How many of the earlier attempts failed.
     pub(super) failures: u32,
+    /// Its turn under the queue's rate, which is a moment away at most.
+    pub(super) not_before: Option<Instant>,
     pub(super) lease: Arc<ClaimLease>,
 }
 
 impl Item {
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// For an item that is not UTF-8, such as a file's name from `lancio queue add`.
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        super::unescape(&self.text)
     }
 
     /// 1 the first time.

@@ -25,12 +25,14 @@ mod lease;
 pub(crate) mod map;
 mod options;
 mod text;
+pub(crate) mod unique;
 mod worker;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::runtime::{self, Runtime};
 use tokio::sync::watch;
@@ -38,14 +40,13 @@ use tokio::sync::watch;
 pub use error::{Error, Result};
 pub use lease::Item;
 pub use options::{Control, Event, Options, Tally};
-pub(crate) use text::new_item;
 pub use text::{MOST_ITEM_BYTES, MOST_RESULT_BYTES};
-pub(crate) use text::{excerpt, shortened};
+pub(crate) use text::{escape, excerpt, is_plain, new_item, readable, shortened, unescape};
 
 pub use crate::model::Terms;
 pub use crate::store::queue::{Entry, State, Summary};
 
-use crate::model::Database;
+use crate::model::{Database, Rate};
 use crate::store::queue::{EntryFilter, EntryPage, NewItem};
 use crate::store::{self, Store};
 use guard::{CommandSetup, GuardHandle};
@@ -93,14 +94,14 @@ impl Queue {
     /// Adds the items in order, a batch to a transaction. One that is too long or holds a NUL
     /// keeps its place, and fails without being begun.
     pub fn add(&self, items: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
-        let mut items = items.into_iter().map(|item| text::new_item(item.into().into_bytes()));
+        let mut items = items.into_iter().map(|item| text::stored_item(item.into().into_bytes()));
         self.create()?;
         loop {
             let batch = input::batch(&mut items);
             if batch.is_empty() {
                 return Ok(());
             }
-            self.append(None, &batch)?;
+            self.append(&batch)?;
         }
     }
 
@@ -115,26 +116,42 @@ impl Queue {
         function: impl Fn(&Item) -> std::result::Result<String, E> + Sync,
     ) -> Result<Tally> {
         let call = |item: &Item| match catch_unwind(AssertUnwindSafe(|| function(item))) {
-            Ok(Ok(result)) => AttemptOutcome::of_output(result.into_bytes(), None),
+            Ok(Ok(result)) if result.contains('\0') => {
+                AttemptOutcome::failed("its result is not text: it holds a NUL byte")
+            }
+            Ok(Ok(result)) => AttemptOutcome::of_output(result.as_bytes(), None),
             Ok(Err(_)) if !item.is_held() => AttemptOutcome::Interrupted,
             Ok(Err(error)) => AttemptOutcome::failed(&error.to_string()),
             Err(_) => AttemptOutcome::failed("its function panicked"),
         };
-        worker::run(self, options, |_| call)
+        worker::run(self, options, |_, _| call)
     }
 
     /// As [`Self::work`], with a process for each item. Only lancio's own binary can do this,
     /// since it starts itself as their guard.
     pub(crate) fn work_with(&self, options: &Options, setup: &CommandSetup) -> Result<Tally> {
-        worker::run(self, options, |presence| {
+        worker::run(self, options, |presence, worker| {
             let mut guard = GuardHandle::new(setup, options.terms.lease, presence);
-            move |item: &Item| guard.run(item)
+            move |item: &Item| {
+                (options.on_event)(Event::Began { item: item.text(), worker });
+                let (began, outcome) = (Instant::now(), guard.run(item));
+                (options.on_event)(Event::Ended {
+                    item: item.text(),
+                    worker,
+                    took: began.elapsed(),
+                });
+                outcome
+            }
         })
     }
 
     /// Every item in the order of adding, finished or not. They are read a page at a time.
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + '_ {
-        let mut after = Some(0);
+        self.entries_after(0)
+    }
+
+    fn entries_after(&self, id: i64) -> impl Iterator<Item = Result<Entry>> + '_ {
+        let mut after = Some(id);
         let pages =
             std::iter::from_fn(move || match self.page(after.take()?, EntryFilter::Everything) {
                 Ok(page) => {
@@ -157,8 +174,7 @@ impl Queue {
     /// Returns once no item is waiting or running.
     pub fn wait(&self) -> Result<()> {
         let mut pause = worker::Backoff::default();
-        while self.with_store(async |store| store.queue_overview(self.name()).await)?.has_unfinished
-        {
+        while self.with_store(async |store| store.has_unfinished_items(self.name()).await)? {
             std::thread::sleep(pause.next());
         }
         Ok(())
@@ -166,7 +182,12 @@ impl Queue {
 
     /// Makes the failed and lost items wait again, and returns their number.
     pub fn retry(&self) -> Result<u64> {
-        let count = self.with_store(async |store| store.retry_items(self.name()).await)?;
+        self.retry_chosen(|_| true)
+    }
+
+    pub(crate) fn retry_chosen(&self, is_chosen: impl FnMut(&str) -> bool) -> Result<u64> {
+        let count =
+            self.with_store(async |store| store.retry_items(self.name(), is_chosen).await)?;
         self.0.added.send_replace(());
         Ok(count)
     }
@@ -174,6 +195,11 @@ impl Queue {
     /// Deletes the queue with its items and results.
     pub fn remove(&self) -> Result<()> {
         self.with_store(async |store| store.drop_queue(self.name()).await)
+    }
+
+    /// For all its workers, until it is set again.
+    pub(crate) fn set_rate(&self, rate: Option<&Rate>) -> Result<()> {
+        self.with_store(async |store| store.set_queue_rate(self.name(), rate).await)
     }
 
     /// Creates nothing.
@@ -193,15 +219,20 @@ impl Queue {
         self.with_store(async |store| store.create_queue(self.name()).await)
     }
 
-    /// With `seen`, only if lancio has added just so many items before.
-    pub(crate) fn append(&self, seen: Option<u64>, items: &[NewItem]) -> Result<()> {
-        let name = self.name();
-        if !self.with_store(async |store| store.add_items(name, seen, items).await)? {
-            let or_added = if seen.is_some() { " or added to" } else { "" };
-            return Err(Error::Refused(format!("another process dropped{or_added} queue {name}")));
-        }
+    pub(crate) fn append(&self, items: &[NewItem]) -> Result<()> {
+        if self.try_append(None, items)? { Ok(()) } else { Err(self.dropped()) }
+    }
+
+    /// False if the queue is gone, or lancio has added another number of items to it than `seen`.
+    fn try_append(&self, seen: Option<u64>, items: &[NewItem]) -> Result<bool> {
+        let is_added =
+            self.with_store(async |store| store.add_items(self.name(), seen, items).await)?;
         self.0.added.send_replace(());
-        Ok(())
+        Ok(is_added)
+    }
+
+    fn dropped(&self) -> Error {
+        Error::Refused(format!("another process dropped queue {}", self.name()))
     }
 
     fn page(&self, after: i64, filter: EntryFilter) -> Result<EntryPage> {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -16,7 +17,7 @@ pub struct Options {
     pub follow: bool,
     /// Keep a clone of this to stop the work from another thread.
     pub control: Control,
-    /// Called on the thread that renews the claims, so it must be quick.
+    /// Mostly called on the thread that renews the claims, so it must be quick.
     pub on_event: Arc<dyn Fn(Event) + Send + Sync>,
 }
 
@@ -70,6 +71,19 @@ impl Control {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
+    /// A worker, numbered from 1, starts an item's command. A function's calls are not announced.
+    Began {
+        item: &'a str,
+        worker: usize,
+    },
+    /// That command is over, whatever came of it.
+    Ended {
+        item: &'a str,
+        worker: usize,
+        took: Duration,
+    },
+    /// The queue has this rate from now on, or none.
+    RateChanged(Option<&'a str>),
     /// So many more results are in the database.
     Recorded(u64),
     /// An item is recorded as failed or lost.
@@ -98,6 +112,19 @@ impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plural = |count: u64| if count == 1 { "" } else { "s" };
         match *self {
+            Self::Began { item, worker } => write!(f, "worker {worker} took {:?}", excerpt(item)),
+            Self::Ended { item, worker, took } => {
+                write!(
+                    f,
+                    "worker {worker} finished {:?} in {:.3}s",
+                    excerpt(item),
+                    took.as_secs_f64()
+                )
+            }
+            Self::RateChanged(Some(rate)) => {
+                write!(f, "the queue has a rate of {rate}, for all its workers")
+            }
+            Self::RateChanged(None) => f.write_str("the queue no longer has a rate"),
             Self::Recorded(count) => write!(f, "recorded {count} result{}", plural(count)),
             Self::Failed { item, error } => write!(f, "{:?} failed: {error}", excerpt(item)),
             Self::Interrupted { item } => {

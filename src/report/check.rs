@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{InstanceId, Job, JobCommand, Parameter, PoolPlaces, PoolUse, StepCondition};
+use crate::model::{
+    InstanceId, Job, JobCommand, Parameter, PoolPlaces, PoolUse, QueueWorkers, StepCondition,
+};
 use crate::pipeline::{GraphJob, Pairing, Records, Timelines};
 use crate::schedule::{Schedule, listing};
 use crate::settings::LoadedSettings;
-use crate::time::{Time, Zone, spell};
+use crate::time::{Duration, Time, Zone, spell};
 
 #[derive(Serialize)]
 pub struct CheckReport<'a> {
@@ -18,7 +20,18 @@ pub struct CheckReport<'a> {
     pub calendars: BTreeMap<&'a str, String>,
     pub standby: Option<String>,
     pub pools: &'a BTreeMap<String, u32>,
+    pub queues: Vec<CheckedQueue<'a>>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct CheckedQueue<'a> {
+    pub name: &'a str,
+    pub workers: usize,
+    pub program: &'a str,
+    pub retries: u32,
+    pub timeout: Option<String>,
+    pub rate: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -75,7 +88,21 @@ pub fn check(
             .collect(),
         standby: (!settings.standby.is_never()).then(|| settings.standby.to_string()),
         pools: &settings.pools,
+        queues: settings.queues.iter().map(checked_queue).collect(),
         warnings: warnings.iter().map(ToString::to_string).collect(),
+    }
+}
+
+fn checked_queue(
+    QueueWorkers { name, command, terms, rate, .. }: &QueueWorkers,
+) -> CheckedQueue<'_> {
+    CheckedQueue {
+        name,
+        workers: terms.workers,
+        program: command.template.program(),
+        retries: terms.retries,
+        timeout: command.timeout.and_then(|timeout| Duration::from_std(timeout).ok()).map(spell),
+        rate: rate.as_ref().map(ToString::to_string),
     }
 }
 

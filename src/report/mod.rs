@@ -9,6 +9,7 @@ pub mod history;
 pub mod nodes;
 pub mod pipeline;
 mod presence;
+pub mod queues;
 mod snapshot;
 pub mod stats;
 pub mod status;

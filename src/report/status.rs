@@ -31,6 +31,7 @@ pub struct StatusReport {
     pub nodes: Vec<NodeStatus>,
     pub instances: Vec<InstanceStatus>,
     pub pools: Vec<PoolStatus>,
+    pub queues: Vec<store::queue::Summary>,
     pub jobs: Vec<JobStatus>,
 }
 
@@ -145,6 +146,7 @@ pub async fn status_of(
         Some(store) => (store.latest_runs().await?, store.has_pending_commands().await?),
         None => (HashMap::new(), false),
     };
+    let queues = super::queues::queues(settings, store).await?;
     snapshot.observe(now);
 
     let jobs = snapshot.lanes.iter().flat_map(|lane| lane.keys().map(|key| lane.job(key)));
@@ -177,6 +179,7 @@ pub async fn status_of(
         nodes: nodes(&snapshot, &settings.zone),
         instances,
         pools: pools(settings, &snapshot),
+        queues,
         jobs,
     })
 }

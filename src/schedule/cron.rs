@@ -7,15 +7,15 @@ const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MONTHS: [&str; 13] =
     ["", "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-struct CronField {
-    name: &'static str,
-    first: u8,
-    last: u8,
+pub struct CronField {
+    pub name: &'static str,
+    pub first: u8,
+    pub last: u8,
     /// The name of each number, from 0.
     names: &'static [&'static str],
 }
 
-const FIELDS: [CronField; 6] = [
+pub const FIELDS: [CronField; 6] = [
     CronField { name: "second", first: 0, last: 59, names: &[] },
     CronField { name: "minute", first: 0, last: 59, names: &[] },
     CronField { name: "hour", first: 0, last: 23, names: &[] },
@@ -111,13 +111,13 @@ impl CronField {
         }
     }
 
-    fn number(&self, text: &str) -> Option<u8> {
+    pub fn number(&self, text: &str) -> Option<u8> {
         let named = || self.names.iter().position(|name| *name == text)?.try_into().ok();
         let highest = self.last + u8::from(self.names == WEEKDAYS);
         text.parse().ok().or_else(named).filter(|number| (self.first..=highest).contains(number))
     }
 
-    fn refusal(&self, text: &str) -> String {
+    pub fn refusal(&self, text: &str) -> String {
         let Self { name, first, last, names } = self;
         let names = match names.get(usize::from(*first)..) {
             Some([from, .., to]) => format!(" or {from} to {to}"),

@@ -17,6 +17,7 @@ mod workdays;
 use std::sync::Arc;
 
 pub use calendar::CalendarSchedule;
+pub use cron::{CronField, FIELDS as CRON_FIELDS};
 pub use dates::DateRule;
 pub use grid::{GridExtent, IntervalSchedule};
 pub use line::CalendarRule;

@@ -62,8 +62,6 @@ impl LocalDaemon {
 /// What the process was started with. The kernel tells only its own user, and root.
 pub(super) fn variables_of(pid: i32) -> SettingsOverrides {
     let variables = ProcStat::read(pid).map(|stat| stat.environment()).unwrap_or_default();
-    SettingsOverrides::of_daemon(|name| {
-        let (_, value) = variables.iter().find(|(key, _)| key == name.as_bytes())?;
-        String::from_utf8(value.clone()).ok()
-    })
+    let as_text = |(name, value)| String::from_utf8(name).ok().zip(String::from_utf8(value).ok());
+    SettingsOverrides::of_daemon(variables.into_iter().filter_map(as_text).collect())
 }

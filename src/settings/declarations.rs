@@ -7,7 +7,7 @@ use super::document::TomlDocument;
 use super::instances::InstanceSettings;
 use super::jobs::{DeclaredJobs, JobContext, JobSettingsReader};
 use super::queues;
-use super::source::SourceFile;
+use super::source::{SourceFile, SourceSpan};
 use super::table::TableReader;
 use crate::model::QueueWorkers;
 
@@ -41,7 +41,7 @@ pub(super) const MAIN_ONLY: [&str; 22] = [
 pub(super) struct ConfigDeclarations<'a> {
     pub instances: InstanceSettings,
     pub jobs: DeclaredJobs,
-    pub queues: Vec<QueueWorkers>,
+    pub queues: Vec<(QueueWorkers, SourceSpan)>,
     pub alerts: AlertSettingsReader,
     reader: JobSettingsReader<'a>,
     folder: &'a Path,

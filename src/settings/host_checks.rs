@@ -2,20 +2,26 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::jobs::DeclaredJob;
+use super::jobs::{DeclaredJob, JobSpans};
 use super::layers::LayeredSettings;
 use super::probe::{self, ProbeAnswers, ProbeQuestion};
 use super::problem::Diagnostics;
 use super::source::SourceSpan;
-use crate::model::{Database, Job};
+use crate::model::{Database, Job, JobCommand, QueueWorkers, ValueSource};
 use crate::schedule::Schedule;
 use crate::time::Time;
+use crate::variables::read_env_file;
 
 /// All that the configuration asks of this host.
 pub(super) struct HostRequirements<'a> {
     pub entries: &'a [DeclaredJob],
+    pub queues: &'a [(QueueWorkers, SourceSpan)],
+    /// The main file's.
+    pub folder: &'a Path,
     pub database: (&'a LayeredSettings, SourceSpan),
+    pub cluster: Option<SourceSpan>,
     /// The first alert that goes through sendmail.
     pub sendmail: Option<SourceSpan>,
 }
@@ -26,7 +32,8 @@ pub(super) fn warn(
     now: Time,
     diagnostics: &Diagnostics,
 ) -> HashMap<String, String> {
-    let entries = || needs.entries.iter().filter(|entry| entry.job.enabled);
+    let queues: Vec<_> = needs.queues.iter().map(as_job).collect();
+    let entries = || needs.entries.iter().filter(|entry| entry.job.enabled).chain(&queues);
     let default_path = std::env::var("PATH").unwrap_or_default();
     let database_folder = database_folder(needs.database.0);
 
@@ -36,15 +43,37 @@ pub(super) fn warn(
     let users: BTreeSet<_> = entries().filter_map(|entry| entry.job.user.as_ref()).collect();
     let paths: BTreeSet<_> =
         entries().flat_map(|it| paths(&it.job)).chain(database_folder).collect();
+    let env_files: BTreeSet<_> =
+        entries().filter_map(|entry| entry.job.env_file.as_ref()).collect();
+    let value_files: BTreeSet<_> =
+        entries().flat_map(|it| value_files(&it.job, needs.folder)).collect();
     let questions =
         (programs.iter().flat_map(RequiredProgram::candidates).map(ProbeQuestion::IsExecutable))
             .chain(users.into_iter().cloned().map(ProbeQuestion::HasUser))
             .chain(paths.into_iter().map(|path| ProbeQuestion::Exists(path.into())))
+            .chain(value_files.into_iter().map(ProbeQuestion::Exists))
+            .chain(env_files.iter().map(|path| ProbeQuestion::IsEnvFile(path.into())))
             .chain(needs.sendmail.as_ref().map(|_| ProbeQuestion::HasSendmail));
     let answers = probe::ask(questions.collect());
     let programs: HashMap<_, _> =
         programs.into_iter().map(|it| (it, it.search(&answers))).collect();
 
+    let is_faulty =
+        |path: &&PathBuf| answers.get(&ProbeQuestion::IsEnvFile(path.into())) == Some(&false);
+    let fault = |path: &PathBuf| Some((path.clone(), read_env_file(path, |_| None).err()?));
+    let env_faults: HashMap<_, _> =
+        env_files.into_iter().filter(is_faulty).filter_map(fault).collect();
+
+    let (layered, _) = needs.database;
+    if let Some(place) = needs.cluster
+        && matches!(layered.database, Database::Sqlite(_))
+        && layered.unread_database.is_none()
+    {
+        diagnostics.warn(
+            place,
+            "`cluster = true` needs PostgreSQL: set `database`, or LANCIO_DATABASE for the daemon",
+        );
+    }
     if let Some(folder) = database_folder
         && let Some(fault) = look_up(folder, &answers).words()
     {
@@ -64,10 +93,58 @@ pub(super) fn warn(
     let lack = |entry: &DeclaredJob| {
         let program =
             RequiredProgram::of(&entry.job, &default_path).map(|program| &programs[&program]);
+        for lack in environment_lacks(&entry.job, needs.folder, &env_faults, &answers) {
+            diagnostics.warn(
+                entry.places.name.clone(),
+                format!("{:?} cannot run: {lack}", entry.job.name),
+            );
+        }
         let lack = warn_of_job(entry, program, &answers, now, diagnostics)?;
         Some((entry.job.name.clone(), lack))
     };
     entries().filter_map(lack).collect()
+}
+
+/// A queue's command needs what a job's does.
+fn as_job((QueueWorkers { name, command, .. }, place): &(QueueWorkers, SourceSpan)) -> DeclaredJob {
+    let job = Job {
+        name: format!("queue {name}"),
+        command: JobCommand::Direct(vec![command.template.program().to_owned()]),
+        dir: command.dir.clone().into(),
+        user: command.user.clone(),
+        env_file: command.env_file.clone(),
+        env: command.env.clone(),
+        ..Job::default()
+    };
+    DeclaredJob { job: Arc::new(job), places: JobSpans::all_at(place) }
+}
+
+fn environment_lacks<'a>(
+    job: &'a Job,
+    folder: &'a Path,
+    env_faults: &'a HashMap<PathBuf, std::io::Error>,
+    answers: &'a ProbeAnswers,
+) -> impl Iterator<Item = String> {
+    let of_env_file = job.env_file.iter().filter_map(|path| {
+        Some(format!("cannot read its env_file {}: {}", path.display(), env_faults.get(path)?))
+    });
+    let of_variables = job.env.iter().filter_map(|(_, value)| match value.source()? {
+        ValueSource::Env(name) => {
+            std::env::var_os(name).is_none().then(|| format!("the variable {name} is not set here"))
+        }
+        ValueSource::File(_) => None,
+    });
+    let of_files = value_files(job, folder).filter_map(|path| {
+        Some(format!("{} {}", path.display(), look_up(&path, answers).words()?))
+    });
+    of_env_file.chain(of_variables).chain(of_files)
+}
+
+fn value_files<'a>(job: &'a Job, folder: &'a Path) -> impl Iterator<Item = PathBuf> {
+    job.env.iter().filter_map(|(_, value)| match value.source()? {
+        ValueSource::File(path) => Some(folder.join(path)),
+        ValueSource::Env(_) => None,
+    })
 }
 
 fn warn_of_job(
@@ -175,7 +252,8 @@ impl<'a> RequiredProgram<'a> {
         let name = job.program();
         let is_at_home = job.starts_at_home() && name.contains('/') && !name.starts_with('/');
         let own_path = job.env.iter().find(|(name, _)| name == "PATH");
-        let search_path = own_path.map_or(default_path, |(_, value)| value);
+        let search_path =
+            own_path.and_then(|(_, value)| value.written()).map_or(default_path, String::as_str);
         (!is_at_home).then_some(Self { name, dir: &job.dir, search_path })
     }
 

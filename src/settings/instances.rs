@@ -17,6 +17,7 @@ pub(super) struct InstanceSettings {
     pub declared: BTreeMap<InstanceId, Arc<Instance>>,
     pub nodes: BTreeMap<InstanceId, Vec<String>>,
     pub log_levels: BTreeMap<InstanceId, Level>,
+    may_be_cluster: bool,
 }
 
 /// Which part of the standby an instance ignores.
@@ -47,6 +48,7 @@ impl InstanceSettings {
             exemptions: BTreeMap::new(),
             declared: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            may_be_cluster: main.has("cluster"),
             log_levels: BTreeMap::new(),
         }
     }
@@ -75,6 +77,7 @@ impl InstanceSettings {
         let exemption = ignores("ignore_standby", StandbyExemption::All).or(hours);
         let standby = StandbyExemption::rest_of(exemption, self.standby.clone());
         let nodes = table.list("nodes", values::name);
+        table.warn_unless(self.may_be_cluster, "nodes", "without `cluster = true`");
         if nodes.as_ref().is_some_and(Vec::is_empty) {
             table.error("nodes", "`nodes` is an empty list, so no node could run the instance");
         }

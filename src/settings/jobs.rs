@@ -2,6 +2,7 @@
 
 pub(super) mod digest;
 pub(super) mod family;
+mod idle;
 mod options;
 mod params;
 pub(super) mod schedule;
@@ -22,7 +23,7 @@ use crate::schedule::{HolidayPolicy, Schedule, Workdays};
 use crate::time::Zone;
 use family::{FamilyMember, JobFamily};
 use options::{JobOptions, read_options};
-pub(super) use options::{command, variable};
+pub(super) use options::{command, success_codes, variable};
 use schedule::{SCHEDULE_KEYS, ScheduleReader};
 use watch::WATCH_KEYS;
 
@@ -180,7 +181,7 @@ impl<'a> JobSettingsReader<'a> {
         job.params = table.table("params").map(params::read).unwrap_or_default();
         table.set(&mut job.when, "when", values::choice);
         member.complete(&mut job, &table);
-        refuse_idle_keys(&table, &job);
+        idle::report(&table, &job);
         let places = JobSpans {
             params: table.place_of("params"),
             name: table.place_of("name"),
@@ -205,30 +206,6 @@ impl<'a> JobSettingsReader<'a> {
         for path in job.env_file.iter_mut().chain(&mut job.requires) {
             *path = folder.join(&*path);
         }
-    }
-}
-
-/// A key that would do nothing is more likely a mistake than a wish. A template may be given its schedule later.
-fn refuse_idle_keys(table: &TableReader, job: &Job) {
-    let has_none = !SCHEDULE_KEYS.iter().any(|key| table.has(key));
-    let has_times = ["every", "at", "cron", "once"].iter().any(|key| table.has(key))
-        || (has_none && table.has("template"));
-    let idle = [
-        (
-            "when",
-            !table.has("after"),
-            "says how a step's parents must have ended, and this job has no `after`",
-        ),
-        ("spread", job.spread.is_some() && !has_times, "needs `every`, `at`, `cron` or `once`"),
-        (
-            "calendar",
-            job.workdays.is_some() && !has_times && !table.has("cooldown"),
-            "needs `every`, `cooldown`, `at`, `cron` or `once`",
-        ),
-        ("on_holiday", job.workdays.is_none() && !table.has("calendar"), "needs a `calendar`"),
-    ];
-    for (key, _, why) in idle.into_iter().filter(|(key, is_idle, _)| *is_idle && table.has(key)) {
-        table.error(key, format!("`{key}` {why}"));
     }
 }
 

@@ -12,8 +12,9 @@ use tracing::Level;
 use super::log::{LogFormat, LogSettings, level_named};
 use super::origin::resolve;
 use super::table::TableReader;
-use super::values;
-use crate::model::{Database, PgVariables};
+use super::{external, values};
+use crate::model::{ConfigValue, Database, PgVariables, ValueSource};
+use crate::variables::read_value;
 
 pub(super) const DEFAULT_STATE_DIR: &str = "lancio-state";
 const DATABASE: &str = "LANCIO_DATABASE";
@@ -26,8 +27,8 @@ pub(super) type StatePaths = BTreeMap<String, PathBuf>;
 #[derive(Clone, Default)]
 pub struct SettingsOverrides {
     environment: Map<String, String>,
-    /// Those of the daemon that a command has found.
-    postgres: PgVariables,
+    /// All the variables of the daemon that a command has found.
+    of_daemon: Option<Map<String, String>>,
     json_log: bool,
 }
 
@@ -46,8 +47,10 @@ impl SettingsOverrides {
         }
     }
 
-    pub(super) fn of_daemon(variable: impl Fn(&str) -> Option<String>) -> Self {
-        Self { postgres: PgVariables::read(&variable), ..Self::from_variables(variable) }
+    /// There are none of a daemon that is another user's.
+    pub(super) fn of_daemon(variables: Map<String, String>) -> Self {
+        let settings = Self::from_variables(|name| variables.get(name).cloned());
+        Self { of_daemon: Some(variables).filter(|it| !it.is_empty()), ..settings }
     }
 
     /// With the variables of `others` for those that are not set.
@@ -56,10 +59,17 @@ impl SettingsOverrides {
         if self.names_database()
             && self.environment.get(DATABASE) != others.environment.get(DATABASE)
         {
-            others.postgres = PgVariables::default();
+            others.of_daemon = None;
         }
         others.environment.extend(self.environment.clone());
         others.with_json_log(self.json_log)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.of_daemon
+            .as_ref()
+            .and_then(|it| it.get(name).cloned())
+            .or_else(|| std::env::var(name).ok())
     }
 
     pub(super) fn names_database(&self) -> bool {
@@ -79,7 +89,7 @@ impl SettingsOverrides {
 /// The file's layer, already checked, since `config` knows no lines.
 #[derive(Clone)]
 pub(super) struct FileLayer {
-    database: Option<String>,
+    database: Option<ConfigValue<String>>,
     state_dir: Option<String>,
     log: Level,
     json_log: bool,
@@ -88,7 +98,7 @@ pub(super) struct FileLayer {
 impl FileLayer {
     pub fn read(main: &mut TableReader, folder: &Path, log: &LogSettings) -> Self {
         let database = main.get("database", |value| {
-            values::text(value).and_then(|text| Database::parse(&text, folder).and(Ok(text)))
+            external::value(value, |text| Database::parse(text, folder).and(Ok(text.to_owned())))
         });
         Self {
             database,
@@ -96,6 +106,27 @@ impl FileLayer {
             log: log.level,
             json_log: log.format == LogFormat::Json,
         }
+    }
+
+    pub fn database_source(&self) -> Option<&ValueSource> {
+        self.database.as_ref()?.source()
+    }
+
+    /// Puts in the value of a `database` that is kept elsewhere.
+    fn read_database(
+        &mut self,
+        overrides: &SettingsOverrides,
+        folder: &Path,
+    ) -> Result<(), String> {
+        let Some(source) = self.database_source().filter(|_| !overrides.names_database()) else {
+            return Ok(());
+        };
+        let text = read_value(source, folder, |name| overrides.variable(name))
+            .map_err(|error| error.to_string())
+            .and_then(|text| Database::parse(text.trim(), folder).and(Ok(text.trim().to_owned())))
+            .map_err(|cause| format!("`database`: cannot read {source}: {cause}"))?;
+        self.database = Some(text.into());
+        Ok(())
     }
 }
 
@@ -114,7 +145,7 @@ impl Source for FileLayer {
     fn collect(&self) -> Result<Map<String, Value>, ConfigError> {
         let Self { database, state_dir, log, json_log } = self.clone();
         let keys = [
-            ("database", database.map(Value::from)),
+            ("database", database.and_then(|it| it.written().cloned()).map(Value::from)),
             ("state_dir", state_dir.map(Value::from)),
             ("log", Some(log.as_str().into())),
             ("json_log", Some(json_log.into())),
@@ -127,13 +158,15 @@ pub(super) struct LayeredSettings {
     pub state_dir: PathBuf,
     pub database: Database,
     pub database_is_from_environment: bool,
+    /// It is no error yet, since a command may go on to find the daemon and its variables.
+    pub unread_database: Option<String>,
     pub state_paths: StatePaths,
     pub log_level: Level,
     pub log_format: LogFormat,
 }
 
 pub(super) fn merge(
-    file: FileLayer,
+    mut file: FileLayer,
     overrides: &SettingsOverrides,
     folder: &Path,
     earlier: &StatePaths,
@@ -146,6 +179,7 @@ pub(super) fn merge(
         json_log: bool,
     }
     let state_dir = if folder.starts_with("/etc") { "/var/lib/lancio" } else { DEFAULT_STATE_DIR };
+    let unread_database = file.read_database(overrides, folder).err();
     let merged = || {
         Config::builder()
             .set_default("state_dir", state_dir)?
@@ -169,7 +203,9 @@ pub(super) fn merge(
     let database = match merged.database {
         Some(text) => match Database::parse(&text, folder) {
             Ok(Database::Sqlite(path)) => Database::Sqlite(place(text, &path)),
-            Ok(Database::Postgres(url, _)) => Database::Postgres(url, overrides.postgres.clone()),
+            Ok(Database::Postgres(url, _)) => {
+                Database::Postgres(url, overrides.of_daemon.clone().map(PgVariables::among))
+            }
             Err(error) => return Err(format!("LANCIO_DATABASE: {error}")),
         },
         None => Database::Sqlite(state_dir.join("lancio.db")),
@@ -178,6 +214,7 @@ pub(super) fn merge(
         state_dir,
         database,
         database_is_from_environment: overrides.names_database(),
+        unread_database,
         state_paths,
         log_level: level_named(&merged.log).map_err(|error| format!("LANCIO_LOG: {error}"))?,
         log_format: if merged.json_log { LogFormat::Json } else { LogFormat::Text },

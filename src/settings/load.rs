@@ -87,17 +87,28 @@ impl LoadedSettings {
     /// Refuses a state folder that is another file's.
     pub fn claim_folder(&mut self, overrides: &SettingsOverrides) -> Result<(), String> {
         other_file::refuse(&self.settings, overrides)?;
-        self.inherit_paths();
+        let earlier = self.inherit_paths().filter(|earlier| earlier.digest != self.settings.digest);
+        let earlier = earlier.and_then(|it| read_saved(it, overrides).ok());
+        let renames = earlier.iter().flat_map(|it| self.settings.unannounced_renames(&it.settings));
+        self.warnings.extend(renames.map(ConfigProblem::from));
         Ok(())
     }
 
-    fn inherit_paths(&mut self) {
+    /// Refuses a configuration with which no daemon can work on this host.
+    pub fn require_values(&self) -> Result<(), ConfigErrors> {
+        let faults: Vec<_> =
+            self.settings.unreadable_values().into_iter().map(ConfigProblem::from).collect();
+        if faults.is_empty() { Ok(()) } else { Err(ConfigErrors(faults)) }
+    }
+
+    /// Returns the copy that this configuration follows.
+    fn inherit_paths(&mut self) -> Option<SavedConfig> {
         let folder = self.settings.folder();
         let goes_on =
             |it: &SavedConfig| it.is_of(&self.settings.origin()) || folder.has_live_node();
-        if let Some(earlier) = SavedConfig::in_folder(&folder).filter(goes_on) {
-            self.texts.inherit_paths(&earlier);
-        }
+        SavedConfig::in_folder(&folder)
+            .filter(goes_on)
+            .inspect(|earlier| self.texts.inherit_paths(earlier))
     }
 }
 
@@ -127,6 +138,7 @@ pub fn load_again(
     let mut loaded =
         read(&old.file, &ConfigLocation::of(&old.file)?, overrides, Some(host::now()))?
             .into_loaded(|settings| settings.place_state(overrides, &old.state_paths))?;
+    loaded.require_values()?;
     loaded.inherit_paths();
     Ok(loaded)
 }
@@ -230,7 +242,7 @@ fn read_settings(
     now: Option<Time>,
 ) -> Result<Settings, String> {
     let (diagnostics, folder) = (main.diagnostics, &*origin.base);
-    let zone = main.get("timezone", values::zone).unwrap_or_else(host::zone);
+    let zone = main.get("timezone", values::zone).map_or_else(values::host_zone, Ok)?;
     let log = log::read(&mut main, folder);
     let from_file = FileLayer::read(&mut main, folder, &log);
     let database_place = main.place_of("database");
@@ -249,6 +261,8 @@ fn read_settings(
     if cluster && close_database {
         main.error("close_database", "a node of a cluster needs its connection to keep its lease");
     }
+    main.warn_unless(cluster, "lease", "without `cluster = true`");
+    let cluster_place = cluster.then(|| main.place_of("cluster"));
     let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(RoutingRule::read).collect();
@@ -264,7 +278,14 @@ fn read_settings(
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
         host_checks::warn(
-            HostRequirements { entries: &entries, database, sendmail },
+            HostRequirements {
+                entries: &entries,
+                queues: &queues,
+                folder,
+                database,
+                cluster: cluster_place,
+                sendmail,
+            },
             now,
             diagnostics,
         )
@@ -274,7 +295,7 @@ fn read_settings(
     jobs.retain(|job| !templates.jobs.contains_key(&job.name));
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
-    Ok(Settings {
+    let mut settings = Settings {
         file: origin.file.clone(),
         base: origin.base.clone(),
         digest: source::digest(sources),
@@ -309,9 +330,13 @@ fn read_settings(
         calendars,
         pools,
         lacks: lacks.unwrap_or_default(),
-        queues,
+        queues: queues.into_iter().map(|(queue, _)| queue).collect(),
+        withheld: Vec::new(),
         layer: from_file,
         state_paths: layered.state_paths,
         out_of_reach: None,
-    })
+        unread_database: layered.unread_database,
+    };
+    settings.withheld = settings.source_variables();
+    Ok(settings)
 }

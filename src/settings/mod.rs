@@ -10,6 +10,7 @@ mod declarations;
 mod definitions;
 mod document;
 mod earlier_state;
+mod external;
 mod families;
 mod host_checks;
 mod in_force;
@@ -25,6 +26,7 @@ mod pools;
 pub mod probe;
 mod problem;
 mod queues;
+mod renames;
 mod routes;
 mod source;
 mod stored_jobs;
@@ -42,7 +44,7 @@ use std::sync::Arc;
 
 pub use alerts::{
     AlertDestination, AlertKind, AlertRule, AlertSettings, DestinationId, MOST_ALERTS,
-    MailSettings, mailbox,
+    MailSettings, WebhookFormat, mailbox,
 };
 pub use declarations::MOST_JOBS;
 pub use definitions::{definition_text, read_definitions};
@@ -50,11 +52,11 @@ pub use in_force::{EffectiveSettings, in_force, preview};
 pub use layers::SettingsOverrides;
 pub use load::{LoadedSettings, defaults, find, load, load_again, load_to_start};
 pub use log::{LogFormat, LogSettings};
-pub use problem::{ConfigErrors, ConfigProblem};
+pub use problem::{ConfigErrors, ConfigProblem, lookalike_in};
 pub use source::MOST_BYTES;
 pub use stored_jobs::DefinitionEditor;
 pub use texts::SavedConfig;
-pub use values::zone_named;
+pub use values::{host_zone, zone_named};
 pub use web::WebSettings;
 
 use crate::folder::{DatabaseMarker, Folder};
@@ -110,10 +112,14 @@ pub struct Settings {
     /// What this host lacked for each job as the file was read, if it was looked for.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
+    /// The daemon's variables that a value comes from, which no command inherits.
+    pub withheld: Vec<String>,
     layer: layers::FileLayer,
     state_paths: layers::StatePaths,
     /// Why this command cannot use the daemon's database.
     out_of_reach: Option<String>,
+    /// Why `database` is only a stand-in.
+    unread_database: Option<String>,
 }
 
 impl Settings {
@@ -202,7 +208,7 @@ impl Settings {
     ) -> Result<(), String> {
         let placed = layers::merge(self.layer.clone(), overrides, &self.base, earlier)?;
         (self.state_dir, self.state_paths) = (placed.state_dir, placed.state_paths);
-        self.database = placed.database;
+        (self.database, self.unread_database) = (placed.database, placed.unread_database);
         self.database_is_from_environment = placed.database_is_from_environment;
         Ok(())
     }
@@ -235,18 +241,23 @@ impl Settings {
         DatabaseMarker { address, from_environment: self.database_is_from_environment }
     }
 
+    /// Whether a marker with that address means this database.
+    pub fn has_database_at(&self, address: &str) -> bool {
+        match &self.database {
+            _ if address == self.database_marker().address => true,
+            Database::Sqlite(file) => origin::is_same_file(&self.state_dir.join(address), file),
+            Database::Postgres(url, _) => url.overlaps(address),
+        }
+    }
+
     /// Refuses to go on with another database than the state folder's daemon uses.
     pub fn check_database(&self) -> Result<(), String> {
-        if let Some(cause) = &self.out_of_reach {
+        if let Some(cause) = self.unread_database.as_ref().or(self.out_of_reach.as_ref()) {
             return Err(cause.clone());
         }
         let ours = self.database_marker();
-        let is_ours = |address: &str| match &self.database {
-            _ if address == ours.address => true,
-            Database::Sqlite(file) => origin::is_same_file(&self.state_dir.join(address), file),
-            Database::Postgres(..) => false,
-        };
-        let Some(theirs) = self.folder().database_marker().filter(|it| !is_ours(&it.address))
+        let Some(theirs) =
+            self.folder().database_marker().filter(|it| !self.has_database_at(&it.address))
         else {
             return Ok(());
         };

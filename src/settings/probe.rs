@@ -15,6 +15,7 @@ use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
 use crate::host;
+use crate::variables::read_env_file;
 
 /// How long nothing may be answered before the rest is given up.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,6 +30,8 @@ pub(super) enum ProbeQuestion {
     Answers(PathBuf),
     Exists(PathBuf),
     IsExecutable(PathBuf),
+    /// False if it is a file that no run could read.
+    IsEnvFile(PathBuf),
     HasSendmail,
     HasUser(String),
 }
@@ -39,7 +42,10 @@ pub(super) type ProbeAnswers = HashMap<ProbeQuestion, bool>;
 impl ProbeQuestion {
     fn path(&self) -> Option<&Path> {
         match self {
-            Self::Answers(path) | Self::Exists(path) | Self::IsExecutable(path) => Some(path),
+            Self::Answers(path)
+            | Self::Exists(path)
+            | Self::IsExecutable(path)
+            | Self::IsEnvFile(path) => Some(path),
             Self::HasSendmail | Self::HasUser(_) => None,
         }
     }
@@ -49,6 +55,7 @@ impl ProbeQuestion {
             Self::Answers(folder) => rustix::fs::statfs(folder).is_ok(),
             Self::Exists(path) => path.exists(),
             Self::IsExecutable(path) => host::is_executable(path),
+            Self::IsEnvFile(path) => !path.is_file() || read_env_file(path, |_| None).is_ok(),
             Self::HasSendmail => host::sendmail().is_file(),
             Self::HasUser(name) => matches!(User::from_name(name), Ok(Some(_))),
         }

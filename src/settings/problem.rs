@@ -124,8 +124,14 @@ impl Diagnostics {
     }
 
     pub fn syntax_error(&self, source: &SourceFile, place: SourceSpan, message: &str) {
-        let line = (place.file, source.line_at(place.span.start).0);
-        self.syntax_errors.borrow_mut().entry(line).or_insert((place, message.to_owned()));
+        let (number, extent) = source.line_at(place.span.start);
+        self.syntax_errors.borrow_mut().entry((place.file, number)).or_insert_with(|| {
+            let lookalike = lookalike_in(&source.text[extent]);
+            (
+                place,
+                lookalike.map_or(message.to_owned(), |it| format!("{message}; this line has {it}")),
+            )
+        });
     }
 
     pub fn warn(&self, place: SourceSpan, message: impl Into<String>) {
@@ -167,10 +173,25 @@ impl Diagnostics {
 /// "; did you mean …?", if one of `known` is close to `word`.
 pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let word = word.to_lowercase();
-    let scored =
-        known.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.75 => format!("; did you mean `{nearest}`?"),
-        _ => String::new(),
-    }
+    let typos = |name: &str| {
+        let name = name.to_lowercase();
+        let (typos, shorter) = (strsim::osa_distance(&word, &name), word.len().min(name.len()));
+        let stem = word.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
+        (typos <= (shorter / 3).max(1) || (stem >= 4 && stem + 1 >= shorter)).then_some(typos)
+    };
+    let nearest = known.into_iter().filter_map(|name| Some((typos(name)?, name))).min();
+    nearest.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// Names a character that comes with text copied from a web page, and looks like a plain one.
+pub fn lookalike_in(text: &str) -> Option<String> {
+    text.chars().find_map(|c| {
+        let (what, plain) = match c {
+            '\u{200b}' | '\u{feff}' => ("an invisible character", "nothing"),
+            '“' | '”' | '‘' | '’' => ("a curly quote", "a straight one"),
+            _ if c.is_whitespace() && !c.is_ascii() => ("a no-break space", "a plain space"),
+            _ => return None,
+        };
+        Some(format!("{what} (U+{:04X}): put {plain} in its place", u32::from(c)))
+    })
 }

@@ -61,7 +61,7 @@ impl SourceFile {
             ));
         }
         // Or a command of several lines would hand the shell a carriage return on each.
-        let text = text.replace("\r\n", "\n");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(Self { path: path.to_owned(), text, line_starts: OnceLock::new() })
     }
 

@@ -9,6 +9,20 @@ use super::source::SourceSpan;
 
 pub(super) type TomlValue<'a> = DeValue<'a>;
 
+/// Other schedulers' keys, one that lancio's table for them has, and what lancio has in their place.
+const FOREIGN_KEYS: [(&[&str], &str, &str); 6] = [
+    (
+        &["on_failure", "on_error", "mailto", "notify"],
+        "retries",
+        "an [[alert]], or a job with `after` and when = \"failure\"",
+    ),
+    (&["schedule", "interval"], "every", "`every`, `cooldown`, `at` or `cron`"),
+    (&["depends", "depends_on", "needs"], "after", "`after`"),
+    (&["cmd", "run", "exec", "script"], "command", "`command`"),
+    (&["cwd", "workdir", "working_dir", "directory"], "dir", "`dir`"),
+    (&["environment"], "env", "`env`"),
+];
+
 #[derive(Clone)]
 pub(super) struct TableReader<'a> {
     entries: &'a DeTable<'a>,
@@ -36,6 +50,13 @@ impl<'a> TableReader<'a> {
 
     pub fn error(&self, key: &str, message: impl Into<String>) {
         self.diagnostics.error(self.place_of(key), message);
+    }
+
+    /// Warns of a key that is given, and does nothing. `when` ends the sentence.
+    pub fn warn_unless(&self, has_effect: bool, key: &str, when: &str) {
+        if !has_effect && self.has(key) {
+            self.diagnostics.warn(self.place_of(key), format!("`{key}` has no effect {when}"));
+        }
     }
 
     /// None if the key is absent, or wrong and reported.
@@ -161,6 +182,10 @@ impl<'a> TableReader<'a> {
             let name = key.get_ref();
             let advice = if MAIN_ONLY.contains(&name.as_ref()) {
                 " in this table: a top-level key stands above the first table".into()
+            } else if let Some((_, _, ours)) = FOREIGN_KEYS.iter().find(|(theirs, beside, _)| {
+                theirs.contains(&&**name) && self.known.contains(beside)
+            }) {
+                format!("; use {ours}")
             } else {
                 suggestion(name, self.known.iter().copied())
             };

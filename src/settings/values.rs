@@ -125,6 +125,13 @@ pub(super) fn zone(value: &TomlValue) -> Result<Zone, String> {
     zone_named(&text(value)?)
 }
 
+pub fn host_zone() -> Result<Zone, String> {
+    crate::host::zone().or_else(|name| {
+        zone_named(name.trim_start_matches(':'))
+            .map_err(|cause| format!("the variable TZ: {cause}"))
+    })
+}
+
 pub fn zone_named(name: &str) -> Result<Zone, String> {
     jiff::tz::TimeZone::get(name.trim()).map(Zone::from).map_err(|_| {
         let known: Vec<_> = jiff::tz::db().available().collect();

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use sqlx::postgres::PgListener;
 
 use super::connect::ConnectionRole;
-use super::deadline::in_time;
 use super::dialect::Dialect;
 use super::session::Session;
 use super::transaction::Transaction;
 use super::values::{Row, params, to_json};
 use super::{NodeIdentity, Result, Store, StoreError};
 use crate::lease::{InstanceHolding, Lease};
-use crate::model::{Database, InstanceId};
+use crate::model::InstanceId;
 use crate::time::{Duration, Time};
 
 const CHANNEL: &str = "lancio";
@@ -93,11 +92,7 @@ impl Store {
     }
 
     pub async fn hints(&self, identity: &NodeIdentity) -> Result<Notifications> {
-        let Database::Postgres(url, variables) = &self.database else {
-            return Err(StoreError::Refused("only PostgreSQL can serve several hosts".into()));
-        };
-        let mut listener = in_time(PgListener::connect(variables.complete(url).as_str())).await?;
-        in_time(listener.listen(CHANNEL)).await?;
+        let listener = self.listen(CHANNEL).await?;
         Ok(Notifications { listener, company: self.company.clone(), ours: identity.id.clone() })
     }
 }
@@ -117,15 +112,14 @@ impl ClusterState {
 }
 
 impl Notifications {
-    /// Also returns after a gap in the connection, in which one may have been missed.
     pub async fn next(&mut self) -> Result<()> {
         while let Some(notification) = self.listener.try_recv().await? {
             let (from, company) = notification.payload().split_once(' ').unwrap_or_default();
             if company == self.company && from != self.ours {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        Err(StoreError::Unavailable("the connection was closed".into()))
     }
 }
 

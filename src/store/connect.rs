@@ -1,6 +1,5 @@
 //! Opens a connection and sets it up.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -38,7 +37,11 @@ impl Store {
     pub(super) async fn connect(&self, role: ConnectionRole) -> Result<Session> {
         let mut session = self.open(role).await?;
         match (session.dialect, role) {
-            (Dialect::Postgres, _) => session.run(POSTGRES_SETUP).await?,
+            (Dialect::Postgres, ConnectionRole::Reader) => session.run(POSTGRES_SETUP).await?,
+            (Dialect::Postgres, ConnectionRole::Writer) => {
+                session.run(POSTGRES_SETUP).await?;
+                require_unicode(&mut session).await?;
+            }
             (Dialect::Sqlite, ConnectionRole::Writer) => {
                 // Without the limit, a log that a long reader has let grow would never shrink.
                 let setup = "pragma busy_timeout = 2000; pragma synchronous = full;
@@ -99,18 +102,19 @@ impl Store {
 
     async fn open(&self, role: ConnectionRole) -> Result<Session> {
         any::install_default_drivers();
-        let (url, dialect) = match &self.database {
+        let (connection, dialect) = match &self.database {
             Database::Sqlite(path) => {
-                let url = sqlite_url(path)?;
+                let options =
+                    AnyConnectOptions::from_url(&sqlite_url(path)?)?.disable_statement_logging();
                 self.prepare_file(self.file.path.as_ref().unwrap_or(path), role).await?;
-                (url, Dialect::Sqlite)
+                (in_time(options.connect()).await?, Dialect::Sqlite)
             }
-            Database::Postgres(url, variables) => {
-                (postgres_url(variables.complete(url))?, Dialect::Postgres)
-            }
+            Database::Postgres(url, variables) => (
+                Box::pin(self.connect_to_postgres(url, variables.as_ref())).await?.0,
+                Dialect::Postgres,
+            ),
         };
-        let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
-        Ok(Session::new(in_time(options.connect()).await?, dialect, &self.company))
+        Ok(Session::new(connection, dialect, &self.company))
     }
 
     async fn prepare_file(&self, path: &Path, role: ConnectionRole) -> Result<()> {
@@ -130,16 +134,16 @@ impl Store {
     }
 }
 
-/// sqlx would report a missing certificate as it does a server that is away, and name no file.
-fn postgres_url(url: Url) -> Result<Url> {
-    for (key, file) in url.query_pairs() {
-        if ["sslrootcert", "sslcert", "sslkey"].contains(&&*key) && !file.contains("-----BEGIN") {
-            let unreadable =
-                |error| StoreError::Refused(format!("cannot read its {key} {file}: {error}"));
-            File::open(&*file).map_err(unreadable)?;
-        }
-    }
-    Ok(url)
+/// In another, the first character that it lacks would keep a whole commit from being stored.
+async fn require_unicode(session: &mut Session) -> Result<()> {
+    let other = "select encoding from current_setting('server_encoding') as encoding
+                 where encoding not in ('UTF8', 'SQL_ASCII')";
+    let Some(row) = session.query_one(other, []).await? else { return Ok(()) };
+    Err(StoreError::Refused(format!(
+        "its encoding is {}, and lancio needs UTF8: give it a database of its own, as by \
+         `createdb -E UTF8 -T template0 --locale C lancio`",
+        row.get::<String>("encoding")?
+    )))
 }
 
 fn sqlite_url(path: &Path) -> Result<Url> {

@@ -1,5 +1,6 @@
 use sqlx::error::{DatabaseError, ErrorKind};
 
+use crate::host::with_certificate_remedy;
 use crate::model::Database;
 
 const SQLITE_BUSY: u32 = 5;
@@ -97,15 +98,15 @@ impl From<sqlx::Error> for StoreError {
             }
             // As which a certificate that does not verify comes.
             sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
-                Self::Refused(cause.to_string())
+                Self::Refused(with_certificate_remedy(cause.to_string()))
             }
             sqlx::Error::Database(answer) => Self::Unavailable(answer.message().to_owned()),
             sqlx::Error::Io(cause) => Self::Unavailable(cause.to_string()),
-            // Its text can quote any part of the URL.
+            // Its text can quote a part of the password.
             sqlx::Error::Configuration(_) => Self::Refused(
-                "its URL has a port, sslmode or other option that cannot be read".into(),
+                "its sslkey is encrypted or no key, or its user or password has a character that SCRAM forbids".into(),
             ),
-            sqlx::Error::Tls(_) => Self::Refused(error.to_string()),
+            sqlx::Error::Tls(_) => Self::Refused(with_certificate_remedy(error.to_string())),
             _ => Self::Unavailable(error.to_string()),
         }
     }

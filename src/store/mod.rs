@@ -30,6 +30,7 @@ mod instances;
 mod jobs;
 mod listing;
 mod pools;
+mod postgres;
 mod pruning;
 pub mod queue;
 mod records;
@@ -51,7 +52,7 @@ mod values;
 
 use std::future::Future;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use tokio::sync::Mutex;
 
@@ -105,6 +106,8 @@ pub struct Store {
     committing: Mutex<()>,
     /// How many transactions the database has answered, if only to say that it is busy.
     answers: AtomicU64,
+    /// Which of PostgreSQL's servers gave the last connection.
+    last_server: AtomicUsize,
 }
 
 impl Store {
@@ -127,6 +130,7 @@ impl Store {
             queued_commits: std::sync::Mutex::default(),
             committing: Mutex::default(),
             answers: AtomicU64::new(0),
+            last_server: AtomicUsize::new(usize::MAX),
         }
     }
 

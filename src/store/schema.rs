@@ -20,6 +20,8 @@ use crate::time::{Duration, Time};
 /// A node that has been silent for less may only be frozen or cut off.
 const GONE_AFTER: Duration = Duration::hours(1);
 
+const QUEUE_TABLES: &str = include_str!("migrations/2/queue.sql");
+
 /// The scripts of each version, in order. One without a dialect is for both databases.
 const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
     &[
@@ -32,6 +34,7 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
     ],
     &[
         (None, include_str!("migrations/2/tables.sql")),
+        (None, QUEUE_TABLES),
         (Some(Dialect::Postgres), include_str!("migrations/2/run_ids_postgres.sql")),
         (Some(Dialect::Sqlite), include_str!("migrations/2/public_sqlite.sql")),
         (Some(Dialect::Postgres), include_str!("migrations/2/public_postgres.sql")),
@@ -40,13 +43,7 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
 
 /// 0 for a database that lancio has never used. A newer one is refused.
 pub(super) async fn version(session: &mut Session) -> Result<usize> {
-    let exists = match session.dialect {
-        Dialect::Sqlite => "select 1 from sqlite_master where name = 'lancio_schema'",
-        Dialect::Postgres => {
-            "select 1 from pg_class where relname = 'lancio_schema' and pg_table_is_visible(oid)"
-        }
-    };
-    if session.query(exists, []).await?.is_empty() {
+    if !has_table(session, "lancio_schema").await? {
         return Ok(0);
     }
     let select = "select max(version) as required, max(abs(version)) as applied from lancio_schema";
@@ -119,10 +116,7 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> 
         return Ok(());
     }
     session.begin(ConnectionRole::Writer).await?;
-    if session.dialect == Dialect::Postgres {
-        // Of nodes that start together, the later ones wait here and then find the work done.
-        session.run("select pg_advisory_xact_lock(hashtext('lancio_schema'))").await?;
-    }
+    lock(session).await?;
     let done = version(session).await?;
     for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
         for (dialect, script) in migration {
@@ -134,6 +128,35 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> 
         session.query("insert into lancio_schema (version) values ($2)", params![version]).await?;
     }
     session.commit().await
+}
+
+/// Within a transaction. The first release passes over them.
+pub(super) async fn add_queue_tables(session: &mut Session) -> Result<()> {
+    if is_current(session).await? || has_table(session, "lancio_stored_queue_delays").await? {
+        return Ok(());
+    }
+    lock(session).await?;
+    session.run(QUEUE_TABLES).await
+}
+
+/// Of processes that start together, the later ones wait here and then find the work done.
+async fn lock(session: &mut Session) -> Result<()> {
+    match session.dialect {
+        Dialect::Sqlite => Ok(()),
+        Dialect::Postgres => {
+            session.run("select pg_advisory_xact_lock(hashtext('lancio_schema'))").await
+        }
+    }
+}
+
+async fn has_table(session: &mut Session, name: &str) -> Result<bool> {
+    let select = match session.dialect {
+        Dialect::Sqlite => "select 1 from sqlite_master where name = $2",
+        Dialect::Postgres => {
+            "select 1 from pg_class where relname = cast($2 as name) and pg_table_is_visible(oid)"
+        }
+    };
+    Ok(session.query_one(select, params![name]).await?.is_some())
 }
 
 fn spoken(script: &str, dialect: Dialect) -> String {

@@ -47,7 +47,7 @@ pub(super) async fn plan(site: Data<WebState>) -> ApiResponse {
 
 pub(super) async fn queues(site: Data<WebState>) -> ApiResponse {
     let snapshot = site.snapshots.current().await;
-    shared(&snapshot, "queues", async { Ok(&snapshot.reports()?.queues) }).await
+    shared(&snapshot, "queues", async { Ok(&snapshot.reports()?.status.queues) }).await
 }
 
 pub(super) async fn stats(site: Data<WebState>) -> ApiResponse {

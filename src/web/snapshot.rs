@@ -38,7 +38,6 @@ pub(super) struct StoreReports {
     pub scheduler: Snapshot,
     pub status: StatusReport,
     pub measured: Arc<MeasuredDurations>,
-    pub queues: Vec<store::queue::Summary>,
 }
 
 /// A job as its lane and its status have it.

@@ -77,12 +77,10 @@ impl<'a> SnapshotBuilder<'a> {
         let mut scheduler = Snapshot::take(settings, store, now).await?;
         let status = status_of(in_force, scheduler.clone(), store, now).await?;
         scheduler.observe(now);
-        let mut queues = Vec::new();
         if let Some(store) = store {
-            queues = store.queue_summaries(None).await?;
             self.tally.catch_up(store).await?;
         }
-        Ok(StoreReports { scheduler, status, measured, queues })
+        Ok(StoreReports { scheduler, status, measured })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The daemon's `[[queue]]` workers, which one node of a host runs.
 
+mod activity;
 mod pool;
 
 use std::collections::BTreeMap;
@@ -17,8 +18,8 @@ use pool::WorkerPool;
 pub struct WorkerPools {
     by_queue: BTreeMap<String, WorkerPool>,
     duty: Option<Lock>,
-    /// Notified when a pool's thread has ended.
-    pub ended: Arc<Notify>,
+    /// Notified when a pool's thread has ended, or an item has failed.
+    pub changed: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl WorkerPools {
         for workers in wanted {
             let pool = self.by_queue.entry(workers.name.clone());
             pool.or_insert_with(|| WorkerPool::new(workers, settings))
-                .start_if_due(settings, &self.ended);
+                .start_if_due(settings, &self.changed);
         }
         self.duty.take_if(|_| self.by_queue.is_empty());
     }

@@ -2,18 +2,18 @@
 //! delays no job, and a busy daemon no renewal.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
-use tracing::{debug, info, warn};
+use tracing::info;
 
+use super::activity::{PoolActivity, log};
 use crate::alert::{AlertInbox, Incident};
 use crate::health::{HealthProblems, RaisedProblem};
 use crate::model::{HeldUp, QueueWorkers};
 use crate::queue::guard::{CommandSetup, StderrMode};
-use crate::queue::{Control, Error, Event, Options, Queue, Result, excerpt};
+use crate::queue::{Control, Error, Options, Queue, Result};
 use crate::settings::Settings;
 
 /// Workers that have ended start again with the first heartbeat after this.
@@ -21,6 +21,7 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct WorkerPool {
     workers: QueueWorkers,
+    withheld: Vec<String>,
     /// Waiting for items takes a connection. Without one, each heartbeat has a look.
     follows: bool,
     control: Control,
@@ -28,7 +29,9 @@ pub(super) struct WorkerPool {
     /// Some while the thread runs, which sets it as it ends.
     ending: Option<Arc<OnceLock<Result<()>>>>,
     paused_until: Instant,
-    has_recorded: Arc<AtomicBool>,
+    activity: Arc<Mutex<PoolActivity>>,
+    /// Raised while an item is stuck.
+    stuck: Option<RaisedProblem>,
     /// Raised once, and until the workers record something again.
     problem: Option<RaisedProblem>,
 }
@@ -39,12 +42,14 @@ impl WorkerPool {
         info!(event = "queue.started", queue, workers = count, "working on queue {queue}");
         Self {
             workers: workers.clone(),
+            withheld: settings.withheld.clone(),
             follows: !settings.close_database,
             control: Control::default(),
             is_stopping: false,
             ending: None,
             paused_until: Instant::now(),
-            has_recorded: Arc::default(),
+            activity: Arc::default(),
+            stuck: None,
             problem: None,
         }
     }
@@ -52,19 +57,31 @@ impl WorkerPool {
     pub fn is_among(&self, wanted: &[QueueWorkers], settings: &Settings) -> bool {
         !self.is_stopping
             && self.follows != settings.close_database
+            && self.withheld == settings.withheld
             && wanted.contains(&self.workers)
     }
 
     /// Takes note of what the thread has done since the last time.
     pub fn check(&mut self, problems: &HealthProblems, alerts: &AlertInbox) {
-        if self.has_recorded.swap(false, Ordering::Relaxed) {
+        let (queue, mut activity) = (&*self.workers.name, lock(&self.activity));
+        if std::mem::take(&mut activity.has_recorded) {
             self.problem = None;
+        }
+        if let Some(message) = &activity.take_failures(queue) {
+            alerts.report(Incident::ItemsFailed { queue, message });
+        }
+        match &activity.stuck_item(queue, self.workers.stuck_after) {
+            Some(message) if self.stuck.is_none() => {
+                alerts.report(Incident::ItemStuck { queue, message });
+                self.stuck = Some(problems.raise(HeldUp::Nothing, message));
+            }
+            Some(_) => {}
+            None => self.stuck = None,
         }
         let Some(ending) = self.ending.take_if(|ending| ending.get().is_some()) else { return };
         self.paused_until = Instant::now() + RESTART_PAUSE;
         // The daemon says for itself when the database is away.
         if let (Some(Err(Error::Refused(cause))), None) = (ending.get(), &self.problem) {
-            let queue = &*self.workers.name;
             let text = format!("queue {queue} cannot be worked: {cause}");
             alerts.report(Incident::QueueFailed { queue, message: &text });
             self.problem = Some(problems.raise(HeldUp::Nothing, &text));
@@ -86,69 +103,61 @@ impl WorkerPool {
         self.ending.is_some()
     }
 
-    pub fn start_if_due(&mut self, settings: &Settings, ended: &Arc<Notify>) {
+    pub fn start_if_due(&mut self, settings: &Settings, changed: &Arc<Notify>) {
         if self.ending.is_some() || Instant::now() < self.paused_until {
             return;
         }
         let ending = self.ending.insert(Arc::default()).clone();
-        let (work, its_ending, its_ended) = (self.work(settings), ending.clone(), ended.clone());
+        let (work, its_ending, on_end) =
+            (self.work(settings, changed.clone()), ending.clone(), changed.clone());
         let spawned = std::thread::Builder::new().name("queue".into()).spawn(move || {
             let crashed = |_| Err(Error::Refused("its workers crashed".into()));
             let _ = its_ending.set(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed));
-            its_ended.notify_one();
+            on_end.notify_one();
         });
         if let Err(cause) = spawned {
             let _ = ending.set(Err(Error::Refused(format!("cannot start a thread: {cause}"))));
-            ended.notify_one();
+            changed.notify_one();
         }
     }
 
-    fn work(&self, settings: &Settings) -> impl FnOnce() -> Result<()> + use<> {
-        let QueueWorkers { name, command, dir, mut env, terms } = self.workers.clone();
+    fn work(
+        &self,
+        settings: &Settings,
+        changed: Arc<Notify>,
+    ) -> impl FnOnce() -> Result<()> + use<> {
+        let QueueWorkers { name, mut command, terms, rate, .. } = self.workers.clone();
         let (database, company) = (settings.database.clone(), settings.company.clone());
-        env.push(("LANCIO_COMPANY".into(), company.clone()));
-        env.push(("LANCIO_CONFIG".into(), settings.file.display().to_string()));
-        let setting =
-            CommandSetup { template: command, dir: Some(dir), env, stderr: StderrMode::Kept };
-        let (queue, has_recorded) = (name.clone(), self.has_recorded.clone());
+        command.env = settings.env_with(&command.env, [("LANCIO_COMPANY".into(), company.clone())]);
+        let setup =
+            CommandSetup { command, withheld: self.withheld.clone(), stderr: StderrMode::Kept };
+        let (queue, activity) = (name.clone(), self.activity.clone());
         let options = Options {
             terms,
             follow: self.follows,
             control: self.control.clone(),
             on_event: Arc::new(move |event| {
-                has_recorded.fetch_or(matches!(event, Event::Recorded(_)), Ordering::Relaxed);
                 log(&queue, event);
+                if lock(&activity).note(event) {
+                    changed.notify_one();
+                }
             }),
         };
         move || {
             let queue = Queue::at(database, &company, &name)?;
             queue.create()?;
-            queue.work_with(&options, &setting).map(drop)
+            queue.set_rate(rate.as_ref())?;
+            queue.work_with(&options, &setup).map(drop)
         }
     }
+}
+
+fn lock(activity: &Mutex<PoolActivity>) -> MutexGuard<'_, PoolActivity> {
+    activity.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drop for WorkerPool {
     fn drop(&mut self) {
         self.control.abandon();
-    }
-}
-
-fn log(queue: &str, event: Event) {
-    match event {
-        Event::Recorded(items) => debug!(event = "queue.recorded", queue, items, "{event}"),
-        Event::Failed { item, .. } => {
-            warn!(event = "item.failed", queue, item = excerpt(item), "{event}");
-        }
-        Event::Interrupted { item } => {
-            warn!(event = "item.interrupted", queue, item = excerpt(item), "{event}");
-        }
-        Event::Reclaimed { worker, items } => {
-            warn!(event = "queue.reclaimed", queue, worker, items, "{event}");
-        }
-        Event::Evicted => warn!(event = "queue.evicted", queue, "{event}"),
-        Event::DatabaseLost { .. } | Event::DatabaseRecovered => {
-            debug!(event = "queue.database", queue, "{event}");
-        }
     }
 }

@@ -47,6 +47,7 @@ fn every_configuration_shown_or_shipped_passes_check() {
     let all: Vec<_> = shown
         .chain(project_files("config/**/*.toml"))
         .chain(project_files("examples/**/*.toml"))
+        .filter(|(path, _)| !path.ends_with("Cargo.toml"))
         .collect();
     assert!(all.len() > 5);
     for (path, config) in all {

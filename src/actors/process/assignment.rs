@@ -49,12 +49,8 @@ impl RunAssignment {
             shell: job.shell[0].clone(),
             requires: job.requires.clone(),
             env_file: job.env_file.clone(),
-            env: config_variable(settings)
-                .into_iter()
-                .chain(job.env.iter().cloned())
-                .chain(values.clone())
-                .chain(own)
-                .collect(),
+            env: settings.env_with(&job.env, values.clone().chain(own)),
+            withheld: settings.withheld.clone(),
             stdin: job.stdin.clone(),
             file,
             nice: job.nice,
@@ -87,7 +83,7 @@ impl RunAssignment {
     }
 
     /// Those that have no value are empty, so that none is inherited from a lancio further up.
-    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); 16] {
+    fn own_variables(&self, settings: &Settings) -> [(&'static str, String); Job::VARIABLES.len()] {
         let Self { run, job, watermark, export_all, .. } = self;
         let time = |time| settings.zone.rfc3339(time);
         let (task, clock) = (&run.attempt.task, &settings.pipelines.root_of(job).zone);
@@ -111,9 +107,4 @@ impl RunAssignment {
             ("LANCIO_EXPORT_ALL", u8::from(*export_all).to_string()),
         ]
     }
-}
-
-/// A job's own `env` may name another file.
-fn config_variable(settings: &Settings) -> [(String, String); 1] {
-    [("LANCIO_CONFIG".into(), settings.file.display().to_string())]
 }

@@ -128,7 +128,7 @@ pub(super) fn publish(node: &Node, publisher: &ViewPublisher, settings: Settings
 fn mark_database(node: &Node, settings: &Settings) {
     let marker = settings.database_marker();
     if let Some(earlier) =
-        node.folder.database_marker().filter(|earlier| earlier.address != marker.address)
+        node.folder.database_marker().filter(|earlier| !settings.has_database_at(&earlier.address))
     {
         let (from, to) = (earlier.address, &marker.address);
         warn!(

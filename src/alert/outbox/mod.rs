@@ -31,7 +31,15 @@ pub struct PendingAlert {
 pub struct DeliveryResult {
     pub destination: DestinationId,
     pub number: u64,
-    pub is_delivered: bool,
+    pub outcome: DeliveryOutcome,
+}
+
+#[derive(Clone)]
+pub enum DeliveryOutcome {
+    /// It was delivered, or refused for good. It is still owed to these recipients of a mail.
+    Over(Vec<DestinationId>),
+    /// It is to be tried again, and no sooner than after this.
+    Failed(std::time::Duration),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -78,8 +86,13 @@ impl Outbox {
     }
 
     pub fn settle(&mut self, result: &DeliveryResult) {
-        if let Some(queue) = self.queues.get_mut(&result.destination) {
-            queue.settle(result.number, result.is_delivered);
+        let Some(queue) = self.queues.get_mut(&result.destination) else { return };
+        let DeliveryOutcome::Over(owed) = &result.outcome else {
+            return queue.put_back(result.number);
+        };
+        let Some(alert) = queue.take(result.number) else { return };
+        for recipient in owed {
+            self.queues.entry(recipient.clone()).or_default().push(alert.clone());
         }
     }
 

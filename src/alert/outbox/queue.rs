@@ -50,15 +50,16 @@ impl DestinationQueue {
         self.alerts.push_back(alert);
     }
 
+    pub fn take(&mut self, number: u64) -> Option<PendingAlert> {
+        self.offered = None;
+        self.alerts.remove(self.place_of(number)?)
+    }
+
     /// An alert that failed goes to the back, so that one which is always refused holds up no
     /// other job's. Those of its own jobs follow it, to stay in order.
-    pub fn settle(&mut self, number: u64, is_delivered: bool) {
+    pub fn put_back(&mut self, number: u64) {
         self.offered = None;
         let Some(place) = self.place_of(number) else { return };
-        if is_delivered {
-            self.alerts.remove(place);
-            return;
-        }
         let (mut moving, mut ahead) = (HashSet::new(), JobsAhead::default());
         for alert in self.alerts.range(place..) {
             if alert.number == number || ahead.blocks(alert) {

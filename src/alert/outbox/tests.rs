@@ -30,7 +30,11 @@ impl QueueOnClock {
     fn try_next(&mut self, is_delivered: bool) -> Option<PendingAlert> {
         self.dropped += self.queue.tidy(self.now);
         let alert = self.queue.next(self.now)?.clone();
-        self.queue.settle(alert.number, is_delivered);
+        if is_delivered {
+            self.queue.take(alert.number);
+        } else {
+            self.queue.put_back(alert.number);
+        }
         Some(alert)
     }
 

@@ -1,12 +1,13 @@
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 
+use super::items;
 use super::location::QueueLocation;
-use super::{items, report};
 use crate::cli::{CliError, GlobalOptions, Result, print};
 use crate::queue::input::{self, ItemReader, ItemSeparator};
 use crate::queue::new_item;
+use crate::queue::unique::UniqueAdder;
 
 #[derive(clap::Args)]
 pub(super) struct QueueAddArgs {
@@ -15,6 +16,9 @@ pub(super) struct QueueAddArgs {
     /// Put -- before these if one begins with a dash
     #[arg(value_name = "ITEM")]
     items: Vec<OsString>,
+    /// Leave out the items that the queue has, finished or not
+    #[arg(long)]
+    unique: bool,
     #[command(flatten)]
     list: ListArgs,
 }
@@ -38,8 +42,9 @@ impl ListArgs {
 pub(super) fn run(context: &GlobalOptions, location: &QueueLocation, args: QueueAddArgs) -> Result {
     let queue = location.create(&args.queue)?;
     let stdin = args.items.is_empty().then(|| args.list.read_stdin()).transpose()?;
-    let mut arguments = args.items.into_iter().map(|item| new_item(item.into_vec()));
-    let (mut added, mut refused) = (0, 0);
+    let mut arguments = args.items.into_iter().map(|item| new_item(item.as_bytes()));
+    let (mut unique, mut read, mut added, mut refused) =
+        (args.unique.then(UniqueAdder::default), 0, 0, 0);
     loop {
         let mut batch = match &stdin {
             Some(list) => list.next_batch()?,
@@ -48,7 +53,8 @@ pub(super) fn run(context: &GlobalOptions, location: &QueueLocation, args: Queue
         if batch.is_empty() {
             break;
         }
-        let before = added + refused;
+        let before = read;
+        read += batch.len() as u64;
         for (number, item) in (before + 1..).zip(&batch) {
             if let Some(refusal) = &item.refusal {
                 refused += 1;
@@ -56,12 +62,29 @@ pub(super) fn run(context: &GlobalOptions, location: &QueueLocation, args: Queue
             }
         }
         batch.retain(|item| item.refusal.is_none());
-        queue.append(None, &batch).inspect_err(|_| {
+        let result = match &mut unique {
+            Some(adder) => adder.add(&queue, &mut batch),
+            None => queue.append(&batch),
+        };
+        result.inspect_err(|_| {
             print::note(format_args!("Stopped after the first {}.", items(before)));
         })?;
         added += batch.len() as u64;
     }
-    report(context, queue.name(), "added", added, "added")?;
+    let (name, known) = (queue.name(), read - added - refused);
+    let mut report = serde_json::json!({ "queue": name, "added": added });
+    if args.unique {
+        report["duplicates"] = known.into();
+    }
+    context.show(&report, |_| {
+        let left_out = if known == 0 {
+            String::new()
+        } else {
+            format!(", and {known} left out that it has already")
+        };
+        print::note(format_args!("{name}: {} added{left_out}.", items(added)));
+        Ok(())
+    })?;
     if refused > 0 {
         return Err(CliError::Failed(format!("{} could not be added", items(refused))));
     }

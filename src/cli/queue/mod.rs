@@ -9,12 +9,18 @@ pub(super) mod output;
 pub(super) mod progress;
 pub(super) mod workers;
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
 use clap::Subcommand;
 use serde_json::json;
 
 pub(super) use add::ListArgs;
 
 use super::{GlobalOptions, Result, print};
+use crate::log::some_of;
+use crate::queue::{Queue, Summary, escape, excerpt};
 use crate::report::counted;
 use crate::runtime;
 use crate::store::Store;
@@ -42,6 +48,9 @@ enum QueueSubcommand {
     Retry {
         /// The queue's name
         queue: String,
+        /// Only these [default: all]
+        #[arg(value_name = "ITEM")]
+        items: Vec<OsString>,
     },
     /// Delete a queue with its items and results
     Drop {
@@ -57,9 +66,8 @@ pub(super) fn run(context: &GlobalOptions, QueueArgs { location, command }: Queu
         QueueSubcommand::Work(args) => work::run(context, &location, args),
         QueueSubcommand::Results(args) => results::run(context, &location, &args),
         QueueSubcommand::List => list(context, &Store::new(location.database, &location.company)),
-        QueueSubcommand::Retry { queue } => {
-            let count = location.existing(&queue)?.retry()?;
-            report(context, &queue, "retried", count, "will be tried again")
+        QueueSubcommand::Retry { queue, items } => {
+            retry(context, &location.existing(&queue)?, &items)
         }
         QueueSubcommand::Drop { queue } => {
             location.existing(&queue)?.remove()?;
@@ -79,21 +87,41 @@ fn list(context: &GlobalOptions, store: &Store) -> Result {
         if summaries.is_empty() {
             print::note("No queues.");
         }
-        let rows = summaries.iter().map(|it| {
-            let [waiting, running, succeeded, failed] =
-                [it.waiting, it.running, it.succeeded, it.failed].map(|count| count.to_string());
-            [it.queue.clone(), waiting, running, succeeded, failed]
-        });
-        print::table(["QUEUE", "WAITING", "RUNNING", "SUCCEEDED", "FAILED"], rows)
+        table(summaries)
     })
 }
 
-/// Says how many items a command has changed.
-fn report(context: &GlobalOptions, queue: &str, key: &str, count: u64, words: &str) -> Result {
-    context.show(&json!({ "queue": queue, key: count }), |_| {
-        print::note(format_args!("{queue}: {} {words}.", items(count)));
+fn retry(context: &GlobalOptions, queue: &Queue, named: &[OsString]) -> Result {
+    let mut is_found: BTreeMap<_, _> =
+        named.iter().map(|item| (escape(item.as_bytes()), false)).collect();
+    let count = if named.is_empty() {
+        queue.retry()?
+    } else {
+        queue.retry_chosen(|item| is_found.get_mut(item).map(|it| *it = true).is_some())?
+    };
+    context.show(&json!({ "queue": queue.name(), "retried": count }), |_| {
+        print::note(format_args!("{}: {} will be tried again.", queue.name(), items(count)));
         Ok(())
-    })
+    })?;
+    let unknown: Vec<_> = is_found
+        .iter()
+        .filter(|(_, it)| !**it)
+        .map(|(item, _)| format!("{:?}", excerpt(item)))
+        .collect();
+    if unknown.is_empty() {
+        Ok(())
+    } else {
+        Err(super::CliError::Failed(format!("no failed item is {}", some_of(&unknown, 10))))
+    }
+}
+
+pub(super) fn table(summaries: &[Summary]) -> Result {
+    let rows = summaries.iter().map(|it| {
+        let [waiting, running, succeeded, failed] =
+            [it.waiting, it.running, it.succeeded, it.failed].map(|count| count.to_string());
+        [it.queue.clone(), waiting, running, succeeded, failed]
+    });
+    print::table(["QUEUE", "WAITING", "RUNNING", "SUCCEEDED", "FAILED"], rows)
 }
 
 pub(super) fn items(count: u64) -> String {

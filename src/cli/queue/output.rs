@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 
 use crate::cli::print::maybe;
 use crate::cli::{CliError, GlobalOptions, Result};
-use crate::queue::Entry;
+use crate::queue::{Entry, is_plain, readable, unescape};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::cli) enum ResultFormat {
@@ -55,7 +55,12 @@ impl ResultWriter {
         let result = entry.result.as_deref().unwrap_or_default();
         match self {
             Self::Plain(_) if result.is_empty() => Ok(()),
-            Self::Plain(out) => writeln!(out, "{result}"),
+            Self::Plain(out) if is_plain(result) => writeln!(out, "{result}"),
+            Self::Plain(out) => out.write_all(&unescape(result)),
+            _ if !is_plain(&entry.item) || !is_plain(result) => {
+                let result = entry.result.as_deref().map(|result| readable(result).into());
+                self.write(&Entry { item: readable(&entry.item).into(), result, ..entry.clone() })
+            }
             // The comma comes first, so that each line is whole as soon as it is written.
             Self::Json { out, is_empty } => {
                 out.write_all(if std::mem::take(is_empty) { b"\n  " } else { b", " })?;

@@ -3,7 +3,7 @@ use super::location::QueueLocation;
 use super::output::{ResultFormat, ResultWriter};
 use crate::cli::print::{self, maybe};
 use crate::cli::{CliError, GlobalOptions, Result};
-use crate::queue::{Entry, State};
+use crate::queue::{Entry, State, readable, shortened};
 
 /// A table is for reading; the other formats have every character.
 const MOST_CELL_CHARS: usize = 200;
@@ -15,6 +15,9 @@ pub(super) struct QueueResultsArgs {
     /// First wait until every item is finished, and exit 1 if any failed
     #[arg(long)]
     wait: bool,
+    /// Show only the failed and lost items
+    #[arg(long)]
+    failed: bool,
     /// Print CSV instead of a table
     #[arg(long)]
     csv: bool,
@@ -37,8 +40,11 @@ pub(super) fn run(
     }
     let (mut failed, mut error) = (0, None);
     let entries = queue.entries().map_while(|entry| entry.map_err(|it| error = Some(it)).ok());
-    let entries = entries
-        .inspect(|entry| failed += u64::from(matches!(entry.outcome, State::Failed | State::Lost)));
+    let entries = entries.filter(|entry| {
+        let has_failed = matches!(entry.outcome, State::Failed | State::Lost);
+        failed += u64::from(has_failed);
+        has_failed || !args.failed
+    });
     if format == ResultFormat::Plain {
         let header = ["ITEM", "OUTCOME", "RESULT", "WORKER", "SECONDS", "ATTEMPTS", "ERROR"];
         print::table(header, entries.map(row))?;
@@ -58,7 +64,7 @@ pub(super) fn run(
 }
 
 fn row(entry: Entry) -> [String; 7] {
-    let cell = |text: Option<String>| crate::queue::shortened(&maybe(text), MOST_CELL_CHARS);
+    let cell = |text: Option<String>| readable(&shortened(&maybe(text), MOST_CELL_CHARS)).into();
     [
         cell(Some(entry.item)),
         entry.outcome.to_string(),

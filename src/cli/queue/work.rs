@@ -1,6 +1,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Instant;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -29,13 +30,14 @@ pub(super) fn run(
     location: &QueueLocation,
     args: QueueWorkArgs,
 ) -> Result {
-    let (options, template) = args.workers.check()?;
-    let on_event = Arc::new(|event: Event| {
-        if !matches!(event, Event::Recorded(_)) {
+    let (choices, began) = (args.workers.check()?, Instant::now());
+    let filter = choices.clone();
+    let on_event = Arc::new(move |event: Event| {
+        if filter.is_worth_telling(event) {
             print::note(event);
         }
     });
-    let options = Options { follow: args.follow, on_event, ..options };
+    let options = Options { follow: args.follow, on_event, ..choices.options.clone() };
     let queue =
         if args.follow { location.create(&args.queue) } else { location.queue(&args.queue) }?;
     // A queue that only SQL clients add to is not there before their first item.
@@ -43,13 +45,18 @@ pub(super) fn run(
         print::note(location.lack(queue.name()));
         return context.show(&Tally::default(), |_| Ok(()));
     }
+    choices.set_rate(&queue)?;
     stop_on_signals(options.control.clone())?;
 
     let stderr = io::stderr().as_fd().try_clone_to_owned()?;
-    let tally = queue.work_with(&options, &CommandSetup::here(template, stderr))?;
+    let tally =
+        queue.work_with(&options, &CommandSetup::showing_errors(choices.command, stderr))?;
     context.show(&tally, |tally| {
         let (name, succeeded, failed) = (queue.name(), tally.succeeded, tally.failed);
-        print::note(format_args!("{name}: {succeeded} succeeded and {failed} failed here."));
+        let seconds = began.elapsed().as_secs_f64();
+        print::note(format_args!(
+            "{name}: {succeeded} succeeded and {failed} failed here, in {seconds:.2}s."
+        ));
         Ok(())
     })?;
     // A follower that is told to stop has done what it was asked.

@@ -18,10 +18,13 @@ use company::AglancioCompany;
 use program::{AglancioProgram, ProgramTiming};
 use row::CsvRow;
 
+pub const PLACEHOLDERS: [&str; 2] = ["{prg}", "{id}"];
+
 pub fn import(
     tables: &AglancioTables,
     company: Option<&str>,
     command: &ImportCommandTemplate,
+    requires: &[ImportCommandTemplate],
     target: &ImportOptions,
 ) -> Result<ImportedConfig> {
     let mut draft = ConfigDraft::new("AGLANCIO", target);
@@ -37,7 +40,7 @@ pub fn import(
         topology::write(&programs, &mut draft);
     }
     for program in &programs {
-        let job = program.job(command, &mut draft)?;
+        let job = program.job(command, requires, &mut draft)?;
         draft.add_job(program.place(), job)?;
         program.note_pending_requests(&mut draft)?;
     }

@@ -10,6 +10,7 @@ use crate::schedule::ScheduleClass;
 
 /// For a program that neither table gives a pause.
 const DEFAULT_MINUTES: u32 = 60;
+const FIRST_UNUSED_ID: u32 = 100_000;
 /// A hundred years, which is the longest duration.
 const MOST_MINUTES: u32 = 36_500 * 24 * 60;
 
@@ -83,7 +84,12 @@ impl<'a> AglancioProgram<'a> {
         self.row.place
     }
 
-    pub fn job(&self, command: &ImportCommandTemplate, draft: &mut ConfigDraft) -> Result<Table> {
+    pub fn job(
+        &self,
+        command: &ImportCommandTemplate,
+        requires: &[ImportCommandTemplate],
+        draft: &mut ConfigDraft,
+    ) -> Result<Table> {
         let Self { name, row, .. } = self;
         let filled = |key, text: String| (!text.is_empty()).then_some((key, text));
         let mut job = Table::from_iter([("name", value(name)), ("id", value(i64::from(self.id)))]);
@@ -91,8 +97,15 @@ impl<'a> AglancioProgram<'a> {
         if let parent @ 1.. = row.number("a_proc_padre_id", 0..=u32::MAX)? {
             job["tags"] = value(Array::from_iter([format!("group-{parent}")]));
         }
-        job["command"] =
-            command.fill(row.text("a_proc_prg")).map_err(|cause| row.place.error(cause))?;
+        let fill = |template: &ImportCommandTemplate| {
+            template
+                .fill(&[row.text("a_proc_prg"), &self.id.to_string()])
+                .map_err(|cause| row.place.error(cause))
+        };
+        job["command"] = value(fill(command)?);
+        let paths: Array =
+            requires.iter().map(fill).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        job.extend((!paths.is_empty()).then_some(("requires", paths)));
         job.extend(filled("operation", row.code("a_proc_operazione")?));
         if let Some(settings) = &self.settings {
             job.extend(filled("direction", settings.code("a_stpr_direzione")?));
@@ -119,6 +132,16 @@ impl<'a> AglancioProgram<'a> {
     }
 
     fn is_enabled(&self, draft: &mut ConfigDraft) -> Result<bool> {
+        if self.id >= FIRST_UNUSED_ID {
+            draft.note(
+                self.place(),
+                format!(
+                    "{} is disabled: AGLANCIO never runs an id of {FIRST_UNUSED_ID} or more",
+                    self.name
+                ),
+            );
+            return Ok(false);
+        }
         let Some(settings) = &self.settings else {
             let note = format!("{} is disabled: the company has no ARPSTPRC row for it", self.name);
             draft.note(self.place(), note);

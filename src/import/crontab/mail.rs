@@ -1,27 +1,29 @@
-//! Cron's mail, as alerts on output.
+//! Cron's mail, as alerts.
 
 use toml_edit::{Array, Table, value};
 
 use crate::import::draft::ConfigDraft;
 use crate::settings::mailbox;
 
-/// The jobs of each list of recipients, both in the crontab's order.
+/// The jobs of each kind of alert and list of recipients, all in the crontab's order.
 #[derive(Default)]
-pub(super) struct JobsByRecipients(Vec<(Vec<String>, Array)>);
+pub(super) struct JobsByRecipients(Vec<((&'static str, Vec<String>), Array)>);
 
 /// The addresses in a `MAILTO`, and the parts of it that are none.
 pub(super) fn recipients(mailto: &str) -> (Vec<&str>, Vec<&str>) {
     let parts = mailto.split([',', ' ', '\t']).filter(|part| !part.is_empty());
-    parts.partition(|part| part.len() <= 200 && mailbox(part, "localhost").is_ok())
+    parts.partition(|part| {
+        part.len() <= 200 && !part.contains('$') && mailbox(part, "localhost").is_ok()
+    })
 }
 
 impl JobsByRecipients {
-    pub fn add(&mut self, mailto: &str, job: &str) {
+    pub fn add(&mut self, kind: &'static str, mailto: &str, job: &str) {
         let to: Vec<_> = recipients(mailto).0.into_iter().map(str::to_owned).collect();
-        match self.0.iter_mut().find(|(known, _)| *known == to) {
+        match self.0.iter_mut().find(|(known, _)| known.0 == kind && known.1 == to) {
             Some((_, jobs)) => jobs.push(job),
             None if to.is_empty() => {}
-            None => self.0.push((to, Array::from_iter([job]))),
+            None => self.0.push(((kind, to), Array::from_iter([job]))),
         }
     }
 
@@ -29,7 +31,7 @@ impl JobsByRecipients {
         if self.0.len() > crate::settings::MOST_ALERTS {
             return Err("a configuration can have 1,000 alerts, and each MAILTO takes one".into());
         }
-        for (to, mut jobs) in self.0 {
+        for ((kind, to), mut jobs) in self.0 {
             if jobs.len() > 1 {
                 jobs.iter_mut().for_each(|job| job.decor_mut().set_prefix("\n    "));
                 jobs.set_trailing_comma(true);
@@ -40,7 +42,7 @@ impl JobsByRecipients {
                 several => value(Array::from_iter(several)),
             };
             let alert =
-                [("on", value(Array::from_iter(["output"]))), ("mail", to), ("jobs", value(jobs))];
+                [("on", value(Array::from_iter([kind]))), ("mail", to), ("jobs", value(jobs))];
             draft.append("alert", Table::from_iter(alert));
         }
         Ok(())

@@ -1,14 +1,17 @@
-//! A crontab, read as Debian's cron reads it.
+//! A crontab, read as its cron reads it.
 
+mod dialect;
 mod line;
 mod mail;
 mod name;
 mod percent;
+mod times;
 
 use std::mem;
 
-use toml_edit::{InlineTable, Item, Table, value};
+use toml_edit::{InlineTable, Table, value};
 
+pub use dialect::CronDialect;
 pub use line::user_name;
 
 use super::draft::ConfigDraft;
@@ -16,29 +19,40 @@ use super::input::{ImportFile, ImportLocation, quoted};
 use super::names::JobNameAllocator;
 use super::{ImportOptions, ImportedConfig, Result};
 use crate::model::Job;
-use crate::schedule;
 use crate::settings::zone_named;
 use line::{CrontabEntry, CrontabLine};
 use mail::JobsByRecipients;
-
-/// Shorter than the login `PATH` that a job with a `user` would get.
-const CRON_PATH: &str = "/usr/bin:/bin";
+use times::TimesTranslator;
 
 pub enum CrontabOwner {
     /// Each line names its user.
     System,
     User(String),
+    /// The jobs run as the daemon's user, with its environment.
+    Daemon,
 }
 
 pub fn import(
     input: &ImportFile,
     owner: &CrontabOwner,
+    dialect: CronDialect,
     target: &ImportOptions,
 ) -> Result<ImportedConfig> {
-    let mut reader = CrontabReader::new(target);
-    for (number, text) in (1..).zip(input.text.lines()) {
-        let place = input.line(number);
-        match CrontabLine::parse(text, owner).map_err(|cause| place.error(cause))? {
+    let (texts, mut lines) = (whole_lines(&input.text, dialect), Vec::new());
+    for (number, text) in &texts {
+        let place = input.line(*number);
+        lines.push((
+            place,
+            CrontabLine::parse(text, owner, dialect).map_err(|cause| place.error(cause))?,
+        ));
+    }
+    // Its variables hold for the jobs above them too.
+    if dialect == CronDialect::Supercronic {
+        lines.sort_by_key(|(_, line)| !matches!(line, CrontabLine::Variable { .. }));
+    }
+    let mut reader = CrontabReader::new(target, dialect);
+    for (place, line) in lines {
+        match line {
             CrontabLine::Comment(comment) if line::is_prose(comment) => {
                 reader.comments.push(comment)
             }
@@ -62,9 +76,25 @@ pub fn import(
     Ok(reader.draft.finish())
 }
 
+/// Each with the number of its first line. `BusyBox` joins the next to one that ends in a backslash.
+fn whole_lines(text: &str, dialect: CronDialect) -> Vec<(usize, String)> {
+    let mut lines = Vec::<(usize, String)>::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        match lines
+            .last_mut()
+            .filter(|(_, last)| dialect == CronDialect::Busybox && last.ends_with('\\'))
+        {
+            Some((_, last)) => last.replace_range(last.len() - 1.., line),
+            None => lines.push((number, line.to_owned())),
+        }
+    }
+    lines
+}
+
 /// What the lines so far mean for those below.
 struct CrontabReader<'a> {
     target: &'a ImportOptions,
+    dialect: CronDialect,
     draft: ConfigDraft<'a>,
     names: JobNameAllocator,
     env: InlineTable,
@@ -74,12 +104,13 @@ struct CrontabReader<'a> {
 }
 
 impl<'a> CrontabReader<'a> {
-    fn new(target: &'a ImportOptions) -> Self {
-        let mut env = InlineTable::from_iter([("PATH", CRON_PATH)]);
+    fn new(target: &'a ImportOptions, dialect: CronDialect) -> Self {
+        let mut env = InlineTable::from_iter(dialect.path().map(|path| ("PATH", path)));
         env.set_dotted(true);
         let (draft, names) = (ConfigDraft::new("cron", target), JobNameAllocator::default());
         Self {
             target,
+            dialect,
             draft,
             names,
             env,
@@ -96,6 +127,15 @@ impl<'a> CrontabReader<'a> {
 
     fn set(&mut self, place: ImportLocation, name: &str, text: &str) -> Result {
         match name {
+            _ if self.dialect == CronDialect::Busybox
+                && !["MAILTO", "SHELL", "PATH"].contains(&name) =>
+            {
+                self.draft.note(
+                    place,
+                    format!("{name} is left out: BusyBox reads only MAILTO, SHELL and PATH"),
+                );
+                return Ok(());
+            }
             "LOGNAME" => {
                 self.draft.note(place, "LOGNAME is left out: cron lets no crontab change it");
                 return Ok(());
@@ -105,7 +145,9 @@ impl<'a> CrontabReader<'a> {
             "CRON_TZ" => {
                 zone_named(text)?;
                 let note = "CRON_TZ now sets the zone of the jobs below; Debian's cron ignores it";
-                self.draft.note(place, note);
+                if self.dialect == CronDialect::Debian {
+                    self.draft.note(place, note);
+                }
             }
             "MAILTO" => {
                 for part in mail::recipients(text).1 {
@@ -118,7 +160,11 @@ impl<'a> CrontabReader<'a> {
             "MAILFROM" => self
                 .draft
                 .note(place, "MAILFROM is carried over only as a variable: set `from` in [mail]"),
-            "CONTENT_TYPE" | "CONTENT_TRANSFER_ENCODING" | "RANDOM_DELAY" => {
+            "RANDOM_DELAY" => self.draft.note(
+                place,
+                "RANDOM_DELAY is carried over only as a variable: `spread` delays a start",
+            ),
+            "CONTENT_TYPE" | "CONTENT_TRANSFER_ENCODING" | "CRON_WITHIN" => {
                 self.draft.note(place, format!("{name} is carried over only as a variable"));
             }
             _ if text.starts_with(['"', '\'']) => {
@@ -135,12 +181,15 @@ impl<'a> CrontabReader<'a> {
     }
 
     fn job(&mut self, place: ImportLocation, entry: &CrontabEntry<'a>) -> Result<Table> {
-        let schedule = self.schedule(place, &entry.times)?;
-        let split = percent::split(entry.command);
+        let mut times = TimesTranslator::new(entry, self.dialect);
+        let schedule = times.schedule()?;
+        times.notes.into_iter().for_each(|note| self.draft.note(place, note));
+        let split = percent::split(self.without_comment(place, entry), self.dialect);
         if split.command.trim().is_empty() {
             return Err("the command is missing".into());
-        }
-        if entry.user.eq_ignore_ascii_case("none") {
+        } else if entry.command.ends_with(" \\") {
+            return Err("only BusyBox continues a line after a backslash: join the lines, or give --dialect busybox".into());
+        } else if entry.user.is_some_and(|user| user.eq_ignore_ascii_case("none")) {
             return Err("a user cannot be named \"none\", which stands for the daemon's own".into());
         }
         self.note_surprises(place, &split);
@@ -148,9 +197,16 @@ impl<'a> CrontabReader<'a> {
         let mut job = Table::new();
         let name = name::name(entry, &split.command, self.target.instance);
         let name = self.names.claim(name);
-        // An empty MAILTO turns mail off, where an absent one means the job's user.
+        // An empty MAILTO turns mail off, where an absent one may mean the job's user.
         let mailto = self.env.get("MAILTO").and_then(toml_edit::Value::as_str);
-        self.mailings.add(mailto.unwrap_or(entry.user), &name);
+        let mailto = mailto.or(entry.user.filter(|_| self.dialect.is_vixie()));
+        if let Some(mailto) = mailto.filter(|_| self.dialect != CronDialect::Supercronic) {
+            self.mailings.add(
+                if entry.mails_only_failures { "failed" } else { "output" },
+                mailto,
+                &name,
+            );
+        }
         job["name"] = value(name);
         let comment = mem::take(&mut self.comments).join(" ");
         if !comment.trim().is_empty() {
@@ -158,42 +214,45 @@ impl<'a> CrontabReader<'a> {
         }
         job["command"] = value(split.command);
         job.extend(split.input.filter(|input| !input.is_empty()).map(|input| ("stdin", input)));
+        let has_times = schedule.as_ref().is_some_and(|(key, _)| ["cron", "every"].contains(key));
         job.extend(schedule);
         job.extend(self.variable("CRON_TZ").map(|zone| ("timezone", zone)));
-        job["missed"] = value("skip");
-        job["user"] = value(entry.user);
-        job["dir"] = value(self.variable("HOME").unwrap_or(Job::HOME));
+        job.extend(has_times.then_some(("missed", "skip")));
+        if let Some(user) = entry.user {
+            job["user"] = value(user);
+            job["dir"] = value(self.variable("HOME").unwrap_or(Job::HOME));
+        }
         // The main file's `[defaults]` may name a stricter shell, as the starter file's does.
         let shell = self.variable("SHELL").or(self.target.instance.map(|_| "/bin/sh"));
         job.extend(shell.map(|shell| ("shell", shell)));
-        job["env"] = value(self.env.clone());
+        job.extend((!self.env.is_empty()).then(|| ("env", self.env.clone())));
         Ok(job)
     }
 
-    fn schedule(
-        &mut self,
-        place: ImportLocation,
-        times: &str,
-    ) -> Result<Option<(&'static str, Item)>> {
-        if times.eq_ignore_ascii_case("@reboot") {
-            return Ok(Some(("on_start", value(true))));
+    /// To `BusyBox` a `#` begins a comment anywhere, even within quotes.
+    fn without_comment(&mut self, place: ImportLocation, entry: &CrontabEntry<'a>) -> &'a str {
+        let has_comments = self.dialect == CronDialect::Busybox && !entry.times.starts_with('@');
+        let Some((command, _)) = entry.command.split_once('#').filter(|_| has_comments) else {
+            return entry.command;
+        };
+        if !command.ends_with([' ', '\t']) || shlex::split(command).is_none() {
+            self.draft.note(
+                place,
+                format!("a # ends the command at {}, as under BusyBox", quoted(command)),
+            );
         }
-        match schedule::CalendarRule::cron(times) {
-            Ok(_) => Ok(Some(("cron", value(times)))),
-            // Cron accepts 30 February, and people use it to park a job.
-            Err(cause) if cause.contains("never fire") => {
-                self.draft.note(place, format!("{cause}, so the job runs only when triggered"));
-                Ok(None)
-            }
-            Err(cause) => Err(cause),
-        }
+        command
     }
 
     fn note_surprises(&mut self, place: ImportLocation, split: &percent::CommandWithInput) {
         if split.is_cut_short() {
             let command = quoted(&split.command);
-            let advice = "the rest is its input, as under cron; `\\%` is a percent sign";
+            let advice = "the rest is its input, as under cron; `\\%` is a percent sign. \
+                          If the crontab is BusyBox's or supercronic's, give --dialect";
             self.draft.note(place, format!("a % ends the command at {command}: {advice}"));
+        }
+        if split.command.contains('\u{a0}') {
+            self.draft.note(place, "the command has a no-break space (U+00A0), at which the shell does not split words");
         }
         // Some users are named as programs are, such as `sync` and `mail`.
         let is_user = |word: &&str| {

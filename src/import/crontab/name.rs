@@ -19,7 +19,9 @@ const PREFIXES: [&str; 17] = [
 pub(super) fn name(entry: &CrontabEntry, command: &str, instance: Option<InstanceId>) -> String {
     let instance = instance.map(|id| id.to_string()).unwrap_or_default();
     let program = main_program(command).unwrap_or_else(|| "job".into());
-    let hash = Sha256::digest([&entry.times, entry.user, entry.command.trim_end()].join("\n"));
+    let hash = Sha256::digest(
+        [&entry.times, entry.user.unwrap_or_default(), entry.command.trim_end()].join("\n"),
+    );
     format!("cron{instance}-{program}-{:02x}{:02x}", hash[0], hash[1])
 }
 

@@ -1,13 +1,18 @@
 //! Cron's rule for `%`: the first ends the command, and the rest of the line is its input.
 
+use super::CronDialect;
+
 pub(super) struct CommandWithInput {
     pub command: String,
     /// None if the line has no `%` but escaped ones.
     pub input: Option<String>,
 }
 
-/// In the command, Debian's cron turns `\%` into `%` and `\\` into `\`.
-pub(super) fn split(text: &str) -> CommandWithInput {
+/// In the command, `\%` becomes `%`. All but cronie also turn `\\` into `\`.
+pub(super) fn split(text: &str, dialect: CronDialect) -> CommandWithInput {
+    if !dialect.is_vixie() {
+        return CommandWithInput { command: text.trim_end().into(), input: None };
+    }
     let mut command = String::new();
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
@@ -17,6 +22,9 @@ pub(super) fn split(text: &str) -> CommandWithInput {
                     command,
                     input: Some(input(&chars.collect::<String>())),
                 };
+            }
+            '\\' if dialect == CronDialect::Cronie && chars.next_if_eq(&'\\').is_some() => {
+                command += r"\\"
             }
             '\\' => command.push(chars.next_if(|next| matches!(next, '%' | '\\')).unwrap_or(c)),
             _ => command.push(c),

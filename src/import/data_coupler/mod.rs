@@ -11,7 +11,7 @@ use super::draft::ConfigDraft;
 use super::input::quoted;
 use super::names::{JobNameAllocator, contested, slug};
 use super::{ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, Result};
-use crate::host;
+use crate::settings::host_zone;
 use record::DataCouplerRecord;
 
 const KNOWN_KEYS: [&str; 14] = [
@@ -51,7 +51,7 @@ pub fn import(
         "Data-Coupler",
         if is_for_a_file { target } else { &ImportOptions { zone: None, instance: None } },
     );
-    let zone = target.zone.clone().unwrap_or_else(host::zone);
+    let zone = target.zone.clone().map_or_else(host_zone, Ok)?;
     let records = record::records(input)?;
     for (record, name) in records.iter().zip(names(&records)?) {
         let mut job = Table::from_iter([("name", name)]);
@@ -59,9 +59,11 @@ pub fn import(
         let profile = record.require("ProfileId")?;
         match runner {
             ProfileRunner::Command(command) => {
-                job["command"] = command
-                    .fill(profile.identifier())
-                    .map_err(|cause| profile.place.error(cause))?;
+                job["command"] = value(
+                    command
+                        .fill(&[profile.identifier()])
+                        .map_err(|cause| profile.place.error(cause))?,
+                );
             }
             ProfileRunner::Template(name) => {
                 job["template"] = value(name);

@@ -8,6 +8,10 @@ use serde_json::value::RawValue;
 
 use crate::import::input::{ImportLocation, quoted, without_nul};
 use crate::import::{ImportFile, Result};
+use crate::log::some_of;
+use crate::settings::lookalike_in;
+
+const MOST_WRAPPERS: usize = 4;
 
 pub(super) struct DataCouplerRecord<'a> {
     /// Where the object begins.
@@ -24,7 +28,7 @@ pub(super) struct RecordField<'a> {
     is_nested: bool,
 }
 
-/// One object, or a list of them.
+/// One object, a list of them, or an object with such a list in it.
 pub(super) fn records(input: &ImportFile) -> Result<Vec<DataCouplerRecord<'_>>> {
     let line_ends: Vec<_> = input.text.match_indices('\n').map(|(offset, _)| offset).collect();
     // A raw value borrows from the text, so its address tells its line.
@@ -32,9 +36,13 @@ pub(super) fn records(input: &ImportFile) -> Result<Vec<DataCouplerRecord<'_>>> 
         let offset = raw.get().as_ptr().addr() - input.text.as_ptr().addr();
         input.line(line_ends.partition_point(|end| *end < offset) + 1)
     };
-    let root: &RawValue = serde_json::from_str(&input.text)
-        .map_err(|error| input.line(error.line()).error(format!("this is not JSON: {error}")))?;
-    let objects = serde_json::from_str(root.get()).unwrap_or_else(|_| vec![root]);
+    let root: &RawValue = serde_json::from_str(&input.text).map_err(|error| {
+        let line = input.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let lookalike =
+            lookalike_in(line).map(|it| format!("; this line has {it}")).unwrap_or_default();
+        input.line(error.line()).error(format!("this is not JSON: {error}{lookalike}"))
+    })?;
+    let objects = schedules_in(root, MOST_WRAPPERS).map_err(|cause| place_of(root).error(cause))?;
     let records = objects.into_iter().map(|object: &RawValue| {
         let place = place_of(object);
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object.get())
@@ -45,6 +53,28 @@ pub(super) fn records(input: &ImportFile) -> Result<Vec<DataCouplerRecord<'_>>> 
         Ok(DataCouplerRecord { place, fields })
     });
     records.collect()
+}
+
+fn schedules_in(json: &RawValue, depth: usize) -> Result<Vec<&RawValue>> {
+    let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get()) else {
+        return Ok(serde_json::from_str(json.get()).unwrap_or_else(|_| vec![json]));
+    };
+    let plain = |key: &str| key.replace('_', "").to_lowercase();
+    let is_schedule =
+        fields.keys().any(|key| ["profileid", "scheduletype"].contains(&&*plain(key)));
+    let mut inner: Vec<_> =
+        fields.iter().filter(|(_, value)| value.get().starts_with(['[', '{'])).collect();
+    if inner.iter().any(|(key, _)| plain(key).ends_with("schedules")) {
+        inner.retain(|(key, _)| plain(key).ends_with("schedules"));
+    }
+    match inner[..] {
+        _ if is_schedule || inner.is_empty() || depth == 0 => Ok(vec![json]),
+        [(_, only)] => schedules_in(only, depth - 1),
+        _ => {
+            let keys: Vec<_> = inner.iter().map(|(key, _)| quoted(key)).collect();
+            Err(format!("the schedules could be in {}: keep just their list", some_of(&keys, 5)))
+        }
+    }
 }
 
 impl DataCouplerRecord<'_> {

@@ -43,11 +43,7 @@ impl<'a> GuardHandle<'a> {
         let mut process = match self.process.take().map_or_else(|| self.start(), Ok) {
             Ok(process) => process,
             Err(error) => {
-                let place = self.setup.dir.as_ref().map(|dir| format!(" in {}", dir.display()));
-                return AttemptOutcome::Unable(format!(
-                    "cannot start a process{}: {error}",
-                    place.unwrap_or_default()
-                ));
+                return AttemptOutcome::Unable(format!("cannot start a process: {error}"));
             }
         };
         let Ok(outcome) = process.execute(item) else { return AttemptOutcome::Interrupted };
@@ -56,7 +52,7 @@ impl<'a> GuardHandle<'a> {
     }
 
     fn start(&self) -> io::Result<GuardProcess> {
-        let CommandSetup { template, dir, env, stderr } = self.setup;
+        let CommandSetup { withheld, stderr, .. } = self.setup;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.
@@ -64,19 +60,20 @@ impl<'a> GuardHandle<'a> {
         host::withhold_secrets(&mut command)
             .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
             .arg("guard")
-            .envs(env.iter().cloned())
             .stdin(OwnedFd::from(theirs))
             .stdout(OwnedFd::from(self.presence.try_clone()?))
             .stderr(match stderr {
                 StderrMode::Shown(target) => target.try_clone()?.into(),
                 StderrMode::Kept => Stdio::null(),
             });
-        if let Some(dir) = dir {
-            command.current_dir(dir);
-        }
         let process = GuardProcess { child: command.spawn()?, socket: BufReader::new(ours) };
         let keeps_stderr = matches!(stderr, StderrMode::Kept);
-        let config = GuardConfig { template: template.clone(), keeps_stderr, grace: self.grace };
+        let config = GuardConfig {
+            command: self.setup.command.clone(),
+            withheld: withheld.clone(),
+            keeps_stderr,
+            grace: self.grace,
+        };
         send(process.socket.get_ref(), &config)?;
         Ok(process)
     }

@@ -9,18 +9,18 @@
 //! - *The guard is killed.* The kernel kills its process group: see [`dead_man_switch`].
 //! - *The guard is stopped.* A kernel timer kills it shortly after the deadline, with that result.
 //!
-//! A guard that ends its command exits, and the worker starts another for its next item.
+//! A guard that ends its command for one of these causes exits, and the worker starts another for its next item.
 
 mod dead_man_switch;
 mod execute;
 mod handle;
+mod output;
 mod serve;
 mod sweep;
 
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -28,22 +28,19 @@ use serde::{Deserialize, Serialize};
 pub(super) use handle::GuardHandle;
 pub use serve::serve;
 
-use crate::model::CommandTemplate;
+use crate::model::QueueCommand;
 
 /// How a worker's commands are run.
 pub struct CommandSetup {
-    pub template: CommandTemplate,
-    /// Default: this process's.
-    pub dir: Option<PathBuf>,
-    /// Besides this process's own, less those meant for lancio alone.
-    pub env: Vec<(String, String)>,
+    pub command: QueueCommand,
+    /// This process's variables that the commands do not inherit.
+    pub withheld: Vec<String>,
     pub stderr: StderrMode,
 }
 
 impl CommandSetup {
-    /// In this process's folder and environment.
-    pub fn here(template: CommandTemplate, stderr: OwnedFd) -> Self {
-        Self { template, dir: None, env: Vec::new(), stderr: StderrMode::Shown(stderr) }
+    pub fn showing_errors(command: QueueCommand, stderr: OwnedFd) -> Self {
+        Self { command, withheld: Vec::new(), stderr: StderrMode::Shown(stderr) }
     }
 }
 
@@ -57,7 +54,8 @@ pub enum StderrMode {
 /// The first line that a guard reads. The rest are requests, and it answers each item with its outcome.
 #[derive(Serialize, Deserialize)]
 struct GuardConfig {
-    template: CommandTemplate,
+    command: QueueCommand,
+    withheld: Vec<String>,
     keeps_stderr: bool,
     grace: Duration,
 }

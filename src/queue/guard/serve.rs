@@ -3,12 +3,10 @@
 use std::ffi::CStr;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::Arc;
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -16,7 +14,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use super::dead_man_switch::DeadManSwitch;
 use super::execute::execute;
 use super::{GuardConfig, GuardRequest, send, sweep};
-use crate::secrets::{SecretMasker, SecretRules};
+use crate::keeper::{LaunchSpec, PreparedCommand};
+use crate::queue::worker::AttemptOutcome;
 
 pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
 
@@ -26,8 +25,6 @@ pub(super) struct GuardServer {
     pub switch: DeadManSwitch,
     /// Readable once a child has changed.
     pub exits: UnixStream,
-    /// For the commands' errors.
-    pub masker: Option<SecretMasker>,
 }
 
 /// Serves the worker on standard input, until that leaves or a command has to be ended.
@@ -47,30 +44,28 @@ pub fn serve() -> io::Result<()> {
     let (exits, on_exit) = UnixStream::pair()?;
     exits.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(SIGCHLD, on_exit)?;
-    // Whoever started the worker may have blocked it.
-    SigSet::from(Signal::SIGCHLD).thread_unblock()?;
-    let masker = if config.keeps_stderr { masker() } else { None };
-    let mut server = GuardServer { config, socket, switch: DeadManSwitch::new()?, exits, masker };
+    // Whoever started the worker may have blocked some, which the commands would inherit too.
+    SigSet::empty().thread_set_mask()?;
+    let mut server = GuardServer { config, socket, switch: DeadManSwitch::new()?, exits };
     if server.serve_requests().is_err() {
         server.end_all_processes()?;
     }
     server.switch.disconnect()
 }
 
-/// The commands have this process's environment and folder.
-fn masker() -> Option<SecretMasker> {
-    let rules = SecretRules { secrets: &[], not_secret: &[], dir: Path::new(".") };
-    let secrets =
-        std::env::vars_os().flat_map(|(name, value)| rules.find(name.as_bytes(), value.as_bytes()));
-    SecretMasker::new(&secrets.collect::<Vec<_>>())
-}
-
 impl GuardServer {
     fn serve_requests(&mut self) -> io::Result<()> {
+        let mut prepared = None;
         loop {
             match receive(&mut self.socket)? {
                 GuardRequest::Run { item, attempt, deadline } => {
-                    let outcome = execute(self, &item, attempt, deadline)?;
+                    self.switch.arm(deadline + 2 * self.config.grace)?;
+                    let outcome = match self.prepare(prepared.take()) {
+                        Ok(command) => {
+                            execute(self, prepared.insert(command), &item, attempt, deadline)?
+                        }
+                        Err(cause) => AttemptOutcome::Unable(cause),
+                    };
                     self.switch.disarm()?;
                     send(self.socket.get_ref(), &outcome)?;
                     sweep::reap();
@@ -80,6 +75,28 @@ impl GuardServer {
                 GuardRequest::Leave => return Ok(()),
             }
         }
+    }
+
+    /// The earlier one serves again, unless it has values from a file.
+    fn prepare(&self, earlier: Option<PreparedCommand>) -> Result<PreparedCommand, String> {
+        let GuardConfig { command, withheld, .. } = &self.config;
+        let may_change = command.env_file.is_some()
+            || command.env.iter().any(|(_, value)| value.source().is_some());
+        let prepare = || {
+            PreparedCommand::new(LaunchSpec {
+                program: command.template.program().to_owned(),
+                dir: Some(command.dir.clone()),
+                user: command.user.clone(),
+                shell: "/bin/sh".into(),
+                env_file: command.env_file.clone(),
+                env: command.env.clone(),
+                withheld: withheld.clone(),
+                secrets: command.secrets.clone(),
+                not_secret: command.not_secret.clone(),
+                ..LaunchSpec::default()
+            })
+        };
+        earlier.filter(|_| !may_change).map_or_else(prepare, Ok)
     }
 
     pub fn end_all_processes(&mut self) -> io::Result<()> {

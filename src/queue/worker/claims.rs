@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::AttemptOutcome;
 use super::buffer::CompletedItem;
@@ -55,10 +56,10 @@ impl<'a> ClaimTracker<'a> {
     }
 
     /// None for a claim that is finished without being begun.
-    pub fn admit(&mut self, claim: ClaimedItem) -> Option<Item> {
+    pub fn admit(&mut self, claim: ClaimedItem, not_before: Option<Instant>) -> Option<Item> {
         let ClaimedItem { id, attempts, failures, .. } = claim;
         self.claims.insert(id, attempts);
-        let NewItem { text, refusal } = text::new_item(claim.item);
+        let NewItem { text, refusal } = text::stored_item(claim.item);
         let earlier = attempts.saturating_sub(1);
         let deaths = earlier.saturating_sub(failures);
         let (outcome, error, attempts) = match claim.refusal.or(refusal) {
@@ -69,7 +70,7 @@ impl<'a> ClaimTracker<'a> {
             }
             None => {
                 let lease = self.lease.clone();
-                return Some(Item { id, text, attempt: attempts, failures, lease });
+                return Some(Item { id, text, attempt: attempts, failures, not_before, lease });
             }
         };
         let (item, error) = (text, Some(error));
@@ -94,7 +95,8 @@ impl<'a> ClaimTracker<'a> {
         let (outcome, result, error) = match attempt_outcome {
             AttemptOutcome::Succeeded(result) => (State::Succeeded, Some(result), None),
             AttemptOutcome::Failed { .. } if item.failures < self.options.terms.retries => {
-                return self.returned.push((item.id, ReturnReason::Failed));
+                let pause = self.options.terms.pause_after(item.failures + 1);
+                return self.returned.push((item.id, ReturnReason::Failed(pause)));
             }
             AttemptOutcome::Failed { result, error } => (State::Failed, result, Some(error)),
             AttemptOutcome::Interrupted

@@ -38,7 +38,7 @@ pub(super) enum AttemptOutcome {
 
 impl AttemptOutcome {
     /// `error` is why the attempt failed, if it did, whatever its output.
-    pub fn of_output(output: Vec<u8>, error: Option<String>) -> Self {
+    pub fn of_output(output: &[u8], error: Option<String>) -> Self {
         match (text::result(output), error) {
             (Ok(result), None) => Self::Succeeded(result),
             (Ok(result), Some(error)) => Self::Failed {
@@ -58,7 +58,7 @@ impl AttemptOutcome {
 pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
     queue: &Queue,
     options: &Options,
-    make_handler: impl Fn(&WorkerPresence) -> H,
+    make_handler: impl Fn(&WorkerPresence, usize) -> H,
 ) -> Result<Tally> {
     options.check().map_err(Error::Refused)?;
     let cannot = |error| Error::Away(format!("cannot start a worker: {error}"));
@@ -67,7 +67,7 @@ pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
     thread::scope(|scope| {
         let _closing = buffer.closing();
         for number in 1..=options.terms.workers {
-            let (buffer, handler) = (&buffer, make_handler(&presence));
+            let (buffer, handler) = (&buffer, make_handler(&presence, number));
             let thread = thread::Builder::new().name(format!("worker-{number}"));
             thread.spawn_scoped(scope, move || serve(buffer, number, handler)).map_err(cannot)?;
         }
@@ -84,6 +84,9 @@ pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
 fn serve(buffer: &WorkBuffer, worker: usize, mut handler: impl FnMut(&Item) -> AttemptOutcome) {
     let mut done = None;
     while let Some(item) = buffer.swap(done.take()) {
+        if let Some(turn) = item.not_before {
+            thread::sleep(turn.saturating_duration_since(Instant::now()));
+        }
         let began = Instant::now();
         let attempt_outcome = handler(&item);
         done = Some(CompletedItem { item, attempt_outcome, worker, took: began.elapsed() });

@@ -1,29 +1,33 @@
 //! `[mail]`, and addresses.
 
-use lettre::SmtpTransport;
 use lettre::message::Mailbox;
 
-use crate::model::SecretUrl;
+use crate::model::{Endpoint, SecretUrl};
 use crate::settings::table::{TableReader, TomlValue};
-use crate::settings::values;
+use crate::settings::{external, values};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MailSettings {
     /// None for the host's sendmail.
-    pub url: Option<SecretUrl>,
+    pub url: Option<Endpoint>,
     pub from: Option<String>,
 }
 
 pub(super) fn read(main: &mut TableReader) -> MailSettings {
     let Some(mut table) = main.table("mail") else { return MailSettings::default() };
-    let mail = MailSettings { url: table.get("url", server), from: table.get("from", address) };
+    let url = table.get("url", |value| external::value(value, read_mail_server));
+    let mail = MailSettings { url, from: table.get("from", address) };
     table.finish();
     mail
 }
 
-fn server(value: &TomlValue) -> Result<SecretUrl, String> {
-    let server = SecretUrl::parse(&values::text(value)?, &["smtp", "smtps"])
-        .filter(|server| SmtpTransport::from_url(server.secret_url().as_str()).is_ok())
+pub(in crate::settings) fn read_mail_server(text: &str) -> Result<SecretUrl, String> {
+    let is_whole = |url: &url::Url| {
+        url.fragment().is_none()
+            && url.query().is_none_or(|it| ["tls=required", "tls=opportunistic"].contains(&it))
+    };
+    let server = SecretUrl::parse(text, &["smtp", "smtps"])
+        .filter(|server| is_whole(server.secret_url()))
         .ok_or(
             "expected a URL that begins with smtps, or with smtp and may end in ?tls=required; \
              in a password, write / as %2F, ? as %3F and # as %23",

@@ -1,10 +1,13 @@
 //! `[[alert]]` and `ping`
 
+mod format;
 mod mail;
 mod rule;
 
 use std::collections::HashSet;
 
+pub use format::WebhookFormat;
+pub(super) use mail::read_mail_server;
 pub use mail::{MailSettings, mailbox};
 pub use rule::{AlertDestination, AlertKind, AlertRule, DestinationId};
 
@@ -12,8 +15,8 @@ use super::jobs::{DeclaredJob, command};
 use super::problem::{Diagnostics, suggestion};
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
-use super::values;
-use crate::model::SecretUrl;
+use super::{external, values};
+use crate::model::{Endpoint, SecretUrl};
 use crate::time::Duration;
 
 pub const MOST_ALERTS: usize = 1_000;
@@ -28,7 +31,7 @@ pub struct AlertSettings {
     pub rules: Vec<AlertRule>,
     pub mail: MailSettings,
     /// The daemon's own.
-    pub ping: Option<SecretUrl>,
+    pub ping: Option<Endpoint>,
     some_job_pings: bool,
 }
 
@@ -38,8 +41,13 @@ impl AlertSettings {
         self.rules.is_empty() && self.ping.is_none() && !self.some_job_pings
     }
 
-    pub fn destination(&self, id: &DestinationId) -> Option<&AlertDestination> {
-        self.rules.iter().find(|rule| rule.destination_id == *id).map(|rule| &rule.destination)
+    /// Each recipient of a mail is one too, for the alerts that its server has put off.
+    pub fn destination(&self, id: &DestinationId) -> Option<AlertDestination> {
+        let whole = self.rules.iter().find(|rule| rule.destination_id == *id);
+        let mut recipients = self.rules.iter().flat_map(|rule| rule.destination.recipients());
+        whole
+            .map(|rule| rule.destination.clone())
+            .or_else(|| recipients.find(|one| one.id() == *id))
     }
 }
 
@@ -47,12 +55,17 @@ pub(super) struct AlertSettingsReader {
     settings: AlertSettings,
     /// Where each rule's `jobs`, `tags` and `mail` stand.
     places: Vec<[SourceSpan; 3]>,
+    mail_table: Option<SourceSpan>,
 }
 
 impl AlertSettingsReader {
     pub fn new(main: &mut TableReader) -> Self {
         let (mail, ping) = (mail::read(main), main.get("ping", web_address));
-        Self { settings: AlertSettings { mail, ping, ..Default::default() }, places: Vec::new() }
+        Self {
+            settings: AlertSettings { mail, ping, ..Default::default() },
+            places: Vec::new(),
+            mail_table: main.has("mail").then(|| main.place_of("mail")),
+        }
     }
 
     pub fn read_all(&mut self, file: &mut TableReader) {
@@ -98,6 +111,12 @@ impl AlertSettingsReader {
                 diagnostics.warn(tags_place.clone(), message);
             }
         }
+        let sends_mail = |rule: &AlertRule| matches!(rule.destination, AlertDestination::Mail(_));
+        if let Some(place) =
+            self.mail_table.clone().filter(|_| !self.settings.rules.iter().any(sends_mail))
+        {
+            diagnostics.warn(place, "[mail] has no effect without an [[alert]] that has `mail`");
+        }
         AlertSettings { some_job_pings: jobs().any(|job| job.ping.is_some()), ..self.settings }
     }
 }
@@ -133,7 +152,19 @@ fn read_destination(table: &mut TableReader) -> Option<AlertDestination> {
         [_] => {}
     }
     let mail = filled_list(table, "mail", mail::address).map(AlertDestination::Mail);
-    let webhook = table.get("webhook", web_address).map(AlertDestination::Webhook);
+    let (url, format) = (table.get("webhook", web_address), table.get("format", values::choice));
+    if !table.has("webhook") {
+        table.forbid(
+            &["format"],
+            "is the form of a webhook's body, and this alert has no `webhook`",
+        );
+    }
+    if let Some(url) = url.as_ref().and_then(Endpoint::written).map(SecretUrl::secret_url)
+        && let Err(fault) = format.unwrap_or_else(|| WebhookFormat::usual_for(url)).check(url)
+    {
+        table.error("webhook", format!("`webhook`: {fault}"));
+    }
+    let webhook = url.map(|url| AlertDestination::Webhook(url, format));
     let command = table.get("command", command).map(AlertDestination::Command);
     mail.or(webhook).or(command)
 }
@@ -150,8 +181,12 @@ fn filled_list<T>(
     })
 }
 
+pub(super) fn web_address(value: &TomlValue) -> Result<Endpoint, String> {
+    external::value(value, read_web_address)
+}
+
 /// The error never repeats the text.
-pub(super) fn web_address(value: &TomlValue) -> Result<SecretUrl, String> {
-    SecretUrl::parse(&values::text(value)?, &["https", "http"])
+pub(super) fn read_web_address(text: &str) -> Result<SecretUrl, String> {
+    SecretUrl::parse(text, &["https", "http"])
         .ok_or_else(|| "expected a whole https or http URL".into())
 }

@@ -6,7 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Job, JobCommand, SecretUrl};
+use super::WebhookFormat;
+use crate::model::{Endpoint, Job, JobCommand};
 use crate::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -40,7 +41,8 @@ pub struct AlertRule {
 pub enum AlertDestination {
     /// Addresses, or the names of local users.
     Mail(Vec<String>),
-    Webhook(SecretUrl),
+    /// Without a format, it has the usual one for its URL.
+    Webhook(Endpoint, Option<WebhookFormat>),
     Command(JobCommand),
 }
 
@@ -71,10 +73,16 @@ impl AlertRule {
 }
 
 impl AlertDestination {
-    pub(super) fn id(&self) -> DestinationId {
+    /// Those of a mail, each as a destination of its own.
+    pub(super) fn recipients(&self) -> impl Iterator<Item = Self> {
+        let all = if let Self::Mail(recipients) = self { &recipients[..] } else { &[] };
+        all.iter().map(|one| Self::Mail(vec![one.clone()]))
+    }
+
+    pub fn id(&self) -> DestinationId {
         let identity = match self {
             Self::Mail(recipients) => serde_json::json!({ "mail": recipients }),
-            Self::Webhook(url) => serde_json::json!({ "webhook": url.secret_url().as_str() }),
+            Self::Webhook(url, _) => serde_json::json!({ "webhook": url.identity() }),
             Self::Command(command) => serde_json::json!({ "command": command }),
         };
         let digest = Sha256::digest(identity.to_string());
@@ -88,7 +96,7 @@ impl fmt::Display for AlertDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Mail(recipients) => write!(f, "mail to {}", recipients.join(", ")),
-            Self::Webhook(url) => write!(f, "webhook at {url}"),
+            Self::Webhook(url, _) => write!(f, "webhook at {url}"),
             Self::Command(JobCommand::Direct(argv)) => write!(f, "command {}", argv[0]),
             Self::Command(JobCommand::Shell(_)) => f.write_str("shell command"),
         }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Job, JobDefinition, NamedValues, RunLimits, SecretUrl};
+use crate::model::{Endpoint, Job, JobDefinition, NamedValues, RunLimits};
 use crate::time::Zone;
 
 /// The job's paths must still be as written, and `zone` only one that was written, since hosts may
@@ -33,7 +33,7 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
     add_set(&mut text, "secrets", &job.secrets);
     add_set(&mut text, "not_secret", &job.not_secret);
     add_set(&mut text, "timezone", zone.map(Zone::name));
-    add_set(&mut text, "ping", job.ping.iter().map(SecretUrl::secret_url).map(url::Url::as_str));
+    add_set(&mut text, "ping", job.ping.iter().map(Endpoint::identity));
     job.schedule.watch().inspect(|rule| add(&mut text, "watch", rule));
     hash(&text)
 }
@@ -115,6 +115,9 @@ mod tests {
             "requires = 'a'",
             "env.A = 'a'",
             "env.A = 'b'",
+            "env.A = { env = 'a' }",
+            "env.A = { file = 'a' }",
+            "ping = { env = 'a' }",
             "secrets = 'A'",
             "not_secret = 'A'",
             "uses = 'a'",

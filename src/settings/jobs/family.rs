@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::model::Injection;
+use std::sync::Arc;
+
 use crate::model::{
-    Job, JobCommand, NamedValues, fill_placeholders, find_injection, is_value_name,
-    parameter_variable,
+    ConfigValue, Job, JobCommand, NamedValues, ValueSource, fill_placeholders, find_injection,
+    is_value_name, parameter_variable,
 };
 use crate::settings::table::{TableReader, TomlValue};
 use crate::settings::values;
@@ -112,15 +114,25 @@ impl FamilyMember {
             JobCommand::Shell(text) => std::slice::from_mut(text),
             JobCommand::Direct(words) => words,
         };
-        let env = job.env.iter_mut().map(|(_, value)| value);
-        for text in command.iter_mut().chain(&mut job.description).chain(&mut job.tags).chain(env) {
+        for text in command.iter_mut().chain(&mut job.description).chain(&mut job.tags) {
             *text = self.fill(std::mem::take(text));
+        }
+        for (_, value) in &mut job.env {
+            match value {
+                ConfigValue::Written(text) => *text = self.fill(std::mem::take(text)),
+                ConfigValue::External(source) => match Arc::make_mut(source) {
+                    ValueSource::Env(name) => *name = self.fill(std::mem::take(name)),
+                    ValueSource::File(path) => *path = self.fill(path.display().to_string()).into(),
+                },
+            }
         }
         if let Some(Err(error)) =
             job.tags.iter().map(|tag| values::check_name(tag)).find(Result::is_err)
         {
             table.error("tags", format!("`tags`: {error}"));
         }
-        job.env.extend(self.0.iter().map(|(key, value)| (parameter_variable(key), value.clone())));
+        job.env.extend(
+            self.0.iter().map(|(key, value)| (parameter_variable(key), value.clone().into())),
+        );
     }
 }

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::JobContext;
-use crate::model::{Job, JobCommand};
+use crate::model::{ConfigValue, Job, JobCommand};
 use crate::schedule::{HolidayPolicy, WorkCalendar};
 use crate::settings::problem::suggestion;
 use crate::settings::table::{TableReader, TomlValue};
-use crate::settings::{alerts, pools, values};
+use crate::settings::{alerts, external, pools, values};
 use crate::time::Zone;
 
 /// A job, with the keys that it does not keep as they were written.
@@ -80,12 +80,8 @@ pub(super) fn read_options(
     table.set(&mut job.limits.output_bytes, "output_limit", values::size);
     table.set(&mut job.limits.leftovers, "leftovers", values::choice);
     table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
-    match table.list("success_codes", exit_code) {
-        Some(codes) if codes.is_empty() => {
-            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
-        }
-        Some(codes) => job.limits.success_codes = codes.into(),
-        None => {}
+    if let Some(codes) = success_codes(table) {
+        job.limits.success_codes = codes.into();
     }
     table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
     table.fill(&mut job.fresh_within, "fresh_within", values::pause);
@@ -119,14 +115,23 @@ fn nice(value: &TomlValue) -> Result<i8, String> {
     nice.ok_or("expected a number from 0 to 19, or down to -20 for a daemon that is root".into())
 }
 
+pub fn success_codes(table: &mut TableReader) -> Option<Vec<u8>> {
+    table.list("success_codes", exit_code).inspect(|codes| {
+        if codes.is_empty() {
+            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
+        }
+    })
+}
+
 fn exit_code(value: &TomlValue) -> Result<u8, String> {
     values::integer(value)?.try_into().map_err(|_| "an exit code is from 0 to 255".into())
 }
 
-pub fn variable(name: &str, value: &TomlValue) -> Result<(String, String), String> {
+pub fn variable(name: &str, value: &TomlValue) -> Result<(String, ConfigValue<String>), String> {
     if name.is_empty() || name.contains(['=', '\0']) {
         return Err(format!("{name:?} cannot be the name of a variable"));
     }
-    let value = values::text(value).map_err(|error| format!("`{name}`: {error}"))?;
+    let value = external::value(value, |text| Ok(text.to_owned()))
+        .map_err(|error| format!("`{name}`: {error}"))?;
     Ok((name.to_owned(), value))
 }

@@ -31,6 +31,7 @@ pub struct Entry {
     /// Rises in the order in which the items were added.
     #[serde(skip)]
     pub id: i64,
+    /// Here and in `result`, a byte that is no text is the character U+10FF00 plus its value.
     pub item: String,
     pub outcome: State,
     pub result: Option<String>,
@@ -119,7 +120,7 @@ impl Store {
                  select queue, 0 as waiting, 0 as running, 0 as succeeded, 0 as failed
                  from lancio_stored_queues where {chosen}
                  union all
-                 select queue, count(*) - count(holder), count(holder), 0, 0
+                 select queue, count(*) - count(nullif(holder, 0)), count(nullif(holder, 0)), 0, 0
                  from lancio_queue_items where {chosen} group by queue
                  union all
                  select queue, 0, 0, count(*) - count(error), count(error)
@@ -159,7 +160,7 @@ const RESULTS: EntryTable = EntryTable {
 const ITEMS: EntryTable = EntryTable {
     table: "lancio_queue_items",
     size: "octet_length(item)",
-    columns: "case when holder is null then 'waiting' else 'running' end as outcome,
+    columns: "case when coalesce(holder, 0) = 0 then 'waiting' else 'running' end as outcome,
         cast(null as text) as result, cast(null as bigint) as duration, refusal as error,
         (select name from lancio_stored_queue_holders h
          where h.company = $1 and h.queue = $2 and h.holder = entry.holder) as worker",

@@ -1,8 +1,10 @@
 //! A worker's one transaction: renew its claims, hand in what it has done, and claim more.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
-use super::{ClaimHolder, ClaimHolderId, State};
+use super::{ClaimHolder, ClaimHolderId, StartSlots, State};
 use crate::store::dialect::Dialect;
 use crate::store::session::Session;
 use crate::store::values::{params, to_json};
@@ -11,7 +13,7 @@ use crate::store::{Result, Store};
 pub struct ClaimExchange<'a> {
     pub holder: &'a ClaimHolder,
     /// On a clock of the holder's that never goes back.
-    pub sent: std::time::Duration,
+    pub sent: Duration,
     /// Whether the holder has claims from an earlier exchange.
     pub is_enrolled: bool,
     /// Whether it has any besides those that it hands in now.
@@ -21,6 +23,8 @@ pub struct ClaimExchange<'a> {
     /// Claim up to `wanted` items with ids above `after`.
     pub after: i64,
     pub wanted: usize,
+    /// Between two starts, if the queue has a rate.
+    pub interval: Option<Duration>,
 }
 
 /// An item's result. The fields are the table's columns.
@@ -46,8 +50,15 @@ pub enum ReturnReason {
     Untried,
     /// It counts as when a worker dies.
     Interrupted,
-    /// Its command failed, and is to be tried again.
-    Failed,
+    /// Its command failed, and is to be tried again after so long.
+    Failed(Duration),
+}
+
+impl ReturnReason {
+    /// None if the item can be claimed again at once.
+    pub fn pause(self) -> Option<Duration> {
+        if let Self::Failed(pause) = self { Some(pause).filter(|it| !it.is_zero()) } else { None }
+    }
 }
 
 pub struct ClaimedItem {
@@ -60,8 +71,8 @@ pub struct ClaimedItem {
 }
 
 pub enum ExchangeReply {
-    /// In the queue's order.
-    Claims(Vec<ClaimedItem>),
+    /// In the queue's order. Under a rate, each has the next of the slots.
+    Claims(Vec<ClaimedItem>, Option<StartSlots>),
     /// The holder's claims were taken from it, so nothing was recorded.
     Evicted,
 }
@@ -84,11 +95,19 @@ impl Store {
             }
             session.record(queue, holder, exchange.finished).await?;
             session.give_back(queue, holder, exchange.returned).await?;
-            let claims = session.claim(queue, exchange).await?;
+            let slots = match exchange.interval.filter(|_| exchange.wanted > 0) {
+                Some(interval) => Some(session.free_slots(queue, interval).await?),
+                None => None,
+            };
+            let wanted = slots.map_or(exchange.wanted, |slots| slots.count.min(exchange.wanted));
+            let claims = session.claim(queue, &ClaimExchange { wanted, ..*exchange }).await?;
+            if let Some(slots) = &slots {
+                session.take_slots(queue, slots, claims.len()).await?;
+            }
             if claims.is_empty() && !exchange.keeps_some {
                 session.withdraw(queue, holder).await?;
             }
-            Ok(ExchangeReply::Claims(claims))
+            Ok(ExchangeReply::Claims(claims, slots))
         })
         .await
     }
@@ -162,18 +181,21 @@ impl Session {
         for (reason, count) in [
             (ReturnReason::Untried, ", attempts = attempts - 1"),
             (ReturnReason::Interrupted, ""),
-            (ReturnReason::Failed, ", failures = failures + 1"),
+            (ReturnReason::Failed(Duration::ZERO), ", failures = failures + 1"),
         ] {
             let ids = returned.iter().filter(|(_, why)| *why == reason).map(|(id, _)| *id);
             let update =
                 format!("update lancio_queue_items set holder = null{count} where {{held}}");
             self.change_held(&update, queue, holder, ids).await?;
         }
-        Ok(())
+        let pauses = returned.iter().filter_map(|(id, why)| {
+            Some((*id, crate::time::Duration::from_std(why.pause()?).ok()?))
+        });
+        self.delay(queue, holder, &pauses.collect::<Vec<_>>()).await
     }
 
     /// Runs `sql` with `{held}` true of those `ids` that the holder has, and sorts the ids it returns.
-    async fn change_held(
+    pub(super) async fn change_held(
         &mut self,
         sql: &str,
         queue: &str,

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::model::Rate;
 use crate::store::session::Session;
 use crate::store::values::params;
 use crate::store::{Result, Store};
@@ -27,6 +28,9 @@ pub struct QueueOverview {
     pub first_waiting: Option<i64>,
     pub has_unfinished: bool,
     pub holders: Vec<(ClaimHolder, HeartbeatCount)>,
+    /// Until the first item that has failed may be tried again.
+    pub shortest_delay: Option<Duration>,
+    pub rate: Option<Rate>,
 }
 
 impl Store {
@@ -48,7 +52,17 @@ impl Store {
             let first_waiting = session.first_item(queue, 0, "and holder is null").await?;
             let has_unfinished =
                 first_waiting.is_some() || session.first_item(queue, 0, "").await?.is_some();
-            Ok(QueueOverview { first_waiting, has_unfinished, holders })
+            let (shortest_delay, rate) =
+                (session.shortest_delay(queue).await?, session.rate(queue).await?);
+            Ok(QueueOverview { first_waiting, has_unfinished, holders, shortest_delay, rate })
+        })
+        .await
+    }
+
+    pub async fn has_unfinished_items(&self, queue: &str) -> Result<bool> {
+        self.read(async |session| {
+            session.walk_the_key().await?;
+            Ok(session.first_item(queue, 0, "").await?.is_some())
         })
         .await
     }

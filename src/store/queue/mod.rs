@@ -4,15 +4,18 @@
 //! that row inserts the result, and deletes it only if the worker still holds it: so each item
 //! gets exactly one result, whoever else has begun it.
 
+mod delays;
 mod entries;
 mod exchange;
 mod holders;
 mod listen;
+mod terms;
 mod upkeep;
 
 pub use entries::{Entry, EntryFilter, EntryPage, State, Summary};
 pub use exchange::{ClaimExchange, ClaimedItem, ExchangeReply, FinishedItem, ReturnReason};
 pub use holders::{ClaimHolder, ClaimHolderId, HeartbeatCount};
+pub use terms::StartSlots;
 pub use upkeep::NewItem;
 
 use super::dialect::Dialect;
@@ -46,10 +49,10 @@ impl Dialect {
     }
 
     /// An SQL client can store an item of any length, and in SQLite any bytes. This reads enough
-    /// of one to tell that it is past the limit.
+    /// of one to tell that it is past the limit, even if each of its bytes is stored as four.
     fn item_bytes(self) -> &'static str {
         match self {
-            Self::Sqlite => "coalesce(substr(cast(item as blob), 1, 65537), x'') as item",
+            Self::Sqlite => "coalesce(substr(cast(item as blob), 1, 262145), x'') as item",
             Self::Postgres => "convert_to(left(item, 65537), 'UTF8') as item",
         }
     }

@@ -1,9 +1,8 @@
 //! Adds to a queue, sends its failures round again, and drops it.
 
-use crate::store::dialect::Dialect;
 use crate::store::session::Session;
 use crate::store::values::params;
-use crate::store::{Result, Store, StoreError};
+use crate::store::{Result, Store, schema};
 
 /// One transaction of a retry or a drop, so that neither holds up workers or a daemon for long.
 const BATCH_ROWS: u32 = 2000;
@@ -18,7 +17,7 @@ impl Store {
     /// Makes the queue if it is new, and returns how many items lancio has added to it so far.
     pub async fn create_queue(&self, queue: &str) -> Result<u64> {
         self.write(async |session| {
-            session.require_unicode().await?;
+            schema::add_queue_tables(session).await?;
             let sql = "insert into lancio_stored_queues (company, queue) values ($1, $2)
                        on conflict (company, queue) do update set queue = excluded.queue
                        returning added";
@@ -44,15 +43,31 @@ impl Store {
         .await
     }
 
-    /// Makes the failed and lost items wait again, in their old places, and returns their number.
-    /// One that was refused has no attempts, and stays as it is.
-    pub async fn retry_items(&self, queue: &str) -> Result<u64> {
+    /// Makes the chosen ones of the failed and lost items wait again, in their old places, and returns
+    /// their number. One that was refused has no attempts, and stays as it is.
+    pub async fn retry_items(
+        &self,
+        queue: &str,
+        mut is_chosen: impl FnMut(&str) -> bool,
+    ) -> Result<u64> {
         let failed = "lancio_stored_queue_results where company = $1 and queue = $2
-                      and id > $3 and id <= $4 and error is not null and attempts > 0";
+                      and id > $4 and id <= $5 and error is not null and attempts > 0";
         let mut count = 0;
         self.in_batches("lancio_stored_queue_results", queue, async |session, after, last| {
-            let delete = format!("delete from {failed} returning id, item");
-            let rows = session.query(&delete, params![queue, after, last]).await?;
+            let mut chosen = Vec::new();
+            let select = format!("select id, item from {failed}");
+            for row in session.query(&select, params![queue, "", after, last]).await? {
+                chosen.extend(
+                    is_chosen(&row.get::<String>("item")?).then_some(row.get::<i64>("id")?),
+                );
+            }
+            let delete = format!(
+                "delete from {failed} and {} returning id, item",
+                session.dialect.is_listed()
+            );
+            let rows = session
+                .query(&delete, params![queue, session.dialect.ids(chosen), after, last])
+                .await?;
             let again = rows
                 .iter()
                 .map(|row| Ok(params![queue, row.get::<i64>("id")?, row.get::<String>("item")?]));
@@ -71,6 +86,7 @@ impl Store {
             let sql = format!("delete from {table} where company = $1 and queue = $2");
             self.write(async |session| session.query(&sql, params![queue]).await.map(drop)).await
         };
+        self.prepare_for_queues().await?;
         forget("lancio_stored_queues").await?;
         for table in ["lancio_queue_items", "lancio_stored_queue_results"] {
             let sql = format!(
@@ -81,6 +97,8 @@ impl Store {
             })
             .await?;
         }
+        forget("lancio_stored_queue_delays").await?;
+        forget("lancio_stored_queue_terms").await?;
         forget("lancio_stored_queue_holders").await
     }
 
@@ -104,20 +122,6 @@ impl Store {
                 change(session, after, last).await.map(|()| last)
             });
             after = batch.await?;
-        }
-        Ok(())
-    }
-}
-
-impl Session {
-    /// A result that the database could not hold would keep its whole batch from being recorded.
-    async fn require_unicode(&mut self) -> Result<()> {
-        let other =
-            "select 1 where current_setting('server_encoding') not in ('UTF8', 'SQL_ASCII')";
-        if self.dialect == Dialect::Postgres && self.query_one(other, []).await?.is_some() {
-            return Err(StoreError::Refused(
-                "a queue needs a database whose encoding is UTF8".into(),
-            ));
         }
         Ok(())
     }

@@ -112,7 +112,7 @@ fn add_jobs(registry: &mut Registry, reports: &StoreReports) {
 }
 
 fn add_queues(registry: &mut Registry, reports: &StoreReports) {
-    let items = reports.queues.iter().flat_map(|it| {
+    let items = reports.status.queues.iter().flat_map(|it| {
         let counts = [
             ("waiting", it.waiting),
             ("running", it.running),

@@ -24,7 +24,7 @@ pub(in crate::web) async fn queues(
     Query(QueuesPageQuery { page }): Query<QueuesPageQuery>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
-        let (queues, page) = (&snapshot.reports()?.queues, page.max(1));
+        let (queues, page) = (&snapshot.reports()?.status.queues, page.max(1));
         let shown = queues.chunks(QUEUES_PER_PAGE).nth(page - 1).unwrap_or_default();
         Ok(html! {
             h1 { "Queues" }

@@ -1,8 +1,5 @@
 //! Mail, webhooks and commands as their recipients see them.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
 use super::*;
 
 const NAME: &str = "<!channel> *è* $(touch pwned) =?utf-8?q?=0D=0ABcc:_x?=";
@@ -15,16 +12,6 @@ env.TOKEN = "env-secret"
 cooldown = "1h"
 "#;
 
-/// Returns the server, which ends with its handle, and its port.
-fn smtp_server(site: &Site) -> (Daemon, String) {
-    let mut python = site.program("/usr/bin/python3");
-    python.args(["-W", "ignore", "-c", include_str!("smtp_server.py")]);
-    let quiet = python.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut server = Daemon(quiet.spawn().unwrap());
-    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
-    (server, port.expect("this test needs aiosmtpd, which `make test` installs").unwrap())
-}
-
 #[track_caller]
 fn assert_is_plain(text: &str) {
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
@@ -34,7 +21,8 @@ fn assert_is_plain(text: &str) {
 #[test]
 fn mail_reaches_an_smtp_server_with_a_hostile_job_as_text() {
     let site = Site::new("");
-    let (_server, port) = smtp_server(&site);
+    let (_servers, ports) = servers(&site);
+    let port = &ports["smtp"];
     let config = |password: &str| {
         format!(
             "[mail]\nurl = 'smtp://erp:{password}@127.0.0.1:{port}'\nfrom = 'ERP <erp@example.com>'\n\
@@ -114,4 +102,31 @@ fn alert_test_tries_each_destination_and_names_no_secret() {
         assert_contains(&stdout, cause);
     }
     assert!(!(stdout + &stderr).contains("s3cret"));
+}
+
+#[test]
+fn a_webhook_a_ping_and_a_mail_server_may_come_from_variables_and_files() {
+    let receiver = Receiver::up();
+    let mut site = Site::new(&format!(
+        "[mail]\nurl = {{ file = 'smtp.url' }}\n[[alert]]\nmail = 'ops@example.com'\n[[alert]]\nwebhook = {{ env = 'HOOK' }}\n{}",
+        job(
+            "sync",
+            "echo ${HOOK:-no hook}; false",
+            &format!("{AT_ONCE}; ping = {{ file = 'ping.url' }}")
+        )
+    ));
+    let (_servers, ports) = servers(&site);
+    site.write("smtp.url", format!("smtp://erp:hunter2@127.0.0.1:{}\n", ports["smtp"]));
+    site.write("ping.url", "s3cret");
+    let refusal = site.lancio("run").exited(2);
+    assert_contains(&refusal, "`webhook`: cannot read $HOOK: the variable is not set");
+    assert_contains(&refusal, "`ping`: cannot read ping.url: expected a whole https or http URL");
+
+    site.write("ping.url", receiver.url("s3cret-check"));
+    site.env.push(("HOOK", receiver.url("s3cret-hook")));
+    let _daemon = site.start();
+    assert_eq!(receiver.alerts("s3cret-hook", 1)[0]["output"], "no hook");
+    receiver.requests("s3cret-check/fail", 1);
+    site.wait_for_lines("mails", 1);
+    assert!(!(refusal + &site.read("daemon.log")).contains("s3cret"));
 }

@@ -1,13 +1,18 @@
 //! Alerts and pings, received by servers on loopback.
 
+mod chat;
 mod delivery;
 mod destinations;
 mod digests;
 mod kinds;
+mod networks;
 mod pings;
+mod refusals;
 mod settings;
 
+use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -44,7 +49,25 @@ impl Receiver {
         receiver
     }
 
+    fn answering(answer: impl FnMut(&tiny_http::Request, &str) -> Answer + Send + 'static) -> Self {
+        let mut receiver = Self::down();
+        receiver.listen_with(answer);
+        receiver
+    }
+
     fn listen(&mut self) {
+        self.listen_with(|request, _| {
+            answer(
+                request.url().split('/').nth(1).and_then(|it| it.parse().ok()).unwrap_or(200),
+                "",
+            )
+        });
+    }
+
+    fn listen_with(
+        &mut self,
+        mut answer: impl FnMut(&tiny_http::Request, &str) -> Answer + Send + 'static,
+    ) {
         rustix::net::listen(&self.socket, 64).unwrap();
         let server = tiny_http::Server::from_listener(self.socket.try_clone().unwrap(), None);
         let server = self.server.insert(Arc::new(server.unwrap())).clone();
@@ -52,9 +75,9 @@ impl Receiver {
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body = std::io::read_to_string(request.as_reader()).unwrap();
-                let status = request.url().split('/').nth(1).and_then(|s| s.parse().ok());
+                let response = answer(&request, &body);
                 requests.lock().unwrap().push((request.url().into(), body));
-                let _ = request.respond(tiny_http::Response::empty(status.unwrap_or(200u16)));
+                let _ = request.respond(response);
             }
         });
     }
@@ -103,6 +126,24 @@ impl Drop for Receiver {
     fn drop(&mut self) {
         self.server.iter().for_each(|server| server.unblock());
     }
+}
+
+type Answer = tiny_http::Response<std::io::Cursor<Vec<u8>>>;
+
+fn answer(status: u16, body: &str) -> Answer {
+    tiny_http::Response::from_string(body).with_status_code(status)
+}
+
+/// Starts those of servers.py, which end with the handle. Returns the port of each by its name.
+fn servers(site: &Site) -> (Daemon, Value) {
+    site.certify();
+    let mut python = site.program("/usr/bin/python3");
+    python.args(["-W", "ignore", "-c", include_str!("servers.py")]);
+    let quiet = python.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut server = Daemon(quiet.spawn().unwrap());
+    let ports = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
+    let ports = ports.expect("this test needs aiosmtpd, which `make test` installs").unwrap();
+    (server, serde_json::from_str(&ports).unwrap())
 }
 
 fn last_word() -> String {

@@ -1,7 +1,9 @@
 //! Which file, state folder and database a command or a daemon ends up with.
 
 mod emptied;
+mod external;
 mod keys;
+mod mistakes;
 mod other_file;
 mod releases;
 mod silent_mount;

@@ -1,6 +1,8 @@
 //! PostgreSQL as sites have it: behind TLS, behind a pooler, and with roles that may do little.
 
+mod failover;
 mod grants;
+mod libpq;
 mod pooler;
 mod tls;
 
@@ -32,4 +34,11 @@ fn assert_refused_at_start(url: String, reason: &str) {
     assert_eq!(site.spawn(&mut site.command("run")).wait().code(), Some(2));
     assert_contains(text(&site.wait_for_event("daemon.failed")["message"]), reason);
     assert!(!site.read("daemon.log").contains("hunter2"));
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_character_is_refused_at_start() {
+    let server = Postgres::shared();
+    server.administer(&["create database western encoding 'LATIN1' template template0"]);
+    assert_refused_at_start(server.url("western"), "its encoding is LATIN1, and lancio needs UTF8");
 }

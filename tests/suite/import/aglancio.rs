@@ -129,3 +129,37 @@ fn values_that_cannot_be_right_are_refused_with_their_place() {
         assert_contains(&tables(all).refused_import("aglancio ."), error);
     }
 }
+
+#[test]
+fn what_aglancio_would_not_run_is_disabled_or_made_a_requirement() {
+    let site = Site::with_files(&ERP);
+    let before = site.import("aglancio .");
+    let first = list(&before.config["job"]).iter().find(|job| job["enabled"].is_null()).unwrap();
+    for (name, table) in ERP {
+        let renumber = |cell: &str| {
+            if cell == first["id"].to_string() { "100000".into() } else { cell.to_owned() }
+        };
+        let header: Vec<_> = table.lines().next().unwrap().split(',').collect();
+        let id = header.iter().position(|it| ["a_proc_id", "a_stpr_id", "a_prcs_id"].contains(it));
+        let row = |line: &str| {
+            line.split(',')
+                .enumerate()
+                .map(|(at, it)| if Some(at) == id { renumber(it) } else { it.into() })
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        site.write(name, table.lines().map(row).collect::<Vec<_>>().join("\n"));
+    }
+    let import = site.import("aglancio . --command 'cobol {prg} {id}' --requires '/opt/{prg}.cob'");
+    let (job, program) = (list(&import.config["job"]).last().unwrap(), text(&first["command"][1]));
+    assert_eq!(
+        (&job["command"], &job["enabled"]),
+        (&json!(["cobol", program, "100000"]), &json!(false))
+    );
+    assert_eq!(job["requires"], json!([format!("/opt/{program}.cob")]));
+    assert_contains(&import.warnings, "never runs an id of 100000 or more");
+    assert_contains(
+        &site.refused_import("aglancio . --command 'cobol {prg} {azi}'"),
+        "{azi} stands for nothing",
+    );
+}

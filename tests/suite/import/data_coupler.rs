@@ -88,7 +88,7 @@ fn a_command_that_could_not_keep_a_value_as_text_is_refused() {
     for (command, error) in [
         ("env A=1 /bin/bash -ec 'run {profile}'", "would execute {profile} as code"),
         ("run {profile} >> log", ">> needs one"),
-        ("run {prg}", "it lacks {profile}"),
+        ("run {prg}", "{prg} stands for nothing: use {profile}"),
         ("", "it lacks {profile}"),
         ("run '{profile}", "a quote is not closed"),
     ] {
@@ -125,4 +125,20 @@ fn a_bad_schedule_is_refused_with_its_line() {
     }
     let numbers = Site::with_files(&[("in.json", "[\n1]")]);
     assert_contains(&numbers.refused_import("data-coupler in.json"), "in.json:2: expected a sched");
+}
+
+#[test]
+fn the_list_may_stand_within_an_object() {
+    let site = Site::with_files(&[("plain", COUPLER)]);
+    let expected = site.import("data-coupler plain").config;
+    for wrapper in [
+        r#"{"ProfileSchedules": LIST}"#,
+        r#"{"Profiles": [], "schedules": LIST}"#,
+        r#"{"n": 1, "data": {"$values": LIST}}"#,
+    ] {
+        site.write("wrapped", wrapper.replace("LIST", COUPLER));
+        assert_eq!(site.import("data-coupler wrapped").config, expected);
+    }
+    site.write("wrapped", r#"{"a": [], "b": []}"#);
+    assert_contains(&site.refused_import("data-coupler wrapped"), "the schedules could be in");
 }

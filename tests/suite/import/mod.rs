@@ -3,6 +3,7 @@
 mod aglancio;
 mod aglancio_files;
 mod crontab;
+mod crontab_dialects;
 mod crontab_runs;
 mod data_coupler;
 mod together;

@@ -1,5 +1,7 @@
 //! `[[queue]]`: workers under the daemon.
 
+use std::process::Command;
+
 use crate::support::*;
 
 const HOLDING: &str =
@@ -142,4 +144,44 @@ fn check_shows_every_fault_of_a_queue_with_its_line() {
     for part in ["$LANCIO_ITEM", "lancio.toml:4", "from 1 to 256", "retries", "declared twice"] {
         assert_contains(&errors, part);
     }
+}
+
+#[test]
+fn failed_and_stuck_items_raise_one_alert_each_and_show_in_the_reports() {
+    let queue = "[[queue]]\nname = 'q'\npoll = '20ms'\nstuck_after = '1s'\nrate = '100/s'\n\
+                 command = '[ $1 = slow ] && exec ./hold slow; false'\n";
+    let site = Site::new(&["heartbeat = '1s'\n", queue, NOTED_ALERTS].concat());
+    assert_eq!(site.json("check")["queues"][0]["rate"], "100/s");
+    let _daemon = site.start();
+    site.sh("seq 20 | lancio queue add q; lancio queue add q slow").succeeded();
+    assert_eq!(site.wait_for_event("item.stuck")["queue"], "q");
+    wait_until("health to fail", || site.lancio("health").stdout.contains("\"slow\" is stuck"));
+    site.open("slow");
+    wait_until("health to return", || site.lancio("health").code == 0);
+    assert_contains(&site.lancio("health").exited(0), "In queue q, 20 items failed.");
+    assert_eq!(site.json("status")["queues"][0]["failed"], 20);
+    wait_until("both alerts", || {
+        ["failed", "stuck"].map(|kind| site.noted_alerts(kind).len()) == [1, 1]
+    });
+    assert_contains(&site.noted_alerts("failed")[0], "in queue q");
+}
+
+#[test]
+fn a_queue_s_command_has_the_user_and_environment_that_a_job_would() {
+    let user = if is_root() {
+        "nobody".into()
+    } else {
+        Ran::of(Command::new("id").arg("-un")).succeeded()
+    };
+    let site = Site::new(&format!(
+        "[[queue]]\nname = 'q'\npoll = '20ms'\nuser = '{}'\nenv_file = 'q.env'\nsuccess_codes = [3]\ntimeout = '1m'\n\
+         command = 'echo \"$(id -un) $A ${{LANCIO:-clean}}\" > /dev/stdout; echo $DB_PASSWORD >&2; exit $1'",
+        user.trim()
+    ));
+    assert_contains(&site.lancio("check").exited(0), "q.env does not exist");
+    site.write("q.env", "A=a b\nDB_PASSWORD=hunter22");
+    let _daemon = site.start();
+    site.lancio("queue add q 3 0").succeeded();
+    wait_for_column(&site, "error", &json!([null, "exit code 0: ***"]));
+    assert_eq!(site.entries()[0]["result"], format!("{} a b clean", user.trim()));
 }

@@ -34,29 +34,25 @@ fn items_reach_the_command_unchanged(db: Db) {
     assert!(!site.path("hacked").exists());
 }
 
-fn an_item_that_is_too_long_or_not_text_costs_no_other(db: Db) {
+fn an_item_that_is_too_long_or_has_a_nul_costs_no_other(db: Db) {
     let site = Site::on(db, "");
     let (just_over, far_over) = (vec![b'x'; (64 << 10) + 1], vec![b'x'; 1 << 20]);
     site.write("list", [b"a", &just_over[..], &far_over, b"caf\xe9", b"n\0l", b"z"].join(&b'\n'));
     let too_long = "the item is longer than the limit of 64 KiB";
-    let (not_utf8, nul) =
-        ("the item is not UTF-8 text", "the item is not text: it holds a NUL byte");
+    let nul = "the item holds a NUL byte, which no argument can";
 
     let ran = site.sh("lancio map --name m --json echo < list");
-    assert_eq!(
-        column(&parsed(&ran), "error"),
-        json!([null, too_long, too_long, not_utf8, nul, null])
-    );
-    assert_eq!(column(&parsed(&ran), "result"), json!(["a", null, null, null, null, "z"]));
-    assert_contains(&ran.exited(1), "4 items failed");
+    assert_eq!(column(&parsed(&ran), "error"), json!([null, too_long, too_long, null, nul, null]));
+    assert_eq!(column(&parsed(&ran), "result"), json!(["a", null, null, "caf\\xe9\n", null, "z"]));
+    assert_contains(&ran.exited(1), "3 items failed");
     assert_eq!(site.json("queue retry m")["retried"], 0);
 
     let messages = site.sh("lancio queue add q < list").exited(1);
-    assert_contains(&messages, &format!("item 4, \"caf\u{fffd}\": {not_utf8}"));
-    assert_eq!(column(&site.entries(), "item"), json!(["a", "z"]));
+    assert_contains(&messages, &format!(r#"item 5, "n\\x00l": {nul}"#));
+    assert_eq!(column(&site.entries(), "item"), json!(["a", r"caf\xe9", "z"]));
 }
 
-fn a_result_that_is_too_long_or_not_text_fails_its_item_once(db: Db) {
+fn a_result_that_is_too_long_fails_its_item_once_and_any_other_is_kept(db: Db) {
     let site = Site::on(db, "");
     site.script(
         "print",
@@ -72,12 +68,11 @@ fn a_result_that_is_too_long_or_not_text_fails_its_item_once(db: Db) {
         esac",
     );
     site.lancio("queue add q nul latin endless over most newlines").succeeded();
-    assert_contains(&site.lancio("queue work q ./print").exited(1), "4 items failed");
+    assert_contains(&site.lancio("queue work q ./print").exited(1), "2 items failed");
 
     let (entries, too_long) = (site.entries(), "its result is longer than the limit of 1 MiB");
-    let (nul, latin) =
-        ("its result is not text: it holds a NUL byte", "its result is not UTF-8 text");
-    assert_eq!(column(&entries, "error"), json!([nul, latin, too_long, too_long, null, null]));
+    assert_eq!(column(&entries, "error"), json!([null, null, too_long, too_long, null, null]));
+    assert_eq!(column(&entries[..2], "result"), json!([r"a\x00b\xff", r"caf\xe9"]));
     assert_eq!(
         (text(&entries[4]["result"]).len(), &entries[5]["result"]),
         (1 << 20, &json!("a\n"))
@@ -87,8 +82,8 @@ fn a_result_that_is_too_long_or_not_text_fails_its_item_once(db: Db) {
 
 on_both_databases!(
     items_reach_the_command_unchanged,
-    an_item_that_is_too_long_or_not_text_costs_no_other,
-    a_result_that_is_too_long_or_not_text_fails_its_item_once,
+    an_item_that_is_too_long_or_has_a_nul_costs_no_other,
+    a_result_that_is_too_long_fails_its_item_once_and_any_other_is_kept,
 );
 
 #[test]

@@ -99,12 +99,13 @@ fn an_empty_list_gives_an_empty_answer() {
 fn on_a_terminal_it_shows_progress_and_time_left() {
     let site = bare_site();
     site.open("1");
-    let _terminal = site.background(
+    let mut terminal = site.background(
         "env TERM=xterm script -qfc 'stty cols 80 rows 24; seq 2 | lancio map ./hold' /dev/null < /dev/null",
     );
     let shows = |screen: String| screen.split("1/2").skip(1).any(|rest| rest.contains("s left"));
     wait_until("the bar", || shows(site.read("out")));
     site.open("2");
+    terminal.wait();
 }
 
 fn ctrl_c_leaves_no_process_and_no_temporary_queue(db: Db) {

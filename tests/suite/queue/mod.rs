@@ -6,6 +6,8 @@ mod commands;
 mod daemon;
 mod deaths;
 mod items;
+mod like_xargs;
+mod limits;
 mod map;
 mod sql;
 mod superhash;

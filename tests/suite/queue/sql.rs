@@ -41,7 +41,7 @@ fn an_inserted_item_that_cannot_be_worked_fails_alone(db: Db) {
     let site = Site::on(db, "");
     site.sh("lancio queue add other < /dev/null").succeeded();
     let bad = match db {
-        Db::Sqlite => ["hex(zeroblob(40000))", "x'61ff'", "'a' || char(0)"].as_slice(),
+        Db::Sqlite => ["hex(zeroblob(40000))", "'a' || char(0)"].as_slice(),
         Db::Postgres => &["repeat('é', 40000)"],
     };
     for item in bad.iter().chain(&["42", "''"]) {

@@ -1,6 +1,7 @@
 //! A site is a temporary folder with a configuration, a database and the daemons started there.
 
 mod backup;
+mod certificates;
 mod clock;
 mod daemon;
 mod diary;
@@ -17,7 +18,7 @@ pub use daemon::{
     Daemon, all_processes, child_named, children, is_alive, is_named, kill_all, signal,
 };
 pub use hung_mount::HungMount;
-pub use postgres::{Postgres, as_server_user, give_to_server_user, server_user};
+pub use postgres::{Postgres, as_server_user, give_to_server_user, psql, server_user};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use site::{Db, LANCIO, Ran, Site};

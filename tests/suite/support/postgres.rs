@@ -12,7 +12,8 @@ use nix::unistd::User;
 use super::{Ran, children, is_root};
 
 pub struct Postgres {
-    folder: PathBuf,
+    /// Its socket is in this, and its files are in `data` there.
+    pub folder: PathBuf,
     pub port: u16,
     fsync: bool,
     /// Stops the server and removes its folder when its input closes, however the tests end.
@@ -32,6 +33,27 @@ impl Postgres {
 
     /// Only a benchmark has a use for commits that reach the disk.
     pub fn with_fsync(fsync: bool) -> Self {
+        Self::made_by("initdb", "-D data -U lancio -A trust -E UTF8 --locale C --no-sync", fsync)
+    }
+
+    /// A second server, without which this one commits nothing.
+    pub fn synchronous_standby(&self) -> Self {
+        let copy = format!("-D data -R -c fast --no-sync -h 127.0.0.1 -U lancio -p {}", self.port);
+        let standby = Self::made_by("pg_basebackup", &copy, false);
+        self.administer(&[
+            "alter system set synchronous_standby_names = '*'",
+            "select pg_reload_conf()",
+        ]);
+        let state = "select sync_state from pg_stat_replication";
+        super::wait_until("a synchronous standby", || self.administer(&[state]) == "sync");
+        standby
+    }
+
+    pub fn promote(&self) {
+        self.tool("pg_ctl", "promote -D data").succeeded();
+    }
+
+    fn made_by(tool: &str, arguments: &str, fsync: bool) -> Self {
         let folder = tempfile::Builder::new().prefix("lancio-postgres-").tempdir().unwrap().keep();
         give_to_server_user(&folder);
         let janitor = as_server_user(Path::new("sh"), &folder)
@@ -44,9 +66,7 @@ impl Postgres {
             .spawn()
             .unwrap();
         let mut server = Self { folder, port: 0, fsync, janitor };
-        server
-            .tool("initdb", "-D data -U lancio -A trust -E UTF8 --locale C --no-sync")
-            .succeeded();
+        server.tool(tool, arguments).succeeded();
         // Another process can take a free port before the server does.
         for _ in 0..5 {
             server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
@@ -100,7 +120,12 @@ impl Postgres {
     }
 
     fn try_start(&self) -> Ran {
-        let options = format!("-h 127.0.0.1 -p {} -k '' -N 300 -c fsync={}", self.port, self.fsync);
+        let options = format!(
+            "-h 127.0.0.1 -p {} -k '{}' -N 300 -c fsync={}",
+            self.port,
+            self.folder.display(),
+            self.fsync
+        );
         let mut start = as_server_user(&program("pg_ctl"), &self.folder);
         Ran::of(start.args(["start", "-D", "data", "-l", "log", "-o", &options]))
     }

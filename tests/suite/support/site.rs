@@ -166,8 +166,12 @@ $mail" >> "${0%/*}/mailed""#;
         let mut words = self.launcher.iter().map(String::as_str).chain([program]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words);
+        let would_interfere = |name: &str| {
+            ["LANCIO_", "SSL_CERT_"].iter().any(|it| name.starts_with(it))
+                || name.to_lowercase().ends_with("_proxy")
+        };
         for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LANCIO_"))
+            std::env::vars_os().filter(|(name, _)| would_interfere(&name.to_string_lossy()))
         {
             command.env_remove(name);
         }

@@ -74,7 +74,11 @@ fn changes_to_another_snapshot_are_ignored() {
 fn the_order_after_a_refusal_is_stored() {
     let (_folder, spool, mut file, mut state) = fifty_failures();
     let destination = serde_json::from_str("\"chat\"").unwrap();
-    state.outbox.settle(&DeliveryResult { destination, number: 1, is_delivered: false });
+    state.outbox.settle(&DeliveryResult {
+        destination,
+        number: 1,
+        outcome: crate::alert::DeliveryOutcome::Failed(std::time::Duration::ZERO),
+    });
     fail(&mut state, 50);
     file.save(&state).unwrap();
     assert!(AlertStateFile::open(spool).1.outbox.has_order_of(&state.outbox));

@@ -7,7 +7,7 @@ use crate::queue::lease::{boot_time, renewal_interval};
 use crate::queue::worker::Backoff;
 use crate::queue::worker::prefetch::HORIZON;
 use crate::queue::{Event, Result};
-use crate::store::queue::{ClaimExchange, ClaimedItem, ExchangeReply};
+use crate::store::queue::{ClaimExchange, ClaimedItem, ExchangeReply, StartSlots};
 
 impl Dispatcher<'_> {
     fn wanted(&self) -> usize {
@@ -22,10 +22,11 @@ impl Dispatcher<'_> {
         let (levels, now) = (self.buffer.levels(), Instant::now());
         let is_urgent = self.tracker.unsettled_count() > 0
             || levels.waiting > 0 && self.is_stopping()
-            || levels.waiting <= self.prefetch.low_water() && self.wanted() > 0
             || levels.waiting == 0 && levels.first_done_at.is_some();
         let times = [
             is_urgent.then_some(now),
+            (levels.waiting <= self.prefetch.low_water() && self.wanted() > 0)
+                .then_some(self.claim_at),
             levels.first_done_at.map(|done| done + HORIZON),
             (levels.waiting > 0).then(|| self.prefetch.stalls_at()),
             (self.tracker.claim_count() > 0).then_some(self.renew_at),
@@ -36,8 +37,9 @@ impl Dispatcher<'_> {
     pub(super) async fn exchange(&mut self) -> Result<()> {
         self.drain_buffer();
         let tracker = &self.tracker;
-        let returned = tracker.returned.iter().map(|(id, _)| id - 1);
-        self.cursor = returned.chain(self.cursor).min();
+        let returned = tracker.returned.iter().filter(|(_, why)| why.pause().is_none());
+        self.cursor = returned.map(|(id, _)| id - 1).chain(self.cursor).min();
+        let shortest_pause = tracker.returned.iter().filter_map(|(_, why)| why.pause()).min();
         let exchange = ClaimExchange {
             holder: &self.presence.holder,
             sent: boot_time(),
@@ -46,18 +48,23 @@ impl Dispatcher<'_> {
             finished: &tracker.finished,
             returned: &tracker.returned,
             after: self.cursor.unwrap_or(0),
-            wanted: self.wanted(),
+            wanted: if self.claim_at <= Instant::now() { self.wanted() } else { 0 },
+            interval: self.rate.as_ref().map(|rate| rate.interval),
         };
         let ClaimExchange { wanted, is_enrolled: had_claims, sent, .. } = exchange;
         self.renew_at = Instant::now() + renewal_interval(self.options.terms.lease);
         match self.queue.0.store.exchange(self.queue.name(), &exchange).await? {
-            ExchangeReply::Claims(claims) => {
+            ExchangeReply::Claims(claims, slots) => {
                 self.tracker.lease.renewed(sent, self.options.terms.lease);
                 self.tracker.settle();
-                if wanted > 0 {
-                    self.cursor = claims.get(wanted - 1).map(|last| last.id);
+                if let asked @ 1.. = slots.map_or(wanted, |slots| slots.count.min(wanted)) {
+                    self.cursor = claims.get(asked - 1).map(|last| last.id);
                 }
-                self.fill_buffer(claims);
+                self.claim_at =
+                    slots.map_or(self.claim_at, |slots| slots.next_chance(claims.len()));
+                self.look_at = shortest_pause
+                    .map_or(self.look_at, |pause| self.look_at.min(Instant::now() + pause));
+                self.fill_buffer(claims, slots);
             }
             ExchangeReply::Evicted => {
                 self.tracker.abandon_claims();
@@ -85,15 +92,16 @@ impl Dispatcher<'_> {
         self.tracker.give_back(self.buffer.take_beyond(if self.is_stopping() { 0 } else { limit }));
     }
 
-    fn fill_buffer(&mut self, claims: Vec<ClaimedItem>) {
-        let mut items: Vec<_> =
-            claims.into_iter().filter_map(|claim| self.tracker.admit(claim)).collect();
+    fn fill_buffer(&mut self, claims: Vec<ClaimedItem>, slots: Option<StartSlots>) {
+        let admit =
+            |(number, claim)| self.tracker.admit(claim, slots.map(|slots| slots.nth(number)));
+        let mut items: Vec<_> = claims.into_iter().enumerate().filter_map(admit).collect();
         // An item that kills its worker must not use up the attempts of a whole batch. So if any
         // would have to wait its turn, all go back, and are claimed again as threads fall idle.
         if !items.is_empty() {
             let has_suspect = items.iter().any(|item| self.tracker.is_suspect(item));
             let levels = self.buffer.levels();
-            self.prefetch.claim_singly(has_suspect);
+            self.prefetch.claim_singly(has_suspect || self.rate.is_some());
             if has_suspect && levels.waiting + levels.running + items.len() > self.prefetch.target()
             {
                 self.tracker.give_back(items.drain(..));

@@ -10,12 +10,15 @@ use super::backoff::Backoff;
 use super::buffer::WorkBuffer;
 use super::claims::ClaimTracker;
 use super::prefetch::PrefetchPolicy;
+use crate::model::Rate;
 use crate::queue::options::WorkPhase;
 use crate::queue::{Error, Event, Options, Queue, Result, Tally};
 use crate::silence::SilenceDetector;
 use crate::store::queue::{ClaimHolderId, HeartbeatCount};
 
 const DATABASE_RETRY: Duration = Duration::from_millis(200);
+/// Items whose retries are due within this share a commit.
+const SHORTEST_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Dispatcher<'a> {
     queue: &'a Queue,
@@ -32,6 +35,10 @@ pub struct Dispatcher<'a> {
     /// from the top, spares walking over all that was finished before.
     cursor: Option<i64>,
     has_unfinished: bool,
+    rate: Option<Rate>,
+    /// Before this, the rate lets no item be claimed.
+    claim_at: Instant,
+    is_store_prepared: bool,
     look_at: Instant,
     renew_at: Instant,
     /// After an error the store may hold claims of which this worker never heard.
@@ -58,6 +65,9 @@ impl<'a> Dispatcher<'a> {
             backoff: Backoff::default(),
             cursor: None,
             has_unfinished: true,
+            rate: None,
+            claim_at: now,
+            is_store_prepared: false,
             look_at: now,
             renew_at: now,
             is_in_doubt: false,
@@ -94,6 +104,10 @@ impl<'a> Dispatcher<'a> {
     }
 
     async fn step(&mut self) -> Result<()> {
+        if !self.is_store_prepared {
+            self.queue.0.store.prepare_for_queues().await?;
+            self.is_store_prepared = true;
+        }
         if self.is_in_doubt {
             let is_known = |id, attempt| self.tracker.knows(id, attempt);
             let (store, holder) = (&self.queue.0.store, self.presence.holder.id);
@@ -130,7 +144,18 @@ impl<'a> Dispatcher<'a> {
     /// Finds where the waiting items begin, and frees those of dead workers.
     async fn look(&mut self) -> Result<()> {
         let (store, name) = (&self.queue.0.store, self.queue.name());
-        let overview = store.queue_overview(name).await?;
+        let mut overview = store.queue_overview(name).await?;
+        if overview.shortest_delay == Some(Duration::ZERO) {
+            store.release_delayed(name).await?;
+            overview = store.queue_overview(name).await?;
+        }
+        if self.rate != overview.rate {
+            (self.rate, self.claim_at) = (overview.rate, Instant::now());
+            self.prefetch.claim_singly(self.rate.is_some());
+            (self.options.on_event)(Event::RateChanged(
+                self.rate.as_ref().map(Rate::to_string).as_deref(),
+            ));
+        }
         self.has_unfinished = overview.has_unfinished;
         self.cursor = overview.first_waiting.map(|id| id - 1);
         for (holder, beat) in self.find_dead(overview.holders) {
@@ -143,6 +168,8 @@ impl<'a> Dispatcher<'a> {
         let is_watching = !self.peers.is_empty() || self.tracker.claim_count() == 0;
         let pause =
             if is_watching && self.has_unfinished { self.backoff.next() } else { Duration::MAX };
+        let pause =
+            overview.shortest_delay.map_or(pause, |delay| pause.min(delay.max(SHORTEST_DELAY)));
         self.look_at = Instant::now() + pause.min(self.options.terms.poll);
         Ok(())
     }

@@ -1,0 +1,136 @@
+//! Connects to PostgreSQL as psql would. sqlx knows one server and few of libpq's settings, so
+//! they are all worked out here, and it is given one plain attempt at a time.
+
+mod files;
+mod parameters;
+mod tls;
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
+use std::sync::atomic::Ordering;
+
+use sqlx::any::AnyConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use url::Url;
+
+use super::deadline::{in_time, within};
+use super::{Result, Store, StoreError};
+use crate::model::{Database, PgUrl, PgVariables};
+use parameters::{PgParameters, PgServer};
+use tls::TlsSettings;
+
+/// How a connection was made.
+pub(super) struct PgRoute {
+    url: Url,
+    /// The URL may name a file that lasts only as long as these.
+    _tls: TlsSettings,
+}
+
+impl Store {
+    /// Tries the servers in turn, beginning with the one that served last.
+    pub(super) async fn connect_to_postgres(
+        &self,
+        url: &PgUrl,
+        variables: Option<&PgVariables>,
+    ) -> Result<(AnyConnection, PgRoute)> {
+        let parameters = PgParameters::gather(url, variables).map_err(StoreError::Refused)?;
+        let mut servers: Vec<_> = parameters.servers.iter().enumerate().collect();
+        if parameters.keywords.get("load_balance_hosts") == Some("random") {
+            let random = RandomState::new();
+            servers.sort_by_key(|(index, _)| random.hash_one(index));
+        }
+        let last = self.last_server.load(Ordering::Relaxed);
+        servers.sort_by_key(|(index, _)| *index != last);
+
+        let mut causes = Vec::new();
+        for (index, server) in servers {
+            match connect_to(server, &parameters).await {
+                Ok(connected) => {
+                    self.last_server.store(index, Ordering::Relaxed);
+                    return Ok(connected);
+                }
+                Err(StoreError::Unavailable(cause)) if parameters.servers.len() > 1 => {
+                    causes.push(format!("{}:{}: {cause}", server.host, server.port));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(StoreError::Unavailable(causes.join("; ")))
+    }
+
+    /// It does not connect again by itself, since another server may be the primary by then.
+    pub(super) async fn listen(&self, channel: &str) -> Result<PgListener> {
+        let Database::Postgres(url, variables) = &self.database else {
+            return Err(StoreError::Refused("only PostgreSQL can serve several hosts".into()));
+        };
+        sqlx::any::install_default_drivers();
+        let (trial, route) = Box::pin(self.connect_to_postgres(url, variables.as_ref())).await?;
+        let _ = in_time(trial.close()).await;
+        let options = PgConnectOptions::from_url(&route.url)?.disable_statement_logging();
+        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
+        let mut listener =
+            in_time(PgListener::connect_with(&pool.connect_lazy_with(options))).await?;
+        listener.eager_reconnect(false);
+        in_time(listener.listen(channel)).await?;
+        Ok(listener)
+    }
+}
+
+/// Tries each of its addresses.
+async fn connect_to(
+    server: &PgServer,
+    parameters: &PgParameters,
+) -> Result<(AnyConnection, PgRoute)> {
+    let tls = TlsSettings::gather(parameters, server).map_err(StoreError::Refused)?;
+    let mut failure = StoreError::Unavailable("its name has no address".into());
+    for address in within(parameters.patience(), addresses(server)).await? {
+        let url = parameters.plain_url(server, address);
+        let attempt = async {
+            let (mut connection, url) = log_in(&url, &tls).await?;
+            let is_read_only = "select 1 where pg_is_in_recovery() or current_setting('transaction_read_only') = 'on'";
+            let is_unfit = parameters.needs_primary()
+                && connection.fetch_optional(is_read_only).await?.is_some();
+            Ok((connection, url, is_unfit))
+        };
+        failure = match within(parameters.patience(), attempt).await {
+            Ok((connection, url, false)) => return Ok((connection, PgRoute { url, _tls: tls })),
+            Ok((connection, ..)) => {
+                let _ = in_time(connection.close()).await;
+                StoreError::Unavailable(
+                    "it is a standby or read-only, and target_session_attrs asks for read-write"
+                        .into(),
+                )
+            }
+            Err(unavailable @ StoreError::Unavailable(_)) => unavailable,
+            Err(error) => return Err(error),
+        };
+    }
+    Err(failure)
+}
+
+/// A socket has one, which is none.
+async fn addresses(
+    PgServer { host, address, port }: &PgServer,
+) -> sqlx::Result<Vec<Option<IpAddr>>> {
+    if address.is_some() || host.starts_with('/') {
+        return Ok(vec![*address]);
+    }
+    Ok(tokio::net::lookup_host((&**host, *port)).await?.map(|found| Some(found.ip())).collect())
+}
+
+/// With `allow` and `prefer`, a way that is turned down is followed by the other.
+async fn log_in(plain_url: &Url, tls: &TlsSettings) -> sqlx::Result<(AnyConnection, Url)> {
+    let attempt = async |mode| {
+        let url = tls.complete(plain_url, mode);
+        let connection =
+            AnyConnectOptions::from_url(&url)?.disable_statement_logging().connect().await?;
+        Ok((connection, url))
+    };
+    match (attempt(tls.mode).await, tls.second_mode) {
+        (Err(first), Some(mode)) if tls::may_work_otherwise(&first) => attempt(mode)
+            .await
+            .map_err(|second| if matches!(second, sqlx::Error::Tls(_)) { first } else { second }),
+        (result, _) => result,
+    }
+}

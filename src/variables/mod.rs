@@ -1,0 +1,46 @@
+//! Values that are kept outside the configuration: in env files, variables and files of their own.
+//! They hold secrets, so no error quotes one.
+
+mod env_file;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+pub use env_file::read_env_file;
+
+use crate::model::ValueSource;
+
+const MOST_BYTES: u64 = 1 << 20;
+
+/// A file's path starts at `folder`, and its last line end is no part of the value.
+pub fn read_value(
+    source: &ValueSource,
+    folder: &Path,
+    variable: impl Fn(&str) -> Option<String>,
+) -> io::Result<String> {
+    match source {
+        ValueSource::Env(name) => variable(name)
+            .ok_or_else(|| io::Error::new(ErrorKind::NotFound, "the variable is not set")),
+        ValueSource::File(path) => {
+            Ok(read_text(&folder.join(path))?.trim_end_matches(['\r', '\n']).to_owned())
+        }
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte order mark.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text
+        .lines()
+        .position(|line| line.contains('\0') || (malformed && line.contains('\u{fffd}')))
+    {
+        Some(index) => Err(io::Error::other(format!("line {} is not UTF-8 text", index + 1))),
+        None => Ok(text.into_owned()),
+    }
+}
