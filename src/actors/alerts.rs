@@ -3,6 +3,7 @@
 //!
 //! It has no timer while nothing waits: an event wakes it, and so does the heartbeat.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -114,8 +115,9 @@ impl AlertActor {
             let Some((dispatcher, due, problems)) = result.flatten() else { return ctx.stop() };
             this.digest_timer.set(dispatcher.next_round_in(), ctx, Self::begin_round);
             this.dispatcher = Some(dispatcher);
+            let waiting = due.iter().map(|(to, _)| to.clone()).collect();
             for (to, alert) in due {
-                this.deliver(to, alert, ctx);
+                this.deliver(to, alert, &waiting, ctx);
             }
             this.ping_for_daemon(&problems, ctx);
             this.end_round(ctx);
@@ -135,13 +137,20 @@ impl AlertActor {
         }
     }
 
-    fn deliver(&mut self, to: DestinationId, alert: PendingAlert, ctx: &mut Context<Self>) {
+    fn deliver(
+        &mut self,
+        to: DestinationId,
+        alert: PendingAlert,
+        waiting: &BTreeSet<DestinationId>,
+        ctx: &mut Context<Self>,
+    ) {
         let (node, settings, number) = (&self.node, self.node.settings(), alert.number);
         let destination = settings.alerts.destination(&to);
         let Some(destination) = destination.filter(|_| self.deliveries.begin(&to)) else { return };
         let sender =
             AlertSender { settings, host: node.name.clone(), runner: node.alerts.runner.clone() };
-        let attempt = on_a_thread(move || sender.deliver_and_log(&alert, &destination));
+        let waiting = waiting.clone();
+        let attempt = on_a_thread(move || sender.deliver_in_order(&alert, &destination, &waiting));
         ctx.spawn(attempt.into_actor(self).map(move |result, this, ctx| {
             let outcome = result.unwrap_or(DeliveryOutcome::Failed(Duration::ZERO));
             let result = DeliveryResult { destination: to.clone(), number, outcome };

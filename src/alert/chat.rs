@@ -65,6 +65,10 @@ fn request(message: &AlertMessage, mut url: Url, format: WebhookFormat) -> HttpP
             if query("wait").is_none() {
                 url.query_pairs_mut().append_pair("wait", "true");
             }
+            // That address takes Slack's form, in which mentions cannot be turned off.
+            if let Some(own) = url.path().strip_suffix("/slack").map(str::to_owned) {
+                url.set_path(&own);
+            }
             json!({ "content": message.fitted(DISCORD_LIMIT, code_block), "allowed_mentions": { "parse": [] } })
         }
         WebhookFormat::Teams => {

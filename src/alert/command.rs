@@ -49,7 +49,14 @@ pub(super) fn send(
         .env("LANCIO_ALERT_TEXT", message.short_text())
         .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())
         .env("LANCIO_RUN", message.run.map(|run| run.to_string()).unwrap_or_default());
-    sender.runner.run(process, &(super::chat::whole_json(message) + "\n"))
+    sender.run(process, &(super::chat::whole_json(message) + "\n"))
+}
+
+impl AlertSender {
+    pub(super) fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
+        self.settings.withheld.iter().fold(&mut command, Command::env_remove);
+        self.runner.run(command, input)
+    }
 }
 
 impl AlertCommandRunner {
@@ -60,7 +67,7 @@ impl AlertCommandRunner {
         }
     }
 
-    pub(super) fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
+    fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
         let program = command.get_program().display().to_string();
         let (subscriber, exits) = channel();
         if let Self::InDaemon(subscribers) = self {

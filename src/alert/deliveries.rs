@@ -60,8 +60,32 @@ impl Deliveries {
 }
 
 impl AlertSender {
+    /// A mail's recipient that has alerts `waiting` for it alone gets this one behind those.
+    pub fn deliver_in_order(
+        &self,
+        pending: &PendingAlert,
+        destination: &AlertDestination,
+        waiting: &BTreeSet<DestinationId>,
+    ) -> DeliveryOutcome {
+        let recipients = match destination {
+            AlertDestination::Mail(recipients) if recipients.len() > 1 => recipients,
+            _ => return self.deliver_and_log(pending, destination),
+        };
+        let alone = |recipient: &String| AlertDestination::Mail(vec![recipient.clone()]).id();
+        let (behind, others): (Vec<_>, Vec<_>) =
+            recipients.iter().cloned().partition(|it| waiting.contains(&alone(it)));
+        let mut outcome = DeliveryOutcome::Over(Vec::new());
+        if !others.is_empty() {
+            outcome = self.deliver_and_log(pending, &AlertDestination::Mail(others));
+        }
+        if let DeliveryOutcome::Over(owed) = &mut outcome {
+            owed.extend(behind.iter().map(alone));
+        }
+        outcome
+    }
+
     /// A failure is no incident, or it would raise another alert.
-    pub fn deliver_and_log(
+    fn deliver_and_log(
         &self,
         pending: &PendingAlert,
         destination: &AlertDestination,

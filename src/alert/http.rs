@@ -44,7 +44,7 @@ impl HttpPost {
 
     /// Follows no redirect.
     pub fn send(&self, timeout: Duration) -> Result<HttpAnswer, String> {
-        let proxy = Proxy::for_url(self.url.as_str());
+        let proxy = Proxy::for_url(self.url.as_str())?;
         let answer = self.agent(proxy.as_ref(), timeout).and_then(|agent| {
             let request = agent.post(self.url.as_str());
             let request = self
@@ -120,9 +120,11 @@ impl HttpPost {
         let is_word = |part: &str| {
             part.len() < 12 && part.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
         };
-        let last = self.url.path().rsplit('/').next().unwrap_or_default();
+        let path = self.url.path().trim_start_matches('/');
+        let last = path.rsplit('/').next().unwrap_or_default();
         let secrets: Vec<_> = forms
             .filter(|it| *it == last || !is_word(it))
+            .chain([path.into()])
             .flat_map(|it| all_in(it.as_bytes()))
             .collect();
         let masked =
@@ -142,9 +144,10 @@ impl HttpAnswer {
         let Self { status, words, retry_after } = self;
         let may_pass =
             status.is_server_error() || [407, 408, 409, 423, 425, 429].contains(&status.as_u16());
+        let redirect = if status.is_redirection() { ", and no redirect is followed" } else { "" };
         let colon = if words.is_empty() { "" } else { ": " };
         DeliveryFailure {
-            cause: format!("the server answered {status}{colon}{words}"),
+            cause: format!("the server answered {status}{redirect}{colon}{words}"),
             is_permanent: !may_pass && retry_after.is_none(),
             retry_after,
         }

@@ -45,7 +45,7 @@ fn by_sendmail(mail: &lettre::Message, to: &[String], sender: &AlertSender) -> R
     });
     sendmail.arg("--").args(recipients);
     let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
-    sender.runner.run(sendmail, &text)
+    sender.run(sendmail, &text)
 }
 
 fn compose(

@@ -78,9 +78,12 @@ fn connect(server: &Url) -> Result<SmtpConnection, String> {
         25
     });
     let host = written_host.trim_matches(['[', ']']);
-    let parameters =
-        (is_wrapped || tls.is_some()).then(|| TlsParameters::new(host.into())).transpose();
-    let parameters = parameters.map_err(|error| error.to_string())?;
+    let parameters = (is_wrapped || tls.is_some()).then(|| {
+        // lettre would go on without them, and blame the server's certificate.
+        crate::host::trusted_authorities()?;
+        TlsParameters::new(host.into()).map_err(|error| error.to_string())
+    });
+    let parameters = parameters.transpose()?;
     let name = Some(server.path().trim_matches('/')).filter(|name| !name.is_empty());
     let name = name.map_or_else(ClientId::default, |name| ClientId::Domain(name.into()));
 
@@ -100,14 +103,14 @@ fn connect(server: &Url) -> Result<SmtpConnection, String> {
     };
     let address = format!("{written_host}:{port}");
     // Most proxies carry no mail, and a relay may go by the sender's address. So one is the second choice.
-    let mut connection = match (open(&address), Proxy::for_url(&format!("https://{address}"))) {
-        (Err((cause, true)), Some(proxy)) => (proxy
-            .tunnel_to(&address)
-            .map_err(|error| error.to_string()))
-        .and_then(|local| open(&local.to_string()).map_err(|(cause, _)| cause))
-        .map_err(|second| format!("{cause}; and through the proxy {}: {second}", proxy.name()))?,
-        (result, _) => result.map_err(|(cause, _)| cause)?,
-    };
+    let mut connection = open(&address).or_else(|(cause, is_out_of_reach)| {
+        let proxy = Proxy::for_url(&format!("https://{address}")).transpose();
+        let proxy = proxy.filter(|_| is_out_of_reach).ok_or_else(|| cause.clone())?;
+        let proxy = proxy.map_err(|fault| format!("{cause}; and {fault}"))?;
+        (proxy.tunnel_to(&address).map_err(|error| error.to_string()))
+            .and_then(|local| open(&local.to_string()).map_err(|(cause, _)| cause))
+            .map_err(|second| format!("{cause}; and through the proxy {}: {second}", proxy.name()))
+    })?;
 
     let wants_upgrade = !is_wrapped && (tls == Some("tls=required") || connection.can_starttls());
     if let Some(parameters) = parameters.filter(|_| wants_upgrade) {
@@ -116,9 +119,15 @@ fn connect(server: &Url) -> Result<SmtpConnection, String> {
     if let Some(password) = server.password() {
         let [user, password] = [server.username(), password]
             .map(|it| percent_decode_str(it).decode_utf8_lossy().into());
-        connection
-            .auth(DEFAULT_MECHANISMS, &Credentials::new(user, password))
-            .map_err(|error| error.to_string())?;
+        connection.auth(DEFAULT_MECHANISMS, &Credentials::new(user, password)).map_err(
+            |error| {
+                if error.is_client() && !connection.is_encrypted() {
+                    format!("{error}: most servers take a login only with ?tls=required")
+                } else {
+                    error.to_string()
+                }
+            },
+        )?;
     }
     Ok(connection)
 }

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::queue::items;
 use super::{CliError, GlobalOptions, Result, print};
-use crate::queue::Summary;
 use crate::report::health::{HealthReport, health};
 use crate::report::{Snapshot, with_store};
 use crate::{host, runtime};
@@ -11,28 +12,30 @@ use crate::{host, runtime};
 struct HealthWithQueues {
     #[serde(flatten)]
     health: HealthReport,
-    /// The file's.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    queues: Vec<Summary>,
+    /// For each of the file's queues.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    failed_items: BTreeMap<String, u64>,
 }
 
 pub(super) fn run(context: &GlobalOptions) -> Result {
     let settings = context.in_force_here()?;
     settings.check_database()?;
-    let mut queues = Vec::new();
+    let mut failed_items = BTreeMap::new();
     let snapshot = with_store(&settings, async |store| {
-        for (store, queue) in store.into_iter().cycle().zip(&settings.queues) {
-            queues.extend(store.queue_summaries(Some(&queue.name)).await?);
+        if let Some(store) = store {
+            for queue in &settings.queues {
+                failed_items.insert(queue.name.clone(), store.recent_failures(&queue.name).await?);
+            }
         }
         Snapshot::take(&settings, store, host::now()).await
     });
     let report = HealthWithQueues {
         health: health(&settings, runtime::block_on(snapshot), host::now()),
-        queues,
+        failed_items,
     };
-    context.show(&report, |HealthWithQueues { health, queues }| {
+    context.show(&report, |HealthWithQueues { health, failed_items }| {
         // As with a failed run, the scheduler is well all the same.
-        for Summary { queue, failed, .. } in queues.iter().filter(|queue| queue.failed > 0) {
+        for (queue, failed) in failed_items.iter().filter(|(_, failed)| **failed > 0) {
             print::note(format_args!("In queue {queue}, {} failed.", items(*failed)));
         }
         match &health.problems[..] {

@@ -98,6 +98,11 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
     };
     shared.queue.close();
     match ending? {
+        MapExit::Printed(failed @ 1..) if !is_temporary => Err(CliError::Failed(format!(
+            "{} failed; after `lancio queue retry {}`, this command tries again",
+            items(failed),
+            shared.queue.name()
+        ))),
         MapExit::Printed(failed) => removed.and(conclude(failed)),
         MapExit::Broke(failure) => Err(failure),
         // So that a shell knows, and ends a loop around this command.

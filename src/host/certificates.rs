@@ -3,7 +3,11 @@
 use rustls::pki_types::CertificateDer;
 
 /// A part of rustls's words, and the remedy.
-const REMEDIES: [(&str, &str); 4] = [
+const REMEDIES: [(&str, &str); 5] = [
+    (
+        "InvalidContentType",
+        "that port does not begin with TLS. Check the URL's scheme and port; for STARTTLS, write smtp://…?tls=required",
+    ),
     (
         "UnsupportedCertVersion",
         "a certificate is of X.509 version 1, which lancio cannot read. Sign it again with \

@@ -18,6 +18,9 @@ impl Database {
         if let Some(url) = PgUrl::parse(text) {
             return Ok(Self::Postgres(url?, None));
         }
+        if text.starts_with('$') {
+            return Err(r#"no variable is expanded here: write database = { env = "NAME" }"#.into());
+        }
         let path = text.strip_prefix("sqlite://").or(text.strip_prefix("sqlite:")).unwrap_or(text);
         if path.is_empty() || path.contains([':', '?', '=']) {
             return Err(
@@ -54,6 +57,7 @@ mod tests {
             "postgresql://db/erp?password=hunter2",
             "postgres://erp:12/hunter2@db/erp",
             "postgres://erp:12?hunter2@db/erp",
+            "postgres://erp:12?hunter2=1@db/erp",
             "postgres://erp:12#hunter2@db/erp",
             "postgres://erp:hunter2@db:port/erp",
             "mysql://erp:hunter2@db/erp",

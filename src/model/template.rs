@@ -26,6 +26,9 @@ impl CommandTemplate {
             words.push(mark.into());
         }
         match find_injection(&words, mark) {
+            Some(Injection::Program) if words[0].contains(mark) && words[0].contains(' ') => {
+                Err("give the program and each argument as a word of its own, not all in one pair of quotes".into())
+            }
             Some(Injection::Program) => Err(format!(
                 "{mark} cannot be the program, since an item must not choose what is \
                  executed: name a program and pass the item to it, as in `gzip -- {mark}`"

@@ -69,21 +69,16 @@ fn split(
     separator: ItemSeparator,
     mut take: impl FnMut(NewItem) -> bool,
 ) -> io::Result<()> {
-    let mut source = decoded(source)?;
-    // A CR ends a line only if the first line ends so. In any other list it may be part of a name.
-    let mut ends: &[u8] = if separator == ItemSeparator::Line { b"\n\r" } else { b"\0" };
-    let (mut last_end, mut is_decided) = (None, separator == ItemSeparator::Nul);
+    let (mut source, mut ends): (Box<dyn BufRead>, &[u8]) = match separator {
+        ItemSeparator::Line => (decoded(source)?, b"\n\r"),
+        ItemSeparator::Nul => (Box::new(BufReader::new(source)), b"\0"),
+    };
     loop {
         let (mut bytes, end) = read_to_one_of(&mut source, ends)?;
-        if !is_decided && (end == Some(b'\n') || last_end.is_some()) {
-            ends = if last_end.is_none() || (bytes.is_empty() && end == Some(b'\n')) {
-                b"\n"
-            } else {
-                ends
-            };
-            is_decided = true;
+        // In a list that has an LF, a CR may be part of a name.
+        if end == Some(b'\n') {
+            ends = b"\n";
         }
-        last_end = end;
         if separator == ItemSeparator::Line {
             bytes.pop_if(|last| *last == b'\r');
         }

@@ -54,11 +54,8 @@ impl MapSession {
         }
         // Read afresh, since another `map` may have added what was just compared.
         comparison.foreign = comparison.count.saturating_sub(queue.create()?);
-        if !queue.with_store(async |store| store.set_queue_command(name, &hash).await)? {
-            return Err(Error::Refused(format!(
-                "queue {name} has the results of another command. Choose another name, or first run `lancio queue drop {name}`"
-            )));
-        }
+        queue.0.command.get_or_init(|| hash);
+        queue.assert_command()?;
         let (queue, is_fed, collected) = (queue.clone(), false.into(), 0.into());
         Ok((Self { queue, fed: comparison.count.into(), is_fed, collected }, comparison))
     }
@@ -124,6 +121,10 @@ impl MapSession {
             // Another `map` may be further on in the list.
             page.entries.truncate(due);
             if let Some(last) = page.entries.last() {
+                // Until there was a result, another command could take the queue.
+                if after == 0 {
+                    patiently(|| self.queue.assert_command())?;
+                }
                 after = last.id;
                 self.collected.fetch_add(page.entries.len() as u64, SeqCst);
                 show(&page.entries)?;

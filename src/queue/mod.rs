@@ -31,7 +31,7 @@ mod worker;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use tokio::runtime::{self, Runtime};
@@ -59,6 +59,8 @@ pub struct Queue(Arc<QueueInner>);
 struct QueueInner {
     name: String,
     store: Store,
+    /// The hash of the command, if this is a `map`'s.
+    command: OnceLock<String>,
     /// Tells this process's workers of the items that it adds, on SQLite too.
     added: watch::Sender<()>,
     runtime: Runtime,
@@ -82,6 +84,7 @@ impl Queue {
         Ok(Self(Arc::new(QueueInner {
             name: name.to_owned(),
             store: Store::new(database, company),
+            command: OnceLock::new(),
             added: watch::Sender::new(()),
             runtime: runtime.map_err(|error| Error::Away(format!("cannot start: {error}")))?,
         })))
@@ -185,9 +188,11 @@ impl Queue {
         self.retry_chosen(|_| true)
     }
 
-    pub(crate) fn retry_chosen(&self, is_chosen: impl FnMut(&str) -> bool) -> Result<u64> {
-        let count =
-            self.with_store(async |store| store.retry_items(self.name(), is_chosen).await)?;
+    pub(crate) fn retry_chosen(&self, mut is_chosen: impl FnMut(&str) -> bool) -> Result<u64> {
+        let count = self.with_store(async |store| {
+            let delayed = store.end_delays(self.name(), &mut is_chosen).await?;
+            Ok(delayed + store.retry_items(self.name(), is_chosen).await?)
+        })?;
         self.0.added.send_replace(());
         Ok(count)
     }
@@ -233,6 +238,21 @@ impl Queue {
 
     fn dropped(&self) -> Error {
         Error::Refused(format!("another process dropped queue {}", self.name()))
+    }
+
+    /// Stores its `map`'s command, or fails if the queue belongs to another.
+    fn assert_command(&self) -> Result<()> {
+        let Some(hash) = self.0.command.get() else { return Ok(()) };
+        let is_set =
+            self.with_store(async |store| store.set_queue_command(self.name(), hash).await)?;
+        if is_set { Ok(()) } else { Err(self.has_other_command()) }
+    }
+
+    fn has_other_command(&self) -> Error {
+        let name = self.name();
+        Error::Refused(format!(
+            "queue {name} belongs to another command. Choose another name, or first run `lancio queue drop {name}`"
+        ))
     }
 
     fn page(&self, after: i64, filter: EntryFilter) -> Result<EntryPage> {

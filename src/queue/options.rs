@@ -84,6 +84,10 @@ pub enum Event<'a> {
     },
     /// The queue has this rate from now on, or none.
     RateChanged(Option<&'a str>),
+    /// There is nothing to do until a failed item may be tried again.
+    AwaitingRetry {
+        pause: Duration,
+    },
     /// So many more results are in the database.
     Recorded(u64),
     /// An item is recorded as failed or lost.
@@ -125,6 +129,13 @@ impl fmt::Display for Event<'_> {
                 write!(f, "the queue has a rate of {rate}, for all its workers")
             }
             Self::RateChanged(None) => f.write_str("the queue no longer has a rate"),
+            Self::AwaitingRetry { pause } => {
+                write!(
+                    f,
+                    "the next retry is in {}s; `lancio queue retry` ends the wait",
+                    pause.as_secs()
+                )
+            }
             Self::Recorded(count) => write!(f, "recorded {count} result{}", plural(count)),
             Self::Failed { item, error } => write!(f, "{:?} failed: {error}", excerpt(item)),
             Self::Interrupted { item } => {

@@ -34,7 +34,9 @@ pub(super) fn stored_item(bytes: Vec<u8>) -> NewItem {
 fn checked_item(text: String, bytes: &[u8]) -> NewItem {
     let fault = match bytes {
         _ if bytes.len() > MOST_ITEM_BYTES => "is longer than the limit of 64 KiB",
-        _ if bytes.contains(&0) => "holds a NUL byte, which no argument can",
+        _ if bytes.contains(&0) => {
+            "holds a NUL byte, which no argument can; if NUL separates the items, give -0"
+        }
         _ => return NewItem { text, refusal: None },
     };
     NewItem { text: excerpt(&text), refusal: Some(format!("the item {fault}")) }

@@ -138,6 +138,11 @@ pub fn load_again(
     let mut loaded =
         read(&old.file, &ConfigLocation::of(&old.file)?, overrides, Some(host::now()))?
             .into_loaded(|settings| settings.place_state(overrides, &old.state_paths))?;
+    // It was read at the start, and its file may be gone since.
+    let is_same_source = loaded.settings.layer.database_source() == old.layer.database_source();
+    if is_same_source && loaded.settings.unread_database.take().is_some() {
+        loaded.settings.database = old.database.clone();
+    }
     loaded.require_values()?;
     loaded.inherit_paths();
     Ok(loaded)

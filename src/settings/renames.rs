@@ -19,7 +19,7 @@ impl Settings {
         let warning = |job: &Job| {
             let (name, old_name) = (&job.name, gone.remove(&command(job))?);
             Some(format!(
-                "{name:?} has the command of {old_name:?}, which is gone, but not its history or watermark. \
+                "{name:?} has the command of {old_name:?}, which is gone, but not its history, watermark or overrides, such as `disable`. \
                  To keep those, give it renamed_from = {old_name:?}; if the new name is loaded already, \
                  first load the old one again"
             ))

@@ -121,7 +121,7 @@ impl<'a> TableReader<'a> {
     /// `[key]`
     pub fn table(&mut self, key: &'static str) -> Option<Self> {
         let value = self.entry(key)?;
-        self.open(value, key, format_args!("[{key}]"))
+        self.open(value, key, format_args!("a [{key}] table, or {key} = {{ NAME = VALUE }}"))
     }
 
     /// Each `[[key]]`.
@@ -137,7 +137,7 @@ impl<'a> TableReader<'a> {
             }
             None => &[],
         };
-        tables.iter().map(move |table| self.open(table, key, format_args!("[[{key}]]")))
+        tables.iter().map(move |table| self.open(table, key, format_args!("a [[{key}]] table")))
     }
 
     /// Every key and value, for a table whose keys are the user's own.
@@ -202,9 +202,9 @@ impl<'a> TableReader<'a> {
         &self,
         value: &'a Spanned<TomlValue<'a>>,
         key: &str,
-        header: std::fmt::Arguments,
+        expected: std::fmt::Arguments,
     ) -> Option<Self> {
-        let table = value.get_ref().as_table().ok_or_else(|| format!("expected a {header} table"));
+        let table = value.get_ref().as_table().ok_or_else(|| format!("expected {expected}"));
         let (entries, place) = (self.reported(key, value, table)?, self.locate(value));
         Some(Self { entries, place, known: Vec::with_capacity(56), ..*self })
     }

@@ -132,7 +132,7 @@ fn check_word(text: &str) -> Result<(), String> {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     is_word.then_some(()).ok_or_else(|| {
         format!(
-            "{text:?} must be 1 to 200 letters, digits, `_`, `.` and `-`, and not begin with `-`"
+            "{text:?} must be 1 to 200 ASCII letters, digits, `_`, `.` and `-`, and not begin with `-`"
         )
     })
 }

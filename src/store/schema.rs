@@ -136,6 +136,16 @@ pub(super) async fn add_queue_tables(session: &mut Session) -> Result<()> {
         return Ok(());
     }
     lock(session).await?;
+    // The daemon's role must own them.
+    let become_owner = "select set_config('role', pg_get_userbyid(relowner), true) from pg_class
+                        where oid = 'lancio_schema'::regclass and pg_has_role(relowner, 'member')";
+    if session.dialect == Dialect::Postgres && session.query_one(become_owner, []).await?.is_none()
+    {
+        return Err(StoreError::Refused(
+            "it lacks the queue's newer tables: upgrade its daemon, or give this command once as the \
+             role that owns lancio's tables".into(),
+        ));
+    }
     session.run(QUEUE_TABLES).await
 }
 

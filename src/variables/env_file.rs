@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-const BLANKS: [char; 2] = [' ', '\t'];
+const BLANKS: [char; 3] = [' ', '\t', '\u{a0}'];
 /// What may follow a backslash between double quotes.
 const ESCAPES: [char; 6] = ['\\', '"', '\'', '$', ' ', 'n'];
 
@@ -23,16 +23,21 @@ fn parse(
 ) -> Result<HashMap<String, String>, String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut variables, mut rest, mut number) = (HashMap::<String, String>::new(), &*text, 1);
+    let mut size = 0;
     while !rest.is_empty() {
         let line = first_line(rest);
         let mut length = line.len();
         match EnvLine::of(line) {
-            EnvLine::Nothing => {}
+            EnvLine::Nothing | EnvLine::Name => {}
             EnvLine::Assignment { name, value } => {
                 let start = line.len() - value.len();
                 let lookup = |name: &str| variables.get(name).cloned().or_else(|| inherited(name));
                 let (value, taken) = read_value(&rest[start..], lookup)
                     .map_err(|fault| format!("line {number} has two readings: {fault}"))?;
+                size += value.len() as u64;
+                if size > super::MOST_BYTES {
+                    return Err(format!("by line {number} its values expand to more than 1 MiB"));
+                }
                 variables.insert(name.to_owned(), value);
                 length = start + taken;
             }
@@ -45,8 +50,10 @@ fn parse(
 }
 
 enum EnvLine<'a> {
-    /// A blank, a comment, or a name alone, which passes on what the command has anyway.
+    /// A blank or a comment.
     Nothing,
+    /// Alone, it passes on what the command has anyway.
+    Name,
     Assignment {
         name: &'a str,
         value: &'a str,
@@ -68,20 +75,19 @@ impl<'a> EnvLine<'a> {
         };
         match line.split_once('=') {
             _ if line.is_empty() || line.starts_with(['#', ';']) => Self::Nothing,
+            // From a unit file.
+            Some(("Environment", value)) if value.contains('=') => Self::Other,
             Some((name, value)) if is_name(name.trim_end(), char::is_ascii_alphabetic) => {
                 Self::Assignment { name: name.trim_end(), value }
             }
-            None if is_name(line.trim_end(), char::is_ascii_uppercase) => Self::Nothing,
+            None if is_name(line.trim_end(), char::is_ascii_uppercase) => Self::Name,
             _ => Self::Other,
         }
     }
 
-    /// Whether it could hardly be a piece of a value, as a line of base64 could.
-    fn stands_alone(line: &'a str) -> bool {
-        match Self::of(line) {
-            Self::Assignment { value, .. } => !value.trim_matches(['=', '"', '\'', ' ']).is_empty(),
-            _ => line.trim().is_empty() || line.trim_start().starts_with('#'),
-        }
+    /// Whether it has a value. The `=` at the end of base64 has none.
+    fn has_value(&self) -> bool {
+        matches!(self, Self::Assignment { value, .. } if !value.trim_matches(['=', '"', '\'', ' ']).is_empty())
     }
 }
 
@@ -93,15 +99,17 @@ fn read_value(
     let line = first_line(text);
     let opening = line.len() - line.trim_start_matches(BLANKS).len();
     if let Some((inside, length)) = quoted(&text[opening..]) {
-        let mut later_lines = text[..opening + length].split('\n').skip(1).peekable();
-        if later_lines.peek().is_some() && later_lines.all(EnvLine::stands_alone) {
+        let later_lines = || text[..opening + length].split('\n').skip(1).map(EnvLine::of);
+        if later_lines().any(|it| it.has_value())
+            && !later_lines().any(|it| matches!(it, EnvLine::Other))
+        {
             return Err("its quote closes on a later line, which could be a variable of its own. \
                         Quote each value whole, and write a line break as \\n between double quotes");
         } else if line[opening..].starts_with('\'') {
             return Ok((inside.to_owned(), opening + length));
         }
         check_escapes(inside)?;
-        return Ok((expand(inside, &ESCAPES, lookup), opening + length));
+        return Ok((expand(inside, &ESCAPES, &lookup), opening + length));
     }
 
     let comment = line.match_indices('#').find(|(at, _)| line[..*at].ends_with(BLANKS));
@@ -109,17 +117,19 @@ fn read_value(
     let next_line = first_line(text.get(line.len() + 1..).unwrap_or_default());
     let may_go_on = value.ends_with(" \\")
         || next_line.starts_with(BLANKS)
-        || !EnvLine::stands_alone(next_line);
+        || matches!(EnvLine::of(next_line), EnvLine::Name | EnvLine::Other);
     if value.starts_with('"') && value.ends_with("\\\"") {
         Err("its last backslash may escape the quote. Put the value in single quotes")
     } else if value.starts_with('\'') && (value.contains(r"'\''") || value.contains(r#"'"'"'"#)) {
         Err("a shell would join its quoted parts. Put the whole value in double quotes")
+    } else if value.contains("; export ") {
+        Err("a shell would read two variables in it. Give each a line of its own")
     } else if line.ends_with('\\') && comment.is_none() && may_go_on {
         Err(
             "its last backslash may continue the line. Write the value on one line, in single quotes",
         )
     } else {
-        Ok((expand(value, &['$'], lookup), line.len()))
+        Ok((expand(value, &['$'], &lookup), line.len()))
     }
 }
 
@@ -159,7 +169,7 @@ fn check_escapes(inside: &str) -> Result<(), &'static str> {
 }
 
 /// A `$` stays as it is unless it names a variable that is set, so that `pa$word` is kept.
-fn expand(text: &str, escapes: &[char], lookup: impl Fn(&str) -> Option<String>) -> String {
+fn expand(text: &str, escapes: &[char], lookup: &dyn Fn(&str) -> Option<String>) -> String {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some(at) = rest.find(['\\', '$']) {
@@ -170,7 +180,14 @@ fn expand(text: &str, escapes: &[char], lookup: impl Fn(&str) -> Option<String>)
                 after.strip_prefix('{').map_or((after, ""), |inner| (inner, "}"));
             let end = inner.find(|c| !is_in_name(c) && (closing.is_empty() || c != '.'));
             let (name, after) = inner.split_at(end.unwrap_or(inner.len()));
-            Some((after.strip_prefix(closing)?, lookup(name).filter(|_| !name.is_empty())?))
+            let value = Some(name).filter(|name| !name.is_empty()).map(lookup)?;
+            match after.strip_prefix(":-").filter(|_| !closing.is_empty()) {
+                Some(default) => default.split_once('}').map(|(default, after)| {
+                    let value = value.filter(|value| !value.is_empty());
+                    (after, value.unwrap_or_else(|| expand(default, escapes, lookup)))
+                }),
+                None => after.strip_prefix(closing).zip(value),
+            }
         };
         let escape = || {
             let escaped = after.chars().next().filter(|c| escapes.contains(c))?;
@@ -179,7 +196,7 @@ fn expand(text: &str, escapes: &[char], lookup: impl Fn(&str) -> Option<String>)
         let (after, value) =
             if sign == "$" { variable() } else { escape() }.unwrap_or((after, sign.into()));
         (expanded, rest) = (expanded + &value, after);
-        // No process can be given so much, and variables that double each other would fill the memory.
+        // Variables that double each other would fill the memory.
         if expanded.len() as u64 > super::MOST_BYTES {
             break;
         }
@@ -224,7 +241,7 @@ mod tests {
             "#fff",
             "a#b",
             "pa$$word$",
-            "${PATH:-x}",
+            "${PATH:?x}",
             "",
         ] {
             assert_values(&[(&format!("A={value}\nB=o'clock\n"), value)]);
@@ -240,6 +257,8 @@ mod tests {
             (r#"A="a\n\"b\"\\""#, "a\n\"b\"\\"),
             ("A=\"-----BEGIN\nYWI=\n-----END\"\nB=1", "-----BEGIN\nYWI=\n-----END"),
             ("A='YWJj\nYQ=='", "YWJj\nYQ=="),
+            ("A=\"first\n# Title\"", "first\n# Title"),
+            ("A=C:\\dir\\\nB=\n", "C:\\dir\\"),
         ]);
     }
 
@@ -263,7 +282,14 @@ mod tests {
             ("A='$HOME'", "$HOME"),
             ("A=\\$HOME", "$HOME"),
             ("A=$PATH", "$PATH"),
+            ("A=${DIR:-$HOME}/${HOME:-x}", "/home/erp//home/erp"),
         ]);
+    }
+
+    #[test]
+    fn values_that_double_each_other_are_refused() {
+        let text = "A=x\n".to_owned() + &"A=$A$A\n".repeat(99);
+        assert!(read(&text).unwrap_err().contains("1 MiB"));
     }
 
     #[test]
@@ -276,6 +302,10 @@ mod tests {
             r"P='sesame'\''s'",
             "P='sesame\nB=db\nC=dogs'",
             "P=sesame \\\n  -Dx=y",
+            "P='sesame\nB=\nLANG\n; note\nC=dogs'",
+            "P=\"sesame\nB=db\nC=\"",
+            "export P=sesame; export Q=1",
+            "Environment=\"P=sesame\"",
             "P: sesame",
             "open sesame=1",
             "sesame",

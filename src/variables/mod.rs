@@ -23,7 +23,12 @@ pub fn read_value(
         ValueSource::Env(name) => variable(name)
             .ok_or_else(|| io::Error::new(ErrorKind::NotFound, "the variable is not set")),
         ValueSource::File(path) => {
-            Ok(read_text(&folder.join(path))?.trim_end_matches(['\r', '\n']).to_owned())
+            let path = folder.join(path);
+            // A pipe would wait for a writer.
+            if !path.metadata()?.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            Ok(read_text(&path)?.trim_end_matches(['\r', '\n']).to_owned())
         }
     }
 }

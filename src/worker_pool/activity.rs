@@ -63,7 +63,10 @@ impl PoolActivity {
 
 pub(super) fn log(queue: &str, event: Event) {
     match event {
-        Event::Began { .. } | Event::Ended { .. } | Event::RateChanged(_) => {}
+        Event::Began { .. }
+        | Event::Ended { .. }
+        | Event::RateChanged(_)
+        | Event::AwaitingRetry { .. } => {}
         Event::Recorded(items) => debug!(event = "queue.recorded", queue, items, "{event}"),
         Event::Failed { item, .. } => {
             warn!(event = "item.failed", queue, item = excerpt(item), "{event}");

@@ -240,7 +240,10 @@ fn a_postgresql_url_that_cannot_work_is_named_without_its_password() {
         (server.url("absent"), "\"absent\" does not exist"),
         (server.url("postgres").replace("lancio:", "stranger:"), "\"stranger\" does not exist"),
         (server.url("postgres?sslmode=hunter2"), "sslmode"),
-        (server.url("absent?pasword=hunter2"), "does not exist"),
+        (server.url("absent?pasword=hunter2"), "`pasword` is not a setting"),
+        (server.url("absent?sslrootcert=-----BEGIN%20hunter2"), "must name a file"),
+        (server.url("absent?channel_binding="), "`channel_binding`"),
+        ("${DATABASE_URL}".into(), r#"{ env = "NAME" }"#),
     ] {
         let site = Site::with_database(Some(url), "log.level = 'trace'");
         let error = site.lancio("run").exited(2);

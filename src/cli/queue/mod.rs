@@ -20,7 +20,7 @@ pub(super) use add::ListArgs;
 
 use super::{GlobalOptions, Result, print};
 use crate::log::some_of;
-use crate::queue::{Queue, Summary, escape, excerpt};
+use crate::queue::{Queue, Summary, escape, excerpt, readable};
 use crate::report::counted;
 use crate::runtime;
 use crate::store::Store;
@@ -44,7 +44,7 @@ enum QueueSubcommand {
     Results(results::QueueResultsArgs),
     /// Show the queues, and how far each has got
     List,
-    /// Make the failed and lost items wait again
+    /// Try the failed and lost items again, and end the pause of those that await a retry
     Retry {
         /// The queue's name
         queue: String,
@@ -93,11 +93,13 @@ fn list(context: &GlobalOptions, store: &Store) -> Result {
 
 fn retry(context: &GlobalOptions, queue: &Queue, named: &[OsString]) -> Result {
     let mut is_found: BTreeMap<_, _> =
-        named.iter().map(|item| (escape(item.as_bytes()), false)).collect();
+        named.iter().map(|item| (readable(&escape(item.as_bytes())).into_owned(), false)).collect();
     let count = if named.is_empty() {
         queue.retry()?
     } else {
-        queue.retry_chosen(|item| is_found.get_mut(item).map(|it| *it = true).is_some())?
+        queue.retry_chosen(|item| {
+            is_found.get_mut(&*readable(item)).map(|it| *it = true).is_some()
+        })?
     };
     context.show(&json!({ "queue": queue.name(), "retried": count }), |_| {
         print::note(format_args!("{}: {} will be tried again.", queue.name(), items(count)));

@@ -12,7 +12,7 @@ use crate::time::parse_duration;
 #[derive(clap::Args)]
 pub(in crate::cli) struct WorkerArgs {
     /// How many commands run at once [default: the number of cores]
-    #[arg(long, short = 'j', visible_alias = "jobs", value_name = "N")]
+    #[arg(long, short = 'j', short_alias = 'P', visible_alias = "jobs", value_name = "N")]
     workers: Option<usize>,
     /// What stands for the item in the command
     #[arg(long, short = 'I', value_name = "TEXT", default_value = CommandTemplate::USUAL_PLACEHOLDER)]

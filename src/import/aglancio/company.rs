@@ -24,6 +24,9 @@ impl<'a> AglancioCompany<'a> {
         wanted: Option<&str>,
     ) -> Result<Self> {
         let codes: Vec<_> = rows.iter().map(|row| row.code("razi_azi")).collect::<Result<_>>()?;
+        if let Some(index) = codes.iter().position(String::is_empty).filter(|_| wanted.is_none()) {
+            return Err(rows[index].refusal("razi_azi", "a code"));
+        }
         let refusal = |cause: String| Err(input.line(1).error(cause));
         let code = match (wanted, &codes[..]) {
             (_, []) => return refusal("the table has no company".into()),

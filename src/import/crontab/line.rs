@@ -73,11 +73,22 @@ impl<'a> CrontabEntry<'a> {
                     quoted(line)
                 )
             })?;
-        while !times.starts_with('@')
-            && let Some(field) = next_word_if(&mut rest, is_time_field)
+        let is_user = |word: &str| {
+            matches!(
+                (owner, nix::unistd::User::from_name(word)),
+                (CrontabOwner::System, Ok(Some(_)))
+            )
+        };
+        while let Some(field) =
+            next_word_if(&mut rest, |word| is_time_field(word) && !is_user(word))
         {
             times = format!("{times} {field}");
-            if dialect != CronDialect::Supercronic || times.split(' ').count() > 7 {
+            if times.starts_with('@') {
+                return Err(format!(
+                    "{}: a word with @ takes no time; write the five fields",
+                    quoted(&times)
+                ));
+            } else if dialect != CronDialect::Supercronic || times.split(' ').count() > 7 {
                 return Err(format!(
                     "{} has more than five time fields. For supercronic's, give --dialect supercronic. \
                      If seconds come first, write the job by hand: lancio's `cron` takes those six fields",
@@ -91,8 +102,11 @@ impl<'a> CrontabEntry<'a> {
             CrontabOwner::System => {
                 let name =
                     next_word(&mut rest).ok_or("a user and a command must follow the times")?;
-                user_name(name).map_err(|cause| {
-                    format!("{cause}: leave out --system if the lines name no user")
+                user_name(name).map_err(|cause| match name.split_once(':') {
+                    Some(_) => format!(
+                        "{cause}: a job runs with its user's own groups, so leave out the group"
+                    ),
+                    None => format!("{cause}: leave out --system if the lines name no user"),
                 })?;
                 Some(name)
             }

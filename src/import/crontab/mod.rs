@@ -170,6 +170,10 @@ impl<'a> CrontabReader<'a> {
             _ if text.starts_with(['"', '\'']) => {
                 self.draft.note(place, format!("the quotes are part of the value of {name}"));
             }
+            "PATH" if text.contains('$') => {
+                self.draft
+                    .note(place, "no variable is expanded in PATH, as under cron: write it out");
+            }
             _ => {}
         }
         self.env.insert(name, text.into());
@@ -187,7 +191,7 @@ impl<'a> CrontabReader<'a> {
         let split = percent::split(self.without_comment(place, entry), self.dialect);
         if split.command.trim().is_empty() {
             return Err("the command is missing".into());
-        } else if entry.command.ends_with(" \\") {
+        } else if entry.command.bytes().rev().take_while(|it| *it == b'\\').count() % 2 == 1 {
             return Err("only BusyBox continues a line after a backslash: join the lines, or give --dialect busybox".into());
         } else if entry.user.is_some_and(|user| user.eq_ignore_ascii_case("none")) {
             return Err("a user cannot be named \"none\", which stands for the daemon's own".into());

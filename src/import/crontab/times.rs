@@ -125,8 +125,8 @@ impl<'a> TimesTranslator<'a> {
                 );
                 Ok(part.into())
             }
-            (Debian, _, Some((1.., 0))) if place == WEEKDAY => {
-                self.notes.push(format!("Debian's cron never runs the weekdays {range}; the job now runs on them, up to Sunday"));
+            (Debian | Bsd, _, Some((1.., 0))) if place == WEEKDAY => {
+                self.notes.push(format!("this cron never runs the weekdays {range}; the job now runs on them, up to Sunday"));
                 Ok(part.into())
             }
             _ => Ok(part.into()),
@@ -174,8 +174,10 @@ impl<'a> TimesTranslator<'a> {
                 Some(number(field, from)?..=number(field, to)?)
             });
             let listed: BTreeSet<_> = listed.flatten().collect();
-            if self.dialect == Busybox && (field.first..=field.last).all(|it| listed.contains(&it))
-            {
+            // No list has the day 0 that BusyBox counts among all.
+            let is_all =
+                place == WEEKDAY && (field.first..=field.last).all(|it| listed.contains(&it));
+            if self.dialect == Busybox && (is_all || text == "*/1") {
                 *text = "*".into();
             } else if text.starts_with("*/") {
                 *text = format!("{}-{}{}", field.first, field.last, &text[1..]);
@@ -191,10 +193,10 @@ fn number(field: &CronField, text: &str) -> Option<u8> {
 /// Whether a word is more likely a time field than a program or a user.
 pub(super) fn is_time_field(word: &str) -> bool {
     let is_value = |text: &str| {
-        let text = text.trim_end_matches(['L', 'W']);
-        ["*", "?"].contains(&text)
-            || text.parse::<u16>().is_ok()
-            || number(&CRON_FIELDS[5], text).is_some()
+        let bare = text.trim_end_matches(['L', 'W']);
+        ["*", "?", "~", "L", "LW"].contains(&text)
+            || bare.split(['~', ':']).all(|it| it.parse::<u16>().is_ok())
+            || bare.parse::<chrono::Weekday>().is_ok()
     };
     word.split([',', '-', '/', '#']).all(is_value)
 }

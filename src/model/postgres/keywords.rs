@@ -22,6 +22,9 @@ const OWN_DEADLINES: &str = "lancio gives up on a silent server after 10 seconds
 const TLS_VERSIONS: &str = "lancio offers TLS 1.2 and 1.3";
 const PROTOCOL: &str = "lancio speaks protocol 3.0";
 
+/// psql takes an empty one for a variable that was meant to be filled in.
+const NEVER_EMPTY: [&str; 4] = ["sslmode", "channel_binding", "gssencmode", "target_session_attrs"];
+
 /// Each keyword of PostgreSQL 18, with its variable if it has one.
 const KEYWORDS: [(&str, &str, Support); 50] = [
     ("host", "PGHOST", Any),
@@ -116,7 +119,11 @@ pub struct PgVariables(BTreeMap<String, String>);
 
 impl PgKeywords {
     pub fn get(&self, keyword: &str) -> Option<&str> {
-        self.0.get(keyword).map(String::as_str).filter(|value| !value.is_empty())
+        self.as_written(keyword).filter(|value| !value.is_empty())
+    }
+
+    pub fn as_written(&self, keyword: &str) -> Option<&str> {
+        self.0.get(keyword).map(String::as_str)
     }
 
     /// The items of a value with commas. Any of them may be empty.
@@ -169,8 +176,7 @@ impl PgKeywords {
 impl Support {
     fn check(self, keyword: &str, value: &str) -> Result<(), String> {
         match self {
-            // An empty `sslmode` is a variable that was meant to be filled in.
-            _ if value.is_empty() && keyword != "sslmode" => Ok(()),
+            _ if value.is_empty() && !NEVER_EMPTY.contains(&keyword) => Ok(()),
             Any => Ok(()),
             Number => {
                 value.trim().parse::<i32>().map(drop).map_err(|_| "must be a whole number".into())

@@ -51,12 +51,13 @@ impl PgUrl {
         }
         let mut shown = [("host", host), ("port", port), ("dbname", name.to_owned())];
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (keyword, value) =
-                pair.split_once('=').filter(|_| !is_piece_of_login(pair)).ok_or(MALFORMED)?;
+            let (keyword, value) = pair.split_once('=').ok_or(MALFORMED)?;
             match (&*decoded(keyword)?, &*decoded(value)?) {
                 ("ssl", "true") => keywords.set("sslmode", "require")?,
                 (keyword, value) => {
-                    keywords.set(keyword, value)?;
+                    // Before an `@`, it may be a piece of the password.
+                    let hidden = |cause| if query.contains('@') { MALFORMED.into() } else { cause };
+                    keywords.set(keyword, value).map_err(hidden)?;
                     shown
                         .iter_mut()
                         .filter(|(it, _)| *it == keyword)
@@ -103,10 +104,6 @@ fn split_login(text: &str) -> (&str, &str) {
     let rest = before_path[first..].split('?').next().unwrap_or_default();
     let last = first + rest.rfind('@').unwrap_or(0);
     (&text[..last], &text[last + 1..])
-}
-
-fn is_piece_of_login(pair: &str) -> bool {
-    pair.split_once('=').is_some_and(|(keyword, _)| keyword.contains('@'))
 }
 
 fn split_port(server: &str) -> Option<(&str, &str)> {

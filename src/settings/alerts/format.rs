@@ -43,7 +43,6 @@ impl WebhookFormat {
             {
                 Self::Json
             }
-            Some((_, Self::Discord)) if path.ends_with("/slack") => Self::Slack,
             Some((_, format)) => format,
             None => Self::Json,
         }

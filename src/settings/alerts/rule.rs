@@ -82,7 +82,10 @@ impl AlertDestination {
     pub fn id(&self) -> DestinationId {
         let identity = match self {
             Self::Mail(recipients) => serde_json::json!({ "mail": recipients }),
-            Self::Webhook(url, _) => serde_json::json!({ "webhook": url.identity() }),
+            Self::Webhook(url, None) => serde_json::json!({ "webhook": url.identity() }),
+            Self::Webhook(url, Some(format)) => {
+                serde_json::json!({ format.to_string(): url.identity() })
+            }
             Self::Command(command) => serde_json::json!({ "command": command }),
         };
         let digest = Sha256::digest(identity.to_string());

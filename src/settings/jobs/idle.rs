@@ -1,7 +1,6 @@
 //! A job's keys that would do nothing, which is more likely a mistake than a wish.
 
 use crate::model::{Job, JobCommand};
-use crate::settings::problem::lookalike_in;
 use crate::settings::table::TableReader;
 
 use super::schedule::SCHEDULE_KEYS;
@@ -58,8 +57,8 @@ pub(super) fn report(table: &TableReader, job: &Job) {
         );
     }
     if let JobCommand::Shell(text) = &job.command
-        && let Some(space) = lookalike_in(text.matches('\u{a0}').next().unwrap_or_default())
+        && text.contains('\u{a0}')
     {
-        warn("command", format!("the shell does not split words at {space}"));
+        warn("command", "the shell does not split words at a no-break space (U+00A0): put a plain space in its place".into());
     }
 }

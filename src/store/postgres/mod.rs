@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering;
 use sqlx::any::AnyConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use tracing::info;
 use url::Url;
 
 use super::deadline::{in_time, within};
@@ -47,7 +48,10 @@ impl Store {
         for (index, server) in servers {
             match connect_to(server, &parameters).await {
                 Ok(connected) => {
-                    self.last_server.store(index, Ordering::Relaxed);
+                    if self.last_server.swap(index, Ordering::Relaxed) != index {
+                        let PgServer { host, port, .. } = server;
+                        info!(event = "database.server", "the database is served by {host}:{port}");
+                    }
                     return Ok(connected);
                 }
                 Err(StoreError::Unavailable(cause)) if parameters.servers.len() > 1 => {
@@ -97,16 +101,28 @@ async fn connect_to(
             Ok((connection, url, false)) => return Ok((connection, PgRoute { url, _tls: tls })),
             Ok((connection, ..)) => {
                 let _ = in_time(connection.close()).await;
-                StoreError::Unavailable(
-                    "it is a standby or read-only, and target_session_attrs asks for read-write"
-                        .into(),
-                )
+                let asker =
+                    if parameters.servers.len() > 1 { "lancio" } else { "target_session_attrs" };
+                StoreError::Unavailable(format!(
+                    "it is a standby or read-only, and {asker} asks for read-write"
+                ))
             }
             Err(unavailable @ StoreError::Unavailable(_)) => unavailable,
+            Err(StoreError::Refused(cause))
+                if cause.contains("password") && lacks_password(&url) =>
+            {
+                return Err(StoreError::Refused(format!(
+                    "{cause}: there is none in the URL, in PGPASSWORD, or in a ~/.pgpass of mode 600"
+                )));
+            }
             Err(error) => return Err(error),
         };
     }
     Err(failure)
+}
+
+fn lacks_password(plain_url: &Url) -> bool {
+    plain_url.query_pairs().any(|(keyword, value)| keyword == "password" && value.is_empty())
 }
 
 /// A socket has one, which is none.

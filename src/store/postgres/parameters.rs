@@ -44,7 +44,7 @@ impl PgParameters {
         }
         // sqlx would add the two up.
         if keywords
-            .get("options")
+            .as_written("options")
             .zip(own.get("PGOPTIONS"))
             .is_some_and(|(one, other)| one != other)
         {

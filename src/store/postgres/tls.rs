@@ -64,6 +64,11 @@ impl TlsSettings {
         this.files.extend(roots.map(|roots| ("sslrootcert", roots)));
         if let Some(certificate) = find(parameters, "sslcert", "postgresql.crt")? {
             this.files.extend([("sslcert", certificate), ("sslkey", private_key(parameters)?)]);
+        } else if let Some(name) =
+            ["PGSSLCERT", "PGSSLKEY"].into_iter().find(|it| std::env::var_os(it).is_some())
+        {
+            // sqlx would use it all the same.
+            return Err(format!("the variable {name} is set, but no `sslcert` is: unset it"));
         }
         Ok(this)
     }
@@ -93,6 +98,9 @@ fn find(parameters: &PgParameters, keyword: &str, usual: &str) -> Result<Option<
             Some(parameters.home.join(".postgresql").join(usual)).filter(|path| path.exists())
         );
     };
+    if named.contains("-----BEGIN") {
+        return Err(format!("its `{keyword}` must name a file, and not hold its contents"));
+    }
     File::open(named).map_err(|error| format!("cannot read its {keyword} {named}: {error}"))?;
     Ok(Some(named.into()))
 }

@@ -7,6 +7,7 @@ use crate::store::values::{Row, params};
 use crate::store::{Result, Store, StoreError};
 use crate::time::Duration;
 
+const RECENT_RESULTS: u32 = 10_000;
 const PAGE_ROWS: u32 = 2000;
 /// A page ends with the row that takes it past this.
 const PAGE_BYTES: u32 = 4 << 20;
@@ -107,6 +108,19 @@ impl Store {
         let sql = format!("select 1 where {}", tests.join(" or "));
         self.read(async |session| Ok(session.query_one(&sql, params![queue]).await?.is_some()))
             .await
+    }
+
+    /// Among its latest results, so that a long history costs nothing.
+    pub async fn recent_failures(&self, queue: &str) -> Result<u64> {
+        let sql = format!(
+            "select count(error) as failed from (select error from lancio_stored_queue_results
+                 where company = $1 and queue = $2 order by id desc limit {RECENT_RESULTS}) latest"
+        );
+        let row = self.read(async |session| {
+            session.walk_the_key().await?;
+            session.query_one(&sql, params![queue]).await
+        });
+        row.await?.map_or(Ok(0), |row| row.get("failed"))
     }
 
     /// Of every queue in order of name, or of one.

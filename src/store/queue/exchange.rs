@@ -16,6 +16,8 @@ pub struct ClaimExchange<'a> {
     pub sent: Duration,
     /// Whether the holder has claims from an earlier exchange.
     pub is_enrolled: bool,
+    /// The hash that the queue must have. It cannot change while any holder is enrolled.
+    pub command: Option<&'a str>,
     /// Whether it has any besides those that it hands in now.
     pub keeps_some: bool,
     pub finished: &'a [FinishedItem],
@@ -75,6 +77,8 @@ pub enum ExchangeReply {
     Claims(Vec<ClaimedItem>, Option<StartSlots>),
     /// The holder's claims were taken from it, so nothing was recorded.
     Evicted,
+    /// Another `map` has taken the queue before it had any result.
+    OtherCommand,
 }
 
 impl Store {
@@ -89,6 +93,11 @@ impl Store {
             session.walk_the_key().await?;
             // This locks the holder's row, so that nobody evicts it in the meantime.
             if !exchange.is_enrolled {
+                if let Some(own) = exchange.command
+                    && session.lock_command(queue).await?.is_some_and(|stored| stored != own)
+                {
+                    return Ok(ExchangeReply::OtherCommand);
+                }
                 session.enrol(queue, exchange.holder, exchange.sent).await?;
             } else if !session.renew(queue, holder).await? {
                 return Ok(ExchangeReply::Evicted);

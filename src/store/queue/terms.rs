@@ -62,6 +62,8 @@ impl Store {
                  or exists (select 1 from lancio_stored_queue_holders where company = $1 and queue = $2))
              returning queue";
         self.write(async |session| {
+            schema::add_queue_tables(session).await?;
+            session.lock_command(queue).await?;
             Ok(session.query_one(upsert, params![queue, hash]).await?.is_some())
         })
         .await
@@ -69,6 +71,15 @@ impl Store {
 }
 
 impl Session {
+    /// Nobody changes it until this transaction ends.
+    pub(super) async fn lock_command(&mut self, queue: &str) -> Result<Option<String>> {
+        let select = format!(
+            "select command from lancio_stored_queue_terms where company = $1 and queue = $2 {}",
+            self.dialect.for_update()
+        );
+        self.query_one(&select, params![queue]).await?.map_or(Ok(None), |row| row.maybe("command"))
+    }
+
     pub(super) async fn rate(&mut self, queue: &str) -> Result<Option<Rate>> {
         let select = "select rate from lancio_stored_queue_terms
                       where company = $1 and queue = $2 and rate is not null";

@@ -1,8 +1,9 @@
 //! Adds to a queue, sends its failures round again, and drops it.
 
+use super::delays::DELAYED;
 use crate::store::session::Session;
 use crate::store::values::params;
-use crate::store::{Result, Store, schema};
+use crate::store::{Result, Store};
 
 /// One transaction of a retry or a drop, so that neither holds up workers or a daemon for long.
 const BATCH_ROWS: u32 = 2000;
@@ -17,7 +18,6 @@ impl Store {
     /// Makes the queue if it is new, and returns how many items lancio has added to it so far.
     pub async fn create_queue(&self, queue: &str) -> Result<u64> {
         self.write(async |session| {
-            schema::add_queue_tables(session).await?;
             let sql = "insert into lancio_stored_queues (company, queue) values ($1, $2)
                        on conflict (company, queue) do update set queue = excluded.queue
                        returning added";
@@ -50,19 +50,13 @@ impl Store {
         queue: &str,
         mut is_chosen: impl FnMut(&str) -> bool,
     ) -> Result<u64> {
-        let failed = "lancio_stored_queue_results where company = $1 and queue = $2
-                      and id > $4 and id <= $5 and error is not null and attempts > 0";
         let mut count = 0;
         self.in_batches("lancio_stored_queue_results", queue, async |session, after, last| {
-            let mut chosen = Vec::new();
-            let select = format!("select id, item from {failed}");
-            for row in session.query(&select, params![queue, "", after, last]).await? {
-                chosen.extend(
-                    is_chosen(&row.get::<String>("item")?).then_some(row.get::<i64>("id")?),
-                );
-            }
+            let failed = "lancio_stored_queue_results where error is not null and attempts > 0";
+            let chosen = session.choose(failed, queue, (after, last), &mut is_chosen).await?;
             let delete = format!(
-                "delete from {failed} and {} returning id, item",
+                "delete from {failed} and company = $1 and queue = $2 and {} and id > $4 and id <= $5
+                 returning id, item",
                 session.dialect.is_listed()
             );
             let rows = session
@@ -78,6 +72,34 @@ impl Store {
         })
         .await?;
         Ok(count)
+    }
+
+    /// Ends the pause of the chosen ones among the items that wait for a retry, and returns their number.
+    pub async fn end_delays(
+        &self,
+        queue: &str,
+        mut is_chosen: impl FnMut(&str) -> bool,
+    ) -> Result<u64> {
+        let (delayed, mut ids) =
+            (format!("lancio_queue_items where holder = {}", DELAYED.0), Vec::new());
+        self.in_batches("lancio_queue_items", queue, async |session, after, last| {
+            ids.extend(session.choose(&delayed, queue, (after, last), &mut is_chosen).await?);
+            Ok(())
+        })
+        .await?;
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        self.write(async |session| {
+            // Any id is a time long past, and they keep the order.
+            let update = format!(
+                "update lancio_stored_queue_delays set due = id where company = $1 and queue = $2 and {}",
+                session.dialect.is_listed()
+            );
+            session.query(&update, params![queue, session.dialect.ids(ids.iter().copied())]).await
+        })
+        .await?;
+        Ok(ids.len() as u64)
     }
 
     /// Whoever feeds the queue is stopped first, and its workers find their claims gone last.
@@ -124,5 +146,25 @@ impl Store {
             after = batch.await?;
         }
         Ok(())
+    }
+}
+
+impl Session {
+    /// The ids of the chosen items in a batch. `rows` is a table with its `where`.
+    async fn choose(
+        &mut self,
+        rows: &str,
+        queue: &str,
+        (after, last): (i64, i64),
+        is_chosen: &mut impl FnMut(&str) -> bool,
+    ) -> Result<Vec<i64>> {
+        let select = format!(
+            "select id, item from {rows} and company = $1 and queue = $2 and id > $3 and id <= $4"
+        );
+        let mut chosen = Vec::new();
+        for row in self.query(&select, params![queue, after, last]).await? {
+            chosen.extend(is_chosen(&row.get::<String>("item")?).then_some(row.get::<i64>("id")?));
+        }
+        Ok(chosen)
     }
 }

@@ -67,6 +67,13 @@ fn the_proxy_carries_what_no_proxy_does_not_exempt_and_mail_that_has_no_other_wa
         );
     }
     assert_all_failed(&through("smtps", "127.0.0.2", &proxy.replace("erp", "other"), ""), "407");
+    for unusable in
+        ["socks5://127.0.0.1:1", "\"http://127.0.0.1:1\"", "http://127.0.0.1:12/hunter2@127.0.0.1"]
+    {
+        assert_all_failed(&through("smtps", "127.0.0.2", unusable, ""), "the variable HTTPS_PROXY");
+        assert_all_sent(&through("smtps", "127.0.0.1", unusable, "127.0.0.1"));
+    }
+    assert_all_sent(&through("smtps", "127.0.0.2", &format!("{} ", &proxy["http://".len()..]), ""));
     for (exempt, tunnels) in [("", 2), ("a.example, 127.0.0.1", 0), ("127.0.0.0/8", 0), ("*", 0)] {
         assert_all_sent(&through("smtps", "127.0.0.1", &proxy, exempt));
         assert_eq!(site.lines("tunnels").len(), tunnels, "{exempt}");

@@ -12,7 +12,7 @@ fn a_refused_mailbox_keeps_no_other_from_its_mail_and_a_full_one_gets_it_later()
         "[mail]\nurl = 'smtp://erp:hunter2@127.0.0.1:{}'\n\
          [[alert]]\nmail = ['gone@example.com', 'full@example.com', 'ops@example.com']\n{}",
         ports["smtp"],
-        ["a", "b"].map(|name| job(name, "false", AT_ONCE)).concat()
+        ["a", "b"].map(|name| job(name, "test -e mended", AT_ONCE)).concat()
     ));
     let _daemon = site.start();
     let recipients = |count| {
@@ -25,10 +25,14 @@ fn a_refused_mailbox_keeps_no_other_from_its_mail_and_a_full_one_gets_it_later()
     assert_eq!(recipients(2), json!([["ops@example.com"], ["ops@example.com"]]));
     assert_contains(text(&site.wait_for_event("alert.refused")["message"]), "no such mailbox");
     site.write("emptied", "");
-    assert_eq!(
-        recipients(4).as_array().unwrap()[2..],
-        [json!(["full@example.com"]), json!(["full@example.com"])]
-    );
+    site.write("mended", "");
+    site.lancio("trigger a --wait").succeeded();
+    recipients(6);
+    let mails = site.lines("mails").into_iter().map(|line| serde_json::from_str(&line).unwrap());
+    let late = mails.filter(|mail: &Value| mail["recipients"].to_string().contains("full@"));
+    let subjects: Vec<_> = late.map(|mail| mail["headers"]["subject"].to_string()).collect();
+    let of_a: Vec<_> = subjects.iter().filter(|subject| subject.contains("] a ")).collect();
+    assert!(subjects.len() == 3 && of_a[0].contains("a failed"), "{subjects:?}");
 
     let tested = site.lancio("alert test");
     assert_eq!(tested.code, 1);
@@ -37,9 +41,12 @@ fn a_refused_mailbox_keeps_no_other_from_its_mail_and_a_full_one_gets_it_later()
 
 #[test]
 fn an_alert_that_is_refused_for_good_is_logged_with_the_server_s_words_and_not_tried_again() {
-    let receiver = Receiver::answering(|request, body| match body.contains("\"job\":\"huge\"") {
-        true => answer(413, &format!("too large\nfor {}", request.url())),
-        false => answer(200, ""),
+    let receiver = Receiver::answering(|request, body| {
+        if body.contains("\"job\":\"huge\"") {
+            answer(413, &format!("too large\nfor {}", request.url()))
+        } else {
+            answer(200, "")
+        }
     });
     let site = Site::new(
         &[receiver.alert("s3cret-hook", ""), job("huge", "false", AT_ONCE), last_word()].concat(),

@@ -46,6 +46,7 @@ fn a_value_from_outside_is_a_secret_of_the_jobs_that_ask_for_it() {
         &(job("owner", "echo $PIN $KEY | tee seen", keys)
             + &job("other", other, "env_file = 'copy.env'")
             + &job("lacking", "true", "env.X = { file = 'absent' }")
+            + "[[alert]]\ncommand = 'echo ${ERP_PIN:-none} >> alerted'\n"
             + &format!("[[queue]]\nname = 'q'\ncommand = '{other}'\npoll = '20ms'")),
     );
     site.write("copy.env", "COPY=$ERP_PIN");
@@ -61,6 +62,7 @@ fn a_value_from_outside_is_a_secret_of_the_jobs_that_ask_for_it() {
     site.lancio("queue add q a").succeeded();
     assert_eq!(site.json("queue results q --wait")[0]["result"], "none ");
     assert_contains(&site.lancio("trigger lacking --wait").exited(1), "absent for its variable X");
+    assert_eq!(site.wait_for_lines("alerted", 1)[0], "none");
     assert_eq!(
         site.in_shell("grep -rl -e from-variable -e first-key lancio-state daemon.log").stdout,
         ""

@@ -60,7 +60,14 @@ fn each_documented_role_can_do_its_work_and_no_more() {
     operator.lancio("trigger sync").succeeded();
     operator.wait_for_runs("sync", 2);
 
-    for site in [controller, reader, operator] {
+    let worker = member_of("lancio_work", &owner, &config);
+    worker.lancio("queue add q a").succeeded();
+    let work = "queue work q --rate 99/s --retries 1 --retry-delay 1ms -- false";
+    assert_contains(&worker.lancio(work).exited(1), "1 item failed");
+    worker.lancio("queue retry q").succeeded();
+    worker.lancio("queue drop q").succeeded();
+
+    for site in [controller, reader, operator, worker] {
         assert_denied(
             &site,
             &[

@@ -137,7 +137,11 @@ fn what_aglancio_would_not_run_is_disabled_or_made_a_requirement() {
     let first = list(&before.config["job"]).iter().find(|job| job["enabled"].is_null()).unwrap();
     for (name, table) in ERP {
         let renumber = |cell: &str| {
-            if cell == first["id"].to_string() { "100000".into() } else { cell.to_owned() }
+            if cell.parse().ok() == first["id"].as_u64() {
+                "100000".into()
+            } else {
+                cell.to_owned()
+            }
         };
         let header: Vec<_> = table.lines().next().unwrap().split(',').collect();
         let id = header.iter().position(|it| ["a_proc_id", "a_stpr_id", "a_prcs_id"].contains(it));

@@ -123,7 +123,10 @@ fn each_caught_up_occurrence_reaches_the_step_or_merges_there(db: Db) {
     for (day, runs) in [("21T03:00", 2), ("22T03:00", 3)] {
         site.wait_to_run("after-once", 1);
         site.go_to(&daemon, day);
-        site.wait_for_runs("once", runs);
+        // Or the next day could come before the daemon has seen this run end.
+        wait_until("the run's end in the log", || {
+            site.events("run.succeeded").iter().filter(|it| it["job"] == "once").count() == runs
+        });
     }
     site.remove("hold-after-each");
     site.remove("hold-after-once");

@@ -39,7 +39,8 @@ fn an_item_that_is_too_long_or_has_a_nul_costs_no_other(db: Db) {
     let (just_over, far_over) = (vec![b'x'; (64 << 10) + 1], vec![b'x'; 1 << 20]);
     site.write("list", [b"a", &just_over[..], &far_over, b"caf\xe9", b"n\0l", b"z"].join(&b'\n'));
     let too_long = "the item is longer than the limit of 64 KiB";
-    let nul = "the item holds a NUL byte, which no argument can";
+    let nul =
+        "the item holds a NUL byte, which no argument can; if NUL separates the items, give -0";
 
     let ran = site.sh("lancio map --name m --json echo < list");
     assert_eq!(column(&parsed(&ran), "error"), json!([null, too_long, too_long, null, nul, null]));

@@ -48,6 +48,17 @@ fn a_named_map_is_refused_with_another_command_once_it_has_results(db: Db) {
         site.sh("lancio queue drop q; echo 1 | lancio map --name q -- echo b").succeeded(),
         "b 1\n"
     );
+
+    // One that still waits for its list has no results yet.
+    site.script("early", "(./hold gate; seq 2) | lancio map --name p --rate 99/s -- echo a");
+    let mut early = site.background("sh early");
+    wait_until("its start", || {
+        site.sql("select count(rate) from lancio_stored_queue_terms") == "1"
+    });
+    assert_eq!(site.sh("true | lancio map --name p -- echo b").succeeded(), "");
+    site.open("gate");
+    assert_eq!(early.wait().code(), Some(2));
+    site.wait_for_message("another command");
 }
 
 fn unique_items_are_added_once_and_failed_ones_are_listed_and_retried_by_name(db: Db) {
@@ -96,6 +107,7 @@ fn a_carriage_return_ends_lines_only_in_a_list_that_begins_so() {
     for (list, items) in [
         (r"a\rb\r\rc", ["a", "b", "c"]),
         (r"a\r\nb\rx\r\nc\r\n", ["a", "b\rx", "c"]),
+        (r"a\rb\nc\rx\n", ["a", "b", "c\rx"]),
         (r"a\nb\rx\nc\n", ["a", "b\rx", "c"]),
     ] {
         assert_eq!(

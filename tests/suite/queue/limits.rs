@@ -71,6 +71,10 @@ fn a_retry_waits_twice_as_long_each_time_whichever_worker_takes_it(db: Db) {
     let stamps = site.stamps("later");
     assert!(stamps[1] - stamps[0] >= 0.4 && stamps[2] - stamps[1] >= 0.8, "{stamps:?}");
     assert_eq!(site.lines("bad").len(), 1);
+
+    site.wait_for_message("`lancio queue retry` ends the wait");
+    assert_eq!(site.json("queue retry q bad")["retried"], 1);
+    site.wait_for_lines("bad", 2);
 }
 
 on_both_databases!(

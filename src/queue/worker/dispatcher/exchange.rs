@@ -44,6 +44,7 @@ impl Dispatcher<'_> {
             holder: &self.presence.holder,
             sent: boot_time(),
             is_enrolled: tracker.claim_count() > 0,
+            command: self.queue.0.command.get().map(String::as_str),
             keeps_some: tracker.claim_count() > tracker.unsettled_count(),
             finished: &tracker.finished,
             returned: &tracker.returned,
@@ -66,6 +67,7 @@ impl Dispatcher<'_> {
                     .map_or(self.look_at, |pause| self.look_at.min(Instant::now() + pause));
                 self.fill_buffer(claims, slots);
             }
+            ExchangeReply::OtherCommand => return Err(self.queue.has_other_command()),
             ExchangeReply::Evicted => {
                 self.tracker.abandon_claims();
                 self.buffer.take_beyond(0);

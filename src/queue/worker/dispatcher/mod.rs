@@ -19,6 +19,10 @@ use crate::store::queue::{ClaimHolderId, HeartbeatCount};
 const DATABASE_RETRY: Duration = Duration::from_millis(200);
 /// Items whose retries are due within this share a commit.
 const SHORTEST_DELAY: Duration = Duration::from_millis(20);
+const LONG_DELAY: Duration = Duration::from_secs(10);
+/// Times the length of a look.
+const REST_PER_LOOK: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_secs(3);
 
 pub struct Dispatcher<'a> {
     queue: &'a Queue,
@@ -39,6 +43,8 @@ pub struct Dispatcher<'a> {
     /// Before this, the rate lets no item be claimed.
     claim_at: Instant,
     is_store_prepared: bool,
+    /// The wait for a retry, if the last look found nothing else to do for long.
+    long_delay: Option<Duration>,
     look_at: Instant,
     renew_at: Instant,
     /// After an error the store may hold claims of which this worker never heard.
@@ -68,6 +74,7 @@ impl<'a> Dispatcher<'a> {
             rate: None,
             claim_at: now,
             is_store_prepared: false,
+            long_delay: None,
             look_at: now,
             renew_at: now,
             is_in_doubt: false,
@@ -144,7 +151,9 @@ impl<'a> Dispatcher<'a> {
     /// Finds where the waiting items begin, and frees those of dead workers.
     async fn look(&mut self) -> Result<()> {
         let (store, name) = (&self.queue.0.store, self.queue.name());
+        let began = Instant::now();
         let mut overview = store.queue_overview(name).await?;
+        let took = began.elapsed();
         if overview.shortest_delay == Some(Duration::ZERO) {
             store.release_delayed(name).await?;
             overview = store.queue_overview(name).await?;
@@ -168,9 +177,24 @@ impl<'a> Dispatcher<'a> {
         let is_watching = !self.peers.is_empty() || self.tracker.claim_count() == 0;
         let pause =
             if is_watching && self.has_unfinished { self.backoff.next() } else { Duration::MAX };
-        let pause =
-            overview.shortest_delay.map_or(pause, |delay| pause.min(delay.max(SHORTEST_DELAY)));
-        self.look_at = Instant::now() + pause.min(self.options.terms.poll);
+        let mut pause = pause.min(self.options.terms.poll);
+        if let Some(delay) = overview.shortest_delay {
+            // A look walks over the items that are delayed, however many they are.
+            let rest = LONGEST_REST.min(took * REST_PER_LOOK);
+            pause = pause.max(rest).min(delay.max(SHORTEST_DELAY));
+        }
+        self.tell_of_delay(overview.shortest_delay);
+        self.look_at = Instant::now() + pause;
         Ok(())
+    }
+
+    /// Once for each long wait, which would otherwise look like a hang.
+    fn tell_of_delay(&mut self, delay: Option<Duration>) {
+        let is_idle = self.cursor.is_none() && self.tracker.claim_count() == 0;
+        let long = delay.filter(|delay| is_idle && *delay >= LONG_DELAY);
+        if let Some(pause) = long.filter(|_| self.long_delay.is_none()) {
+            (self.options.on_event)(Event::AwaitingRetry { pause });
+        }
+        self.long_delay = long;
     }
 }
