@@ -48,7 +48,8 @@ impl Store {
         for (index, server) in servers {
             match connect_to(server, &parameters).await {
                 Ok(connected) => {
-                    if self.last_server.swap(index, Ordering::Relaxed) != index {
+                    let is_another = self.last_server.swap(index, Ordering::Relaxed) != index;
+                    if is_another && parameters.servers.len() > 1 {
                         let PgServer { host, port, .. } = server;
                         info!(event = "database.server", "the database is served by {host}:{port}");
                     }
