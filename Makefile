@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run aglancio build deb test check-docs faults simulate bench lint clean
+.PHONY: run aglancio build deb test check-docs faults simulate vm-test bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
@@ -38,6 +38,10 @@ faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, up
 simulate: ## Run the simulation through a million faults; SIMULATE=17 replays one seed
 	@tests/install-tools cc
 	SIMULATE=$(or $(SIMULATE),0..35000) cargo test --locked --lib simulation:: -- --nocapture
+
+vm-test: deb $(RELEASED)/lancio.deb ## Try the package under systemd in a virtual machine, and cut its power; takes root
+	@tests/install-tools debootstrap qemu-system-x86 lintian e2fsprogs util-linux
+	tests/vm/run "$(TARGET)/vm" "$$(ls -t "$(TARGET)"/lancio_*.deb | head -n1)" "$(RELEASED)/lancio.deb"
 
 deb: ## Build a Debian package in target/
 	@tests/install-tools cc
@@ -81,6 +85,14 @@ $(RELEASED)/%/lancio:
 		cargo build --locked --profile $(*:debug=dev) --target-dir target --bin lancio
 	mv "$(@D)/source/target/$*/lancio" "$@"
 	rm -r "$(@D)/source" "$(@D)/source.tar"
+
+# By that release's own script. Only the manuals are this build's.
+$(RELEASED)/lancio.deb: $(RELEASED)/debug/lancio | deb
+	mkdir -p "$(@D)/source" "$(<D)/examples"
+	git archive $(RELEASED_COMMIT) | tar -x -C "$(@D)/source"
+	cp "$(TARGET)/release/examples/manuals" "$(<D)/examples/"
+	mv "$$("$(@D)/source/config/debian/build" "$(<D)" "$(@D)")" "$@"
+	rm -r "$(@D)/source"
 
 # Python is needed only for one of the benchmark's peers, and so for checking that one script.
 $(PYTHON):

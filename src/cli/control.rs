@@ -1,8 +1,10 @@
 //! The commands that go through `lancio_commands`.
 
+use rustix::process::Signal;
+
 use super::selection::JobSelectionArgs;
 use super::sending::send;
-use super::{GlobalOptions, Result};
+use super::{CliError, GlobalOptions, Result, print};
 use crate::model::{CommandText, InstanceId};
 
 #[derive(clap::Subcommand)]
@@ -108,7 +110,8 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
         C::Off => ("off", None, None),
         C::On => ("on", None, None),
         C::Reload { force } => ("reload", None, force.then(|| "force".into())),
-        C::Stop { instance } => ("stop", instance.map(|id| id.to_string()), None),
+        C::Stop { instance: None } => return stop_daemons(context),
+        C::Stop { instance: Some(id) } => ("stop", Some(id.to_string()), None),
         C::Start { instance } => ("start", Some(instance.to_string()), None),
         C::Heartbeat { duration } => ("heartbeat", None, duration),
         C::Standby { hours, weekdays } => {
@@ -118,4 +121,19 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
         }
     };
     send(context, &CommandText::new(command, target, argument))
+}
+
+/// Without the database, those of this host can still be told.
+fn stop_daemons(context: &GlobalOptions) -> Result {
+    let result = send(context, &CommandText::new("stop", None, None));
+    let Err(CliError::NoDatabase(cause)) = &result else { return result };
+    let folder = context.in_force_here()?.folder();
+    if folder.daemons().filter(|daemon| daemon.signal(Signal::TERM).is_ok()).count() == 0 {
+        return result;
+    }
+    print::note(format_args!("warning: {cause}"));
+    let answer = "Stopping on this host: no new jobs will start, and lancio exits when the running ones finish.";
+    context.show(&serde_json::json!({ "id": null, "state": "done", "answer": answer }), |_| {
+        print::line(answer)
+    })
 }

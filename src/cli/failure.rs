@@ -19,6 +19,8 @@ pub(super) enum CliError {
     Invalid(ConfigErrors),
     /// What was asked about failed: exit 1.
     Failed(String),
+    /// The same, since the database is away.
+    NoDatabase(String),
     /// The same, and the output has said why.
     Shown,
     /// Whoever read the output has had enough, as `head` does.
@@ -31,7 +33,9 @@ impl CliError {
             Self::ReaderLeft => return ExitCode::SUCCESS,
             Self::Shown => return ExitCode::FAILURE,
             Self::Usage(cause) => (format!("error: {}", printable(&cause)), 2),
-            Self::Failed(cause) => (format!("error: {}", printable(&cause)), 1),
+            Self::Failed(cause) | Self::NoDatabase(cause) => {
+                (format!("error: {}", printable(&cause)), 1)
+            }
             Self::Invalid(problems) if problems.0.len() == 1 => (problems.render(), 2),
             Self::Invalid(problems) => {
                 (format!("{}\n\n{}", problems.render(), counted(problems.0.len(), "error")), 2)
@@ -66,6 +70,7 @@ impl From<store::StoreError> for CliError {
             store::StoreError::Refused(cause) | store::StoreError::Corrupt(cause) => {
                 Self::Usage(cause)
             }
+            store::StoreError::Unavailable(cause) => Self::NoDatabase(cause),
             other => Self::Failed(other.to_string()),
         }
     }

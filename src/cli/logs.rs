@@ -4,8 +4,10 @@ use super::context::{read_store, stored_job};
 use serde_json::json;
 
 use super::{CliError, GlobalOptions, Result, follow, print};
-use crate::keeper::StoredOutput;
-use crate::model::RunId;
+use crate::folder::Folder;
+use crate::keeper::{StoredOutput, ledger};
+use crate::model::{Outcome, PastRun, RunId};
+use crate::recovery::LocalEvidence;
 use crate::report::history::rows;
 use crate::runtime;
 use crate::settings::Settings;
@@ -26,7 +28,12 @@ pub(super) struct LogsArgs {
 
 pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
     let settings = context.in_force_here()?;
-    let run = find_run(&settings, args)?;
+    let run = match find_run(&settings, args) {
+        Err(CliError::NoDatabase(cause)) => {
+            return without_database(context, &settings.folder(), args, cause);
+        }
+        found => found?,
+    };
     let (id, folder) = (run.id, settings.folder());
     if folder.host_id().as_ref() != Some(&run.host) {
         return Err(CliError::Failed(format!(
@@ -57,10 +64,7 @@ pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
     if context.json {
         let mut bytes = Vec::new();
         let RunRow { job, outcome, .. } = copy(&mut bytes)?;
-        let output = String::from_utf8_lossy(&bytes);
-        return print::json(
-            &json!({ "run": id, "job": job, "outcome": outcome, "output": output }),
-        );
+        return print_json(id, &job, outcome, &bytes);
     }
     let run = copy(&mut BufWriter::new(io::stdout().lock()))?;
     if !has_output() {
@@ -71,6 +75,51 @@ pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
         ));
     }
     Ok(())
+}
+
+/// Goes by the runs that the state folder knows.
+fn without_database(
+    context: &GlobalOptions,
+    folder: &Folder,
+    args: &LogsArgs,
+    cause: String,
+) -> Result {
+    let is_meant = |past: &PastRun| {
+        args.run.is_none_or(|id| past.run.id == RunId(id))
+            && args.job.as_ref().is_none_or(|job| *job == past.job)
+    };
+    let parts = ledger::parts(folder);
+    let found = parts.iter().rev().find_map(|part| part.runs(folder).into_iter().rfind(is_meant));
+    let Some(PastRun { run, job, .. }) = found else { return Err(CliError::NoDatabase(cause)) };
+    print::note(format_args!(
+        "warning: {cause}; this is run {} of {job}, from this host's state folder",
+        run.id
+    ));
+
+    let (mut bytes, mut stdout, mut position) = (Vec::new(), io::stdout().lock(), 0);
+    let mut to: &mut dyn Write = if context.json { &mut bytes } else { &mut stdout };
+    let outcome = loop {
+        let outcome = match ledger::trace(folder, &run) {
+            LocalEvidence::Ended(ending) => ending.outcome,
+            LocalEvidence::Journal => Outcome::Running,
+            _ => Outcome::Lost,
+        };
+        if let Some(output) = StoredOutput::open(folder, run.id)? {
+            position = output.copy(position..u64::MAX, &mut to)?;
+            to.flush()?;
+        }
+        if !(args.follow && outcome.is_open()) {
+            break outcome;
+        }
+        std::thread::sleep(follow::POLL);
+    };
+    if context.json { print_json(run.id, &job, outcome, &bytes) } else { Ok(()) }
+}
+
+fn print_json(run: RunId, job: &str, outcome: Outcome, output: &[u8]) -> Result {
+    print::json(
+        &json!({ "run": run, "job": job, "outcome": outcome, "output": String::from_utf8_lossy(output) }),
+    )
 }
 
 fn find_run(settings: &Settings, args: &LogsArgs) -> Result<RunRow> {

@@ -2,6 +2,7 @@
 
 mod alert;
 mod backfill;
+mod backup;
 mod check;
 mod context;
 mod control;
@@ -31,6 +32,7 @@ mod web;
 mod why;
 
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -96,6 +98,16 @@ enum LancioSubcommand {
     /// Add, replace, remove or print the jobs that are kept in the database
     #[command(subcommand)]
     Job(job::JobSubcommand),
+    /// Save all that the database has of this company, even while the daemon runs
+    Backup {
+        /// An earlier backup of this name is replaced
+        file: PathBuf,
+    },
+    /// Put a backup into an empty database of either kind
+    Restore {
+        /// As `backup` wrote it
+        file: PathBuf,
+    },
     /// Run a command for each line of standard input, in parallel, and print the results in order
     Map(map::MapArgs),
     /// Share a list of work between workers, processes and hosts
@@ -147,6 +159,8 @@ fn obey(Cli { context, command }: Cli) -> Result {
         LancioSubcommand::Job(command) => job::run(&context, command),
         LancioSubcommand::History(args) => history::run(&context, &args),
         LancioSubcommand::Logs(args) => logs::run(&context, &args),
+        LancioSubcommand::Backup { file } => backup::backup(&context, &file),
+        LancioSubcommand::Restore { file } => backup::restore(&context, &file),
         LancioSubcommand::Map(args) => map::run(&context, args),
         LancioSubcommand::Queue(args) => queue::run(&context, args),
         LancioSubcommand::Probe => crate::settings::probe::serve().map_err(CliError::from),

@@ -13,7 +13,7 @@ pub(super) struct StatsArgs {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &StatsArgs) -> Result {
-    let settings = context.in_force_here()?;
+    let settings = context.in_force()?.settings;
     let report =
         read_store(&settings, async |store| stats(&settings, store, args.days, host::now()).await)?;
     context.show(&report, |report| {

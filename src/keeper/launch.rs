@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::process::{Signal, getpid, kill_process};
 
+use super::cgroup::RunCgroup;
 use super::drain::OutputDrain;
 use super::journal::Journal;
 use super::marks::tag_of;
@@ -97,6 +98,7 @@ struct RunLauncher {
     pipe: Pipe,
     output_total: u64,
     tag: ProcessTag,
+    cgroup: Option<RunCgroup>,
     progress: Arc<LaunchProgress>,
 }
 
@@ -213,6 +215,7 @@ impl RunLauncher {
             pipe: Pipe { run: run.id, limit: limits.output_bytes, is_masked: false },
             output_total: shim.context.output_total,
             tag: tag_of(run),
+            cgroup: RunCgroup::of(&stopper.record),
             progress: Arc::default(),
         })
     }
@@ -228,12 +231,22 @@ impl RunLauncher {
             OutputDrain::create(self.folder, self.pipe, self.output_total, prepared.masker.take())
                 .map_err(in_folder)?;
         let spawn = || {
+            let cgroup = self
+                .cgroup
+                .as_ref()
+                .map(|cgroup| cgroup.create().map(|entrance| (cgroup, entrance)))
+                .transpose()?;
             let result_file =
                 result_file::prepare(self.folder, self.pipe.run, prepared.account.as_ref())?;
             self.progress.begin(format!("executing {}", prepared.program.display()));
             let (journal, journal_path) = (&self.journal, &self.folder.journal(self.pipe.run));
-            let files =
-                RunFiles { journal, journal_path, output: &output, result_file: &result_file };
+            let files = RunFiles {
+                journal,
+                journal_path,
+                output: &output,
+                result_file: &result_file,
+                cgroup,
+            };
             self.spawner
                 .spawn(&prepared, &files, self.tag)
                 .inspect_err(|_| result_file::remove(&result_file))
@@ -242,6 +255,7 @@ impl RunLauncher {
             Ok(began) => Ok((began, drain)),
             Err(error) => {
                 drain.remove();
+                self.cgroup.inspect(RunCgroup::remove);
                 Err(error)
             }
         }

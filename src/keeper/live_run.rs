@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use super::StoredOutput;
+use super::cgroup::RunCgroup;
 use super::drain::OutputDrain;
 use super::marks::{RunMarks, has_fallen_to_lancio};
 use super::poller::{earliest, readable};
@@ -304,8 +305,12 @@ pub(super) fn conclude(
     let unseen =
         lost(folder, record.run.id, began.at, "its shim died, and its exit status with it");
     let status = record.exit.map(|exit| ExitStatus::from_raw(exit.wait_status));
+    let cgroup = RunCgroup::of(record);
+    let lack_of_memory = cgroup.as_ref().and_then(RunCgroup::lack_of_memory);
+    cgroup.inspect(RunCgroup::remove);
     let (outcome, reason) = match (&record.stopping, status) {
         (Some(StopRecord { outcome, reason, .. }), _) => (*outcome, Some(reason.clone())),
+        _ if lack_of_memory.is_some() => (Outcome::Failed, lack_of_memory),
         (None, Some(_)) => (outcome(record), None),
         (None, None) => (Outcome::Lost, unseen.reason.clone()),
     };

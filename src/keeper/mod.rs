@@ -23,6 +23,7 @@
 //! - *An old keeper wakes with an order still in its socket.* A shim acts only on a journal that
 //!   exists, that it can lock, and for which no process has been spawned.
 
+mod cgroup;
 mod command;
 mod drain;
 mod inherited;

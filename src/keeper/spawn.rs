@@ -7,7 +7,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 use std::path::Path;
@@ -23,6 +23,7 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::LaunchFile;
+use super::cgroup::RunCgroup;
 use super::inherited::{InheritedVariable, entry};
 use super::journal::Journal;
 use super::launch::LaunchError;
@@ -54,6 +55,8 @@ pub(super) struct RunFiles<'a> {
     pub journal_path: &'a Path,
     pub output: &'a File,
     pub result_file: &'a Path,
+    /// With its `cgroup.procs`.
+    pub cgroup: Option<(&'a RunCgroup, File)>,
 }
 
 /// A launch in the form that the kernel takes.
@@ -65,12 +68,14 @@ struct ExecArguments<'a> {
     envp: Vec<*const c_char>,
     input: File,
     output: &'a File,
+    cgroup: Option<&'a File>,
     spawner: &'a ProcessSpawner,
 }
 
 /// The step at which the child gave up.
 enum SpawnFailure {
     Journal(io::Error),
+    Cgroup(io::Error),
     Nice,
     Exec(io::Error),
 }
@@ -105,6 +110,10 @@ impl ProcessSpawner {
             Ok(Err(SpawnFailure::Journal(error))) => {
                 Err(LaunchError::Shortage(LaunchError::lack(&error)))
             }
+            Ok(Err(SpawnFailure::Cgroup(error))) => Err(run
+                .cgroup
+                .as_ref()
+                .map_or_else(|| explain(launch, dir, &error), |(it, _)| it.refusal(&error))),
             Ok(Err(SpawnFailure::Nice)) => Err(LaunchError::unavailable(format!(
                 "`nice = {}` takes a daemon that runs as root, or no nicer than that itself",
                 launch.nice.unwrap_or_default()
@@ -116,7 +125,7 @@ impl ProcessSpawner {
     fn try_spawn(
         &self,
         prepared: &PreparedLaunch,
-        &RunFiles { journal, journal_path, output, result_file }: &RunFiles,
+        &RunFiles { journal, journal_path, output, result_file, ref cgroup }: &RunFiles,
         tag: ProcessTag,
     ) -> io::Result<Result<SpawnRecord, SpawnFailure>> {
         let journal_path = CString::new(journal_path.as_os_str().as_bytes())?;
@@ -144,6 +153,7 @@ impl ProcessSpawner {
                 .as_deref()
                 .map_or_else(|| File::open("/dev/null"), host::in_memory)?,
             output,
+            cgroup: cgroup.as_ref().map(|(_, processes)| processes),
             spawner: self,
         };
 
@@ -233,6 +243,9 @@ impl ExecArguments<'_> {
     /// Returns only if it fails. It goes straight to the kernel, since libc would change the user
     /// of the shim's threads too.
     fn become_the_job(&self) -> Result<Infallible, SpawnFailure> {
+        if let Some(mut processes) = self.cgroup {
+            processes.write_all(b"0").map_err(SpawnFailure::Cgroup)?;
+        }
         if let Some(nice) = self.prepared.launch.nice {
             setpriority_process(None, nice.into()).map_err(|_| SpawnFailure::Nice)?;
             lower_io_priority(nice);

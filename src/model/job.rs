@@ -181,6 +181,11 @@ pub struct RunLimits {
     /// Whether other hosts may take the run to be over once its deadline has passed.
     #[serde(default = "as_in_format_1")]
     pub release_after_timeout: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+    /// In hundredths of a core.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_percent: Option<u32>,
 }
 
 fn as_in_format_1() -> bool {
@@ -299,6 +304,8 @@ impl Default for Job {
                 leftovers: LeftoversPolicy::Keep,
                 success_codes: SuccessCodes::default(),
                 release_after_timeout: false,
+                memory_bytes: None,
+                cpu_percent: None,
             },
             stuck_after: Duration::hours(1),
             fresh_within: None,

@@ -13,6 +13,10 @@ use super::{
 };
 use crate::folder::{Folder, NodeNote};
 use crate::model::Database;
+use crate::variables::read_env_file;
+
+const SERVICE_FILE: &str = "/etc/lancio/lancio.toml";
+const SERVICE_VARIABLES: &str = "/etc/default/lancio";
 
 pub struct EffectiveSettings {
     pub settings: Settings,
@@ -60,9 +64,20 @@ pub fn preview(path: &Path, overrides: &SettingsOverrides) -> Result<Settings, C
 }
 
 fn without_daemon(settings: &mut Settings, overrides: &SettingsOverrides) -> Result<(), String> {
+    if let Some(variables) = service_variables(settings) {
+        let overrides = overrides.over(SettingsOverrides::of_daemon(variables));
+        return settings.place_state(&overrides, &StatePaths::new());
+    }
     earlier_state::follow(settings, overrides)?;
     settings.out_of_reach = unreachable_daemon::explain(settings, overrides);
     Ok(())
+}
+
+/// Those that the package's service would give the daemon of this file.
+fn service_variables(settings: &Settings) -> Option<config::Map<String, String>> {
+    let is_the_services = settings.file == Path::new(SERVICE_FILE);
+    let variables = is_the_services.then(|| read_env_file(Path::new(SERVICE_VARIABLES), |_| None));
+    Some(variables?.ok()?.into_iter().collect())
 }
 
 /// What a live daemon has loaded, and what it placed its state with.

@@ -250,6 +250,13 @@ impl Settings {
         }
     }
 
+    /// For what may begin with a new database. An operator who changes it means it; one who lacks a variable does not.
+    pub fn check_chosen_database(&self) -> Result<(), String> {
+        let is_forgotten = !self.database_is_from_environment
+            && self.folder().database_marker().is_some_and(|marker| marker.from_environment);
+        if is_forgotten || self.unread_database.is_some() { self.check_database() } else { Ok(()) }
+    }
+
     /// Refuses to go on with another database than the state folder's daemon uses.
     pub fn check_database(&self) -> Result<(), String> {
         if let Some(cause) = self.unread_database.as_ref().or(self.out_of_reach.as_ref()) {
@@ -270,7 +277,7 @@ impl Settings {
         };
         Err(format!(
             "the daemon of {} uses the database {}, but this command would use {}: {advice}. \
-             To change databases, stop the daemon and delete {}",
+             To change databases, use `lancio backup` and `lancio restore`; to begin afresh, stop the daemon and delete {}",
             self.state_dir.display(),
             theirs.address,
             self.database,

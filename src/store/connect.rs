@@ -60,7 +60,7 @@ impl Store {
         let daemon = self.daemon.get();
         let is_empty = daemon.is_some() && schema::version(&mut session).await? == 0;
         if role == ConnectionRole::Writer {
-            schema::migrate(&mut session, daemon.is_some()).await?;
+            schema::migrate(&mut session, daemon.is_some(), self.new_schema).await?;
         } else if is_empty {
             return Err(StoreError::Unregistered);
         }

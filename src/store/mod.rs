@@ -9,6 +9,7 @@
 //! truth. That raises its epoch, which every commit checks first, so a commit that is still on its
 //! way has either landed by then or never will.
 
+mod backup;
 mod changes;
 mod clock_trust;
 mod cluster;
@@ -56,6 +57,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use tokio::sync::Mutex;
 
+pub use backup::{BackupReader, BackupWriter};
 pub use changes::{DecisionRows, JobStateRow, NewRun};
 pub use cluster::{ClusterState, NodeRow};
 pub use commands::{AcceptedCommand, CommandAnswer, ControlChange};
@@ -108,6 +110,8 @@ pub struct Store {
     answers: AtomicU64,
     /// Which of PostgreSQL's servers gave the last connection.
     last_server: AtomicUsize,
+    /// The version of the tables that it makes in a database that has none.
+    new_schema: usize,
 }
 
 impl Store {
@@ -131,6 +135,7 @@ impl Store {
             committing: Mutex::default(),
             answers: AtomicU64::new(0),
             last_server: AtomicUsize::new(usize::MAX),
+            new_schema: schema::LATEST,
         }
     }
 

@@ -41,6 +41,8 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
     ],
 ];
 
+pub(super) const LATEST: usize = MIGRATIONS.len();
+
 /// 0 for a database that lancio has never used. A newer one is refused.
 pub(super) async fn version(session: &mut Session) -> Result<usize> {
     if !has_table(session, "lancio_schema").await? {
@@ -50,18 +52,18 @@ pub(super) async fn version(session: &mut Session) -> Result<usize> {
     let row = session.query_one(select, []).await?.ok_or(StoreError::unreadable("no version"))?;
     let number = |name| row.maybe::<u32>(name).map(|version| version.unwrap_or(0) as usize);
     match number("required")? {
-        newer if newer > MIGRATIONS.len() => Err(StoreError::Refused(format!(
+        newer if newer > LATEST => Err(StoreError::Refused(format!(
             "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {}): \
              upgrade lancio",
-            MIGRATIONS.len()
+            LATEST
         ))),
-        _ => Ok(number("applied")?.min(MIGRATIONS.len())),
+        _ => Ok(number("applied")?.min(LATEST)),
     }
 }
 
 /// Whether every migration has been applied. Once so, it costs a session nothing.
 pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
-    session.is_current = session.is_current || version(session).await? == MIGRATIONS.len();
+    session.is_current = session.is_current || version(session).await? == LATEST;
     Ok(session.is_current)
 }
 
@@ -87,7 +89,7 @@ impl Store {
                      and (host, pid) not in (select host, pid from lancio_stored_daemons))",
             transaction.dialect.clock()
         );
-        let negated = -(MIGRATIONS.len() as u64).cast_signed();
+        let negated = -(LATEST as u64).cast_signed();
         let values = params![now - GONE_AFTER, negated, GONE_AFTER];
         if transaction.dialect == Dialect::Postgres {
             let hand_over =
@@ -106,19 +108,19 @@ impl Store {
     }
 }
 
-/// Makes the tables if there are none, and with `upgrade` brings older ones up to date.
-pub(super) async fn migrate(session: &mut Session, upgrade: bool) -> Result<()> {
+/// Makes the tables of version `wanted` if there are none, and with `upgrade` brings older ones up to that.
+pub(super) async fn migrate(session: &mut Session, upgrade: bool, wanted: usize) -> Result<()> {
     let found = version(session).await?;
     if session.dialect == Dialect::Sqlite {
         use_write_ahead_log(session).await?;
     }
-    if found == MIGRATIONS.len() || (found > 0 && !upgrade) {
+    if found >= wanted || (found > 0 && !upgrade) {
         return Ok(());
     }
     session.begin(ConnectionRole::Writer).await?;
     lock(session).await?;
     let done = version(session).await?;
-    for (version, migration) in (1_i64..).zip(MIGRATIONS).skip(done) {
+    for (version, migration) in (1_i64..).zip(MIGRATIONS).take(wanted).skip(done) {
         for (dialect, script) in migration {
             if dialect.is_none_or(|only| only == session.dialect) {
                 session.run(AssertSqlSafe(spoken(script, session.dialect))).await?;

@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::values::Param;
 
 /// Many rows go in several statements, each of about this size.
-const BYTES_PER_STATEMENT: usize = 256 << 10;
+pub(super) const BYTES_PER_STATEMENT: usize = 256 << 10;
 
 /// Statements that go in one exchange. `$1` is the company in each, and is not among `params`.
 pub(super) struct Script {
@@ -72,7 +72,7 @@ pub(super) fn batches<const N: usize>(
 }
 
 /// The company comes first in each row.
-fn query_of_rows(dialect: Dialect, example: &[Param]) -> String {
+pub(super) fn query_of_rows(dialect: Dialect, example: &[Param]) -> String {
     let mut query = String::from("select $1");
     for (index, param) in example.iter().enumerate() {
         let _ = match (dialect, param) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use futures_util::TryStreamExt;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
 use super::Result;
@@ -64,6 +65,12 @@ impl Session {
     pub async fn commit(&mut self) -> Result<()> {
         self.delimit("commit").await?;
         self.send().await.map(drop)
+    }
+
+    /// For a transaction so large that the usual deadline could pass.
+    pub async fn commit_within(&mut self, limit: std::time::Duration) -> Result<()> {
+        self.send().await?;
+        within(limit, self.connection.execute("commit")).await.map(drop)
     }
 
     async fn delimit(&mut self, sql: &'static str) -> Result<()> {
@@ -163,6 +170,21 @@ impl Session {
         params: impl IntoIterator<Item = Param>,
     ) -> Result<Option<Row>> {
         Ok(self.query(sql, params).await?.pop())
+    }
+
+    /// For more rows than fit in memory. The deadline is for each.
+    pub async fn for_each_row(
+        &mut self,
+        sql: String,
+        mut take: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        self.send().await?;
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.company.clone());
+        let mut rows = query.fetch(&mut self.connection);
+        while let Some(row) = in_time(rows.try_next()).await? {
+            take(Row(row))?;
+        }
+        Ok(())
     }
 
     /// For a statement that returns nothing. SQLite gets it along with the next query, which

@@ -78,3 +78,22 @@ fn with_postgresql_away_the_daemon_stops_starts_and_catches_up() {
     assert_eq!(site.events("database.lost").len(), 3);
     assert!(!site.read("daemon.log").contains("hunter2"));
 }
+
+#[test]
+fn logs_and_stop_work_on_this_host_while_postgresql_is_down() {
+    let server = Postgres::new();
+    let jobs = job("done", "echo first", AT_ONCE)
+        + &job("open", "echo second; ./hold gate; echo third", AT_ONCE);
+    let site = Site::with_database(Some(server.create_database()), &jobs);
+    let mut daemon = site.start();
+    let _ = (site.held("gate"), site.wait_for_runs("done", 1));
+    server.stop();
+    assert_eq!(site.lancio("logs done").succeeded(), "first\n");
+    wait_until("the open run's output", || site.json("logs open")["output"] == "second\n");
+    assert_contains(&site.lancio("logs --run 99").exited(1), "database");
+
+    assert_contains(&site.lancio("stop").succeeded(), "Stopping on this host");
+    site.open("gate");
+    assert_eq!(site.lancio("logs open --follow").succeeded(), "second\nthird\n");
+    daemon.wait();
+}

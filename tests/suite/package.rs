@@ -20,6 +20,7 @@ fn the_package_has_its_manuals_and_a_valid_unit_and_runs_a_first_job() {
         "zsh/vendor-completions/_lancio",
         "fish/vendor_completions.d/lancio.fish",
         "lancio/lancio.schema.json",
+        "doc/lancio/CHANGELOG.md",
         "doc/lancio/docs/configuration.md",
     ] {
         assert!(!site.read(&format!("root/usr/share/{file}")).is_empty(), "{file}");
@@ -28,9 +29,13 @@ fn the_package_has_its_manuals_and_a_valid_unit_and_runs_a_first_job() {
     let installed = site.path("root/usr/bin/lancio").display().to_string();
     let unit = site.read("root/usr/lib/systemd/system/lancio.service");
     site.write("lancio.service", unit.replace("/usr/bin/lancio", &installed));
+    site.write(
+        "lancio-limits.service",
+        site.read("root/usr/lib/systemd/system/lancio-limits.service"),
+    );
     let verified =
         Ran::of(site.program("systemd-analyze").args(["verify", "--man=no", "./lancio.service"]));
-    assert!(!verified.exited(0).contains("lancio.service"));
+    assert!(!verified.exited(0).contains("lancio"));
 
     site.write("root/etc/lancio/jobs.d/first.toml", job("first", "echo it works", AT_ONCE));
     let config = ["--config", "root/etc/lancio/lancio.toml"];

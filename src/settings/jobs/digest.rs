@@ -27,7 +27,8 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
         subject, defect
     } = job, blank);
     add_each!(RunLimits {
-        timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout
+        timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout, memory_bytes,
+        cpu_percent
     } but {} = &job.limits, blank.limits);
     add_set(&mut text, "env", &job.env);
     add_set(&mut text, "secrets", &job.secrets);
@@ -112,6 +113,8 @@ mod tests {
             "env_file = 'a'",
             "stdin = 'a'",
             "nice = 1",
+            "memory_limit = '1GiB'",
+            "cpu_limit = 1.5",
             "requires = 'a'",
             "env.A = 'a'",
             "env.A = 'b'",

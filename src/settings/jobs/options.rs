@@ -78,6 +78,8 @@ pub(super) fn read_options(
     table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
     table.set(&mut job.limits.kill_after, "kill_after", values::duration);
     table.set(&mut job.limits.output_bytes, "output_limit", values::size);
+    table.fill(&mut job.limits.memory_bytes, "memory_limit", memory_limit);
+    table.fill(&mut job.limits.cpu_percent, "cpu_limit", cpu_limit);
     table.set(&mut job.limits.leftovers, "leftovers", values::choice);
     table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
     if let Some(codes) = success_codes(table) {
@@ -108,6 +110,21 @@ fn shell(value: &TomlValue) -> Result<Arc<[String]>, String> {
         }
         JobCommand::Direct(words) => Ok(words.into()),
     }
+}
+
+fn memory_limit(value: &TomlValue) -> Result<u64, String> {
+    let bytes = Some(values::size(value)?).filter(|bytes| *bytes >= 1 << 20);
+    bytes.ok_or(r#"expected a size of 1MiB or more, such as "2GiB""#.into())
+}
+
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is within range")]
+fn cpu_limit(value: &TomlValue) -> Result<u32, String> {
+    let cores = match value {
+        TomlValue::Float(number) => number.as_str().parse().ok(),
+        _ => values::count(value).ok().map(f64::from),
+    };
+    let cores = cores.filter(|cores| (0.01..=10_000.0).contains(cores));
+    Ok((cores.ok_or("expected a number of cores from 0.01, such as 1.5")? * 100.0).round() as u32)
 }
 
 fn nice(value: &TomlValue) -> Result<i8, String> {

@@ -196,3 +196,15 @@ fn the_queue_keeps_its_results_and_works_off_the_rest(db: Db) {
     assert_eq!(posted, ["claimed", "fifth", "fourth", "sixth"]);
 }
 on_both_databases!(the_queue_keeps_its_results_and_works_off_the_rest);
+
+fn a_backup_from_before_the_upgrade_restores_to_the_other_database(db: Db) {
+    let (fixture, mut site) = fixture_at(db, BEFORE_ANYTHING_IS_DUE);
+    site.lancio("backup saved").succeeded();
+    let url =
+        if db == Db::Sqlite { Postgres::shared().create_database() } else { "other.db".into() };
+    site.env.push(("LANCIO_DATABASE", url));
+    site.lancio("restore saved").succeeded();
+    let _daemon = start(&site);
+    assert_the_past_is_whole(&fixture, &site);
+}
+on_both_databases!(a_backup_from_before_the_upgrade_restores_to_the_other_database);
