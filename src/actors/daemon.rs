@@ -87,10 +87,13 @@ fn prepare(
         return Err("`cluster = true` needs PostgreSQL: set `database` or LANCIO_DATABASE".into());
     }
     let folder = settings.folder();
+    // An operator who changes the database means it. One who lacks a variable does not.
+    let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
+        && !settings.database_is_from_environment;
     if folder.has_live_node() {
         settings.wait_for_database()?;
-    } else {
-        settings.check_chosen_database()?;
+    } else if forgotten {
+        settings.check_database()?;
     }
     let boot =
         host::boot_id().map_err(|error| format!("cannot read the boot id from /proc: {error}"))?;

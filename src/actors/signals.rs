@@ -8,7 +8,7 @@ use std::rc::Rc;
 use actix::prelude::*;
 use nix::sys::signal::SigSet;
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGURG, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 use signal_hook::low_level::signal_name;
@@ -40,7 +40,7 @@ impl Signals {
         let (read, write) = UnixStream::pair()?;
         read.set_nonblocking(true)?;
         let readable = tokio::net::UnixStream::from_std(read.try_clone()?)?;
-        let caught = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGCHLD, SIGUSR1, SIGUSR2];
+        let caught = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGCHLD, SIGURG, SIGUSR1, SIGUSR2];
         let delivery = SignalDelivery::with_pipe(read, write, SignalOnly, caught)?;
         // Whoever started the daemon may have blocked some.
         SigSet::empty().thread_set_mask()?;
@@ -64,6 +64,8 @@ impl Signals {
                 actix_rt::spawn(cancel_after_stop_after(node.clone()));
             }
             SIGTERM | SIGINT | SIGQUIT => quit(node),
+            // From `lancio stop`, while the database is down. No other tool sends this one.
+            SIGURG => node.tell_supervisor(SupervisorMessage::Drain { cause: "stop" }),
             SIGHUP => {
                 let request = ReloadRequest { force: false, reply: None };
                 node.tell_supervisor(SupervisorMessage::Reload(request));

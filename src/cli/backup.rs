@@ -1,6 +1,8 @@
 //! `lancio backup` and `lancio restore`
 
-use std::path::Path;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -8,18 +10,35 @@ use serde_json::json;
 
 use super::context::read_store;
 use super::{CliError, GlobalOptions, Result, print};
+use crate::folder::Folder;
+use crate::model::Database;
 use crate::report::counted;
-use crate::store::{BackupReader, BackupWriter, Store};
-use crate::{host, runtime};
+use crate::settings::Settings;
+use crate::store::{BackupHeader, BackupReader, BackupWriter, Store};
+use crate::{host, reconcile, runtime};
+
+pub(super) fn file_name(text: &str) -> std::result::Result<PathBuf, &'static str> {
+    if text == "-" { Err("a backup must be a file, and not a pipe") } else { Ok(text.into()) }
+}
 
 pub(super) fn backup(context: &GlobalOptions, path: &Path) -> Result {
     let (settings, name) = (context.in_force_here()?, path.display());
-    let unwritable = |error| format!("cannot write {name}: {error}");
+    if path
+        .extension()
+        .is_some_and(|it| ["gz", "bz2", "xz", "zst", "zip"].map(AsRef::as_ref).contains(&it))
+    {
+        return Err(format!(
+            "cannot write {name}: lancio does not compress a backup; do that afterwards"
+        )
+        .into());
+    }
+    let unwritable = |error: io::Error| format!("cannot write {name}: {error}");
     let mut file = BackupWriter::create(path).map_err(unwritable)?;
-    let header = read_store(&settings, async |store| match store {
+    let saved = read_store(&settings, async |store| match store {
         Some(store) => store.save_backup(&mut file, host::now(), progress_bar()).await.map(Some),
         None => Ok(None),
     })?;
+    let header = saved.transpose().map_err(unwritable).map_err(CliError::Failed)?;
     // An empty backup must not take the place of a good one.
     let header = header.filter(|header| header.rows > 0).ok_or_else(|| {
         let (database, company) = (&settings.database, &settings.company);
@@ -32,45 +51,58 @@ pub(super) fn backup(context: &GlobalOptions, path: &Path) -> Result {
 }
 
 pub(super) fn restore(context: &GlobalOptions, path: &Path) -> Result {
-    let (settings, name) = (context.file_settings()?, path.display());
-    let folder = settings.folder();
-    if folder.has_live_node() {
-        return Err(format!(
-            "a daemon is running in {}: stop it first",
-            settings.state_dir.display()
-        )
-        .into());
-    }
-    settings.check_chosen_database()?;
-    let mut file =
-        BackupReader::open(path).map_err(|error| format!("cannot restore {name}: {error}"))?;
-    if file.header.company != settings.company {
-        let (theirs, ours) = (&file.header.company, &settings.company);
-        return Err(format!(
-            "{name} is of the company {theirs:?}, and this configuration of {ours:?}"
-        )
-        .into());
-    }
-    settings.prepare_folder()?;
-    let open_runs = runtime::block_on(Store::load_backup(
-        settings.database.clone(),
-        &mut file,
-        progress_bar(),
-    ))?;
-    folder.set_database_marker(&settings.database_marker())?;
+    let settings = context.file_settings()?;
+    let refusal = |cause: String| format!("cannot restore {}: {cause}", path.display());
+    let mut file = BackupReader::open(path).map_err(|error| refusal(error.to_string()))?;
+    check_place(&settings, &file.header).map_err(refusal)?;
 
-    let (rows, taken) = (file.header.rows, file.header.taken);
-    let report = json!({ "company": settings.company, "rows": rows, "taken": taken, "open_runs": open_runs });
-    context.show(&report, |_| {
-        if open_runs > 0 {
+    let (folder, database) = (settings.folder(), settings.database.clone());
+    let has_gone_on = reconcile::has_gone_on(&folder, &file.header);
+    settings.prepare_folder()?;
+    let open =
+        runtime::block_on(Store::load_backup(database, &mut file, has_gone_on, progress_bar()))?;
+    reconcile::follow_backup(&folder, &file.header)
+        .and_then(|()| folder.set_database_marker(&settings.database_marker()))
+        .map_err(|error| CliError::Failed(settings.folder_error(&error)))?;
+
+    let BackupHeader { company, rows, taken, .. } = file.header;
+    context.show(&json!({ "company": company, "rows": rows, "taken": taken, "running": open }), |_| {
+        if !open.is_empty() {
             print::note(format_args!(
-                "It has {}. If their state folder is lost, `lancio status` shows their jobs as node_lost \
-                 until you give `lancio release JOB`.",
-                count(open_runs, "open run")
+                "Running at that moment: {}. If such a run's state folder is lost, its job waits for `lancio release JOB`.",
+                open.join(", ")
             ));
         }
         let taken = taken.format("%F %T UTC");
         print::line(format_args!("Restored {} of {taken} to {}.", count(rows, "row"), settings.database))
+    })
+}
+
+fn check_place(settings: &Settings, backup: &BackupHeader) -> std::result::Result<(), String> {
+    let Settings { company, state_dir, database, .. } = settings;
+    let (folder, place) = (settings.folder(), state_dir.display());
+    // Another company's daemon may be about to write the file anew.
+    let lacks_its_file = matches!(database, Database::Sqlite(file) if !file.exists());
+    let is_in_use = folder.has_live_node()
+        || (lacks_its_file && Folder::all_in(state_dir).any(|it| it.has_live_node()));
+    let user = rustix::process::geteuid().as_raw();
+    Err(if let Some(cause) = settings.unread_database() {
+        cause.into()
+    } else if backup.company != *company {
+        format!("it is of the company {:?}, and this configuration of {company:?}", backup.company)
+    } else if is_in_use {
+        format!("a daemon is running in {place}: stop it first")
+    } else if folder.path().metadata().is_ok_and(|it| it.uid() != user) {
+        format!(
+            "{place} is another user's, who could not read the result: give the command as that user"
+        )
+    } else if let Some(past) = reconcile::unfinished_fresh_run(&folder, backup) {
+        format!(
+            "{} is running, and the backup has another run with its id: wait for its end, or move {place} away",
+            past.job
+        )
+    } else {
+        return Ok(());
     })
 }
 

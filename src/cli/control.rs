@@ -128,8 +128,8 @@ fn stop_daemons(context: &GlobalOptions) -> Result {
     let result = send(context, &CommandText::new("stop", None, None));
     let Err(CliError::NoDatabase(cause)) = &result else { return result };
     let folder = context.in_force_here()?.folder();
-    if folder.daemons().filter(|daemon| daemon.signal(Signal::TERM).is_ok()).count() == 0 {
-        return result;
+    if folder.daemons().filter(|daemon| daemon.signal(Signal::URG).is_ok()).count() == 0 {
+        return Err(CliError::NoDatabase(format!("{cause}; and no daemon runs on this host")));
     }
     print::note(format_args!("warning: {cause}"));
     let answer = "Stopping on this host: no new jobs will start, and lancio exits when the running ones finish.";

@@ -30,7 +30,7 @@ pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
     let settings = context.in_force_here()?;
     let run = match find_run(&settings, args) {
         Err(CliError::NoDatabase(cause)) => {
-            return without_database(context, &settings.folder(), args, cause);
+            return without_database(context, &settings.folder(), args, &cause);
         }
         found => found?,
     };
@@ -82,7 +82,7 @@ fn without_database(
     context: &GlobalOptions,
     folder: &Folder,
     args: &LogsArgs,
-    cause: String,
+    cause: &str,
 ) -> Result {
     let is_meant = |past: &PastRun| {
         args.run.is_none_or(|id| past.run.id == RunId(id))
@@ -90,7 +90,11 @@ fn without_database(
     };
     let parts = ledger::parts(folder);
     let found = parts.iter().rev().find_map(|part| part.runs(folder).into_iter().rfind(is_meant));
-    let Some(PastRun { run, job, .. }) = found else { return Err(CliError::NoDatabase(cause)) };
+    let Some(PastRun { run, job, .. }) = found else {
+        return Err(CliError::NoDatabase(format!(
+            "{cause}; and this host's state folder has no such run"
+        )));
+    };
     print::note(format_args!(
         "warning: {cause}; this is run {} of {job}, from this host's state folder",
         run.id

@@ -101,11 +101,13 @@ enum LancioSubcommand {
     /// Save all that the database has of this company, even while the daemon runs
     Backup {
         /// An earlier backup of this name is replaced
+        #[arg(value_parser = backup::file_name)]
         file: PathBuf,
     },
     /// Put a backup into an empty database of either kind
     Restore {
         /// As `backup` wrote it
+        #[arg(value_parser = backup::file_name)]
         file: PathBuf,
     },
     /// Run a command for each line of standard input, in parallel, and print the results in order

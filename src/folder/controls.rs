@@ -4,6 +4,7 @@ use std::{fs, io};
 
 use super::Folder;
 use crate::model::{Controls, JobDefinitions};
+use crate::time::Time;
 
 const NAME: &str = "controls";
 const DEFINITIONS: &str = "stored-jobs";
@@ -25,6 +26,16 @@ impl Folder {
             return Ok(());
         }
         super::replace(&self.path.join(DEFINITIONS), &serde_json::to_vec(definitions)?, 0o600)
+    }
+
+    /// When a daemon here last saw the database change.
+    pub fn committed_at(&self) -> Option<Time> {
+        let modified = |name| self.path.join(name).metadata().ok()?.modified().ok();
+        ["announced", NAME, DEFINITIONS].into_iter().filter_map(modified).max().map(Time::from)
+    }
+
+    pub fn forget_definitions(&self) {
+        let _ = fs::remove_file(self.path.join(DEFINITIONS));
     }
 
     pub fn forget_controls(&self) {

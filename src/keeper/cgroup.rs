@@ -5,8 +5,8 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use bytesize::ByteSize;
 
@@ -18,8 +18,8 @@ use crate::model::RunLimits;
 const USUAL_PARENT: &str = "/sys/fs/cgroup/system.slice/lancio-limits.service";
 const PREFIX: &str = "run-";
 const CPU_PERIOD_MICROS: u64 = 100_000;
-/// A younger one that is empty may be about to get its run.
-const UNUSED_AFTER: Duration = Duration::from_mins(1);
+/// The sticky bit marks one whose run has ended, since a cgroup cannot be renamed.
+const ENDED_MODE: u32 = 0o1755;
 
 pub(super) struct RunCgroup {
     path: PathBuf,
@@ -69,7 +69,8 @@ impl RunCgroup {
 
     /// It stays for as long as leftovers are in it.
     pub fn remove(&self) {
-        let _ = fs::remove_dir(&self.path);
+        let _ = fs::remove_dir(&self.path)
+            .or_else(|_| fs::set_permissions(&self.path, fs::Permissions::from_mode(ENDED_MODE)));
     }
 
     fn try_to_create(&self) -> io::Result<File> {
@@ -132,8 +133,9 @@ fn enable(parent: &Path, controller: &str) -> io::Result<()> {
 /// Those whose leftovers have ended since. The kernel refuses to remove any other.
 fn remove_unused(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        if entry.file_name().to_string_lossy().starts_with(PREFIX) && age() > Some(UNUSED_AFTER) {
+        let has_ended =
+            entry.metadata().is_ok_and(|it| it.permissions().mode() & 0o7777 == ENDED_MODE);
+        if has_ended && entry.file_name().to_string_lossy().starts_with(PREFIX) {
             let _ = fs::remove_dir(entry.path());
         }
     }

@@ -35,7 +35,7 @@ impl Journal {
         }
     }
 
-    pub(super) fn remove(folder: &Folder, run: RunId) {
+    pub fn remove(folder: &Folder, run: RunId) {
         // One that stays is swept at the next start.
         let _ = fs::remove_file(folder.journal(run));
     }

@@ -191,6 +191,11 @@ impl LiveRun {
             self.stopper.enforce();
             return false;
         }
+        // The kernel is ending the rest of it, and the next run must wait for that.
+        let cgroup = exit.and_then(|_| RunCgroup::of(&self.stopper.record));
+        if let Some(reason) = cgroup.and_then(|it| it.lack_of_memory()) {
+            self.stopper.stop(Outcome::Failed, reason);
+        }
         let RunStopper { record, processes, .. } = &mut self.stopper;
         record.exit = exit.or(record.exit);
         if record.ends_with_main() || processes.are_gone() {

@@ -164,6 +164,17 @@ impl StoredOutput {
         let _ = fs::remove_file(&path).map(|()| path.parent().map(fs::remove_dir));
     }
 
+    pub fn rename(folder: &Folder, run: RunId, new_id: RunId) -> io::Result<()> {
+        let (from, to) = (folder.output(run), folder.output(new_id));
+        for (from, to) in [(cut_path(&from), cut_path(&to)), (from, to)] {
+            if from.exists() {
+                crate::folder::create_private_folder(to.parent().unwrap_or(&to))?;
+                fs::rename(from, to)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The bytes kept, and when the last was written.
     pub fn measure(folder: &Folder, run: RunId) -> (u64, Option<Time>) {
         let metadata = fs::metadata(folder.output(run));

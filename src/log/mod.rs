@@ -63,7 +63,8 @@ impl Log {
 
     /// Whether the log file can be written.
     pub fn check(settings: &Settings) -> Result<(), String> {
-        let Some(path) = &settings.log.file else { return Ok(()) };
+        let file = settings.log.file.as_ref().filter(|path| *path != writer::STANDARD_OUTPUT);
+        let Some(path) = file else { return Ok(()) };
         writer::open(path)
             .map(drop)
             .map_err(|error| format!("cannot write the log {}: {error}", path.display()))

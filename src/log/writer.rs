@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use super::LogStyle;
 
+/// It is not opened anew, which takes rights to a pipe that a container's user may lack.
+pub(super) const STANDARD_OUTPUT: &str = "/dev/stdout";
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 const ROOMY_BELOW_BYTES: usize = 128 << 10;
 const ROTATE_AT_BYTES: u64 = 64 << 20;
@@ -65,6 +67,7 @@ impl LogWriter {
 fn write_all(lines: &Receiver<(String, Arc<LogStyle>)>, backlog: &Backlog) {
     for (line, style) in lines {
         let written = match &style.settings.file {
+            Some(path) if path == STANDARD_OUTPUT => io::stdout().write_all(line.as_bytes()),
             Some(path) => append(path, &line),
             None => io::stderr().write_all(line.as_bytes()),
         };
@@ -87,7 +90,7 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
 fn append(path: &Path, line: &str) -> io::Result<()> {
     let mut file = open(path)?;
     file.write_all(line.as_bytes())?;
-    // A link such as /dev/stdout has no length of its own to speak of, and so is never moved.
+    // A link such as /dev/stderr has no length of its own to speak of, and so is never moved.
     let is_full = || fs::symlink_metadata(path).is_ok_and(|file| file.len() >= ROTATE_AT_BYTES);
     if is_full() && file.try_lock().is_ok() && is_full() {
         rotate(path);

@@ -1,10 +1,12 @@
 //! Brings the state folder and the store back into agreement, after either was removed, copied or
 //! restored from a backup.
 
+mod backup;
 mod folder;
 mod host_id;
 mod restore;
 
+pub use backup::{follow_backup, has_gone_on, unfinished_fresh_run};
 pub use folder::{FolderRepair, RepairOutcome, recover_folder};
 pub use host_id::claim_host_id;
 pub use restore::{copy_controls, latest_definitions, recover_journals, restore, sweep_journals};

@@ -38,7 +38,19 @@ pub async fn restore(
     copy_controls(folder, &controls);
     let runs = if is_behind { restore_runs(store, folder, settings).await? } else { 0 };
     // Before the database catches up, after which a second try would find nothing to report.
-    if runs > 0 || lacked_controls || (is_behind && !is_another_database) {
+    if let Some(DatabaseMarker { address: from, .. }) =
+        folder.database_marker().filter(|earlier| !settings.has_database_at(&earlier.address))
+    {
+        warn!(
+            event = "database.changed",
+            from,
+            to = settings.database_marker().address,
+            runs,
+            "this is another database than before. It gets this host's recent runs, and the switch, \
+             overrides and stored jobs unless it has its own; queues and older history come only \
+             with `lancio backup` and `lancio restore`"
+        );
+    } else if runs > 0 || lacked_controls || (is_behind && !is_another_database) {
         alerts.report(Incident::DatabaseRestored { runs });
     }
     if is_behind {

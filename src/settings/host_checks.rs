@@ -200,6 +200,13 @@ fn warn_of_job(
             format!("{name:?} has a `nice` below 0, which takes a daemon that runs as root");
         diagnostics.warn(places.name.clone(), warning);
     }
+    if let Some(percent) = job.limits.cpu_percent
+        && let Ok(cores) = std::thread::available_parallelism()
+        && percent as usize > cores.get() * 100
+    {
+        let warning = format!("{name:?} has a `cpu_limit` of more cores than this host's {cores}");
+        diagnostics.warn(places.name.clone(), warning);
+    }
     sure_lack
 }
 

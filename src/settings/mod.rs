@@ -250,11 +250,9 @@ impl Settings {
         }
     }
 
-    /// For what may begin with a new database. An operator who changes it means it; one who lacks a variable does not.
-    pub fn check_chosen_database(&self) -> Result<(), String> {
-        let is_forgotten = !self.database_is_from_environment
-            && self.folder().database_marker().is_some_and(|marker| marker.from_environment);
-        if is_forgotten || self.unread_database.is_some() { self.check_database() } else { Ok(()) }
+    /// Why the variable or file that names the database could not be read.
+    pub fn unread_database(&self) -> Option<&str> {
+        self.unread_database.as_deref()
     }
 
     /// Refuses to go on with another database than the state folder's daemon uses.

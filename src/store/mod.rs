@@ -57,7 +57,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use tokio::sync::Mutex;
 
-pub use backup::{BackupReader, BackupWriter};
+pub use backup::{BackupHeader, BackupReader, BackupWriter};
 pub use changes::{DecisionRows, JobStateRow, NewRun};
 pub use cluster::{ClusterState, NodeRow};
 pub use commands::{AcceptedCommand, CommandAnswer, ControlChange};

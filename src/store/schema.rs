@@ -53,9 +53,8 @@ pub(super) async fn version(session: &mut Session) -> Result<usize> {
     let number = |name| row.maybe::<u32>(name).map(|version| version.unwrap_or(0) as usize);
     match number("required")? {
         newer if newer > LATEST => Err(StoreError::Refused(format!(
-            "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {}): \
-             upgrade lancio",
-            LATEST
+            "a newer lancio wrote it (its schema is version {newer}, and this lancio knows {LATEST}): \
+             upgrade lancio"
         ))),
         _ => Ok(number("applied")?.min(LATEST)),
     }

@@ -173,17 +173,17 @@ impl Session {
     }
 
     /// For more rows than fit in memory. The deadline is for each.
-    pub async fn for_each_row(
+    pub async fn take_rows_while(
         &mut self,
         sql: String,
-        mut take: impl FnMut(Row) -> Result<()>,
+        mut take: impl FnMut(Row) -> Result<bool>,
     ) -> Result<()> {
         self.send().await?;
         let query = sqlx::query(AssertSqlSafe(sql)).bind(self.company.clone());
         let mut rows = query.fetch(&mut self.connection);
-        while let Some(row) = in_time(rows.try_next()).await? {
-            take(Row(row))?;
-        }
+        while let Some(row) = in_time(rows.try_next()).await?
+            && take(Row(row))?
+        {}
         Ok(())
     }
 

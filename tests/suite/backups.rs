@@ -4,9 +4,16 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::support::*;
 
-/// The view `runs` has a column that changes with the clock.
-const VIEWS: [&str; 6] =
-    ["jobs", "stored_runs", "job_days", "instance_days", "commands", "queue_items"];
+/// The view `runs` changes with the clock, and SQLite has the times of commands in milliseconds.
+const SELECTS: [&str; 7] = [
+    "* from lancio_jobs",
+    "* from lancio_stored_runs",
+    "id, name, stopped, switch_on, jobs, last_started_at, last_ended_job from lancio_instances",
+    "* from lancio_job_days",
+    "* from lancio_instance_days",
+    "id, command, target, argument, params, reason, issued_by, state, answer from lancio_commands",
+    "* from lancio_queue_items",
+];
 
 fn jobs() -> String {
     let rare = "at = '02:00'; timezone = 'UTC'";
@@ -69,17 +76,18 @@ fn a_backup_restores_to_the_same_answers_on_either_database(from: Db) {
     site.lancio("backup saved").succeeded();
     assert_eq!(site.path("saved").metadata().unwrap().mode() & 0o777, 0o600);
     daemon.stop();
-    let views = |site: &Site| {
-        VIEWS.map(|view| site.sql(&format!("select * from lancio_{view} order by 1, 2, 3")))
-    };
+    let views =
+        |site: &Site| SELECTS.map(|select| site.sql(&format!("select {select} order by 1, 2, 3")));
 
     for to in [Db::Sqlite, Db::Postgres] {
         let copy = Site::on(to, &jobs()).with_clock("2027-01-04T10:10:00Z");
         copy.lancio(&format!("restore {}", site.path("saved").display())).succeeded();
         assert_eq!(answers(&copy), answers(&site));
-        if to == from {
-            assert_eq!(views(&copy), views(&site));
-        }
+        // psql and sqlite3 print differently, so the views are compared after the way back.
+        copy.lancio("backup again").succeeded();
+        let back = Site::on(from, &jobs()).with_clock("2027-01-04T10:10:00Z");
+        back.lancio(&format!("restore {}", copy.path("again").display())).succeeded();
+        assert_eq!(views(&back), views(&site));
 
         let _daemon = copy.start();
         copy.lancio("on").succeeded();
@@ -108,7 +116,7 @@ fn a_backup_under_load_is_of_one_moment(db: Db) {
     let copy = Site::new(&config);
     assert_contains(
         &copy.lancio(&format!("restore {}", site.path("saved").display())).exited(0),
-        "open run",
+        "Running at that moment: ",
     );
     let ended = copy.sql("select count(*) from lancio_runs where outcome = 'succeeded'");
     assert_eq!(copy.sql("select sum(runs) from lancio_job_days"), ended);
@@ -124,7 +132,8 @@ fn a_damaged_file_or_a_database_in_use_is_refused_with_nothing_changed(db: Db) {
     let (site, daemon) = used_site(db);
     site.lancio("backup saved").succeeded();
     assert_contains(&site.lancio("restore saved").exited(2), "stop it first");
-    assert_contains(&site.lancio("backup lancio.toml").exited(2), "only a backup is replaced");
+    assert_contains(&site.lancio("backup lancio.toml").exited(2), "not a backup");
+    assert_contains(&site.lancio("backup -").exited(2), "not a pipe");
     daemon.stop();
     let before = answers(&site);
     assert_contains(&site.lancio("restore saved").exited(2), "is not empty");
@@ -146,11 +155,32 @@ fn a_damaged_file_or_a_database_in_use_is_refused_with_nothing_changed(db: Db) {
     copy.write("saved", &whole);
     assert_contains(&copy.lancio("backup saved").exited(1), "has nothing");
     assert_eq!(copy.read("saved"), whole);
+    copy.configure(&job("sync", "true", AT_ONCE));
+    let fresh = copy.start();
+    copy.wait_for_runs("sync", 1);
+    assert_contains(&copy.lancio("backup saved").exited(1), "another history");
+    assert_eq!(copy.read("saved"), whole);
+    fresh.stop();
     copy.configure("company = 'OTHER'");
     assert_contains(&copy.lancio("restore saved").exited(2), "of the company \"default\"");
 }
 
+fn a_backup_of_the_first_format_restores(db: Db) {
+    let site = Site::on(db, &jobs()).with_clock("2027-01-01T12:00:00Z");
+    site.write("saved", include_str!("../fixtures/backup-1.jsonl"));
+    site.lancio("restore saved").succeeded();
+    assert_eq!(site.history("sync")[0]["outputs"]["note"], r#"a "b" \ è"#);
+    assert_contains(&site.lancio("job export").succeeded(), "03:00");
+    assert_contains(&site.lancio("queue results q").succeeded(), "bad");
+
+    let _daemon = site.start();
+    site.lancio("on").succeeded();
+    assert_eq!(site.wait_for_runs("sync", 2)[1]["params"], json!({"shop": "north"}));
+    assert_eq!(site.json("why disabled")["reason"], "disabled");
+}
+
 on_both_databases!(
+    a_backup_of_the_first_format_restores,
     a_backup_restores_to_the_same_answers_on_either_database,
     a_backup_under_load_is_of_one_moment,
     a_damaged_file_or_a_database_in_use_is_refused_with_nothing_changed,
@@ -194,4 +224,106 @@ fn every_table_is_saved_unless_it_is_about_live_processes() {
             "lancio_stored_requirements"
         ]
     );
+}
+
+fn remove_database(site: &Site) {
+    Ran::of(site.program("sh").args(["-c", "rm lancio-state/lancio.db*"])).succeeded();
+}
+
+#[test]
+fn a_site_moves_back_from_the_database_that_a_variable_named() {
+    let mut site = Site::new(&jobs());
+    site.env.push(("LANCIO_DATABASE", Postgres::shared().create_database()));
+    let daemon = site.start();
+    site.lancio("trigger sync --wait").succeeded();
+    daemon.stop();
+    site.lancio("backup saved").succeeded();
+    site.env.pop();
+    site.lancio("restore saved").succeeded();
+    let _daemon = site.start();
+    assert_eq!(site.history("sync").len(), 1);
+}
+
+#[test]
+fn another_database_without_a_backup_keeps_a_job_disabled_and_says_once_what_it_lacks() {
+    let (site, daemon) = used_site(Db::Sqlite);
+    daemon.stop();
+    site.configure(&format!("database = '{}'\n{}", Postgres::shared().create_database(), jobs()));
+    let _daemon = site.start();
+    assert_contains(text(&site.wait_for_event("database.changed")["message"]), "queues");
+    assert_eq!(site.json("why disabled")["reason"], "disabled");
+    assert_eq!(
+        (site.events("database.changed").len(), site.events("database.restored").len()),
+        (1, 0)
+    );
+}
+
+#[test]
+fn a_command_that_waited_in_the_backup_is_obeyed_once() {
+    for has_gone_on in [false, true] {
+        let site = Site::new(&job("pay", "echo >> paid", ""));
+        let daemon = site.start();
+        site.lancio("trigger pay --wait").succeeded();
+        daemon.stop();
+        site.lancio("trigger pay").exited(0);
+        site.lancio("backup saved").succeeded();
+        if has_gone_on {
+            let daemon = site.start();
+            site.wait_for_runs("pay", 2);
+            daemon.stop();
+        }
+        remove_database(&site);
+        site.lancio("restore saved").succeeded();
+        let _daemon = site.start();
+        site.wait_for_runs("pay", 2);
+        let state = site.sql("select state from lancio_commands where id = 2");
+        assert_eq!(state, if has_gone_on { "refused" } else { "done" });
+        assert_eq!(site.lines("paid").len(), 2);
+    }
+}
+
+#[test]
+fn runs_on_a_new_disk_before_the_restore_are_kept_and_not_repeated() {
+    let command = "echo $LANCIO_SCHEDULED | tee -a ran";
+    let config =
+        job("tick", command, "cron = '* * * * * *'; missed = 'all'") + &job("off", "true", "");
+    let site = Site::new(&config);
+    let run_until = |runs, command| {
+        let daemon = site.start();
+        site.lancio(command).succeeded();
+        wait_until("runs", || site.lines("ran").len() >= runs);
+        daemon.stop();
+        site.lines("ran").len()
+    };
+    let before = run_until(2, "disable off");
+    site.lancio("backup saved").succeeded();
+    std::fs::remove_dir_all(site.path("lancio-state")).unwrap();
+    let on_the_new_disk = run_until(before + 2, "pause off");
+    remove_database(&site);
+    site.lancio("restore saved").succeeded();
+    run_until(on_the_new_disk + 2, "status");
+
+    let ran = site.lines("ran");
+    assert_eq!(ran.iter().collect::<std::collections::HashSet<_>>().len(), ran.len(), "{ran:?}");
+    let history = site.history("tick");
+    assert_eq!(history.len(), ran.len());
+    let output = site.lancio(&format!("logs --run {}", history[before]["run"])).succeeded();
+    assert_eq!(output.trim(), ran[before]);
+    assert_eq!(site.json("why off")["reason"], "disabled");
+}
+
+#[test]
+fn odd_line_ends_an_odd_command_and_a_killed_backup_do_no_harm() {
+    let (site, _daemon) = used_site(Db::Sqlite);
+    site.sql(
+        "update lancio_commands set issued_at = case id when 1 then 1798800000 else 'soon' end",
+    );
+    site.write(".lancio-backup-killed", "half");
+    site.lancio("backup saved").succeeded();
+    assert!(!site.path(".lancio-backup-killed").exists());
+
+    let copy = Site::on(Db::Postgres, &jobs());
+    copy.write("saved", format!("\u{feff}{}\r\n", site.read("saved").replace('\n', "\r\n")));
+    copy.lancio("restore saved").succeeded();
+    assert_eq!(copy.history(""), site.history(""));
 }

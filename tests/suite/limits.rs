@@ -16,6 +16,7 @@ fn a_limit_that_cannot_be_enforced_makes_its_job_unavailable() {
     for name in ["memory", "cpu"] {
         let said = site.lancio(&format!("trigger {name} --wait")).exited(1);
         assert_contains(&said, &format!("its `{name}_limit` cannot be enforced"));
+        assert_contains(&said, "plain: it is not a cgroup of version 2");
         assert_eq!(site.history(name)[0]["outcome"], "unavailable");
     }
     assert!(!site.path("ran").exists());

@@ -90,10 +90,14 @@ fn logs_and_stop_work_on_this_host_while_postgresql_is_down() {
     server.stop();
     assert_eq!(site.lancio("logs done").succeeded(), "first\n");
     wait_until("the open run's output", || site.json("logs open")["output"] == "second\n");
-    assert_contains(&site.lancio("logs --run 99").exited(1), "database");
+    assert_contains(&site.lancio("logs --run 99").exited(1), "no such run");
 
-    assert_contains(&site.lancio("stop").succeeded(), "Stopping on this host");
+    for _ in 0..2 {
+        assert_contains(&site.lancio("stop").succeeded(), "Stopping on this host");
+        site.wait_for_event("daemon.stopping");
+    }
     site.open("gate");
     assert_eq!(site.lancio("logs open --follow").succeeded(), "second\nthird\n");
     daemon.wait();
+    assert_eq!(site.events("daemon.leaving").len(), 0);
 }

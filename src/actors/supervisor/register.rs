@@ -126,17 +126,7 @@ pub(super) fn publish(node: &Node, publisher: &ViewPublisher, settings: Settings
 }
 
 fn mark_database(node: &Node, settings: &Settings) {
-    let marker = settings.database_marker();
-    if let Some(earlier) =
-        node.folder.database_marker().filter(|earlier| !settings.has_database_at(&earlier.address))
-    {
-        let (from, to) = (earlier.address, &marker.address);
-        warn!(
-            event = "database.changed",
-            from, to, "the history and the jobs' places in time stay behind"
-        );
-    }
-    if let Err(cause) = node.folder.set_database_marker(&marker) {
+    if let Err(cause) = node.folder.set_database_marker(&settings.database_marker()) {
         warn!(event = "folder.failed", "cannot note the database in the state folder: {cause}");
     }
 }

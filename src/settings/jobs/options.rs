@@ -119,10 +119,7 @@ fn memory_limit(value: &TomlValue) -> Result<u64, String> {
 
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is within range")]
 fn cpu_limit(value: &TomlValue) -> Result<u32, String> {
-    let cores = match value {
-        TomlValue::Float(number) => number.as_str().parse().ok(),
-        _ => values::count(value).ok().map(f64::from),
-    };
+    let cores = values::written(value)?.parse::<f64>().ok();
     let cores = cores.filter(|cores| (0.01..=10_000.0).contains(cores));
     Ok((cores.ok_or("expected a number of cores from 0.01, such as 1.5")? * 100.0).round() as u32)
 }

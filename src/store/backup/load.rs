@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::BackupReader;
-use super::file::{BackupLine, IdCounters, TableHeading};
+use super::file::{IdCounters, TableHeading};
+use super::reader::BackupLine;
 use super::tables::{COMMANDS, ColumnKind, ITEMS, TABLES};
 use crate::model::Database;
 use crate::store::connect::ConnectionRole;
@@ -18,12 +19,13 @@ const LONGEST_COMMIT: Duration = Duration::from_hours(1);
 
 impl Store {
     /// A new database gets the backup's version of the schema, which its daemon then upgrades as any other.
-    /// `progress` gets the rows so far and in all. Returns how many runs are open.
+    /// `progress` gets the rows so far and in all. Returns the jobs that have an open run.
     pub async fn load_backup(
         database: Database,
         file: &mut BackupReader,
+        commands_were_obeyed: bool,
         progress: impl Fn(u64, u64),
-    ) -> Result<u64> {
+    ) -> Result<Vec<String>> {
         let store =
             Self { new_schema: file.header.schema, ..Self::new(database, &file.header.company) };
         let load = store.write(async |session| {
@@ -38,10 +40,15 @@ impl Store {
             })?;
             session.forget_processes().await?;
             session.skip_past(&file.header.counters).await?;
-            let open = "(select count(*) from lancio_stored_runs where company = $1 and ended is null)";
-            let open = session.number(open).await?;
+            if commands_were_obeyed {
+                session.refuse_pending_commands().await?;
+            }
+            let open = "select name from lancio_stored_runs join lancio_stored_jobs using (company, job)
+                 where company = $1 and ended is null order by name";
+            let open = session.query(open, []).await?;
+            let open = open.iter().map(|row| row.get("name")).collect::<Result<_>>()?;
             session.commit_within(LONGEST_COMMIT).await?;
-            session.begin(ConnectionRole::Reader).await.map(|()| open.cast_unsigned())
+            session.begin(ConnectionRole::Reader).await.map(|()| open)
         });
         store.closing(load).await
     }
@@ -53,7 +60,8 @@ impl Session {
             let any = format!("(select cast(1 as bigint) from {table} where company = $1 limit 1)");
             if !self.columns(table).await?.is_empty() && self.number(&any).await? > 0 {
                 return Err(StoreError::Refused(format!(
-                    "it is not empty: it has rows of the company {:?}. Restore into a new database",
+                    "it is not empty: it has rows of the company {:?}. Stop every daemon, \
+                     and name a new database or move this one away",
                     header.company
                 )));
             }
@@ -137,6 +145,13 @@ impl Session {
             [],
         )
         .await
+    }
+
+    async fn refuse_pending_commands(&mut self) -> Result<()> {
+        let update = "update lancio_commands set state = 'refused', answered_at = issued_at,
+                 answer = 'it waited in a backup, and is not obeyed a second time'
+             where company = $1 and state = 'pending'";
+        self.defer(update, []).await
     }
 
     async fn skip_past(&mut self, &IdCounters { run, command, item }: &IdCounters) -> Result<()> {

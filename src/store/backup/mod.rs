@@ -2,7 +2,11 @@
 
 mod file;
 mod load;
+mod reader;
 mod save;
 mod tables;
+mod writer;
 
-pub use file::{BackupHeader, BackupReader, BackupWriter};
+pub use file::BackupHeader;
+pub use reader::BackupReader;
+pub use writer::BackupWriter;

@@ -1,56 +1,47 @@
 //! Writes a backup from one snapshot, so that it holds up no daemon.
 
-use super::file::{IdCounters, TableHeading};
+use std::io;
+
+use super::file::{FORMAT, IdCounters, TableHeading};
 use super::tables::{COMMANDS, Column, ITEMS, TABLES};
 use super::{BackupHeader, BackupWriter};
 use crate::store::dialect::Dialect;
 use crate::store::run_ids::highest_run_id;
 use crate::store::session::Session;
-use crate::store::{Result, Store, StoreError, schema};
+use crate::store::{Result, Store, schema};
 use crate::time::Time;
 
+type Table = (&'static str, Vec<Column>);
+
 impl Store {
-    /// `progress` gets the rows so far and in all.
+    /// `progress` gets the rows so far and in all. The inner error is the file's.
     pub async fn save_backup(
         &self,
         file: &mut BackupWriter,
         now: Time,
         progress: impl Fn(u64, u64),
-    ) -> Result<BackupHeader> {
-        let unwritten =
-            |error| StoreError::Unavailable(format!("cannot write its backup: {error}"));
+    ) -> Result<io::Result<BackupHeader>> {
         self.read(async |session| {
             session.lift_time_limits().await?;
-            let (version, mut tables, mut rows) = (schema::version(session).await?, Vec::new(), 0);
-            for table in TABLES {
-                let columns = session.columns(table).await?;
-                if !columns.is_empty() {
-                    rows += session
-                        .number(&format!("(select count(*) from {table} where company = $1)"))
-                        .await?;
-                    tables.push((table, columns));
-                }
-            }
-            let counters = session.id_counters(version).await?;
-            let header =
-                BackupHeader::new(version, &self.company, now, rows.cast_unsigned(), counters);
-            file.write_json(&header).map_err(unwritten)?;
-
-            let mut done = 0;
+            let (header, tables) = session.survey(&self.company, now).await?;
+            let (mut written, mut done) = (file.write_header(&header), 0);
             for (table, columns) in tables {
                 let select = select_as_json(session.dialect, table, &columns);
                 let columns = columns.into_iter().map(|column| column.name).collect();
-                file.write_json(&TableHeading { table: table.into(), columns })
-                    .map_err(unwritten)?;
-                let each = session.for_each_row(select, |row| {
+                let heading = TableHeading { table: table.into(), columns };
+                written = written.and_then(|()| file.write_json(&heading));
+                if written.is_err() {
+                    break;
+                }
+                let rows = session.take_rows_while(select, |row| {
                     done += 1;
                     progress(done, header.rows);
-                    file.write_line(&row.foreign_text("line")?.unwrap_or_default())
-                        .map_err(unwritten)
+                    written = file.write_line(&row.foreign_text("line")?.unwrap_or_default());
+                    Ok(written.is_ok())
                 });
-                each.await?;
+                rows.await?;
             }
-            Ok(header)
+            Ok(written.map(|()| header))
         })
         .await
     }
@@ -66,6 +57,26 @@ fn select_as_json(dialect: Dialect, table: &str, columns: &[Column]) -> String {
 }
 
 impl Session {
+    async fn survey(&mut self, company: &str, taken: Time) -> Result<(BackupHeader, Vec<Table>)> {
+        let (schema, mut tables, mut rows) = (schema::version(self).await?, Vec::new(), 0);
+        for table in TABLES {
+            let columns = self.columns(table).await?;
+            if !columns.is_empty() {
+                let count = format!("(select count(*) from {table} where company = $1)");
+                rows += self.number(&count).await?.cast_unsigned();
+                tables.push((table, columns));
+            }
+        }
+        let select =
+            "select distinct host from lancio_stored_runs where company = $1 and host <> ''";
+        let hosts = self.query(select, []).await?;
+        let hosts = hosts.iter().map(|row| row.get("host")).collect::<Result<_>>()?;
+        let (company, counters) = (company.into(), self.id_counters(schema).await?);
+        let header =
+            BackupHeader { lancio_backup: FORMAT, schema, company, taken, rows, hosts, counters };
+        Ok((header, tables))
+    }
+
     async fn id_counters(&mut self, version: usize) -> Result<IdCounters> {
         let dialect = self.dialect;
         let last_id = |table| match dialect {
@@ -75,8 +86,10 @@ impl Session {
             }
         };
         Ok(IdCounters {
-            // Version 1 counts in the company's row alone.
-            run: if version > 1 { self.number(&highest_run_id(dialect)).await? } else { 0 },
+            // Version 1 counts in the company's row, on either database.
+            run: self
+                .number(&highest_run_id(if version > 1 { dialect } else { Dialect::Sqlite }))
+                .await?,
             command: self.number(&last_id(COMMANDS)).await?,
             item: self.number(&last_id(ITEMS)).await?,
         })

@@ -49,7 +49,10 @@ impl Column {
             (ColumnKind::Timestamp, Dialect::Postgres) => {
                 format!("to_char({name} at time zone 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')")
             }
-            // A client may have stored bytes.
+            // A client may have stored anything in these.
+            (ColumnKind::Timestamp, Dialect::Sqlite) => format!(
+                "coalesce(strftime('%Y-%m-%d %H:%M:%f', {name}, 'auto'), iif({name} is null, null, '1970-01-01'))"
+            ),
             (ColumnKind::Text, Dialect::Sqlite) => format!("cast({name} as text)"),
             _ => name.clone(),
         }
