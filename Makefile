@@ -5,9 +5,10 @@
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
 TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd \
-	chromium chromedriver promtool pgbouncer openssl util-linux mount
+	chromium chromedriver promtool pgbouncer openssl util-linux mount nginx
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := $(TARGET)/python/bin/python
+AXE := $(TARGET)/axe/node_modules/axe-core/axe.min.js
 # The last release: `make faults` upgrades from it, and `make bench` measures beside it.
 RELEASED_COMMIT := 7e1420e
 RELEASED := $(TARGET)/released/$(RELEASED_COMMIT)
@@ -26,7 +27,7 @@ build: ## Build target/release/lancio
 	@tests/install-tools cc
 	cargo build --locked --release
 
-test: ## Run every test, on SQLite and on a throwaway PostgreSQL
+test: $(AXE) ## Run every test, on SQLite and on a throwaway PostgreSQL
 	@tests/install-tools $(TEST_TOOLS)
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked
 
@@ -64,7 +65,7 @@ lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.rs' ':!*.md' | xargs shellcheck
-	npx --yes --package oxlint@1 oxlint --deny-warnings src/web
+	npx --yes --package oxlint@1 oxlint --deny-warnings src/web/pages/live.js
 	npx --yes --package typescript@5 tsc --noEmit --strict --checkJs --allowJs \
 		--target es2022 --module es2022 --moduleDetection force src/web/pages/live.js
 	$(PYTHON) -m ruff check --no-cache tests/bench
@@ -93,6 +94,11 @@ $(RELEASED)/lancio.deb: $(RELEASED)/debug/lancio | deb
 	cp "$(TARGET)/release/examples/manuals" "$(<D)/examples/"
 	mv "$$("$(@D)/source/config/debian/build" "$(<D)" "$(@D)")" "$@"
 	rm -r "$(@D)/source"
+
+# The browser tests check each page with it.
+$(AXE):
+	@tests/install-tools npm
+	npm install --silent --no-audit --prefix "$(TARGET)/axe" axe-core@4.14.1
 
 # Python is needed only for one of the benchmark's peers, and so for checking that one script.
 $(PYTHON):

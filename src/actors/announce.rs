@@ -56,14 +56,15 @@ pub(super) fn answer(AnsweredCommand { command, answer }: &AnsweredCommand) {
         id,
         text: CommandText { command, target, argument, params, reason },
         issued_by,
+        given_by,
         ..
     } = command;
     match answer {
         Ok(answer) => {
-            info!(parent: None, event = "command.done", id, command, target, argument, params, reason, issued_by, "{answer}");
+            info!(parent: None, event = "command.done", id, command, target, argument, params, reason, issued_by, given_by, "{answer}");
         }
         Err(why) => {
-            warn!(parent: None, event = "command.refused", id, command, target, argument, issued_by, "refused: {why}");
+            warn!(parent: None, event = "command.refused", id, command, target, argument, issued_by, given_by, "refused: {why}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps the web server running, on one node of the host, at the address that the file names.
 //! It has no timer: the heartbeat wakes it, and so does a server that has stopped.
 
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 use actix::prelude::*;
@@ -12,7 +13,6 @@ use crate::alert::Incident;
 use crate::folder::Lock;
 use crate::health::RaisedProblem;
 use crate::model::HeldUp;
-use crate::settings::WebSettings;
 use crate::web::{WebListener, WebServer};
 
 pub(super) struct WebActor {
@@ -24,7 +24,7 @@ pub(super) struct WebActor {
 struct RunningServer {
     #[cfg_attr(not(debug_assertions), expect(dead_code, reason = "it serves until it is dropped"))]
     server: WebServer,
-    settings: WebSettings,
+    listen: SocketAddr,
     end_watcher: SpawnHandle,
 }
 
@@ -40,20 +40,20 @@ impl WebActor {
         Self { node, running: None, failure: None }
     }
 
-    fn serve(&mut self, settings: WebSettings, ctx: &mut Context<Self>) {
+    fn serve(&mut self, listen: SocketAddr, ctx: &mut Context<Self>) {
         let (duty, reported) = match self.failure.take() {
             Some(ListenFailure { cause, duty, problem }) => (Some(duty), Some((cause, problem))),
             None => (self.node.folder.lock_duty("web"), None),
         };
         let Some(duty) = duty else { return };
-        match WebListener::open(settings, &self.node.folder) {
+        match WebListener::open(listen, &self.node.folder) {
             Ok(listener) => {
                 let address = listener.address;
                 let (server, ended) =
                     WebServer::start(listener, duty, self.node.watch_settings(), &self.node.alerts);
                 // An actor that stops is restarted, and starts another server.
                 let end_watcher = ctx.spawn(ended.into_actor(self).map(|(), _, ctx| ctx.stop()));
-                self.running = Some(RunningServer { server, settings, end_watcher });
+                self.running = Some(RunningServer { server, listen, end_watcher });
                 info!(event = "web.started", %address, "the web page is on; `lancio web` prints its link");
             }
             Err(cause) => {
@@ -90,12 +90,12 @@ impl Handler<Wake> for WebActor {
     type Result = ();
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
-        let wanted = self.node.settings().web;
-        if let Some(outdated) = self.running.take_if(|running| Some(running.settings) != wanted) {
+        let wanted = self.node.settings().web.as_ref().map(|web| web.listen);
+        if let Some(outdated) = self.running.take_if(|running| Some(running.listen) != wanted) {
             ctx.cancel_future(outdated.end_watcher);
         }
-        if let (None, Some(settings)) = (&self.running, wanted) {
-            self.serve(settings, ctx);
+        if let (None, Some(listen)) = (&self.running, wanted) {
+            self.serve(listen, ctx);
         }
     }
 }

@@ -21,6 +21,9 @@ pub(super) struct GlobalOptions {
     /// Print JSON instead of tables
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
+    /// Why you give a command, for `audit` and `why` to show
+    #[arg(long, global = true, value_name = "TEXT", display_order = 102)]
+    pub reason: Option<String>,
 }
 
 impl GlobalOptions {

@@ -30,9 +30,6 @@ pub(super) enum ControlSubcommand {
         /// For so long, such as 2h [default: until `resume`]
         #[arg(long = "for", value_name = "DURATION")]
         length: Option<String>,
-        /// What `why` is to say about it
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
     },
     /// End the pause of jobs
     Resume(JobSelectionArgs),
@@ -95,11 +92,8 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
     let (command, target, argument) = match command {
         C::Disable(jobs) => return for_each(jobs, CommandText::new("disable", None, None)),
         C::Enable(jobs) => return for_each(jobs, CommandText::new("enable", None, None)),
-        C::Pause { jobs, length, reason } => {
-            return for_each(
-                jobs,
-                CommandText { reason, ..CommandText::new("pause", None, length) },
-            );
+        C::Pause { jobs, length } => {
+            return for_each(jobs, CommandText::new("pause", None, length));
         }
         C::Resume(jobs) => return for_each(jobs, CommandText::new("resume", None, None)),
         C::Cancel { job, backfill } => ("cancel", Some(job), backfill.then(|| "backfill".into())),

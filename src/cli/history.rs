@@ -8,7 +8,7 @@ use crate::model::{Origin, Outcome, SkipReason};
 use crate::report::LocalTime;
 use crate::report::history::{HistoryRun, rows};
 use crate::store::HistoryFilter;
-use crate::time::{Duration, Time, WrittenTime, Zone, parse_duration, roughly};
+use crate::time::{Duration, PastTime, roughly};
 
 #[derive(clap::Args)]
 pub(super) struct HistoryArgs {
@@ -18,34 +18,14 @@ pub(super) struct HistoryArgs {
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u32>,
     /// Only runs since a time, or within a duration such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = SinceArg::parse)]
-    since: Option<SinceArg>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<PastTime>,
+    /// Only runs that began before a time, or longer ago than a duration
+    #[arg(long, value_name = "WHEN")]
+    until: Option<PastTime>,
     /// Only runs that failed, timed out, were lost or were unavailable
     #[arg(long)]
     failed: bool,
-}
-
-#[derive(Clone, Copy)]
-enum SinceArg {
-    At(WrittenTime),
-    Ago(Duration),
-}
-
-impl SinceArg {
-    fn parse(text: &str) -> std::result::Result<Self, String> {
-        if text.contains(['-', '/', ':']) {
-            text.parse().map(Self::At)
-        } else {
-            parse_duration(text).map(Self::Ago)
-        }
-    }
-
-    fn time(self, zone: &Zone) -> Time {
-        match self {
-            Self::At(stamp) => stamp.instant(zone),
-            Self::Ago(length) => host::now() - length,
-        }
-    }
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
@@ -53,7 +33,8 @@ pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
     let job = args.job.as_ref().map(|name| stored_job(&settings, name)).transpose()?;
     let filter = HistoryFilter {
         job: job.flatten(),
-        since: args.since.map(|since| since.time(&settings.zone)),
+        since: args.since.map(|since| since.time(&settings.zone, host::now())),
+        until: args.until.map(|until| until.time(&settings.zone, host::now())),
         only_failed: args.failed,
         limit: args.limit.unwrap_or(if args.since.is_some() { u32::MAX } else { 50 }),
         ..HistoryFilter::default()
@@ -98,6 +79,7 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
     let is_late = run.start.is_some_and(|start| start.0 - run.scheduled.0 >= Duration::seconds(1));
     let notes = [
         (run.origin == Origin::Backfill).then(|| "backfill".into()),
+        run.by.as_ref().map(|name| format!("by {name}")),
         run.file.clone(),
         print::values(&run.params),
         run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),

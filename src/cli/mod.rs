@@ -1,6 +1,7 @@
 //! The command line: a file for each command. Data goes to stdout, and messages to stderr.
 
 mod alert;
+mod audit;
 mod backfill;
 mod backup;
 mod check;
@@ -26,6 +27,7 @@ mod sending;
 mod stats;
 mod status;
 mod timeline;
+mod token;
 mod trigger;
 mod watermark;
 mod web;
@@ -87,6 +89,11 @@ enum LancioSubcommand {
     Alert(alert::AlertSubcommand),
     /// Print the link that signs in to the web page
     Web(web::WebArgs),
+    /// Add, list or remove the named tokens of the web page and the API
+    #[command(subcommand)]
+    Token(token::TokenSubcommand),
+    /// Show who gave which command, and its answer
+    Audit(audit::AuditArgs),
     /// Run jobs once in their next turn, even if they are disabled; their later steps follow
     Trigger(trigger::TriggerArgs),
     /// Run jobs, and their later steps, for the past windows that lack a success
@@ -157,6 +164,8 @@ fn obey(Cli { context, command }: Cli) -> Result {
         LancioSubcommand::Health => health::run(&context),
         LancioSubcommand::Alert(command) => alert::run(&context, &command),
         LancioSubcommand::Web(args) => web::run(&context, &args),
+        LancioSubcommand::Token(command) => token::run(&context, command),
+        LancioSubcommand::Audit(args) => audit::run(&context, args),
         LancioSubcommand::Control(command) => control::run(&context, command),
         LancioSubcommand::Job(command) => job::run(&context, command),
         LancioSubcommand::History(args) => history::run(&context, &args),

@@ -53,7 +53,7 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
 }
 
 /// Each step stands under its leader.
-fn tree(WindowReport { from, to, file, outcome, steps }: &WindowReport) -> Result {
+fn tree(WindowReport { from, to, file, outcome, steps, .. }: &WindowReport) -> Result {
     let from = maybe(from.map(|from| format!(" from {}", from.0.format("%a %F %T"))));
     match file {
         Some(file) => {

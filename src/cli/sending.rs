@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::{CliError, GlobalOptions, Result, print};
-use crate::model::{CommandText, Instruction};
+use crate::model::{CommandText, Instruction, Issuer};
 use crate::report::{counted, has_daemon};
 use crate::settings::{DefinitionEditor, Settings};
 use crate::store::{AcceptedCommand, CommandAnswer, Store};
@@ -54,6 +54,9 @@ pub(super) fn send_all(
     waits: bool,
     follow: &impl AsyncFn(&Settings, &Store, &CommandText, AcceptedCommand) -> Result,
 ) -> Result {
+    let with_reason =
+        |text: &CommandText| CommandText { reason: context.reason.clone(), ..text.clone() };
+    let texts = &texts.iter().map(with_reason).collect::<Vec<_>>();
     let instructions =
         texts.iter().map(CommandText::parse).collect::<std::result::Result<Vec<_>, _>>()?;
     settings.check_values(&instructions)?;
@@ -170,11 +173,14 @@ fn check_targets(
     })
 }
 
-fn issuer() -> String {
+pub(super) fn issuer() -> Issuer {
     let uid = nix::unistd::geteuid();
     let user =
         nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name);
-    format!("{user}@{}", host::name())
+    let origin = format!("{user}@{}", host::name());
+    let caller = std::env::var("SUDO_USER").ok().filter(|name| *name != user && !name.is_empty());
+    let name = caller.map_or(origin.clone(), |caller| format!("{caller} as {origin}"));
+    Issuer { name, origin }
 }
 
 /// It names the state folder, since a daemon may well be running with another.

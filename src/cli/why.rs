@@ -29,13 +29,13 @@ pub(super) fn run(context: &GlobalOptions, WhyArgs { job }: &WhyArgs) -> Result 
 }
 
 fn show(
-    WhyReport { job, reason, detail, next, schedule, .. }: &WhyReport,
+    WhyReport { job, reason, detail, next, next_after, schedule, .. }: &WhyReport,
     now: LocalTime,
 ) -> Result {
     print::line(format_args!("{job}: {detail}."))?;
     print::line(format_args!("  reason:      {reason}"))?;
     print::line(format_args!("  schedule:    {schedule}"))?;
-    next.map_or(Ok(()), |next| {
-        print::line(format_args!("  next start:  {}", print::time(next, now)))
-    })
+    let next = next.map(|time| print::time(time, now));
+    let next = next.or(next_after.as_ref().map(|job| format!("once {job} ends")));
+    next.map_or(Ok(()), |next| print::line(format_args!("  next start:  {next}")))
 }

@@ -32,6 +32,12 @@ impl Lane {
         answer.map(|it| format!("{name} {it}")).map_err(|why| format!("{name} {why}"))
     }
 
+    pub fn note_disabled_by(&mut self, job: JobKey, by: Option<String>, reason: Option<String>) {
+        let position = self.positions[&job];
+        self.entries[position].state.disabled_by = by.map(|by| Box::new((by, reason)));
+        self.touch(position);
+    }
+
     /// For any other instruction. For `release` it only checks; the caller then ends the run.
     pub fn obey(
         &mut self,
@@ -172,6 +178,7 @@ impl JobEntry {
 
     fn override_enabled(&mut self, enabled: bool) -> &'static str {
         self.state.enabled_override = (enabled != self.configured.enabled).then_some(enabled);
+        self.state.disabled_by = None;
         if enabled { "is enabled" } else { "is disabled" }
     }
 

@@ -44,12 +44,23 @@ pub struct RecordedEnd {
     pub is_given_up: bool,
 }
 
+/// Who gives a command.
+pub struct Issuer {
+    /// The token, the caller or the control file. The database overrules a client that is not lancio.
+    pub name: String,
+    /// For `issued_by`, in which a client may claim anything.
+    pub origin: String,
+}
+
 /// A row of `lancio_commands` that has no answer yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingCommand {
     pub id: i64,
     pub text: CommandText,
     pub issued_by: Option<String>,
+    /// As [`Issuer::name`].
+    #[serde(default)]
+    pub given_by: Option<String>,
     /// By the database's clock, which also stamped it.
     #[serde(skip)]
     pub is_an_hour_old: bool,
@@ -60,4 +71,10 @@ pub struct AnsweredCommand {
     pub command: PendingCommand,
     /// What was done, or why it was refused.
     pub answer: Result<String, String>,
+}
+
+impl PendingCommand {
+    pub fn giver(&self) -> Option<String> {
+        self.given_by.clone().or_else(|| self.issued_by.clone())
+    }
 }

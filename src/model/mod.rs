@@ -21,6 +21,7 @@ mod request;
 mod run;
 mod state;
 mod template;
+mod token;
 mod trouble;
 mod window;
 
@@ -30,7 +31,7 @@ pub use controls::{Controls, JobOverrides};
 pub use database::Database;
 pub use definition::{JobDefinition, JobDefinitions};
 pub use endpoint::{Endpoint, SecretUrl};
-pub use event::{AnsweredCommand, InstanceEvent, PendingCommand, RecordedEnd};
+pub use event::{AnsweredCommand, InstanceEvent, Issuer, PendingCommand, RecordedEnd};
 pub use file::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
@@ -58,5 +59,6 @@ pub use state::{
     Pause, Retry, Setback, Successes,
 };
 pub use template::CommandTemplate;
+pub use token::{Grant, HOST_TOKEN_NAMES, Role};
 pub use trouble::{HealthProblem, HeldUp};
 pub use window::{Timeline, Window};

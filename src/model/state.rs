@@ -92,6 +92,9 @@ pub struct JobState {
     /// Always the opposite of what the file says.
     #[serde(skip_serializing_if = "is_default")]
     pub enabled_override: Option<bool>,
+    /// Who gave the last `disable`, and why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disabled_by: Option<Box<(String, Option<String>)>>,
     #[serde(skip_serializing_if = "is_default")]
     pub interval_override: Option<IntervalOverride>,
     #[serde(skip_serializing_if = "is_default")]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::lane::{JobChange, Lane, Start};
 use crate::model::{
     Attempt, Ending, InstanceId, Job, JobKey, Outcome, PoolHolder, PoolUsage, RunId, SkipReason,
-    Task,
+    Task, WaitCause,
 };
 use crate::pipeline::{Records, at_once};
 use crate::time::{Duration, Time};
@@ -44,6 +44,7 @@ pub struct PlannedRun {
     pub due: Time,
     pub is_retry: bool,
     pub task: Arc<Task>,
+    pub waited_for: Option<WaitCause>,
     pub start: Time,
     pub end: Time,
 }
@@ -196,7 +197,7 @@ impl<'a> PlanSimulation<'a> {
             *plan.skips.entry((skip.job, skip.reason)).or_default() += skip.count;
         }
         let mut holders = Vec::new();
-        for (Start { job: key, attempt, .. }, run) in decision.starts.into_iter().zip(ids) {
+        for (Start { job: key, attempt, waited_for }, run) in decision.starts.into_iter().zip(ids) {
             let (job, instance) = (lane.job(key).clone(), lane.instance().id);
             let end = now + self.measured.get(&key).copied().unwrap_or(job.expected);
             self.underway.push(Reverse(RunInProgress { end, start: now, instance, job: key, run }));
@@ -217,6 +218,7 @@ impl<'a> PlanSimulation<'a> {
                 due,
                 is_retry: number > 1,
                 task,
+                waited_for,
                 start: now,
                 end,
             });

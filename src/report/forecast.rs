@@ -1,14 +1,15 @@
 //! What will run when: the reports of `plan` and `next`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{AbsenceReason, LocalTime, Snapshot, counted};
 use crate::host;
 use crate::lane::Lane;
-use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason};
+use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason, WaitCause};
 use crate::plan::{MeasuredDurations, Plan, PlanTooLong, PlannedRun};
 use crate::schedule::{Schedule, Standby};
 use crate::settings::Settings;
@@ -17,7 +18,7 @@ use crate::time::{Duration, Time, roughly};
 /// A shorter wait for a slot is no cause for a warning.
 const LATE: Duration = Duration::minutes(1);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Forecast {
     pub from: LocalTime,
     pub until: LocalTime,
@@ -26,9 +27,10 @@ pub struct Forecast {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ForecastRun {
     #[serde(serialize_with = "by_name")]
+    #[schemars(with = "String")]
     pub job: Arc<Job>,
     pub instance: InstanceId,
     pub scheduled: LocalTime,
@@ -38,10 +40,13 @@ pub struct ForecastRun {
     pub file: Option<String>,
     pub start: LocalTime,
     pub end: LocalTime,
+    /// When it is due, or else when its pause ends.
+    #[serde(skip)]
+    pub waits_from: Time,
 }
 
 /// What a one-off, or a backfill's run, is for.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ExtraRun {
     pub origin: Origin,
     pub from: Option<LocalTime>,
@@ -49,7 +54,7 @@ pub struct ExtraRun {
     pub params: NamedValues,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct InstanceLoad {
     pub id: InstanceId,
     pub name: Option<String>,
@@ -85,6 +90,8 @@ pub fn forecast(
         lane.booted(&boot, now);
     }
 
+    // The lanes forget a pause once they have played its end.
+    let pause_ends: HashMap<_, _> = simulation.lanes.iter().flat_map(pause_ends).collect();
     let (plan, lanes) = (simulation.play((from, until))?, simulation.lanes);
     let local = |time| LocalTime::new(&settings.zone, time);
     let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
@@ -95,10 +102,11 @@ pub fn forecast(
     let warnings = off
         .into_iter()
         .chain(stopped)
-        .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan)))
+        .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan, &pause_ends)))
         .collect();
     let runs = plan.runs.into_iter().map(
-        |PlannedRun { job, instance, scheduled, task, start, end, .. }| ForecastRun {
+        |PlannedRun { key, job, instance, scheduled, due, task, start, end, .. }| ForecastRun {
+            waits_from: pause_ends.get(&key).map_or(due, |end| due.max(*end)).min(start),
             job,
             instance,
             scheduled: local(scheduled),
@@ -122,6 +130,31 @@ pub fn forecast(
     })
 }
 
+/// A job's next start, as far as it can be promised.
+pub struct NextStart<'a> {
+    pub run: &'a ForecastRun,
+    /// The job whose overdue run it waits for.
+    pub after: Option<String>,
+}
+
+impl Forecast {
+    /// Each job's first, but for those that could not begin. The snapshot has observed `now`.
+    pub fn next_starts<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        measured: &'a MeasuredDurations,
+        now: Time,
+    ) -> impl Iterator<Item = NextStart<'a>> {
+        let mut seen = HashSet::new();
+        self.runs.iter().filter(move |run| seen.insert(&run.job.name)).filter_map(move |run| {
+            let (lane, key) = snapshot.find(&run.job.name)?;
+            let after = snapshot.overdue_run_ahead(lane, key, measured, now);
+            let can_begin = lane.job_state(key).unavailable.is_none() && run.job.defect.is_none();
+            can_begin.then_some(NextStart { run, after })
+        })
+    }
+}
+
 fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> InstanceLoad {
     let instance = lane.instance();
     let runs = runs.iter().filter(|run| run.instance == instance.id);
@@ -140,22 +173,33 @@ fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> Instan
     }
 }
 
+fn pause_ends(lane: &Lane) -> impl Iterator<Item = (JobKey, Time)> {
+    lane.keys().filter_map(|key| Some((key, lane.job_state(key).pause.as_ref()?.until?)))
+}
+
 /// Names each job that will wait long for a slot, or be skipped.
-fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
+fn warnings(lane: &Lane, plan: &Plan, pause_ends: &HashMap<JobKey, Time>) -> Vec<String> {
     let (id, standby) = (lane.instance().id, &lane.instance().standby);
-    let mut waits = BTreeMap::<JobKey, (usize, Duration)>::new();
+    let mut waits = BTreeMap::<JobKey, (usize, Duration, Option<&WaitCause>)>::new();
     let first_attempts = plan.runs.iter().filter(|run| run.instance == id && !run.is_retry);
     for run in first_attempts.filter(|run| run.start - run.due >= LATE) {
         // Waiting out standby or a pause is what was asked for.
-        let pause_end = lane.job_state(run.key).pause.as_ref().and_then(|pause| pause.until);
+        let pause_end = pause_ends.get(&run.key).copied();
         let free = standby.last_end_within(run.due, run.start).max(pause_end);
         let wait = run.start - free.unwrap_or(run.due).max(run.due);
         if wait >= LATE {
-            let (times, longest) = waits.entry(run.key).or_default();
-            (*times, *longest) = (*times + 1, wait.max(*longest));
+            let (times, longest, cause) = waits.entry(run.key).or_default();
+            *times += 1;
+            if wait > *longest {
+                (*longest, *cause) = (wait, run.waited_for.as_ref());
+            }
         }
     }
-    let late = waits.into_iter().map(|(key, (times, longest))| {
+    let late = waits.into_iter().map(|(key, (times, longest, cause))| {
+        let behind = match cause {
+            Some(WaitCause::Run { job, .. }) => format!(" with {job}"),
+            _ => String::new(),
+        };
         let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), roughly(longest));
         let pools = lane
             .job(key)
@@ -165,7 +209,7 @@ fn warnings(lane: &Lane, plan: &Plan) -> Vec<String> {
             .collect::<Vec<_>>()
             .concat();
         format!(
-            "{job} will be late {times}, by up to {longest}, while instance {id}{pools} is busy"
+            "{job} will be late {times}, by up to {longest}, while instance {id}{pools} is busy{behind}"
         )
     });
     let skipped = plan

@@ -1,19 +1,25 @@
 //! Whatever needs a person, for a monitor to ask about.
 
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::presence::hindrance;
 use super::{AbsenceReason, Snapshot, counted};
 use crate::lane::{Lane, Reason};
-use crate::model::OpenRun;
+use crate::model::{HealthProblem, HeldUp, OpenRun};
 use crate::settings::Settings;
 use crate::store::{self, StoreError};
 use crate::time::{Time, roughly};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HealthReport {
     pub healthy: bool,
     pub problems: Vec<String>,
+    /// Those of the problems that are about one job, by its name.
+    #[serde(skip)]
+    pub of_jobs: HashMap<String, String>,
 }
 
 /// A store that cannot be read is one more problem.
@@ -21,6 +27,11 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
     let problems = snapshot
         .as_ref()
         .map_or_else(|_| settings.folder().health_problems(), |it| it.problems.clone());
+    let of_one_job = |problem: &HealthProblem| match &problem.holds_up {
+        HeldUp::Jobs(jobs) if jobs.len() == 1 => Some((jobs[0].clone(), problem.text.clone())),
+        _ => None,
+    };
+    let mut of_jobs: HashMap<_, _> = problems.iter().filter_map(of_one_job).collect();
     let mut said = std::collections::HashSet::new();
     let texts = problems.into_iter().map(|problem| problem.text);
     let mut problems: Vec<_> = texts.filter(|text| said.insert(text.clone())).collect();
@@ -37,12 +48,16 @@ pub fn health(settings: &Settings, snapshot: store::Result<Snapshot>, now: Time)
                 .extend(lost.map(|node| format!("node {} is lost: its lease ran out", node.name)));
             let mut runs: Vec<_> = snapshot.open_runs.values().collect();
             runs.sort_by_key(|run| run.id);
-            problems.extend(runs.into_iter().filter_map(|run| problem_with(run, &snapshot, now)));
+            for run in runs {
+                let problem = problem_with(run, &snapshot, now);
+                of_jobs.extend(snapshot.names.get(&run.job).cloned().zip(problem.clone()));
+                problems.extend(problem);
+            }
         }
         Err(StoreError::Conflict(cause)) => problems.push(cause),
         Err(cause) => problems.push(format!("cannot read the {cause}")),
     }
-    HealthReport { healthy: problems.is_empty(), problems }
+    HealthReport { healthy: problems.is_empty(), problems, of_jobs }
 }
 
 fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::LocalTime;
@@ -10,7 +11,7 @@ use crate::model::{InstanceId, NamedValues, Origin, Outcome, RunId, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HistoryRun {
     pub run: RunId,
     pub job: String,
@@ -23,6 +24,8 @@ pub struct HistoryRun {
     pub from: Option<LocalTime>,
     pub to: Option<LocalTime>,
     pub origin: Origin,
+    /// Who gave the trigger or the backfill that it comes from.
+    pub by: Option<String>,
     pub params: NamedValues,
     /// A watched file's path from the watched folder.
     pub file: Option<String>,
@@ -81,6 +84,12 @@ pub async fn rows(
     Ok(rows)
 }
 
+/// The run that one waited for, from the words that are stored of that.
+pub fn awaited_run(waited_for: &str) -> Option<(RunId, &str)> {
+    let (id, job) = waited_for.strip_prefix("run ")?.split_once(" of ")?;
+    Some((RunId(id.parse().ok()?), job))
+}
+
 impl HistoryRun {
     pub fn new(row: RunRow, settings: &Settings) -> Self {
         let local = |time| LocalTime::new(&settings.zone, time);
@@ -95,6 +104,7 @@ impl HistoryRun {
             from: row.task.window.from.map(local),
             to: (!row.task.lacks_window).then(|| local(row.task.window.to)),
             origin: row.task.origin,
+            by: row.triggered_by,
             params: row.task.params.clone(),
             file: row.task.file.as_ref().map(|file| file.name.to_string()),
             outputs: row.outputs,

@@ -1,6 +1,7 @@
 //! What the reading commands say. Each report is data, which a face prints as a table or as JSON.
 //! Reports work with the daemon down, and create nothing.
 
+pub mod audit;
 pub mod backfill;
 pub mod check;
 pub mod forecast;
@@ -26,7 +27,7 @@ use crate::store::{self, Store};
 use crate::time::{Time, Zone};
 
 /// A time on some zone's clock. In JSON it is RFC 3339 with that zone's offset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, schemars::JsonSchema)]
 pub struct LocalTime(pub DateTime<FixedOffset>);
 
 impl LocalTime {

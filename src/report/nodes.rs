@@ -1,5 +1,6 @@
 //! The `lancio run` processes, and which instances each has.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{AbsenceReason, LocalTime, Snapshot};
@@ -7,7 +8,7 @@ use crate::model::InstanceId;
 use crate::store::{InstanceRow, NodeRow};
 use crate::time::Zone;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct NodeStatus {
     pub name: String,
     pub pid: u32,

@@ -24,6 +24,9 @@ pub struct WindowReport {
     pub outcome: WindowOutcome,
     /// Parents before their steps.
     pub steps: Vec<StepReport>,
+    /// Whether a trigger without `--for` is for this window.
+    #[serde(skip)]
+    pub is_current: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -36,7 +39,7 @@ pub struct StepReport {
     pub reason: Option<String>,
     pub outputs: NamedValues,
     #[serde(skip)]
-    has_failed: bool,
+    pub has_failed: bool,
     #[serde(skip)]
     pub is_unneeded: bool,
 }
@@ -88,10 +91,12 @@ pub async fn pipeline<S: RecordSource>(
     let timelines = Timelines::read(source, &jobs, now).await?;
     let windows = latest_windows(source, (job, values), (time, count), &timelines).await?;
     let progress = survey(source, (job, values), &windows, &jobs, &timelines).await?;
-    let windows = windows
-        .into_iter()
-        .zip(progress)
-        .map(|(window, steps)| WindowReport::new(window, steps, zone));
+    let schedule = &job.root().job().schedule;
+    let current = windows.first().map(|it| it.to).filter(|_| time == now && schedule.is_periodic());
+    let windows = windows.into_iter().zip(progress).map(|(window, steps)| WindowReport {
+        is_current: current == Some(window.to),
+        ..WindowReport::new(window, steps, zone)
+    });
     Ok(PipelineReport { windows: windows.collect() })
 }
 
@@ -127,7 +132,19 @@ impl WindowReport {
             () => WindowOutcome::Incomplete,
         };
         let local = |time| LocalTime::new(zone, time);
-        Self { from: window.from.map(local), to: local(window.to), file, outcome, steps }
+        Self {
+            from: window.from.map(local),
+            to: local(window.to),
+            file,
+            outcome,
+            steps,
+            is_current: false,
+        }
+    }
+
+    /// The `--for` of a trigger that runs a step again for this window.
+    pub fn trigger_time(&self) -> Option<String> {
+        (!self.is_current).then(|| self.to.0.to_rfc3339())
     }
 }
 

@@ -7,7 +7,7 @@ use super::presence::{AbsenceReason, absence, live_hosts};
 use crate::folder::Folder;
 use crate::host;
 use crate::keeper::{Journal, JournalRecord, ledger};
-use crate::lane::Lane;
+use crate::lane::{Lane, Reason};
 use crate::model::{
     Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, PoolHolder,
     PoolUsage, Timeline,
@@ -198,6 +198,24 @@ impl Snapshot {
                 }
             });
         underway.collect()
+    }
+
+    /// The job whose end this one waits for, if each run that it could follow has outlasted its usual time.
+    pub fn overdue_run_ahead(
+        &self,
+        lane: &Lane,
+        key: JobKey,
+        measured: &MeasuredDurations,
+        now: Time,
+    ) -> Option<String> {
+        let reason = lane.reason(key);
+        let is_ahead = |run: &RunInProgress| match &reason {
+            Reason::InstanceBusy => run.instance == lane.instance().id && !lane.has_free_slot(),
+            Reason::PoolBusy { holders, .. } => holders.iter().any(|it| it.run == run.run),
+            _ => false,
+        };
+        let first = self.underway(measured, now).into_iter().filter(is_ahead).min()?;
+        self.names.get(&first.job).filter(|_| first.end <= now).cloned()
     }
 
     /// The jobs that hold the instance's slots, by name.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use chrono::{Days, NaiveDate};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{LocalTime, Snapshot};
@@ -13,14 +14,14 @@ use crate::settings::Settings;
 use crate::store::{self, RunRow, Store, Totals};
 use crate::time::{Duration, Time};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct StatsReport {
     pub now: LocalTime,
     pub jobs: Vec<JobStats>,
     pub instances: Vec<InstanceStats>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct JobStats {
     pub name: String,
     pub instance: InstanceId,
@@ -33,7 +34,7 @@ pub struct JobStats {
     pub totals: TotalsByDay<JobDayTotals>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct InstanceStats {
     pub id: InstanceId,
     pub name: Option<String>,
@@ -48,13 +49,13 @@ pub struct InstanceStats {
     pub totals: TotalsByDay<InstanceDayTotals>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct JobWithTime {
     pub job: String,
     pub at: LocalTime,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TotalsByDay<Day> {
     pub today: Day,
     pub yesterday: Day,
@@ -62,7 +63,7 @@ pub struct TotalsByDay<Day> {
     pub days: Vec<Day>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct JobDayTotals {
     pub day: NaiveDate,
     pub runs: u64,
@@ -72,7 +73,7 @@ pub struct JobDayTotals {
     pub mean_seconds: Option<f64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct InstanceDayTotals {
     pub day: NaiveDate,
     pub cycles: u64,

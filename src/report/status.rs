@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::check::schedule_words;
@@ -16,7 +17,7 @@ use crate::settings::{EffectiveSettings, Settings};
 use crate::store::{self, InstanceRow, RunRow, Store};
 use crate::time::Time;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct StatusReport {
     pub company: String,
     pub now: LocalTime,
@@ -35,7 +36,7 @@ pub struct StatusReport {
     pub jobs: Vec<JobStatus>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PoolStatus {
     pub name: String,
     pub size: u32,
@@ -44,7 +45,7 @@ pub struct PoolStatus {
     pub holders: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct InstanceStatus {
     pub id: InstanceId,
     pub name: Option<String>,
@@ -59,7 +60,7 @@ pub struct InstanceStatus {
     pub heartbeat: Option<LocalTime>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum InstanceActivity {
@@ -77,7 +78,7 @@ pub enum InstanceActivity {
     NoDaemon,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct JobStatus {
     pub name: String,
     pub instance: InstanceId,
@@ -101,7 +102,9 @@ pub struct JobStatus {
 }
 
 /// In order of how much each calls for attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobActivity {
@@ -120,8 +123,10 @@ pub enum JobActivity {
     Finished,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct LastRun {
+    /// None until its end is stored.
+    pub run: Option<RunId>,
     pub outcome: Outcome,
     pub start: Option<LocalTime>,
     pub seconds: Option<f64>,
@@ -344,6 +349,27 @@ impl StatusBuilder<'_> {
         };
         let (start, seconds) =
             (start.map(|time| self.local(time)), duration.map(chrono::TimeDelta::as_seconds_f64));
-        Some(LastRun { outcome, start, seconds, records })
+        let stored = self.latest.get(&key).filter(|_| !self.snapshot.unrecorded.contains_key(&key));
+        Some(LastRun { run: stored.map(|run| run.id), outcome, start, seconds, records })
+    }
+}
+
+impl JobStatus {
+    pub fn is_failing(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.outcome.is_failure())
+    }
+
+    /// A job that someone has disabled has had its attention.
+    pub fn needs_attention(&self) -> bool {
+        match self.state {
+            JobActivity::Stuck | JobActivity::Unavailable => true,
+            JobActivity::Disabled => false,
+            _ => self.is_failing(),
+        }
+    }
+
+    pub fn has_something_to_cancel(&self) -> bool {
+        let is_due = matches!(self.state, JobActivity::Waiting | JobActivity::Retrying);
+        is_due || self.run.is_some() || self.queued > 0
     }
 }

@@ -4,6 +4,7 @@ mod detail;
 
 use std::collections::VecDeque;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::check::schedule_words;
@@ -17,13 +18,15 @@ use crate::time::Time;
 
 const MOST_JOBS_FOLLOWED: usize = 100;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct WhyReport {
     pub job: String,
     pub reason: &'static str,
     pub detail: String,
     /// When it will start, queueing and standby included; none if that is up to a person.
     pub next: Option<LocalTime>,
+    /// The job that must end first, if its run is overdue. Nobody knows `next` then.
+    pub next_after: Option<String>,
     pub schedule: String,
     /// Whether the file has changed since the daemon loaded it.
     pub file_differs: bool,
@@ -46,13 +49,19 @@ pub fn why(
         || matches!(reason, "switched_off" | "node_lost" | "blocked")
         || (reason == "paused"
             && lane.job_state(key).pause.as_ref().is_some_and(|it| it.until.is_none()));
-    let next = if is_held { None } else { next_start(snapshot, measured, key, now).or(due) };
+    let next_after = snapshot.overdue_run_ahead(lane, key, measured, now).filter(|_| !is_held);
+    let next = if is_held || next_after.is_some() {
+        None
+    } else {
+        next_start(snapshot, measured, key, now).or(due)
+    };
     let next = next.map(|time| LocalTime::new(&settings.zone, time));
     Some(WhyReport {
         job: name.to_owned(),
         reason,
         detail,
         next,
+        next_after,
         schedule,
         file_differs: *file_differs,
     })
@@ -66,6 +75,27 @@ pub fn in_brief(
     now: Time,
 ) -> (&'static str, String) {
     WhyContext { settings, snapshot, lane, key, now }.explain()
+}
+
+/// The same for someone who may learn nothing of other jobs.
+pub fn in_brief_alone(
+    settings: &Settings,
+    snapshot: &Snapshot,
+    (lane, key): (&Lane, JobKey),
+    now: Time,
+) -> (&'static str, String) {
+    let context = WhyContext { settings, snapshot, lane, key, now };
+    let (name, whole) = context.present_state();
+    let detail = match (name, lane.reason(key)) {
+        ("node_lost" | "no_daemon" | "instance_stopped", _) => whole,
+        ("blocked", _) => "a problem of its host holds it up".into(),
+        (_, Reason::InstanceBusy) => "it is due, and waits for a free slot".into(),
+        (_, Reason::PoolBusy { .. }) => "it is due, and waits for its pool".into(),
+        (_, Reason::WaitingForParents { .. }) => "it waits for the jobs before it".into(),
+        (_, Reason::ParentFailed) => "it was skipped, since a job before it did not succeed".into(),
+        (_, reason) => context.detail(&reason, &lane.job(key).name),
+    };
+    context.after_its_failure((name, detail))
 }
 
 /// None if it lies too far ahead to work out quickly.
@@ -93,10 +123,18 @@ struct WhyContext<'a> {
 }
 
 impl WhyContext<'_> {
-    /// It begins with the job's own last failure, which is most often what somebody asks about.
     fn explain(&self) -> (&'static str, String) {
-        let (reason, detail) = self.present_state();
-        let is_over = !matches!(reason, "running" | "retry_delay");
+        self.after_its_failure(self.present_state())
+    }
+
+    /// The job's own last failure comes first, since that is most often what somebody asks about.
+    fn after_its_failure(
+        &self,
+        (reason, detail): (&'static str, String),
+    ) -> (&'static str, String) {
+        let is_retry =
+            self.snapshot.open_runs.get(&self.key).is_some_and(|run| run.attempt.number > 1);
+        let is_over = is_retry || !matches!(reason, "running" | "retry_delay");
         match self.lane.job_state(self.key).setback.as_deref() {
             Some(Setback::Failed { run, ended, what }) if is_over => {
                 let run = run.map_or("its last run".into(), |run| format!("its last run, {run},"));

@@ -159,7 +159,8 @@ impl<'a> DefinitionEditor<'a> {
         true
     }
 
-    fn job(&self, name: &str, definition: &JobDefinition) -> Result<Job, String> {
+    /// What `put` would make of it.
+    pub fn job(&self, name: &str, definition: &JobDefinition) -> Result<Job, String> {
         let mut job = Job { is_stored: true, ..self.settings.templates.job(name, definition)? };
         if let Some((id, other)) = self.other_with_id(&job) {
             return Err(format!("id {id} already belongs to {other:?}"));

@@ -276,12 +276,20 @@ impl InstanceState {
             return self.trigger(key, order, trigger, node);
         }
         if let JobInstruction::Pause(length) = *instruction {
-            let (by, reason) = (order.command.issued_by.clone(), order.command.text.reason.clone());
+            let (by, reason) = (order.command.giver(), order.command.text.reason.clone());
             let until = length.map(|length| node.now + length);
             return Ok(self.lane.pause(key, Pause { since: node.now, until, by, reason }));
         }
         let (id, answer) = (self.id(), self.lane.obey(key, instruction, node.now)?);
         Ok(match instruction {
+            JobInstruction::Enable(false) => {
+                self.lane.note_disabled_by(
+                    key,
+                    order.command.giver(),
+                    order.command.text.reason.clone(),
+                );
+                answer
+            }
             JobInstruction::Cancel if !node.has_daemon && self.lane.job_state(key).cancelling => {
                 format!("no daemon runs instance {id}: {job} will be stopped once one does")
             }

@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::cluster::NOTIFY;
 use super::controls::raise_revision;
 use super::dialect::Dialect;
 use super::requests::{BackfillChange, change_backfill};
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::transaction::{Transaction, given};
-use super::values::{Param, Row, params};
+use super::values::{Row, params};
 use super::{CommandCounts, DefinitionChange, Result, Store, StoreError};
 use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
 use crate::schedule::StandbyOverride;
@@ -67,29 +66,6 @@ pub struct AcceptedCommand {
 }
 
 impl Store {
-    /// Returns its id.
-    pub async fn issue(&self, text: &CommandText, issued_by: &str) -> Result<i64> {
-        self.issue_all(std::slice::from_ref(text), issued_by)
-            .await?
-            .pop()
-            .ok_or(StoreError::Unregistered)
-    }
-
-    /// All or none. Returns their ids.
-    pub async fn issue_all(&self, texts: &[CommandText], issued_by: &str) -> Result<Vec<i64>> {
-        self.write(async |session| {
-            if session.dialect == Dialect::Postgres {
-                session.query(&format!("select 1 from {NOTIFY}"), params!["command"]).await?;
-            }
-            let mut ids = Vec::new();
-            for text in texts {
-                ids.push(insert(session, text.clone(), issued_by).await?);
-            }
-            Ok(ids)
-        })
-        .await
-    }
-
     /// False too while another client has the table locked.
     pub async fn has_pending_commands(&self) -> Result<bool> {
         let select =
@@ -100,12 +76,6 @@ impl Store {
         });
         read.await
             .or_else(|error| matches!(error, StoreError::Busy(_)).then_some(false).ok_or(error))
-    }
-
-    pub async fn has_command(&self, command: i64) -> Result<bool> {
-        let select = "select 1 from lancio_commands where company = $1 and id = $2";
-        self.read(async |session| Ok(session.query_one(select, params![command]).await?.is_some()))
-            .await
     }
 
     /// A reload may move a job while a command for it waits.
@@ -156,27 +126,18 @@ impl Store {
         }
         let first =
             unlocked.as_ref().map_or(i64::MIN, |ids| ids.first().copied().unwrap_or(i64::MAX));
-        let (bytes, is_old) = match dialect {
-            Dialect::Sqlite => {
-                ("cast({} as blob)", "julianday('now') - julianday(issued_at) >= 1.0 / 24")
-            }
-            Dialect::Postgres => {
-                ("convert_to({}, 'UTF8')", "issued_at <= now() - interval '1 hour'")
-            }
-        };
+        let is_old = dialect.is_older_than_hours("issued_at", 1);
         let longest = CommandText::LONGEST_JSON + 1;
         let texts = [
             ("command", 500),
             ("target", longest),
             ("argument", longest),
             ("issued_by", 500),
+            ("given_by", 500),
             ("params", longest),
             ("reason", 500),
         ];
-        let cut = |(name, length)| {
-            format!("{} as {name}", bytes.replace("{}", &format!("substr({name}, 1, {length})")))
-        };
-        let texts = texts.map(cut).join(", ");
+        let texts = texts.map(|(name, length)| dialect.foreign_text(name, length)).join(", ");
         let select = format!(
             "select id, {texts}, case when {is_old} then 1 else 0 end as is_old from lancio_commands
              where company = $1 and state = 'pending' and id >= $2 order by id limit $3"
@@ -243,28 +204,6 @@ impl Store {
     }
 }
 
-async fn insert(session: &mut Session, text: CommandText, issued_by: &str) -> Result<i64> {
-    let CommandText { command, target, argument, params, reason } = text;
-    let given = [
-        ("command", Some(command)),
-        ("target", target),
-        ("argument", argument),
-        ("issued_by", Some(issued_by.into())),
-    ];
-    // A role, or a database, from the first release has neither of these.
-    let added =
-        [("params", params), ("reason", reason)].into_iter().filter(|(_, text)| text.is_some());
-    let (columns, values): (Vec<_>, Vec<_>) =
-        given.into_iter().chain(added).map(|(name, text)| (name, Param::Text(text))).unzip();
-    let numbers: Vec<_> = (2..).zip(&values).map(|(number, _)| format!("${number}")).collect();
-    let insert = format!(
-        "insert into lancio_commands (company, {}) values ($1, {}) returning id",
-        columns.join(", "),
-        numbers.join(", ")
-    );
-    session.query_one(&insert, values).await?.ok_or(StoreError::Unregistered)?.get("id")
-}
-
 /// Clients use that table, and may lock the whole of it. A read that waited would hold up the steps' reads behind it.
 pub(super) async fn refuse_to_wait_for_commands(session: &mut Session) -> Result<()> {
     match session.dialect {
@@ -292,10 +231,7 @@ pub(super) fn answer<'a>(
         &[],
         answers.clone().map(|it| params![it.command.id]),
     );
-    let now = match dialect {
-        Dialect::Sqlite => "strftime('%Y-%m-%d %H:%M:%f', 'now')",
-        Dialect::Postgres => "clock_timestamp()",
-    };
+    let now = dialect.timestamp_now();
     let update = format!(
         "{} update lancio_commands as commands
          set state = given.state, answer = given.answer, answered_at = {now}, last_run = {}
@@ -317,14 +253,19 @@ pub(super) fn answer<'a>(
 fn read_pending(row: &Row) -> Result<PendingCommand> {
     Ok(PendingCommand {
         id: row.get("id")?,
-        text: CommandText {
-            command: row.foreign_text("command")?.unwrap_or_default(),
-            target: row.foreign_text("target")?,
-            argument: row.foreign_text("argument")?,
-            params: row.foreign_text("params")?,
-            reason: row.foreign_text("reason")?,
-        },
+        text: read_text(row)?,
         issued_by: row.foreign_text("issued_by")?,
+        given_by: row.foreign_text("given_by")?,
         is_an_hour_old: row.get("is_old")?,
+    })
+}
+
+pub(super) fn read_text(row: &Row) -> Result<CommandText> {
+    Ok(CommandText {
+        command: row.foreign_text("command")?.unwrap_or_default(),
+        target: row.foreign_text("target")?,
+        argument: row.foreign_text("argument")?,
+        params: row.foreign_text("params")?,
+        reason: row.foreign_text("reason")?,
     })
 }

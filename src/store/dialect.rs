@@ -17,6 +17,41 @@ impl Dialect {
         }
     }
 
+    /// For the times of `lancio_commands`, which are of each database's own type.
+    pub fn timestamp_now(self) -> &'static str {
+        match self {
+            Self::Sqlite => "strftime('%Y-%m-%d %H:%M:%f', 'now')",
+            Self::Postgres => "clock_timestamp()",
+        }
+    }
+
+    /// Such a time in microseconds, or null if a client has stored something else.
+    pub fn microseconds(self, column: &str) -> String {
+        match self {
+            Self::Sqlite => format!("cast(unixepoch({column}, 'subsec') * 1000000 as bigint)"),
+            Self::Postgres => format!(
+                "case when isfinite({column}) then cast(extract(epoch from {column}) * 1000000 as bigint) end"
+            ),
+        }
+    }
+
+    pub fn is_older_than_hours(self, column: &str, hours: u32) -> String {
+        match self {
+            Self::Sqlite => format!("julianday('now') - julianday({column}) >= {hours} / 24.0"),
+            Self::Postgres => format!("{column} <= now() - interval '{hours} hours'"),
+        }
+    }
+
+    /// Selects the beginning of a column that clients write, for [`super::values::Row::foreign_text`].
+    pub fn foreign_text(self, column: &str, length: usize) -> String {
+        match self {
+            Self::Sqlite => format!("cast(substr({column}, 1, {length}) as blob) as {column}"),
+            Self::Postgres => {
+                format!("convert_to(substr({column}, 1, {length}), 'UTF8') as {column}")
+            }
+        }
+    }
+
     /// SQLite has one writer at a time, so there is nothing to lock.
     pub fn for_update(self) -> &'static str {
         if self == Self::Postgres { "for update" } else { "" }
@@ -28,9 +63,13 @@ impl Dialect {
 
     /// A condition: the column is among the numbers that [`Self::ids`] made into `$2`.
     pub fn is_among_ids(self, column: &str) -> String {
+        self.is_among_ids_in(column, "$2")
+    }
+
+    pub fn is_among_ids_in(self, column: &str, parameter: &str) -> String {
         match self {
-            Self::Sqlite => format!("{column} in (select value from json_each($2))"),
-            Self::Postgres => format!("{column} = any($2::bigint[])"),
+            Self::Sqlite => format!("{column} in (select value from json_each({parameter}))"),
+            Self::Postgres => format!("{column} = any({parameter}::bigint[])"),
         }
     }
 

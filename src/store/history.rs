@@ -18,6 +18,12 @@ const RUNS_MEASURED: i64 = 20;
 #[derive(Clone, Debug, Default)]
 pub struct HistoryFilter {
     pub job: Option<JobKey>,
+    /// Only runs of one of these.
+    pub jobs: Option<Vec<JobKey>>,
+    pub instance: Option<InstanceId>,
+    pub outcome: Option<Outcome>,
+    /// Runs that began, and occurrences that were skipped, before this time.
+    pub until: Option<Time>,
     pub run: Option<RunId>,
     /// Only later runs than this one, and then the oldest first.
     pub after: Option<RunId>,
@@ -56,10 +62,14 @@ pub struct RunRow {
     pub task: Arc<Task>,
     pub outputs: NamedValues,
     pub waited_for: Option<String>,
+    /// Who gave the trigger or the backfill. Only [`Store::history`] finds that out.
+    pub triggered_by: Option<String>,
 }
 
 impl Store {
     pub async fn history(&self, filter: &HistoryFilter) -> Result<Vec<RunRow>> {
+        let dialect = self.transaction().dialect;
+        let among_jobs = format!("and {}", dialect.is_among_ids_in("job", "$9"));
         // Only the conditions in use are written, so that each query gets the right index.
         let conditions = [
             (filter.job.is_some(), "and job = $3"),
@@ -67,6 +77,10 @@ impl Store {
             (filter.after.is_some(), "and id > $7"),
             (filter.before.is_some(), "and id < $8"),
             (filter.only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
+            (filter.jobs.is_some(), &among_jobs),
+            (filter.instance.is_some(), "and instance = $10"),
+            (filter.outcome.is_some(), "and outcome = $11"),
+            (filter.until.is_some(), "and coalesce(started, scheduled) < $12"),
             (filter.only_started, "and attempt > 0"),
             (filter.since.is_some(), "and id >= $6 and coalesce(ended, $5) >= $5"),
         ];
@@ -90,9 +104,20 @@ impl Store {
                 filter.since,
                 oldest,
                 filter.after,
-                filter.before
+                filter.before,
+                dialect.ids(filter.jobs.iter().flatten().map(|job| job.0)),
+                filter.instance,
+                filter.outcome,
+                filter.until,
             ];
-            session.query(&select, values).await?.iter().map(RunRow::read).collect()
+            let rows = session.query(&select, values).await?;
+            let mut runs = rows.iter().map(RunRow::read).collect::<Result<Vec<_>>>()?;
+            let givers =
+                session.givers(runs.iter().filter_map(|run| run.task.command).collect()).await?;
+            for run in &mut runs {
+                run.triggered_by = run.task.command.and_then(|id| givers.get(&id).cloned());
+            }
+            Ok(runs)
         })
         .await
     }
@@ -188,6 +213,7 @@ impl RunRow {
             task: read_attempt(row)?.task,
             outputs: row.json_or_default("outputs"),
             waited_for: row.added("waited_for")?,
+            triggered_by: None,
         })
     }
 

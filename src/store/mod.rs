@@ -9,6 +9,7 @@
 //! truth. That raises its epoch, which every commit checks first, so a commit that is still on its
 //! way has either landed by then or never will.
 
+mod audit;
 mod backup;
 mod changes;
 mod clock_trust;
@@ -28,6 +29,7 @@ mod error;
 mod files;
 mod history;
 mod instances;
+mod issuing;
 mod jobs;
 mod listing;
 mod pools;
@@ -47,6 +49,7 @@ mod sqlite_files;
 mod take;
 mod tally;
 mod tasks;
+mod tokens;
 mod totals;
 mod transaction;
 mod values;
@@ -57,6 +60,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use tokio::sync::Mutex;
 
+pub use audit::{AuditFilter, AuditRow};
 pub use backup::{BackupHeader, BackupReader, BackupWriter};
 pub use changes::{DecisionRows, JobStateRow, NewRun};
 pub use cluster::{ClusterState, NodeRow};

@@ -36,6 +36,7 @@ const MIGRATIONS: [&[(Option<Dialect>, &str)]; 2] = [
         (None, include_str!("migrations/2/tables.sql")),
         (None, QUEUE_TABLES),
         (Some(Dialect::Postgres), include_str!("migrations/2/run_ids_postgres.sql")),
+        (Some(Dialect::Postgres), include_str!("migrations/2/audit_postgres.sql")),
         (Some(Dialect::Sqlite), include_str!("migrations/2/public_sqlite.sql")),
         (Some(Dialect::Postgres), include_str!("migrations/2/public_postgres.sql")),
     ],

@@ -5,7 +5,7 @@ mod stamp;
 mod zone;
 
 pub use duration::{Interval, parse_duration, rough_seconds, roughly, spell};
-pub use stamp::WrittenTime;
+pub use stamp::{PastTime, WrittenTime};
 pub use zone::Zone;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

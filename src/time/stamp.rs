@@ -52,6 +52,34 @@ impl FromStr for WrittenTime {
     }
 }
 
+/// A time, or a duration that stands for so long ago.
+#[derive(Clone, Copy)]
+pub enum PastTime {
+    At(WrittenTime),
+    Ago(super::Duration),
+}
+
+impl PastTime {
+    pub fn time(self, zone: &Zone, now: Time) -> Time {
+        match self {
+            Self::At(stamp) => stamp.instant(zone),
+            Self::Ago(length) => now - length,
+        }
+    }
+}
+
+impl FromStr for PastTime {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains(['-', '/', ':']) {
+            text.parse().map(Self::At)
+        } else {
+            super::parse_duration(text).map(Self::Ago)
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

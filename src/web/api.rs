@@ -1,21 +1,21 @@
 //! The JSON API. Each answer has the shape of the command of the same name with `--json`.
 
 use actix_web::HttpResponse;
-use actix_web::http::header::ContentType;
-use actix_web::web::{Data, Query};
+use actix_web::http::header::{ContentDisposition, ContentType};
+use actix_web::web::{Data, Query, ReqData};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use super::access::Caller;
+use super::output::RunOutput;
+use super::queries::{self, AuditSearch, RunSearch};
 use super::search::{JobSearch, JobSearchPage};
-use super::snapshot::{JobView, SiteSnapshot};
-use super::{HttpError, WebState, output};
+use super::snapshot::{JobListing, SiteSnapshot};
+use super::{HttpError, WebState};
 use crate::model::RunId;
-use crate::report::history::{HistoryRun, rows};
-use crate::report::status::JobStatus;
-use crate::report::{stats, why};
-use crate::store::HistoryFilter;
+use crate::report::history::HistoryRun;
+use crate::report::stats;
 
-const MOST_RUNS: u32 = 1000;
 const MOST_OUTPUT: u64 = 1 << 20;
 
 type ApiResponse = Result<HttpResponse, HttpError>;
@@ -56,87 +56,96 @@ pub(super) async fn stats(site: Data<WebState>) -> ApiResponse {
     shared(&snapshot, "stats", async { Ok(report.await?) }).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct JobQuery {
     job: String,
 }
 
 pub(super) async fn why(
     site: Data<WebState>,
+    caller: ReqData<Caller>,
     Query(JobQuery { job }): Query<JobQuery>,
 ) -> ApiResponse {
-    let snapshot = site.snapshots.current().await;
-    shared(&snapshot, &format!("why {job}"), async { snapshot.why(&job) }).await
+    let (snapshot, question) =
+        (site.snapshots.current().await, format!("why {} {job}", caller.form_key));
+    shared(&snapshot, &question, async { snapshot.why(&job, &caller.grant) }).await
 }
 
-#[derive(Serialize)]
-struct JobListing<'a> {
-    #[serde(flatten)]
-    status: &'a JobStatus,
-    tags: &'a [String],
-    reason: &'static str,
-    why: String,
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobList {
+    total: usize,
+    page: usize,
+    pages: usize,
+    jobs: Vec<JobListing>,
 }
 
-pub(super) async fn jobs(site: Data<WebState>, Query(search): Query<JobSearch>) -> ApiResponse {
+pub(super) async fn jobs(
+    site: Data<WebState>,
+    caller: ReqData<Caller>,
+    Query(search): Query<JobSearch>,
+) -> ApiResponse {
     let snapshot = site.snapshots.current().await;
     let reports = snapshot.reports()?;
-    let JobSearchPage { jobs, total, page, pages } = search.among(reports);
-    let jobs = jobs.into_iter().map(|JobView { lane, key, status }| {
-        let (reason, why) =
-            why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now);
-        JobListing { status, tags: &lane.job(key).tags, reason, why }
-    });
-    let jobs: Vec<_> = jobs.collect();
-    Ok(HttpResponse::Ok()
-        .json(json!({ "total": total, "page": page, "pages": pages, "jobs": jobs })))
+    let JobSearchPage { jobs, total, page, pages } = search.among(reports, &caller.grant);
+    let jobs = jobs.into_iter().map(|job| snapshot.listing(reports, job, &caller.grant)).collect();
+    Ok(HttpResponse::Ok().json(JobList { total, page, pages, jobs }))
 }
 
-#[derive(Deserialize)]
-pub(super) struct RunsQuery {
-    job: Option<String>,
-    before: Option<RunId>,
-    limit: Option<u32>,
-    #[serde(default)]
-    failed: bool,
+pub(super) async fn history(
+    site: Data<WebState>,
+    caller: ReqData<Caller>,
+    Query(search): Query<RunSearch>,
+) -> ApiResponse {
+    let snapshot = site.snapshots.current().await;
+    let runs = search.find(&site, &snapshot, &caller.grant).await?.rows.into_iter();
+    let runs: Vec<_> = runs.map(|row| HistoryRun::new(row, snapshot.settings())).collect();
+    Ok(HttpResponse::Ok().json(runs))
 }
 
-pub(super) async fn history(site: Data<WebState>, Query(which): Query<RunsQuery>) -> ApiResponse {
-    let (settings, limit) = (site.settings(), which.limit.unwrap_or(50));
-    if limit > MOST_RUNS {
-        return Err(HttpError::bad(format_args!(
-            "`limit` can be {MOST_RUNS} at most: page with `before`"
-        )));
-    }
-    let mut filter = HistoryFilter {
-        before: which.before,
-        only_failed: which.failed,
-        limit,
-        ..HistoryFilter::default()
-    };
-    if let Some(name) = &which.job {
-        filter.job = Some(site.snapshots.current().await.job(name)?.key);
-    }
-    let runs = rows(&settings, site.store(), &filter).await?.into_iter();
-    Ok(HttpResponse::Ok().json(runs.map(|row| HistoryRun::new(row, &settings)).collect::<Vec<_>>()))
+pub(super) async fn audit(
+    site: Data<WebState>,
+    caller: ReqData<Caller>,
+    Query(search): Query<AuditSearch>,
+) -> ApiResponse {
+    let snapshot = site.snapshots.current().await;
+    Ok(HttpResponse::Ok().json(search.find(&site, &snapshot, &caller.grant).await?.rows))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct OutputQuery {
     run: RunId,
+    /// The first byte.
     #[serde(default)]
     from: u64,
 }
 
 /// The bytes as they are, since they need not be text.
-pub(super) async fn logs(site: Data<WebState>, Query(which): Query<OutputQuery>) -> ApiResponse {
-    let run = output::find_run(&site, which.run).await?;
-    let part = output::read(&site.settings(), &run, Some(which.from), MOST_OUTPUT)?;
+pub(super) async fn logs(
+    site: Data<WebState>,
+    caller: ReqData<Caller>,
+    Query(which): Query<OutputQuery>,
+) -> ApiResponse {
+    let run = queries::run(&site, &caller.grant, which.run).await?;
+    let part = RunOutput::open(&site.settings(), &run)?.read(which.from, MOST_OUTPUT)?;
     Ok(HttpResponse::Ok()
         .content_type(ContentType::plaintext())
         .insert_header(("lancio-next", part.next))
         .insert_header(("lancio-outcome", <&str>::from(run.outcome)))
         .body(part.bytes))
+}
+
+pub(super) async fn download(
+    site: Data<WebState>,
+    caller: ReqData<Caller>,
+    Query(which): Query<OutputQuery>,
+) -> ApiResponse {
+    let run = queries::run(&site, &caller.grant, which.run).await?;
+    let parts = RunOutput::open(&site.settings(), &run)?.into_parts(which.from);
+    let parts = parts.map(|part| part.map(|it| actix_web::web::Bytes::from(it.bytes)));
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::plaintext())
+        .insert_header(ContentDisposition::attachment(format!("run-{}.log", run.id)))
+        .streaming(futures_util::stream::iter(parts)))
 }
 
 async fn shared<T: Serialize>(

@@ -18,12 +18,12 @@ pub(super) struct HttpError {
 }
 
 impl HttpError {
-    fn new(status: StatusCode, cause: impl Display) -> Self {
+    pub fn new(status: StatusCode, cause: impl Display) -> Self {
         Self { status, cause: cause.to_string() }
     }
 
     pub fn no_token() -> Self {
-        let advice = "send `Authorization: Bearer TOKEN`; `lancio web --token` prints the token";
+        let advice = "send `Authorization: Bearer TOKEN`; `lancio token add` or `lancio web --token` gives one";
         Self::new(StatusCode::UNAUTHORIZED, advice)
     }
 
@@ -33,6 +33,10 @@ impl HttpError {
 
     pub fn forbidden(cause: impl Display) -> Self {
         Self::new(StatusCode::FORBIDDEN, cause)
+    }
+
+    pub fn not_for_the_site() -> Self {
+        Self::forbidden("this token is for some jobs, and not for the whole site")
     }
 
     pub fn not_found(cause: impl Display) -> Self {

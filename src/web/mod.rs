@@ -10,13 +10,17 @@ mod api;
 mod commands;
 mod error;
 mod metrics;
+mod openapi;
 mod output;
 mod pages;
+mod permission;
+mod queries;
 mod search;
 mod server;
 mod snapshot;
 mod snapshot_builder;
 mod snapshot_cache;
+mod terminal;
 mod timeline_data;
 mod tokens;
 
@@ -27,7 +31,7 @@ use actix_web::web::{self, ServiceConfig, get, post};
 use tokio::sync::watch;
 
 pub use server::{WebListener, WebServer, last_address};
-pub use tokens::{AccessLevel, AccessTokens};
+pub use tokens::{HostTokens, new_token};
 
 use crate::model::CommandText;
 use crate::settings::Settings;
@@ -37,18 +41,18 @@ use snapshot::SiteSnapshot;
 use snapshot_cache::SnapshotCache;
 use timeline_data::TimelineData;
 
-/// Plenty for a command or a token.
+/// Plenty for a command without its JSON.
 const LARGEST_BODY: usize = 4096;
 
 /// What every request can reach.
 struct WebState {
     settings: watch::Receiver<Arc<Settings>>,
-    tokens: AccessTokens,
+    tokens: HostTokens,
     /// Browsers tell cookies apart by host but not by port, so the name has the port in it.
     cookie_name: String,
     snapshots: SnapshotCache<SiteSnapshot>,
     days: SnapshotCache<TimelineData>,
-    /// For commands and one job's history. Snapshots are taken with another.
+    /// For tokens, commands and the history. Snapshots are taken with another.
     store: Store,
 }
 
@@ -63,6 +67,33 @@ impl WebState {
     }
 }
 
+/// A narrowed token gets nowhere else, so a new route is closed to it until it is listed here.
+const FOR_NARROWED_TOKENS: [&str; 23] = [
+    "/jobs",
+    "/job",
+    "/job/trigger",
+    "/job/edit",
+    "/job/preview",
+    "/runs",
+    "/run",
+    "/pipelines",
+    "/pipeline",
+    "/audit",
+    "/preview",
+    "/commands",
+    "/sign-out",
+    "/api/jobs",
+    "/api/why",
+    "/api/history",
+    "/api/logs",
+    "/api/logs/download",
+    "/api/audit",
+    "/api/commands",
+    "/api/commands/{id}",
+    "/api/openapi.json",
+    "/",
+];
+
 fn routes(config: &mut ServiceConfig) {
     // Whatever is added to this scope needs a token.
     let guarded = web::scope("")
@@ -70,34 +101,33 @@ fn routes(config: &mut ServiceConfig) {
         .route("/", get().to(pages::overview))
         .route("/jobs", get().to(pages::jobs))
         .route("/job", get().to(pages::job))
+        .route("/job/trigger", get().to(pages::trigger_form))
         .route("/job/edit", get().to(pages::job_form))
         .route("/job/edit", post().to(commands::from_job_form))
+        .route("/job/preview", post().to(pages::job_preview))
+        .route("/runs", get().to(pages::runs))
+        .route("/run", get().to(pages::run))
+        .route("/pipelines", get().to(pages::pipelines))
+        .route("/pipeline", get().to(pages::pipeline))
         .route("/queues", get().to(pages::queues))
+        .route("/queue", get().to(pages::queue))
+        .route("/queue", post().to(commands::retry_items))
         .route("/nodes", get().to(pages::nodes))
+        .route("/audit", get().to(pages::audit))
+        .route("/preview", get().to(pages::preview))
         .route("/commands", post().to(commands::from_form))
         .route("/sign-out", post().to(access::sign_out))
         .route("/metrics", get().to(metrics::scrape))
-        .route("/api/status", get().to(api::status))
-        .route("/api/health", get().to(api::health))
-        .route("/api/jobs", get().to(api::jobs))
-        .route("/api/why", get().to(api::why))
-        .route("/api/history", get().to(api::history))
-        .route("/api/logs", get().to(api::logs))
-        .route("/api/plan", get().to(api::plan))
-        .route("/api/stats", get().to(api::stats))
-        .route("/api/queues", get().to(api::queues))
-        .route("/api/commands", post().to(commands::from_json))
-        .route("/api/commands/{id}", get().to(commands::look_up))
-        .default_service(web::to(pages::not_found));
+        .configure(openapi::routes)
+        .default_service(web::to(async || -> Result<String, _> {
+            Err(HttpError::not_found("there is nothing at this address"))
+        }));
+    let largest = LARGEST_BODY + CommandText::LONGEST_JSON;
     config
         .app_data(web::QueryConfig::default().error_handler(HttpError::unreadable))
         .app_data(web::PathConfig::default().error_handler(HttpError::unreadable))
-        .app_data(
-            web::JsonConfig::default()
-                .limit(LARGEST_BODY + CommandText::LONGEST_JSON)
-                .error_handler(HttpError::unreadable),
-        )
-        .app_data(web::FormConfig::default().limit(LARGEST_BODY))
+        .app_data(web::JsonConfig::default().limit(largest).error_handler(HttpError::unreadable))
+        .app_data(web::FormConfig::default().limit(largest))
         .service(web::resource("/healthz").get(api::healthz).head(api::healthz))
         .service(web::resource("/sign-in").get(access::sign_in_by_link).post(access::sign_in))
         .configure(pages::assets)

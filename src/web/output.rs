@@ -1,49 +1,110 @@
-//! Reads a run's output, a bounded part at a time.
+//! Reads and searches a run's output, a bounded part at a time.
 
-use super::{HttpError, WebState};
+use std::io;
+
+use super::{HttpError, terminal};
 use crate::keeper::StoredOutput;
-use crate::model::RunId;
-use crate::report::history;
 use crate::settings::Settings;
-use crate::store::{HistoryFilter, RunRow};
+use crate::store::RunRow;
+
+const BYTES_PER_PART: u64 = 256 << 10;
+/// One search reads no more, and says where to go on.
+const MOST_BYTES_SEARCHED: u64 = 64 << 20;
+const MOST_MATCHES: usize = 100;
+
+/// None inside for a run that has printed nothing.
+pub(super) struct RunOutput(Option<StoredOutput>);
 
 #[derive(Default)]
 pub(super) struct OutputChunk {
     pub bytes: Vec<u8>,
-    /// Where it begins and ends, and how much the run has printed so far.
     pub from: u64,
     pub next: u64,
-    pub written: u64,
 }
 
-pub(super) async fn find_run(site: &WebState, id: RunId) -> Result<RunRow, HttpError> {
-    let filter = HistoryFilter { run: Some(id), limit: 1, ..HistoryFilter::default() };
-    let run = history::rows(&site.settings(), site.store(), &filter).await?.pop();
-    run.ok_or_else(|| HttpError::not_found(format_args!("the history has no run {id}")))
+#[derive(Default)]
+pub(super) struct OutputMatches {
+    /// Each line as a terminal shows it, with where it begins.
+    pub lines: Vec<(u64, String)>,
+    /// Where the search stopped short of the end.
+    pub rest: Option<u64>,
 }
 
-/// Up to `most` bytes, from `from` or else the last ones.
-pub(super) fn read(
-    settings: &Settings,
-    run: &RunRow,
-    from: Option<u64>,
-    most: u64,
-) -> Result<OutputChunk, HttpError> {
-    let folder = settings.folder();
-    if folder.host_id().as_ref() != Some(&run.host) {
-        return Err(HttpError::not_found(format_args!("its output is on {}", run.node)));
-    }
-    let output = match StoredOutput::open(&folder, run.id)? {
-        Some(output) => output,
-        None if run.output_is_pruned => {
-            return Err(HttpError::not_found(
-                "its output was removed, to stay within `output_total` or to keep room on the disk",
-            ));
+pub(super) fn is_here(settings: &Settings, run: &RunRow) -> bool {
+    settings.folder().host_id().as_ref() == Some(&run.host)
+}
+
+/// Where the page of the run's own host has it, if that is known.
+pub(super) fn link_elsewhere(settings: &Settings, run: &RunRow) -> Option<String> {
+    Some(format!("{}/run?id={}", settings.web.as_ref()?.url_of(&run.node)?, run.id))
+}
+
+impl RunOutput {
+    pub fn open(settings: &Settings, run: &RunRow) -> Result<Self, HttpError> {
+        if !is_here(settings, run) {
+            let link =
+                link_elsewhere(settings, run).map(|it| format!(": {it}")).unwrap_or_default();
+            return Err(HttpError::not_found(format_args!("its output is on {}{link}", run.node)));
         }
-        None => return Ok(OutputChunk::default()),
-    };
-    let (written, mut bytes) = (output.written(), Vec::new());
-    let from = from.unwrap_or(written.saturating_sub(most)).min(written);
-    let next = output.copy(from..from + most, &mut bytes)?;
-    Ok(OutputChunk { bytes, from, next, written })
+        match StoredOutput::open(&settings.folder(), run.id)? {
+            None if run.output_is_pruned => Err(HttpError::not_found(
+                "its output was removed, to stay within `output_total` or to keep room on the disk",
+            )),
+            output => Ok(Self(output)),
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.0.as_ref().map_or(0, StoredOutput::written)
+    }
+
+    pub fn read(&self, from: u64, most: u64) -> io::Result<OutputChunk> {
+        let Some(output) = &self.0 else { return Ok(OutputChunk::default()) };
+        let (from, mut bytes) = (from.min(self.length()), Vec::new());
+        let next = output.copy(from..from + most, &mut bytes)?;
+        Ok(OutputChunk { bytes, from, next })
+    }
+
+    /// Likewise, but up to the end of a line if it has one and more follows.
+    pub fn read_lines(&self, from: u64, most: u64) -> io::Result<OutputChunk> {
+        let mut chunk = self.read(from, most)?;
+        // A mark for what was left out shifts the bytes.
+        let is_as_stored = chunk.next - chunk.from == chunk.bytes.len() as u64;
+        let end = memchr::memrchr(b'\n', &chunk.bytes);
+        if let Some(end) = end.filter(|_| is_as_stored && chunk.next < self.length()) {
+            chunk.bytes.truncate(end + 1);
+            chunk.next = chunk.from + chunk.bytes.len() as u64;
+        }
+        Ok(chunk)
+    }
+
+    pub fn into_parts(self, from: u64) -> impl Iterator<Item = io::Result<OutputChunk>> {
+        let mut position = Some(from);
+        std::iter::from_fn(move || {
+            let from = position.take().filter(|from| *from < self.length())?;
+            Some(self.read_lines(from, BYTES_PER_PART).inspect(|part| position = Some(part.next)))
+        })
+    }
+
+    /// Letter case and colours do not count.
+    pub fn search(self, text: &str, from: u64) -> io::Result<OutputMatches> {
+        let (wanted, mut found) = (text.to_lowercase(), OutputMatches::default());
+        for part in self.into_parts(from) {
+            let part = part?;
+            // Counted from the end, which a mark for what was left out does not shift.
+            let mut rest = part.bytes.len() as u64;
+            for line in part.bytes.split_inclusive(|byte| *byte == b'\n') {
+                let start = part.next.saturating_sub(rest).max(part.from);
+                rest -= line.len() as u64;
+                if found.lines.len() == MOST_MATCHES || start - from > MOST_BYTES_SEARCHED {
+                    return Ok(OutputMatches { rest: Some(start), ..found });
+                }
+                let shown = terminal::plain_text(line);
+                if shown.to_lowercase().contains(&wanted) {
+                    found.lines.push((start, shown.into_owned()));
+                }
+            }
+        }
+        Ok(found)
+    }
 }

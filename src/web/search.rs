@@ -3,19 +3,21 @@
 use serde::Deserialize;
 
 use super::snapshot::{JobView, StoreReports};
-use crate::report::status::JobActivity;
+use crate::model::Grant;
 
 pub(super) const JOBS_PER_PAGE: usize = 50;
 /// Beside the states that `status` knows: the job's last run failed.
 pub(super) const FAILING: &str = "failing";
 
 /// An empty field, as a form sends it, matches every job.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct JobSearch {
+    /// Words of a name, a description or a tag.
     pub q: String,
     pub tag: String,
     pub instance: String,
+    /// As in `status`, or `failing`.
     pub state: String,
     /// From 1.
     pub page: usize,
@@ -30,10 +32,13 @@ pub(super) struct JobSearchPage<'a> {
 
 impl JobSearch {
     /// Those that need attention come first, and the rest in turn order.
-    pub fn among<'a>(&self, reports: &'a StoreReports) -> JobSearchPage<'a> {
+    pub fn among<'a>(&self, reports: &'a StoreReports, grant: &Grant) -> JobSearchPage<'a> {
         let words: Vec<_> = self.q.split_whitespace().take(10).map(str::to_lowercase).collect();
-        let mut jobs: Vec<_> = reports.jobs().filter(|job| self.matches(*job, &words)).collect();
-        jobs.sort_by_key(|job| !needs_attention(*job));
+        let mut jobs: Vec<_> = reports
+            .jobs()
+            .filter(|job| grant.covers(job.job()) && self.matches(*job, &words))
+            .collect();
+        jobs.sort_by_key(|job| !job.status.needs_attention());
         let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
         let page = self.page.max(1);
         let before = (page - 1).saturating_mul(JOBS_PER_PAGE);
@@ -53,21 +58,12 @@ impl JobSearch {
         };
         let has_state = match self.state.as_str() {
             "" => true,
-            FAILING => seen.is_failing(),
+            FAILING => seen.status.is_failing(),
             state => seen.status.state.to_string() == state,
         };
         has_state
             && (self.tag.is_empty() || job.tags.contains(&self.tag))
             && (self.instance.is_empty() || self.instance.parse() == Ok(job.instance))
             && words.iter().all(has_word)
-    }
-}
-
-/// A job that someone has disabled has had its attention.
-pub(super) fn needs_attention(job: JobView) -> bool {
-    match job.status.state {
-        JobActivity::Stuck | JobActivity::Unavailable => true,
-        JobActivity::Disabled => false,
-        _ => job.is_failing(),
     }
 }

@@ -13,10 +13,10 @@ use tracing::info;
 use super::snapshot_builder::SnapshotBuilder;
 use super::snapshot_cache::SnapshotCache;
 use super::timeline_data::TimelineData;
-use super::{AccessTokens, WebState, routes};
+use super::{HostTokens, WebState, routes};
 use crate::alert::{AlertInbox, Incident};
 use crate::folder::{self, Folder, Lock};
-use crate::settings::{Settings, WebSettings};
+use crate::settings::Settings;
 use crate::store::Store;
 
 /// A third of the scheduler's share of a busy core. Much less, and the page would stall on an
@@ -34,12 +34,12 @@ const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src '
 pub struct WebListener {
     pub address: SocketAddr,
     listener: TcpListener,
-    tokens: AccessTokens,
+    tokens: HostTokens,
 }
 
 impl WebListener {
-    pub fn open(WebSettings { listen }: WebSettings, folder: &Folder) -> Result<Self, String> {
-        let tokens = AccessTokens::provide(folder)?;
+    pub fn open(listen: SocketAddr, folder: &Folder) -> Result<Self, String> {
+        let tokens = HostTokens::provide(folder)?;
         let cannot_listen = |error| format!("cannot listen on {listen}: {error}");
         let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;

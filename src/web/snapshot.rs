@@ -8,8 +8,9 @@ use tokio::sync::OnceCell;
 
 use super::HttpError;
 use super::metrics::RunMetrics;
+use super::permission::Permission;
 use crate::lane::Lane;
-use crate::model::JobKey;
+use crate::model::{Grant, Job, JobKey};
 use crate::plan::MeasuredDurations;
 use crate::report::Snapshot;
 use crate::report::health::HealthReport;
@@ -48,6 +49,15 @@ pub(super) struct JobView<'a> {
     pub status: &'a JobStatus,
 }
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub(super) struct JobListing {
+    #[serde(flatten)]
+    pub status: JobStatus,
+    pub tags: Vec<String>,
+    pub reason: &'static str,
+    pub why: String,
+}
+
 impl SiteSnapshot {
     pub fn settings(&self) -> &Settings {
         &self.in_force.settings
@@ -57,16 +67,50 @@ impl SiteSnapshot {
         self.reports.as_ref().map_err(|error| error.clone().into())
     }
 
-    pub fn job(&self, name: &str) -> Result<JobView<'_>, HttpError> {
-        self.settings().job(name).map_err(HttpError::not_found)?;
-        let job = self.reports()?.jobs().find(|job| job.status.name == name);
-        job.ok_or_else(|| HttpError::not_found(format_args!("{name} is on no instance")))
+    pub fn permission<'a>(&'a self, grant: &'a Grant) -> Permission<'a> {
+        Permission { grant, settings: self.settings() }
     }
 
-    pub fn why(&self, name: &str) -> Result<WhyReport, HttpError> {
-        let (job, StoreReports { scheduler, measured, .. }) = (self.job(name)?, self.reports()?);
-        why::why(&self.in_force, scheduler.clone(), measured, &job.status.name, self.now)
-            .ok_or_else(|| HttpError::not_found(name))
+    pub fn job(&self, name: &str, grant: &Grant) -> Result<JobView<'_>, HttpError> {
+        let job =
+            self.reports()?.jobs().find(|job| job.status.name == name && grant.covers(job.job()));
+        job.ok_or_else(|| {
+            HttpError::not_found(if grant.is_narrowed() {
+                format!("this token is for no job named {name:?}")
+            } else {
+                self.settings().no_such_job(name, true)
+            })
+        })
+    }
+
+    pub fn why(&self, name: &str, grant: &Grant) -> Result<WhyReport, HttpError> {
+        let (job, reports) = (self.job(name, grant)?, self.reports()?);
+        let report =
+            why::why(&self.in_force, reports.scheduler.clone(), &reports.measured, name, self.now)
+                .ok_or_else(|| HttpError::not_found(name))?;
+        let JobListing { status, why, .. } = self.listing(reports, job, grant);
+        let named = |job: String| {
+            if self.permission(grant).covers(&job) { job } else { "another job".into() }
+        };
+        Ok(WhyReport {
+            detail: why,
+            schedule: status.schedule,
+            next_after: report.next_after.map(named),
+            ..report
+        })
+    }
+
+    /// For a narrowed token, it names no other job.
+    pub fn listing(&self, reports: &StoreReports, view: JobView, grant: &Grant) -> JobListing {
+        let in_brief = if grant.is_narrowed() { why::in_brief_alone } else { why::in_brief };
+        let (reason, why) =
+            in_brief(self.settings(), &reports.scheduler, (view.lane, view.key), self.now);
+        let (mut status, permission) = (view.status.clone(), self.permission(grant));
+        status.detail.take_if(|_| grant.is_narrowed());
+        if !view.job().schedule.parents().iter().all(|name| permission.covers(name)) {
+            status.schedule = "after other jobs".into();
+        }
+        JobListing { status, tags: view.job().tags.clone(), reason, why }
     }
 
     /// Makes each answer once, however many clients ask the same `question`.
@@ -95,8 +139,8 @@ impl StoreReports {
     }
 }
 
-impl JobView<'_> {
-    pub fn is_failing(self) -> bool {
-        self.status.last.as_ref().is_some_and(|last| last.outcome.is_failure())
+impl<'a> JobView<'a> {
+    pub fn job(self) -> &'a Job {
+        self.lane.job(self.key)
     }
 }

@@ -1,4 +1,4 @@
-//! The two tokens, which live in the state folder.
+//! The tokens themselves: each state folder's own two, and how a named one looks.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,26 +7,32 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::folder::{self, Folder};
+use crate::model::{Grant, HOST_TOKEN_NAMES, Role};
 
 const SHORTEST: usize = 20;
+/// No token of a state folder has a `_`.
+const NAMED_PREFIX: &str = "lancio_";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AccessLevel {
-    Full,
-    ReadOnly,
+pub fn new_token() -> io::Result<String> {
+    Ok(format!("{NAMED_PREFIX}{}", folder::random_id()?))
 }
 
-/// Not `Debug`, so that it cannot end up in a log.
-pub struct AccessTokens {
-    full: String,
-    read_only: String,
+/// Whether the database may know it.
+pub(super) fn is_named(token: &str) -> bool {
+    token.starts_with(NAMED_PREFIX)
 }
 
-impl AccessTokens {
+/// They work without the database. Not `Debug`, so that they cannot end up in a log.
+pub struct HostTokens {
+    pub admin: String,
+    pub read_only: String,
+}
+
+impl HostTokens {
     pub fn read(folder: &Folder) -> Result<Self, String> {
-        let [full, read_only] = paths(folder).map(|path| read(&path));
-        let tokens = Self { full: full?, read_only: read_only? };
-        if tokens.full == tokens.read_only {
+        let [admin, read_only] = paths(folder).map(|path| read(&path));
+        let tokens = Self { admin: admin?, read_only: read_only? };
+        if tokens.admin == tokens.read_only {
             return Err(format!("the two tokens in {} are the same", folder.path().display()));
         }
         Ok(tokens)
@@ -44,33 +50,26 @@ impl AccessTokens {
         Self::read(folder)
     }
 
-    pub fn of(&self, access: AccessLevel) -> &str {
-        match access {
-            AccessLevel::Full => &self.full,
-            AccessLevel::ReadOnly => &self.read_only,
-        }
-    }
-
-    pub(super) fn admit(&self, token: &str) -> Option<AccessLevel> {
-        [AccessLevel::Full, AccessLevel::ReadOnly]
-            .into_iter()
-            .find(|access| same(self.of(*access), token))
-    }
-
-    /// Goes into each of our forms. Another site can make a browser post, but cannot know this.
-    pub(super) fn form_key(&self, access: AccessLevel) -> String {
-        let digest =
-            Sha256::new().chain_update("form key").chain_update(self.of(access)).finalize();
-        let number = digest.iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte));
-        format!("{number:032x}")
-    }
-
-    pub(super) fn is_form_key(&self, access: AccessLevel, key: &str) -> bool {
-        same(&self.form_key(access), key)
+    pub(super) fn grant_of(&self, token: &str) -> Option<Grant> {
+        let own = [(&self.admin, Role::Admin), (&self.read_only, Role::Viewer)];
+        let (name, (_, role)) =
+            HOST_TOKEN_NAMES.into_iter().zip(own).find(|(_, (own, _))| same(own, token))?;
+        Some(Grant::for_the_site(name, role))
     }
 }
 
-fn same(secret: &str, guess: &str) -> bool {
+/// Goes into each of our forms. Another site can make a browser post, but cannot know this.
+pub(super) fn form_key(token: &str) -> String {
+    digest(&["form key", token])
+}
+
+pub(super) fn digest(parts: &[&str]) -> String {
+    let digest = Sha256::digest(parts.join("\0"));
+    let number = digest.iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte));
+    format!("{number:032x}")
+}
+
+pub(super) fn same(secret: &str, guess: &str) -> bool {
     secret.as_bytes().ct_eq(guess.as_bytes()).into()
 }
 

@@ -103,7 +103,13 @@ impl World {
                 let id = i64::try_from(self.faults.len()).unwrap();
                 self.store.pending.insert(
                     id,
-                    PendingCommand { id, text, issued_by: None, is_an_hour_old: false },
+                    PendingCommand {
+                        id,
+                        text,
+                        issued_by: None,
+                        given_by: None,
+                        is_an_hour_old: false,
+                    },
                 );
             }
         }

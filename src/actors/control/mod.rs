@@ -20,7 +20,7 @@ use super::node::Node;
 use super::pacing::SingleFlight;
 use crate::control_dir::FileRequest;
 use crate::health::{AwaitedStep, DATABASE_RETRY, ProgressTracker, RetryingWriter, Waiter};
-use crate::model::{InstanceId, Instruction, PendingCommand};
+use crate::model::{InstanceId, Instruction, Issuer, PendingCommand};
 use crate::reconcile::copy_controls;
 use crate::step::CommandBatch;
 use crate::store::{CommandCounts, ControlChange, ControlState, Result, StoreError};
@@ -124,7 +124,8 @@ async fn catch_up(
     tracker.expect(AwaitedStep::Obey, None);
     let oldest_request = || memory.unsent.borrow().front().copied();
     while let Some(request) = oldest_request() {
-        node.store.issue(&request.command(), &request.file_name()).await?;
+        let issuer = Issuer { name: request.file_name(), origin: request.file_name() };
+        node.store.issue(&request.command(), &issuer).await?;
         if let Some(FileRequest::Stop(id)) = memory.unsent.borrow_mut().pop_front() {
             memory.stored_stops.borrow_mut().insert(id);
         }

@@ -48,7 +48,10 @@ impl WhyContext<'_> {
                 )
             }
             Reason::Disabled if state.enabled_override.is_some() => {
-                format!("an operator disabled it; `lancio enable {name}` undoes that")
+                let (by, reason) = state.disabled_by.as_deref().cloned().unzip();
+                let by = by.unwrap_or_else(|| "an operator".into());
+                let reason = reason.flatten().map(|it| format!(": {it}")).unwrap_or_default();
+                format!("{by} disabled it{reason}; `lancio enable {name}` undoes that")
             }
             Reason::Disabled if self.lane.job(self.key).is_stored => {
                 "it was put with `enabled` as false".into()

@@ -9,7 +9,7 @@ pub(super) const COMMANDS: &str = "lancio_commands";
 pub(super) const ITEMS: &str = "lancio_queue_items";
 
 /// All that have a company, but those of the processes that are alive.
-pub(super) const TABLES: [&str; 16] = [
+pub(super) const TABLES: [&str; 17] = [
     "lancio_stored_companies",
     "lancio_stored_instances",
     "lancio_stored_definitions",
@@ -20,6 +20,7 @@ pub(super) const TABLES: [&str; 16] = [
     "lancio_stored_runs",
     "lancio_stored_job_days",
     "lancio_stored_instance_days",
+    "lancio_stored_tokens",
     COMMANDS,
     "lancio_stored_queues",
     "lancio_stored_queue_terms",

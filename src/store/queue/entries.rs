@@ -61,7 +61,7 @@ pub struct EntryPage {
 }
 
 /// How many of a queue's items are in each state.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Summary {
     pub queue: String,
     pub waiting: u64,
@@ -97,6 +97,35 @@ impl Store {
                 has_unfinished: unfinished.is_some(),
                 is_full: last < furthest,
             })
+        })
+        .await
+    }
+
+    /// So many of the entries above `after` that are in that state, which for `Failed` takes in the lost ones.
+    pub async fn entries_that_are(
+        &self,
+        state: State,
+        queue: &str,
+        (after, limit): (i64, u32),
+    ) -> Result<Vec<Entry>> {
+        let (EntryTable { table, columns, .. }, condition) = match state {
+            State::Waiting => (&ITEMS, "coalesce(holder, 0) = 0"),
+            State::Running => (&ITEMS, "holder <> 0"),
+            State::Succeeded => (&RESULTS, "error is null"),
+            State::Failed | State::Lost => (&RESULTS, "error is not null"),
+        };
+        self.read(async |session| {
+            session.walk_the_key().await?;
+            // A result may have a megabyte.
+            let (item, columns) = (
+                session.dialect.item_bytes(),
+                columns.replace(", result,", ", substr(result, 1, 1000) as result,"),
+            );
+            let sql = format!(
+                "select id, {item}, attempts, {columns} from {table} entry
+                 where company = $1 and queue = $2 and id > $3 and {condition} order by id limit $4"
+            );
+            session.query(&sql, params![queue, after, limit]).await?.iter().map(entry).collect()
         })
         .await
     }

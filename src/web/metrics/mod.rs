@@ -98,7 +98,7 @@ fn add_jobs(registry: &mut Registry, reports: &StoreReports) {
         registry.register(name, help, gauges(values));
     };
     add("job_failing", "Whether the job's last run failed, timed out or was lost", |job| {
-        Some(job.is_failing().into())
+        Some(job.status.is_failing().into())
     });
     add("job_last_duration_seconds", "How long the job's last run took", |job| {
         job.status.last.as_ref()?.seconds

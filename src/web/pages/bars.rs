@@ -10,6 +10,7 @@ use crate::time::{Duration, Time};
 pub(super) const THINNEST: f64 = 0.12;
 /// A run at least this wide keeps a shape of its own, unless another overlaps it.
 pub(super) const DISTINCT: f64 = 0.4;
+const MOST_ROWS: usize = 12;
 pub(super) const QUEUE_COLUMNS: i32 = 400;
 
 #[derive(Clone, Copy)]
@@ -19,8 +20,8 @@ pub(super) struct ChartSpan {
 }
 
 impl ChartSpan {
-    pub fn around(now: Time, span: Duration) -> Self {
-        Self { from: now - span / 2, until: now + span / 2 }
+    pub fn around(middle: Time, span: Duration) -> Self {
+        Self { from: middle - span / 2, until: middle + span / 2 }
     }
 
     pub fn place(self, time: Time) -> f64 {
@@ -70,25 +71,52 @@ pub(super) struct ChartedRun<'a> {
 pub(super) struct TimelineBar<'a> {
     pub first: ChartedRun<'a>,
     pub runs: usize,
+    pub end: Time,
+    /// Runs that overlap are in different ones.
+    pub row: usize,
     pub left: f64,
     pub right: f64,
 }
 
-pub(super) fn merge(window: ChartSpan, mut intervals: Vec<ChartedRun>) -> Vec<TimelineBar> {
-    intervals.sort_by_key(|interval| (interval.kind, interval.start));
+/// Each in the first row that is free at its start. Past `MOST_ROWS`, they share the last.
+fn in_rows(mut intervals: Vec<ChartedRun>) -> Vec<(usize, ChartedRun)> {
+    intervals.sort_by_key(|interval| interval.start);
+    let mut free_from = [Time::MIN_UTC; MOST_ROWS];
+    let place = |interval: ChartedRun<'_>| {
+        let row =
+            free_from.iter().position(|time| *time <= interval.start).unwrap_or(MOST_ROWS - 1);
+        free_from[row] = free_from[row].max(interval.end);
+        row
+    };
+    intervals.iter().copied().map(place).zip(intervals.iter().copied()).collect()
+}
+
+pub(super) fn merge(window: ChartSpan, intervals: Vec<ChartedRun>) -> Vec<TimelineBar> {
+    let mut intervals = in_rows(intervals);
+    intervals.sort_by_key(|(row, interval)| (interval.kind, *row, interval.start));
     let mut bars: Vec<TimelineBar> = Vec::new();
-    for interval in intervals {
+    for (row, interval) in intervals {
         let left = window.place(interval.start);
         let right = window.place(interval.end).max(left + THINNEST);
         let joins = |last: &&mut TimelineBar| {
             let is_distinct = (last.right - last.left).min(right - left) >= DISTINCT;
             let reach =
                 if is_distinct { last.right - THINNEST } else { last.right + THINNEST / 2. };
-            last.first.kind == interval.kind && left < reach
+            (last.first.kind, last.row) == (interval.kind, row) && left < reach
         };
         match bars.last_mut().filter(joins) {
-            Some(last) => (last.runs, last.right) = (last.runs + 1, last.right.max(right)),
-            None => bars.push(TimelineBar { first: interval, runs: 1, left, right }),
+            Some(last) => {
+                last.runs += 1;
+                (last.end, last.right) = (last.end.max(interval.end), last.right.max(right));
+            }
+            None => bars.push(TimelineBar {
+                first: interval,
+                runs: 1,
+                end: interval.end,
+                row,
+                left,
+                right,
+            }),
         }
     }
     bars
@@ -151,6 +179,15 @@ mod tests {
                 (BarKind::Failed, 1)
             ]
         );
+    }
+
+    #[test]
+    fn runs_that_overlap_stand_in_rows_of_their_own() {
+        let spans = [(0, 30_000), (10_000, 20_000), (20_000, 40_000), (30_000, 50_000)];
+        let intervals = spans.map(|(start, end)| interval(BarKind::Succeeded, start, end));
+        let bars = merge(window(), intervals.into());
+        let rows: Vec<_> = bars.iter().map(|it| (it.first.start.timestamp(), it.row)).collect();
+        assert_eq!(rows, [(0, 0), (30_000, 0), (10_000, 1), (20_000, 1)]);
     }
 
     #[test]

@@ -29,11 +29,11 @@ pub(super) fn chart(snapshot: &SiteSnapshot, history: &[RunRow]) -> Markup {
     let summary =
         format!("Median {}, longest {}", roughly(lengths[lengths.len() / 2]), roughly(longest));
     html! {
-        svg.chart role="img" aria-label=(summary) {
+        svg.chart aria-hidden="true" {
             line.tick x2="100%" y1={ (100. - TALLEST) "%" } y2={ (100. - TALLEST) "%" } {}
             @for (index, (run, length)) in (0..).zip(runs) {
                 @let (kind, left, top) = (BarKind::from(run.outcome), f64::from(index) * slot, 100. - height(length));
-                a.(kind) href={ (run_link(&run.job, run.id)) "#output" } tabindex="-1" {
+                a.(kind) href=(run_link(run.id)) tabindex="-1" {
                     title { (snapshot.settings().zone.wall(run.scheduled).format("%F %T")) ": " (run.outcome) ", " (roughly(length)) }
                     rect x=(format!("{left:.2}%")) y=(format!("{top:.2}%")) width=(format!("{:.2}%", slot * 0.8)) height="100%" rx="2" {}
                     @if kind == BarKind::Failed { text.cross x=(format!("{:.2}%", left + slot * 0.4)) y=(format!("{top:.2}%")) dy="-4" { "✕" } }

@@ -1,94 +1,156 @@
-//! One job: why it is not running, its schedule, its durations, its output and its history.
+//! One job: why it is not running, what can be done to it, its schedule, its output and its history.
 
 use actix_web::HttpResponse;
 use actix_web::web::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::parts::{self, instance_name, link, sentence};
-use super::{NavigationTab, PageRequest, durations, run};
+use super::console::console;
+use super::durations;
+use super::forms::hidden;
+use super::layout::NavigationTab;
+use super::parts::{self, instance_name, link, pager, run_link, sentence};
+use super::request::{PageRequest, go_to};
+use super::run_table::run_table;
 use crate::log::{printable, printable_lines};
-use crate::model::{JobCommand, RunId};
+use crate::model::{JobCommand, Role};
 use crate::report::forecast::occurrences;
-use crate::report::history::rows;
-use crate::report::status::JobActivity;
 use crate::report::why::WhyReport;
-use crate::store::HistoryFilter;
+use crate::schedule::Schedule;
+use crate::web::queries::{RowPage, RunSearch};
 use crate::web::snapshot::{JobView, SiteSnapshot};
-use crate::web::{AccessLevel, output};
 
-const RUNS_PER_PAGE: u32 = 30;
+const RUNS_SHOWN: u32 = 30;
 const TIMES_SHOWN: usize = 4;
 
 #[derive(Deserialize)]
 pub(in crate::web) struct JobPageQuery {
     name: String,
-    /// Whose output to show, if not the latest run's; and from which byte, if not its end.
-    run: Option<RunId>,
-    from: Option<u64>,
-    /// Where the history begins.
-    before: Option<RunId>,
+    /// A link of the first release may have this.
+    run: Option<crate::model::RunId>,
 }
 
 pub(in crate::web) async fn job(
-    page_request: PageRequest,
-    Query(choice): Query<JobPageQuery>,
+    page: PageRequest,
+    Query(JobPageQuery { name, run }): Query<JobPageQuery>,
 ) -> HttpResponse {
+    if let Some(run) = run {
+        return go_to(&run_link(run));
+    }
     let content = async |snapshot: &SiteSnapshot| {
-        let (job, why) = (snapshot.job(&choice.name)?, snapshot.why(&choice.name)?);
-        let (settings, store) = (snapshot.settings(), page_request.site.store());
-        let page = HistoryFilter {
-            job: Some(job.key),
-            before: choice.before,
-            limit: RUNS_PER_PAGE,
-            ..HistoryFilter::default()
-        };
-        let history = rows(settings, store, &page).await?;
-        let shown = match choice.run {
-            Some(run) => Some(output::find_run(&page_request.site, run).await?)
-                .filter(|run| run.key == job.key),
-            None => history.iter().find(|run| run.started.is_some()).cloned(),
-        };
-        let older = history.get(RUNS_PER_PAGE as usize - 1).map(|oldest| oldest.id);
+        let search =
+            RunSearch { job: name.clone(), limit: Some(RUNS_SHOWN), ..RunSearch::default() };
+        let job = snapshot.job(&name, page.grant()).ok();
+        if name.is_empty() {
+            return Err(crate::web::HttpError::bad("the address names no job"));
+        }
+        let RowPage { rows, older } = search.find(&page.site, snapshot, page.grant()).await?;
+        let latest = rows.iter().find(|run| run.started.is_some());
+        let older = older.map(|id| link("/runs", &[("job", &name), ("before", &id.to_string())]));
         Ok(html! {
-            (heading(&page_request, job))
-            div #facts .columns data-live {
-                section.card { h2 { "Schedule" } (facts(&page_request, snapshot, job, &why)) }
-                section.card { h2 { "Durations" } (durations::chart(snapshot, &history)) }
+            div #heading .heading {
+                h1.grow { (printable(&name)) }
+                @if let Some(job) = job.filter(|_| page.is_at_least(Role::Operator)) { (buttons(&page, snapshot, job)) }
             }
-            (run::output(snapshot, shown.as_ref(), choice.from))
-            (run::history(snapshot, &choice.name, &history, (choice.before.is_some(), older)))
+            @if let Some(job) = job {
+                @let why = snapshot.why(&name, page.grant())?;
+                @if page.is_at_least(Role::Operator) { (changes(&page, job)) }
+                section #state .card aria-label="State" { (state(job, &why)) }
+                div #facts .columns {
+                    section.card { h2 { "Schedule" } (facts(&page, snapshot, job, &why)) }
+                    section.card { h2 { "Durations" } (durations::chart(snapshot, &rows)) }
+                }
+            } @else {
+                p #state .card { "This job has been removed. Its history stays, and a run that had begun goes on." }
+            }
+            @if let Some(run) = latest {
+                section #output .card {
+                    h2 { "Output of " a.within href=(run_link(run.id)) { "run " (run.id) } " " (parts::outcome(run.outcome)) }
+                    (console(snapshot, run, None))
+                }
+            }
+            section #history .card.flush {
+                h2 { "History" }
+                (run_table(snapshot, &rows, false))
+                (pager("More runs", if rows.is_empty() { "No runs." } else { "" }, &[
+                    ("Who changed it", Some(link("/audit", &[("job", &name)]))),
+                    ("Older →", older),
+                ]))
+            }
         })
     };
-    page_request.show(NavigationTab::Jobs, &choice.name, content).await
+    page.show(NavigationTab::Jobs, &name, content).await
 }
 
-fn heading(page_request: &PageRequest, JobView { lane, key, status }: JobView) -> Markup {
-    use JobActivity::{Retrying, Running, Stuck, Waiting};
-    let (job, name) = (lane.job(key), Some(status.name.as_str()));
+/// Nothing that changes stands before or between these, so they never move.
+fn buttons(page: &PageRequest, snapshot: &SiteSnapshot, view: JobView) -> Markup {
+    let (job, name) = (view.job(), view.status.name.as_str());
+    let has_values = !snapshot.settings().pipelines.params_of(job).is_empty();
+    let is_paused = view.lane.job_state(view.key).pause.is_some();
     html! {
-        div #heading .heading data-live {
-            div.grow {
-                h1 { (printable(&job.name)) " " (parts::standing(status.state)) }
-                @if let Some(description) = &job.description { p.quiet.lines { (printable_lines(description)) } }
+        div.actions {
+            @if has_values {
+                a.button.primary href=(link("/job/trigger", &[("name", name)])) { "Trigger…" }
+            } @else {
+                (page.button("Trigger", ("trigger", name), true))
             }
-            div.actions {
-                (page_request.button("Trigger", "trigger", name))
-                @if matches!(status.state, Running | Stuck | Waiting | Retrying) { (page_request.button("Cancel", "cancel", name)) }
-                @if job.enabled { (page_request.button("Disable", "disable", name)) } @else { (page_request.button("Enable", "enable", name)) }
-                @if status.state == JobActivity::Paused { (page_request.button("Resume", "resume", name)) }
-                @if job.is_stored && page_request.access == AccessLevel::Full {
-                    a.button href=(link("/job/edit", &[("name", &job.name)])) { "Edit" }
-                    (page_request.button("Remove", "remove-job", name))
+            (page.button("Cancel", ("cancel", name), view.status.has_something_to_cancel()))
+            (page.button("Resume", ("resume", name), is_paused))
+            @if page.is_at_least(Role::Admin) {
+                (page.button("Disable", ("disable", name), job.enabled))
+                (page.button("Enable", ("enable", name), !job.enabled))
+                @if job.is_stored {
+                    a #edit .button href=(link("/job/edit", &[("name", name)])) { "Edit" }
+                    a #remove .button href=(link("/preview", &[("command", "remove-job"), ("target", name), ("back", "/jobs")])) { "Remove…" }
                 }
             }
         }
     }
 }
 
+fn changes(page: &PageRequest, view: JobView) -> Markup {
+    let name = view.status.name.as_str();
+    let change = |label: &str, command: &str, fields: Markup| {
+        let button = html! { (hidden("target", name)) (fields) button name="command" value=(command) { (label) } };
+        page.form("/commands", "change", &button)
+    };
+    let argument = |label: &str, hint: &str, is_required: bool| {
+        html! { label { (label) input name="argument" placeholder=(hint) required[is_required] autocomplete="off"; } }
+    };
+    let is_admin = page.is_at_least(Role::Admin);
+    html! {
+        details #changes .card {
+            summary { @if is_admin { "Pause, interval and watermark" } @else { "Pause" } }
+            (change("Pause", "pause", html! {
+                (argument("For", "2h, or until resumed", false))
+                label { "Reason" input name="reason" autocomplete="off"; }
+            }))
+            @if is_admin {
+                @if matches!(view.job().schedule, Schedule::Every(_) | Schedule::Cooldown(_)) {
+                    (change("Set interval", "set-interval", argument("Interval", "15m", true)))
+                }
+                (change("Set watermark", "watermark", argument("Watermark", "A time, back 2d or clear", true)))
+                (page.button("Drop the overrides", ("reset", name), !view.status.overrides.is_empty()))
+            }
+        }
+    }
+}
+
+fn state(view: JobView, why: &WhyReport) -> Markup {
+    let failed =
+        view.status.last.as_ref().filter(|_| view.status.is_failing()).and_then(|it| it.run);
+    html! {
+        p {
+            (parts::job_state(view.status)) " " (sentence(&why.detail))
+            @if let Some(run) = failed { " " a.within href=(run_link(run)) { "Open the run that failed" } }
+        }
+        @if let Some(description) = &view.job().description { p.quiet.lines { (printable_lines(description)) } }
+    }
+}
+
 /// Nothing here comes from `env`, `env_file` or `stdin`.
 fn facts(
-    page_request: &PageRequest,
+    page: &PageRequest,
     snapshot: &SiteSnapshot,
     JobView { lane, key, status }: JobView,
     why: &WhyReport,
@@ -99,18 +161,22 @@ fn facts(
     html! {
         dl {
             dt { "Runs" } dd { (printable(&why.schedule)) }
-            dt { "Now" } dd { (sentence(&why.detail)) }
+            @if let Some(job) = &why.next_after { dt { "Next start" } dd { "once " (printable(job)) " ends" } }
             @if let Some(next) = why.next {
                 dt { "Next start" } dd { (snapshot.clock(next.0.to_utc())) span.quiet { " (" (snapshot.distance(next)) ")" } }
             }
             @if !coming.is_empty() { dt { "Next times" } dd.times { @for time in coming { (snapshot.clock(time)) } } }
             dt { "Instance" } dd { a href={ "/jobs?instance=" (job.instance) } { (instance_name(lane.instance())) } }
+            @if let Some(time) = lane.watermark(key, snapshot.now) { dt { "Watermark" } dd { (snapshot.clock(time)) } }
+            @if snapshot.permission(page.grant()).covers_pipeline_of(&job.name) && (job.schedule.is_timed() || snapshot.settings().pipelines.get(&job.name).is_some()) {
+                dt { "Windows" } dd { a href=(link("/pipeline", &[("job", &job.name)])) { "Step by step, to rerun or backfill" } }
+            }
             @if !status.overrides.is_empty() { dt { "Overrides" } dd { (status.overrides.join(", ")) } }
             @if !job.tags.is_empty() {
                 dt { "Tags" } dd { @for tag in &job.tags { a.tag href=(link("/jobs", &[("tag", tag)])) { (printable(tag)) } " " } }
             }
-            // People do put passwords in commands, so onlookers do without.
-            @if page_request.access == AccessLevel::Full { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
+            // People do put passwords in commands, so only admins see them.
+            @if page.is_at_least(Role::Admin) { dt { "Command" } dd { code.lines { (printable_lines(&written(&job.command))) } } }
         }
     }
 }

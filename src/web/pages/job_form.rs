@@ -1,20 +1,26 @@
 //! The form that adds a stored job, or edits one.
 
-use std::collections::HashMap;
-
 use actix_web::HttpResponse;
-use actix_web::web::Query;
+use actix_web::http::header::ContentType;
+use actix_web::web::{Form, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{NavigationTab, PageRequest};
+use super::forms::{FormFields, hidden, parameter_field};
+use super::layout::NavigationTab;
+use super::parts::sentence;
+use super::request::PageRequest;
 use crate::log::printable;
-use crate::model::{Job, JobDefinition};
+use crate::model::{Grant, Instruction, Job, JobDefinition, Role};
+use crate::report::check::schedule_words;
+use crate::report::forecast::occurrences;
+use crate::settings::{DefinitionEditor, Settings};
+use crate::web::HttpError;
+use crate::web::permission::Permission;
 use crate::web::snapshot::SiteSnapshot;
-use crate::web::{AccessLevel, HttpError};
 
-const PARAMETER: &str = "params.";
+const TIMES_SHOWN: usize = 4;
 /// The keys of a definition, each with its kind of field and an example.
 const FIELDS: [(&str, FieldKind, &str); 13] = [
     ("description", FieldKind::Paragraph, ""),
@@ -49,84 +55,109 @@ pub(in crate::web) struct JobFormQuery {
     template: Option<String>,
 }
 
-/// As the browser sends it.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(in crate::web) struct JobForm(HashMap<String, String>);
-
-impl JobForm {
-    pub fn field(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", |text| text.trim())
+/// The job's name and definition, if the token may put that.
+pub(in crate::web) fn definition_in(
+    form: &FormFields,
+    settings: &Settings,
+    grant: &Grant,
+) -> Result<(String, JobDefinition), HttpError> {
+    let (name, is_new) = (form.get("name"), !form.get("new").is_empty());
+    let stored = settings.definitions.jobs.get(name);
+    let definition = definition(form, stored);
+    Permission { grant, settings }
+        .require(&Instruction::Define(name.into(), Some(definition.clone())))?;
+    if is_new == stored.is_some() {
+        let what = if is_new { "exists already" } else { "has been removed" };
+        return Err(HttpError::bad(format!("the job {name:?} {what}")));
     }
+    Ok((name.into(), definition))
+}
 
-    /// An empty field leaves its key to the template, unless that is how the `stored` value is shown.
-    pub fn definition(&self, stored: Option<&JobDefinition>) -> Value {
-        let stored = Value::from(stored.map(|it| it.0.clone()));
-        let is_blank = |value: Option<&Value>| value.is_some_and(|it| written(it).is_empty());
-        let filled = FIELDS
-            .iter()
-            .filter(|(key, ..)| !self.field(key).is_empty() || is_blank(stored.get(key)));
-        let value = |text: &str, kind| match kind {
-            FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
-            FieldKind::Lines => text.lines().map(str::trim).filter(|it| !it.is_empty()).collect(),
-            FieldKind::Literal => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
-        };
-        let mut keys: Map<_, _> =
-            filled.map(|&(key, kind, _)| (key.to_owned(), value(self.field(key), kind))).collect();
-        let given = self.0.iter();
-        let params =
-            given.filter_map(|(name, text)| Some((name.strip_prefix(PARAMETER)?, &**text)));
-        let params =
-            params.filter(|(name, text)| !text.is_empty() || is_blank(stored["params"].get(name)));
-        keys.insert("params".into(), params.collect());
-        keys.insert("template".into(), self.field("template").into());
-        keys.into()
-    }
+/// An empty field leaves its key to the template, unless that is how the `stored` value is shown.
+fn definition(form: &FormFields, stored: Option<&JobDefinition>) -> JobDefinition {
+    let stored = Value::from(stored.map(|it| it.0.clone()));
+    let is_blank = |value: Option<&Value>| value.is_some_and(|it| written(it).is_empty());
+    let filled =
+        FIELDS.iter().filter(|(key, ..)| !form.get(key).is_empty() || is_blank(stored.get(key)));
+    let value = |text: &str, kind| match kind {
+        FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
+        FieldKind::Lines => text.lines().map(str::trim).filter(|it| !it.is_empty()).collect(),
+        FieldKind::Literal => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
+    };
+    let mut keys: Map<_, _> =
+        filled.map(|&(key, kind, _)| (key.to_owned(), value(form.get(key), kind))).collect();
+    let params = form
+        .params()
+        .filter(|(name, text)| !text.is_empty() || is_blank(stored["params"].get(name)));
+    keys.insert("params".into(), params.collect());
+    keys.insert("template".into(), form.get("template").into());
+    JobDefinition(keys)
 }
 
 pub(in crate::web) async fn job_form(
-    page_request: PageRequest,
+    page: PageRequest,
     Query(JobFormQuery { name, template }): Query<JobFormQuery>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
-        if page_request.access != AccessLevel::Full {
-            return Err(HttpError::forbidden("the read-only token changes nothing"));
-        }
+        snapshot.permission(page.grant()).require_role(Role::Admin)?;
         let (settings, blank) = (snapshot.settings(), JobDefinition::default());
+        name.as_ref().map(|name| snapshot.job(name, page.grant())).transpose()?;
         let stored = name.as_ref().and_then(|name| settings.definitions.jobs.get_key_value(name));
         let template = stored.and_then(|(_, it)| it.template()).or(template.as_deref());
         let template = template.and_then(|name| settings.template(name));
-        let template = template.ok_or(HttpError::not_found("the file has no such template"))?;
+        let template = template.filter(|it| stored.is_some() || page.grant().covers(it));
+        let template = template.ok_or(HttpError::not_found("there is no such template"))?;
         let (name, definition) = stored.map_or((None, &blank), |(name, it)| (Some(name), it));
-        Ok(html! {
-            h1 { @if let Some(name) = name { "Edit " (name) } @else { "Add a job" } }
-            form.card.fields method="post" action="/job/edit" {
-                p.quiet {
-                    "What is left empty comes from the template " code { (printable(&template.name)) } ". "
-                    "Give one kind of schedule at most."
-                }
-                input type="hidden" name="key" value=(page_request.site.tokens.form_key(page_request.access));
-                input type="hidden" name="template" value=(template.name);
-                @if name.is_none() { input type="hidden" name="new" value="1"; }
-                label { "name" input name="name" value=[name] readonly[name.is_some()] required; }
-                (fields(template, definition))
-                div { button.primary { "Save" } }
+        let form = html! {
+            p.quiet {
+                "What is left empty comes from the template " code { (printable(&template.name)) } ". "
+                "Give one kind of schedule at most."
             }
+            (hidden("template", &template.name))
+            @if name.is_none() { (hidden("new", "1")) }
+            label { "name" input name="name" value=[name] readonly[name.is_some()] required; }
+            (fields(template, definition))
+            div.footer { button.primary { "Save" } output #preview {} }
+        };
+        Ok(html! {
+            h1 { @if let Some(name) = name { "Edit " (printable(name)) } @else { "Add a job" } }
+            (page.form("/job/edit", "card fields", &form))
         })
     };
-    page_request.show(NavigationTab::Jobs, name.as_deref().unwrap_or("Add a job"), content).await
+    page.show(NavigationTab::Jobs, name.as_deref().unwrap_or("Add a job"), content).await
+}
+
+/// A piece of markup: the form's schedule in words with its next times, or what is wrong with it.
+pub(in crate::web) async fn job_preview(
+    page: PageRequest,
+    Form(form): Form<FormFields>,
+) -> Result<HttpResponse, HttpError> {
+    page.caller.check_form(form.get("key"))?;
+    let snapshot = page.site.snapshots.current().await;
+    let settings = snapshot.settings();
+    snapshot.permission(page.grant()).require_role(Role::Admin)?;
+    let job = definition_in(&form, settings, page.grant())
+        .map_err(|error| error.to_string())
+        .and_then(|(name, definition)| {
+            let name = if name.is_empty() { "job" } else { &name };
+            DefinitionEditor::new(settings).job(name, &definition)
+        });
+    let markup = html! {
+        @match job {
+            Ok(job) => {
+                (sentence(&schedule_words(&job, &settings.zone)))
+                span.times.quiet { @for time in occurrences(&job.schedule, snapshot.now, snapshot.now).take(TIMES_SHOWN) { (snapshot.clock(time)) } }
+            },
+            Err(cause) => span.wrong { (sentence(&cause)) },
+        }
+    };
+    Ok(HttpResponse::Ok().content_type(ContentType::html()).body(markup.into_string()))
 }
 
 fn fields(template: &Job, JobDefinition(keys): &JobDefinition) -> Markup {
     let given = |name| keys.get("params").and_then(|params| params.get(name)).map(written);
     html! {
-        @for parameter in template.params.iter() {
-            label title=[&parameter.description] {
-                (parameter.name)
-                input name={ (PARAMETER) (parameter.name) } value=[given(&parameter.name)]
-                    placeholder=[&parameter.default] required[parameter.default.is_none()];
-            }
-        }
+        @for parameter in template.params.iter() { (parameter_field(parameter, given(&parameter.name).as_deref())) }
         @for (key, kind, example) in FIELDS {
             @let text = keys.get(key).map(written).unwrap_or_default();
             @let hint = (!example.is_empty()).then(|| format!("such as {example}"));

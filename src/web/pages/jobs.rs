@@ -1,24 +1,25 @@
 //! The jobs, searched and filtered, each with why it is not running.
 
-use std::collections::BTreeSet;
-
 use actix_web::HttpResponse;
 use actix_web::web::Query;
 use maud::{Markup, html};
 
-use super::parts::{self, job_name, link, sentence};
-use super::{NavigationTab, PageRequest};
+use super::forms::{filters, instance_and_tag, word_choice};
+use super::layout::NavigationTab;
+use super::parts::{self, job_name, link, run_link, sentence};
+use super::request::PageRequest;
 use crate::log::printable;
-use crate::report::{counted, why};
+use crate::model::{JobKey, Role};
+use crate::report::counted;
 use crate::time::rough_seconds;
-use crate::web::AccessLevel;
 use crate::web::search::{FAILING, JobSearch, JobSearchPage};
-use crate::web::snapshot::{JobView, SiteSnapshot, StoreReports};
+use crate::web::snapshot::{JobListing, SiteSnapshot};
 
-const STATES: [&str; 10] = [
+const STATES: [&str; 11] = [
     FAILING,
     "stuck",
     "unavailable",
+    "blocked",
     "retrying",
     "running",
     "waiting",
@@ -27,88 +28,63 @@ const STATES: [&str; 10] = [
     "disabled",
     "finished",
 ];
-/// The search box finds the others.
-const MOST_TAGS_OFFERED: usize = 200;
 
 pub(in crate::web) async fn jobs(
-    page_request: PageRequest,
+    page: PageRequest,
     Query(search): Query<JobSearch>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
         let reports = snapshot.reports()?;
-        let found = search.among(reports);
+        let found = search.among(reports, page.grant());
+        let settings = snapshot.settings();
+        let may_use =
+            |name: &&str| settings.template(name).is_some_and(|it| page.grant().covers(it));
+        let fields = html! {
+            input.grow type="search" name="q" value=(search.q) placeholder="Name, description or tag" aria-label="Search";
+            (word_choice("state", &search.state, &STATES))
+            (instance_and_tag(&page, settings, (&search.instance, &search.tag)))
+        };
         Ok(html! {
             div.heading {
                 h1.grow { "Jobs" }
-                @if page_request.access == AccessLevel::Full {
-                    @for template in snapshot.settings().template_names() {
+                @if page.is_at_least(Role::Admin) {
+                    @for template in settings.template_names().into_iter().filter(may_use) {
                         a.button href=(link("/job/edit", &[("template", template)])) { "Add from " (printable(template)) }
                     }
                 }
             }
-            (filters(snapshot, &search))
-            section #jobs .card.flush data-live {
+            (filters("/jobs", &fields))
+            section #jobs .card.flush aria-label="Jobs" {
                 @if !found.jobs.is_empty() {
                     table.stacks {
                         thead { tr { th { "Job" } th { "State" } th { "Why" } th { "Last run" } th.figure { "Instance" } } }
-                        tbody { @for job in &found.jobs { (row(snapshot, reports, *job)) } }
+                        tbody { @for job in &found.jobs { (row(snapshot, job.key, &snapshot.listing(reports, *job, page.grant()))) } }
                     }
                 }
                 (pager(&search, &found))
             }
         })
     };
-    page_request.show(NavigationTab::Jobs, "Jobs", content).await
-}
-
-fn filters(snapshot: &SiteSnapshot, search: &JobSearch) -> Markup {
-    let settings = snapshot.settings();
-    let tags: BTreeSet<_> = settings.jobs.iter().flat_map(|job| &job.tags).collect();
-    let tags = tags
-        .into_iter()
-        .enumerate()
-        .filter(|(index, tag)| *index < MOST_TAGS_OFFERED || **tag == search.tag);
-    let instances = settings.instances.values().map(|instance| {
-        (
-            instance.id.to_string(),
-            format!("{} {}", instance.id, instance.name.as_deref().unwrap_or_default()),
-        )
-    });
-    html! {
-        form.filters role="search" action="/jobs" {
-            input.grow type="search" name="q" value=(search.q) placeholder="Name, description or tag" aria-label="Search";
-            (choice("state", &search.state, STATES.map(|state| (state.into(), state.into()))))
-            (choice("instance", &search.instance, instances))
-            (choice("tag", &search.tag, tags.map(|(_, tag)| (tag.clone(), tag.clone()))))
-            button.primary { "Search" }
-        }
-    }
-}
-
-fn choice(name: &str, chosen: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
-    html! {
-        select name=(name) aria-label=(name) {
-            option value="" { "Any " (name) }
-            @for (value, label) in options { option value=(value) selected[value == chosen] { (printable(&label)) } }
-        }
-    }
+    page.show(NavigationTab::Jobs, "Jobs", content).await
 }
 
 fn row(
     snapshot: &SiteSnapshot,
-    reports: &StoreReports,
-    JobView { lane, key, status }: JobView,
+    key: JobKey,
+    JobListing { status, why, .. }: &JobListing,
 ) -> Markup {
-    let (_, why) =
-        why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now);
     html! {
-        tr {
-            td.lead { (job_name(&status.name)) small { (status.schedule) } }
-            td { (parts::standing(status.state)) }
-            td.prose { (sentence(&why)) }
+        tr id={ "job-" (key.0) } {
+            td.lead { (job_name(&status.name)) small { (printable(&status.schedule)) } }
+            td { (parts::job_state(status)) }
+            td.prose { (sentence(why)) }
             td.tight {
                 @if let Some(last) = &status.last {
-                    (parts::outcome(last.outcome)) " "
+                    @match last.run {
+                        Some(run) => a href=(run_link(run)) { (parts::outcome(last.outcome)) },
+                        None => (parts::outcome(last.outcome)),
+                    }
+                    " "
                     small {
                         @if let Some(start) = last.start { (snapshot.distance(start)) }
                         @if let Some(seconds) = last.seconds { ", took " (rough_seconds(seconds)) }

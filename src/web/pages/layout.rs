@@ -1,13 +1,18 @@
-//! What surrounds every page, and the three files that it loads.
+//! What surrounds every page, the files that it loads, and the two pages that need no snapshot.
 
 use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{ContentType, WWW_AUTHENTICATE};
 use actix_web::web::{ServiceConfig, get};
 use maud::{DOCTYPE, Markup, html};
 
+use super::forms::hidden;
+use super::parts::sentence;
 use crate::host;
 use crate::log::printable;
 use crate::time::{Duration, Time, roughly, whole_second};
-use crate::web::{AccessLevel, WebState};
+use crate::web::access::Caller;
+use crate::web::{FOR_NARROWED_TOKENS, HttpError, WebState};
 
 /// An older snapshot is pointed out, lest it be taken for the present.
 const OLD: Duration = Duration::seconds(15);
@@ -19,6 +24,11 @@ pub(in crate::web) fn assets(config: &mut ServiceConfig) {
     for (path, kind, content) in [
         ("/style.css", "text/css; charset=utf-8", include_str!("style.css")),
         ("/live.js", "text/javascript; charset=utf-8", include_str!("live.js")),
+        (
+            "/idiomorph.js",
+            "text/javascript; charset=utf-8",
+            include_str!("vendor/idiomorph-0.8.0.min.js"),
+        ),
         ("/icon.svg", "image/svg+xml", ICON),
     ] {
         config.route(
@@ -32,80 +42,136 @@ pub(in crate::web) fn assets(config: &mut ServiceConfig) {
 pub(super) enum NavigationTab {
     Overview,
     Jobs,
+    Runs,
+    Pipelines,
     Queues,
     Nodes,
+    Audit,
 }
 
-const TABS: [(NavigationTab, &str); 4] = [
+const TABS: [(NavigationTab, &str); 7] = [
     (NavigationTab::Overview, "/"),
     (NavigationTab::Jobs, "/jobs"),
+    (NavigationTab::Runs, "/runs"),
+    (NavigationTab::Pipelines, "/pipelines"),
     (NavigationTab::Queues, "/queues"),
     (NavigationTab::Nodes, "/nodes"),
+    (NavigationTab::Audit, "/audit"),
 ];
 
 pub(super) struct PageLayout<'a> {
-    site: &'a WebState,
-    access: AccessLevel,
-    tab: NavigationTab,
-    title: &'a str,
+    pub site: &'a WebState,
+    pub caller: &'a Caller,
+    pub tab: Option<NavigationTab>,
+    pub title: &'a str,
     /// When the snapshot was taken. A page without one does not keep itself current.
-    as_of: Option<Time>,
+    pub as_of: Option<Time>,
+    /// To the command that was just given.
+    pub answer: Markup,
 }
 
 impl<'a> PageLayout<'a> {
     pub fn new(
         site: &'a WebState,
-        access: AccessLevel,
-        tab: NavigationTab,
+        caller: &'a Caller,
+        tab: Option<NavigationTab>,
         title: &'a str,
     ) -> Self {
-        Self { site, access, tab, title, as_of: None }
+        Self { site, caller, tab, title, as_of: None, answer: html! {} }
     }
 
-    pub fn dated(self, time: Time) -> Self {
-        Self { as_of: Some(time), ..self }
-    }
-
-    pub fn around(&self, content: &Markup) -> Markup {
-        let settings = self.site.settings();
+    /// Notices float, so that they are in view and move no button.
+    pub fn respond(&self, status: StatusCode, content: &Markup) -> HttpResponse {
         let age = self.as_of.map(|time| whole_second(host::now()) - whole_second(time));
         let body = html! {
+            div #page {
+                (self.header())
+                main {
+                    (content)
+                    @if let Some(age) = age.filter(|age| *age > OLD) {
+                        p #age .notice.warn { "This page is " (roughly(age)) " old, and is being brought up to date." }
+                    }
+                }
+            }
+            aside #notices aria-label="Notices" {
+                p #offline .notice.bad role="alert" hidden {
+                    "lancio is not answering. This page is from when it last did."
+                }
+                (self.answer)
+            }
+        };
+        document(status, self.title, &body)
+    }
+
+    fn header(&self) -> Markup {
+        let (settings, grant) = (self.site.settings(), &self.caller.grant);
+        let is_open = |link: &str| {
+            !grant.is_narrowed() || (link != "/" && FOR_NARROWED_TOKENS.contains(&link))
+        };
+        html! {
             header {
                 a.brand href="/" { "lancio" }
-                @if settings.company != "default" { span.company { (printable(&settings.company)) } }
+                @if settings.company != "default" { span.company.wide { (printable(&settings.company)) } }
                 nav aria-label="Pages" {
-                    @for (tab, link) in TABS {
-                        a href=(link) aria-current=[(tab == self.tab).then_some("page")] { (tab) }
+                    @for (tab, link) in TABS.into_iter().filter(|(_, link)| is_open(link)) {
+                        a href=(link) aria-current=[(Some(tab) == self.tab).then_some("page")] { (tab) }
                     }
                 }
                 @if let Some(time) = self.as_of {
-                    span #as-of .quiet data-live title=(settings.zone.name()) {
-                        "as of " (settings.zone.wall(time).format("%T"))
-                    }
+                    span #as-of .quiet title=(settings.zone.name()) { "as of " (settings.zone.wall(time).format("%T")) }
                 }
-                @if self.access == AccessLevel::ReadOnly { span.tag { "read-only" } }
+                span.tag.who title=(grant.role) { (printable(&grant.name)) }
                 form method="post" action="/sign-out" {
-                    button.plain name="key" value=(self.site.tokens.form_key(self.access)) { "Sign out" }
+                    button.plain name="key" value=(self.caller.form_key) { "Sign out" }
                 }
             }
-            main {
-                p #offline .notice.bad role="alert" hidden {
-                    "lancio is not answering. What follows is from when it last did."
-                }
-                div #age data-live {
-                    @if let Some(age) = age.filter(|age| *age > OLD) {
-                        p.notice.warn { "What follows is " (roughly(age)) " old, and is being brought up to date." }
-                    }
-                }
-                (content)
-            }
-        };
-        document(self.title, &body)
+        }
     }
 }
 
-pub(super) fn document(title: &str, body: &Markup) -> Markup {
+/// `next` is where to go afterwards.
+pub(in crate::web) fn sign_in(
+    status: StatusCode,
+    error: Option<&str>,
+    next: Option<&str>,
+) -> HttpResponse {
+    let form = html! {
+        main.gate {
+            form.card method="post" action="/sign-in" {
+                h1.brand { "lancio" }
+                @if let Some(error) = error { p.notice.bad role="alert" { (sentence(error)) } }
+                label for="token" { "Token" }
+                input #token name="token" type="password" autocomplete="current-password" required autofocus;
+                @if let Some(next) = next { (hidden("next", next)) }
+                button.primary { "Sign in" }
+                p.quiet { "On the daemon’s host, " code { "lancio token add" } " makes a token for you." }
+            }
+        }
+    };
+    let mut response = document(status, "Sign in", &form);
+    response
+        .headers_mut()
+        .insert(WWW_AUTHENTICATE, actix_web::http::header::HeaderValue::from_static("Bearer"));
+    response
+}
+
+pub(in crate::web) fn refused(site: &WebState, caller: &Caller, error: &HttpError) -> HttpResponse {
+    let title = error.status.canonical_reason().unwrap_or_default();
+    PageLayout::new(site, caller, None, title).respond(error.status, &error_card(error))
+}
+
+pub(super) fn error_card(error: &HttpError) -> Markup {
+    let cause = error.to_string().replace("Query deserialize error", "this address is wrong");
     html! {
+        section.card {
+            h1 { (error.status.canonical_reason().unwrap_or_default()) }
+            p { (sentence(&cause)) }
+        }
+    }
+}
+
+fn document(status: StatusCode, title: &str, body: &Markup) -> HttpResponse {
+    let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -114,9 +180,11 @@ pub(super) fn document(title: &str, body: &Markup) -> Markup {
                 title { (printable(title)) " · lancio" }
                 link rel="stylesheet" href="/style.css";
                 link rel="icon" href="/icon.svg";
+                script defer src="/idiomorph.js" {}
                 script type="module" src="/live.js" {}
             }
             body { (body) }
         }
-    }
+    };
+    HttpResponse::build(status).content_type(ContentType::html()).body(page.into_string())
 }

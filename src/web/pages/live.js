@@ -1,36 +1,94 @@
-// Fetches the page again, and swaps in each `data-live` part that has changed. What is being
-// typed, selected or focused stays. Everything else works without this.
+// Fetches the page again, and has idiomorph change what differs. Whatever someone is typing,
+// pressing, selecting or reading stays as it is. Everything else works without this.
 
-/** @param {Document} page @returns {string} */
-const ids = (page) => [...page.querySelectorAll("[data-live]")].map((part) => part.id).join();
+const BETWEEN_UPDATES_MS = 2000;
+const PATIENCE_MS = 2500;
+const ANSWER_SHOWN_MS = 12000;
 
-/** @param {Element} part @returns {boolean} */
-function holdsSelection(part) {
+const { Idiomorph } = /** @type {any} */ (globalThis);
+let isPressed = false;
+
+/** @param {Node} node @returns {boolean} */
+function isInUse(node) {
+  if (!(node instanceof Element)) return false;
   const selection = getSelection();
-  return selection !== null && String(selection) !== "" && selection.containsNode(part, true);
+  const isSelected = String(selection) !== "" && selection?.containsNode(node, true) === true;
+  return (
+    node.matches("input:not([type=hidden]), textarea, select, output") ||
+    (isSelected && node.matches("h1, p, li, tr, dd, pre")) ||
+    // A reversed column is at its end at 0.
+    (node.matches(".tail") && node.scrollTop < -1)
+  );
 }
 
-/** @returns {Promise<void>} */
-async function refresh() {
-  const answer = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-  const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (!fresh.querySelector("main")) throw new Error("not lancio's page");
-  if (ids(fresh) !== ids(document)) return location.reload();
-
-  const focused = document.activeElement?.outerHTML;
-  for (const part of fresh.querySelectorAll("[data-live]")) {
-    const old = document.getElementById(part.id);
-    if (!old || old.isEqualNode(part) || holdsSelection(old)) continue;
-    const hadFocus = old.contains(document.activeElement);
-    old.replaceWith(part);
-    const twin = [...part.querySelectorAll("a, button")].find((it) => it.outerHTML === focused);
-    if (hadFocus && twin instanceof HTMLElement) twin.focus({ preventScroll: true });
+function showOffline() {
+  document.getElementById("offline")?.removeAttribute("hidden");
+  for (const button of document.querySelectorAll("main form[method=post] button")) {
+    button.setAttribute("disabled", "");
   }
 }
 
+/** An answer is shown once, and not again after a reload. */
+function retireAnswer() {
+  const answer = document.querySelector("#answer:not([data-pending])");
+  if (!answer) return;
+  const address = new URL(location.href);
+  address.searchParams.delete("command");
+  history.replaceState(null, "", address);
+  setTimeout(() => answer.remove(), ANSWER_SHOWN_MS);
+}
+
+/** @returns {Promise<void>} */
+async function update() {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  if (response.status === 401) return location.reload();
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!fresh.getElementById("as-of")) throw new Error("not lancio's page");
+  if (isPressed) return;
+
+  Idiomorph.morph(document.getElementById("page"), fresh.getElementById("page"), {
+    callbacks: {
+      beforeNodeMorphed: (/** @type {Node} */ old) => !isInUse(old),
+      beforeAttributeUpdated: (/** @type {string} */ name) => name !== "open",
+    },
+  });
+  document.getElementById("offline")?.setAttribute("hidden", "");
+  const answer = fresh.querySelector("#answer:not([data-pending])");
+  if (answer) {
+    document.getElementById("answer")?.replaceWith(answer);
+    retireAnswer();
+  }
+}
+
+/** Has the server say what a form would come to. @param {HTMLOutputElement} output */
+function previewAsTyped(output) {
+  let latest = new AbortController();
+  const preview = async () => {
+    latest.abort();
+    latest = new AbortController();
+    const body = new URLSearchParams(/** @type {any} */ (new FormData(output.form ?? undefined)));
+    const response = await fetch("/job/preview", { method: "POST", body, signal: latest.signal });
+    if (response.ok) output.innerHTML = await response.text();
+  };
+  const tryToPreview = () => preview().catch(() => {});
+  output.form?.addEventListener("input", tryToPreview);
+  tryToPreview();
+}
+
+addEventListener("pointerdown", () => (isPressed = true));
+for (const event of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
+  addEventListener(event, () => setTimeout(() => (isPressed = false)));
+}
+addEventListener("pageshow", (event) => {
+  for (const form of document.forms) if (event.persisted && form.matches(".filters")) form.reset();
+});
+document.querySelectorAll("output").forEach(previewAsTyped);
+retireAnswer();
+
 while (document.getElementById("as-of")) {
-  await new Promise((wake) => setTimeout(wake, 2000));
+  await new Promise((wake) => setTimeout(wake, BETWEEN_UPDATES_MS));
   if (document.hidden) continue;
-  const isOnline = await refresh().then(() => true, () => false);
-  document.getElementById("offline")?.toggleAttribute("hidden", isOnline);
+  const warning = setTimeout(showOffline, PATIENCE_MS);
+  await update().catch(showOffline);
+  clearTimeout(warning);
 }

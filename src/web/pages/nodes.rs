@@ -1,35 +1,37 @@
-//! The nodes, and the instances that each runs.
+//! The nodes, the instances that each runs, and the pools that they share.
 
 use actix_web::HttpResponse;
 use maud::{Markup, html};
 
+use super::layout::NavigationTab;
 use super::parts::{badge, instance_state, job_name};
-use super::{NavigationTab, PageRequest};
+use super::request::PageRequest;
 use crate::log::printable;
 use crate::report::nodes::NodeStatus;
-use crate::report::status::{InstanceStatus, StatusReport};
+use crate::report::status::{InstanceStatus, PoolStatus, StatusReport};
 use crate::web::snapshot::SiteSnapshot;
 
 const MOST_RUNNING_NAMED: usize = 3;
 
-pub(in crate::web) async fn nodes(page_request: PageRequest) -> HttpResponse {
+pub(in crate::web) async fn nodes(page: PageRequest) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
-        let StatusReport { nodes, instances, .. } = &snapshot.reports()?.status;
+        let StatusReport { nodes, instances, pools, .. } = &snapshot.reports()?.status;
         let is_on_none =
             |it: &&InstanceStatus| nodes.iter().all(|node| !node.instances.contains(&it.id));
         let unattended: Vec<_> = instances.iter().filter(is_on_none).collect();
         Ok(html! {
             h1 { "Nodes" }
-            div #nodes .stack data-live {
+            div #nodes .stack {
                 @for node in nodes {
                     @let own: Vec<_> = instances.iter().filter(|it| node.instances.contains(&it.id)).collect();
                     (card(&heading(snapshot, node), &own))
                 }
                 @if !unattended.is_empty() { (card(&html! { h2 { "On no node" } }, &unattended)) }
             }
+            @if !pools.is_empty() { (pool_table(pools)) }
         })
     };
-    page_request.show(NavigationTab::Nodes, "Nodes", content).await
+    page.show(NavigationTab::Nodes, "Nodes", content).await
 }
 
 fn heading(
@@ -59,15 +61,35 @@ fn card(heading: &Markup, instances: &[&InstanceStatus]) -> Markup {
     }
 }
 
+fn pool_table(pools: &[PoolStatus]) -> Markup {
+    html! {
+        section #pools .card.flush {
+            h2 { "Pools" }
+            table.even {
+                thead { tr { th { "Pool" } th { "Places taken" } th { "By" } } }
+                tbody {
+                    @for PoolStatus { name, size, taken, holders } in pools {
+                        tr { td.name { (printable(name)) } td { (taken) " of " (size) } td { (some_jobs(holders)) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn some_jobs(names: &[String]) -> Markup {
+    html! {
+        @for job in names.iter().take(MOST_RUNNING_NAMED) { (job_name(job)) " " }
+        @if names.len() > MOST_RUNNING_NAMED { "and " (names.len() - MOST_RUNNING_NAMED) " more" }
+    }
+}
+
 fn row(InstanceStatus { id, name, state, running, waiting, jobs, .. }: &InstanceStatus) -> Markup {
     html! {
         tr {
             td { a href={ "/jobs?instance=" (id) } { span.number { (id) } " " (printable(name.as_deref().unwrap_or_default())) } }
             td { (instance_state(*state)) }
-            td.wide {
-                @for job in running.iter().take(MOST_RUNNING_NAMED) { (job_name(job)) " " }
-                @if running.len() > MOST_RUNNING_NAMED { "and " (running.len() - MOST_RUNNING_NAMED) " more" }
-            }
+            td.wide { (some_jobs(running)) }
             td.figure { (waiting) }
             td.figure { (jobs) }
         }

@@ -1,57 +1,56 @@
 //! The first screen: is anything wrong, and what has run and will.
 
+use std::collections::HashSet;
+
 use actix_web::HttpResponse;
 use actix_web::web::Query;
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::parts::{self, job_name, sentence};
-use super::{NavigationTab, PageRequest, timeline};
+use super::layout::NavigationTab;
+use super::parts::{self, job_name, run_link, sentence};
+use super::request::{PageRequest, go_to};
+use super::timeline::{self, TimelineQuery};
 use crate::log::printable;
+use crate::model::Role;
+use crate::report::forecast::NextStart;
+use crate::report::health::HealthReport;
 use crate::report::status::{InstanceActivity, JobActivity};
 use crate::report::{counted, why};
-use crate::web::search::{FAILING, needs_attention};
+use crate::web::search::FAILING;
 use crate::web::snapshot::{JobView, SiteSnapshot, StoreReports};
 use crate::web::timeline_data::TimelineData;
 
 const MOST_LISTED: usize = 8;
 
-#[derive(Deserialize)]
-pub(in crate::web) struct OverviewPageQuery {
-    span: Option<String>,
-}
-
 pub(in crate::web) async fn overview(
-    page_request: PageRequest,
-    Query(choice): Query<OverviewPageQuery>,
+    page: PageRequest,
+    Query(choice): Query<TimelineQuery>,
 ) -> HttpResponse {
+    if page.grant().is_narrowed() {
+        return go_to("/jobs");
+    }
     let content = async |day: &TimelineData| {
         let reports = day.snapshot.reports().ok();
         Ok(html! {
-            (verdict(&page_request, &day.snapshot, reports))
+            (verdict(&page, &day.snapshot, reports))
             @if let Some(reports) = reports {
-                (timeline::draw(day, reports, choice.span.as_deref()))
-                (outlook(day))
+                (timeline::draw(day, reports, page.site.store(), &choice).await?)
+                (outlook(day, reports))
             }
         })
     };
-    page_request
-        .show_from(&page_request.site.days, NavigationTab::Overview, "Overview", content)
-        .await
+    page.show_from(&page.site.days, NavigationTab::Overview, "Overview", content).await
 }
 
-fn verdict(
-    page_request: &PageRequest,
-    snapshot: &SiteSnapshot,
-    reports: Option<&StoreReports>,
-) -> Markup {
-    let jobs: Vec<_> = reports
-        .into_iter()
-        .flat_map(StoreReports::jobs)
-        .filter(|job| needs_attention(*job))
-        .collect();
-    let (problems, reminders) =
-        (&snapshot.health.problems, reports.map(reminders).unwrap_or_default());
+fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreReports>) -> Markup {
+    let HealthReport { problems, of_jobs, .. } = &snapshot.health;
+    let jobs = reports.into_iter().flat_map(StoreReports::jobs);
+    let jobs: Vec<_> = jobs.filter(|job| job.status.needs_attention()).collect();
+    // A problem of one of those jobs stands in that job's line.
+    let in_lines: HashSet<_> =
+        jobs.iter().filter_map(|job| of_jobs.get(&job.status.name)).collect();
+    let problems: Vec<_> = problems.iter().filter(|it| !in_lines.contains(it)).collect();
+    let reminders = reports.map(reminders).unwrap_or_default();
     let is_on = reports.map(|reports| reports.scheduler.switch_on);
     let (tone, sign, headline) = match problems.len() + jobs.len() {
         0 if is_on == Some(false) => ("warn", '–', "The switch is off".into()),
@@ -62,20 +61,23 @@ fn verdict(
     };
     let unlisted = problems.len().saturating_sub(MOST_LISTED);
     html! {
-        section #verdict .card.verdict.(tone) data-live {
+        section #verdict .card.verdict.(tone) {
             div.heading {
                 span.sign aria-hidden="true" { (sign) }
                 div.grow { h1 { (headline) } @if let Some(reports) = reports { (job_counts(reports)) } }
-                @match is_on {
-                    Some(true) => (page_request.button("Switch off", "off", None)),
-                    Some(false) => (page_request.button("Switch on", "on", None)),
-                    None => {}
+                @if let Some(is_on) = is_on.filter(|_| page.is_at_least(Role::Admin)) {
+                    div.actions {
+                        (page.button("Switch on", ("on", ""), !is_on))
+                        form action="/preview" { button name="command" value="off" disabled[!is_on] { "Switch off…" } }
+                    }
                 }
             }
             ul.findings {
                 @for problem in problems.iter().take(MOST_LISTED) { li { (printable(problem)) } }
                 @if unlisted > 0 { li { (unlisted) " more: " code { "lancio health" } " lists them all." } }
-                @for job in jobs.iter().take(MOST_LISTED) { li { (problem(snapshot, *job)) } }
+                @if let Some(reports) = reports {
+                    @for job in jobs.iter().take(MOST_LISTED) { li { (problem(snapshot, reports, *job)) } }
+                }
                 @if jobs.len() > MOST_LISTED {
                     li { a href="/jobs" { "and " (counted(jobs.len() - MOST_LISTED, "more job")) } }
                 }
@@ -90,7 +92,7 @@ fn job_counts(reports: &StoreReports) -> Markup {
     let counts = [
         ("running", count(JobActivity::Running)),
         ("waiting", count(JobActivity::Waiting)),
-        (FAILING, reports.jobs().filter(|job| job.is_failing()).count()),
+        (FAILING, reports.jobs().filter(|job| job.status.is_failing()).count()),
         ("disabled", count(JobActivity::Disabled)),
     ];
     html! {
@@ -118,39 +120,45 @@ fn reminders(reports: &StoreReports) -> Vec<String> {
         .collect()
 }
 
-fn problem(snapshot: &SiteSnapshot, job: JobView) -> Markup {
-    let last = job
-        .status
-        .last
-        .as_ref()
-        .filter(|_| job.is_failing() && job.status.state != JobActivity::Stuck);
-    let why = snapshot.reports().map(|reports| {
-        why::in_brief(snapshot.settings(), &reports.scheduler, (job.lane, job.key), snapshot.now).1
-    });
+fn problem(
+    snapshot: &SiteSnapshot,
+    reports: &StoreReports,
+    JobView { lane, key, status }: JobView,
+) -> Markup {
+    let failure =
+        status.last.as_ref().filter(|_| status.is_failing() && status.state != JobActivity::Stuck);
+    let why =
+        || why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now).1;
+    let words = snapshot.health.of_jobs.get(&status.name).cloned().unwrap_or_else(why);
     html! {
-        @if let Some(last) = last { (parts::outcome(last.outcome)) } @else { (parts::standing(job.status.state)) }
-        " " (job_name(&job.status.name)) " "
-        span.quiet {
-            @if let Some(start) = last.and_then(|last| last.start) { (snapshot.distance(start)) ". " }
-            @if let Ok(why) = why { (sentence(&why)) }
-        }
+        @if let Some(last) = failure { (parts::outcome(last.outcome)) } @else { (parts::job_state(status)) }
+        " " (job_name(&status.name)) " " span.quiet { (sentence(&words)) }
+        @if let Some(run) = failure.map_or(status.run, |last| last.run) { " " a.within href=(run_link(run)) { "Run " (run) } }
     }
 }
 
-fn outlook(TimelineData { snapshot, forecast, .. }: &TimelineData) -> Markup {
-    let (runs, warnings) =
-        forecast.as_ref().map_or((&[][..], &[][..]), |it| (&it.runs, &it.warnings));
+fn outlook(
+    TimelineData { snapshot, forecast, .. }: &TimelineData,
+    reports: &StoreReports,
+) -> Markup {
+    let starts = forecast
+        .iter()
+        .flat_map(|it| it.next_starts(&reports.scheduler, &reports.measured, snapshot.now));
+    let starts: Vec<_> = starts.take(MOST_LISTED).collect();
+    let warnings = forecast.as_ref().map_or(&[][..], |it| &it.warnings);
     html! {
-        div #outlook .columns data-live {
-            section.card {
+        div #outlook .columns {
+            section #next .card {
                 h2 { "Next to start" }
-                @if runs.is_empty() { p.quiet { "Nothing is planned for the coming hours." } }
+                @if starts.is_empty() { p.quiet { "Nothing is planned for the coming hours." } }
                 table.lean {
-                    @for run in runs.iter().take(MOST_LISTED) {
+                    @for NextStart { run, after } in &starts {
                         tr {
                             td { (job_name(&run.job.name)) }
                             td.quiet.wide { "instance " (run.instance) }
-                            td.figure { (snapshot.clock(run.start.0.to_utc())) }
+                            td.last {
+                                @if let Some(job) = after { "once " (job_name(job)) " ends" } @else { (snapshot.clock(run.start.0.to_utc())) }
+                            }
                         }
                     }
                 }

@@ -4,16 +4,18 @@ use maud::{Markup, html};
 use url::form_urlencoded::Serializer;
 
 use crate::log::printable;
-use crate::model::{Instance, Outcome, RunId};
+use crate::model::{Instance, NamedValues, Outcome, RunId};
 use crate::report::LocalTime;
-use crate::report::status::{InstanceActivity, JobActivity};
+use crate::report::pipeline::StepState;
+use crate::report::status::{InstanceActivity, JobActivity, JobStatus};
 use crate::time::{Duration, Time, roughly, whole_second};
 use crate::web::snapshot::SiteSnapshot;
 
 /// Leaves out the empty values.
 pub(super) fn link(path: &str, query: &[(&str, &str)]) -> String {
     let given = query.iter().filter(|(_, value)| !value.is_empty());
-    format!("{path}?{}", Serializer::new(String::new()).extend_pairs(given).finish())
+    let query = Serializer::new(String::new()).extend_pairs(given).finish();
+    if query.is_empty() { path.into() } else { format!("{path}?{query}") }
 }
 
 /// The name goes in the query, since a path cannot carry every name: `..`, for one.
@@ -21,8 +23,25 @@ pub(in crate::web) fn job_link(name: &str) -> String {
     link("/job", &[("name", name)])
 }
 
-pub(super) fn run_link(name: &str, run: RunId) -> String {
-    format!("{}&run={run}", job_link(name))
+pub(super) fn run_link(run: RunId) -> String {
+    format!("/run?id={run}")
+}
+
+/// "a=1 b=2"
+pub(super) fn values(values: &NamedValues) -> Markup {
+    html! { @for (name, value) in values { code.value { (printable(name)) "=" (printable(value)) } " " } }
+}
+
+/// The links to other pages of a list, after a remark.
+pub(super) fn pager(label: &str, remark: &str, links: &[(&str, Option<String>)]) -> Markup {
+    html! {
+        @if !remark.is_empty() || links.iter().any(|link| link.1.is_some()) {
+            nav.pager aria-label=(label) {
+                span.grow.quiet { (remark) }
+                @for (text, address) in links { @if let Some(address) = address { a href=(address) { (text) } } }
+            }
+        }
+    }
 }
 
 pub(super) fn job_name(name: &str) -> Markup {
@@ -52,17 +71,27 @@ pub(super) fn badge(tone: &str, sign: char, state: &str) -> Markup {
 }
 
 pub(super) fn outcome(outcome: Outcome) -> Markup {
-    let (tone, sign) = match outcome {
-        Outcome::Running | Outcome::Waiting => ("busy", '▸'),
-        Outcome::Succeeded => ("good", '✓'),
-        Outcome::Failed | Outcome::TimedOut | Outcome::Lost => ("bad", '✕'),
-        Outcome::Unavailable => ("bad", '!'),
-        Outcome::Cancelled | Outcome::Skipped => ("calm", '–'),
-    };
-    badge(tone, sign, outcome.into())
+    step_state(StepState::Ran(outcome))
 }
 
-pub(super) fn standing(state: JobActivity) -> Markup {
+pub(super) fn step_state(state: StepState) -> Markup {
+    let (tone, sign) = step_sign(state);
+    badge(tone, sign, state.words())
+}
+
+pub(super) fn step_sign(state: StepState) -> (&'static str, char) {
+    match state {
+        StepState::Waiting => ("warn", '…'),
+        StepState::Absent => ("calm", '○'),
+        StepState::Ran(Outcome::Running | Outcome::Waiting) => ("busy", '▸'),
+        StepState::Ran(Outcome::Succeeded) => ("good", '✓'),
+        StepState::Ran(Outcome::Failed | Outcome::TimedOut | Outcome::Lost) => ("bad", '✕'),
+        StepState::Ran(Outcome::Unavailable) => ("bad", '!'),
+        StepState::Ran(Outcome::Cancelled | Outcome::Skipped) => ("calm", '–'),
+    }
+}
+
+fn standing(state: JobActivity) -> Markup {
     let (tone, sign) = match state {
         JobActivity::Stuck | JobActivity::Unavailable => ("bad", '!'),
         JobActivity::Blocked => ("warn", '!'),
@@ -74,6 +103,16 @@ pub(super) fn standing(state: JobActivity) -> Markup {
         JobActivity::Disabled | JobActivity::Finished => ("calm", '–'),
     };
     badge(tone, sign, &state.to_string())
+}
+
+/// A job whose last run failed is not called idle.
+pub(super) fn job_state(status: &JobStatus) -> Markup {
+    match status.state {
+        JobActivity::Idle | JobActivity::Finished if status.is_failing() => {
+            badge("bad", '✕', "failing")
+        }
+        state => standing(state),
+    }
 }
 
 pub(super) fn instance_state(state: InstanceActivity) -> Markup {
@@ -94,8 +133,27 @@ impl SiteSnapshot {
     pub(super) fn clock(&self, time: Time) -> Markup {
         let zone = &self.settings().zone;
         let is_today = zone.wall(time).date() == zone.wall(self.now).date();
-        let form = if is_today { "%T" } else { "%a %F %T" };
+        if is_today { self.time_as(time, "%T") } else { self.date_and_clock(time) }
+    }
+
+    pub(super) fn date_and_clock(&self, time: Time) -> Markup {
+        self.time_as(time, "%a %F %T")
+    }
+
+    fn time_as(&self, time: Time, form: &str) -> Markup {
+        let zone = &self.settings().zone;
         html! { time datetime=(zone.rfc3339(time)) { (zone.wall(time).format(form)) } }
+    }
+
+    /// As a field of a form or a link has it: on the site's clock, unless that shows it twice.
+    pub(super) fn written(&self, time: Time) -> String {
+        let (zone, time) = (&self.settings().zone, whole_second(time));
+        let wall = zone.wall(time);
+        if zone.instant(wall) == time {
+            wall.format("%F %T").to_string()
+        } else {
+            zone.rfc3339(time)
+        }
     }
 
     /// "in 5m", "3s ago".

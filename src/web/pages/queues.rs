@@ -5,7 +5,9 @@ use actix_web::web::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{NavigationTab, PageRequest};
+use super::layout::NavigationTab;
+use super::queue::queue_link;
+use super::request::PageRequest;
 use crate::log::printable;
 use crate::report::counted;
 use crate::store::queue::Summary;
@@ -20,7 +22,7 @@ pub(in crate::web) struct QueuesPageQuery {
 }
 
 pub(in crate::web) async fn queues(
-    page_request: PageRequest,
+    request: PageRequest,
     Query(QueuesPageQuery { page }): Query<QueuesPageQuery>,
 ) -> HttpResponse {
     let content = async |snapshot: &SiteSnapshot| {
@@ -28,7 +30,7 @@ pub(in crate::web) async fn queues(
         let shown = queues.chunks(QUEUES_PER_PAGE).nth(page - 1).unwrap_or_default();
         Ok(html! {
             h1 { "Queues" }
-            section #queues .card.flush data-live {
+            section #queues .card.flush {
                 @if !shown.is_empty() {
                     table {
                         thead {
@@ -43,7 +45,7 @@ pub(in crate::web) async fn queues(
                 nav.pager aria-label="More queues" {
                     span.grow.quiet {
                         @if queues.is_empty() { "There is no queue. " code { "lancio queue add" } " makes one." }
-                        @else { (counted(queues.len(), "queue")) ". " code { "lancio queue results" } " lists a queue’s items." }
+                        @else { (counted(queues.len(), "queue")) }
                     }
                     @if page > 1 { a rel="prev" href={ "/queues?page=" (page - 1) } { "← Previous" } }
                     @if page < queues.len().div_ceil(QUEUES_PER_PAGE) { a rel="next" href={ "/queues?page=" (page + 1) } { "Next →" } }
@@ -51,7 +53,7 @@ pub(in crate::web) async fn queues(
             }
         })
     };
-    page_request.show(NavigationTab::Queues, "Queues", content).await
+    request.show(NavigationTab::Queues, "Queues", content).await
 }
 
 fn row(Summary { queue, waiting, running, succeeded, failed }: &Summary) -> Markup {
@@ -59,12 +61,12 @@ fn row(Summary { queue, waiting, running, succeeded, failed }: &Summary) -> Mark
     let all = finished + waiting + running;
     html! {
         tr {
-            td.name { (printable(queue)) }
-            td.wide.tight { progress value=(finished) max=(all.max(1)) {} span.quiet { " " (finished) " of " (all) } }
+            td { a.name href=(queue_link(queue, "")) { (printable(queue)) } }
+            td.wide.tight { progress aria-label="Finished" value=(finished) max=(all.max(1)) {} span.quiet { " " (finished) " of " (all) } }
             td.figure { (waiting) }
             td.figure { (running) }
             td.figure.wide { (succeeded) }
-            td.figure { @if *failed > 0 { span.badge.bad { "✕ " (failed) } } @else { "0" } }
+            td.figure { @if *failed > 0 { a.badge.bad href=(queue_link(queue, "failed")) { "✕ " (failed) } } @else { "0" } }
         }
     }
 }

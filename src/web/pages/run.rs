@@ -1,126 +1,127 @@
-//! A job's runs: the output of one, and the list of all.
+//! One run: what it was for, how it went, and its output.
 
+use actix_web::HttpResponse;
+use actix_web::web::{Query, block};
 use bytesize::ByteSize;
 use maud::{Markup, html};
+use serde::Deserialize;
 
-use super::parts::{self, job_link, run_link, sentence};
-use crate::log::{printable, printable_lines};
-use crate::model::{Outcome, RunId, SkipReason, Trigger};
+use super::console::{console, matches};
+use super::forms::{hidden, parameter_name};
+use super::layout::NavigationTab;
+use super::parts::{self, job_name, link, sentence, values};
+use super::request::PageRequest;
+use super::run_table::{asked_by, cause, lateness, waited_for};
+use crate::log::printable;
+use crate::model::{Role, RunId};
 use crate::store::RunRow;
 use crate::time::roughly;
-use crate::web::output::{self, OutputChunk};
+use crate::web::output::{RunOutput, is_here};
 use crate::web::snapshot::SiteSnapshot;
+use crate::web::{HttpError, queries};
 
-const BYTES_SHOWN: u64 = 64 << 10;
-
-pub(super) fn output(snapshot: &SiteSnapshot, run: Option<&RunRow>, from: Option<u64>) -> Markup {
-    html! {
-        section #output .card data-live {
-            @if let Some(run) = run {
-                div.heading {
-                    h2.grow { "Output of run " (run.id) " " (parts::outcome(run.outcome)) }
-                    span.quiet {
-                        @if run.outcome == Outcome::Waiting { "It " } @else if let Some(start) = run.started { "Started " (snapshot.clock(start)) " and " }
-                        (printable(&run.words()))
-                        @if let Some(usage) = run.usage { "; " (roughly(usage.cpu)) " of CPU, " (ByteSize(usage.peak_memory)) " of memory" }
-                    }
-                }
-                @match output::read(snapshot.settings(), run, from, BYTES_SHOWN) {
-                    Ok(part) if part.written == 0 => p.quiet { "It has printed nothing." },
-                    Ok(part) => (console(run, &part, from.is_none())),
-                    Err(error) => p.quiet { (sentence(&error.to_string())) },
-                }
-            } @else {
-                h2 { "Output" }
-                p.quiet { "There is no run to show." }
-            }
-        }
-    }
+#[derive(Deserialize)]
+pub(in crate::web) struct RunPageQuery {
+    id: RunId,
+    /// The first byte to show or search, if not the output's end or beginning.
+    from: Option<u64>,
+    #[serde(default)]
+    q: String,
 }
 
-fn console(
-    run: &RunRow,
-    OutputChunk { bytes, from, next, written }: &OutputChunk,
-    shows_end: bool,
-) -> Markup {
-    let link = run_link(&run.job, run.id);
-    html! {
-        div.console.tail[shows_end] tabindex="0" role="log" { pre { (printable_lines(&String::from_utf8_lossy(bytes))) } }
-        @if *from > 0 || next < written {
-            nav.pager aria-label="More output" {
-                span.grow.quiet { "Bytes " (from) " to " (next) " of " (written) }
-                @if *from > 0 { a href={ (link) "&from=0#output" } { "Beginning" } }
-                @if next < written {
-                    a href={ (link) "&from=" (next) "#output" } { "Later" }
-                    a href={ (link) "#output" } { "End" }
+pub(in crate::web) async fn run(
+    page: PageRequest,
+    Query(RunPageQuery { id, from, q }): Query<RunPageQuery>,
+) -> HttpResponse {
+    let page = page.still_if(!q.is_empty());
+    let content = async |snapshot: &SiteSnapshot| {
+        let run = queries::run(&page.site, page.grant(), id).await?;
+        let output = if q.is_empty() {
+            console(snapshot, &run, from)
+        } else {
+            let (output, text) = (RunOutput::open(snapshot.settings(), &run)?, q.clone());
+            let found = block(move || output.search(&text, from.unwrap_or(0))).await;
+            matches(&run, &q, &found.map_err(HttpError::internal)??)
+        };
+        Ok(html! {
+            div #heading .heading {
+                h1.grow { "Run " (id) " of " (job_name(&run.job)) }
+                @if page.is_at_least(Role::Operator) {
+                    div.actions { (page.button("Cancel", ("cancel", &run.job), run.outcome.is_open())) }
                 }
             }
-        }
-    }
-}
-
-pub(super) fn history(
-    snapshot: &SiteSnapshot,
-    name: &str,
-    runs: &[RunRow],
-    (has_newer, older): (bool, Option<RunId>),
-) -> Markup {
-    html! {
-        section #history .card.flush data-live {
-            h2 { "History" }
-            @if !runs.is_empty() {
-                table {
-                    thead {
-                        tr {
-                            th { "Run" } th { "Outcome" } th { "Start" } th.figure { "Took" }
-                            th.figure.wide { "Late by" } th.figure.wide { "Records" }
-                            th.figure.wide { "CPU" } th.figure.wide { "Memory" } th.wide { "Notes" }
+            section #facts .card aria-label="Facts" { (facts(&page, snapshot, &run)) }
+            @if run.started.is_some() {
+                section #output .card {
+                    div.heading {
+                        h2.grow { "Output" }
+                        @if is_here(snapshot.settings(), &run) {
+                            form.filters role="search" action="/run#output" autocomplete="off" {
+                                (hidden("id", &id.to_string()))
+                                input #search type="search" name="q" value=(q) aria-label="Text to find in the output" required;
+                                button { "Find" }
+                            }
                         }
                     }
-                    tbody { @for run in runs { (row(snapshot, run)) } }
+                    (output)
                 }
             }
-            @if runs.is_empty() || has_newer || older.is_some() {
-                nav.pager aria-label="More runs" {
-                    span.grow.quiet { @if runs.is_empty() { "No runs." } }
-                    @if has_newer { a href={ (job_link(name)) "#history" } { "← Latest" } }
-                    @if let Some(run) = older { a rel="next" href={ (job_link(name)) "&before=" (run) "#history" } { "Older →" } }
-                }
-            }
-        }
-    }
-}
-
-fn row(snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
-    let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
-    let late = began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled);
-    html! {
-        tr {
-            td { @if run.started.is_some() { a href={ (run_link(&run.job, run.id)) "#output" } { (run.id) } } @else { (run.id) } }
-            td { (parts::outcome(run.outcome)) }
-            td { (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
-            td.figure { @if let Some(length) = run.duration() { (roughly(length)) } }
-            td.figure.wide { @if let Some(late) = late { (roughly(late)) } }
-            td.figure.wide { @if let Some(records) = run.records { (records) } }
-            td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
-            td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
-            td.wide.quiet { (printable(&notes(run).join("; "))) }
-        }
-    }
-}
-
-fn notes(run: &RunRow) -> Vec<String> {
-    let skip = run.reason.as_deref().and_then(|reason| reason.parse::<SkipReason>().ok());
-    let cause = match (run.outcome, skip) {
-        (Outcome::Skipped, Some(reason)) => Some(reason.words().into()),
-        (Outcome::Succeeded | Outcome::Running, _) => run.reason.clone(),
-        _ => Some(run.words()),
+        })
     };
-    let notes = [
-        cause,
-        (run.occurrences > 1).then(|| format!("{} times", run.occurrences)),
-        run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
-        (run.trigger == Trigger::Manual).then(|| "triggered".into()),
-    ];
-    notes.into_iter().flatten().collect()
+    page.show(NavigationTab::Runs, &format!("Run {id}"), content).await
+}
+
+fn facts(page: &PageRequest, snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
+    let (task, window) = (&run.task, run.task.window);
+    html! {
+        dl {
+            dt { "Outcome" } dd { (parts::outcome(run.outcome)) " " @if let Some(cause) = cause(run) { (sentence(&cause)) } }
+            dt { "Scheduled" } dd {
+                (snapshot.clock(run.scheduled))
+                @if let Some(words) = asked_by(run) { ", " (printable(&words)) }
+                @if run.occurrences > 1 { ", and stands for " (run.occurrences) " occurrences" }
+            }
+            @if let Some(start) = run.started {
+                dt { "Started" } dd {
+                    (snapshot.clock(start))
+                    @if let Some(late) = lateness(run) { ", " (roughly(late)) " late" }
+                    @if let Some(attempt) = run.attempt.filter(|it| *it > 1) { ", as attempt " (attempt) }
+                    @if run.waited_for.is_some() { "; it " (waited_for(run)) }
+                }
+            }
+            @if let Some((end, length)) = run.ended.zip(run.duration()) { dt { "Ended" } dd { (snapshot.clock(end)) ", after " (roughly(length)) } }
+            @if !task.lacks_window {
+                dt { "Window" } dd {
+                    @if let Some(from) = window.from { (snapshot.date_and_clock(from)) " to " } (snapshot.date_and_clock(window.to))
+                    @if let Some(link) = pipeline_link(page, snapshot, run) { " · " a.within href=(link) { "in its pipeline" } }
+                }
+            }
+            @if let Some(file) = &task.file { dt { "File" } dd { code { (printable(&file.name.to_string())) } } }
+            @if !task.params.is_empty() { dt { "Parameters" } dd { (values(&task.params)) } }
+            @if !run.outputs.is_empty() { dt { "Outputs" } dd { (values(&run.outputs)) } }
+            @if let Some(records) = run.records { dt { "Records" } dd { (records) } }
+            @if let Some(usage) = run.usage { dt { "Used" } dd { (roughly(usage.cpu)) " of CPU, and " (ByteSize(usage.peak_memory)) " of memory" } }
+            dt { "Where" } dd { "instance " (run.instance) " on " (printable(&run.node)) }
+        }
+    }
+}
+
+fn pipeline_link(
+    page: &PageRequest,
+    snapshot: &SiteSnapshot,
+    RunRow { job, task, .. }: &RunRow,
+) -> Option<String> {
+    snapshot
+        .settings()
+        .pipelines
+        .get(job)
+        .filter(|_| snapshot.permission(page.grant()).covers_pipeline_of(job))?;
+    let time = snapshot.settings().zone.rfc3339(task.window.to);
+    let params: Vec<_> =
+        task.params.iter().map(|(name, value)| (parameter_name(name), value)).collect();
+    let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    Some(link(
+        "/pipeline",
+        &[("job", job.as_str()), ("for", &time)].into_iter().chain(params).collect::<Vec<_>>(),
+    ))
 }

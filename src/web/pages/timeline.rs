@@ -1,18 +1,22 @@
-//! One lane per instance: what ran to the left of now, and the plan to the right.
+//! One lane per instance: what ran before now, and the plan after it.
 
 use std::collections::BTreeMap;
 
 use chrono::DurationRound;
 use maud::{Markup, html};
+use serde::Deserialize;
 
 use super::bars::{self, BarKind, ChartSpan, ChartedRun, DISTINCT, QUEUE_COLUMNS, TimelineBar};
-use super::parts::{instance_name, instance_state, job_link, run_link};
+use super::parts::{instance_name, instance_state, job_link, link, run_link};
 use crate::log::printable;
-use crate::model::InstanceId;
+use crate::model::{Instance, InstanceId};
+use crate::report::status::InstanceActivity;
 use crate::schedule::Standby;
+use crate::store::Store;
 use crate::time::{Duration, Time, Zone, roughly};
 use crate::web::snapshot::{SiteSnapshot, StoreReports};
-use crate::web::timeline_data::TimelineData;
+use crate::web::timeline_data::{PastRuns, TimelineData};
+use crate::web::{HttpError, queries};
 
 /// Each with its name and the distance between its ticks.
 const SPANS: [(&str, Duration, Duration); 5] = [
@@ -35,78 +39,212 @@ struct InstanceTimeline<'a> {
     waits: Vec<(Time, Time)>,
 }
 
-pub(super) fn draw(day: &TimelineData, reports: &StoreReports, chosen: Option<&str>) -> Markup {
+#[derive(Deserialize)]
+pub(in crate::web) struct TimelineQuery {
+    span: Option<String>,
+    /// The time in the middle, if not now.
+    #[serde(default)]
+    at: String,
+}
+
+/// With the shortest span that shows all of that time.
+pub(super) fn link_to(snapshot: &SiteSnapshot, from: Time, until: Time) -> String {
+    let (name, ..) = SPANS
+        .into_iter()
+        .find(|(_, span, _)| *span >= until - from)
+        .unwrap_or(SPANS[SPANS.len() - 1]);
+    link_at(&snapshot.written(from + (until - from) / 2), name)
+}
+
+fn link_at(middle: &str, span: &str) -> String {
+    link("/", &[("at", middle), ("span", span)]) + "#timeline"
+}
+
+pub(super) async fn draw(
+    day: &TimelineData,
+    reports: &StoreReports,
+    store: &Store,
+    TimelineQuery { span, at }: &TimelineQuery,
+) -> Result<Markup, HttpError> {
     let snapshot = &day.snapshot;
+    let middle = queries::time(at, &snapshot.settings().zone)?;
     let known_until = day.forecast.as_ref().map_or(snapshot.now, |it| it.until.0.to_utc());
-    let known = ChartSpan { from: day.past_from, until: known_until };
-    let is_known = |span| {
-        let window = ChartSpan::around(snapshot.now, span);
-        known.from <= window.from && window.until <= known.until
-    };
     let is_legible = |span| {
-        let tracks = tracks(day, reports, ChartSpan::around(snapshot.now, span));
-        is_known(span) && tracks.values().all(|track| track.intervals.len() <= LEGIBLE_RUNS)
+        let window = ChartSpan::around(snapshot.now, span);
+        (day.past.from <= window.from && window.until <= known_until)
+            && tracks(day, &day.past, reports, window)
+                .values()
+                .all(|it| it.intervals.len() <= LEGIBLE_RUNS)
     };
-    let chosen = SPANS.into_iter().find(|(name, ..)| Some(*name) == chosen);
-    let (name, span, step) = chosen
+    let chosen = span.as_deref().or(middle.and(Some("1h")));
+    let (name, span, step) = SPANS
+        .into_iter()
+        .find(|(name, ..)| Some(*name) == chosen)
         .or_else(|| SPANS.into_iter().take_while(|(_, span, _)| is_legible(*span)).last())
         .unwrap_or(SPANS[0]);
-    let window = ChartSpan::around(snapshot.now, span);
-    let (mut tracks, ticks) =
-        (tracks(day, reports, window), ticks(&snapshot.settings().zone, window, step));
-
-    html! {
-        section #timeline .card data-live {
-            div.heading {
-                h2.grow { "Timeline" }
-                nav.choices aria-label="Span" {
-                    @for (other, ..) in SPANS {
-                        a href={ "/?span=" (other) } aria-current=[(other == name).then_some("true")] { (other) }
-                    }
-                }
-            }
+    let window = ChartSpan::around(middle.unwrap_or(snapshot.now), span);
+    let past = match middle {
+        Some(_) => &PastRuns::read(snapshot, store, (window.from, Some(window.until))).await?,
+        None => &day.past,
+    };
+    let known = ChartSpan { from: past.from, until: known_until };
+    let ticks = ticks(&snapshot.settings().zone, window, step);
+    let (chart, mut tracks) =
+        (Chart { snapshot, window, known, ticks }, tracks(day, past, reports, window));
+    Ok(html! {
+        section #timeline .card {
+            (chart.controls(middle, name))
             div.lanes {
                 span {}
-                svg.axis aria-hidden="true" {
-                    @for (place, label) in ticks.iter().filter(|(place, _)| (4.0..46.0).contains(&(place - 50.).abs())) {
-                        text.near[(place - 50.).abs() < 12.] x=(percent(*place)) y="12" { (label) }
-                    }
-                    text.now x="50%" y="12" { "now" }
-                }
+                (chart.axis())
                 @for (lane, status) in reports.scheduler.lanes.iter().zip(&reports.status.instances) {
-                    @let InstanceTimeline { intervals, waits } = tracks.remove(&status.id).unwrap_or_default();
-                    @let standby = &lane.instance().standby;
-                    @let (path, peak) = bars::queue(window, waits.into_iter().map(|wait| past_standby(standby, wait)));
-                    div.label {
-                        a href={ "/jobs?instance=" (status.id) } { (instance_name(lane.instance())) }
-                        small { (instance_state(status.state)) @if peak > 0 { " · up to " (peak) " waiting" } }
-                    }
-                    svg.lane role="img" aria-label={ "Instance " (status.id) ": " (intervals.len()) " runs, and up to " (peak) " waiting" } {
-                        @for (from, until) in standby_within(standby, window) { (shade("standby", window, from, until)) }
-                        (shade("unknown", window, window.from, known.from))
-                        (shade("unknown", window, known.until, window.until))
-                        @for (place, _) in &ticks { (upright("tick", *place)) }
-                        @if peak > 0 {
-                            svg y="33" height="17" viewBox={ "0 0 " (QUEUE_COLUMNS) " " (peak.max(4)) } preserveAspectRatio="none" {
-                                path.queue d=(path) {}
-                            }
-                        }
-                        @for bar in bars::merge(window, intervals) { (draw_bar(snapshot, &bar)) }
-                        (upright("now", 50.))
-                    }
+                    (chart.lane(lane.instance(), status.state, tracks.remove(&status.id).unwrap_or_default()))
                 }
             }
-            (legend(!is_known(span)))
+            (legend(known.from > window.from || known.until < window.until))
+        }
+    })
+}
+
+struct Chart<'a> {
+    snapshot: &'a SiteSnapshot,
+    window: ChartSpan,
+    /// The part that has been read or planned.
+    known: ChartSpan,
+    ticks: Vec<(f64, String)>,
+}
+
+impl Chart<'_> {
+    fn controls(&self, middle: Option<Time>, span: &str) -> Markup {
+        let (snapshot, ChartSpan { from, until }) = (self.snapshot, self.window);
+        let middle = middle.map(|time| snapshot.written(time)).unwrap_or_default();
+        let example = snapshot.settings().zone.wall(snapshot.now).format("%F 02:30");
+        html! {
+            div.heading {
+                h2.grow {
+                    "Timeline "
+                    small { a.within href=(self.runs_link("", from, until)) { (snapshot.clock(from)) " to " (snapshot.clock(until)) } }
+                }
+                nav.choices aria-label="Move" {
+                    a #earlier href=(link_at(&snapshot.written(from), span)) { "← Earlier" }
+                    a href=(link_at("", span)) aria-current=[middle.is_empty().then_some("true")] { "Now" }
+                    a #later href=(link_at(&snapshot.written(until), span)) { "Later →" }
+                }
+                nav.choices aria-label="Span" {
+                    @for (other, ..) in SPANS {
+                        a href=(link_at(&middle, other)) aria-current=[(other == span).then_some("true")] { (other) }
+                    }
+                }
+                form.filters action="/#timeline" autocomplete="off" {
+                    input.time name="at" value=(middle) placeholder=(example) aria-label="A time to go to";
+                    button { "Go" }
+                }
+            }
         }
     }
+
+    fn now(&self) -> Option<f64> {
+        self.window
+            .meets(self.snapshot.now, self.snapshot.now)
+            .then(|| self.window.place(self.snapshot.now))
+    }
+
+    fn axis(&self) -> Markup {
+        let from_now = |place: f64| self.now().map_or(100., |now| (place - now).abs());
+        html! {
+            svg.axis aria-hidden="true" {
+                @for (place, label) in self.ticks.iter().filter(|it| (4.0..96.0).contains(&it.0) && from_now(it.0) >= 4.) {
+                    text.near[from_now(*place) < 12.] x=(percent(*place)) y="12" { (label) }
+                }
+                @if let Some(now) = self.now() { text.now x=(percent(now)) y="12" { "now" } }
+            }
+        }
+    }
+
+    fn lane(
+        &self,
+        instance: &Instance,
+        state: InstanceActivity,
+        InstanceTimeline { intervals, waits }: InstanceTimeline,
+    ) -> Markup {
+        let (window, known, standby) = (self.window, self.known, &instance.standby);
+        let (path, peak) =
+            bars::queue(window, waits.into_iter().map(|wait| past_standby(standby, wait)));
+        let summary =
+            format!("Instance {}: {} runs, and up to {peak} waiting", instance.id, intervals.len());
+        let bars = bars::merge(window, intervals);
+        let bottom = row_top(bars.iter().map(|bar| bar.row + 1).max().unwrap_or(1));
+        html! {
+            div.label {
+                a href=(self.runs_link(&instance.id.to_string(), window.from, window.until)) aria-label=(summary) { (instance_name(instance)) }
+                small { (instance_state(state)) @if peak > 0 { " · up to " (peak) " waiting" } }
+            }
+            // The keyboard has the label's list for this, and is spared some hundreds of stops.
+            svg.lane height=(bottom + 21) aria-hidden="true" {
+                @for (from, until) in standby_within(standby, window) { (shade("standby", window, from, until)) }
+                (shade("unknown", window, window.from, known.from))
+                (shade("unknown", window, known.until, window.until))
+                @for (place, _) in &self.ticks { (upright("tick", *place)) }
+                @if peak > 0 {
+                    svg y=(bottom) height="17" viewBox={ "0 0 " (QUEUE_COLUMNS) " " (peak.max(4)) } preserveAspectRatio="none" {
+                        path.queue d=(path) {}
+                    }
+                }
+                @for bar in &bars { (self.bar(instance.id, bar)) }
+                @if let Some(now) = self.now() { (upright("now", now)) }
+            }
+        }
+    }
+
+    /// One that stands for several runs leads to their list, or for planned ones closer in.
+    fn bar(
+        &self,
+        instance: InstanceId,
+        &TimelineBar { first, runs, end, row, left, right }: &TimelineBar,
+    ) -> Markup {
+        let (x, width, top) = (percent(left), percent(right - left), row_top(row));
+        let link = match (first.run, runs) {
+            (Some(run), 1) => run_link(run),
+            (None, 1) => job_link(first.job),
+            (Some(_), _) => {
+                self.runs_link(&instance.to_string(), first.start, end + Duration::seconds(1))
+            }
+            (None, _) => link_to(self.snapshot, first.start, end),
+        };
+        let clock = self.snapshot.settings().zone.wall(first.start).format("%T");
+        html! {
+            a.(first.kind).thin[right - left < DISTINCT] href=(link) tabindex="-1" {
+                title {
+                    @if runs > 1 { (runs) " runs, the first of " } (printable(first.job)) ": " (first.kind) ", " (clock)
+                    @if end > first.start { ", " (roughly(end - first.start)) }
+                }
+                rect x=(x) width=(width) y=(top) height=(if first.kind == BarKind::Cancelled { 9 } else { 18 }) rx="2" {}
+                @if first.kind == BarKind::Failed { text.cross x=(percent(f64::midpoint(left, right))) y="10" { "✕" } }
+                @if runs == 1 && right - left >= room_for(first.job) {
+                    svg.wide x=(x) width=(width) { text x="5" y=(top + 13) { (printable(first.job)) } }
+                }
+            }
+        }
+    }
+
+    fn runs_link(&self, instance: &str, since: Time, until: Time) -> String {
+        let [since, until] = [since, until].map(|time| self.snapshot.written(time));
+        link("/runs", &[("instance", instance), ("since", &since), ("until", &until)])
+    }
+}
+
+/// In pixels, below the room for crosses.
+fn row_top(row: usize) -> usize {
+    13 + row * 20
 }
 
 fn tracks<'a>(
     day: &'a TimelineData,
+    past: &'a PastRuns,
     reports: &'a StoreReports,
     window: ChartSpan,
 ) -> BTreeMap<InstanceId, InstanceTimeline<'a>> {
-    let past = day.past.iter().filter_map(|run| {
+    let past = past.runs.iter().filter_map(|run| {
         let interval = ChartedRun {
             kind: run.outcome.into(),
             job: &run.job,
@@ -138,7 +276,7 @@ fn tracks<'a>(
         let (start, end) = (run.start.0.to_utc(), run.end.0.to_utc());
         let interval =
             ChartedRun { kind: BarKind::Planned, job: &run.job.name, run: None, start, end };
-        (run.instance, Some(run.scheduled.0.to_utc()), interval)
+        (run.instance, Some(run.waits_from), interval)
     });
     let mut tracks = BTreeMap::<_, InstanceTimeline>::new();
     for (instance, due, interval) in past.chain(underway).chain(planned) {
@@ -173,30 +311,6 @@ fn ticks(zone: &Zone, window: ChartSpan, step: Duration) -> Vec<(f64, String)> {
     times.map(|time| (window.place(time), zone.wall(time).format(form).to_string())).collect()
 }
 
-fn draw_bar(
-    snapshot: &SiteSnapshot,
-    TimelineBar { first, runs, left, right }: &TimelineBar,
-) -> Markup {
-    let (x, width) = (percent(*left), percent(right - left));
-    let clock = snapshot.settings().zone.wall(first.start).format("%T");
-    let link = first.run.map_or_else(|| job_link(first.job), |run| run_link(first.job, run));
-    html! {
-        // The keyboard has the lists for this, and is spared some hundreds of stops.
-        a.(first.kind).thin[right - left < DISTINCT] href=(link) tabindex="-1" {
-            title {
-                (printable(first.job)) ": " (first.kind) ", " (clock)
-                @if first.end > first.start { ", " (roughly(first.end - first.start)) }
-                @if *runs > 1 { "; and " (runs - 1) " more" }
-            }
-            rect x=(x) width=(width) y="13" height=(if first.kind == BarKind::Cancelled { 9 } else { 18 }) rx="2" {}
-            @if first.kind == BarKind::Failed { text.cross x=(percent(f64::midpoint(*left, *right))) y="10" { "✕" } }
-            @if *runs == 1 && right - left >= room_for(first.job) {
-                svg.wide x=(x) width=(width) { text x="5" y="26" { (printable(first.job)) } }
-            }
-        }
-    }
-}
-
 fn room_for(name: &str) -> f64 {
     name.chars().map(|_| LETTER_WIDTH).sum::<f64>() + LETTER_WIDTH
 }
@@ -219,7 +333,7 @@ fn legend(has_gaps: bool) -> Markup {
         BarKind::Planned,
     ];
     html! {
-        ul.legend {
+        ul.legend aria-hidden="true" {
             @for kind in kinds {
                 li {
                     svg.(kind) { rect x="1" y="1" width="16" height=(if kind == BarKind::Cancelled { 5 } else { 10 }) rx="2" {} }
@@ -234,7 +348,7 @@ fn legend(has_gaps: bool) -> Markup {
                 }
                 "standby"
             }
-            @if has_gaps { li { svg { rect.unknown width="18" height="12" {} } "too many runs to draw" } }
+            @if has_gaps { li { svg { rect.unknown width="18" height="12" {} } "not drawn: too many runs, or too far ahead" } }
         }
     }
 }

@@ -31,7 +31,7 @@ fn everything() -> impl Iterator<Item = &'static str> {
 }
 
 /// A browser that has followed the link, and the key in the forms that it is shown.
-fn signed_in(client: &Client, token: &str) -> (Client, String) {
+pub fn signed_in(client: &Client, token: &str) -> (Client, String) {
     let reply = client.anonymous().get(&format!("/sign-in?token={token}"));
     assert_eq!((reply.status, reply.header("location")), (303, "/"));
     let cookie = reply.header("set-cookie");
@@ -62,7 +62,9 @@ fn without_a_token_nothing_is_shown_or_changed() {
         for path in everything().chain(["/api/commands/1", "/nowhere", "/sign-in?token=wrong"]) {
             let reply = stranger.get(path);
             assert_eq!(reply.status, 401, "{path}");
-            assert!(!reply.body.contains("payroll") && !reply.body.contains("ACME"), "{path}");
+            // The sign-in form remembers the address.
+            let body = reply.body.replace(path, "");
+            assert!(!body.contains("payroll") && !reply.body.contains("ACME"), "{path}");
         }
         assert_eq!(stranger.command(&json!({ "command": "off" })).status, 401);
         assert_eq!(stranger.post_form("/commands", "command=off").status, 401);
@@ -100,13 +102,21 @@ fn a_form_from_elsewhere_changes_nothing_though_the_cookie_comes_with_it() {
     }
     assert_eq!(browser.command(&json!({ "command": "off" })).status, 403);
     assert_eq!(browser.get(&format!("/commands?command=off&key={key}")).status, 404);
-    assert_eq!(browser.post_form("/sign-out", "key=").status, 403);
+    for path in ["/sign-out", "/job/edit", "/job/preview", "/queue"] {
+        assert_eq!(browser.post_form(path, "key=").status, 403, "{path}");
+    }
+    let elsewhere = client.anonymous().with("sec-fetch-site", "cross-site");
+    assert_eq!(elsewhere.post_form("/sign-in", &format!("token={}", token(&site, ""))).status, 403);
+    for next in ["//example.com", "/%5Cexample.com", "https://example.com", "/%09/example.com"] {
+        let link = format!("/sign-in?token={}&next={next}", token(&site, ""));
+        assert_eq!(client.anonymous().get(&link).header("location"), "/");
+    }
     assert_eq!(commands_given(&site), "0");
     assert_contains(browser.get("/").header("content-security-policy"), "frame-ancestors 'none'");
 
     assert_eq!(browser.post_form("/commands", &format!("command=off&key={key}")).status, 303);
-    let audit = site.sql("select command, state, issued_by from lancio_commands");
-    assert_eq!(audit, "off|done|web@127.0.0.1");
+    let audit = site.sql("select command, state, issued_by, given_by from lancio_commands");
+    assert_eq!(audit, "off|done|web@127.0.0.1|admin");
     assert_contains(
         browser.post_form("/sign-out", &format!("key={key}")).header("set-cookie"),
         "Max-Age=0",

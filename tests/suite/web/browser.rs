@@ -30,11 +30,59 @@ impl Browser {
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update --no-proxy-server";
         let flags: Vec<_> = flags.split(' ').chain(is_root().then_some("--no-sandbox")).collect();
-        let wishes = json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": flags } } } });
+        let wishes = json!({ "capabilities": { "alwaysMatch": { "acceptInsecureCerts": true, "goog:chromeOptions": { "args": flags } } } });
         browser.session = format!("http://127.0.0.1:{port}/session");
         let session = browser.call("", &wishes).unwrap();
         browser.session = format!("{}/{}", browser.session, text(&session["sessionId"]));
         browser
+    }
+
+    /// Signed in with the host's admin token, at that address.
+    pub fn at(site: &Site, path: &str) -> Self {
+        let (url, browser) = (client(site).url, Self::open(site));
+        browser.go(&format!("{url}{path}"));
+        browser.type_into("#token", &format!("{}{ENTER}", token(site, "")));
+        browser.wait_to_read("header", "admin");
+        browser
+    }
+
+    pub fn show_as(&self, width: u32, scheme: &str) {
+        let screen =
+            json!({ "width": width, "height": 700, "deviceScaleFactor": 1, "mobile": false });
+        let media = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        for (name, params) in [("setDeviceMetricsOverride", screen), ("setEmulatedMedia", media)] {
+            let command = json!({ "cmd": format!("Emulation.{name}"), "params": params });
+            self.call("/goog/cdp/execute", &command).unwrap();
+        }
+    }
+
+    /// Presses the mouse's button at the element, or with none lets it go.
+    pub fn hold(&self, selector: Option<&str>) {
+        let find = |selector| {
+            self.call("/element", &json!({ "using": "css selector", "value": selector }))
+        };
+        let actions = selector.map_or(json!([{ "type": "pointerUp", "button": 0 }]), |selector| {
+            json!([{ "type": "pointerMove", "x": 0, "y": 0, "origin": find(selector).unwrap() }, { "type": "pointerDown", "button": 0 }])
+        });
+        self.call(
+            "/actions",
+            &json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": actions }] }),
+        )
+        .unwrap();
+    }
+
+    /// Until the page has fetched itself twice more, so that one update lies wholly after now.
+    pub fn wait_for_update(&self) {
+        let fetches = || {
+            self.value("performance.getEntriesByType('resource').filter(it => it.initiatorType == 'fetch').length").as_u64()
+        };
+        let before = fetches().unwrap();
+        wait_until("an update", || fetches() >= Some(before + 2));
+    }
+
+    #[track_caller]
+    pub fn value(&self, expression: &str) -> Value {
+        self.evaluate(expression).unwrap()
     }
 
     pub fn go(&self, url: &str) {

@@ -3,9 +3,15 @@
 mod access;
 mod api;
 mod browser;
+mod hosts;
 mod metrics;
+mod openapi;
 mod page;
+mod roles;
+mod runs;
 mod serving;
+mod tokens;
+mod updates;
 
 use ureq::Agent;
 use ureq::http::{HeaderMap, Request};
@@ -15,7 +21,7 @@ use crate::support::*;
 /// Goes last in a configuration. The kernel picks the port.
 pub const WEB: &str = "\n[web]\nlisten = '127.0.0.1:0'\n";
 
-const PAGES: [&str; 4] = ["/", "/jobs", "/queues", "/nodes"];
+const PAGES: [&str; 7] = ["/", "/jobs", "/runs", "/pipelines", "/queues", "/nodes", "/audit"];
 
 #[derive(Clone)]
 pub struct Client {
@@ -38,6 +44,11 @@ pub fn client(site: &Site) -> Client {
 
 fn token(site: &Site, flags: &str) -> String {
     site.lancio(&format!("web --token {flags}")).succeeded().trim().to_owned()
+}
+
+/// `token add` with those arguments.
+fn add_token(site: &Site, arguments: &str) -> String {
+    text(&site.json(&format!("token add {arguments}"))["token"]).into()
 }
 
 /// Follows no redirect, takes no proxy, and makes no error of a status.

@@ -16,7 +16,7 @@ fn someone_on_call_signs_in_finds_a_failed_job_reads_its_output_and_runs_it_agai
 
     browser.go(&client.url);
     browser.type_into("#token", &format!("wrong{ENTER}"));
-    browser.wait_to_read("main", "not one of this daemon's tokens");
+    browser.wait_to_read("main", "That token is wrong");
     browser.type_into("#token", &format!("{}{ENTER}", token(&site, "")));
     browser.wait_to_read("#verdict", NAME);
     browser.wait_to_read("#verdict", "1 thing needs attention");
@@ -25,9 +25,11 @@ fn someone_on_call_signs_in_finds_a_failed_job_reads_its_output_and_runs_it_agai
     browser.type_into("[name=q]", &format!("line two{ENTER}"));
     assert!(!browser.wait_to_read("#jobs", "1 job").contains("backup"));
     browser.type_into("#jobs a.name", ENTER);
-    browser.wait_to_read("#output", r"<b>bank</b> \u{1b}[31mrefused");
-    let heading = browser.wait_to_read("#heading", NAME);
-    assert_contains(&heading, "<script>document.title = 1</script>\nline two");
+    browser.wait_to_read("#output", "<b>bank</b> refused");
+    browser.wait_to_read("#output [data-colour='1']", "refused");
+    browser.wait_to_read("#heading", NAME);
+    let state = browser.wait_to_read("#state", "failing Its last run, 2, failed with exit code 1");
+    assert_contains(&state, "<script>document.title = 1</script>\nline two");
     assert_eq!(
         browser.evaluate("document.querySelectorAll('main :is(img, b, script)').length"),
         Ok(json!(0))
@@ -49,9 +51,12 @@ fn someone_on_call_signs_in_finds_a_failed_job_reads_its_output_and_runs_it_agai
     browser.click("a.brand");
     browser.wait_to_read("#verdict", "All is well");
     browser.click("button[value=off]");
+    browser.wait_to_read("#effect", "No job will start");
+    assert_eq!(site.json("status")["switch"], "on");
+    browser.click("#confirm");
     browser.wait_to_read("#verdict", "The switch is off");
     daemon.stop();
-    browser.wait_to_read("main", "lancio is not answering");
+    browser.wait_to_read("#notices", "lancio is not answering");
 }
 
 #[test]
@@ -69,31 +74,7 @@ fn the_timeline_has_the_past_the_plan_the_queueing_to_come_and_standby() {
     assert_contains(&page, "Instance 0: 4 runs, and up to 2 waiting");
     assert_eq!(page.matches(r#"<a class="planned""#).count(), 3);
     assert_contains(&page, r#"<rect class="standby" x="7"#);
-    assert_contains(&page, "c will be late 1 time, by up to 2h");
-}
-
-#[test]
-fn long_output_and_long_histories_come_in_parts() {
-    let jobs = job("chatty", "seq 30000", AT_ONCE) + &job("dogged", "false", AT_ONCE);
-    let site = Site::new(&(jobs + WEB));
-    let _daemon = site.start();
-    let client = client(&site);
-    let end = client.wait_to_see("/job?name=chatty", "29999\n30000</pre>");
-    assert!(end.len() < 100_000 && !end.contains("<pre>1\n2\n"));
-    let beginning = client.get("/job?name=chatty&from=0").body;
-    assert!(beginning.contains("<pre>1\n2\n") && beginning.contains("from=65536"));
-
-    site.wait_for_runs("dogged", 1);
-    site.sql(
-        "with recursive ids (id) as (select 100 union all select id + 1 from ids where id < 139)
-         insert into lancio_stored_runs (company, id, job, instance, node, host, boot, cause, scheduled, attempt, started, ended, outcome)
-         select company, ids.id, job, 0, node, host, boot, 'manual', scheduled, 1, started, ended, outcome
-         from ids, lancio_stored_runs where outcome = 'failed'",
-    );
-    let latest = client.wait_to_see("/job?name=dogged", "before=110");
-    let older = client.get("/job?name=dogged&before=110").body;
-    assert!(latest.contains(">110</a>") && !latest.contains(">109</a>"));
-    assert!(older.contains(">109</a>") && !older.contains(">110</a>"));
+    assert_contains(&page, "c will be late 1 time, by up to 2h, while instance 0 is busy with ");
 }
 
 #[test]
@@ -124,10 +105,13 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
     browser.type_into("[name=at]", &format!("07:30{ENTER}sat 09:00"));
     browser.type_into("[name=description]", "</textarea><b>");
     browser.type_into("[name='params.profile']", "3");
+    browser.wait_to_read("#preview", "Daily at 07:30; at 09:00 on Sat");
+    assert_eq!(browser.value("document.querySelectorAll('#preview time').length"), 4);
+    browser.wait_for_update();
     browser.type_into("[name=name]", &format!("clients{ENTER}"));
     browser.wait_to_read("#answer", "clients is added: daily at 07:30; at 09:00 on Sat");
 
-    browser.click("a.button");
+    browser.click("#edit");
     browser.wait_to_read("h1", "Edit clients");
     browser.type_into("[name=enabled]", &format!("false{ENTER}"));
     browser.wait_to_read("#answer", "is replaced");
@@ -136,6 +120,185 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
         "description": "</textarea><b>", "enabled": false,
     });
     assert_eq!(site.json("job export"), json!({"clients": keys}));
-    browser.click("button[value=remove-job]");
+    browser.click("#remove");
+    browser.click("#confirm");
     browser.wait_to_read("#answer", "clients is removed");
+}
+
+#[test]
+fn a_queues_failed_items_show_their_errors_and_are_tried_again() {
+    let site = Site::new(
+        &("[[queue]]\nname = 'mail'\ncommand = 'test -e mended || { echo no box $1 >&2; exit 3; }'"
+            .to_owned() + WEB),
+    );
+    site.lancio("queue add mail <a> b c").succeeded();
+    let _daemon = site.start();
+    let browser = Browser::at(&site, "/queues");
+    browser.wait_to_read("#queues", "✕ 3");
+    browser.click("a.badge");
+    assert_contains(&browser.wait_to_read("#items", "<a>"), "exit code 3");
+    site.write("mended", "");
+    browser.click("#item-2 button");
+    browser.wait_to_read("#answer", "1 item will be tried again");
+    browser.wait_to_read("nav.choices", "1 succeeded");
+    browser.click("#heading button");
+    browser.wait_to_read("nav.choices", "3 succeeded");
+    assert_eq!(column(site.json("audit").as_array().unwrap(), "argument"), json!([null, "b"]));
+}
+
+#[test]
+fn a_failed_night_is_resumed_and_the_past_is_backfilled_each_after_a_preview() {
+    let shop = "params.shop = { choices = ['north', 'south'], default = 'north' }";
+    let jobs = [
+        job(
+            "extract",
+            "echo rows=7 > $LANCIO_RESULT",
+            &format!("at = '02:00'; timezone = 'UTC'; {shop}"),
+        ),
+        job("load", "test -e mended", "after = 'extract'"),
+        job("report", "true", "after = ['load', 'extract']"),
+    ];
+    let site = Site::new(&(jobs.concat() + WEB));
+    let _daemon = site.start();
+    site.lancio("trigger extract --wait-all").exited(1);
+    let browser = Browser::at(&site, "/pipelines");
+    browser.wait_to_read("#pipelines", "1 failing");
+    browser.click("#pipelines a");
+    assert_contains(&browser.wait_to_read("#window", "rows=7"), "load failed in run 2");
+    assert_eq!(browser.value("document.querySelectorAll('#graph path').length"), 3);
+
+    site.write("mended", "");
+    browser.click("#window a.primary");
+    assert_contains(
+        &browser.wait_to_read("#effect", "load will run for its latest window"),
+        "report",
+    );
+    browser.click("#confirm");
+    browser.wait_to_read("#window h2", "succeeded");
+
+    let day = |ago| (chrono::Utc::now() - chrono::TimeDelta::days(ago)).format("%F");
+    let fill =
+        |name, day| format!("document.querySelector('[name=\"argument.{name}\"]').value = '{day}'");
+    let _ = (browser.value(&fill("from", day(4))), browser.value(&fill("to", day(3))));
+    browser.click("#backfill button");
+    browser.wait_to_read("#effect", "6 runs");
+    assert_eq!(site.history("extract").len(), 1);
+    browser.click("#confirm");
+    site.wait_for_runs("report", 3);
+    browser.wait_to_read("#grid", "succeeded");
+    wait_until("the grid", || {
+        browser.value("document.querySelectorAll('#grid .cell.good').length") == 9
+    });
+
+    browser.go(&format!("{}/job/trigger?name=extract", client(&site).url));
+    browser.type_into("[name='params.shop']", "south");
+    browser.type_into("[name=reason]", &format!("by request{ENTER}"));
+    let run = &site.wait_for_runs("extract", 4)[3];
+    assert_eq!((&run["params"]["shop"], &run["by"]), (&json!("south"), &json!("admin")));
+    browser.click("summary");
+    browser.type_into("[name=reason]", &format!("stocktaking{ENTER}"));
+    browser.wait_to_read("#state", "Admin paused it");
+}
+
+#[test]
+fn a_stuck_job_counts_once_and_nothing_is_promised_that_cannot_be_kept() {
+    let jobs = [
+        job(
+            "stuck",
+            "./hold gate",
+            &format!("{AT_ONCE}; stuck_after = '1s'; expected = '1s'; instance = 0"),
+        ),
+        job("behind", "true", "every = '1s'; instance = 0"),
+        job("lacking", "true", "every = '1s'; requires = 'nothing'; instance = 1"),
+    ];
+    let site =
+        Site::new(&format!("instance = [{{ id = 0 }}, {{ id = 1 }}]\n{}{WEB}", jobs.concat()));
+    let _daemon = site.start();
+    let page = client(&site).wait_to_see("/", "holds up 1 job");
+    assert_contains(&page, "2 things need attention");
+    let next = page.split("Next to start").nth(1).unwrap().split("</section>").next().unwrap();
+    assert!(
+        next.contains("</a> ends")
+            && next.matches(">behind<").count() == 1
+            && !next.contains("lacking"),
+        "{next}"
+    );
+    assert_contains(&site.lancio("why behind").succeeded(), "next start:  once stuck ends");
+}
+
+#[test]
+fn a_wrong_address_gets_a_page_that_says_so() {
+    let site = Site::new(&(job("report", "true", "") + WEB));
+    let _daemon = site.start();
+    let client = client(&site);
+    for (path, status, words) in [
+        ("/job", 400, "missing field"),
+        ("/jobs?page=abc", 400, "invalid digit"),
+        ("/run?id=7", 404, "no run 7"),
+        ("/runs?since=soon", 200, "soon"),
+        ("/?at=03/04", 400, "not a date"),
+        ("/?command=99999", 200, "there is no command 99999"),
+        ("/pipeline?job=reprot", 404, "report"),
+        ("/nowhere", 404, "nothing at this address"),
+    ] {
+        let reply = client.get(path);
+        assert_eq!((reply.status, reply.body.contains("<nav")), (status, true), "{path}");
+        assert_contains(&reply.body, words);
+    }
+}
+
+#[test]
+fn every_page_fits_a_phone_and_axe_finds_nothing_serious_in_light_or_dark() {
+    let long = "x".repeat(67);
+    let jobs = [
+        job(
+            &long,
+            r"printf '\033[31ma\033[32mb\033[33mc\033[34md\033[35me\033[36mf'; false",
+            &format!("at = '02:00'; tags = ['{long}']; uses = 'erp'"),
+        ),
+        job("step", "true", &format!("after = '{long}'")),
+        job("export", "true", "template = true; params.day = { type = 'date' }"),
+    ];
+    let site = Site::new(&format!("pools.erp = 1\n{}{WEB}", jobs.concat()));
+    let _daemon = site.start();
+    site.lancio(&format!("trigger {long} --wait-all")).exited(1);
+    site.lancio(&format!("queue add q {long}")).succeeded();
+    site.lancio("queue work q -- false").exited(1);
+    let (url, browser) = (client(&site).url, Browser::at(&site, "/"));
+    let axe = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .with_file_name("axe/node_modules/axe-core/axe.min.js");
+    let axe = std::fs::read_to_string(axe).expect("`make test` installs axe-core");
+    let faults = "axe.run({ resultTypes: ['violations'] }).then(({ violations }) => violations
+        .filter(it => ['serious', 'critical'].includes(it.impact)).map(it => it.id + ' ' + it.nodes[0].html))";
+    let others = [
+        format!("/job?name={long}"),
+        format!("/job/trigger?name={long}"),
+        "/job/edit?template=export".into(),
+        "/run?id=1".into(),
+        "/pipeline?job=step".into(),
+        "/queue?name=q".into(),
+        "/preview?command=off".into(),
+    ];
+    for path in PAGES.map(String::from).into_iter().chain(others) {
+        browser.go(&format!("{url}{path}"));
+        browser.value(&format!("(() => {{ {axe} }})()"));
+        for (width, scheme) in [(375, "dark"), (1280, "light")] {
+            browser.show_as(width, scheme);
+            assert_eq!(browser.value(faults), json!([]), "{path} {scheme}");
+            assert_eq!(
+                browser.value("document.documentElement.scrollWidth <= innerWidth"),
+                true,
+                "{path} {width}"
+            );
+        }
+    }
+}
+
+#[test]
+fn waiting_out_a_pause_is_no_delay() {
+    let site = Site::new(&(job("report", "true", "every = '10m'") + WEB));
+    let _daemon = site.start();
+    site.lancio("pause report --for 2h").succeeded();
+    assert_eq!(site.json("plan")["warnings"], json!([]));
+    client(&site).wait_to_see("/", "runs, and up to 0 waiting");
 }

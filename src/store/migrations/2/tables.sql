@@ -97,6 +97,12 @@ create index if not exists lancio_requests_by_window
     on lancio_stored_requests (company, job, variant, window_to) where queue <> 'backfill';
 
 alter table lancio_commands add column reason text;
+-- The token, role or caller, whatever `issued_by` claims.
+alter table lancio_commands add column given_by text;
+-- A hash of the giver and its `Idempotency-Key`.
+alter table lancio_commands add column request_key text;
+create unique index lancio_commands_by_key on lancio_commands (company, request_key)
+    where request_key is not null;
 -- For the views, from the state.
 alter table lancio_stored_places add column paused bigint not null default 0;
 alter table lancio_stored_places add column unavailable text;
@@ -135,3 +141,13 @@ create table if not exists lancio_stored_definitions (
     primary key (company, name)
 );
 alter table lancio_stored_companies add column definitions_revision bigint not null default 0;
+
+-- The named tokens of the web server. `terms` is JSON.
+create table if not exists lancio_stored_tokens (
+    company text not null,
+    name text not null,
+    hash text not null,
+    terms text not null,
+    primary key (company, name),
+    unique (company, hash)
+);

@@ -1,0 +1,95 @@
+//! A run's output: a part of it as a terminal shows it, and the ways to the rest.
+
+use bytesize::ByteSize;
+use maud::{Markup, html};
+
+use super::parts::{pager, run_link, sentence};
+use crate::log::printable;
+use crate::store::RunRow;
+use crate::web::output::{self, OutputChunk, OutputMatches, RunOutput};
+use crate::web::snapshot::SiteSnapshot;
+use crate::web::{HttpError, terminal};
+
+const BYTES_SHOWN: u64 = 64 << 10;
+const LONGEST_MATCH_SHOWN: usize = 300;
+
+/// From that byte, or else its end.
+pub(super) fn console(snapshot: &SiteSnapshot, run: &RunRow, from: Option<u64>) -> Markup {
+    let settings = snapshot.settings();
+    if !output::is_here(settings, run) {
+        return html! {
+            p #elsewhere {
+                "Its output is on " (printable(&run.node)) ". "
+                @match output::link_elsewhere(settings, run) {
+                    Some(link) => a.button href=(link) { "Open it there" },
+                    None => { "There, " code { "lancio logs --run " (run.id) } " prints it. With " code { "url" } " under " code { "[web]" } ", this page links to it." },
+                }
+            }
+        };
+    }
+    part(snapshot, run, from)
+        .unwrap_or_else(|error| html! { p.quiet { (sentence(&error.to_string())) } })
+}
+
+fn part(snapshot: &SiteSnapshot, run: &RunRow, chosen: Option<u64>) -> Result<Markup, HttpError> {
+    let output = RunOutput::open(snapshot.settings(), run)?;
+    let length = output.length();
+    if length == 0 {
+        return Ok(html! { p.quiet { "It has printed nothing." } });
+    }
+    let OutputChunk { bytes, from, next } =
+        output.read_lines(chosen.unwrap_or(length.saturating_sub(BYTES_SHOWN)), BYTES_SHOWN)?;
+    let at = |byte: u64| format!("{}&from={byte}#output", run_link(run.id));
+    let (has_earlier, has_later) = (from > 0, next < length);
+    let size = match () {
+        () if has_earlier || has_later => format!("Bytes {from} to {next} of {}", ByteSize(length)),
+        () => ByteSize(length).to_string(),
+    };
+    Ok(html! {
+        div id={ "console-" (run.id) } .console.tail[chosen.is_none()] tabindex="0" role="region" aria-label="The output's text" {
+            pre {
+                @for (style, text) in terminal::render(&bytes) {
+                    @match (style.colour, style.is_bold) {
+                        (None, false) => (text),
+                        (colour, is_bold) => span.bold[is_bold] data-colour=[colour] { (text) },
+                    }
+                }
+            }
+        }
+        (pager("More output", &size, &[
+            ("Beginning", has_earlier.then(|| at(0))),
+            ("Earlier", has_earlier.then(|| at(from.saturating_sub(BYTES_SHOWN)))),
+            ("Later", has_later.then(|| at(next))),
+            ("End", has_later.then(|| run_link(run.id) + "#output")),
+            ("Download", Some(format!("/api/logs/download?run={}", run.id))),
+        ]))
+    })
+}
+
+pub(super) fn matches(
+    run: &RunRow,
+    text: &str,
+    OutputMatches { lines, rest }: &OutputMatches,
+) -> Markup {
+    let search_on = |byte: u64| {
+        super::parts::link(
+            "/run",
+            &[("id", &run.id.to_string()), ("q", text), ("from", &byte.to_string())],
+        )
+    };
+    let count =
+        crate::report::counted(lines.len(), "line") + if rest.is_some() { " so far" } else { "" };
+    html! {
+        ul #matches .lean {
+            @for (byte, line) in lines {
+                li { a href={ (run_link(run.id)) "&from=" (byte) "#output" } {
+                    code { (printable(&line.chars().take(LONGEST_MATCH_SHOWN).collect::<String>())) }
+                } }
+            }
+        }
+        (pager("More lines", &count, &[
+            ("Search on", rest.map(search_on)),
+            ("All of the output", Some(run_link(run.id) + "#output")),
+        ]))
+    }
+}

@@ -1,0 +1,93 @@
+//! A list of runs, of one job or of many.
+
+use bytesize::ByteSize;
+use maud::{Markup, html};
+
+use super::parts::{self, job_name, run_link};
+use crate::log::printable;
+use crate::model::{Origin, Outcome, SkipReason};
+use crate::report::history::awaited_run;
+use crate::store::RunRow;
+use crate::time::{Duration, roughly};
+use crate::web::snapshot::SiteSnapshot;
+
+pub(super) fn run_table(snapshot: &SiteSnapshot, runs: &[RunRow], names_jobs: bool) -> Markup {
+    html! {
+        @if !runs.is_empty() {
+            table.runs {
+                thead {
+                    tr {
+                        th { "Run" } @if names_jobs { th { "Job" } } th { "Outcome" } th { "Start" }
+                        th.figure.wide[names_jobs] { "Took" } th.figure.wide { "Late by" } th.figure.wide { "Records" }
+                        th.figure.wide { "CPU" } th.figure.wide { "Memory" } th.wide { "Notes" }
+                    }
+                }
+                tbody { @for run in runs { (row(snapshot, run, names_jobs)) } }
+            }
+        }
+    }
+}
+
+fn row(snapshot: &SiteSnapshot, run: &RunRow, names_jobs: bool) -> Markup {
+    html! {
+        tr id={ "run-" (run.id) } {
+            td.tight { a href=(run_link(run.id)) { (run.id) } }
+            @if names_jobs { td.job { (job_name(&run.job)) } }
+            td { (parts::outcome(run.outcome)) }
+            td { (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
+            td.figure.wide[names_jobs] { @if let Some(length) = run.duration() { (roughly(length)) } }
+            td.figure.wide { @if let Some(late) = lateness(run) { (roughly(late)) } }
+            td.figure.wide { @if let Some(records) = run.records { (records) } }
+            td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
+            td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
+            td.wide.quiet {
+                (printable(&notes(run).join("; ")))
+                @if lateness(run) >= Some(Duration::seconds(1)) { " " (waited_for(run)) }
+            }
+        }
+    }
+}
+
+/// A retry has none.
+pub(super) fn lateness(run: &RunRow) -> Option<Duration> {
+    let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
+    began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled)
+}
+
+pub(super) fn waited_for(run: &RunRow) -> Markup {
+    html! {
+        @if let Some(cause) = &run.waited_for {
+            "waited for "
+            @match awaited_run(cause) {
+                Some((id, _)) => a.within href=(run_link(id)) { (printable(cause)) },
+                None => (printable(cause)),
+            }
+        }
+    }
+}
+
+/// None for a plain success, or a run that is simply going.
+pub(super) fn cause(run: &RunRow) -> Option<String> {
+    let skip = run.reason.as_deref().and_then(|reason| reason.parse::<SkipReason>().ok());
+    match (run.outcome, skip) {
+        (Outcome::Skipped, Some(reason)) => Some(reason.words().into()),
+        (Outcome::Succeeded | Outcome::Running | Outcome::Skipped, _) => run.reason.clone(),
+        _ => Some(run.words()),
+    }
+}
+
+pub(super) fn asked_by(run: &RunRow) -> Option<String> {
+    let how = if run.task.origin == Origin::Backfill { "backfilled" } else { "triggered" };
+    run.triggered_by.as_ref().map(|name| format!("{how} by {name}"))
+}
+
+fn notes(run: &RunRow) -> Vec<String> {
+    let notes = [
+        cause(run),
+        (run.occurrences > 1).then(|| format!("{} times", run.occurrences)),
+        run.attempt.filter(|attempt| *attempt > 1).map(|attempt| format!("attempt {attempt}")),
+        run.task.file.as_ref().map(|file| file.name.to_string()),
+        asked_by(run),
+    ];
+    notes.into_iter().flatten().collect()
+}

@@ -1,0 +1,104 @@
+//! The pages of runs: the list, the timeline and a run's own.
+
+use super::*;
+
+on_both_databases!(any_hour_of_the_history_can_be_listed_and_drawn_with_overlapping_runs_apart);
+
+fn any_hour_of_the_history_can_be_listed_and_drawn_with_overlapping_runs_apart(db: Db) {
+    let jobs = job("a", "true", "tags = ['night']") + &job("b", "false", "");
+    let site = Site::on(db, &format!("timezone = 'UTC'\nhistory = '100y'\n{jobs}{WEB}"));
+    let _daemon = site.start();
+    for job in ["a", "b", "a", "a"] {
+        site.lancio(&format!("trigger {job} --wait"));
+    }
+    let night = time(&json!("2020-03-05T02:00:00Z")).timestamp_micros();
+    for (id, from, until) in [(1, -10, 20), (2, 10, 30), (3, 70, 80)] {
+        let [from, until] = [from, until].map(|minutes| night + minutes * 60_000_000);
+        site.sql(&format!("update lancio_stored_runs set scheduled = {from}, started = {from}, ended = {until} where id = {id}"));
+    }
+    let client = client(&site);
+    let hour = "since=2020-03-05+02:00&until=2020-03-05+03:00";
+    let found = |query: &str| {
+        column(client.json(&format!("/api/history?{query}")).as_array().unwrap(), "run")
+    };
+    assert_eq!(found(hour), json!([2, 1]));
+    assert_eq!(found(&format!("{hour}&outcome=failures")), json!([2]));
+    assert_eq!(found("tag=night&instance=0&outcome=succeeded&limit=2&before=4"), json!([3, 1]));
+    assert_eq!(found("instance=1"), json!([]));
+    assert_eq!(
+        column(&site.history("--since 2020-03-05T02:25 --until 2020-03-06"), "run"),
+        json!([2, 3])
+    );
+    assert_contains(
+        &client.get(&format!("/runs?{hour}")).body,
+        "/?at=2020-03-05+02%3A30%3A00&amp;span=1h",
+    );
+
+    let timeline = client.get("/?at=2020-03-05+02:30&span=1h").body;
+    let top = |run| {
+        let bar = timeline.split(&format!(r#"href="/run?id={run}" tabindex"#)).nth(1)?;
+        bar.split(" y=\"").nth(1)?.split('"').next()
+    };
+    assert_eq!([top(1), top(2), top(3)], [Some("13"), Some("33"), None]);
+    assert_contains(&timeline, "/?at=2020-03-05+03%3A00%3A00&amp;span=1h");
+}
+
+#[test]
+fn a_late_run_links_to_the_one_that_it_waited_for_which_outlives_its_job() {
+    let late = job("late", "echo rows=3 > $LANCIO_RESULT", AT_ONCE);
+    let lane = "instance = [{ id = 0 }]\n";
+    let site =
+        Site::new(&format!("{lane}{}{late}{WEB}", job("slow", "echo busy; ./hold gate", AT_ONCE)));
+    let _daemon = site.start();
+    site.held("gate");
+    site.configure(&format!("{lane}{late}{WEB}"));
+    site.lancio("reload").succeeded();
+    let client = client(&site);
+    client.wait_to_see("/job?name=slow", "has been removed");
+    assert_contains(&client.wait_to_see("/run?id=1", "busy"), r#"value="cancel">Cancel"#);
+    client.command(&json!({ "command": "cancel", "target": "slow" })).json(200);
+    let page = client.wait_to_see("/run?id=2", "rows=3");
+    for part in [r#"href="/run?id=1">run 1 of slow"#, "Scheduled", "Window", "of CPU"] {
+        assert_contains(&page, part);
+    }
+}
+
+#[test]
+fn long_output_is_paged_searched_and_downloaded_whole() {
+    let command = r"seq 300000; printf '10%%\r\033[1mNeedle\033[0m 100%%\n'";
+    let site = Site::new(&(job("chatty", command, AT_ONCE) + WEB));
+    let _daemon = site.start();
+    let client = client(&site);
+    site.wait_for_runs("chatty", 1);
+    let end = client.get("/run?id=1").body;
+    assert!(end.len() < 100_000 && end.contains(">Earlier<"));
+    assert_contains(&end, "300000\n<span class=\"bold\">Needle</span> 100%</pre>");
+    let beginning = client.get("/run?id=1&from=0").body;
+    assert!(
+        beginning.contains("<pre>1\n2\n")
+            && beginning.contains("12773</pre>")
+            && beginning.contains("from=65532")
+    );
+
+    let whole = site.lancio("logs chatty").succeeded();
+    assert!(client.get("/api/logs/download?run=1").body == whole);
+    let found = client.get("/run?id=1&q=needle+1").body;
+    assert_contains(
+        &found,
+        &format!("from={}#output\"><code>Needle 100%", whole.find("10%").unwrap()),
+    );
+    assert_contains(&client.get("/run?id=1&q=7").body, "100 lines so far");
+}
+
+#[test]
+fn during_a_retry_the_overview_leads_to_the_attempt_that_failed() {
+    let command = "test -e tried && ./hold gate; touch tried; exit 4";
+    let site = Site::new(
+        &(job("flaky", command, &format!("{AT_ONCE}; retries = 1; retry_delay = '0s'")) + WEB),
+    );
+    let _daemon = site.start();
+    site.held("gate");
+    let page = client(&site).wait_to_see("/", "run 2 started");
+    assert_contains(&page, r#"href="/run?id=1">Run 1"#);
+    assert_contains(&page, "exit code 4");
+}
