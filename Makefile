@@ -5,7 +5,7 @@
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
 TEST_TOOLS := cc tzdata postgresql sqlite3 libfaketime python3-aiosmtpd systemd \
-	chromium chromedriver promtool pgbouncer openssl util-linux mount nginx
+	chromium chromedriver promtool pgbouncer openssl util-linux mount nginx curl
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := $(TARGET)/python/bin/python
 AXE := $(TARGET)/axe/node_modules/axe-core/axe.min.js
@@ -13,11 +13,11 @@ AXE := $(TARGET)/axe/node_modules/axe-core/axe.min.js
 RELEASED_COMMIT := 7e1420e
 RELEASED := $(TARGET)/released/$(RELEASED_COMMIT)
 
-run: ## Start the ERP example; Ctrl-C stops it
+run: ## Start the ERP example, and print a link to its page; Ctrl-C stops it
 	@tests/install-tools cc tzdata
-	cargo build --locked --release --bin lancio --example erp-sync
-	@ln -sf "$(abspath $(TARGET))/release/examples/erp-sync" examples/erp/sync
-	@exec "$(TARGET)/release/lancio" --config examples/erp/lancio.toml run
+	cargo build --locked --profile quick --bin lancio --example erp-sync
+	@ln -sf "$(abspath $(TARGET))/quick/examples/erp-sync" examples/erp/sync
+	@LANCIO="$(abspath $(TARGET))/quick/lancio" exec examples/erp/run
 
 aglancio: build ## Show AGLANCIO's screens driving lancio, on a throwaway PostgreSQL
 	@tests/install-tools tzdata postgresql util-linux
@@ -57,7 +57,7 @@ bench: $(RELEASED)/release/lancio $(PYTHON) ## Measure lancio beside its peers; 
 	RELEASED_LANCIO="$(abspath $<)" BENCH_PYTHON=$(abspath $(PYTHON)) \
 		cargo bench --locked --bench scheduler --bench queue -- $(ONLY)
 
-check-docs: ## Run the README's commands, and check each configuration and link in the docs
+check-docs: ## Follow the README, the tutorial and the recipes, and check the manual's keys, commands, events and links
 	cargo test --locked --test suite docs::
 
 lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied

@@ -23,7 +23,7 @@ pub(super) enum ControlSubcommand {
     Disable(JobSelectionArgs),
     /// Let jobs run, even if the file disables them
     Enable(JobSelectionArgs),
-    /// Hold jobs back as `off` does, so that they make up for what they miss
+    /// Hold jobs back; they catch up afterwards
     Pause {
         #[command(flatten)]
         jobs: JobSelectionArgs,
@@ -54,7 +54,7 @@ pub(super) enum ControlSubcommand {
         #[arg(long)]
         force: bool,
     },
-    /// Stop an instance once its running jobs end; with none named, the daemon
+    /// Stop the daemon, or one instance, once its running jobs end
     Stop {
         /// Its number, from 0 to 99
         instance: Option<InstanceId>,

@@ -10,6 +10,7 @@ mod control;
 mod failure;
 mod follow;
 mod health;
+mod help;
 mod history;
 mod import;
 mod init;
@@ -37,7 +38,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::folder::{Folder, KEEPER_NAME};
 use context::GlobalOptions;
@@ -47,7 +48,7 @@ use failure::{CliError, Result};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0; 1 if what was asked about failed; 2 for wrong usage or configuration."
+    after_help = "`lancio COMMAND --help` has examples.\nExit status: 0; 1 if what was asked about failed; 2 for wrong usage or configuration."
 )]
 struct Cli {
     #[command(flatten)]
@@ -60,7 +61,7 @@ struct Cli {
 enum LancioSubcommand {
     /// Write a short lancio.toml to start from
     Init,
-    /// Print a configuration made from a crontab, AGLANCIO or Data-Coupler
+    /// Convert a crontab, or the jobs of AGLANCIO or Data-Coupler
     Import(import::ImportArgs),
     /// Check the configuration, and show each job's schedule in words
     Check,
@@ -74,7 +75,7 @@ enum LancioSubcommand {
     Status(status::StatusArgs),
     /// Explain why a job is not running now, and when it will
     Why(why::WhyArgs),
-    /// Show a pipeline's steps for a window, or a grid of windows by steps
+    /// Show a pipeline's steps for one night, or a grid of many
     Pipeline(pipeline::PipelineArgs),
     /// Show runs, newest first
     History(history::HistoryArgs),
@@ -89,23 +90,23 @@ enum LancioSubcommand {
     Alert(alert::AlertSubcommand),
     /// Print the link that signs in to the web page
     Web(web::WebArgs),
-    /// Add, list or remove the named tokens of the web page and the API
+    /// Add, list or remove the tokens of the web page and the API
     #[command(subcommand)]
     Token(token::TokenSubcommand),
     /// Show who gave which command, and its answer
     Audit(audit::AuditArgs),
-    /// Run jobs once in their next turn, even if they are disabled; their later steps follow
+    /// Run jobs once, even if they are disabled; their later steps follow
     Trigger(trigger::TriggerArgs),
-    /// Run jobs, and their later steps, for the past windows that lack a success
+    /// Run jobs for the past days or hours that lack a success
     Backfill(backfill::BackfillArgs),
     /// Show or set the time that a job gets as its last success
     Watermark(watermark::WatermarkArgs),
     #[command(flatten)]
     Control(control::ControlSubcommand),
-    /// Add, replace, remove or print the jobs that are kept in the database
+    /// Add, remove or print the jobs that are kept in the database
     #[command(subcommand)]
     Job(job::JobSubcommand),
-    /// Save all that the database has of this company, even while the daemon runs
+    /// Save the database to a file, even while the daemon runs
     Backup {
         /// An earlier backup of this name is replaced
         #[arg(value_parser = backup::file_name)]
@@ -117,7 +118,7 @@ enum LancioSubcommand {
         #[arg(value_parser = backup::file_name)]
         file: PathBuf,
     },
-    /// Run a command for each line of standard input, in parallel, and print the results in order
+    /// Run a command for each line of input, in parallel
     Map(map::MapArgs),
     /// Share a list of work between workers, processes and hosts
     Queue(queue::QueueArgs),
@@ -131,7 +132,7 @@ enum LancioSubcommand {
 
 /// For the man pages and completions.
 pub fn definition() -> clap::Command {
-    <Cli as clap::CommandFactory>::command()
+    help::by_task(<Cli as clap::CommandFactory>::command())
 }
 
 pub fn main() -> ExitCode {
@@ -141,7 +142,9 @@ pub fn main() -> ExitCode {
         (Some(name), Some(folder)) if name.as_bytes() == KEEPER_NAME.to_bytes() => {
             crate::keeper::serve(Folder::at(folder.into())).map_err(CliError::from)
         }
-        _ => obey(Cli::parse()),
+        _ => obey(
+            Cli::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit()),
+        ),
     };
     result.map_or_else(CliError::report, |()| ExitCode::SUCCESS)
 }

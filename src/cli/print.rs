@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
-use comfy_table::presets;
+use comfy_table::{Cell, Color, presets};
 use serde::Serialize;
 
 use super::Result;
-use crate::log::printable;
+use crate::log::{colour_of, coloured, has_colour, printable};
 use crate::model::NamedValues;
 use crate::report::LocalTime;
 
@@ -26,7 +26,14 @@ pub(super) fn line(text: impl Display) -> Result {
 }
 
 pub(super) fn message(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
+    let has_colour = has_colour(&io::stderr());
+    let line = |line: &str| match line.split_once(": ") {
+        Some((word @ ("error" | "warning"), rest)) if has_colour => {
+            format!("{}: {rest}", coloured(word))
+        }
+        _ => line.to_owned(),
+    };
+    let _ = writeln!(io::stderr(), "{}", text.split('\n').map(line).collect::<Vec<_>>().join("\n"));
 }
 
 pub(super) fn note(text: impl Display) {
@@ -47,9 +54,15 @@ pub(super) fn table<'a>(
             .collect();
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
+        if has_colour(&io::stdout()) {
+            table.enforce_styling()
+        } else {
+            table.force_no_tty()
+        };
+        table.style_text_only();
         table.set_header(used.iter().map(|&column| printable(header[column])));
         for row in &part {
-            table.add_row(used.iter().map(|&column| printable(&row.as_ref()[column])));
+            table.add_row(used.iter().map(|&column| cell(&row.as_ref()[column])));
         }
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));
@@ -57,6 +70,15 @@ pub(super) fn table<'a>(
         writeln!(io::stdout(), "{}", table.trim_fmt())?;
     }
     Ok(())
+}
+
+/// An outcome or a state has its colour.
+fn cell(text: &str) -> Cell {
+    let cell = Cell::new(printable(text));
+    match colour_of(text) {
+        Some(colour) => cell.fg(Color::AnsiValue(anstyle::Ansi256Color::from_ansi(colour).0)),
+        None => cell,
+    }
 }
 
 /// A cell for a value that may be absent.

@@ -58,18 +58,24 @@ impl LogLine {
         self.fields.get("instance")?.as_i64()?.try_into().ok()
     }
 
-    pub fn render(self, format: LogFormat, time: DateTime<FixedOffset>) -> String {
+    pub fn render(
+        self,
+        format: LogFormat,
+        time: DateTime<FixedOffset>,
+        has_colour: bool,
+    ) -> String {
         let time = time.to_rfc3339_opts(SecondsFormat::Millis, false);
         match format {
-            LogFormat::Text => self.text(&time) + "\n",
+            LogFormat::Text => self.text(&time, has_colour) + "\n",
             LogFormat::Json => self.json(time) + "\n",
         }
     }
 
-    fn text(&self, time: &str) -> String {
+    fn text(&self, time: &str, has_colour: bool) -> String {
         let instance = self.instance().map(|id| format!("I{id:->2}: ")).unwrap_or_default();
-        let mut text =
-            format!("{time} {:5} {instance}{} ", self.level, printable(&self.fields.message));
+        let level = format!("{:5}", self.level);
+        let level = if has_colour { super::coloured(&level) } else { level };
+        let mut text = format!("{time} {level} {instance}{} ", printable(&self.fields.message));
         for (name, value) in &self.fields.values {
             let is_bare = |c: char| c.is_alphanumeric() || "._-:/+@".contains(c);
             let _ = match value {

@@ -4,6 +4,7 @@
 //! level, and `critical = true` marks what needs a person now. An event also gets the fields of the
 //! span that it is in, so one that concerns the whole node is logged with `parent: None`.
 
+mod colour;
 mod line;
 mod writer;
 
@@ -15,6 +16,7 @@ use tracing::{Event, Level, Metadata, Span, Subscriber, info_span};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
+pub use colour::{colour_of, coloured, has_colour};
 pub use line::{printable, printable_lines, some_of};
 
 use crate::host;
@@ -35,6 +37,7 @@ struct LogStyle {
     zone: Zone,
     /// Of all the levels. An event beyond it is not even formatted.
     most_verbose: Level,
+    has_colour: bool,
 }
 
 pub fn instance_span(instance: InstanceId) -> Span {
@@ -104,7 +107,13 @@ impl LogStyle {
     fn of(settings: &Settings) -> Arc<Self> {
         let log = &settings.log;
         let most_verbose = log.instance_levels.values().copied().fold(log.level, Level::max);
-        Arc::new(Self { settings: log.clone(), zone: settings.zone.clone(), most_verbose })
+        let has_colour = log.file.is_none() && has_colour(&std::io::stderr());
+        Arc::new(Self {
+            settings: log.clone(),
+            zone: settings.zone.clone(),
+            most_verbose,
+            has_colour,
+        })
     }
 
     fn level_of(&self, instance: Option<InstanceId>) -> Level {
@@ -136,7 +145,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
             None => LogLine::of(event, None),
         };
         if line.level <= style.level_of(line.instance()) {
-            let text = line.render(style.settings.format, style.zone.local(host::now()));
+            let text =
+                line.render(style.settings.format, style.zone.local(host::now()), style.has_colour);
             self.writer.send(text, style);
         }
     }

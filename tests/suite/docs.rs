@@ -38,7 +38,9 @@ fn the_readme_s_commands_work_in_an_empty_folder() {
 
 #[test]
 fn every_configuration_shown_or_shipped_passes_check() {
-    let shown = pages().into_iter().flat_map(|(path, page)| {
+    // Those are pieces of one file, which its own test puts together.
+    let whole = pages().into_iter().filter(|(path, _)| !path.ends_with("tutorial.md"));
+    let shown = whole.flat_map(|(path, page)| {
         blocks(&page, "toml")
             .into_iter()
             .map(|block| (path.clone(), block.to_owned()))
@@ -59,12 +61,134 @@ fn every_configuration_shown_or_shipped_passes_check() {
 #[test]
 fn every_link_between_pages_leads_somewhere() {
     for (path, page) in pages() {
-        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.is_empty() && !target.starts_with("http")) {
-            let file =
-                std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(&path).with_file_name(target);
-            assert!(file.exists(), "{path} links to {target}");
+        let own = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(&path);
+        let targets = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for target in targets.filter(|target| !target.starts_with("http")) {
+            let (name, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let file = if name.is_empty() { own.clone() } else { own.with_file_name(name) };
+            let has_anchor = |text: String| {
+                let headings = text.lines().filter(|line| line.starts_with('#'));
+                headings
+                    .map(|it| slug::slugify(it.replace('\'', "")))
+                    .any(|it| it == slug::slugify(anchor))
+            };
+            let is_there = file.exists()
+                && (anchor.is_empty() || std::fs::read_to_string(file).is_ok_and(has_anchor));
+            assert!(is_there, "{path} links to {target}");
         }
+    }
+}
+
+#[test]
+fn the_manual_has_every_command_and_each_event_once() {
+    let manual: String = project_files("docs/*.md").into_iter().map(|(_, page)| page).collect();
+    for command in lancio::cli_definition().get_subcommands().filter(|it| !it.is_hide_set()) {
+        let name = command.get_name();
+        let is_there = [format!("lancio {name}"), format!("`{name} "), format!("`{name}`")]
+            .iter()
+            .any(|it| manual.contains(it));
+        assert!(is_there, "{name}");
+    }
+    let code: String = project_files("src/**/*.rs").into_iter().map(|(_, code)| code).collect();
+    let named = regex_lite::Regex::new(r#"(?:event = |=> )"([a-z_]+\.[a-z_]+)""#).unwrap();
+    let logged: BTreeSet<_> = named.captures_iter(&code).map(|it| it[1].to_owned()).collect();
+    let rows = include_str!("../../docs/events.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
+    let mut listed: Vec<_> = rows.flat_map(|names| names.split("`, `")).collect();
+    listed.sort_unstable();
+    assert_eq!(listed, logged.iter().collect::<Vec<_>>());
+}
+
+#[test]
+fn each_message_that_troubleshooting_explains_is_in_the_code() {
+    let code: String = project_files("src/**/*.rs").into_iter().map(|(_, code)| code).collect();
+    let page = include_str!("../../docs/troubleshooting.md");
+    let messages: Vec<_> =
+        page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    assert!(messages.len() > 10);
+    assert_eq!(messages.into_iter().filter(|it| !code.contains(it)).collect::<Vec<_>>(), [""; 0]);
+}
+
+/// Less what differs from one try to the next: numbers, weekdays, and who and where.
+fn in_outline(line: &str) -> String {
+    let varies =
+        regex_lite::Regex::new(r"\S*[0-9@/]\S*|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b").unwrap();
+    varies.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Adds each `toml` block to the file, and gives each command of the `console` blocks, which must print what is shown.
+fn follow(page: &str) {
+    let free =
+        std::net::TcpListener::bind("127.0.0.4:0").unwrap().local_addr().unwrap().to_string();
+    let (page, site, mut daemon) = (page.replace("127.0.0.1:8138", &free), Site::new(""), None);
+    for (language, block) in
+        page.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'))
+    {
+        if language == "toml" {
+            site.configure(&(site.read("lancio.toml") + block));
+            continue;
+        }
+        for (command, shown) in format!("\n{block}")
+            .split("\n$ ")
+            .skip(1)
+            .map(|it| it.split_once('\n').unwrap_or((it, "")))
+        {
+            if command.ends_with('&') {
+                daemon = Some(site.start_with("run --node host-a"));
+                continue;
+            }
+            let mut shell = site.program("bash");
+            shell.args(["-c", &format!("lancio() {{ $LANCIO \"$@\"; }}; exec 2>&1; {command}")]);
+            // One that only reads may come a moment too soon.
+            let only_reads = ["history", "status", "web", "why"]
+                .iter()
+                .any(|it| command.starts_with(&format!("lancio {it}")));
+            wait_until(&format!("{command} to print {shown}"), || {
+                let ran = Ran::of(&mut shell);
+                let printed: Vec<_> = ran.stdout.lines().map(in_outline).collect();
+                let is_as_shown = shown.lines().all(|line| printed.contains(&in_outline(line)))
+                    && (ran.code == 0) != shown.contains("error: ");
+                assert!(is_as_shown || only_reads, "{command} printed:\n{}", ran.stdout);
+                is_as_shown
+            });
+        }
+    }
+    assert_eq!(daemon.unwrap().wait().code(), Some(0));
+}
+
+#[test]
+fn the_tutorial_works_as_shown() {
+    follow(include_str!("../../docs/tutorial.md"));
+}
+
+#[test]
+fn each_recipe_works_as_shown() {
+    let recipes: Vec<_> = include_str!("../../docs/recipes.md").split("\n## ").skip(1).collect();
+    assert_eq!(recipes.len(), 5);
+    std::thread::scope(|scope| {
+        recipes.into_iter().for_each(|recipe| drop(scope.spawn(|| follow(recipe))))
+    });
+}
+
+#[test]
+fn a_terminal_gets_colour_unless_no_color_is_set() {
+    let site = Site::new(&job("broken", "false", AT_ONCE));
+    let _daemon = site.start();
+    site.wait_for_runs("broken", 1);
+    for command in ["history", "why nothing", "--help"] {
+        let on_a_terminal = |no_color| {
+            let mut script = site.program("script");
+            script.args(["-qc", &format!("$LANCIO {command}"), "/dev/null"]).env("TERM", "xterm");
+            Ran::of(script.env("NO_COLOR", no_color)).stdout.contains('\x1b')
+        };
+        let piped = site.lancio(command);
+        let is_piped_in_colour = (piped.stdout + &piped.stderr).contains('\x1b');
+        assert_eq!(
+            [on_a_terminal(""), on_a_terminal("1"), is_piped_in_colour],
+            [true, false, false],
+            "{command}"
+        );
     }
 }
 

@@ -59,7 +59,7 @@ fn the_erp_example_syncs_everything_and_then_only_what_changed() {
     let check = site.json("check");
     let mut instances: Vec<_> =
         check["jobs"].as_array().unwrap().iter().map(|job| job["instance"].as_u64()).collect();
-    assert_eq!((instances.len(), &check["warnings"]), (138, &json!([NO_ALERT])));
+    assert_eq!((instances.len(), &check["warnings"]), (142, &json!([NO_ALERT])));
     instances.sort_unstable();
     instances.dedup();
     assert_eq!(json!(instances), json!([0, 5, 80, 90, 91, 92, 99]));
@@ -70,7 +70,7 @@ fn the_erp_example_syncs_everything_and_then_only_what_changed() {
     site.set_clock("2027-01-10T03:01:00Z");
     wait_until("every job to succeed", || {
         let jobs = site.events("run.succeeded").into_iter().map(|event| event["job"].to_string());
-        jobs.collect::<std::collections::HashSet<_>>().len() == 138
+        jobs.collect::<std::collections::HashSet<_>>().len() == 142
     });
     let records = column(&site.wait_for_runs("crm-customers", 2), "records");
     assert_eq!(records[0], 200);

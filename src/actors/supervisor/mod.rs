@@ -180,7 +180,8 @@ impl Handler<SupervisorMessage> for Supervisor {
                 if self.advance_to(NodePhase::Draining) {
                     info!(
                         event = "daemon.stopping",
-                        cause, "starting nothing new; a second signal stops the waiting"
+                        cause,
+                        "stopping: no new jobs will start, and lancio exits when the running ones finish; a second signal ends the wait"
                     );
                     node.wake_socket.set_note(NodeNote::Draining, &std::process::id().to_string());
                 }
