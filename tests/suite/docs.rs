@@ -91,7 +91,11 @@ fn the_manual_has_every_command_and_each_event_once() {
     }
     let code: String = project_files("src/**/*.rs").into_iter().map(|(_, code)| code).collect();
     let named = regex_lite::Regex::new(r#"(?:event = |=> )"([a-z_]+\.[a-z_]+)""#).unwrap();
-    let logged: BTreeSet<_> = named.captures_iter(&code).map(|it| it[1].to_owned()).collect();
+    let mut logged: BTreeSet<_> = named.captures_iter(&code).map(|it| it[1].to_owned()).collect();
+    // Their names are made from the outcome.
+    logged.extend(
+        ["succeeded", "failed", "timed_out", "cancelled", "lost"].map(|it| format!("run.{it}")),
+    );
     let rows = include_str!("../../docs/events.md")
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
@@ -167,7 +171,9 @@ fn each_recipe_works_as_shown() {
     let recipes: Vec<_> = include_str!("../../docs/recipes.md").split("\n## ").skip(1).collect();
     assert_eq!(recipes.len(), 5);
     std::thread::scope(|scope| {
-        recipes.into_iter().for_each(|recipe| drop(scope.spawn(|| follow(recipe))))
+        for recipe in recipes {
+            scope.spawn(|| follow(recipe));
+        }
     });
 }
 
