@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run aglancio build deb test check-docs faults simulate vm-test bench lint clean
+.PHONY: run aglancio build deb test check-docs faults simulate fuzz vm-test bench lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
@@ -39,6 +39,10 @@ faults: $(RELEASED)/debug/lancio ## Inject over 1,000 faults, hold each kind, up
 simulate: ## Run the simulation through a million faults; SIMULATE=17 replays one seed
 	@tests/install-tools cc
 	SIMULATE=$(or $(SIMULATE),0..35000) cargo test --locked --lib simulation:: -- --nocapture
+
+fuzz: ## Fuzz each parser for ten minutes; ONLY="env crontab" picks some
+	@tests/install-tools cc tzdata libclang-rt-dev
+	tests/fuzz/run "$(TARGET)/fuzz" $(or $(ONLY),configuration values at crontab env result journal backup)
 
 vm-test: deb $(RELEASED)/lancio.deb ## Try the package under systemd in a virtual machine, and cut its power; takes root
 	@tests/install-tools debootstrap qemu-system-x86 lintian e2fsprogs util-linux

@@ -43,3 +43,7 @@ pub use cli::{definition as cli_definition, main as cli_main};
 #[cfg(test)]
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
+
+#[cfg(test)]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;

@@ -59,4 +59,6 @@ pub use output::StoredOutput;
 pub use protocol::{KeeperNotice, KeeperOrder, LaunchFile, LaunchSpec};
 pub use quota::spare_bytes;
 pub use record::JournalRecord;
+#[cfg(test)]
+pub use result_file::RunResult;
 pub use serve::serve;

@@ -40,7 +40,7 @@ fn own_folder(account: &UserAccount) -> io::Result<PathBuf> {
 
 /// What a run has written there.
 #[derive(Default)]
-pub(super) struct RunResult {
+pub struct RunResult {
     /// Of a longer file, only the end.
     bytes: Vec<u8>,
     is_too_long: bool,
