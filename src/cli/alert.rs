@@ -37,12 +37,13 @@ pub(super) fn run(context: &GlobalOptions, AlertSubcommand::Test: &AlertSubcomma
     let sender =
         AlertSender { settings, host: host::name(), runner: AlertCommandRunner::AtTerminal };
     let results = [try_alerts(&sender), try_pings(&sender)].into_iter().flatten().collect();
-    context.show(&results, |results: &Vec<AlertTestResult>| {
+    let shown = context.show(&results, |results: &Vec<AlertTestResult>| {
         let rows = results.iter().map(|AlertTestResult { destination, error, .. }| {
             [destination.clone(), error.as_ref().map_or("sent".into(), |e| format!("failed: {e}"))]
         });
         print::table(["DESTINATION", "RESULT"], rows)
-    })?;
+    });
+    super::failure::unless_reader_left(shown)?;
     if results.iter().all(|result| result.delivered) { Ok(()) } else { Err(CliError::Shown) }
 }
 

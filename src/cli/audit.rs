@@ -40,7 +40,7 @@ pub(super) fn run(context: &GlobalOptions, AuditArgs { job, since, limit }: Audi
         }
         let now = LocalTime::new(&settings.zone, now);
         let row = |entry: &AuditEntry| {
-            let at = maybe(entry.at.map(|time| print::time(time, now)));
+            let at = maybe(entry.at.map(|time| time.clock(now)));
             let (reason, answer) = (maybe(entry.reason.as_ref()), maybe(entry.answer.as_ref()));
             [
                 entry.id.to_string(),
@@ -48,7 +48,7 @@ pub(super) fn run(context: &GlobalOptions, AuditArgs { job, since, limit }: Audi
                 entry.giver(),
                 entry.words(),
                 reason,
-                entry.state.clone(),
+                entry.state.to_string(),
                 answer,
             ]
         };

@@ -49,9 +49,13 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     };
     let argument = format!("from {from}, to {to}{}", if redo { ", redo" } else { "" });
     let text = CommandText::new("backfill", Some(target), Some(argument));
-    sending::send_and_follow(context, &text, wait, &async |settings, store, command| {
+    if !wait {
+        return sending::send(context, &text);
+    }
+    let (settings, batch) = (&context.in_force()?.settings, sending::CommandBatch::of(&text));
+    sending::send_and_follow(context, settings, batch, async |store, _, command| {
         let progress = follow(settings, store, jobs, command).await?;
-        context.show(&progress, |_| Ok(()))?;
+        super::failure::unless_reader_left(context.show(&progress, |_| Ok(())))?;
         let was_cancelled = store.was_backfill_cancelled(command.id).await?;
         let words = format!(
             "the backfill {}: {}",
@@ -102,7 +106,7 @@ async fn follow(
     while follower.catch_up(store).await? {
         if without_daemon.has_lasted(!has_daemon(&settings.folder(), store, None).await?) {
             return Err(CliError::Failed(
-                "the daemon has stopped; the backfill goes on with the next".into(),
+                "the daemon has stopped; the backfill will go on when a daemon starts again".into(),
             ));
         }
         if follower.progress != shown.0 && shown.1.elapsed() >= BETWEEN_PROGRESS_LINES {

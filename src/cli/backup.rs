@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
 use super::context::read_store;
@@ -22,7 +22,7 @@ pub(super) fn file_name(text: &str) -> std::result::Result<PathBuf, &'static str
 }
 
 pub(super) fn backup(context: &GlobalOptions, path: &Path) -> Result {
-    let (settings, name) = (context.in_force_here()?, path.display());
+    let (settings, name) = (context.in_force_offline()?, path.display());
     if path
         .extension()
         .is_some_and(|it| ["gz", "bz2", "xz", "zst", "zip"].map(AsRef::as_ref).contains(&it))
@@ -42,11 +42,11 @@ pub(super) fn backup(context: &GlobalOptions, path: &Path) -> Result {
     // An empty backup must not take the place of a good one.
     let header = header.filter(|header| header.rows > 0).ok_or_else(|| {
         let (database, company) = (&settings.database, &settings.company);
-        CliError::Failed(format!("the database {database} has nothing of the company {company:?}"))
+        CliError::Failed(format!("the database {database} has no data for the company {company:?}"))
     })?;
     let (rows, bytes) = (header.rows, file.finish().map_err(unwritable).map_err(CliError::Failed)?);
     context.show(&json!({ "company": header.company, "rows": rows, "bytes": bytes }), |_| {
-        print::line(format_args!("Saved {} to {name} ({}).", count(rows, "row"), ByteSize(bytes)))
+        print::line(format_args!("Saved {} to {name} ({}).", counted(rows, "row"), ByteSize(bytes)))
     })
 }
 
@@ -74,7 +74,7 @@ pub(super) fn restore(context: &GlobalOptions, path: &Path) -> Result {
             ));
         }
         let taken = taken.format("%F %T UTC");
-        print::line(format_args!("Restored {} of {taken} to {}.", count(rows, "row"), settings.database))
+        print::line(format_args!("Restored {} of {taken} to {}.", counted(rows, "row"), settings.database))
     })
 }
 
@@ -89,7 +89,10 @@ fn check_place(settings: &Settings, backup: &BackupHeader) -> std::result::Resul
     Err(if let Some(cause) = settings.unread_database() {
         cause.into()
     } else if backup.company != *company {
-        format!("it is of the company {:?}, and this configuration of {company:?}", backup.company)
+        format!(
+            "it is for the company {:?}, but this configuration is for {company:?}",
+            backup.company
+        )
     } else if is_in_use {
         format!("a daemon is running in {place}: stop it first")
     } else if folder.path().metadata().is_ok_and(|it| it.uid() != user) {
@@ -108,8 +111,7 @@ fn check_place(settings: &Settings, backup: &BackupHeader) -> std::result::Resul
 
 /// It shows only on a terminal.
 fn progress_bar() -> impl Fn(u64, u64) {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style = print::bar_style("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     move |done, total| {
         if bar.length().is_none() {
@@ -117,8 +119,4 @@ fn progress_bar() -> impl Fn(u64, u64) {
         }
         bar.set_position(done);
     }
-}
-
-fn count(number: u64, noun: &str) -> String {
-    counted(number.try_into().unwrap_or(usize::MAX), noun)
 }

@@ -57,7 +57,7 @@ impl GlobalOptions {
     }
 
     /// As [`Self::in_force`], for a command that must not wait for the database to learn of the stored jobs.
-    pub fn in_force_here(&self) -> Result<Settings> {
+    pub fn in_force_offline(&self) -> Result<Settings> {
         let settings = settings::in_force(&self.file()?, &self.overrides())?.settings;
         Ok(settings.with_definitions(settings.folder().definitions().into()))
     }
@@ -72,7 +72,7 @@ impl GlobalOptions {
     }
 }
 
-/// The database is asked only if there can be any. If it is away, the state folder's copy serves.
+/// Asks the database only if there can be stored jobs. If it is away, the state folder's copy serves.
 pub(super) fn with_stored_jobs(settings: Settings) -> Settings {
     let copy = settings.folder().definitions();
     if !settings.has_templates() && copy.jobs.is_empty() {
@@ -81,7 +81,7 @@ pub(super) fn with_stored_jobs(settings: Settings) -> Settings {
     settings.with_definitions(latest_definitions(&settings, copy.clone()).unwrap_or(copy).into())
 }
 
-/// The database's, unless that has gone back in time.
+/// The database's definitions, or the state folder's copy if that is newer.
 pub(super) fn latest_definitions(
     settings: &Settings,
     copy: JobDefinitions,

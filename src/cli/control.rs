@@ -3,13 +3,13 @@
 use rustix::process::Signal;
 
 use super::selection::JobSelectionArgs;
-use super::sending::send;
+use super::sending::{CommandReport, send};
 use super::{CliError, GlobalOptions, Result, print};
-use crate::model::{CommandText, InstanceId};
+use crate::model::{CommandState, CommandText, InstanceId};
 
 #[derive(clap::Subcommand)]
 pub(super) enum ControlSubcommand {
-    /// End a job's run, or drop those that wait
+    /// End a job's run, or drop its waiting runs
     Cancel {
         /// The job's name
         job: String,
@@ -121,13 +121,12 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
 fn stop_daemons(context: &GlobalOptions) -> Result {
     let result = send(context, &CommandText::new("stop", None, None));
     let Err(CliError::NoDatabase(cause)) = &result else { return result };
-    let folder = context.in_force_here()?.folder();
+    let folder = context.in_force_offline()?.folder();
     if folder.daemons().filter(|daemon| daemon.signal(Signal::URG).is_ok()).count() == 0 {
         return Err(CliError::NoDatabase(format!("{cause}; and no daemon runs on this host")));
     }
     print::note(format_args!("warning: {cause}"));
     let answer = "Stopping on this host: no new jobs will start, and lancio exits when the running ones finish.";
-    context.show(&serde_json::json!({ "id": null, "state": "done", "answer": answer }), |_| {
-        print::line(answer)
-    })
+    let report = CommandReport { id: None, state: CommandState::Done, answer: answer.into() };
+    context.show(&report, |_| print::line(answer))
 }

@@ -46,6 +46,11 @@ impl CliError {
     }
 }
 
+/// For a command whose exit status is its answer, which must not change because nobody read on.
+pub(super) fn unless_reader_left(printed: Result) -> Result {
+    if matches!(printed, Err(CliError::ReaderLeft)) { Ok(()) } else { printed }
+}
+
 impl From<String> for CliError {
     fn from(cause: String) -> Self {
         Self::Usage(cause)

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::failure::unless_reader_left;
 use super::queue::items;
 use super::{CliError, GlobalOptions, Result, print};
 use crate::report::health::{HealthReport, health};
@@ -18,7 +19,7 @@ struct HealthWithQueues {
 }
 
 pub(super) fn run(context: &GlobalOptions) -> Result {
-    let settings = context.in_force_here()?;
+    let settings = context.in_force_offline()?;
     settings.check_database()?;
     let mut failed_items = BTreeMap::new();
     let snapshot = with_store(&settings, async |store| {
@@ -33,7 +34,7 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
         health: health(&settings, runtime::block_on(snapshot), host::now()),
         failed_items,
     };
-    context.show(&report, |HealthWithQueues { health, failed_items }| {
+    let shown = context.show(&report, |HealthWithQueues { health, failed_items }| {
         // As with a failed run, the scheduler is well all the same.
         for (queue, failed) in failed_items.iter().filter(|(_, failed)| **failed > 0) {
             print::note(format_args!("In queue {queue}, {} failed.", items(*failed)));
@@ -42,6 +43,7 @@ pub(super) fn run(context: &GlobalOptions) -> Result {
             [] => print::line("healthy"),
             problems => problems.iter().try_for_each(print::line),
         }
-    })?;
+    });
+    unless_reader_left(shown)?;
     if report.health.healthy { Ok(()) } else { Err(CliError::Shown) }
 }

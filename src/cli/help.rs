@@ -78,7 +78,7 @@ const TASKS: [(&str, &[Examples]); 8] = [
         ],
     ),
     (
-        "Work off a list",
+        "Process a list of items",
         &[&["map -j 4 -- gzip -9 {}"], &["queue add mail a b c", "queue work mail -- ./send"]],
     ),
 ];

@@ -94,11 +94,11 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
         run.run.to_string(),
         run.job.clone(),
         run.instance.to_string(),
-        print::time(run.scheduled, now),
+        run.scheduled.clock(now),
         maybe(
             run.to
                 .filter(|to| *to != run.scheduled && run.count == 1 && run.file.is_none())
-                .map(|to| print::time(to, now)),
+                .map(|to| to.clock(now)),
         ),
         between(Some(run.scheduled), run.start.filter(|_| run.outcome != Outcome::Waiting)),
         between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::latest_definitions;
-use super::sending::send_all;
-use super::trigger::ParameterArgs;
+use super::selection::ParameterArgs;
+use super::sending::{CommandBatch, send_all};
 use super::{GlobalOptions, Result, print};
 use crate::model::{CommandText, JobDefinition, JobDefinitions};
 use crate::report::counted;
@@ -75,10 +75,10 @@ struct DefinitionArgs {
     /// With false, it runs only when triggered
     #[arg(long, value_name = "BOOL")]
     enabled: Option<bool>,
-    /// For people
+    /// What the job does, in your words
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// May be repeated
+    /// A tag; may be repeated
     #[arg(long = "tag", value_name = "TAG")]
     tags: Option<Vec<String>>,
     /// What it gets as its operation
@@ -108,13 +108,7 @@ pub(super) fn run(context: &GlobalOptions, command: JobSubcommand) -> Result {
             (args.definitions()?.into_iter().map(put).collect(), args.name.is_none())
         }
     };
-    send_all(
-        context,
-        &context.in_force()?.settings,
-        (&commands, is_list),
-        false,
-        &async |_, _, _, _| Ok(()),
-    )
+    send_all(context, &context.in_force()?.settings, CommandBatch { texts: &commands, is_list })
 }
 
 impl PutArgs {
@@ -145,7 +139,7 @@ impl PutArgs {
 }
 
 fn export(context: &GlobalOptions) -> Result {
-    let settings = context.in_force_here()?;
+    let settings = context.in_force_offline()?;
     let definitions = latest_definitions(&settings, JobDefinitions::clone(&settings.definitions))?;
     context.show(&definitions.jobs, |jobs| {
         let tables = jobs.iter().map(|(name, definition)| definition_text(name, definition));

@@ -27,7 +27,7 @@ pub(super) struct LogsArgs {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
-    let settings = context.in_force_here()?;
+    let settings = context.in_force_offline()?;
     let run = match find_run(&settings, args) {
         Err(CliError::NoDatabase(cause)) => {
             return without_database(context, &settings.folder(), args, &cause);

@@ -16,7 +16,7 @@ use super::queue::location::QueueLocationArgs;
 use super::queue::output::{ResultFormat, ResultWriter};
 use super::queue::progress::MapProgress;
 use super::queue::workers::{WorkerArgs, WorkerChoices};
-use super::queue::{ListArgs, conclude, items};
+use super::queue::{ListArgs, fail_if_any, items};
 use super::{CliError, GlobalOptions, Result};
 use crate::model::Database;
 use crate::queue::guard::CommandSetup;
@@ -46,7 +46,7 @@ pub(super) struct MapArgs {
 enum MapExit {
     /// With the number of items that failed.
     Printed(u64),
-    Broke(CliError),
+    Error(CliError),
     Signal(i32),
 }
 
@@ -90,7 +90,7 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
         endings,
         wake_printer,
     };
-    let ending = shared.see_through(args.list.read_stdin()?, printer_wake_ups, &ending);
+    let ending = shared.run_to_end(args.list.read_stdin()?, printer_wake_ups, &ending);
     let removed = match scratch {
         Some(folder) => remove_folder(folder.path()),
         None if is_temporary => shared.queue.remove().map_err(CliError::from),
@@ -103,15 +103,15 @@ pub(super) fn run(context: &GlobalOptions, args: MapArgs) -> Result {
             items(failed),
             shared.queue.name()
         ))),
-        MapExit::Printed(failed) => removed.and(conclude(failed)),
-        MapExit::Broke(failure) => Err(failure),
+        MapExit::Printed(failed) => removed.and(fail_if_any(failed)),
+        MapExit::Error(failure) => Err(failure),
         // So that a shell knows, and ends a loop around this command.
         MapExit::Signal(signal) => Ok(emulate_default_handler(signal)?),
     }
 }
 
 impl MapShared {
-    fn see_through(
+    fn run_to_end(
         &self,
         list: ItemReader,
         wake_ups: Receiver<()>,
@@ -151,7 +151,7 @@ impl MapShared {
         let shared = self.clone();
         Ok(Builder::new().spawn(move || {
             if let Err(failure) = task(&shared) {
-                let _ = shared.endings.send(MapExit::Broke(failure));
+                let _ = shared.endings.send(MapExit::Error(failure));
             }
         })?)
     }

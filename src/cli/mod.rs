@@ -75,7 +75,7 @@ enum LancioSubcommand {
     Status(status::StatusArgs),
     /// Explain why a job is not running now, and when it will
     Why(why::WhyArgs),
-    /// Show a pipeline's steps for one night, or a grid of many
+    /// Show a pipeline's steps for one window, or a grid of several
     Pipeline(pipeline::PipelineArgs),
     /// Show runs, newest first
     History(history::HistoryArgs),
@@ -137,7 +137,7 @@ pub fn definition() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let mut words = std::env::args_os();
-    // The daemon starts it under that name. It lives long, and so is spared the parser's memory.
+    // The keeper is this binary under another name. It skips clap, to keep its memory small.
     let result = match (words.next(), words.next()) {
         (Some(name), Some(folder)) if name.as_bytes() == KEEPER_NAME.to_bytes() => {
             crate::keeper::serve(Folder::at(folder.into())).map_err(CliError::from)

@@ -9,7 +9,7 @@ use crate::schedule::{CalendarRule, CalendarSchedule, Schedule};
 use crate::settings::zone_named;
 use crate::time::{Time, WrittenTime, Zone};
 
-const OVER: &str = "no time to come";
+const OVER: &str = "no more occurrences";
 
 #[derive(clap::Args)]
 pub(super) struct NextArgs {
@@ -92,7 +92,7 @@ fn of_job(context: &GlobalOptions, args: &NextArgs, name: &str) -> Result<NextOc
         }
         (Schedule::Cooldown(_), Some(_)) => (Vec::new(), "it is due now"),
         (schedule, _) if schedule.is_timed() => (args.occurrences(schedule, seen, &job.zone), OVER),
-        _ => (Vec::new(), "the clock does not tell when"),
+        _ => (Vec::new(), "it has no fixed times"),
     };
     let disabled = if job.enabled { "" } else { " (disabled)" };
     Ok(NextOccurrences {

@@ -2,16 +2,16 @@ use std::collections::HashMap;
 
 use super::context::read_store;
 use super::print::{self, maybe};
-use super::trigger::ParameterArgs;
+use super::selection::ParameterArgs;
 use super::{GlobalOptions, Result};
 use crate::host;
 use crate::model::{WindowTime, validate};
 use crate::pipeline::{Records, at_once};
 use crate::report::pipeline::{PipelineReport, StepReport, StepState, WindowReport, pipeline};
 
-/// A longer chain is indented no further.
 /// Several files may come in one second, and `--for` must tell them apart.
 const OF_A_FILE: &str = "%FT%T%.6f";
+/// A longer chain is indented no further.
 const DEEPEST: usize = 20;
 
 #[derive(clap::Args)]

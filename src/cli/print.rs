@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use comfy_table::{Cell, Color, presets};
+use indicatif::ProgressStyle;
 use serde::Serialize;
 
 use super::Result;
 use crate::log::{colour_of, coloured, has_colour, printable};
 use crate::model::NamedValues;
-use crate::report::LocalTime;
+use crate::queue::shortened;
 
 /// Column widths are found for this many rows at a time, so a long table takes little memory.
 const ROWS_PER_PART: usize = 10_000;
@@ -91,14 +92,9 @@ pub(super) fn values(values: &NamedValues) -> Option<String> {
     const LONGEST: usize = 80;
     let pairs = values.iter().map(|(name, value)| format!("{name}={value}"));
     let text = pairs.reduce(|text, pair| format!("{text} {pair}"))?;
-    Some(
-        text.char_indices()
-            .nth(LONGEST)
-            .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end])),
-    )
+    Some(shortened(&text, LONGEST))
 }
 
-/// The time of day, with the date if it is not that of `now`.
-pub(super) fn time(LocalTime(time): LocalTime, LocalTime(now): LocalTime) -> String {
-    time.format(if time.date_naive() == now.date_naive() { "%T" } else { "%F %T" }).to_string()
+pub(super) fn bar_style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }

@@ -1,10 +1,10 @@
-//! The jobs that a command is for.
+//! The jobs that a command is for, and the values for their parameters.
 
 use std::collections::HashSet;
 
-use super::sending::send_all;
+use super::sending::{CommandBatch, send_all};
 use super::{GlobalOptions, Result};
-use crate::model::CommandText;
+use crate::model::{CommandText, NamedValues};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -42,6 +42,27 @@ impl JobSelectionArgs {
     pub fn send_to_each(&self, context: &GlobalOptions, text: &CommandText) -> Result {
         let settings = context.in_force()?.settings;
         let commands = self.commands(&settings, text)?;
-        send_all(context, &settings, (&commands, self.is_list()), false, &async |_, _, _, _| Ok(()))
+        send_all(context, &settings, CommandBatch { texts: &commands, is_list: self.is_list() })
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct ParameterArgs {
+    /// Values for its parameters
+    #[arg(value_name = "NAME=VALUE")]
+    pub pairs: Vec<String>,
+}
+
+impl ParameterArgs {
+    pub fn values(&self) -> Result<NamedValues> {
+        let mut values = NamedValues::new();
+        for pair in &self.pairs {
+            let (name, value) =
+                pair.split_once('=').ok_or_else(|| format!("{pair:?} is not NAME=VALUE"))?;
+            if values.insert(name.into(), value.into()).is_some() {
+                return Err(format!("the parameter {name:?} is given twice").into());
+            }
+        }
+        Ok(values)
     }
 }

@@ -5,121 +5,150 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::failure::unless_reader_left;
 use super::{CliError, GlobalOptions, Result, print};
-use crate::model::{CommandText, Instruction, Issuer};
+use crate::model::{CommandState, CommandText, Instruction, Issuer};
 use crate::report::{counted, has_daemon};
 use crate::settings::{DefinitionEditor, Settings};
 use crate::store::{AcceptedCommand, CommandAnswer, Store};
 use crate::{host, runtime};
+use CommandState::{Done, Pending, Refused};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
-struct CommandReport {
-    id: Option<i64>,
-    state: &'static str,
-    answer: String,
+pub(super) struct CommandReport {
+    pub id: Option<i64>,
+    pub state: CommandState,
+    pub answer: String,
+}
+
+/// Commands that are stored all or none.
+#[derive(Clone, Copy)]
+pub(super) struct CommandBatch<'a> {
+    pub texts: &'a [CommandText],
+    /// The JSON is then a list, however many there are.
+    pub is_list: bool,
+}
+
+impl<'a> CommandBatch<'a> {
+    pub fn of(text: &'a CommandText) -> Self {
+        Self { texts: std::slice::from_ref(text), is_list: false }
+    }
 }
 
 /// Prints the answer.
 pub(super) fn send(context: &GlobalOptions, text: &CommandText) -> Result {
-    send_and_follow(context, text, false, &async |_, _, _| Ok(()))
-}
-
-/// If it `waits`, a command that is obeyed goes on to `follow`, with its id and the highest run id by then.
-pub(super) fn send_and_follow(
-    context: &GlobalOptions,
-    text: &CommandText,
-    waits: bool,
-    follow: &impl AsyncFn(&Settings, &Store, AcceptedCommand) -> Result,
-) -> Result {
     text.parse()?;
-    let follow =
-        async |settings: &_, store: &_, _: &_, command| follow(settings, store, command).await;
-    send_all(
-        context,
-        &context.in_force()?.settings,
-        (std::slice::from_ref(text), false),
-        waits,
-        &follow,
-    )
+    send_all(context, &context.in_force()?.settings, CommandBatch::of(text))
 }
 
-/// Stores all or none. With `is_list`, the JSON is a list however many there are.
+/// Prints the answers.
 pub(super) fn send_all(
     context: &GlobalOptions,
     settings: &Settings,
-    (texts, is_list): (&[CommandText], bool),
-    waits: bool,
-    follow: &impl AsyncFn(&Settings, &Store, &CommandText, AcceptedCommand) -> Result,
+    batch: CommandBatch,
 ) -> Result {
-    let with_reason =
-        |text: &CommandText| CommandText { reason: context.reason.clone(), ..text.clone() };
-    let texts = &texts.iter().map(with_reason).collect::<Vec<_>>();
-    let instructions =
-        texts.iter().map(CommandText::parse).collect::<std::result::Result<Vec<_>, _>>()?;
-    settings.check_values(&instructions)?;
-    settings.wait_for_database()?;
-
-    let store = Store::new(settings.database.clone(), &settings.company);
+    let (texts, instructions, store) = prepare(context, settings, batch)?;
     runtime::block_on(store.closing(async {
-        let is_daemon_down = !has_daemon(&settings.folder(), &store, None).await?;
         // Stored, it would stop the daemon that the operator starts next.
-        if is_daemon_down && instructions == [Instruction::StopNodes] {
+        if instructions == [Instruction::StopNodes]
+            && !has_daemon(&settings.folder(), &store, None).await?
+        {
             let answer = format!(
                 "no daemon is running in {}, so there is nothing to stop",
                 settings.state_dir.display()
             );
-            return show(context, &[CommandReport { id: None, state: "done", answer }], false);
-        } else if is_daemon_down || is_list {
-            // Nobody would be there to hear of a slip, or the others would be done by then.
-            check_targets(settings, &instructions)?;
+            return show(context, &[CommandReport { id: None, state: Done, answer }], false);
         }
-        let (mut reports, mut accepted) = (Vec::new(), Vec::new());
-        for (id, (text, instruction)) in issue(settings, &store, texts, is_daemon_down)
-            .await?
-            .into_iter()
-            .zip(texts.iter().zip(&instructions))
-        {
+        let ids = issue(settings, &store, (&texts, &instructions), batch.is_list).await?;
+        let mut reports = Vec::new();
+        for (id, instruction) in ids.into_iter().zip(&instructions) {
             let (state, answer) = match await_answer(settings, &store, id).await? {
-                Some(CommandAnswer { verdict: Ok(answer), last_run }) if waits => {
-                    print::note(answer);
-                    accepted.push((text, AcceptedCommand { id, last_run }));
-                    continue;
-                }
-                Some(CommandAnswer { verdict: Ok(answer), .. }) => ("done", answer),
-                Some(CommandAnswer { verdict: Err(why), .. }) => ("refused", why),
-                None if waits => return Err(CliError::Failed(pending(settings, instruction))),
-                None => ("pending", pending(settings, instruction)),
+                Some(CommandAnswer { verdict: Ok(answer), .. }) => (Done, answer),
+                Some(CommandAnswer { verdict: Err(why), .. }) => (Refused, why),
+                None => (Pending, pending(settings, instruction)),
             };
             reports.push(CommandReport { id: Some(id), state, answer });
         }
-        // A name that the file lacks is wrong usage, with a daemon as without.
-        let as_usage = |refusal| {
-            check_targets(settings, &instructions).map_or_else(CliError::Usage, |()| refusal)
-        };
-        let mut result = if waits && reports.is_empty() {
-            Ok(())
-        } else {
-            show(context, &reports, is_list).map_err(as_usage)
+        show(context, &reports, batch.is_list).map_err(|it| blame(it, settings, &instructions))
+    }))
+}
+
+/// Prints the refusals. Each command that is obeyed goes on to `follow`.
+pub(super) fn send_and_follow(
+    context: &GlobalOptions,
+    settings: &Settings,
+    batch: CommandBatch,
+    follow: impl AsyncFn(&Store, &CommandText, AcceptedCommand) -> Result,
+) -> Result {
+    let (texts, instructions, store) = prepare(context, settings, batch)?;
+    runtime::block_on(store.closing(async {
+        let ids = issue(settings, &store, (&texts, &instructions), batch.is_list).await?;
+        let (mut refused, mut accepted) = (Vec::new(), Vec::new());
+        for (id, (text, instruction)) in ids.into_iter().zip(texts.iter().zip(&instructions)) {
+            match await_answer(settings, &store, id).await? {
+                Some(CommandAnswer { verdict: Ok(answer), last_run }) => {
+                    print::note(answer);
+                    accepted.push((text, AcceptedCommand { id, last_run }));
+                }
+                Some(CommandAnswer { verdict: Err(answer), .. }) => {
+                    refused.push(CommandReport { id: Some(id), state: Refused, answer });
+                }
+                None => return Err(CliError::Failed(pending(settings, instruction))),
+            }
+        }
+        let mut result = match &refused[..] {
+            [] => Ok(()),
+            all => {
+                show(context, all, batch.is_list).map_err(|it| blame(it, settings, &instructions))
+            }
         };
         for (text, command) in accepted {
-            if let Err(later) = follow(settings, &store, text, command).await {
-                std::mem::replace(&mut result, Err(later)).err().map(CliError::report);
+            if let Err(later) = follow(&store, text, command).await
+                && let Err(earlier) = std::mem::replace(&mut result, Err(later))
+            {
+                earlier.report();
             }
         }
         result
     }))
 }
 
+/// Adds the `--reason`, and refuses what could not be obeyed.
+fn prepare(
+    context: &GlobalOptions,
+    settings: &Settings,
+    batch: CommandBatch,
+) -> Result<(Vec<CommandText>, Vec<Instruction>, Store)> {
+    let with_reason =
+        |text: &CommandText| CommandText { reason: context.reason.clone(), ..text.clone() };
+    let texts: Vec<_> = batch.texts.iter().map(with_reason).collect();
+    let instructions =
+        texts.iter().map(CommandText::parse).collect::<std::result::Result<Vec<_>, _>>()?;
+    settings.check_values(&instructions)?;
+    settings.wait_for_database()?;
+    Ok((texts, instructions, Store::new(settings.database.clone(), &settings.company)))
+}
+
+/// A name that the file lacks is wrong usage, with a daemon as without.
+fn blame(refusal: CliError, settings: &Settings, instructions: &[Instruction]) -> CliError {
+    check_targets(settings, instructions).map_or_else(CliError::Usage, |()| refusal)
+}
+
 async fn issue(
     settings: &Settings,
     store: &Store,
-    texts: &[CommandText],
-    is_daemon_down: bool,
+    (texts, instructions): (&[CommandText], &[Instruction]),
+    is_list: bool,
 ) -> Result<Vec<i64>> {
     let folder = settings.folder();
+    let is_daemon_down = !has_daemon(&folder, store, None).await?;
+    // With no daemon nobody would refuse a typo, and a list must not be half applied.
+    if is_daemon_down || is_list {
+        check_targets(settings, instructions)?;
+    }
     if is_daemon_down {
         settings.prepare_folder()?;
     }
@@ -185,10 +214,10 @@ pub(super) fn issuer() -> Issuer {
 
 /// It names the state folder, since a daemon may well be running with another.
 fn pending(settings: &Settings, instruction: &Instruction) -> String {
-    let how_long = if instruction.expires() { " up to an hour" } else { "" };
+    let when =
+        if instruction.expires() { "if one starts within an hour" } else { "when one starts" };
     format!(
-        "no daemon is running in {}: the command waits{how_long} for one, \
-         which applies it before it starts anything",
+        "no daemon is running in {}: the command is stored, and takes effect {when}",
         settings.state_dir.display()
     )
 }
@@ -196,13 +225,13 @@ fn pending(settings: &Settings, instruction: &Instruction) -> String {
 fn show(context: &GlobalOptions, reports: &[CommandReport], is_list: bool) -> Result {
     let with =
         |state| reports.iter().filter(move |it| it.state == state).map(|it| it.answer.as_str());
-    let for_people = || with("done").try_for_each(print::line);
-    match reports {
-        [report] if !is_list => context.show(report, |_| for_people())?,
-        _ => context.show(&reports, |_| for_people())?,
-    }
-    with("pending").take(1).for_each(print::note);
-    match with("refused").collect::<Vec<_>>()[..] {
+    let for_people = || with(Done).try_for_each(print::line);
+    unless_reader_left(match reports {
+        [report] if !is_list => context.show(report, |_| for_people()),
+        _ => context.show(&reports, |_| for_people()),
+    })?;
+    with(Pending).take(1).for_each(print::note);
+    match with(Refused).collect::<Vec<_>>()[..] {
         [] => Ok(()),
         [why] => Err(CliError::Failed(format!("refused: {why}"))),
         ref all => {

@@ -26,13 +26,13 @@ pub(super) fn run(context: &GlobalOptions, args: &StatsArgs) -> Result {
 
 fn show_instances(StatsReport { now, instances, .. }: &StatsReport) -> Result {
     let job_at = |last: Option<&JobWithTime>| {
-        maybe(last.map(|last| format!("{} {}", print::time(last.at, *now), last.job)))
+        maybe(last.map(|last| format!("{} {}", last.at.clock(*now), last.job)))
     };
     let rows = instances.iter().map(|instance| {
         [
             format!("{}{}", instance.id, if instance.stopped { " stopped" } else { "" }),
             format!("{} of {}", instance.active_jobs, instance.jobs),
-            maybe(instance.heartbeat.map(|time| print::time(time, *now))),
+            maybe(instance.heartbeat.map(|time| time.clock(*now))),
             maybe(instance.version.as_ref()),
             job_at(instance.last_started.as_ref()),
             job_at(instance.last_finished.as_ref()),
@@ -60,7 +60,7 @@ fn show_cycles(StatsReport { instances, .. }: &StatsReport) -> Result {
 }
 
 fn show_jobs(StatsReport { now, jobs, .. }: &StatsReport) -> Result {
-    let time = |time: Option<_>| maybe(time.map(|time| print::time(time, *now)));
+    let time = |time: Option<crate::report::LocalTime>| maybe(time.map(|time| time.clock(*now)));
     let rows = jobs.iter().map(|job| {
         let took = maybe(job.last_seconds.map(rough_seconds));
         [job.name.clone(), time(job.previous), took, time(job.current), time(job.next)]

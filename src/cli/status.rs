@@ -46,7 +46,7 @@ fn watch(context: &GlobalOptions) -> Result {
                 show_within(report, screen.map(|size| size.ws_row.into()).filter(|rows| *rows > 0))?
             }
             // An outage is what somebody who watches most wants to see the end of.
-            Err(CliError::Failed(cause)) => {
+            Err(CliError::Failed(cause) | CliError::NoDatabase(cause)) => {
                 frame.take();
                 print::note(format_args!("error: {cause}"));
             }
@@ -75,15 +75,15 @@ impl Drop for WatchScreen {
 
 /// Where not all jobs fit on the screen, those that matter most are kept.
 fn show_within(mut report: StatusReport, rows: Option<usize>) -> Result {
-    let room = rows.map_or(usize::MAX, |rows| {
-        rows.saturating_sub(report.nodes.len() + report.instances.len() + report.queues.len() + 13)
-    });
+    /// The headings, and the empty lines around the tables.
+    const OTHER_LINES: usize = 15;
+    let StatusReport { nodes, instances, queues, pools, .. } = &report;
+    let taken = nodes.len() + instances.len() + queues.len() + pools.len() + OTHER_LINES;
+    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(taken));
     let hidden = report.jobs.len().saturating_sub(room);
     if hidden > 0 {
-        let has_failed =
-            |job: &JobStatus| job.last.as_ref().is_some_and(|run| run.outcome.is_failure());
         report.jobs.sort_by_key(|job| {
-            (job.state.min(JobActivity::Idle), !has_failed(job), job.next.is_none(), job.next)
+            (job.state.min(JobActivity::Idle), !job.is_failing(), job.next.is_none(), job.next)
         });
         report.jobs.truncate(room);
     }
@@ -101,7 +101,7 @@ fn show(status: &StatusReport) -> Result {
     let daemon = if no_daemon { ", no daemon is running" } else { "" };
     let (time, count) = (
         now.0.format("%a %F %T %:z"),
-        counted(instances.iter().map(|instance| instance.jobs).sum(), "job"),
+        counted(instances.iter().map(|instance| instance.jobs).sum::<usize>(), "job"),
     );
     let launcher =
         maybe(status.launcher_version.as_ref().map(|version| format!(", launch script {version}")));
@@ -153,7 +153,7 @@ fn node_row(
         name.clone(),
         pid.to_string(),
         version.clone(),
-        (*state).into(),
+        state.to_string(),
         heartbeat,
         instances.join(", "),
     ]
@@ -197,8 +197,8 @@ fn job_row(job: &JobStatus, now: LocalTime) -> [String; 9] {
         job.name.clone(),
         job.instance.to_string(),
         state,
-        maybe(job.next.map(|next| print::time(next, now))),
-        last(&|run| run.start.map(|start| print::time(start, now))),
+        maybe(job.next.map(|next| next.clock(now))),
+        last(&|run| run.start.map(|start| start.clock(now))),
         last(&|run| Some(run.outcome.to_string())),
         last(&|run| run.seconds.map(rough_seconds)),
         last(&|run| run.records.map(|records| records.to_string())),

@@ -34,7 +34,7 @@ pub(super) enum TokenSubcommand {
     },
     /// Show the tokens' names, and what each may do
     List,
-    /// Make a token worthless, at once and on every host
+    /// Revoke a token, at once and on every host
     Remove {
         /// As `token list` shows it
         name: String,
@@ -52,8 +52,9 @@ pub(super) fn run(context: &GlobalOptions, command: TokenSubcommand) -> Result {
         TokenSubcommand::Remove { name } => {
             if HOST_TOKEN_NAMES.contains(&&*name) {
                 return Err(format!("{name} is a token of each state folder: delete its file there, and restart the daemon").into());
-            } else if !change(&settings, async |store| store.remove_token(&name, &issuer()).await)?
-            {
+            } else if !change(&settings, async |store| {
+                store.remove_token(&name, &issuer(), context.reason.clone()).await
+            })? {
                 return Err(format!("there is no token named {name:?}").into());
             }
             context.show(&json!({ "removed": name }), |_| {
@@ -73,7 +74,9 @@ fn add(context: &GlobalOptions, settings: &Settings, grant: &Grant) -> Result {
     }
     let token = web::new_token()?;
     if HOST_TOKEN_NAMES.contains(&&*name.to_lowercase())
-        || !change(settings, async |store| store.add_token(&token, grant, &issuer()).await)?
+        || !change(settings, async |store| {
+            store.add_token(&token, grant, &issuer(), context.reason.clone()).await
+        })?
     {
         return Err(format!("there is a token named {name:?} already").into());
     }
@@ -97,7 +100,7 @@ fn list(context: &GlobalOptions, settings: &Settings) -> Result {
     })?;
     context.show(&grants, |grants| {
         if grants.is_empty() {
-            print::note("No named tokens. `lancio web` has each host's own two.");
+            print::note("No named tokens. `lancio web` prints this host's built-in ones.");
         }
         let row = |grant @ Grant { name, role, jobs, tags, expires }: &Grant| {
             let mark = if grant.has_expired(host::now()) { " (expired)" } else { "" };

@@ -15,7 +15,7 @@ pub(super) struct WebArgs {
 }
 
 pub(super) fn run(context: &GlobalOptions, args: &WebArgs) -> Result {
-    let settings = context.in_force_here()?;
+    let settings = context.in_force_offline()?;
     let web = settings.web.as_ref().ok_or_else(|| {
         "the web page is off: add [web] with listen = \"127.0.0.1:8138\" to the configuration, \
          then start or reload the daemon"

@@ -35,7 +35,7 @@ fn show(
     print::line(format_args!("{job}: {detail}."))?;
     print::line(format_args!("  reason:      {reason}"))?;
     print::line(format_args!("  schedule:    {schedule}"))?;
-    let next = next.map(|time| print::time(time, now));
+    let next = next.map(|time| time.clock(now));
     let next = next.or(next_after.as_ref().map(|job| format!("once {job} ends")));
     next.map_or(Ok(()), |next| print::line(format_args!("  next start:  {next}")))
 }

@@ -34,7 +34,8 @@ impl Lane {
 
     pub fn note_disabled_by(&mut self, job: JobKey, by: Option<String>, reason: Option<String>) {
         let position = self.positions[&job];
-        self.entries[position].state.disabled_by = by.map(|by| Box::new((by, reason)));
+        self.entries[position].state.disabled_by =
+            by.map(|by| Box::new(crate::model::Attribution { by, reason }));
         self.touch(position);
     }
 

@@ -57,6 +57,25 @@ pub struct CommandText {
     pub reason: Option<String>,
 }
 
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    schemars::JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CommandState {
+    Pending,
+    Done,
+    Refused,
+}
+
 const COMMANDS: &str = "off, on, reload, trigger, backfill, watermark, export-all, cancel, disable, enable, \
                         pause, resume, set-interval, reset, stop, start, heartbeat, standby, put-job, remove-job or release";
 

@@ -74,7 +74,8 @@ pub struct AnsweredCommand {
 }
 
 impl PendingCommand {
+    /// A mere claim stands in brackets.
     pub fn giver(&self) -> Option<String> {
-        self.given_by.clone().or_else(|| self.issued_by.clone())
+        self.given_by.clone().or_else(|| Some(format!("unknown ({})", self.issued_by.as_ref()?)))
     }
 }

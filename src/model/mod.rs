@@ -25,7 +25,7 @@ mod token;
 mod trouble;
 mod window;
 
-pub use command::{CommandText, Instruction, JobInstruction, parse_heartbeat};
+pub use command::{CommandState, CommandText, Instruction, JobInstruction, parse_heartbeat};
 pub use config_value::{ConfigValue, EnvEntries, ValueSource};
 pub use controls::{Controls, JobOverrides};
 pub use database::Database;
@@ -55,8 +55,8 @@ pub use run::{
     Trigger, Usage, WaitCause,
 };
 pub use state::{
-    Cycle, ExportState, IntervalOverride, JobState, LaneState, OwedOccurrences, ParentCursor,
-    Pause, Retry, Setback, Successes,
+    Attribution, Cycle, ExportState, IntervalOverride, JobState, LaneState, OwedOccurrences,
+    ParentCursor, Pause, Retry, Setback, Successes,
 };
 pub use template::CommandTemplate;
 pub use token::{Grant, HOST_TOKEN_NAMES, Role};

@@ -92,9 +92,8 @@ pub struct JobState {
     /// Always the opposite of what the file says.
     #[serde(skip_serializing_if = "is_default")]
     pub enabled_override: Option<bool>,
-    /// Who gave the last `disable`, and why.
     #[serde(skip_serializing_if = "is_default")]
-    pub disabled_by: Option<Box<(String, Option<String>)>>,
+    pub disabled_by: Option<Box<Attribution>>,
     #[serde(skip_serializing_if = "is_default")]
     pub interval_override: Option<IntervalOverride>,
     #[serde(skip_serializing_if = "is_default")]
@@ -107,6 +106,13 @@ pub struct JobState {
     pub(super) triggered: Option<Format1Request>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) request: Option<Format1Request>,
+}
+
+/// Who gave a command, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attribution {
+    pub by: String,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

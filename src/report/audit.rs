@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::LocalTime;
-use crate::model::CommandText;
+use crate::model::{CommandState, CommandText};
 use crate::store::AuditRow;
 use crate::time::Zone;
 
@@ -22,8 +22,7 @@ pub struct AuditEntry {
     /// A JSON object, as it was given.
     pub params: Option<String>,
     pub reason: Option<String>,
-    /// `pending`, `done` or `refused`.
-    pub state: String,
+    pub state: CommandState,
     pub answer: Option<String>,
 }
 

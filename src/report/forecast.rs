@@ -217,7 +217,7 @@ fn warnings(lane: &Lane, plan: &Plan, pause_ends: &HashMap<JobKey, Time>) -> Vec
         .iter()
         .filter(|((key, reason), _)| lane.has(*key) && *reason != SkipReason::NotNeeded);
     let skipped = skipped.map(|(&(key, reason), &count): (&(_, SkipReason), _)| {
-        let times = counted(usize::try_from(count).unwrap_or(usize::MAX), "time");
+        let times = counted(count, "time");
         format!("{} will be skipped {times} because {}", lane.job(key).name, reason.words())
     });
     late.chain(skipped).collect()

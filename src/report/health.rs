@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::presence::hindrance;
+use super::presence::silence_cause;
 use super::{AbsenceReason, Snapshot, counted};
 use crate::lane::{Lane, Reason};
 use crate::model::{HealthProblem, HeldUp, OpenRun};
@@ -84,7 +84,7 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
                 Some(format!("instance {id} has no daemon, and so no heartbeat"))
             }
             AbsenceReason::Silent => {
-                Some(format!("instance {id} {silence}{}", hindrance(&settings.folder(), id)))
+                Some(format!("instance {id} {silence}{}", silence_cause(&settings.folder(), id)))
             }
             AbsenceReason::NodeLost => {
                 Some(format!("instance {id} {silence}: its node {node} is lost"))
@@ -96,8 +96,8 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
 
 fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String> {
     let name = snapshot.names.get(&run.job)?;
-    if snapshot.is_out_of_sight(run) {
-        // That is among the snapshot's troubles.
+    if snapshot.is_on_silent_host(run) {
+        // That is among the snapshot's problems.
         return None;
     }
     let job = snapshot.lanes.iter().find(|lane| lane.has(run.job))?.job(run.job);
@@ -105,10 +105,8 @@ fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String>
         return None;
     }
     let is_held_up = |lane: &Lane, key| match lane.reason(key) {
-        Reason::InstanceBusy => lane.instance().id == run.instance && !lane.has_free_slot(),
-        Reason::PoolBusy { holders, .. } => holders.iter().any(|holder| holder.run == run.id),
         Reason::WaitingForParents { parents, .. } => parents.contains(name),
-        _ => false,
+        reason => super::snapshot::lacks_place_of(lane, &reason, (run.id, run.instance)),
     };
     let held_up: usize = snapshot
         .lanes

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::LocalTime;
 use crate::keeper::{Journal, JournalRecord};
-use crate::model::{InstanceId, NamedValues, Origin, Outcome, RunId, Trigger};
+use crate::model::{InstanceId, NamedValues, Origin, Outcome, RunId, SkipReason, Trigger};
 use crate::settings::Settings;
 use crate::store::{self, HistoryFilter, RunRow, Store};
 
@@ -88,6 +88,21 @@ pub async fn rows(
 pub fn awaited_run(waited_for: &str) -> Option<(RunId, &str)> {
     let (id, job) = waited_for.strip_prefix("run ")?.split_once(" of ")?;
     Some((RunId(id.parse().ok()?), job))
+}
+
+/// None for a plain success, or a run that is simply going.
+pub fn cause(run: &RunRow) -> Option<String> {
+    let skip = run.reason.as_deref().and_then(|reason| reason.parse::<SkipReason>().ok());
+    match (run.outcome, skip) {
+        (Outcome::Skipped, Some(reason)) => Some(reason.words().into()),
+        (Outcome::Succeeded | Outcome::Running | Outcome::Skipped, _) => run.reason.clone(),
+        _ => Some(run.words()),
+    }
+}
+
+pub fn asked_by(run: &RunRow) -> Option<String> {
+    let how = if run.task.origin == Origin::Backfill { "backfilled" } else { "triggered" };
+    run.triggered_by.as_ref().map(|name| format!("{how} by {name}"))
 }
 
 impl HistoryRun {

@@ -1,6 +1,7 @@
-//! What the reading commands say. Each report is data, which a face prints as a table or as JSON.
+//! What the reading commands say. Each report is data, which the command line or the web server prints.
 //! Reports work with the daemon down, and create nothing.
 
+pub mod attention;
 pub mod audit;
 pub mod backfill;
 pub mod check;
@@ -34,6 +35,12 @@ impl LocalTime {
     pub fn new(zone: &Zone, time: Time) -> Self {
         Self(zone.local(time))
     }
+
+    /// The time of day, with the date if it is not that of `now`.
+    pub fn clock(self, now: Self) -> String {
+        let is_today = self.0.date_naive() == now.0.date_naive();
+        self.0.format(if is_today { "%T" } else { "%F %T" }).to_string()
+    }
 }
 
 impl Serialize for LocalTime {
@@ -52,6 +59,6 @@ pub async fn with_store<T>(
 }
 
 /// "1 job", "2 jobs".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
 }

@@ -14,13 +14,20 @@ pub struct NodeStatus {
     pub pid: u32,
     pub version: String,
     pub heartbeat: LocalTime,
-    /// `alive` or `lost`.
-    pub state: &'static str,
+    pub state: NodeState,
     pub instances: Vec<InstanceId>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum NodeState {
+    Alive,
+    Lost,
+}
+
 pub fn nodes(snapshot: &Snapshot, zone: &Zone) -> Vec<NodeStatus> {
-    let state = |is_alive| if is_alive { "alive" } else { "lost" };
+    let state = |is_alive| if is_alive { NodeState::Alive } else { NodeState::Lost };
     let member = |NodeRow { lease, name, pid, version, renewed }: &NodeRow| {
         let held = snapshot
             .instances
@@ -63,7 +70,7 @@ pub fn nodes(snapshot: &Snapshot, zone: &Zone) -> Vec<NodeStatus> {
                 pid: *pid,
                 version: version.clone(),
                 heartbeat: LocalTime::new(zone, *beat),
-                state: state(absence.is_none()),
+                state: state(matches!(absence, None | Some(AbsenceReason::Draining))),
                 instances: vec![*id],
             }),
         }

@@ -1,12 +1,14 @@
 //! A pipeline's steps, window by window.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
 use super::LocalTime;
 use crate::model::{NamedValues, Outcome, RunId, SkipReason, UpstreamFailure, Window};
-use crate::pipeline::{GraphJob, RecordSource, StepProgress, Timelines, latest_windows, survey};
+use crate::pipeline::{
+    GraphJob, PipelineGraph, RecordSource, StepProgress, Timelines, latest_windows, survey,
+};
 use crate::time::{Time, Zone};
 
 #[derive(Serialize)]
@@ -24,9 +26,9 @@ pub struct WindowReport {
     pub outcome: WindowOutcome,
     /// Parents before their steps.
     pub steps: Vec<StepReport>,
-    /// Whether a trigger without `--for` is for this window.
+    /// Until when a trigger without `--for` is for this window, if it is now.
     #[serde(skip)]
-    pub is_current: bool,
+    pub current_until: Option<Time>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -91,13 +93,26 @@ pub async fn pipeline<S: RecordSource>(
     let timelines = Timelines::read(source, &jobs, now).await?;
     let windows = latest_windows(source, (job, values), (time, count), &timelines).await?;
     let progress = survey(source, (job, values), &windows, &jobs, &timelines).await?;
-    let schedule = &job.root().job().schedule;
+    let (schedule, seen) = (&job.root().job().schedule, timelines.get(job.root()).seen);
     let current = windows.first().map(|it| it.to).filter(|_| time == now && schedule.is_periodic());
     let windows = windows.into_iter().zip(progress).map(|(window, steps)| WindowReport {
-        is_current: current == Some(window.to),
+        current_until: current.filter(|to| *to == window.to).and_then(|to| schedule.next(seen, to)),
         ..WindowReport::new(window, steps, zone)
     });
     Ok(PipelineReport { windows: windows.collect() })
+}
+
+/// The jobs of each pipeline.
+pub fn pipelines(graph: &PipelineGraph) -> Vec<BTreeSet<GraphJob<'_>>> {
+    let (mut seen, mut all) = (HashSet::new(), Vec::new());
+    for job in graph.jobs() {
+        if !seen.contains(job.name()) {
+            let jobs = job.pipeline();
+            seen.extend(jobs.iter().map(|it| it.name()));
+            all.push(jobs);
+        }
+    }
+    all
 }
 
 /// The job and its later steps, for one window.
@@ -138,13 +153,8 @@ impl WindowReport {
             file,
             outcome,
             steps,
-            is_current: false,
+            current_until: None,
         }
-    }
-
-    /// The `--for` of a trigger that runs a step again for this window.
-    pub fn trigger_time(&self) -> Option<String> {
-        (!self.is_current).then(|| self.to.0.to_rfc3339())
     }
 }
 

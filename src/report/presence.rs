@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::folder::{Folder, NodeNote};
+use crate::folder::Folder;
 use crate::host::{self, ProcStat};
 use crate::model::InstanceId;
 use crate::store::{self, ClusterState, InstanceRow, Store};
@@ -22,16 +22,20 @@ pub enum AbsenceReason {
     NoDaemon,
 }
 
+/// `draining` has the pids of this host's nodes that are stopping.
 pub fn absence(
     id: InstanceId,
     row: Option<&InstanceRow>,
-    folder: &Folder,
+    (folder, draining): (&Folder, &[String]),
     now: Time,
 ) -> Option<AbsenceReason> {
     if row.is_some_and(|row| row.stopped) {
         Some(AbsenceReason::Stopped)
     } else {
+        let is_draining =
+            || folder.owner(id).is_some_and(|pid| draining.contains(&pid.to_string()));
         absence_of_node(id, row, folder, now)
+            .or_else(|| is_draining().then_some(AbsenceReason::Draining))
     }
 }
 
@@ -44,13 +48,8 @@ fn absence_of_node(
     let is_beating = row.is_some_and(|row| row.has_fresh_heartbeat(now));
     if row.is_some_and(InstanceRow::is_leased_but_silent) {
         Some(AbsenceReason::Silent)
-    } else if let Some(pid) = folder.owner(id) {
-        let is_draining = || folder.node_notes(NodeNote::Draining).contains(&pid.to_string());
-        if is_beating {
-            is_draining().then_some(AbsenceReason::Draining)
-        } else {
-            Some(AbsenceReason::Silent)
-        }
+    } else if folder.owner(id).is_some() {
+        (!is_beating).then_some(AbsenceReason::Silent)
     } else if row.is_some_and(|row| row.is_held && row.host != folder.host_id()) {
         (!is_beating).then_some(AbsenceReason::NodeLost)
     } else {
@@ -108,7 +107,7 @@ pub(super) fn live_hosts(rows: &[InstanceRow], cluster: &ClusterState, now: Time
 }
 
 /// What the kernel shows of a silent daemon, as the end of a sentence; often nothing.
-pub(super) fn hindrance(folder: &Folder, id: InstanceId) -> String {
+pub(super) fn silence_cause(folder: &Folder, id: InstanceId) -> String {
     let daemon = folder.owner(id).and_then(|pid| ProcStat::read(pid).ok());
     let words =
         daemon.and_then(|daemon| Some(format!(": the daemon's {daemon} {}", daemon.hindrance()?)));

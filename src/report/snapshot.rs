@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::presence::{AbsenceReason, absence, live_hosts};
-use crate::folder::Folder;
+use crate::folder::{Folder, NodeNote};
 use crate::host;
 use crate::keeper::{Journal, JournalRecord, ledger};
 use crate::lane::{Lane, Reason};
 use crate::model::{
     Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, PoolHolder,
-    PoolUsage, Timeline,
+    PoolUsage, RunId, Timeline,
 };
 use crate::pipeline::{Records, at_once};
 use crate::plan::{MeasuredDurations, PlanSimulation, RunInProgress};
@@ -24,7 +24,7 @@ use crate::store::{
 };
 use crate::time::{Duration, Time};
 
-const LONGEST_BEGINNING: Duration = Duration::seconds(10);
+const START_GRACE: Duration = Duration::seconds(10);
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -50,7 +50,7 @@ pub struct Snapshot {
     /// What the steps of a plan go by, once [`Self::read_history`] has read it.
     history: Records,
     /// This host, and any other whose heartbeat is fresh.
-    hosts_in_sight: Vec<String>,
+    hosts_alive: Vec<String>,
     host: Option<String>,
 }
 
@@ -72,11 +72,12 @@ impl Snapshot {
             None => ClusterState::default(),
         };
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
-        let mut hosts_in_sight = live_hosts(&rows, &cluster, now);
+        let mut hosts_alive = live_hosts(&rows, &cluster, now);
         let host = folder.host_id();
-        hosts_in_sight.extend(host.clone());
+        hosts_alive.extend(host.clone());
         let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
-        let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, now)?));
+        let draining = folder.node_notes(NodeNote::Draining);
+        let absent = |&id| Some((id, absence(id, instances.get(&id), (&folder, &draining), now)?));
         let mut snapshot = Self {
             lanes: Vec::new(),
             switch_on: !gate.switch_off,
@@ -93,7 +94,7 @@ impl Snapshot {
             problems: folder.health_problems(),
             unrecorded: HashMap::new(),
             history: Records::default(),
-            hosts_in_sight,
+            hosts_alive,
             host,
         };
         let waiting = jobs.iter().filter_map(|job| job.open.as_ref());
@@ -146,7 +147,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The lanes that `is_played`, ready to be played forward.
+    /// A simulation of the lanes for which `is_played` holds.
     pub fn into_plan(
         mut self,
         measured: &MeasuredDurations,
@@ -209,11 +210,7 @@ impl Snapshot {
         now: Time,
     ) -> Option<String> {
         let reason = lane.reason(key);
-        let is_ahead = |run: &RunInProgress| match &reason {
-            Reason::InstanceBusy => run.instance == lane.instance().id && !lane.has_free_slot(),
-            Reason::PoolBusy { holders, .. } => holders.iter().any(|it| it.run == run.run),
-            _ => false,
-        };
+        let is_ahead = |run: &RunInProgress| lacks_place_of(lane, &reason, (run.run, run.instance));
         let first = self.underway(measured, now).into_iter().filter(is_ahead).min()?;
         self.names.get(&first.job).filter(|_| first.end <= now).cloned()
     }
@@ -226,7 +223,7 @@ impl Snapshot {
         names
     }
 
-    /// The trouble that keeps the job from going on, or holds up the run whose slot it needs.
+    /// The problem that keeps the job from going on, or holds up the run whose slot it needs.
     pub fn problem_of(&self, lane: &Lane, key: JobKey) -> Option<&HealthProblem> {
         let id = lane.instance().id;
         let of = |job: &str| {
@@ -241,8 +238,8 @@ impl Snapshot {
     }
 
     /// Whether the run is on another host, which has gone silent.
-    pub fn is_out_of_sight(&self, run: &OpenRun) -> bool {
-        !self.hosts_in_sight.contains(&run.host)
+    pub fn is_on_silent_host(&self, run: &OpenRun) -> bool {
+        !self.hosts_alive.contains(&run.host)
     }
 
     fn is_elsewhere(&self, run: &OpenRun) -> bool {
@@ -328,10 +325,10 @@ impl Snapshot {
         runs.sort_by_key(|run| run.id);
         let problem = |run: &OpenRun| {
             let (name, OpenRun { id, node, .. }) = (self.names.get(&run.job)?, run);
-            let text = if self.is_out_of_sight(run) {
+            let text = if self.is_on_silent_host(run) {
                 format!("run {id} of {name} is on the lost node {node}")
             } else {
-                let is_late = now - run.started > LONGEST_BEGINNING;
+                let is_late = now - run.started > START_GRACE;
                 let cause = self.waiting.get(&run.job)?.as_ref().filter(|_| is_late)?;
                 format!("{name} cannot start on {node}: {cause}")
             };
@@ -339,6 +336,19 @@ impl Snapshot {
         };
         let problems: Vec<_> = runs.into_iter().filter_map(problem).collect();
         self.problems.extend(problems);
+    }
+}
+
+/// Whether a job of the lane, waiting for that reason, needs the run's slot or its place in a pool.
+pub(super) fn lacks_place_of(
+    lane: &Lane,
+    reason: &Reason,
+    (run, instance): (RunId, InstanceId),
+) -> bool {
+    match reason {
+        Reason::InstanceBusy => instance == lane.instance().id && !lane.has_free_slot(),
+        Reason::PoolBusy { holders, .. } => holders.iter().any(|holder| holder.run == run),
+        _ => false,
     }
 }
 

@@ -308,7 +308,7 @@ impl StatusBuilder<'_> {
             name: job.name.clone(),
             instance: job.instance,
             state,
-            detail: self.hindrance(lane, key).or(stored.unavailable.clone()).or(skipped),
+            detail: self.hold_up_cause(lane, key).or(stored.unavailable.clone()).or(skipped),
             queued: queued.len(),
             backfill: timeline
                 .map_or(0, |it| backfill.iter().map(|(_, span)| it.count(span.window())).sum()),
@@ -326,7 +326,7 @@ impl StatusBuilder<'_> {
     }
 
     /// What holds up its open run, or its watch.
-    fn hindrance(&self, lane: &Lane, key: JobKey) -> Option<String> {
+    fn hold_up_cause(&self, lane: &Lane, key: JobKey) -> Option<String> {
         let problem = || {
             (self.snapshot.open_runs.contains_key(&key)
                 || lane.job(key).schedule.watch().is_some())

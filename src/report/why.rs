@@ -8,13 +8,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::check::schedule_words;
-use super::presence::hindrance;
+use super::presence::silence_cause;
 use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::lane::{Lane, Reason};
 use crate::model::{HealthProblem, HeldUp, JobKey, OpenRun, Setback};
 use crate::plan::MeasuredDurations;
 use crate::settings::{EffectiveSettings, Settings};
 use crate::time::Time;
+use WhyReason::{Blocked, InstanceStopped, NoDaemon, NodeLost, OfLane, Starting};
 
 const MOST_JOBS_FOLLOWED: usize = 100;
 
@@ -32,6 +33,29 @@ pub struct WhyReport {
     pub file_differs: bool,
 }
 
+#[derive(PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum WhyReason {
+    NodeLost,
+    NoDaemon,
+    InstanceStopped,
+    Blocked,
+    Starting,
+    /// Nothing but its lane has a say.
+    OfLane(Reason),
+}
+
+impl WhyReason {
+    pub fn name(&self) -> &'static str {
+        if let OfLane(reason) = self { reason.name() } else { self.into() }
+    }
+}
+
+pub struct Explanation {
+    pub reason: WhyReason,
+    pub detail: String,
+}
+
 /// None if the file has no such job.
 pub fn why(
     EffectiveSettings { settings, file_differs }: &EffectiveSettings,
@@ -43,11 +67,11 @@ pub fn why(
     snapshot.observe(now);
     let (lane, key) = snapshot.find(name)?;
     let context = WhyContext { settings, snapshot: &snapshot, lane, key, now };
-    let (reason, detail) = context.explain();
+    let Explanation { reason, detail } = context.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
-        || matches!(reason, "switched_off" | "node_lost" | "blocked")
-        || (reason == "paused"
+        || matches!(reason, OfLane(Reason::SwitchedOff) | NodeLost | Blocked)
+        || (reason == OfLane(Reason::Paused)
             && lane.job_state(key).pause.as_ref().is_some_and(|it| it.until.is_none()));
     let next_after = snapshot.overdue_run_ahead(lane, key, measured, now).filter(|_| !is_held);
     let next = if is_held || next_after.is_some() {
@@ -58,7 +82,7 @@ pub fn why(
     let next = next.map(|time| LocalTime::new(&settings.zone, time));
     Some(WhyReport {
         job: name.to_owned(),
-        reason,
+        reason: reason.name(),
         detail,
         next,
         next_after,
@@ -73,29 +97,29 @@ pub fn in_brief(
     snapshot: &Snapshot,
     (lane, key): (&Lane, JobKey),
     now: Time,
-) -> (&'static str, String) {
+) -> Explanation {
     WhyContext { settings, snapshot, lane, key, now }.explain()
 }
 
 /// The same for someone who may learn nothing of other jobs.
-pub fn in_brief_alone(
+pub fn in_brief_redacted(
     settings: &Settings,
     snapshot: &Snapshot,
     (lane, key): (&Lane, JobKey),
     now: Time,
-) -> (&'static str, String) {
+) -> Explanation {
     let context = WhyContext { settings, snapshot, lane, key, now };
-    let (name, whole) = context.present_state();
-    let detail = match (name, lane.reason(key)) {
-        ("node_lost" | "no_daemon" | "instance_stopped", _) => whole,
-        ("blocked", _) => "a problem of its host holds it up".into(),
+    let (reason, whole) = context.present_state();
+    let detail = match (&reason, lane.reason(key)) {
+        (NodeLost | NoDaemon | InstanceStopped, _) => whole,
+        (Blocked, _) => "a problem of its host holds it up".into(),
         (_, Reason::InstanceBusy) => "it is due, and waits for a free slot".into(),
         (_, Reason::PoolBusy { .. }) => "it is due, and waits for its pool".into(),
         (_, Reason::WaitingForParents { .. }) => "it waits for the jobs before it".into(),
         (_, Reason::ParentFailed) => "it was skipped, since a job before it did not succeed".into(),
         (_, reason) => context.detail(&reason, &lane.job(key).name),
     };
-    context.after_its_failure((name, detail))
+    context.after_its_failure((reason, detail))
 }
 
 /// None if it lies too far ahead to work out quickly.
@@ -123,25 +147,24 @@ struct WhyContext<'a> {
 }
 
 impl WhyContext<'_> {
-    fn explain(&self) -> (&'static str, String) {
+    fn explain(&self) -> Explanation {
         self.after_its_failure(self.present_state())
     }
 
     /// The job's own last failure comes first, since that is most often what somebody asks about.
-    fn after_its_failure(
-        &self,
-        (reason, detail): (&'static str, String),
-    ) -> (&'static str, String) {
+    fn after_its_failure(&self, (reason, detail): (WhyReason, String)) -> Explanation {
         let is_retry =
             self.snapshot.open_runs.get(&self.key).is_some_and(|run| run.attempt.number > 1);
-        let is_over = is_retry || !matches!(reason, "running" | "retry_delay");
-        match self.lane.job_state(self.key).setback.as_deref() {
+        let is_over =
+            is_retry || !matches!(reason, OfLane(Reason::Running | Reason::RetryDelay { .. }));
+        let detail = match self.lane.job_state(self.key).setback.as_deref() {
             Some(Setback::Failed { run, ended, what }) if is_over => {
                 let run = run.map_or("its last run".into(), |run| format!("its last run, {run},"));
-                (reason, format!("{run} {what}, {}; {detail}", self.moment(*ended)))
+                format!("{run} {what}, {}; {detail}", self.moment(*ended))
             }
-            _ => (reason, detail),
-        }
+            _ => detail,
+        };
+        Explanation { reason, detail }
     }
 
     /// The nearest job before this step that is doing something other than wait for its own parents.
@@ -164,7 +187,7 @@ impl WhyContext<'_> {
                 _ => {
                     return Some(format!(
                         "; {name}: {}",
-                        WhyContext { lane, key, ..*self }.explain().1
+                        WhyContext { lane, key, ..*self }.explain().detail
                     ));
                 }
             }
@@ -172,7 +195,7 @@ impl WhyContext<'_> {
         None
     }
 
-    fn present_state(&self) -> (&'static str, String) {
+    fn present_state(&self) -> (WhyReason, String) {
         let reason = self.lane.reason(self.key);
         let (id, name) = (self.lane.instance().id, &self.lane.job(self.key).name);
         let row = self.snapshot.instances.get(&id);
@@ -187,40 +210,43 @@ impl WhyContext<'_> {
             reason,
             Reason::Running | Reason::Disabled | Reason::Manual | Reason::Finished
         );
-        let foreign_run =
-            self.snapshot.open_runs.get(&self.key).filter(|run| self.snapshot.is_out_of_sight(run));
+        let foreign_run = self
+            .snapshot
+            .open_runs
+            .get(&self.key)
+            .filter(|run| self.snapshot.is_on_silent_host(run));
 
         match (foreign_run, self.snapshot.absences.get(&id).filter(|_| !is_its_own)) {
             (Some(OpenRun { id, node, .. }), _) => (
-                "node_lost",
+                NodeLost,
                 format!(
                     "run {id} was started on {node}, which has gone silent, and may still be going; \
                      once you know that it is not, give `lancio release {name}`"
                 ),
             ),
             (_, Some(AbsenceReason::Stopped)) => (
-                "instance_stopped",
+                InstanceStopped,
                 format!("instance {id} is stopped; `lancio start {id}` starts it"),
             ),
             (_, Some(AbsenceReason::NodeLost)) => {
-                ("node_lost", format!("instance {id} ran on {node}, which {last_heartbeat}"))
+                (NodeLost, format!("instance {id} ran on {node}, which {last_heartbeat}"))
             }
             (_, Some(AbsenceReason::Silent))
                 if self.snapshot.problem_of(self.lane, self.key).is_none() =>
             {
-                let cause = hindrance(&self.settings.folder(), id);
+                let cause = silence_cause(&self.settings.folder(), id);
                 (
-                    "no_daemon",
+                    NoDaemon,
                     format!("the daemon of instance {id} is silent: it {last_heartbeat}{cause}"),
                 )
             }
             (_, Some(AbsenceReason::Draining)) => (
-                "no_daemon",
+                NoDaemon,
                 format!("the daemon of instance {id} is stopping, and starts nothing more"),
             ),
             (_, Some(AbsenceReason::NoDaemon)) => {
                 let off = if self.snapshot.switch_on { "" } else { ", and the switch is off" };
-                ("no_daemon", format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
+                (NoDaemon, format!("no daemon runs instance {id}{off}; `lancio run` starts one"))
             }
             (None, None | Some(AbsenceReason::Silent)) => {
                 self.with_problem(&reason, self.detail(&reason, name) + &self.unattended(&reason))
@@ -234,29 +260,29 @@ impl WhyContext<'_> {
         match self.snapshot.absences.get(&id).filter(|_| matches!(reason, Reason::Running)) {
             Some(AbsenceReason::NoDaemon) => format!(", but no daemon runs instance {id}"),
             Some(AbsenceReason::Silent) => {
-                let cause = hindrance(&self.settings.folder(), id);
+                let cause = silence_cause(&self.settings.folder(), id);
                 format!(", but the daemon of instance {id} is silent{cause}")
             }
             _ => String::new(),
         }
     }
 
-    /// A job that is due or going is `blocked` by a trouble. Of any other, it is only mentioned.
-    fn with_problem(&self, reason: &Reason, detail: String) -> (&'static str, String) {
+    /// A job that is due or going is `blocked` by a problem. Of any other, it is only mentioned.
+    fn with_problem(&self, reason: &Reason, detail: String) -> (WhyReason, String) {
         let waiting = self.snapshot.waiting.get(&self.key);
         let Some(HealthProblem { text, holds_up }) = self.snapshot.problem_of(self.lane, self.key)
         else {
-            return (if waiting.is_some() { "starting" } else { reason.name() }, detail);
+            return (if waiting.is_some() { Starting } else { OfLane(reason.clone()) }, detail);
         };
         match reason {
             Reason::Running | Reason::Unavailable { .. } | Reason::WaitingForFiles
                 if matches!(holds_up, HeldUp::Jobs(_)) =>
             {
                 let own = text.strip_prefix(&format!("{} cannot", self.lane.job(self.key).name));
-                ("blocked", own.map_or(text.clone(), |rest| format!("it cannot{rest}")))
+                (Blocked, own.map_or(text.clone(), |rest| format!("it cannot{rest}")))
             }
-            Reason::InstanceBusy => ("blocked", format!("it is due, but {text}")),
-            _ => (reason.name(), format!("{detail}; {text}")),
+            Reason::InstanceBusy => (Blocked, format!("it is due, but {text}")),
+            _ => (OfLane(reason.clone()), format!("{detail}; {text}")),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::session::Session;
 use super::values::{Row, params};
 use super::{Result, Store, schema};
-use crate::model::CommandText;
+use crate::model::{CommandState, CommandText};
 use crate::time::Time;
 
 const LONGEST_NAME: usize = 500;
@@ -28,7 +28,7 @@ pub struct AuditRow {
     /// None for a client of SQLite, and for a command of the first release.
     pub given_by: Option<String>,
     pub issued_by: Option<String>,
-    pub state: String,
+    pub state: CommandState,
     pub answer: Option<String>,
 }
 
@@ -43,7 +43,7 @@ impl Store {
                 id.map(|_| "id = $3".into()),
                 before.map(|_| "id < $4".into()),
                 since.map(|_| format!("{at} >= $5")),
-                jobs.as_ref().map(|_| is_for_a_job_in_6(dialect)),
+                jobs.as_ref().map(|_| is_for_a_listed_job(dialect)),
             ];
             let conditions = conditions.into_iter().flatten().map(|it| format!(" and {it}"));
             let first = ["command", "target", "argument", "issued_by", "state", "answer"];
@@ -74,8 +74,8 @@ impl Store {
     }
 }
 
-/// A backfill's target may be a JSON list, and the commands for the whole site have other targets than jobs.
-fn is_for_a_job_in_6(dialect: Dialect) -> String {
+/// Of those in `$6`. A backfill's target may be a JSON list, and the commands for the whole site have other targets than jobs.
+fn is_for_a_listed_job(dialect: Dialect) -> String {
     let (names, is_listed) = match dialect {
         Dialect::Sqlite => ("json_each($6)", "instr(target, json_quote(value))"),
         Dialect::Postgres => {
@@ -90,14 +90,14 @@ fn is_for_a_job_in_6(dialect: Dialect) -> String {
 }
 
 impl Session {
-    /// Who gave each of these commands.
+    /// Who gave each of these commands. A mere claim stands in brackets.
     pub(super) async fn givers(&mut self, commands: Vec<i64>) -> Result<HashMap<i64, String>> {
         if commands.is_empty() {
             return Ok(HashMap::new());
         }
         let dialect = self.dialect;
         let select = format!(
-            "select id, {} from (select id, coalesce(given_by, issued_by, 'an SQL client') as giver
+            "select id, {} from (select id, coalesce(given_by, 'unknown (' || issued_by || ')', 'unknown') as giver
                  from lancio_commands where company = $1 and {}) as named",
             dialect.foreign_text("giver", LONGEST_NAME),
             dialect.is_among_ids("id")
@@ -115,7 +115,10 @@ impl AuditRow {
             text: super::commands::read_text(row)?,
             given_by: row.foreign_text("given_by")?,
             issued_by: row.foreign_text("issued_by")?,
-            state: row.foreign_text("state")?.unwrap_or_default(),
+            state: row
+                .foreign_text("state")?
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(CommandState::Refused),
             answer: row.foreign_text("answer")?,
         })
     }

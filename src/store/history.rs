@@ -3,6 +3,7 @@
 //! A subquery for each job's latest runs gives the job as a range, and sorts by it too. Given an
 //! equality, PostgreSQL walks all runs by id once its statistics see just one job.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -14,6 +15,8 @@ use crate::time::{Duration, Time};
 
 /// A job's usual duration is the mean of the successes among so many of its latest runs.
 const RUNS_MEASURED: i64 = 20;
+/// Each by its index, since a search for a few rare jobs together would walk the whole history.
+const MOST_JOBS_READ_APART: usize = 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct HistoryFilter {
@@ -68,6 +71,22 @@ pub struct RunRow {
 
 impl Store {
     pub async fn history(&self, filter: &HistoryFilter) -> Result<Vec<RunRow>> {
+        let is_few = |jobs: &&Vec<_>| jobs.len() <= MOST_JOBS_READ_APART && filter.after.is_none();
+        let Some(jobs) = filter.jobs.as_ref().filter(is_few) else {
+            return self.search_runs(filter).await;
+        };
+        let mut runs = Vec::new();
+        for &job in jobs.iter().filter(|job| filter.job.is_none_or(|only| only == **job)) {
+            let of_one = HistoryFilter { job: Some(job), jobs: None, ..filter.clone() };
+            runs.extend(self.search_runs(&of_one).await?);
+            runs.sort_by_key(|run| Reverse(run.id));
+            runs.truncate(filter.limit as usize);
+        }
+        Ok(runs)
+    }
+
+    async fn search_runs(&self, filter: &HistoryFilter) -> Result<Vec<RunRow>> {
+        let only_failed = filter.only_failed || filter.outcome.is_some_and(Outcome::is_failure);
         let dialect = self.transaction().dialect;
         let among_jobs = format!("and {}", dialect.is_among_ids_in("job", "$9"));
         // Only the conditions in use are written, so that each query gets the right index.
@@ -76,10 +95,11 @@ impl Store {
             (filter.run.is_some(), "and id = $4"),
             (filter.after.is_some(), "and id > $7"),
             (filter.before.is_some(), "and id < $8"),
-            (filter.only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
+            (only_failed, "and outcome in ('failed', 'timed_out', 'lost', 'unavailable')"),
             (filter.jobs.is_some(), &among_jobs),
             (filter.instance.is_some(), "and instance = $10"),
             (filter.outcome.is_some(), "and outcome = $11"),
+            (filter.outcome == Some(Outcome::Running), "and ended is null"),
             (filter.until.is_some(), "and coalesce(started, scheduled) < $12"),
             (filter.only_started, "and attempt > 0"),
             (filter.since.is_some(), "and id >= $6 and coalesce(ended, $5) >= $5"),
@@ -248,6 +268,12 @@ impl RunRow {
 
     pub fn words(&self) -> String {
         self.outcome.words(self.reason.as_deref(), self.exit_code, self.signal)
+    }
+
+    /// A retry has none.
+    pub fn lateness(&self) -> Option<Duration> {
+        let began = self.started.filter(|_| self.outcome != Outcome::Waiting);
+        began.filter(|_| self.attempt == Some(1)).map(|start| start - self.scheduled)
     }
 
     /// None for a lost run too, whose end nobody saw.

@@ -54,6 +54,18 @@ impl Store {
         .await
     }
 
+    /// The command that the key still stands for.
+    pub async fn issued_with(&self, key: &str) -> Result<Option<i64>> {
+        self.read(async |session| {
+            let is_old = session.dialect.is_older_than_hours("issued_at", KEY_HOURS);
+            let select = format!(
+                "select id from lancio_commands where company = $1 and request_key = $2 and not ({is_old})"
+            );
+            session.query_one(&select, params![key]).await?.map(|row| row.get("id")).transpose()
+        })
+        .await
+    }
+
     /// For the audit, of something that took no daemon. Returns its id.
     pub async fn note_done(
         &self,

@@ -7,7 +7,7 @@ use super::requests::read_requests;
 use super::session::Session;
 use super::tasks::read_attempt;
 use super::values::{Row, params};
-use super::{RegisteredJob, Result, Store, StoreError};
+use super::{RegisteredJob, Result, Store, StoreError, schema};
 use crate::model::{
     Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, Request, RequestId, RunId,
 };
@@ -70,6 +70,21 @@ impl Store {
              and job in (select job from lancio_stored_runs where company = $1 and ended is null)";
         let rows = self.read(async |session| session.query(select, []).await).await?;
         rows.iter().map(|row| Ok((row.get("name")?, row.get("instance")?))).collect()
+    }
+
+    /// Whether the job has an open run, a request or a retry.
+    pub async fn has_runs_to_come(&self, job: JobKey) -> Result<bool> {
+        let busy = "select 1 from lancio_stored_runs where company = $1 and job = $2 and ended is null
+             union all select 1 from lancio_stored_requests where company = $1 and job = $2 limit 1";
+        let state = "select state from lancio_stored_places where company = $1 and job = $2";
+        self.read(async |session| {
+            let state = session.query_one(state, params![job]).await?;
+            let state: Option<JobState> = state.and_then(|row| row.json_or_default("state"));
+            Ok(state.is_some_and(|it| it.retry.is_some())
+                || !schema::is_current(session).await?
+                || session.query_one(busy, params![job]).await?.is_some())
+        })
+        .await
     }
 
     /// Every job that was ever registered, oldest first.

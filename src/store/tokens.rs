@@ -10,7 +10,13 @@ use crate::model::{CommandText, Grant, Issuer};
 
 impl Store {
     /// False if the name is taken.
-    pub async fn add_token(&self, token: &str, grant: &Grant, issuer: &Issuer) -> Result<bool> {
+    pub async fn add_token(
+        &self,
+        token: &str,
+        grant: &Grant,
+        issuer: &Issuer,
+        reason: Option<String>,
+    ) -> Result<bool> {
         self.write(async |session| {
             session.require_tokens().await?;
             let insert = "insert into lancio_stored_tokens (company, name, hash, terms)
@@ -20,7 +26,13 @@ impl Store {
             if is_new {
                 let terms = serde_json::to_string(grant).ok();
                 let text = CommandText::new("add-token", Some(grant.name.clone()), terms);
-                session.note_done(&text, issuer, "the token is added").await?;
+                session
+                    .note_done(
+                        &CommandText { reason: reason.clone(), ..text },
+                        issuer,
+                        "the token is added",
+                    )
+                    .await?;
             }
             Ok(is_new)
         })
@@ -28,7 +40,12 @@ impl Store {
     }
 
     /// False if there is none of that name.
-    pub async fn remove_token(&self, name: &str, issuer: &Issuer) -> Result<bool> {
+    pub async fn remove_token(
+        &self,
+        name: &str,
+        issuer: &Issuer,
+        reason: Option<String>,
+    ) -> Result<bool> {
         self.write(async |session| {
             session.require_tokens().await?;
             let delete =
@@ -36,7 +53,13 @@ impl Store {
             let was_there = session.query_one(delete, params![name]).await?.is_some();
             if was_there {
                 let text = CommandText::new("remove-token", Some(name.into()), None);
-                session.note_done(&text, issuer, "the token is removed").await?;
+                session
+                    .note_done(
+                        &CommandText { reason: reason.clone(), ..text },
+                        issuer,
+                        "the token is removed",
+                    )
+                    .await?;
             }
             Ok(was_there)
         })

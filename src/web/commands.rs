@@ -13,13 +13,18 @@ use super::access::{Caller, local_address};
 use super::pages::{self, FormFields};
 use super::permission::Permission;
 use super::{HttpError, LARGEST_BODY, WebState, queries, tokens};
-use crate::model::{CommandText, Instruction, Role};
+use crate::host;
+use crate::log::some_of;
+use crate::model::{CommandState, CommandText, Instruction, Role, RunId};
 use crate::report::counted;
 use crate::store::CommandAnswer;
 use crate::store::queue::State;
+use crate::time::Time;
 
 /// After this the client is told that the command is pending.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Of those that are retried, in the audit.
+const MOST_ITEMS_NOTED: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,10 +45,9 @@ pub(super) struct CommandRequest {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct CommandReply {
-    id: i64,
-    /// `done`, `refused` or `pending`.
-    state: String,
-    answer: Option<String>,
+    pub id: i64,
+    pub state: CommandState,
+    pub answer: Option<String>,
 }
 
 type CommandResponse = Result<HttpResponse, HttpError>;
@@ -60,7 +64,7 @@ pub(super) async fn from_json(
     let text = CommandText { command, target, argument, params, reason };
     let request_key = match request.headers().get("idempotency-key").map(|key| key.to_str()) {
         None => None,
-        Some(Ok(key)) if !key.is_empty() => Some(tokens::digest(&[&caller.grant.name, key])),
+        Some(Ok(key)) if !key.is_empty() => Some(tokens::digest(&[&caller.form_key, key])),
         Some(_) => return Err(HttpError::bad("an Idempotency-Key is ASCII text, and not empty")),
     };
     let id = give(&site, &caller, &text, request_key.as_deref()).await?;
@@ -72,17 +76,13 @@ pub(super) async fn look_up(
     caller: ReqData<Caller>,
     id: Path<i64>,
 ) -> CommandResponse {
-    let entry = queries::command(&site, &caller.grant, *id).await?;
-    let status = match &*entry.state {
-        "done" => StatusCode::OK,
-        "pending" => StatusCode::ACCEPTED,
-        _ => StatusCode::CONFLICT,
+    let reply = queries::command(&site, &caller.grant, *id).await?;
+    let status = match reply.state {
+        CommandState::Done => StatusCode::OK,
+        CommandState::Pending => StatusCode::ACCEPTED,
+        CommandState::Refused => StatusCode::CONFLICT,
     };
-    Ok(HttpResponse::build(status).json(CommandReply {
-        id: *id,
-        state: entry.state,
-        answer: entry.answer,
-    }))
+    Ok(HttpResponse::build(status).json(reply))
 }
 
 pub(super) async fn from_form(
@@ -91,7 +91,18 @@ pub(super) async fn from_form(
     Form(form): Form<FormFields>,
 ) -> CommandResponse {
     caller.check_form(form.get("key"))?;
-    let id = give(&site, &caller, &form.command(), None).await?;
+    // A page that has been left open must not cancel a later run.
+    if let Ok(id) = form.get("run").parse().map(RunId)
+        && !queries::run(&site, &caller.grant, id).await?.outcome.is_open()
+    {
+        return Err(HttpError::new(StatusCode::CONFLICT, format!("run {id} has ended already")));
+    }
+    let mut text = form.command();
+    // While its window is the latest, a plain trigger is for that too, and also moves the watermark.
+    if form.get("current_until").parse().is_ok_and(|until: Time| host::now() < until) {
+        text.argument = None;
+    }
+    let id = give(&site, &caller, &text, None).await?;
     Ok(pages::with_answer(local_address(form.get("back")), id))
 }
 
@@ -110,7 +121,7 @@ pub(super) async fn from_job_form(
     Ok(pages::with_answer(&pages::job_link(&name), give(&site, &caller, &text, None).await?))
 }
 
-/// The failed item with the form's `id`, or else all of them.
+/// With `all`, each failed item; else those with the form's `id`s.
 pub(super) async fn retry_items(
     site: Data<WebState>,
     caller: ReqData<Caller>,
@@ -119,20 +130,20 @@ pub(super) async fn retry_items(
     caller.check_form(form.get("key"))?;
     Permission { grant: &caller.grant, settings: &site.settings() }.require_role(Role::Admin)?;
     let (queue, store) = (form.exact("target"), site.store());
-    let item = match form.get("id") {
-        "" => None,
-        id => {
-            let id: i64 = id.parse().map_err(HttpError::bad)?;
-            let first =
-                store.entries_that_are(State::Failed, queue, (id.saturating_sub(1), 1)).await?;
-            let entry = first.into_iter().find(|entry| entry.id == id);
-            Some(entry.ok_or_else(|| HttpError::not_found("that item is no longer failed"))?.item)
-        }
-    };
-    let count = store.retry_items(queue, |it| item.as_ref().is_none_or(|item| item == it)).await?;
-    let answer =
-        format!("{} will be tried again", counted(count.try_into().unwrap_or(usize::MAX), "item"));
-    let text = CommandText::new("retry-items", Some(queue.into()), item);
+    if !site.snapshots.current().await.reports()?.status.queues.iter().any(|it| it.queue == queue) {
+        return Err(HttpError::not_found(format!("there is no queue named {queue:?}")));
+    }
+    let (is_for_all, mut items) = (!form.get("all").is_empty(), Vec::new());
+    for id in form.all("id").filter(|_| !is_for_all) {
+        let id: i64 = id.parse().map_err(HttpError::bad)?;
+        let first = store.entries_that_are(State::Failed, queue, (id.saturating_sub(1), 1)).await?;
+        items.extend(first.into_iter().filter(|entry| entry.id == id).map(|entry| entry.item));
+    }
+    let count =
+        store.retry_items(queue, |item| is_for_all || items.iter().any(|it| it == item)).await?;
+    let answer = format!("{} will be tried again", counted(count, "item"));
+    let chosen = (!is_for_all).then(|| some_of(&items, MOST_ITEMS_NOTED));
+    let text = CommandText::new("retry-items", Some(queue.into()), chosen);
     let id = store.note_done(&text, &caller.issuer(), &answer).await?;
     site.snapshots.note_change();
     Ok(pages::with_answer(local_address(form.get("back")), id))
@@ -165,17 +176,29 @@ async fn give(
     request_key: Option<&str>,
 ) -> Result<i64, HttpError> {
     let (settings, store) = (&site.settings(), site.store());
-    let instruction = check(Permission { grant: &caller.grant, settings }, text)?;
-    let id = match request_key {
-        Some(key) => store.issue_once(text, &caller.issuer(), key).await?,
-        None => store.issue(text, &caller.issuer()).await?,
+    let permission = Permission { grant: &caller.grant, settings };
+    permission.require_role(Role::Operator)?;
+    // A repeat gets the first answer, though its command may no longer fit the configuration.
+    let first = match request_key {
+        Some(key) => store.issued_with(key).await?,
+        None => None,
+    };
+    let id = match (first, request_key) {
+        (Some(id), _) => id,
+        (None, key) => {
+            check(permission, text)?;
+            match key {
+                Some(key) => store.issue_once(text, &caller.issuer(), key).await?,
+                None => store.issue(text, &caller.issuer()).await?,
+            }
+        }
     };
     if request_key.is_some() && store.command(id).await?.is_some_and(|first| first.text != *text) {
         let cause = "that Idempotency-Key was used for another command";
         return Err(HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, cause));
     }
     settings.folder().wake_nodes(None);
-    let start = Instant::now();
+    let (start, instruction) = (Instant::now(), text.parse().map_err(HttpError::bad)?);
     // A new job is answered for just before the node has it, and its page is wanted next.
     let is_over = |answer: Option<CommandAnswer>| match (&instruction, answer.map(|it| it.verdict))
     {

@@ -2,7 +2,7 @@
 //!
 //! Nothing here runs on the scheduler's thread or uses its connections. One thread takes a
 //! [`SiteSnapshot`] of the whole site when a client wants one, and another answers requests
-//! from the latest. So the store's work does not grow with the number of clients, and with none
+//! from the latest. So clients that ask the same share the store's work, and with no client
 //! there is none. Changes go through `lancio_commands`, like anyone else's.
 
 mod access;
@@ -52,8 +52,10 @@ struct WebState {
     cookie_name: String,
     snapshots: SnapshotCache<SiteSnapshot>,
     days: SnapshotCache<TimelineData>,
-    /// For tokens, commands and the history. Snapshots are taken with another.
+    /// For tokens and commands. Snapshots are taken with another.
     store: Store,
+    /// A search may read the whole history, and must not hold those up.
+    search_store: Store,
 }
 
 impl WebState {
@@ -64,6 +66,11 @@ impl WebState {
     fn store(&self) -> &Store {
         self.store.close_when_idle(self.settings().close_database);
         &self.store
+    }
+
+    fn store_for_searches(&self) -> &Store {
+        self.search_store.close_when_idle(self.settings().close_database);
+        &self.search_store
     }
 }
 

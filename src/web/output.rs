@@ -22,6 +22,13 @@ pub(super) struct OutputChunk {
     pub next: u64,
 }
 
+impl OutputChunk {
+    /// A mark for what was left out shifts the bytes.
+    fn is_as_stored(&self) -> bool {
+        self.next - self.from == self.bytes.len() as u64
+    }
+}
+
 #[derive(Default)]
 pub(super) struct OutputMatches {
     /// Each line as a terminal shows it, with where it begins.
@@ -68,12 +75,24 @@ impl RunOutput {
     /// Likewise, but up to the end of a line if it has one and more follows.
     pub fn read_lines(&self, from: u64, most: u64) -> io::Result<OutputChunk> {
         let mut chunk = self.read(from, most)?;
-        // A mark for what was left out shifts the bytes.
-        let is_as_stored = chunk.next - chunk.from == chunk.bytes.len() as u64;
         let end = memchr::memrchr(b'\n', &chunk.bytes);
-        if let Some(end) = end.filter(|_| is_as_stored && chunk.next < self.length()) {
+        if let Some(end) = end.filter(|_| chunk.is_as_stored() && chunk.next < self.length()) {
             chunk.bytes.truncate(end + 1);
             chunk.next = chunk.from + chunk.bytes.len() as u64;
+        }
+        Ok(chunk)
+    }
+
+    /// What stands before `end`, from the beginning of a line if it has one and more precedes.
+    pub fn read_lines_before(&self, end: u64, most: u64) -> io::Result<OutputChunk> {
+        let end = end.min(self.length());
+        let mut chunk = self.read(end.saturating_sub(most), most.min(end))?;
+        let start = memchr::memchr(b'\n', &chunk.bytes)
+            .map(|at| at + 1)
+            .filter(|at| *at < chunk.bytes.len());
+        if let Some(start) = start.filter(|_| chunk.is_as_stored() && chunk.from > 0) {
+            chunk.bytes.drain(..start);
+            chunk.from += start as u64;
         }
         Ok(chunk)
     }

@@ -1,7 +1,9 @@
 //! Which commands a token may give, and what a narrowed one is told of them and of runs.
 
 use super::HttpError;
-use crate::model::{Grant, Instruction, JobDefinition, Outcome, Role, SkipReason};
+use crate::model::{
+    CommandState, Grant, Instruction, Job, JobDefinition, Outcome, Role, SkipReason,
+};
 use crate::pipeline::GraphJob;
 use crate::report::audit::AuditEntry;
 use crate::report::history::awaited_run;
@@ -69,7 +71,9 @@ impl Permission<'_> {
     pub fn audit_entry(self, mut row: AuditRow) -> Option<AuditEntry> {
         if self.grant.is_narrowed() {
             let jobs = match row.text.parse().ok()? {
-                Instruction::Define(_, Some(_)) if row.state == "refused" => return None,
+                Instruction::Define(_, Some(_)) if row.state == CommandState::Refused => {
+                    return None;
+                }
                 Instruction::Job(name, _)
                 | Instruction::Define(name, _)
                 | Instruction::CancelBackfill(name) => vec![name],
@@ -80,13 +84,20 @@ impl Permission<'_> {
             // The refusal of a name that no job has suggests one that some job has.
             let is_own = |name: &String| {
                 self.covers_pipeline_of(name)
-                    && (row.state == "done" || self.settings.jobs.iter().any(|it| it.name == *name))
+                    && (row.state == CommandState::Done
+                        || self.settings.jobs.iter().any(|it| it.name == *name))
             };
             if !jobs.iter().all(is_own) {
                 row.answer = row.answer.map(|_| format!("the command is {}", row.state));
             }
         }
         Some(AuditEntry::new(row, &self.settings.zone))
+    }
+
+    /// The words for a job's schedule, unless they name a job that the token does not cover.
+    pub fn schedule(self, job: &Job, words: String) -> String {
+        let is_open = job.schedule.parents().iter().all(|name| self.covers(name));
+        if is_open { words } else { "after other jobs".into() }
     }
 
     /// For a run of a job that it covers.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::commands::CommandReply;
 use super::permission::Permission;
 use super::snapshot::SiteSnapshot;
 use super::{HttpError, WebState};
@@ -87,7 +88,7 @@ impl RunSearch {
         if filter.since.zip(filter.until).is_some_and(|(since, until)| since > until) {
             return Err(HttpError::bad("`since` is later than `until`"));
         }
-        let rows = rows(snapshot.settings(), site.store(), &filter).await?;
+        let rows = rows(snapshot.settings(), site.store_for_searches(), &filter).await?;
         let older = rows.last().filter(|_| rows.len() == filter.limit as usize).map(|run| run.id.0);
         Ok(RowPage { rows: rows.into_iter().map(|run| permission.run(run)).collect(), older })
     }
@@ -108,7 +109,8 @@ impl AuditSearch {
             limit: limit(self.limit)?,
             ..AuditFilter::default()
         };
-        let (rows, permission) = (site.store().audit(&filter).await?, snapshot.permission(grant));
+        let (rows, permission) =
+            (site.store_for_searches().audit(&filter).await?, snapshot.permission(grant));
         let older = rows.last().filter(|_| rows.len() == filter.limit as usize).map(|row| row.id);
         Ok(RowPage {
             rows: rows.into_iter().filter_map(|row| permission.audit_entry(row)).collect(),
@@ -130,10 +132,17 @@ pub(super) async fn command(
     site: &WebState,
     grant: &Grant,
     id: i64,
-) -> Result<AuditEntry, HttpError> {
+) -> Result<CommandReply, HttpError> {
     let (row, settings) = (site.store().command(id).await?, &site.settings());
-    let entry = row.and_then(|row| Permission { grant, settings }.audit_entry(row));
-    entry.ok_or_else(|| HttpError::not_found(format!("there is no command {id}")))
+    let reply = row.and_then(|row| {
+        // The command itself may have taken the job out of the token's reach.
+        let state = Some(row.state).filter(|_| row.given_by.as_ref() == Some(&grant.name));
+        let bare = state.map(|state| (state, Some(format!("the command is {state}"))));
+        let entry = Permission { grant, settings }.audit_entry(row);
+        let (state, answer) = entry.map(|entry| (entry.state, entry.answer)).or(bare)?;
+        Some(CommandReply { id, state, answer })
+    });
+    reply.ok_or_else(|| HttpError::not_found(format!("there is no command {id}")))
 }
 
 /// None for all. Those that have left the configuration count too, since their history stays.

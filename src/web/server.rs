@@ -115,14 +115,15 @@ async fn serve(
     settings: watch::Receiver<Arc<Settings>>,
     stopped: oneshot::Receiver<()>,
 ) -> io::Result<()> {
-    let [store, builder_store] = [(); 2].map(|()| {
+    let [store, search_store, builder_store] = [(); 3].map(|()| {
         let settings = settings.borrow();
         Store::new(settings.database.clone(), &settings.company)
     });
     let mut builder = SnapshotBuilder::new(settings.clone(), &builder_store);
     let cookie_name = format!("lancio-{}", address.port());
     let (snapshots, days) = (SnapshotCache::new(), SnapshotCache::new());
-    let site = Data::new(WebState { settings, tokens, cookie_name, snapshots, days, store });
+    let site =
+        Data::new(WebState { settings, tokens, cookie_name, snapshots, days, store, search_store });
     let day = async || TimelineData::around(site.snapshots.current().await, &builder_store).await;
 
     let shared = site.clone();

@@ -15,7 +15,7 @@ use crate::plan::MeasuredDurations;
 use crate::report::Snapshot;
 use crate::report::health::HealthReport;
 use crate::report::status::{JobStatus, StatusReport};
-use crate::report::why::{self, WhyReport};
+use crate::report::why::{self, Explanation, WhyReport};
 use crate::settings::{EffectiveSettings, Settings};
 use crate::store;
 use crate::time::Time;
@@ -102,15 +102,13 @@ impl SiteSnapshot {
 
     /// For a narrowed token, it names no other job.
     pub fn listing(&self, reports: &StoreReports, view: JobView, grant: &Grant) -> JobListing {
-        let in_brief = if grant.is_narrowed() { why::in_brief_alone } else { why::in_brief };
-        let (reason, why) =
+        let in_brief = if grant.is_narrowed() { why::in_brief_redacted } else { why::in_brief };
+        let Explanation { reason, detail } =
             in_brief(self.settings(), &reports.scheduler, (view.lane, view.key), self.now);
         let (mut status, permission) = (view.status.clone(), self.permission(grant));
         status.detail.take_if(|_| grant.is_narrowed());
-        if !view.job().schedule.parents().iter().all(|name| permission.covers(name)) {
-            status.schedule = "after other jobs".into();
-        }
-        JobListing { status, tags: view.job().tags.clone(), reason, why }
+        status.schedule = permission.schedule(view.job(), status.schedule);
+        JobListing { status, tags: view.job().tags.clone(), reason: reason.name(), why: detail }
     }
 
     /// Makes each answer once, however many clients ask the same `question`.

@@ -162,7 +162,7 @@ fn a_damaged_file_or_a_database_in_use_is_refused_with_nothing_changed(db: Db) {
     assert_eq!(copy.read("saved"), whole);
     fresh.stop();
     copy.configure("company = 'OTHER'");
-    assert_contains(&copy.lancio("restore saved").exited(2), "of the company \"default\"");
+    assert_contains(&copy.lancio("restore saved").exited(2), "for the company \"default\"");
 }
 
 fn a_backup_of_the_first_format_restores(db: Db) {

@@ -29,7 +29,7 @@ pub(in crate::cli) struct QueueLocation {
 impl QueueLocationArgs {
     pub fn locate(self, context: &GlobalOptions) -> Result<QueueLocation> {
         let settings = match settings::find(context.named_file().as_deref()) {
-            Ok(_) => context.in_force_here()?,
+            Ok(_) => context.in_force_offline()?,
             Err(_) => settings::defaults(&context.overrides())?,
         };
         let database = match self.database {
@@ -59,14 +59,14 @@ impl QueueLocation {
     /// Creates nothing.
     pub fn existing(&self, name: &str) -> Result<Queue> {
         let queue = self.queue(name)?;
-        if queue.exists()? { Ok(queue) } else { Err(CliError::Usage(self.lack(name))) }
+        if queue.exists()? { Ok(queue) } else { Err(CliError::Usage(self.no_such_queue(name))) }
     }
 
     pub fn queue(&self, name: &str) -> Result<Queue> {
         Ok(Queue::at(self.database.clone(), &self.company, name)?)
     }
 
-    pub fn lack(&self, name: &str) -> String {
+    pub fn no_such_queue(&self, name: &str) -> String {
         format!("company {} has no queue named {name:?} in {}", self.company, self.database)
     }
 }

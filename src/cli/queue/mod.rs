@@ -113,7 +113,10 @@ fn retry(context: &GlobalOptions, queue: &Queue, named: &[OsString]) -> Result {
     if unknown.is_empty() {
         Ok(())
     } else {
-        Err(super::CliError::Failed(format!("no failed item is {}", some_of(&unknown, 10))))
+        Err(super::CliError::Failed(format!(
+            "not among the failed items: {}",
+            some_of(&unknown, 10)
+        )))
     }
 }
 
@@ -127,10 +130,10 @@ pub(super) fn table(summaries: &[Summary]) -> Result {
 }
 
 pub(super) fn items(count: u64) -> String {
-    counted(count.try_into().unwrap_or(usize::MAX), "item")
+    counted(count, "item")
 }
 
 /// Exit status 1, if any item has failed.
-pub(super) fn conclude(failed: u64) -> Result {
+pub(super) fn fail_if_any(failed: u64) -> Result {
     if failed == 0 { Ok(()) } else { Err(super::CliError::Failed(items(failed) + " failed")) }
 }

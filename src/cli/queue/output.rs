@@ -77,8 +77,8 @@ impl ResultWriter {
                     &entry.attempts.to_string(),
                     entry.error.as_deref().unwrap_or_default(),
                 ];
-                out.write_record(cells.map(inert).iter().map(AsRef::<str>::as_ref))
-                    .map_err(unwrapped)
+                out.write_record(cells.map(escape_formula).iter().map(AsRef::<str>::as_ref))
+                    .map_err(to_io_error)
             }
         }
     }
@@ -99,7 +99,7 @@ impl ResultWriter {
 }
 
 /// A spreadsheet would run a cell that begins like a formula; after an apostrophe it is text.
-fn inert(cell: &str) -> Cow<'_, str> {
+fn escape_formula(cell: &str) -> Cow<'_, str> {
     let is_number = || cell.parse().is_ok_and(f64::is_finite);
     if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() {
         format!("'{cell}").into()
@@ -109,7 +109,7 @@ fn inert(cell: &str) -> Cow<'_, str> {
 }
 
 /// csv's own conversion hides the kind of error, by which a closed pipe is known.
-fn unwrapped(error: csv::Error) -> io::Error {
+fn to_io_error(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => error.into(),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use crate::cli::print;
 
@@ -34,7 +34,7 @@ impl MapProgress {
         let is_shown = is_wanted && io::stderr().is_terminal() && !io::stdin().is_terminal();
         let bar = if is_shown { ProgressBar::no_length() } else { ProgressBar::hidden() };
         if is_shown {
-            bar.set_style(style(WHILE_READING));
+            bar.set_style(crate::cli::print::bar_style(WHILE_READING));
             bar.enable_steady_tick(Duration::from_millis(100));
         }
         Self { bar, known_done: Arc::default() }
@@ -48,7 +48,7 @@ impl MapProgress {
 
     pub fn set_length(&self, length: u64) {
         self.bar.set_length(length);
-        self.bar.set_style(style(WITH_LENGTH));
+        self.bar.set_style(crate::cli::print::bar_style(WITH_LENGTH));
     }
 
     pub fn recorded(&self, count: u64) {
@@ -93,8 +93,4 @@ impl MapProgress {
         let _ = ended.recv_timeout(RELAY_PATIENCE);
         self.bar.finish_and_clear();
     }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }

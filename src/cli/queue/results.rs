@@ -1,4 +1,4 @@
-use super::conclude;
+use super::fail_if_any;
 use super::location::QueueLocation;
 use super::output::{ResultFormat, ResultWriter};
 use crate::cli::print::{self, maybe};
@@ -60,7 +60,7 @@ pub(super) fn run(
         }
     }
     error.map_or(Ok(()), Err)?;
-    conclude(if args.wait { failed } else { 0 })
+    fail_if_any(if args.wait { failed } else { 0 })
 }
 
 fn row(entry: Entry) -> [String; 7] {

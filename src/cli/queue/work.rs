@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::conclude;
+use super::fail_if_any;
 use super::location::QueueLocation;
 use super::workers::WorkerArgs;
 use crate::cli::{GlobalOptions, Result, print};
@@ -42,7 +42,7 @@ pub(super) fn run(
         if args.follow { location.create(&args.queue) } else { location.queue(&args.queue) }?;
     // A queue that only SQL clients add to is not there before their first item.
     if !queue.exists()? {
-        print::note(location.lack(queue.name()));
+        print::note(location.no_such_queue(queue.name()));
         return context.show(&Tally::default(), |_| Ok(()));
     }
     choices.set_rate(&queue)?;
@@ -60,7 +60,7 @@ pub(super) fn run(
         Ok(())
     })?;
     // A follower that is told to stop has done what it was asked.
-    conclude(if args.follow { 0 } else { tally.failed })
+    fail_if_any(if args.follow { 0 } else { tally.failed })
 }
 
 fn stop_on_signals(control: Control) -> io::Result<()> {

@@ -4,7 +4,7 @@ use super::WhyContext;
 use crate::lane::Reason;
 use crate::log::some_of;
 use crate::model::{Pause, PoolHolder, PoolUse, Setback, Task, Timeline, UnreadyFiles, Window};
-use crate::report::counted;
+use crate::report::{LocalTime, counted};
 use crate::schedule::listing;
 use crate::time::{Time, roughly, spell, whole_second};
 
@@ -24,7 +24,7 @@ impl WhyContext<'_> {
                     Some(Some(cause)) => format!("run {} has not begun yet: {cause}", run.id),
                 }
             }
-            Reason::InstanceBusy => self.queue(),
+            Reason::InstanceBusy => self.slot_wait(),
             Reason::PoolBusy { holders, ahead } => self.pools(holders, ahead.as_deref()),
             Reason::Paused => {
                 state.pause.as_ref().map(|pause| self.pause(pause, name)).unwrap_or_default()
@@ -48,13 +48,16 @@ impl WhyContext<'_> {
                 )
             }
             Reason::Disabled if state.enabled_override.is_some() => {
-                let (by, reason) = state.disabled_by.as_deref().cloned().unzip();
-                let by = by.unwrap_or_else(|| "an operator".into());
-                let reason = reason.flatten().map(|it| format!(": {it}")).unwrap_or_default();
+                let given = state.disabled_by.as_deref();
+                let by = given.map_or("an operator", |it| &it.by);
+                let reason = given
+                    .and_then(|it| it.reason.as_ref())
+                    .map(|it| format!(": {it}"))
+                    .unwrap_or_default();
                 format!("{by} disabled it{reason}; `lancio enable {name}` undoes that")
             }
             Reason::Disabled if self.lane.job(self.key).is_stored => {
-                "it was put with `enabled` as false".into()
+                "its stored definition has `enabled = false`".into()
             }
             Reason::Disabled => "the file has `enabled = false` for it".into(),
             Reason::Unavailable { lacks } if self.lane.job(self.key).defect.is_some() => {
@@ -143,7 +146,7 @@ impl WhyContext<'_> {
 
     fn holder(&self, PoolHolder { run, job, name, .. }: &PoolHolder) -> String {
         let open = self.snapshot.open_runs.get(job);
-        if open.is_some_and(|run| self.snapshot.is_out_of_sight(run)) {
+        if open.is_some_and(|run| self.snapshot.is_on_silent_host(run)) {
             format!("{name} (run {run}, on a silent host; see `lancio why {name}`)")
         } else {
             format!("{name} (run {run})")
@@ -178,7 +181,7 @@ impl WhyContext<'_> {
         }
     }
 
-    fn queue(&self) -> String {
+    fn slot_wait(&self) -> String {
         let id = self.lane.instance().id;
         let due = self.lane.next_due(self.key).map(|time| self.moment(time)).unwrap_or_default();
         let running = self.snapshot.running_on(id);
@@ -186,25 +189,17 @@ impl WhyContext<'_> {
             0 => "it is next in turn".into(),
             count => format!("it has {} ahead of it", counted(count, "job")),
         };
-        match &running[..] {
-            [] => format!("it came due {due}; {ahead}"),
-            [first @ .., _] if first.len() >= 5 => {
-                format!(
-                    "it came due {due}, and instance {id} is busy with {}; {ahead}",
-                    counted(running.len(), "job")
-                )
-            }
-            names => format!(
-                "it came due {due}, and instance {id} is busy with {}; {ahead}",
-                names.join(", ")
-            ),
-        }
+        let busy_with = match running.len() {
+            0 => return format!("it came due {due}; {ahead}"),
+            1..=5 => running.join(", "),
+            many => counted(many, "job"),
+        };
+        format!("it came due {due}, and instance {id} is busy with {busy_with}; {ahead}")
     }
 
     fn clock(&self, time: Time) -> String {
-        let wall = self.settings.zone.wall(time);
-        let is_today = wall.date() == self.settings.zone.wall(self.now).date();
-        wall.format(if is_today { "%T" } else { "%F %T" }).to_string()
+        let [time, now] = [time, self.now].map(|it| LocalTime::new(&self.settings.zone, it));
+        time.clock(now)
     }
 
     /// "at 05:01:00 (in 2h)"

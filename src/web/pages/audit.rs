@@ -9,6 +9,7 @@ use super::layout::NavigationTab;
 use super::parts::{badge, link, pager};
 use super::request::PageRequest;
 use crate::log::printable;
+use crate::model::CommandState;
 use crate::report::audit::AuditEntry;
 use crate::web::queries::{AuditSearch, RowPage};
 use crate::web::snapshot::SiteSnapshot;
@@ -48,10 +49,10 @@ pub(in crate::web) async fn audit(
 }
 
 fn row(snapshot: &SiteSnapshot, entry: &AuditEntry) -> Markup {
-    let (tone, sign) = match &*entry.state {
-        "done" => ("good", '✓'),
-        "pending" => ("warn", '…'),
-        _ => ("bad", '✕'),
+    let (tone, sign) = match entry.state {
+        CommandState::Done => ("good", '✓'),
+        CommandState::Pending => ("warn", '…'),
+        CommandState::Refused => ("bad", '✕'),
     };
     let words: String = entry.words().chars().take(LONGEST_COMMAND_SHOWN).collect();
     html! {
@@ -59,7 +60,7 @@ fn row(snapshot: &SiteSnapshot, entry: &AuditEntry) -> Markup {
             td { (printable(&entry.giver())) }
             td.clock { @if let Some(time) = entry.at { (snapshot.clock(time.0.to_utc())) } }
             td.whole { code { (printable(&words)) } @if let Some(reason) = &entry.reason { small { (printable(reason)) } } }
-            td.prose { (badge(tone, sign, &printable(&entry.state))) " " (printable(entry.answer.as_deref().unwrap_or_default())) }
+            td.prose { (badge(tone, sign, &entry.state.to_string())) " " (printable(entry.answer.as_deref().unwrap_or_default())) }
         }
     }
 }

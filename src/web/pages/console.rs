@@ -13,8 +13,15 @@ use crate::web::{HttpError, terminal};
 const BYTES_SHOWN: u64 = 64 << 10;
 const LONGEST_MATCH_SHOWN: usize = 300;
 
-/// From that byte, or else its end.
-pub(super) fn console(snapshot: &SiteSnapshot, run: &RunRow, from: Option<u64>) -> Markup {
+/// The byte at which the part that is shown begins, or before which it ends.
+#[derive(Clone, Copy)]
+pub(super) enum OutputPlace {
+    From(u64),
+    To(u64),
+}
+
+/// With no place, its end.
+pub(super) fn console(snapshot: &SiteSnapshot, run: &RunRow, place: Option<OutputPlace>) -> Markup {
     let settings = snapshot.settings();
     if !output::is_here(settings, run) {
         return html! {
@@ -27,26 +34,32 @@ pub(super) fn console(snapshot: &SiteSnapshot, run: &RunRow, from: Option<u64>) 
             }
         };
     }
-    part(snapshot, run, from)
+    part(snapshot, run, place)
         .unwrap_or_else(|error| html! { p.quiet { (sentence(&error.to_string())) } })
 }
 
-fn part(snapshot: &SiteSnapshot, run: &RunRow, chosen: Option<u64>) -> Result<Markup, HttpError> {
+fn part(
+    snapshot: &SiteSnapshot,
+    run: &RunRow,
+    place: Option<OutputPlace>,
+) -> Result<Markup, HttpError> {
     let output = RunOutput::open(snapshot.settings(), run)?;
     let length = output.length();
     if length == 0 {
         return Ok(html! { p.quiet { "It has printed nothing." } });
     }
-    let OutputChunk { bytes, from, next } =
-        output.read_lines(chosen.unwrap_or(length.saturating_sub(BYTES_SHOWN)), BYTES_SHOWN)?;
-    let at = |byte: u64| format!("{}&from={byte}#output", run_link(run.id));
+    let OutputChunk { bytes, from, next } = match place.unwrap_or(OutputPlace::To(length)) {
+        OutputPlace::From(byte) => output.read_lines(byte, BYTES_SHOWN)?,
+        OutputPlace::To(byte) => output.read_lines_before(byte, BYTES_SHOWN)?,
+    };
+    let at = |side: &str, byte: u64| format!("{}&{side}={byte}#output", run_link(run.id));
     let (has_earlier, has_later) = (from > 0, next < length);
     let size = match () {
         () if has_earlier || has_later => format!("Bytes {from} to {next} of {}", ByteSize(length)),
         () => ByteSize(length).to_string(),
     };
     Ok(html! {
-        div id={ "console-" (run.id) } .console.tail[chosen.is_none()] tabindex="0" role="region" aria-label="The output's text" {
+        div #console .console.tail[!matches!(place, Some(OutputPlace::From(_)))] tabindex="0" role="region" aria-label="The output's text" {
             pre {
                 @for (style, text) in terminal::render(&bytes) {
                     @match (style.colour, style.is_bold) {
@@ -57,9 +70,9 @@ fn part(snapshot: &SiteSnapshot, run: &RunRow, chosen: Option<u64>) -> Result<Ma
             }
         }
         (pager("More output", &size, &[
-            ("Beginning", has_earlier.then(|| at(0))),
-            ("Earlier", has_earlier.then(|| at(from.saturating_sub(BYTES_SHOWN)))),
-            ("Later", has_later.then(|| at(next))),
+            ("Beginning", has_earlier.then(|| at("from", 0))),
+            ("Earlier", has_earlier.then(|| at("to", from))),
+            ("Later", has_later.then(|| at("from", next))),
             ("End", has_later.then(|| run_link(run.id) + "#output")),
             ("Download", Some(format!("/api/logs/download?run={}", run.id))),
         ]))

@@ -31,6 +31,10 @@ impl FormFields {
         self.exact(name).trim()
     }
 
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |field| field.0 == name).map(|field| &*field.1)
+    }
+
     /// Empty ones too.
     pub(super) fn params(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(name, text)| Some((name.strip_prefix(PARAMETER)?, &**text)))

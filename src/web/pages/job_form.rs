@@ -145,7 +145,7 @@ pub(in crate::web) async fn job_preview(
     let markup = html! {
         @match job {
             Ok(job) => {
-                (sentence(&schedule_words(&job, &settings.zone)))
+                (sentence(&snapshot.permission(page.grant()).schedule(&job, schedule_words(&job, &settings.zone))))
                 span.times.quiet { @for time in occurrences(&job.schedule, snapshot.now, snapshot.now).take(TIMES_SHOWN) { (snapshot.clock(time)) } }
             },
             Err(cause) => span.wrong { (sentence(&cause)) },

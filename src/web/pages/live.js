@@ -2,6 +2,7 @@
 // pressing, selecting or reading stays as it is. Everything else works without this.
 
 const BETWEEN_UPDATES_MS = 2000;
+const REST_PER_EFFORT = 5;
 const PATIENCE_MS = 2500;
 const ANSWER_SHOWN_MS = 12000;
 
@@ -17,7 +18,7 @@ function isInUse(node) {
     node.matches("input:not([type=hidden]), textarea, select, output") ||
     (isSelected && node.matches("h1, p, li, tr, dd, pre")) ||
     // A reversed column is at its end at 0.
-    (node.matches(".tail") && node.scrollTop < -1)
+    (node.matches("#output") && (node.querySelector(".tail")?.scrollTop ?? 0) < -1)
   );
 }
 
@@ -85,10 +86,15 @@ addEventListener("pageshow", (event) => {
 document.querySelectorAll("output").forEach(previewAsTyped);
 retireAnswer();
 
+let pause = BETWEEN_UPDATES_MS;
 while (document.getElementById("as-of")) {
-  await new Promise((wake) => setTimeout(wake, BETWEEN_UPDATES_MS));
+  await new Promise((wake) => setTimeout(wake, pause));
   if (document.hidden) continue;
+  const began = performance.now();
   const warning = setTimeout(showOffline, PATIENCE_MS);
   await update().catch(showOffline);
   clearTimeout(warning);
+  // A costly page is fetched less often, but an answer that was overdue says nothing of its cost.
+  const took = performance.now() - began;
+  pause = Math.max(BETWEEN_UPDATES_MS, took < PATIENCE_MS ? took * REST_PER_EFFORT : 0);
 }

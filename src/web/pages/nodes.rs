@@ -7,7 +7,7 @@ use super::layout::NavigationTab;
 use super::parts::{badge, instance_state, job_name};
 use super::request::PageRequest;
 use crate::log::printable;
-use crate::report::nodes::NodeStatus;
+use crate::report::nodes::{NodeState, NodeStatus};
 use crate::report::status::{InstanceStatus, PoolStatus, StatusReport};
 use crate::web::snapshot::SiteSnapshot;
 
@@ -38,9 +38,9 @@ fn heading(
     snapshot: &SiteSnapshot,
     NodeStatus { name, pid, version, heartbeat, state, .. }: &NodeStatus,
 ) -> Markup {
-    let (tone, sign) = if *state == "alive" { ("good", '✓') } else { ("bad", '!') };
+    let (tone, sign) = if *state == NodeState::Alive { ("good", '✓') } else { ("bad", '!') };
     html! {
-        h2.grow { (printable(name)) " " (badge(tone, sign, state)) }
+        h2.grow { (printable(name)) " " (badge(tone, sign, &state.to_string())) }
         span.quiet { "pid " (pid) " · lancio " (printable(version)) " · heartbeat " (snapshot.distance(*heartbeat)) }
     }
 }

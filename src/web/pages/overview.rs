@@ -1,7 +1,5 @@
 //! The first screen: is anything wrong, and what has run and will.
 
-use std::collections::HashSet;
-
 use actix_web::HttpResponse;
 use actix_web::web::Query;
 use maud::{Markup, html};
@@ -13,9 +11,8 @@ use super::timeline::{self, TimelineQuery};
 use crate::log::printable;
 use crate::model::Role;
 use crate::report::forecast::NextStart;
-use crate::report::health::HealthReport;
-use crate::report::status::{InstanceActivity, JobActivity};
-use crate::report::{counted, why};
+use crate::report::status::JobActivity;
+use crate::report::{attention, counted, why};
 use crate::web::search::FAILING;
 use crate::web::snapshot::{JobView, SiteSnapshot, StoreReports};
 use crate::web::timeline_data::TimelineData;
@@ -34,7 +31,7 @@ pub(in crate::web) async fn overview(
         Ok(html! {
             (verdict(&page, &day.snapshot, reports))
             @if let Some(reports) = reports {
-                (timeline::draw(day, reports, page.site.store(), &choice).await?)
+                (timeline::draw(day, reports, page.site.store_for_searches(), &choice).await?)
                 (outlook(day, reports))
             }
         })
@@ -43,14 +40,11 @@ pub(in crate::web) async fn overview(
 }
 
 fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreReports>) -> Markup {
-    let HealthReport { problems, of_jobs, .. } = &snapshot.health;
     let jobs = reports.into_iter().flat_map(StoreReports::jobs);
     let jobs: Vec<_> = jobs.filter(|job| job.status.needs_attention()).collect();
-    // A problem of one of those jobs stands in that job's line.
-    let in_lines: HashSet<_> =
-        jobs.iter().filter_map(|job| of_jobs.get(&job.status.name)).collect();
-    let problems: Vec<_> = problems.iter().filter(|it| !in_lines.contains(it)).collect();
-    let reminders = reports.map(reminders).unwrap_or_default();
+    let problems = attention::problems_beside(&snapshot.health, jobs.iter().map(|job| job.status));
+    let reminders =
+        reports.map(|it| attention::reminders(&it.status, &it.scheduler)).unwrap_or_default();
     let is_on = reports.map(|reports| reports.scheduler.switch_on);
     let (tone, sign, headline) = match problems.len() + jobs.len() {
         0 if is_on == Some(false) => ("warn", '–', "The switch is off".into()),
@@ -105,21 +99,6 @@ fn job_counts(reports: &StoreReports) -> Markup {
     }
 }
 
-/// What someone asked for or did, and may have forgotten.
-fn reminders(reports: &StoreReports) -> Vec<String> {
-    let stopped =
-        reports.status.instances.iter().filter(|it| it.state == InstanceActivity::Stopped);
-    let stopped =
-        stopped.map(|it| format!("instance {0} is stopped; `lancio start {0}` starts it", it.id));
-    let off =
-        (!reports.scheduler.switch_on).then(|| "nothing starts while the switch is off".into());
-    let edited = "the configuration has changed since it was loaded; `lancio reload` loads it";
-    off.into_iter()
-        .chain(stopped)
-        .chain(reports.status.file_differs.then(|| edited.into()))
-        .collect()
-}
-
 fn problem(
     snapshot: &SiteSnapshot,
     reports: &StoreReports,
@@ -128,7 +107,7 @@ fn problem(
     let failure =
         status.last.as_ref().filter(|_| status.is_failing() && status.state != JobActivity::Stuck);
     let why =
-        || why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now).1;
+        || why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now).detail;
     let words = snapshot.health.of_jobs.get(&status.name).cloned().unwrap_or_else(why);
     html! {
         @if let Some(last) = failure { (parts::outcome(last.outcome)) } @else { (parts::job_state(status)) }

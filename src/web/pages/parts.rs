@@ -52,14 +52,18 @@ pub(super) fn instance_name(instance: &Instance) -> Markup {
     html! { span.number { (instance.id) } " " (printable(instance.name.as_deref().unwrap_or_default())) }
 }
 
-/// A report's words, with a capital, a full stop, and its `commands` set as such.
+/// A report's words, with a full stop and its `commands` set as such. It gets a capital only where
+/// it does not begin with a name, whose case matters.
 pub(super) fn sentence(words: &str) -> Markup {
+    const OPENINGS: &str = "a after an at cannot daily every instance it its next no nothing once \
+        only run still that the there this";
     let mut text = printable(words).into_owned() + ".";
-    if let Some(first) = text.get_mut(..1) {
-        first.make_ascii_uppercase();
+    if OPENINGS.split(' ').any(|word| text.split(' ').next() == Some(word)) {
+        text[..1].make_ascii_uppercase();
     }
+    let is_paired = text.matches('`').count().is_multiple_of(2);
     html! {
-        @for (index, piece) in text.split('`').enumerate() {
+        @for (index, piece) in text.split(|c| c == '`' && is_paired).enumerate() {
             @if index % 2 == 1 { code { (piece) } } @else { (piece) }
         }
     }

@@ -1,6 +1,6 @@
 //! The pipelines, and one of them: its steps for a window, and a grid of windows by steps.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use actix_web::HttpResponse;
 use actix_web::web::Query;
@@ -20,7 +20,9 @@ use crate::time::TICK;
 use crate::web::HttpError;
 use crate::web::snapshot::SiteSnapshot;
 
-const WINDOWS_SHOWN: usize = 14;
+const MOST_WINDOWS_SHOWN: usize = 14;
+/// A pipeline of many steps shows fewer windows.
+const MOST_CELLS_SHOWN: usize = 1000;
 const MOST_PIPELINES_LISTED: usize = 200;
 
 pub(in crate::web) async fn pipelines(page: PageRequest) -> HttpResponse {
@@ -28,17 +30,11 @@ pub(in crate::web) async fn pipelines(page: PageRequest) -> HttpResponse {
         let statuses = snapshot.reports()?.status.jobs.iter();
         let troubled: HashSet<_> =
             statuses.filter(|it| it.needs_attention()).map(|it| &*it.name).collect();
-        let (mut seen, mut all) = (HashSet::new(), Vec::new());
-        for job in snapshot.settings().pipelines.jobs() {
-            if !seen.contains(job.name()) {
-                let jobs = job.pipeline();
-                seen.extend(jobs.iter().map(|it| it.name()));
-                let failing = jobs.iter().filter(|it| troubled.contains(it.name())).count();
-                all.extend(
-                    jobs.iter().all(|it| page.grant().covers(it.job())).then_some((failing, jobs)),
-                );
-            }
-        }
+        let mut all: Vec<_> = report::pipelines(&snapshot.settings().pipelines)
+            .into_iter()
+            .filter(|jobs| jobs.iter().all(|it| page.grant().covers(it.job())))
+            .map(|jobs| (jobs.iter().filter(|it| troubled.contains(it.name())).count(), jobs))
+            .collect();
         all.sort_by_key(|(failing, _)| *failing == 0);
         let remark = match all.len() {
             0 => "There is no pipeline. A job with the key “after” makes one.".into(),
@@ -60,7 +56,7 @@ pub(in crate::web) async fn pipelines(page: PageRequest) -> HttpResponse {
                                     td { a.name href=(link("/pipeline", &[("job", last)])) { (printable(first)) } }
                                     td { (printable(last)) }
                                     td.figure.wide { (jobs.len()) }
-                                    td { @if *failing > 0 { (badge("bad", '✕', &format!("{failing} failing"))) } @else { (badge("good", '✓', "none failing")) } }
+                                    td { @if *failing > 0 { (badge("bad", '✕', &format!("{} attention", if *failing == 1 { "1 job needs".into() } else { format!("{failing} jobs need") }))) } @else { (badge("good", '✓', "all well")) } }
                                 }
                             }
                         }
@@ -110,10 +106,17 @@ pub(in crate::web) async fn pipeline(
         });
         let windows = match chosen {
             Ok((time, values)) => {
-                let which =
-                    (time.map_or(now, |it| it.end(&job.root().job().zone).min(now)), WINDOWS_SHOWN);
-                let report =
-                    report::pipeline(page.site.store(), (job, &values), which, &settings.zone, now);
+                let which = (
+                    time.map_or(now, |it| it.end(&job.root().job().zone).min(now)),
+                    view.windows_shown(),
+                );
+                let report = report::pipeline(
+                    page.site.store_for_searches(),
+                    (job, &values),
+                    which,
+                    &settings.zone,
+                    now,
+                );
                 Ok(Box::pin(report).await?.windows)
             }
             Err(cause) => Err(cause),
@@ -138,6 +141,10 @@ pub(in crate::web) async fn pipeline(
 }
 
 impl PipelineView<'_> {
+    fn windows_shown(&self) -> usize {
+        (MOST_CELLS_SHOWN / self.job.pipeline().len()).clamp(1, MOST_WINDOWS_SHOWN)
+    }
+
     fn window(
         &self,
         window @ WindowReport { from, to, file, outcome, steps, .. }: &WindowReport,
@@ -158,8 +165,14 @@ impl PipelineView<'_> {
     }
 
     fn step(&self, window: &WindowReport, step: &StepReport) -> Markup {
-        let time = window.trigger_time().unwrap_or_default();
-        let fields = [("command", "trigger"), ("target", &step.job), ("argument.for", &time)];
+        let time = window.to.0.to_rfc3339();
+        let until = window.current_until.map(|time| time.to_rfc3339()).unwrap_or_default();
+        let fields = [
+            ("command", "trigger"),
+            ("target", &step.job),
+            ("argument.for", &time),
+            ("current_until", &until),
+        ];
         let again = self.with_values(&step.job, &fields, |fields| self.page.preview_link(fields));
         html! {
             tr {
@@ -183,8 +196,9 @@ impl PipelineView<'_> {
                 link("/pipeline", fields)
             })
         };
-        let older =
-            windows.get(WINDOWS_SHOWN - 1).map(|oldest| at(&(oldest.to.0 - TICK).to_rfc3339()));
+        let older = windows
+            .get(self.windows_shown() - 1)
+            .map(|oldest| at(&(oldest.to.0 - TICK).to_rfc3339()));
         html! {
             section #grid .card.flush {
                 h2 { "Windows" }
@@ -196,7 +210,8 @@ impl PipelineView<'_> {
                                 tr {
                                     td { a href=(at(&window.to.0.to_rfc3339())) { (self.clock(window.to)) @if let Some(file) = &window.file { " " (printable(file)) } } }
                                     td { (window_outcome(window.outcome)) }
-                                    @for job in &jobs { td { @if let Some(step) = window.steps.iter().find(|it| it.job == job.name()) { (cell(step)) } } }
+                                    @let steps: HashMap<_, _> = window.steps.iter().map(|it| (&*it.job, it)).collect();
+                                    @for job in &jobs { td { @if let Some(step) = steps.get(job.name()) { (cell(step)) } } }
                                 }
                             }
                         }
@@ -211,9 +226,10 @@ impl PipelineView<'_> {
         let roots = self.job.pipeline().into_iter().filter(|job| job.leader().is_none());
         let roots: Vec<_> =
             roots.filter(|it| it.job().schedule.is_periodic()).map(GraphJob::name).collect();
+        let has_params = self.job.pipeline().iter().any(|it| !it.job().params.is_empty());
         html! {
             section #backfill .card {
-                h2 { "Backfill" }
+                h2 { "Backfill" @if has_params { " " small { "with the default values" } } }
                 form.change action="/preview" {
                     (hidden("command", "backfill")) (hidden("target", &serde_json::json!(roots).to_string())) (hidden("back", &self.page.address))
                     label { "From" input type="date" name="argument.from" required; }

@@ -94,7 +94,12 @@ async fn backfill(
     let settings = snapshot.settings();
     order.jobs.iter().try_for_each(|name| snapshot.job(name, page.grant()).map(drop))?;
     let graph = settings.graph_with(&order.jobs);
-    let plan = Box::pin(plan_backfill(page.site.store(), (settings, &graph), order, snapshot.now));
+    let plan = Box::pin(plan_backfill(
+        page.site.store_for_searches(),
+        (settings, &graph),
+        order,
+        snapshot.now,
+    ));
     let plan = plan.await?.map_err(HttpError::bad)?;
     let BackfillPreview { runs } = BackfillPreview::new(&plan, &settings.zone);
     let unlisted = runs.len().checked_sub(MOST_RUNS_LISTED).filter(|count| *count > 0);

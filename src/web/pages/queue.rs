@@ -60,14 +60,16 @@ pub(in crate::web) async fn queue(
             .get(ITEMS_PER_PAGE as usize - 1)
             .map(|last| format!("{first}&after={}", last.id));
         let may_retry = page.is_at_least(Role::Admin);
-        let retry = |label: &str, id: &str, is_possible: bool| {
-            let fields = html! { (hidden("target", &name)) (hidden("id", id)) (hidden("back", &first)) button disabled[!is_possible] { (label) } };
-            page.form("/queue", "", &fields)
+        // Rows come and go, so the buttons stand above them.
+        let retry = html! {
+            (hidden("target", &name)) (hidden("back", &first))
+            button #retry-chosen disabled[state != State::Failed || entries.is_empty()] { "Retry the ticked" }
+            button #retry-all name="all" value="1" disabled[summary.failed == 0] { "Retry all that failed" }
         };
         Ok(html! {
             div #heading .heading {
                 h1.grow { "Queue " (printable(&name)) }
-                @if may_retry { div.actions { (retry("Retry all that failed", "", summary.failed > 0)) } }
+                @if may_retry { form #retry .actions method="post" action="/queue" { (retry) (hidden("key", &page.caller.form_key)) } }
             }
             nav.choices aria-label="State" {
                 @for (other, count) in counts {
@@ -77,11 +79,11 @@ pub(in crate::web) async fn queue(
             section #items .card.flush aria-label="Items" {
                 @if !entries.is_empty() {
                     table.stacks {
-                        thead { tr { th { "Item" } th { "Tried" } th { "Error or result" } th.figure { "Action" } } }
+                        thead { tr { th { "Item" } th { "Tried" } th { "Error or result" } th.figure { "Retry" } } }
                         tbody {
                             @for entry in &entries {
                                 @let has_failed = matches!(entry.outcome, State::Failed | State::Lost);
-                                (row(entry, &html! { @if may_retry && has_failed { (retry("Retry", &entry.id.to_string(), entry.attempts > 0)) } }))
+                                (row(entry, may_retry && has_failed && entry.attempts > 0))
                             }
                         }
                     }
@@ -98,7 +100,7 @@ pub(in crate::web) async fn queue(
 
 fn row(
     Entry { id, item, result, worker, seconds, attempts, error, .. }: &Entry,
-    action: &Markup,
+    may_retry: bool,
 ) -> Markup {
     let cut = |text: &str| text.chars().take(LONGEST_TEXT_SHOWN).collect::<String>();
     html! {
@@ -109,7 +111,7 @@ fn row(
                 small { @if let Some(seconds) = seconds { " " (rough_seconds(*seconds)) } @if let Some(worker) = worker { " on " (printable(worker)) } }
             }
             td.prose.lines { (printable_lines(&cut(error.as_deref().or(result.as_deref()).unwrap_or_default()))) }
-            td.figure.whole { (action) }
+            td.figure.whole { @if may_retry { input type="checkbox" form="retry" name="id" value=(id) aria-label={ "Retry item " (id) }; } }
         }
     }
 }

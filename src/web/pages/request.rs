@@ -11,7 +11,7 @@ use url::form_urlencoded;
 
 use super::layout::{self, NavigationTab, PageLayout};
 use crate::log::printable;
-use crate::model::{Grant, Role};
+use crate::model::{CommandState, Grant, Role};
 use crate::web::access::Caller;
 use crate::web::snapshot::SiteSnapshot;
 use crate::web::snapshot_cache::SnapshotCache;
@@ -117,10 +117,12 @@ impl PageRequest {
         let Some(id) = self.command else { return html! {} };
         let (is_done, is_pending, text) = match queries::command(&self.site, self.grant(), id).await
         {
-            Ok(entry) => match (&*entry.state, entry.answer.unwrap_or_default()) {
-                ("pending", _) => (false, true, format!("Command {id} has no answer yet.")),
-                ("done", answer) => (true, false, format!("Done: {answer}.")),
-                (_, answer) => (false, false, format!("Refused: {answer}.")),
+            Ok(entry) => match (entry.state, entry.answer.unwrap_or_default()) {
+                (CommandState::Pending, _) => {
+                    (false, true, format!("Command {id} has no answer yet."))
+                }
+                (CommandState::Done, answer) => (true, false, format!("Done: {answer}.")),
+                (CommandState::Refused, answer) => (false, false, format!("Refused: {answer}.")),
             },
             Err(error) => (false, false, format!("No answer: {error}.")),
         };

@@ -6,14 +6,15 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::console::{console, matches};
+use super::console::{OutputPlace, console, matches};
 use super::forms::{hidden, parameter_name};
 use super::layout::NavigationTab;
 use super::parts::{self, job_name, link, sentence, values};
 use super::request::PageRequest;
-use super::run_table::{asked_by, cause, lateness, waited_for};
+use super::run_table::waited_for;
 use crate::log::printable;
 use crate::model::{Role, RunId};
+use crate::report::history::{asked_by, cause};
 use crate::store::RunRow;
 use crate::time::roughly;
 use crate::web::output::{RunOutput, is_here};
@@ -25,19 +26,21 @@ pub(in crate::web) struct RunPageQuery {
     id: RunId,
     /// The first byte to show or search, if not the output's end or beginning.
     from: Option<u64>,
+    /// Or the byte before which to end.
+    to: Option<u64>,
     #[serde(default)]
     q: String,
 }
 
 pub(in crate::web) async fn run(
     page: PageRequest,
-    Query(RunPageQuery { id, from, q }): Query<RunPageQuery>,
+    Query(RunPageQuery { id, from, to, q }): Query<RunPageQuery>,
 ) -> HttpResponse {
     let page = page.still_if(!q.is_empty());
     let content = async |snapshot: &SiteSnapshot| {
         let run = queries::run(&page.site, page.grant(), id).await?;
         let output = if q.is_empty() {
-            console(snapshot, &run, from)
+            console(snapshot, &run, from.map(OutputPlace::From).or(to.map(OutputPlace::To)))
         } else {
             let (output, text) = (RunOutput::open(snapshot.settings(), &run)?, q.clone());
             let found = block(move || output.search(&text, from.unwrap_or(0))).await;
@@ -47,7 +50,10 @@ pub(in crate::web) async fn run(
             div #heading .heading {
                 h1.grow { "Run " (id) " of " (job_name(&run.job)) }
                 @if page.is_at_least(Role::Operator) {
-                    div.actions { (page.button("Cancel", ("cancel", &run.job), run.outcome.is_open())) }
+                    div.actions { (page.form("/commands", "", &html! {
+                        (hidden("target", &run.job)) (hidden("run", &id.to_string()))
+                        button name="command" value="cancel" disabled[!run.outcome.is_open()] { "Cancel" }
+                    })) }
                 }
             }
             section #facts .card aria-label="Facts" { (facts(&page, snapshot, &run)) }
@@ -84,7 +90,7 @@ fn facts(page: &PageRequest, snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
             @if let Some(start) = run.started {
                 dt { "Started" } dd {
                     (snapshot.clock(start))
-                    @if let Some(late) = lateness(run) { ", " (roughly(late)) " late" }
+                    @if let Some(late) = run.lateness() { ", " (roughly(late)) " late" }
                     @if let Some(attempt) = run.attempt.filter(|it| *it > 1) { ", as attempt " (attempt) }
                     @if run.waited_for.is_some() { "; it " (waited_for(run)) }
                 }

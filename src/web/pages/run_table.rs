@@ -5,8 +5,7 @@ use maud::{Markup, html};
 
 use super::parts::{self, job_name, run_link};
 use crate::log::printable;
-use crate::model::{Origin, Outcome, SkipReason};
-use crate::report::history::awaited_run;
+use crate::report::history::{asked_by, awaited_run, cause};
 use crate::store::RunRow;
 use crate::time::{Duration, roughly};
 use crate::web::snapshot::SiteSnapshot;
@@ -36,22 +35,16 @@ fn row(snapshot: &SiteSnapshot, run: &RunRow, names_jobs: bool) -> Markup {
             td { (parts::outcome(run.outcome)) }
             td { (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
             td.figure.wide[names_jobs] { @if let Some(length) = run.duration() { (roughly(length)) } }
-            td.figure.wide { @if let Some(late) = lateness(run) { (roughly(late)) } }
+            td.figure.wide { @if let Some(late) = run.lateness() { (roughly(late)) } }
             td.figure.wide { @if let Some(records) = run.records { (records) } }
             td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
             td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
             td.wide.quiet {
                 (printable(&notes(run).join("; ")))
-                @if lateness(run) >= Some(Duration::seconds(1)) { " " (waited_for(run)) }
+                @if run.lateness() >= Some(Duration::seconds(1)) { " " (waited_for(run)) }
             }
         }
     }
-}
-
-/// A retry has none.
-pub(super) fn lateness(run: &RunRow) -> Option<Duration> {
-    let began = run.started.filter(|_| run.outcome != Outcome::Waiting);
-    began.filter(|_| run.attempt == Some(1)).map(|start| start - run.scheduled)
 }
 
 pub(super) fn waited_for(run: &RunRow) -> Markup {
@@ -64,21 +57,6 @@ pub(super) fn waited_for(run: &RunRow) -> Markup {
             }
         }
     }
-}
-
-/// None for a plain success, or a run that is simply going.
-pub(super) fn cause(run: &RunRow) -> Option<String> {
-    let skip = run.reason.as_deref().and_then(|reason| reason.parse::<SkipReason>().ok());
-    match (run.outcome, skip) {
-        (Outcome::Skipped, Some(reason)) => Some(reason.words().into()),
-        (Outcome::Succeeded | Outcome::Running | Outcome::Skipped, _) => run.reason.clone(),
-        _ => Some(run.words()),
-    }
-}
-
-pub(super) fn asked_by(run: &RunRow) -> Option<String> {
-    let how = if run.task.origin == Origin::Backfill { "backfilled" } else { "triggered" };
-    run.triggered_by.as_ref().map(|name| format!("{how} by {name}"))
 }
 
 fn notes(run: &RunRow) -> Vec<String> {

@@ -28,7 +28,8 @@ pub(in crate::web) async fn runs(
     page: PageRequest,
     Query(search): Query<RunSearch>,
 ) -> HttpResponse {
-    let RunSearch { job, tag, instance, outcome, since, until, before, .. } = &search;
+    let RunSearch { job, tag, instance, outcome, since, until, before, failed, .. } = &search;
+    let outcome = &if *failed && outcome.is_empty() { FAILURES.into() } else { outcome.clone() };
     let at = |before: &str| {
         let query = [
             ("job", job),

@@ -63,6 +63,7 @@ fn why_tells_of_a_daemon_that_is_stopping_or_has_lost_its_database() {
     daemon.signal(Signal::TERM);
     wait_for_detail("is stopping, and starts nothing more");
     site.wait_for_instance(0, "stopping");
+    assert_eq!(site.json("status")["nodes"][0]["state"], "alive");
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn next_follows_an_override_and_says_why_it_has_no_time() {
     let jobs = [("grid", "every = '1h'"), ("rest", AT_ONCE), ("child", "after = 'grid'")];
     let site = Site::new(&jobs.map(|(name, keys)| job(name, "true", keys)).concat());
     assert_contains(&site.lancio("next rest").exited(0), "it is due now");
-    assert_contains(&site.lancio("next child").exited(0), "the clock does not tell when");
+    assert_contains(&site.lancio("next child").exited(0), "it has no fixed times");
 
     let _daemon = site.start();
     site.order("set-interval grid 5m");

@@ -40,6 +40,33 @@ fn a_trigger_waits_through_the_retries() {
 }
 
 #[test]
+fn a_trigger_stops_waiting_for_a_retry_that_a_reload_has_dropped() {
+    let config = |retries| job("sync", "./hold gate; false", &format!("retries = {retries}"));
+    let site = Site::new(&config(2));
+    let _daemon = site.start();
+    let mut trigger =
+        Daemon(site.command("trigger sync --wait").stderr(Stdio::null()).spawn().unwrap());
+    site.held("gate");
+    site.configure(&config(0));
+    site.order("reload");
+    site.open("gate");
+    assert_eq!(trigger.wait().code(), Some(1));
+}
+
+#[test]
+fn a_failure_stays_one_when_nobody_reads_of_it() {
+    let site = Site::new(&job("sync", "echo output; false", ""));
+    let unread = |arguments| {
+        let (_, writer) = std::io::pipe().unwrap();
+        site.command(arguments).stdout(writer).status().unwrap().code()
+    };
+    assert_eq!(unread("health"), Some(1));
+    let _daemon = site.start();
+    assert_eq!(unread("trigger sync --wait"), Some(1));
+    assert_eq!(unread("trigger sync --wait --json"), Some(1));
+}
+
+#[test]
 fn a_trigger_stops_waiting_for_a_run_that_will_not_come() {
     let config = job("sync", "true", "");
     let site = Site::new(&config);
@@ -72,4 +99,12 @@ fn a_watched_status_follows_the_daemon() {
     assert_eq!(switches.next().unwrap(), "on");
     site.order("off");
     assert!(switches.take(60).any(|switch| switch == "off"));
+}
+
+#[test]
+fn a_watched_status_outlasts_an_outage() {
+    let site = Site::with_database(Some("postgres:///none?host=/no/such/folder".into()), "");
+    let mut watch = site.command("status --watch").stderr(Stdio::piped()).spawn().unwrap();
+    let (errors, _watch) = (BufReader::new(watch.stderr.take().unwrap()).lines(), Daemon(watch));
+    assert_eq!(errors.map(Result::unwrap).filter(|it| it.starts_with("error")).take(2).count(), 2);
 }

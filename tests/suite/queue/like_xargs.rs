@@ -73,7 +73,10 @@ fn unique_items_are_added_once_and_failed_ones_are_listed_and_retried_by_name(db
     site.lancio("queue work q -- false").exited(1);
     assert_eq!(column(&site.entries(), "item"), json!(["a", "b", "c", "d"]));
 
-    assert_contains(&site.lancio("queue retry q c a").exited(1), "no failed item is \"a\"");
+    assert_contains(
+        &site.lancio("queue retry q c a").exited(1),
+        "not among the failed items: \"a\"",
+    );
     assert_eq!(
         column(site.json("queue results q --failed").as_array().unwrap(), "item"),
         json!(["b", "d"])

@@ -138,10 +138,12 @@ fn a_queues_failed_items_show_their_errors_and_are_tried_again() {
     browser.click("a.badge");
     assert_contains(&browser.wait_to_read("#items", "<a>"), "exit code 3");
     site.write("mended", "");
-    browser.click("#item-2 button");
+    browser.click("#item-2 input");
+    browser.wait_for_update();
+    browser.click("#retry-chosen");
     browser.wait_to_read("#answer", "1 item will be tried again");
     browser.wait_to_read("nav.choices", "1 succeeded");
-    browser.click("#heading button");
+    browser.click("#retry-all");
     browser.wait_to_read("nav.choices", "3 succeeded");
     assert_eq!(column(site.json("audit").as_array().unwrap(), "argument"), json!([null, "b"]));
 }
@@ -162,19 +164,17 @@ fn a_failed_night_is_resumed_and_the_past_is_backfilled_each_after_a_preview() {
     let _daemon = site.start();
     site.lancio("trigger extract --wait-all").exited(1);
     let browser = Browser::at(&site, "/pipelines");
-    browser.wait_to_read("#pipelines", "1 failing");
+    browser.wait_to_read("#pipelines", "1 job needs attention");
     browser.click("#pipelines a");
     assert_contains(&browser.wait_to_read("#window", "rows=7"), "load failed in run 2");
     assert_eq!(browser.value("document.querySelectorAll('#graph path').length"), 3);
 
     site.write("mended", "");
     browser.click("#window a.primary");
-    assert_contains(
-        &browser.wait_to_read("#effect", "load will run for its latest window"),
-        "report",
-    );
+    assert_contains(&browser.wait_to_read("#effect", "load will run for the window of"), "report");
     browser.click("#confirm");
     browser.wait_to_read("#window h2", "succeeded");
+    assert_eq!(site.history("load")[1]["origin"], "trigger");
 
     let day = |ago| (chrono::Utc::now() - chrono::TimeDelta::days(ago)).format("%F");
     let fill =
@@ -197,7 +197,7 @@ fn a_failed_night_is_resumed_and_the_past_is_backfilled_each_after_a_preview() {
     assert_eq!((&run["params"]["shop"], &run["by"]), (&json!("south"), &json!("admin")));
     browser.click("summary");
     browser.type_into("[name=reason]", &format!("stocktaking{ENTER}"));
-    browser.wait_to_read("#state", "Admin paused it");
+    browser.wait_to_read("#state", "admin paused it");
 }
 
 #[test]

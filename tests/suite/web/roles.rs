@@ -72,6 +72,7 @@ fn site() -> (Site, Daemon, Client) {
         job("own-step", "true", "after = 'secret'"),
         job("secret-step", "true", "after = 'own-step'"),
         job("own-template", "true", "template = true"),
+        job("own-follower", "true", "template = true; after = 'secret'"),
         job("secret-template", "true", "template = true"),
     ];
     let site =
@@ -129,7 +130,7 @@ fn each_role_gets_its_routes_and_commands_and_no_others() {
             }
             let is_site_admin = rank == 2 && !is_narrowed;
             assert_eq!(
-                holder.post_form("/queue", "target=q").status,
+                holder.post_form("/queue", "target=q&all=1").status,
                 if is_site_admin { 303 } else { 403 },
                 "{who}"
             );
@@ -178,6 +179,9 @@ fn a_narrowed_token_learns_nothing_of_other_jobs() {
         assert!(!holder.command(&order(command, job)).body.contains("secret"), "{command:?} {job}");
     }
 
+    let preview = holder.post_form("/job/preview", "new=1&template=own-follower&name=own-3");
+    assert_contains(&preview.body, "After other jobs");
+
     // What is hidden is answered for as what does not exist.
     let same = |hidden: Reply, absent: Reply| {
         assert_eq!(
@@ -203,6 +207,31 @@ fn a_narrowed_token_learns_nothing_of_other_jobs() {
     }
     let borrowed = json!({ "command": "put-job", "target": "own-2", "argument": { "template": "secret-template" } });
     assert_eq!(holder.command(&borrowed).status, 403);
+}
+
+#[test]
+fn a_token_is_told_of_its_own_command_that_took_a_job_out_of_its_reach() {
+    let (site, _daemon, client) = site();
+    site.lancio("job put shop --template own-template --tag ours").succeeded();
+    let holder = client.bearing(&add_token(&site, "anna --role admin --tag ours"));
+    holder.wait_to_see("/api/jobs", "shop");
+    let id = &holder.command(&json!({ "command": "remove-job", "target": "shop" })).json(200)["id"];
+    let other = client.bearing(&add_token(&site, "bruno --role admin --tag ours"));
+    wait_until("the job to go", || other.get(&format!("/api/commands/{id}")).status == 404);
+    assert_eq!(holder.json(&format!("/api/commands/{id}"))["state"], "done");
+}
+
+#[test]
+fn no_route_is_left_untried() {
+    let posts =
+        ["/", "/commands", "/sign-out", "/job/preview", "/api/commands", "/api/commands/{id}"];
+    let tried = [&FOR_THE_SITE[..], &FOR_ANY_TOKEN, &FOR_OPERATORS, &FOR_ADMINS, &posts].concat();
+    let tried: Vec<_> = tried.iter().filter_map(|path| path.split('?').next()).collect();
+    let sources = [project_files("src/web/mod.rs"), project_files("src/web/openapi.rs")].concat();
+    let quoted =
+        sources.iter().flat_map(|(_, code)| code.split('"')).filter(|it| it.starts_with('/'));
+    let untried: Vec<_> = quoted.filter(|it| !it.contains(' ') && !tried.contains(it)).collect();
+    assert_eq!(untried, ["/healthz", "/sign-in"]);
 }
 
 #[test]
