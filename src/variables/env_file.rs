@@ -8,6 +8,8 @@ use std::path::Path;
 const BLANKS: [char; 3] = [' ', '\t', '\u{a0}'];
 /// What may follow a backslash between double quotes.
 const ESCAPES: [char; 6] = ['\\', '"', '\'', '$', ' ', 'n'];
+/// How deep `${A:-${B:-…}}` may go, which bounds the recursion.
+const MOST_NESTED: usize = 8;
 
 /// `inherited` gives the variables that the command has already.
 pub fn read_env_file(
@@ -182,7 +184,7 @@ fn expand(text: &str, escapes: &[char], lookup: &dyn Fn(&str) -> Option<String>)
             let (name, after) = inner.split_at(end.unwrap_or(inner.len()));
             let value = Some(name).filter(|name| !name.is_empty()).map(lookup)?;
             match after.strip_prefix(":-").filter(|_| !closing.is_empty()) {
-                Some(default) => default.split_once('}').map(|(default, after)| {
+                Some(default) => split_at_closing_brace(default).map(|(default, after)| {
                     let value = value.filter(|value| !value.is_empty());
                     (after, value.unwrap_or_else(|| expand(default, escapes, lookup)))
                 }),
@@ -202,6 +204,21 @@ fn expand(text: &str, escapes: &[char], lookup: &dyn Fn(&str) -> Option<String>)
         }
     }
     expanded + rest
+}
+
+/// Passes over the brace of each `${…}` within.
+fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    for (at, brace) in text.match_indices(['{', '}']) {
+        match brace {
+            "}" if depth == 0 => return Some((&text[..at], &text[at + 1..])),
+            "}" => depth -= 1,
+            _ if !text[..at].ends_with('$') => {}
+            _ if depth == MOST_NESTED => return None,
+            _ => depth += 1,
+        }
+    }
+    None
 }
 
 fn first_line(text: &str) -> &str {
@@ -284,6 +301,17 @@ mod tests {
             ("A=$PATH", "$PATH"),
             ("A=${DIR:-$HOME}/${HOME:-x}", "/home/erp//home/erp"),
         ]);
+    }
+
+    #[test]
+    fn a_default_may_hold_a_variable_in_braces() {
+        assert_values(&[
+            ("A=${DIR:-${HOME}}/x", "/home/erp/x"),
+            ("A=${HOME:-${DIR}}/x", "/home/erp/x"),
+            ("A=${DIR:-${OTHER:-/srv}/x}", "/srv/x"),
+        ]);
+        let too_deep = format!("A={}{}", "${B:-".repeat(50_000), "}".repeat(50_000));
+        assert!(read(&too_deep).unwrap()["A"].starts_with("${B:-"));
     }
 
     #[test]
