@@ -11,6 +11,8 @@ use super::source::{SourceFile, SourceSpan};
 
 /// How much of a long line is kept on each side of the offending text.
 const CONTEXT_BYTES: usize = 200;
+/// How far before the offending text a secret may begin. A webhook's URL is longer than the context.
+const LONGEST_SECRET: usize = 4 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigProblem {
@@ -32,9 +34,12 @@ impl ConfigProblem {
         let within =
             |offset: usize| source.text.floor_char_boundary(offset.clamp(extent.start, extent.end));
         let (start, end) = (within(place.span.start), within(place.span.end));
-        let shown = within(start.saturating_sub(CONTEXT_BYTES))..within(start + CONTEXT_BYTES);
-        let text = hide_secrets(&source.text[shown.clone()]);
-        let mark = |offset: usize| text.floor_char_boundary(offset - shown.start);
+        let searched = within(start.saturating_sub(LONGEST_SECRET))..within(start + CONTEXT_BYTES);
+        let secret = secret_start(&source.text[searched.clone()]).map(|at| searched.start + at);
+        let (until, ellipsis) = secret.map_or((searched.end, ""), |secret| (secret, "…"));
+        let from = within(start.min(until).saturating_sub(CONTEXT_BYTES)).max(searched.start);
+        let text = format!("{}{ellipsis}", &source.text[from..until]);
+        let mark = |offset: usize| text.floor_char_boundary(offset - from);
         let span = mark(start)..mark(end);
         let path = source.path.display().to_string();
         Self { message, excerpt: Some(SourceExcerpt { path, line, text, span }) }
@@ -54,18 +59,15 @@ impl ConfigProblem {
     }
 }
 
-/// Cuts a line short where it could go on to a password, or to a URL that is one.
-fn hide_secrets(line: &str) -> String {
+/// Where the line could go on to a password, or to a URL that is one.
+fn secret_start(line: &str) -> Option<usize> {
     let lowered = line.to_ascii_lowercase();
     let markers = ["postgres:", "postgresql:", "password"].into_iter();
     let is_url_key = |key: &str| ["webhook", "ping", "url"].iter().any(|url| key.ends_with(url));
     let mut assignments = lowered.match_indices('=').map(|(sign, _)| sign);
     let url_value = assignments.find(|sign| is_url_key(lowered[..*sign].trim_end()));
     let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
-    match ends.chain(lowered.find("://")).chain(url_value.map(|sign| sign + 1)).min() {
-        Some(end) => format!("{}…", &line[..end]),
-        None => line.to_owned(),
-    }
+    ends.chain(lowered.find("://")).chain(url_value.map(|sign| sign + 1)).min()
 }
 
 impl From<String> for ConfigProblem {
@@ -194,4 +196,18 @@ pub fn lookalike_in(text: &str) -> Option<String> {
         };
         Some(format!("{what} (U+{:04X}): put {plain} in its place", u32::from(c)))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::settings::{SettingsOverrides, load};
+
+    #[test]
+    fn an_error_at_the_end_of_a_long_url_does_not_show_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let url = format!("https://example.com/{}?sig=sesame", "é".repeat(200));
+        std::fs::write(&file, format!("[[alert]]\nwebhook = \"{url}\n")).unwrap();
+        let shown = load(file.path(), &SettingsOverrides::default(), None).err().unwrap().render();
+        assert!(shown.contains("webhook =…") && !shown.contains("sesame"), "{shown}");
+    }
 }
