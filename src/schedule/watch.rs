@@ -13,11 +13,11 @@ use crate::time::Duration;
 pub struct WatchRule {
     pub pattern: String,
     pub settle: Duration,
-    /// What a file's name is followed by in that of its marker.
+    /// A file's name with this added is that of its marker.
     pub marker_suffix: Option<String>,
     pub move_to: Option<PathBuf>,
     pub move_failed_to: Option<PathBuf>,
-    /// Where the relative ones start.
+    /// Where the relative paths start.
     #[serde(skip)]
     pub base: Arc<Path>,
     /// The pattern's folders up to the first wildcard, and where that is on this host.
@@ -25,7 +25,7 @@ pub struct WatchRule {
     pub prefix: PathBuf,
     #[serde(skip)]
     pub folder: PathBuf,
-    /// One for each further folder, and then that for the file.
+    /// The rest of the pattern: a part for each folder, and the last for the file.
     #[serde(skip)]
     pub parts: Vec<Pattern>,
 }
@@ -48,7 +48,7 @@ impl WatchRule {
                 Err(format!("{name:?} is hidden, and hidden files are never ready"))
             }
             name => Pattern::new(&name)
-                .map_err(|error| format!("{name:?} is no pattern: {}", error.msg)),
+                .map_err(|error| format!("{name:?} is not a valid pattern: {}", error.msg)),
         };
         let prefix: PathBuf =
             path.components().take(fixed).filter(|part| *part != Component::CurDir).collect();

@@ -1,6 +1,5 @@
 //! Puts the jobs of all files together, once each table has been read.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::instances::InstanceSettings;
@@ -8,8 +7,7 @@ use super::jobs::{DeclaredJob, DeclaredJobs, JobSpans};
 use super::problem::Diagnostics;
 use super::routes::RoutingRule;
 use super::templates::Templates;
-use super::{checks, families, pipelines};
-use crate::model::Database;
+use super::{checks, parent_patterns, pipelines};
 use crate::pipeline::PipelineGraph;
 
 pub(super) struct AssembledJobs {
@@ -37,7 +35,7 @@ pub(super) fn assemble(
             Err(error) => diagnostics.error(place, format!("{name}: {error}")),
         }
     }
-    families::expand_parents(&mut jobs, &mut declared, diagnostics);
+    parent_patterns::expand_parents(&mut jobs, &mut declared, diagnostics);
     templates.jobs = by_name(&declared);
     let mut entries = jobs;
     entries.append(&mut declared);
@@ -53,40 +51,6 @@ pub(super) fn assemble(
             .filter(|job| !templates.jobs.contains_key(&job.name));
         graph = PipelineGraph::new(jobs, &[]);
     }
-    warn_of_shared_files(&entries, diagnostics);
+    checks::warn_of_shared_files(&entries, diagnostics);
     AssembledJobs { entries, templates, graph }
-}
-
-fn warn_of_shared_files(entries: &[DeclaredJob], diagnostics: &Diagnostics) {
-    let mut watchers = HashMap::new();
-    for DeclaredJob { job, places } in entries {
-        let Some(rule) = job.schedule.watch() else { continue };
-        let moves = rule.move_to.is_some() || rule.move_failed_to.is_some();
-        let other = watchers.insert((&rule.folder, &rule.parts), (&job.name, moves));
-        if let Some((other, _)) = other.filter(|(_, it_moves)| moves || *it_moves) {
-            let message = format!(
-                "{other:?} watches these files too, and one job may move a file before the other has run: use `after`"
-            );
-            diagnostics.warn(places.schedule.clone(), message);
-        }
-    }
-}
-
-/// Opening it to look for writers would drop the daemon's locks on it.
-pub(super) fn refuse_watching(
-    database: &Database,
-    entries: &[DeclaredJob],
-    diagnostics: &Diagnostics,
-) {
-    let Database::Sqlite(file) = database else { return };
-    let files = ["", "-wal", "-shm"].map(|ending| format!("{}{ending}", file.display()));
-    for DeclaredJob { job, places } in entries {
-        if job
-            .schedule
-            .watch()
-            .is_some_and(|rule| files.iter().any(|file| rule.matches(file.as_ref())))
-        {
-            diagnostics.error(places.schedule.clone(), "`watch` matches lancio's own database");
-        }
-    }
 }

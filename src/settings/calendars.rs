@@ -24,7 +24,7 @@ fn calendar(name: &str, mut table: TableReader) -> WorkCalendar {
         table.error("weekend", "this weekend leaves no workday");
     }
     if let Err(error) = values::check_name(name) {
-        table.error("", error);
+        table.header_error(error);
     }
     let holidays = table.list("holidays", values::parsed).unwrap_or_default();
     table.finish();

@@ -1,19 +1,16 @@
-//! Errors that show only when the jobs are read together. None depends on the clock or the host.
+//! Problems that show only when the jobs are read together. None depends on the clock or the host.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::instances::InstanceSettings;
 use super::jobs::DeclaredJob;
-use super::problem::{Diagnostics, suggestion};
+use super::problem::Diagnostics;
 use super::routes::RoutingRule;
 use super::templates::Templates;
-use crate::model::{InstanceId, Job, MissedPolicy};
+use crate::model::{Database, InstanceId, Job, MissedPolicy};
 use crate::schedule::{IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, TICK, Time, Zone};
-
-/// Suggesting a name costs a pass over all jobs, so a flood of errors gets no more of them.
-const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
 
 pub(super) const NEVER_OUTSIDE_STANDBY: &str =
     "can never fire: standby holds at all of its times, and it has missed = \"skip\"";
@@ -46,15 +43,15 @@ pub(super) fn place_jobs(
         let is_at_risk = job.missed == MissedPolicy::Skip && !instance.standby.is_never();
         let key = || (id, job.schedule.words(&Zone::UTC), job.delay);
         if is_at_risk
-            && !*can_fire.entry(key()).or_insert_with(|| can_fire_beside(&instance.standby, job))
+            && !*can_fire.entry(key()).or_insert_with(|| can_fire_outside(&instance.standby, job))
         {
             diagnostics.error(places.schedule.clone(), format!("{name:?} {NEVER_OUTSIDE_STANDBY}"));
         }
     }
 }
 
-/// True too if it would take long to tell.
-pub(super) fn can_fire_beside(standby: &Standby, job: &Job) -> bool {
+/// False only if standby surely makes the job skip every occurrence.
+pub(super) fn can_fire_outside(standby: &Standby, job: &Job) -> bool {
     const MOST_LINES_TRIED: usize = 100_000;
     if job.missed != MissedPolicy::Skip || !job.schedule.is_timed() {
         return true;
@@ -130,8 +127,7 @@ fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, diagnost
         let known = entry.job.schedule.parents().iter().filter_map(|parent| {
             let index = names.get(parent.as_str()).copied();
             if index.is_none() {
-                let few = diagnostics.error_count() < MOST_ERRORS_WITH_SUGGESTIONS;
-                let nearest = suggestion(parent, names.keys().copied().take_while(|_| few));
+                let nearest = diagnostics.suggestion(parent, names.keys().copied());
                 let message = format!("`after`: there is no job named {parent:?}{nearest}");
                 diagnostics.error(entry.places.schedule.clone(), message);
             }
@@ -142,7 +138,7 @@ fn check_parents(entries: &[DeclaredJob], names: &HashMap<&str, usize>, diagnost
     for cycle in cycles(entries.iter().map(parents_of).collect()) {
         let names: Vec<_> =
             cycle.iter().chain(&cycle[..1]).map(|&i| entries[i].job.name.as_str()).collect();
-        let message = format!("`after` goes round in a cycle: {}", names.join(" waits for "));
+        let message = format!("`after` forms a cycle: {}", names.join(" waits for "));
         diagnostics.error(entries[cycle[0]].places.schedule.clone(), message);
     }
 }
@@ -172,4 +168,38 @@ fn cycles(mut edges: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
         found.extend(cycle);
     }
     found
+}
+
+pub(super) fn warn_of_shared_files(entries: &[DeclaredJob], diagnostics: &Diagnostics) {
+    let mut watchers = HashMap::new();
+    for DeclaredJob { job, places } in entries {
+        let Some(rule) = job.schedule.watch() else { continue };
+        let moves = rule.move_to.is_some() || rule.move_failed_to.is_some();
+        let other = watchers.insert((&rule.folder, &rule.parts), (&job.name, moves));
+        if let Some((other, _)) = other.filter(|(_, it_moves)| moves || *it_moves) {
+            let message = format!(
+                "{other:?} watches these files too, and one job may move a file before the other has run: use `after`"
+            );
+            diagnostics.warn(places.schedule.clone(), message);
+        }
+    }
+}
+
+/// Opening the file to look for writers would drop the daemon's locks on it.
+pub(super) fn refuse_watching_database(
+    database: &Database,
+    entries: &[DeclaredJob],
+    diagnostics: &Diagnostics,
+) {
+    let Database::Sqlite(file) = database else { return };
+    let files = ["", "-wal", "-shm"].map(|ending| format!("{}{ending}", file.display()));
+    for DeclaredJob { job, places } in entries {
+        if job
+            .schedule
+            .watch()
+            .is_some_and(|rule| files.iter().any(|file| rule.matches(file.as_ref())))
+        {
+            diagnostics.error(places.schedule.clone(), "`watch` matches lancio's own database");
+        }
+    }
 }

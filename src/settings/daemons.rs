@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::SettingsOverrides;
-use super::origin::resolve;
+use super::location::resolve;
 use crate::folder::Folder;
 use crate::host::ProcStat;
 

@@ -69,7 +69,7 @@ impl<'a> ConfigDeclarations<'a> {
             let document = TomlDocument::new(source, file, diagnostics);
             let parsed = document.rest();
             let mut table = parsed.table();
-            table.forbid(&MAIN_ONLY, "can stand in the main file only");
+            table.forbid(&MAIN_ONLY, "is allowed in the main file only");
             this.read_file(table, &document);
         }
         if implicit_instance {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use super::layers::{self, StatePaths};
-use super::origin::resolve;
-use super::texts::SavedConfig;
+use super::location::resolve;
+use super::saved::SavedConfig;
 use super::{Settings, SettingsOverrides, probe};
 use crate::folder::Folder;
 
@@ -17,22 +17,22 @@ const MOST_RELEASES: usize = 1000;
 /// Of the folders that the file's path has used, takes the one with jobs running, or else the one
 /// used last.
 pub(super) fn follow(settings: &mut Settings, overrides: &SettingsOverrides) -> Result<(), String> {
-    let (own, origin, kept) = (settings.folder(), settings.origin(), kept_folders());
+    let (own, location, kept) = (settings.folder(), settings.location(), kept_folders());
     let is_kept = |folder: &Folder| kept.iter().any(|it| it.path() == folder.path());
     let in_releases = in_other_releases(settings, overrides);
     let is_other = |folder: &&Folder| folder.path() != own.path();
     let others = kept.iter().chain(&in_releases).filter(is_other).filter_map(|folder| {
         let mut paths =
-            SavedConfig::in_folder(folder).filter(|texts| texts.is_of(&origin))?.state_paths;
+            SavedConfig::in_folder(folder).filter(|saved| saved.is_of(&location))?.state_paths;
         paths.retain(|_, earlier| earlier.exists());
         let placed =
             layers::merge(settings.layer.clone(), overrides, &settings.base, &paths).ok()?;
         (Folder::of(&placed.state_dir, &settings.company).path() == folder.path())
             .then_some((folder, paths))
     });
-    let own_paths = SavedConfig::in_folder(&own).map(|texts| {
+    let own_paths = SavedConfig::in_folder(&own).map(|saved| {
         // Only a database can have stayed behind, and not if there is one here.
-        let (is_ours, mut paths) = (texts.is_of(&origin), texts.state_paths);
+        let (is_ours, mut paths) = (saved.is_of(&location), saved.state_paths);
         let is_here =
             |written: &str| settings.state_paths.get(written).is_some_and(|it| it.exists());
         paths.retain(|written, earlier| is_ours && earlier.exists() && !is_here(written));
@@ -74,14 +74,14 @@ fn in_other_releases(settings: &Settings, overrides: &SettingsOverrides) -> Vec<
     {
         return Vec::new();
     }
-    let (origin, layer, company) =
-        (settings.origin(), settings.layer.clone(), settings.company.clone());
+    let (location, layer, company) =
+        (settings.location(), settings.layer.clone(), settings.company.clone());
     let (overrides, (found, folders)) = (overrides.clone(), mpsc::channel());
     // On a thread, since a neighbour may be a mount that never answers.
     let _ = std::thread::Builder::new().spawn(move || {
         let owner = |path: &Path| path.metadata().ok().map(|entry| entry.uid());
-        let trusted = [Some(rustix::process::geteuid().as_raw()), owner(&origin.base)];
-        let releases = neighbours(origin.file.parent().unwrap_or(&origin.file));
+        let trusted = [Some(rustix::process::geteuid().as_raw()), owner(&location.base)];
+        let releases = neighbours(location.file.parent().unwrap_or(&location.file));
         // In a folder that all can write to, a neighbour may be anybody's.
         for base in releases.filter(|base| trusted.contains(&owner(base))) {
             if let Ok(placed) = layers::merge(layer.clone(), &overrides, &base, &StatePaths::new())

@@ -175,7 +175,7 @@ fn warn_of_job(
             let lack = format!("its program {program:?} is missing or not executable");
             cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }
-        Some(ProbeOutcome::Silent(path)) => may_wait(&places.command, &path.display()),
+        Some(ProbeOutcome::NoAnswer(path)) => may_wait(&places.command, &path.display()),
         Some(ProbeOutcome::Yes) | None => {}
     }
     if let Some(user) = &job.user {
@@ -192,12 +192,12 @@ fn warn_of_job(
                 let is_required = job.requires.iter().any(|required| required == path);
                 cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
             }
-            ProbeOutcome::Silent(path) => may_wait(&places.name, &path.display()),
+            ProbeOutcome::NoAnswer(path) => may_wait(&places.name, &path.display()),
         }
     }
     if job.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
         let warning =
-            format!("{name:?} has a `nice` below 0, which takes a daemon that runs as root");
+            format!("{name:?} has a `nice` below 0, which needs a daemon that runs as root");
         diagnostics.warn(places.name.clone(), warning);
     }
     if let Some(percent) = job.limits.cpu_percent
@@ -213,7 +213,7 @@ fn warn_of_job(
 enum ProbeOutcome {
     Yes,
     No,
-    Silent(PathBuf),
+    NoAnswer(PathBuf),
 }
 
 impl ProbeOutcome {
@@ -221,7 +221,7 @@ impl ProbeOutcome {
         match self {
             Self::Yes => None,
             Self::No => Some("does not exist"),
-            Self::Silent(_) => Some("does not answer"),
+            Self::NoAnswer(_) => Some("does not answer"),
         }
     }
 }
@@ -230,7 +230,7 @@ fn look_up(path: &Path, answers: &ProbeAnswers) -> ProbeOutcome {
     match answers.get(&ProbeQuestion::Exists(path.into())) {
         Some(true) => ProbeOutcome::Yes,
         Some(false) => ProbeOutcome::No,
-        None => ProbeOutcome::Silent(path.into()),
+        None => ProbeOutcome::NoAnswer(path.into()),
     }
 }
 
@@ -271,7 +271,7 @@ impl<'a> RequiredProgram<'a> {
     fn search(&self, answers: &ProbeAnswers) -> ProbeOutcome {
         let look = |path: PathBuf| match answers.get(&ProbeQuestion::IsExecutable(path.clone())) {
             Some(is_there) => is_there.then_some(ProbeOutcome::Yes),
-            None => Some(ProbeOutcome::Silent(path)),
+            None => Some(ProbeOutcome::NoAnswer(path)),
         };
         self.candidates().find_map(look).unwrap_or(ProbeOutcome::No)
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::daemons::{LocalDaemon, variables_of};
 use super::layers::StatePaths;
-use super::origin::{ConfigLocation, resolve};
-use super::texts::SavedConfig;
+use super::location::{ConfigLocation, resolve};
+use super::saved::SavedConfig;
 use super::{
     ConfigErrors, Settings, SettingsOverrides, earlier_state, load, other_file, unreachable_daemon,
 };
@@ -15,7 +15,6 @@ use crate::folder::{Folder, NodeNote};
 use crate::model::Database;
 use crate::variables::read_env_file;
 
-const SERVICE_FILE: &str = "/etc/lancio/lancio.toml";
 const SERVICE_VARIABLES: &str = "/etc/default/lancio";
 
 pub struct EffectiveSettings {
@@ -29,10 +28,10 @@ pub fn in_force(
     path: &Path,
     overrides: &SettingsOverrides,
 ) -> Result<EffectiveSettings, ConfigErrors> {
-    let origin = ConfigLocation::of(path)?;
-    let reading = load::read(path, &origin, overrides, None);
+    let location = ConfigLocation::of(path)?;
+    let reading = load::read(path, &location, overrides, None);
     let on_disk = reading.as_ref().ok().map(|reading| &reading.settings);
-    let search = DaemonSearch { origin: &origin, on_disk, overrides };
+    let search = DaemonSearch { location: &location, on_disk, overrides };
     if let Some(DaemonSettings { settings, .. }) = search.daemon()? {
         // Of several nodes, only some may have reloaded.
         let file_differs = on_disk.is_none_or(|file| file.digest != settings.digest)
@@ -52,9 +51,9 @@ pub fn in_force(
 
 /// What the file says now, with its daemon's state folder and database.
 pub fn preview(path: &Path, overrides: &SettingsOverrides) -> Result<Settings, ConfigErrors> {
-    let origin = ConfigLocation::of(path)?;
-    let mut settings = load::read(path, &origin, overrides, None)?.into_settings()?;
-    match (DaemonSearch { origin: &origin, on_disk: Some(&settings), overrides }).daemon()? {
+    let location = ConfigLocation::of(path)?;
+    let mut settings = load::read(path, &location, overrides, None)?.into_settings()?;
+    match (DaemonSearch { location: &location, on_disk: Some(&settings), overrides }).daemon()? {
         Some(DaemonSettings { variables, state_paths, .. }) => {
             settings.place_state(&variables, &state_paths)?;
         }
@@ -69,13 +68,13 @@ fn without_daemon(settings: &mut Settings, overrides: &SettingsOverrides) -> Res
         return settings.place_state(&overrides, &StatePaths::new());
     }
     earlier_state::follow(settings, overrides)?;
-    settings.out_of_reach = unreachable_daemon::explain(settings, overrides);
+    settings.unreachable_database = unreachable_daemon::explain(settings, overrides);
     Ok(())
 }
 
 /// Those that the package's service would give the daemon of this file.
 fn service_variables(settings: &Settings) -> Option<config::Map<String, String>> {
-    let is_the_services = settings.file == Path::new(SERVICE_FILE);
+    let is_the_services = settings.file == Path::new(load::SERVICE_FILE);
     let variables = is_the_services.then(|| read_env_file(Path::new(SERVICE_VARIABLES), |_| None));
     Some(variables?.ok()?.into_iter().collect())
 }
@@ -88,7 +87,7 @@ struct DaemonSettings {
 }
 
 struct DaemonSearch<'a> {
-    origin: &'a ConfigLocation,
+    location: &'a ConfigLocation,
     /// As far as the file could be read.
     on_disk: Option<&'a Settings>,
     overrides: &'a SettingsOverrides,
@@ -143,7 +142,7 @@ impl DaemonSearch<'_> {
             Some(other) => Err(format!(
                 "daemons with different databases run {}: choose one by setting LANCIO_STATE_DIR \
                  to {} or {}",
-                self.origin.file.display(),
+                self.location.file.display(),
                 first.settings.state_dir.display(),
                 other.settings.state_dir.display(),
             )),
@@ -163,18 +162,18 @@ impl DaemonSearch<'_> {
     }
 
     fn settings_in(&self, folder: &Folder, daemon: Option<i32>) -> Option<DaemonSettings> {
-        let texts = SavedConfig::in_folder(folder)?;
+        let saved = SavedConfig::in_folder(folder)?;
         let names_folder = self.on_disk.filter(|it| it.folder().path() == folder.path());
-        if !names_folder.map_or_else(|| texts.is_of(self.origin), |file| texts.matches(file)) {
+        if !names_folder.map_or_else(|| saved.is_of(self.location), |file| saved.matches(file)) {
             return None;
         }
         let variables = self.overrides.over(daemon.map(variables_of).unwrap_or_default());
-        let state_paths = texts.state_paths.clone();
+        let state_paths = saved.state_paths.clone();
         let is_loaded =
-            |file: &&Settings| file.digest == texts.digest && file.origin() == texts.origin();
+            |file: &&Settings| file.digest == saved.digest && file.location() == saved.location();
         let mut settings = match self.on_disk.filter(is_loaded) {
             Some(file) => file.clone(),
-            None => load::read_saved(texts, &variables).ok()?.into_settings().ok()?,
+            None => load::read_saved(saved, &variables).ok()?.into_settings().ok()?,
         };
         settings.place_state(&variables, &state_paths).ok()?;
         // Or else `LANCIO_STATE_DIR` keeps that daemon and this command apart.

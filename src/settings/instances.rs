@@ -76,11 +76,8 @@ impl InstanceSettings {
         let hours = ignores("ignore_standby_hours", StandbyExemption::Hours);
         let exemption = ignores("ignore_standby", StandbyExemption::All).or(hours);
         let standby = StandbyExemption::rest_of(exemption, self.standby.clone());
-        let nodes = table.list("nodes", values::name);
+        let nodes = table.filled_list("nodes", values::name, "no node could run the instance");
         table.warn_unless(self.may_be_cluster, "nodes", "without `cluster = true`");
-        if nodes.as_ref().is_some_and(Vec::is_empty) {
-            table.error("nodes", "`nodes` is an empty list, so no node could run the instance");
-        }
         if let Some(id) = id {
             self.exemptions.extend(exemption.map(|exemption| (id, exemption)));
             self.nodes.extend(nodes.map(|nodes| (id, nodes)));

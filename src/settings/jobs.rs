@@ -2,7 +2,7 @@
 
 pub(super) mod digest;
 pub(super) mod family;
-mod idle;
+mod no_effect;
 mod options;
 mod params;
 pub(super) mod schedule;
@@ -18,7 +18,7 @@ use super::pools::Pools;
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{Job, JobDefinition};
+use crate::model::{Injection, Job, JobCommand, JobDefinition, find_injection};
 use crate::schedule::{HolidayPolicy, Schedule, Workdays};
 use crate::time::Zone;
 use family::{FamilyMember, JobFamily};
@@ -60,6 +60,20 @@ pub(super) struct DeclaredJobs {
     pub from_templates: Vec<(String, JobDefinition, SourceSpan)>,
     /// With the members of families, whether or not they were read.
     pub count: usize,
+}
+
+/// What a table's `template` key makes of it.
+enum JobTableKind {
+    Job,
+    Template,
+    FromTemplate,
+}
+
+fn table_kind(template: &TomlValue) -> Result<JobTableKind, String> {
+    if template.as_str().is_some() {
+        return Ok(JobTableKind::FromTemplate);
+    }
+    Ok(if values::flag(template)? { JobTableKind::Template } else { JobTableKind::Job })
 }
 
 /// What the main file declares for its jobs.
@@ -133,25 +147,20 @@ impl<'a> JobSettingsReader<'a> {
             }
             return;
         }
-        let names_one = |value: &TomlValue| {
-            value.as_str().map_or_else(|| values::flag(value).map(Some), |_| Ok(None))
+        let list = match table.get("template", table_kind).unwrap_or(JobTableKind::Job) {
+            JobTableKind::Job => &mut declared.jobs,
+            JobTableKind::Template => {
+                let own = "belongs to one job, so a template cannot have it";
+                table.forbid(&["id", "renamed_from"], own);
+                &mut declared.templates
+            }
+            JobTableKind::FromTemplate => {
+                let place = table.place.clone();
+                let definition = definition_in(table).map(|(name, it)| (name, it, place));
+                return declared.from_templates.extend(definition);
+            }
         };
-        let Some(is_template) = table.get("template", names_one).unwrap_or(Some(false)) else {
-            let place = table.place.clone();
-            return declared
-                .from_templates
-                .extend(definition_in(table).map(|(name, it)| (name, it, place)));
-        };
-        if is_template {
-            table.forbid(
-                &["id", "renamed_from"],
-                "belongs to one job, so a template cannot have it",
-            );
-        }
-        let (errors, list) = (
-            table.diagnostics.error_count(),
-            if is_template { &mut declared.templates } else { &mut declared.jobs },
-        );
+        let errors = table.diagnostics.error_count();
         // The members would all have the same errors.
         for member in family.members().take_while(|_| table.diagnostics.error_count() == errors) {
             list.extend(self.read_member(table.clone(), &member));
@@ -171,7 +180,7 @@ impl<'a> JobSettingsReader<'a> {
         job.id = table.get("id", values::count);
         job.renamed_from =
             table.list("renamed_from", |value| member.name(value)).unwrap_or_default();
-        table.require("command", command).into_iter().for_each(|command| job.command = command);
+        job.command = table.require("command", command).unwrap_or(job.command);
         job.zone = zone.clone().unwrap_or(job.zone);
         job.workdays = calendar.map(|calendar| Workdays { calendar, on_holiday });
         let watch = watch::read(&mut table, self.context.folder, member)
@@ -181,7 +190,7 @@ impl<'a> JobSettingsReader<'a> {
         job.params = table.table("params").map(params::read).unwrap_or_default();
         table.set(&mut job.when, "when", values::choice);
         member.complete(&mut job, &table);
-        idle::report(&table, &job);
+        no_effect::report(&table, &job);
         let places = JobSpans {
             params: table.place_of("params"),
             name: table.place_of("name"),
@@ -214,5 +223,16 @@ fn working_folder(folder: &Path, job: &Job) -> Arc<Path> {
         Some(Job::HOME) => job.dir.clone(),
         Some("") => folder.into(),
         _ => folder.join(&job.dir).into(),
+    }
+}
+
+/// How the value that replaces `mark` would be executed, if it would.
+pub(super) fn injection_in(command: &JobCommand, mark: &str) -> Option<Injection> {
+    match command {
+        // `${name}` is the shell's own.
+        JobCommand::Shell(text) => {
+            text.replace(&format!("${mark}"), "").contains(mark).then_some(Injection::Script)
+        }
+        JobCommand::Direct(words) => find_injection(words, mark),
     }
 }

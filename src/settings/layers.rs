@@ -9,8 +9,8 @@ use config::{Config, ConfigError, Environment, Map, Source, Value};
 use serde::Deserialize;
 use tracing::Level;
 
+use super::location::resolve;
 use super::log::{LogFormat, LogSettings, level_named};
-use super::origin::resolve;
 use super::table::TableReader;
 use super::{external, values};
 use crate::model::{ConfigValue, Database, PgVariables, ValueSource};
@@ -47,7 +47,7 @@ impl SettingsOverrides {
         }
     }
 
-    /// There are none of a daemon that is another user's.
+    /// `variables` is empty for another user's daemon, whose environment cannot be read.
     pub(super) fn of_daemon(variables: Map<String, String>) -> Self {
         let settings = Self::from_variables(|name| variables.get(name).cloned());
         Self { of_daemon: Some(variables).filter(|it| !it.is_empty()), ..settings }
@@ -133,7 +133,7 @@ impl FileLayer {
 /// Without the database, whose URL may hold a password.
 impl fmt::Debug for FileLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FromFile").finish_non_exhaustive()
+        f.debug_struct("FileLayer").finish_non_exhaustive()
     }
 }
 

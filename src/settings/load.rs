@@ -3,27 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::assembly::{AssembledJobs, assemble, refuse_watching};
+use super::assembly::{AssembledJobs, assemble};
 use super::declarations::ConfigDeclarations;
 use super::document::TomlDocument;
 use super::host_checks::HostRequirements;
 use super::jobs::JobContext;
 use super::layers::{self, FileLayer, SettingsOverrides, StatePaths};
-use super::origin::ConfigLocation;
+use super::location::ConfigLocation;
 use super::problem::{ConfigErrors, ConfigProblem, Diagnostics};
 use super::routes::RoutingRule;
+use super::saved::SavedConfig;
 use super::source::{self, SourceFile};
 use super::table::TableReader;
-use super::texts::SavedConfig;
 use super::{
-    LogSettings, Settings, calendars, earlier_state, host_checks, log, other_file, pools, values,
-    web,
+    LogSettings, Settings, calendars, checks, earlier_state, host_checks, includes, log,
+    other_file, pools, values, web,
 };
 use crate::host;
 use crate::model::parse_heartbeat;
 use crate::time::{Duration, Time};
 
-const USUAL_PLACES: [&str; 2] = ["lancio.toml", "/etc/lancio/lancio.toml"];
+const LOCAL_FILE: &str = "lancio.toml";
+pub(super) const SERVICE_FILE: &str = "/etc/lancio/lancio.toml";
 
 pub struct LoadedSettings {
     pub settings: Settings,
@@ -35,7 +36,7 @@ pub struct LoadedSettings {
 
 /// The main file: the one named, or else the first in the usual places.
 pub fn find(named: Option<&Path>) -> Result<PathBuf, ConfigErrors> {
-    let usual = || USUAL_PLACES.into_iter().map(Path::new).find(|path| path.exists());
+    let usual = || [LOCAL_FILE, SERVICE_FILE].into_iter().map(Path::new).find(|path| path.exists());
     let path = named.or_else(usual).ok_or_else(|| {
         "there is no lancio.toml here or in /etc/lancio: name one with --config, \
          or write one with `lancio init`"
@@ -101,11 +102,11 @@ impl LoadedSettings {
         if faults.is_empty() { Ok(()) } else { Err(ConfigErrors(faults)) }
     }
 
-    /// Returns the copy that this configuration follows.
+    /// Returns the saved configuration that this one replaces.
     fn inherit_paths(&mut self) -> Option<SavedConfig> {
         let folder = self.settings.folder();
         let goes_on =
-            |it: &SavedConfig| it.is_of(&self.settings.origin()) || folder.has_live_node();
+            |it: &SavedConfig| it.is_of(&self.settings.location()) || folder.has_live_node();
         SavedConfig::in_folder(&folder)
             .filter(goes_on)
             .inspect(|earlier| self.texts.inherit_paths(earlier))
@@ -150,7 +151,7 @@ pub fn load_again(
 
 /// What an empty `./lancio.toml` would say, for the commands that need no file.
 pub fn defaults(overrides: &SettingsOverrides) -> Result<Settings, ConfigErrors> {
-    let path = Path::new(USUAL_PLACES[0]);
+    let path = Path::new(LOCAL_FILE);
     Ok(parse(&ConfigLocation::of(path)?, SourceFile::empty(path.into()), None, overrides, None)?
         .settings)
 }
@@ -158,26 +159,26 @@ pub fn defaults(overrides: &SettingsOverrides) -> Result<Settings, ConfigErrors>
 /// `path` is how messages name the main file.
 pub(super) fn read(
     path: &Path,
-    origin: &ConfigLocation,
+    location: &ConfigLocation,
     overrides: &SettingsOverrides,
     now: Option<Time>,
 ) -> Result<PartialSettings, ConfigErrors> {
     // Not through the links again, which may lead to another release by now.
-    parse(origin, SourceFile::read(&origin.resolved(), path, 0)?, None, overrides, now)
+    parse(location, SourceFile::read(&location.resolved(), path, 0)?, None, overrides, now)
 }
 
 pub(super) fn read_saved(
-    texts: SavedConfig,
+    saved: SavedConfig,
     overrides: &SettingsOverrides,
 ) -> Result<PartialSettings, ConfigErrors> {
-    let (origin, mut sources) = (texts.origin(), texts.sources.into_iter());
-    let main = sources.next().unwrap_or_else(|| SourceFile::empty(texts.file));
-    parse(&origin, main, Some(sources.collect()), overrides, None)
+    let (location, mut sources) = (saved.location(), saved.sources.into_iter());
+    let main = sources.next().unwrap_or_else(|| SourceFile::empty(saved.file));
+    parse(&location, main, Some(sources.collect()), overrides, None)
 }
 
 /// Takes `included` if given, in place of the files on disk.
 fn parse(
-    origin: &ConfigLocation,
+    location: &ConfigLocation,
     main: SourceFile,
     included: Option<Vec<SourceFile>>,
     overrides: &SettingsOverrides,
@@ -192,10 +193,10 @@ fn parse(
             main_table.list("include", values::text);
             saved
         }
-        None => read_includes(&mut main_table, &origin.resolved(), main.text.len()),
+        None => includes::read(&mut main_table, &location.resolved(), main.text.len()),
     };
     let sources: Vec<_> = std::iter::once(&main).chain(&included).collect();
-    let settings = read_settings(main_table, &document, origin, &sources, overrides, now)?;
+    let settings = read_settings(main_table, &document, location, &sources, overrides, now)?;
     let outcome = diagnostics.conclude(&sources);
     drop(parsed);
     Ok(PartialSettings {
@@ -205,48 +206,16 @@ fn parse(
     })
 }
 
-fn read_includes(main: &mut TableReader, main_file: &Path, mut bytes: usize) -> Vec<SourceFile> {
-    let folder = main_file.parent().unwrap_or(main_file);
-    let matches =
-        main.list("include", |value| matching_files(folder, &values::filled_text(value)?));
-    let mut seen = std::collections::HashSet::from([main_file.to_owned()]);
-    let mut sources = Vec::new();
-    for path in matches.into_iter().flatten().flatten().filter(|path| seen.insert(path.clone())) {
-        match SourceFile::read(&path, &path, bytes) {
-            Ok(source) => {
-                bytes += source.text.len();
-                sources.push(source);
-            }
-            Err(error) => main.error("include", error),
-        }
-    }
-    sources
-}
-
-/// In order of name. A pattern may match nothing, but a plain path must exist.
-fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
-    if !pattern.contains(['*', '?', '[']) {
-        return Ok(vec![folder.join(pattern).components().collect()]);
-    }
-    let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    // As in a shell, `*` leaves out hidden files, such as an editor's locks.
-    let options =
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let paths = glob::glob_with(&pattern.to_string_lossy(), options)
-        .map_err(|error| error.msg.to_owned())?;
-    paths.map(|path| path.map_err(|error| error.to_string())).collect()
-}
-
-/// Errors in the files go to the findings; only a wrong variable is returned.
+/// Errors in the files go to the diagnostics. Only that of an environment variable is returned.
 fn read_settings(
     mut main: TableReader,
     document: &TomlDocument,
-    origin: &ConfigLocation,
+    location: &ConfigLocation,
     sources: &[&SourceFile],
     overrides: &SettingsOverrides,
     now: Option<Time>,
 ) -> Result<Settings, String> {
-    let (diagnostics, folder) = (main.diagnostics, &*origin.base);
+    let (diagnostics, folder) = (main.diagnostics, &*location.base);
     let zone = main.get("timezone", values::zone).map_or_else(values::host_zone, Ok)?;
     let log = log::read(&mut main, folder);
     let from_file = FileLayer::read(&mut main, folder, &log);
@@ -255,14 +224,14 @@ fn read_settings(
     let heartbeat = main
         .get("heartbeat", |value| parse_heartbeat(&values::written(value)?))
         .unwrap_or(Duration::seconds(5));
-    let history = main.get("history", values::pause).unwrap_or(Duration::days(90));
+    let history = main.get("history", values::second_or_longer).unwrap_or(Duration::days(90));
     let output_total = main.get("output_total", values::size).unwrap_or(1 << 30);
     let mut stop_after = None;
-    main.fill(&mut stop_after, "stop_after", values::duration);
+    main.set_optional(&mut stop_after, "stop_after", values::duration);
     let close_database = main.get("close_database", values::flag).unwrap_or(false);
     let control_dir = main.get("control_dir", values::filled_text).map(|path| folder.join(path));
     let cluster = main.get("cluster", values::flag).unwrap_or(false);
-    let lease = main.get("lease", values::pause).unwrap_or(Duration::seconds(15));
+    let lease = main.get("lease", values::second_or_longer).unwrap_or(Duration::seconds(15));
     if cluster && close_database {
         main.error("close_database", "a node of a cluster needs its connection to keep its lease");
     }
@@ -279,7 +248,7 @@ fn read_settings(
     let AssembledJobs { entries, templates, graph } =
         assemble(jobs, (&company, routes), &mut instances, diagnostics);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
-    refuse_watching(&layered.database, &entries, diagnostics);
+    checks::refuse_watching_database(&layered.database, &entries, diagnostics);
     let lacks = now.map(|now| {
         let (database, sendmail) = ((&layered, database_place), alerts.first_by_sendmail());
         host_checks::warn(
@@ -301,8 +270,8 @@ fn read_settings(
     jobs.sort_by_key(|job| (job.id.is_none(), job.id));
 
     let mut settings = Settings {
-        file: origin.file.clone(),
-        base: origin.base.clone(),
+        file: location.file.clone(),
+        base: location.base.clone(),
         digest: source::digest(sources),
         company,
         zone,
@@ -339,7 +308,7 @@ fn read_settings(
         withheld: Vec::new(),
         layer: from_file,
         state_paths: layered.state_paths,
-        out_of_reach: None,
+        unreachable_database: None,
         unread_database: layered.unread_database,
     };
     settings.withheld = settings.source_variables();

@@ -38,7 +38,7 @@ pub(super) fn read(main: &mut TableReader, folder: &Path) -> LogSettings {
     };
     let Some(mut table) = main.table("log") else { return log };
     table.set(&mut log.format, "format", values::choice);
-    table.fill(&mut log.file, "file", |value| Ok(folder.join(values::filled_text(value)?)));
+    table.set_optional(&mut log.file, "file", |value| Ok(folder.join(values::filled_text(value)?)));
     table.set(&mut log.output, "output", values::flag);
     table.set(&mut log.level, "level", level);
     table.finish();

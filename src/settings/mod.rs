@@ -5,22 +5,23 @@ mod assembly;
 mod calendars;
 mod checks;
 mod daemons;
-mod database_file;
+mod database;
 mod declarations;
 mod definitions;
 mod document;
 mod earlier_state;
 mod external;
-mod families;
 mod host_checks;
 mod in_force;
+mod includes;
 mod instances;
 mod jobs;
 mod layers;
 mod load;
+mod location;
 mod log;
-mod origin;
 mod other_file;
+mod parent_patterns;
 mod pipelines;
 mod pools;
 pub mod probe;
@@ -28,11 +29,11 @@ mod problem;
 mod queues;
 mod renames;
 mod routes;
+mod saved;
 mod source;
 mod stored_jobs;
 mod table;
 mod templates;
-mod texts;
 mod unreachable_daemon;
 mod values;
 mod web;
@@ -53,13 +54,13 @@ pub use layers::SettingsOverrides;
 pub use load::{LoadedSettings, defaults, find, load, load_again, load_to_start};
 pub use log::{LogFormat, LogSettings};
 pub use problem::{ConfigErrors, ConfigProblem, lookalike_in};
+pub use saved::SavedConfig;
 pub use source::MOST_BYTES;
 pub use stored_jobs::DefinitionEditor;
-pub use texts::SavedConfig;
 pub use values::{host_zone, zone_named};
 pub use web::WebSettings;
 
-use crate::folder::{DatabaseMarker, Folder};
+use crate::folder::Folder;
 use crate::model::{
     Database, Instance, InstanceId, Instruction, Job, JobDefinitions, JobInstruction, QueueWorkers,
     validate,
@@ -109,7 +110,7 @@ pub struct Settings {
     pub calendars: BTreeMap<String, Arc<WorkCalendar>>,
     /// The size of each.
     pub pools: BTreeMap<String, u32>,
-    /// What this host lacked for each job as the file was read, if it was looked for.
+    /// By a job's name, what this host lacked for it as the file was read. Empty if nobody looked.
     pub lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
     /// The daemon's variables that a value comes from, which no command inherits.
@@ -117,8 +118,8 @@ pub struct Settings {
     layer: layers::FileLayer,
     state_paths: layers::StatePaths,
     /// Why this command cannot use the daemon's database.
-    out_of_reach: Option<String>,
-    /// Why `database` is only a stand-in.
+    unreachable_database: Option<String>,
+    /// Why the variable or file that names the database could not be read. `database` is then the default.
     unread_database: Option<String>,
 }
 
@@ -196,8 +197,8 @@ impl Settings {
         Folder::of(&self.state_dir, &self.company)
     }
 
-    fn origin(&self) -> origin::ConfigLocation {
-        origin::ConfigLocation { file: self.file.clone(), base: self.base.clone() }
+    fn location(&self) -> location::ConfigLocation {
+        location::ConfigLocation { file: self.file.clone(), base: self.base.clone() }
     }
 
     /// Works out the state folder and the database again.
@@ -225,62 +226,6 @@ impl Settings {
 
     pub fn folder_error(&self, error: &std::io::Error) -> String {
         format!("cannot use the state folder {}: {error}", self.state_dir.display())
-    }
-
-    /// Whether it is a file in the state folder, so that a copy of the folder has its own.
-    pub fn has_private_database(&self) -> bool {
-        matches!(&self.database, Database::Sqlite(file) if file.starts_with(&self.state_dir))
-    }
-
-    pub fn database_marker(&self) -> DatabaseMarker {
-        let inside = match &self.database {
-            Database::Sqlite(path) => path.strip_prefix(&self.state_dir).ok(),
-            Database::Postgres(..) => None,
-        };
-        let address = inside.map_or(self.database.to_string(), |name| name.display().to_string());
-        DatabaseMarker { address, from_environment: self.database_is_from_environment }
-    }
-
-    /// Whether a marker with that address means this database.
-    pub fn has_database_at(&self, address: &str) -> bool {
-        match &self.database {
-            _ if address == self.database_marker().address => true,
-            Database::Sqlite(file) => origin::is_same_file(&self.state_dir.join(address), file),
-            Database::Postgres(url, _) => url.overlaps(address),
-        }
-    }
-
-    /// Why the variable or file that names the database could not be read.
-    pub fn unread_database(&self) -> Option<&str> {
-        self.unread_database.as_deref()
-    }
-
-    /// Refuses to go on with another database than the state folder's daemon uses.
-    pub fn check_database(&self) -> Result<(), String> {
-        if let Some(cause) = self.unread_database.as_ref().or(self.out_of_reach.as_ref()) {
-            return Err(cause.clone());
-        }
-        let ours = self.database_marker();
-        let Some(theirs) =
-            self.folder().database_marker().filter(|it| !self.has_database_at(&it.address))
-        else {
-            return Ok(());
-        };
-        let advice = if theirs.from_environment {
-            "set LANCIO_DATABASE as it is set for the daemon"
-        } else if ours.from_environment {
-            "unset LANCIO_DATABASE"
-        } else {
-            "put `database` back as it was"
-        };
-        Err(format!(
-            "the daemon of {} uses the database {}, but this command would use {}: {advice}. \
-             To change databases, use `lancio backup` and `lancio restore`; to begin afresh, stop the daemon and delete {}",
-            self.state_dir.display(),
-            theirs.address,
-            self.database,
-            self.folder().database_marker_path().display(),
-        ))
     }
 
     pub fn jobs_on(&self, instance: InstanceId) -> impl Iterator<Item = &Arc<Job>> {

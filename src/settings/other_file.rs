@@ -3,18 +3,18 @@
 
 use std::collections::HashSet;
 
-use super::origin::ConfigLocation;
-use super::texts::SavedConfig;
+use super::location::ConfigLocation;
+use super::saved::SavedConfig;
 use super::{Settings, SettingsOverrides, load};
 
 pub(super) fn refuse(settings: &Settings, overrides: &SettingsOverrides) -> Result<(), String> {
     let folder = settings.folder();
-    let Some(texts) = SavedConfig::in_folder(&folder).filter(|texts| !texts.matches(settings))
+    let Some(saved) = SavedConfig::in_folder(&folder).filter(|saved| !saved.matches(settings))
     else {
         return Ok(());
     };
     let is_live = folder.has_live_node();
-    let is_conflicting = match as_it_is_now(&texts, overrides) {
+    let is_conflicting = match as_it_is_now(&saved, overrides) {
         Some(other) if other.digest == settings.digest => false,
         _ if is_live => true,
         Some(other) => other.folder().path() == folder.path() && !succeeds(settings, &other),
@@ -29,15 +29,15 @@ pub(super) fn refuse(settings: &Settings, overrides: &SettingsOverrides) -> Resu
          `state_dir` of its own. If it is to replace that file, {}rename or remove that file",
         settings.company,
         settings.state_dir.display(),
-        texts.file.display(),
+        saved.file.display(),
         settings.file.display(),
         if is_live { "stop the daemon, and " } else { "" },
     ))
 }
 
-fn as_it_is_now(texts: &SavedConfig, overrides: &SettingsOverrides) -> Option<Settings> {
-    let origin = ConfigLocation::of(&texts.file).ok()?;
-    Some(load::read(&texts.file, &origin, overrides, None).ok()?.settings)
+fn as_it_is_now(saved: &SavedConfig, overrides: &SettingsOverrides) -> Option<Settings> {
+    let location = ConfigLocation::of(&saved.file).ok()?;
+    Some(load::read(&saved.file, &location, overrides, None).ok()?.settings)
 }
 
 /// Whether it is the same configuration in a later release's folder.

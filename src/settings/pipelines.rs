@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::jobs::DeclaredJob;
+use super::jobs::{DeclaredJob, injection_in};
 use super::problem::Diagnostics;
 use super::templates::Templates;
-use crate::model::{
-    Injection, Job, JobCommand, Parameter, WatchedFile, find_injection, parameter_variable,
-};
+use crate::model::{Injection, Job, Parameter, WatchedFile, parameter_variable};
 use crate::pipeline::{GraphJob, PipelineGraph};
 use crate::schedule::Schedule;
 
@@ -109,14 +107,7 @@ fn lacking_defaults(job: &Job) -> impl Iterator<Item = String> {
 }
 
 fn injection(job: &Job, mark: &str, variable: &str) -> Option<String> {
-    let injection = match &job.command {
-        // `${name}` is the shell's own.
-        JobCommand::Shell(text) => {
-            text.replace(&format!("${mark}"), "").contains(mark).then_some(Injection::Script)
-        }
-        JobCommand::Direct(words) => find_injection(words, mark),
-    };
-    injection.map(|injection| match injection {
+    injection_in(&job.command, mark).map(|injection| match injection {
         Injection::Program => format!("{mark} cannot be the program, since a value must not choose what is executed"),
         Injection::Variable => format!("{mark} cannot be the name of a variable, which could then be PATH"),
         Injection::Script => {

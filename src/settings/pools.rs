@@ -6,18 +6,14 @@ use std::sync::Arc;
 use super::problem::suggestion;
 use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{PoolUse, is_value_name};
+use crate::model::PoolUse;
 
 /// The size of each.
 pub(super) type Pools = BTreeMap<String, u32>;
 
 pub(super) fn read(main: &mut TableReader) -> Pools {
     let pool = |name: &str, size: &TomlValue| {
-        if !is_value_name(name) {
-            return Err(format!(
-                "{name:?} cannot name a pool: that takes a letter, and then up to 63 letters, digits, `_` and `-`"
-            ));
-        }
+        values::check_value_name(name, "a pool")?;
         Ok((name.to_owned(), places(size).map_err(|error| format!("the pool `{name}`: {error}"))?))
     };
     main.table("pools").into_iter().flat_map(|table| table.pairs(pool)).collect()

@@ -13,6 +13,7 @@ use super::source::{SourceFile, SourceSpan};
 const CONTEXT_BYTES: usize = 200;
 /// How far before the offending text a secret may begin. A webhook's URL is longer than the context.
 const LONGEST_SECRET: usize = 4 << 10;
+const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigProblem {
@@ -142,6 +143,15 @@ impl Diagnostics {
 
     pub fn error_count(&self) -> usize {
         self.errors.borrow().len()
+    }
+
+    /// As [`suggestion`], for names so many that a flood of errors cannot afford one each.
+    pub fn suggestion<'a>(&self, word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+        if self.error_count() < MOST_ERRORS_WITH_SUGGESTIONS {
+            suggestion(word, known)
+        } else {
+            String::new()
+        }
     }
 
     /// The errors, for a text that is in no file.

@@ -45,7 +45,7 @@ fn read(table: &mut TableReader, folder: &Path) -> Option<QueueWorkers> {
         table.error(key, format!("`{key}`: it must be {range}"));
     }
     table.warn_unless(terms.retries > 0, "retry_delay", "without `retries`");
-    table.fill(&mut rate, "rate", values::parsed);
+    table.set_optional(&mut rate, "rate", values::parsed);
     let stuck_after =
         table.get("stuck_after", positive_duration).unwrap_or(Duration::from_hours(1));
     Some(QueueWorkers { name: name?, command: command?, terms, rate, stuck_after })
@@ -61,9 +61,9 @@ fn read_command(table: &mut TableReader, folder: &Path) -> Option<QueueCommand> 
         JobCommand::Direct(words) => CommandTemplate::new(words, &mark),
     });
     let (mut user, mut env_file, mut timeout) = (None, None, None);
-    table.fill(&mut user, "user", values::name);
-    table.fill(&mut env_file, "env_file", path);
-    table.fill(&mut timeout, "timeout", positive_duration);
+    table.set_optional(&mut user, "user", values::name);
+    table.set_optional(&mut env_file, "env_file", path);
+    table.set_optional(&mut timeout, "timeout", positive_duration);
     Some(QueueCommand {
         dir: table.get("dir", path).unwrap_or(folder.into()),
         env: table.table("env").map(|env| env.pairs(jobs::variable)).unwrap_or_default(),

@@ -8,7 +8,7 @@ use crate::model::{Job, JobDefinition, JobDefinitions};
 use crate::time::Time;
 
 impl Settings {
-    /// In place of the stored jobs that it has. One that no longer fits the file is kept, with its defect.
+    /// With these in place of its stored jobs. One that no longer fits the file is kept, with its defect.
     #[must_use]
     pub fn with_definitions(&self, definitions: Arc<JobDefinitions>) -> Self {
         let mut settings = self.clone();
@@ -74,7 +74,7 @@ impl Settings {
 /// Checks one `put-job` or `remove-job` after another.
 pub struct DefinitionEditor<'a> {
     settings: &'a Settings,
-    /// By the file.
+    /// The file's jobs, their former names, and its templates.
     taken_names: HashSet<&'a str>,
     file_jobs: usize,
     ids: HashMap<u32, String>,
@@ -106,7 +106,9 @@ impl<'a> DefinitionEditor<'a> {
     pub fn put(&mut self, name: &str, definition: JobDefinition) -> Result<String, String> {
         let earlier = self.definitions.jobs.get(name);
         if self.taken_names.contains(name) {
-            return Err(format!("the file has the name {name:?}, so no stored job can"));
+            return Err(format!(
+                "the file already uses the name {name:?}: choose another for the stored job"
+            ));
         } else if earlier.is_none() && self.file_jobs + self.definitions.jobs.len() >= MOST_JOBS {
             return Err(
                 "there can be 100,000 jobs at most, in the file and the database together".into()
@@ -167,7 +169,7 @@ impl<'a> DefinitionEditor<'a> {
         }
         self.route(&mut job);
         let standby = &self.settings.instance(job.instance)?.standby;
-        if !checks::can_fire_beside(standby, &job) {
+        if !checks::can_fire_outside(standby, &job) {
             return Err(format!("it {}", checks::NEVER_OUTSIDE_STANDBY));
         }
         Ok(job)

@@ -9,18 +9,41 @@ use super::source::SourceSpan;
 
 pub(super) type TomlValue<'a> = DeValue<'a>;
 
-/// Other schedulers' keys, one that lancio's table for them has, and what lancio has in their place.
-const FOREIGN_KEYS: [(&[&str], &str, &str); 6] = [
-    (
-        &["on_failure", "on_error", "mailto", "notify"],
-        "retries",
-        "an [[alert]], or a job with `after` and when = \"failure\"",
-    ),
-    (&["schedule", "interval"], "every", "`every`, `cooldown`, `at` or `cron`"),
-    (&["depends", "depends_on", "needs"], "after", "`after`"),
-    (&["cmd", "run", "exec", "script"], "command", "`command`"),
-    (&["cwd", "workdir", "working_dir", "directory"], "dir", "`dir`"),
-    (&["environment"], "env", "`env`"),
+/// What other schedulers call one of lancio's keys.
+struct ForeignKey {
+    names: &'static [&'static str],
+    /// The advice is right only for a table that takes this key.
+    in_table_with: &'static str,
+    instead: &'static str,
+}
+
+const FOREIGN_KEYS: [ForeignKey; 6] = [
+    ForeignKey {
+        names: &["on_failure", "on_error", "mailto", "notify"],
+        in_table_with: "retries",
+        instead: "an [[alert]], or a job with `after` and when = \"failure\"",
+    },
+    ForeignKey {
+        names: &["schedule", "interval"],
+        in_table_with: "every",
+        instead: "`every`, `cooldown`, `at` or `cron`",
+    },
+    ForeignKey {
+        names: &["depends", "depends_on", "needs"],
+        in_table_with: "after",
+        instead: "`after`",
+    },
+    ForeignKey {
+        names: &["cmd", "run", "exec", "script"],
+        in_table_with: "command",
+        instead: "`command`",
+    },
+    ForeignKey {
+        names: &["cwd", "workdir", "working_dir", "directory"],
+        in_table_with: "dir",
+        instead: "`dir`",
+    },
+    ForeignKey { names: &["environment"], in_table_with: "env", instead: "`env`" },
 ];
 
 #[derive(Clone)]
@@ -50,6 +73,11 @@ impl<'a> TableReader<'a> {
 
     pub fn error(&self, key: &str, message: impl Into<String>) {
         self.diagnostics.error(self.place_of(key), message);
+    }
+
+    /// For the table as a whole.
+    pub fn header_error(&self, message: impl Into<String>) {
+        self.diagnostics.error(self.place.clone(), message);
     }
 
     /// Warns of a key that is given, and does nothing. `when` ends the sentence.
@@ -93,15 +121,14 @@ impl<'a> TableReader<'a> {
     }
 
     /// As [`Self::set`], for a field that may stay empty. `"none"` empties it.
-    pub fn fill<T>(
+    pub fn set_optional<T>(
         &mut self,
         field: &mut Option<T>,
         key: &'static str,
         read: impl FnOnce(&TomlValue) -> Result<T, String>,
     ) {
-        let is_none = |text: &str| text.eq_ignore_ascii_case("none");
         self.set(field, key, |value| match value.as_str() {
-            Some(text) if is_none(text) => Ok(None),
+            Some(text) if text.eq_ignore_ascii_case("none") => Ok(None),
             _ => read(value).map(Some),
         });
     }
@@ -116,6 +143,21 @@ impl<'a> TableReader<'a> {
         let read: Vec<_> =
             items.map(|item| self.reported(key, item, read(item.get_ref()))).collect();
         read.into_iter().collect()
+    }
+
+    /// As [`Self::list`], and refuses an empty one with the `consequence` that it would have.
+    pub fn filled_list<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnMut(&TomlValue) -> Result<T, String>,
+        consequence: &str,
+    ) -> Option<Vec<T>> {
+        let items = self.list(key, read)?;
+        if items.is_empty() {
+            self.error(key, format!("`{key}` is an empty list, so {consequence}"));
+            return None;
+        }
+        Some(items)
     }
 
     /// `[key]`
@@ -182,10 +224,11 @@ impl<'a> TableReader<'a> {
             let name = key.get_ref();
             let advice = if MAIN_ONLY.contains(&name.as_ref()) {
                 " in this table: a top-level key stands above the first table".into()
-            } else if let Some((_, _, ours)) = FOREIGN_KEYS.iter().find(|(theirs, beside, _)| {
-                theirs.contains(&&**name) && self.known.contains(beside)
-            }) {
-                format!("; use {ours}")
+            } else if let Some(ForeignKey { instead, .. }) = FOREIGN_KEYS
+                .iter()
+                .find(|it| it.names.contains(&&**name) && self.known.contains(&it.in_table_with))
+            {
+                format!("; use {instead}")
             } else {
                 suggestion(name, self.known.iter().copied())
             };

@@ -35,7 +35,7 @@ const KEYS: [&str; 15] = [
     "direction",
 ];
 
-/// All of the file that a job from a template goes by.
+/// What a job from a template needs of the file.
 #[derive(Debug, Default)]
 pub(super) struct Templates {
     pub jobs: HashMap<String, Arc<Job>>,
@@ -78,7 +78,7 @@ impl Templates {
         let (parsed, diagnostics) = (DeTable::parse_recoverable(&text).0, Diagnostics::default());
         let mut table = TableReader::root(parsed.get_ref(), SourceSpan::default(), &diagnostics);
         if let Err(error) = check_word(name) {
-            table.error("", format!("the name {error}"));
+            table.header_error(format!("the name {error}"));
         }
         job.id = table.get("id", values::count);
         table.set(&mut job.instance, "instance", values::instance);
@@ -89,18 +89,15 @@ impl Templates {
                 values::written(value).and_then(|it| check_word(&it).map(|()| Some(it)))
             });
         }
-        table.list("tags", values::name).into_iter().for_each(|tags| job.tags = tags);
+        job.tags = table.list("tags", values::name).unwrap_or(job.tags);
 
         let mut schedules = ScheduleReader::default();
         match schedules.read(&mut table, &job, &FamilyMember::default()) {
             Some(_) if job.is_step() || job.schedule.watch().is_some() => {
-                table.error(
-                    "",
-                    format!(
-                        "its template has `{}`, so it can have no schedule of its own",
-                        job.schedule.kind()
-                    ),
-                );
+                table.header_error(format!(
+                    "its template has `{}`, so it can have no schedule of its own",
+                    job.schedule.kind()
+                ));
             }
             schedule => job.schedule = schedule.unwrap_or(job.schedule),
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::daemons::LocalDaemon;
 use super::layers::DEFAULT_STATE_DIR;
-use super::texts::SavedConfig;
+use super::saved::SavedConfig;
 use super::{Settings, SettingsOverrides};
 use crate::folder::Folder;
 use crate::model::Database;
@@ -37,7 +37,7 @@ pub(super) fn explain(settings: &Settings, overrides: &SettingsOverrides) -> Opt
     let is_of_file = |folder: &Folder| {
         // Its own folder has the file a moment before it has a database.
         folder.path() != own.path()
-            && SavedConfig::in_folder(folder).is_some_and(|texts| texts.is_of(&settings.origin()))
+            && SavedConfig::in_folder(folder).is_some_and(|saved| saved.is_of(&settings.location()))
     };
     let kept = super::earlier_state::kept_folders().into_iter().find(is_of_file)?;
     Some(format!(
@@ -61,7 +61,7 @@ fn may_run(daemon: &LocalDaemon, settings: &Settings) -> bool {
     is_its_job
         || match daemon.named_file() {
             Some(named) if named.is_absolute() => {
-                super::origin::is_same_file(&named, &settings.file)
+                super::location::is_same_file(&named, &settings.file)
             }
             named => {
                 let name = named.as_deref().and_then(Path::file_name);

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use strum::VariantNames;
 
 use super::table::TomlValue;
-use crate::model::InstanceId;
+use crate::model::{InstanceId, is_value_name};
 use crate::time::{Duration, Interval, Zone, parse_duration, spell};
 
 fn expected<T>(what: &str, value: &TomlValue) -> Result<T, String> {
@@ -45,6 +45,12 @@ pub(super) fn check_name(name: &str) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+/// `what` ends the words "cannot name".
+pub(super) fn check_value_name(name: &str, what: &str) -> Result<(), String> {
+    let rule = "use a letter, and then up to 63 letters, digits, `_` and `-`";
+    if is_value_name(name) { Ok(()) } else { Err(format!("{name:?} cannot name {what}: {rule}")) }
 }
 
 pub(super) fn flag(value: &TomlValue) -> Result<bool, String> {
@@ -87,7 +93,7 @@ pub(super) fn positive_duration(value: &TomlValue) -> Result<Duration, String> {
     at_least(Duration::milliseconds(1), duration(value)?)
 }
 
-pub(super) fn pause(value: &TomlValue) -> Result<Duration, String> {
+pub(super) fn second_or_longer(value: &TomlValue) -> Result<Duration, String> {
     at_least(Duration::seconds(1), duration(value)?)
 }
 

@@ -217,7 +217,7 @@ fn the_schema_and_the_docs_have_exactly_the_keys_that_are_read() {
             ".get(",
             ".require(",
             ".set(",
-            ".fill(",
+            ".set_optional(",
             ".list(",
             ".table(",
             ".tables(",

@@ -81,9 +81,9 @@ fn nothing_that_is_put_can_change_what_is_executed(db: Db) {
         ("a", r#"{"template": "own"}"#.into(), "no template named"),
         ("a", "[]".into(), "must be a JSON object"),
         ("../a", with(r#""id": 2"#), "letters, digits"),
-        ("own", with(r#""id": 2"#), "the file has the name"),
-        ("old", with(r#""id": 2"#), "the file has the name"),
-        ("coupler", with(r#""id": 2"#), "the file has the name"),
+        ("own", with(r#""id": 2"#), "the file already uses the name"),
+        ("old", with(r#""id": 2"#), "the file already uses the name"),
+        ("coupler", with(r#""id": 2"#), "the file already uses the name"),
     ] {
         let answer = command(&site, "put-job", name, &argument);
         assert!(answer.starts_with("refused") && answer.contains(cause), "{argument}: {answer}");

@@ -17,7 +17,7 @@ pub enum WebhookFormat {
     Json,
 }
 
-/// Each with the hosts below it.
+/// Their subdomains count too.
 const DOMAINS: [(&str, WebhookFormat); 12] = [
     ("hooks.slack.com", WebhookFormat::Slack),
     ("hooks.slack-gov.com", WebhookFormat::Slack),

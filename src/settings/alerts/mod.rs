@@ -12,7 +12,7 @@ pub use mail::{MailSettings, mailbox};
 pub use rule::{AlertDestination, AlertKind, AlertRule, DestinationId};
 
 use super::jobs::{DeclaredJob, command};
-use super::problem::{Diagnostics, suggestion};
+use super::problem::Diagnostics;
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
 use super::{external, values};
@@ -21,6 +21,7 @@ use crate::time::Duration;
 
 pub const MOST_ALERTS: usize = 1_000;
 const DESTINATION_KEYS: [&str; 3] = ["mail", "webhook", "command"];
+const NOTHING_SENT: &str = "nothing would be sent";
 const USUAL_KINDS: [AlertKind; 7] = {
     use AlertKind::{Critical, Failed, Forgotten, Overdue, Recovered, Stuck, Unavailable};
     [Failed, Recovered, Stuck, Overdue, Unavailable, Critical, Forgotten]
@@ -30,7 +31,7 @@ const USUAL_KINDS: [AlertKind; 7] = {
 pub struct AlertSettings {
     pub rules: Vec<AlertRule>,
     pub mail: MailSettings,
-    /// The daemon's own.
+    /// The daemon's ping, as against a job's.
     pub ping: Option<Endpoint>,
     some_job_pings: bool,
 }
@@ -41,7 +42,7 @@ impl AlertSettings {
         self.rules.is_empty() && self.ping.is_none() && !self.some_job_pings
     }
 
-    /// Each recipient of a mail is one too, for the alerts that its server has put off.
+    /// Each recipient of a mail counts as a destination too, since a server may defer just that one.
     pub fn destination(&self, id: &DestinationId) -> Option<AlertDestination> {
         let whole = self.rules.iter().find(|rule| rule.destination_id == *id);
         let mut recipients = self.rules.iter().flat_map(|rule| rule.destination.recipients());
@@ -53,9 +54,15 @@ impl AlertSettings {
 
 pub(super) struct AlertSettingsReader {
     settings: AlertSettings,
-    /// Where each rule's `jobs`, `tags` and `mail` stand.
-    places: Vec<[SourceSpan; 3]>,
+    /// One for each rule.
+    places: Vec<AlertSpans>,
     mail_table: Option<SourceSpan>,
+}
+
+struct AlertSpans {
+    jobs: SourceSpan,
+    tags: SourceSpan,
+    mail: SourceSpan,
 }
 
 impl AlertSettingsReader {
@@ -74,7 +81,8 @@ impl AlertSettingsReader {
         for mut table in tables.take_while(|_| !too_many).flatten() {
             if let Some(rule) = read_rule(&mut table) {
                 self.settings.rules.push(rule);
-                self.places.push(["jobs", "tags", "mail"].map(|key| table.place_of(key)));
+                let [jobs, tags, mail] = ["jobs", "tags", "mail"].map(|key| table.place_of(key));
+                self.places.push(AlertSpans { jobs, tags, mail });
             }
             table.finish();
         }
@@ -84,37 +92,36 @@ impl AlertSettingsReader {
     }
 
     pub fn first_by_sendmail(&self) -> Option<SourceSpan> {
-        let by_sendmail = |rule: &AlertRule| {
-            matches!(rule.destination, AlertDestination::Mail(_))
-                && self.settings.mail.url.is_none()
-        };
+        self.first_mail().filter(|_| self.settings.mail.url.is_none()).cloned()
+    }
+
+    fn first_mail(&self) -> Option<&SourceSpan> {
         let mut rules = self.settings.rules.iter().zip(&self.places);
-        rules.find(|(rule, _)| by_sendmail(rule)).map(|(_, [.., place])| place.clone())
+        let (_, places) =
+            rules.find(|(rule, _)| matches!(rule.destination, AlertDestination::Mail(_)))?;
+        Some(&places.mail)
     }
 
     /// A misspelt name would silence an alert, so each is looked for among the jobs.
     pub fn finish(self, entries: &[DeclaredJob], diagnostics: &Diagnostics) -> AlertSettings {
         let jobs = || entries.iter().map(|entry| &entry.job);
-        let chosen = || jobs().take_while(|_| !self.places.is_empty());
-        let names: HashSet<_> = chosen().map(|job| job.name.as_str()).collect();
-        let tags: HashSet<_> = chosen().flat_map(|job| &job.tags).map(String::as_str).collect();
-        let nearest = |word: &str, known: &HashSet<&str>| {
-            suggestion(word, known.iter().copied().take_while(|_| diagnostics.error_count() < 20))
-        };
-        for (rule, [jobs_place, tags_place, _]) in self.settings.rules.iter().zip(&self.places) {
+        // Without rules, nothing is looked up in these.
+        let searched = || jobs().take_while(|_| !self.places.is_empty());
+        let names: HashSet<_> = searched().map(|job| job.name.as_str()).collect();
+        let tags: HashSet<_> = searched().flat_map(|job| &job.tags).map(String::as_str).collect();
+        let nearest =
+            |word: &str, known: &HashSet<&str>| diagnostics.suggestion(word, known.iter().copied());
+        for (rule, places) in self.settings.rules.iter().zip(&self.places) {
             for name in rule.jobs.iter().filter(|name| !names.contains(name.as_str())) {
                 let message = format!("there is no job named {name:?}{}", nearest(name, &names));
-                diagnostics.error(jobs_place.clone(), format!("`jobs`: {message}"));
+                diagnostics.error(places.jobs.clone(), format!("`jobs`: {message}"));
             }
             for tag in rule.tags.iter().filter(|tag| !tags.contains(tag.as_str())) {
                 let message = format!("no job has the tag {tag:?}{}", nearest(tag, &tags));
-                diagnostics.warn(tags_place.clone(), message);
+                diagnostics.warn(places.tags.clone(), message);
             }
         }
-        let sends_mail = |rule: &AlertRule| matches!(rule.destination, AlertDestination::Mail(_));
-        if let Some(place) =
-            self.mail_table.clone().filter(|_| !self.settings.rules.iter().any(sends_mail))
-        {
+        if let Some(place) = self.mail_table.clone().filter(|_| self.first_mail().is_none()) {
             diagnostics.warn(place, "[mail] has no effect without an [[alert]] that has `mail`");
         }
         AlertSettings { some_job_pings: jobs().any(|job| job.ping.is_some()), ..self.settings }
@@ -122,10 +129,11 @@ impl AlertSettingsReader {
 }
 
 fn read_rule(table: &mut TableReader) -> Option<AlertRule> {
-    let on = filled_list(table, "on", kind).unwrap_or_else(|| USUAL_KINDS.into());
-    let jobs = filled_list(table, "jobs", values::name).into_iter().flatten().collect();
-    let tags = filled_list(table, "tags", values::name).unwrap_or_default();
-    let remind = table.get("remind", values::pause).unwrap_or(Duration::days(1));
+    let on = table.filled_list("on", kind, NOTHING_SENT).unwrap_or_else(|| USUAL_KINDS.into());
+    let jobs =
+        table.filled_list("jobs", values::name, NOTHING_SENT).into_iter().flatten().collect();
+    let tags = table.filled_list("tags", values::name, NOTHING_SENT).unwrap_or_default();
+    let remind = table.get("remind", values::second_or_longer).unwrap_or(Duration::days(1));
     let destination = read_destination(table)?;
     Some(AlertRule { on, jobs, tags, remind, destination_id: destination.id(), destination })
 }
@@ -151,7 +159,7 @@ fn read_destination(table: &mut TableReader) -> Option<AlertDestination> {
         ),
         [_] => {}
     }
-    let mail = filled_list(table, "mail", mail::address).map(AlertDestination::Mail);
+    let mail = table.filled_list("mail", mail::address, NOTHING_SENT).map(AlertDestination::Mail);
     let (url, format) = (table.get("webhook", web_address), table.get("format", values::choice));
     if !table.has("webhook") {
         table.forbid(
@@ -167,18 +175,6 @@ fn read_destination(table: &mut TableReader) -> Option<AlertDestination> {
     let webhook = url.map(|url| AlertDestination::Webhook(url, format));
     let command = table.get("command", command).map(AlertDestination::Command);
     mail.or(webhook).or(command)
-}
-
-fn filled_list<T>(
-    table: &mut TableReader,
-    key: &'static str,
-    read: fn(&TomlValue) -> Result<T, String>,
-) -> Option<Vec<T>> {
-    table.list(key, read).inspect(|items| {
-        if items.is_empty() {
-            table.error(key, format!("`{key}` is an empty list, so nothing would be sent"));
-        }
-    })
 }
 
 pub(super) fn web_address(value: &TomlValue) -> Result<Endpoint, String> {

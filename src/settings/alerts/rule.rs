@@ -51,7 +51,7 @@ pub enum AlertDestination {
 pub struct DestinationId(String);
 
 impl AlertRule {
-    /// What concerns no job goes only to the rules that choose none.
+    /// An alert about no job goes only to the rules without `jobs` and `tags`.
     pub fn covers(&self, job: Option<&Job>) -> bool {
         let is_chosen = |job: &Job| {
             self.jobs.contains(&job.name) || self.tags.iter().any(|tag| job.tags.contains(tag))
@@ -65,10 +65,10 @@ impl AlertRule {
             || (kind == AlertKind::Stuck && self.on.contains(&AlertKind::Critical))
     }
 
-    /// Nobody hears of the end of what they were not to hear of, unless they ask for ends alone.
+    /// A recovery goes to the rules that want that kind of problem, and to those that want no kind.
     pub fn wants_end_of(&self, kind: AlertKind) -> bool {
-        let is_no_trouble = |on: &_| matches!(on, AlertKind::Recovered | AlertKind::Output);
-        self.wants(AlertKind::Recovered) && (self.wants(kind) || self.on.iter().all(is_no_trouble))
+        let is_no_problem = |on: &_| matches!(on, AlertKind::Recovered | AlertKind::Output);
+        self.wants(AlertKind::Recovered) && (self.wants(kind) || self.on.iter().all(is_no_problem))
     }
 }
 

@@ -1,13 +1,12 @@
 //! `each`: one table that stands for a job for each value, or each combination of values.
 
 use std::collections::BTreeSet;
-
-use crate::model::Injection;
 use std::sync::Arc;
 
+use super::injection_in;
 use crate::model::{
-    ConfigValue, Job, JobCommand, NamedValues, ValueSource, fill_placeholders, find_injection,
-    is_value_name, parameter_variable,
+    ConfigValue, Injection, Job, JobCommand, NamedValues, ValueSource, fill_placeholders,
+    parameter_variable,
 };
 use crate::settings::table::{TableReader, TomlValue};
 use crate::settings::values;
@@ -54,11 +53,9 @@ fn key(name: &str, list: &TomlValue) -> Result<(String, Vec<String>), String> {
     let read = items.iter().map(|item| values::written(item.get_ref()));
     let read: Vec<_> =
         read.collect::<Result<_, _>>().map_err(|error| format!("`each.{name}`: {error}"))?;
+    values::check_value_name(name, "a key of `each`")?;
     let mut seen = BTreeSet::new();
     match read.iter().find(|value| !seen.insert(*value)) {
-        _ if !is_value_name(name) => Err(format!(
-            "{name:?} cannot be a key of `each`: that takes a letter, and then letters, digits, `_` and `-`"
-        )),
         _ if read.is_empty() => Err(format!("`each.{name}` is empty, so there would be no job")),
         Some(value) => Err(format!("`each.{name}` has {value:?} twice")),
         None => Ok((name.to_owned(), read)),
@@ -95,16 +92,11 @@ impl FamilyMember {
         }
     }
 
-    /// Fills in the keys that were read as they stand.
+    /// Fills the values into the command, description, tags and `env`, and gives each as a variable.
     pub fn complete(&self, job: &mut Job, table: &TableReader) {
         for (key, value) in &self.0 {
             let (mark, variable) = (format!("{{{key}}}"), parameter_variable(key));
-            let is_in_a_script = match &job.command {
-                JobCommand::Shell(text) => text.replace(&format!("${mark}"), "").contains(&mark),
-                JobCommand::Direct(words) => {
-                    find_injection(words, &mark) == Some(Injection::Script)
-                }
-            };
+            let is_in_a_script = injection_in(&job.command, &mark) == Some(Injection::Script);
             let is_plain = |c: char| c.is_alphanumeric() || "_-./:@%+=,".contains(c);
             if is_in_a_script && !value.chars().all(is_plain) {
                 table.error("command", format!("a shell would not take {value:?} as one plain word: write \"${variable}\" for {mark}"));

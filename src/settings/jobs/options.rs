@@ -11,7 +11,7 @@ use crate::settings::table::{TableReader, TomlValue};
 use crate::settings::{alerts, external, pools, values};
 use crate::time::Zone;
 
-/// A job, with the keys that it does not keep as they were written.
+/// A job, and the keys that `Job` holds only in another form.
 #[derive(Clone)]
 pub(super) struct JobOptions {
     pub job: Job,
@@ -39,7 +39,7 @@ pub(super) fn read_options(
     table.set(&mut job.instance, "instance", values::instance);
     table.set(&mut job.enabled, "enabled", values::flag);
     table.set(zone, "timezone", |value| values::zone(value).map(Some));
-    table.fill(calendar, "calendar", |value| {
+    table.set_optional(calendar, "calendar", |value| {
         let name = values::text(value)?;
         let nearest = || suggestion(&name, context.calendars.keys().map(String::as_str));
         context
@@ -49,22 +49,22 @@ pub(super) fn read_options(
             .ok_or_else(|| format!("there is no [calendar.{name}]{}", nearest()))
     });
     table.set(on_holiday, "on_holiday", values::choice);
-    table.fill(&mut job.spread, "spread", values::positive_duration);
+    table.set_optional(&mut job.spread, "spread", values::positive_duration);
     table.set(&mut job.uses, "uses", |value| pools::uses(value, context.pools));
     table.set(&mut job.on_start, "on_start", values::flag);
     table.set(&mut job.missed, "missed", values::choice);
     table.set(&mut job.overlap, "overlap", values::choice);
     table.set(&mut job.retries, "retries", values::count);
     table.set(&mut job.retry_delay, "retry_delay", values::duration);
-    table.fill(&mut job.retry_max_delay, "retry_max_delay", values::duration);
+    table.set_optional(&mut job.retry_max_delay, "retry_max_delay", values::duration);
     table.set(&mut job.expected, "expected", values::duration);
 
     table.set(&mut job.shell, "shell", shell);
     table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
-    table.fill(&mut job.user, "user", values::name);
-    table.fill(&mut job.env_file, "env_file", path);
+    table.set_optional(&mut job.user, "user", values::name);
+    table.set_optional(&mut job.env_file, "env_file", path);
     table.set(&mut job.stdin, "stdin", text);
-    table.fill(&mut job.nice, "nice", nice);
+    table.set_optional(&mut job.nice, "nice", nice);
     if let Some(requires) = table.list("requires", path) {
         job.requires = requires;
     }
@@ -75,19 +75,19 @@ pub(super) fn read_options(
     job.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
     job.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
 
-    table.fill(&mut job.limits.timeout, "timeout", values::positive_duration);
+    table.set_optional(&mut job.limits.timeout, "timeout", values::positive_duration);
     table.set(&mut job.limits.kill_after, "kill_after", values::duration);
     table.set(&mut job.limits.output_bytes, "output_limit", values::size);
-    table.fill(&mut job.limits.memory_bytes, "memory_limit", memory_limit);
-    table.fill(&mut job.limits.cpu_percent, "cpu_limit", cpu_limit);
+    table.set_optional(&mut job.limits.memory_bytes, "memory_limit", memory_limit);
+    table.set_optional(&mut job.limits.cpu_percent, "cpu_limit", cpu_limit);
     table.set(&mut job.limits.leftovers, "leftovers", values::choice);
     table.set(&mut job.limits.release_after_timeout, "release_after_timeout", values::flag);
     if let Some(codes) = success_codes(table) {
         job.limits.success_codes = codes.into();
     }
     table.set(&mut job.stuck_after, "stuck_after", values::positive_duration);
-    table.fill(&mut job.fresh_within, "fresh_within", values::pause);
-    table.fill(&mut job.ping, "ping", alerts::web_address);
+    table.set_optional(&mut job.fresh_within, "fresh_within", values::second_or_longer);
+    table.set_optional(&mut job.ping, "ping", alerts::web_address);
 }
 
 pub fn command(value: &TomlValue) -> Result<JobCommand, String> {
@@ -130,11 +130,7 @@ fn nice(value: &TomlValue) -> Result<i8, String> {
 }
 
 pub fn success_codes(table: &mut TableReader) -> Option<Vec<u8>> {
-    table.list("success_codes", exit_code).inspect(|codes| {
-        if codes.is_empty() {
-            table.error("success_codes", "`success_codes` is empty, so no run could succeed");
-        }
-    })
+    table.filled_list("success_codes", exit_code, "no run could succeed")
 }
 
 fn exit_code(value: &TomlValue) -> Result<u8, String> {

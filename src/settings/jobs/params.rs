@@ -1,6 +1,6 @@
 //! `params.NAME = { … }`
 
-use crate::model::{Parameter, ValueRule, WholePattern, is_value_name};
+use crate::model::{Parameter, ValueRule, WholePattern};
 use crate::settings::table::TableReader;
 use crate::settings::values;
 
@@ -24,9 +24,8 @@ pub(super) fn read(table: TableReader) -> Vec<Parameter> {
 }
 
 fn parameter(name: &str, mut table: TableReader) -> Option<Parameter> {
-    if !is_value_name(name) {
-        let rule = "a letter, and then up to 63 letters, digits, `_` and `-`";
-        table.error("", format!("{name:?} cannot name a parameter: that takes {rule}"));
+    if let Err(error) = values::check_value_name(name, "a parameter") {
+        table.header_error(error);
     }
     let (description, rule) = (table.get("description", values::text), rule(name, &mut table));
     let mut parameter =
@@ -69,10 +68,8 @@ fn rule(name: &str, table: &mut TableReader) -> Option<ValueRule> {
                     format!("the text parameter `{name}` needs either `choices` or a `pattern`"),
                 );
             }
-            let choices = table.list("choices", values::parameter_value);
-            if choices.as_ref().is_some_and(Vec::is_empty) {
-                table.error("choices", "`choices` is empty, so no value could be given");
-            }
+            let choices =
+                table.filled_list("choices", values::parameter_value, "no value could be given");
             let pattern = table.get("pattern", |value| WholePattern::new(values::text(value)?));
             choices.map(ValueRule::Choices).or(pattern.map(ValueRule::Pattern))
         }

@@ -14,6 +14,7 @@ use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, spell};
 
 pub(in crate::settings) const SCHEDULE_KEYS: [&str; 7] =
     ["every", "cooldown", "at", "cron", "once", "after", "watch"];
+const NEVER_FIRES: &str = "the job could never fire";
 /// Any fixed time will do to try a schedule from.
 const SOME_TIME: Time = Time::from_timestamp(1_798_761_600, 0).expect("a time");
 /// Enough for a year of a daily schedule, with both of its clock changes.
@@ -28,7 +29,7 @@ pub(in crate::settings) struct ScheduleReader {
 }
 
 impl ScheduleReader {
-    /// For a job that has its zone and its calendar. None without any of the keys but `watch`.
+    /// For a job that has its zone and its calendar. It leaves `watch` to its own reader.
     pub fn read(
         &mut self,
         table: &mut TableReader,
@@ -56,16 +57,18 @@ impl ScheduleReader {
         };
         let schedules = [
             table.get("every", values::interval).map(grid),
-            table.get("cooldown", values::pause).map(Schedule::Cooldown),
+            table.get("cooldown", values::second_or_longer).map(Schedule::Cooldown),
             self.read_lines(table, "at", CalendarRule::at, job).map(Schedule::At),
             self.read_lines(table, "cron", CalendarRule::cron, job).map(Schedule::Cron),
             table.get("once", |value| once(values::parsed(value)?, job)).map(Schedule::Once),
-            filled_list(table, "after", |value| member.name(value)).map(Schedule::After),
+            table
+                .filled_list("after", |value| member.name(value), NEVER_FIRES)
+                .map(Schedule::After),
         ];
         schedules.into_iter().flatten().next()
     }
 
-    /// Checks the schedule against the calendar and the `spread`, and gives the job its part of that.
+    /// Checks the schedule against the calendar and the `spread`, and sets the job's `delay`.
     pub fn complete(&mut self, table: &TableReader, job: &mut Job, company: &str) {
         if let Some(why) = why_it_may_never_fire(&job.schedule) {
             table.error(job.schedule.kind(), why);
@@ -103,7 +106,7 @@ impl ScheduleReader {
         parse: fn(&str) -> Result<CalendarRule, String>,
         job: &Job,
     ) -> Option<CalendarSchedule> {
-        let lines = filled_list(table, key, |value| {
+        let line = |value: &TomlValue| {
             let written = (key, values::written(value)?);
             if let Some(line) = self.lines.get(&written) {
                 return Ok(line.clone());
@@ -111,7 +114,8 @@ impl ScheduleReader {
             let line = Arc::new(parse(&written.1)?);
             self.lines.insert(written, line.clone());
             Ok(line)
-        })?;
+        };
+        let lines = table.filled_list(key, line, NEVER_FIRES)?;
         Some(CalendarSchedule { lines, zone: job.zone.clone(), workdays: job.workdays.clone() })
     }
 }
@@ -152,16 +156,4 @@ fn shortest_gap(schedule: &Schedule) -> Option<Duration> {
         .take(GAPS_COMPARED)
         .collect();
     times.array_windows().map(|[earlier, later]| *later - *earlier).min()
-}
-
-fn filled_list<T>(
-    table: &mut TableReader,
-    key: &'static str,
-    read: impl FnMut(&TomlValue) -> Result<T, String>,
-) -> Option<Vec<T>> {
-    let items = table.list(key, read)?;
-    if items.is_empty() {
-        table.error(key, format!("`{key}` is an empty list, so the job could never fire"));
-    }
-    Some(items).filter(|items| !items.is_empty())
 }

@@ -62,7 +62,7 @@ fn check_warns_all_but_root_of_a_negative_nice() {
     let warnings = Ran::of(check.arg("check")).exited(0);
     assert_contains(
         &warnings,
-        "\"eager\" has a `nice` below 0, which takes a daemon that runs as root",
+        "\"eager\" has a `nice` below 0, which needs a daemon that runs as root",
     );
     assert!(!warnings.contains("meek"), "{warnings}");
 }

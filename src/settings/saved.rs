@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use super::layers::StatePaths;
-use super::origin::{ConfigLocation, is_same_file};
+use super::location::{ConfigLocation, is_same_file};
 use super::source::SourceFile;
 use crate::folder::Folder;
 
@@ -49,22 +49,22 @@ impl SavedConfig {
         let _ = serde_json::to_vec(self).map(|json| folder.set_loaded_configuration(&json));
     }
 
-    pub(super) fn origin(&self) -> ConfigLocation {
+    pub(super) fn location(&self) -> ConfigLocation {
         let base = self.base.as_deref().or(self.file.parent()).unwrap_or(&self.file);
         ConfigLocation { file: self.file.clone(), base: base.to_owned() }
     }
 
     /// Whether that path is, or has been, a way to this configuration.
-    pub(super) fn is_of(&self, origin: &ConfigLocation) -> bool {
-        let resolved = origin.resolved();
-        self.paths().any(|path| path == origin.file || path == resolved)
+    pub(super) fn is_of(&self, location: &ConfigLocation) -> bool {
+        let resolved = location.resolved();
+        self.paths().any(|path| path == location.file || path == resolved)
             || ConfigLocation::of(&self.file).is_ok_and(|today| today.resolved() == resolved)
     }
 
     /// As [`Self::is_of`], for a file that names this copy's folder: its text may then vouch for it.
     pub(super) fn matches(&self, settings: &Settings) -> bool {
         self.digest == settings.digest
-            || self.is_of(&settings.origin())
+            || self.is_of(&settings.location())
             || is_same_file(&self.file, &settings.file)
     }
 
@@ -78,6 +78,6 @@ impl SavedConfig {
     }
 
     fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.aliases.iter().cloned().chain([self.file.clone(), self.origin().resolved()])
+        self.aliases.iter().cloned().chain([self.file.clone(), self.location().resolved()])
     }
 }

@@ -11,7 +11,7 @@ pub(super) fn report(table: &TableReader, job: &Job) {
     let has_none = !SCHEDULE_KEYS.iter().any(|key| table.has(key));
     let has_times = ["every", "at", "cron", "once"].iter().any(|key| table.has(key))
         || (has_none && table.has("template"));
-    let idle = [
+    let refused = [
         (
             "when",
             !table.has("after"),
@@ -25,7 +25,9 @@ pub(super) fn report(table: &TableReader, job: &Job) {
         ),
         ("on_holiday", job.workdays.is_none() && !table.has("calendar"), "needs a `calendar`"),
     ];
-    for (key, _, why) in idle.into_iter().filter(|(key, is_idle, _)| *is_idle && table.has(key)) {
+    for (key, _, why) in
+        refused.into_iter().filter(|(key, has_no_effect, _)| *has_no_effect && table.has(key))
+    {
         table.error(key, format!("`{key}` {why}"));
     }
 

@@ -10,10 +10,10 @@ use super::problem::Diagnostics;
 use crate::schedule::Schedule;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
-/// Of names tried against patterns, since every job might name every other.
+/// Every job might have a pattern that is tried against every name.
 const MOST_COMPARISONS: usize = 5_000_000;
 
-/// A name that a job has is no pattern. No step matches itself, and nothing matches a template.
+/// A name that a job has is not a valid pattern. No step matches itself, and nothing matches a template.
 pub(super) fn expand_parents(
     jobs: &mut [DeclaredJob],
     templates: &mut [DeclaredJob],
@@ -62,7 +62,7 @@ fn matches<'a>(
         return Ok(vec![written]);
     };
     let pattern = Pattern::new(written)
-        .map_err(|error| format!("{written:?} is no pattern: {}", error.msg))?;
+        .map_err(|error| format!("{written:?} is not a valid pattern: {}", error.msg))?;
     let near = names.range(beginning.to_owned()..).take_while(|name| name.starts_with(beginning));
     let found =
         near.inspect(|_| *comparisons += 1).filter(|name| *name != own && pattern.matches(name));
