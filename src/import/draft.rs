@@ -8,17 +8,17 @@ use crate::log::printable;
 use crate::settings::{MOST_BYTES, MOST_JOBS};
 
 pub(super) struct ConfigDraft<'a> {
-    target: &'a ImportOptions,
+    options: &'a ImportOptions,
     imported: ImportedConfig,
 }
 
 impl<'a> ConfigDraft<'a> {
     /// Begins a main file with its zone, or a file for `include` with its instance.
-    pub fn new(source: &str, target: &'a ImportOptions) -> Self {
+    pub fn new(source: &str, options: &'a ImportOptions) -> Self {
         let imported = ImportedConfig { config: String::new(), jobs: 0, notes: Vec::new() };
-        let mut draft = Self { target, imported };
+        let mut draft = Self { options, imported };
         draft.comment(&format!("Imported from {source}."));
-        if let Some(id) = target.instance {
+        if let Some(id) = options.instance {
             let instance = Table::from_iter([
                 ("id", value(i64::from(id.number()))),
                 ("name", value(source)),
@@ -26,7 +26,7 @@ impl<'a> ConfigDraft<'a> {
                 ("ignore_standby", value(true)),
             ]);
             draft.append("instance", instance);
-        } else if let Some(zone) = &target.zone {
+        } else if let Some(zone) = &options.zone {
             draft.set("timezone", value(zone.name()));
         }
         draft
@@ -55,10 +55,10 @@ impl<'a> ConfigDraft<'a> {
     }
 
     pub fn add_job(&mut self, place: ImportLocation, mut job: Table) -> Result {
-        if let Some(id) = self.target.instance {
+        if let Some(id) = self.options.instance {
             job["instance"] = value(i64::from(id.number()));
             // An included file has no top-level keys.
-            if let Some(zone) = &self.target.zone {
+            if let Some(zone) = &self.options.zone {
                 job.entry("timezone").or_insert(value(zone.name()));
             }
         }

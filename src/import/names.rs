@@ -1,6 +1,7 @@
 //! Names for jobs whose source has none that would do.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 
 /// Leaves room for suffixes within a name's 200 bytes.
 const LONGEST: usize = 80;
@@ -16,10 +17,15 @@ pub(super) fn slug(text: &str) -> String {
     lower_case(&slug::slugify(text))
 }
 
-/// The names that more than one job wants.
-pub(super) fn contested<'a>(wanted: impl IntoIterator<Item = &'a String>) -> HashSet<String> {
-    let mut seen = HashSet::new();
-    wanted.into_iter().filter(|name| !seen.insert(*name)).cloned().collect()
+/// A name for each `(name, suffix)`. All that share a name get their suffix, so none depends on their order.
+pub(super) fn distinct(wanted: &[(String, impl Display)]) -> Vec<String> {
+    let (mut seen, mut allocator) = (HashSet::new(), JobNameAllocator::default());
+    let shared: HashSet<_> =
+        wanted.iter().map(|(name, _)| name).filter(|name| !seen.insert(*name)).collect();
+    let names = wanted.iter().map(|(name, suffix)| {
+        if shared.contains(name) { format!("{name}-{suffix}") } else { name.clone() }
+    });
+    names.map(|name| allocator.claim(name)).collect()
 }
 
 /// The names that are taken, each with the last number that was added to it.

@@ -2,7 +2,7 @@
 
 use chrono::{NaiveTime, Timelike, Weekday, WeekdaySet};
 
-use super::line::DayMatching;
+use super::rule::DayMatching;
 use super::workdays::WorkdayNumber;
 use super::{CalendarRule, parse_weekdays};
 

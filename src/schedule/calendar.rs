@@ -37,7 +37,7 @@ impl CalendarSchedule {
         self.lines.iter().filter_map(next_of).min()
     }
 
-    /// Walks each shape of day once, and adds up the other days.
+    /// Walks one day of each profile, and reuses its count for the others.
     pub(super) fn count(&self, after: Time, until: Time, most: u64) -> OccurrenceRange {
         let mut counts = HashMap::new();
         let mut total = OccurrenceRange { count: 0, through: after };
@@ -51,8 +51,8 @@ impl CalendarSchedule {
             let walk_to = |until, most| walk(|time| self.next(time), total.through, until, most);
 
             let whole_day = (total.through < start && end <= until).then(|| {
-                let shape = self.shape(day, start, end);
-                *counts.entry(shape).or_insert_with(|| walk_to(end, u64::MAX).count)
+                let profile = self.profile(day, start, end);
+                *counts.entry(profile).or_insert_with(|| walk_to(end, u64::MAX).count)
             });
             let room = most - total.count;
             let part = match whole_day {
@@ -64,7 +64,7 @@ impl CalendarSchedule {
         total
     }
 
-    fn shape(&self, day: NaiveDate, start: Time, end: Time) -> DayProfile {
+    fn profile(&self, day: NaiveDate, start: Time, end: Time) -> DayProfile {
         let change = self.zone.next_change(start - TICK).filter(|change| *change <= end);
         // A gap at the end of the day before pushes that day's times into this one.
         let days = [day, day - Duration::days(change.is_some().into())];
@@ -76,7 +76,7 @@ impl CalendarSchedule {
         }
     }
 
-    /// Whether the line fires on that day for the day itself, and for a day off.
+    /// Whether the line fires on that day: as written, and as moved there from a day off.
     fn firing(&self, line: &CalendarRule, day: NaiveDate) -> [bool; 2] {
         match (line.workday, &self.workdays) {
             (Some(which), _) => [self.calendar().first_from(day, which) == Some(day), false],

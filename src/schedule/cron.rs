@@ -1,7 +1,10 @@
 //! Reads a cron line by Debian's rules.
 
 use super::CalendarRule;
-use super::line::DayMatching;
+use super::rule::DayMatching;
+
+/// The error for a well-formed line that matches no date, such as 30 February.
+pub const CRON_NEVER_FIRES: &str = "this cron line can never fire: no date matches it";
 
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MONTHS: [&str; 13] =
@@ -46,11 +49,7 @@ impl CalendarRule {
         let days = if starred(3) || starred(5) { DayMatching::Both } else { DayMatching::Either };
         let line = Self::new(&fields.join(" "), days, starred(1) || starred(2))
             .map_err(|_| name_the_bad_field(&fields))?;
-        if line.can_fire() {
-            Ok(line)
-        } else {
-            Err("this cron line can never fire: no date matches it".into())
-        }
+        if line.can_fire() { Ok(line) } else { Err(CRON_NEVER_FIRES.into()) }
     }
 }
 

@@ -1,12 +1,11 @@
 //! A line in words, made from the values that it matches and not from its spelling.
 
-use super::line::DayMatching;
-use super::{CalendarRule, listing};
+use super::rule::DayMatching;
+use super::{CalendarRule, ORDINALS, listing};
 
 const WEEKDAYS: [&str; 8] = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 const MONTHS: [&str; 13] =
     ["", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 /// croner's mark for `5L`; those for `5#1` to `5#5` are bits 1 to 5.
 const LAST_BIT: u8 = 1 << 6;
 

@@ -5,10 +5,9 @@ use std::str::FromStr;
 
 use chrono::{Datelike, Month, NaiveDate, Weekday};
 
+use super::ORDINALS;
 use super::weekdays::weekday_name;
 use crate::time::Duration;
-
-const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DateRule {

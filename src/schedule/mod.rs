@@ -6,9 +6,9 @@ mod cron;
 mod cron_words;
 mod dates;
 mod grid;
-mod line;
 #[cfg(test)]
 mod properties;
+mod rule;
 mod standby;
 mod watch;
 mod weekdays;
@@ -17,16 +17,18 @@ mod workdays;
 use std::sync::Arc;
 
 pub use calendar::CalendarSchedule;
-pub use cron::{CronField, FIELDS as CRON_FIELDS};
+pub use cron::{CRON_NEVER_FIRES, CronField, FIELDS as CRON_FIELDS};
 pub use dates::DateRule;
 pub use grid::{GridExtent, IntervalSchedule};
-pub use line::CalendarRule;
+pub use rule::CalendarRule;
 pub use standby::{Standby, StandbyOverride};
 pub use watch::WatchRule;
 pub use weekdays::parse_weekdays;
 pub use workdays::{HolidayPolicy, WorkCalendar, Workdays};
 
 use crate::time::{Duration, Interval, Time, Zone, spell};
+
+const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Schedule {
@@ -46,7 +48,9 @@ pub enum Schedule {
 }
 
 /// The two classes of schedule that a route can tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ScheduleClass {
     Fixed,
@@ -214,7 +218,7 @@ impl Schedule {
 /// Looks ever further back from `time` for an occurrence, and then halves the time that is left.
 fn search_latest(next: impl Fn(Time) -> Option<Time>, time: Time) -> Option<Time> {
     let next = |after| next(after).filter(|next| *next <= time);
-    // The last reaches back 32 years, in which any line that can fire has.
+    // The last try reaches back 32 years, within which any line that can fire has fired.
     let mut latest = (0..6).find_map(|power| next(time - Duration::minutes(28_i64.pow(power))))?;
     let mut none_after = time;
     while let Some(later) = next(latest) {

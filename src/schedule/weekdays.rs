@@ -1,3 +1,5 @@
+//! Sets of weekdays, from text and in words.
+
 use chrono::{NaiveDate, Weekday, WeekdaySet};
 
 /// Reads `mon-fri,sun`. A range may wrap, as `fri-mon` does.

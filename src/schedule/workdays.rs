@@ -176,7 +176,7 @@ impl Workdays {
     }
 }
 
-/// For the hash by which nodes compare a job.
+/// For the hash by which nodes compare a job. That is stored, so these words must not change.
 impl serde::Serialize for Workdays {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{}{}", self.calendar, self.words()))
@@ -203,6 +203,7 @@ impl WorkdayNumber {
         }
     }
 
+    /// Part of a schedule's fingerprint too, so they must not change.
     pub(super) fn words(self) -> String {
         match self {
             Self::Each => "each workday".into(),

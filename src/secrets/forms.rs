@@ -9,7 +9,7 @@ use super::SHORTEST;
 
 const SHORTEST_LINE: usize = 20;
 
-/// With repeats.
+/// The same form may come more than once.
 pub(super) fn of(secret: &[u8]) -> Vec<Vec<u8>> {
     let mut forms = [in_base64(secret), in_urls(secret)].concat();
     if let Ok(text) = str::from_utf8(secret) {

@@ -26,14 +26,17 @@ impl SecretMasker {
         let mut forms: Vec<_> = secrets.iter().flat_map(|secret| forms::of(secret)).collect();
         forms.sort_unstable();
         forms.dedup();
+        (!forms.is_empty()).then(|| Self::with_forms(forms))
+    }
+
+    fn with_forms(forms: Vec<Vec<u8>>) -> Self {
         let (held, wrapping, breaks) = Default::default();
-        (!forms.is_empty()).then_some(Self { forms, held, covered: 0, wrapping, breaks })
+        Self { forms, held, covered: 0, wrapping, breaks }
     }
 
     /// For a whole text that is no part of the stream.
     pub fn mask(&self, text: &[u8]) -> Vec<u8> {
-        let (held, wrapping, breaks) = Default::default();
-        let mut masker = Self { forms: self.forms.clone(), held, covered: 0, wrapping, breaks };
+        let mut masker = Self::with_forms(self.forms.clone());
         [masker.feed(text), masker.finish()].concat()
     }
 
@@ -101,7 +104,7 @@ impl SecretMasker {
             .unzip()
     }
 
-    /// From where its end could be the beginning of a secret.
+    /// The offset from which the rest of the text could be the beginning of a secret.
     fn undecided_in(&self, text: &[u8]) -> usize {
         let beginning = |form: &Vec<u8>| {
             let from = text.len().saturating_sub(form.len() - 1);

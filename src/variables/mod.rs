@@ -13,7 +13,7 @@ use crate::model::ValueSource;
 
 const MOST_BYTES: u64 = 1 << 20;
 
-/// A file's path starts at `folder`, and its last line end is no part of the value.
+/// A file's path starts at `folder`, and the line breaks at its end are no part of the value.
 pub fn read_value(
     source: &ValueSource,
     folder: &Path,

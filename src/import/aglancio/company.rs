@@ -46,7 +46,7 @@ impl<'a> AglancioCompany<'a> {
     }
 
     /// This company's rows of another table.
-    pub fn own(
+    pub fn own_rows(
         &self,
         rows: Vec<CsvRow<'a>>,
         column: &str,

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 pub use tables::AglancioTables;
 
 use super::draft::ConfigDraft;
-use super::names::{JobNameAllocator, contested, lower_case};
+use super::names::{distinct, lower_case};
 use super::{ImportCommandTemplate, ImportOptions, ImportedConfig, Result};
 use company::AglancioCompany;
 use program::{AglancioProgram, ProgramTiming};
@@ -25,15 +25,15 @@ pub fn import(
     company: Option<&str>,
     command: &ImportCommandTemplate,
     requires: &[ImportCommandTemplate],
-    target: &ImportOptions,
+    options: &ImportOptions,
 ) -> Result<ImportedConfig> {
-    let mut draft = ConfigDraft::new("AGLANCIO", target);
+    let mut draft = ConfigDraft::new("AGLANCIO", options);
     let companies = sheet::rows(&tables.companies, &tables::COMPANIES, &mut draft)?;
     let company = AglancioCompany::choose(&tables.companies, companies, company)?;
     let programs = join(tables, &company, &mut draft)?;
 
     company.note_switch(&mut draft)?;
-    if target.instance.is_some() {
+    if options.instance.is_some() {
         company.note_main_file_keys(&mut draft);
     } else {
         company.write(&mut draft)?;
@@ -62,9 +62,9 @@ fn join<'a>(
 ) -> Result<Vec<AglancioProgram<'a>>> {
     let rows = by_id(sheet::rows(&tables.programs, &tables::PROGRAMS, draft)?, "a_proc_id")?;
     let settings = sheet::rows(&tables.settings, &tables::SETTINGS, draft)?;
-    let mut settings = by_id(company.own(settings, "a_stpr_azi", draft)?, "a_stpr_id")?;
+    let mut settings = by_id(company.own_rows(settings, "a_stpr_azi", draft)?, "a_stpr_id")?;
     let times = sheet::rows(&tables.times, &tables::TIMES, draft)?;
-    let mut times = live_times(company.own(times, "a_prcs_azi", draft)?, draft)?;
+    let mut times = live_times(company.own_rows(times, "a_prcs_azi", draft)?, draft)?;
 
     let mut programs = Vec::new();
     for (name, (id, row)) in names(&rows)?.into_iter().zip(rows) {
@@ -108,16 +108,11 @@ fn live_times<'a>(
     Ok(live)
 }
 
-/// All the rows that share a program get their id added, so no name depends on their order.
+/// Rows that share a program get their id added.
 fn names(programs: &BTreeMap<u32, CsvRow>) -> Result<Vec<String>> {
-    let wanted = programs.values().map(|row| {
-        let name = Some(lower_case(row.text("a_proc_prg"))).filter(|name| !name.is_empty());
-        name.ok_or_else(|| row.refusal("a_proc_prg", "the name of a program"))
+    let wanted = programs.iter().map(|(id, row)| match lower_case(row.text("a_proc_prg")) {
+        name if name.is_empty() => Err(row.refusal("a_proc_prg", "the name of a program")),
+        name => Ok((name, id)),
     });
-    let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
-    let (contested, mut names) = (contested(&wanted), JobNameAllocator::default());
-    let claim = |(name, id): (String, &u32)| {
-        names.claim(if contested.contains(&name) { format!("{name}-{id}") } else { name })
-    };
-    Ok(wanted.into_iter().zip(programs.keys()).map(claim).collect())
+    Ok(distinct(&wanted.collect::<Result<Vec<_>>>()?))
 }

@@ -60,12 +60,8 @@ fn final_instance(program: &AglancioProgram) -> u32 {
 
 impl AglancioRoute {
     fn table(&self) -> Table {
-        let kind = |class| match class {
-            ScheduleClass::Fixed => "fixed",
-            ScheduleClass::Interval => "interval",
-        };
         let mut route = Table::from_iter([("ids", range_text(&self.ids))]);
-        route.extend(self.class.map(|class| ("kind", kind(class))));
+        route.extend(self.class.map(|class| ("kind", <&str>::from(class))));
         route.extend(self.from.as_ref().map(|from| ("from", range_text(from))));
         route["to"] = value(i64::from(self.to));
         route

@@ -5,9 +5,15 @@ use toml_edit::{Array, Table, value};
 use crate::import::draft::ConfigDraft;
 use crate::settings::mailbox;
 
-/// The jobs of each kind of alert and list of recipients, all in the crontab's order.
+/// One for each kind and list of recipients, in the crontab's order.
 #[derive(Default)]
-pub(super) struct JobsByRecipients(Vec<((&'static str, Vec<String>), Array)>);
+pub(super) struct MailAlerts(Vec<MailAlert>);
+
+struct MailAlert {
+    kind: &'static str,
+    to: Vec<String>,
+    jobs: Array,
+}
 
 /// The addresses in a `MAILTO`, and the parts of it that are none.
 pub(super) fn recipients(mailto: &str) -> (Vec<&str>, Vec<&str>) {
@@ -17,13 +23,13 @@ pub(super) fn recipients(mailto: &str) -> (Vec<&str>, Vec<&str>) {
     })
 }
 
-impl JobsByRecipients {
+impl MailAlerts {
     pub fn add(&mut self, kind: &'static str, mailto: &str, job: &str) {
         let to: Vec<_> = recipients(mailto).0.into_iter().map(str::to_owned).collect();
-        match self.0.iter_mut().find(|(known, _)| known.0 == kind && known.1 == to) {
-            Some((_, jobs)) => jobs.push(job),
+        match self.0.iter_mut().find(|alert| alert.kind == kind && alert.to == to) {
+            Some(alert) => alert.jobs.push(job),
             None if to.is_empty() => {}
-            None => self.0.push(((kind, to), Array::from_iter([job]))),
+            None => self.0.push(MailAlert { kind, to, jobs: Array::from_iter([job]) }),
         }
     }
 
@@ -31,7 +37,7 @@ impl JobsByRecipients {
         if self.0.len() > crate::settings::MOST_ALERTS {
             return Err("a configuration can have 1,000 alerts, and each MAILTO takes one".into());
         }
-        for ((kind, to), mut jobs) in self.0 {
+        for MailAlert { kind, to, mut jobs } in self.0 {
             if jobs.len() > 1 {
                 jobs.iter_mut().for_each(|job| job.decor_mut().set_prefix("\n    "));
                 jobs.set_trailing_comma(true);

@@ -21,7 +21,7 @@ use super::{ImportOptions, ImportedConfig, Result};
 use crate::model::Job;
 use crate::settings::zone_named;
 use line::{CrontabEntry, CrontabLine};
-use mail::JobsByRecipients;
+use mail::MailAlerts;
 use times::TimesTranslator;
 
 pub enum CrontabOwner {
@@ -36,7 +36,7 @@ pub fn import(
     input: &ImportFile,
     owner: &CrontabOwner,
     dialect: CronDialect,
-    target: &ImportOptions,
+    options: &ImportOptions,
 ) -> Result<ImportedConfig> {
     let (texts, mut lines) = (whole_lines(&input.text, dialect), Vec::new());
     for (number, text) in &texts {
@@ -46,11 +46,11 @@ pub fn import(
             CrontabLine::parse(text, owner, dialect).map_err(|cause| place.error(cause))?,
         ));
     }
-    // Its variables hold for the jobs above them too.
+    // Supercronic's variables hold for the jobs above them too.
     if dialect == CronDialect::Supercronic {
         lines.sort_by_key(|(_, line)| !matches!(line, CrontabLine::Variable { .. }));
     }
-    let mut reader = CrontabReader::new(target, dialect);
+    let mut reader = CrontabReader::new(options, dialect);
     for (place, line) in lines {
         match line {
             CrontabLine::Comment(comment) if line::is_prose(comment) => {
@@ -72,7 +72,7 @@ pub fn import(
         }
     }
     reader.keep_comments();
-    reader.mailings.write(&mut reader.draft)?;
+    reader.alerts.write(&mut reader.draft)?;
     Ok(reader.draft.finish())
 }
 
@@ -93,29 +93,29 @@ fn whole_lines(text: &str, dialect: CronDialect) -> Vec<(usize, String)> {
 
 /// What the lines so far mean for those below.
 struct CrontabReader<'a> {
-    target: &'a ImportOptions,
+    options: &'a ImportOptions,
     dialect: CronDialect,
     draft: ConfigDraft<'a>,
     names: JobNameAllocator,
     env: InlineTable,
     /// The comment that a job on the next line would take as its description.
     comments: Vec<&'a str>,
-    mailings: JobsByRecipients,
+    alerts: MailAlerts,
 }
 
 impl<'a> CrontabReader<'a> {
-    fn new(target: &'a ImportOptions, dialect: CronDialect) -> Self {
+    fn new(options: &'a ImportOptions, dialect: CronDialect) -> Self {
         let mut env = InlineTable::from_iter(dialect.path().map(|path| ("PATH", path)));
         env.set_dotted(true);
-        let (draft, names) = (ConfigDraft::new("cron", target), JobNameAllocator::default());
+        let (draft, names) = (ConfigDraft::new("cron", options), JobNameAllocator::default());
         Self {
-            target,
+            options,
             dialect,
             draft,
             names,
             env,
             comments: Vec::new(),
-            mailings: JobsByRecipients::default(),
+            alerts: MailAlerts::default(),
         }
     }
 
@@ -196,16 +196,16 @@ impl<'a> CrontabReader<'a> {
         } else if entry.user.is_some_and(|user| user.eq_ignore_ascii_case("none")) {
             return Err("a user cannot be named \"none\", which stands for the daemon's own".into());
         }
-        self.note_surprises(place, &split);
+        self.note_likely_mistakes(place, &split);
 
         let mut job = Table::new();
-        let name = name::name(entry, &split.command, self.target.instance);
+        let name = name::name(entry, &split.command, self.options.instance);
         let name = self.names.claim(name);
         // An empty MAILTO turns mail off, where an absent one may mean the job's user.
         let mailto = self.env.get("MAILTO").and_then(toml_edit::Value::as_str);
         let mailto = mailto.or(entry.user.filter(|_| self.dialect.is_vixie()));
         if let Some(mailto) = mailto.filter(|_| self.dialect != CronDialect::Supercronic) {
-            self.mailings.add(
+            self.alerts.add(
                 if entry.mails_only_failures { "failed" } else { "output" },
                 mailto,
                 &name,
@@ -227,7 +227,7 @@ impl<'a> CrontabReader<'a> {
             job["dir"] = value(self.variable("HOME").unwrap_or(Job::HOME));
         }
         // The main file's `[defaults]` may name a stricter shell, as the starter file's does.
-        let shell = self.variable("SHELL").or(self.target.instance.map(|_| "/bin/sh"));
+        let shell = self.variable("SHELL").or(self.options.instance.map(|_| "/bin/sh"));
         job.extend(shell.map(|shell| ("shell", shell)));
         job.extend((!self.env.is_empty()).then(|| ("env", self.env.clone())));
         Ok(job)
@@ -248,7 +248,7 @@ impl<'a> CrontabReader<'a> {
         command
     }
 
-    fn note_surprises(&mut self, place: ImportLocation, split: &percent::CommandWithInput) {
+    fn note_likely_mistakes(&mut self, place: ImportLocation, split: &percent::CommandWithInput) {
         if split.is_cut_short() {
             let command = quoted(&split.command);
             let advice = "the rest is its input, as under cron; `\\%` is a percent sign. \

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use sha2::{Digest, Sha256};
 use toml_edit::{Item, value};
 
-use super::CronDialect::{self, Bsd, Busybox, Debian, Supercronic};
+use super::CronDialect::{self, Bsd, Busybox, Cronie, Debian, Supercronic};
 use super::line::CrontabEntry;
 use crate::import::Result;
-use crate::schedule::{CRON_FIELDS, CalendarRule, CronField};
+use crate::schedule::{CRON_FIELDS, CRON_NEVER_FIRES, CalendarRule, CronField};
 
-/// Places among the five fields.
+/// Indexes among the five fields.
 const DAY: usize = 2;
 const WEEKDAY: usize = 4;
 
@@ -42,7 +42,7 @@ impl<'a> TimesTranslator<'a> {
         match CalendarRule::cron(&times) {
             Ok(_) => Ok(Some(("cron", value(times)))),
             // Cron accepts 30 February, and people use it to park a job.
-            Err(cause) if cause.contains("never fire") => {
+            Err(cause) if cause == CRON_NEVER_FIRES => {
                 self.notes.push(format!("{cause}, so the job runs only when triggered"));
                 Ok(None)
             }
@@ -65,8 +65,8 @@ impl<'a> TimesTranslator<'a> {
         }
         let seconds = (written.len() == 6).then(|| written.remove(0).to_owned());
         let mut fields = Vec::new();
-        for (place, (text, field)) in written.into_iter().zip(&CRON_FIELDS[1..]).enumerate() {
-            let parts = text.split(',').map(|part| self.part(part, field, place));
+        for (index, (text, field)) in written.into_iter().zip(&CRON_FIELDS[1..]).enumerate() {
+            let parts = text.split(',').map(|part| self.part(part, field, index));
             fields.push(parts.collect::<Result<Vec<_>>>()?.join(","));
         }
         if !self.dialect.is_vixie() {
@@ -77,7 +77,7 @@ impl<'a> TimesTranslator<'a> {
     }
 
     /// One item of a field's list.
-    fn part(&mut self, part: &str, field: &CronField, place: usize) -> Result<String> {
+    fn part(&mut self, part: &str, field: &CronField, index: usize) -> Result<String> {
         let (range, step) =
             part.split_once('/').map_or((part, None), |(range, step)| (range, step.parse().ok()));
         let (name, span) = (field.name, usize::from(field.last - field.first) + 1);
@@ -92,12 +92,10 @@ impl<'a> TimesTranslator<'a> {
             range.split_once('-').and_then(|(from, to)| number(field, from).zip(number(field, to)));
         match (self.dialect, number(field, range), bounds) {
             (Supercronic, ..) if part == "?" => Ok("*".into()),
-            (Debian, ..) if part == "?" && place >= DAY => Err(format!(
+            (Debian, ..) if part == "?" && index >= DAY => Err(format!(
                 "a ? is any {name} to supercronic, and a random one to NetBSD: say which with --dialect"
             )),
-            (Debian | Bsd | CronDialect::Cronie, ..) if is_random => {
-                self.pick(part, range, step, field, place)
-            }
+            (Debian | Bsd | Cronie, ..) if is_random => self.pick(part, range, step, field, index),
             (Busybox, Some(only), _) if step.is_some() => {
                 self.notes.push(format!("to BusyBox {part} is just {only}"));
                 Ok(only.to_string())
@@ -110,22 +108,22 @@ impl<'a> TimesTranslator<'a> {
                     (from..=field.last).chain(field.first..=to).step_by(step.unwrap_or(1).max(1));
                 Ok(around.map(|it| it.to_string()).collect::<Vec<_>>().join(","))
             }
-            // It counts the days from 0.
+            // BusyBox counts the days from 0.
             (Busybox, ..)
-                if place == DAY
+                if index == DAY
                     && range == "*"
                     && let Some(step @ 2..) = step =>
             {
                 Ok(format!("{step}-31/{step}"))
             }
-            (Busybox, Some(7), _) | (Busybox, _, Some((_, 7))) if place == WEEKDAY => {
+            (Busybox, Some(7), _) | (Busybox, _, Some((_, 7))) if index == WEEKDAY => {
                 self.notes.push(
                     "BusyBox does not know weekday 7, and ran this on every day; it is now Sunday"
                         .into(),
                 );
                 Ok(part.into())
             }
-            (Debian | Bsd, _, Some((1.., 0))) if place == WEEKDAY => {
+            (Debian | Bsd, _, Some((1.., 0))) if index == WEEKDAY => {
                 self.notes.push(format!("this cron never runs the weekdays {range}; the job now runs on them, up to Sunday"));
                 Ok(part.into())
             }
@@ -140,14 +138,14 @@ impl<'a> TimesTranslator<'a> {
         range: &str,
         step: Option<usize>,
         field: &CronField,
-        place: usize,
+        index: usize,
     ) -> Result<String> {
         let (from, to) = range
             .trim_start_matches('?')
             .split_once(['~', '-'])
             .unwrap_or((range.trim_start_matches('?'), ""));
         // Every month has the days up to 28.
-        let last = if place == DAY && step.is_none() { 28 } else { field.last };
+        let last = if index == DAY && step.is_none() { 28 } else { field.last };
         let bound =
             |text: &str, usual| if text.is_empty() { Some(usual) } else { number(field, text) };
         let bounds = bound(from, field.first).zip(bound(to, last)).filter(|(from, to)| from <= to);
@@ -156,7 +154,7 @@ impl<'a> TimesTranslator<'a> {
             .ok_or_else(|| field.refusal(part))?;
         let choices = step.unwrap_or(usize::MAX).min(usize::from(to - from) + 1);
         let hash = Sha256::digest(format!("{} {}", self.entry.times, self.entry.command));
-        let first = usize::from(from) + usize::from(hash[place]) % choices;
+        let first = usize::from(from) + usize::from(hash[index]) % choices;
         let picked = step.map_or(first.to_string(), |step| format!("{first}-{to}/{step}"));
         self.notes.push(format!(
             "the random {} {part} is now {picked} for good; `spread` varies a start by job",
@@ -165,10 +163,11 @@ impl<'a> TimesTranslator<'a> {
         Ok(picked)
     }
 
-    /// To Debian, a field that begins with `*` makes both day fields count. To these, only one that is all of its values does.
+    /// Debian needs both day fields to match if either begins with `*`. `BusyBox` and supercronic
+    /// do so only if one allows all of its values, so their fields are rewritten to keep that.
     fn match_either_day(&self, fields: &mut [String]) {
-        for place in [DAY, WEEKDAY] {
-            let (field, text) = (&CRON_FIELDS[place + 1], &mut fields[place]);
+        for index in [DAY, WEEKDAY] {
+            let (field, text) = (&CRON_FIELDS[index + 1], &mut fields[index]);
             let listed = text.split(',').filter_map(|part| {
                 let (from, to) = part.split_once('-').unwrap_or((part, part));
                 Some(number(field, from)?..=number(field, to)?)
@@ -176,7 +175,7 @@ impl<'a> TimesTranslator<'a> {
             let listed: BTreeSet<_> = listed.flatten().collect();
             // No list has the day 0 that BusyBox counts among all.
             let is_all =
-                place == WEEKDAY && (field.first..=field.last).all(|it| listed.contains(&it));
+                index == WEEKDAY && (field.first..=field.last).all(|it| listed.contains(&it));
             if self.dialect == Busybox && (is_all || text == "*/1") {
                 *text = "*".into();
             } else if text.starts_with("*/") {

@@ -9,7 +9,7 @@ use toml_edit::{InlineTable, Table, value};
 
 use super::draft::ConfigDraft;
 use super::input::quoted;
-use super::names::{JobNameAllocator, contested, slug};
+use super::names::{distinct, slug};
 use super::{ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, Result};
 use crate::settings::host_zone;
 use record::DataCouplerRecord;
@@ -43,15 +43,15 @@ pub enum ProfileRunner<'a> {
 pub fn import(
     input: &ImportFile,
     runner: ProfileRunner,
-    target: &ImportOptions,
+    options: &ImportOptions,
 ) -> Result<ImportedConfig> {
     // A stored job has its template's zone, and `job put` takes nothing but jobs.
     let is_for_a_file = matches!(runner, ProfileRunner::Command(_));
     let mut draft = ConfigDraft::new(
         "Data-Coupler",
-        if is_for_a_file { target } else { &ImportOptions { zone: None, instance: None } },
+        if is_for_a_file { options } else { &ImportOptions { zone: None, instance: None } },
     );
-    let zone = target.zone.clone().map_or_else(host_zone, Ok)?;
+    let zone = options.zone.clone().map_or_else(host_zone, Ok)?;
     let records = record::records(input)?;
     for (record, name) in records.iter().zip(names(&records)?) {
         let mut job = Table::from_iter([("name", name)]);
@@ -87,13 +87,7 @@ fn names(records: &[DataCouplerRecord]) -> Result<Vec<String>> {
         let profile = slug(record.require("ProfileId")?.identifier());
         Ok((name.unwrap_or_else(|| format!("profile-{profile}")), profile))
     });
-    let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
-    let (contested, mut names) =
-        (contested(wanted.iter().map(|(name, _)| name)), JobNameAllocator::default());
-    let claim = |(name, profile): (String, String)| {
-        names.claim(if contested.contains(&name) { format!("{name}-{profile}") } else { name })
-    };
-    Ok(wanted.into_iter().map(claim).collect())
+    Ok(distinct(&wanted.collect::<Result<Vec<_>>>()?))
 }
 
 fn description(record: &DataCouplerRecord) -> Result<Option<String>> {

@@ -24,7 +24,7 @@ pub(super) fn write(
     match kind.text.to_lowercase().as_str() {
         "once" => {
             let field = record.require("ScheduledDateTime")?;
-            job["once"] = value(stamp(field).map(|_| &field.text)?);
+            job["once"] = value(written_time(field).map(|_| &field.text)?);
         }
         "daily" => job["at"] = value(time(record)?),
         "weekly" => job["at"] = value(format!("{} {}", weekday(record)?, time(record)?)),
@@ -85,10 +85,10 @@ fn start(record: &DataCouplerRecord, interval: Interval, zone: &Zone) -> Result<
     let is_real = |field: &&RecordField| !NEVER.iter().any(|date| field.text.starts_with(date));
     let known = |key| record.get(key).map(|field| field.filter(is_real));
     if let Some(next) = known("NextExecutionTime")? {
-        return stamp(next).map(|_| Some(next.text.clone()));
+        return written_time(next).map(|_| Some(next.text.clone()));
     }
     let Some(field) = known("LastExecutionTime")? else { return Ok(None) };
-    let last = stamp(field)?;
+    let last = written_time(field)?;
     let grid = Schedule::Every(IntervalSchedule {
         interval,
         start: Some(last),
@@ -104,6 +104,6 @@ fn start(record: &DataCouplerRecord, interval: Interval, zone: &Zone) -> Result<
     }))
 }
 
-fn stamp(field: &RecordField) -> Result<WrittenTime> {
+fn written_time(field: &RecordField) -> Result<WrittenTime> {
     field.text.parse().map_err(|_| field.refusal("a date and time such as \"2027-01-15T10:00:00\""))
 }

@@ -63,9 +63,8 @@ impl CalendarRule {
     }
 
     pub(super) fn next(&self, zone: &Zone, after: Time) -> Option<Time> {
-        let from = whole_second(after) + Duration::seconds(1);
         if self.follows_real_time {
-            self.next_in_real_time(zone, from)
+            self.next_in_real_time(zone, whole_second(after) + Duration::seconds(1))
         } else {
             self.next_on_wall_clock(zone, after)
         }
