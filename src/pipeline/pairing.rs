@@ -48,6 +48,15 @@ impl<'a> Timelines<'a> {
         Self(timelines)
     }
 
+    /// None unless each root has one.
+    pub fn from_roots(
+        jobs: &BTreeSet<GraphJob<'a>>,
+        timeline: impl Fn(GraphJob<'a>) -> Option<Timeline>,
+    ) -> Option<Self> {
+        let roots = jobs.iter().filter(|job| job.leader().is_none());
+        roots.map(|&root| Some((root, timeline(root)?))).collect::<Option<_>>().map(Self)
+    }
+
     pub fn get(&self, job: GraphJob<'a>) -> &Timeline {
         &self.0[&job.root()]
     }

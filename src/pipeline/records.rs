@@ -97,6 +97,11 @@ impl Lookup {
 }
 
 impl WindowRange {
+    /// The one that it begins with, unless it takes in all time.
+    pub fn occurrence(self) -> Option<Time> {
+        Some(self.from).filter(|from| *from != Self::ALL.from)
+    }
+
     /// Far outside any window, and still safe to reckon with.
     pub const ALL: Self = Self {
         variant: 0,

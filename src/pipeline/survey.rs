@@ -11,6 +11,8 @@ use crate::time::{Duration, TICK, Time, whole_second};
 
 pub struct StepProgress<'a> {
     pub job: GraphJob<'a>,
+    /// The end of its own window that goes with the one in question. A job with no schedule may have none.
+    pub to: Option<Time>,
     /// The row that counts for the window: the open run, if there is one.
     pub run: Option<RunRecord>,
     /// It is running or waits, or a job before it does.
@@ -80,6 +82,7 @@ pub async fn survey<'a, S: RecordSource>(
     let progress = |ranges: &BTreeMap<GraphJob<'a>, WindowRange>| {
         let mut steps = BTreeMap::<_, StepProgress>::new();
         for (&job, &range) in ranges {
+            let to = range.occurrence();
             let own = records.of(job.name());
             let standing = settled(job, own, range);
             // Of a parent that occurs often, later runs than the one that counts do not matter.
@@ -95,7 +98,7 @@ pub async fn survey<'a, S: RecordSource>(
                 && is_to_come(timelines.get(job), own, range);
             let is_pending =
                 is_ahead || own.has_pending(range, true) || job.parents().any(is_behind);
-            steps.insert(job, StepProgress { job, run: standing.run().cloned(), is_pending });
+            steps.insert(job, StepProgress { job, to, run: standing.run().cloned(), is_pending });
         }
         steps.into_values().collect()
     };

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::Snapshot;
+use super::{Snapshot, counted};
+use crate::settings::Settings;
+use crate::store::queue::Summary;
 use super::health::HealthReport;
 use super::status::{InstanceActivity, JobStatus, StatusReport};
 
@@ -22,5 +24,14 @@ pub fn reminders(status: &StatusReport, snapshot: &Snapshot) -> Vec<String> {
     let stopped =
         stopped.map(|it| format!("instance {0} is stopped; `lancio start {0}` starts it", it.id));
     let edited = "the configuration has changed since it was loaded; `lancio reload` loads it";
-    off.into_iter().chain(stopped).chain(status.file_differs.then(|| edited.into())).collect()
+    let backfill = status.jobs.iter().filter(|job| job.backfill > 0).max_by_key(|job| job.backfill);
+    let backfill = backfill.map(|job| format!("a backfill of {} has {} to go", job.name, counted(job.backfill, "window")));
+    let edited = status.file_differs.then(|| edited.into());
+    off.into_iter().chain(stopped).chain(edited).chain(backfill).collect()
+}
+
+/// Those of the file's queues that have failed items.
+pub fn failed_queues<'a>(status: &'a StatusReport, settings: &Settings) -> Vec<&'a Summary> {
+    let is_in_file = |it: &Summary| settings.queues.iter().any(|queue| queue.name == it.queue);
+    status.queues.iter().filter(|it| it.failed > 0 && is_in_file(it)).collect()
 }

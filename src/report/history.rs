@@ -26,6 +26,8 @@ pub struct HistoryRun {
     pub origin: Origin,
     /// Who gave the trigger or the backfill that it comes from.
     pub by: Option<String>,
+    /// That command's id.
+    pub command: Option<i64>,
     pub params: NamedValues,
     /// A watched file's path from the watched folder.
     pub file: Option<String>,
@@ -120,6 +122,7 @@ impl HistoryRun {
             to: (!row.task.lacks_window).then(|| local(row.task.window.to)),
             origin: row.task.origin,
             by: row.triggered_by,
+            command: row.task.command,
             params: row.task.params.clone(),
             file: row.task.file.as_ref().map(|file| file.name.to_string()),
             outputs: row.outputs,

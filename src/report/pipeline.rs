@@ -26,9 +26,6 @@ pub struct WindowReport {
     pub outcome: WindowOutcome,
     /// Parents before their steps.
     pub steps: Vec<StepReport>,
-    /// Until when a trigger without `--for` is for this window, if it is now.
-    #[serde(skip)]
-    pub current_until: Option<Time>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -40,6 +37,12 @@ pub struct StepReport {
     pub outcome: StepState,
     pub reason: Option<String>,
     pub outputs: NamedValues,
+    /// The `--for` of a trigger that runs it for this window, which another root meets at another time.
+    #[serde(skip)]
+    pub trigger_time: Option<Time>,
+    /// When its next window ends. Until then, a plain trigger is for this one too.
+    #[serde(skip)]
+    pub current_until: Option<Time>,
     #[serde(skip)]
     pub has_failed: bool,
     #[serde(skip)]
@@ -93,12 +96,8 @@ pub async fn pipeline<S: RecordSource>(
     let timelines = Timelines::read(source, &jobs, now).await?;
     let windows = latest_windows(source, (job, values), (time, count), &timelines).await?;
     let progress = survey(source, (job, values), &windows, &jobs, &timelines).await?;
-    let (schedule, seen) = (&job.root().job().schedule, timelines.get(job.root()).seen);
-    let current = windows.first().map(|it| it.to).filter(|_| time == now && schedule.is_periodic());
-    let windows = windows.into_iter().zip(progress).map(|(window, steps)| WindowReport {
-        current_until: current.filter(|to| *to == window.to).and_then(|to| schedule.next(seen, to)),
-        ..WindowReport::new(window, steps, zone)
-    });
+    let windows = windows.into_iter().zip(progress);
+    let windows = windows.map(|(window, steps)| WindowReport::new(window, steps, &timelines, zone));
     Ok(PipelineReport { windows: windows.collect() })
 }
 
@@ -125,15 +124,15 @@ pub async fn later_steps<S: RecordSource>(
     let (jobs, timelines): (BTreeSet<_>, _) =
         (job.downstream(), Timelines::read(source, &job.pipeline(), now).await?);
     let progress = survey(source, (job, values), &[window], &jobs, &timelines).await?;
-    Ok(progress.into_iter().flatten().map(StepReport::new).collect())
+    Ok(progress.into_iter().flatten().map(|step| StepReport::new(step, &timelines)).collect())
 }
 
 impl WindowReport {
-    fn new(window: Window, steps: Vec<StepProgress>, zone: &Zone) -> Self {
+    fn new<'a>(window: Window, steps: Vec<StepProgress<'a>>, timelines: &Timelines<'a>, zone: &Zone) -> Self {
         let file = steps
             .iter()
             .find_map(|step| Some(step.run.as_ref()?.task.file.as_ref()?.name.to_string()));
-        let steps: Vec<_> = steps.into_iter().map(StepReport::new).collect();
+        let steps: Vec<_> = steps.into_iter().map(|step| StepReport::new(step, timelines)).collect();
         let needed = || steps.iter().filter(|step| !step.is_unneeded);
         let all_are = |outcome| needed().all(|step| step.outcome == outcome);
         let outcome = match () {
@@ -153,13 +152,12 @@ impl WindowReport {
             file,
             outcome,
             steps,
-            current_until: None,
         }
     }
 }
 
 impl StepReport {
-    fn new(StepProgress { job, run, is_pending }: StepProgress) -> Self {
+    fn new<'a>(StepProgress { job, to, run, is_pending }: StepProgress<'a>, timelines: &Timelines<'a>) -> Self {
         let run = run.filter(|run| !is_pending || run.outcome.is_open());
         let skipped = run.as_ref().and_then(|run| run.skipped);
         let failure = run.as_ref().and_then(|run| run.task.upstream.failure.as_ref());
@@ -175,6 +173,8 @@ impl StepReport {
                 StepState::Ran,
             ),
             reason: cause.or(skipped.map(|reason| reason.words().to_owned())),
+            trigger_time: to,
+            current_until: to.filter(|_| timelines.get(job).is_periodic()).and_then(|to| timelines.get(job).next(to)),
             has_failed: skipped.is_none()
                 && outcome.is_some_and(|it| !it.is_open() && it != Outcome::Succeeded),
             is_unneeded: skipped == Some(SkipReason::NotNeeded),

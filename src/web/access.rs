@@ -17,6 +17,7 @@ use crate::host;
 use crate::model::{Grant, Issuer};
 
 const SIGNED_IN_FOR: time::Duration = time::Duration::days(30);
+const WRONG_TOKEN: &str = "that token is wrong, has expired or was removed";
 
 /// What the guard found, for the handlers behind it.
 #[derive(Clone)]
@@ -76,7 +77,7 @@ async fn identify(request: &HttpRequest, site: &WebState) -> Result<Caller, Http
             return Ok(Caller { grant: grant.into(), form_key, is_by_cookie, origin });
         }
     }
-    Err(HttpError::no_token())
+    Err(bearer.map_or_else(HttpError::no_token, |_| HttpError::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN)))
 }
 
 /// The database is asked each time, so that a removal counts at once.
@@ -147,7 +148,7 @@ pub(super) async fn sign_in(
             go_with(&request, next, Cookie::new(&site.cookie_name, token), SIGNED_IN_FOR)
         }
         Ok(None) => {
-            again(StatusCode::UNAUTHORIZED, Some("that token is wrong, has expired or was removed"))
+            again(StatusCode::UNAUTHORIZED, Some(WRONG_TOKEN))
         }
         Err(error) => again(error.status, Some(&error.to_string())),
     }

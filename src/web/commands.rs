@@ -29,10 +29,11 @@ const MOST_ITEMS_NOTED: usize = 10;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CommandRequest {
-    /// As on the command line, such as `trigger`.
+    /// One of off, on, reload, trigger, backfill, watermark, export-all, cancel, disable, enable,
+    /// pause, resume, set-interval, reset, stop, start, heartbeat, standby, put-job, remove-job and release.
     command: String,
-    /// A job's name, or an instance's number.
-    target: Option<String>,
+    /// A job's name, an instance's number, or for `backfill` a list of names.
+    target: Option<Value>,
     /// Text, or for `put-job` an object.
     argument: Option<Value>,
     reason: Option<String>,
@@ -59,7 +60,8 @@ pub(super) async fn from_json(
     Json(CommandRequest { command, target, argument, reason, params, key }): Json<CommandRequest>,
 ) -> CommandResponse {
     caller.check_form(&key)?;
-    let argument = argument.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
+    let as_text = |it: Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);
+    let (target, argument) = (target.map(as_text), argument.map(as_text));
     let params = params.map(|params| params.to_string());
     let text = CommandText { command, target, argument, params, reason };
     let request_key = match request.headers().get("idempotency-key").map(|key| key.to_str()) {

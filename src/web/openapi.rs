@@ -1,13 +1,17 @@
 //! The API's routes, and its description in OpenAPI 3.1. Both come from one list, and the schemas
 //! from the types that are sent.
 
+use actix_web::body::BoxBody;
+use actix_web::dev::ServiceRequest;
 use actix_web::http::Method;
+use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{ServiceConfig, route};
 use actix_web::{FromRequest, Handler, HttpResponse, Responder, Route};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::HttpError;
 use super::api::{self, JobList, JobQuery, OutputQuery};
 use super::commands::{self, CommandReply, CommandRequest};
 use super::queries::{AuditSearch, RunSearch};
@@ -19,6 +23,7 @@ use crate::report::history::HistoryRun;
 use crate::report::stats::StatsReport;
 use crate::report::status::StatusReport;
 use crate::report::why::WhyReport;
+use crate::schedule::listing;
 use crate::store::queue::Summary;
 
 type SchemaSource = fn(&mut SchemaGenerator) -> Schema;
@@ -35,7 +40,6 @@ struct Operation {
 }
 
 fn operations() -> [Operation; 14] {
-    let output = "A run's output: 1 MiB at most. The header Lancio-Next has the next `from`, and Lancio-Outcome the outcome";
     [
         get("/api/status", "The instances and jobs as they are now", api::status)
             .gives::<StatusReport>(),
@@ -50,7 +54,7 @@ fn operations() -> [Operation; 14] {
         get("/api/history", "Runs, newest first", api::history)
             .takes::<RunSearch>()
             .gives::<Vec<HistoryRun>>(),
-        get("/api/logs", output, api::logs).takes::<OutputQuery>(),
+        get("/api/logs", "A run's output, 1 MiB at a time", api::logs).takes::<OutputQuery>(),
         get("/api/logs/download", "All of a run's output", api::download).takes::<OutputQuery>(),
         get("/api/audit", "Commands, newest first", api::audit)
             .takes::<AuditSearch>()
@@ -74,16 +78,40 @@ fn operations() -> [Operation; 14] {
 }
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    for Operation { method, path, route, .. } in operations() {
-        config.route(path, route.method(method));
+    for Operation { method, path, route, input, .. } in operations() {
+        let schema = input.filter(|_| method == Method::GET).map(|it| it(&mut input_generator()));
+        let fields = schema.and_then(|it| it.get("properties")?.as_object().cloned());
+        let check = move |request: ServiceRequest, next: Next<BoxBody>| {
+            let known = fields.as_ref().map_or(Ok(()), |it| require_known(request.query_string(), it));
+            async move {
+                match known {
+                    Ok(()) => next.call(request).await,
+                    Err(error) => Ok(request.error_response(error)),
+                }
+            }
+        };
+        config.route(path, route.method(method).wrap(from_fn(check)));
     }
+}
+
+/// A mistyped filter would otherwise let everything through.
+fn require_known(query: &str, fields: &Map<String, Value>) -> Result<(), HttpError> {
+    let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
+    // That is how scripts get past a cache.
+    let Some(name) = names.find(|name| name != "_" && !fields.contains_key(&**name)) else { return Ok(()) };
+    let known: Vec<_> = fields.keys().cloned().collect();
+    Err(HttpError::bad(format!("there is no field {name:?} here, only {}", listing(&known))))
+}
+
+fn input_generator() -> SchemaGenerator {
+    SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true).into_generator()
 }
 
 fn description() -> Value {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| it.definitions_path = "/components/schemas".into());
-    let mut outputs = settings.clone().for_serialize().into_generator();
-    let mut inputs = settings.with(|it| it.inline_subschemas = true).into_generator();
+    let mut outputs = settings.for_serialize().into_generator();
+    let mut inputs = input_generator();
     let mut paths = Map::new();
     for operation in operations() {
         let method = operation.method.as_str().to_lowercase();
@@ -146,6 +174,12 @@ impl Operation {
                 json!({ "description": "It is pending", "content": content });
             described["responses"]["409"] =
                 json!({ "description": "It was refused", "content": content });
+        }
+        if self.path == "/api/logs" {
+            described["responses"]["200"]["headers"] = json!({
+                "Lancio-Next": { "description": "The next `from`", "schema": { "type": "integer" } },
+                "Lancio-Outcome": { "description": "The run's outcome so far", "schema": { "type": "string" } },
+            });
         }
         let input = Value::from(self.input.map(|it| it(inputs).to_value()));
         described["parameters"] = if self.method == Method::POST {

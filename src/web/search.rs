@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::snapshot::{JobView, StoreReports};
 use crate::model::Grant;
+use crate::report::status::JobActivity;
 
 pub(super) const JOBS_PER_PAGE: usize = 50;
 /// Beside the states that `status` knows: the job's last run failed.
@@ -31,14 +32,14 @@ pub(super) struct JobSearchPage<'a> {
 }
 
 impl JobSearch {
-    /// Those that need attention come first, and the rest in turn order.
+    /// Those that need attention come first, then the steps that they block, and the rest in turn order.
     pub fn among<'a>(&self, reports: &'a StoreReports, grant: &Grant) -> JobSearchPage<'a> {
         let words: Vec<_> = self.q.split_whitespace().take(10).map(str::to_lowercase).collect();
         let mut jobs: Vec<_> = reports
             .jobs()
             .filter(|job| grant.covers(job.job()) && self.matches(*job, &words))
             .collect();
-        jobs.sort_by_key(|job| !job.status.needs_attention());
+        jobs.sort_by_key(|job| (!job.status.needs_attention(), job.status.state != JobActivity::Blocked));
         let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
         let page = self.page.max(1);
         let before = (page - 1).saturating_mul(JOBS_PER_PAGE);

@@ -57,6 +57,21 @@ fn the_job_that_has_waited_longest_is_not_overtaken(db: Db) {
     assert_eq!(site.history("whole")[0]["waited_for"], "run 1 of first");
 }
 
+#[test]
+fn each_of_those_that_waited_together_says_for_which_run() {
+    let jobs = job("hog", "./hold gate", "uses = 'erp'; instance = 1")
+        + &job("shop-{n}", "true", "uses = 'erp'; each.n = ['1', '2', '3']");
+    let site = Site::new(&format!("pools.erp = 1\ninstance = [{{ id = 1 }}]\n{jobs}"));
+    let _daemon = site.start();
+    site.lancio("trigger hog").succeeded();
+    site.held("gate");
+    site.lancio("trigger shop-1 shop-2 shop-3").succeeded();
+    site.wait_for_reason("shop-3", "pool_busy");
+    site.open("gate");
+    let causes = ["shop-1", "shop-2", "shop-3"].map(|job| site.wait_for_runs(job, 1)[0]["waited_for"].clone());
+    assert!(causes[0] == "run 1 of hog" && causes.iter().all(Value::is_string), "{causes:?}");
+}
+
 fn instances_that_start_at_once_never_exceed_a_pool(db: Db) {
     let script = "echo +$LANCIO_PARAM_N >> log && sleep 0.02 && echo -$LANCIO_PARAM_N >> log";
     let jobs = (0..6).map(|id| {

@@ -3,7 +3,8 @@
 use super::WhyContext;
 use crate::lane::Reason;
 use crate::log::some_of;
-use crate::model::{Pause, PoolHolder, PoolUse, Setback, Task, Timeline, UnreadyFiles, Window};
+use crate::model::{Pause, PoolHolder, PoolUse, Setback, StepCondition, Task, Timeline, UnreadyFiles, Window};
+use crate::pipeline::Timelines;
 use crate::report::{LocalTime, counted};
 use crate::schedule::listing;
 use crate::time::{Time, roughly, spell, whole_second};
@@ -75,8 +76,9 @@ impl WhyContext<'_> {
                     window.map(|window| format!(", for the window of {}", self.clock(window.to)));
                 let named =
                     if parents.len() > 3 { some_of(parents, 3) } else { parents.join(" and of ") };
+                let event = if self.lane.job(self.key).when == StepCondition::Success { "success" } else { "run" };
                 format!(
-                    "it waits for a new success of {named}{}{blocker}",
+                    "it waits for a new {event} of {named}{}{blocker}",
                     window.unwrap_or_default()
                 )
             }
@@ -104,7 +106,7 @@ impl WhyContext<'_> {
         let Window { first, to, .. } = task.window;
         let root = self.settings.pipelines.root_of(self.lane.job(self.key));
         let timeline = self.snapshot.timeline(root).filter(Timeline::is_periodic);
-        let [first, to] = [first, to].map(|time| root.zone.rfc3339(time));
+        let [first, to] = [first, to].map(|time| root.zone.rfc3339(self.paired(job, time).unwrap_or(time)));
         let values = task.params.iter().filter(|_| task.variant != 0);
         let values = values.map(|(name, value)| {
             format!(" {name}={}", shlex::try_quote(value).unwrap_or_default())
@@ -122,6 +124,16 @@ impl WhyContext<'_> {
                 values.collect::<String>()
             ),
         }
+    }
+
+    /// The occurrence of a job before this step that goes with the step's window.
+    fn paired(&self, job: &str, to: Time) -> Option<Time> {
+        let graph = &self.settings.pipelines;
+        let (step, other) = (graph.get(&self.lane.job(self.key).name)?, graph.get(job)?);
+        let jobs = Some(step).filter(|step| step.root() != other.root())?.pipeline();
+        let timelines = Timelines::from_roots(&jobs, |root| self.snapshot.timeline(root.job()))?;
+        let own = timelines.own_range(step, to, 0);
+        timelines.ranges_around((step, own), &jobs).get(&other)?.occurrence()
     }
 
     fn pools(&self, holders: &[PoolHolder], ahead: Option<&str>) -> String {

@@ -7,7 +7,9 @@ use serde_json::{Map, Value};
 use super::parts::link;
 use super::request::PageRequest;
 use crate::log::printable;
-use crate::model::{CommandText, Parameter, ValueRule};
+use crate::model::{CommandText, Parameter, Role, ValueRule};
+use crate::report::counted;
+use crate::report::status::JobStatus;
 use crate::settings::Settings;
 
 const PARAMETER: &str = "params.";
@@ -93,6 +95,22 @@ impl PageRequest {
             button name="command" value=(command) disabled[!is_possible] { (label) }
         };
         self.form("/commands", "", &button)
+    }
+
+    /// Nothing, unless the job has a part in a backfill.
+    pub(super) fn backfill_card(&self, status: &JobStatus) -> Markup {
+        let cancel = html! {
+            (hidden("target", &status.name)) (hidden("argument", "backfill"))
+            button name="command" value="cancel" { "Cancel the backfill" }
+        };
+        html! {
+            @if status.backfill > 0 {
+                section #backfilling .card.heading aria-label="Backfill under way" {
+                    p.grow { "A backfill has " (counted(status.backfill, "window")) " to go." }
+                    @if self.is_at_least(Role::Admin) { (self.form("/commands", "", &cancel)) }
+                }
+            }
+        }
     }
 
     /// To a page that says what the command would do, and then comes back here.

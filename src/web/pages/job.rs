@@ -56,6 +56,7 @@ pub(in crate::web) async fn job(
                 @let why = snapshot.why(&name, page.grant())?;
                 @if page.is_at_least(Role::Operator) { (changes(&page, job)) }
                 section #state .card aria-label="State" { (state(job, &why)) }
+                (page.backfill_card(job.status))
                 div #facts .columns {
                     section.card { h2 { "Schedule" } (facts(&page, snapshot, job, &why)) }
                     section.card { h2 { "Durations" } (durations::chart(snapshot, &rows)) }
@@ -156,6 +157,7 @@ fn facts(
     why: &WhyReport,
 ) -> Markup {
     let job = lane.job(key);
+    let defaults = job.params.iter().filter_map(|it| Some((it.name.clone(), it.default.clone()?))).collect();
     let coming = occurrences(&job.schedule, lane.job_state(key).seen, snapshot.now);
     let coming: Vec<_> = coming.take(if job.enabled { TIMES_SHOWN } else { 0 }).collect();
     html! {
@@ -166,6 +168,9 @@ fn facts(
                 dt { "Next start" } dd { (snapshot.clock(next.0.to_utc())) span.quiet { " (" (snapshot.distance(next)) ")" } }
             }
             @if !coming.is_empty() { dt { "Next times" } dd.times { @for time in coming { (snapshot.clock(time)) } } }
+            @if let Some(template) = &status.template {
+                dt { "Template" } dd { (printable(template)) " " (parts::values(&defaults)) }
+            }
             dt { "Instance" } dd { a href={ "/jobs?instance=" (job.instance) } { (instance_name(lane.instance())) } }
             @if let Some(time) = lane.watermark(key, snapshot.now) { dt { "Watermark" } dd { (snapshot.clock(time)) } }
             @if snapshot.permission(page.grant()).covers_pipeline_of(&job.name) && (job.schedule.is_timed() || snapshot.settings().pipelines.get(&job.name).is_some()) {

@@ -1,6 +1,7 @@
 //! The form that adds a stored job, or edits one.
 
 use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use actix_web::web::{Form, Query};
 use maud::{Markup, html};
@@ -16,7 +17,7 @@ use crate::model::{Grant, Instruction, Job, JobDefinition, Role};
 use crate::report::check::schedule_words;
 use crate::report::forecast::occurrences;
 use crate::settings::{DefinitionEditor, Settings};
-use crate::web::HttpError;
+use crate::web::{HttpError, tokens};
 use crate::web::permission::Permission;
 use crate::web::snapshot::SiteSnapshot;
 
@@ -27,13 +28,13 @@ const FIELDS: [(&str, FieldKind, &str); 13] = [
     ("every", FieldKind::Text, "5m"),
     ("start", FieldKind::Text, "2027-01-15 10:00"),
     ("cooldown", FieldKind::Text, "20m"),
-    ("at", FieldKind::Lines, "mon-fri 07:30"),
+    ("at", FieldKind::Lines, "mon-fri 07:30, one on each line"),
     ("cron", FieldKind::Lines, "*/5 8-18 * * 1-5"),
     ("once", FieldKind::Text, "2027-01-15 10:00"),
-    ("enabled", FieldKind::Literal, "true"),
-    ("instance", FieldKind::Literal, "0"),
-    ("id", FieldKind::Literal, ""),
-    ("tags", FieldKind::Lines, ""),
+    ("enabled", FieldKind::Flag, ""),
+    ("instance", FieldKind::Number, "0"),
+    ("id", FieldKind::Number, ""),
+    ("tags", FieldKind::Words, "shops, nightly"),
     ("operation", FieldKind::Text, ""),
     ("direction", FieldKind::Text, ""),
 ];
@@ -44,8 +45,10 @@ enum FieldKind {
     Paragraph,
     /// A list, with an item on each line.
     Lines,
-    /// A number, `true` or `false`.
-    Literal,
+    /// A list in which a comma parts items too.
+    Words,
+    Number,
+    Flag,
 }
 
 /// A stored job's name, or else a template's.
@@ -70,7 +73,15 @@ pub(in crate::web) fn definition_in(
         let what = if is_new { "exists already" } else { "has been removed" };
         return Err(HttpError::bad(format!("the job {name:?} {what}")));
     }
+    if stored.is_some_and(|it| !["", &*version(it)].contains(&form.get("version"))) {
+        let cause = format!("the job {name:?} has been changed since this form was opened: open it again");
+        return Err(HttpError::new(StatusCode::CONFLICT, cause));
+    }
     Ok((name.into(), definition))
+}
+
+fn version(definition: &JobDefinition) -> String {
+    tokens::digest(&[&definition.to_json()])
 }
 
 /// An empty field leaves its key to the template, unless that is how the `stored` value is shown.
@@ -81,8 +92,9 @@ fn definition(form: &FormFields, stored: Option<&JobDefinition>) -> JobDefinitio
         FIELDS.iter().filter(|(key, ..)| !form.get(key).is_empty() || is_blank(stored.get(key)));
     let value = |text: &str, kind| match kind {
         FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
-        FieldKind::Lines => text.lines().map(str::trim).filter(|it| !it.is_empty()).collect(),
-        FieldKind::Literal => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
+        FieldKind::Lines if !text.starts_with('[') => items(text.lines()),
+        FieldKind::Words => items(text.split([',', '\n'])),
+        FieldKind::Lines | FieldKind::Number | FieldKind::Flag => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
     };
     let mut keys: Map<_, _> =
         filled.map(|&(key, kind, _)| (key.to_owned(), value(form.get(key), kind))).collect();
@@ -94,10 +106,16 @@ fn definition(form: &FormFields, stored: Option<&JobDefinition>) -> JobDefinitio
     JobDefinition(keys)
 }
 
+fn items<'a>(texts: impl Iterator<Item = &'a str>) -> Value {
+    texts.map(str::trim).filter(|it| !it.is_empty()).collect()
+}
+
 pub(in crate::web) async fn job_form(
     page: PageRequest,
     Query(JobFormQuery { name, template }): Query<JobFormQuery>,
 ) -> HttpResponse {
+    // An update would bring the version of a change that the fields do not show.
+    let page = page.still_if(true);
     let content = async |snapshot: &SiteSnapshot| {
         snapshot.permission(page.grant()).require_role(Role::Admin)?;
         let (settings, blank) = (snapshot.settings(), JobDefinition::default());
@@ -114,7 +132,7 @@ pub(in crate::web) async fn job_form(
                 "Give one kind of schedule at most."
             }
             (hidden("template", &template.name))
-            @if name.is_none() { (hidden("new", "1")) }
+            @if name.is_none() { (hidden("new", "1")) } @else { (hidden("version", &version(definition))) }
             label { "name" input name="name" value=[name] readonly[name.is_some()] required; }
             (fields(template, definition))
             div.footer { button.primary { "Save" } output #preview {} }
@@ -163,10 +181,12 @@ fn fields(template: &Job, JobDefinition(keys): &JobDefinition) -> Markup {
             @let hint = (!example.is_empty()).then(|| format!("such as {example}"));
             label {
                 (key)
-                @if matches!(kind, FieldKind::Paragraph | FieldKind::Lines) {
+                @if matches!(kind, FieldKind::Flag) {
+                    select name=(key) { @for word in ["", "true", "false"] { option selected[word == text] { (word) } } }
+                } @else if matches!(kind, FieldKind::Paragraph | FieldKind::Lines | FieldKind::Words) {
                     textarea name=(key) rows=(text.lines().count().max(1)) placeholder=[hint] { (text) }
                 } @else {
-                    input name=(key) value=(text) placeholder=[hint];
+                    input type=(if matches!(kind, FieldKind::Number) { "number" } else { "text" }) name=(key) value=(text) placeholder=[hint];
                 }
             }
         }

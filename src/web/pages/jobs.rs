@@ -89,7 +89,7 @@ fn row(
                         @if let Some(start) = last.start { (snapshot.distance(start)) }
                         @if let Some(seconds) = last.seconds { ", took " (rough_seconds(seconds)) }
                     }
-                } @else { span.quiet { "never run" } }
+                } @else if status.run.is_none() { span.quiet { "never run" } }
             }
             td.figure.wide { (status.instance) }
         }

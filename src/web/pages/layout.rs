@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{ContentType, WWW_AUTHENTICATE};
+use actix_web::http::header::{ContentType, HeaderValue, REFRESH, WWW_AUTHENTICATE};
 use actix_web::web::{ServiceConfig, get};
 use maud::{DOCTYPE, Markup, html};
 
@@ -85,8 +85,9 @@ impl<'a> PageLayout<'a> {
         let age = self.as_of.map(|time| whole_second(host::now()) - whole_second(time));
         let body = html! {
             div #page {
+                a.skip.button href="#content" { "Skip to the content" }
                 (self.header())
-                main {
+                main #content {
                     (content)
                     @if let Some(age) = age.filter(|age| *age > OLD) {
                         p #age .notice.warn { "This page is " (roughly(age)) " old, and is being brought up to date." }
@@ -95,7 +96,7 @@ impl<'a> PageLayout<'a> {
             }
             aside #notices aria-label="Notices" {
                 p #offline .notice.bad role="alert" hidden {
-                    "lancio is not answering. This page is from when it last did."
+                    "lancio is not answering, or cannot reach its database. This page is from when it last did."
                 }
                 (self.answer)
             }
@@ -149,9 +150,10 @@ pub(in crate::web) fn sign_in(
         }
     };
     let mut response = document(status, "Sign in", &form);
-    response
-        .headers_mut()
-        .insert(WWW_AUTHENTICATE, actix_web::http::header::HeaderValue::from_static("Bearer"));
+    // An outage ends by itself, and the page that was wanted then opens.
+    let is_outage = status == StatusCode::SERVICE_UNAVAILABLE;
+    let (name, value) = if is_outage { (REFRESH, "10") } else { (WWW_AUTHENTICATE, "Bearer") };
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
     response
 }
 
@@ -165,7 +167,7 @@ pub(super) fn error_card(error: &HttpError) -> Markup {
     html! {
         section.card {
             h1 { (error.status.canonical_reason().unwrap_or_default()) }
-            p { (sentence(&cause)) }
+            p #refusal { (sentence(&cause)) }
         }
     }
 }

@@ -24,6 +24,8 @@ function isInUse(node) {
 
 function showOffline() {
   document.getElementById("offline")?.removeAttribute("hidden");
+  // Only an update turns the buttons on again.
+  if (!document.getElementById("as-of")) return;
   for (const button of document.querySelectorAll("main form[method=post] button")) {
     button.setAttribute("disabled", "");
   }
@@ -39,11 +41,16 @@ function retireAnswer() {
   setTimeout(() => answer.remove(), ANSWER_SHOWN_MS);
 }
 
+/** @param {Response} response @returns {Promise<Document>} */
+async function pageOf(response) {
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
 /** @returns {Promise<void>} */
 async function update() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
   if (response.status === 401) return location.reload();
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const fresh = await pageOf(response);
   if (!fresh.getElementById("as-of")) throw new Error("not lancio's page");
   if (isPressed) return;
 
@@ -73,9 +80,30 @@ function previewAsTyped(output) {
   };
   const tryToPreview = () => preview().catch(() => {});
   output.form?.addEventListener("input", tryToPreview);
-  tryToPreview();
+  if (output.form?.elements.namedItem("version")) tryToPreview();
 }
 
+/** A refusal shows as a notice, so that what was typed can be mended. @param {SubmitEvent} event */
+async function submit(event) {
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  if (!form.matches("main form:not([role=search], [action='/sign-in'])")) return;
+  event.preventDefault();
+  const body = new URLSearchParams(/** @type {any} */ (new FormData(form, event.submitter)));
+  const address = new URL(form.action);
+  const isPost = form.method === "post";
+  if (!isPost) address.search = String(body);
+  const response = await fetch(address, isPost ? { method: "POST", body } : {});
+  const refusal = (await pageOf(response)).getElementById("refusal");
+  if (response.status === 401) return location.reload();
+  if (response.ok) return location.assign(isPost ? response.url : address);
+  if (!refusal) return showOffline();
+  Object.assign(refusal, { id: "answer", className: "notice bad", role: "alert" });
+  document.getElementById("answer")?.remove();
+  document.getElementById("notices")?.append(refusal);
+  retireAnswer();
+}
+
+addEventListener("submit", (event) => submit(event).catch(showOffline));
 addEventListener("pointerdown", () => (isPressed = true));
 for (const event of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
   addEventListener(event, () => setTimeout(() => (isPressed = false)));

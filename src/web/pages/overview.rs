@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::layout::NavigationTab;
 use super::parts::{self, job_name, run_link, sentence};
+use super::queue::queue_link;
 use super::request::{PageRequest, go_to};
 use super::timeline::{self, TimelineQuery};
 use crate::log::printable;
@@ -45,8 +46,9 @@ fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreRe
     let problems = attention::problems_beside(&snapshot.health, jobs.iter().map(|job| job.status));
     let reminders =
         reports.map(|it| attention::reminders(&it.status, &it.scheduler)).unwrap_or_default();
+    let queues = reports.map(|it| attention::failed_queues(&it.status, snapshot.settings())).unwrap_or_default();
     let is_on = reports.map(|reports| reports.scheduler.switch_on);
-    let (tone, sign, headline) = match problems.len() + jobs.len() {
+    let (tone, sign, headline) = match problems.len() + jobs.len() + queues.len() {
         0 if is_on == Some(false) => ("warn", '–', "The switch is off".into()),
         0 if !reminders.is_empty() => ("warn", '!', "Nothing is failing, but take note".into()),
         0 => ("good", '✓', "All is well".into()),
@@ -74,6 +76,9 @@ fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreRe
                 }
                 @if jobs.len() > MOST_LISTED {
                     li { a href="/jobs" { "and " (counted(jobs.len() - MOST_LISTED, "more job")) } }
+                }
+                @for queue in &queues {
+                    li { "In queue " a.name href=(queue_link(&queue.queue, "failed")) { (printable(&queue.queue)) } ", " (counted(queue.failed, "item")) " failed." }
                 }
                 @for reminder in &reminders { li { (sentence(reminder)) } }
             }
@@ -134,7 +139,7 @@ fn outlook(
                     @for NextStart { run, after } in &starts {
                         tr {
                             td { (job_name(&run.job.name)) }
-                            td.quiet.wide { "instance " (run.instance) }
+                            td.quiet.wide.tight { "instance " (run.instance) }
                             td.last {
                                 @if let Some(job) = after { "once " (job_name(job)) " ends" } @else { (snapshot.clock(run.start.0.to_utc())) }
                             }

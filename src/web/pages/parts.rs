@@ -57,7 +57,7 @@ pub(super) fn instance_name(instance: &Instance) -> Markup {
 pub(super) fn sentence(words: &str) -> Markup {
     const OPENINGS: &str = "a after an at cannot daily every instance it its next no nothing once \
         only run still that the there this";
-    let mut text = printable(words).into_owned() + ".";
+    let mut text = printable(words).into_owned() + if words.ends_with('?') { "" } else { "." };
     if OPENINGS.split(' ').any(|word| text.split(' ').next() == Some(word)) {
         text[..1].make_ascii_uppercase();
     }

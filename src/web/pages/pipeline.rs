@@ -134,6 +134,7 @@ pub(in crate::web) async fn pipeline(
                 Ok([]) => p.card { "It has no window yet." },
                 Err(cause) => p.card role="alert" { (sentence(cause)) },
             }
+            (view.backfill_progress()?)
             @if page.is_at_least(Role::Admin) && job.root().job().schedule.is_periodic() { (view.backfill_form()) }
         })
     };
@@ -147,7 +148,7 @@ impl PipelineView<'_> {
 
     fn window(
         &self,
-        window @ WindowReport { from, to, file, outcome, steps, .. }: &WindowReport,
+        WindowReport { from, to, file, outcome, steps, .. }: &WindowReport,
     ) -> Markup {
         html! {
             section #window .card.flush {
@@ -158,15 +159,16 @@ impl PipelineView<'_> {
                 (graph(steps))
                 table.stacks {
                     thead { tr { th { "Step" } th { "Outcome" } th { "Note" } th.figure { "Action" } } }
-                    tbody { @for step in steps { (self.step(window, step)) } }
+                    tbody { @for step in steps { (self.step(step)) } }
                 }
             }
         }
     }
 
-    fn step(&self, window: &WindowReport, step: &StepReport) -> Markup {
-        let time = window.to.0.to_rfc3339();
-        let until = window.current_until.map(|time| time.to_rfc3339()).unwrap_or_default();
+    fn step(&self, step: &StepReport) -> Markup {
+        let zone = &self.snapshot.settings().zone;
+        let [time, until] =
+            [step.trigger_time, step.current_until].map(|it| it.map(|it| zone.rfc3339(it)).unwrap_or_default());
         let fields = [
             ("command", "trigger"),
             ("target", &step.job),
@@ -220,6 +222,13 @@ impl PipelineView<'_> {
                 (pager("More windows", "", &[("← Latest", is_past.then(|| at(""))), ("Older →", older)]))
             }
         }
+    }
+
+    fn backfill_progress(&self) -> Result<Markup, HttpError> {
+        let names: HashSet<_> = self.job.pipeline().into_iter().map(GraphJob::name).collect();
+        let statuses = self.snapshot.reports()?.status.jobs.iter().filter(|it| names.contains(&*it.name));
+        let furthest_behind = statuses.max_by_key(|it| it.backfill);
+        Ok(html! { @if let Some(status) = furthest_behind { (self.page.backfill_card(status)) } })
     }
 
     fn backfill_form(&self) -> Markup {

@@ -1,7 +1,5 @@
 //! A request for a page, from someone who has signed in.
 
-use std::time::Duration;
-
 use actix_web::http::StatusCode;
 use actix_web::http::header::LOCATION;
 use actix_web::web::Data;
@@ -16,9 +14,6 @@ use crate::web::access::Caller;
 use crate::web::snapshot::SiteSnapshot;
 use crate::web::snapshot_cache::SnapshotCache;
 use crate::web::{HttpError, WebState, queries};
-
-/// If a current snapshot takes longer, the page shows the latest, and then brings itself up to date.
-const PATIENCE: Duration = Duration::from_millis(80);
 
 pub(in crate::web) struct PageRequest {
     pub(super) site: Data<WebState>,
@@ -93,7 +88,7 @@ impl PageRequest {
     ) -> HttpResponse {
         // Whoever has just given a command must not find the buttons as they were before it.
         let source = match self.command {
-            None if self.is_live => cache.current_within(PATIENCE).await,
+            None if self.is_live => cache.current_or_latest().await,
             _ => cache.current().await,
         };
         let snapshot = (*source).as_ref();

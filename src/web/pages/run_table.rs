@@ -33,13 +33,14 @@ fn row(snapshot: &SiteSnapshot, run: &RunRow, names_jobs: bool) -> Markup {
             td.tight { a href=(run_link(run.id)) { (run.id) } }
             @if names_jobs { td.job { (job_name(&run.job)) } }
             td { (parts::outcome(run.outcome)) }
-            td { (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
+            td { @if run.started.is_none() { span.quiet { "was due " } } (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
             td.figure.wide[names_jobs] { @if let Some(length) = run.duration() { (roughly(length)) } }
             td.figure.wide { @if let Some(late) = run.lateness() { (roughly(late)) } }
             td.figure.wide { @if let Some(records) = run.records { (records) } }
             td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
             td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
             td.wide.quiet {
+                @if !run.task.is_regular() && run.task.window.from.is_some() { "for " (snapshot.date_and_clock(run.task.window.to)) "; " }
                 (printable(&notes(run).join("; ")))
                 @if run.lateness() >= Some(Duration::seconds(1)) { " " (waited_for(run)) }
             }

@@ -107,13 +107,20 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
     browser.type_into("[name='params.profile']", "3");
     browser.wait_to_read("#preview", "Daily at 07:30; at 09:00 on Sat");
     assert_eq!(browser.value("document.querySelectorAll('#preview time').length"), 4);
-    browser.wait_for_update();
     browser.type_into("[name=name]", &format!("clients{ENTER}"));
     browser.wait_to_read("#answer", "clients is added: daily at 07:30; at 09:00 on Sat");
 
     browser.click("#edit");
     browser.wait_to_read("h1", "Edit clients");
-    browser.type_into("[name=enabled]", &format!("false{ENTER}"));
+    browser.type_into("[name=enabled]", "false");
+    let saved = site.json("job export");
+    site.lancio("job put clients --template coupler profile=4").succeeded();
+    browser.click(".footer button");
+    browser.wait_to_read("#answer", "has been changed since this form was opened");
+    site.write("jobs.json", saved.to_string());
+    site.lancio("job put --from jobs.json").succeeded();
+    browser.wait_to_read("h1", "Edit clients");
+    browser.click(".footer button");
     browser.wait_to_read("#answer", "is replaced");
     let keys = json!({
         "template": "coupler", "params": {"profile": "3"}, "at": ["07:30", "sat 09:00"],
@@ -135,6 +142,7 @@ fn a_queues_failed_items_show_their_errors_and_are_tried_again() {
     let _daemon = site.start();
     let browser = Browser::at(&site, "/queues");
     browser.wait_to_read("#queues", "✕ 3");
+    client(&site).wait_to_see("/", "3 items failed");
     browser.click("a.badge");
     assert_contains(&browser.wait_to_read("#items", "<a>"), "exit code 3");
     site.write("mended", "");

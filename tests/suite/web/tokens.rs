@@ -17,6 +17,8 @@ fn the_audit_has_who_gave_what_and_a_backup_keeps_it_with_the_tokens(db: Db) {
     assert_contains(&site.lancio("token add anna --role admin").exited(2), "already");
     assert_contains(&site.lancio("token add admin --role admin").exited(2), "already");
     assert_contains(&site.lancio("token remove ana").exited(2), "no token");
+    add_token(&site, "carla --role viewer --reason auditor");
+    assert_eq!(site.json("audit")[0]["reason"], "auditor");
     let order = json!({ "command": "trigger", "target": "export", "params": { "shop": "north" }, "reason": "asked" });
     client(&site).bearing(&token).command(&order).json(200);
     assert_eq!(site.wait_for_runs("export", 1)[0]["by"], "anna");
@@ -81,6 +83,9 @@ fn a_repeated_request_gets_the_first_answer_for_seven_days(db: Db) {
     });
     assert!(answers.iter().all(|answer| *answer == answers[0]));
     assert_contains(&shop.command(&order(2)).json(422).to_string(), "another command");
+    site.configure(&(job("hook", "true", "params.n = { type = 'integer', min = 2 }") + WEB));
+    site.lancio("reload").succeeded();
+    assert_eq!(shop.command(&order(1)).json(200), answers[0]);
     assert_ne!(bank.command(&order(2)).json(200)["id"], answers[0]["id"]);
 
     site.sql("update lancio_commands set issued_at = '2020-01-01'");
