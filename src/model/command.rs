@@ -1,5 +1,6 @@
 //! What an operator can tell a running lancio. None of it can say what is executed.
 
+use super::order::after_keyword;
 use super::{BackfillOrder, InstanceId, JobDefinition, TriggerOrder, WatermarkChange};
 use crate::schedule::StandbyOverride;
 use crate::time::{Duration, Interval, parse_duration};
@@ -212,14 +213,42 @@ impl Instruction {
 
 /// "2h" or "for 2h"
 fn parse_pause(text: &str) -> Result<Duration, String> {
-    let length = parse_duration(text.to_lowercase().trim_start_matches("for").trim())?;
-    Some(length)
-        .filter(|length| *length >= Duration::seconds(1))
-        .ok_or("a pause must last 1s at least".into())
+    let length = parse_duration(after_keyword(text, "for").unwrap_or(text))?;
+    if length < Duration::seconds(1) {
+        return Err("a pause must last at least 1s".into());
+    }
+    Ok(length)
 }
 
 pub fn parse_heartbeat(text: &str) -> Result<Duration, String> {
     let allowed = Duration::seconds(1)..=Duration::hours(1);
     let every = Some(parse_duration(text)?).filter(|every| allowed.contains(every));
     every.ok_or("a heartbeat must be from 1s to 1h".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(command: &str, argument: &str) -> Result<Instruction, String> {
+        CommandText::new(command, Some("sync".into()), Some(argument.into())).parse()
+    }
+
+    #[test]
+    fn no_command_takes_a_capital_m_for_minutes() {
+        for (command, argument) in
+            [("pause", "3M"), ("pause", "for 3M"), ("watermark", "back 3M"), ("set-interval", "3M")]
+        {
+            let refusal = parse(command, argument).unwrap_err();
+            assert!(refusal.contains("minutes or months"), "{command} {argument}: {refusal}");
+        }
+    }
+
+    #[test]
+    fn keywords_and_other_units_may_be_in_capitals() {
+        for (command, argument) in [("pause", "FOR 2H"), ("watermark", "BACK 3MO")] {
+            let in_lower_case = parse(command, &argument.to_lowercase()).unwrap();
+            assert_eq!(parse(command, argument), Ok(in_lower_case));
+        }
+    }
 }

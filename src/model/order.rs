@@ -84,6 +84,12 @@ fn clauses(argument: Option<&str>) -> impl Iterator<Item = (String, &str)> {
     })
 }
 
+/// The keyword may be in any letter case. The rest keeps its own, since `3M` is not `3m`.
+pub(super) fn after_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(keyword.len())?;
+    start.eq_ignore_ascii_case(keyword).then_some(rest)
+}
+
 impl TriggerOrder {
     pub(super) fn parse(argument: Option<&str>, params: Option<&str>) -> Result<Self, String> {
         let params = params.map(read_params).transpose()?.unwrap_or_default();
@@ -146,8 +152,8 @@ impl FromStr for WatermarkChange {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().strip_prefix("back") {
-            Some(length) => parse_duration(length.trim()).map(Self::Back),
+        match after_keyword(text, "back") {
+            Some(length) => parse_duration(length).map(Self::Back),
             None if text.eq_ignore_ascii_case("clear") => Ok(Self::Clear),
             None => text.parse().map(Self::Set),
         }
