@@ -1,5 +1,7 @@
 //! What an operator can tell a running lancio. None of it can say what is executed.
 
+use serde::{Deserialize, Serialize};
+
 use super::order::after_keyword;
 use super::{BackfillOrder, InstanceId, JobDefinition, TriggerOrder, WatermarkChange};
 use crate::schedule::StandbyOverride;
@@ -45,7 +47,7 @@ pub enum JobInstruction {
 }
 
 /// A row of `lancio_commands`, as anyone may have written it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandText {
     pub command: String,
     pub target: Option<String>,
@@ -75,6 +77,42 @@ pub enum CommandState {
     Pending,
     Done,
     Refused,
+}
+
+/// Who gives a command.
+pub struct Issuer {
+    /// The token, the caller or the control file. The database overrules a client that is not lancio.
+    pub name: String,
+    /// For `issued_by`, in which a client may claim anything.
+    pub origin: String,
+}
+
+/// A row of `lancio_commands` that has no answer yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PendingCommand {
+    pub id: i64,
+    pub text: CommandText,
+    pub issued_by: Option<String>,
+    /// As [`Issuer::name`].
+    #[serde(default)]
+    pub given_by: Option<String>,
+    /// By the database's clock, which also stamped it.
+    #[serde(skip)]
+    pub is_an_hour_old: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnsweredCommand {
+    pub command: PendingCommand,
+    /// What was done, or why it was refused.
+    pub answer: Result<String, String>,
+}
+
+impl PendingCommand {
+    /// A mere claim stands in brackets.
+    pub fn giver(&self) -> Option<String> {
+        self.given_by.clone().or_else(|| Some(format!("unknown ({})", self.issued_by.as_ref()?)))
+    }
 }
 
 const COMMANDS: &str = "off, on, reload, trigger, backfill, watermark, export-all, cancel, disable, enable, \
@@ -133,7 +171,7 @@ impl CommandText {
             }
         };
         match parts.target.or(parts.argument).or(parts.params) {
-            Some(extra) => Err(format!("{command} has no use for {extra:?}")),
+            Some(extra) => Err(format!("{command} does not take {extra:?}")),
             None => Ok(instruction),
         }
     }
@@ -143,7 +181,7 @@ fn given(text: Option<&String>) -> Option<&str> {
     text.map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
-/// What is left of a row to be read.
+/// The columns of a row that have not been read yet. Any that is left over is an error.
 struct CommandParts<'a> {
     command: &'a str,
     target: Option<&'a str>,
@@ -198,7 +236,7 @@ impl Instruction {
         matches!(self, Self::Job(_, JobInstruction::Cancel | JobInstruction::Release))
     }
 
-    /// Whether it speaks of the moment, and so would surprise if it were applied much later.
+    /// Whether it is meant for right now, and so would be a surprise if it were applied much later.
     pub fn expires(&self) -> bool {
         use JobInstruction::{Cancel, Release, Trigger};
         matches!(

@@ -31,7 +31,7 @@ pub struct JobOverrides {
 }
 
 impl Controls {
-    /// Each with its beginning.
+    /// When each pause without an end began, with the name of its job.
     pub fn endless_pauses(&self) -> Vec<(Time, String)> {
         let pauses =
             self.overrides.iter().filter_map(|(name, it)| Some((it.pause.as_ref()?, name)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::CommandText;
+use super::order::json_object;
 
 /// A job's keys as JSON, not yet checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,20 +23,13 @@ pub struct JobDefinitions {
 impl JobDefinition {
     /// The values may come in the definition, or as the command's `params`. A null is as good as no key.
     pub(super) fn parse(argument: Option<&str>, params: Option<&str>) -> Result<Self, String> {
-        let object = |json: &str, what| {
-            if json.len() > CommandText::LONGEST_JSON {
-                return Err(format!("{what} can have 64 KiB at most"));
-            }
-            serde_json::from_str::<Map<_, _>>(json)
-                .map_err(|error| format!("{what} must be a JSON object: {error}"))
-        };
         let usage = r#"put-job needs an argument such as {"template": "sync", "every": "5m"}"#;
-        let mut keys = object(argument.ok_or(usage)?, "the argument of put-job")?;
+        let mut keys = json_object(argument.ok_or(usage)?, "the argument of put-job")?;
         keys.retain(|_, value| !value.is_null());
         if let Some(params) = params
-            && keys.insert("params".into(), object(params, "params")?.into()).is_some()
+            && keys.insert("params".into(), json_object(params, "params")?.into()).is_some()
         {
-            return Err("params are given twice: in the argument, and beside it".into());
+            return Err("params are given twice: in the argument and in the `params` column".into());
         }
         Ok(Self(keys))
     }

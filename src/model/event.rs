@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommandText, Ending, OpenRun, SkipReason};
+use super::{AnsweredCommand, Ending, OpenRun, SkipReason};
 use crate::time::{Duration, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,40 +42,4 @@ pub struct RecordedEnd {
     /// Another host gave it up as lost, so its own may yet have the true end.
     #[serde(default)]
     pub is_given_up: bool,
-}
-
-/// Who gives a command.
-pub struct Issuer {
-    /// The token, the caller or the control file. The database overrules a client that is not lancio.
-    pub name: String,
-    /// For `issued_by`, in which a client may claim anything.
-    pub origin: String,
-}
-
-/// A row of `lancio_commands` that has no answer yet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PendingCommand {
-    pub id: i64,
-    pub text: CommandText,
-    pub issued_by: Option<String>,
-    /// As [`Issuer::name`].
-    #[serde(default)]
-    pub given_by: Option<String>,
-    /// By the database's clock, which also stamped it.
-    #[serde(skip)]
-    pub is_an_hour_old: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AnsweredCommand {
-    pub command: PendingCommand,
-    /// What was done, or why it was refused.
-    pub answer: Result<String, String>,
-}
-
-impl PendingCommand {
-    /// A mere claim stands in brackets.
-    pub fn giver(&self) -> Option<String> {
-        self.given_by.clone().or_else(|| Some(format!("unknown ({})", self.issued_by.as_ref()?)))
-    }
 }

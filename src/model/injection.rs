@@ -117,7 +117,7 @@ fn script<'a>(arguments: &'a [String], mark: &str) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn verdict(words: &str) -> Option<Injection> {
+    fn injection_in(words: &str) -> Option<Injection> {
         find_injection(&words.split(' ').map(String::from).collect::<Vec<_>>(), "{}")
     }
 
@@ -133,7 +133,7 @@ mod tests {
             "timeout --signal KILL 5 {}",
             "runuser -u erp -- {}",
         ] {
-            assert_eq!(verdict(words), Some(Injection::Program), "{words}");
+            assert_eq!(injection_in(words), Some(Injection::Program), "{words}");
         }
     }
 
@@ -152,7 +152,7 @@ mod tests {
             "su -s /bin/sh erp -lc {}",
             "flock -n lock --command {}",
         ] {
-            assert_eq!(verdict(words), Some(Injection::Script), "{words}");
+            assert_eq!(injection_in(words), Some(Injection::Script), "{words}");
         }
     }
 
@@ -172,7 +172,7 @@ mod tests {
             "ionice -c {} sync",
             "grep script -c {}",
         ] {
-            assert_eq!(verdict(words), None, "{words}");
+            assert_eq!(injection_in(words), None, "{words}");
         }
     }
 }

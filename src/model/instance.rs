@@ -33,7 +33,7 @@ impl TryFrom<i64> for InstanceId {
     fn try_from(number: i64) -> Result<Self, String> {
         match u8::try_from(number) {
             Ok(number @ 0..=99) => Ok(Self(number)),
-            _ => Err(format!("instances are numbered 0 to 99, so there can be no {number}")),
+            _ => Err(format!("instances are numbered 0 to 99, not {number}")),
         }
     }
 }

@@ -1,11 +1,14 @@
+//! A job as it is configured.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::SuccessCodes;
 use super::{
-    Attempt, Endpoint, EnvEntries, InstanceId, NamedValues, Parameter, PoolUse, Trigger,
-    fill_placeholders,
+    Attempt, Endpoint, EnvEntries, InstanceId, LeftoversPolicy, NamedValues, Parameter, PoolUse,
+    RunLimits, Trigger, fill_placeholders,
 };
 use crate::schedule::{Schedule, Workdays};
 use crate::time::{Duration, Time, Zone};
@@ -29,7 +32,7 @@ pub struct Job {
     pub enabled: bool,
     pub schedule: Schedule,
     pub zone: Zone,
-    /// Its schedule follows them already, unless that is a cooldown.
+    /// A timed schedule has them built in. For a cooldown, the lane applies them.
     pub workdays: Option<Workdays>,
     pub spread: Option<Duration>,
     /// How long after each occurrence it is due: its own part of the `spread`.
@@ -113,88 +116,29 @@ pub enum StepCondition {
     Always,
 }
 
-/// What becomes of a run's other processes when its main one exits by itself.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum LeftoversPolicy {
-    #[default]
-    Keep,
-    Wait,
-    Kill,
-}
-
-/// The exit codes that count as a success, a bit for each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<u8>", into = "Vec<u8>")]
-pub struct SuccessCodes([u64; 4]);
-
-impl SuccessCodes {
-    pub fn contains(self, code: u8) -> bool {
-        self.0[usize::from(code / 64)] >> (code % 64) & 1 == 1
-    }
-}
-
-impl Default for SuccessCodes {
-    fn default() -> Self {
-        Self([1, 0, 0, 0])
-    }
-}
-
-impl From<Vec<u8>> for SuccessCodes {
-    fn from(codes: Vec<u8>) -> Self {
-        let mut bits = [0; 4];
-        for code in codes {
-            bits[usize::from(code / 64)] |= 1 << (code % 64);
-        }
-        Self(bits)
-    }
-}
-
-impl From<SuccessCodes> for Vec<u8> {
-    fn from(codes: SuccessCodes) -> Self {
-        (0..=u8::MAX).filter(|code| codes.contains(*code)).collect()
-    }
-}
-
-/// What holds for a run with or without a daemon. It is stored in the run's journal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunLimits {
-    pub timeout: Option<Duration>,
-    pub kill_after: Duration,
-    pub output_bytes: u64,
-    #[serde(default)]
-    pub leftovers: LeftoversPolicy,
-    #[serde(default)]
-    pub success_codes: SuccessCodes,
-    /// Whether other hosts may take the run to be over once its deadline has passed.
-    #[serde(default = "as_in_format_1")]
-    pub release_after_timeout: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory_bytes: Option<u64>,
-    /// In hundredths of a core.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cpu_percent: Option<u32>,
-}
-
-fn as_in_format_1() -> bool {
-    true
-}
-
 impl Job {
     /// The `dir` that stands for a home folder, which is looked up at each run.
     pub const HOME: &str = "~";
+
+    /// The variables that lancio gives each run. They override any in `env`.
+    pub const VARIABLES: [&str; 16] = [
+        "LANCIO_FROM",
+        "LANCIO_TO",
+        "LANCIO_DATE",
+        "LANCIO_UPSTREAM",
+        "LANCIO_FILE",
+        "LANCIO_JOB",
+        "LANCIO_JOB_ID",
+        "LANCIO_INSTANCE",
+        "LANCIO_COMPANY",
+        "LANCIO_OPERATION",
+        "LANCIO_DIRECTION",
+        "LANCIO_RUN",
+        "LANCIO_ATTEMPT",
+        "LANCIO_SCHEDULED",
+        "LANCIO_LAST_SUCCESS",
+        "LANCIO_EXPORT_ALL",
+    ];
 
     pub fn is_step(&self) -> bool {
         matches!(self.schedule, Schedule::After(_))
@@ -214,26 +158,6 @@ impl Job {
     pub fn delay_after(&self, failed: u32) -> Duration {
         retry_pause(self.retry_delay, self.retry_max_delay, failed)
     }
-
-    /// Those that lancio gives each run, over any in `env`.
-    pub const VARIABLES: [&str; 16] = [
-        "LANCIO_FROM",
-        "LANCIO_TO",
-        "LANCIO_DATE",
-        "LANCIO_UPSTREAM",
-        "LANCIO_FILE",
-        "LANCIO_JOB",
-        "LANCIO_JOB_ID",
-        "LANCIO_INSTANCE",
-        "LANCIO_COMPANY",
-        "LANCIO_OPERATION",
-        "LANCIO_DIRECTION",
-        "LANCIO_RUN",
-        "LANCIO_ATTEMPT",
-        "LANCIO_SCHEDULED",
-        "LANCIO_LAST_SUCCESS",
-        "LANCIO_EXPORT_ALL",
-    ];
 
     pub fn program(&self) -> &str {
         match &self.command {

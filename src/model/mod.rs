@@ -8,9 +8,11 @@ mod definition;
 mod endpoint;
 mod event;
 mod file;
+mod health;
 mod injection;
 mod instance;
 mod job;
+mod limits;
 mod order;
 mod overrides;
 mod parameter;
@@ -19,26 +21,28 @@ mod postgres;
 mod queue;
 mod request;
 mod run;
+mod skip;
 mod state;
 mod template;
 mod token;
-mod trouble;
 mod window;
 
-pub use command::{CommandState, CommandText, Instruction, JobInstruction, parse_heartbeat};
+pub use command::{
+    AnsweredCommand, CommandState, CommandText, Instruction, Issuer, JobInstruction, PendingCommand,
+    parse_heartbeat,
+};
 pub use config_value::{ConfigValue, EnvEntries, ValueSource};
 pub use controls::{Controls, JobOverrides};
 pub use database::Database;
 pub use definition::{JobDefinition, JobDefinitions};
 pub use endpoint::{Endpoint, SecretUrl};
-pub use event::{AnsweredCommand, InstanceEvent, Issuer, PendingCommand, RecordedEnd};
+pub use event::{InstanceEvent, RecordedEnd};
 pub use file::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
+pub use health::{HealthProblem, HeldUp};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{
-    Job, JobCommand, JobKey, LeftoversPolicy, MissedPolicy, OverlapPolicy, RunLimits,
-    StepCondition, retry_pause,
-};
+pub use job::{Job, JobCommand, JobKey, MissedPolicy, OverlapPolicy, StepCondition, retry_pause};
+pub use limits::{LeftoversPolicy, RunLimits};
 pub use order::{BackfillOrder, TriggerOrder, WatermarkChange, WindowTime};
 pub use parameter::{
     OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
@@ -51,14 +55,14 @@ pub use request::{
     NamedValues, Origin, Request, RequestId, RequestQueue, Task, Upstream, UpstreamFailure,
 };
 pub use run::{
-    Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Skip, SkipReason,
-    Trigger, Usage, WaitCause,
+    Attempt, Deadline, Ending, OpenRun, Outcome, PastRun, RemoteEvidence, RunId, Trigger, Usage,
+    WaitCause,
 };
+pub use skip::{Skip, SkipReason};
 pub use state::{
     Attribution, Cycle, ExportState, IntervalOverride, JobState, LaneState, OwedOccurrences,
     ParentCursor, Pause, Retry, Setback, Successes,
 };
 pub use template::CommandTemplate;
 pub use token::{Grant, HOST_TOKEN_NAMES, Role};
-pub use trouble::{HealthProblem, HeldUp};
 pub use window::{Timeline, Window};

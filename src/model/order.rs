@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::NaiveDate;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{CommandText, NamedValues};
 use crate::time::{Duration, TICK, Time, WrittenTime, Zone, parse_duration};
@@ -13,6 +13,7 @@ use crate::time::{Duration, TICK, Time, WrittenTime, Zone, parse_duration};
 pub struct TriggerOrder {
     /// It waits out neither standby nor the switch.
     pub now: bool,
+    /// No later step follows it.
     pub only: bool,
     pub window: Option<WindowTime>,
     /// Not yet validated.
@@ -24,6 +25,7 @@ pub struct BackfillOrder {
     pub jobs: Vec<String>,
     pub from: WindowTime,
     pub to: WindowTime,
+    /// Also for the windows that have had their runs.
     pub redo: bool,
 }
 
@@ -76,7 +78,7 @@ impl fmt::Display for WindowTime {
     }
 }
 
-/// "now, for 2027-01-15" as its keywords, in lower case, each with the rest.
+/// Splits "now, for 2027-01-15" at its commas. Each clause is a keyword in lower case, and its value.
 fn clauses(argument: Option<&str>) -> impl Iterator<Item = (String, &str)> {
     argument.into_iter().flat_map(|text| text.split(',')).map(|clause| {
         let (keyword, rest) = clause.trim().split_once([' ', '=']).unwrap_or((clause.trim(), ""));
@@ -101,7 +103,7 @@ impl TriggerOrder {
                 ("for", time) => order.window = Some(time.parse()?),
                 _ => {
                     return Err(format!(
-                        "trigger has no use for {:?}: it takes now, only and for TIME, with commas between",
+                        "trigger does not take {:?}: use `now`, `only` or `for TIME`, separated by commas",
                         argument.unwrap_or_default()
                     ));
                 }
@@ -111,12 +113,15 @@ impl TriggerOrder {
     }
 }
 
-fn read_params(json: &str) -> Result<NamedValues, String> {
+/// `what` names the text in an error.
+pub(super) fn json_object(json: &str, what: &str) -> Result<Map<String, Value>, String> {
     if json.len() > CommandText::LONGEST_JSON {
-        return Err("params can have 64 KiB at most".into());
+        return Err(format!("{what} can have 64 KiB at most"));
     }
-    let object: serde_json::Map<_, _> = serde_json::from_str(json)
-        .map_err(|error| format!("params must be a JSON object: {error}"))?;
+    serde_json::from_str(json).map_err(|error| format!("{what} must be a JSON object: {error}"))
+}
+
+fn read_params(json: &str) -> Result<NamedValues, String> {
     let read = |(name, value)| match value {
         Value::String(text) => Ok((name, text)),
         // Any other number would not come out as it was written.
@@ -125,14 +130,14 @@ fn read_params(json: &str) -> Result<NamedValues, String> {
             Err(format!("the parameter {name:?} must be text in quotes, an integer, true or false"))
         }
     };
-    object.into_iter().map(read).collect()
+    json_object(json, "params")?.into_iter().map(read).collect()
 }
 
 impl BackfillOrder {
     /// The target is a job's name, or a JSON list of names.
     pub(super) fn parse(target: &str, argument: Option<&str>) -> Result<Self, String> {
         const USAGE: &str =
-            "backfill takes \"from DATE, to DATE\" as its argument, and perhaps \", redo\"";
+            "backfill needs `from DATE, to DATE` as its argument, optionally followed by `, redo`";
         let (mut from, mut to, mut redo) = (None, None, false);
         for (keyword, rest) in clauses(argument) {
             match (&*keyword, rest) {

@@ -68,7 +68,7 @@ impl Parameter {
             ValueRule::Choices(choices) => choices.iter().find(|it| *it == value).cloned(),
             ValueRule::Pattern(pattern) if !pattern.regex.is_match(value) => None,
             ValueRule::Pattern(_) if value.trim_start().starts_with('-') => {
-                return Err(dash(value));
+                return Err(looks_like_an_option(value));
             }
             ValueRule::Pattern(_) => Some(value.to_owned()),
             ValueRule::Integer { min, max } => {
@@ -96,13 +96,15 @@ impl Parameter {
         };
         let is_unbounded = matches!(self.rule, ValueRule::Integer { min: None, .. });
         if is_unbounded && value.starts_with('-') && begins_an_argument() {
-            return Err(dash(&value) + "; give the parameter a `min` below 0 to allow that");
+            return Err(
+                looks_like_an_option(&value) + "; give the parameter a `min` below 0 to allow that"
+            );
         }
         Ok(value)
     }
 }
 
-fn dash(value: &str) -> String {
+fn looks_like_an_option(value: &str) -> String {
     format!("cannot begin with `-`, since {value:?} would be taken for an option")
 }
 

@@ -1,3 +1,5 @@
+//! The settings of a work queue.
+
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -35,16 +37,15 @@ pub struct QueueCommand {
 impl QueueCommand {
     /// In this process's folder and environment.
     pub fn here(template: CommandTemplate) -> Self {
-        let (user, env_file, env, secrets, not_secret, timeout) = Default::default();
         Self {
             template,
             dir: ".".into(),
-            user,
-            env_file,
-            env,
-            secrets,
-            not_secret,
-            timeout,
+            user: None,
+            env_file: None,
+            env: Vec::new(),
+            secrets: Vec::new(),
+            not_secret: Vec::new(),
+            timeout: None,
             success_codes: vec![0],
         }
     }
@@ -53,7 +54,7 @@ impl QueueCommand {
 /// How many of a queue's items may begin in a length of time, as in `2/s` or `5/10m`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rate {
-    /// The store has this.
+    /// As it was written, and as it is stored.
     text: String,
     /// From one start to the next.
     pub interval: Duration,
@@ -130,14 +131,13 @@ impl Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        let (lease, poll) = (Duration::from_secs(15), Duration::from_millis(500));
         Self {
             workers: 1,
             attempts: 3,
             retries: 0,
             retry_delay: Duration::from_secs(1),
-            lease,
-            poll,
+            lease: Duration::from_secs(15),
+            poll: Duration::from_millis(500),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::state::is_default;
-use super::{Attempt, PoolPlaces, RunId, WatchedFile, Window};
+use super::{Attempt, PoolPlaces, RunId, Timeline, WatchedFile, Window};
 use crate::time::Time;
 
 /// Parameters or outputs, by name.
@@ -115,7 +115,17 @@ pub struct RequestId {
 
 /// Each goes in order of rank, and none holds up another. The names are stored.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
 )]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestQueue {
@@ -143,6 +153,11 @@ impl Task {
     /// For a run of the first release, or one whose schedule is not at hand.
     pub fn without_window(moment: Time, origin: Origin) -> Self {
         Self { lacks_window: true, ..Self::of(Window::at(moment), origin) }
+    }
+
+    /// Gives a task that lacks a window the one that it has on the timeline.
+    pub fn resolve_window(&mut self, timeline: &Timeline) {
+        (self.window, self.lacks_window) = (timeline.window_at(self.window.to), false);
     }
 
     /// Whether a step has been given the runs of its parents for it.

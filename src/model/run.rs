@@ -1,10 +1,12 @@
+//! A run, from its attempt to its ending.
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{InstanceId, JobKey, NamedValues, Origin, RunLimits, Task};
+use super::{InstanceId, JobKey, NamedValues, Origin, RunLimits, SkipReason, Task};
 use crate::time::{Duration, Time};
 
 /// Rises within a company, and is never used twice.
@@ -106,13 +108,13 @@ impl Outcome {
         let skipped = reason.filter(|_| self == Self::Skipped).and_then(|it| it.parse().ok());
         let reason = skipped.map(SkipReason::words).or(reason);
         // Of a run that was stopped, the reason says more than the status does.
-        let is_its_own = matches!(self, Self::Succeeded | Self::Failed) || reason.is_none();
+        let shows_status = matches!(self, Self::Succeeded | Self::Failed) || reason.is_none();
         let status = match (exit_code, signal) {
             (Some(0), _) if self != Self::Failed => None,
             (Some(code), _) => Some(format!(" with exit code {code}")),
             (None, signal) => signal.map(|signal| format!(": signal {signal} killed it")),
         };
-        match (status.filter(|_| is_its_own), reason) {
+        match (status.filter(|_| shows_status), reason) {
             (Some(status), Some(note)) => format!("{what}{status}; {note}"),
             (Some(status), None) => format!("{what}{status}"),
             (None, Some(reason)) => format!("{what}: {reason}"),
@@ -329,81 +331,5 @@ impl Ending {
     /// None for a lost run, whose end nobody saw.
     pub fn known_duration(&self) -> Option<Duration> {
         (self.outcome != Outcome::Lost).then(|| self.duration())
-    }
-}
-
-/// Consecutive occurrences of one job that will not run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Skip {
-    pub job: JobKey,
-    pub reason: SkipReason,
-    pub first: Time,
-    pub count: u64,
-    /// Whether it adds to the job's latest history row.
-    pub continues: bool,
-    pub task: Arc<Task>,
-}
-
-impl Skip {
-    /// Which parent kept a step from running, in words.
-    pub fn cause(&self) -> Option<String> {
-        let failure = self.task.upstream.failure.as_ref();
-        failure.filter(|_| self.reason == SkipReason::Parent).map(super::UpstreamFailure::words)
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum SkipReason {
-    Overlap,
-    Standby,
-    Missed,
-    Past,
-    TooMany,
-    TooOld,
-    Rescheduled,
-    Disabled,
-    Clock,
-    SwitchedOff,
-    Cancelled,
-    Parent,
-    NotNeeded,
-    Paused,
-    FileChanged,
-}
-
-impl SkipReason {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Overlap => "its previous run was still going",
-            Self::Standby => "standby held",
-            Self::Missed => "it could not start on time",
-            Self::Past => "its time was already past when it was first seen",
-            Self::TooMany => "more than 10,000 occurrences were owed",
-            Self::TooOld => "it was more than five years overdue",
-            Self::Rescheduled => "its schedule changed while it waited",
-            Self::Disabled => "it was disabled",
-            Self::Clock => "the clock was wrong when it came due",
-            Self::SwitchedOff => "the switch was off",
-            Self::Cancelled => "it was cancelled while it waited",
-            Self::Parent => "a parent did not succeed",
-            Self::NotNeeded => "nothing had failed",
-            Self::Paused => "it was paused",
-            Self::FileChanged => "its file changed, or went, before it began",
-        }
     }
 }

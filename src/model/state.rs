@@ -77,7 +77,7 @@ pub struct JobState {
     /// What the job lacked when it was last looked for.
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Option<String>,
-    /// That was a stored job's defect.
+    /// `unavailable` holds a stored job's defect.
     #[serde(skip_serializing_if = "is_default")]
     pub has_defect: bool,
     /// The cycle that its open run belongs to.
@@ -135,7 +135,8 @@ impl JobState {
         }
     }
 
-    /// A step's due run becomes news of its parents again, so that it gets their window.
+    /// None if it has none. A step's request is dropped and its parents' counts are lowered instead,
+    /// so that it follows their last successes again and gets their window.
     pub fn take_format_1_requests(&mut self) -> Option<Vec<Request>> {
         let (mut requests, had_any) = (Vec::new(), self.triggered.or(self.request).is_some());
         for Format1Request { at, trigger, urgent } in
@@ -205,7 +206,7 @@ pub struct Pause {
     pub reason: Option<String>,
 }
 
-/// Of a regular run. Those of others are requests, so that they hold up no regular one.
+/// The retry of a regular run. Other runs' retries are requests, so that they hold up no regular one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
     pub at: Time,

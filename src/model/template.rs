@@ -38,7 +38,7 @@ impl CommandTemplate {
                  write \"$LANCIO_ITEM\" there instead of {mark}, or pass it as an argument, \
                  as in `sh -c 'gzip -- \"$1\"' sh {mark}`"
             )),
-            // The first release allowed that.
+            // The first release let an item name a variable, so that stays allowed.
             Some(Injection::Variable) | None => {
                 let arguments =
                     words[1..].iter().map(|word| word.split(mark).map(str::to_owned).collect());

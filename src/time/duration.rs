@@ -1,3 +1,5 @@
+//! Durations and intervals, read from text and written back.
+
 use std::fmt::{self, Write};
 
 use jiff::fmt::friendly::SpanParser;
@@ -21,17 +23,18 @@ impl Interval {
     pub fn parse(text: &str) -> Result<Self, String> {
         let span = parse_span(text)?;
         let length = length_of(span)?;
-        let count = |unit: i32| unit.unsigned_abs();
-        let (years, months) = (i32::from(span.get_years()), span.get_months());
-        let alone = |unit: Span| span.fieldwise() == unit;
-        Ok(if length < Duration::seconds(1) {
+        if length < Duration::seconds(1) {
             return Err("an interval must be at least 1s".into());
-        } else if alone(Span::new().days(span.get_days())) {
-            Self::Days(count(span.get_days()))
-        } else if alone(Span::new().weeks(span.get_weeks())) {
-            Self::Days(7 * count(span.get_weeks()))
-        } else if alone(Span::new().years(years).months(months)) {
-            Self::Months(count(12 * years + months))
+        }
+        let (years, months) = (i32::from(span.get_years()), span.get_months());
+        let (weeks, days) = (span.get_weeks(), span.get_days());
+        let is_only = |units: Span| span.fieldwise() == units;
+        Ok(if is_only(Span::new().days(days)) {
+            Self::Days(days.unsigned_abs())
+        } else if is_only(Span::new().weeks(weeks)) {
+            Self::Days(7 * weeks.unsigned_abs())
+        } else if is_only(Span::new().years(years).months(months)) {
+            Self::Months((12 * years + months).unsigned_abs())
         } else {
             Self::Elapsed(length)
         })

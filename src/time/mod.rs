@@ -1,11 +1,11 @@
 //! Instants, durations and time zones. Nothing here reads a clock.
 
 mod duration;
-mod stamp;
+mod written;
 mod zone;
 
 pub use duration::{Interval, parse_duration, rough_seconds, roughly, spell};
-pub use stamp::{PastTime, WrittenTime};
+pub use written::{PastTime, WrittenTime};
 pub use zone::Zone;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

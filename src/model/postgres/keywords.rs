@@ -22,7 +22,7 @@ const OWN_DEADLINES: &str = "lancio gives up on a silent server after 10 seconds
 const TLS_VERSIONS: &str = "lancio offers TLS 1.2 and 1.3";
 const PROTOCOL: &str = "lancio speaks protocol 3.0";
 
-/// psql takes an empty one for a variable that was meant to be filled in.
+/// psql refuses these when empty, rather than using the default.
 const NEVER_EMPTY: [&str; 4] = ["sslmode", "channel_binding", "gssencmode", "target_session_attrs"];
 
 /// Each keyword of PostgreSQL 18, with its variable if it has one.

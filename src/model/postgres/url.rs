@@ -15,7 +15,7 @@ const MALFORMED: &str = "this is not a URL like postgres://user:password@host:54
 #[derive(Clone, PartialEq, Eq)]
 pub struct PgUrl {
     pub keywords: PgKeywords,
-    /// A state folder stores this.
+    /// How it prints. State folders store this, so its form must not change.
     address: String,
 }
 

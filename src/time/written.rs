@@ -1,3 +1,5 @@
+//! Times as people write them.
+
 use std::str::FromStr;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
@@ -41,14 +43,13 @@ impl FromStr for WrittenTime {
         let midnight = |day: NaiveDate| Self::Wall(day.and_time(NaiveTime::MIN));
         // Without four digits first, 15-01-27 would be read as the year 15.
         let year_first = iso.find('-') == Some(4);
-        with_time.or_else(|| iso.parse().ok().map(midnight)).filter(|_| year_first).ok_or_else(
-            || {
-                format!(
-                    "{text:?} is not a date and time such as \"2027-01-15T10:00:00\" or \
+        let time = with_time.or_else(|| iso.parse().ok().map(midnight)).filter(|_| year_first);
+        time.ok_or_else(|| {
+            format!(
+                "{text:?} is not a date and time such as \"2027-01-15T10:00:00\" or \
                  \"2027-01-15 10:00+01:00\""
-                )
-            },
-        )
+            )
+        })
     }
 }
 
@@ -62,7 +63,7 @@ pub enum PastTime {
 impl PastTime {
     pub fn time(self, zone: &Zone, now: Time) -> Time {
         match self {
-            Self::At(stamp) => stamp.instant(zone),
+            Self::At(written) => written.instant(zone),
             Self::Ago(length) => now - length,
         }
     }
