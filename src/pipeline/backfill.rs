@@ -34,12 +34,13 @@ impl<'a> BackfillPlan<'a> {
         source: &S,
         graph: &'a PipelineGraph,
         order: &BackfillOrder,
-        (now, history): (Time, Duration),
+        now: Time,
+        history: Duration,
     ) -> Result<Result<Self, String>, S::Error> {
         let named: Vec<_> = order.jobs.iter().filter_map(|name| graph.get(name)).collect();
         let jobs: BTreeSet<_> = named.iter().flat_map(|job| job.pipeline()).collect();
         let timelines = Timelines::read(source, &jobs, now).await?;
-        let asked = match in_span(&named, order, &timelines, (now, history)) {
+        let asked = match asked_windows(&named, order, &timelines, now, history) {
             Ok(asked) => asked,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -63,22 +64,15 @@ impl<'a> BackfillPlan<'a> {
             runs.extend(is_wanted.then_some((job, to)));
         }
 
-        let mut unvisited: Vec<_> = runs.iter().copied().collect();
-        while let Some((job, to)) = unvisited.pop() {
-            for (parent, range) in needs(job, timelines.own_range(job, to, 0), &timelines) {
-                let is_lacking = matches!(
-                    coverage.get(&(parent, range)),
-                    Some(Coverage::Lacking | Coverage::UnderAnotherSchedule)
-                );
-                if is_lacking
-                    && !blocked.contains(&(parent, range))
-                    && range.from <= now
-                    && runs.insert((parent, range.from))
-                {
-                    unvisited.push((parent, range.from));
-                }
-            }
-        }
+        let can_be_added = |(job, range): (GraphJob<'a>, WindowRange)| {
+            let is_lacking = matches!(
+                coverage.get(&(job, range)),
+                Some(Coverage::Lacking | Coverage::UnderAnotherSchedule)
+            );
+            is_lacking && !blocked.contains(&(job, range)) && range.from <= now
+        };
+        let runs = with_earlier_jobs(runs, &timelines, can_be_added);
+
         let mut plan = BTreeMap::<_, Vec<_>>::new();
         for &(job, to) in &runs {
             let is_in_pipeline = job.job().is_step() || job.children().next().is_some();
@@ -101,18 +95,18 @@ impl<'a> BackfillPlan<'a> {
         let disabled: Vec<_> = self.disabled.iter().map(|job| job.name().to_owned()).collect();
         let planned = match runs {
             0 if !disabled.is_empty() => "nothing to fill".into(),
-            0 => "nothing to fill: no window lacks a run that it needs".into(),
+            0 => "nothing to fill: every window has had its run, or has one on its way".into(),
             1 => format!("the backfill has 1 run of {}", counts[0].0),
             _ => format!("the backfill has {runs} runs: {}", listing(&each)),
         };
         match disabled.len() {
             0 => planned,
             1 => format!(
-                "{planned}; {} is disabled, so it is left out, with what needs it",
+                "{planned}; {} is disabled, so it and the runs that need it are left out",
                 disabled[0]
             ),
             _ => format!(
-                "{planned}; {} are disabled, so they are left out, with what needs them",
+                "{planned}; {} are disabled, so they and the runs that need them are left out",
                 listing(&disabled)
             ),
         }
@@ -125,23 +119,20 @@ impl<'a> BackfillPlan<'a> {
                 earlier.window.reaches(later.window) && earlier.goes_first == later.goes_first
             });
             spans.map(|span| {
-                (
-                    *job,
-                    BackfillWindow {
-                        window: span[0].window.with(span[span.len() - 1].window),
-                        ..span[0]
-                    },
-                )
+                let window = span[0].window.with(span[span.len() - 1].window);
+                (*job, BackfillWindow { window, ..span[0] })
             })
         })
     }
 }
 
-fn in_span<'a>(
+/// The named jobs' windows within the span. The error is the reason for refusing.
+fn asked_windows<'a>(
     jobs: &[GraphJob<'a>],
     BackfillOrder { from, to, redo, .. }: &BackfillOrder,
     timelines: &Timelines<'a>,
-    (now, history): (Time, Duration),
+    now: Time,
+    history: Duration,
 ) -> Result<BTreeSet<JobWindow<'a>>, String> {
     let mut asked = BTreeSet::new();
     for &job in jobs {
@@ -151,7 +142,7 @@ fn in_span<'a>(
         let ends: Vec<_> = ends.take(MOST_WINDOWS + 1).collect();
         if !timeline.is_periodic() {
             return Err(format!(
-                "{name} has no windows to fill: that takes `every`, `at` or `cron`"
+                "{name} has no windows to fill: only jobs with `every`, `at` or `cron`, and their steps, have windows"
             ));
         } else if last < first {
             return Err(format!("the span ends at {to}, before it begins at {from}"));
@@ -189,6 +180,23 @@ fn with_later_steps<'a>(
     scope
 }
 
+/// Adds the runs that these need of their parents, and so on upstream.
+fn with_earlier_jobs<'a>(
+    mut runs: BTreeSet<JobWindow<'a>>,
+    timelines: &Timelines<'a>,
+    can_be_added: impl Fn((GraphJob<'a>, WindowRange)) -> bool,
+) -> BTreeSet<JobWindow<'a>> {
+    let mut unvisited: Vec<_> = runs.iter().copied().collect();
+    while let Some((job, to)) = unvisited.pop() {
+        for (parent, range) in needs(job, timelines.own_range(job, to, 0), timelines) {
+            if can_be_added((parent, range)) && runs.insert((parent, range.from)) {
+                unvisited.push((parent, range.from));
+            }
+        }
+    }
+    runs
+}
+
 /// How many of the step's parents have one of these runs for its window.
 fn parents_among<'a>(
     runs: &BTreeSet<JobWindow<'a>>,
@@ -211,12 +219,8 @@ async fn disabled<'a, S: RecordSource>(
     }
     let records = source.records(&lookup).await?;
     let is_disabled = |job: &GraphJob| {
-        records
-            .borrow()
-            .of(job.name())
-            .state
-            .as_ref()
-            .map_or(!job.job().enabled, |state| state.disabled)
+        let state = records.borrow().of(job.name()).state.as_ref();
+        state.map_or(!job.job().enabled, |state| state.disabled)
     };
     Ok(jobs.iter().copied().filter(is_disabled).collect())
 }

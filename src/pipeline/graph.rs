@@ -38,7 +38,7 @@ pub struct GraphJob<'a> {
     position: usize,
 }
 
-/// Each takes a while to work out, and many roots have the same schedule.
+/// A cache of the mean time between occurrences, which is slow to work out and alike for many roots.
 #[derive(Default)]
 struct MeanGaps {
     by_root: HashMap<usize, Option<Duration>>,
@@ -79,24 +79,31 @@ impl PipelineGraph {
                 ordered.extend((*lacks == 0).then_some(child));
             }
         }
-        for position in (0..graph.nodes.len()).rev() {
-            let node = &graph.nodes[position];
-            let instances = node.downstream_on | 1 << node.job.instance.number();
+        graph.mark_downstream_instances();
+        graph.mark_pipeline_instances();
+        graph
+    }
+
+    fn mark_downstream_instances(&mut self) {
+        for position in (0..self.nodes.len()).rev() {
+            let node = &self.nodes[position];
+            let instances = node.downstream_on | instance_bit(&node.job);
             for (parent, _) in node.parents.clone() {
-                graph.nodes[parent].downstream_on |= instances;
+                self.nodes[parent].downstream_on |= instances;
             }
         }
-        for position in 0..graph.nodes.len() {
-            if graph.nodes[position].pipeline_on == 0 {
-                let jobs = GraphJob { graph: &graph, position }.pipeline();
-                let instances =
-                    jobs.iter().fold(0, |bits, job| bits | 1 << job.job().instance.number());
+    }
+
+    fn mark_pipeline_instances(&mut self) {
+        for position in 0..self.nodes.len() {
+            if self.nodes[position].pipeline_on == 0 {
+                let jobs = GraphJob { graph: self, position }.pipeline();
+                let instances = jobs.iter().fold(0, |bits, job| bits | instance_bit(job.job()));
                 for position in jobs.into_iter().map(|job| job.position).collect::<Vec<_>>() {
-                    graph.nodes[position].pipeline_on = instances;
+                    self.nodes[position].pipeline_on = instances;
                 }
             }
         }
-        graph
     }
 
     fn add(&mut self, job: &Arc<Job>, gaps: &mut MeanGaps) {
@@ -108,7 +115,7 @@ impl PipelineGraph {
             let root = is_join.then_some(self.nodes[parent].root)?;
             gaps.of(root, &self.nodes[root].job)
         };
-        // Of equals, the first named.
+        // The leader has files, or else occurs most seldom. Of equals, it is the first named.
         let has_files =
             |parent: usize| self.nodes[self.nodes[parent].root].job.schedule.watch().is_some();
         let rank = |index: &usize| (has_files(parents[*index]), gap(parents[*index]));
@@ -152,23 +159,19 @@ impl PipelineGraph {
 
     /// Where two of those parents have a name in common, the first counts.
     fn params_after(&self, parents: &[usize], job: &Job) -> Arc<[Parameter]> {
-        let mut inherited = parents.iter().map(|parent| &self.nodes[*parent].params);
-        match inherited.clone().next() {
-            Some(first) if job.params.is_empty() && inherited.clone().all(|it| it == first) => {
-                first.clone()
-            }
-            _ => {
-                let mut names = BTreeSet::new();
-                let inherited = inherited.by_ref().flat_map(|params| params.iter());
-                let mut params: Vec<_> = inherited
-                    .filter(|it| names.insert(&it.name))
-                    .chain(&job.params)
-                    .cloned()
-                    .collect();
-                params.sort_by(|a, b| a.name.cmp(&b.name));
-                params.into()
-            }
+        let inherited = parents.iter().map(|parent| &self.nodes[*parent].params);
+        if let Some(first) = inherited.clone().next()
+            && job.params.is_empty()
+            && inherited.clone().all(|it| it == first)
+        {
+            return first.clone();
         }
+        let mut names = BTreeSet::new();
+        let inherited = inherited.flat_map(|params| params.iter());
+        let mut params: Vec<_> =
+            inherited.filter(|it| names.insert(&it.name)).chain(&job.params).cloned().collect();
+        params.sort_by(|a, b| a.name.cmp(&b.name));
+        params.into()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -210,6 +213,10 @@ impl PipelineGraph {
     }
 }
 
+fn instance_bit(job: &Job) -> u128 {
+    1 << job.instance.number()
+}
+
 impl<'a> GraphJob<'a> {
     fn node(self) -> &'a GraphNode {
         &self.graph.nodes[self.position]
@@ -232,23 +239,28 @@ impl<'a> GraphJob<'a> {
         self.at(self.node().root)
     }
 
-    /// That of its run for a later step's task. The step may have parameters of its own.
+    /// The variant of its run that goes with a later step's task. The step may have parameters of its own.
     pub fn variant_for(self, task: &Task) -> i64 {
         if task.variant == 0 { 0 } else { self.variant_with(&task.params) }
     }
 
-    /// That of its run with these values, of which it may declare only some.
+    /// The variant of its run with these values, of which it may declare only some.
     pub fn variant_with(self, values: &NamedValues) -> i64 {
         variant_of(&self.node().params, values)
     }
 
     pub fn leader(self) -> Option<Self> {
-        self.parents().next().map(|(leader, _)| leader)
+        self.parent_jobs().next()
     }
 
     /// The leader first.
     pub fn parents(self) -> impl ExactSizeIterator<Item = (Self, Pairing)> + Clone {
         self.node().parents.iter().map(move |&(parent, pairing)| (self.at(parent), pairing))
+    }
+
+    /// As [`Self::parents`], without their pairings.
+    pub fn parent_jobs(self) -> impl Iterator<Item = Self> {
+        self.parents().map(|(parent, _)| parent)
     }
 
     /// Panics if that is no parent of it.
@@ -260,7 +272,7 @@ impl<'a> GraphJob<'a> {
         self.node().children.iter().map(move |&child| self.at(child))
     }
 
-    /// Those that have its later steps, or with `whole_pipeline` any job that is tied to it.
+    /// The instances of its later steps, or with `whole_pipeline` of every job that is tied to it.
     pub fn instances(self, whole_pipeline: bool) -> impl Iterator<Item = InstanceId> {
         let bits = if whole_pipeline { self.node().pipeline_on } else { self.node().downstream_on };
         let numbers =
@@ -282,6 +294,11 @@ impl<'a> GraphJob<'a> {
         found
     }
 
+    /// Itself and every job before it.
+    pub fn upstream(self) -> BTreeSet<Self> {
+        Self::closure([self], Self::parent_jobs)
+    }
+
     /// Itself and its later steps.
     pub fn downstream(self) -> BTreeSet<Self> {
         Self::closure([self], Self::children)
@@ -289,7 +306,7 @@ impl<'a> GraphJob<'a> {
 
     /// Itself and every job that `after` ties to it, in either direction.
     pub fn pipeline(self) -> BTreeSet<Self> {
-        Self::closure([self], |job| job.parents().map(|(parent, _)| parent).chain(job.children()))
+        Self::closure([self], |job| job.parent_jobs().chain(job.children()))
     }
 }
 

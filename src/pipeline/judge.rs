@@ -41,11 +41,10 @@ const MOST_PARENTS_WATCHED: usize = 8;
 impl<'a> StepJudge<'a, '_> {
     /// The step, and the jobs whose timelines and records its verdict can depend on.
     pub fn jobs_involved(step: GraphJob<'a>) -> Vec<GraphJob<'a>> {
-        let parents = |job: GraphJob<'a>| job.parents().map(|(parent, _)| parent);
         if looks_past_parents(step) {
-            GraphJob::closure([step], parents).into_iter().collect()
+            step.upstream().into_iter().collect()
         } else {
-            parents(step).chain([step]).collect()
+            step.parent_jobs().chain([step]).collect()
         }
     }
 
@@ -61,11 +60,7 @@ impl<'a> StepJudge<'a, '_> {
     /// For a request that waits for the step's parents.
     pub fn verdict(&self, records: &Records) -> StepVerdict<'a> {
         let standings = self.standings(records);
-        if standings
-            .first()
-            .and_then(|(_, leader)| leader.run())
-            .is_some_and(RunRecord::left_its_file)
-        {
+        if leading_run(&standings).is_some_and(RunRecord::left_its_file) {
             return StepVerdict::Done;
         }
         let (when, upstream) = (self.step.job().when, self.upstream(&standings, records));
@@ -145,7 +140,7 @@ impl<'a> StepJudge<'a, '_> {
 
     /// A parent that was skipped early has not passed on what the jobs before it gave later.
     fn upstream(&self, standings: &Standings<'a, '_>, records: &Records) -> Upstream {
-        let mut upstream = upstream(standings);
+        let mut upstream = passed_on(standings);
         let cleans_up = self.step.job().when != StepCondition::Success;
         let links =
             self.step.parents().filter(|(_, pairing)| cleans_up && *pairing != Pairing::Untimed);
@@ -198,22 +193,24 @@ impl<'a> StepJudge<'a, '_> {
     }
 }
 
-/// Such a step waits for its last parent, and looks at the others only if one has more than routine news.
+/// Whether it is a join of many parents. It then waits for its last parent,
+/// and looks at the others only if one has more than a routine success.
 pub fn is_wide(step: GraphJob) -> bool {
     step.parents().len() > MOST_PARENTS_WATCHED
 }
 
+fn leading_run<'r>(standings: &Standings<'_, 'r>) -> Option<&'r RunRecord> {
+    standings.first()?.1.run()
+}
+
 fn run<'a>(standings: &Standings<'a, '_>, upstream: Upstream) -> StepVerdict<'a> {
-    let params = standings
-        .first()
-        .and_then(|(_, leader)| leader.run())
-        .map(|run| run.task.params.clone())
-        .unwrap_or_default();
+    let params = leading_run(standings).map(|run| run.task.params.clone()).unwrap_or_default();
     let due = standings.iter().filter_map(|(_, standing)| standing.run()?.ended).max();
     StepVerdict::Run { upstream, params, due }
 }
 
-fn upstream(standings: &Standings) -> Upstream {
+/// The runs, outputs and failure that the parents' own rows give.
+fn passed_on(standings: &Standings) -> Upstream {
     let mut upstream = Upstream::default();
     // The leader comes last, so that its outputs win where two parents have a job before them in common.
     for (parent, standing) in standings.iter().rev() {

@@ -20,7 +20,7 @@ pub enum Pairing {
     Untimed,
 }
 
-/// Those of some roots, by their places in the graph.
+/// The timelines of some roots. A step goes by its root's.
 pub struct Timelines<'a>(BTreeMap<GraphJob<'a>, Timeline>);
 
 impl<'a> Timelines<'a> {

@@ -84,14 +84,14 @@ pub async fn preview_trigger<'a, S: RecordSource>(
         reached.insert(step);
         id = RunId(id.0 + 1);
         let own = records.of_mut(step.name());
-        own.state
-            .iter_mut()
-            .for_each(|state| state.successes.count += u64::from(skipped.is_none()));
+        if let Some(state) = &mut own.state {
+            state.successes.count += u64::from(skipped.is_none());
+        }
         own.add(RunRecord {
             id,
             outcome: if skipped.is_some() { Outcome::Skipped } else { Outcome::Succeeded },
             ended: None,
-            // With `only`, no step seems still to have to hear of it.
+            // `only`, or the later steps would wait to be told of this made-up row.
             task: Task { upstream, only: true, ..task }.into(),
             skipped,
             outputs: NamedValues::new(),

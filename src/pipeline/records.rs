@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 
 use crate::model::{
@@ -55,8 +55,9 @@ pub struct JobRecords {
     pub state: Option<Box<JobState>>,
     runs: BTreeMap<RunId, RunRecord>,
     open: Option<RunId>,
-    /// By variant and end, and again those that stand for several occurrences.
+    /// The runs by variant and end of window.
     by_window: BTreeSet<(i64, Time, RunId)>,
+    /// The runs that stand for several occurrences, by end of window.
     merged: BTreeSet<(Time, RunId)>,
     requests: BTreeMap<RequestId, Arc<Task>>,
     /// By whether it is a backfill's, its variant and its end.
@@ -132,8 +133,7 @@ impl WindowRange {
 impl Records {
     /// Empty for a job of which nothing is known.
     pub fn of(&self, job: &str) -> &JobRecords {
-        static NONE: std::sync::LazyLock<JobRecords> =
-            std::sync::LazyLock::new(JobRecords::default);
+        static NONE: LazyLock<JobRecords> = LazyLock::new(JobRecords::default);
         self.jobs.get(job).unwrap_or(&NONE)
     }
 
@@ -187,14 +187,13 @@ impl JobRecords {
     }
 
     pub fn add_start(&mut self, id: RunId, attempt: &Attempt) {
-        let (task, outputs) = (attempt.task.clone(), NamedValues::new());
         self.add(RunRecord {
             id,
             outcome: Outcome::Running,
             ended: None,
-            task,
+            task: attempt.task.clone(),
             skipped: None,
-            outputs,
+            outputs: NamedValues::new(),
         });
     }
 

@@ -29,7 +29,7 @@ pub fn needed_history<'a>(
 ) -> HashMap<&'a str, NeededHistory> {
     let timelines = Timelines::of(graph.jobs(), records, now);
     let state_of = |job: GraphJob| records.of(job.name()).state.as_deref();
-    let laggard = |job: GraphJob| {
+    let slowest_cursor = |job: GraphJob| {
         let cursors =
             job.children().filter_map(|child| state_of(child)?.heard.get(job.name()).copied());
         cursors
@@ -40,12 +40,12 @@ pub fn needed_history<'a>(
         let (state, open) = (state_of(job), records.of(job.name()).open());
         let retry = state.and_then(|state| Some(state.retry.as_ref()?.attempt.task.window.first));
         let owed = state.and_then(|state| Some(state.owed?.first));
-        // While nobody runs its instance.
+        // An occurrence can pass unseen while nobody runs its instance.
         let unseen = state
             .filter(|state| !state.disabled && job.root() == job)
             .and_then(|state| timelines.get(job).next(state.cursor))
             .filter(|next| *next <= now);
-        let unheard = laggard(job).map(|cursor| cursor.to);
+        let unheard = slowest_cursor(job).map(|cursor| cursor.to);
         let waiting = [
             requested.get(job.name()).copied(),
             open.map(|run| run.task.window.first),
@@ -72,7 +72,7 @@ pub fn needed_history<'a>(
         for job in &pipeline {
             needed.insert(
                 job.name(),
-                NeededHistory { after: laggard(*job).map(|cursor| cursor.run), since },
+                NeededHistory { after: slowest_cursor(*job).map(|cursor| cursor.run), since },
             );
         }
         seen.extend(pipeline);

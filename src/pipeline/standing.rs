@@ -192,12 +192,7 @@ impl<'r> Standing<'_, 'r> {
                 || (run.outcome == Outcome::Succeeded && job.job().when != StepCondition::Success)
         };
         if let Some(run) = run.filter(passes_on) {
-            return run
-                .task
-                .upstream
-                .failure
-                .clone()
-                .map(|failure| UpstreamFailure { parent, ..failure });
+            return Some(UpstreamFailure { parent, ..run.task.upstream.failure.clone()? });
         }
         let what = match run {
             _ if !matches!(self, Self::Failed(_)) => return None,

@@ -20,11 +20,11 @@ pub async fn plan_backfill<'a, S: RecordSource>(
 ) -> Result<Result<BackfillPlan<'a>, String>, S::Error> {
     match order.jobs.iter().find(|name| graph.get(name).is_none()) {
         Some(name) => Ok(Err(settings.no_such_job(name, true))),
-        None => BackfillPlan::of(source, graph, order, (now, settings.history)).await,
+        None => BackfillPlan::of(source, graph, order, now, settings.history).await,
     }
 }
 
-/// With the answer to the command that has that id.
+/// The requests to store for the command with that id, and its answer.
 pub fn start_backfill(plan: &BackfillPlan, command: i64, now: Time) -> (BackfillChange, String) {
     let span = |(job, BackfillWindow { window, goes_first }): (GraphJob, _)| {
         let task = Task { command: Some(command), ..Task::of(window, Origin::Backfill) };
@@ -55,8 +55,7 @@ pub fn cancel_backfill(
     for job in job.pipeline() {
         for &(name, command) in left.range((job.name(), i64::MIN)..=(job.name(), i64::MAX)) {
             let cleans_up = job.job().when != StepCondition::Success;
-            let before =
-                GraphJob::closure(cleans_up.then_some(job), |job| job.parents().map(|(it, _)| it));
+            let before = if cleans_up { job.upstream() } else { BTreeSet::new() };
             // Another root's occurrence for a window may come before that window's end.
             let has_other_root = before.iter().any(|it| it.root() != job.root());
             let gap = job.root().job().schedule.mean_gap().filter(|_| has_other_root);
