@@ -67,15 +67,15 @@ impl JobEntry {
     }
 
     /// Takes in all that is due at `now`.
-    pub fn arrive(&mut self, holds: StartBlockers, now: Time, skips: &mut Vec<Skip>) {
+    pub fn arrive(&mut self, blockers: StartBlockers, now: Time, skips: &mut Vec<Skip>) {
         self.retry_is_due |= self.state.retry.as_ref().is_some_and(|retry| retry.at <= now);
         self.requests.end_delays(now);
         if let Some(end) = self.pause_end().filter(|end| *end <= now) {
-            self.arrive_before(end, holds, now, skips);
+            self.arrive_before(end, blockers, now, skips);
             self.resume(end);
         }
         if self.job.schedule.is_timed() {
-            self.arrive_through(now, holds, now, skips);
+            self.arrive_through(now, blockers, now, skips);
         } else if let Some(first) = self.next_occurrence().filter(|time| *time <= now) {
             (self.state.owed, self.state.cursor) =
                 (Some(OwedOccurrences { first, runs: 1 }), first);
@@ -92,25 +92,25 @@ impl JobEntry {
     pub fn arrive_before(
         &mut self,
         end: Time,
-        holds: StartBlockers,
+        blockers: StartBlockers,
         now: Time,
         skips: &mut Vec<Skip>,
     ) {
         if self.job.schedule.is_timed() {
-            self.arrive_through((end - TICK).min(now), holds, now, skips);
+            self.arrive_through((end - TICK).min(now), blockers, now, skips);
         }
     }
 
     fn arrive_through(
         &mut self,
         until: Time,
-        holds: StartBlockers,
+        blockers: StartBlockers,
         now: Time,
         skips: &mut Vec<Skip>,
     ) {
         let (delay, until) = (self.job.delay, until - self.job.delay);
         let Some(first) = self.next_occurrence().filter(|first| *first <= until) else { return };
-        let mut pass_over = |entry: &mut Self, through: Time, reason| {
+        let mut skip = |entry: &mut Self, through: Time, reason| {
             if through >= first {
                 entry.skip_through(through.min(until), entry.state.cursor, reason, skips);
             }
@@ -119,24 +119,24 @@ impl JobEntry {
             MissedPolicy::Once | MissedPolicy::Skip
                 if self.is_busy() && self.job.overlap == OverlapPolicy::Skip =>
             {
-                pass_over(self, until, SkipReason::Overlap);
+                skip(self, until, SkipReason::Overlap);
             }
-            MissedPolicy::Skip if holds.switched_off => {
-                pass_over(self, until, SkipReason::SwitchedOff)
+            MissedPolicy::Skip if blockers.switched_off => {
+                skip(self, until, SkipReason::SwitchedOff)
             }
-            MissedPolicy::Skip if self.is_paused() => pass_over(self, until, SkipReason::Paused),
+            MissedPolicy::Skip if self.is_paused() => skip(self, until, SkipReason::Paused),
             MissedPolicy::Skip => {
-                let standby = holds.standby;
+                let standby = blockers.standby;
                 let late = (now - GRACE).max(latest_standby(standby, now).unwrap_or(Time::MIN_UTC));
                 let reason = if standby.holds(first + delay) {
                     SkipReason::Standby
                 } else {
                     SkipReason::Missed
                 };
-                pass_over(self, late - delay, reason);
+                skip(self, late - delay, reason);
             }
             MissedPolicy::Once | MissedPolicy::All => {
-                pass_over(self, now - OLDEST_OWED, SkipReason::TooOld)
+                skip(self, now - OLDEST_OWED, SkipReason::TooOld)
             }
         }
         self.owe_through(until, skips);

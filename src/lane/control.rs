@@ -20,12 +20,12 @@ impl Lane {
         now: Time,
     ) -> Result<String, String> {
         let position = self.positions[&job];
-        let hindrance = self.gate.hindrance(&self.instance.standby, now);
+        let awaited = self.gate.awaited(&self.instance.standby, now);
         let entry = &mut self.entries[position];
-        let hindrance = hindrance.or(entry.is_paused().then_some("its pause is over"));
+        let awaited = awaited.or(entry.is_paused().then_some("its pause is over"));
         let request =
             Request { urgent, ..Request::new(Attempt::first(now, Trigger::Manual, task)) };
-        let answer = entry.trigger(request, hindrance);
+        let answer = entry.trigger(request, awaited);
         let name = entry.job.name.clone();
         self.question(position);
         self.touch(position);
@@ -39,7 +39,7 @@ impl Lane {
         self.touch(position);
     }
 
-    /// For any other instruction. For `release` it only checks; the caller then ends the run.
+    /// For any instruction but `trigger` and `pause`. For `release` it only checks; the caller then ends the run.
     pub fn obey(
         &mut self,
         job: JobKey,
@@ -48,7 +48,7 @@ impl Lane {
     ) -> Result<String, String> {
         let position = self.positions[&job];
         if *instruction == JobInstruction::Cancel && self.entries[position].running.is_none() {
-            // What is due of this job is what there is to drop.
+            // So that an occurrence which has just come due is dropped too.
             self.arrive(position, now);
         }
         let (entry, zone) = (&mut self.entries[position], &self.instance.standby.zone);
@@ -87,7 +87,7 @@ impl Lane {
 }
 
 impl JobEntry {
-    fn trigger(&mut self, mut request: Request, hindrance: Option<&str>) -> Result<String, String> {
+    fn trigger(&mut self, mut request: Request, awaited: Option<&str>) -> Result<String, String> {
         let queue = match request.attempt.task.origin {
             Origin::OneOff if self.requests.len() as u64 >= MOST_OWED => {
                 return Err("already has 10,000 runs waiting".into());
@@ -102,16 +102,14 @@ impl JobEntry {
             let task = request.attempt.task_mut();
             task.only &= attempt.task.only;
             // Without a schedule, the window is the moment at which it was first asked for.
-            task.window = if task.window.from.is_some() || self.job.is_step() {
-                task.window
-            } else {
-                attempt.task.window
-            };
+            if task.window.from.is_none() && !self.job.is_step() {
+                task.window = attempt.task.window;
+            }
             (request.attempt.scheduled, request.due) = (attempt.scheduled, attempt.scheduled);
             request.urgent |= urgent;
         }
-        let answer = match hindrance.filter(|_| !request.urgent) {
-            Some(hindrance) => format!("will run once {hindrance}; `trigger --now` would not wait"),
+        let answer = match awaited.filter(|_| !request.urgent) {
+            Some(awaited) => format!("will run once {awaited}; `trigger --now` would not wait"),
             None if is_behind_others => "will run after those that were triggered before".into(),
             None if self.state.retry.is_some() => {
                 "will run after its retries; `cancel` drops both".into()
@@ -130,9 +128,7 @@ impl JobEntry {
         }
         self.merge_unseen(now);
         let (earlier, was_owed) = (skips.len(), self.state.owed.is_some());
-        if let Some(retry) = self.state.retry.take() {
-            self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
-        }
+        self.cancel_retry(skips);
         self.drop_requests(
             |queue, it| queue != RequestQueue::Backfill || it.attempt.number > 1,
             SkipReason::Cancelled,
@@ -199,20 +195,5 @@ impl JobEntry {
         self.state.interval_override =
             replaces.map(|replaces| IntervalOverride { interval: interval.to_string(), replaces });
         Ok(format!("now runs {}", schedule.words(&self.configured.zone)))
-    }
-
-    /// Sets the job as it is to run. An override ends when the file changes its key.
-    /// Returns whether one did.
-    pub(super) fn apply_overrides(&mut self) -> bool {
-        let (configured, state) = (&self.configured, &mut self.state);
-        let ended = [
-            state.enabled_override.take_if(|enabled| *enabled == configured.enabled).is_some(),
-            state
-                .interval_override
-                .take_if(|o| Some(&o.replaces) != configured.interval().as_ref())
-                .is_some(),
-        ];
-        self.job = state.overridden(configured);
-        ended.contains(&true)
     }
 }

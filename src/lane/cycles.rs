@@ -12,8 +12,8 @@ pub(super) type OpenRuns = HashMap<u64, usize>;
 impl Lane {
     /// Counts the run just started at `position` into the current pass, or into a new one.
     pub(super) fn join_cycle(&mut self, position: usize) {
-        let last = self.state.turn.and_then(|key| self.positions.get(&key));
-        if !self.state.is_mid_cycle || last.is_none_or(|last| position <= *last) {
+        let last = self.last_turn();
+        if !self.state.is_mid_cycle || last.is_none_or(|last| position <= last) {
             (self.state.cycle, self.state.is_mid_cycle) = (self.state.cycle + 1, true);
         }
         self.entries[position].state.cycle = Some(self.state.cycle);

@@ -1,4 +1,4 @@
-//! One job in its lane: how it follows its configuration, ends and is skipped.
+//! One job in its lane: what it waits for, and what the end of a run does to it.
 
 use std::sync::Arc;
 
@@ -6,20 +6,19 @@ use super::requests::Requests;
 use super::start::Urgency;
 use super::{JobInput, RunningAttempt};
 use crate::model::{
-    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin, Outcome,
-    OwedOccurrences, Request, RequestQueue, Retry, Setback, Skip, SkipReason, Successes, Task,
-    Timeline, Trigger, Window,
+    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin, Outcome, Request,
+    RequestQueue, Retry, Setback, Successes, Timeline, Trigger,
 };
 use crate::pipeline::PipelineGraph;
-use crate::schedule::Schedule;
-use crate::time::{TICK, Time};
+use crate::time::Time;
 
 #[derive(Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the job")]
 pub(super) struct JobEntry {
     pub key: JobKey,
-    /// As the file has it, and as it runs once an operator's overrides are applied.
+    /// As the file has it.
     pub configured: Arc<Job>,
+    /// As it runs, with an operator's overrides.
     pub job: Arc<Job>,
     pub state: Box<JobState>,
     pub requests: Requests,
@@ -34,9 +33,10 @@ pub(super) struct JobEntry {
     pub last_was_regular: bool,
     /// When its last pause ended.
     pub resumed: Option<Time>,
-    /// Its place in the lane's deadlines, and among the jobs that wait for pools.
+    /// Its key in the lane's deadlines.
     pub deadline: Option<Time>,
-    pub pool_place: Option<(Urgency, Time)>,
+    /// Its key among the jobs that wait for pools.
+    pub pool_wait: Option<(Urgency, Time)>,
     /// It has the places that it needs, for the decision that is being made.
     pub is_admitted: bool,
 }
@@ -60,7 +60,7 @@ impl JobEntry {
             last_was_regular: false,
             resumed: None,
             deadline: None,
-            pool_place: None,
+            pool_wait: None,
             is_admitted: false,
         }
     }
@@ -101,109 +101,6 @@ impl JobEntry {
     /// Of its own schedule, which a step does not go by.
     pub fn timeline(&self) -> Timeline {
         Timeline { job: self.job.clone(), seen: self.state.seen }
-    }
-
-    /// Brings the stored state in line with the job as it is configured now.
-    /// Returns whether that changed anything.
-    pub fn follow_configuration(&mut self, now: Time, skips: &mut Vec<Skip>) -> bool {
-        if self.retired {
-            return false;
-        }
-        let has_changed = self.apply_overrides()
-            | self.follow_defect()
-            | self.follow_subject(skips)
-            | self.shorten_retry_delay()
-            | self.convert_requests();
-        let fingerprint = self.job.schedule.fingerprint();
-        let rescheduled = fingerprint != self.state.schedule;
-        let toggled = self.job.enabled == self.state.disabled;
-        if !rescheduled && !toggled {
-            return has_changed;
-        }
-        let reason = if rescheduled { SkipReason::Rescheduled } else { SkipReason::Disabled };
-        self.drop_owed(reason, skips);
-        self.withdraw_files();
-        if !self.job.enabled {
-            let is_unasked = |queue, it: &Request| {
-                queue == RequestQueue::Boot
-                    || (queue == RequestQueue::Inherited && it.attempt.number > 1)
-            };
-            self.drop_requests(is_unasked, SkipReason::Disabled, skips);
-            self.state.retry.take_if(|retry| retry.attempt.trigger != Trigger::Manual);
-        }
-        if !self.job.is_step() {
-            let is_outdated = |queue, it: &Request| {
-                it.attempt.trigger == Trigger::After
-                    || (rescheduled && queue == RequestQueue::Backfill && it.attempt.number == 1)
-            };
-            self.drop_requests(is_outdated, reason, skips);
-        }
-
-        let (state, parents) = (&mut self.state, self.job.schedule.parents());
-        state.disabled = !self.job.enabled;
-        state.cursor = state.cursor.max(now - TICK);
-        state.parents.retain(|parent, _| parents.contains(parent));
-        state.heard.retain(|parent, _| parents.contains(parent));
-        if rescheduled {
-            (state.schedule, state.seen, state.overlapped) = (fingerprint, now, None);
-            if matches!(self.job.schedule, Schedule::Once(_)) && self.job.enabled {
-                self.skip_through(self.state.cursor, Time::MIN_UTC, SkipReason::Past, skips);
-            }
-        }
-        true
-    }
-
-    /// What a stored job has done with other values is no part of its work now.
-    fn follow_subject(&mut self, skips: &mut Vec<Skip>) -> bool {
-        let Some(subject) = self.job.subject.filter(|it| self.state.subject != Some(*it)) else {
-            return false;
-        };
-        if self.state.subject.replace(subject).is_some() {
-            (self.state.watermark, self.state.is_outdated) = (None, self.running.is_some());
-            if let Some(retry) = self.state.retry.take() {
-                self.skip_attempt(retry.attempt, 1, SkipReason::Cancelled, skips);
-            }
-            self.drop_requests(
-                |queue, _| queue == RequestQueue::Trigger,
-                SkipReason::Cancelled,
-                skips,
-            );
-        }
-        true
-    }
-
-    /// Unlike a program that is missing, a defect is known to be there, or gone, without a run.
-    fn follow_defect(&mut self) -> bool {
-        let (defect, state) = (&self.job.defect, &mut self.state);
-        let has_changed = if defect.is_some() {
-            state.unavailable != *defect || !state.has_defect
-        } else {
-            state.has_defect
-        };
-        if has_changed {
-            (state.unavailable, state.has_defect) = (defect.clone(), defect.is_some());
-        }
-        has_changed
-    }
-
-    fn convert_requests(&mut self) -> bool {
-        let Some(requests) = self.state.take_format_1_requests() else { return false };
-        for request in requests {
-            let is_boot = request.attempt.trigger == Trigger::OnStart;
-            self.enqueue(if is_boot { RequestQueue::Boot } else { RequestQueue::Trigger }, request);
-        }
-        true
-    }
-
-    /// A retry that was put off under other settings waits no longer than these allow.
-    fn shorten_retry_delay(&mut self) -> bool {
-        let (Some(retry), Some(end)) = (&mut self.state.retry, self.state.last_end) else {
-            return false;
-        };
-        let latest = end + self.job.delay_after(retry.attempt.number - 1);
-        let is_too_late = retry.at > latest;
-        retry.at = retry.at.min(latest);
-        is_too_late
     }
 
     pub fn enqueue(&mut self, queue: RequestQueue, request: Request) {
@@ -257,69 +154,5 @@ impl JobEntry {
             }
             _ => {}
         }
-    }
-
-    pub fn drop_owed(&mut self, reason: SkipReason, skips: &mut Vec<Skip>) {
-        if let Some(OwedOccurrences { first, runs }) = self.state.owed.take() {
-            let window = self.timeline().window(first, self.state.cursor);
-            self.skip_occurrences(window, runs, reason, skips);
-        }
-    }
-
-    pub fn drop_requests(
-        &mut self,
-        goes: impl Fn(RequestQueue, &Request) -> bool,
-        reason: SkipReason,
-        skips: &mut Vec<Skip>,
-    ) {
-        for request in self.requests.remove_where(|id, request| goes(id.queue, request)) {
-            self.skip_attempt(request.attempt, 1, reason, skips);
-        }
-    }
-
-    pub fn skip_occurrences(
-        &mut self,
-        window: Window,
-        count: u64,
-        reason: SkipReason,
-        skips: &mut Vec<Skip>,
-    ) {
-        let attempt =
-            Attempt::first(window.first, Trigger::Schedule, Task::of(window, Origin::Schedule));
-        self.skip_attempt(attempt, count, reason, skips);
-    }
-
-    /// Only the schedule's skips share a row, and not those that each name a file, or a parent's run.
-    pub fn skip_attempt(
-        &mut self,
-        mut attempt: Attempt,
-        count: u64,
-        reason: SkipReason,
-        skips: &mut Vec<Skip>,
-    ) {
-        if (attempt.trigger, attempt.number) == (Trigger::File, 1) {
-            let offered = attempt.scheduled;
-            self.give_window(&mut attempt, offered);
-        }
-        let Attempt { scheduled: first, task, .. } = attempt;
-        if let Some(cause) = task.upstream.failure.clone().filter(|_| reason == SkipReason::Parent)
-        {
-            self.state.note_setback(
-                &task,
-                Some(Setback::Skipped {
-                    task: Task { upstream: <_>::default(), ..Task::clone(&task) }.into(),
-                    cause,
-                }),
-            );
-        }
-        let row = Some(reason).filter(|_| {
-            reason != SkipReason::Parent && task.origin == Origin::Schedule && task.file.is_none()
-        });
-        let Window { from, first: begins, to } = task.window;
-        let last = std::mem::replace(&mut self.state.skipped_to, self.job.is_step().then_some(to));
-        let is_next = last.is_none_or(|last| last < begins && from.is_none_or(|from| from <= last));
-        let continues =
-            std::mem::replace(&mut self.state.skipping, row) == row && row.is_some() && is_next;
-        skips.push(Skip { job: self.key, reason, first, count, continues, task });
     }
 }

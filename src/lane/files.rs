@@ -18,7 +18,7 @@ impl Lane {
     /// Those of the files that it has no request for. The store must be asked about them once more,
     /// since a run may have taken one since the scan.
     pub fn unrequested_files(&self, job: JobKey, files: &[WatchedFile]) -> Vec<WatchedFile> {
-        let requested = self.entries[self.positions[&job]].requested_files();
+        let requested = self.entry(job).requested_files();
         files.iter().filter(|file| !requested.contains(file)).cloned().collect()
     }
 
@@ -41,7 +41,7 @@ impl Lane {
             !withdrawn.is_empty() || !new.is_empty() || unready != entry.state.unready_files;
         entry.state.unready_files = unready;
         for file in new {
-            // Until it gets its own, which is later than this.
+            // A placeholder. It gets a later window of its own when it starts or is skipped.
             let task =
                 Task { file: Some(file), ..Task::of(Window::at(now - TICK), Origin::Schedule) };
             entry.enqueue(

@@ -37,12 +37,12 @@ impl Gate {
         self.is_open() && self.standby.is_some_and(|phase| phase.until.is_none_or(|end| time < end))
     }
 
-    pub(super) fn holds<'a>(&self, standby: &'a Standby) -> StartBlockers<'a> {
+    pub(super) fn blockers<'a>(&self, standby: &'a Standby) -> StartBlockers<'a> {
         StartBlockers { standby, switched_off: self.switched_off }
     }
 
     /// What a run would have to wait for, as the rest of "it will run once …".
-    pub(super) fn hindrance(&self, standby: &Standby, now: Time) -> Option<&'static str> {
+    pub(super) fn awaited(&self, standby: &Standby, now: Time) -> Option<&'static str> {
         let standby = standby.holds(now).then_some("standby ends");
         self.switched_off.then_some("the switch is on").or(standby)
     }
@@ -70,7 +70,7 @@ impl Lane {
         self.gate.in_standby()
     }
 
-    pub(super) fn look_at_gate(&mut self, now: Time) {
+    pub(super) fn update_gate(&mut self, now: Time) {
         if std::mem::replace(&mut self.state.is_switched_off, self.gate.switched_off)
             && !self.gate.switched_off
         {

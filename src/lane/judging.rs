@@ -27,7 +27,8 @@ impl Lane {
     /// Adds what must be known for it to `lookup`.
     pub(super) fn prepare_judging<'a>(
         &mut self,
-        (position, job): (usize, GraphJob<'a>),
+        position: usize,
+        job: GraphJob<'a>,
         timelines: &Timelines<'a>,
         lookup: &mut Lookup,
     ) -> JudgingRound<'a> {
@@ -86,7 +87,8 @@ impl Lane {
                 StepVerdict::Run { upstream, .. } if is_disabled => {
                     entry.skip_request(
                         id,
-                        (SkipReason::Disabled, upstream),
+                        SkipReason::Disabled,
+                        upstream,
                         timeline,
                         &mut self.skips,
                     );
@@ -94,12 +96,12 @@ impl Lane {
                     continue;
                 }
                 StepVerdict::Run { upstream, params, due } => {
-                    waiting.clear(upstream, params, due.map_or(now, |due| due.min(now)));
+                    waiting.set_ready(upstream, params, due.map_or(now, |due| due.min(now)));
                     self.parent_counts.insert(position, success_counts(job, records));
                     true
                 }
                 StepVerdict::Skip(reason, upstream) => {
-                    entry.skip_request(id, (reason, upstream), timeline, &mut self.skips);
+                    entry.skip_request(id, reason, upstream, timeline, &mut self.skips);
                     continue;
                 }
                 StepVerdict::Done => {
@@ -128,18 +130,21 @@ impl Lane {
 
 fn success_counts(step: GraphJob, records: &Records) -> BTreeMap<String, u64> {
     let count = |parent: GraphJob| records.of(parent.name()).successes().count;
-    step.parents().map(|(parent, _)| (parent.name().to_owned(), count(parent))).collect()
+    step.parent_jobs().map(|parent| (parent.name().to_owned(), count(parent))).collect()
 }
 
 impl JobEntry {
-    /// Cut anew, its spans would no longer have the same windows at every step. Returns whether there were any.
+    /// Drops the spans that an earlier schedule gave: split on this one, they would not give every
+    /// step the same windows. Returns whether there were any.
     fn drop_outdated_backfill(&mut self, timeline: &Timeline, skips: &mut Vec<Skip>) -> bool {
         let is_outdated = |queue, it: &Request| {
             queue == RequestQueue::Backfill && it.window().is_merged() && !timeline.has(it.window())
         };
-        let mut first = self.requests.queue(RequestQueue::Backfill).take(2);
-        let has_some = first.any(|(id, it)| is_outdated(id.queue, &it.request));
-        drop(first);
+        let has_some = self
+            .requests
+            .queue(RequestQueue::Backfill)
+            .take(2)
+            .any(|(id, it)| is_outdated(id.queue, &it.request));
         if has_some {
             self.drop_requests(is_outdated, SkipReason::Rescheduled, skips);
         }
@@ -162,7 +167,7 @@ impl JobEntry {
         for id in &ids {
             let attempt = self.requests.get_mut(*id).map(|it| &mut it.request.attempt);
             if let Some(task) = attempt.filter(|it| it.task.lacks_window).map(Attempt::task_mut) {
-                (task.window, task.lacks_window) = (timeline.window_at(task.window.to), false);
+                task.resolve_window(timeline);
             }
         }
         ids
@@ -204,16 +209,16 @@ impl JobEntry {
         (merged.attempt.scheduled, merged.due) = (first.attempt.scheduled, first.due);
         self.requests.remove(earlier);
         self.requests.put(later, merged);
-        self.requests
-            .get_mut(later)
-            .into_iter()
-            .for_each(|merged| merged.parents.clone_from(&parents));
+        if let Some(merged) = self.requests.get_mut(later) {
+            merged.parents = parents;
+        }
     }
 
     fn skip_request(
         &mut self,
         id: RequestId,
-        (reason, upstream): (SkipReason, Upstream),
+        reason: SkipReason,
+        upstream: Upstream,
         timeline: &Timeline,
         skips: &mut Vec<Skip>,
     ) {

@@ -6,6 +6,7 @@
 mod ahead;
 mod arrival;
 mod clock;
+mod configuration;
 mod control;
 mod cycles;
 mod entry;
@@ -20,6 +21,7 @@ mod reason;
 mod recording;
 mod replay;
 mod requests;
+mod skips;
 mod start;
 mod steps;
 #[cfg(test)]
@@ -74,7 +76,7 @@ pub struct Decision {
     /// In turn order.
     pub starts: Vec<Start>,
     pub skips: Vec<Skip>,
-    /// Those that have finished.
+    /// The cycles that have finished.
     pub cycles: Vec<Cycle>,
     /// The jobs whose state is to be stored along with the above.
     pub changed: Vec<JobKey>,
@@ -105,7 +107,7 @@ pub struct Lane {
     parent_counts: HashMap<usize, BTreeMap<String, u64>>,
     pools: PoolQueues,
 
-    /// All that an idle job costs.
+    /// When each job next needs a look. This is all that an idle job costs.
     deadlines: BTreeSet<(Time, usize)>,
     /// For each [`Urgency`], the jobs that are ready with it.
     ready: [BTreeSet<usize>; 3],
@@ -189,12 +191,16 @@ impl Lane {
     }
 
     /// Panics on a job of another lane, as do the other lookups by key.
+    fn entry(&self, key: JobKey) -> &JobEntry {
+        &self.entries[self.positions[&key]]
+    }
+
     pub fn job(&self, key: JobKey) -> &Arc<Job> {
-        &self.entries[self.positions[&key]].job
+        &self.entry(key).job
     }
 
     pub fn job_state(&self, key: JobKey) -> &JobState {
-        &self.entries[self.positions[&key]].state
+        &self.entry(key).state
     }
 
     pub fn has(&self, key: JobKey) -> bool {
@@ -202,7 +208,7 @@ impl Lane {
     }
 
     pub fn is_configured(&self, key: JobKey) -> bool {
-        !self.entries[self.positions[&key]].retired
+        !self.entry(key).retired
     }
 
     /// The configured jobs, in turn order.
@@ -257,7 +263,7 @@ impl Lane {
         }
     }
 
-    /// Says by name what the host lacks for its jobs. Once a job has been tried, its runs tell.
+    /// `lacks` has what is missing on this host, by job. It counts only until the job's first run has ended.
     pub fn note_lacks(&mut self, lacks: &HashMap<String, String>) {
         for (position, entry) in self.entries.iter_mut().enumerate() {
             let is_finished = || entry.job.schedule.is_timed() && entry.next_occurrence().is_none();
@@ -272,7 +278,9 @@ impl Lane {
 
     /// Once a start is stored.
     pub fn opened(&mut self, job: JobKey, id: RunId) {
-        self.entries[self.positions[&job]].running.iter_mut().for_each(|run| run.run = Some(id));
+        if let Some(running) = &mut self.entries[self.positions[&job]].running {
+            running.run = Some(id);
+        }
     }
 
     /// The job's open run is over. The ending may be old news, as after a restart.
@@ -282,7 +290,7 @@ impl Lane {
         let Some(run) = entry.running.clone() else { return };
         entry.arrive_before(
             ending.ended,
-            self.gate.holds(&self.instance.standby),
+            self.gate.blockers(&self.instance.standby),
             now,
             &mut self.skips,
         );
@@ -315,14 +323,14 @@ impl Lane {
     pub fn decide(&mut self, now: Time) -> Decision {
         let clock_mistake = self.observe(now);
         let starts = self.take_turns(now);
-        Decision { starts, clock_mistake, ..self.hand_over() }
+        Decision { starts, clock_mistake, ..self.take_decision() }
     }
 
     /// Lets occurrences arrive but starts nothing, so that [`Self::reason`] speaks of `now`.
     /// Returns the [`Decision::clock_mistake`].
     pub fn observe(&mut self, now: Time) -> Option<Time> {
         let clock_mistake = self.correct_for_clock(now);
-        self.look_at_gate(now);
+        self.update_gate(now);
         self.take_arrivals(now);
         clock_mistake
     }
@@ -331,10 +339,11 @@ impl Lane {
     pub fn settle(&mut self) -> Decision {
         self.state.is_mid_cycle = false;
         self.state.pool_waits.clear();
-        self.hand_over()
+        self.take_decision()
     }
 
-    fn hand_over(&mut self) -> Decision {
+    /// All that has been decided since the last call, but for the starts.
+    fn take_decision(&mut self) -> Decision {
         let mut decision = Decision {
             skips: std::mem::take(&mut self.skips),
             cycles: self.take_finished_cycles(),
@@ -343,10 +352,8 @@ impl Lane {
         let skipped: BTreeSet<_> = decision.skips.iter().map(|skip| skip.job).collect();
         for position in std::mem::take(&mut self.changed) {
             let JobEntry { key, job, requests, .. } = &mut self.entries[position];
-            let (key, job) = (*key, job.clone());
-            decision
-                .requests
-                .extend(requests.take_changes().into_iter().map(|(id, it)| (key, id, it)));
+            let (key, job, requests) = (*key, job.clone(), requests.take_changes());
+            decision.requests.extend(requests.into_iter().map(|(id, it)| (key, id, it)));
             decision.changed.push(key);
             self.note_change(
                 &job.name,
@@ -358,7 +365,8 @@ impl Lane {
 
     /// When [`Self::decide`] next has something to do, if no run ends before.
     pub fn deadline(&self) -> Option<Time> {
-        let at_once = (self.has_questions() || self.questions.was_holding).then_some(Time::MIN_UTC);
+        let at_once =
+            (self.has_questions() || self.questions.withheld_slots).then_some(Time::MIN_UTC);
         let job = self.deadlines.first().map(|(time, _)| *time);
         [at_once, job, self.gate.next_change()].into_iter().flatten().min()
     }
@@ -376,11 +384,12 @@ impl Lane {
     }
 
     fn arrive(&mut self, position: usize, now: Time) {
-        let holds = self.gate.holds(&self.instance.standby);
-        self.entries[position].arrive(holds, now, &mut self.skips);
+        let blockers = self.gate.blockers(&self.instance.standby);
+        self.entries[position].arrive(blockers, now, &mut self.skips);
         self.touch(position);
     }
 
+    /// After any change to a job, so that it is stored and the lane's indexes follow.
     fn touch(&mut self, position: usize) {
         self.changed.insert(position);
         self.reindex(position);

@@ -52,7 +52,7 @@ enum Claimant<'a> {
 }
 
 impl Lane {
-    /// If so, none of its jobs that use a pool starts before [`Self::set_pool_usage`].
+    /// While this holds, none of its jobs that use a pool starts before [`Self::set_pool_usage`].
     pub fn needs_pool_usage(&self) -> bool {
         self.pools.usage.is_none() && !self.pools.waiting.is_empty()
     }
@@ -76,10 +76,10 @@ impl Lane {
         if entry.job.uses.is_empty() {
             return;
         }
-        // Nobody has told it of changes while nothing waited.
+        // While no job waits, the lane is not told of changes, so its copy may be out of date.
         pools.usage.take_if(|_| pools.waiting.is_empty());
         let place = entry.urgency().zip(entry.waiting_since());
-        if let Some((urgency, since)) = std::mem::replace(&mut entry.pool_place, place) {
+        if let Some((urgency, since)) = std::mem::replace(&mut entry.pool_wait, place) {
             let key = (urgency, entry.job.uses.clone());
             if pools
                 .waiting
@@ -100,7 +100,7 @@ impl Lane {
 
     /// Lets the jobs that can have their places take part in this decision's turns.
     pub(super) fn admit_to_pools(&mut self) -> Admission {
-        if !self.has_free_slot() || self.questions.was_holding {
+        if !self.has_free_slot() || self.questions.withheld_slots {
             return Admission::default();
         }
         let admission = self.admission();
@@ -115,15 +115,15 @@ impl Lane {
         admission
     }
 
-    pub(super) fn dismiss(&mut self, admission: &Admission) {
+    pub(super) fn revoke_admission(&mut self, admission: &Admission) {
         for &position in &admission.admitted {
             self.set_admitted(position, false);
         }
     }
 
-    /// Once the turns are over.
+    /// Once the turns are over: stores which jobs still wait, for the other instances to see.
     pub(super) fn claim_pools(&mut self, admission: &Admission) {
-        self.dismiss(admission);
+        self.revoke_admission(admission);
         let (refused, has_free_slot) = (&admission.refused, self.has_free_slot());
         let wait = |waiting: &Waiters| {
             let &(since, position) = waiting.first()?;
@@ -166,7 +166,7 @@ impl Lane {
     /// For a job that is ready. None if it has its places, or lacks a slot first.
     pub(super) fn pool_reason(&self, position: usize) -> Option<Reason> {
         let entry = &self.entries[position];
-        let (usage, (_, since)) = (self.pools.usage.as_ref()?, entry.pool_place?);
+        let (usage, (_, since)) = (self.pools.usage.as_ref()?, entry.pool_wait?);
         if !self.has_free_slot() || self.admission().admitted.contains(&position) {
             return None;
         }
@@ -245,7 +245,7 @@ impl Lane {
         all.into_iter().map(|((since, ..), claimant)| (since, claimant)).collect()
     }
 
-    /// Those that could have a free slot.
+    /// The waiting jobs that a free slot could go to, by what they need.
     fn pool_queues(&self) -> impl Iterator<Item = (&Arc<[PoolUse]>, &Waiters)> {
         let could_start = |urgency| match urgency {
             Urgency::Now => true,

@@ -165,7 +165,7 @@ fn assert_accounted_for(rig: &Rig, job: usize, occurrences: &[Time]) {
     for (skip, when) in rig.skips.iter().filter(|(skip, _)| is_its_own(skip)) {
         let may_have_waited = !matches!(skip.reason, SkipReason::Overlap | SkipReason::Missed);
         let Ok(first) = occurrences.binary_search(&skip.first) else {
-            // A cooldown, `after` and `on_start` are in no ledger, and are dropped one by one.
+            // A cooldown, `after` and `on_start` are in no log, and are dropped one by one.
             assert!(may_have_waited && skip.count == 1, "{skip:?}");
             continue;
         };

@@ -38,7 +38,7 @@ pub enum Reason {
     },
     WaitingForParents {
         parents: Vec<String>,
-        /// Set once its leader has got to that one.
+        /// The window that waits, once the leader has run for it.
         window: Option<Window>,
     },
     /// A step that could not run for its last window, and has no other yet.
@@ -57,7 +57,7 @@ impl Reason {
 impl Lane {
     /// As of the latest decision.
     pub fn reason(&self, job: JobKey) -> Reason {
-        let entry = &self.entries[self.positions[&job]];
+        let entry = self.entry(job);
         let state = &entry.state;
         if entry.running.is_some() {
             return Reason::Running;
@@ -119,13 +119,12 @@ impl Lane {
 
     /// Whether the job is due, and lacks only its turn or an open gate.
     pub fn is_waiting(&self, job: JobKey) -> bool {
-        self.entries[self.positions[&job]].urgency().is_some()
+        self.entry(job).urgency().is_some()
     }
 
     /// How many waiting jobs have their turn before this one.
     pub fn waiting_ahead_of(&self, job: JobKey) -> usize {
-        let from =
-            self.state.turn.and_then(|key| self.positions.get(&key)).map_or(0, |last| last + 1);
+        let from = self.last_turn().map_or(0, |last| last + 1);
         let sets =
             [Urgency::InTurn, Urgency::Backfill].map(|urgency| &self.ready[urgency as usize]);
         let in_turn =
@@ -141,7 +140,7 @@ impl Lane {
 
     /// The number of the attempt that waits out its delay, and when that ends.
     pub fn next_retry(&self, job: JobKey) -> Option<(u32, Time)> {
-        let entry = &self.entries[self.positions[&job]];
+        let entry = self.entry(job);
         let delayed = entry.requests.heads().filter(|(_, head)| head.is_delayed);
         let delayed = delayed.map(|(_, head)| (head.request.attempt.number, head.request.due));
         let regular = entry.state.retry.as_ref().map(|retry| (retry.attempt.number, retry.at));
@@ -150,7 +149,7 @@ impl Lane {
 
     /// When the attempt that has just ended is to be tried again.
     pub fn retry_after(&self, job: JobKey, ended: &Attempt) -> Option<Time> {
-        let entry = &self.entries[self.positions[&job]];
+        let entry = self.entry(job);
         let regular = entry.state.retry.as_ref().map(|retry| (&retry.attempt, retry.at));
         let others =
             entry.requests.heads().map(|(_, head)| (&head.request.attempt, head.request.due));
@@ -161,21 +160,16 @@ impl Lane {
     }
 
     pub fn requests(&self, job: JobKey) -> impl Iterator<Item = (RequestId, &Request)> {
-        self.entries[self.positions[&job]].requests.all()
+        self.entry(job).requests.all()
     }
 
     /// When the job is next due: in the past if it waits, none if no clock can tell.
     pub fn next_due(&self, job: JobKey) -> Option<Time> {
-        let entry = &self.entries[self.positions[&job]];
+        let entry = self.entry(job);
         let retry = entry.state.retry.as_ref().map(|retry| retry.at);
         let next = || {
-            entry
-                .state
-                .owed
-                .is_none()
-                .then(|| entry.next_occurrence())
-                .flatten()
-                .map(|time| time + entry.job.delay)
+            let occurrence = entry.state.owed.is_none().then(|| entry.next_occurrence())??;
+            Some(occurrence + entry.job.delay)
         };
         retry.or_else(|| entry.due_times().chain(next()).min())
     }

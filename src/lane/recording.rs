@@ -32,18 +32,24 @@ impl Lane {
             records.of_mut(name).add_skip(next_id(), skip, now);
         }
         for (job, id, request) in &decision.requests {
-            name(*job).inspect(|name| records.of_mut(name).set_request(*id, request.as_ref()));
+            if let Some(name) = name(*job) {
+                records.of_mut(name).set_request(*id, request.as_ref());
+            }
         }
         for &job in &decision.changed {
-            name(job).inspect(|name| {
-                records.of_mut(name).state = Some(self.job_state(job).clone().into())
-            });
+            if let Some(name) = name(job) {
+                records.of_mut(name).state = Some(self.job_state(job).clone().into());
+            }
         }
         let ids: Vec<_> = decision.starts.iter().map(|_| next_id()).collect();
         for (start, &id) in decision.starts.iter().zip(&ids) {
-            name(start.job).inspect(|name| records.of_mut(name).add_start(id, &start.attempt));
+            if let Some(name) = name(start.job) {
+                records.of_mut(name).add_start(id, &start.attempt);
+            }
         }
-        decision.starts.iter().zip(&ids).for_each(|(start, id)| self.opened(start.job, *id));
+        for (start, &id) in decision.starts.iter().zip(&ids) {
+            self.opened(start.job, id);
+        }
         ids
     }
 }

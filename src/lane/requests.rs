@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use strum::VariantArray;
+
 use crate::model::{
     NamedValues, Request, RequestId, RequestQueue, Timeline, Trigger, Upstream, Window,
 };
@@ -10,7 +12,7 @@ use crate::time::Time;
 #[derive(Clone, Default)]
 pub(super) struct Requests {
     waiting: BTreeMap<RequestId, WaitingRequest>,
-    /// Those that the store has otherwise.
+    /// The ids that have changed since they were last stored.
     changed: Vec<RequestId>,
     is_step: bool,
 }
@@ -31,11 +33,6 @@ pub(super) enum ParentsState {
     Done,
 }
 
-pub(super) const QUEUES: [RequestQueue; 8] = {
-    use RequestQueue::{Backfill, Boot, File, Inherited, OneOff, Trigger, Urgent, Window};
-    [Trigger, Boot, Window, Urgent, OneOff, Inherited, Backfill, File]
-};
-
 impl Requests {
     pub fn stored(requests: Vec<(RequestId, Request)>, is_step: bool) -> Self {
         let waiting = requests.into_iter().map(|(id, it)| (id, WaitingRequest::new(it, is_step)));
@@ -54,7 +51,7 @@ impl Requests {
         self.waiting.get(&id)
     }
 
-    /// For what need not be stored.
+    /// A change made through this is not stored.
     pub fn get_mut(&mut self, id: RequestId) -> Option<&mut WaitingRequest> {
         self.waiting.get_mut(&id)
     }
@@ -73,7 +70,7 @@ impl Requests {
 
     /// The first of each queue.
     pub fn heads(&self) -> impl Iterator<Item = (RequestId, &WaitingRequest)> {
-        let queues = if self.is_empty() { &[][..] } else { &QUEUES };
+        let queues = if self.is_empty() { &[] } else { RequestQueue::VARIANTS };
         queues.iter().filter_map(|queue| self.queue(*queue).next())
     }
 
@@ -102,12 +99,8 @@ impl Requests {
                 Some(RequestId::by_window(queue, request.window()).rank)
             }
             RequestQueue::File => {
-                let modified = request
-                    .attempt
-                    .task
-                    .file
-                    .as_ref()
-                    .map_or(0, |file| file.version.modified / 1_000);
+                let file = request.attempt.task.file.as_ref();
+                let modified = file.map_or(0, |file| file.version.modified / 1_000);
                 (modified..i64::MAX).find(|&rank| self.get(RequestId { queue, rank }).is_none())
             }
             _ if request.attempt.number > 1 => ranks.next().map(|first| first - 1),
@@ -122,8 +115,12 @@ impl Requests {
         self.waiting.remove(&id).map(|waiting| waiting.request)
     }
 
-    pub fn remove_where(&mut self, goes: impl Fn(RequestId, &Request) -> bool) -> Vec<Request> {
-        let ids: Vec<_> = self.all().filter(|(id, it)| goes(*id, it)).map(|(id, _)| id).collect();
+    pub fn remove_where(
+        &mut self,
+        is_dropped: impl Fn(RequestId, &Request) -> bool,
+    ) -> Vec<Request> {
+        let ids: Vec<_> =
+            self.all().filter(|(id, it)| is_dropped(*id, it)).map(|(id, _)| id).collect();
         ids.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
@@ -172,7 +169,7 @@ impl Requests {
     }
 
     /// Forgets that the heads were ready, since the step's own run may change that.
-    pub fn doubt_heads(&mut self) {
+    pub fn reset_verdicts(&mut self) {
         let first_attempts = self.heads().filter(|(_, head)| head.request.attempt.number == 1);
         for id in first_attempts.map(|(id, _)| id).collect::<Vec<_>>() {
             self.waiting.entry(id).and_modify(|head| head.parents = ParentsState::Unknown);
@@ -205,7 +202,7 @@ impl WaitingRequest {
     }
 
     /// Its parents are done, the last of them at `due`.
-    pub fn clear(&mut self, upstream: Upstream, params: NamedValues, due: Time) {
+    pub fn set_ready(&mut self, upstream: Upstream, params: NamedValues, due: Time) {
         let follows = self.waits_for_parents() && !upstream.runs.is_empty();
         let Request { attempt, due: own_due, .. } = &mut self.request;
         // One that was ready before, and has only been judged again, keeps its time.

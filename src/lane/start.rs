@@ -69,7 +69,7 @@ impl JobEntry {
         };
         let task = attempt.task_mut();
         if task.lacks_window && !self.job.is_step() {
-            (task.window, task.lacks_window) = (self.timeline().window_at(task.window.to), false);
+            task.resolve_window(&self.timeline());
         }
         task.places = PoolUse::places_of(&self.job.uses);
         self.retry_is_due = false;
@@ -79,7 +79,7 @@ impl JobEntry {
             self.state.export = self.state.export.and(Some(ExportState::Taken));
         }
         if self.job.is_step() {
-            self.requests.doubt_heads();
+            self.requests.reset_verdicts();
         }
         self.running =
             Some(RunningAttempt { run: None, attempt: attempt.clone(), holds_slot: true });

@@ -1,7 +1,7 @@
 //! Follows the parents of the lane's steps: their new rows become requests, which are then judged.
 //!
 //! All of it goes by the history, and so by what is stored. A parent's end in this very lane is
-//! committed first, and no slot is given away until its steps have had their say.
+//! committed first, and no slot is given away until its steps have been judged.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
@@ -14,8 +14,8 @@ use crate::model::{
     Attempt, Origin, Outcome, ParentCursor, Request, RequestQueue, Skip, SkipReason, Task, Trigger,
 };
 use crate::pipeline::{
-    GraphJob, Lookup, RecordSource, Records, StepJudge, Timelines, WindowRange, first_cursor,
-    is_wide, tasks_after,
+    GraphJob, Lookup, RecordSource, Records, RunRecord, StepJudge, Timelines, WindowRange,
+    first_cursor, is_wide, tasks_after,
 };
 use crate::time::Time;
 
@@ -26,11 +26,12 @@ const ROUNDS_AT_A_TIME: usize = 16;
 #[derive(Clone, Default)]
 pub(super) struct StepQuestions {
     pub open: BTreeSet<usize>,
-    /// By a job's name, the steps that come right after it, and those further on that wait for it.
+    /// By a job's name, the steps that come right after it.
     pub children: HashMap<String, Vec<usize>>,
+    /// By a job's name, the steps that wait for it, however far before them it is.
     pub waiters: HashMap<String, BTreeSet<usize>>,
-    /// The last decision gave no slot away.
-    pub was_holding: bool,
+    /// The last decision gave no slot away, so that the steps could be judged first.
+    pub withheld_slots: bool,
 }
 
 /// What is new of a job, as far as it matters to its steps.
@@ -102,10 +103,9 @@ impl Lane {
 
     pub(super) fn question(&mut self, position: usize) {
         let entry = &self.entries[position];
-        self.questions.open.extend(
-            ((entry.job.is_step() && !entry.requests.is_empty()) || entry.goes_first())
-                .then_some(position),
-        );
+        if (entry.job.is_step() && !entry.requests.is_empty()) || entry.goes_first() {
+            self.questions.open.insert(position);
+        }
     }
 
     /// What it finds out is handed over with the next decision.
@@ -140,8 +140,8 @@ impl Lane {
 
             let (mut lookup, mut rounds) = (Lookup::default(), Vec::new());
             for &(position, job) in &steps {
-                self.hear(position, job, news.borrow(), &timelines, now);
-                rounds.push(self.prepare_judging((position, job), &timelines, &mut lookup));
+                self.follow_parents(position, job, news.borrow(), &timelines, now);
+                rounds.push(self.prepare_judging(position, job, &timelines, &mut lookup));
             }
             work += lookup.jobs.values().map(BTreeSet::len).sum::<usize>();
             if !lookup.jobs.is_empty() {
@@ -160,7 +160,7 @@ impl Lane {
             lookup.job(job.root().name());
         }
         for &(position, step) in steps {
-            for (parent, _) in step.parents() {
+            for parent in step.parent_jobs() {
                 let ranges = lookup.job(parent.name());
                 match self.entries[position].state.heard.get(parent.name()) {
                     Some(&cursor) => {
@@ -175,7 +175,8 @@ impl Lane {
         lookup
     }
 
-    fn hear<'a>(
+    /// Turns the parents' new rows into requests, and moves the step's cursors past them.
+    fn follow_parents<'a>(
         &mut self,
         position: usize,
         step: GraphJob<'a>,
@@ -196,21 +197,13 @@ impl Lane {
                 entry.state.heard.insert(name, cursor);
                 continue;
             };
-            for run in
-                theirs.after(cursor).take_while(|run| news.news_end.is_none_or(|end| run.id <= end))
-            {
-                for task in tasks_after(
-                    step,
-                    link,
-                    (run, cursor),
-                    (leader_to.unwrap_or(cursor.to), now),
-                    timelines,
-                ) {
-                    let at = run.ended.map_or(now, |ended| ended.min(now));
-                    entry.follow(
-                        Request::new(Attempt::first(at, Trigger::After, task)),
-                        &mut self.skips,
-                    );
+            let is_in_page = |run: &&RunRecord| news.news_end.is_none_or(|end| run.id <= end);
+            for run in theirs.after(cursor).take_while(is_in_page) {
+                let at = run.ended.map_or(now, |ended| ended.min(now));
+                let leader_to = leader_to.unwrap_or(cursor.to);
+                for task in tasks_after(step, link, (run, cursor), (leader_to, now), timelines) {
+                    let request = Request::new(Attempt::first(at, Trigger::After, task));
+                    entry.follow(request, &mut self.skips);
                 }
                 let to = if run.task.is_regular() {
                     cursor.to.max(run.task.window.to)
@@ -222,7 +215,9 @@ impl Lane {
             leader_to.get_or_insert(cursor.to);
             entry.state.heard.insert(name, cursor);
         }
-        self.questions.open.extend(must_look_again.then_some(position));
+        if must_look_again {
+            self.questions.open.insert(position);
+        }
         if entry.state.heard != before {
             self.touch(position);
         }

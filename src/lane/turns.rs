@@ -2,7 +2,7 @@
 
 use super::start::Urgency;
 use super::{Lane, Start};
-use crate::model::{LaneState, Origin, RequestQueue, Task, Trigger};
+use crate::model::{Attempt, LaneState, Origin, RequestQueue, Trigger};
 use crate::pipeline::{GraphJob, Pairing};
 use crate::time::Time;
 
@@ -15,17 +15,23 @@ impl Lane {
         slots.is_none_or(|slots| self.slots_held + self.slots_lent < slots)
     }
 
+    /// The position of the job that was started last. None when the turn is back at the top.
+    pub(super) fn last_turn(&self) -> Option<usize> {
+        self.positions.get(&self.state.turn?).copied()
+    }
+
     pub(super) fn take_turns(&mut self, now: Time) -> Vec<Start> {
         let mut starts = Vec::new();
-        // A step may be next in turn. Never twice running, or constant news would hold up everything.
+        // A step that has yet to be judged may be next in turn, so the slots wait for it. But never
+        // for two decisions in a row, or a stream of changes would hold up everything.
         let is_scarce = self.instance.concurrency.slots().is_some() && self.has_free_slot();
-        self.questions.was_holding =
-            is_scarce && self.has_questions() && !self.questions.was_holding;
+        self.questions.withheld_slots =
+            is_scarce && self.has_questions() && !self.questions.withheld_slots;
         let mut admission = self.admit_to_pools();
-        while self.has_free_slot() && !self.questions.was_holding {
+        while self.has_free_slot() && !self.questions.withheld_slots {
             // A backfill that gave way may have a slot after all.
             if !starts.is_empty() && self.pools.has_backfill() {
-                self.dismiss(&admission);
+                self.revoke_admission(&admission);
                 admission = self.admit_to_pools();
             }
             let out_of_turn = self.makes_up_a_turn().map(|position| (position, Urgency::InTurn));
@@ -49,49 +55,58 @@ impl Lane {
         starts
     }
 
-    /// Whether it has given way for long enough.
+    /// Whether a backfill has given way for long enough.
     pub(super) fn is_backfill_due(&self) -> bool {
         let LaneState { cycle, backfill_waits_since: since, .. } = self.state;
         since.is_some_and(|since| cycle >= since + CYCLES_PER_BACKFILL_RUN)
     }
 
     fn start(&mut self, position: usize, urgency: Urgency, now: Time) -> Option<Start> {
-        let entry = &mut self.entries[position];
-        let (mut attempt, due) = entry.start(urgency, now)?;
+        let (mut attempt, due) = self.entries[position].start(urgency, now)?;
         let takes_a_window =
             attempt.trigger == Trigger::After || attempt.task.origin == Origin::Schedule;
-        if takes_a_window
-            && attempt.task.is_regular()
-            && let Some(counts) = self.parent_counts.remove(&position)
-        {
-            // A success of a parent without a schedule serves every window that has waited for it.
-            let parents = self.graph.get(&entry.job.name).into_iter().flat_map(GraphJob::parents);
-            let mut untimed =
-                parents.filter(|(_, pairing)| *pairing == Pairing::Untimed).peekable();
-            let is_new = |(parent, _): (GraphJob, _)| {
-                counts.get(parent.name()) != entry.state.parents.get(parent.name())
-            };
-            if untimed.peek().is_some() && untimed.all(is_new) {
-                let last = entry.requests.queue(RequestQueue::Window).next_back();
-                entry.state.served_to = last.map(|(_, it)| it.request.window().to);
-            }
-            entry.state.parents = counts;
+        if takes_a_window && attempt.task.is_regular() {
+            self.use_parent_successes(position);
         }
-        let declared = self.graph.params_of(&entry.job);
-        if !declared.is_empty() || !attempt.task.params.is_empty() {
-            // The file may have changed since it was asked for.
-            let Task { params, .. } = attempt.task_mut();
-            params.retain(|name, _| declared.iter().any(|parameter| parameter.name == *name));
-            for (name, default) in
-                declared.iter().filter_map(|it| Some((&it.name, it.default.as_ref()?)))
-            {
-                params.entry(name.clone()).or_insert_with(|| default.clone());
-            }
-            entry.running.iter_mut().for_each(|run| run.attempt = attempt.clone());
-        }
-        let job = entry.key;
-        let freed_place = self.freed_place(position);
+        self.update_params(position, &mut attempt);
+        let (job, freed_place) = (self.entries[position].key, self.freed_place(position));
         Some(Start { job, attempt, waited_for: self.waited_for(position, freed_place, due, now) })
+    }
+
+    /// Notes which successes of its parents a step's run has used up.
+    fn use_parent_successes(&mut self, position: usize) {
+        let Some(counts) = self.parent_counts.remove(&position) else { return };
+        let entry = &mut self.entries[position];
+        // A success of a parent without a schedule serves every window that has waited for it.
+        let parents = self.graph.get(&entry.job.name).into_iter().flat_map(GraphJob::parents);
+        let mut untimed = parents.filter(|(_, pairing)| *pairing == Pairing::Untimed).peekable();
+        let is_new = |(parent, _): (GraphJob, _)| {
+            counts.get(parent.name()) != entry.state.parents.get(parent.name())
+        };
+        if untimed.peek().is_some() && untimed.all(is_new) {
+            let last = entry.requests.queue(RequestQueue::Window).next_back();
+            entry.state.served_to = last.map(|(_, it)| it.request.window().to);
+        }
+        entry.state.parents = counts;
+    }
+
+    /// The file may have declared other parameters since the run was asked for.
+    fn update_params(&mut self, position: usize, attempt: &mut Attempt) {
+        let entry = &mut self.entries[position];
+        let declared = self.graph.params_of(&entry.job);
+        if declared.is_empty() && attempt.task.params.is_empty() {
+            return;
+        }
+        let params = &mut attempt.task_mut().params;
+        params.retain(|name, _| declared.iter().any(|parameter| parameter.name == *name));
+        for parameter in declared {
+            if let Some(default) = &parameter.default {
+                params.entry(parameter.name.clone()).or_insert_with(|| default.clone());
+            }
+        }
+        if let Some(running) = &mut entry.running {
+            running.attempt = attempt.clone();
+        }
     }
 
     /// The first waiting job after the one started last, wrapping to the top. Of backfills, the oldest window.
@@ -107,17 +122,15 @@ impl Lane {
         } else {
             &[Urgency::InTurn, Urgency::Backfill]
         };
-        let last = self.state.turn.and_then(|key| self.positions.get(&key));
+        let last = self.last_turn();
         order.iter().find_map(|&urgency| {
             let waiting = &self.ready[urgency as usize];
             if urgency == Urgency::Backfill {
-                let end = |at: &&usize| {
-                    self.entries[**at]
-                        .requests
-                        .ready(RequestQueue::Backfill)
-                        .map(|(_, it)| it.window().first)
+                let first_occurrence = |position: &&usize| {
+                    let ready = self.entries[**position].requests.ready(RequestQueue::Backfill);
+                    ready.map(|(_, it)| it.window().first)
                 };
-                return Some((*waiting.iter().min_by_key(end)?, urgency));
+                return Some((*waiting.iter().min_by_key(first_occurrence)?, urgency));
             }
             let further_down = last.and_then(|last| waiting.range(last + 1..).next());
             Some((*further_down.or(waiting.first())?, urgency))

@@ -7,7 +7,7 @@ use super::Lane;
 use crate::model::{Ending, WaitCause};
 use crate::time::{Duration, Time};
 
-/// A decision that comes later than this was not made for want of a daemon or a database.
+/// A decision that is late by more than this is put down to an outage of the daemon or the database.
 pub(super) const OUTAGE: Duration = Duration::seconds(2);
 
 /// When each thing that can hold up a start last ceased to.

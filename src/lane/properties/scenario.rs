@@ -59,9 +59,9 @@ impl Scenario {
     /// Also returns every occurrence that each job's timed schedules have had.
     pub fn play(&self, events: &[ScenarioEvent]) -> (Rig, Vec<Vec<Time>>) {
         let mut rig = self.rig();
-        let mut ledgers: Vec<_> = self.jobs.iter().map(|_| Ledger::new(rig.now)).collect();
+        let mut logs: Vec<_> = self.jobs.iter().map(|_| OccurrenceLog::new(rig.now)).collect();
         for event in events {
-            note_occurrences(&mut ledgers, &rig);
+            note_occurrences(&mut logs, &rig);
             // Occurrences fall on whole seconds, so none is both before and after a change.
             let quiet_instant = rig.clock_reached + TICK * 2;
             match event {
@@ -72,32 +72,32 @@ impl Scenario {
                 }
                 ScenarioEvent::Toggle(job) => {
                     rig.run_until(quiet_instant);
-                    rig.reconfigure(job.index(ledgers.len()), |job| job.enabled = !job.enabled);
+                    rig.reconfigure(job.index(logs.len()), |job| job.enabled = !job.enabled);
                 }
                 ScenarioEvent::Reschedule(job, schedule) => {
-                    let job = job.index(ledgers.len());
+                    let job = job.index(logs.len());
                     rig.run_until(quiet_instant);
                     if rig.jobs[job].schedule != *schedule {
-                        ledgers[job].seen = rig.now;
+                        logs[job].seen = rig.now;
                     }
                     rig.reconfigure(job, |job| job.schedule = schedule.clone());
                 }
             }
         }
         rig.run_until(rig.clock_reached);
-        note_occurrences(&mut ledgers, &rig);
-        (rig, ledgers.into_iter().map(|ledger| ledger.occurrences).collect())
+        note_occurrences(&mut logs, &rig);
+        (rig, logs.into_iter().map(|log| log.occurrences).collect())
     }
 }
 
 /// A job's occurrences, noted apart from the lane.
-struct Ledger {
+struct OccurrenceLog {
     seen: Time,
     through: Time,
     occurrences: Vec<Time>,
 }
 
-impl Ledger {
+impl OccurrenceLog {
     fn new(seen: Time) -> Self {
         Self { seen, through: seen - TICK, occurrences: Vec::new() }
     }
@@ -110,9 +110,9 @@ impl Ledger {
     }
 }
 
-fn note_occurrences(ledgers: &mut [Ledger], rig: &Rig) {
-    for (ledger, job) in ledgers.iter_mut().zip(&rig.jobs) {
-        ledger.extend(job, rig.clock_reached);
+fn note_occurrences(logs: &mut [OccurrenceLog], rig: &Rig) {
+    for (log, job) in logs.iter_mut().zip(&rig.jobs) {
+        log.extend(job, rig.clock_reached);
     }
 }
 

@@ -1,5 +1,5 @@
 //! A lane with a pretend daemon around it: a clock, a store, and runs that last `expected`.
-//! Every lane, member and job of these tests is built here.
+//! Every lane and job of these tests is built here.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -184,7 +184,7 @@ impl Rig {
         self.restart_at(self.now);
     }
 
-    /// Returns the answer. The lane is then built anew, as the daemon's is.
+    /// Returns the answer. The lane is then built anew, to show that the change was stored.
     pub fn obey(&mut self, job: usize, instruction: JobInstruction) -> Result<String, String> {
         let answer = match instruction {
             JobInstruction::Trigger(order) => self.lane.trigger(
