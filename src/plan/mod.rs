@@ -15,8 +15,8 @@ use crate::time::{Duration, Time};
 const MOST_RUNS: usize = 1_000_000;
 /// Bounds a plan whose occurrences are nearly all skipped or queued.
 const MOST_CHANGES: usize = 10_000_000;
-/// Keeps the question of one job's start to some milliseconds.
-const MOST_CHANGES_FOR_ONE_START: usize = 20_000;
+/// Keeps `first_start` and `horizon` to some milliseconds.
+const MOST_CHANGES_FOR_A_QUICK_ANSWER: usize = 20_000;
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum PlanTooLong {
@@ -126,7 +126,7 @@ impl<'a> PlanSimulation<'a> {
     /// When the job next starts, unless too much happens before that.
     pub fn first_start(mut self, job: JobKey) -> Option<Time> {
         let mut plan = Plan::default();
-        while let Some(now) = self.next.filter(|_| self.changes < MOST_CHANGES_FOR_ONE_START) {
+        while let Some(now) = self.next.filter(|_| self.changes < MOST_CHANGES_FOR_A_QUICK_ANSWER) {
             self.step(now, &mut plan);
             if plan.runs.drain(..).any(|run| run.key == job) {
                 return Some(now);
@@ -138,7 +138,7 @@ impl<'a> PlanSimulation<'a> {
     /// How far towards `until` a plan gets in some milliseconds.
     pub fn horizon(mut self, until: Time) -> Time {
         while let Some(now) = self.next.filter(|now| *now < until) {
-            if self.changes >= MOST_CHANGES_FOR_ONE_START {
+            if self.changes >= MOST_CHANGES_FOR_A_QUICK_ANSWER {
                 return now;
             }
             self.step(now, &mut Plan::default());
@@ -225,6 +225,22 @@ impl<'a> PlanSimulation<'a> {
         }
         let changed = decision.changed.iter().map(|key| lane.job(*key).clone());
         let changed: Vec<_> = changed.filter(|job| self.records.has(&job.name)).collect();
+        self.share_pool_usage(index, ended, holders);
+        for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
+            for job in &changed {
+                lane.note_change(&job.name, JobChange::Rows);
+            }
+        }
+    }
+
+    /// Tells the other lanes of the places that this one has freed, taken or claimed.
+    fn share_pool_usage(
+        &mut self,
+        index: usize,
+        ended: &[RunInProgress],
+        holders: Vec<PoolHolder>,
+    ) {
+        let lane = &self.lanes[index];
         let (id, waits) = (lane.instance().id, lane.state().pool_waits.clone());
         let has_ended = |holder: &PoolHolder| ended.iter().any(|run| run.run == holder.run);
         let has_other_waits = self.pools.waits.get(&id).map_or(&[][..], |it| it) != waits;
@@ -234,11 +250,6 @@ impl<'a> PlanSimulation<'a> {
                 pools.holders.extend(holders);
                 pools.waits.insert(id, waits);
             });
-        }
-        for (_, lane) in self.lanes.iter_mut().enumerate().filter(|(other, _)| *other != index) {
-            for job in &changed {
-                lane.note_change(&job.name, JobChange::Rows);
-            }
         }
     }
 

@@ -52,13 +52,10 @@ impl InstanceState {
         let changes: BTreeMap<_, _> =
             ends.chain(rows.skips.iter().map(|skip| (skip.job, JobChange::Rows))).collect();
         // The jobs before a step wait for it only in a backfill.
-        let tasks = rows
-            .ended
-            .iter()
-            .map(|ended| &ended.run.attempt.task)
-            .chain(rows.skips.iter().map(|skip| &skip.task));
-        let (is_backfill, mut messages) =
-            (tasks.into_iter().any(|task| task.origin == Origin::Backfill), Vec::new());
+        let ended_tasks = rows.ended.iter().map(|ended| &ended.run.attempt.task);
+        let mut tasks = ended_tasks.chain(rows.skips.iter().map(|skip| &skip.task));
+        let is_backfill = tasks.any(|task| task.origin == Origin::Backfill);
+        let mut messages = Vec::new();
         for row in &rows.states {
             let (job, change) =
                 (&self.lane.job(row.job).name, *changes.get(&row.job).unwrap_or(&JobChange::State));
@@ -69,7 +66,7 @@ impl InstanceState {
         messages
     }
 
-    /// Before the commit is taken to be the latest.
+    /// It compares the commit with `stored_lane`, so it must come before that is replaced.
     pub(super) fn messages_about_pools(
         &self,
         Commit { lane, changes, .. }: &Commit,

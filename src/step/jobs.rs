@@ -11,7 +11,7 @@ use crate::store::{
     DecisionRows, EndedRun, HandledFile, HandledFileChange, JobStateRow, NewRun, StoredJob,
 };
 
-/// One that is no longer declared has no jobs, but may have runs to see to their end.
+/// An instance that is no longer declared has no jobs, but may have runs to see to their end.
 pub(super) fn instance(
     settings: &Settings,
     id: InstanceId,

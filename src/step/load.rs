@@ -27,8 +27,8 @@ impl InstanceState {
         self.unreadable.iter().map(|(JobKey(key), name)| HealthProblem {
             holds_up: HeldUp::Jobs(vec![name.clone()]),
             text: format!(
-                "{name} cannot start: a row of it (job {key}) in lancio_stored_places or \
-                 lancio_stored_requests cannot be read; mend that row, or delete it"
+                "{name} cannot start: one of its rows (job {key}) in lancio_stored_places or \
+                 lancio_stored_requests cannot be read; repair that row, or delete it"
             ),
         })
     }
@@ -41,17 +41,17 @@ impl InstanceState {
         let (mut local_runs, mut remote_runs, mut found_over) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for open in jobs.iter().filter_map(|job| job.open.as_ref()) {
-            let (run, mut heard) = (open.run.clone(), open.heard.clone());
-            let is_ours_to_report = run.host == here.host && heard.ending.is_none();
+            let (run, mut remote) = (open.run.clone(), open.heard.clone());
+            let is_ours_to_report = run.host == here.host && remote.ending.is_none();
             if access == InstanceAccess::Observer && !is_ours_to_report {
                 continue;
             }
-            heard.has_expired = heard.has_expired && (context.is_silent)(&run.host);
+            remote.has_expired = remote.has_expired && (context.is_silent)(&run.host);
             // A run that may still be going is left to the holder, who watches it.
             let is_left = access == InstanceAccess::Borrower && run.boot == here.boot;
             let evidence =
                 || if is_left { LocalEvidence::Journal } else { (context.evidence)(&run) };
-            match recovery::judge(&run, &heard, here, evidence, now) {
+            match recovery::judge(&run, &remote, here, evidence, now) {
                 Recovery::Await { host_is_silent } => {
                     remote_runs.insert(run.id, RemoteRun { run, host_is_silent });
                     continue;

@@ -11,6 +11,7 @@
 //! alone, so those of a commit whose answer was lost come out of the next [`InstanceState::load`].
 
 mod backfill;
+mod batch;
 mod commands;
 mod effects;
 mod jobs;
@@ -23,7 +24,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use backfill::{cancel_backfill, plan_backfill, start_backfill};
-pub use commands::{CommandBatch, RoutedCommand};
+pub use batch::CommandBatch;
+pub use commands::RoutedCommand;
 pub use effects::{SiblingMessage, StepEffects};
 pub use jobs::stand_in;
 pub use load::LoadContext;
@@ -62,7 +64,7 @@ pub struct InstanceState {
     /// Stopped by an operator, or no longer in the file.
     is_retired: bool,
     is_stopped: bool,
-    /// None if the store's cannot be read.
+    /// The lane's state as the store has it. None if that cannot be read.
     stored_lane: Option<LaneState>,
     /// The ends that the evidence showed when the store was read.
     found_over: BTreeMap<RunId, Ending>,
@@ -181,7 +183,7 @@ impl InstanceState {
         Ok(())
     }
 
-    /// If so, the caller reads that for the lane before the step.
+    /// Whether the caller must read the pools' usage, and give it to the lane, before the step.
     pub fn needs_pool_usage(&self, node: &StepContext) -> bool {
         self.lane.needs_pool_usage() && self.is_scheduling(node)
     }

@@ -18,7 +18,7 @@ const MOST_PREVIEWS: usize = 5;
 /// What only the history can tell about a trigger in a pipeline.
 #[derive(Clone, Debug, Default)]
 pub(super) struct PreparedTrigger {
-    /// A step's, whose root may be on another instance, or one for a file.
+    /// Set for a step, whose root may be on another instance, and for a job with files.
     pub task: Option<Result<Task, String>>,
     pub remarks: Vec<String>,
 }
@@ -93,10 +93,10 @@ pub(super) async fn prepare<S: RecordSource>(
                 // It is for a file that has had its regular run, and must merge with no other.
                 task.origin = Origin::OneOff;
             }
-            let doubt = has_files.then(|| doubt_about_file(job, order, &runs)).flatten();
-            prepared.task = Some(doubt.map_or_else(|| Ok(task.clone()), Err));
+            let refusal = has_files.then(|| refusal_about_file(job, order, &runs)).flatten();
+            prepared.task = Some(refusal.map_or_else(|| Ok(task.clone()), Err));
         }
-        // The history does not know of the others yet, so it would mislead.
+        // A preview would mislead beside other triggers in its pipeline, which the history lacks so far.
         let is_alone = || job.pipeline().intersection(&triggered).count() == 1;
         if number < MOST_PREVIEWS && is_alone() {
             prepared.remarks = preview_trigger(source, job, &task, &timelines).await?;
@@ -106,7 +106,7 @@ pub(super) async fn prepare<S: RecordSource>(
 }
 
 /// `runs` are the root's last two by the time that was asked for, the later first.
-fn doubt_about_file(job: GraphJob, order: &TriggerOrder, runs: &[RunRecord]) -> Option<String> {
+fn refusal_about_file(job: GraphJob, order: &TriggerOrder, runs: &[RunRecord]) -> Option<String> {
     let root = job.root().job();
     let asked = order.window.map(|time| time.start(&root.zone));
     let files: Vec<_> = runs
@@ -114,9 +114,9 @@ fn doubt_about_file(job: GraphJob, order: &TriggerOrder, runs: &[RunRecord]) -> 
         .filter_map(|run| Some((&run.task.file.as_ref()?.name, run.task.window.to)))
         .collect();
     match files[..] {
-        [] => Some(format!("{} has had no file to run for again", root.name)),
+        [] => Some(format!("{} has had no file yet, so there is none to run again", root.name)),
         [(last, _), (other, at)] if asked == Some(whole_second(at)) => Some(format!(
-            "both {other} and {last} came in that second: give the whole time, as `lancio pipeline {} --last 20` shows it",
+            "both {other} and {last} came in that second: give the time with its fraction of a second, as `lancio pipeline {} --last 20` shows it",
             root.name
         )),
         _ => None,
