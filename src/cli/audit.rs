@@ -24,7 +24,7 @@ pub(super) fn run(context: &GlobalOptions, AuditArgs { job, since, limit }: Audi
     job.as_ref().map(|name| super::context::stored_job(&settings, name)).transpose()?;
     let filter = AuditFilter {
         jobs: job.map(|name| vec![name]),
-        since: since.map(|since| since.time(&settings.zone, now)),
+        since: since.map(|since| since.start(&settings.zone, now)),
         limit: limit.unwrap_or(if since.is_some() { u32::MAX } else { 50 }),
         ..AuditFilter::default()
     };

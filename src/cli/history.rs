@@ -31,10 +31,11 @@ pub(super) struct HistoryArgs {
 pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
     let settings = context.in_force()?.settings;
     let job = args.job.as_ref().map(|name| stored_job(&settings, name)).transpose()?;
+    let since = args.since.map(|since| since.start(&settings.zone, host::now()));
     let filter = HistoryFilter {
         job: job.flatten(),
-        since: args.since.map(|since| since.time(&settings.zone, host::now())),
-        until: args.until.map(|until| until.time(&settings.zone, host::now())),
+        since,
+        until: args.until.map(|until| until.end(since, &settings.zone, host::now())),
         only_failed: args.failed,
         limit: args.limit.unwrap_or(if args.since.is_some() { u32::MAX } else { 50 }),
         ..HistoryFilter::default()

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::context::latest_definitions;
 use super::selection::ParameterArgs;
-use super::sending::{CommandBatch, send_all};
+use super::sending::{CommandList, send_all};
 use super::{GlobalOptions, Result, print};
 use crate::model::{CommandText, JobDefinition, JobDefinitions};
 use crate::report::counted;
@@ -108,7 +108,7 @@ pub(super) fn run(context: &GlobalOptions, command: JobSubcommand) -> Result {
             (args.definitions()?.into_iter().map(put).collect(), args.name.is_none())
         }
     };
-    send_all(context, &context.in_force()?.settings, CommandBatch { texts: &commands, is_list })
+    send_all(context, &context.in_force()?.settings, CommandList { texts: &commands, is_list })
 }
 
 impl PutArgs {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::sending::{CommandBatch, send_all};
+use super::sending::{CommandList, send_all};
 use super::{GlobalOptions, Result};
 use crate::model::{CommandText, NamedValues};
 use crate::settings::Settings;
@@ -42,7 +42,7 @@ impl JobSelectionArgs {
     pub fn send_to_each(&self, context: &GlobalOptions, text: &CommandText) -> Result {
         let settings = context.in_force()?.settings;
         let commands = self.commands(&settings, text)?;
-        send_all(context, &settings, CommandBatch { texts: &commands, is_list: self.is_list() })
+        send_all(context, &settings, CommandList { texts: &commands, is_list: self.is_list() })
     }
 }
 

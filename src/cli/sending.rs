@@ -26,13 +26,13 @@ pub(super) struct CommandReport {
 
 /// Commands that are stored all or none.
 #[derive(Clone, Copy)]
-pub(super) struct CommandBatch<'a> {
+pub(super) struct CommandList<'a> {
     pub texts: &'a [CommandText],
     /// The JSON is then a list, however many there are.
     pub is_list: bool,
 }
 
-impl<'a> CommandBatch<'a> {
+impl<'a> CommandList<'a> {
     pub fn of(text: &'a CommandText) -> Self {
         Self { texts: std::slice::from_ref(text), is_list: false }
     }
@@ -41,15 +41,11 @@ impl<'a> CommandBatch<'a> {
 /// Prints the answer.
 pub(super) fn send(context: &GlobalOptions, text: &CommandText) -> Result {
     text.parse()?;
-    send_all(context, &context.in_force()?.settings, CommandBatch::of(text))
+    send_all(context, &context.in_force()?.settings, CommandList::of(text))
 }
 
 /// Prints the answers.
-pub(super) fn send_all(
-    context: &GlobalOptions,
-    settings: &Settings,
-    batch: CommandBatch,
-) -> Result {
+pub(super) fn send_all(context: &GlobalOptions, settings: &Settings, batch: CommandList) -> Result {
     let (texts, instructions, store) = prepare(context, settings, batch)?;
     runtime::block_on(store.closing(async {
         // Stored, it would stop the daemon that the operator starts next.
@@ -80,7 +76,7 @@ pub(super) fn send_all(
 pub(super) fn send_and_follow(
     context: &GlobalOptions,
     settings: &Settings,
-    batch: CommandBatch,
+    batch: CommandList,
     follow: impl AsyncFn(&Store, &CommandText, AcceptedCommand) -> Result,
 ) -> Result {
     let (texts, instructions, store) = prepare(context, settings, batch)?;
@@ -120,7 +116,7 @@ pub(super) fn send_and_follow(
 fn prepare(
     context: &GlobalOptions,
     settings: &Settings,
-    batch: CommandBatch,
+    batch: CommandList,
 ) -> Result<(Vec<CommandText>, Vec<Instruction>, Store)> {
     let with_reason =
         |text: &CommandText| CommandText { reason: context.reason.clone(), ..text.clone() };

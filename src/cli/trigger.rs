@@ -3,7 +3,7 @@ mod waiting;
 use super::context::read_store;
 use super::failure::unless_reader_left;
 use super::selection::{JobSelectionArgs, ParameterArgs};
-use super::sending::{CommandBatch, send_all, send_and_follow};
+use super::sending::{CommandList, send_all, send_and_follow};
 use super::{CliError, GlobalOptions, Result, print};
 use crate::model::{CommandText, NamedValues, Outcome, Trigger, WindowTime, validate};
 use crate::report::history::HistoryRun;
@@ -55,7 +55,7 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
         params: (!params.is_empty()).then(|| serde_json::json!(params).to_string()),
         ..CommandText::new("trigger", None, argument)
     };
-    let batch = CommandBatch { texts: &jobs.commands(&settings, &text)?, is_list: jobs.is_list() };
+    let batch = CommandList { texts: &jobs.commands(&settings, &text)?, is_list: jobs.is_list() };
     if !(args.wait || args.wait_all) {
         return send_all(context, &settings, batch);
     }

@@ -109,8 +109,11 @@ impl Lane {
         }
         for &position in &admission.refused {
             let uses = self.entries[position].job.uses.clone();
-            let holders = self.holders().filter(|holder| shares(&uses, &holder.places)).collect();
-            self.pools.refusals.insert(uses, holders);
+            // Those that start now with the same need have waited for the earlier holders.
+            if admission.admitted.iter().all(|it| self.entries[*it].job.uses != uses) {
+                let holders = self.holders().filter(|it| shares(&uses, &it.places)).collect();
+                self.pools.refusals.insert(uses, holders);
+            }
         }
         admission
     }
@@ -156,7 +159,11 @@ impl Lane {
     /// For a job that starts: the run whose place it has taken, or else one that was in its way.
     pub(super) fn freed_place(&mut self, position: usize) -> Option<WaitCause> {
         let uses = &self.entries[position].job.uses;
-        let earlier = self.pools.refusals.remove(uses)?;
+        let earlier = self.pools.refusals.get(uses)?.clone();
+        let same = self.pools.waiting.iter().filter(|((_, need), _)| need == uses);
+        if same.flat_map(|(_, waiting)| waiting).all(|(_, other)| *other == position) {
+            self.pools.refusals.remove(uses);
+        }
         let still: BTreeSet<RunId> = self.holders().map(|holder| holder.run).collect();
         let holder =
             earlier.iter().find(|holder| !still.contains(&holder.run)).or(earlier.first())?;

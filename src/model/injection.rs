@@ -40,7 +40,7 @@ pub fn find_injection(words: &[String], mark: &str) -> Option<Injection> {
         return Some(Injection::Script);
     }
     let mut variables = Vec::new();
-    let executed = executed(words, &mut variables).filter(|(word, _)| word.contains(mark));
+    let executed = executed(words, mark, &mut variables).filter(|(word, _)| word.contains(mark));
     let names_a_variable = variables.iter().any(|name| name.contains(mark));
     executed.map(|(_, how)| how).or(names_a_variable.then_some(Injection::Variable))
 }
@@ -50,7 +50,11 @@ fn base_name(path: &str) -> &str {
 }
 
 /// The word that is executed in the end, behind any wrappers. Adds the names of the variables that those set.
-fn executed<'a>(words: &'a [String], variables: &mut Vec<&'a str>) -> Option<(&'a str, Injection)> {
+fn executed<'a>(
+    words: &'a [String],
+    mark: &str,
+    variables: &mut Vec<&'a str>,
+) -> Option<(&'a str, Injection)> {
     let mut words = words.iter().map(String::as_str);
     let mut program = words.next()?;
     while let Some(&(_, valued, mut operands)) =
@@ -60,7 +64,13 @@ fn executed<'a>(words: &'a [String], variables: &mut Vec<&'a str>) -> Option<(&'
             match words.next()? {
                 "--" if operands > 1 => operands = 0,
                 word if word.starts_with('-') => {
-                    let Some((option, attached)) = valued_option(word, valued) else { continue };
+                    let Some((option, attached)) = valued_option(word, valued) else {
+                        // It may be -S, which splits its value into a command line.
+                        if base_name(program) == "env" && word.contains(mark) {
+                            return Some((word, Injection::Script));
+                        }
+                        continue;
+                    };
                     let value = if attached.is_empty() { words.next()? } else { attached };
                     if valued.contains("--command") && ["-c", "--command"].contains(&option) {
                         return Some((value, Injection::Script));
@@ -147,6 +157,8 @@ mod tests {
             "bash -ceo pipefail {}",
             "bash --norc -c -- {}",
             "fish --command={}",
+            "env -S{}",
+            "env --split-string={}",
             "env A=1 timeout 5 dash -c {} x",
             "su -c {}",
             "su -s /bin/sh erp -lc {}",

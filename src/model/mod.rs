@@ -28,8 +28,8 @@ mod token;
 mod window;
 
 pub use command::{
-    AnsweredCommand, CommandState, CommandText, Instruction, Issuer, JobInstruction, PendingCommand,
-    parse_heartbeat,
+    AnsweredCommand, CommandState, CommandText, Instruction, Issuer, JobInstruction,
+    PendingCommand, parse_heartbeat,
 };
 pub use config_value::{ConfigValue, EnvEntries, ValueSource};
 pub use controls::{Controls, JobOverrides};

@@ -39,7 +39,7 @@ pub struct Grant {
     pub expires: Option<Time>,
 }
 
-/// Those of the two tokens in each state folder.
+/// The names of the two tokens in each state folder.
 pub const HOST_TOKEN_NAMES: [&str; 2] = ["admin", "read-only"];
 
 impl Grant {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::health::HealthReport;
+use super::status::{InstanceActivity, JobStatus, StatusReport};
 use super::{Snapshot, counted};
 use crate::settings::Settings;
 use crate::store::queue::Summary;
-use super::health::HealthReport;
-use super::status::{InstanceActivity, JobStatus, StatusReport};
 
 /// The problems that are not of one of those jobs, so that nothing counts twice.
 pub fn problems_beside<'a>(
@@ -25,7 +25,9 @@ pub fn reminders(status: &StatusReport, snapshot: &Snapshot) -> Vec<String> {
         stopped.map(|it| format!("instance {0} is stopped; `lancio start {0}` starts it", it.id));
     let edited = "the configuration has changed since it was loaded; `lancio reload` loads it";
     let backfill = status.jobs.iter().filter(|job| job.backfill > 0).max_by_key(|job| job.backfill);
-    let backfill = backfill.map(|job| format!("a backfill of {} has {} to go", job.name, counted(job.backfill, "window")));
+    let backfill = backfill.map(|job| {
+        format!("a backfill of {} has {} to go", job.name, counted(job.backfill, "window"))
+    });
     let edited = status.file_differs.then(|| edited.into());
     off.into_iter().chain(stopped).chain(edited).chain(backfill).collect()
 }

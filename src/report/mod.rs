@@ -59,6 +59,6 @@ pub async fn with_store<T>(
 }
 
 /// "1 job", "2 jobs".
-pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+pub fn counted<N: Copy + std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
 }

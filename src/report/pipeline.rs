@@ -128,11 +128,17 @@ pub async fn later_steps<S: RecordSource>(
 }
 
 impl WindowReport {
-    fn new<'a>(window: Window, steps: Vec<StepProgress<'a>>, timelines: &Timelines<'a>, zone: &Zone) -> Self {
+    fn new<'a>(
+        window: Window,
+        steps: Vec<StepProgress<'a>>,
+        timelines: &Timelines<'a>,
+        zone: &Zone,
+    ) -> Self {
         let file = steps
             .iter()
             .find_map(|step| Some(step.run.as_ref()?.task.file.as_ref()?.name.to_string()));
-        let steps: Vec<_> = steps.into_iter().map(|step| StepReport::new(step, timelines)).collect();
+        let steps: Vec<_> =
+            steps.into_iter().map(|step| StepReport::new(step, timelines)).collect();
         let needed = || steps.iter().filter(|step| !step.is_unneeded);
         let all_are = |outcome| needed().all(|step| step.outcome == outcome);
         let outcome = match () {
@@ -146,18 +152,15 @@ impl WindowReport {
             () => WindowOutcome::Incomplete,
         };
         let local = |time| LocalTime::new(zone, time);
-        Self {
-            from: window.from.map(local),
-            to: local(window.to),
-            file,
-            outcome,
-            steps,
-        }
+        Self { from: window.from.map(local), to: local(window.to), file, outcome, steps }
     }
 }
 
 impl StepReport {
-    fn new<'a>(StepProgress { job, to, run, is_pending }: StepProgress<'a>, timelines: &Timelines<'a>) -> Self {
+    fn new<'a>(
+        StepProgress { job, to, run, is_pending }: StepProgress<'a>,
+        timelines: &Timelines<'a>,
+    ) -> Self {
         let run = run.filter(|run| !is_pending || run.outcome.is_open());
         let skipped = run.as_ref().and_then(|run| run.skipped);
         let failure = run.as_ref().and_then(|run| run.task.upstream.failure.as_ref());
@@ -174,7 +177,9 @@ impl StepReport {
             ),
             reason: cause.or(skipped.map(|reason| reason.words().to_owned())),
             trigger_time: to,
-            current_until: to.filter(|_| timelines.get(job).is_periodic()).and_then(|to| timelines.get(job).next(to)),
+            current_until: to
+                .filter(|_| timelines.get(job).is_periodic())
+                .and_then(|to| timelines.get(job).next(to)),
             has_failed: skipped.is_none()
                 && outcome.is_some_and(|it| !it.is_open() && it != Outcome::Succeeded),
             is_unneeded: skipped == Some(SkipReason::NotNeeded),

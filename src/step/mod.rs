@@ -30,6 +30,7 @@ pub use effects::{SiblingMessage, StepEffects};
 pub use jobs::stand_in;
 pub use load::LoadContext;
 pub use restore::RestorePlanner;
+pub use triggers::trigger_effect;
 pub use variables::task_variables;
 
 use crate::lane::{Decision, Lane};

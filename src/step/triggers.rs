@@ -78,24 +78,10 @@ pub(super) async fn prepare<S: RecordSource>(
     }
     let timelines = Timelines::read(source, &jobs, now).await?;
     for (number, (job, order, prepared)) in triggers.into_iter().enumerate() {
-        let timeline = timelines.get(job);
-        let task = task_of(order, (job.job(), graph), timeline, now);
-        prepared.task = job.job().is_step().then(|| task.clone());
-        let Ok(mut task) = task else { continue };
-        let has_files = graph.watch_of(job.job()).is_some();
-        if has_files || (job.job().is_step() && !timeline.is_periodic()) {
-            let runs = latest_runs(source, (job.root(), &task.params), (task.window.to, 2)).await?;
-            if let Some(root) = runs.first() {
-                (task.window, task.file) =
-                    (Window::at(root.task.window.to), root.task.file.clone());
-            }
-            if has_files {
-                // It is for a file that has had its regular run, and must merge with no other.
-                task.origin = Origin::OneOff;
-            }
-            let refusal = has_files.then(|| refusal_about_file(job, order, &runs)).flatten();
-            prepared.task = Some(refusal.map_or_else(|| Ok(task.clone()), Err));
-        }
+        let task = task_in_pipeline(source, (job, graph), order, &timelines, now).await?;
+        let is_prepared = job.job().is_step() || graph.watch_of(job.job()).is_some();
+        prepared.task = is_prepared.then(|| task.clone());
+        let Ok(task) = task else { continue };
         // A preview would mislead beside other triggers in its pipeline, which the history lacks so far.
         let is_alone = || job.pipeline().intersection(&triggered).count() == 1;
         if number < MOST_PREVIEWS && is_alone() {
@@ -103,6 +89,48 @@ pub(super) async fn prepare<S: RecordSource>(
         }
     }
     Ok(())
+}
+
+/// What a trigger would be for and what would follow it, or why it would be refused.
+pub async fn trigger_effect<S: RecordSource>(
+    source: &S,
+    (job, graph): (GraphJob<'_>, &PipelineGraph),
+    order: &TriggerOrder,
+    now: Time,
+) -> Result<Result<(Task, Vec<String>), String>, S::Error> {
+    let timelines = Timelines::read(source, &job.pipeline(), now).await?;
+    Ok(match task_in_pipeline(source, (job, graph), order, &timelines, now).await? {
+        Ok(task) => {
+            let remarks = preview_trigger(source, job, &task, &timelines).await?;
+            Ok((task, remarks))
+        }
+        Err(refusal) => Err(refusal),
+    })
+}
+
+/// Without a periodic schedule, the window and the file are those of a run in the history.
+async fn task_in_pipeline<'a, S: RecordSource>(
+    source: &S,
+    (job, graph): (GraphJob<'a>, &PipelineGraph),
+    order: &TriggerOrder,
+    timelines: &Timelines<'a>,
+    now: Time,
+) -> Result<Result<Task, String>, S::Error> {
+    let (timeline, has_files) = (timelines.get(job), graph.watch_of(job.job()).is_some());
+    let mut task = match task_of(order, (job.job(), graph), timeline, now) {
+        Ok(task) if has_files || (job.job().is_step() && !timeline.is_periodic()) => task,
+        other => return Ok(other),
+    };
+    let runs = latest_runs(source, (job.root(), &task.params), (task.window.to, 2)).await?;
+    if let Some(root) = runs.first() {
+        (task.window, task.file) = (Window::at(root.task.window.to), root.task.file.clone());
+    }
+    if !has_files {
+        return Ok(Ok(task));
+    }
+    // It is for a file that has had its regular run, and must merge with no other.
+    task.origin = Origin::OneOff;
+    Ok(refusal_about_file(job, order, &runs).map_or(Ok(task), Err))
 }
 
 /// `runs` are the root's last two by the time that was asked for, the later first.

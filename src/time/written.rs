@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
 
-use super::{Time, Zone};
+use super::{Duration, Time, Zone, parse_duration};
 
 /// A date-time as a person wrote it: with an offset, or on some zone's wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,18 +53,35 @@ impl FromStr for WrittenTime {
     }
 }
 
-/// A time, or a duration that stands for so long ago.
+/// Where a search of the past begins or ends.
 #[derive(Clone, Copy)]
 pub enum PastTime {
     At(WrittenTime),
-    Ago(super::Duration),
+    Day(NaiveDate),
+    /// The last time that the clock showed this.
+    Clock(NaiveTime),
+    Ago(Duration),
 }
 
 impl PastTime {
-    pub fn time(self, zone: &Zone, now: Time) -> Time {
+    pub fn start(self, zone: &Zone, now: Time) -> Time {
         match self {
             Self::At(written) => written.instant(zone),
+            Self::Day(day) => zone.start_of(day),
+            Self::Clock(clock) => {
+                let today = zone.wall(now).date().and_time(clock);
+                zone.instant(if today > zone.wall(now) { today - Duration::days(1) } else { today })
+            }
             Self::Ago(length) => now - length,
+        }
+    }
+
+    /// A time of day is the first one after `start`, if there is a start.
+    pub fn end(self, start: Option<Time>, zone: &Zone, now: Time) -> Time {
+        match (self, start) {
+            (Self::Day(day), _) => zone.start_of(day + Duration::days(1)),
+            (Self::Clock(_), Some(start)) => self.start(zone, start + Duration::days(1)),
+            _ => self.start(zone, now),
         }
     }
 }
@@ -73,10 +90,19 @@ impl FromStr for PastTime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.contains(['-', '/', ':']) {
-            text.parse().map(Self::At)
+        let text = text.trim();
+        let clock =
+            ["%T", "%R"].into_iter().find_map(|it| NaiveTime::parse_from_str(text, it).ok());
+        if let Some(clock) = clock {
+            Ok(Self::Clock(clock))
+        } else if text.contains(['-', '/', ':']) {
+            text.parse().map(|time| text.parse().map_or(Self::At(time), Self::Day))
+        } else if text.starts_with(|first: char| first.is_ascii_digit()) {
+            parse_duration(text.trim_end_matches("ago").trim_end()).map(Self::Ago)
         } else {
-            super::parse_duration(text).map(Self::Ago)
+            Err(format!(
+                "{text:?} is not a time such as \"2027-01-15 10:00\", nor a duration such as 2h"
+            ))
         }
     }
 }
@@ -85,6 +111,22 @@ impl FromStr for PastTime {
 mod tests {
     use super::*;
     use crate::time::at;
+
+    #[test]
+    fn a_span_of_the_past_is_read_as_people_write_it() {
+        let (zone, now) = (&Zone::UTC, at("2027-01-15T02:30:00Z"));
+        for (since, until, start, end) in [
+            ("02:00", "03:00", "15T02:00", "15T03:00"),
+            ("23:00", "01:00", "14T23:00", "15T01:00"),
+            ("2027-01-03", "2027-01-03", "03T00:00", "04T00:00"),
+            ("2 hours ago", "1h", "15T00:30", "15T01:30"),
+        ] {
+            let [since, until] = [since, until].map(|it| it.parse::<PastTime>().unwrap());
+            let since = since.start(zone, now);
+            let expected = [start, end].map(|it| at(&format!("2027-01-{it}:00Z")));
+            assert_eq!([since, until.end(Some(since), zone, now)], expected);
+        }
+    }
 
     #[test]
     fn spellings_of_one_moment_agree() {

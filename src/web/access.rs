@@ -77,7 +77,9 @@ async fn identify(request: &HttpRequest, site: &WebState) -> Result<Caller, Http
             return Ok(Caller { grant: grant.into(), form_key, is_by_cookie, origin });
         }
     }
-    Err(bearer.map_or_else(HttpError::no_token, |_| HttpError::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN)))
+    Err(bearer.map_or_else(HttpError::no_token, |_| {
+        HttpError::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN)
+    }))
 }
 
 /// The database is asked each time, so that a removal counts at once.
@@ -147,9 +149,7 @@ pub(super) async fn sign_in(
         Ok(Some(_)) => {
             go_with(&request, next, Cookie::new(&site.cookie_name, token), SIGNED_IN_FOR)
         }
-        Ok(None) => {
-            again(StatusCode::UNAUTHORIZED, Some(WRONG_TOKEN))
-        }
+        Ok(None) => again(StatusCode::UNAUTHORIZED, Some(WRONG_TOKEN)),
         Err(error) => again(error.status, Some(&error.to_string())),
     }
 }

@@ -82,7 +82,8 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         let schema = input.filter(|_| method == Method::GET).map(|it| it(&mut input_generator()));
         let fields = schema.and_then(|it| it.get("properties")?.as_object().cloned());
         let check = move |request: ServiceRequest, next: Next<BoxBody>| {
-            let known = fields.as_ref().map_or(Ok(()), |it| require_known(request.query_string(), it));
+            let known =
+                fields.as_ref().map_or(Ok(()), |it| require_known(request.query_string(), it));
             async move {
                 match known {
                     Ok(()) => next.call(request).await,
@@ -98,7 +99,9 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 fn require_known(query: &str, fields: &Map<String, Value>) -> Result<(), HttpError> {
     let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
     // That is how scripts get past a cache.
-    let Some(name) = names.find(|name| name != "_" && !fields.contains_key(&**name)) else { return Ok(()) };
+    let Some(name) = names.find(|name| name != "_" && !fields.contains_key(&**name)) else {
+        return Ok(());
+    };
     let known: Vec<_> = fields.keys().cloned().collect();
     Err(HttpError::bad(format!("there is no field {name:?} here, only {}", listing(&known))))
 }

@@ -53,7 +53,11 @@ impl Permission<'_> {
             Instruction::Backfill(order) => order.jobs.iter().all(|it| self.covers_pipeline_of(it)),
             _ => return Err(HttpError::not_for_the_site()),
         };
-        is_allowed.then_some(()).ok_or_else(|| HttpError::forbidden("this token is not for that job, or not for all that the command concerns"))
+        is_allowed.then_some(()).ok_or_else(|| {
+            HttpError::forbidden(
+                "this token is not for that job, or not for all that the command concerns",
+            )
+        })
     }
 
     /// An `id` is the whole site's, and a refusal would tell whose it is.

@@ -62,6 +62,11 @@ pub(super) struct RowPage<T> {
 }
 
 impl RunSearch {
+    pub fn span(&self, zone: &Zone) -> Result<(Option<Time>, Option<Time>), HttpError> {
+        let since = time(&self.since, zone)?;
+        Ok((since, past_time(&self.until)?.map(|until| until.end(since, zone, host::now()))))
+    }
+
     pub async fn find(
         &self,
         site: &WebState,
@@ -72,6 +77,7 @@ impl RunSearch {
         let mut jobs = chosen_jobs(snapshot, grant, (&self.job, &self.tag))?
             .map(|jobs| jobs.into_keys().collect::<Vec<_>>());
         let outcome = given(&self.outcome).filter(|it| *it != FAILURES).map(str::parse).transpose();
+        let (since, until) = self.span(zone)?;
         let filter = HistoryFilter {
             job: jobs.take_if(|jobs| jobs.len() == 1).map(|jobs| jobs[0]),
             jobs,
@@ -79,8 +85,8 @@ impl RunSearch {
             outcome: outcome
                 .map_err(|_| HttpError::bad(format!("{:?} is no outcome", self.outcome)))?,
             only_failed: self.failed || self.outcome == FAILURES,
-            since: time(&self.since, zone)?,
-            until: time(&self.until, zone)?,
+            since,
+            until,
             before: self.before,
             limit: limit(self.limit)?,
             ..HistoryFilter::default()
@@ -179,8 +185,11 @@ fn given(text: &str) -> Option<&str> {
 }
 
 pub(super) fn time(text: &str, zone: &Zone) -> Result<Option<Time>, HttpError> {
-    let time = given(text).map(str::parse::<PastTime>).transpose().map_err(HttpError::bad)?;
-    Ok(time.map(|time| time.time(zone, host::now())))
+    Ok(past_time(text)?.map(|time| time.start(zone, host::now())))
+}
+
+fn past_time(text: &str) -> Result<Option<PastTime>, HttpError> {
+    given(text).map(str::parse).transpose().map_err(HttpError::bad)
 }
 
 fn limit(given: Option<u32>) -> Result<u32, HttpError> {

@@ -39,7 +39,9 @@ impl JobSearch {
             .jobs()
             .filter(|job| grant.covers(job.job()) && self.matches(*job, &words))
             .collect();
-        jobs.sort_by_key(|job| (!job.status.needs_attention(), job.status.state != JobActivity::Blocked));
+        jobs.sort_by_key(|job| {
+            (!job.status.needs_attention(), job.status.state != JobActivity::Blocked)
+        });
         let (total, pages) = (jobs.len(), jobs.len().div_ceil(JOBS_PER_PAGE));
         let page = self.page.max(1);
         let before = (page - 1).saturating_mul(JOBS_PER_PAGE);

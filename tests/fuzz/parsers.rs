@@ -56,7 +56,7 @@ pub fn values(bytes: &[u8], _: &Path) -> bool {
     let commands = ["trigger", "backfill", "pause", "set-interval", "heartbeat", "put-job"];
     let taken = [
         parse_duration(text).map(|it| assert_eq!(parse_duration(&spell(it)), Ok(it))).is_ok(),
-        text.parse::<PastTime>().map(|it| zone.rfc3339(it.time(zone, now()))).is_ok(),
+        text.parse::<PastTime>().map(|it| zone.rfc3339(it.start(zone, now()))).is_ok(),
         text.parse::<WindowTime>().map(|it| zone.rfc3339(it.end(zone))).is_ok(),
         text.parse::<WatermarkChange>().is_ok(),
         text.parse::<Rate>().is_ok(),

@@ -68,7 +68,8 @@ fn each_of_those_that_waited_together_says_for_which_run() {
     site.lancio("trigger shop-1 shop-2 shop-3").succeeded();
     site.wait_for_reason("shop-3", "pool_busy");
     site.open("gate");
-    let causes = ["shop-1", "shop-2", "shop-3"].map(|job| site.wait_for_runs(job, 1)[0]["waited_for"].clone());
+    let causes = ["shop-1", "shop-2", "shop-3"]
+        .map(|job| site.wait_for_runs(job, 1)[0]["waited_for"].clone());
     assert!(causes[0] == "run 1 of hog" && causes.iter().all(Value::is_string), "{causes:?}");
 }
 

@@ -71,7 +71,7 @@ impl RunAssignment {
             (Trigger::File, 1) => (Outcome::Skipped, SkipReason::FileChanged.to_string()),
             (Trigger::File, _) => (
                 Outcome::Cancelled,
-                "its file changed, or went, before it could be tried again".into(),
+                "its file changed or disappeared before it could be tried again".into(),
             ),
             (Trigger::After, _) => {
                 (Outcome::Cancelled, format!("its file {name} has changed since the first step"))

@@ -3,7 +3,9 @@
 use super::WhyContext;
 use crate::lane::Reason;
 use crate::log::some_of;
-use crate::model::{Pause, PoolHolder, PoolUse, Setback, StepCondition, Task, Timeline, UnreadyFiles, Window};
+use crate::model::{
+    Pause, PoolHolder, PoolUse, Setback, StepCondition, Task, Timeline, UnreadyFiles, Window,
+};
 use crate::pipeline::Timelines;
 use crate::report::{LocalTime, counted};
 use crate::schedule::listing;
@@ -76,7 +78,11 @@ impl WhyContext<'_> {
                     window.map(|window| format!(", for the window of {}", self.clock(window.to)));
                 let named =
                     if parents.len() > 3 { some_of(parents, 3) } else { parents.join(" and of ") };
-                let event = if self.lane.job(self.key).when == StepCondition::Success { "success" } else { "run" };
+                let event = if self.lane.job(self.key).when == StepCondition::Success {
+                    "success"
+                } else {
+                    "run"
+                };
                 format!(
                     "it waits for a new {event} of {named}{}{blocker}",
                     window.unwrap_or_default()
@@ -106,7 +112,8 @@ impl WhyContext<'_> {
         let Window { first, to, .. } = task.window;
         let root = self.settings.pipelines.root_of(self.lane.job(self.key));
         let timeline = self.snapshot.timeline(root).filter(Timeline::is_periodic);
-        let [first, to] = [first, to].map(|time| root.zone.rfc3339(self.paired(job, time).unwrap_or(time)));
+        let [first, to] =
+            [first, to].map(|time| root.zone.rfc3339(self.paired(job, time).unwrap_or(time)));
         let values = task.params.iter().filter(|_| task.variant != 0);
         let values = values.map(|(name, value)| {
             format!(" {name}={}", shlex::try_quote(value).unwrap_or_default())

@@ -157,7 +157,8 @@ fn facts(
     why: &WhyReport,
 ) -> Markup {
     let job = lane.job(key);
-    let defaults = job.params.iter().filter_map(|it| Some((it.name.clone(), it.default.clone()?))).collect();
+    let defaults =
+        job.params.iter().filter_map(|it| Some((it.name.clone(), it.default.clone()?))).collect();
     let coming = occurrences(&job.schedule, lane.job_state(key).seen, snapshot.now);
     let coming: Vec<_> = coming.take(if job.enabled { TIMES_SHOWN } else { 0 }).collect();
     html! {

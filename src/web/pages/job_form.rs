@@ -17,9 +17,9 @@ use crate::model::{Grant, Instruction, Job, JobDefinition, Role};
 use crate::report::check::schedule_words;
 use crate::report::forecast::occurrences;
 use crate::settings::{DefinitionEditor, Settings};
-use crate::web::{HttpError, tokens};
 use crate::web::permission::Permission;
 use crate::web::snapshot::SiteSnapshot;
+use crate::web::{HttpError, tokens};
 
 const TIMES_SHOWN: usize = 4;
 /// The keys of a definition, each with its kind of field and an example.
@@ -74,7 +74,8 @@ pub(in crate::web) fn definition_in(
         return Err(HttpError::bad(format!("the job {name:?} {what}")));
     }
     if stored.is_some_and(|it| !["", &*version(it)].contains(&form.get("version"))) {
-        let cause = format!("the job {name:?} has been changed since this form was opened: open it again");
+        let cause =
+            format!("the job {name:?} has been changed since this form was opened: open it again");
         return Err(HttpError::new(StatusCode::CONFLICT, cause));
     }
     Ok((name.into(), definition))
@@ -94,7 +95,9 @@ fn definition(form: &FormFields, stored: Option<&JobDefinition>) -> JobDefinitio
         FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
         FieldKind::Lines if !text.starts_with('[') => items(text.lines()),
         FieldKind::Words => items(text.split([',', '\n'])),
-        FieldKind::Lines | FieldKind::Number | FieldKind::Flag => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
+        FieldKind::Lines | FieldKind::Number | FieldKind::Flag => {
+            serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
+        }
     };
     let mut keys: Map<_, _> =
         filled.map(|&(key, kind, _)| (key.to_owned(), value(form.get(key), kind))).collect();

@@ -46,7 +46,9 @@ fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreRe
     let problems = attention::problems_beside(&snapshot.health, jobs.iter().map(|job| job.status));
     let reminders =
         reports.map(|it| attention::reminders(&it.status, &it.scheduler)).unwrap_or_default();
-    let queues = reports.map(|it| attention::failed_queues(&it.status, snapshot.settings())).unwrap_or_default();
+    let queues = reports
+        .map(|it| attention::failed_queues(&it.status, snapshot.settings()))
+        .unwrap_or_default();
     let is_on = reports.map(|reports| reports.scheduler.switch_on);
     let (tone, sign, headline) = match problems.len() + jobs.len() + queues.len() {
         0 if is_on == Some(false) => ("warn", '–', "The switch is off".into()),

@@ -146,10 +146,7 @@ impl PipelineView<'_> {
         (MOST_CELLS_SHOWN / self.job.pipeline().len()).clamp(1, MOST_WINDOWS_SHOWN)
     }
 
-    fn window(
-        &self,
-        WindowReport { from, to, file, outcome, steps, .. }: &WindowReport,
-    ) -> Markup {
+    fn window(&self, WindowReport { from, to, file, outcome, steps, .. }: &WindowReport) -> Markup {
         html! {
             section #window .card.flush {
                 h2 {
@@ -167,8 +164,8 @@ impl PipelineView<'_> {
 
     fn step(&self, step: &StepReport) -> Markup {
         let zone = &self.snapshot.settings().zone;
-        let [time, until] =
-            [step.trigger_time, step.current_until].map(|it| it.map(|it| zone.rfc3339(it)).unwrap_or_default());
+        let [time, until] = [step.trigger_time, step.current_until]
+            .map(|it| it.map(|it| zone.rfc3339(it)).unwrap_or_default());
         let fields = [
             ("command", "trigger"),
             ("target", &step.job),
@@ -226,7 +223,8 @@ impl PipelineView<'_> {
 
     fn backfill_progress(&self) -> Result<Markup, HttpError> {
         let names: HashSet<_> = self.job.pipeline().into_iter().map(GraphJob::name).collect();
-        let statuses = self.snapshot.reports()?.status.jobs.iter().filter(|it| names.contains(&*it.name));
+        let statuses =
+            self.snapshot.reports()?.status.jobs.iter().filter(|it| names.contains(&*it.name));
         let furthest_behind = statuses.max_by_key(|it| it.backfill);
         Ok(html! { @if let Some(status) = furthest_behind { (self.page.backfill_card(status)) } })
     }

@@ -11,7 +11,7 @@ use super::request::PageRequest;
 use crate::log::printable;
 use crate::model::{BackfillOrder, Instruction, JobInstruction, TriggerOrder};
 use crate::report::backfill::BackfillPreview;
-use crate::step::plan_backfill;
+use crate::step::{plan_backfill, trigger_effect};
 use crate::web::access::local_address;
 use crate::web::snapshot::SiteSnapshot;
 use crate::web::{HttpError, commands};
@@ -26,7 +26,7 @@ pub(in crate::web) async fn preview(
     let content = async |snapshot: &SiteSnapshot| {
         let (label, effect) = match commands::check(snapshot.permission(page.grant()), &text)? {
             Instruction::Job(name, JobInstruction::Trigger(order)) => {
-                ("Trigger", trigger(&page, snapshot, &name, &order)?)
+                ("Run it", trigger(&page, snapshot, &name, &order).await?)
             }
             Instruction::Backfill(order) => ("Backfill", backfill(&page, snapshot, &order).await?),
             Instruction::Switch { on: false } => (
@@ -55,34 +55,30 @@ pub(in crate::web) async fn preview(
     page.show(NavigationTab::Jobs, "Preview", content).await
 }
 
-fn trigger(
+async fn trigger(
     page: &PageRequest,
     snapshot: &SiteSnapshot,
     name: &str,
     order: &TriggerOrder,
 ) -> Result<Markup, HttpError> {
-    let job = snapshot.job(name, page.grant())?.job();
-    let later = snapshot
-        .settings()
-        .pipelines
-        .get(name)
-        .filter(|_| !order.only)
-        .map(crate::pipeline::GraphJob::downstream);
-    let later: Vec<_> =
-        later.into_iter().flatten().skip(1).filter(|it| page.grant().covers(it.job())).collect();
+    snapshot.job(name, page.grant())?;
+    let graph = &snapshot.settings().graph_with(&[name.into()]);
+    let job = graph.get(name).ok_or_else(|| HttpError::not_found(name))?;
+    let effect = trigger_effect(page.site.store_for_searches(), (job, graph), order, snapshot.now);
+    let is_covered = snapshot.permission(page.grant()).covers_pipeline_of(name);
+    let refusal =
+        |cause| HttpError::bad(if is_covered { cause } else { "that would be refused".into() });
+    let (task, remarks) = Box::pin(effect).await?.map_err(refusal)?;
     Ok(html! {
         p {
             (job_name(name)) " will run for "
-            @match order.window {
-                Some(time) => { "the window of " (snapshot.date_and_clock(time.end(&job.zone))) },
-                None => "its latest window",
+            @match &task.file {
+                Some(file) => code { (printable(&file.name.to_string())) },
+                None => { "the window of " (snapshot.date_and_clock(task.window.to)) },
             }
-            @if order.params.is_empty() { "." } @else { ", with " (values(&order.params)) }
+            @if task.params.is_empty() { "." } @else { ", with " (values(&task.params)) }
         }
-        @if !later.is_empty() {
-            p { "These follow it, each once its condition holds:" }
-            ul.lean { @for step in later { li { (job_name(step.name())) } } }
-        }
+        @for remark in remarks.iter().filter(|_| is_covered) { p { (sentence(remark)) } }
     })
 }
 

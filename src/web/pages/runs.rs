@@ -9,7 +9,7 @@ use super::layout::NavigationTab;
 use super::parts::{link, pager};
 use super::request::PageRequest;
 use super::run_table::run_table;
-use crate::web::queries::{self, FAILURES, RowPage, RunSearch};
+use crate::web::queries::{FAILURES, RowPage, RunSearch};
 use crate::web::snapshot::SiteSnapshot;
 
 const OUTCOMES: [&str; 9] = [
@@ -55,11 +55,10 @@ pub(in crate::web) async fn runs(
             input.time name="since" value=(since) placeholder="Since, such as 2h" aria-label="Since a time, or a duration such as 2h";
             input.time name="until" value=(until) placeholder={ "Until " (example) } aria-label="Until";
         };
-        let span = [since, until]
-            .map(|text| queries::time(text, &snapshot.settings().zone).ok().flatten());
-        let timeline = span[0].filter(|_| !page.grant().is_narrowed()).map(|since| {
-            super::timeline::link_to(snapshot, since, span[1].unwrap_or(snapshot.now))
-        });
+        let (start, end) = search.span(&snapshot.settings().zone).unwrap_or_default();
+        let timeline = start
+            .filter(|_| !page.grant().is_narrowed())
+            .map(|start| super::timeline::link_to(snapshot, start, end.unwrap_or(snapshot.now)));
         Ok(html! {
             h1 { "Runs" }
             (filters("/runs", &fields))

@@ -28,7 +28,7 @@ fn any_hour_of_the_history_can_be_listed_and_drawn_with_overlapping_runs_apart(d
     assert_eq!(found("since=2020-03-05&until=2020-03-05"), json!([3, 2, 1]));
     assert_contains(&client.get("/api/history?jobs=a").json(400).to_string(), "no field");
     assert_eq!(
-        column(&site.history("--since 2020-03-05T02:25 --until 2020-03-06"), "run"),
+        column(&site.history("--since 2020-03-05T02:25 --until 2020-03-05"), "run"),
         json!([2, 3])
     );
     assert_contains(
@@ -90,8 +90,10 @@ fn long_output_is_paged_searched_and_downloaded_whole() {
         &format!("from={}#output\"><code>Needle 100%", whole.find("10%").unwrap()),
     );
     let earlier = end.split("&amp;to=").nth(1).unwrap().split('#').next().unwrap();
-    let text = |page: &str| page.split("<pre>").nth(1).unwrap().split('<').next().unwrap().to_owned();
-    let joined = format!("\n{}\n{}", text(&client.get(&format!("/run?id=1&to={earlier}")).body), text(&end));
+    let text =
+        |page: &str| page.split("<pre>").nth(1).unwrap().split('<').next().unwrap().to_owned();
+    let joined =
+        format!("\n{}\n{}", text(&client.get(&format!("/run?id=1&to={earlier}")).body), text(&end));
     assert!(joined.len() > 120_000 && whole.contains(&joined));
     assert_contains(&client.get("/run?id=1&q=7").body, "100 lines so far");
 }
@@ -123,7 +125,10 @@ fn a_parent_with_a_schedule_of_its_own_is_resumed_for_its_own_occurrence() {
     let _daemon = site.start();
     let day = (chrono::Utc::now() - chrono::TimeDelta::days(3)).format("%F");
     site.lancio(&format!("backfill orders --from {day} --to {day} --wait")).exited(1);
-    assert_contains(&site.lancio("why join").succeeded(), &format!("payments --for {day}T02:30:00"));
+    assert_contains(
+        &site.lancio("why join").succeeded(),
+        &format!("payments --for {day}T02:30:00"),
+    );
     let page = client(&site).get(&format!("/pipeline?job=join&for={day}")).body;
     assert_contains(&page, &format!("target=payments&amp;argument.for={day}T02%3A30%3A00"));
 }
