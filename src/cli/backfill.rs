@@ -53,7 +53,7 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
         return sending::send(context, &text);
     }
     let (settings, batch) = (&context.in_force()?.settings, sending::CommandList::of(&text));
-    sending::send_and_follow(context, settings, batch, async |store, _, command| {
+    sending::send_and_follow(context, settings, batch, &async |store, _, command| {
         let progress = follow(settings, store, jobs, command).await?;
         super::failure::unless_reader_left(context.show(&progress, |_| Ok(())))?;
         let was_cancelled = store.was_backfill_cancelled(command.id).await?;

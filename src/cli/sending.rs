@@ -77,7 +77,7 @@ pub(super) fn send_and_follow(
     context: &GlobalOptions,
     settings: &Settings,
     batch: CommandList,
-    follow: impl AsyncFn(&Store, &CommandText, AcceptedCommand) -> Result,
+    follow: &impl AsyncFn(&Store, &CommandText, AcceptedCommand) -> Result,
 ) -> Result {
     let (texts, instructions, store) = prepare(context, settings, batch)?;
     runtime::block_on(store.closing(async {

@@ -65,7 +65,7 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
             None => Ok(()),
         })?;
     }
-    send_and_follow(context, &settings, batch, async |store, text, command| {
+    send_and_follow(context, &settings, batch, &async |store, text, command| {
         let job = text.target.as_deref().unwrap_or_default();
         wait_for(context, (&settings, store), (job, &params), args, command).await
     })

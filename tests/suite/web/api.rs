@@ -97,7 +97,7 @@ fn bad_requests_are_told_what_is_wrong() {
         (
             json!({ "command": "trigger", "target": "report", "argument": "; touch owned" }),
             400,
-            "no use",
+            "does not take",
         ),
         (
             json!({ "command": "trigger", "target": "report", "shell": "touch owned" }),

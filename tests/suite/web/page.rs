@@ -100,7 +100,7 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
     browser.type_into("#token", &format!("{}{ENTER}", token(&site, "")));
     browser.wait_to_read("#verdict", "");
     browser.click("nav a[href='/jobs']");
-    browser.click("a.button");
+    browser.click("main a.button");
     browser.wait_to_read("h1", "Add a job");
     browser.type_into("[name=at]", &format!("07:30{ENTER}sat 09:00"));
     browser.type_into("[name=description]", "</textarea><b>");
