@@ -1,13 +1,14 @@
 //! Rereads the configuration while the daemon runs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use tracing::{error, warn};
 
 use crate::log::{Log, some_of};
+use crate::model::{Job, JobKey};
 use crate::runtime::on_a_thread;
 use crate::settings::{self, ConfigProblem, LoadedSettings, Settings, SettingsOverrides};
+use crate::store::{RegisteredJob, identify};
 
 const MOST_NAMED: usize = 20;
 
@@ -64,7 +65,8 @@ fn read_again(
     Ok((Arc::new(new), warnings, changes.join("; ")))
 }
 
-/// A file that is half written, or whose includes are missing, is more likely than the wish for this.
+/// The kind of thing, job or queue, of which the new file would leave none. That is seldom meant:
+/// more often the file is half written, or its includes are missing.
 fn emptied(old: &Settings, new: &Settings) -> Option<&'static str> {
     let has_jobs = |it: &Settings| it.has_templates() || it.jobs.iter().any(|job| !job.is_stored);
     if has_jobs(old) {
@@ -74,33 +76,25 @@ fn emptied(old: &Settings, new: &Settings) -> Option<&'static str> {
     }
 }
 
+/// In words. Jobs are matched by the store's rule, so a rename is reported as the history takes it.
 fn changes(old: &Settings, new: &Settings) -> String {
-    let mut gone: HashMap<_, _> = old.jobs.iter().map(|job| (&job.name, job)).collect();
-    let (mut unknown, mut changed) = (Vec::new(), Vec::new());
-    for job in &new.jobs {
-        match gone.remove(&job.name) {
-            None => unknown.push(job),
+    let list = |(job, key): (&Arc<Job>, _)| RegisteredJob::of(job, JobKey(key), &old.zone);
+    let listed: Vec<_> = old.jobs.iter().zip(1..).map(list).collect();
+    let mut unmatched: Vec<_> = old.jobs.iter().map(Some).collect();
+    let (mut added, mut renamed, mut changed) = (Vec::new(), Vec::new(), Vec::new());
+    for (job, index) in new.jobs.iter().zip(identify(&new.jobs, &listed)) {
+        match index.and_then(|index| unmatched[index].take()) {
+            None => added.push(job.name.clone()),
+            Some(before) if before.name != job.name => {
+                renamed.push(format!("{} to {}", before.name, job.name));
+            }
             Some(before) if before != job => changed.push(job.name.clone()),
             Some(_) => {}
         }
     }
-    let ids: HashMap<_, _> = gone.values().filter_map(|job| Some((job.id?, &job.name))).collect();
-    let (mut added, mut renamed) = (Vec::new(), Vec::new());
-    for job in unknown {
-        let mut earlier_names =
-            job.renamed_from.iter().chain(job.id.and_then(|id| ids.get(&id).copied()));
-        match earlier_names.find(|name| gone.remove(name).is_some()) {
-            Some(earlier) => renamed.push(format!("{earlier} to {}", job.name)),
-            None => added.push(job.name.clone()),
-        }
-    }
-    let removed = old.jobs.iter().map(|job| &job.name).filter(|name| gone.contains_key(name));
-    let lists = [
-        ("added", added),
-        ("renamed", renamed),
-        ("changed", changed),
-        ("removed", removed.cloned().collect()),
-    ];
+    let removed = unmatched.into_iter().flatten().map(|job| job.name.clone()).collect();
+    let lists =
+        [("added", added), ("renamed", renamed), ("changed", changed), ("removed", removed)];
     let mut parts: Vec<_> = lists
         .iter()
         .filter(|(_, names)| !names.is_empty())

@@ -140,6 +140,14 @@ fn a_reload_names_renamed_jobs_and_other_settings() {
 }
 
 #[test]
+fn a_reload_reports_that_renamed_from_beats_a_kept_id() {
+    let site = Site::new(&job("a", "true", "id = 7"));
+    let _daemon = site.start();
+    site.configure(&(job("x", "true", "renamed_from = 'a'") + &job("y", "true", "id = 7")));
+    assert_eq!(site.order("reload"), "added y; renamed a to x");
+}
+
+#[test]
 fn the_file_differs_until_every_node_has_reloaded() {
     let site = Site::new(TWO_INSTANCES);
     let nodes = ["run istanza_00", "run istanza_05"].map(|command| site.start_with(command));
