@@ -94,7 +94,7 @@ fn likely_cause(node: &Node, step: AwaitedStep) -> String {
         AwaitedStep::Obey if node.view().is_reloading => {
             "a reload has not finished reading the files".into()
         }
-        AwaitedStep::Obey => "the database does not give or answer them".into(),
+        AwaitedStep::Obey => "they cannot be read from the database, or answered there".into(),
         AwaitedStep::Decide if !node.has_control_state() => {
             "the daemon has not finished starting".into()
         }

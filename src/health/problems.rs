@@ -61,8 +61,8 @@ impl HealthProblems {
     /// In the same words for its lease and for each of its runs, so that they make one alert.
     pub fn raise_silence(&self, node: &str, jobs: Vec<String>) -> RaisedProblem {
         let text = format!(
-            "node {node} has gone silent; any open run of its host keeps its slot until that \
-             reports, or `lancio release`"
+            "node {node} has gone silent; its open runs keep their slots until its host is back, \
+             or you give `lancio release JOB`"
         );
         self.raise(HeldUp::Jobs(jobs), &text)
     }

@@ -59,7 +59,7 @@ impl Log {
         std::panic::set_hook(Box::new(|panic| {
             let place = panic.location().map(ToString::to_string);
             let cause = panic.payload_as_str().unwrap_or("unknown");
-            tracing::error!(parent: None, event = "actor.panicked", place, "lancio has a fault: {cause}");
+            tracing::error!(parent: None, event = "actor.panicked", place, "internal error in lancio: {cause}");
         }));
         Ok(log)
     }

@@ -46,7 +46,7 @@ pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
     } else if let Some(daemon) = folder.daemons().next() {
         let (path, pid) = (folder.path().display(), daemon.number);
         return Err(format!(
-            "{path} was removed under the lancio with pid {pid}, which still runs and will make it anew"
+            "{path} was removed while the lancio with pid {pid} was using it; that one still runs, and will recreate it"
         ));
     }
     let _ = keeper::recover_journals(folder);

@@ -46,9 +46,9 @@ pub async fn restore(
             from,
             to = settings.database_marker().address,
             runs,
-            "this is another database than before. It gets this host's recent runs, and the switch, \
-             overrides and stored jobs unless it has its own; queues and older history come only \
-             with `lancio backup` and `lancio restore`"
+            "the database has changed. The new one gets this host's recent runs, and also the switch, \
+             overrides and stored jobs unless it has its own; to move queues and older history, use \
+             `lancio backup` and `lancio restore`"
         );
     } else if runs > 0 || lacked_controls || (is_behind && !is_another_database) {
         alerts.report(Incident::DatabaseRestored { runs });

@@ -82,7 +82,7 @@ impl WorkerPool {
         self.paused_until = Instant::now() + RESTART_PAUSE;
         // The daemon says for itself when the database is away.
         if let (Some(Err(Error::Refused(cause))), None) = (ending.get(), &self.problem) {
-            let text = format!("queue {queue} cannot be worked: {cause}");
+            let text = format!("the workers of queue {queue} cannot run: {cause}");
             alerts.report(Incident::QueueFailed { queue, message: &text });
             self.problem = Some(problems.raise(HeldUp::Nothing, &text));
         }

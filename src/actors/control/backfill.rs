@@ -4,7 +4,7 @@ use crate::actors::node::Node;
 use crate::host;
 use crate::model::{AnsweredCommand, Instruction, PendingCommand};
 use crate::step::{cancel_backfill, plan_backfill, start_backfill};
-use crate::store::{ControlChange, Result};
+use crate::store::{BackfillChange, ControlChange, Result};
 
 pub(super) async fn change(
     node: &Node,
@@ -24,14 +24,13 @@ pub(super) async fn change(
             let plan = plan_backfill(store, (&settings, &graph), order, now).await?;
             plan.map(|plan| start_backfill(&plan, command.id, now))
         }
-        _ => {
-            Err("a node of release 0.1 may still be running, and cannot take part in a backfill; one that was killed counts for an hour"
-                .into())
-        }
+        _ => Err("a backfill needs every node upgraded, and a node of release 0.1 may still be \
+                  running; if it was killed, try again an hour after that"
+            .into()),
     };
     let (backfill, answer) = match outcome {
         Ok((change, answer)) => (change, Ok(answer)),
-        Err(refusal) => (<_>::default(), Err(refusal)),
+        Err(refusal) => (BackfillChange::default(), Err(refusal)),
     };
     Ok(ControlChange {
         backfill,

@@ -45,7 +45,7 @@ impl InstanceWarnings {
                     node,
                     critical = true,
                     lasting = true,
-                    "{job} may still be running on {node}, which is silent; it keeps its slot until that host reports, or `lancio release`"
+                    "{job} may still be running on {node}, which is silent; it keeps its slot until that host is back, or you give `lancio release {job}`"
                 );
             }
         }
@@ -82,7 +82,7 @@ impl InstanceWarnings {
         let Some(job) = jobs.first() else { return };
         let count = counted(jobs.len(), "job");
         let message = format!(
-            "the file on {name} disagrees with the store about {count}, such as {job}, which it will not start"
+            "the file on {name} disagrees with the store about {count}, such as {job}; that node starts no job on which they disagree"
         );
         error!(event = "config.disagrees", job, critical = true, lasting = true, "{message}");
         self.problem = Some(node.problems.raise(HeldUp::Jobs(jobs.clone()), &message));
