@@ -101,7 +101,7 @@ impl Child {
                     Some(pause) => tokio::time::sleep(pause).await,
                     None => rest_as_failed(role, &node, &is_resting).await,
                 }
-                node.wake_socket.count_restart();
+                node.folder.count_restart();
                 let (actor, (instance, run)) = (role.name(), role.fields());
                 warn!(event = "actor.restarted", actor, instance, run, "{role} was restarted");
             }

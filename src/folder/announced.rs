@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use super::{Folder, open_private};
 use crate::model::InstanceId;
 
+pub(super) const ANNOUNCED: &str = "announced";
 /// Each instance has a line of its own, which is overwritten in place.
 const LINE_BYTES: u8 = 21;
 
@@ -17,19 +18,19 @@ impl Folder {
         if commit <= self.announced(id) {
             return;
         }
-        let file = open_private(&self.path.join("announced"));
+        let file = open_private(&self.path.join(ANNOUNCED));
         let _ = file
             .and_then(|file| file.write_all_at(format!("{commit:20}\n").as_bytes(), offset(id)));
     }
 
     pub fn announced(&self, id: InstanceId) -> u64 {
-        let (mut line, file) = ([0; LINE_BYTES as usize], File::open(self.path.join("announced")));
+        let (mut line, file) = ([0; LINE_BYTES as usize], File::open(self.path.join(ANNOUNCED)));
         let _ = file.and_then(|file| file.read_exact_at(&mut line, offset(id)));
         number(&line).unwrap_or(0)
     }
 
     pub fn all_announced(&self) -> BTreeMap<InstanceId, u64> {
-        let bytes = fs::read(self.path.join("announced")).unwrap_or_default();
+        let bytes = fs::read(self.path.join(ANNOUNCED)).unwrap_or_default();
         let entry = |(id, line): (i64, &[u8])| Some((id.try_into().ok()?, number(line)?));
         (0..).zip(bytes.chunks(LINE_BYTES.into())).filter_map(entry).collect()
     }

@@ -3,15 +3,16 @@
 use std::{fs, io};
 
 use super::Folder;
+use super::announced::ANNOUNCED;
 use crate::model::{Controls, JobDefinitions};
 use crate::time::Time;
 
-const NAME: &str = "controls";
+const CONTROLS: &str = "controls";
 const DEFINITIONS: &str = "stored-jobs";
 
 impl Folder {
     pub fn controls(&self) -> Controls {
-        let bytes = fs::read(self.path.join(NAME)).unwrap_or_default();
+        let bytes = fs::read(self.path.join(CONTROLS)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
@@ -31,7 +32,7 @@ impl Folder {
     /// When a daemon here last saw the database change.
     pub fn committed_at(&self) -> Option<Time> {
         let modified = |name| self.path.join(name).metadata().ok()?.modified().ok();
-        ["announced", NAME, DEFINITIONS].into_iter().filter_map(modified).max().map(Time::from)
+        [ANNOUNCED, CONTROLS, DEFINITIONS].into_iter().filter_map(modified).max().map(Time::from)
     }
 
     pub fn forget_definitions(&self) {
@@ -39,7 +40,7 @@ impl Folder {
     }
 
     pub fn forget_controls(&self) {
-        let _ = fs::remove_file(self.path.join(NAME));
+        let _ = fs::remove_file(self.path.join(CONTROLS));
     }
 
     /// Writes nothing if the folder has these already, or later ones from another node.
@@ -48,6 +49,6 @@ impl Folder {
         if kept == *controls || kept.revision > controls.revision {
             return Ok(());
         }
-        super::replace(&self.path.join(NAME), &serde_json::to_vec(controls)?, 0o600)
+        super::replace(&self.path.join(CONTROLS), &serde_json::to_vec(controls)?, 0o600)
     }
 }

@@ -27,7 +27,7 @@ impl Folder {
         of_this_user().map(|(_, folder)| folder).filter(is_ours)
     }
 
-    /// This user's keepers and shims in it. One in a container may have the same path for another.
+    /// This user's keepers and shims in it. One in a container may mean another folder by the same path.
     pub fn keepers(&self) -> impl Iterator<Item = ProcStat> {
         let shares = |keeper: &ProcStat, namespace: &str| {
             let [ours, theirs] = [format!("/proc/self/{namespace}").into(), keeper.path(namespace)]

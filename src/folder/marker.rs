@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,11 +22,6 @@ impl Folder {
 
     pub fn database_marker(&self) -> Option<DatabaseMarker> {
         serde_json::from_slice(&std::fs::read(self.database_marker_path()).ok()?).ok()
-    }
-
-    /// When a daemon last loaded its configuration here.
-    pub fn configured_at(&self) -> Option<SystemTime> {
-        self.path.join("configuration").metadata().ok()?.modified().ok()
     }
 
     pub fn set_database_marker(&self, marker: &DatabaseMarker) -> io::Result<()> {

@@ -8,22 +8,23 @@
 //!     database                which database the daemon uses
 //!     configuration           the files as the daemon last loaded them
 //!     controls                the switch, stopped instances and overrides, in case of a restore
+//!     stored-jobs             the definitions of the stored jobs, likewise
 //!     restarts                a byte for each restart of an actor
 //!     web-*                   the web server's two tokens, and its address
-//!     nodes/ID                a node's socket, with its notes and its other socket as ID.*
+//!     nodes/ID                a node's socket, with its notes and its health socket as ID.*
 //!     locks/NN                locked by the node that runs instance NN
 //!     alerts/                 the state of the alerts, and the events that nodes leave for it
 //!     runs/ID                 the journal of a run whose end the store does not have yet
 //!     runs/after              the last run that is older than the folder
-//!     ledger/THOUSANDS        the runs whose end it has, in case it is restored from a backup
-//!     last-run                the highest run id that it has given to this host
+//!     ledger/THOUSANDS        the runs whose end the store has, in case of a restore
+//!     last-run                the highest run id that the store has given to this host
 //!     announced               for each instance, the latest commit whose events were logged here
-//!     results/ID              its LANCIO_RESULT file
+//!     results/ID              a run's LANCIO_RESULT file
 //!     pipes/ID.LIMIT[.masked] the FIFO that carries its output
 //!     pipes/spare-N           FIFOs that are free for another run
 //!     pipes/ID                says that the store lacks the size of what its leftovers printed
-//!     output/locks            whose bytes are locked as shares of `output_total`
-//!     output/THOUSANDS/ID     its output, with ID.cut beside it once past the limit
+//!     output/locks            each locked byte reserves a share of `output_total`
+//!     output/THOUSANDS/ID     a run's output, with ID.cut beside it once past the limit
 //! ```
 
 mod announced;
@@ -40,6 +41,7 @@ use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{Access, access, fstat, stat};
 use rustix::io::Errno;
@@ -120,7 +122,7 @@ impl Folder {
 
     /// The files from which commands learn what the daemon has loaded.
     pub fn loaded_settings_paths(&self) -> [PathBuf; 2] {
-        [self.path.join("configuration"), self.database_marker_path()]
+        [self.configuration_path(), self.database_marker_path()]
     }
 
     pub fn put_back_host_id(&self, id: &str) -> io::Result<()> {
@@ -137,11 +139,20 @@ impl Folder {
     }
 
     pub fn loaded_configuration(&self) -> Option<Vec<u8>> {
-        fs::read(self.path.join("configuration")).ok()
+        fs::read(self.configuration_path()).ok()
     }
 
     pub fn set_loaded_configuration(&self, content: &[u8]) -> io::Result<()> {
-        replace(&self.path.join("configuration"), content, 0o600)
+        replace(&self.configuration_path(), content, 0o600)
+    }
+
+    /// When a daemon last loaded its configuration here.
+    pub fn configured_at(&self) -> Option<SystemTime> {
+        self.configuration_path().metadata().ok()?.modified().ok()
+    }
+
+    fn configuration_path(&self) -> PathBuf {
+        self.path.join("configuration")
     }
 
     pub fn output(&self, run: RunId) -> PathBuf {

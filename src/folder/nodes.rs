@@ -6,10 +6,11 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
+use strum::VariantArray;
 
 use super::Folder;
 use crate::model::HealthProblem;
@@ -31,7 +32,7 @@ pub struct WakeSocket {
 }
 
 /// What a node tells the command line, each in a file beside its socket.
-#[derive(Clone, Copy, strum::AsRefStr, strum::VariantArray)]
+#[derive(Clone, Copy, strum::AsRefStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeNote {
     /// Of the configuration that it has loaded.
@@ -71,20 +72,13 @@ impl WakeSocket {
         let _ = super::replace(&self.path.with_extension(note.as_ref()), text.as_bytes(), 0o600);
     }
 
-    /// Appending needs no lock, so all the nodes of a host keep one count.
-    pub fn count_restart(&self) {
-        let Some(folder) = self.path.ancestors().nth(2) else { return };
-        let file = File::options().append(true).create(true).open(folder.join(RESTARTS));
-        let _ = file.and_then(|mut file| file.write_all(b"."));
-    }
-
     pub fn unlink(&self) {
-        remove(&self.path);
+        remove_node_files(&self.path);
     }
 }
 
-fn remove(socket: &std::path::Path) {
-    for note in <NodeNote as strum::VariantArray>::VARIANTS {
+fn remove_node_files(socket: &Path) {
+    for note in NodeNote::VARIANTS {
         let _ = fs::remove_file(socket.with_extension(note.as_ref()));
     }
     let _ = fs::remove_file(socket.with_extension(PROBLEMS_EXTENSION));
@@ -95,11 +89,9 @@ impl Folder {
     pub fn bind_wake_socket(&self) -> io::Result<WakeSocket> {
         let name = super::random_id()?;
         let socket = self.bind(&name)?.into();
-        for dead in self
-            .node_names()
-            .filter(|other| self.connect(other).is_err_and(|error| is_refusal(&error)))
-        {
-            remove(&self.node_path(&dead));
+        let is_dead = |other: &String| self.connect(other).is_err_and(|error| is_refusal(&error));
+        for dead in self.node_names().filter(is_dead) {
+            remove_node_files(&self.node_path(&dead));
         }
         Ok(WakeSocket { socket, folder: self.clone(), path: self.node_path(&name), name })
     }
@@ -137,7 +129,7 @@ impl Folder {
     /// What is wrong with the live nodes, as they tell it.
     pub fn health_problems(&self) -> Vec<HealthProblem> {
         let ask = |name: String| -> io::Result<Vec<HealthProblem>> {
-            // Or it would wait, once enough others have asked a frozen node.
+            // A blocking connect would hang once a frozen node's backlog is full.
             let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
             let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
             let reach = |path| Ok(connect(&socket, &SocketAddrUnix::new(path)?)?);
@@ -149,6 +141,12 @@ impl Folder {
             Ok(serde_json::from_slice(&answer)?)
         };
         self.node_names().flat_map(|name| ask(name).unwrap_or_default()).collect()
+    }
+
+    /// Appending needs no lock, so all the nodes of a host keep one count.
+    pub fn count_restart(&self) {
+        let file = File::options().append(true).create(true).open(self.path.join(RESTARTS));
+        let _ = file.and_then(|mut file| file.write_all(b"."));
     }
 
     /// How often this host's nodes have restarted an actor.
