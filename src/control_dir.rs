@@ -117,10 +117,10 @@ impl ControlDir {
         with_jobs: &BTreeSet<InstanceId>,
         time: &str,
     ) -> Result<(), String> {
-        let list = with_jobs.iter().fold(String::new(), |mut list, id| {
+        let mut list = String::new();
+        for id in with_jobs {
             let _ = writeln!(list, "{id:02}");
-            list
-        });
+        }
         let write_all = || -> io::Result<()> {
             fs::create_dir_all(&self.0)?;
             for (name, text) in [("aglancio-version.txt", VERSION), ("aglancio-istanze.txt", &list)]

@@ -25,7 +25,7 @@ pub struct LocalHost<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recovery {
     Over(Ending),
-    /// The keeper will say how it stands.
+    /// It may still be going, so it is followed through its journal.
     Attend,
     /// It provably never began, so it can be begun now.
     Begin,
@@ -35,28 +35,29 @@ pub enum Recovery {
     },
 }
 
+/// `local` is called only for a run of this host.
 pub fn judge(
     run: &OpenRun,
-    heard: &RemoteEvidence,
+    remote: &RemoteEvidence,
     here: LocalHost,
-    trace: impl FnOnce() -> LocalEvidence,
+    local: impl FnOnce() -> LocalEvidence,
     now: Time,
 ) -> Recovery {
     let lost = |ended, reason| {
         Recovery::Over(Ending::new(Outcome::Lost, run.started, ended).because(reason))
     };
-    if let Some(ending) = heard.ending.clone() {
+    if let Some(ending) = remote.ending.clone() {
         return Recovery::Over(ending);
     }
     if run.host != here.host {
-        return match heard {
+        return match remote {
             RemoteEvidence { host_is_silent: true, has_expired: true, .. } => {
                 lost(now, "its host was silent until its timeout had passed")
             }
-            _ => Recovery::Await { host_is_silent: heard.host_is_silent },
+            _ => Recovery::Await { host_is_silent: remote.host_is_silent },
         };
     }
-    match trace() {
+    match local() {
         LocalEvidence::Ended(ending) => Recovery::Over(ending),
         // A journal is not synced, so after a reboot it proves nothing but that the run is over.
         _ if run.boot != here.boot => lost(run.started, "the host restarted while it ran"),
@@ -84,20 +85,20 @@ mod tests {
         Ending::new(Outcome::Failed, STARTED, STARTED + Duration::seconds(5))
     }
 
-    fn of_this_host(boot: &str, trace: LocalEvidence) -> Recovery {
+    fn of_this_host(boot: &str, local: LocalEvidence) -> Recovery {
         let run = OpenRun { host: HERE.host.into(), boot: boot.into(), ..OpenRun::example(1) };
         // Neither counts where there is a state folder to go by.
-        let heard = RemoteEvidence { ending: None, host_is_silent: true, has_expired: true };
-        judge(&run, &heard, HERE, || trace, years_later())
+        let remote = RemoteEvidence { ending: None, host_is_silent: true, has_expired: true };
+        judge(&run, &remote, HERE, || local, years_later())
     }
 
-    fn of_another_host(heard: &RemoteEvidence) -> Recovery {
-        let trace = || panic!("this folder knows nothing of another host's run");
-        judge(&OpenRun::example(1), heard, HERE, trace, years_later())
+    fn of_another_host(remote: &RemoteEvidence) -> Recovery {
+        let local = || panic!("this folder knows nothing of another host's run");
+        judge(&OpenRun::example(1), remote, HERE, local, years_later())
     }
 
-    fn lost_at(verdict: &Recovery) -> Option<Time> {
-        match verdict {
+    fn lost_at(recovery: &Recovery) -> Option<Time> {
+        match recovery {
             Recovery::Over(Ending { outcome: Outcome::Lost, ended, .. }) => Some(*ended),
             _ => None,
         }
@@ -116,8 +117,8 @@ mod tests {
 
     #[test]
     fn after_a_reboot_a_run_is_lost_unless_its_end_was_written() {
-        for trace in [LocalEvidence::None, LocalEvidence::Journal, LocalEvidence::Forgotten] {
-            assert_eq!(lost_at(&of_this_host("an earlier boot", trace)), Some(STARTED));
+        for local in [LocalEvidence::None, LocalEvidence::Journal, LocalEvidence::Forgotten] {
+            assert_eq!(lost_at(&of_this_host("an earlier boot", local)), Some(STARTED));
         }
         let written = of_this_host("an earlier boot", LocalEvidence::Ended(failure()));
         assert_eq!(written, Recovery::Over(failure()));
@@ -125,19 +126,19 @@ mod tests {
 
     #[test]
     fn another_hosts_run_is_given_up_only_if_that_host_is_silent_past_the_timeout() {
-        let verdict = |host_is_silent, has_expired| {
+        let recovery = |host_is_silent, has_expired| {
             of_another_host(&RemoteEvidence { ending: None, host_is_silent, has_expired })
         };
-        assert_eq!(verdict(false, false), Recovery::Await { host_is_silent: false });
-        assert_eq!(verdict(false, true), Recovery::Await { host_is_silent: false });
-        assert_eq!(verdict(true, false), Recovery::Await { host_is_silent: true });
-        assert_eq!(lost_at(&verdict(true, true)), Some(years_later()));
+        assert_eq!(recovery(false, false), Recovery::Await { host_is_silent: false });
+        assert_eq!(recovery(false, true), Recovery::Await { host_is_silent: false });
+        assert_eq!(recovery(true, false), Recovery::Await { host_is_silent: true });
+        assert_eq!(lost_at(&recovery(true, true)), Some(years_later()));
     }
 
     #[test]
     fn a_reported_end_counts_even_if_its_host_has_gone_silent_since() {
-        let heard =
+        let remote =
             RemoteEvidence { ending: Some(failure()), host_is_silent: true, has_expired: true };
-        assert_eq!(of_another_host(&heard), Recovery::Over(failure()));
+        assert_eq!(of_another_host(&remote), Recovery::Over(failure()));
     }
 }

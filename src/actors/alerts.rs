@@ -27,7 +27,7 @@ use crate::settings::DestinationId;
 
 /// How long an exit waits for what is on its way. The rest is the next daemon's to send.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
-/// Off duty, so that a busy node does not make a file for each run.
+/// Between two batches of a node that is off duty, so that it does not make a file for each run.
 const BATCH_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct AlertActor {
@@ -55,7 +55,7 @@ pub(super) async fn flush_and_stop(node: &Node, actor: Child) {
     node.wake_other_nodes();
 }
 
-/// For the node on duty. Returns whether there were any.
+/// Saves this node's events for the node on duty. Returns whether there were any.
 fn leave_events(node: &Node) -> bool {
     let Some(batch) = node.alerts.close_batch() else { return false };
     if let Some((_, cause)) = batch.unspooled {
@@ -72,8 +72,15 @@ fn leave_events(node: &Node) -> bool {
 
 impl AlertActor {
     pub fn new(node: Rc<Node>) -> Self {
-        let (dispatcher, rounds, digest_timer, deliveries, pings, flush) = Default::default();
-        Self { node, dispatcher, rounds, digest_timer, deliveries, pings, flush }
+        Self {
+            node,
+            dispatcher: None,
+            rounds: SingleFlight::default(),
+            digest_timer: ActorTimer::default(),
+            deliveries: Deliveries::default(),
+            pings: PingQueue::default(),
+            flush: None,
+        }
     }
 
     fn begin_round(&mut self, ctx: &mut Context<Self>) {
@@ -93,13 +100,13 @@ impl AlertActor {
         }
         let unspooled = node.alerts.close_batch().and_then(|batch| batch.unspooled);
 
-        let may_ask =
+        let may_use_store =
             !node.outage.is_ongoing() && view.phase == NodePhase::Running && self.flush.is_none();
         let inputs = AlertInputs {
             settings: node.settings(),
             unspooled: unspooled.map(|(events, _)| events).unwrap_or_default(),
             receipts: self.deliveries.take_results(),
-            control_state: view.control_state.as_deref().filter(|_| may_ask).cloned(),
+            control_state: view.control_state.as_deref().filter(|_| may_use_store).cloned(),
         };
         let (settings, host) = (node.settings(), node.host.clone());
         let round = on_a_thread(move || {
@@ -177,7 +184,7 @@ impl AlertActor {
         }
     }
 
-    /// For the node on duty, with the problems of the whole host.
+    /// Only the node on duty pings, so `problems` are those of the whole host.
     fn ping_for_daemon(&mut self, problems: &[HealthProblem], ctx: &mut Context<Self>) {
         let settings = self.node.settings();
         let Some(check) = settings.alerts.ping.as_ref().filter(|_| self.flush.is_none()) else {

@@ -23,11 +23,9 @@ pub(super) fn event(node: &Node, lane: &Lane, event: &InstanceEvent) {
     match *event {
         InstanceEvent::RunEnded(ref end) => ended(node, lane, end),
         InstanceEvent::Skipped { ref job, first, count, reason, ref cause } => {
-            let (scheduled, words, reason) = (
-                zone.rfc3339(first),
-                cause.as_deref().unwrap_or(reason.words()),
-                <&str>::from(reason),
-            );
+            let scheduled = zone.rfc3339(first);
+            let words = cause.as_deref().unwrap_or(reason.words());
+            let reason = <&str>::from(reason);
             info!(
                 event = "run.skipped",
                 job, scheduled, reason, count, "{job} was skipped: {words}"
@@ -106,8 +104,8 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
         _ => {
             let output = StoredOutput::open(&node.folder, run.id).ok().flatten();
             let output = output.and_then(|output| output.tail(OUTPUT_TAIL_BYTES).ok());
-            let (retry, what) =
-                (retry_at.map(|at| node.settings().zone.rfc3339(at)), ending.words());
+            let retry = retry_at.map(|at| node.settings().zone.rfc3339(at));
+            let what = ending.words();
             error!(
                 event,
                 attempt,

@@ -49,7 +49,7 @@ impl ActorRole {
         self.into()
     }
 
-    /// If it fails. A run's own lack of progress is reported without this.
+    /// What its failure holds up. A run that makes no progress is reported as a stall instead.
     fn holds_up(self) -> HeldUp {
         match self {
             Self::Supervisor | Self::Keeper | Self::Control | Self::Cluster => HeldUp::Everything,
@@ -92,14 +92,14 @@ impl Child {
         build: impl Fn(Rc<Node>) -> A + 'static,
     ) -> Self {
         let (node, span, has_failed) = (node.clone(), Span::current(), Rc::new(Cell::new(false)));
-        let is_resting = has_failed.clone();
+        let task_has_failed = has_failed.clone();
         let task = actix_rt::spawn(async move {
             let mut crashes = VecDeque::new();
             loop {
                 run_until_crash(|| build(node.clone()), role, &span).await;
                 match backoff(&mut crashes, Instant::now()) {
                     Some(pause) => tokio::time::sleep(pause).await,
-                    None => rest_as_failed(role, &node, &is_resting).await,
+                    None => rest_as_failed(role, &node, &task_has_failed).await,
                 }
                 node.folder.count_restart();
                 let (actor, (instance, run)) = (role.name(), role.fields());
@@ -143,8 +143,8 @@ async fn run_until_crash<A: Actor<Context = Context<A>>>(
 
 async fn rest_as_failed(role: ActorRole, node: &Node, has_failed: &Cell<bool>) {
     let _problem = node.problems.raise(role.holds_up(), &format!("{role} has failed"));
-    let (actor, message) =
-        (role.name(), format!("{role} keeps crashing, and will be tried once a minute"));
+    let actor = role.name();
+    let message = format!("{role} keeps crashing, and will be tried once a minute");
     if role.holds_up() == HeldUp::Nothing {
         let run = if let ActorRole::Process(id, run) = role { Some((id, run)) } else { None };
         node.alerts.report(Incident::ActorFailed { actor, run, message: &message });

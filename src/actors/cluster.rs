@@ -51,7 +51,7 @@ impl Actor for ClusterActor {
         let work = async move {
             tokio::join!(
                 keep_lease(&node, &survey_now, &latest),
-                tidy(&node, &survey_now, &latest),
+                tidy_after_surveys(&node, &survey_now, &latest),
                 listen(&node, &survey_now),
                 wake_other_hosts(&node),
             );
@@ -65,10 +65,10 @@ impl Handler<Wake> for ClusterActor {
     type Result = ();
 
     fn handle(&mut self, _: Wake, _: &mut Context<Self>) {
-        let held_and_offered =
-            [self.node.view().instances.keys().copied().collect(), eligible(&self.node)];
-        if std::mem::replace(&mut self.held_and_offered, held_and_offered) != self.held_and_offered
-        {
+        let held = self.node.view().instances.keys().copied().collect();
+        let held_and_offered = [held, eligible(&self.node)];
+        if held_and_offered != self.held_and_offered {
+            self.held_and_offered = held_and_offered;
             self.survey_now.notify_one();
         }
     }
@@ -83,18 +83,17 @@ struct LatestSurvey {
 
 fn eligible(node: &Node) -> BTreeSet<InstanceId> {
     let (settings, view) = (node.settings(), node.view());
-    let has_failed = |id: &InstanceId| view.instances.get(id).is_some_and(|it| it.has_failed);
     settings
         .instances
         .keys()
         .copied()
-        .filter(|id| node.may_hold(*id) && node.may_start(*id) && !has_failed(id))
+        .filter(|id| node.may_hold(*id) && node.may_start(*id) && !view.has_failed(*id))
         .collect()
 }
 
 async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
-    let (mut membership, mut silence) =
-        (MembershipLog::default(), LeaseMonitor::clone(&node.view().silence));
+    let mut membership = MembershipLog::default();
+    let mut silence = LeaseMonitor::clone(&node.view().silence);
     let publish = |share, silence: &LeaseMonitor| {
         let silence = Rc::new(silence.clone());
         node.tell_supervisor(SupervisorMessage::ClusterSurveyed { share, silence });
@@ -105,7 +104,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
         let pause = match node.store.renew(&identity, length, &offer).await {
             Ok(survey) => {
                 silence.look(survey.leases(), length, host::uptime());
-                let is_silent = |other: &str| silence.confirms_silence_of(other);
+                let is_silent = |other: &str| silence.is_node_silent(other);
                 let share = lease::share(
                     &node.id,
                     &survey.leases(),
@@ -164,7 +163,7 @@ impl MembershipLog {
                 live.insert(id.clone());
             } else if let Some(problem) = self.lost.remove(id) {
                 lost.insert(id.clone(), problem);
-            } else if silence.confirms_silence_of(id) {
+            } else if silence.is_node_silent(id) {
                 error!(
                     event = "node.lost",
                     node = name,
@@ -178,11 +177,13 @@ impl MembershipLog {
             }
         }
         (self.live, self.lost) = (live, lost);
-        if self.offer.replace(offer) != self.offer {
+        if self.offer.as_ref() != Some(&offer) {
+            self.offer = Some(offer);
             node.mailboxes.other_hosts.notify_one();
         }
         let skew = (host::now() - survey.now).abs();
-        if !std::mem::replace(&mut self.is_skewed, skew > MOST_SKEW) && self.is_skewed {
+        let was_skewed = std::mem::replace(&mut self.is_skewed, skew > MOST_SKEW);
+        if self.is_skewed && !was_skewed {
             let (seconds, skew) = (skew.as_seconds_f64(), roughly(skew));
             warn!(
                 event = "clock.skewed",
@@ -192,7 +193,7 @@ impl MembershipLog {
     }
 }
 
-async fn tidy(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
+async fn tidy_after_surveys(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
     loop {
         latest.is_new.notified().await;
         match tidy_up(node, &latest.survey.take()).await {
@@ -203,7 +204,8 @@ async fn tidy(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
     }
 }
 
-/// Returns whether that changed the cluster.
+/// Gives up the instances that no longer run here, and forgets dead nodes.
+/// Returns whether there were any of either.
 async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
     let identity = node.identity();
     let held = survey.holdings.iter().filter(|holding| holding.holder.as_ref() == Some(&node.id));
@@ -230,7 +232,7 @@ async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
 async fn listen(node: &Node, survey_now: &Notify) {
     loop {
         if let Ok(mut hints) = node.store.hints(&node.identity()).await {
-            // First for whatever happened while nobody listened.
+            // The first round is for whatever happened while nobody listened.
             loop {
                 survey_now.notify_one();
                 node.mailboxes.control.wake();

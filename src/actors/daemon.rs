@@ -87,12 +87,12 @@ fn prepare(
         return Err("`cluster = true` needs PostgreSQL: set `database` or LANCIO_DATABASE".into());
     }
     let folder = settings.folder();
-    // An operator who changes the database means it. One who lacks a variable does not.
-    let forgotten = folder.database_marker().is_some_and(|marker| marker.from_environment)
+    // Another database in the file is meant, but a missing LANCIO_DATABASE is probably a mistake.
+    let lacks_variable = folder.database_marker().is_some_and(|marker| marker.from_environment)
         && !settings.database_is_from_environment;
     if folder.has_live_node() {
         settings.wait_for_database()?;
-    } else if forgotten {
+    } else if lacks_variable {
         settings.check_database()?;
     }
     let boot =
@@ -107,7 +107,7 @@ fn prepare(
         .keys()
         .filter(|id| (only.is_empty() || only.contains(id)) && settings.allows(&node, **id));
     let mut locks = lock_all(&folder, wanted.copied()).map_err(|error| error.to_string())?;
-    // In a cluster they only showed that no other node here has them; the leases decide.
+    // In a cluster the leases decide, so the locks were only a check for another node on this host.
     locks.retain(|_, _| settings.lease.is_none());
     let publisher = ViewPublisher::new(settings);
     let node = Node::open(node, host, boot, only, &publisher)?;

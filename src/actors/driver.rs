@@ -19,7 +19,7 @@ use crate::step::{
 use crate::store::{Commit, InstanceAccess, OpenedRuns, Result, StoreError, TakeRequest};
 
 /// For so long, a decision that meets a lock is sent again as it is. After that it is made anew.
-const DECISION_KEEPS: Duration = Duration::from_secs(5);
+const RESEND_DECISION_FOR: Duration = Duration::from_secs(5);
 
 pub(super) struct InstanceDriver {
     pub state: InstanceState,
@@ -34,7 +34,7 @@ pub(super) struct InstanceDriver {
 pub(super) struct StepOutcome {
     /// The runs that were opened, or found open on reading the store.
     pub opened: Vec<RunId>,
-    /// From before any was opened.
+    /// The ledger's end from before any of them was opened.
     pub ledger_position: LedgerPosition,
     /// This host's runs whose journals can go to the ledger.
     pub closed: Vec<PastRun>,
@@ -49,7 +49,7 @@ impl InstanceDriver {
         let request = TakeRequest {
             instance: id,
             only_to_borrow,
-            is_silent: &|other| silence.confirms_silence_of(other),
+            is_silent: &|other| silence.is_node_silent(other),
             highest_run: node.folder.noted_run(),
             known_commits: node.folder.announced(id),
         };
@@ -72,14 +72,13 @@ impl InstanceDriver {
             settings: &settings,
             here,
             evidence: &|run| {
-                let is_unrecovered = unrecovered.contains(&run.id);
-                if is_unrecovered {
+                if unrecovered.contains(&run.id) {
                     LocalEvidence::Journal
                 } else {
                     ledger::trace(&node.folder, run)
                 }
             },
-            is_silent: &|host| silence.confirms_silence(host),
+            is_silent: &|host| silence.is_host_silent(host),
             announced: node.folder.announced(id),
             now: host::now(),
         };
@@ -125,8 +124,10 @@ impl InstanceDriver {
                     self.outcome.ledger_position =
                         LedgerPosition::now(&node.folder, node.folder.noted_run());
                 }
-                let opened = store(node, &commit).await?;
-                opened.values().max().inspect(|highest| node.folder.note_run(**highest));
+                let opened = store_commit(node, &commit).await?;
+                if let Some(highest) = opened.values().max() {
+                    node.folder.note_run(*highest);
+                }
                 self.outcome.has_answered = commit.answers().next().is_some();
                 let effects = self.state.committed(&commit, &opened, &node.identity());
                 self.carry_out(node, effects);
@@ -197,7 +198,7 @@ impl InstanceDriver {
         self.state.access == InstanceAccess::Holder
     }
 
-    /// Apart from the other effects, so that it delays no start.
+    /// Moves closed runs to the ledger. It is apart from the other effects, so that it delays no start.
     pub fn archive(&mut self, node: &Node) {
         self.outcome.closed.drain(..).for_each(|past| ledger::archive(&node.folder, &past));
     }
@@ -224,7 +225,9 @@ impl InstanceDriver {
                 });
             }
         }
-        commit.inspect(|number| node.folder.note_announced(self.state.id(), *number));
+        if let Some(number) = commit {
+            node.folder.note_announced(self.state.id(), number);
+        }
         if !self.outcome.closed.is_empty() {
             node.mailboxes.stats.send(StatsMessage::HeapChurn(self.outcome.closed.len()));
         }
@@ -239,7 +242,7 @@ impl InstanceDriver {
     }
 }
 
-async fn store(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
+async fn store_commit(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
     let (identity, began) = (node.identity(), Instant::now());
     // A timeout counts from the decision, and the wait must not use it up.
     let has_timeout = commit.changes.starts.iter().any(|start| start.limits.timeout.is_some());
@@ -247,7 +250,7 @@ async fn store(node: &Node, commit: &Arc<Commit>) -> Result<OpenedRuns> {
         match node.note_write(
             node.store.commit(commit.clone(), &identity, || node.folder.noted_run()).await,
         ) {
-            Err(StoreError::Busy(_)) if began.elapsed() < DECISION_KEEPS && !has_timeout => {}
+            Err(StoreError::Busy(_)) if began.elapsed() < RESEND_DECISION_FOR && !has_timeout => {}
             result => return result,
         }
     }

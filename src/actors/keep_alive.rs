@@ -29,10 +29,10 @@ pub(super) struct KeepAliveActor {
     files: Rc<ControlFiles>,
     next_beat: ActorTimer,
     next_renewal: ActorTimer,
-    /// What the last beat went by.
+    // The interval and the instances at the last beat.
     every: crate::time::Duration,
     instances: Vec<InstanceId>,
-    /// Those that answered it.
+    /// The instances that answered the last beat.
     alive: Vec<InstanceId>,
     // The latest beat waits for these rather than being dropped: it may carry a new interval or a
     // stopped instance, and the next may be an hour away.
@@ -42,19 +42,16 @@ pub(super) struct KeepAliveActor {
 
 impl KeepAliveActor {
     pub fn new(node: Rc<Node>, files: Rc<ControlFiles>) -> Self {
-        let (next_beat, next_renewal, instances, alive, storing, writing_files) =
-            Default::default();
-        let every = node.heartbeat();
         Self {
+            every: node.heartbeat(),
             node,
             files,
-            next_beat,
-            next_renewal,
-            every,
-            instances,
-            alive,
-            storing,
-            writing_files,
+            next_beat: ActorTimer::default(),
+            next_renewal: ActorTimer::default(),
+            instances: Vec::new(),
+            alive: Vec::new(),
+            storing: SingleFlight::default(),
+            writing_files: SingleFlight::default(),
         }
     }
 

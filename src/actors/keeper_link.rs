@@ -43,7 +43,7 @@ pub(super) struct KeeperLink {
     /// The keeper's pid, or why there is none.
     keeper: RefCell<Option<Result<u32, String>>>,
     output_total: Cell<u64>,
-    /// For the runs that were postponed.
+    /// Postponed runs take this in turn, so that they try again one at a time.
     pub turns: Arc<Mutex<()>>,
 }
 
@@ -90,7 +90,7 @@ impl KeeperLink {
         }
     }
 
-    /// For when it does not do as it is told.
+    /// Words for why the keeper has not carried out an order.
     pub fn condition(&self) -> String {
         let hindered = |pid: u32| {
             let keeper = ProcStat::read(pid.cast_signed()).ok()?;
@@ -163,10 +163,9 @@ impl KeeperLink {
         let mut lines = BufReader::new(socket).lines();
         while let Ok(Some(line)) = lines.next_line().await {
             let Ok((run, notice)) = serde_json::from_str::<(RunId, _)>(&line) else { continue };
-            self.subscribers
-                .borrow()
-                .get(&run)
-                .inspect(|subscriber| subscriber.send(ProcessMessage::Keeper(notice)));
+            if let Some(subscriber) = self.subscribers.borrow().get(&run) {
+                subscriber.send(ProcessMessage::Keeper(notice));
+            }
         }
     }
 

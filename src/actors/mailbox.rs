@@ -26,12 +26,12 @@ struct MailboxContents<M> {
 
 impl<M: 'static> Mailbox<M> {
     pub fn send(&self, message: M) {
-        self.add(|undelivered| undelivered.messages.push_back(message));
+        self.add(|contents| contents.messages.push_back(message));
     }
 
     /// The [`Wake`] comes after all the messages that wait.
     pub fn wake(&self) {
-        self.add(|undelivered| undelivered.is_woken = true);
+        self.add(|contents| contents.is_woken = true);
     }
 
     /// Delivers to this actor for as long as it lives, and wakes it for a start.
@@ -64,9 +64,11 @@ impl<M: 'static> Mailbox<M> {
     }
 
     fn add(&self, add: impl FnOnce(&mut MailboxContents<M>)) {
-        let mut undelivered = self.0.borrow_mut();
-        add(&mut undelivered);
-        undelivered.receiver.take().into_iter().for_each(Waker::wake);
+        let mut contents = self.0.borrow_mut();
+        add(&mut contents);
+        if let Some(receiver) = contents.receiver.take() {
+            receiver.wake();
+        }
     }
 }
 
@@ -106,8 +108,8 @@ impl<M> Clone for Mailbox<M> {
 
 impl<M> Default for Mailbox<M> {
     fn default() -> Self {
-        let undelivered =
+        let contents =
             MailboxContents { messages: VecDeque::new(), is_woken: false, receiver: None };
-        Self(Rc::new(RefCell::new(undelivered)))
+        Self(Rc::new(RefCell::new(contents)))
     }
 }

@@ -7,6 +7,7 @@
 //!             ├─ KeepAliveActor
 //!             ├─ ProgressActor
 //!             ├─ ControlActor
+//!             ├─ WatchActor
 //!             ├─ ClusterActor (in a cluster)
 //!             ├─ AlertActor
 //!             ├─ QueueActor ┄ the workers' threads

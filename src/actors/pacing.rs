@@ -40,7 +40,9 @@ impl ActorTimer {
         action: impl FnOnce(&mut A, &mut Context<A>) + 'static,
     ) {
         let next = delay.map(|delay| ctx.run_later(delay, action));
-        std::mem::replace(&mut self.0, next).map(|earlier| ctx.cancel_future(earlier));
+        if let Some(earlier) = std::mem::replace(&mut self.0, next) {
+            ctx.cancel_future(earlier);
+        }
     }
 }
 

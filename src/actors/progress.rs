@@ -16,14 +16,14 @@ use crate::health::{AwaitedStep, ProgressMonitor};
 use crate::model::{JobOverrides, RunId};
 
 /// Changes that come together are judged together.
-const GATHERING: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 /// A heartbeat that comes so late shows that the whole daemon stood still.
 const FROZEN: Duration = Duration::from_secs(10);
 
 pub(super) struct ProgressActor {
     node: Rc<Node>,
     monitor: ProgressMonitor,
-    /// When it is sure to be woken again.
+    /// When the next heartbeat will wake it, at the latest.
     expected: Instant,
     timer: ActorTimer,
     storing: SingleFlight,
@@ -56,7 +56,7 @@ impl ProgressActor {
         self.store_waiting(&report.waiting, ctx);
         // The next heartbeat will do for a step that has only just fallen due.
         let next = report.next_stall.filter(|next| *next < self.expected);
-        self.timer.set(next.map(|next| (next - now).max(GATHERING)), ctx, Self::judge);
+        self.timer.set(next.map(|next| (next - now).max(DEBOUNCE)), ctx, Self::judge);
     }
 
     fn store_waiting(&mut self, waiting: &BTreeMap<RunId, String>, ctx: &mut Context<Self>) {
@@ -112,7 +112,7 @@ impl Actor for ProgressActor {
         let listen = async move {
             loop {
                 node.problems.changed.notified().await;
-                tokio::time::sleep(GATHERING).await;
+                tokio::time::sleep(DEBOUNCE).await;
                 node.mailboxes.progress.wake();
             }
         };

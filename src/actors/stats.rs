@@ -16,10 +16,11 @@ use crate::pruning::{HistoryPruner, OutputPruner};
 use crate::store::Totals;
 use crate::time::roughly;
 
+/// Less churn is not worth a trim of the heap.
 const LEAST_CHURN: usize = 64;
 /// So much new output, or a twentieth of `output_total` if that is less, does not wait for a heartbeat.
 const MOST_UNCOUNTED: u64 = 1 << 20;
-/// After a pass, however often it is woken.
+/// Before another pass, if one was asked for during the last.
 const SHORTEST_REST: std::time::Duration = std::time::Duration::from_millis(100);
 
 pub(super) struct StatsActor {

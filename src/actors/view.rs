@@ -33,6 +33,13 @@ pub(super) struct NodeView {
     pub instances: BTreeMap<InstanceId, LocalInstance>,
 }
 
+impl NodeView {
+    /// False for an instance that does not run on this node.
+    pub fn has_failed(&self, id: InstanceId) -> bool {
+        self.instances.get(&id).is_some_and(|instance| instance.has_failed)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct LocalInstance {
     pub mailbox: Mailbox<InstanceMessage>,

@@ -68,7 +68,7 @@ impl ProgressMonitor {
             }
         });
         self.problems.set_stalls(stalls.problems().map(|(_, problem)| problem).collect());
-        // They hold up nothing now, but an all-clear would be false.
+        // Stalls that a timeout cut short hold up nothing now, but an all-clear would be false.
         for mut wait in self.waits.unresolved(is_enabled) {
             let cause = wait.cause.clone().or(wait.reported.clone()).unwrap_or_default();
             stalls.add(&mut wait, cause);

@@ -74,6 +74,7 @@ impl DatabaseOutage {
             _ => "has lost",
         };
         self.alerts.report(Incident::DatabaseLost { cause: &error.to_string() });
+        // The error begins with "database", and then names it.
         let text = format!("the daemon {what} its {error}");
         self.ongoing.replace(Some(self.problems.raise(HeldUp::Everything, &text)));
         true

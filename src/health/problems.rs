@@ -85,7 +85,9 @@ impl RaisedProblem {
 impl Drop for RaisedProblem {
     fn drop(&mut self) {
         let raised = &mut lock(&self.problems.list).raised;
-        raised.iter().position(|other| *other == self.problem).map(|index| raised.remove(index));
+        if let Some(index) = raised.iter().position(|other| *other == self.problem) {
+            raised.remove(index);
+        }
         self.problems.changed.notify_one();
     }
 }

@@ -75,7 +75,7 @@ impl ProcessIdentity {
         }
     }
 
-    /// It, if it has ended and its parent has yet to reap it.
+    /// The process, if it has ended and its parent has yet to reap it.
     pub fn zombie(self) -> Option<ProcStat> {
         let stat = self
             .local_pid()

@@ -38,8 +38,11 @@ pub fn with_descendants(is_chosen: impl Fn(&ProcStat) -> bool) -> Vec<ProcStat> 
             .filter(|it| seen.insert(*it))
             .filter_map(|it| ProcStat::read(it).ok())
         {
-            if is_chosen(&stat) { &mut chosen } else { by_parent.entry(stat.parent).or_default() }
-                .push(stat);
+            if is_chosen(&stat) {
+                chosen.push(stat);
+            } else {
+                by_parent.entry(stat.parent).or_default().push(stat);
+            }
         }
         if seen.len() == known {
             break;
@@ -88,7 +91,7 @@ impl ProcessTag {
         values.split_whitespace().next()?.parse().ok().map(Self)
     }
 
-    /// To this process. It does nothing under a hard limit.
+    /// Tags this process, unless it has a hard limit on file locks.
     pub fn apply(self) {
         let limit = Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) };
         let _ = setrlimit(Resource::Locks, limit);

@@ -32,7 +32,7 @@ impl LeaseMonitor {
         if let Some(gap) = gap.filter(|gap| *gap > self.threshold) {
             self.by_node.discount(gap - lease_length / RENEWALS, uptime);
         }
-        // After a step of days, a live node may have been struck off as long silent.
+        // After a step of days, a live node may have been removed as long silent.
         self.by_node.retain(uptime, |node, silence| {
             silence < self.threshold || leases.iter().any(|lease| lease.node == *node)
         });
@@ -47,11 +47,11 @@ impl LeaseMonitor {
         self.last_look = Some(uptime);
     }
 
-    pub fn confirms_silence_of(&self, node: &str) -> bool {
+    pub fn is_node_silent(&self, node: &str) -> bool {
         self.recently_renewed().all(|lease| lease.node != node)
     }
 
-    pub fn confirms_silence(&self, host: &str) -> bool {
+    pub fn is_host_silent(&self, host: &str) -> bool {
         self.recently_renewed().all(|lease| lease.host != host)
     }
 
@@ -74,7 +74,7 @@ mod tests {
             let (until, eligible) = (Time::UNIX_EPOCH + seconds(until), [].into());
             let lease = Lease { node: "1".into(), host: "a".into(), until, eligible };
             monitor.look(vec![lease], seconds(15), seconds(uptime));
-            monitor.confirms_silence("a")
+            monitor.is_host_silent("a")
         };
         let answers = [(1, 0), (1, 5), (2, 7), (2, 12), (2, 13)]
             .map(|(until, uptime)| look(&mut monitor, until, uptime));
@@ -84,11 +84,11 @@ mod tests {
         assert_eq!([25, 26].map(|uptime| look(&mut monitor, 2, uptime)), [false, true]);
 
         look(&mut monitor, 3, 30);
-        let struck_off = [31, 36].map(|uptime| {
+        let after_removal = [31, 36].map(|uptime| {
             monitor.look(Vec::new(), seconds(15), seconds(uptime));
-            monitor.confirms_silence("a")
+            monitor.is_host_silent("a")
         });
-        assert_eq!(struck_off, [false, true]);
+        assert_eq!(after_removal, [false, true]);
 
         look(&mut monitor, 4, 40);
         let after_a_gap = [60, 63].map(|uptime| look(&mut monitor, 4, uptime));

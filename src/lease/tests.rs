@@ -15,19 +15,19 @@ struct TestCluster {
 
 impl TestCluster {
     /// Some of its nodes are dead, and with `is_picky` each will run only some instances.
-    fn drawn(dice: &mut Rng, is_picky: bool) -> Self {
-        let ids: Vec<_> = (0..dice.i64(1..12)).map(|id| id.try_into().unwrap()).collect();
+    fn drawn(rng: &mut Rng, is_picky: bool) -> Self {
+        let ids: Vec<_> = (0..rng.i64(1..12)).map(|id| id.try_into().unwrap()).collect();
         let lease = |number| Lease {
             node: format!("node-{number}"),
             host: format!("host-{number}"),
-            until: NOW + Duration::seconds(dice.i64(0..5)),
-            eligible: ids.iter().copied().filter(|_| !is_picky || dice.u8(..3) > 0).collect(),
+            until: NOW + Duration::seconds(rng.i64(0..5)),
+            eligible: ids.iter().copied().filter(|_| !is_picky || rng.u8(..3) > 0).collect(),
         };
         let leases: Vec<_> = (0..=ids.len() % 5).map(lease).collect();
         let holding = |&id| {
-            let lease = dice.choice(&leases).unwrap();
-            let holder = (dice.u8(..4) > 0).then(|| lease.node.clone());
-            InstanceHolding { id, holder, busy_on: (dice.u8(..3) == 0).then(|| lease.host.clone()) }
+            let lease = rng.choice(&leases).unwrap();
+            let holder = (rng.u8(..4) > 0).then(|| lease.node.clone());
+            InstanceHolding { id, holder, busy_on: (rng.u8(..3) == 0).then(|| lease.host.clone()) }
         };
         Self { holdings: ids.iter().map(holding).collect(), leases }
     }
@@ -51,9 +51,7 @@ impl TestCluster {
 }
 
 fn clusters(is_picky: bool) -> impl Iterator<Item = (TestCluster, Rng)> {
-    (0..500)
-        .map(Rng::with_seed)
-        .map(move |mut dice| (TestCluster::drawn(&mut dice, is_picky), dice))
+    (0..500).map(Rng::with_seed).map(move |mut rng| (TestCluster::drawn(&mut rng, is_picky), rng))
 }
 
 fn all_clusters() -> impl Iterator<Item = (TestCluster, Rng)> {
@@ -87,21 +85,21 @@ fn no_instance_could_go_to_a_node_with_two_fewer() {
 
 #[test]
 fn the_answer_does_not_depend_on_the_order_of_the_rows() {
-    for (cluster, mut dice) in all_clusters() {
+    for (cluster, mut rng) in all_clusters() {
         let mut shuffled = cluster.clone();
-        dice.shuffle(&mut shuffled.leases);
-        dice.shuffle(&mut shuffled.holdings);
+        rng.shuffle(&mut shuffled.leases);
+        rng.shuffle(&mut shuffled.holdings);
         assert_eq!(shuffled.places(), cluster.places(), "{cluster:?}");
     }
 }
 
 #[test]
 fn once_in_place_nothing_moves_whatever_runs() {
-    for (mut cluster, mut dice) in all_clusters() {
+    for (mut cluster, mut rng) in all_clusters() {
         let places = cluster.places();
         for holding in &mut cluster.holdings {
             holding.holder = places.get(&holding.id).cloned();
-            holding.busy_on = dice.bool().then(|| "host-0".into());
+            holding.busy_on = rng.bool().then(|| "host-0".into());
         }
         assert_eq!(cluster.places(), places, "{cluster:?}");
     }
@@ -133,9 +131,9 @@ fn a_new_node_gets_its_share_in_the_fewest_moves_and_idle_instances_go_first() {
 /// Nodes let go and take one instance at a time, in any order, each after a fresh survey.
 #[test]
 fn the_nodes_converge_and_none_gets_back_what_it_let_go() {
-    for (mut cluster, mut dice) in all_clusters() {
+    for (mut cluster, mut rng) in all_clusters() {
         let (first, mut given_up) = (cluster.clone(), BTreeSet::new());
-        while let Some(index) = dice.choice(cluster.misplaced()) {
+        while let Some(index) = rng.choice(cluster.misplaced()) {
             let (places, holding) = (cluster.places(), &mut cluster.holdings[index]);
             if let Some(holder) = holding.holder.take() {
                 holding.busy_on = None;

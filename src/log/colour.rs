@@ -21,7 +21,7 @@ pub fn colour_of(word: &str) -> Option<AnsiColor> {
     })
 }
 
-/// Padding does not count.
+/// The word in its colour. It may be padded with spaces at the end.
 pub fn coloured(word: &str) -> String {
     let style = Style::new().fg_color(colour_of(word.trim_end()).map(Into::into));
     format!("{style}{word}{style:#}")

@@ -29,7 +29,7 @@ impl LogFields {
         self.values.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
     }
 
-    /// Adds those of its span that it lacks: first of all, but for the event's name.
+    /// Adds the span's fields that it lacks, at the front but after `event`.
     fn inherit(&mut self, span: &Self) {
         let start = usize::from(self.values.first().is_some_and(|(name, _)| *name == "event"));
         for (name, value) in span.values.iter().rev() {

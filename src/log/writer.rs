@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::LogStyle;
 
-/// It is not opened anew, which takes rights to a pipe that a container's user may lack.
+/// Written through the inherited descriptor, since a container's user may not be allowed to open it.
 pub(super) const STANDARD_OUTPUT: &str = "/dev/stdout";
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 const ROOMY_BELOW_BYTES: usize = 128 << 10;

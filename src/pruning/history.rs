@@ -18,11 +18,11 @@ use crate::time::{Duration, Time};
 
 /// Between passes; a short `history` shortens it.
 const LONGEST_REST: Duration = Duration::minutes(10);
-/// So many times its own length, so that few starts find the database busy.
+/// Each removal is followed by a rest so many times as long, so that few starts find the database busy.
 const REST_PER_REMOVAL: u32 = 4;
 /// The wall clock gaining this much on the uptime is a step.
 const CLOCK_STEP: Duration = Duration::minutes(1);
-/// The first pass looks for them too. Later, only a host that was cut off has any.
+/// Seldom, since after the first pass only a host that was cut off has orphaned output.
 const ORPHANS_EVERY: Duration = Duration::days(1);
 
 #[derive(Clone, Copy)]
@@ -59,14 +59,8 @@ impl HistoryPruner {
         let clock_stepped = boot_time - self.boot_time > CLOCK_STEP;
         if let Some(trusted) = store.trusted_time(now, clock_stepped).await? {
             let cutoff = trusted - settings.history;
-            remove_runs(
-                store,
-                folder,
-                host,
-                cutoff,
-                &store.needed_history(&settings.pipelines, now).await?,
-            )
-            .await?;
+            let needed = store.needed_history(&settings.pipelines, now).await?;
+            remove_runs(store, folder, host, cutoff, &needed).await?;
             ledger::prune(folder, cutoff.max(trusted - ledger::RETENTION));
             if has_passed(ORPHANS_EVERY, self.last_orphan_search) {
                 remove_orphans(store, folder, host, cutoff).await?;

@@ -63,7 +63,8 @@ impl OutputPruner {
         // Half of the room is left for the runs to come.
         let spare = spare_bytes(folder);
         let on_disk = (spare.saturating_add_unsigned(kept) / 2).max(TOO_LITTLE_TO_HELP);
-        if !std::mem::replace(&mut self.lacks_room, spare <= 0) && self.lacks_room {
+        let lacked_room = std::mem::replace(&mut self.lacks_room, spare <= 0);
+        if self.lacks_room && !lacked_room {
             warn!(
                 event = "output.no_room",
                 "the state folder's disk is nearly full, so old output is removed and new output is not kept"
@@ -74,10 +75,14 @@ impl OutputPruner {
         let (mut last, mut forgotten) = (None, Ok(()));
         while kept > limit {
             let mut batch = store.oldest_output(host, last).await?;
-            kept = if batch.is_empty() { 0 } else { kept };
+            if batch.is_empty() {
+                kept = 0;
+            }
             batch.retain(|run| {
                 let must_go = kept > limit;
-                kept -= if must_go { run.output_bytes.min(kept) } else { 0 };
+                if must_go {
+                    kept = kept.saturating_sub(run.output_bytes);
+                }
                 must_go
             });
             remove_output(folder, &batch).await;

@@ -15,7 +15,7 @@ pub fn has_gone_on(folder: &Folder, backup: &BackupHeader) -> bool {
     !began_afresh(folder, backup) && folder.committed_at().is_some_and(|at| at > backup.taken)
 }
 
-/// Such a run's id cannot be changed.
+/// A run of a fresh beginning that is still open, and so cannot be given another id.
 pub fn unfinished_fresh_run(folder: &Folder, backup: &BackupHeader) -> Option<PastRun> {
     let journals = folder.journals().into_iter().filter(|_| began_afresh(folder, backup));
     let mut runs = journals.filter_map(|run| Journal::read(folder, run).ok()?).map(PastRun::from);

@@ -38,8 +38,8 @@ pub enum RepairOutcome {
     Displaced(String),
 }
 
-/// For a daemon that is starting: refuses a folder that was removed under another, and takes back
-/// the runs that outlived it, with the host id that they have.
+/// For a daemon that is starting: refuses a folder that was removed while another daemon used it,
+/// and takes back the runs that outlived the folder, with the host id that they have.
 pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
     if folder.is_whole() {
         return Ok(());

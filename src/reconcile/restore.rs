@@ -25,8 +25,8 @@ pub async fn restore(
     named: &[InstanceId],
     alerts: &AlertInbox,
 ) -> Result<()> {
-    let (highest_run, commits) =
-        (folder.search_highest_run(), Vec::from_iter(folder.all_announced()));
+    let highest_run = folder.search_highest_run();
+    let commits = Vec::from_iter(folder.all_announced());
     let is_behind = store.is_behind(highest_run, &commits).await?;
     let is_another_database = is_another_database(folder, settings);
     // First, since nothing can start while the runs are missing.
@@ -93,20 +93,24 @@ pub fn copy_controls(folder: &Folder, controls: &Controls) {
 /// Each part is a transaction of its own, and one that was stored before is passed over.
 /// Returns how many runs went back.
 async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Result<usize> {
-    let (mut restorer, mut runs) = (RestorePlanner::new(settings, store.restore_basis().await?), 0);
+    let (mut planner, mut runs) = (RestorePlanner::new(settings, store.restore_basis().await?), 0);
     for part in ledger::parts(folder) {
         loop {
             let taken = store.run_ids_within(part.ids.clone()).await?;
-            let restoration = restorer.next_part(part.runs(folder), &taken);
+            let restoration = planner.next_part(part.runs(folder), &taken);
             if restoration.follows.is_empty() {
                 break;
             }
             match store.restore(&restoration).await {
                 Err(StoreError::Superseded) => {
                     tokio::time::sleep(DATABASE_RETRY).await;
-                    restorer = RestorePlanner::new(settings, store.restore_basis().await?);
+                    planner = RestorePlanner::new(settings, store.restore_basis().await?);
                 }
-                result => break runs += result.map(|()| restoration.missing_runs())?,
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    runs += restoration.missing_runs();
+                    break;
+                }
             }
         }
     }
@@ -132,8 +136,10 @@ pub fn recover_journals(
     };
     let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
     let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();
-    let has_failed = keeper::recover_runs(folder, &sought).is_err();
-    missing.iter().filter(|_| has_failed).map(|(run, _)| run.id).collect()
+    match keeper::recover_runs(folder, &sought) {
+        Ok(()) => Vec::new(),
+        Err(_) => missing.iter().map(|(run, _)| run.id).collect(),
+    }
 }
 
 /// Archives the journals of runs that the store has closed, which a crash or another host's

@@ -4,7 +4,7 @@ mod timer;
 
 pub use timer::WallClockTimer;
 
-/// Runs a command's database work on the daemon's kind of runtime.
+/// Runs asynchronous work to its end, on a runtime of its own on this thread.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let system = actix_rt::System::new();
     let runtime = system.runtime().tokio_runtime().handle().clone();

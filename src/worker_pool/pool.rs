@@ -22,7 +22,8 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 pub(super) struct WorkerPool {
     workers: QueueWorkers,
     withheld: Vec<String>,
-    /// Waiting for items takes a connection. Without one, each heartbeat has a look.
+    /// Whether the workers wait for new items, which keeps a connection open. If not, each
+    /// heartbeat starts them again.
     follows: bool,
     control: Control,
     is_stopping: bool,
@@ -108,8 +109,8 @@ impl WorkerPool {
             return;
         }
         let ending = self.ending.insert(Arc::default()).clone();
-        let (work, its_ending, on_end) =
-            (self.work(settings, changed.clone()), ending.clone(), changed.clone());
+        let work = self.work(settings, changed.clone());
+        let (its_ending, on_end) = (ending.clone(), changed.clone());
         let spawned = std::thread::Builder::new().name("queue".into()).spawn(move || {
             let crashed = |_| Err(Error::Refused("its workers crashed".into()));
             let _ = its_ending.set(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed));

@@ -184,7 +184,7 @@ impl Daemon {
         let (leases, holdings, now) =
             renewed.inspect_err(|_| self.node.silence.interrupt(host.uptime))?;
         self.node.silence.look(leases.clone(), length, host.uptime);
-        let is_silent = |node: &str| self.node.silence.confirms_silence_of(node);
+        let is_silent = |node: &str| self.node.silence.is_node_silent(node);
         self.node.share = lease::share(&self.node.identity.id, &leases, &holdings, &is_silent, now);
         self.wake();
         self.tidy(&leases, &holdings, host, link)?;

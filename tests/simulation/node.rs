@@ -64,7 +64,7 @@ impl SimulatedNode {
         only_to_borrow: bool,
         link: &mut Link,
     ) -> Result<StoredInstance> {
-        let is_silent = |node: &str| self.silence.confirms_silence_of(node);
+        let is_silent = |node: &str| self.silence.is_node_silent(node);
         let (access, epoch) =
             link.read(|store| store.look(id, &self.identity, only_to_borrow, &is_silent))??;
         let node = self.identity.id.clone();
@@ -77,7 +77,7 @@ impl SimulatedNode {
             settings: &self.settings,
             here: LocalHost { host: &host.name, boot: &self.identity.boot },
             evidence: &|run| host.evidence(run.id),
-            is_silent: &|host| self.silence.confirms_silence(host),
+            is_silent: &|host| self.silence.is_host_silent(host),
             announced: host.announced(stored.fence.instance),
             now: host.clock,
         };

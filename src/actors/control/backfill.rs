@@ -1,4 +1,4 @@
-//! Reads what a `backfill`, or the cancelling of one, is worked out from.
+//! Works out the change that starts a backfill, or cancels one.
 
 use crate::actors::node::Node;
 use crate::host;
@@ -14,8 +14,8 @@ pub(super) async fn change(
     let (settings, store, now) = (node.settings(), &node.store, host::now());
     let outcome = match instruction {
         Instruction::CancelBackfill(name) => {
-            let (graph, spans) =
-                (settings.graph_with(std::slice::from_ref(name)), store.pending_backfills().await?);
+            let graph = settings.graph_with(std::slice::from_ref(name));
+            let spans = store.pending_backfills().await?;
             let job = graph.get(name).ok_or_else(|| settings.no_such_job(name, true));
             job.and_then(|job| cancel_backfill(job, &spans))
         }
@@ -25,7 +25,7 @@ pub(super) async fn change(
             plan.map(|plan| start_backfill(&plan, command.id, now))
         }
         _ => Err("a backfill needs every node upgraded, and a node of release 0.1 may still be \
-                  running; if it was killed, try again an hour after that"
+                  running; if it was killed, wait an hour"
             .into()),
     };
     let (backfill, answer) = match outcome {

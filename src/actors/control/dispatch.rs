@@ -46,21 +46,21 @@ impl CommandDispatcher {
         &mut self,
         node: &Node,
         state: &ControlState,
-        orders: BTreeMap<InstanceId, Vec<RoutedCommand>>,
+        by_instance: BTreeMap<InstanceId, Vec<RoutedCommand>>,
     ) -> Result<Vec<DispatchResult>> {
         // All are sent first, so that they share a commit.
-        let send = |(id, orders): (InstanceId, Vec<RoutedCommand>)| {
+        let send = |(id, commands): (InstanceId, Vec<RoutedCommand>)| {
             let (reply, answer) = oneshot::channel();
-            let message = InstanceMessage::Commands(orders.clone(), reply);
-            let has_failed = node.view().instances.get(&id).is_some_and(|it| it.has_failed);
-            let is_sent =
-                node.has_control_state() && !has_failed && node.tell_instance(id, message);
-            (id, orders, is_sent.then_some(answer))
+            let message = InstanceMessage::Commands(commands.clone(), reply);
+            let is_sent = node.has_control_state()
+                && !node.view().has_failed(id)
+                && node.tell_instance(id, message);
+            (id, commands, is_sent.then_some(answer))
         };
-        let (sent, give_up) =
-            (orders.into_iter().map(send).collect::<Vec<_>>(), Instant::now() + ACTOR_PATIENCE);
+        let sent: Vec<_> = by_instance.into_iter().map(send).collect();
+        let give_up = Instant::now() + ACTOR_PATIENCE;
         let mut results = Vec::new();
-        for (id, orders, answer) in sent {
+        for (id, commands, answer) in sent {
             let is_here = answer.is_some();
             if let Some(answer) = answer
                 && let Ok(Ok(true)) = tokio::time::timeout_at(give_up.into(), answer).await
@@ -68,7 +68,7 @@ impl CommandDispatcher {
                 self.waiting.remove(&id);
                 results.push(DispatchResult::Answered);
             } else if (is_here || has_other_holder(node, state, id))
-                && self.leaves_it(node, id, &orders)
+                && self.waits_for_holder(node, id, &commands)
             {
                 results.push(if is_here {
                     DispatchResult::TurnedDown
@@ -76,23 +76,27 @@ impl CommandDispatcher {
                     DispatchResult::LeftToAnotherNode
                 });
             } else {
-                results.push(
-                    match borrow(node, id, orders).instrument(log::instance_span(id)).await {
-                        Ok(()) => DispatchResult::Answered,
-                        Err(StoreError::Superseded | StoreError::Conflict(_)) => {
-                            DispatchResult::TurnedDown
-                        }
-                        Err(error) => return Err(error),
-                    },
-                );
+                let borrowed = borrow(node, id, commands).instrument(log::instance_span(id)).await;
+                results.push(match borrowed {
+                    Ok(()) => DispatchResult::Answered,
+                    Err(StoreError::Superseded | StoreError::Conflict(_)) => {
+                        DispatchResult::TurnedDown
+                    }
+                    Err(error) => return Err(error),
+                });
             }
         }
         Ok(results)
     }
 
     /// Whether the holder is to have more time.
-    fn leaves_it(&mut self, node: &Node, id: InstanceId, orders: &[RoutedCommand]) -> bool {
-        let oldest = orders.first().map(|order| order.command.id);
+    fn waits_for_holder(
+        &mut self,
+        node: &Node,
+        id: InstanceId,
+        commands: &[RoutedCommand],
+    ) -> bool {
+        let oldest = commands.first().map(|routed| routed.command.id);
         match self.waiting.get_mut(&id) {
             Some((HolderWait::Over, since)) if since.elapsed() < HOLDER_PATIENCE => {
                 *since = Instant::now()
@@ -118,6 +122,7 @@ fn has_other_holder(node: &Node, state: &ControlState, id: InstanceId) -> bool {
     is_leased || node.folder.owner(id).is_some_and(|pid| pid.cast_unsigned() != std::process::id())
 }
 
+/// Takes the instance for one step, without becoming its holder.
 async fn borrow(node: &Node, id: InstanceId, commands: Vec<RoutedCommand>) -> Result<()> {
     // Any node sees to the runs of an instance that has left the file.
     let has_daemon = node.may_hold(id)

@@ -61,8 +61,8 @@ impl Actor for ControlActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let socket = self.node.wake_socket.socket().and_then(UnixDatagram::from_std);
-        let (socket, mailbox) =
-            (socket.expect("a node has a socket"), self.node.mailboxes.control.clone());
+        let socket = socket.expect("a node has a socket");
+        let mailbox = self.node.mailboxes.control.clone();
         mailbox.attach(ctx);
         let listen = async move {
             while socket.recv(&mut [0]).await.is_ok() {
@@ -114,7 +114,8 @@ impl Handler<Wake> for ControlActor {
     }
 }
 
-/// Returns once no command is pending. The node starts nothing until those that it first found are answered.
+/// Returns once no command is pending. A new node starts nothing until it has answered the backlog,
+/// which is the commands that it finds at first.
 async fn catch_up(
     node: &Node,
     memory: &ControlMemory,
@@ -131,7 +132,7 @@ async fn catch_up(
         }
     }
     let (mut dispatcher, mut pause) = (CommandDispatcher::default(), FIRST_PAUSE);
-    let mut newest_at_first = None;
+    let mut backlog_end = None;
     loop {
         let mut state = node.store.control_state(&node.host).await?;
         if let Some(controls) = state.controls.take() {
@@ -154,19 +155,18 @@ async fn catch_up(
                 continue;
             }
         }
-        let (is_done, newest_at_first) =
-            (pending.is_empty(), *newest_at_first.get_or_insert(state.newest_pending));
-        let is_past_the_first =
-            pending.front().is_none_or(|oldest| Some(oldest.id) > newest_at_first);
-        if is_past_the_first || node.has_control_state() {
+        let backlog_end = *backlog_end.get_or_insert(state.newest_pending);
+        let is_backlog_answered =
+            pending.front().is_none_or(|oldest| Some(oldest.id) > backlog_end);
+        if is_backlog_answered || node.has_control_state() {
             let stored_stops =
-                if is_past_the_first { memory.stored_stops.take() } else { BTreeSet::new() };
+                if is_backlog_answered { memory.stored_stops.take() } else { BTreeSet::new() };
             node.tell_supervisor(SupervisorMessage::ControlStateRead {
                 state: Box::new(state.clone()),
                 stored_stops,
             });
         }
-        if is_done {
+        if pending.is_empty() {
             return Ok(());
         }
         let results = obey(node, memory, &state, &mut dispatcher, pending).await?;

@@ -100,13 +100,12 @@ impl LiveRuns {
         };
         let since =
             if is_new { &driver.outcome.ledger_position } else { &LedgerPosition::default() };
-        match ensure_journal(&node.folder, driver, run, since) {
-            Ok(false) => drop(self.waiting.insert(id)),
-            // Its actor goes on trying.
-            result => drop(
-                self.processes
-                    .insert(id, spawn(node, &driver.state, run, result.is_err(), instance)),
-            ),
+        let journal = ensure_journal(&node.folder, driver, run, since);
+        if matches!(journal, Ok(false)) {
+            self.waiting.insert(id);
+        } else {
+            // After an error, the actor goes on trying to create the journal.
+            self.processes.insert(id, spawn(node, &driver.state, run, journal.is_err(), instance));
         }
     }
 }

@@ -93,7 +93,9 @@ impl InstanceActor {
                 None => InstanceDriver::take(&node, id, false).await?,
             };
             driver.step(&node, input, true).await?;
-            reply.map(|reply| reply.send(driver.outcome.has_answered));
+            if let Some(reply) = reply {
+                let _ = reply.send(driver.outcome.has_answered);
+            }
             Ok(driver)
         };
         ctx.spawn(step.into_actor(self).map(Self::stepped));
@@ -140,7 +142,8 @@ impl InstanceActor {
 
     fn note_holding(&mut self, driver: &InstanceDriver) {
         let (instance, jobs) = (self.id, driver.state.lane.keys().count());
-        match (self.is_held.replace(driver.is_holder()) == Some(true), driver.is_holder()) {
+        let was_holder = self.is_held.replace(driver.is_holder()) == Some(true);
+        match (was_holder, driver.is_holder()) {
             (false, true) => {
                 info!(event = "instance.started", jobs, "instance {instance} has started")
             }
@@ -166,7 +169,7 @@ impl InstanceActor {
                 self.runs.add(&self.node, &driver, run, ctx.address().recipient());
             }
         }
-        // It is getting on, however many there are.
+        // Each batch is progress, so a step with many runs does not count as stalled.
         self.tracker.clear();
         self.tracker.expect(AwaitedStep::Decide, None);
         let turn = tokio::task::yield_now().into_actor(self);
@@ -183,9 +186,12 @@ impl InstanceActor {
             return self.step(ctx);
         }
         let deadline = driver.state.next_step_at(&driver.context(&self.node));
-        self.deadline.iter().for_each(|timer| timer.set(deadline));
+        if let Some(timer) = &self.deadline {
+            timer.set(deadline);
+        }
         let is_wanted_again = self.steps.end();
-        // Before the next: with a slow database one is always wanted, and it must still leave.
+        // Before the next step: with a slow database one is always wanted, which must not keep the
+        // instance from finishing.
         self.follow_phase();
         if is_wanted_again {
             self.request_step(ctx);

@@ -32,7 +32,7 @@ impl InstanceWarnings {
         for RemoteRun { run, .. } in state.remote_runs.values().filter(|it| it.host_is_silent) {
             self.out_of_sight.insert(run.id);
             // Not at once, or every upgrade and every outage of the database would raise it.
-            if node.view().silence.confirms_silence(&run.host) {
+            if node.view().silence.is_host_silent(&run.host) {
                 let job = state.lane.job(run.job).name.clone();
                 self.silences.push(node.problems.raise_silence(&run.node, vec![job]));
             }

@@ -40,7 +40,7 @@ impl RunAnnouncer {
         self.start == StartSeen::Logged
     }
 
-    /// An uptime.
+    /// The uptime at which the run is to be reported as stuck.
     pub fn stuck_at(&self) -> Option<Duration> {
         Some(self.open_since? + self.assignment.job.stuck_after)
     }
@@ -65,13 +65,18 @@ impl RunAnnouncer {
                 pid, "the shim of {job} died, and another has taken its place"
             );
         }
-        if record.ending.is_none() && self.stuck_at().is_some_and(|at| host::uptime() >= at) {
-            self.open_since.take().inspect(|since| self.report_stuck(host::uptime() - *since));
+        if record.ending.is_none()
+            && self.stuck_at().is_some_and(|at| host::uptime() >= at)
+            && let Some(since) = self.open_since.take()
+        {
+            self.report_stuck(host::uptime() - since);
         }
     }
 
     pub fn finish(&mut self) {
-        self.relay.iter_mut().for_each(RunOutputRelay::finish);
+        if let Some(relay) = &mut self.relay {
+            relay.finish();
+        }
     }
 
     fn log_start(&mut self, record: &JournalRecord, pid: i32, lateness: Duration) {

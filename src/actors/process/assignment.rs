@@ -63,10 +63,9 @@ impl RunAssignment {
 
     /// A step is given the path even if the file has gone, since its parents may have taken it away.
     fn file(&self, settings: &Settings) -> Option<LaunchFile> {
-        let (Attempt { trigger, number, task, .. }, rule) =
-            (&self.run.attempt, settings.pipelines.watch_of(&self.job)?);
-        let (WatchedFile { version, name }, may_be_gone) =
-            (task.file.as_ref()?, self.job.is_step());
+        let Attempt { trigger, number, task, .. } = &self.run.attempt;
+        let rule = settings.pipelines.watch_of(&self.job)?;
+        let WatchedFile { version, name } = task.file.as_ref()?;
         let otherwise = match (trigger, number) {
             (Trigger::File, 1) => (Outcome::Skipped, SkipReason::FileChanged.to_string()),
             (Trigger::File, _) => (
@@ -79,7 +78,7 @@ impl RunAssignment {
             _ => (Outcome::Failed, format!("its file {name} has changed, or is no longer there")),
         };
         let path = name.path_from(&rule.base).into();
-        Some(LaunchFile { path, version: *version, may_be_gone, otherwise })
+        Some(LaunchFile { path, version: *version, may_be_gone: self.job.is_step(), otherwise })
     }
 
     /// Those that have no value are empty, so that none is inherited from a lancio further up.

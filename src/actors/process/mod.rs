@@ -25,9 +25,10 @@ use crate::keeper::{self, Journal, JournalRecord, KeeperNotice, KeeperOrder};
 use crate::model::{Ending, Outcome, RunId};
 use announce::RunAnnouncer;
 
-/// How often it looks at the run with no news of it: more seldom among thousands.
-const LOOK_EVERY: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(7)];
-const LOOK_PER_RUN: Duration = Duration::from_millis(1);
+/// The pause between looks at a run with no news grows with the number of open runs.
+const PAUSE_PER_OPEN_RUN: Duration = Duration::from_millis(1);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_secs(7);
 /// How long a postponed run's try keeps the others waiting, unless it begins sooner.
 const TURN: Duration = Duration::from_millis(100);
 
@@ -38,7 +39,7 @@ pub(super) struct ProcessActor {
     instance: Recipient<RunOver>,
     /// None once the run is over.
     subscription: Option<RunSubscription>,
-    keeper: OrderState,
+    order: OrderState,
     turn: Option<OwnedMutexGuard<()>>,
     next_look: ActorTimer,
     announcer: RunAnnouncer,
@@ -75,7 +76,7 @@ impl ProcessActor {
             mailbox,
             instance,
             subscription,
-            keeper: OrderState::Unasked,
+            order: OrderState::Unasked,
             turn,
             next_look,
             announcer,
@@ -98,7 +99,7 @@ impl ProcessActor {
                 return self.finish(lost.because("its journal was removed from the state folder"));
             }
             Err(error) => {
-                let step = self.step_in_question();
+                let step = self.awaited_step();
                 self.postpone(step, self.node.folder.describe_error(&error), ctx);
                 return self.look_later(None, ctx);
             }
@@ -114,17 +115,17 @@ impl ProcessActor {
             return self.finish(ending);
         }
         self.turn.take_if(|_| record.spawned.is_some() && record.shim().is_some());
-        self.judge(&record, is_unprompted);
-        if self.keeper == OrderState::Unasked {
-            self.order(&record, ctx);
+        self.track_progress(&record, is_unprompted);
+        if self.order == OrderState::Unasked {
+            self.give_order(&record, ctx);
         }
         self.look_later(Some(&record), ctx);
     }
 
-    /// Puts back one that was removed, and passes on a cancel.
+    /// Puts the journal back if it was removed, and notes a cancel in it.
     fn read_journal(&self) -> std::io::Result<Option<JournalRecord>> {
-        let (folder, RunAssignment { run, job, lacks_journal, cancel, .. }) =
-            (&self.node.folder, &*self.assignment);
+        let folder = &self.node.folder;
+        let RunAssignment { run, job, lacks_journal, cancel, .. } = &*self.assignment;
         let mut record = Journal::read(folder, run.id)?;
         if record.is_none() && !lacks_journal.get() {
             self.node.repair_folder();
@@ -135,12 +136,11 @@ impl ProcessActor {
             lacks_journal.set(false);
             if let (Some(reason), None, None) = (cancel.get(), &record.cancel_asked, &record.ending)
             {
-                Journal::ask_to_cancel(folder, run.id, reason).or_else(|error| {
-                    match record.spawned {
-                        Some(_) => Err(error),
-                        None => Ok(()),
-                    }
-                })?;
+                let asked = Journal::ask_to_cancel(folder, run.id, reason);
+                // A run that has no process yet can be ended without that note.
+                if record.spawned.is_some() {
+                    asked?;
+                }
                 record.cancel_asked = Some((*reason).into());
             }
         }
@@ -167,7 +167,7 @@ impl ProcessActor {
             .then_some(ending)
     }
 
-    fn step_in_question(&self) -> AwaitedStep {
+    fn awaited_step(&self) -> AwaitedStep {
         match self.assignment.cancel.get() {
             Some(_) => AwaitedStep::Stop,
             None if self.announcer.has_begun() => AwaitedStep::End,
@@ -175,8 +175,9 @@ impl ProcessActor {
         }
     }
 
-    /// Says which step is due, if any. Looking at processes takes time, so it waits for a silence.
-    fn judge(&mut self, record: &JournalRecord, is_unprompted: bool) {
+    /// Tells the tracker which step is due, if any. Looking at processes takes time, so only an
+    /// unprompted look asks them for a cause.
+    fn track_progress(&mut self, record: &JournalRecord, is_unprompted: bool) {
         let (uptime, tracker) = (host::uptime(), &self.assignment.tracker);
         let cause = || {
             let of_shim = is_unprompted.then(|| record.shim_problem()).flatten();
@@ -200,9 +201,9 @@ impl ProcessActor {
         }
     }
 
-    fn order(&mut self, record: &JournalRecord, ctx: &mut Context<Self>) {
-        let (folder, RunAssignment { run, job, lacks_journal, .. }) =
-            (&self.node.folder, &*self.assignment);
+    fn give_order(&mut self, record: &JournalRecord, ctx: &mut Context<Self>) {
+        let folder = &self.node.folder;
+        let RunAssignment { run, job, lacks_journal, .. } = &*self.assignment;
         if lacks_journal.get() {
             match ledger::open_journal(folder, run, job, &LedgerPosition::default()) {
                 Ok(true) => lacks_journal.set(false),
@@ -213,7 +214,7 @@ impl ProcessActor {
                 }
             }
         }
-        self.keeper = OrderState::Asked;
+        self.order = OrderState::Asked;
         let launch = (record.spawned.is_none() && self.assignment.values.is_ok())
             .then(|| Box::new(self.assignment.launch(&self.node.settings())));
         self.node.keeper.send(&KeeperOrder::Keep { run: run.id, launch });
@@ -221,12 +222,12 @@ impl ProcessActor {
 
     fn postpone(&mut self, step: AwaitedStep, cause: String, ctx: &mut Context<Self>) {
         self.assignment.tracker.expect(step, Some(cause));
-        if std::mem::replace(&mut self.keeper, OrderState::Postponed) == OrderState::Postponed {
+        if std::mem::replace(&mut self.order, OrderState::Postponed) == OrderState::Postponed {
             return;
         }
         let turn = self.node.keeper.turns.clone().lock_owned();
         ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
-            (this.turn, this.keeper) = (Some(turn), OrderState::Unasked);
+            (this.turn, this.order) = (Some(turn), OrderState::Unasked);
             ctx.run_later(TURN, |this, _| this.turn = None);
             this.node.repair_folder();
             this.look(false, ctx);
@@ -241,8 +242,8 @@ impl ProcessActor {
             .chain([self.announcer.stuck_at()])
             .flatten()
             .filter_map(|at| (at - uptime).to_std().ok());
-        let pause =
-            (LOOK_PER_RUN * self.node.keeper.open_runs()).clamp(LOOK_EVERY[0], LOOK_EVERY[1]);
+        let pause = (PAUSE_PER_OPEN_RUN * self.node.keeper.open_runs())
+            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         self.next_look
             .set(Some(ahead.fold(pause, Duration::min)), ctx, |this, ctx| this.look(true, ctx));
     }
@@ -280,10 +281,10 @@ impl Handler<ProcessMessage> for ProcessActor {
         match message {
             ProcessMessage::Cancel(reason) => _ = self.assignment.cancel.set(reason),
             ProcessMessage::Keeper(KeeperNotice::Postponed { cause }) => {
-                self.postpone(self.step_in_question(), cause, ctx);
+                self.postpone(self.awaited_step(), cause, ctx);
             }
-            ProcessMessage::KeeperReplaced if self.keeper == OrderState::Asked => {
-                self.keeper = OrderState::Unasked;
+            ProcessMessage::KeeperReplaced if self.order == OrderState::Asked => {
+                self.order = OrderState::Unasked;
             }
             ProcessMessage::KeeperReplaced | ProcessMessage::Keeper(KeeperNotice::Changed) => {}
         }

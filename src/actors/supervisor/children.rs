@@ -115,8 +115,8 @@ impl Children {
         });
         self.start(ActorRole::Progress, node, ProgressActor::new);
         if view.is_registered {
-            let (memory, pools) =
-                (self.control_memory.clone(), Rc::<RefCell<WorkerPools>>::default());
+            let memory = self.control_memory.clone();
+            let pools = Rc::<RefCell<WorkerPools>>::default();
             self.start(ActorRole::Control, node, move |node| {
                 ControlActor::new(node, memory.clone())
             });
@@ -147,12 +147,13 @@ impl Children {
         instances
     }
 
-    /// In a folder that was made anew, fresh ones listen on its socket and write their files again.
+    /// After the state folder was made anew, fresh control and web actors must listen on the new
+    /// socket and write their files again.
     pub fn replace_listeners(&mut self) {
         self.running.retain(|role, _| !matches!(role, ActorRole::Control | ActorRole::Web));
     }
 
-    /// The signals go on, since the commands of the last alerts must be reaped.
+    /// The signal actor goes on, since the commands of the last alerts must be reaped.
     pub fn stop(&mut self) -> (Option<Child>, Rc<ControlFiles>) {
         let alerts = self.running.remove(&ActorRole::Alerts);
         self.running.retain(|role, _| matches!(role, ActorRole::Keeper | ActorRole::Signals));
@@ -189,7 +190,7 @@ impl Children {
         self.running.entry(role).or_insert_with(|| Child::spawn(role, node, build));
     }
 
-    /// Or else stops it.
+    /// Stops the child if it is not wanted.
     fn start_if<A: Actor<Context = Context<A>>>(
         &mut self,
         is_wanted: bool,

@@ -1,4 +1,4 @@
-//! The supervisor: puts settings into force, keeps one actor running for each job to be done,
+//! The supervisor: puts settings into force, keeps its child actors running,
 //! publishes the node's view, and ends the node when it has drained.
 
 mod children;
@@ -63,8 +63,13 @@ impl SupervisorState {
 
 impl Supervisor {
     pub fn new(node: Rc<Node>, state: Rc<RefCell<SupervisorState>>) -> Self {
-        let (writer, (registration, reload)) = (node.outage.writer(), Default::default());
-        Self { node, state, registration, reload, writer }
+        Self {
+            writer: node.outage.writer(),
+            node,
+            state,
+            registration: SingleFlight::default(),
+            reload: SingleFlight::default(),
+        }
     }
 
     fn publish(&self, change: impl FnOnce(&mut NodeView)) {
@@ -130,7 +135,9 @@ impl Supervisor {
             register::reload(self.node.clone(), self.state.borrow().overrides.clone(), force);
         ctx.spawn(reload.into_actor(self).map(|result, this, ctx| {
             let request = this.state.borrow_mut().reloads.pop_front();
-            request.and_then(|request| request.reply).map(|reply| reply.send(result));
+            if let Some(reply) = request.and_then(|request| request.reply) {
+                let _ = reply.send(result);
+            }
             this.reload.end();
             this.reload_if_asked(ctx);
         }));

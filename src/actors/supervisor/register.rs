@@ -28,7 +28,8 @@ pub(super) async fn reload(
     Ok(changes)
 }
 
-/// Returns them with the stored jobs. An error is worth another try. What is not ends the node.
+/// Returns the settings with the stored jobs added. An error is worth another try; a failure that
+/// is not ends the node instead.
 pub(super) async fn store_settings(
     node: Rc<Node>,
     settings: Arc<Settings>,
@@ -49,7 +50,8 @@ pub(super) async fn store_settings(
 
 /// The inner error is why the node must not run: another has its host's id.
 async fn register(node: &Node, settings: &Settings) -> store::Result<Result<Settings, String>> {
-    let (Node { store, folder, alerts, .. }, is_first) = (node, !node.view().is_registered);
+    let Node { store, folder, alerts, .. } = node;
+    let is_first = !node.view().is_registered;
     if is_first {
         store.refuse_shared_sessions().await?;
     }
