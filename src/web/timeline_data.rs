@@ -69,15 +69,3 @@ impl TimelineData {
         Self { snapshot, past, underway, forecast }
     }
 }
-
-impl AsRef<SiteSnapshot> for TimelineData {
-    fn as_ref(&self) -> &SiteSnapshot {
-        &self.snapshot
-    }
-}
-
-impl AsRef<SiteSnapshot> for SiteSnapshot {
-    fn as_ref(&self) -> &SiteSnapshot {
-        self
-    }
-}

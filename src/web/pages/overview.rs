@@ -27,17 +27,18 @@ pub(in crate::web) async fn overview(
     if page.grant().is_narrowed() {
         return go_to("/jobs");
     }
-    let content = async |day: &TimelineData| {
-        let reports = day.snapshot.reports().ok();
+    // The timeline takes longer to work out, and must not keep back the verdict.
+    let day = page.site.days.current_or_latest().await;
+    let content = async |snapshot: &SiteSnapshot| {
         Ok(html! {
-            (verdict(&page, &day.snapshot, reports))
-            @if let Some(reports) = reports {
-                (timeline::draw(day, reports, page.site.store_for_searches(), &choice).await?)
-                (outlook(day, reports))
+            (verdict(&page, snapshot, snapshot.reports().ok()))
+            @if let Ok(reports) = snapshot.reports().and(day.snapshot.reports()) {
+                (timeline::draw(&day, reports, page.site.store_for_searches(), &choice).await?)
+                (outlook(&day, reports))
             }
         })
     };
-    page.show_from(&page.site.days, NavigationTab::Overview, "Overview", content).await
+    page.show(NavigationTab::Overview, "Overview", content).await
 }
 
 fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreReports>) -> Markup {

@@ -12,7 +12,6 @@ use crate::log::printable;
 use crate::model::{CommandState, Grant, Role};
 use crate::web::access::Caller;
 use crate::web::snapshot::SiteSnapshot;
-use crate::web::snapshot_cache::SnapshotCache;
 use crate::web::{HttpError, WebState, queries};
 
 pub(in crate::web) struct PageRequest {
@@ -76,24 +75,14 @@ impl PageRequest {
         title: &str,
         content: impl AsyncFnOnce(&SiteSnapshot) -> Result<Markup, HttpError>,
     ) -> HttpResponse {
-        self.show_from(&self.site.snapshots, tab, title, content).await
-    }
-
-    pub(super) async fn show_from<T: AsRef<SiteSnapshot>>(
-        &self,
-        cache: &SnapshotCache<T>,
-        tab: NavigationTab,
-        title: &str,
-        content: impl AsyncFnOnce(&T) -> Result<Markup, HttpError>,
-    ) -> HttpResponse {
+        let cache = &self.site.snapshots;
         // Whoever has just given a command must not find the buttons as they were before it.
-        let source = match self.command {
+        let snapshot = match self.command {
             None if self.is_live => cache.current_or_latest().await,
             _ => cache.current().await,
         };
-        let snapshot = (*source).as_ref();
         let question = format!("{} {}", self.caller.form_key, self.address);
-        let markup = async { Ok(content(&source).await?.into_string().into()) };
+        let markup = async { Ok(content(&snapshot).await?.into_string().into()) };
         let (status, content) = match snapshot.answer(question, markup).await {
             Ok(markup) => {
                 (StatusCode::OK, PreEscaped(String::from_utf8_lossy(&markup).into_owned()))
