@@ -63,7 +63,8 @@ struct QueueInner {
     command: OnceLock<String>,
     /// Tells this process's workers of the items that it adds, on SQLite too.
     added: watch::Sender<()>,
-    runtime: Runtime,
+    /// None only while this is being dropped.
+    runtime: Option<Runtime>,
 }
 
 impl Queue {
@@ -81,12 +82,13 @@ impl Queue {
     pub(crate) fn at(database: Database, company: &str, name: &str) -> Result<Self> {
         text::check_name(name).map_err(Error::Refused)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::Away(format!("cannot start: {error}")))?;
         Ok(Self(Arc::new(QueueInner {
             name: name.to_owned(),
             store: Store::new(database, company),
             command: OnceLock::new(),
             added: watch::Sender::new(()),
-            runtime: runtime.map_err(|error| Error::Away(format!("cannot start: {error}")))?,
+            runtime: Some(runtime),
         })))
     }
 
@@ -264,15 +266,19 @@ impl Queue {
     }
 
     fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.0.runtime.block_on(work)
+        self.0.runtime.as_ref().expect("only a drop takes the runtime").block_on(work)
     }
 }
 
 impl Drop for QueueInner {
-    /// Closing in good order makes SQLite remove its -wal and -shm files.
     fn drop(&mut self) {
-        if runtime::Handle::try_current().is_err() {
-            self.runtime.block_on(self.store.close());
+        let Some(runtime) = self.runtime.take() else { return };
+        if runtime::Handle::try_current().is_ok() {
+            // In async code, blocking panics, and so does dropping a runtime.
+            runtime.shutdown_background();
+        } else {
+            // Closing in good order makes SQLite remove its -wal and -shm files.
+            runtime.block_on(self.store.close());
         }
     }
 }

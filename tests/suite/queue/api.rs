@@ -70,3 +70,11 @@ on_both_databases!(
     an_error_a_panic_or_a_bad_result_fails_one_item,
     a_follower_takes_new_items_until_it_is_told_to_abandon_them,
 );
+
+#[tokio::test]
+async fn async_code_may_drop_the_last_clone_of_a_queue() {
+    let site = Site::on(Db::Sqlite, "");
+    let database = site.path("work.db").display().to_string();
+    let opened = tokio::task::spawn_blocking(move || Queue::open(&database, "default", "q"));
+    drop(opened.await.unwrap().unwrap());
+}
