@@ -159,11 +159,14 @@ impl Session {
         is_chosen: &mut impl FnMut(&str) -> bool,
     ) -> Result<Vec<i64>> {
         let select = format!(
-            "select id, item from {rows} and company = $1 and queue = $2 and id > $3 and id <= $4"
+            "select id, {} from {rows} and company = $1 and queue = $2 and id > $3 and id <= $4",
+            self.dialect.item_bytes()
         );
         let mut chosen = Vec::new();
         for row in self.query(&select, params![queue, after, last]).await? {
-            chosen.extend(is_chosen(&row.get::<String>("item")?).then_some(row.get::<i64>("id")?));
+            if is_chosen(&String::from_utf8_lossy(&row.item_bytes()?)) {
+                chosen.push(row.get("id")?);
+            }
         }
         Ok(chosen)
     }

@@ -57,3 +57,15 @@ on_both_databases!(
     an_item_is_worked_only_once_its_transaction_commits,
     an_inserted_item_that_cannot_be_worked_fails_alone,
 );
+
+#[test]
+fn an_inserted_item_that_is_not_text_can_be_retried_early() {
+    let site = Site::on(Db::Sqlite, "");
+    site.sh("lancio queue add q < /dev/null").succeeded();
+    site.sql(&format!("{INSERT} ('default', 'q', x'636166e9')"));
+    let mut worker = site.background("lancio queue work q --retries 1 --retry-delay 1h false");
+    wait_until("the pause", || site.sql("select count(*) from lancio_stored_queue_delays") == "1");
+    assert_eq!(site.json("queue retry q")["retried"], 1);
+    assert_eq!(worker.wait().code(), Some(1));
+    assert_eq!(column(&site.entries(), "attempts"), json!([2]));
+}
