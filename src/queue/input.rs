@@ -8,10 +8,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::text::{self, MOST_ITEM_BYTES};
 use crate::store::queue::NewItem;
 
-/// What one transaction adds: no more items, and few more bytes.
+/// The limits of what one transaction adds. Its last item may take it past the bytes.
 const BATCH_ITEMS: usize = 1024;
 const BATCH_BYTES: usize = 4 << 20;
-/// Read while the last batch is being added: 32 MiB of the longest items.
+/// How many are read while the last batch is being added. They take 32 MiB at most.
 const ITEMS_AHEAD: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

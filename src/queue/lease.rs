@@ -15,15 +15,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::options::{Control, WorkPhase};
+use crate::host;
 
 const LONGEST_GRACE: Duration = Duration::from_secs(2);
 
 /// The time since boot. It goes on during a suspend, and no one can set it.
-pub(super) fn boot_time() -> Duration {
-    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+pub(super) fn uptime() -> Duration {
+    host::uptime().to_std().unwrap_or_default()
 }
 
 pub(super) fn renewal_interval(lease: Duration) -> Duration {
@@ -37,7 +36,7 @@ pub(super) fn grace(lease: Duration) -> Duration {
 
 /// Shared by the claims that are renewed together. After an eviction the worker takes a new one.
 pub(super) struct ClaimLease {
-    /// In milliseconds of [`boot_time`].
+    /// In milliseconds of [`uptime`].
     deadline: AtomicU64,
     control: Control,
 }
@@ -56,7 +55,7 @@ impl ClaimLease {
         self.deadline.store(0, Ordering::Relaxed);
     }
 
-    /// The [`boot_time`] at which work must stop.
+    /// The [`uptime`] at which work must stop.
     pub fn deadline(&self) -> Duration {
         match self.control.phase() {
             WorkPhase::Abandoning => Duration::ZERO,
@@ -65,7 +64,7 @@ impl ClaimLease {
     }
 
     pub fn holds(&self) -> bool {
-        boot_time() < self.deadline()
+        uptime() < self.deadline()
     }
 }
 

@@ -14,8 +14,8 @@ use crate::store::queue::{EntryFilter, NewItem};
 
 /// The list is read no further ahead of the results, so that an endless one cannot fill the disk.
 const MOST_ITEMS_AHEAD: u64 = 2_000_000;
-/// How soon a result shows that another process recorded, or a database that was away is tried.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// Between looks for results that other processes record, and tries of a database that is away.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn temporary_name() -> String {
     format!("map-{}-{}", std::process::id(), crate::host::now().timestamp_micros())
@@ -55,9 +55,14 @@ impl MapSession {
         // Read afresh, since another `map` may have added what was just compared.
         comparison.foreign = comparison.count.saturating_sub(queue.create()?);
         queue.0.command.get_or_init(|| hash);
-        queue.assert_command()?;
-        let (queue, is_fed, collected) = (queue.clone(), false.into(), 0.into());
-        Ok((Self { queue, fed: comparison.count.into(), is_fed, collected }, comparison))
+        queue.bind_command()?;
+        let session = Self {
+            queue: queue.clone(),
+            fed: comparison.count.into(),
+            is_fed: false.into(),
+            collected: 0.into(),
+        };
+        Ok((session, comparison))
     }
 
     /// Adds the rest of the list, and returns the length of the whole.
@@ -69,11 +74,11 @@ impl MapSession {
                 return Ok(self.fed.load(SeqCst));
             }
             while self.fed.load(SeqCst) > self.collected.load(SeqCst) + MOST_ITEMS_AHEAD {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(POLL_INTERVAL);
             }
             let mut rest = &batch[..];
             while !rest.is_empty() {
-                let count = patiently(|| self.add_or_find(rest, &mut comparison))?;
+                let count = retry_while_away(|| self.add_or_find(rest, &mut comparison))?;
                 self.fed.fetch_add(count as u64, SeqCst);
                 rest = &rest[count..];
             }
@@ -104,7 +109,7 @@ impl MapSession {
     }
 
     /// Gives `show` the results in order, each as soon as all before it are recorded.
-    /// `news` says when to look; it must also be told when the feeding is over.
+    /// `wake_ups` says when to look, and must also get a message when the feeding is over.
     pub fn collect<E: From<Error>>(
         &self,
         wake_ups: &Receiver<()>,
@@ -117,24 +122,24 @@ impl MapSession {
             if due == 0 && is_fed {
                 return Ok(());
             }
-            let mut page = patiently(|| self.queue.page(after, EntryFilter::Finished))?;
+            let mut page = retry_while_away(|| self.queue.page(after, EntryFilter::Finished))?;
             // Another `map` may be further on in the list.
             page.entries.truncate(due);
             if let Some(last) = page.entries.last() {
                 // Until there was a result, another command could take the queue.
                 if after == 0 {
-                    patiently(|| self.queue.assert_command())?;
+                    retry_while_away(|| self.queue.bind_command())?;
                 }
                 after = last.id;
                 self.collected.fetch_add(page.entries.len() as u64, SeqCst);
                 show(&page.entries)?;
             } else if !page.has_unfinished && due > 0 {
-                return Err(Error::Away(self.queue.dropped().to_string()).into());
+                return Err(self.queue.dropped_while_reading().into());
             }
             if page.entries.is_empty()
                 || (!page.is_full && page.has_unfinished && page.entries.len() < due)
             {
-                let _ = wake_ups.recv_timeout(PATIENCE);
+                let _ = wake_ups.recv_timeout(POLL_INTERVAL);
             }
         }
     }
@@ -157,11 +162,11 @@ impl Comparison {
     }
 }
 
-/// The worker says that the database is away, so this only waits.
-fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+/// Silently, since the worker already reports the outage.
+fn retry_while_away<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     loop {
         match attempt() {
-            Err(Error::Away(_)) => std::thread::sleep(PATIENCE),
+            Err(Error::Away(_)) => std::thread::sleep(POLL_INTERVAL),
             result => return result,
         }
     }

@@ -78,7 +78,7 @@ impl Queue {
         Ok(queue)
     }
 
-    /// Touches nothing.
+    /// Neither connects nor creates anything.
     pub(crate) fn at(database: Database, company: &str, name: &str) -> Result<Self> {
         text::check_name(name).map_err(Error::Refused)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
@@ -216,12 +216,17 @@ impl Queue {
         })
     }
 
+    /// Tells a queue that was dropped from one that has no more items to read or to wait for.
+    pub(crate) fn require_not_dropped(&self) -> Result<()> {
+        if self.exists()? { Ok(()) } else { Err(self.dropped_while_reading()) }
+    }
+
     /// Closes the connections now, for a process that will not wait for its other threads.
     pub(crate) fn close(&self) {
         self.block_on(self.0.store.close());
     }
 
-    /// Returns how many items lancio has added to it so far.
+    /// Makes the queue if it is new, and returns how many items lancio has added to it so far.
     pub(crate) fn create(&self) -> Result<u64> {
         self.with_store(async |store| store.create_queue(self.name()).await)
     }
@@ -230,7 +235,7 @@ impl Queue {
         if self.try_append(None, items)? { Ok(()) } else { Err(self.dropped()) }
     }
 
-    /// False if the queue is gone, or lancio has added another number of items to it than `seen`.
+    /// False if the queue is gone, or if `seen` is no longer how many items lancio has added to it.
     fn try_append(&self, seen: Option<u64>, items: &[NewItem]) -> Result<bool> {
         let is_added =
             self.with_store(async |store| store.add_items(self.name(), seen, items).await)?;
@@ -242,15 +247,20 @@ impl Queue {
         Error::Refused(format!("another process dropped queue {}", self.name()))
     }
 
+    /// As [`Self::dropped`], but reported as a failure and not as a wrong request.
+    fn dropped_while_reading(&self) -> Error {
+        Error::Away(self.dropped().to_string())
+    }
+
     /// Stores its `map`'s command, or fails if the queue belongs to another.
-    fn assert_command(&self) -> Result<()> {
+    fn bind_command(&self) -> Result<()> {
         let Some(hash) = self.0.command.get() else { return Ok(()) };
         let is_set =
             self.with_store(async |store| store.set_queue_command(self.name(), hash).await)?;
-        if is_set { Ok(()) } else { Err(self.has_other_command()) }
+        if is_set { Ok(()) } else { Err(self.other_command_error()) }
     }
 
-    fn has_other_command(&self) -> Error {
+    fn other_command_error(&self) -> Error {
         let name = self.name();
         Error::Refused(format!(
             "queue {name} belongs to another command. Choose another name, or first run `lancio queue drop {name}`"

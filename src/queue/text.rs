@@ -80,7 +80,7 @@ pub(crate) fn unescape(text: &str) -> Cow<'_, [u8]> {
     bytes.into()
 }
 
-/// Whether it stands for itself.
+/// Whether it has no escaped bytes.
 pub(crate) fn is_plain(text: &str) -> bool {
     text.is_ascii() || text.chars().all(|c| byte_of(c).is_none())
 }

@@ -2,7 +2,7 @@ use super::fail_if_any;
 use super::location::QueueLocation;
 use super::output::{ResultFormat, ResultWriter};
 use crate::cli::print::{self, maybe};
-use crate::cli::{CliError, GlobalOptions, Result};
+use crate::cli::{GlobalOptions, Result};
 use crate::queue::{Entry, State, readable, shortened};
 
 /// A table is for reading; the other formats have every character.
@@ -30,13 +30,9 @@ pub(super) fn run(
 ) -> Result {
     let format = ResultFormat::chosen(context, args.csv)?;
     let queue = location.existing(&args.queue)?;
-    let is_still_there = || {
-        let dropped = || CliError::Failed(format!("another process dropped queue {}", args.queue));
-        queue.exists()?.then_some(()).ok_or_else(dropped)
-    };
     if args.wait {
         queue.wait()?;
-        is_still_there()?;
+        queue.require_not_dropped()?;
     }
     let (mut failed, mut error) = (0, None);
     let entries = queue.entries().map_while(|entry| entry.map_err(|it| error = Some(it)).ok());
@@ -55,7 +51,7 @@ pub(super) fn run(
         }
         // Half a list must not look like a whole one.
         if error.is_none() {
-            is_still_there()?;
+            queue.require_not_dropped()?;
             output.end()?;
         }
     }

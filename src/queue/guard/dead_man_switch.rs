@@ -23,7 +23,7 @@ pub struct DeadManSwitch {
     reader: OwnedFd,
     _writer: PipeWriter,
     timer: Timer,
-    /// A boot time.
+    /// As the host's uptime.
     fires_at: Option<Duration>,
 }
 

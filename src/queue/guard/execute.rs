@@ -12,10 +12,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 use super::output::CommandOutput;
-use super::serve::{GuardServer, receive};
-use super::{GuardConfig, GuardRequest};
+use super::serve::GuardServer;
+use super::{GuardConfig, GuardRequest, receive};
 use crate::keeper::PreparedCommand;
-use crate::queue::lease::boot_time;
+use crate::queue::lease::uptime;
 use crate::queue::worker::AttemptOutcome;
 use crate::queue::{MOST_RESULT_BYTES, unescape};
 use crate::time::spell;
@@ -30,7 +30,7 @@ pub fn execute(
 ) -> io::Result<AttemptOutcome> {
     time_until(deadline)?;
     let timeout = server.config.command.timeout;
-    let times_out_at = timeout.map_or(Duration::MAX, |timeout| boot_time() + timeout);
+    let times_out_at = timeout.map_or(Duration::MAX, |timeout| uptime() + timeout);
     let mut child = match spawn(&server.config, command, item, attempt) {
         Ok(child) => child,
         Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
@@ -42,24 +42,26 @@ pub fn execute(
     loop {
         // A request that came together with the last one would not show in a poll.
         let has_request = !server.socket.buffer().is_empty();
-        let patience = if has_request { Duration::ZERO } else { time_until(deadline)? };
+        let time_left = if has_request { Duration::ZERO } else { time_until(deadline)? };
         let sources = [
             Some(server.exits.as_fd()),
             Some(server.socket.get_ref().as_fd()),
             output.stdout.fd(),
             output.stderr.fd(),
         ];
-        let [has_changed, has_message, has_stdout, has_stderr] =
-            wait_for(sources, patience.min(times_out_at.saturating_sub(boot_time())))?;
-        let is_worth_asking = has_changed && (&server.exits).read(&mut [0; 64]).is_ok();
-        if let Some(status) = if is_worth_asking { child.try_wait()? } else { None } {
+        let [has_sigchld, has_message, has_stdout, has_stderr] =
+            wait_for(sources, time_left.min(times_out_at.saturating_sub(uptime())))?;
+        if has_sigchld
+            && (&server.exits).read(&mut [0; 64]).is_ok()
+            && let Some(status) = child.try_wait()?
+        {
             return output.conclude(failure(status, &server.config.command.success_codes));
         }
         output.read(has_stdout, has_stderr)?;
         if output.stdout.bytes.len() > MOST_RESULT_BYTES + "\n".len() {
             server.end_all_processes()?;
             return output.conclude(None);
-        } else if let Some(timeout) = timeout.filter(|_| boot_time() >= times_out_at) {
+        } else if let Some(timeout) = timeout.filter(|_| uptime() >= times_out_at) {
             server.end_all_processes()?;
             let length = spell(crate::time::Duration::from_std(timeout).unwrap_or_default());
             return output.conclude(Some(format!("timed out after {length}")));
@@ -69,14 +71,14 @@ pub fn execute(
                 return Err(ErrorKind::InvalidData.into());
             };
             time_until(moved)?;
-            server.switch.arm(moved + 2 * server.config.grace)?;
+            server.switch.arm(server.config.kill_time(moved))?;
             deadline = moved;
         }
     }
 }
 
 fn time_until(deadline: Duration) -> io::Result<Duration> {
-    deadline.checked_sub(boot_time()).ok_or(ErrorKind::TimedOut.into())
+    deadline.checked_sub(uptime()).ok_or(ErrorKind::TimedOut.into())
 }
 
 fn spawn(
@@ -106,14 +108,14 @@ fn failure(status: ExitStatus, success_codes: &[u8]) -> Option<String> {
     }
 }
 
-/// Which of the sources are readable. None is, after a signal or when the patience has run out.
+/// Which of the sources are readable. None is, after a signal or at the timeout.
 fn wait_for<const N: usize>(
     sources: [Option<BorrowedFd>; N],
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<[bool; N]> {
     let mut polled: Vec<_> =
         sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-    match poll(&mut polled, patience.try_into().ok().as_ref()) {
+    match poll(&mut polled, timeout.try_into().ok().as_ref()) {
         Ok(_) | Err(Errno::INTR) => {}
         Err(error) => return Err(error.into()),
     }

@@ -1,4 +1,4 @@
-//! A worker thread's end of the line to its guard.
+//! A worker thread's end of the socket to its guard.
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, ErrorKind};

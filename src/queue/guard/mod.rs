@@ -9,7 +9,8 @@
 //! - *The guard is killed.* The kernel kills its process group: see [`dead_man_switch`].
 //! - *The guard is stopped.* A kernel timer kills it shortly after the deadline, with that result.
 //!
-//! A guard that ends its command for one of these causes exits, and the worker starts another for its next item.
+//! A guard that ends its command for one of these causes exits, and the worker starts another for
+//! its next item.
 
 mod dead_man_switch;
 mod execute;
@@ -18,11 +19,12 @@ mod output;
 mod serve;
 mod sweep;
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(super) use handle::GuardHandle;
@@ -60,7 +62,15 @@ struct GuardConfig {
     grace: Duration,
 }
 
-/// A deadline is a boot time.
+impl GuardConfig {
+    /// When the kernel kills a command that gets SIGTERM at `deadline`. The command has one grace
+    /// to exit, and the guard a second one to kill it.
+    fn kill_time(&self, deadline: Duration) -> Duration {
+        deadline + 2 * self.grace
+    }
+}
+
+/// Deadlines are given as the host's uptime.
 #[derive(Serialize, Deserialize)]
 enum GuardRequest {
     Run {
@@ -77,4 +87,10 @@ fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     socket.write_all(&line)
+}
+
+fn receive<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>) -> io::Result<T> {
+    let mut line = Vec::new();
+    socket.read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
 }

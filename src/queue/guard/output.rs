@@ -46,10 +46,11 @@ impl<'a> CommandOutput<'a> {
     pub fn conclude(mut self, failure: Option<String>) -> io::Result<AttemptOutcome> {
         self.read(true, true)?;
         self.masked_errors.extend(self.masker.map(SecretMasker::finish).unwrap_or_default());
-        let said = String::from_utf8_lossy(self.masked_errors.trim_ascii());
-        let error = failure.map(|end| if said.is_empty() { end } else { format!("{end}: {said}") });
+        let stderr = String::from_utf8_lossy(self.masked_errors.trim_ascii());
+        let error =
+            failure.map(|end| if stderr.is_empty() { end } else { format!("{end}: {stderr}") });
         let printed = &self.stdout.bytes[..];
-        // Any other bytes are kept exactly, and printed so.
+        // Only text loses its last newline: binary output is kept byte for byte.
         let is_text = str::from_utf8(printed)
             .is_ok_and(|text| !text.contains('\0') && crate::queue::is_plain(text));
         Ok(AttemptOutcome::of_output(

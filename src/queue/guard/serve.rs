@@ -1,20 +1,20 @@
 //! The guard's process. It has one thread, and runs one command at a time.
 
 use std::ffi::CStr;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use nix::sys::signal::SigSet;
 use rustix::process::{getpid, set_child_subreaper, setsid};
-use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::dead_man_switch::DeadManSwitch;
 use super::execute::execute;
-use super::{GuardConfig, GuardRequest, send, sweep};
+use super::{GuardConfig, GuardRequest, receive, send, sweep};
 use crate::keeper::{LaunchSpec, PreparedCommand};
+use crate::queue::lease::uptime;
 use crate::queue::worker::AttemptOutcome;
 
 pub(super) const PROCESS_NAME: &CStr = c"lancio-guard";
@@ -59,7 +59,7 @@ impl GuardServer {
         loop {
             match receive(&mut self.socket)? {
                 GuardRequest::Run { item, attempt, deadline } => {
-                    self.switch.arm(deadline + 2 * self.config.grace)?;
+                    self.switch.arm(self.config.kill_time(deadline))?;
                     let outcome = match self.prepare(prepared.take()) {
                         Ok(command) => {
                             execute(self, prepared.insert(command), &item, attempt, deadline)?
@@ -70,14 +70,14 @@ impl GuardServer {
                     send(self.socket.get_ref(), &outcome)?;
                     sweep::reap();
                 }
-                // It crossed the outcome on its way.
+                // The worker sent it before the outcome arrived.
                 GuardRequest::MoveDeadline(_) => {}
                 GuardRequest::Leave => return Ok(()),
             }
         }
     }
 
-    /// The earlier one serves again, unless it has values from a file.
+    /// Reuses the earlier one, unless it has values from a file, which may have changed since.
     fn prepare(&self, earlier: Option<PreparedCommand>) -> Result<PreparedCommand, String> {
         let GuardConfig { command, withheld, .. } = &self.config;
         let may_change = command.env_file.is_some()
@@ -100,14 +100,8 @@ impl GuardServer {
     }
 
     pub fn end_all_processes(&mut self) -> io::Result<()> {
-        self.switch.shorten(crate::queue::lease::boot_time() + 2 * self.config.grace)?;
+        self.switch.shorten(self.config.kill_time(uptime()))?;
         sweep::end_descendants(self.config.grace);
         Ok(())
     }
-}
-
-pub(super) fn receive<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>) -> io::Result<T> {
-    let mut line = Vec::new();
-    socket.read_until(b'\n', &mut line)?;
-    Ok(serde_json::from_slice(&line)?)
 }

@@ -34,7 +34,7 @@ struct BufferContents {
     done: Vec<CompletedItem>,
     done_bytes: usize,
     first_done_at: Option<Instant>,
-    /// The dispatcher is called when no more items than this are waiting.
+    /// The dispatcher is woken when no more items than this are waiting.
     low_water: usize,
     is_closed: bool,
 }

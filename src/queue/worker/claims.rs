@@ -21,7 +21,7 @@ pub struct ClaimTracker<'a> {
     pub returned: Vec<(i64, ReturnReason)>,
     pub tally: Tally,
     /// Why no item can be begun.
-    pub inability: Option<String>,
+    pub fatal_error: Option<String>,
 }
 
 impl<'a> ClaimTracker<'a> {
@@ -34,7 +34,7 @@ impl<'a> ClaimTracker<'a> {
             finished: Vec::new(),
             returned: Vec::new(),
             tally: Tally::default(),
-            inability: None,
+            fatal_error: None,
         }
     }
 
@@ -50,7 +50,7 @@ impl<'a> ClaimTracker<'a> {
         self.claims.get(&id) == Some(&attempt)
     }
 
-    /// Whether a worker's death could be, or could end up, this item's fault.
+    /// Whether a worker has died with this item before, or one death would make it `lost`.
     pub fn is_suspect(&self, item: &Item) -> bool {
         item.attempt > item.failures + 1 || self.options.terms.attempts == 1
     }
@@ -73,22 +73,21 @@ impl<'a> ClaimTracker<'a> {
                 return Some(Item { id, text, attempt: attempts, failures, not_before, lease });
             }
         };
-        let (item, error) = (text, Some(error));
-        let (result, worker, duration) = (None, None, None);
         self.finished.push(FinishedItem {
             id,
-            item,
+            item: text,
             outcome,
-            result,
-            error,
-            worker,
-            duration,
+            result: None,
+            error: Some(error),
+            worker: None,
+            duration: None,
             attempts,
         });
         None
     }
 
     pub fn record(&mut self, CompletedItem { item, attempt_outcome, worker, took }: CompletedItem) {
+        // It was claimed before an eviction.
         if !Arc::ptr_eq(&item.lease, &self.lease) {
             return;
         }
@@ -109,7 +108,7 @@ impl<'a> ClaimTracker<'a> {
                 return self.returned.push((item.id, ReturnReason::Interrupted));
             }
             AttemptOutcome::Unable(cause) => {
-                self.inability = Some(cause);
+                self.fatal_error = Some(cause);
                 return self.give_back([item]);
             }
         };
@@ -153,7 +152,7 @@ impl<'a> ClaimTracker<'a> {
     /// The claims are gone: whatever still runs under them is to stop, and will be ignored.
     pub fn abandon_claims(&mut self) {
         self.lease.revoke();
-        let (tally, inability) = (self.tally, self.inability.take());
-        *self = Self { tally, inability, ..Self::new(self.options, self.holder_name) };
+        let (tally, fatal_error) = (self.tally, self.fatal_error.take());
+        *self = Self { tally, fatal_error, ..Self::new(self.options, self.holder_name) };
     }
 }

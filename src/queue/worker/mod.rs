@@ -61,15 +61,17 @@ pub(super) fn run<H: FnMut(&Item) -> AttemptOutcome + Send>(
     make_handler: impl Fn(&WorkerPresence, usize) -> H,
 ) -> Result<Tally> {
     options.check().map_err(Error::Refused)?;
-    let cannot = |error| Error::Away(format!("cannot start a worker: {error}"));
-    let presence = WorkerPresence::announce(options.terms.lease).map_err(cannot)?;
+    let cannot_start = |error| Error::Away(format!("cannot start a worker: {error}"));
+    let presence = WorkerPresence::announce(options.terms.lease).map_err(cannot_start)?;
     let buffer = WorkBuffer::default();
     thread::scope(|scope| {
         let _closing = buffer.closing();
         for number in 1..=options.terms.workers {
             let (buffer, handler) = (&buffer, make_handler(&presence, number));
             let thread = thread::Builder::new().name(format!("worker-{number}"));
-            thread.spawn_scoped(scope, move || serve(buffer, number, handler)).map_err(cannot)?;
+            thread
+                .spawn_scoped(scope, move || serve(buffer, number, handler))
+                .map_err(cannot_start)?;
         }
         queue.block_on(async {
             let wake = || queue.0.added.send_replace(());

@@ -60,9 +60,9 @@ impl PrefetchPolicy {
         let each = if fitting(SHORT) > 0 && !self.claims_singly { fitting(HORIZON) } else { 0 };
         let by_time = usize::try_from(each).unwrap_or(usize::MAX).saturating_mul(self.workers);
         let by_size = MOST_BYTES_AHEAD * count / bytes.max(1);
-        // One quick item proves little.
-        let by_proof = self.ahead + 2 * count;
-        self.ahead = by_time.min(by_size).min(by_proof).min(MOST_ITEMS_AHEAD);
+        // Grows step by step, since one quick item proves little.
+        let by_growth = self.ahead + 2 * count;
+        self.ahead = by_time.min(by_size).min(by_growth).min(MOST_ITEMS_AHEAD);
         self.last_progress = now;
     }
 }

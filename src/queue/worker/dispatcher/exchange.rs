@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Dispatcher;
-use crate::queue::lease::{boot_time, renewal_interval};
+use crate::queue::lease::{renewal_interval, uptime};
 use crate::queue::worker::Backoff;
 use crate::queue::worker::prefetch::HORIZON;
 use crate::queue::{Event, Result};
@@ -42,7 +42,7 @@ impl Dispatcher<'_> {
         let shortest_pause = tracker.returned.iter().filter_map(|(_, why)| why.pause()).min();
         let exchange = ClaimExchange {
             holder: &self.presence.holder,
-            sent: boot_time(),
+            sent: uptime(),
             is_enrolled: tracker.claim_count() > 0,
             command: self.queue.0.command.get().map(String::as_str),
             keeps_some: tracker.claim_count() > tracker.unsettled_count(),
@@ -67,7 +67,7 @@ impl Dispatcher<'_> {
                     .map_or(self.look_at, |pause| self.look_at.min(Instant::now() + pause));
                 self.fill_buffer(claims, slots);
             }
-            ExchangeReply::OtherCommand => return Err(self.queue.has_other_command()),
+            ExchangeReply::OtherCommand => return Err(self.queue.other_command_error()),
             ExchangeReply::Evicted => {
                 self.tracker.abandon_claims();
                 self.buffer.take_beyond(0);

@@ -20,7 +20,7 @@ const DATABASE_RETRY: Duration = Duration::from_millis(200);
 /// Items whose retries are due within this share a commit.
 const SHORTEST_DELAY: Duration = Duration::from_millis(20);
 const LONG_DELAY: Duration = Duration::from_secs(10);
-/// Times the length of a look.
+/// While items are delayed, the pause after a look is this many times as long as the look took.
 const REST_PER_LOOK: u32 = 50;
 const LONGEST_REST: Duration = Duration::from_secs(3);
 
@@ -35,8 +35,8 @@ pub struct Dispatcher<'a> {
     peers: SilenceDetector<ClaimHolderId, HeartbeatCount>,
     began: Instant,
     backoff: Backoff,
-    /// Items wait above this id; none if none is known to. Claiming from here on, rather than
-    /// from the top, spares walking over all that was finished before.
+    /// The waiting items have higher ids than this. None if no item is known to wait. Claiming
+    /// from here on spares walking over all that was finished before.
     cursor: Option<i64>,
     has_unfinished: bool,
     rate: Option<Rate>,
@@ -98,11 +98,11 @@ impl<'a> Dispatcher<'a> {
                 self.wait_out(error).await?;
             }
         }
-        self.tracker.inability.map_or(Ok(self.tracker.tally), |cause| Err(Error::Refused(cause)))
+        self.tracker.fatal_error.map_or(Ok(self.tracker.tally), |cause| Err(Error::Refused(cause)))
     }
 
     fn is_stopping(&self) -> bool {
-        self.options.control.phase() != WorkPhase::Working || self.tracker.inability.is_some()
+        self.options.control.phase() != WorkPhase::Working || self.tracker.fatal_error.is_some()
     }
 
     fn is_over(&self) -> bool {
@@ -134,8 +134,8 @@ impl<'a> Dispatcher<'a> {
 
     /// Waits out a database that is away, unless there is nothing left to wait for.
     async fn wait_out(&mut self, error: Error) -> Result<()> {
-        let is_hopeless = self.is_stopping() && !self.tracker.lease.holds();
-        if is_hopeless || !matches!(error, Error::Away(_)) {
+        let has_nothing_to_save = self.is_stopping() && !self.tracker.lease.holds();
+        if has_nothing_to_save || !matches!(error, Error::Away(_)) {
             self.tracker.abandon_claims();
             return Err(error);
         }
@@ -183,13 +183,13 @@ impl<'a> Dispatcher<'a> {
             let rest = LONGEST_REST.min(took * REST_PER_LOOK);
             pause = pause.max(rest).min(delay.max(SHORTEST_DELAY));
         }
-        self.tell_of_delay(overview.shortest_delay);
+        self.announce_delay(overview.shortest_delay);
         self.look_at = Instant::now() + pause;
         Ok(())
     }
 
     /// Once for each long wait, which would otherwise look like a hang.
-    fn tell_of_delay(&mut self, delay: Option<Duration>) {
+    fn announce_delay(&mut self, delay: Option<Duration>) {
         let is_idle = self.cursor.is_none() && self.tracker.claim_count() == 0;
         let long = delay.filter(|delay| is_idle && *delay >= LONG_DELAY);
         if let Some(pause) = long.filter(|_| self.long_delay.is_none()) {
