@@ -11,7 +11,7 @@ use super::requests::{RequestChange, write_requests};
 use super::run_ids::{count_run_ids, next_run_id};
 use super::tasks::{TASK_COLUMNS, task_values};
 use super::transaction::{LATEST_RUN, Transaction, given};
-use super::values::{Param, params, to_json};
+use super::values::{Param, escape_nul, params, to_json};
 use super::{Commit, NodeIdentity, totals};
 use crate::model::{
     Attempt, Cycle, Deadline, JobKey, JobState, PoolUse, RunLimits, Skip, WaitCause,
@@ -85,8 +85,6 @@ pub(super) fn write_states<'a>(
              unavailable = excluded.unavailable";
     let rows = states.into_iter().map(|JobStateRow { job, state, next_due }| {
         let interval = state.interval_override.as_ref().map(|set| set.interval.clone());
-        let (is_paused, lack) =
-            (state.pause.is_some(), state.unavailable.as_ref().map(|it| it.replace('\0', "\\0")));
         params![
             *job,
             to_json(state),
@@ -94,8 +92,8 @@ pub(super) fn write_states<'a>(
             state.watermark,
             state.enabled_override,
             interval,
-            is_paused,
-            lack
+            state.pause.is_some(),
+            state.unavailable.as_deref().map(escape_nul)
         ]
     });
     transaction.push_rows(upsert, &[], rows);

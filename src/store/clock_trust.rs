@@ -1,6 +1,7 @@
 //! Which reading of the clock pruning may go by, since a clock far ahead would have it erase
 //! the history. After a step forward it waits until it has watched the clock run for a day.
 
+use super::session::Session;
 use super::values::params;
 use super::{Result, Store, StoreError};
 use crate::time::{Duration, Time};
@@ -45,10 +46,9 @@ impl ClockTrust {
 impl Store {
     /// Notes the time, and returns the one from which runs' ages may be counted, if any.
     pub async fn trusted_time(&self, now: Time, stepped: bool) -> Result<Option<Time>> {
-        let select = "select * from lancio_stored_companies where company = $1";
         let update = "update lancio_stored_companies
              set clock_seen = $2, clock_doubted = $3, clock_watched = $4 where company = $1";
-        let row = self.read(async |session| session.query_one(select, []).await).await?;
+        let row = self.read(Session::company_row).await?;
         let row = row.ok_or(StoreError::Unregistered)?;
         let mut trust = ClockTrust {
             seen: row.maybe("clock_seen")?,

@@ -67,7 +67,7 @@ impl Store {
         let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
         transaction.push(&upsert, params![id, node, host, pid, version, to_json(eligible), lease]);
         self.submit_on(&self.renewer, &transaction).await?;
-        self.converse(&self.renewer, ConnectionRole::Reader, survey).await
+        self.in_transaction(&self.renewer, ConnectionRole::Reader, survey).await
     }
 
     pub async fn survey(&self) -> Result<ClusterState> {
@@ -135,7 +135,7 @@ pub(super) async fn lease_of(session: &mut Session, node: &str) -> Result<Option
 }
 
 async fn survey(session: &mut Session) -> Result<ClusterState> {
-    let clock = session.query_one(&format!("select {} as now", session.clock()), []).await?;
+    let now = session.now().await?;
     let nodes = session
         .query("select * from lancio_stored_nodes where company = $1 order by name, id", [])
         .await?;
@@ -156,7 +156,7 @@ async fn survey(session: &mut Session) -> Result<ClusterState> {
         })
     };
     Ok(ClusterState {
-        now: clock.ok_or(StoreError::Unregistered)?.get("now")?,
+        now,
         nodes: nodes.iter().map(node).collect::<Result<_>>()?,
         holdings: session.query(select, []).await?.iter().map(holding).collect::<Result<_>>()?,
     })

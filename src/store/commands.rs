@@ -9,7 +9,7 @@ use super::requests::{BackfillChange, change_backfill};
 use super::run_ids::highest_run_id;
 use super::session::Session;
 use super::transaction::{Transaction, given};
-use super::values::{Row, params};
+use super::values::{Row, escape_nul, params};
 use super::{CommandCounts, DefinitionChange, Result, Store, StoreError};
 use crate::model::{AnsweredCommand, CommandText, InstanceId, JobKey, PendingCommand, RunId};
 use crate::schedule::StandbyOverride;
@@ -143,8 +143,7 @@ impl Store {
              where company = $1 and state = 'pending' and id >= $2 order by id limit $3"
         );
         self.read(async |session| {
-            let company = "select * from lancio_stored_companies where company = $1";
-            let company = session.query_one(company, []).await?.ok_or(StoreError::Unregistered)?;
+            let company = session.company_row().await?.ok_or(StoreError::Unregistered)?;
             let rows = session.query(&select, params![first, COMMANDS_AT_A_TIME]).await?;
             let mut pending = rows.iter().map(read_pending).collect::<Result<VecDeque<_>>>()?;
             pending.retain(|command| unlocked.as_ref().is_none_or(|ids| ids.contains(&command.id)));
@@ -241,11 +240,7 @@ pub(super) fn answer<'a>(
     );
     let rows = answers.map(|AnsweredCommand { command, answer }| {
         let (Ok(text) | Err(text)) = answer;
-        params![
-            command.id,
-            if answer.is_ok() { "done" } else { "refused" },
-            text.replace('\0', "\\0")
-        ]
+        params![command.id, if answer.is_ok() { "done" } else { "refused" }, escape_nul(text)]
     });
     transaction.push_rows(&update, &[], rows);
 }

@@ -16,8 +16,9 @@ use super::sqlite_files::{self, OpenFiles};
 use super::{Result, Store, StoreError, daemons, schema};
 use crate::model::Database;
 
-/// With these, a frozen client's transaction and a dead machine's sessions end, and a start is never
-/// merely buffered. A statement gives up before the client does, which tells overload from silence.
+/// With these, a frozen client's transaction and a dead machine's sessions end, and a commit is on
+/// disk before its run starts. A statement gives up before the client does, which tells overload
+/// from silence.
 const POSTGRES_SETUP: &str = "
     set lock_timeout = '5s'; set statement_timeout = '9s'; set jit = off;
     set idle_in_transaction_session_timeout = '4s';
@@ -134,7 +135,7 @@ impl Store {
     }
 }
 
-/// In another, the first character that it lacks would keep a whole commit from being stored.
+/// In any other encoding, one character that it lacks would keep a whole commit from being stored.
 async fn require_unicode(session: &mut Session) -> Result<()> {
     let other = "select encoding from current_setting('server_encoding') as encoding
                  where encoding not in ('UTF8', 'SQL_ASCII')";

@@ -17,11 +17,15 @@ use crate::model::Database;
 pub(super) type SessionSlot = Mutex<Option<Session>>;
 
 impl Store {
-    pub(super) fn transaction(&self) -> Transaction {
-        Transaction::new(match self.database {
+    pub(super) fn dialect(&self) -> Dialect {
+        match self.database {
             Database::Sqlite(_) => Dialect::Sqlite,
             Database::Postgres(..) => Dialect::Postgres,
-        })
+        }
+    }
+
+    pub(super) fn transaction(&self) -> Transaction {
+        Transaction::new(self.dialect())
     }
 
     /// It must do no harm if it lands twice.
@@ -61,7 +65,7 @@ impl Store {
         &self,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        self.converse(&self.writer, ConnectionRole::Writer, work).await
+        self.in_transaction(&self.writer, ConnectionRole::Writer, work).await
     }
 
     /// Everything that `work` reads is from one moment.
@@ -69,25 +73,25 @@ impl Store {
         &self,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        self.converse(&self.reader, ConnectionRole::Reader, work).await
+        self.in_transaction(&self.reader, ConnectionRole::Reader, work).await
     }
 
     /// The connection goes back only after a commit. After an error, a panic or a cancellation
     /// it is dropped, which rolls back.
-    pub(super) async fn converse<T>(
+    pub(super) async fn in_transaction<T>(
         &self,
         slot: &SessionSlot,
         role: ConnectionRole,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let converse = async |slot: &mut Option<Session>| {
+        let transact = async |slot: &mut Option<Session>| {
             let mut session = self.begin(slot.take(), role).await?;
             let result = work(&mut session).await?;
             session.commit().await?;
             *slot = Some(session);
             Ok(result)
         };
-        self.with_session(slot, role, converse).await
+        self.with_session(slot, role, transact).await
     }
 
     async fn with_session<T>(
@@ -141,8 +145,7 @@ impl Store {
             match session.begin(role).await {
                 Ok(()) => return Ok(session),
                 // A server may close an idle connection and still be well.
-                Err(StoreError::Unavailable(_))
-                    if matches!(self.database, Database::Postgres(..)) => {}
+                Err(StoreError::Unavailable(_)) if self.dialect() == Dialect::Postgres => {}
                 Err(error) => return Err(error),
             }
         }

@@ -78,8 +78,7 @@ impl CommandCounts {
 
 impl Store {
     pub async fn gate_state(&self) -> Result<GateState> {
-        let select = "select * from lancio_stored_companies where company = $1";
-        let company = self.read(async |session| session.query_one(select, []).await).await?;
+        let company = self.read(Session::company_row).await?;
         company.as_ref().map_or(Ok(GateState::default()), GateState::read)
     }
 
@@ -102,7 +101,7 @@ impl Store {
                 endless_pauses,
                 controls,
                 heartbeat: company.maybe("heartbeat")?,
-                instances: instance_news(session, host).await?,
+                instances: instance_controls(session, host).await?,
                 last_answer: company.maybe("last_answer")?,
                 newest_pending: company.maybe("newest_pending")?,
             })
@@ -114,7 +113,7 @@ impl Store {
     }
 }
 
-async fn instance_news(
+async fn instance_controls(
     session: &mut Session,
     host: &str,
 ) -> Result<BTreeMap<InstanceId, InstanceControl>> {
@@ -130,7 +129,7 @@ async fn instance_news(
          where company = $1", session.clock());
     let read = |row: &Row| {
         let (epoch, stopped) = (row.get("epoch")?, row.get("stopped")?);
-        let news = InstanceControl {
+        let control = InstanceControl {
             epoch,
             stopped,
             has_runs_here: row.get("here")?,
@@ -138,7 +137,7 @@ async fn instance_news(
             alive_until: row.maybe("alive_until")?,
             leased_until: row.maybe("leased_until")?,
         };
-        Ok((row.get("id")?, news))
+        Ok((row.get("id")?, control))
     };
     session.query(&select, params![host]).await?.iter().map(read).collect()
 }

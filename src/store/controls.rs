@@ -46,9 +46,7 @@ impl Store {
         let Controls { revision, switch_off, standby, stopped, mut overrides } = controls;
         let commits = "(select cast(coalesce(sum(commits), 0) as bigint) from lancio_stored_instances where company = $1)";
         let read = async |session: &mut Session| {
-            let row = session.query_one(&format!("select {commits} as commits"), []).await?;
-            let commits: u64 = row.ok_or(StoreError::Unregistered)?.get("commits")?;
-            Ok((commits, read_jobs(session, JobSelection::All).await?))
+            Ok((session.number(commits).await?, read_jobs(session, JobSelection::All).await?))
         };
         let (commits_read, jobs) = self.read(read).await?;
         let changed = |StoredJob { listed, state, .. }| {
@@ -71,11 +69,7 @@ impl Store {
             "epoch = epoch + 1, stopped = case when {} then 1 else 0 end",
             dialect.is_among_ids("id")
         );
-        transaction.update_instances(
-            &stop,
-            "true",
-            [dialect.ids(stopped.iter().map(|id| id.number().into()))],
-        );
+        transaction.update_instances(&stop, "true", [dialect.instance_ids(&stopped)]);
         let is_unchanged = format!(
             "($4 = 0 or {commits} = $2) and exists (
                  select 1 from lancio_stored_companies where company = $1 and controls_revision = $3)"

@@ -21,7 +21,7 @@ pub(super) const ENROLMENT: &str =
     "select 1 from lancio_stored_daemons where company = $1 and id = $2";
 
 impl Store {
-    /// Creates and upgrades the database if need be, forgets the `dead`, and gives the holder its
+    /// Creates and upgrades the database if need be, forgets the `dead`, and gives this daemon its
     /// row. Or else returns the daemons that stand in the way: those that are not `is_sibling`.
     pub async fn enrol(
         &self,
@@ -46,8 +46,9 @@ impl Store {
                 session.query(lock, params![&*identity.host]).await?;
             }
             let (now, delete) = (session.clock(), "delete from lancio_stored_daemons where company = $1");
-            let dead = dead.iter().map(|id| id.as_str().into()).collect();
-            session.query_each(&format!("{delete} and id in ({{list}})"), dead).await?;
+            for id in dead {
+                session.query(&format!("{delete} and id = $2"), params![id.as_str()]).await?;
+            }
             session.query(&format!("{delete} and seen < {now} - $2"), params![REMEMBERED]).await?;
 
             let mut others = of_host(session, &identity.host, place).await?;
@@ -66,7 +67,7 @@ impl Store {
         .await
     }
 
-    /// Shows between two heartbeats that the holder is alive.
+    /// Shows between two heartbeats that this daemon is alive.
     pub async fn renew_enrolment(&self, identity: &NodeIdentity) -> Result<()> {
         let mut transaction = self.transaction();
         beat(&mut transaction, identity);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::registration::JobRegistration;
+use super::registration::JobTable;
 use super::transaction::{Transaction, given};
 use super::values::{Row, params};
 use super::{Result, Store, schema};
@@ -30,12 +30,8 @@ impl Store {
             if !schema::is_current(session).await? {
                 return Ok(JobDefinitions::default());
             }
-            let select =
-                "select definitions_revision from lancio_stored_companies where company = $1";
-            let revision = session
-                .query_one(select, [])
-                .await?
-                .map_or(Ok(0), |row| row.get("definitions_revision"))?;
+            let company = session.company_row().await?;
+            let revision = company.map_or(Ok(0), |row| row.get("definitions_revision"))?;
             let rows = session
                 .query("select * from lancio_stored_definitions where company = $1", [])
                 .await?;
@@ -52,11 +48,11 @@ impl Store {
         change: &DefinitionChange,
     ) -> Result<()> {
         let DefinitionChange { replaces, definitions, changed, jobs, zone, in_cluster } = change;
-        let listing = self.read(JobRegistration::read).await?;
+        let table = self.read(JobTable::read).await?;
         transaction.lock_company();
         require_revision(transaction, *replaces);
         let gone =
-            listing.update(transaction, (jobs, zone, *in_cluster), |name| changed.contains(name));
+            table.update(transaction, (jobs, zone, *in_cluster), |name| changed.contains(name));
         // A later job of the same name must not inherit them.
         let delete = format!(
             "{} delete from lancio_stored_requests where (company, job) in (select company, job from given)",

@@ -1,6 +1,7 @@
 //! The pieces of SQL that the two databases spell differently.
 
 use super::values::Param;
+use crate::model::InstanceId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -119,5 +120,9 @@ impl Dialect {
             Self::Sqlite => format!("[{list}]"),
             Self::Postgres => format!("{{{list}}}"),
         })
+    }
+
+    pub fn instance_ids<'a>(self, ids: impl IntoIterator<Item = &'a InstanceId>) -> Param {
+        self.ids(ids.into_iter().map(|id| id.number().into()))
     }
 }

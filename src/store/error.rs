@@ -1,3 +1,5 @@
+//! Why a call on the store failed, sorted by what the caller should do about it.
+
 use sqlx::error::{DatabaseError, ErrorKind};
 
 use crate::host::with_certificate_remedy;
@@ -9,6 +11,8 @@ const SQLITE_READONLY: u32 = 8;
 const SQLITE_CORRUPT: u32 = 11;
 const SQLITE_CANTOPEN: u32 = 14;
 const SQLITE_NOTADB: u32 = 26;
+/// Damaged data, and a damaged index.
+const POSTGRES_CORRUPT: [&str; 2] = ["XX001", "XX002"];
 
 const AFTER_DAMAGE: &str = "stop lancio, and replace the file with a backup or with what `.recover` in sqlite3 saves of it";
 
@@ -69,14 +73,14 @@ impl From<sqlx::Error> for StoreError {
             }
             sqlx::Error::Database(answer) if answer.kind() == ErrorKind::UniqueViolation => {
                 Self::Conflict(format!(
-                    "the database turns its decision down: {}",
+                    "the database rejected the write: {}",
                     answer.message()
                 ))
             }
             sqlx::Error::Database(answer) if is_busy(&code) => {
                 Self::Busy(answer.message().to_owned())
             }
-            sqlx::Error::Database(answer) if ["XX001", "XX002"].contains(&&*code) => {
+            sqlx::Error::Database(answer) if POSTGRES_CORRUPT.contains(&&*code) => {
                 Self::Corrupt(answer.message().to_owned())
             }
             sqlx::Error::Database(answer) if sqlite_code(&code) == Some(SQLITE_CORRUPT) => {
@@ -96,7 +100,7 @@ impl From<sqlx::Error> for StoreError {
                     answer.message()
                 ))
             }
-            // As which a certificate that does not verify comes.
+            // This is how sqlx reports a certificate that does not verify.
             sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
                 Self::Refused(with_certificate_remedy(cause.to_string()))
             }
@@ -104,7 +108,7 @@ impl From<sqlx::Error> for StoreError {
             sqlx::Error::Io(cause) => Self::Unavailable(cause.to_string()),
             // Its text can quote a part of the password.
             sqlx::Error::Configuration(_) => Self::Refused(
-                "its sslkey is encrypted or no key, or its user or password has a character that SCRAM forbids".into(),
+                "its sslkey is encrypted or is not a key, or its user or password has a character that SCRAM forbids".into(),
             ),
             sqlx::Error::Tls(_) => Self::Refused(with_certificate_remedy(error.to_string())),
             _ => Self::Unavailable(error.to_string()),

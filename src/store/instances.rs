@@ -86,7 +86,7 @@ impl Store {
         let offset = "update lancio_stored_companies set utc_offset = $2 where company = $1 and utc_offset <> $2";
         transaction.push(offset, params![utc_offset]);
         daemons::beat(&mut transaction, identity);
-        // An instance that was let go meanwhile would look run from outside the cluster.
+        // Not for an instance that was let go meanwhile: it would seem to be run from outside the cluster.
         let condition = "host = $3 and pid = $4 and alive_until is not null";
         let changes = "heartbeat = $5, alive_until = $6, heartbeat_every = $7";
         let (until, pid) = (identity.alive_until(now), std::process::id());

@@ -6,7 +6,7 @@ use super::listing::{self, JobSelection};
 use super::requests::read_requests;
 use super::session::Session;
 use super::tasks::read_attempt;
-use super::values::{Row, params};
+use super::values::{Row, escape_nul, params};
 use super::{RegisteredJob, Result, Store, StoreError, schema};
 use crate::model::{
     Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, Request, RequestId, RunId,
@@ -44,7 +44,7 @@ impl Store {
         rows.iter().map(|row| row.get("id")).collect()
     }
 
-    /// Says why each open run has not begun, or with none that it has.
+    /// Stores why each open run has not begun. `None` means that it has begun now.
     pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
         let mut transaction = self.transaction();
         // A run that is locked is being closed.
@@ -54,7 +54,7 @@ impl Store {
             transaction.dialect.skip_locked()
         );
         let row = |(run, cause): &(RunId, Option<String>)| {
-            params![*run, cause.as_ref().map(|cause| cause.replace('\0', "\\0"))]
+            params![*run, cause.as_deref().map(escape_nul)]
         };
         transaction.update_runs(
             ("given_id, why", "given_id"),
@@ -131,7 +131,7 @@ async fn open_runs(session: &mut Session) -> Result<HashMap<JobKey, Result<Box<S
         let (job, id): (_, RunId) = (row.get("job")?, row.get("id")?);
         let unreadable = |cause: StoreError| {
             StoreError::Conflict(format!(
-                "the row of run {id} in lancio_stored_runs must be mended: {cause}"
+                "the row of run {id} in lancio_stored_runs must be repaired: {cause}"
             ))
         };
         Ok((job, read(row).map(Box::new).map_err(unreadable)))

@@ -54,7 +54,6 @@ mod totals;
 mod transaction;
 mod values;
 
-use std::future::Future;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
@@ -95,10 +94,11 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub struct Store {
     database: Database,
     company: String,
-    /// One writer spares SQLite's sleeping for its own lock; a second connection lets a long
-    /// read hold up no start.
+    /// There is only one, so that SQLite never sleeps on a lock of this same process.
     writer: SessionSlot,
+    /// Apart, so that a long read holds up no start.
     reader: SessionSlot,
+    /// For the lease alone, which no other work may delay.
     renewer: SessionSlot,
     closes_when_idle: AtomicBool,
     /// The id of the node that registers through this store. Commands have none.
@@ -143,7 +143,7 @@ impl Store {
         }
     }
 
-    /// Whether a daemon has ever used the database. Creates nothing.
+    /// Whether the database has lancio's tables. Creates nothing.
     pub async fn exists(&self) -> Result<bool> {
         if matches!(&self.database, Database::Sqlite(path) if matches!(path.try_exists(), Ok(false)))
         {

@@ -35,9 +35,10 @@ impl RecordSource for Store {
 }
 
 impl Store {
-    /// For what would give a false answer from the rows of the first release.
+    /// Refuses a database of the first release, whose runs have no windows to answer from.
     pub async fn require_windows(&self) -> Result<()> {
-        let refusal = "the database has no windows yet: first start a daemon of this release";
+        let refusal =
+            "the database has not been upgraded yet: first start a daemon of this release";
         self.read(async |session| schema::is_current(session).await)
             .await?
             .then_some(())

@@ -4,12 +4,11 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::dialect::Dialect;
 use super::instances::{NodeIdentity, refuse_other_host, require_no_other_host};
 use super::listing::{self, JobSelection, RegisteredJob};
 use super::session::Session;
 use super::transaction::{Transaction, given};
-use super::values::{Param, params};
+use super::values::params;
 use super::{Result, Store, StoreError, definitions};
 use crate::model::{Instance, InstanceId, Job, JobDefinitions, JobKey};
 use crate::schedule::Standby;
@@ -79,10 +78,10 @@ impl Store {
             *registration;
         let read = async |session: &mut Session| {
             refuse_other_host(session, identity, now).await?;
-            JobRegistration::read(session).await
+            JobTable::read(session).await
         };
-        let listing = self.read(read).await?;
-        if listing.definitions_revision != stored_revision {
+        let table = self.read(read).await?;
+        if table.definitions_revision != stored_revision {
             return Err(StoreError::Conflict("the stored jobs have just changed".into()));
         }
 
@@ -106,12 +105,13 @@ impl Store {
             given("id, name")
         );
         transaction.push_rows(&insert, &[], instances);
-        listing.update(&mut transaction, (jobs, zone, identity.in_cluster), |_| true);
-        let (start, is_stopped) = (
+        table.update(&mut transaction, (jobs, zone, identity.in_cluster), |_| true);
+        let is_stopped = format!("stopped = 1 and {}", dialect.is_among_ids("id"));
+        transaction.update_instances(
             "stopped = 0, epoch = epoch + 1",
-            format!("stopped = 1 and {}", dialect.is_among_ids("id")),
+            &is_stopped,
+            [dialect.instance_ids(&registration.named)],
         );
-        transaction.update_instances(start, &is_stopped, [ids(dialect, &registration.named)]);
         if definitions.revision != stored_revision {
             definitions::replace_all(&mut transaction, definitions);
         }
@@ -128,18 +128,16 @@ impl Store {
 }
 
 /// The table of jobs as it was read.
-pub(super) struct JobRegistration {
+pub(super) struct JobTable {
     listed: Vec<RegisteredJob>,
     last_job: i64,
     revision: i64,
     definitions_revision: u64,
 }
 
-impl JobRegistration {
+impl JobTable {
     pub async fn read(session: &mut Session) -> Result<Self> {
-        let company = session
-            .query_one("select * from lancio_stored_companies where company = $1", [])
-            .await?;
+        let company = session.company_row().await?;
         let counter = |name| company.as_ref().map_or(Ok(0), |row| row.get::<i64>(name));
         Ok(Self {
             last_job: counter("last_job")?,
@@ -149,13 +147,13 @@ impl JobRegistration {
         })
     }
 
-    /// Makes the table agree with `jobs` for the names that are meant, and has the instances
+    /// Makes the table agree with `jobs` for the selected names, and has the instances
     /// concerned read their jobs again. The company must be locked. Returns the jobs that have left.
     pub fn update(
         self,
         transaction: &mut Transaction,
         (jobs, zone, in_cluster): (&[Arc<Job>], &Zone, bool),
-        is_meant: impl Fn(&str) -> bool,
+        is_selected: impl Fn(&str) -> bool,
     ) -> Vec<JobKey> {
         let Self { mut listed, mut last_job, revision, .. } = self;
         // The first release counts no revisions, but it does move `last_job`.
@@ -163,16 +161,16 @@ impl JobRegistration {
              where company = $1 and last_job = $2 and jobs_revision = $3)";
         transaction.require(is_unchanged, params![last_job, revision]);
 
-        let (mut changed, mut disturbed) = (Vec::new(), BTreeSet::new());
+        let (mut changed, mut affected) = (Vec::new(), BTreeSet::new());
         let list = |job: &Job, key| RegisteredJob {
             digest: in_cluster.then_some(job.digest),
             ..RegisteredJob::of(job, key, zone)
         };
         let mut left_over: Vec<_> =
-            listed.iter().map(|job| job.present && is_meant(&job.name)).collect();
+            listed.iter().map(|job| job.present && is_selected(&job.name)).collect();
         for (job, index) in jobs.iter().zip(identify(jobs, &listed)) {
             index.inspect(|index| left_over[*index] = false);
-            if !is_meant(&job.name) {
+            if !is_selected(&job.name) {
                 continue;
             }
             if let Some(index) = index {
@@ -180,31 +178,28 @@ impl JobRegistration {
                 if current == listed[index] {
                     continue;
                 }
-                disturbed.insert(std::mem::replace(&mut listed[index], current).instance);
+                affected.insert(std::mem::replace(&mut listed[index], current).instance);
             } else {
                 last_job += 1;
                 listed.push(list(job, JobKey(last_job)));
             }
             changed.push(index.unwrap_or(listed.len() - 1));
-            disturbed.insert(job.instance);
+            affected.insert(job.instance);
         }
         let mut gone = Vec::new();
         for (index, _) in left_over.into_iter().enumerate().filter(|(_, left)| *left) {
             gone.push(listed[index].key);
             listed[index].present = false;
             changed.push(index);
-            disturbed.insert(listed[index].instance);
+            affected.insert(listed[index].instance);
         }
 
         let dialect = transaction.dialect;
-        transaction.raise_epochs_where(&dialect.is_among_ids("id"), [ids(dialect, &disturbed)]);
+        transaction
+            .raise_epochs_where(&dialect.is_among_ids("id"), [dialect.instance_ids(&affected)]);
         listing::write(transaction, changed.iter().map(|index| &listed[*index]));
         let update = "update lancio_stored_companies set last_job = $2, jobs_revision = jobs_revision + $3 where company = $1";
         transaction.push(update, params![last_job, !changed.is_empty()]);
         gone
     }
-}
-
-fn ids<'a>(dialect: Dialect, ids: impl IntoIterator<Item = &'a InstanceId>) -> Param {
-    dialect.ids(ids.into_iter().map(|id| id.number().into()))
 }

@@ -13,8 +13,7 @@ use super::sqlite_files::{self, FileChange, FileId};
 use super::values::params;
 use super::{Result, Store, StoreError};
 
-const AS_A_RESTORE: &str =
-    "this host's runs, the switch and the overrides go back in, but check the queues";
+const WHAT_IS_RESTORED: &str = "lancio restores this host's runs, the switch and the overrides, but not the queues: check those";
 
 /// What a store remembers of its file from one connection to the next.
 pub(super) struct TrackedFile {
@@ -28,8 +27,8 @@ struct FileState {
     has_connected: bool,
     /// None once its loss has been noted.
     file: Option<FileId>,
-    /// What became of it, until that has been told.
-    untold: Option<String>,
+    /// What became of it, until that has been reported.
+    unreported: Option<String>,
     /// Every transaction fails until the daemon begins to register.
     is_halted: bool,
 }
@@ -51,7 +50,7 @@ impl TrackedFile {
     pub fn connected_to(&self, file: Option<FileId>, was_empty: bool) {
         let known = self.get().file;
         if known.is_some() && (was_empty || known != file) {
-            self.note(format!("its file was removed or replaced; {AS_A_RESTORE}"));
+            self.note(format!("its file was removed or replaced; {WHAT_IS_RESTORED}"));
         }
         let mut memory = self.get();
         (memory.has_connected, memory.file) = (true, file);
@@ -63,14 +62,14 @@ impl TrackedFile {
 
     fn note(&self, what: String) {
         let mut memory = self.get();
-        (memory.file, memory.untold, memory.is_halted) = (None, Some(what), true);
+        (memory.file, memory.unreported, memory.is_halted) = (None, Some(what), true);
     }
 }
 
 impl Store {
     /// What became of the file, once for each time.
     pub fn take_replacement(&self) -> Option<String> {
-        self.file.get().untold.take()
+        self.file.get().unreported.take()
     }
 
     /// Closes a connection whose files are no longer the database. For a daemon that is an error.
@@ -148,13 +147,13 @@ async fn repair(session: &mut Session, path: &Path, may_write: bool) -> io::Resu
         None => return set_damaged_aside(path),
         Some(FileChange::Replaced) => {
             files.set_log_aside(path)?;
-            return Ok(format!("its file was replaced; {AS_A_RESTORE}"));
+            return Ok(format!("its file was replaced; {WHAT_IS_RESTORED}"));
         }
         Some(FileChange::Removed) => "its file was removed",
         Some(FileChange::LogRemoved) => "its -wal or -shm file was removed",
     };
     let copy = if may_write { save(session, path).await } else { None };
-    let Some(copy) = copy else { return Ok(format!("{what}; {AS_A_RESTORE}")) };
+    let Some(copy) = copy else { return Ok(format!("{what}; {WHAT_IS_RESTORED}")) };
     sqlite_files::set_aside(path)?;
     copy.persist_noclobber(path)?;
     Ok(format!("{what}, and lancio has written the database again from what it had open"))
@@ -171,7 +170,7 @@ async fn save(session: &mut Session, path: &Path) -> Option<TempPath> {
 fn set_damaged_aside(path: &Path) -> io::Result<String> {
     // With no file there, the other connections would save the damaged one as if it had been removed.
     let aside = sqlite_files::start_afresh(path)?;
-    Ok(format!("its file was damaged, and is now {}; {AS_A_RESTORE}", aside.display()))
+    Ok(format!("its file was damaged, and is now {}; {WHAT_IS_RESTORED}", aside.display()))
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]

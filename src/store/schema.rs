@@ -123,7 +123,7 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool, wanted: usize)
     for (version, migration) in (1_i64..).zip(MIGRATIONS).take(wanted).skip(done) {
         for (dialect, script) in migration {
             if dialect.is_none_or(|only| only == session.dialect) {
-                session.run(AssertSqlSafe(spoken(script, session.dialect))).await?;
+                session.run(AssertSqlSafe(in_dialect(script, session.dialect))).await?;
             }
         }
         let version = if done == 0 { version } else { -version };
@@ -132,7 +132,8 @@ pub(super) async fn migrate(session: &mut Session, upgrade: bool, wanted: usize)
     session.commit().await
 }
 
-/// Within a transaction. The first release passes over them.
+/// Adds version 2's queue tables to an older schema, since a queue needs no daemon to upgrade it.
+/// The first release ignores them. To be called within a transaction.
 pub(super) async fn add_queue_tables(session: &mut Session) -> Result<()> {
     if is_current(session).await? || has_table(session, "lancio_stored_queue_delays").await? {
         return Ok(());
@@ -171,7 +172,7 @@ async fn has_table(session: &mut Session, name: &str) -> Result<bool> {
     Ok(session.query_one(select, params![name]).await?.is_some())
 }
 
-fn spoken(script: &str, dialect: Dialect) -> String {
+fn in_dialect(script: &str, dialect: Dialect) -> String {
     match dialect {
         Dialect::Sqlite => script.replace("/* without rowid */", "without rowid"),
         Dialect::Postgres => script.to_owned(),

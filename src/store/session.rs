@@ -6,7 +6,6 @@ use std::fmt::Write;
 use futures_util::TryStreamExt;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
-use super::Result;
 use super::connect::ConnectionRole;
 use super::deadline::{DEADLINE, in_time, within};
 use super::dialect::Dialect;
@@ -14,10 +13,10 @@ use super::script::{RowBatch, Script, batches};
 use super::sqlite_files::OpenFiles;
 use super::transaction::{Statement, Transaction};
 use super::values::{Param, Row};
+use super::{Result, StoreError};
+use crate::time::Time;
 
-/// Large enough to hide the round trips, and small enough to prepare quickly.
-const VALUES_PER_LIST: usize = 128;
-/// More than a transaction has unless its rows fill many statements.
+/// A transaction gets one more deadline for each so many statements. Only one with very many rows does.
 const STATEMENTS_PER_DEADLINE: usize = 20;
 
 pub(super) struct Session {
@@ -141,11 +140,27 @@ impl Session {
         self.dialect.clock()
     }
 
+    /// On the database's clock, which is the one that all hosts share.
+    pub async fn now(&mut self) -> Result<Time> {
+        let micros = self.number(self.clock()).await?;
+        Time::from_timestamp_micros(micros).ok_or_else(|| StoreError::unreadable("its clock"))
+    }
+
+    /// The value of an SQL expression. Null counts as 0.
+    pub async fn number(&mut self, expression: &str) -> Result<i64> {
+        let row = self.query_one(&format!("select {expression} as number"), []).await?;
+        Ok(row.map_or(Ok(None), |row| row.maybe("number"))?.unwrap_or(0))
+    }
+
+    /// None until a daemon has registered the company.
+    pub async fn company_row(&mut self) -> Result<Option<Row>> {
+        self.query_one("select * from lancio_stored_companies where company = $1", []).await
+    }
+
     /// The pid of the PostgreSQL process that answers. Nothing is prepared for this.
     pub async fn backend(&mut self) -> Result<i64> {
-        Row(in_time(self.connection.fetch_one("select cast(pg_backend_pid() as bigint) as pid"))
-            .await?)
-        .get("pid")
+        let select = "select cast(pg_backend_pid() as bigint) as pid";
+        Row(in_time(self.connection.fetch_one(select)).await?).get("pid")
     }
 
     /// Statements without parameters.
@@ -199,19 +214,6 @@ impl Session {
             Dialect::Sqlite => Ok(()),
             Dialect::Postgres => self.send().await.map(drop),
         }
-    }
-
-    /// Runs `sql` for batches of `values`, each batch in place of its `{list}`.
-    pub async fn query_each(&mut self, sql: &str, values: Vec<Param>) -> Result<Vec<Row>> {
-        let mut rows = Vec::new();
-        for batch in values.chunks(VALUES_PER_LIST) {
-            // Padded with repeats, since each length is another statement to prepare and keep.
-            let length = batch.len().next_power_of_two();
-            let list: Vec<_> = (2..).take(length).map(|number| format!("${number}")).collect();
-            let values = batch.iter().cycle().take(length).cloned();
-            rows.extend(self.query(&sql.replace("{list}", &list.join(", ")), values).await?);
-        }
-        Ok(rows)
     }
 
     /// Runs `sql` with a query of the rows in place of its `{rows}`. The company comes first in each.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 /// What is added to the name for the database itself, its log and the log's index.
 const SUFFIXES: [&str; 3] = ["", "-wal", "-shm"];
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Device and inode.
 pub(super) type FileId = (u64, u64);
@@ -81,7 +81,7 @@ impl OpenFiles {
     }
 }
 
-/// Whether it begins as a database does, and is as long as it says there. In doubt it is.
+/// Whether it begins as a database does, and is as long as it says there. True if it cannot be read.
 pub(super) fn is_whole(path: &Path) -> bool {
     let (Ok(whole), Ok(file)) = (length_in_header(path), fs::metadata(path)) else { return true };
     whole.is_some_and(|whole| file.len() >= whole)
@@ -139,7 +139,7 @@ pub(super) async fn lock_folder(path: &Path) -> io::Result<File> {
     let (folder, began) = (File::open(path.parent().unwrap_or(path))?, Instant::now());
     loop {
         match folder.try_lock() {
-            Err(fs::TryLockError::WouldBlock) if began.elapsed() < LOCK_PATIENCE => {
+            Err(fs::TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
             result => return Ok(result.map(|()| folder)?),
@@ -175,12 +175,12 @@ pub(super) fn set_aside(path: &Path) -> io::Result<PathBuf> {
     set_aside_those(path, |_| true)
 }
 
-fn set_aside_those(path: &Path, is_meant: impl Fn(usize) -> bool) -> io::Result<PathBuf> {
+fn set_aside_those(path: &Path, is_selected: impl Fn(usize) -> bool) -> io::Result<PathBuf> {
     let mut unused = (1..u32::MAX).map(|number| with_suffix(path, &format!(".old-{number}")));
     let aside =
         unused.find(|aside| !names(aside).iter().any(|name| name.exists())).unwrap_or_default();
     for (index, (from, to)) in names(path).into_iter().zip(names(&aside)).enumerate() {
-        if is_meant(index) && from.exists() {
+        if is_selected(index) && from.exists() {
             fs::rename(from, to)?;
         }
     }

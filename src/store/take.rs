@@ -68,9 +68,10 @@ impl Store {
         now: Time,
     ) -> Result<StoredInstance> {
         let (id, seen) = (request.instance, self.seen_revision());
-        let look =
-            async |session: &mut Session| look(session, request, identity, (seen, now)).await;
-        let (access, mut epoch) = self.read(look).await??;
+        let check = async |session: &mut Session| {
+            check_access(session, request, identity, (seen, now)).await
+        };
+        let (access, mut epoch) = self.read(check).await??;
         if access != InstanceAccess::Observer {
             self.raise_epoch((id, epoch), access, identity, now).await?;
             epoch += 1;
@@ -136,15 +137,16 @@ impl Store {
         }
         match self.submit(&transaction).await {
             Err(StoreError::Superseded) => Err(StoreError::Conflict(
-                "its row in the database is locked, or keeps changing hands".into(),
+                "its row in the database is locked, or another node keeps taking it".into(),
             )),
             result => result.map(drop),
         }
     }
 }
 
-/// What the node may do with the instance, and the present epoch. The inner error needs no new connection.
-async fn look(
+/// What the node may do with the instance, and the present epoch. An inner error leaves the
+/// connection open, where an outer one drops it.
+async fn check_access(
     session: &mut Session,
     request: &TakeRequest<'_>,
     identity: &NodeIdentity,

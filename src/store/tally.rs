@@ -80,8 +80,10 @@ impl Store {
         cursor: &mut HistoryCursor,
         most: u32,
     ) -> Result<[Vec<RunSample>; 2]> {
+        let dialect = self.dialect();
         let listed = format!(
-            "select {COLUMNS} from lancio_stored_runs where company = $1 and id in ({{list}})"
+            "select {COLUMNS} from lancio_stored_runs where company = $1 and {}",
+            dialect.is_among_ids("id")
         );
         let following = format!(
             "{} select {COLUMNS} from lancio_stored_runs join given using (company, instance)
@@ -98,16 +100,14 @@ impl Store {
                 commits.iter().filter(|(id, count)| cursor.commits.get(id) != Some(count));
             let from = changed.map(|(id, _)| cursor.of(*id)).fold(cursor.highest(), RunId::min);
             let mut new = Vec::new();
-            for batch in batches(
-                session.dialect,
-                &following,
-                commits.keys().map(|id| params![*id, cursor.of(*id)]),
-            ) {
+            let cursors = commits.keys().map(|id| params![*id, cursor.of(*id)]);
+            for batch in batches(dialect, &following, cursors) {
                 new.extend(
                     session.query(&batch.sql, [batch.rows, from.into(), most.into()]).await?,
                 );
             }
-            Ok((commits, session.query_each(&listed, again.map(Into::into).collect()).await?, new))
+            let old = session.query(&listed, [dialect.ids(again.map(|run| run.0))]).await?;
+            Ok((commits, old, new))
         };
         let is_settled = cursor.settling.1.elapsed() > LONGEST_COMMIT;
         let (commits, old, new) = self.read(read).await?;

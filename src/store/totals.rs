@@ -6,7 +6,7 @@ use std::hash::Hash;
 use chrono::NaiveDate;
 
 use super::transaction::Transaction;
-use super::values::{FromSqlColumn, Row, params};
+use super::values::{ColumnValue, Row, params};
 use super::{Commit, EndedRun, Result, Store};
 use crate::model::{Cycle, InstanceId, JobKey};
 use crate::time::Duration;
@@ -47,7 +47,7 @@ impl Store {
         self.totals(columns, from).await
     }
 
-    async fn totals<Key: FromSqlColumn + Eq + Hash>(
+    async fn totals<Key: ColumnValue + Eq + Hash>(
         &self,
         columns: &str,
         from: NaiveDate,

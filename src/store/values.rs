@@ -26,17 +26,22 @@ impl Param {
         }
     }
 
-    /// For PostgreSQL, which reads an `E` string alike whatever its settings, and can hold no NUL.
+    /// For PostgreSQL, which reads an `E` string alike whatever its settings.
     pub fn write_literal(&self, sql: &mut String) {
         match self {
             Self::Integer(None) | Self::Text(None) => sql.push_str("null"),
             Self::Integer(Some(number)) => sql.push_str(&number.to_string()),
             Self::Text(Some(text)) => {
-                let text = text.replace('\0', "\\0").replace('\\', "\\\\").replace('\'', "''");
+                let text = escape_nul(text).replace('\\', "\\\\").replace('\'', "''");
                 sql.extend(["E'", &text, "'"]);
             }
         }
     }
+}
+
+/// PostgreSQL can hold no NUL. Text from outside gets this on SQLite too, so that both show the same.
+pub(super) fn escape_nul(text: &str) -> String {
+    text.replace('\0', "\\0")
 }
 
 /// An array of [`Param`] from values of any stored types.
@@ -48,32 +53,48 @@ pub(super) use params;
 pub(super) struct Row(pub AnyRow);
 
 impl Row {
-    pub fn get<T: FromSqlColumn>(&self, name: &str) -> Result<T> {
+    pub fn get<T: ColumnValue>(&self, name: &str) -> Result<T> {
         self.maybe(name)?.ok_or_else(|| StoreError::unreadable(format_args!("{name} is null")))
     }
 
-    pub fn maybe<T: FromSqlColumn>(&self, name: &str) -> Result<Option<T>> {
+    pub fn maybe<T: ColumnValue>(&self, name: &str) -> Result<Option<T>> {
         T::read(&self.0, name)
     }
 
     /// For a column that a migration added, and so a database not yet upgraded lacks.
-    pub fn added<T: FromSqlColumn>(&self, name: &str) -> Result<Option<T>> {
+    pub fn added<T: ColumnValue>(&self, name: &str) -> Result<Option<T>> {
         if self.0.try_column(name).is_ok() { self.maybe(name) } else { Ok(None) }
+    }
+
+    /// Text that others wrote, selected as bytes since it need not be valid.
+    pub fn foreign_text(&self, name: &str) -> Result<Option<String>> {
+        let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(StoreError::unreadable)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// Where one damaged value must not hide all the others.
+    pub fn json_or_default<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+        self.json(name).ok().flatten().unwrap_or_default()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let text: Option<String> = self.maybe(name)?;
+        text.map(|text| serde_json::from_str(&text).map_err(StoreError::unreadable)).transpose()
     }
 }
 
-pub(super) trait FromSqlColumn: Sized {
+pub(super) trait ColumnValue: Sized {
     fn write(value: Option<Self>) -> Param;
     fn read(row: &AnyRow, name: &str) -> Result<Option<Self>>;
 }
 
-impl<T: FromSqlColumn> From<T> for Param {
+impl<T: ColumnValue> From<T> for Param {
     fn from(value: T) -> Self {
         T::write(Some(value))
     }
 }
 
-impl<T: FromSqlColumn> From<Option<T>> for Param {
+impl<T: ColumnValue> From<Option<T>> for Param {
     fn from(value: Option<T>) -> Self {
         T::write(value)
     }
@@ -88,7 +109,7 @@ impl From<&str> for Param {
 /// Stores `$type` as `$raw`, through a function each way. The one back may refuse.
 macro_rules! column {
     ($type:ty, $variant:ident($raw:ty), $to:expr, $from:expr) => {
-        impl FromSqlColumn for $type {
+        impl ColumnValue for $type {
             fn write(value: Option<Self>) -> Param {
                 Param::$variant(value.map($to))
             }
@@ -126,22 +147,4 @@ column!(chrono::NaiveDate, Text(String), |day| day.to_string(), |raw| raw.parse(
 
 pub(super) fn to_json(value: &impl Serialize) -> Param {
     Param::Text(serde_json::to_string(value).ok())
-}
-
-impl Row {
-    /// Text that others wrote, selected as bytes since it need not be valid.
-    pub fn foreign_text(&self, name: &str) -> Result<Option<String>> {
-        let bytes: Option<Vec<u8>> = self.0.try_get(name).map_err(StoreError::unreadable)?;
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-    }
-
-    /// Where one damaged value must not hide all the others.
-    pub fn json_or_default<T: DeserializeOwned + Default>(&self, name: &str) -> T {
-        self.json(name).ok().flatten().unwrap_or_default()
-    }
-
-    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let text: Option<String> = self.maybe(name)?;
-        text.map(|text| serde_json::from_str(&text).map_err(StoreError::unreadable)).transpose()
-    }
 }

@@ -48,6 +48,7 @@ impl Store {
             let open = session.query(open, []).await?;
             let open = open.iter().map(|row| row.get("name")).collect::<Result<_>>()?;
             session.commit_within(LONGEST_COMMIT).await?;
+            // An empty transaction, for `write` to commit.
             session.begin(ConnectionRole::Reader).await.map(|()| open)
         });
         store.closing(load).await
@@ -149,7 +150,7 @@ impl Session {
 
     async fn refuse_pending_commands(&mut self) -> Result<()> {
         let update = "update lancio_commands set state = 'refused', answered_at = issued_at,
-                 answer = 'it waited in a backup, and is not obeyed a second time'
+                 answer = 'it was pending when the backup was taken, and a restore does not repeat it'
              where company = $1 and state = 'pending'";
         self.defer(update, []).await
     }

@@ -69,7 +69,9 @@ impl BackupLines {
         let mut lines = Self { file: BufReader::new(File::open(path)?), line: Vec::new() };
         lines.rewind()?;
         if !lines.file.fill_buf()?.starts_with(BEGINNING) {
-            return Err(io::Error::other("it is not a backup, or it is a compressed one"));
+            return Err(io::Error::other(
+                "it is not a backup; if it is compressed, decompress it first",
+            ));
         }
         Ok(lines)
     }
@@ -82,11 +84,13 @@ impl BackupLines {
         Ok(())
     }
 
-    /// Empty only at the end.
+    /// Skips blank lines, and so is empty only at the end.
     fn read(&mut self) -> io::Result<&[u8]> {
         self.line.clear();
-        while self.line.trim_ascii().is_empty() && self.file.read_until(b'\n', &mut self.line)? > 0
-        {
+        while self.line.trim_ascii().is_empty() {
+            if self.file.read_until(b'\n', &mut self.line)? == 0 {
+                break;
+            }
         }
         Ok(self.line.trim_ascii())
     }

@@ -23,7 +23,7 @@ impl Store {
     ) -> Result<io::Result<BackupHeader>> {
         self.read(async |session| {
             session.lift_time_limits().await?;
-            let (header, tables) = session.survey(&self.company, now).await?;
+            let (header, tables) = session.header_and_tables(&self.company, now).await?;
             let (mut written, mut done) = (file.write_header(&header), 0);
             for (table, columns) in tables {
                 let select = select_as_json(session.dialect, table, &columns);
@@ -57,7 +57,11 @@ fn select_as_json(dialect: Dialect, table: &str, columns: &[Column]) -> String {
 }
 
 impl Session {
-    async fn survey(&mut self, company: &str, taken: Time) -> Result<(BackupHeader, Vec<Table>)> {
+    async fn header_and_tables(
+        &mut self,
+        company: &str,
+        taken: Time,
+    ) -> Result<(BackupHeader, Vec<Table>)> {
         let (schema, mut tables, mut rows) = (schema::version(self).await?, Vec::new(), 0);
         for table in TABLES {
             let columns = self.columns(table).await?;
@@ -93,11 +97,5 @@ impl Session {
             command: self.number(&last_id(COMMANDS)).await?,
             item: self.number(&last_id(ITEMS)).await?,
         })
-    }
-
-    /// Null counts as 0.
-    pub(super) async fn number(&mut self, expression: &str) -> Result<i64> {
-        let row = self.query_one(&format!("select {expression} as number"), []).await?;
-        Ok(row.map_or(Ok(None), |row| row.maybe("number"))?.unwrap_or(0))
     }
 }

@@ -8,7 +8,7 @@ use crate::store::values::params;
 pub(super) const COMMANDS: &str = "lancio_commands";
 pub(super) const ITEMS: &str = "lancio_queue_items";
 
-/// All that have a company, but those of the processes that are alive.
+/// Every table with a company, except those that list live processes: daemons, nodes and workers.
 pub(super) const TABLES: [&str; 17] = [
     "lancio_stored_companies",
     "lancio_stored_instances",
@@ -59,7 +59,7 @@ impl Column {
         }
     }
 
-    /// The other way.
+    /// An expression that turns its value in a backup into the one to store.
     pub fn loaded(&self, dialect: Dialect) -> String {
         let name = &self.name;
         match (self.kind, dialect) {
@@ -73,7 +73,7 @@ impl Column {
 }
 
 impl Session {
-    /// Less the company. A table that this version of the schema lacks has none.
+    /// All but `company`. A table that this version of the schema lacks has none.
     pub(super) async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
         let select = match self.dialect {
             Dialect::Sqlite => "select name, lower(type) as type from pragma_table_info($2) order by cid",
@@ -96,7 +96,7 @@ impl Session {
         Ok(columns)
     }
 
-    /// Until this transaction ends, which may wait for a slow disk and read a whole table.
+    /// For the rest of this transaction, which may wait for a slow disk and read a whole table.
     pub(super) async fn lift_time_limits(&mut self) -> Result<()> {
         match self.dialect {
             Dialect::Sqlite => Ok(()),

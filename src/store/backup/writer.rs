@@ -76,7 +76,7 @@ impl BackupWriter {
     }
 }
 
-/// Those of backups that were killed, which no longer have their lock.
+/// Removes the temporary files of backups that were killed, which nobody has locked any more.
 fn remove_unfinished(folder: &Path) -> io::Result<()> {
     // A folder may take files without listing them.
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -87,7 +87,7 @@ fn remove_unfinished(folder: &Path) -> io::Result<()> {
             let _ = fs::remove_file(entry.path());
         }
     }
-    // For an error that names no temporary file.
+    // A missing folder fails here, where the error does not name a temporary file.
     folder.metadata().map(drop)
 }
 

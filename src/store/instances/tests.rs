@@ -26,7 +26,7 @@ async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Re
     let registration = Registration {
         definitions: &<_>::default(),
         stored_revision: 0,
-        standby: &crate::schedule::Standby::never(Zone::UTC),
+        standby: &Standby::never(Zone::UTC),
         jobs: &[],
         instances: vec![&instance],
         zone: &Zone::UTC,

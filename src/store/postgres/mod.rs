@@ -89,7 +89,7 @@ async fn connect_to(
 ) -> Result<(AnyConnection, PgRoute)> {
     let tls = TlsSettings::gather(parameters, server).map_err(StoreError::Refused)?;
     let mut failure = StoreError::Unavailable("its name has no address".into());
-    for address in within(parameters.patience(), addresses(server)).await? {
+    for address in within(parameters.connect_timeout(), addresses(server)).await? {
         let url = parameters.plain_url(server, address);
         let attempt = async {
             let (mut connection, url) = log_in(&url, &tls).await?;
@@ -98,7 +98,7 @@ async fn connect_to(
                 && connection.fetch_optional(is_read_only).await?.is_some();
             Ok((connection, url, is_unfit))
         };
-        failure = match within(parameters.patience(), attempt).await {
+        failure = match within(parameters.connect_timeout(), attempt).await {
             Ok((connection, url, false)) => return Ok((connection, PgRoute { url, _tls: tls })),
             Ok((connection, ..)) => {
                 let _ = in_time(connection.close()).await;
@@ -126,7 +126,7 @@ fn lacks_password(plain_url: &Url) -> bool {
     plain_url.query_pairs().any(|(keyword, value)| keyword == "password" && value.is_empty())
 }
 
-/// A socket has one, which is none.
+/// A Unix socket has no address, and gives a single `None`.
 async fn addresses(
     PgServer { host, address, port }: &PgServer,
 ) -> sqlx::Result<Vec<Option<IpAddr>>> {
@@ -136,7 +136,7 @@ async fn addresses(
     Ok(tokio::net::lookup_host((&**host, *port)).await?.map(|found| Some(found.ip())).collect())
 }
 
-/// With `allow` and `prefer`, a way that is turned down is followed by the other.
+/// With `allow` and `prefer`, a refused attempt with TLS is followed by one without, or the reverse.
 async fn log_in(plain_url: &Url, tls: &TlsSettings) -> sqlx::Result<(AnyConnection, Url)> {
     let attempt = async |mode| {
         let url = tls.complete(plain_url, mode);

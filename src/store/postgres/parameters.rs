@@ -14,7 +14,7 @@ use crate::store::deadline::DEADLINE;
 /// Where Debian's libpq looks for a socket, and where PostgreSQL's own does.
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 /// For one of several servers, so that a dead one does not use up a lease.
-const PATIENCE_AMONG_SEVERAL: Duration = Duration::from_secs(3);
+const TIMEOUT_AMONG_SEVERAL: Duration = Duration::from_secs(3);
 
 pub(super) struct PgParameters {
     pub keywords: PgKeywords,
@@ -65,10 +65,10 @@ impl PgParameters {
     }
 
     /// How long one address gets.
-    pub fn patience(&self) -> Duration {
+    pub fn connect_timeout(&self) -> Duration {
         match self.keywords.get("connect_timeout").and_then(|seconds| seconds.trim().parse().ok()) {
             Some(seconds @ 1..) => Duration::from_secs(u64::max(seconds, 2)),
-            _ if self.servers.len() > 1 => PATIENCE_AMONG_SEVERAL,
+            _ if self.servers.len() > 1 => TIMEOUT_AMONG_SEVERAL,
             _ => DEADLINE,
         }
     }
@@ -114,7 +114,7 @@ fn servers(keywords: &PgKeywords) -> Result<Vec<PgServer>, String> {
     let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|it| keywords.list(it));
     let count = hosts.len().max(addresses.len()).max(1);
     if !hosts.is_empty() && !addresses.is_empty() && hosts.len() != addresses.len() {
-        return Err("`host` and `hostaddr` must name equally many servers".into());
+        return Err("`host` and `hostaddr` must name the same number of servers".into());
     } else if ports.len() > 1 && ports.len() != count {
         return Err("there must be one `port`, or one for each `host`".into());
     }

@@ -21,7 +21,7 @@ pub(super) struct TlsSettings {
     /// For when the first is turned down.
     pub second_mode: Option<&'static str>,
     files: Vec<(&'static str, PathBuf)>,
-    /// One of those, if it is made in memory.
+    /// Keeps open the one among `files` that exists only in memory.
     system_roots: Option<File>,
 }
 
@@ -81,7 +81,8 @@ impl TlsSettings {
     }
 }
 
-/// Not for a certificate that psql would accept, or lancio would go without the TLS that psql has.
+/// Whether to try the second mode. Not after a certificate that only rustls refuses, or lancio
+/// would go without TLS where psql uses it.
 pub(super) fn may_work_otherwise(error: &sqlx::Error) -> bool {
     let says = |part| error.to_string().contains(part);
     match error {

@@ -3,8 +3,8 @@
 use super::ClaimHolderId;
 use crate::store::session::Session;
 use crate::store::values::params;
-use crate::store::{Result, Store, StoreError};
-use crate::time::{Duration, Time};
+use crate::store::{Result, Store};
+use crate::time::Duration;
 
 /// The holder of such an item. No worker has this id.
 pub(super) const DELAYED: ClaimHolderId = ClaimHolderId(0);
@@ -14,7 +14,7 @@ impl Store {
     /// Lets workers claim those whose time has come.
     pub async fn release_delayed(&self, queue: &str) -> Result<()> {
         self.write(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             let (ours, now) = ("company = $1 and queue = $2", session.now().await?);
             let delete = format!(
                 "delete from lancio_stored_queue_delays where {ours} and due <= (
@@ -66,11 +66,5 @@ impl Session {
         );
         let row = self.query_one(&select, params![queue]).await?;
         row.map(|row| Ok(row.get::<Duration>("rest")?.to_std().unwrap_or_default())).transpose()
-    }
-
-    /// On the database's clock, which is the one that all hosts share.
-    pub(super) async fn now(&mut self) -> Result<Time> {
-        let row = self.query_one(&format!("select {} as now", self.clock()), []).await?;
-        row.ok_or(StoreError::unreadable("no time"))?.get("now")
     }
 }

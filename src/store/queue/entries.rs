@@ -80,7 +80,7 @@ impl Store {
         filter: EntryFilter,
     ) -> Result<EntryPage> {
         self.read(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             let unfinished = session.first_item(queue, after, "").await?;
             let stop = unfinished.filter(|_| filter == EntryFilter::Finished);
             let furthest = stop.map_or(i64::MAX, |id| id - 1);
@@ -101,7 +101,7 @@ impl Store {
         .await
     }
 
-    /// So many of the entries above `after` that are in that state, which for `Failed` takes in the lost ones.
+    /// Up to `limit` entries in that state with ids above `after`. `Failed` includes the lost ones.
     pub async fn entries_that_are(
         &self,
         state: State,
@@ -115,7 +115,7 @@ impl Store {
             State::Failed | State::Lost => (&RESULTS, "error is not null"),
         };
         self.read(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             // A result may have a megabyte.
             let (item, columns) = (
                 session.dialect.item_bytes(),
@@ -146,7 +146,7 @@ impl Store {
                  where company = $1 and queue = $2 order by id desc limit {RECENT_RESULTS}) latest"
         );
         let row = self.read(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             session.query_one(&sql, params![queue]).await
         });
         row.await?.map_or(Ok(0), |row| row.get("failed"))

@@ -90,7 +90,7 @@ impl Store {
     ) -> Result<ExchangeReply> {
         let holder = exchange.holder.id;
         self.write(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             // This locks the holder's row, so that nobody evicts it in the meantime.
             if !exchange.is_enrolled {
                 if let Some(own) = exchange.command
@@ -130,7 +130,7 @@ impl Store {
         is_known: impl Fn(i64, u32) -> bool,
     ) -> Result<()> {
         self.write(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             // Waits for that exchange, should it still be committing.
             session.renew(queue, holder).await?;
             let held = "select id, attempts from lancio_queue_items

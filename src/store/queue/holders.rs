@@ -36,7 +36,7 @@ pub struct QueueOverview {
 impl Store {
     pub async fn queue_overview(&self, queue: &str) -> Result<QueueOverview> {
         self.read(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             let sql = "select holder, name, place, lease, beat from lancio_stored_queue_holders
                        where company = $1 and queue = $2";
             let mut holders = Vec::new();
@@ -61,13 +61,13 @@ impl Store {
 
     pub async fn has_unfinished_items(&self, queue: &str) -> Result<bool> {
         self.read(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             Ok(session.first_item(queue, 0, "").await?.is_some())
         })
         .await
     }
 
-    /// Returns a holder's items to the queue, unless it has beaten since. Gives their number.
+    /// Returns a holder's items to the queue, unless its beat has risen since. Gives their number.
     pub async fn evict(
         &self,
         queue: &str,
@@ -75,7 +75,7 @@ impl Store {
         HeartbeatCount(beat): HeartbeatCount,
     ) -> Result<u64> {
         self.write(async |session| {
-            session.walk_the_key().await?;
+            session.force_index_scans().await?;
             let silent = format!(
                 "select 1 from lancio_stored_queue_holders
                  where company = $1 and queue = $2 and holder = $3 and beat = $4 {}",

@@ -25,15 +25,15 @@ use super::{Result, StoreError};
 
 /// A queue goes from empty to millions of rows and back faster than PostgreSQL gathers
 /// statistics. Every statement here is meant to walk the primary key, whatever those say.
-const WALK_THE_KEY: &str = "
+const FORCE_INDEX_SCANS: &str = "
     set local enable_seqscan = off; set local enable_bitmapscan = off;
     set local enable_sort = off; set local jit = off";
 
 impl Session {
-    async fn walk_the_key(&mut self) -> Result<()> {
+    async fn force_index_scans(&mut self) -> Result<()> {
         match self.dialect {
             Dialect::Sqlite => Ok(()),
-            Dialect::Postgres => self.run(WALK_THE_KEY).await,
+            Dialect::Postgres => self.run(FORCE_INDEX_SCANS).await,
         }
     }
 }

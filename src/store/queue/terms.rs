@@ -102,7 +102,7 @@ impl Session {
             self.query_one(&select, params![queue]).await?.map(|row| row.get::<Time>("next_start"));
         let (now, here) = (self.now().await?, Instant::now());
         let wait = (stored.transpose()?.unwrap_or(now) - now).to_std().unwrap_or_default();
-        // It is longer only if the clock was set back, or the rate raised.
+        // The wait can be that long only if the clock was set back, or the rate raised.
         let wait = if wait > interval + LOOKAHEAD { interval } else { wait };
         let count =
             LOOKAHEAD.checked_sub(wait).map_or(0, |room| 1 + room.as_nanos() / interval.as_nanos());

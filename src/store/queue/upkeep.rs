@@ -1,4 +1,4 @@
-//! Adds to a queue, sends its failures round again, and drops it.
+//! Adds to a queue, retries its failed items, and drops it.
 
 use super::delays::DELAYED;
 use crate::store::session::Session;
@@ -27,7 +27,7 @@ impl Store {
     }
 
     /// Adds the items in order. Adds none and returns false if the queue has been dropped, or if
-    /// lancio has added another number of items to it than the caller has `seen`.
+    /// `seen` is no longer how many items lancio has added to it.
     pub async fn add_items(&self, queue: &str, seen: Option<u64>, new: &[NewItem]) -> Result<bool> {
         self.write(async |session| {
             let count = "update lancio_stored_queues set added = added + $3
@@ -91,7 +91,7 @@ impl Store {
             return Ok(0);
         }
         self.write(async |session| {
-            // Any id is a time long past, and they keep the order.
+            // Read as a time, an id is long past. So the items are due now, in their old order.
             let update = format!(
                 "update lancio_stored_queue_delays set due = id where company = $1 and queue = $2 and {}",
                 session.dialect.is_listed()
@@ -138,7 +138,7 @@ impl Store {
         let mut after = 0;
         while after < i64::MAX {
             let batch = self.write(async |session| {
-                session.walk_the_key().await?;
+                session.force_index_scans().await?;
                 let end = session.query_one(&end, params![queue, after]).await?;
                 let last = end.map_or(Ok(i64::MAX), |row| row.get("id"))?;
                 change(session, after, last).await.map(|()| last)
