@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
-use super::launch::LaunchError;
+use super::launch_error::LaunchError;
 use super::record::JournalRecord;
 use crate::model::RunLimits;
 

@@ -8,12 +8,12 @@ use std::process::{Child, Command};
 use rustix::fs::fchown;
 use rustix::process::geteuid;
 use rustix::stdio::{stderr, stdout};
-use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::LaunchSpec;
 use super::inherited::InheritedVariable;
-use super::launch::{LaunchError, LaunchProgress};
-use super::prepare::{PreparedLaunch, UserAccount, explain, prepare};
+use super::launch::LaunchProgress;
+use super::launch_error::LaunchError;
+use super::prepare::{PreparedLaunch, prepare};
 use crate::secrets::SecretMasker;
 
 /// It has the user, folder, environment and program that a job would have.
@@ -23,7 +23,7 @@ impl PreparedCommand {
     pub fn new(launch: LaunchSpec) -> Result<Self, String> {
         prepare(launch, &InheritedVariable::all(), &LaunchProgress::default())
             .map(Self)
-            .map_err(cause)
+            .map_err(LaunchError::into_cause)
     }
 
     pub fn masker(&mut self) -> Option<&mut SecretMasker> {
@@ -43,7 +43,7 @@ impl PreparedCommand {
             command.spawn()
         };
         match spawn(Command::new(program).arg0(&launch.program)) {
-            // A script without a first line.
+            // A script without a `#!` line.
             Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
                 spawn(Command::new("/bin/sh").arg(program))
             }
@@ -53,35 +53,28 @@ impl PreparedCommand {
 
     /// What it means that [`Self::spawn`] failed.
     pub fn explain(&self, error: &io::Error) -> String {
-        cause(explain(&self.0.launch, &self.0.dir, error))
+        self.0.explain(error).into_cause()
     }
 
     fn set_up(&self, command: &mut Command) {
         let PreparedLaunch { launch, dir, account, env, .. } = &self.0;
-        launch.withheld.iter().fold(&mut *command, Command::env_remove);
+        for name in &launch.withheld {
+            command.env_remove(name);
+        }
         if account.is_some() {
             command.env_clear();
         }
         command.envs(env).current_dir(dir);
-        if let Some(UserAccount { uid, gid, groups }) =
-            account.as_ref().filter(|_| geteuid().is_root())
-        {
-            let (uid, gid, groups) = (*uid, *gid, groups.clone());
+        if let Some(account) = account.clone().filter(|_| geteuid().is_root()) {
             let become_user = move || {
                 // Or it could not open /dev/stdout.
                 for pipe in [stdout(), stderr()] {
-                    fchown(pipe, Some(uid), None)?;
+                    fchown(pipe, Some(account.uid), None)?;
                 }
-                set_thread_groups(&groups)?;
-                set_thread_gid(gid)?;
-                Ok(set_thread_uid(uid)?)
+                account.switch_to()
             };
             // SAFETY: it makes only system calls.
             unsafe { command.pre_exec(become_user) };
         }
     }
-}
-
-fn cause((LaunchError::Shortage(cause) | LaunchError::Final(_, cause)): LaunchError) -> String {
-    cause
 }

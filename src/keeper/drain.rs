@@ -9,7 +9,6 @@ use rustix::event::PollFd;
 use rustix::fs::{CWD, Mode, mkfifoat, rename, stat};
 use rustix::io::{Errno, ioctl_fionread};
 use rustix::pipe::{SpliceFlags, splice};
-
 use rustix::process::geteuid;
 
 use super::output::OutputWriter;
@@ -24,11 +23,11 @@ const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 pub(super) struct OutputDrain {
     folder: &'static Folder,
     pipe: Pipe,
-    /// Locked, to show other shims that it is looked after. None once it has no writer.
+    /// Locked, to show other shims that it is drained. None once no process writes to it.
     reader: Option<File>,
     output_total: u64,
     /// Opened at the first byte, so that a silent run leaves no file.
-    sink: Option<OutputWriter<'static>>,
+    writer: Option<OutputWriter<'static>>,
     pub masker: Option<SecretMasker>,
     /// Whether the next bytes are the first since an earlier shim died.
     is_resumed: bool,
@@ -86,21 +85,20 @@ impl OutputDrain {
         output_total: u64,
     ) -> io::Result<Self> {
         let reader = Some(open_and_lock(path)?);
-        let (sink, masker, loss) = (None, None, None);
         Ok(Self {
             folder,
             pipe,
             reader,
             output_total,
-            sink,
-            masker,
+            writer: None,
+            masker: None,
             is_resumed: false,
             received: 0,
-            loss,
+            loss: None,
         })
     }
 
-    /// If so, it keeps nothing.
+    /// Whether it must mask secrets that it does not know, and so keeps nothing.
     pub fn lacks_secrets(&self) -> bool {
         self.pipe.is_masked && self.masker.is_none()
     }
@@ -148,19 +146,20 @@ impl OutputDrain {
 
     /// Gives its room back, and lets the file be pruned. The next byte opens it again.
     pub fn close_file(&mut self) {
-        self.sink = None;
+        self.writer = None;
     }
 
     /// After the state folder has been made anew.
     pub fn put_back(&mut self) {
-        let _ = self.sink.take().map(OutputWriter::put_back);
+        let _ = self.writer.take().map(OutputWriter::put_back);
     }
 
     pub fn remove(self) {
         let _ = fs::remove_file(self.folder.pipe(self.pipe));
     }
 
-    /// Once it has no writer. Some file systems are slow to find a free inode in a burst.
+    /// Keeps a FIFO that has no writer for the next run, since some file systems are slow to find
+    /// a free inode in a burst.
     pub fn leave_for_reuse(self) {
         let path = self.folder.pipe(self.pipe);
         let is_as_made = stat(&path).is_ok_and(|fifo| {
@@ -181,7 +180,7 @@ impl OutputDrain {
         if self.pipe.is_masked {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        let count = self.sink()?.append(|file, mut offset, room| {
+        let count = self.writer()?.append(|file, mut offset, room| {
             Ok(splice(
                 reader,
                 None,
@@ -202,7 +201,7 @@ impl OutputDrain {
         bytes.truncate(count);
         self.received += count;
         if count > 0 && self.lacks_secrets() {
-            let cause = "its shim died, and with it the secrets to mask";
+            let cause = "its shim died, and the new one does not know which secrets to mask";
             if std::mem::take(&mut self.is_resumed) {
                 self.store(format!("\n[lancio: the rest is left out: {cause}]\n").as_bytes());
             }
@@ -223,25 +222,21 @@ impl OutputDrain {
             let put = |file: &File, offset, room: usize| {
                 file.write_at(&bytes[..room.min(bytes.len())], offset)
             };
-            match self.sink().and_then(|sink| sink.append(put)) {
+            match self.writer().and_then(|writer| writer.append(put)) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(error) => return self.loss = Some(error),
             }
         }
     }
 
-    fn sink(&mut self) -> io::Result<&mut OutputWriter<'static>> {
+    fn writer(&mut self) -> io::Result<&mut OutputWriter<'static>> {
         let Pipe { run, limit, .. } = self.pipe;
-        match self.sink.take() {
-            Some(sink) => Ok(self.sink.insert(sink)),
-            None if limit == 0 => Err(io::ErrorKind::QuotaExceeded.into()),
-            None => Ok(self.sink.insert(OutputWriter::open(
-                self.folder,
-                run,
-                limit,
-                self.output_total,
-            )?)),
-        }
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None if limit == 0 => return Err(io::ErrorKind::QuotaExceeded.into()),
+            None => OutputWriter::open(self.folder, run, limit, self.output_total)?,
+        };
+        Ok(self.writer.insert(writer))
     }
 }
 

@@ -19,9 +19,9 @@ impl InheritedVariable {
     pub fn all() -> Vec<Self> {
         let read = |(name, value): (OsString, OsString)| {
             let may_be_secret = secrets::may_be_in(name.as_bytes(), value.as_bytes());
-            Some(Self { entry: entry(&name, &value).ok()?, name, value, may_be_secret })
+            Some(Self { entry: env_entry(&name, &value).ok()?, name, value, may_be_secret })
         };
-        // Those of a lancio further up would pass for this run's.
+        // If the daemon is itself a job of lancio, its parameters would pass for this run's.
         let is_of_a_run = |name: &OsString| {
             [PARAMETER_PREFIX, OUTPUT_PREFIX]
                 .iter()
@@ -38,6 +38,6 @@ pub(super) fn value_of<'a>(
     variables.into_iter().find(|variable| variable.name == name).map(|variable| &variable.value)
 }
 
-pub(super) fn entry(name: &OsStr, value: &OsStr) -> Result<CString, std::ffi::NulError> {
+pub(super) fn env_entry(name: &OsStr, value: &OsStr) -> Result<CString, std::ffi::NulError> {
     CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
 }

@@ -43,21 +43,15 @@ impl Journal {
     /// Makes sure that the run will never begin, which needs no free space.
     /// False if it may have begun, or somebody is seeing to it.
     pub fn withdraw(folder: &Folder, run: RunId) -> bool {
-        match Self::claim(folder, run) {
-            Ok(Some(journal)) => {
-                matches!(
-                    journal.record(),
-                    Ok(None | Some(JournalRecord { spawned: None, ending: None, .. }))
-                ) && fs::remove_file(folder.journal(run)).is_ok()
-            }
-            _ => false,
-        }
+        let Ok(Some(journal)) = Self::claim(folder, run) else { return false };
+        journal.record().is_ok_and(|record| record.is_none_or(|it| it.is_pending()))
+            && fs::remove_file(folder.journal(run)).is_ok()
     }
 
     /// As [`Self::withdraw`], but leaves the ending in the journal if there is room for it.
     pub fn end_unbegun(folder: &Folder, run: RunId, ending: &Ending) -> bool {
         let written = Self::claim(folder, run).ok().flatten().is_some_and(|journal| {
-            matches!(journal.record(), Ok(Some(JournalRecord { spawned: None, ending: None, .. })))
+            matches!(journal.record(), Ok(Some(record)) if record.is_pending())
                 && journal.append(&JournalEntry::Ended(ending.clone())).is_ok()
         });
         written || Self::withdraw(folder, run)
@@ -170,6 +164,7 @@ impl Journal {
     fn bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(2048);
         (&self.0).rewind()?;
+        // `take` spares the two system calls by which a `File` would find its own length.
         (&self.0).take(u64::MAX).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

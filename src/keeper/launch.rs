@@ -1,5 +1,5 @@
-//! Starts a run. Any file of a job may hang, so the shim's watchdog stands by to enforce the timeout
-//! and any cancel.
+//! Starts a run. Any file of a job may hang, so the shim's watchdog stands by to enforce the
+//! timeout and any cancel.
 //!
 //! It is the main thread that spawns, since a job may ask to be killed when its parent thread ends.
 
@@ -12,6 +12,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use super::cgroup::RunCgroup;
 use super::drain::OutputDrain;
 use super::journal::Journal;
+use super::launch_error::LaunchError;
 use super::marks::tag_of;
 use super::poller::earliest;
 use super::prepare::prepare;
@@ -23,51 +24,12 @@ use super::watchdog::Watchdog;
 use super::{LaunchSpec, result_file, start_time};
 use crate::folder::{Folder, Pipe};
 use crate::host::{self, ProcessTag};
-use crate::model::Outcome;
 use crate::time::Duration;
 
 /// A launch that takes longer says in the journal what it is waiting for.
 const SLOW: Duration = Duration::milliseconds(500);
 
-/// Why a run's process could not be started.
-#[derive(Debug)]
-pub(super) enum LaunchError {
-    /// The host lacks something that any run needs, so this one is tried again.
-    Shortage(String),
-    Final(Outcome, String),
-}
-
-impl LaunchError {
-    pub fn unavailable(reason: String) -> Self {
-        Self::Final(Outcome::Unavailable, reason)
-    }
-
-    pub fn failed(reason: String) -> Self {
-        Self::Final(Outcome::Failed, reason)
-    }
-
-    /// None if the error is the job's own.
-    pub fn shortage(error: &io::Error) -> Option<Self> {
-        let lack = match error.raw_os_error()? {
-            libc::EMFILE | libc::ENFILE => "no file descriptor is free",
-            libc::EAGAIN => "the limit on processes is reached",
-            libc::ENOMEM => "no memory is free",
-            libc::ENOSPC | libc::EDQUOT => "no disk space is free",
-            _ => return None,
-        };
-        Some(Self::Shortage(format!("{lack}: {error}")))
-    }
-
-    /// The cause in words, for a step that has nothing to do with the job.
-    pub fn lack(error: &io::Error) -> String {
-        match Self::shortage(error) {
-            Some(Self::Shortage(cause)) => cause,
-            _ => format!("cannot start a process: {error}"),
-        }
-    }
-}
-
-/// What the two threads share.
+/// What the main thread and the watchdog share.
 #[derive(Default)]
 pub(super) struct LaunchProgress {
     step: Mutex<String>,
@@ -86,6 +48,7 @@ impl LaunchProgress {
         format!("it is still {}", self.step.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// False if the other thread was first.
     fn decide(&self) -> bool {
         !self.is_decided.swap(true, Ordering::SeqCst)
     }
@@ -130,6 +93,7 @@ pub(super) fn start(
     let launched = launcher.launch(launch);
     progress.is_over.store(true, Ordering::SeqCst);
     let mut shim = shared.try_lock().unwrap_or_else(|_| {
+        // The watchdog has it, and sleeps in the poller.
         let _ = kill_process(getpid(), Signal::USR1);
         lock(shared)
     });
@@ -168,10 +132,10 @@ impl PendingLaunch {
                 look_at = host::uptime() + SLOW * 2;
             }
             let is_displaced = stopper.journal.is_displaced(shim.folder, stopper.record.run.id);
-            let must_stop = stopper.record.must_stop(host::uptime());
-            let given_up = must_stop.map(|(outcome, reason)| LaunchError::Final(outcome, reason));
-            let given_up =
-                given_up.or(is_displaced.then(|| LaunchError::Shortage(progress.delay())));
+            let given_up = match stopper.record.must_stop(host::uptime()) {
+                Some((outcome, reason)) => Some(LaunchError::Final(outcome, reason)),
+                None => is_displaced.then(|| LaunchError::Shortage(progress.delay())),
+            };
             if let Some(error) = given_up.filter(|_| progress.decide()) {
                 return Err(error);
             }
@@ -183,13 +147,13 @@ impl PendingLaunch {
 }
 
 fn note_launch(stopper: &mut RunStopper, launched: LaunchResult) -> LaunchResult {
-    let Ok((began, _)) = &launched else {
+    let Ok((spawned, _)) = &launched else {
         if let Ok(Some(JournalRecord { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(JournalEntry::NotExecuted);
         }
         return launched;
     };
-    stopper.record.apply(JournalEntry::Spawned(began.clone()));
+    stopper.record.apply(JournalEntry::Spawned(spawned.clone()));
     if stopper.record.stopping.is_none() {
         stopper.note(JournalEntry::Executed);
     } else {
@@ -204,7 +168,7 @@ impl RunLauncher {
         if let Some((outcome, reason)) = stopper.record.must_stop(host::uptime()) {
             return Err(LaunchError::Final(outcome, reason));
         }
-        let of_host = |error| LaunchError::Shortage(LaunchError::lack(&error));
+        let of_host = |error| LaunchError::of_host(&error);
         let watchdog = shim.watchdog.take().map_or_else(|| new_watchdog(shared), Ok);
         shim.watchdog = Some(watchdog.map_err(of_host)?);
         let JournalRecord { run, limits, .. } = &stopper.record;
@@ -225,16 +189,16 @@ impl RunLauncher {
         if !self.progress.decide() {
             return Err(LaunchError::failed("it was stopped".into()));
         }
-        let in_folder = |error| LaunchError::Shortage(self.folder.describe_error(&error));
+        let of_folder = |error| LaunchError::Shortage(self.folder.describe_error(&error));
         self.progress.begin("writing to the state folder".into());
         let (drain, output) =
             OutputDrain::create(self.folder, self.pipe, self.output_total, prepared.masker.take())
-                .map_err(in_folder)?;
+                .map_err(of_folder)?;
         let spawn = || {
             let cgroup = self
                 .cgroup
                 .as_ref()
-                .map(|cgroup| cgroup.create().map(|entrance| (cgroup, entrance)))
+                .map(|cgroup| cgroup.create().map(|procs_file| (cgroup, procs_file)))
                 .transpose()?;
             let result_file =
                 result_file::prepare(self.folder, self.pipe.run, prepared.account.as_ref())?;
@@ -252,7 +216,7 @@ impl RunLauncher {
                 .inspect_err(|_| result_file::remove(&result_file))
         };
         match spawn() {
-            Ok(began) => Ok((began, drain)),
+            Ok(spawned) => Ok((spawned, drain)),
             Err(error) => {
                 drain.remove();
                 self.cgroup.inspect(RunCgroup::remove);

@@ -33,8 +33,9 @@ impl LedgerPosition {
 }
 
 /// Gives a run that was opened after `since` its journal.
-/// False if it is archived: while this node was paused, its job moved
-/// to another node of the host, which saw the run to its end.
+///
+/// False if it is archived already: while this node was paused, its job moved to another node of
+/// the host, which saw the run to its end.
 pub fn open_journal(
     folder: &Folder,
     run: &OpenRun,
@@ -105,6 +106,7 @@ impl LedgerPart {
     }
 }
 
+/// What this host's journals and ledger say about the run.
 pub fn trace(folder: &Folder, run: &OpenRun) -> LocalEvidence {
     match Journal::read(folder, run.id) {
         Ok(Some(record)) => {
@@ -136,7 +138,7 @@ pub fn prune(folder: &Folder, cutoff: Time) {
     }
 }
 
-/// The file that has, or would have, the run.
+/// All the runs in the file that has, or would have, this one.
 fn read(folder: &Folder, run: RunId) -> Vec<PastRun> {
     let bytes = fs::read(folder.ledger(run)).unwrap_or_default();
     bytes

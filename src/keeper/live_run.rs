@@ -2,23 +2,20 @@
 
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
-use super::StoredOutput;
 use super::cgroup::RunCgroup;
 use super::drain::OutputDrain;
-use super::marks::{RunMarks, has_fallen_to_lancio};
+use super::ending::{conclude, join_notes, outcome_by_exit};
+use super::marks::{RunMarks, is_child_of_lancio};
 use super::poller::{earliest, readable};
 use super::processes::RunProcesses;
-use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord, StopRecord};
-use super::result_file::RunResult;
+use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord};
 use super::shim::Shim;
 use super::stopper::{RunStopper, next_look};
 use super::usage::UsageMeter;
 use crate::folder::Folder;
 use crate::host::{self, ProcessPresence};
-use crate::model::{Ending, LeftoversPolicy, Outcome, RunId};
-use crate::secrets::SecretMasker;
+use crate::model::{Ending, LeftoversPolicy, Outcome};
 use crate::time::{Duration, Time};
 
 /// How long the parent of an adopted process gets to pass on its exit status, once it has it.
@@ -29,7 +26,7 @@ const LEFTOVER_GRACE: Duration = Duration::seconds(1);
 pub(super) struct LiveRun {
     pub stopper: RunStopper,
     pub drain: Option<OutputDrain>,
-    began: SpawnRecord,
+    spawned: SpawnRecord,
     main: MainProcess,
     meter: UsageMeter,
     /// The uptime at which other processes were first seen to outlive the main one.
@@ -38,7 +35,6 @@ pub(super) struct LiveRun {
     looking_since: Option<Duration>,
 }
 
-/// The main process.
 enum MainProcess {
     Child,
     Adopted {
@@ -60,15 +56,15 @@ enum MainProcess {
 impl LiveRun {
     pub fn of_child(
         mut stopper: RunStopper,
-        began: SpawnRecord,
+        spawned: SpawnRecord,
         drain: OutputDrain,
         shim: &Shim,
     ) -> Self {
-        stopper.processes = RunProcesses::own(began.process.local_pid());
+        stopper.processes = RunProcesses::own(spawned.process.local_pid());
         Self {
             stopper,
             drain: Some(drain),
-            began,
+            spawned,
             main: MainProcess::Child,
             meter: UsageMeter::new(shim.context.open_runs),
             outlived_at: None,
@@ -76,31 +72,31 @@ impl LiveRun {
         }
     }
 
-    pub fn adopt(mut stopper: RunStopper, began: SpawnRecord, shim: &mut Shim) -> Self {
+    pub fn adopt(mut stopper: RunStopper, spawned: SpawnRecord, shim: &mut Shim) -> Self {
         let uptime = host::uptime();
         // Opened first, so that it is the process which is then found alive.
-        let pidfd = began.process.pidfd();
-        let (main, stat) = match began.process.presence() {
+        let pidfd = spawned.process.pidfd();
+        let (main, stat) = match spawned.process.presence() {
             ProcessPresence::Alive(stat) => (MainProcess::Adopted { pidfd }, Some(stat)),
             ProcessPresence::Unreadable => (MainProcess::Adopted { pidfd }, None),
             ProcessPresence::Unseen => (MainProcess::Unseen, None),
             _ => (MainProcess::Vanished { at: None, wait_until: uptime + STATUS_WAIT }, None),
         };
         stopper.processes =
-            RunProcesses::adopted(RunMarks::of(shim.folder, &stopper.record, &began), stat);
+            RunProcesses::adopted(RunMarks::of(shim.folder, &stopper.record, &spawned), stat);
         if stopper.record.began.is_none() && stopper.record.stopping.is_none() {
             stopper.note(JournalEntry::Executed);
         }
         let (meter, looking_since) = (UsageMeter::new(0), Some(uptime));
         let mut run =
-            Self { stopper, drain: None, began, main, meter, outlived_at: None, looking_since };
+            Self { stopper, drain: None, spawned, main, meter, outlived_at: None, looking_since };
         run.find_output(shim);
         shim.watchdog = None;
         run
     }
 
     pub fn run_until_end(&mut self, shim: &mut Shim) -> Ending {
-        while !self.is_over() {
+        while !self.check_for_end() {
             shim.report_changes(&mut self.stopper);
             self.find_output(shim);
             let deadlines = [
@@ -109,7 +105,7 @@ impl LiveRun {
                 self.next_look(),
                 self.next_sample(),
             ];
-            shim.watchdog.take_if(|_| !self.meter.is_young());
+            shim.watchdog.take_if(|_| !self.meter.awaits_first_sample());
             self.drain_until(earliest(deadlines), shim);
         }
         self.pull();
@@ -121,7 +117,7 @@ impl LiveRun {
         if self.drain.is_some() {
             return;
         }
-        let (main, pipes) = (self.began.process.alive(), self.stopper.record.pipes());
+        let (main, pipes) = (self.spawned.process.alive(), self.stopper.record.pipes());
         self.drain = pipes.into_iter().find_map(|pipe| {
             OutputDrain::adopt(shim, pipe)
                 .ok()
@@ -130,10 +126,10 @@ impl LiveRun {
         let Some(drain) = self.drain.as_mut() else { return };
         // The main process first, since finding the others takes a look at the whole host.
         if drain.lacks_secrets() {
-            drain.find_secrets(&self.began.masked, main.as_slice());
+            drain.find_secrets(&self.spawned.masked, main.as_slice());
         }
         if drain.lacks_secrets() {
-            drain.find_secrets(&self.began.masked, &self.stopper.processes.list());
+            drain.find_secrets(&self.spawned.masked, &self.stopper.processes.list());
         }
     }
 
@@ -144,7 +140,7 @@ impl LiveRun {
         })
     }
 
-    /// Or until anything but output happens. A flood must not become a flood of looks at /proc.
+    /// Or until anything but output happens, so that heavy output causes no extra reads of /proc.
     fn drain_until(&mut self, deadline: Option<Duration>, shim: &mut Shim) {
         loop {
             let pidfd = match &self.main {
@@ -158,7 +154,7 @@ impl LiveRun {
                 self.stopper.read_journal();
             }
             let has_more = woken.ready[0] && self.pull();
-            if !has_more || !woken.is_by_sources_alone || woken.ready[1] {
+            if !has_more || woken.got_signal_or_timeout || woken.ready[1] {
                 return;
             }
         }
@@ -185,7 +181,7 @@ impl LiveRun {
     }
 
     /// Follows the processes, sends the signals that are due, and says whether the run has ended.
-    fn is_over(&mut self) -> bool {
+    fn check_for_end(&mut self) -> bool {
         let exit = self.follow_main();
         if !matches!(self.main, MainProcess::Over { .. } | MainProcess::Vanished { .. }) {
             self.stopper.enforce();
@@ -207,8 +203,8 @@ impl LiveRun {
         }
         if self.leftovers_end_at().is_some_and(|at| host::uptime() >= at) {
             let reason =
-                self.leftovers("ended").unwrap_or_else(|| "its leftovers were ended".into());
-            self.stopper.stop(outcome(&self.stopper.record), reason);
+                self.leftovers_note("ended").unwrap_or_else(|| "its leftovers were ended".into());
+            self.stopper.stop(outcome_by_exit(&self.stopper.record), reason);
         }
         self.stopper.enforce();
         false
@@ -235,7 +231,7 @@ impl LiveRun {
         match self.main {
             MainProcess::Adopted { .. }
                 if matches!(
-                    self.began.process.presence(),
+                    self.spawned.process.presence(),
                     ProcessPresence::Gone | ProcessPresence::Replaced
                 ) =>
             {
@@ -252,7 +248,7 @@ impl LiveRun {
         }
         if let MainProcess::Vanished { at, wait_until } = self.main {
             self.stopper.read_journal();
-            if self.began.process.zombie().is_some_and(|main| has_fallen_to_lancio(&main)) {
+            if self.spawned.process.zombie().is_some_and(|main| is_child_of_lancio(&main)) {
                 self.main = MainProcess::Vanished { at, wait_until: uptime + STATUS_WAIT };
             } else if self.stopper.record.exit.is_some() || uptime >= wait_until {
                 self.main = MainProcess::Over { at };
@@ -261,8 +257,8 @@ impl LiveRun {
         None
     }
 
-    /// A note on the processes that outlive the main one.
-    fn leftovers(&mut self, fate: &str) -> Option<String> {
+    /// None if no process outlives the main one.
+    fn leftovers_note(&mut self, fate: &str) -> Option<String> {
         match self.stopper.processes.list().len() {
             0 => None,
             1 => Some(format!("1 leftover process was {fate}")),
@@ -273,73 +269,13 @@ impl LiveRun {
     fn ending(&mut self, folder: &Folder) -> Ending {
         let loss = self.drain.as_mut().and_then(|drain| drain.loss.take());
         let is_own = matches!(self.stopper.processes, RunProcesses::Own { .. });
-        let kept = is_own.then(|| self.leftovers("kept")).flatten();
-        let notes = [kept, loss.map(|why| format!("some output was not kept: {why}"))];
+        let kept = is_own.then(|| self.leftovers_note("kept")).flatten();
         let MainProcess::Over { at } = self.main else { unreachable!("the run is over") };
-        let record = &self.stopper.record;
-        let mut ending = conclude(
-            folder,
-            record,
-            &self.began,
-            if self.outlived_at.is_some() { Some(host::now()) } else { at },
-            self.drain.as_ref().and_then(|drain| drain.masker.as_ref()),
-        );
-        let notes: Vec<_> =
-            ending.reason.take().into_iter().chain(notes.into_iter().flatten()).collect();
-        let reason = (!notes.is_empty()).then(|| notes.join("; "));
+        let ended = if self.outlived_at.is_some() { Some(host::now()) } else { at };
+        let masker = self.drain.as_ref().and_then(|drain| drain.masker.as_ref());
+        let ending = conclude(folder, &self.stopper.record, &self.spawned, ended, masker);
+        let loss = loss.map(|why| format!("some output was not kept: {why}"));
+        let reason = join_notes([ending.reason, kept, loss]);
         Ending { reason, usage: self.meter.usage(), ..ending }
     }
-}
-
-/// By the main process's exit status.
-fn outcome(record: &JournalRecord) -> Outcome {
-    let Some(exit) = record.exit else { return Outcome::Lost };
-    let code = ExitStatus::from_raw(exit.wait_status).code().and_then(|code| code.try_into().ok());
-    let is_success = code.is_some_and(|code| record.limits.success_codes.contains(code));
-    if is_success { Outcome::Succeeded } else { Outcome::Failed }
-}
-
-/// The ending of a run that is over, as its journal has it. `ended` is none if nobody saw it end.
-pub(super) fn conclude(
-    folder: &Folder,
-    record: &JournalRecord,
-    began: &SpawnRecord,
-    ended: Option<Time>,
-    masker: Option<&SecretMasker>,
-) -> Ending {
-    let unseen =
-        lost(folder, record.run.id, began.at, "its shim died, and its exit status with it");
-    let status = record.exit.map(|exit| ExitStatus::from_raw(exit.wait_status));
-    let cgroup = RunCgroup::of(record);
-    let lack_of_memory = cgroup.as_ref().and_then(RunCgroup::lack_of_memory);
-    cgroup.inspect(RunCgroup::remove);
-    let (outcome, reason) = match (&record.stopping, status) {
-        (Some(StopRecord { outcome, reason, .. }), _) => (*outcome, Some(reason.clone())),
-        _ if lack_of_memory.is_some() => (Outcome::Failed, lack_of_memory),
-        (None, Some(_)) => (outcome(record), None),
-        (None, None) => (Outcome::Lost, unseen.reason.clone()),
-    };
-    let result = RunResult::take(&began.result_file);
-    let (outputs, note) = match outcome {
-        Outcome::Succeeded => result.outputs(masker, !began.masked.is_empty()),
-        _ => <_>::default(),
-    };
-    Ending {
-        outcome,
-        outputs,
-        reason: reason.into_iter().chain(note).reduce(|reason, note| format!("{reason}; {note}")),
-        ended: ended.or(record.exit.map(|exit| exit.at)).unwrap_or(unseen.ended),
-        exit_code: status.and_then(|status| status.code()),
-        signal: status.and_then(|status| status.signal()),
-        records: result.records(),
-        ..unseen
-    }
-}
-
-/// It ends at the run's last sign of life, so that later occurrences count as missed.
-pub(super) fn lost(folder: &Folder, run: RunId, started: Time, reason: &str) -> Ending {
-    let (output_bytes, last_output) = StoredOutput::measure(folder, run);
-    let ended = last_output
-        .map_or(started, |time| chrono::SubsecRound::trunc_subsecs(time, 6).max(started));
-    Ending { output_bytes, ..Ending::new(Outcome::Lost, started, ended).because(reason) }
 }

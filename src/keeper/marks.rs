@@ -28,16 +28,16 @@ pub(super) fn tag_of(run: &OpenRun) -> ProcessTag {
 }
 
 impl RunMarks {
-    pub fn of(folder: &Folder, record: &JournalRecord, began: &SpawnRecord) -> Self {
+    pub fn of(folder: &Folder, record: &JournalRecord, spawned: &SpawnRecord) -> Self {
         Self {
-            main: began.process,
+            main: spawned.process,
             tag: tag_of(&record.run),
-            result_file: began.result_file.clone(),
+            result_file: spawned.result_file.clone(),
             pipes: record.pipes().map(|pipe| folder.pipe(pipe)),
         }
     }
 
-    /// Those that no process has.
+    /// Marks that no process has.
     #[cfg(test)]
     pub fn example(main: &ProcStat) -> Self {
         let (main, tag) = (ProcessIdentity::of(main).unwrap(), tag_of(&OpenRun::example(1)));
@@ -63,16 +63,16 @@ impl RunMarks {
 }
 
 fn is_orphan(process: &ProcStat) -> bool {
-    let has_fallen_to_init = || {
+    let is_child_of_init = || {
         let is_init = process.parent == 1
             || ProcStat::read(process.parent).is_ok_and(|it| it.name == "systemd");
         is_init && fs::read(process.path("cgroup")).ok() == fs::read("/proc/self/cgroup").ok()
     };
-    has_fallen_to_lancio(process) || has_fallen_to_init()
+    is_child_of_lancio(process) || is_child_of_init()
 }
 
 /// Whether its parent is a keeper or a daemon, which pass on the exit statuses of orphans.
-pub(super) fn has_fallen_to_lancio(process: &ProcStat) -> bool {
+pub(super) fn is_child_of_lancio(process: &ProcStat) -> bool {
     let names = [b"lancio", KEEPER_NAME.to_bytes()];
     ProcStat::read(process.parent).is_ok_and(|parent| names.contains(&parent.name.as_bytes()))
 }

@@ -26,10 +26,12 @@
 mod cgroup;
 mod command;
 mod drain;
+mod ending;
 mod inherited;
 mod journal;
 mod json_socket;
 mod launch;
+mod launch_error;
 pub mod ledger;
 mod live_run;
 mod marks;

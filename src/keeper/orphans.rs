@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use rustix::process::Signal;
 
-use super::live_run::{conclude, lost};
+use super::ending::{conclude, lost};
 use super::marks::{RunMarks, tag_of};
 use super::record::{JournalEntry, SpawnRecord};
 use super::{Journal, JournalRecord, drain};
@@ -26,13 +26,13 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
             continue;
         };
         let ending = match &record.spawned {
-            spawned if record.run.boot != boot => {
+            _ if record.run.boot != boot => {
                 let _ = fs::remove_file(folder.result(run));
-                let started = spawned.as_ref().map_or(record.run.started, |began| began.at);
+                let started = record.spawned.as_ref().map_or(record.run.started, |it| it.at);
                 lost(folder, run, started, "the host restarted while it ran")
             }
-            Some(began) if is_over(folder, &record, began, &processes) => {
-                conclude(folder, &record, began, None, None)
+            Some(spawned) if is_over(folder, &record, spawned, &processes) => {
+                conclude(folder, &record, spawned, None, None)
             }
             _ => continue,
         };
@@ -43,14 +43,14 @@ pub fn settle_orphans(folder: &Folder, boot: &str) {
 fn is_over(
     folder: &Folder,
     record: &JournalRecord,
-    began: &SpawnRecord,
+    spawned: &SpawnRecord,
     processes: &LazyCell<Vec<ProcStat>, impl FnOnce() -> Vec<ProcStat>>,
 ) -> bool {
     let has_writer = || record.pipes().into_iter().any(|pipe| drain::is_held(folder, pipe));
-    match began.process.presence() {
+    match spawned.process.presence() {
         ProcessPresence::Alive(_) | ProcessPresence::Unreadable => false,
         ProcessPresence::Gone | ProcessPresence::Replaced => {
-            let marks = RunMarks::of(folder, record, began);
+            let marks = RunMarks::of(folder, record, spawned);
             let has_process = || processes.iter().any(|process| marks.are_on(process));
             record.shim().is_none() && (record.ends_with_main() || !(has_writer() || has_process()))
         }
@@ -92,12 +92,12 @@ pub fn recover_runs(folder: &Folder, runs: &[(&OpenRun, &Job)]) -> io::Result<()
             && let Some(process) = ProcessIdentity::of(&process)
         {
             let limits = RunLimits { leftovers: LeftoversPolicy::Wait, ..job.limits };
-            let began = SpawnRecord {
+            let spawned = SpawnRecord {
                 at: run.started,
                 ..SpawnRecord::now(process, folder.result(run.id), Vec::new())
             };
             let opened = JournalEntry::Opened { run: run.clone(), job: job.name.clone(), limits };
-            let lines = [opened, JournalEntry::Began(began)]
+            let lines = [opened, JournalEntry::Began(spawned)]
                 .map(|entry| serde_json::to_string(&entry).unwrap_or_default());
             folder.put_back(&folder.journal(run.id), lines.join("\n").as_bytes())?;
         }

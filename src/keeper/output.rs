@@ -55,22 +55,23 @@ fn cut_path(output: &Path) -> PathBuf {
     output.with_extension("cut")
 }
 
-/// The shim's end.
+/// A shim's handle on the file.
 pub(super) struct OutputWriter<'a> {
     folder: &'a Folder,
     run: RunId,
     file: File,
     cut: Option<File>,
     layout: OutputLayout,
-    /// The length that the file may have, and the part of that which needs no quota.
+    /// The length that the file may have.
     granted: u64,
+    /// The part of that which needs no quota.
     unshared: u64,
     quota: Option<OutputQuota>,
     output_total: u64,
 }
 
 impl<'a> OutputWriter<'a> {
-    /// Goes on from wherever an earlier sink stopped.
+    /// Goes on from wherever an earlier writer stopped.
     pub fn open(folder: &'a Folder, run: RunId, limit: u64, output_total: u64) -> io::Result<Self> {
         let path = folder.output(run);
         if spare_bytes(folder) <= 0 && !path.exists() {
@@ -127,7 +128,9 @@ impl<'a> OutputWriter<'a> {
             .take()
             .or_else(|| OutputQuota::new(self.folder, self.run, self.output_total).ok());
         let shared = self.quota.as_mut().map_or(0, |quota| quota.grow_to(wanted - self.unshared));
-        std::mem::replace(&mut self.granted, wanted.min(self.unshared + shared)) < self.granted
+        let before = self.granted;
+        self.granted = wanted.min(self.unshared + shared);
+        self.granted > before
     }
 
     fn note_cut(&mut self) -> io::Result<()> {
@@ -168,7 +171,7 @@ impl StoredOutput {
         let (from, to) = (folder.output(run), folder.output(new_id));
         for (from, to) in [(cut_path(&from), cut_path(&to)), (from, to)] {
             if from.exists() {
-                crate::folder::create_private_folder(to.parent().unwrap_or(&to))?;
+                folder::create_private_folder(to.parent().unwrap_or(&to))?;
                 fs::rename(from, to)?;
             }
         }
@@ -243,12 +246,12 @@ mod tests {
                 (0..random.usize(1..2_000)).map(|_| random.alphabetic() as u8).collect();
             let mut rest = &stream[..];
             while !rest.is_empty() {
-                let mut sink = OutputWriter::open(&folder, run, limit as u64, 1 << 20).unwrap();
+                let mut writer = OutputWriter::open(&folder, run, limit as u64, 1 << 20).unwrap();
                 let chunk = &rest[..random.usize(1..=rest.len())];
                 let put = |file: &File, offset, room: usize| {
                     file.write_at(&chunk[..room.min(chunk.len())], offset)
                 };
-                rest = &rest[sink.append(put).unwrap()..];
+                rest = &rest[writer.append(put).unwrap()..];
             }
 
             let mut kept = Vec::new();

@@ -13,7 +13,7 @@ use rustix::time::{
 
 use crate::time::Duration;
 
-const BLIND_PAUSE: std::time::Duration = std::time::Duration::from_millis(20);
+const PAUSE_AFTER_FAILURE: std::time::Duration = std::time::Duration::from_millis(20);
 
 pub(super) struct EventPoller {
     signals: SignalFd,
@@ -23,10 +23,10 @@ pub(super) struct EventPoller {
 }
 
 pub(super) struct PollResult {
-    /// That tells a shim to look at its journal.
+    /// SIGUSR1 tells a shim to look at its journal.
     pub got_sigusr1: bool,
-    /// Not by a signal, nor by the deadline.
-    pub is_by_sources_alone: bool,
+    /// Whether a signal came, or the deadline passed.
+    pub got_signal_or_timeout: bool,
     /// For each source, whether it is ready.
     pub ready: Vec<bool>,
 }
@@ -59,12 +59,13 @@ impl EventPoller {
             [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.timer, PollFlags::IN)];
         let mut polled: Vec<_> = own.into_iter().chain(sources.iter().flatten().cloned()).collect();
         // An interruption is just another event.
-        let is_blind = poll(&mut polled, None).is_err_and(|error| error != Errno::INTR);
-        if is_blind {
-            // The kernel refuses more descriptors than a limit that was lowered, so each is tried in turn.
-            std::thread::sleep(BLIND_PAUSE);
+        let has_failed = poll(&mut polled, None).is_err_and(|error| error != Errno::INTR);
+        if has_failed {
+            // `poll` refuses more descriptors than RLIMIT_NOFILE, which may have been lowered.
+            // Then every source counts as ready.
+            std::thread::sleep(PAUSE_AFTER_FAILURE);
         }
-        let has_event = |source: &PollFd| is_blind || !source.revents().is_empty();
+        let has_event = |source: &PollFd| has_failed || !source.revents().is_empty();
 
         let mut answers = polled[2..].iter().map(has_event);
         let ready = sources.iter().map(|source| source.is_some() && answers.next() == Some(true));
@@ -74,8 +75,8 @@ impl EventPoller {
         {
             got_sigusr1 |= signal.ssi_signo == Signal::SIGUSR1 as u32;
         }
-        let is_by_sources_alone = !polled[..2].iter().any(has_event);
-        PollResult { got_sigusr1, is_by_sources_alone, ready: ready.collect() }
+        let got_signal_or_timeout = polled[..2].iter().any(has_event);
+        PollResult { got_sigusr1, got_signal_or_timeout, ready: ready.collect() }
     }
 }
 

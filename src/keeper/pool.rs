@@ -21,10 +21,10 @@ use crate::model::RunId;
 use crate::time::Duration;
 
 /// Past it, the shim that has been busy for longest is left to itself, and exits after its run.
-const MOST_LINKS: usize = 16;
+const MOST_SHIMS: usize = 16;
 /// So many launches may be prepared and wait for their time, whatever the number of cores.
-const MOST_LAUNCHES: usize = MOST_LINKS / 2;
-/// The keeper has none above this: its links, and a handful more.
+const MOST_LAUNCHES: usize = MOST_SHIMS / 2;
+/// The keeper has no descriptor above this: its sockets, and a handful more.
 const HIGHEST_DESCRIPTOR: i32 = 40;
 /// A launch that takes longer is waiting for something, and not using a core.
 const USUAL_LAUNCH: Duration = Duration::milliseconds(10);
@@ -34,7 +34,7 @@ pub(super) struct ShimPool {
     spawner: &'static ProcessSpawner,
     cores: usize,
     /// In the order in which they got their tasks.
-    links: VecDeque<ShimConnection>,
+    shims: VecDeque<ShimConnection>,
 }
 
 struct ShimConnection {
@@ -44,7 +44,7 @@ struct ShimConnection {
     spawns_at: Option<Duration>,
 }
 
-/// About a run. With no notice, no shim of the pool has it any more, and its journal must tell.
+/// With no notice, no shim of the pool has the run any more, and its journal must tell.
 pub(super) type RunUpdate = (RunId, Option<KeeperNotice>);
 
 impl ShimPool {
@@ -52,79 +52,79 @@ impl ShimPool {
         let cores =
             rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize);
         let spawner = Box::leak(Box::new(ProcessSpawner::new()));
-        Self { folder, spawner, cores, links: VecDeque::new() }
+        Self { folder, spawner, cores, shims: VecDeque::new() }
     }
 
     pub fn has(&self, run: RunId) -> bool {
-        self.links.iter().any(|link| link.run == Some(run))
+        self.shims.iter().any(|shim| shim.run == Some(run))
     }
 
     pub fn is_idle(&self) -> bool {
-        self.links.iter().all(|link| link.run.is_none())
+        self.shims.iter().all(|shim| shim.run.is_none())
     }
 
     pub fn poll_fds(&self) -> impl Iterator<Item = Option<PollFd<'_>>> {
-        self.links.iter().map(|link| {
-            let out = if link.socket.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
-            link.socket.poll_fd(PollFlags::IN | out)
+        self.shims.iter().map(|shim| {
+            let out = if shim.socket.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
+            shim.socket.poll_fd(PollFlags::IN | out)
         })
     }
 
     /// The uptime until which a task had better wait for a shim than have one forked.
     pub fn busy_until(&self) -> Option<Duration> {
         let uptime = host::uptime();
-        let spawns = self.links.iter().filter_map(|link| link.spawns_at);
+        let spawns = self.shims.iter().filter_map(|shim| shim.spawns_at);
         let launches = spawns.filter(|at| *at + USUAL_LAUNCH > uptime);
         let on_a_core = launches.clone().filter(|at| *at <= uptime).count();
-        let is_busy = self.links.iter().all(|link| link.run.is_some())
+        let is_busy = self.shims.iter().all(|shim| shim.run.is_some())
             && (on_a_core >= self.cores || launches.clone().count() >= MOST_LAUNCHES);
         launches.min().filter(|_| is_busy).map(|at| at + USUAL_LAUNCH)
     }
 
     /// Returns the run of any shim that it has let go of, to make room.
     pub fn give(&mut self, task: &ShimTask, context: TaskContext) -> io::Result<Option<RunId>> {
-        let idle = self.links.iter().rposition(|link| link.run.is_none());
-        let mut link =
-            idle.and_then(|index| self.links.remove(index)).map_or_else(|| self.fork(), Ok)?;
-        link.socket.send(&(task, context));
-        link.socket.flush();
-        link.run = Some(task.run());
-        link.spawns_at = Some(host::uptime() + start_time::time_until(task.not_before()));
-        self.links.push_back(link);
-        let is_crowded = self.links.len() > MOST_LINKS;
-        // Failing that, the shim finds its task cut short, and the run is ordered again.
-        let oldest = self.links.iter().position(|link| !link.socket.has_unsent()).unwrap_or(0);
-        Ok(is_crowded.then(|| self.links.remove(oldest)?.run).flatten())
+        let idle = self.shims.iter().rposition(|shim| shim.run.is_none());
+        let mut shim =
+            idle.and_then(|index| self.shims.remove(index)).map_or_else(|| self.fork(), Ok)?;
+        shim.socket.send(&(task, context));
+        shim.socket.flush();
+        shim.run = Some(task.run());
+        shim.spawns_at = Some(host::uptime() + start_time::time_until(task.not_before()));
+        self.shims.push_back(shim);
+        let is_crowded = self.shims.len() > MOST_SHIMS;
+        // One that has all of its task. Any other finds it cut short, and its run is ordered again.
+        let oldest = self.shims.iter().position(|shim| !shim.socket.has_unsent()).unwrap_or(0);
+        Ok(is_crowded.then(|| self.shims.remove(oldest)?.run).flatten())
     }
 
     /// `ready` is for [`Self::poll_fds`].
     pub fn read_reports(&mut self, ready: &[bool]) -> Vec<RunUpdate> {
         let mut updates = Vec::new();
-        for (link, _) in self.links.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
-            link.socket.flush();
-            for report in link.socket.receive().unwrap_or_default() {
-                link.spawns_at = None;
+        for (shim, _) in self.shims.iter_mut().zip(ready).filter(|(_, is_ready)| **is_ready) {
+            shim.socket.flush();
+            for report in shim.socket.receive().unwrap_or_default() {
+                shim.spawns_at = None;
                 updates.extend(match report {
-                    ShimReport::Changed => link.run.map(|run| (run, Some(KeeperNotice::Changed))),
-                    ShimReport::Done(notice) => link.run.take().map(|run| (run, notice)),
+                    ShimReport::Changed => shim.run.map(|run| (run, Some(KeeperNotice::Changed))),
+                    ShimReport::Done(notice) => shim.run.take().map(|run| (run, notice)),
                 });
             }
-            updates.extend(link.run.filter(|_| !link.socket.is_open()).map(|run| (run, None)));
+            updates.extend(shim.run.filter(|_| !shim.socket.is_open()).map(|run| (run, None)));
         }
-        self.links.retain(|link| link.socket.is_open());
+        self.shims.retain(|shim| shim.socket.is_open());
         updates
     }
 
     pub fn dismiss_idle(&mut self) {
-        self.links.retain(|link| link.run.is_some());
+        self.shims.retain(|shim| shim.run.is_some());
     }
 
     /// Leaves one idle shim, so that the next start waits for no fork.
     pub fn keep_one_spare(&mut self) {
         let mut has_spare = false;
-        self.links.retain(|link| link.run.is_some() || !std::mem::replace(&mut has_spare, true));
+        self.shims.retain(|shim| shim.run.is_some() || !std::mem::replace(&mut has_spare, true));
         if !has_spare && let Ok(spare) = self.fork() {
-            self.links.push_back(spare);
+            self.shims.push_back(spare);
         }
     }
 

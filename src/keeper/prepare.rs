@@ -9,9 +9,11 @@ use std::sync::OnceLock;
 
 use nix::unistd::{User, geteuid, getgrouplist};
 use rustix::process::{Gid, Uid};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::inherited::{InheritedVariable, value_of};
-use super::launch::{LaunchError, LaunchProgress};
+use super::launch::LaunchProgress;
+use super::launch_error::LaunchError;
 use super::{LaunchFile, LaunchSpec};
 use crate::model::{ConfigValue, FileVersion, WatchedFile};
 use crate::secrets::{SecretMasker, SecretRules};
@@ -35,10 +37,27 @@ pub(super) struct PreparedLaunch {
     pub masked: Vec<String>,
 }
 
+impl PreparedLaunch {
+    /// What it means that its program could not be executed.
+    pub fn explain(&self, error: &io::Error) -> LaunchError {
+        LaunchError::of_program(&self.launch.program, &self.dir, error)
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct UserAccount {
     pub uid: Uid,
     pub gid: Gid,
-    pub groups: Vec<Gid>,
+    groups: Vec<Gid>,
+}
+
+impl UserAccount {
+    /// For a child before it executes: it changes only the calling thread, and allocates nothing.
+    pub fn switch_to(&self) -> io::Result<()> {
+        set_thread_groups(&self.groups)?;
+        set_thread_gid(self.gid)?;
+        Ok(set_thread_uid(self.uid)?)
+    }
 }
 
 type EnvVariables = Vec<(String, String)>;
@@ -48,10 +67,7 @@ pub(super) fn prepare(
     own_variables: &[InheritedVariable],
     progress: &LaunchProgress,
 ) -> Result<PreparedLaunch, LaunchError> {
-    let is_passed_on = |it: &&InheritedVariable| {
-        launch.user.is_none() && !launch.withheld.iter().any(|name| it.name == **name)
-    };
-    let inherited: Vec<_> = own_variables.iter().filter(is_passed_on).collect();
+    let inherited: Vec<_> = own_variables.iter().filter(|it| launch.inherits(&it.name)).collect();
     progress.begin("looking up its user".into());
     let (account, mut env) = match &launch.user {
         Some(name) => log_in(name, &launch.shell).map(|(account, env)| (Some(account), env))?,
@@ -63,13 +79,7 @@ pub(super) fn prepare(
     };
     let home = lookup(&env, "HOME").map(PathBuf::from);
 
-    for path in &launch.requires {
-        progress.begin(format!("looking for {}, which it requires", path.display()));
-        if !path.exists() {
-            let lack = format!("it requires {}, which is missing", path.display());
-            return Err(LaunchError::unavailable(lack));
-        }
-    }
+    check_required(&launch.requires, progress)?;
     if let Some(path) = &launch.env_file {
         progress.begin(format!("reading its env_file {}", path.display()));
         let read = variables::read_env_file(path, |name| lookup(&env, name)?.into_string().ok());
@@ -80,42 +90,66 @@ pub(super) fn prepare(
     }
     env.append(&mut read_env(&mut launch, own_variables, progress)?);
 
-    let dir = enter(launch.dir.clone(), home, progress)?;
+    let dir = working_dir(launch.dir.clone(), home, progress)?;
     progress.begin(format!("looking for its program {:?}", launch.program));
     let search_path = lookup(&env, "PATH").unwrap_or(DEFAULT_PATH.into());
     let program = host::find_program(&launch.program, &dir, &search_path)
-        .map_err(|error| explain(&launch, &dir, &error))?;
+        .map_err(|error| LaunchError::of_program(&launch.program, &dir, &error))?;
 
-    progress.begin("looking whether a variable with a secret's name is a path".into());
+    progress.begin("checking whether a variable that is named like a secret holds a path".into());
     let mut env: BTreeMap<OsString, OsString> =
         env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
     env.extend(launch.file.as_ref().map(|file| (WatchedFile::VARIABLE.into(), file.path.clone())));
-    let rules = SecretRules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir: &dir };
-    let (mut secrets, mut masked) = (Vec::new(), Vec::new());
-    let is_listed = |name: &OsString| launch.secrets.iter().any(|listed| name == &**listed);
-    let candidates = inherited.iter().filter(|it| it.may_be_secret || is_listed(&it.name));
-    let candidates = candidates.map(|it| (&it.name, &it.value));
-    for (name, value) in candidates.filter(|(name, _)| !env.contains_key(*name)).chain(&env) {
-        let found = rules.find(name.as_bytes(), value.as_bytes());
-        masked.extend((!found.is_empty()).then(|| name.to_string_lossy().into_owned()));
-        secrets.extend(found);
+    let (masker, masked) = find_secrets(&launch, &inherited, &env, &dir);
+    if let Some(file) = &launch.file {
+        check_unchanged(file, progress)?;
     }
-    if let Some(LaunchFile { path, version, may_be_gone, otherwise }) = &launch.file {
-        progress.begin(format!("looking at its file {}", path.display()));
-        if !std::fs::metadata(path).map_or(*may_be_gone, |file| FileVersion::of(&file) == *version)
-        {
-            return Err(LaunchError::Final(otherwise.0, otherwise.1.clone()));
+    Ok(PreparedLaunch { launch, program, dir, account, env, masker, masked })
+}
+
+fn check_required(paths: &[PathBuf], progress: &LaunchProgress) -> Result<(), LaunchError> {
+    for path in paths {
+        progress.begin(format!("looking for {}, which it requires", path.display()));
+        if !path.exists() {
+            let reason = format!("it requires {}, which is missing", path.display());
+            return Err(LaunchError::unavailable(reason));
         }
     }
-    Ok(PreparedLaunch {
-        masker: SecretMasker::new(&secrets),
-        launch,
-        program,
-        dir,
-        account,
-        env,
-        masked,
-    })
+    Ok(())
+}
+
+fn check_unchanged(file: &LaunchFile, progress: &LaunchProgress) -> Result<(), LaunchError> {
+    let LaunchFile { path, version, may_be_gone, otherwise: (outcome, reason) } = file;
+    progress.begin(format!("looking at its file {}", path.display()));
+    if std::fs::metadata(path).map_or(*may_be_gone, |now| FileVersion::of(&now) == *version) {
+        Ok(())
+    } else {
+        Err(LaunchError::Final(*outcome, reason.clone()))
+    }
+}
+
+/// Returns a masker for the secrets in the run's variables, and the names of those variables.
+fn find_secrets(
+    launch: &LaunchSpec,
+    inherited: &[&InheritedVariable],
+    env: &BTreeMap<OsString, OsString>,
+    dir: &Path,
+) -> (Option<SecretMasker>, Vec<String>) {
+    let rules = SecretRules { secrets: &launch.secrets, not_secret: &launch.not_secret, dir };
+    let is_listed = |name: &OsString| launch.secrets.iter().any(|listed| name == &**listed);
+    let candidates = inherited
+        .iter()
+        .filter(|it| (it.may_be_secret || is_listed(&it.name)) && !env.contains_key(&it.name))
+        .map(|it| (&it.name, &it.value));
+    let (mut secrets, mut names) = (Vec::new(), Vec::new());
+    for (name, value) in candidates.chain(env) {
+        let found = rules.find(name.as_bytes(), value.as_bytes());
+        if !found.is_empty() {
+            names.push(name.to_string_lossy().into_owned());
+            secrets.extend(found);
+        }
+    }
+    (SecretMasker::new(&secrets), names)
 }
 
 /// The values of its `env`. Those from outside the configuration become its secrets.
@@ -132,8 +166,8 @@ fn read_env(
         };
         progress.begin(format!("reading {source} for its variable {name}"));
         let text = variables::read_value(&source, Path::new("/"), variable).map_err(|error| {
-            let lack = format!("cannot read {source} for its variable {name}: {error}");
-            LaunchError::shortage(&error).unwrap_or(LaunchError::unavailable(lack))
+            let reason = format!("cannot read {source} for its variable {name}: {error}");
+            LaunchError::shortage(&error).unwrap_or(LaunchError::unavailable(reason))
         })?;
         launch.secrets.push(name.clone());
         Ok((name, text))
@@ -142,7 +176,7 @@ fn read_env(
 }
 
 /// Many system accounts have no home folder. Cron runs their jobs all the same, so they get `/`.
-fn enter(
+fn working_dir(
     dir: Option<PathBuf>,
     home: Option<PathBuf>,
     progress: &LaunchProgress,
@@ -193,7 +227,7 @@ fn log_in(name: &str, shell: &str) -> Result<(UserAccount, EnvVariables), Launch
         }
     };
     if !geteuid().is_root() && user.uid != geteuid() {
-        return Err(unavailable("takes a daemon that runs as root"));
+        return Err(unavailable("is not the daemon's, and only root can run a job as another"));
     }
     let groups = CString::new(name).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
     let groups = groups.ok_or_else(|| unavailable("has groups that cannot be read"))?;
@@ -205,24 +239,4 @@ fn log_in(name: &str, shell: &str) -> Result<(UserAccount, EnvVariables), Launch
         groups: groups.into_iter().map(|group| Gid::from_raw(group.into())).collect(),
     };
     Ok((account, login_variables(&user.dir, name).chain(more).collect()))
-}
-
-/// What it means that the program could not be found or executed.
-pub(super) fn explain(launch: &LaunchSpec, dir: &Path, error: &io::Error) -> LaunchError {
-    let program = &launch.program;
-    LaunchError::shortage(error).unwrap_or_else(|| match error.kind() {
-        io::ErrorKind::NotFound if program.contains('/') && dir.join(program).is_file() => {
-            let cause = "is missing, or that line ends in CRLF";
-            LaunchError::unavailable(format!(
-                "the interpreter on the first line of {program:?} {cause}"
-            ))
-        }
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
-            LaunchError::unavailable(format!("its program {program:?} is missing"))
-        }
-        io::ErrorKind::PermissionDenied => {
-            LaunchError::unavailable(format!("it may not execute {program:?} in {}", dir.display()))
-        }
-        _ => LaunchError::failed(format!("cannot start {program:?}: {error}")),
-    })
 }

@@ -1,7 +1,7 @@
 //! What a daemon, its own keeper and that one's shims say to each other, as lines of JSON. All
 //! come from one binary, so unlike the journal this can change freely.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -78,8 +78,15 @@ pub struct LaunchSpec {
     pub nice: Option<i8>,
     pub secrets: Vec<String>,
     pub not_secret: Vec<String>,
-    /// The launch is prepared at once, and its process spawned at this time: a second later at most.
+    /// The launch is prepared at once, and then waits for this time, for a second at most.
     pub not_before: Option<Time>,
+}
+
+impl LaunchSpec {
+    /// Whether the run gets this variable of the keeper's.
+    pub(super) fn inherits(&self, name: &OsStr) -> bool {
+        self.user.is_none() && !self.withheld.iter().any(|withheld| name == &**withheld)
+    }
 }
 
 /// A watched file. Its path need not be UTF-8, so the arguments have [`Self::MARK`] in its place.
@@ -88,7 +95,7 @@ pub struct LaunchFile {
     pub path: OsString,
     pub version: FileVersion,
     pub may_be_gone: bool,
-    /// If the file is no longer so, the run does not begin, and has this outcome and reason.
+    /// If the file is not at that version, the run does not begin, and has this outcome and reason.
     pub otherwise: (Outcome, String),
 }
 

@@ -28,17 +28,14 @@ pub fn spare_bytes(folder: &Folder) -> i64 {
     let size = disk.f_blocks * disk.f_frsize;
     let reserve = (size / 20).max(LEAST_RESERVE.min(size / 3)).min(MOST_RESERVE);
     let inodes = (disk.f_files / 20).min(MOST_RESERVED_INODES);
-    // A file system with no limit on one of them says that it has none.
+    // A file system with no limit on bytes or inodes gives their total as zero.
     let spare = |all: u64, free: u64, reserved: u64, unit: u64| match all {
         0 => i64::MAX,
         _ => (free.cast_signed() - reserved.cast_signed()).saturating_mul(unit.cast_signed()),
     };
-    spare(size, disk.f_bavail * disk.f_frsize, reserve, 1).min(spare(
-        disk.f_files,
-        disk.f_favail,
-        inodes,
-        BYTES_PER_INODE,
-    ))
+    let by_bytes = spare(size, disk.f_bavail * disk.f_frsize, reserve, 1);
+    let by_inodes = spare(disk.f_files, disk.f_favail, inodes, BYTES_PER_INODE);
+    by_bytes.min(by_inodes)
 }
 
 /// One run's part of `output_total`, which all the shims of a state folder share.
@@ -83,13 +80,20 @@ impl OutputQuota {
         let mut lock: libc::flock = unsafe { std::mem::zeroed() };
         lock.l_type = libc::F_WRLCK.try_into().unwrap_or_default();
         (lock.l_start, lock.l_len) = (block.cast_signed(), 1);
-        let place = self.taken.binary_search(&block).err();
-        let place = place.filter(|_| fcntl(&self.locks, FcntlArg::F_OFD_SETLK(&lock)).is_ok());
-        self.next = place.map_or(scatter(self.next), |_| self.next + 1);
-        place.map(|place| self.taken.insert(place, block)).is_some()
+        if let Err(place) = self.taken.binary_search(&block)
+            && fcntl(&self.locks, FcntlArg::F_OFD_SETLK(&lock)).is_ok()
+        {
+            self.taken.insert(place, block);
+            self.next += 1;
+            true
+        } else {
+            self.next = scatter(self.next);
+            false
+        }
     }
 }
 
+/// Fibonacci hashing, so that runs with close ids search far apart.
 fn scatter(number: u64) -> u64 {
     (number + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24
 }

@@ -9,7 +9,7 @@ use crate::host::{self, ProcStat, ProcessIdentity, ProcessPresence};
 use crate::model::{Deadline, Ending, LeftoversPolicy, OpenRun, Outcome, PastRun, RunLimits};
 use crate::time::{Duration, Time, spell};
 
-/// So much of the time that a run takes to begin is not taken off its timeout.
+/// Up to this much of the time that a run takes to begin is not counted against its timeout.
 const USUAL_START: Duration = Duration::seconds(1);
 
 #[derive(Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) enum JournalEntry {
         job: String,
         limits: RunLimits,
     },
-    /// By whoever takes the lock to see to the run.
+    /// By the shim that takes the lock. In format 1 that was the keeper, hence the names.
     Kept {
         keeper: ProcessIdentity,
     },
@@ -85,6 +85,7 @@ pub struct JournalRecord {
     pub run: OpenRun,
     pub job: String,
     pub limits: RunLimits,
+    /// The shim that took the run last.
     pub keeper: Option<ProcessIdentity>,
     pub spawned: Option<SpawnRecord>,
     /// The same, once it has executed the job's program.
@@ -133,7 +134,7 @@ impl JournalRecord {
         match entry {
             JournalEntry::Opened { .. } => {}
             JournalEntry::Kept { keeper } => self.keeper = Some(keeper),
-            JournalEntry::Spawned(began) => self.spawned = Some(began),
+            JournalEntry::Spawned(spawned) => self.spawned = Some(spawned),
             JournalEntry::Executed => (self.began, self.delay) = (self.spawned.clone(), None),
             JournalEntry::NotExecuted => (self.spawned, self.delay) = (None, None),
             JournalEntry::Began(began) => {
@@ -146,6 +147,11 @@ impl JournalRecord {
             JournalEntry::Logged { bytes } => self.logged = Some(bytes),
             JournalEntry::Ended(ending) => self.ending = Some(ending),
         }
+    }
+
+    /// Whether it has neither a process nor an end.
+    pub(super) fn is_pending(&self) -> bool {
+        self.spawned.is_none() && self.ending.is_none()
     }
 
     /// The uptime at which its timeout falls.
@@ -207,9 +213,9 @@ impl JournalRecord {
         let is_over =
             self.limits.leftovers != LeftoversPolicy::Wait && is_gone(self.began.as_ref()?.process);
         match self.keeper?.presence() {
-            _ if is_over => self
-                .shim_problem()
-                .or(Some("its process has ended, and that cannot be written down".into())),
+            _ if is_over => self.shim_problem().or(Some(
+                "its process has ended, but the end cannot be written to its journal".into(),
+            )),
             // One that waits for the disk is only slow.
             ProcessPresence::Alive(shim) if !shim.is_stopped() => None,
             _ => self.shim_problem(),
@@ -221,7 +227,7 @@ impl JournalRecord {
         self.stopping.is_none() && self.limits.leftovers == LeftoversPolicy::Keep
     }
 
-    /// It has one of these.
+    /// The run has one of these, depending on whether its output is masked.
     pub(super) fn pipes(&self) -> [Pipe; 2] {
         [false, true].map(|is_masked| Pipe {
             run: self.run.id,

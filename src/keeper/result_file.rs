@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::UTF_8;
 
-use super::launch::LaunchError;
+use super::launch_error::LaunchError;
 use super::prepare::UserAccount;
 use crate::folder::Folder;
 use crate::model::{NamedValues, RunId, is_value_name, variable_part};
@@ -96,16 +96,18 @@ impl RunResult {
             }
         }
         let lost = |why| (NamedValues::new(), Some(format!("its outputs were not kept: {why}")));
-        match &unread[..] {
-            _ if outputs.is_empty()
-                && unread.is_empty()
-                && (!self.is_too_long || self.records().is_some()) =>
-            {
-                <_>::default()
-            }
-            _ if self.is_too_long => lost("LANCIO_RESULT can have 64 KiB at most"),
-            _ if has_secrets && masker.is_none() => lost("its secrets were no longer known"),
-            unread => (outputs.into_values().collect(), unread_note(unread)),
+        // The end of a long file is enough if all that it has is the count.
+        let has_nothing_to_lose = outputs.is_empty()
+            && unread.is_empty()
+            && (!self.is_too_long || self.records().is_some());
+        if has_nothing_to_lose {
+            Default::default()
+        } else if self.is_too_long {
+            lost("LANCIO_RESULT can have 64 KiB at most")
+        } else if has_secrets && masker.is_none() {
+            lost("the secrets to mask in them were no longer known")
+        } else {
+            (outputs.into_values().collect(), unread_note(&unread))
         }
     }
 }
@@ -121,8 +123,11 @@ fn is_output(name: &str, value: &str) -> bool {
 }
 
 fn unread_note(lines: &[usize]) -> Option<String> {
-    let more =
-        if lines.len() > 1 { format!(", nor are {} more", lines.len() - 1) } else { String::new() };
+    let more = match lines.len() {
+        0 | 1 => String::new(),
+        2 => ", nor is 1 more".into(),
+        count => format!(", nor are {} more", count - 1),
+    };
     Some(format!("line {} of LANCIO_RESULT is not a readable name=value{more}", lines.first()?))
 }
 

@@ -8,7 +8,7 @@ use rustix::event::PollFlags;
 use rustix::process::{self, WaitOptions};
 
 use super::json_socket::JsonSocket;
-use super::launch::LaunchError;
+use super::launch_error::LaunchError;
 use super::poller::{EventPoller, earliest};
 use super::pool::ShimPool;
 use super::protocol::{ShimTask, TaskContext};
@@ -19,6 +19,7 @@ use crate::host::{self, ProcessIdentity};
 use crate::model::RunId;
 use crate::time::Duration;
 
+/// How long a burst of starts may hold back the notices to the daemon.
 const LONGEST_BURST: Duration = Duration::seconds(1);
 /// So long after the last task, the shims that are not needed are let go.
 const TIDY_AFTER: Duration = Duration::milliseconds(200);
@@ -32,7 +33,7 @@ struct Keeper {
     /// No orders are read while any is left, so there are few.
     tasks: VecDeque<ShimTask>,
     output_total: u64,
-    /// Uptimes.
+    /// This and the next two are uptimes.
     burst_ends: Option<Duration>,
     tidy_at: Option<Duration>,
     /// Set once a shim may have died that drained the output of leftovers.
@@ -46,7 +47,7 @@ pub fn serve(folder: Folder) -> io::Result<()> {
     close_inherited_descriptors()?;
     // So that the exit status of a job whose shim has died is not lost.
     process::set_child_subreaper(Some(process::getpid()))?;
-    // What it looks up is then known to every shim.
+    // The first call caches what it looks up, and every shim inherits that.
     ProcessIdentity::current()?;
     let folder = &*Box::leak(Box::new(folder));
     let mut keeper = Keeper {
@@ -94,8 +95,11 @@ impl Keeper {
         flags.set(PollFlags::IN, !has_tasks);
         flags.set(PollFlags::OUT, self.daemon.has_unsent() && !is_in_burst);
         // A burst ends with the first look that finds nothing to start.
-        let go_on = (has_tasks || is_in_burst)
-            .then(|| self.pool.busy_until().filter(|_| has_tasks).unwrap_or_else(host::uptime));
+        let go_on = if has_tasks {
+            Some(self.pool.busy_until().unwrap_or_else(host::uptime))
+        } else {
+            is_in_burst.then(host::uptime)
+        };
         let deadline = earliest([go_on, self.watcher.sweep_at, self.tidy_at, self.adopt_at]);
         let sources = [self.daemon.poll_fd(flags), self.watcher.poll_fd()];
         let ready =
@@ -110,7 +114,8 @@ impl Keeper {
         self.has_children = loop {
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => self.reaped(pid.as_raw_pid(), status.as_raw()),
-                none => break none.is_ok(),
+                Ok(None) => break true,
+                Err(_) => break false,
             }
         };
         self.watcher.changed(ready[1]).into_iter().for_each(|run| self.look(run));
@@ -140,7 +145,7 @@ impl Keeper {
     /// The daemon's work on each notice would slow a burst of starts, so notices wait for its end.
     fn obey_orders(&mut self) {
         let orders = self.tasks.is_empty().then(|| self.daemon.receive()).flatten();
-        let is_busy = !self.tasks.is_empty() || (orders.is_some() && self.daemon.is_open());
+        let was_busy = !self.tasks.is_empty() || (orders.is_some() && self.daemon.is_open());
         for order in orders.into_iter().flatten() {
             match order {
                 KeeperOrder::Keep { run, .. } if self.pool.has(run) || self.is_queued(run) => {}
@@ -153,7 +158,7 @@ impl Keeper {
             }
         }
         self.hand_out_tasks();
-        let (uptime, is_busy) = (host::uptime(), is_busy || !self.tasks.is_empty());
+        let (uptime, is_busy) = (host::uptime(), was_busy || !self.tasks.is_empty());
         if !is_busy || uptime >= *self.burst_ends.get_or_insert(uptime + LONGEST_BURST) {
             self.burst_ends = None;
             self.daemon.flush();
@@ -170,7 +175,7 @@ impl Keeper {
             match self.pool.give(&task, context) {
                 Ok(let_go) => let_go.into_iter().for_each(|run| self.look(run)),
                 Err(error) => {
-                    let cause = LaunchError::lack(&error);
+                    let cause = LaunchError::of_host(&error).into_cause();
                     self.daemon.send(&(task.run(), KeeperNotice::Postponed { cause }));
                     if matches!(task, ShimTask::Drain(_)) {
                         self.adopt_at.get_or_insert(host::uptime() + TIDY_AFTER);
@@ -197,8 +202,9 @@ impl Keeper {
     fn adopt_pipes(&mut self) {
         for pipe in self.folder.pipes() {
             match Journal::read(self.folder, pipe.run) {
-                // It may be in the making.
-                Ok(Some(JournalRecord { spawned: None, ending: None, .. })) | Err(_) => {}
+                // A shim may be launching it.
+                Ok(Some(record)) if record.is_pending() => {}
+                Err(_) => {}
                 _ if !drain::is_unattended(self.folder, pipe) => {}
                 Ok(Some(JournalRecord { ending: None, .. })) => self.look(pipe.run),
                 Ok(_) => self.tasks.push_back(ShimTask::Drain(pipe)),

@@ -10,7 +10,8 @@ use rustix::process::{getpid, set_child_subreaper};
 use super::drain::OutputDrain;
 use super::journal::Journal;
 use super::json_socket::JsonSocket;
-use super::launch::{self, LaunchError, PendingLaunch};
+use super::launch::{self, PendingLaunch};
+use super::launch_error::LaunchError;
 use super::live_run::LiveRun;
 use super::poller::EventPoller;
 use super::processes::RunProcesses;
@@ -36,7 +37,7 @@ pub(super) struct Shim {
     pub spawner: &'static ProcessSpawner,
     pub context: TaskContext,
     pub poller: EventPoller,
-    /// None while its run lasts long, so that open runs have no thread.
+    /// Dropped once a run proves long, so that open runs cost no second thread.
     pub watchdog: Option<Watchdog>,
     pub launching: Option<PendingLaunch>,
     /// Closed once this shim is to take no other task.
@@ -99,17 +100,17 @@ fn keep(shared: SharedShim, run: RunId, launch: Option<Box<LaunchSpec>>) {
         _ => return shim.report(&ShimReport::Done(None)),
     };
     let live = match (stopper.record.spawned.clone(), launch) {
-        (Some(began), _) => LiveRun::adopt(stopper, began, &mut shim),
+        (Some(spawned), _) => LiveRun::adopt(stopper, spawned, &mut shim),
         (None, Some(launch)) => {
             drop(shim);
             let not_before = launch.not_before;
             let (stopper, launched) = launch::start(shared, stopper, *launch);
             shim = lock(shared);
             match launched {
-                Ok((began, drain)) => LiveRun::of_child(stopper, began, drain, &shim),
+                Ok((spawned, drain)) => LiveRun::of_child(stopper, spawned, drain, &shim),
                 Err(error) => {
                     if matches!(error, LaunchError::Final(..)) {
-                        // Or its record would begin before it was due.
+                        // Or the run would be recorded as starting before it was due.
                         start_time::wait_until(not_before);
                     }
                     return shim.fail_to_start(stopper, error);

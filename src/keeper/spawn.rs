@@ -20,14 +20,13 @@ use rustix::process::{
     set_dumpable_behavior, setpriority_process, setrlimit, setsid, waitpid,
 };
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
-use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::LaunchFile;
 use super::cgroup::RunCgroup;
-use super::inherited::{InheritedVariable, entry};
+use super::inherited::{InheritedVariable, env_entry};
 use super::journal::Journal;
-use super::launch::LaunchError;
-use super::prepare::{PreparedLaunch, explain};
+use super::launch_error::LaunchError;
+use super::prepare::PreparedLaunch;
 use super::record::{JournalEntry, SpawnRecord};
 use super::start_time;
 use crate::host::{self, ProcessIdentity, ProcessTag};
@@ -36,8 +35,8 @@ pub(super) const RESULT_VARIABLE: &str = "LANCIO_RESULT";
 const STACK_BYTES: usize = 256 << 10;
 /// So many processes, or a tenth if that is more, are left to the daemon and to running jobs.
 const SPARE_PROCESSES: u64 = 8;
-/// This thread wakes when the child's exec is only half done. After a start on the instant it stays
-/// off the CPU for so long, and so do the keeper and the daemon, which its report would wake.
+/// The shim resumes while the child's exec is only half done. After a timed start it sleeps this
+/// long, so that neither it nor those that its report wakes compete with the job for the CPU.
 const HEAD_START: std::time::Duration = std::time::Duration::from_millis(1);
 
 /// What every start needs, and is the same each time.
@@ -45,11 +44,11 @@ pub(super) struct ProcessSpawner {
     pub inherited: Vec<InheritedVariable>,
     ignored_signals: Vec<libc::c_long>,
     /// The limit from before the keeper lowered its own.
-    processes: Rlimit,
+    process_limit: Rlimit,
     stack: Mutex<Vec<u8>>,
 }
 
-/// A run's own.
+/// The files that belong to one run.
 pub(super) struct RunFiles<'a> {
     pub journal: &'a Journal,
     pub journal_path: &'a Path,
@@ -83,16 +82,16 @@ enum SpawnFailure {
 impl ProcessSpawner {
     /// Lowers this process's limit on processes, so that new runs wait before old ones suffer.
     pub fn new() -> Self {
-        let processes = getrlimit(Resource::Nproc);
+        let process_limit = getrlimit(Resource::Nproc);
         let lower = |limit: u64| limit - (limit / 10).max(SPARE_PROCESSES).min(limit / 4);
         let _ = setrlimit(
             Resource::Nproc,
-            Rlimit { current: processes.current.map(lower), ..processes },
+            Rlimit { current: process_limit.current.map(lower), ..process_limit },
         );
         Self {
             inherited: InheritedVariable::all(),
             ignored_signals: ignored_signals(),
-            processes,
+            process_limit,
             stack: vec![0; STACK_BYTES].into(),
         }
     }
@@ -104,24 +103,21 @@ impl ProcessSpawner {
         run: &RunFiles,
         tag: ProcessTag,
     ) -> Result<SpawnRecord, LaunchError> {
-        let PreparedLaunch { launch, dir, .. } = prepared;
-        match self.try_spawn(prepared, run, tag) {
-            Ok(Ok(began)) => Ok(began),
-            Ok(Err(SpawnFailure::Journal(error))) => {
-                Err(LaunchError::Shortage(LaunchError::lack(&error)))
+        let of_program = |error| prepared.explain(&error);
+        self.try_spawn(prepared, run, tag).map_err(of_program)?.map_err(|failure| {
+            match (failure, &run.cgroup) {
+                (SpawnFailure::Journal(error), _) => LaunchError::of_host(&error),
+                (SpawnFailure::Cgroup(error), Some((cgroup, _))) => cgroup.refusal(&error),
+                (SpawnFailure::Cgroup(error) | SpawnFailure::Exec(error), _) => of_program(error),
+                (SpawnFailure::Nice, _) => LaunchError::unavailable(format!(
+                    "`nice = {}` is below the daemon's own nice value, which only root may lower",
+                    prepared.launch.nice.unwrap_or_default()
+                )),
             }
-            Ok(Err(SpawnFailure::Cgroup(error))) => Err(run
-                .cgroup
-                .as_ref()
-                .map_or_else(|| explain(launch, dir, &error), |(it, _)| it.refusal(&error))),
-            Ok(Err(SpawnFailure::Nice)) => Err(LaunchError::unavailable(format!(
-                "`nice = {}` takes a daemon that runs as root, or no nicer than that itself",
-                launch.nice.unwrap_or_default()
-            ))),
-            Ok(Err(SpawnFailure::Exec(error))) | Err(error) => Err(explain(launch, dir, &error)),
-        }
+        })
     }
 
+    /// The outer error is the shim's, and the inner one the child's.
     fn try_spawn(
         &self,
         prepared: &PreparedLaunch,
@@ -158,25 +154,26 @@ impl ProcessSpawner {
         };
 
         // The child may be killed at any point, and so must never hold the allocator's lock.
-        let began = SpawnRecord::now(
+        let spawned = SpawnRecord::now(
             ProcessIdentity::current()?,
             result_file.to_owned(),
             prepared.masked.clone(),
         );
-        let mut entry = JournalEntry::Spawned(began);
+        let mut entry = JournalEntry::Spawned(spawned);
         let mut line = Vec::with_capacity(serde_json::to_vec(&entry)?.len() + 64);
         let has_waited = start_time::wait_until(launch.not_before);
-        if let JournalEntry::Spawned(began) = &mut entry {
-            (began.at, began.uptime) = (host::now(), host::uptime());
+        if let JournalEntry::Spawned(spawned) = &mut entry {
+            (spawned.at, spawned.uptime) = (host::now(), host::uptime());
         }
         let mut failure = Some(SpawnFailure::Journal(io::ErrorKind::Interrupted.into()));
         let child = Box::new(|| {
             tag.apply();
-            if let Err(error) = begin(journal, &journal_path, &mut entry, &mut line) {
+            if let Err(error) = record_spawn(journal, &journal_path, &mut entry, &mut line) {
                 failure = Some(SpawnFailure::Journal(error));
             } else {
+                // A child that executes, or is killed, never reaches the assignment below.
                 failure = None;
-                failure = exec.become_the_job().err();
+                failure = exec.set_up_and_execute().err();
             }
             127
         });
@@ -193,7 +190,7 @@ impl ProcessSpawner {
             let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
         }
         match (failure, entry) {
-            (None, JournalEntry::Spawned(began)) => Ok(Ok(began)),
+            (None, JournalEntry::Spawned(spawned)) => Ok(Ok(spawned)),
             (failure, _) => {
                 let _ = waitpid(Pid::from_raw(pid.as_raw()), WaitOptions::empty());
                 failure.map(Err).ok_or(io::ErrorKind::Interrupted.into())
@@ -206,10 +203,9 @@ impl ProcessSpawner {
         prepared: &'a PreparedLaunch,
     ) -> impl Iterator<Item = &'a CString> {
         let is_passed_on = |InheritedVariable { name, .. }: &&InheritedVariable| {
-            prepared.account.is_none()
+            prepared.launch.inherits(name)
                 && name != RESULT_VARIABLE
                 && !prepared.env.contains_key(name)
-                && !prepared.launch.withheld.iter().any(|withheld| name == &**withheld)
         };
         self.inherited.iter().filter(is_passed_on).map(|variable| &variable.entry)
     }
@@ -220,19 +216,23 @@ fn own_entries(
     result_file: &Path,
 ) -> io::Result<Vec<CString>> {
     let given = env.iter().filter(|(name, _)| *name != RESULT_VARIABLE);
-    let result = entry(RESULT_VARIABLE.as_ref(), result_file.as_ref());
-    Ok(given.map(|(name, value)| entry(name, value)).chain([result]).collect::<Result<_, _>>()?)
+    let result = env_entry(RESULT_VARIABLE.as_ref(), result_file.as_ref());
+    Ok(given
+        .map(|(name, value)| env_entry(name, value))
+        .chain([result])
+        .collect::<Result<_, _>>()?)
 }
 
-fn begin(
+/// The child's first step: it makes its session, and writes its pid to the journal.
+fn record_spawn(
     journal: &Journal,
     path: &CStr,
     entry: &mut JournalEntry,
     line: &mut Vec<u8>,
 ) -> io::Result<()> {
     setsid()?;
-    if let JournalEntry::Spawned(began) = entry {
-        began.process = ProcessIdentity::current()?;
+    if let JournalEntry::Spawned(spawned) = entry {
+        spawned.process = ProcessIdentity::current()?;
     }
     journal.append_through(line, entry)?;
     // Or a copy without that entry may have taken its place, and let the run begin a second time.
@@ -242,7 +242,7 @@ fn begin(
 impl ExecArguments<'_> {
     /// Returns only if it fails. It goes straight to the kernel, since libc would change the user
     /// of the shim's threads too.
-    fn become_the_job(&self) -> Result<Infallible, SpawnFailure> {
+    fn set_up_and_execute(&self) -> Result<Infallible, SpawnFailure> {
         if let Some(mut processes) = self.cgroup {
             processes.write_all(b"0").map_err(SpawnFailure::Cgroup)?;
         }
@@ -257,11 +257,9 @@ impl ExecArguments<'_> {
         dup2_stdin(&self.input)?;
         dup2_stdout(self.output)?;
         dup2_stderr(self.output)?;
-        setrlimit(Resource::Nproc, self.spawner.processes)?;
+        setrlimit(Resource::Nproc, self.spawner.process_limit)?;
         if let Some(account) = self.prepared.account.as_ref().filter(|_| geteuid().is_root()) {
-            set_thread_groups(&account.groups)?;
-            set_thread_gid(account.gid)?;
-            set_thread_uid(account.uid)?;
+            account.switch_to()?;
         }
         // Before anything that may hang, so that SIGTERM can end it.
         for &signal in &self.spawner.ignored_signals {
@@ -271,7 +269,7 @@ impl ExecArguments<'_> {
         // Only now, so that it is the job's user who needs the right to enter.
         chdir(&self.dir)?;
         // SAFETY: both lists end in a null, and point to strings that outlive the call.
-        // Unlike execve, this gives a script without a first line to the shell.
+        // Unlike execve, this gives a script without a `#!` line to the shell.
         unsafe { libc::execvpe(self.program.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()) };
         Err(io::Error::last_os_error())
     }
@@ -279,12 +277,12 @@ impl ExecArguments<'_> {
 
 /// Within the best-effort class, where 4 is usual and 7 the lowest. Its idle class could starve a job.
 fn lower_io_priority(nice: i8) {
-    const OF_PROCESS: libc::c_int = 1;
+    const IOPRIO_WHO_PROCESS: libc::c_int = 1;
     const BEST_EFFORT: libc::c_int = 2 << 13;
     if nice > 0 {
         let level = 5 + libc::c_int::from(nice) / 7;
         // SAFETY: it takes plain integers.
-        unsafe { libc::syscall(libc::SYS_ioprio_set, OF_PROCESS, 0, BEST_EFFORT | level) };
+        unsafe { libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, BEST_EFFORT | level) };
     }
 }
 

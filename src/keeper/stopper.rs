@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::journal::Journal;
-use super::launch::LaunchError;
+use super::launch_error::LaunchError;
 use super::processes::RunProcesses;
 use super::record::{JournalEntry, JournalRecord, StopRecord};
 use crate::host::{self, ProcStat};
@@ -15,7 +15,7 @@ const SLOW_TO_DIE: Duration = Duration::seconds(1);
 
 pub(super) struct RunStopper {
     pub journal: Journal,
-    /// The length that it had before this shim took it.
+    /// The length that the journal had before this shim took it.
     pub claimed_length: u64,
     /// It is kept up even when the journal cannot be written.
     pub record: JournalRecord,
@@ -24,7 +24,7 @@ pub(super) struct RunStopper {
     pub has_changed: bool,
 }
 
-/// Soon at first, and seldom for what takes long. For things that no event announces.
+/// When to poll next for something that no event announces: often at first, and then seldom.
 pub(super) fn next_look(since: Duration) -> Duration {
     let uptime = host::uptime();
     uptime + ((uptime - since) / 4).clamp(Duration::milliseconds(10), Duration::seconds(1))
@@ -100,7 +100,7 @@ fn out_of_reach(signalled: &[(ProcStat, bool)]) -> Option<String> {
 
 fn survivor_cause(killed: &[(ProcStat, bool)]) -> String {
     if let Err(error) = host::check_listing() {
-        return LaunchError::lack(&error);
+        return LaunchError::of_host(&error).into_cause();
     }
     match killed.first() {
         Some((process, _)) => {

@@ -13,14 +13,15 @@ const FIRST_SAMPLE: Duration = Duration::milliseconds(50);
 const LONGEST_GAP: Duration = Duration::seconds(30);
 /// Among thousands of runs the gaps are longer, so that sampling takes little of the host.
 const GAP_PER_RUN: Duration = Duration::milliseconds(10);
-const RUNS_FOR_FREE: i32 = 200;
+const RUNS_WITHOUT_EXTRA_GAP: i32 = 200;
 
 pub(super) struct UsageMeter {
     /// Of those that were reaped; none until one is.
     reaped: Option<Usage>,
+    /// The largest sum of resident bytes so far.
     sampled: u64,
     shortest_gap: Duration,
-    /// Uptimes.
+    /// This and the next are uptimes.
     since: Duration,
     pub sample_at: Duration,
 }
@@ -28,7 +29,7 @@ pub(super) struct UsageMeter {
 impl UsageMeter {
     pub fn new(open_runs: i32) -> Self {
         let since = host::uptime();
-        let shortest_gap = FIRST_SAMPLE.max(GAP_PER_RUN * (open_runs - RUNS_FOR_FREE));
+        let shortest_gap = FIRST_SAMPLE.max(GAP_PER_RUN * (open_runs - RUNS_WITHOUT_EXTRA_GAP));
         Self { reaped: None, sampled: 0, shortest_gap, since, sample_at: since + shortest_gap }
     }
 
@@ -40,8 +41,8 @@ impl UsageMeter {
         usage.peak_memory = usage.peak_memory.max(peak_bytes(took));
     }
 
-    /// Whether the first sample is still to come, and soon.
-    pub fn is_young(&self) -> bool {
+    /// False on a host with so many runs that the first sample is put off.
+    pub fn awaits_first_sample(&self) -> bool {
         self.sample_at == self.since + FIRST_SAMPLE
     }
 
@@ -57,8 +58,11 @@ impl UsageMeter {
 
     pub fn usage(&self) -> Option<Usage> {
         let Usage { cpu, peak_memory: largest } = self.reaped?;
-        let is_the_shim_s = self.sampled > 0 && largest <= own_peak_bytes();
-        Some(Usage { cpu, peak_memory: self.sampled.max(if is_the_shim_s { 0 } else { largest }) })
+        let may_be_the_shim = self.sampled > 0 && largest <= own_peak_bytes();
+        Some(Usage {
+            cpu,
+            peak_memory: self.sampled.max(if may_be_the_shim { 0 } else { largest }),
+        })
     }
 }
 

@@ -12,7 +12,8 @@ use rustix::time::{
 
 use crate::time::Duration;
 
-const PATIENCE: Duration = Duration::milliseconds(50);
+/// How long the work may take before the thread looks at it.
+const GRACE: Duration = Duration::milliseconds(50);
 
 /// Dropping it ends the thread.
 pub(super) struct Watchdog(Arc<WatchdogTimer>);
@@ -45,7 +46,7 @@ impl Watchdog {
 impl WatchdogTimer {
     /// The work begins now, and is meant to wait for so long.
     pub fn arm(&self, wait: Duration) {
-        self.wake_after(wait + PATIENCE);
+        self.wake_after(wait + GRACE);
     }
 
     fn wake_after(&self, length: Duration) {

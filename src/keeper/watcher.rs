@@ -12,7 +12,7 @@ use rustix::event::PollFd;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::process::Signal;
 
-use super::launch::LaunchError;
+use super::launch_error::LaunchError;
 use super::poller::readable;
 use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord};
 use super::{Journal, KeeperNotice};
@@ -21,8 +21,8 @@ use crate::host;
 use crate::model::RunId;
 use crate::time::Duration;
 
-const SHORTEST_REST: Duration = Duration::seconds(1);
-const REST_PER_RUN: Duration = Duration::microseconds(200);
+const SHORTEST_SWEEP_INTERVAL: Duration = Duration::seconds(1);
+const SWEEP_INTERVAL_PER_RUN: Duration = Duration::microseconds(200);
 /// How long an exit status is kept for a run that is yet to be watched.
 const STATUS_KEPT: Duration = Duration::seconds(10);
 
@@ -30,12 +30,12 @@ pub(super) struct JournalWatcher {
     folder: &'static Folder,
     /// Each with the length of its journal at the last look.
     runs: BTreeMap<RunId, u64>,
-    /// The pids of their main processes, each with the uptime at which it became that.
+    /// The pids of their main processes, each with the uptime at which it was spawned.
     mains: HashMap<i32, (RunId, Duration)>,
     /// Processes that were reaped lately, each with the uptime.
     exits: VecDeque<(i32, ExitRecord, Duration)>,
     inotify: Option<OwnedFd>,
-    inotify_key: Option<i32>,
+    watch: Option<i32>,
     /// An uptime.
     pub sweep_at: Option<Duration>,
 }
@@ -50,7 +50,7 @@ pub(super) enum JournalFinding {
 impl JournalWatcher {
     pub fn new(folder: &'static Folder) -> Self {
         let (runs, mains, exits) = Default::default();
-        Self { folder, runs, mains, exits, inotify: None, inotify_key: None, sweep_at: None }
+        Self { folder, runs, mains, exits, inotify: None, watch: None, sweep_at: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,7 +67,7 @@ impl JournalWatcher {
 
     /// The runs whose journals have been written to, or all of them if a sweep is due.
     pub fn changed(&mut self, has_events: bool) -> Vec<RunId> {
-        // In one piece: each shim pays for the pages of a heap that is left in small ones.
+        // Few allocations, since each shim that is forked pays for a fragmented heap.
         let (mut changed, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
         if let Some(inotify) = self.inotify.as_ref().filter(|_| has_events) {
             let mut events = inotify::Reader::new(inotify, &mut buffer);
@@ -79,12 +79,11 @@ impl JournalWatcher {
         if self.sweep_at.take_if(|at| host::uptime() >= *at).is_some() {
             changed.extend(self.runs.keys());
             self.mains.retain(|_, (run, _)| self.runs.contains_key(run));
-            let unneeded = self.inotify_key.take_if(|_| self.runs.is_empty());
-            let _ = self
-                .inotify
-                .as_ref()
-                .zip(unneeded)
-                .map(|(inotify, watch)| inotify::remove_watch(inotify, watch));
+            if let Some(watch) = self.watch.take_if(|_| self.runs.is_empty())
+                && let Some(inotify) = &self.inotify
+            {
+                let _ = inotify::remove_watch(inotify, watch);
+            }
         }
         changed.sort_unstable();
         changed.dedup();
@@ -102,7 +101,8 @@ impl JournalWatcher {
             Err(error) => {
                 self.runs.insert(run, 0);
                 // Once, in case the run has lost its shim before it began, and must be ordered again.
-                let postponed = KeeperNotice::Postponed { cause: LaunchError::lack(&error) };
+                let postponed =
+                    KeeperNotice::Postponed { cause: LaunchError::of_host(&error).into_cause() };
                 return known.is_none().then_some(JournalFinding::ForTheDaemon(postponed));
             }
         };
@@ -121,7 +121,7 @@ impl JournalWatcher {
             (true, _) => JournalFinding::ForTheDaemon(KeeperNotice::Changed),
             (false, None) => {
                 self.runs.remove(&run);
-                let cause = "its shim has ended before it could begin".into();
+                let cause = "its shim ended before the run could begin".into();
                 JournalFinding::ForTheDaemon(KeeperNotice::Postponed { cause })
             }
             // This is a copy, and the shim still has the file that was removed.
@@ -150,7 +150,8 @@ impl JournalWatcher {
         }
     }
 
-    /// None if it is as it was: locked, and of that length.
+    /// The journal's length, whether it is locked, and its record.
+    /// None if it is still locked, and of the `known` length.
     fn read(
         &self,
         run: RunId,
@@ -171,11 +172,12 @@ impl JournalWatcher {
         if self.sweep_at.is_some() {
             return;
         }
-        self.sweep_at = Some(host::uptime() + SHORTEST_REST + REST_PER_RUN * self.count());
+        self.sweep_at =
+            Some(host::uptime() + SHORTEST_SWEEP_INTERVAL + SWEEP_INTERVAL_PER_RUN * self.count());
         let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
         self.inotify = self.inotify.take().or_else(|| inotify::init(flags).ok());
         if let Some(inotify) = &self.inotify {
-            self.inotify_key =
+            self.watch =
                 inotify::add_watch(inotify, self.folder.journals_path(), WatchFlags::MODIFY).ok();
         }
     }
