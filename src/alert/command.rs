@@ -9,7 +9,7 @@ use std::time::Instant;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::message::AlertMessage;
-use super::{AlertSender, TIMEOUT};
+use super::{AlertSender, TIMEOUT, webhook};
 use crate::model::{self, Outcome};
 
 type ExitSubscribers = Vec<Sender<(Pid, ExitStatus)>>;
@@ -49,12 +49,14 @@ pub(super) fn send(
         .env("LANCIO_ALERT_TEXT", message.short_text())
         .env("LANCIO_JOB", message.job.as_deref().unwrap_or_default())
         .env("LANCIO_RUN", message.run.map(|run| run.to_string()).unwrap_or_default());
-    sender.run(process, &(super::chat::whole_json(message) + "\n"))
+    sender.run(process, &(webhook::whole_json(message) + "\n"))
 }
 
 impl AlertSender {
     pub(super) fn run(&self, mut command: Command, input: &str) -> Result<(), String> {
-        self.settings.withheld.iter().fold(&mut command, Command::env_remove);
+        for name in &self.settings.withheld {
+            command.env_remove(name);
+        }
         self.runner.run(command, input)
     }
 }

@@ -19,10 +19,12 @@ use crate::time::{Duration, Time};
 
 /// Between queries of the jobs' health; a short `fresh_within` shortens it.
 const LONGEST_QUERY_INTERVAL: Duration = Duration::minutes(1);
-/// By then, the event of a run's end has arrived.
-const SETTLING: Duration = Duration::minutes(1);
+/// From a run's end until its event has surely arrived.
+const LONGEST_EVENT_DELAY: Duration = Duration::minutes(1);
 /// An instance may lack a daemon for so long, beyond one heartbeat.
-const RESTART: Duration = Duration::seconds(2);
+const RESTART_GRACE: Duration = Duration::seconds(2);
+/// A shorter heartbeat counts as this long, so that it leaves time for a restart.
+const SHORTEST_HEARTBEAT: Duration = Duration::seconds(5);
 /// A round looks at the whole state. A rest so many times its length keeps a large state from
 /// taking the CPU from the jobs.
 const REST_FACTOR: u32 = 9;
@@ -104,18 +106,14 @@ impl AlertDispatcher {
         if let Some(control_state) = &inputs.control_state {
             self.state.see_control_state(control_state, &context);
             let heartbeat = control_state.heartbeat.unwrap_or(self.settings.heartbeat);
-            let not_before = now + heartbeat.max(Duration::seconds(5)) + RESTART;
+            let not_before = now + heartbeat.max(SHORTEST_HEARTBEAT) + RESTART_GRACE;
             for (&id, control) in &control_state.instances {
-                self.state.see_instance(
-                    id,
-                    self.lacks_daemon(id, control, now),
-                    not_before,
-                    &context,
-                );
+                let lacks_daemon = self.lacks_daemon(id, control, now);
+                self.state.see_instance(id, lacks_daemon, not_before, &context);
             }
         }
         for health in &job_health {
-            self.state.see_job_health(health, self.opened.max(now - SETTLING), &context);
+            self.state.see_job_health(health, self.opened.max(now - LONGEST_EVENT_DELAY), &context);
         }
         self.state.review(&context);
         if let alerts @ 1.. = self.state.outbox.tidy(alerts, now) {
@@ -137,7 +135,7 @@ impl AlertDispatcher {
         self.next_release.map(|time| (time - host::now()).to_std().unwrap_or_default())
     }
 
-    /// Another node's, which is dead or frozen and so cannot say it itself.
+    /// Whether the instance should be running and is not. A dead or frozen node cannot say so itself.
     fn lacks_daemon(&self, id: InstanceId, control: &InstanceControl, now: Time) -> bool {
         let is_run = || match self.settings.folder().owner(id) {
             Some(pid) if pid.cast_unsigned() == std::process::id() => true,
@@ -159,10 +157,10 @@ impl AlertDispatcher {
         let interval = self
             .shortest_freshness
             .map_or(LONGEST_QUERY_INTERVAL, |f| LONGEST_QUERY_INTERVAL.min(f / 10));
-        let has_cause = self.shortest_freshness.is_some() || self.state.has_troubled_jobs();
+        let is_needed = self.shortest_freshness.is_some() || self.state.has_troubled_jobs();
         let now = host::now();
         let is_due =
-            self.last_health_query.is_none_or(|last| has_cause && (now - last).abs() >= interval);
+            self.last_health_query.is_none_or(|last| is_needed && (now - last).abs() >= interval);
         if !is_due || self.settings.alerts.rules.is_empty() {
             return Vec::new();
         }
@@ -179,8 +177,13 @@ impl AlertDispatcher {
 
     fn save(&mut self) {
         let result = self.file.save(&self.state);
-        if let (Err(cause), false) = (&result, self.is_save_failing) {
-            warn!(event = "alert.unsaved", "alerts will not outlast a restart: {cause}");
+        if let Err(cause) = &result
+            && !self.is_save_failing
+        {
+            warn!(
+                event = "alert.unsaved",
+                "cannot save the alerts, so a restart would lose them: {cause}"
+            );
         }
         self.is_save_failing = result.is_err();
     }

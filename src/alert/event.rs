@@ -40,7 +40,7 @@ pub struct RunEnded {
     /// When the job's last regular success ended, on whichever host.
     #[serde(default)]
     pub last_success: Option<Time>,
-    /// An extra run's success leaves that as it is.
+    /// Its latest regular window stands failed or skipped, which no extra run's success mends.
     #[serde(default)]
     pub has_regular_setback: bool,
 }
@@ -90,21 +90,7 @@ impl AlertEvent {
 
 impl RunEnded {
     pub(super) fn notice(&self, kind: AlertKind) -> AlertContent {
-        let Self { job, run, ending, .. } = self;
-        let what = match kind {
-            AlertKind::Output => format!("printed something and {}", ending.words()),
-            _ => ending.words(),
-        };
-        let next = match kind {
-            AlertKind::Unavailable => "why".into(),
-            _ => format!("logs --run {run}"),
-        };
-        let failures = (kind == AlertKind::Failed).into();
-        AlertContent {
-            run: Some(*run),
-            failures,
-            ..AlertContent::of_job(kind, job, &what, ending.ended, &next)
-        }
+        AlertContent::of_ending(kind, &self.job, self.run, &self.ending)
     }
 }
 
@@ -116,8 +102,26 @@ impl AlertContent {
 
     /// The job's name goes before `what`, and after `next`.
     pub(super) fn of_job(kind: AlertKind, job: &str, what: &str, since: Time, next: &str) -> Self {
-        let dashes = if job.starts_with('-') { "-- " } else { "" };
-        let next = format!("{next} {dashes}{}", shlex::try_quote(job).unwrap_or_default());
+        let next = format!("{next} {}", as_operand(job));
         Self { job: Some(job.into()), ..Self::new(kind, format!("{job} {what}"), since, &next) }
     }
+
+    pub(super) fn of_ending(kind: AlertKind, job: &str, run: RunId, ending: &Ending) -> Self {
+        let what = match kind {
+            AlertKind::Output => format!("printed something and {}", ending.words()),
+            _ => ending.words(),
+        };
+        let next = match kind {
+            AlertKind::Unavailable => "why".into(),
+            _ => format!("logs --run {run}"),
+        };
+        let failures = (kind == AlertKind::Failed).into();
+        Self { run: Some(run), failures, ..Self::of_job(kind, job, &what, ending.ended, &next) }
+    }
+}
+
+/// A name as the last word of a command: quoted for the shell, and never taken for an option.
+pub(super) fn as_operand(name: &str) -> String {
+    let dashes = if name.starts_with('-') { "-- " } else { "" };
+    format!("{dashes}{}", shlex::try_quote(name).unwrap_or_default())
 }

@@ -28,8 +28,8 @@ pub(super) struct HttpPost {
 
 pub(super) struct HttpAnswer {
     pub status: StatusCode,
-    /// Its beginning, on one line, and without any part of the URL.
-    pub words: String,
+    /// The beginning of its body, on one line, and without any part of the URL.
+    pub excerpt: String,
     retry_after: Option<Duration>,
 }
 
@@ -105,12 +105,13 @@ impl HttpPost {
         };
         HttpAnswer {
             status: head.status,
-            words: self.quote(&bytes),
+            excerpt: self.quote(&bytes),
             retry_after: seconds.and_then(pause),
         }
     }
 
-    /// Many servers repeat the path that they have not found.
+    /// Masks the URL's parts, which are secrets, since many servers repeat a path that they have
+    /// not found.
     fn quote(&self, answer: &[u8]) -> String {
         let parts = self.url[url::Position::BeforePath..]
             .split(['/', '?', '&', '='])
@@ -141,14 +142,14 @@ impl HttpAnswer {
     }
 
     pub fn into_failure(self) -> DeliveryFailure {
-        let Self { status, words, retry_after } = self;
-        let may_pass =
+        let Self { status, excerpt, retry_after } = self;
+        let is_transient =
             status.is_server_error() || [407, 408, 409, 423, 425, 429].contains(&status.as_u16());
         let redirect = if status.is_redirection() { ", and no redirect is followed" } else { "" };
-        let colon = if words.is_empty() { "" } else { ": " };
+        let colon = if excerpt.is_empty() { "" } else { ": " };
         DeliveryFailure {
-            cause: format!("the server answered {status}{redirect}{colon}{words}"),
-            is_permanent: !may_pass && retry_after.is_none(),
+            cause: format!("the server answered {status}{redirect}{colon}{excerpt}"),
+            is_permanent: !is_transient && retry_after.is_none(),
             retry_after,
         }
     }
@@ -157,11 +158,8 @@ impl HttpAnswer {
 /// `Retry-After` is a number of seconds, or a date.
 fn seconds_until(header: &str) -> Option<f64> {
     let until_date = || {
-        Some(
-            (chrono::DateTime::parse_from_rfc2822(header).ok()?.to_utc() - host::now())
-                .as_seconds_f64()
-                .max(0.0),
-        )
+        let date = chrono::DateTime::parse_from_rfc2822(header).ok()?.to_utc();
+        Some((date - host::now()).as_seconds_f64().max(0.0))
     };
     header.trim().parse().ok().or_else(until_date)
 }

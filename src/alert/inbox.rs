@@ -23,7 +23,7 @@ const MOST_ITEMS: usize = 100_000;
 pub struct AlertInbox {
     settings: watch::Receiver<Arc<Settings>>,
     spool: AlertSpool,
-    unread: Arc<Mutex<InboxContents>>,
+    contents: Arc<Mutex<InboxContents>>,
     /// Notified of each new item.
     pub arrivals: Arc<Notify>,
     pub runner: AlertCommandRunner,
@@ -32,7 +32,7 @@ pub struct AlertInbox {
 #[derive(Default)]
 struct InboxContents {
     events: Vec<AlertEvent>,
-    /// Has the first `spooled` of them.
+    /// Has the first `spooled` events.
     batch: Option<EventBatch>,
     spooled: usize,
     /// Why it does not have the rest.
@@ -52,9 +52,9 @@ pub struct ClosedBatch {
 
 impl AlertInbox {
     pub fn new(settings: watch::Receiver<Arc<Settings>>) -> Self {
-        let (runner, spool) =
-            (AlertCommandRunner::default(), AlertSpool::of(&settings.borrow().folder()));
-        Self { settings, spool, unread: Arc::default(), arrivals: Arc::default(), runner }
+        let spool = AlertSpool::of(&settings.borrow().folder());
+        let runner = AlertCommandRunner::default();
+        Self { settings, spool, contents: Arc::default(), arrivals: Arc::default(), runner }
     }
 
     /// Logs it, and alerts it.
@@ -105,21 +105,24 @@ impl AlertInbox {
 
     /// Lets the node on duty collect the events so far. None if there are none.
     pub fn close_batch(&self) -> Option<ClosedBatch> {
-        let mut unread = self.unread();
-        if let alerts @ 1.. = std::mem::take(&mut unread.dropped) {
-            warn!(event = "alert.dropped", alerts, "{alerts} events came too fast to alert");
+        let mut contents = self.contents();
+        if let alerts @ 1.. = std::mem::take(&mut contents.dropped) {
+            warn!(
+                event = "alert.dropped",
+                alerts, "events came faster than they could be alerted: {alerts} dropped"
+            );
         }
         let (mut events, spooled) =
-            (std::mem::take(&mut unread.events), std::mem::take(&mut unread.spooled));
+            (std::mem::take(&mut contents.events), std::mem::take(&mut contents.spooled));
         if events.is_empty() {
             return None;
         }
         let is_urgent =
-            !events.iter().all(AlertEvent::is_routine) || unread.pending_batches.calls_for_wake();
-        if unread.batch.take().is_some_and(EventBatch::close) {
+            !events.iter().all(AlertEvent::is_routine) || contents.pending_batches.calls_for_wake();
+        if contents.batch.take().is_some_and(EventBatch::close) {
             events.drain(..spooled);
         }
-        let failure = unread.failure.take().unwrap_or(io::ErrorKind::NotFound.into());
+        let failure = contents.failure.take().unwrap_or(io::ErrorKind::NotFound.into());
         Some(ClosedBatch {
             is_urgent,
             unspooled: (!events.is_empty()).then_some((events, failure)),
@@ -127,34 +130,34 @@ impl AlertInbox {
     }
 
     pub fn take_pings(&self) -> Vec<Ping> {
-        std::mem::take(&mut self.unread().pings)
+        std::mem::take(&mut self.contents().pings)
     }
 
     fn add_event(&self, event: impl FnOnce() -> AlertEvent) {
         if !self.settings.borrow().alerts.rules.is_empty() {
-            self.add(|unread| unread.push_event(event(), &self.spool));
+            self.add(|contents| contents.push_event(event(), &self.spool));
         }
     }
 
     fn add_ping(&self, ping: impl FnOnce() -> Option<Ping>) {
         // After a reload, a run that was under way still has the `ping` that it began with.
         if let Some(ping) = ping().filter(|_| !self.settings.borrow().alerts.is_silent()) {
-            self.add(|unread| unread.pings.push(ping));
+            self.add(|contents| contents.pings.push(ping));
         }
     }
 
     fn add(&self, add: impl FnOnce(&mut InboxContents)) {
-        let mut unread = self.unread();
-        if unread.events.len() + unread.pings.len() < MOST_ITEMS {
-            add(&mut unread);
+        let mut contents = self.contents();
+        if contents.events.len() + contents.pings.len() < MOST_ITEMS {
+            add(&mut contents);
         } else {
-            unread.dropped += 1;
+            contents.dropped += 1;
         }
         self.arrivals.notify_one();
     }
 
-    fn unread(&self) -> MutexGuard<'_, InboxContents> {
-        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+    fn contents(&self) -> MutexGuard<'_, InboxContents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

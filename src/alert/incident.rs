@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tracing::{error, info};
 
-use super::event::{AlertContent, AlertEvent};
+use super::event::{AlertContent, AlertEvent, as_operand};
 use crate::model::{InstanceId, OpenRun, RunId};
 use crate::settings::AlertKind;
 use crate::time::{Duration, Time, roughly};
@@ -115,19 +115,20 @@ impl Incident<'_> {
             Self::DatabaseRecovered => "the database answers again".into(),
             Self::DatabaseRestored { runs } => format!(
                 "the database was older than the state folder: {runs} runs of this host, the \
-                 switch, stopped instances and overrides are back in it; other changes since its \
-                 backup are not"
+                 switch, stopped instances and overrides have been put back; other changes since \
+                 its backup have not"
             ),
             Self::FolderRemade { path } => format!(
                 "the state folder {} was removed or moved, and is made anew; open runs go on, but \
-                 earlier output stays behind",
+                 earlier output is not copied to the new folder",
                 path.display()
             ),
             Self::ClockMistake { .. } => "a stored time is more than 3 hours ahead of the clock; \
                                           the schedule goes on from now"
                 .into(),
             Self::InstanceUnreadable { instance } => format!(
-                "the database's record of instance {instance} cannot be read, so its turn begins again with its first job"
+                "the database's record of instance {instance} cannot be read, so its turn begins \
+                 again with its first job"
             ),
             Self::RunStuck { job, age, has_begun, .. } => {
                 let what = if has_begun { "running" } else { "waiting to begin" };
@@ -181,10 +182,8 @@ impl Incident<'_> {
     }
 
     pub(super) fn alert_event(self, now: Time) -> AlertEvent {
-        let (mut topic, mut notice) = (
-            Topic::default(),
-            AlertContent::new(AlertKind::Critical, self.message(), now, "health"),
-        );
+        let mut topic = Topic::default();
+        let mut notice = AlertContent::new(AlertKind::Critical, self.message(), now, "health");
         match self {
             Self::DaemonReady { .. } | Self::DatabaseRecovered => {
                 return AlertEvent::DatabaseAnswers;
@@ -209,11 +208,7 @@ impl Incident<'_> {
                     Self::ItemsFailed { .. } => (AlertKind::Failed, "--failed "),
                     _ => (AlertKind::Stuck, ""),
                 };
-                let dashes = if queue.starts_with('-') { "-- " } else { "" };
-                notice.next = format!(
-                    "queue results {option}{dashes}{}",
-                    shlex::try_quote(queue).unwrap_or_default()
-                );
+                notice.next = format!("queue results {option}{}", as_operand(queue));
                 (notice.kind, topic.queue) = (kind, Some(queue));
             }
             _ => {}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{AlertContent, RunEnded};
+use super::AlertContent;
 use crate::model::{Ending, Job, JobState, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::store::{Result, RunRow, Store};
@@ -64,17 +64,6 @@ impl JobHealthQuery<'_> {
         let RunRow { exit_code, signal, reason, .. } = run;
         let bare = Ending::new(run.outcome, run.started?, run.ended?);
         let ending = Ending { exit_code, signal, reason, ..bare };
-        Some(
-            RunEnded {
-                job: job.name.clone(),
-                run: run.id,
-                ending,
-                will_retry: false,
-                is_extra: false,
-                last_success: None,
-                has_regular_setback: false,
-            }
-            .notice(kind),
-        )
+        Some(AlertContent::of_ending(kind, &job.name, run.id, &ending))
     }
 }

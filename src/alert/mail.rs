@@ -59,7 +59,7 @@ fn compose(
     let mut mail = lettre::Message::builder()
         .message_id(Some(format!("<{}@{}>", message.id, from.email.domain())))
         .from(from)
-        // A mail reader would decode `=?…?=`, to a line break for one.
+        // A mail reader would decode `=?…?=`, even to a line break.
         .subject(message.subject.replace("=?", "= ?"))
         .raw_header(HeaderValue::new(no_replies, "auto-generated".into()))
         .header(ContentType::TEXT_PLAIN);

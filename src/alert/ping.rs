@@ -10,6 +10,9 @@ use crate::model::{Endpoint, Outcome, RunId};
 use crate::settings::Settings;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSES_BEFORE_RETRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
+/// A ping that must wait longer would be out of date.
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PingSignal {
@@ -48,6 +51,19 @@ impl Ping {
         Self { run, ..Self::new(check, signal, format!("{job} {}", ending.words())) }
     }
 
+    pub fn send_with_retries(&self, settings: &Settings) -> Result<(), String> {
+        let mut pauses = PAUSES_BEFORE_RETRIES.into_iter();
+        loop {
+            let Err(failure) = self.send(settings) else { return Ok(()) };
+            let pause =
+                pauses.next().map(|pause| pause.max(failure.retry_after.unwrap_or_default()));
+            match pause.filter(|pause| !failure.is_permanent && *pause <= LONGEST_PAUSE) {
+                Some(pause) => std::thread::sleep(pause),
+                None => return Err(failure.cause),
+            }
+        }
+    }
+
     /// One try.
     pub fn send(&self, settings: &Settings) -> Result<(), DeliveryFailure> {
         let mut url = settings.web_address(&self.check)?.secret_url().clone();
@@ -65,9 +81,9 @@ impl Ping {
         let body = format!("{}\n{}", printable(&self.words), output.unwrap_or_default());
         let answer = HttpPost::new(url, "text/plain", body.trim_end().into()).send(TIMEOUT)?;
         // As in "OK (not found)", which comes with the status 200.
-        match answer.words.strip_prefix("OK (").map(|why| why.starts_with("rate limited")) {
-            Some(may_pass) => {
-                Err(DeliveryFailure { is_permanent: !may_pass, ..answer.into_failure() })
+        match answer.excerpt.strip_prefix("OK (").map(|why| why.starts_with("rate limited")) {
+            Some(is_transient) => {
+                Err(DeliveryFailure { is_permanent: !is_transient, ..answer.into_failure() })
             }
             None => answer.into_result(),
         }

@@ -8,14 +8,10 @@ use tracing::warn;
 
 use super::{Ping, PingSignal};
 use crate::model::Endpoint;
-use crate::settings::Settings;
 
 const MOST_AT_ONCE: usize = 8;
 const MOST_WAITING: usize = 1_000;
 const MOST_WAITING_PER_CHECK: usize = 8;
-const PAUSES_BEFORE_RETRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
-/// A ping that must wait longer would be out of date.
-const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const DAEMON_PINGS_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
@@ -67,7 +63,7 @@ impl PingQueue {
         let (mut new, room) = (pings.into_iter(), MOST_WAITING.saturating_sub(self.waiting.len()));
         new.by_ref().take(room).for_each(|ping| self.push(ping));
         if let pings @ 1.. = new.len() {
-            warn!(event = "ping.dropped", pings, "{pings} pings found no room to wait");
+            warn!(event = "ping.dropped", pings, "too many pings are waiting: {pings} dropped");
         }
     }
 
@@ -78,21 +74,6 @@ impl PingQueue {
         if !self.last_for_daemon.is_some_and(is_repeat) {
             self.last_for_daemon = Some((Instant::now(), ping.signal));
             self.push(ping);
-        }
-    }
-}
-
-impl Ping {
-    pub fn send_with_retries(&self, settings: &Settings) -> Result<(), String> {
-        let mut pauses = PAUSES_BEFORE_RETRIES.into_iter();
-        loop {
-            let Err(failure) = self.send(settings) else { return Ok(()) };
-            let pause =
-                pauses.next().map(|pause| pause.max(failure.retry_after.unwrap_or_default()));
-            match pause.filter(|pause| !failure.is_permanent && *pause <= LONGEST_PAUSE) {
-                Some(pause) => std::thread::sleep(pause),
-                None => return Err(failure.cause),
-            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper_util::client::proxy::matcher::Matcher;
 use percent_encoding::percent_decode_str;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use url::{Position, Url};
 
 use super::TIMEOUT;
@@ -63,19 +64,13 @@ impl Proxy {
         let (far, listener) =
             (self.connect_to(server)?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         let address = listener.local_addr()?;
-        rustix::net::sockopt::set_socket_timeout(
-            &listener,
-            rustix::net::sockopt::Timeout::Recv,
-            Some(TIMEOUT),
-        )?;
+        set_socket_timeout(&listener, Timeout::Recv, Some(TIMEOUT))?;
         std::thread::Builder::new().spawn(move || {
             let (near, _) = listener.accept()?;
             let copy = |mut from: &TcpStream, mut to: &TcpStream| {
-                let _ = (
-                    from.set_read_timeout(Some(2 * TIMEOUT)),
-                    io::copy(&mut from, &mut to),
-                    to.shutdown(Shutdown::Both),
-                );
+                let _ = from.set_read_timeout(Some(2 * TIMEOUT));
+                let _ = io::copy(&mut from, &mut to);
+                let _ = to.shutdown(Shutdown::Both);
             };
             std::thread::scope(|scope| {
                 std::thread::Builder::new()

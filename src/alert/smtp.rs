@@ -16,6 +16,12 @@ use super::{DeliveryFailure, TIMEOUT};
 
 const LOGIN_REQUIRED: &str = "530";
 
+struct SmtpConnectFailure {
+    cause: String,
+    /// False if the server answered, so that a proxy would do no better.
+    is_unreachable: bool,
+}
+
 /// Returns, for each recipient in order, why it was refused if it was. With all refused, nothing is sent.
 pub(super) fn send(
     server: &Url,
@@ -42,7 +48,7 @@ fn converse(
         (!text.is_ascii() && info.supports_feature(Extension::EightBitMime))
             .then_some(MailParameter::Body(MailBodyParameter::EightBitMime)),
     ];
-    // A sender that is refused can be changed, and the alert then goes.
+    // Never permanent: once `from` is corrected, the same alert can go.
     let sender = Mail::new(envelope.from().cloned(), options.into_iter().flatten().collect());
     connection.command(sender).map_err(|error| error.to_string())?;
     let mut refusals = Vec::new();
@@ -67,67 +73,84 @@ fn failure(error: &Error) -> DeliveryFailure {
     DeliveryFailure { is_permanent, ..error.to_string().into() }
 }
 
+/// Returns a connection that is encrypted and logged in, as far as the URL asks for that.
 fn connect(server: &Url) -> Result<SmtpConnection, String> {
-    let (written_host, tls) = (server.host_str().unwrap_or_default(), server.query());
-    let is_wrapped = server.scheme() == "smtps";
-    let port = server.port().unwrap_or(if is_wrapped {
-        465
-    } else if tls.is_some() {
-        587
-    } else {
-        25
+    let (host, tls) = (server.host_str().unwrap_or_default(), server.query());
+    let is_implicit_tls = server.scheme() == "smtps";
+    let port = server.port().unwrap_or(match (is_implicit_tls, tls) {
+        (true, _) => 465,
+        (false, Some(_)) => 587,
+        (false, None) => 25,
     });
-    let host = written_host.trim_matches(['[', ']']);
-    let parameters = (is_wrapped || tls.is_some()).then(|| {
+    let parameters = (is_implicit_tls || tls.is_some()).then(|| {
         // lettre would go on without them, and blame the server's certificate.
         crate::host::trusted_authorities()?;
-        TlsParameters::new(host.into()).map_err(|error| error.to_string())
+        TlsParameters::new(host.trim_matches(['[', ']']).into()).map_err(|error| error.to_string())
     });
     let parameters = parameters.transpose()?;
     let name = Some(server.path().trim_matches('/')).filter(|name| !name.is_empty());
     let name = name.map_or_else(ClientId::default, |name| ClientId::Domain(name.into()));
 
-    // An error also says whether the server was out of reach.
-    let open = |address: &str| {
-        let addresses: Vec<_> =
-            address.to_socket_addrs().map_err(|error| (error.to_string(), true))?.collect();
-        let wrapping = parameters.as_ref().filter(|_| is_wrapped);
-        SmtpConnection::connect(&addresses[..], Some(TIMEOUT), &name, wrapping, None).map_err(
-            |error| {
-                (
-                    error.to_string(),
-                    error.status().is_none() && !error.to_string().contains("certificate"),
-                )
-            },
-        )
-    };
-    let address = format!("{written_host}:{port}");
-    // Most proxies carry no mail, and a relay may go by the sender's address. So one is the second choice.
-    let mut connection = open(&address).or_else(|(cause, is_out_of_reach)| {
-        let proxy = Proxy::for_url(&format!("https://{address}")).transpose();
-        let proxy = proxy.filter(|_| is_out_of_reach).ok_or_else(|| cause.clone())?;
-        let proxy = proxy.map_err(|fault| format!("{cause}; and {fault}"))?;
-        (proxy.tunnel_to(&address).map_err(|error| error.to_string()))
-            .and_then(|local| open(&local.to_string()).map_err(|(cause, _)| cause))
-            .map_err(|second| format!("{cause}; and through the proxy {}: {second}", proxy.name()))
-    })?;
-
-    let wants_upgrade = !is_wrapped && (tls == Some("tls=required") || connection.can_starttls());
+    let implicit_tls = parameters.as_ref().filter(|_| is_implicit_tls);
+    let mut connection = open_with_fallback(&format!("{host}:{port}"), &name, implicit_tls)?;
+    let wants_upgrade =
+        !is_implicit_tls && (tls == Some("tls=required") || connection.can_starttls());
     if let Some(parameters) = parameters.filter(|_| wants_upgrade) {
         connection.starttls(&parameters, &name).map_err(|error| error.to_string())?;
     }
     if let Some(password) = server.password() {
-        let [user, password] = [server.username(), password]
-            .map(|it| percent_decode_str(it).decode_utf8_lossy().into());
-        connection.auth(DEFAULT_MECHANISMS, &Credentials::new(user, password)).map_err(
-            |error| {
-                if error.is_client() && !connection.is_encrypted() {
-                    format!("{error}: most servers take a login only with ?tls=required")
-                } else {
-                    error.to_string()
-                }
-            },
-        )?;
+        log_in(&mut connection, server.username(), password)?;
     }
     Ok(connection)
+}
+
+/// A proxy is only the second choice: most carry no mail, and a relay may go by the sender's address.
+fn open_with_fallback(
+    address: &str,
+    name: &ClientId,
+    tls: Option<&TlsParameters>,
+) -> Result<SmtpConnection, String> {
+    let cause = match open(address, name, tls) {
+        Ok(connection) => return Ok(connection),
+        Err(SmtpConnectFailure { cause, is_unreachable: false }) => return Err(cause),
+        Err(SmtpConnectFailure { cause, is_unreachable: true }) => cause,
+    };
+    let proxy = match Proxy::for_url(&format!("https://{address}")) {
+        Ok(Some(proxy)) => proxy,
+        Ok(None) => return Err(cause),
+        Err(fault) => return Err(format!("{cause}; and {fault}")),
+    };
+    let tunnel = proxy.tunnel_to(address).map_err(|error| error.to_string());
+    tunnel
+        .and_then(|local| open(&local.to_string(), name, tls).map_err(|failure| failure.cause))
+        .map_err(|second| format!("{cause}; and through the proxy {}: {second}", proxy.name()))
+}
+
+fn open(
+    address: &str,
+    name: &ClientId,
+    tls: Option<&TlsParameters>,
+) -> Result<SmtpConnection, SmtpConnectFailure> {
+    let addresses: Vec<_> = address
+        .to_socket_addrs()
+        .map_err(|error| SmtpConnectFailure { cause: error.to_string(), is_unreachable: true })?
+        .collect();
+    SmtpConnection::connect(&addresses[..], Some(TIMEOUT), name, tls, None).map_err(|error| {
+        let cause = error.to_string();
+        let is_unreachable = error.status().is_none() && !cause.contains("certificate");
+        SmtpConnectFailure { cause, is_unreachable }
+    })
+}
+
+/// `user` and `password` are as the URL has them.
+fn log_in(connection: &mut SmtpConnection, user: &str, password: &str) -> Result<(), String> {
+    let [user, password] =
+        [user, password].map(|it| percent_decode_str(it).decode_utf8_lossy().into());
+    match connection.auth(DEFAULT_MECHANISMS, &Credentials::new(user, password)) {
+        Ok(_) => Ok(()),
+        Err(error) if error.is_client() && !connection.is_encrypted() => {
+            Err(format!("{error}: most servers take a login only with ?tls=required"))
+        }
+        Err(error) => Err(error.to_string()),
+    }
 }

@@ -19,7 +19,7 @@ use crate::host;
 /// How many of one node's batches may wait. Reached if the node on duty has frozen, or is of the
 /// first release.
 const MOST_BATCHES: usize = 10_000;
-/// The node on duty is woken for each so many, however seldom its heartbeat is.
+/// The node on duty is woken each time this many more wait, however long its heartbeat is.
 const BATCHES_PER_WAKE: usize = 100;
 const BATCH_PREFIX: &str = "events-";
 /// The first release removes any file that is named so, but reads only those of one line.
@@ -40,7 +40,7 @@ pub(super) struct EventBatch {
 pub(super) struct PendingBatches(VecDeque<PathBuf>);
 
 impl PendingBatches {
-    /// For whichever node is on duty, or will be.
+    /// Opens a batch for whichever node is on duty, or will be.
     pub fn begin(&mut self, spool: &AlertSpool) -> io::Result<EventBatch> {
         while self.0.front().is_some_and(|path| !path.exists()) {
             self.0.pop_front();

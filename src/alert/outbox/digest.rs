@@ -17,7 +17,7 @@ pub struct AlertDigest {
     pub count: usize,
     /// The summaries of the first few.
     pub examples: Vec<String>,
-    /// Of all its alerts, so that it keeps its place among their others.
+    /// The jobs of all its alerts, so that it stays in order with their other alerts.
     pub(super) jobs: BTreeSet<Option<String>>,
     /// When its newest alert was raised.
     pub(super) last_raised: Time,
@@ -65,7 +65,7 @@ fn words(kind: AlertKind, since: Time) -> (&'static str, String) {
         AlertKind::Recovered => ("recoveries", "status".into()),
         AlertKind::Stuck => ("stuck runs", "status".into()),
         AlertKind::Overdue => ("overdue jobs", "status".into()),
-        AlertKind::Forgotten => ("stops that have lasted over a day", "status".into()),
+        AlertKind::Forgotten => ("stops and pauses that have lasted over a day", "status".into()),
         AlertKind::Critical => ("critical events", "health".into()),
         AlertKind::Test => ("tests", "status".into()),
     }

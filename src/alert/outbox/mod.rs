@@ -61,7 +61,7 @@ impl PendingAlert {
         self.digest.as_ref().map_or(1, |digest| digest.count)
     }
 
-    /// Those of the alerts that it stands for.
+    /// The jobs of the alerts that it stands for.
     fn jobs(&self) -> impl Iterator<Item = &Option<String>> {
         let own = self.digest.is_none().then_some(&self.notice.job);
         self.digest.iter().flat_map(|digest| &digest.jobs).chain(own)

@@ -172,12 +172,9 @@ fn a_digest_is_as_old_as_its_newest_alert() {
 
 #[test]
 fn each_job_s_alerts_arrive_in_order_through_any_bursts_and_refusals() {
-    for seed in 0..100_u64 {
-        let mut random = seed;
-        let mut below = |limit: usize| {
-            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            usize::try_from(random >> 33).unwrap() % limit
-        };
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut below = |limit| random.usize(..limit);
         let mut queue = QueueOnClock::default();
         let (mut posted, mut sent) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for step in 0..60 {

@@ -48,10 +48,11 @@ struct AlertedRunEnd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct OpenAlert {
     notice: AlertContent,
+    /// When each destination last heard of it.
     told: BTreeMap<DestinationId, Time>,
     /// Its job is disabled, so somebody knows.
     is_muted: bool,
-    /// By which its job is known under a new name.
+    /// Finds its job again after a rename.
     job_id: Option<u32>,
     /// It is told only if it lasts until then, as a failure that is being retried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,7 +114,7 @@ impl OpenAlert {
     }
 }
 
-/// An entry that is there already keeps its beginning, and takes the newer words.
+/// An entry that is there already keeps its `since`, adds up the failures, and takes the new text.
 fn upsert<'a>(
     entries: &'a mut BTreeMap<String, OpenAlert>,
     topic: String,

@@ -8,13 +8,14 @@ use crate::alert::{AlertContent, AlertEvent, RunEnded};
 use crate::log::some_of;
 use crate::model::{InstanceId, Outcome, RunId};
 use crate::settings::AlertKind::{
-    Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
+    self, Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
 };
 use crate::store::ControlState;
 use crate::time::{Time, spell};
 
 const MOST_EVENTS: usize = 1_000;
 const DATABASE: &str = "database";
+/// Begins the subject of a health problem, which goes on with `NODE] NAME`.
 const TROUBLE: &str = "trouble [";
 
 impl AlertState {
@@ -26,12 +27,7 @@ impl AlertState {
             }
             AlertEvent::DatabaseLost(notice) => self.open(DATABASE, &notice, context),
             AlertEvent::DatabaseAnswers => {
-                let over = self.close(DATABASE, &[Critical]);
-                self.recover(
-                    over,
-                    all_clear("the database answers again".into(), context),
-                    context,
-                );
+                self.clear(DATABASE, Critical, "the database answers again".into(), context);
             }
             AlertEvent::Troubles { node, standing } => self.see_troubles(&node, &standing, context),
             AlertEvent::Critical { topic, notice } => {
@@ -61,15 +57,8 @@ impl AlertState {
         let over: Vec<_> = self.conditions.extract_if(.., is_over).collect();
         for (_, entry) in over {
             let AlertContent { job, held_up, summary, .. } = entry.notice.clone();
-            self.recover(
-                vec![entry],
-                AlertContent {
-                    job,
-                    held_up,
-                    ..all_clear(format!("this is over: {summary}"), context)
-                },
-                context,
-            );
+            let notice = all_clear(format!("this is over: {summary}"), context);
+            self.recover(vec![entry], AlertContent { job, held_up, ..notice }, context);
         }
         for (name, notice) in standing {
             self.open(&subject(name), notice, context);
@@ -155,26 +144,18 @@ impl AlertState {
             (control.stopped, format!("instance {id}"), "stopped", format!("start {id}"))
         });
         self.see_pauses(&control_state.endless_pauses, context);
-        for (is_paused, subject, state, remedy) in instances.chain([switch]) {
-            if is_paused {
+        for (is_off, subject, state, remedy) in instances.chain([switch]) {
+            if is_off {
                 let summary = format!("{subject} has been {state} for over a day");
-                self.open(
-                    &subject,
-                    &AlertContent::new(Forgotten, summary, context.now, &remedy),
-                    context,
-                );
+                let notice = AlertContent::new(Forgotten, summary, context.now, &remedy);
+                self.open(&subject, &notice, context);
             } else {
-                let over = self.close(&subject, &[Forgotten]);
-                self.recover(
-                    over,
-                    all_clear(format!("{subject} is no longer {state}"), context),
-                    context,
-                );
+                self.clear(&subject, Forgotten, format!("{subject} is no longer {state}"), context);
             }
         }
     }
 
-    /// All that have lasted a day make one alert.
+    /// All the pauses that have lasted a day make one alert.
     fn see_pauses(&mut self, pauses: &[(Time, String)], context: &AlertContext) {
         const SUBJECT: &str = "paused jobs";
         let forgotten = pauses.iter().filter(|(since, job)| {
@@ -186,12 +167,8 @@ impl AlertState {
             let summary = format!("{} {verb} been paused for over a day", some_of(&jobs, 10));
             self.open(SUBJECT, &AlertContent::new(Forgotten, summary, since, "status"), context);
         } else {
-            let over = self.close(SUBJECT, &[Forgotten]);
-            self.recover(
-                over,
-                all_clear("no job is paused for over a day any more".into(), context),
-                context,
-            );
+            let summary = "the jobs that were paused for over a day are no longer paused";
+            self.clear(SUBJECT, Forgotten, summary.into(), context);
         }
     }
 
@@ -209,10 +186,15 @@ impl AlertState {
             let notice = AlertContent::new(Critical, summary, context.now, "health");
             self.open_from(Some(not_before), &subject, &notice, context);
         } else {
-            let over = self.close(&subject, &[Critical]);
             let summary = format!("this is over: no daemon runs instance {id}");
-            self.recover(over, all_clear(summary, context), context);
+            self.clear(&subject, Critical, summary, context);
         }
+    }
+
+    /// Closes a condition that is no job's, and sends the all-clear if it was open.
+    fn clear(&mut self, subject: &str, kind: AlertKind, summary: String, context: &AlertContext) {
+        let over = self.close(subject, &[kind]);
+        self.recover(over, all_clear(summary, context), context);
     }
 
     /// Follows the store, which knows what no event tells: that time has passed without a success,
@@ -236,6 +218,7 @@ impl AlertState {
             let is_fresh_again =
                 entry(Overdue).is_some_and(|overdue| success > Some(overdue.since));
             let is_unstuck = entry(Stuck).is_some_and(|stuck| stuck.run != *open_run);
+            // Each kind, whether it is over, and whether that is worth an all-clear.
             let endings = [
                 (Failed, has_succeeded, true),
                 (Unavailable, has_succeeded, true),

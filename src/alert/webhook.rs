@@ -18,7 +18,7 @@ const DISCORD_LIMIT: usize = 2_000;
 /// Teams takes 28 KB, and may count two bytes for each character.
 const TEAMS_LIMIT: usize = 13_000;
 const NTFY_TITLE_LIMIT: usize = 250;
-/// With the status 200, and the real one after this.
+/// Teams reports some failures with the status 200, and the real one after these words.
 const TEAMS_FAILURE: &str = "Microsoft Teams endpoint returned HTTP error ";
 
 pub(super) fn send(
@@ -31,7 +31,7 @@ pub(super) fn send(
     format.check(url).map_err(str::to_owned)?;
     let mut answer = request(message, url.clone(), format).send(TIMEOUT)?;
     let real_status =
-        answer.words.split_once(TEAMS_FAILURE).and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+        answer.excerpt.split_once(TEAMS_FAILURE).and_then(|(_, rest)| rest.get(..3)?.parse().ok());
     answer.status = real_status.unwrap_or(answer.status);
     answer.into_result()
 }
@@ -53,12 +53,7 @@ fn request(message: &AlertMessage, mut url: Url, format: WebhookFormat) -> HttpP
         WebhookFormat::Slack => json!({ "text": message.fitted(USUAL_LIMIT, slack_block) }),
         WebhookFormat::Mattermost => json!({ "text": message.fitted(USUAL_LIMIT, code_block) }),
         WebhookFormat::GoogleChat => {
-            let block = |text: &str| {
-                code_block(
-                    &text.replace("<users/", "<\u{200b}users/").replace("<http", "<\u{200b}http"),
-                )
-            };
-            json!({ "text": message.fitted(USUAL_LIMIT, block) })
+            json!({ "text": message.fitted(USUAL_LIMIT, google_chat_block) })
         }
         WebhookFormat::Discord => {
             // Or it would not say that a message was not saved.
@@ -69,14 +64,12 @@ fn request(message: &AlertMessage, mut url: Url, format: WebhookFormat) -> HttpP
             if let Some(own) = url.path().strip_suffix("/slack").map(str::to_owned) {
                 url.set_path(&own);
             }
-            json!({ "content": message.fitted(DISCORD_LIMIT, code_block), "allowed_mentions": { "parse": [] } })
+            let content = message.fitted(DISCORD_LIMIT, code_block);
+            json!({ "content": content, "allowed_mentions": { "parse": [] } })
         }
         WebhookFormat::Teams => {
-            return HttpPost::new(
-                url,
-                "application/json",
-                message.fitted(TEAMS_LIMIT, |text| teams_card(text).to_string()),
-            );
+            let card = message.fitted(TEAMS_LIMIT, |text| teams_card(text).to_string());
+            return HttpPost::new(url, "application/json", card);
         }
         WebhookFormat::Telegram => {
             let text = message.fitted(USUAL_LIMIT, |text| text.trim_end().to_owned());
@@ -97,10 +90,16 @@ fn slack_block(text: &str) -> String {
     code_block(&text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
 }
 
+/// A zero-width space keeps Google Chat from reading a mention or a link.
+fn google_chat_block(text: &str) -> String {
+    code_block(&text.replace("<users/", "<\u{200b}users/").replace("<http", "<\u{200b}http"))
+}
+
 /// A text run has no Markdown. Not every client breaks the lines within one.
 fn teams_card(text: &str) -> Value {
     let block = |line: &str| {
-        let run = json!({ "type": "TextRun", "fontType": "Monospace", "text": if line.is_empty() { " " } else { line } });
+        let line = if line.is_empty() { " " } else { line };
+        let run = json!({ "type": "TextRun", "fontType": "Monospace", "text": line });
         json!({ "type": "RichTextBlock", "spacing": "None", "inlines": [run] })
     };
     let card = json!({
@@ -120,14 +119,8 @@ fn ntfy_request(message: &AlertMessage, url: Url) -> HttpPost {
     let mut post = HttpPost::new(url, "text/plain", message.fitted(USUAL_LIMIT, str::to_owned));
     let title = &message.subject[..message.subject.floor_char_boundary(NTFY_TITLE_LIMIT)];
     let is_plain = title.is_ascii() && !title.contains("=?");
-    post.headers.push((
-        "Title",
-        if is_plain {
-            title.into()
-        } else {
-            format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(title))
-        },
-    ));
+    let encoded = || format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(title));
+    post.headers.push(("Title", if is_plain { title.into() } else { encoded() }));
     post.headers.extend((message.kind == AlertKind::Critical).then(|| ("Priority", "high".into())));
     post
 }
