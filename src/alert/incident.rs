@@ -189,8 +189,12 @@ impl Incident<'_> {
                 return AlertEvent::DatabaseAnswers;
             }
             Self::DatabaseLost { .. } => return AlertEvent::DatabaseLost(notice),
-            Self::RunStuck { run, job, age, .. } => {
-                let what = "is stuck: it is still running";
+            Self::RunStuck { run, job, age, has_begun } => {
+                let what = if has_begun {
+                    "is stuck: it is still running"
+                } else {
+                    "is stuck: it is still waiting to begin"
+                };
                 let stuck =
                     AlertContent::of_job(AlertKind::Stuck, job, what, now - age, "logs --follow");
                 return AlertEvent::Stuck(AlertContent { run: Some(run.id), ..stuck });
@@ -217,5 +221,22 @@ impl Incident<'_> {
         let Topic { instance, actor, queue } = topic;
         let topic = serde_json::json!([self.name(), instance, null, null, actor, queue]);
         AlertEvent::Critical { topic: topic.to_string(), notice }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stuck_run_is_said_to_be_running_only_if_it_has_begun() {
+        let summary = |has_begun| {
+            let (run, age) = (&OpenRun::example(1), Duration::hours(1));
+            let stuck = Incident::RunStuck { run, job: "sync", age, has_begun };
+            let AlertEvent::Stuck(content) = stuck.alert_event(Time::UNIX_EPOCH) else { panic!() };
+            content.summary
+        };
+        assert_eq!(summary(true), "sync is stuck: it is still running");
+        assert_eq!(summary(false), "sync is stuck: it is still waiting to begin");
     }
 }
