@@ -10,8 +10,9 @@ use super::writers::has_writer;
 use crate::model::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
 use crate::schedule::WatchRule;
 
-/// The rest wait in the folder.
+/// Ready files in one offer. The rest wait in the folder.
 const MOST_OFFERED: usize = 1_000;
+/// Of the files that are not ready.
 const MOST_NAMED: usize = 5;
 
 #[derive(Default)]
@@ -33,9 +34,15 @@ enum Readiness {
     New,
     Unready,
     Ready,
-    /// Its run is open, and may yet leave it.
+    /// Its run is open. If that never begins, the file is offered again.
     Taken,
     Handled,
+}
+
+impl Readiness {
+    fn is_unhandled(self) -> bool {
+        matches!(self, Self::Unready | Self::Ready)
+    }
 }
 
 impl Inventory {
@@ -52,7 +59,9 @@ impl Inventory {
         }
         self.files.retain(|_, known| std::mem::take(&mut known.is_listed));
         self.files.shrink_to(self.files.len() * 2);
-        self.those(|state| matches!(state, Readiness::New | Readiness::Ready | Readiness::Taken))
+        self.files_where(|state| {
+            matches!(state, Readiness::New | Readiness::Ready | Readiness::Taken)
+        })
     }
 
     /// `handled` has the store's answer for the files that [`Self::update`] gave.
@@ -69,12 +78,10 @@ impl Inventory {
     }
 
     pub fn has_unhandled(&self) -> bool {
-        self.files
-            .values()
-            .any(|known| matches!(known.state, Readiness::Unready | Readiness::Ready))
+        self.files.values().any(|known| known.state.is_unhandled())
     }
 
-    /// Returns it with when the next file will have settled. `listed_at` is when the last listing began.
+    /// Also returns when the next file will have settled. `listed_at` is when the last listing began.
     pub fn offer(
         &mut self,
         rule: &WatchRule,
@@ -84,21 +91,21 @@ impl Inventory {
         let (mut ready, mut unready, mut next) =
             (Vec::new(), UnreadyFiles::default(), None::<Instant>);
         let settle = rule.settle.to_std().unwrap_or_default();
-        let mut unhandled =
-            self.those(|state| matches!(state, Readiness::Unready | Readiness::Ready));
+        let mut unhandled = self.files_where(Readiness::is_unhandled);
         unhandled.sort_unstable();
         for file in unhandled {
             progress.fetch_add(1, Ordering::Relaxed);
             let Some(known) = self.files.get_mut(&file.name) else { continue };
-            let settled = Some(known.since + settle)
+            let settles_at = Some(known.since + settle)
                 .filter(|time| settle > Duration::ZERO && *time > listed_at);
             if ready.len() == MOST_OFFERED {
                 known.state = Readiness::Unready;
-            } else if known.state == Readiness::Ready || is_ready(rule, &file, settled.is_none()) {
+            } else if known.state == Readiness::Ready || is_ready(rule, &file, settles_at.is_none())
+            {
                 known.state = Readiness::Ready;
                 ready.push(file);
             } else {
-                next = next.into_iter().chain(settled).min();
+                next = next.into_iter().chain(settles_at).min();
                 unready.count += 1;
                 unready.oldest.extend((unready.oldest.len() < MOST_NAMED).then_some(file.name));
             }
@@ -114,9 +121,9 @@ impl Inventory {
         self.files.remove(name);
     }
 
-    fn those(&self, is_meant: impl Fn(Readiness) -> bool) -> Vec<WatchedFile> {
-        let meant = self.files.iter().filter(|(_, known)| is_meant(known.state));
-        meant
+    fn files_where(&self, is_wanted: impl Fn(Readiness) -> bool) -> Vec<WatchedFile> {
+        let wanted = self.files.iter().filter(|(_, known)| is_wanted(known.state));
+        wanted
             .map(|(name, known)| WatchedFile { version: known.version, name: name.clone() })
             .collect()
     }
@@ -131,14 +138,14 @@ fn is_ready(
     let is_ready = match rule.marker_of(&path).map(fs::metadata) {
         None => has_settled,
         // A marker from before the file was written may be an earlier version's.
-        Some(Ok(marker)) => {
-            marker.ctime().saturating_mul(1_000_000_000).saturating_add(marker.ctime_nsec())
-                >= version.modified
-                || has_settled
-        }
+        Some(Ok(marker)) => changed_nanos(&marker) >= version.modified || has_settled,
         Some(Err(_)) => false,
     };
     is_ready
         && !has_writer(&path)
         && fs::metadata(&path).is_ok_and(|now| FileVersion::of(&now) == *version)
+}
+
+fn changed_nanos(file: &fs::Metadata) -> i64 {
+    file.ctime().saturating_mul(1_000_000_000).saturating_add(file.ctime_nsec())
 }

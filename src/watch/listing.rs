@@ -49,7 +49,7 @@ pub(super) fn list(
                 continue;
             }
             let metadata = match entry.metadata() {
-                // No link to a folder: whoever sends files could then have those of any folder moved.
+                // Links to folders are not followed, or a sender could have any folder's files moved.
                 Ok(link) if link.is_symlink() && is_last => fs::metadata(entry.path()).ok(),
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 Err(error) => {

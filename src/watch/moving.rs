@@ -18,7 +18,8 @@ use crate::schedule::WatchRule;
 const LONGEST_NAME: usize = 255;
 const BYTES_PER_SYNC: u64 = 8 << 20;
 
-/// Returns where it went; none if that version is no longer there. Folders within the watched one are kept.
+/// Returns where it went, or none if that version is no longer there.
+/// It keeps its path below the watched folder.
 pub(super) fn take_away(
     rule: &WatchRule,
     file: &WatchedFile,
@@ -63,7 +64,7 @@ pub(super) fn take_away(
     moved
 }
 
-/// Another for each version of each name in a folder, and short enough whatever that name is.
+/// Differs for each version of each name in a folder, and is short however long that name is.
 fn hidden_name(WatchedFile { version, name }: &WatchedFile) -> String {
     let name = name.0.rsplit('/').next().unwrap_or_default();
     let hash = Sha256::digest(format!("{name}/{}/{}", version.size, version.modified));
@@ -73,7 +74,7 @@ fn hidden_name(WatchedFile { version, name }: &WatchedFile) -> String {
     )
 }
 
-/// `a.csv`, or else `a.2.csv`, `a.3.csv` and so on. It looks at few, however many there are.
+/// `a.csv`, or else `a.2.csv`, `a.3.csv` and so on. A binary search, since there may be many.
 fn free_name(wanted: &Path) -> PathBuf {
     let name = wanted.file_name().unwrap_or_default().as_bytes();
     let (stem, ending) = name.split_at(wanted.file_stem().map_or(0, OsStr::len));

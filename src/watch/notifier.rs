@@ -22,7 +22,7 @@ pub(super) struct FolderListener {
     pub changed: Notify,
 }
 
-/// One serves a node, since a user may have only a few.
+/// One serves a whole node, since a user may have only a few inotify instances.
 pub struct FolderNotifier {
     inotify: Option<OwnedFd>,
     listeners: Mutex<Listeners>,

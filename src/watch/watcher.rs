@@ -24,17 +24,18 @@ use crate::settings::Settings;
 use crate::store::{HandledFile, Store, StoreError};
 use crate::time::Time;
 
-/// Between the scans of a folder in which nothing happens; longer if need be to keep to that share of a core.
+/// Between the scans of a folder in which nothing happens.
 const USUAL_REST: Duration = Duration::from_secs(2);
-const IDLE_REST_PER_CPU: u32 = 200;
-/// While files come and go.
+/// Such a rest is also at least this many times the processor time of the last round.
+const IDLE_REST_FACTOR: u32 = 200;
+/// The same two, while files come and go.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
-const BUSY_REST_PER_CPU: u32 = 4;
+const BUSY_REST_FACTOR: u32 = 4;
 /// A folder that gives no answer for so long is reported.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 const MOVES_AT_A_TIME: u32 = 100;
 /// A handled file is forgotten once it has been missing for between half of this and all of it.
-const MEMORY: crate::time::Duration = crate::time::Duration::days(90);
+const FORGET_AFTER: crate::time::Duration = crate::time::Duration::days(90);
 
 #[derive(Clone)]
 pub struct WatchServices {
@@ -50,16 +51,30 @@ pub struct FolderWatcher {
     inventory: Inventory,
     listener: Arc<FolderListener>,
     last_offer: Option<FileOffer>,
-    /// What the last scan had to leave out.
-    unreadable: Option<String>,
-    next_forgetting: Instant,
+    /// When the handled files that have long been missing are next forgotten.
+    forget_at: Instant,
     /// The processor time that this round has taken on threads.
     cpu: Duration,
     problem: Option<RaisedProblem>,
 }
 
+#[derive(Default)]
+struct FolderScan {
+    offer: FileOffer,
+    /// When the next file will have settled.
+    next_settled: Option<Instant>,
+    /// Why it had to leave out a part of the folder.
+    fault: Option<String>,
+}
+
+struct FinishedFile {
+    handled: HandledFile,
+    /// Whether all its steps did. None if the history no longer tells.
+    has_succeeded: Option<bool>,
+}
+
 enum RoundError {
-    /// The instances report that.
+    /// It is left to the instances to report.
     Store,
     /// As the rest of "JOB cannot …".
     Folder(String),
@@ -73,21 +88,19 @@ impl From<StoreError> for RoundError {
 
 impl FolderWatcher {
     pub fn new(job: String, rule: Arc<WatchRule>, services: WatchServices) -> Self {
-        let (inventory, last_offer, unreadable, cpu, problem) = Default::default();
         let listener = Arc::new(FolderListener { rule: rule.clone(), changed: Notify::new() });
         // Not at once, when a mount may be yet to come.
-        let next_forgetting = Instant::now() + Duration::from_hours(1);
+        let forget_at = Instant::now() + Duration::from_hours(1);
         Self {
             job,
             rule,
             services,
-            inventory,
+            inventory: Inventory::default(),
             listener,
-            last_offer,
-            unreadable,
-            next_forgetting,
-            cpu,
-            problem,
+            last_offer: None,
+            forget_at,
+            cpu: Duration::ZERO,
+            problem: None,
         }
     }
 
@@ -106,10 +119,10 @@ impl FolderWatcher {
                 }
                 Err(RoundError::Store) => None,
             };
-            let usual = now + USUAL_REST.max(cpu * IDLE_REST_PER_CPU);
+            let usual = now + USUAL_REST.max(cpu * IDLE_REST_FACTOR);
             // A move that fails is a change in the folder too.
             let shortest = if self.problem.is_some() { USUAL_REST } else { SHORTEST_REST };
-            sleep(shortest.max(cpu * BUSY_REST_PER_CPU)).await;
+            sleep(shortest.max(cpu * BUSY_REST_FACTOR)).await;
             tokio::select! {
                 () = self.listener.changed.notified() => {}
                 () = sleep_until(next.map_or(usual, |next| next.min(usual)).into()) => {}
@@ -117,14 +130,14 @@ impl FolderWatcher {
         }
     }
 
-    /// Returns when the next is due, if sooner than usual.
+    /// Returns when the next round is due, if sooner than usual.
     async fn round(
         &mut self,
         store: &Store,
         send: &impl Fn(JobKey, FileOffer),
     ) -> Result<Option<Instant>, RoundError> {
         let job = store.job_key(&self.job).await?.ok_or(RoundError::Store)?;
-        let (offer, mut next) = self.scan(store, job).await?;
+        let FolderScan { offer, next_settled: mut next, fault } = self.scan(store, job).await?;
         let is_new = self.last_offer.as_ref() != Some(&offer);
         // Again while there is anything, since a step that fails loses its input.
         if is_new || offer != FileOffer::default() {
@@ -134,38 +147,34 @@ impl FolderWatcher {
         if self.move_finished(store, job).await? || is_new {
             next = Some(Instant::now());
         }
-        if let Some(cause) = self.unreadable.take() {
+        if let Some(cause) = fault {
             return Err(RoundError::Folder(format!("see all of its files: {cause}")));
-        } else if Instant::now() >= self.next_forgetting {
+        } else if Instant::now() >= self.forget_at {
             self.forget_missing(store, job).await?;
-            self.next_forgetting = Instant::now() + Duration::from_hours(24);
+            self.forget_at = Instant::now() + Duration::from_hours(24);
         }
         Ok(next)
     }
 
-    async fn scan(
-        &mut self,
-        store: &Store,
-        job: JobKey,
-    ) -> Result<(FileOffer, Option<Instant>), RoundError> {
-        let (notifier, listener, listed_at) =
-            (self.services.notifier.clone(), self.listener.clone(), Instant::now());
+    async fn scan(&mut self, store: &Store, job: JobKey) -> Result<FolderScan, RoundError> {
+        let (notifier, listener) = (self.services.notifier.clone(), self.listener.clone());
+        let listed_at = Instant::now();
         let list = move |rule: &WatchRule, inventory: &mut Inventory, progress: &AtomicU64| {
             let listed =
                 listing::list(rule, |folder| notifier.follow(folder, &listener), progress)?;
             let asked = inventory.update(listed.files);
             Ok(((!asked.is_empty() || inventory.has_unhandled()).then_some(asked), listed.fault))
         };
-        let listed;
-        (listed, self.unreadable) = self
-            .on_its_folder(list)
+        let (asked, fault) = self
+            .run_blocking(list)
             .await?
             .map_err(|cause: String| RoundError::Folder(format!("start: {cause}")))?;
-        let Some(asked) = listed else { return Ok(Default::default()) };
+        let Some(asked) = asked else { return Ok(FolderScan { fault, ..FolderScan::default() }) };
         let handled = store.handled_files(job, &asked).await?;
-        self.on_its_folder(move |rule, inventory, progress| {
+        self.run_blocking(move |rule, inventory, progress| {
             inventory.learn(&asked, &handled);
-            inventory.offer(rule, listed_at, progress)
+            let (offer, next_settled) = inventory.offer(rule, listed_at, progress);
+            FolderScan { offer, next_settled, fault }
         })
         .await
     }
@@ -177,7 +186,7 @@ impl FolderWatcher {
         }
         let (mut gone, mut staying, mut failure) = (Vec::new(), Vec::new(), None);
         let mut finished = self.finished(store, job, Time::UNIX_EPOCH).await?.into_iter();
-        while let Some((handled, has_succeeded)) = finished.next() {
+        while let Some(FinishedFile { handled, has_succeeded }) = finished.next() {
             let (to, last) = (has_succeeded.and_then(|it| self.rule.destination(it)), handled.to);
             match self.take_away(&handled, to).await? {
                 Ok(true) => gone.push(handled),
@@ -203,12 +212,11 @@ impl FolderWatcher {
         handled: &HandledFile,
         to: Option<PathBuf>,
     ) -> Result<Result<bool, String>, RoundError> {
-        let (Some(to), its, name) = (to, handled.file.clone(), &handled.file.name) else {
-            return Ok(Ok(false));
-        };
+        let Some(to) = to else { return Ok(Ok(false)) };
+        let (file, name) = (handled.file.clone(), &handled.file.name);
         let failed = format!("move {name} to {}", to.display());
         let moved = self
-            .on_its_folder(move |rule, _, progress| moving::take_away(rule, &its, &to, progress))
+            .run_blocking(move |rule, _, progress| moving::take_away(rule, &file, &to, progress))
             .await?;
         if let Ok(Some(path)) = &moved {
             let (job, file, to) = (&self.job, name.to_string(), path.display().to_string());
@@ -218,13 +226,13 @@ impl FolderWatcher {
         Ok(moved.map(|path| path.is_some()).map_err(|error| format!("{failed}: {error}")))
     }
 
-    /// The files whose last steps have ended for good, each with whether all succeeded, if the history still tells.
+    /// The next files to be moved whose steps have all ended for good.
     async fn finished(
         &self,
         store: &Store,
         job: JobKey,
         after: Time,
-    ) -> Result<Vec<(HandledFile, Option<bool>)>, StoreError> {
+    ) -> Result<Vec<FinishedFile>, StoreError> {
         let files = store.files_to_move(job, after, MOVES_AT_A_TIME).await?;
         let graph = self.services.settings.borrow().pipelines.clone();
         let Some(root) = graph.get(&self.job).filter(|_| !files.is_empty()) else {
@@ -238,44 +246,42 @@ impl FolderWatcher {
             survey(store, (root, &NamedValues::new()), &windows, &steps, &timelines).await?;
         let is_over =
             |(_, steps): &(_, Vec<StepProgress>)| steps.iter().all(|step| !step.is_pending);
-        let outcome = |(file, steps): (_, Vec<StepProgress>)| {
+        let finished = |(handled, steps): (_, Vec<StepProgress>)| {
             let runs = steps.iter().filter_map(|step| step.run.as_ref());
-            (file, runs.map(RunRecord::is_in_order).reduce(|a, b| a && b))
+            let has_succeeded = runs.map(RunRecord::is_in_order).reduce(|a, b| a && b);
+            FinishedFile { handled, has_succeeded }
         };
-        Ok(files.into_iter().zip(progress).filter(is_over).map(outcome).collect())
+        Ok(files.into_iter().zip(progress).filter(is_over).map(finished).collect())
     }
 
     async fn forget_missing(&self, store: &Store, job: JobKey) -> Result<(), StoreError> {
         let (now, mut last) = (host::now(), FileName(String::new()));
         loop {
-            let unseen = store.files_unseen_since(job, now - MEMORY / 2, &last).await?;
+            let unseen = store.files_unseen_since(job, now - FORGET_AFTER / 2, &last).await?;
             let Some(name) = unseen.last() else { return Ok(()) };
             last = name.clone();
             let (present, absent): (Vec<_>, Vec<_>) =
                 unseen.into_iter().partition(|name| self.inventory.has(name));
-            store.note_seen(job, (&present, now), (&absent, now - MEMORY)).await?;
+            store.note_seen(job, (&present, now), (&absent, now - FORGET_AFTER)).await?;
         }
     }
 
-    /// Waits for as long as it takes, but reports work that makes no progress.
-    async fn on_its_folder<T: Send + 'static>(
+    /// Runs `work` on a thread. Waits for as long as it takes, but reports if it makes no progress.
+    async fn run_blocking<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&WatchRule, &mut Inventory, &AtomicU64) -> T + Send + 'static,
     ) -> Result<T, RoundError> {
-        let (rule, mut inventory, progress) =
-            (self.rule.clone(), std::mem::take(&mut self.inventory), Arc::<AtomicU64>::default());
+        let (rule, mut inventory) = (self.rule.clone(), std::mem::take(&mut self.inventory));
+        let progress = Arc::<AtomicU64>::default();
         let its_progress = progress.clone();
         let mut working = std::pin::pin!(on_a_thread(move || {
             let result = work(&rule, &mut inventory, &its_progress);
-            (
-                result,
-                inventory,
-                clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default(),
-            )
+            let cpu = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
+            (result, inventory, cpu)
         }));
         loop {
             let before = progress.load(Ordering::Relaxed);
-            if let Ok(done) = tokio::time::timeout(PATIENCE, &mut working).await {
+            if let Ok(done) = tokio::time::timeout(STALL_TIMEOUT, &mut working).await {
                 let (result, inventory, cpu) =
                     done.ok_or(RoundError::Folder("start: its scan has crashed".into()))?;
                 (self.inventory, self.cpu) = (inventory, self.cpu.saturating_add(cpu));

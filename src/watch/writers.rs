@@ -1,4 +1,4 @@
-//! Asks the kernel whether anybody has a file open for writing.
+//! Asks the kernel whether anybody has a file open for writing: it then refuses a read lease.
 
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -9,15 +9,10 @@ const F_SETSIG: libc::c_int = 10;
 /// NFS, and SMB in its two versions. They refuse a lease that the server has not delegated.
 const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
-/// False too where the kernel will not say, as of another user's file.
+/// False too where the kernel will not say, as for another user's file.
 pub(super) fn has_writer(path: &Path) -> bool {
-    let Ok(file) = open(
-        path,
-        OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC,
-        Mode::empty(),
-    ) else {
-        return false;
-    };
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let Ok(file) = open(path, flags, Mode::empty()) else { return false };
     // SAFETY: each call takes only numbers, and the descriptor is open.
     let set =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) } == 0;
