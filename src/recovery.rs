@@ -26,7 +26,7 @@ pub struct LocalHost<'a> {
 pub enum Recovery {
     Over(Ending),
     /// It may still be going, so it is followed through its journal.
-    Attend,
+    Follow,
     /// It provably never began, so it can be begun now.
     Begin,
     /// It is another host's to report, and keeps its slot until then.
@@ -64,7 +64,7 @@ pub fn judge(
         LocalEvidence::Forgotten => {
             lost(run.started, "the state folder has no record of it any more")
         }
-        LocalEvidence::Journal => Recovery::Attend,
+        LocalEvidence::Journal => Recovery::Follow,
         LocalEvidence::None => Recovery::Begin,
     }
 }
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn within_one_boot_the_folder_decides_however_old_the_run() {
         assert_eq!(of_this_host(HERE.boot, LocalEvidence::None), Recovery::Begin);
-        assert_eq!(of_this_host(HERE.boot, LocalEvidence::Journal), Recovery::Attend);
+        assert_eq!(of_this_host(HERE.boot, LocalEvidence::Journal), Recovery::Follow);
         assert_eq!(
             of_this_host(HERE.boot, LocalEvidence::Ended(failure())),
             Recovery::Over(failure())

@@ -107,8 +107,7 @@ impl OutputRelay {
 
     /// For the runs of the node's instances that have ended with no daemon.
     pub fn catch_up(self: &Rc<Self>, is_ours: impl Fn(InstanceId) -> bool) {
-        let journals = self.folder.journals().into_iter();
-        let records = journals.filter_map(|run| Journal::read(&self.folder, run).ok()?);
+        let records = Journal::all(&self.folder);
         for record in records.filter(|it| it.ending.is_some() && is_ours(it.run.instance)) {
             self.start(&record.run, &record.job, record.logged).finish();
         }

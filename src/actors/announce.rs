@@ -11,7 +11,7 @@ use crate::model::{
     AnsweredCommand, Attempt, CommandText, Ending, InstanceEvent, Outcome, PendingCommand,
     RecordedEnd,
 };
-use crate::step::stand_in;
+use crate::step::placeholder_job;
 use crate::store::{EndedRun, JobStateRow};
 use crate::time::{Duration, roughly};
 
@@ -71,7 +71,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
     let RecordedEnd { run, job, ending, retry_at, lacked_before, .. } = end;
     // It may have moved to another instance since the commit.
     let configured =
-        if lane.has(run.job) { lane.job(run.job).clone() } else { stand_in(job.clone()) };
+        if lane.has(run.job) { lane.job(run.job).clone() } else { placeholder_job(job.clone()) };
     node.alerts.run_ended(&configured, end);
 
     let _span = log::run_span(run, job).entered();

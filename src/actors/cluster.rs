@@ -213,7 +213,7 @@ async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
         |id: &InstanceId| node.view().instances.get(id).is_some_and(|it| !it.has_failed);
     let left: Vec<_> = held.map(|holding| holding.id).filter(|id| !runs_here(id)).collect();
     if !left.is_empty() {
-        node.store.let_go(&identity, &node.announced(left.iter().copied())).await?;
+        node.store.release_instances(&identity, &node.announced(left.iter().copied())).await?;
     }
     // On this host, a node's socket tells whether it lives.
     let others = survey.nodes.iter().filter(|other| other.lease.node != node.id);
@@ -231,7 +231,7 @@ async fn tidy_up(node: &Node, survey: &ClusterState) -> Result<bool> {
 
 async fn listen(node: &Node, survey_now: &Notify) {
     loop {
-        if let Ok(mut hints) = node.store.hints(&node.identity()).await {
+        if let Ok(mut hints) = node.store.notifications(&node.identity()).await {
             // The first round is for whatever happened while nobody listened.
             loop {
                 survey_now.notify_one();
@@ -251,6 +251,6 @@ async fn wake_other_hosts(node: &Node) {
     loop {
         node.mailboxes.other_hosts.notified().await;
         // If it is lost, the others notice at their next heartbeat.
-        let _ = node.store.hint(&node.identity()).await;
+        let _ = node.store.notify_nodes(&node.identity()).await;
     }
 }

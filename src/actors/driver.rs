@@ -75,7 +75,7 @@ impl InstanceDriver {
                 if unrecovered.contains(&run.id) {
                     LocalEvidence::Journal
                 } else {
-                    ledger::trace(&node.folder, run)
+                    ledger::evidence(&node.folder, run)
                 }
             },
             is_silent: &|host| silence.is_host_silent(host),

@@ -192,7 +192,7 @@ fn spawn_keeper(folder: &Folder) -> io::Result<(u32, UnixStream)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     // This path works even after the binary on disk has been replaced.
     let mut command = Command::new("/proc/self/exe");
-    host::withhold_secrets(&mut command)
+    host::remove_daemon_variables(&mut command)
         .arg0(OsStr::from_bytes(KEEPER_NAME.to_bytes()))
         .arg(folder.path())
         .current_dir("/")

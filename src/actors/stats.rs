@@ -98,7 +98,7 @@ impl StatsActor {
                 .map(|(_, totals)| totals)
                 .sum();
             let (took, duration) = (roughly(duration), duration.as_seconds_f64());
-            info!(event = "stats.day", %day, runs, failures, records, duration, "{day} had {runs} runs, lasting {took}");
+            info!(event = "stats.day", %day, runs, failures, records, duration, "{day} had {}, lasting {took}", crate::log::counted(runs, "run"));
         };
         if day < today {
             ctx.spawn(report.into_actor(self));

@@ -78,8 +78,8 @@ impl AlertCommandRunner {
             // What it prints may quote a secret.
             command.stderr(Stdio::null());
         }
-        crate::host::withhold_secrets(&mut command).stdout(Stdio::null()).process_group(0);
-        let mut child = crate::host::in_memory(input)
+        crate::host::remove_daemon_variables(&mut command).stdout(Stdio::null()).process_group(0);
+        let mut child = crate::host::memory_file(input)
             .and_then(|input| command.stdin(input).spawn())
             .map_err(|error| format!("cannot start {program}: {error}"))?;
         let pid = Pid::from_child(&child);

@@ -117,7 +117,12 @@ impl AlertDispatcher {
         }
         self.state.review(&context);
         if let alerts @ 1.. = self.state.outbox.tidy(alerts, now) {
-            warn!(event = "alert.dropped", alerts, "{alerts} alerts will never be delivered");
+            warn!(
+                event = "alert.dropped",
+                alerts,
+                "{} will never be delivered",
+                crate::log::counted(alerts, "alert")
+            );
         }
         let next_alerts = self.state.outbox.next_alerts(now);
 

@@ -5,8 +5,8 @@ use super::follow::TimeWithoutDaemon;
 use super::print::{self, maybe};
 use super::{CliError, GlobalOptions, Result, sending};
 use crate::host;
-use crate::model::{BackfillOrder, CommandText, WindowTime};
-use crate::pipeline::{GraphJob, Records, at_once};
+use crate::model::{BackfillArguments, CommandText, WindowTime};
+use crate::pipeline::{GraphJob, Records, now_or_never};
 use crate::report::backfill::{BackfillFollower, BackfillPreview, BackfillProgress};
 use crate::report::{LocalTime, has_daemon};
 use crate::settings::Settings;
@@ -41,7 +41,7 @@ pub(super) struct BackfillArgs {
 pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     let BackfillArgs { ref jobs, from, to, redo, dry_run, wait } = *args;
     if dry_run {
-        return preview(context, &BackfillOrder { jobs: jobs.clone(), from, to, redo });
+        return preview(context, &BackfillArguments { jobs: jobs.clone(), from, to, redo });
     }
     let target = match &jobs[..] {
         [job] if !job.starts_with('[') => job.clone(),
@@ -70,7 +70,7 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     })
 }
 
-fn preview(context: &GlobalOptions, order: &BackfillOrder) -> Result {
+fn preview(context: &GlobalOptions, order: &BackfillArguments) -> Result {
     let (settings, now) = (context.in_force()?.settings, host::now());
     let graph = settings.graph_with(&order.jobs);
     let plan = read_store(&settings, async |store| match store {
@@ -78,7 +78,9 @@ fn preview(context: &GlobalOptions, order: &BackfillOrder) -> Result {
             store.require_windows().await?;
             plan_backfill(store, (&settings, &graph), order, now).await
         }
-        None => Ok(at_once(plan_backfill(&Records::default(), (&settings, &graph), order, now))),
+        None => {
+            Ok(now_or_never(plan_backfill(&Records::default(), (&settings, &graph), order, now)))
+        }
     })??;
     context.show(&BackfillPreview::new(&plan, &settings.zone), |preview| {
         let time = |LocalTime(time)| time.format("%a %F %T").to_string();

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::context::read_store;
 use super::{CliError, GlobalOptions, Result, print};
 use crate::folder::Folder;
+use crate::log::counted;
 use crate::model::Database;
-use crate::report::counted;
 use crate::settings::Settings;
 use crate::store::{BackupHeader, BackupReader, BackupWriter, Store};
 use crate::{host, reconcile, runtime};
@@ -57,10 +57,14 @@ pub(super) fn restore(context: &GlobalOptions, path: &Path) -> Result {
     check_place(&settings, &file.header).map_err(refusal)?;
 
     let (folder, database) = (settings.folder(), settings.database.clone());
-    let has_gone_on = reconcile::has_gone_on(&folder, &file.header);
+    let was_used_after_backup = reconcile::was_used_after_backup(&folder, &file.header);
     settings.prepare_folder()?;
-    let open =
-        runtime::block_on(Store::load_backup(database, &mut file, has_gone_on, progress_bar()))?;
+    let open = runtime::block_on(Store::load_backup(
+        database,
+        &mut file,
+        was_used_after_backup,
+        progress_bar(),
+    ))?;
     reconcile::follow_backup(&folder, &file.header)
         .and_then(|()| folder.set_database_marker(&settings.database_marker()))
         .map_err(|error| CliError::Failed(settings.folder_error(&error)))?;

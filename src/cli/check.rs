@@ -2,9 +2,9 @@ use super::context::with_stored_jobs;
 use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
 use crate::host;
+use crate::log::counted;
 use crate::model::Parameter;
 use crate::report::check::{CheckedQueue, check};
-use crate::report::counted;
 use crate::settings::Settings;
 
 pub(super) fn run(context: &GlobalOptions) -> Result {

@@ -4,9 +4,8 @@ use std::io;
 use std::process::ExitCode;
 
 use super::print;
-use crate::log::printable;
+use crate::log::{counted, printable};
 use crate::plan::PlanTooLong;
-use crate::report::counted;
 use crate::settings::ConfigErrors;
 use crate::{queue, store};
 

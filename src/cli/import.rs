@@ -11,8 +11,8 @@ use crate::import::{
     ImportCommandTemplate, ImportFile, ImportOptions, ImportedConfig, aglancio, crontab,
     data_coupler,
 };
+use crate::log::counted;
 use crate::model::InstanceId;
-use crate::report::counted;
 use crate::settings::zone_named;
 use crate::time::Zone;
 

@@ -10,8 +10,8 @@ use super::context::latest_definitions;
 use super::selection::ParameterArgs;
 use super::sending::{CommandList, send_all};
 use super::{GlobalOptions, Result, print};
+use crate::log::counted;
 use crate::model::{CommandText, JobDefinition, JobDefinitions};
-use crate::report::counted;
 use crate::settings::{definition_text, read_definitions};
 
 #[derive(clap::Subcommand)]

@@ -103,7 +103,7 @@ fn without_database(
     let (mut bytes, mut stdout, mut position) = (Vec::new(), io::stdout().lock(), 0);
     let mut to: &mut dyn Write = if context.json { &mut bytes } else { &mut stdout };
     let outcome = loop {
-        let outcome = match ledger::trace(folder, &run) {
+        let outcome = match ledger::evidence(folder, &run) {
             LocalEvidence::Ended(ending) => ending.outcome,
             LocalEvidence::Journal => Outcome::Running,
             _ => Outcome::Lost,

@@ -6,7 +6,7 @@ use super::selection::ParameterArgs;
 use super::{GlobalOptions, Result};
 use crate::host;
 use crate::model::{WindowTime, validate};
-use crate::pipeline::{Records, at_once};
+use crate::pipeline::{Records, now_or_never};
 use crate::report::pipeline::{PipelineReport, StepReport, StepState, WindowReport, pipeline};
 
 /// Several files may come in one second, and `--for` must tell them apart.
@@ -40,7 +40,7 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
             store.require_windows().await?;
             pipeline(store, (job, &values), which, zone, now).await
         }
-        None => Ok(at_once(pipeline(&Records::default(), (job, &values), which, zone, now))),
+        None => Ok(now_or_never(pipeline(&Records::default(), (job, &values), which, zone, now))),
     })?;
     context.show(&report, |report| match report.windows.first() {
         Some(_) if args.last.is_some() => grid(report),

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::failure::unless_reader_left;
 use super::{CliError, GlobalOptions, Result, print};
+use crate::log::counted;
 use crate::model::{CommandState, CommandText, Instruction, Issuer};
-use crate::report::{counted, has_daemon};
+use crate::report::has_daemon;
 use crate::settings::{DefinitionEditor, Settings};
 use crate::store::{AcceptedCommand, CommandAnswer, Store};
 use crate::{host, runtime};
@@ -62,8 +63,8 @@ pub(super) fn send_all(context: &GlobalOptions, settings: &Settings, batch: Comm
         let mut reports = Vec::new();
         for (id, instruction) in ids.into_iter().zip(&instructions) {
             let (state, answer) = match await_answer(settings, &store, id).await? {
-                Some(CommandAnswer { verdict: Ok(answer), .. }) => (Done, answer),
-                Some(CommandAnswer { verdict: Err(why), .. }) => (Refused, why),
+                Some(CommandAnswer { result: Ok(answer), .. }) => (Done, answer),
+                Some(CommandAnswer { result: Err(why), .. }) => (Refused, why),
                 None => (Pending, pending(settings, instruction)),
             };
             reports.push(CommandReport { id: Some(id), state, answer });
@@ -85,11 +86,11 @@ pub(super) fn send_and_follow(
         let (mut refused, mut accepted) = (Vec::new(), Vec::new());
         for (id, (text, instruction)) in ids.into_iter().zip(texts.iter().zip(&instructions)) {
             match await_answer(settings, &store, id).await? {
-                Some(CommandAnswer { verdict: Ok(answer), last_run }) => {
+                Some(CommandAnswer { result: Ok(answer), last_run }) => {
                     print::note(answer);
                     accepted.push((text, AcceptedCommand { id, last_run }));
                 }
-                Some(CommandAnswer { verdict: Err(answer), .. }) => {
+                Some(CommandAnswer { result: Err(answer), .. }) => {
                     refused.push(CommandReport { id: Some(id), state: Refused, answer });
                 }
                 None => return Err(CliError::Failed(pending(settings, instruction))),

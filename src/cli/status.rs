@@ -4,13 +4,13 @@ use super::context::{COMMANDS_PENDING, read_store, warn_if_file_differs};
 use super::print::{self, maybe};
 use super::{CliError, GlobalOptions, Result};
 use crate::host;
-use crate::log::some_of;
+use crate::log::{counted, some_of};
+use crate::report::LocalTime;
 use crate::report::nodes::NodeStatus;
 use crate::report::status::{
     InstanceActivity, InstanceStatus, JobActivity, JobStatus, LastRun, PoolStatus, StatusReport,
     status,
 };
-use crate::report::{LocalTime, counted};
 use crate::time::{rough_seconds, roughly};
 
 #[derive(clap::Args)]

@@ -38,7 +38,7 @@ pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
             Some(_) => format!("{:3.0}%", load.load * 100.0),
             None => format!("{:.2}×", load.load),
         };
-        let runs = crate::report::counted(load.runs, "run");
+        let runs = crate::log::counted(load.runs, "run");
         print::line(format_args!(
             "{:indent$} │{}│ {figures} {runs}",
             label(load),

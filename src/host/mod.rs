@@ -101,7 +101,7 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 /// A file with that text. Unlike a pipe, it needs no writer to stay alive.
-pub fn in_memory(text: &str) -> io::Result<File> {
+pub fn memory_file(text: &str) -> io::Result<File> {
     let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
     file.write_all(text.as_bytes())?;
     file.rewind()?;
@@ -123,6 +123,6 @@ pub fn trim_heap() {
 const DAEMON_ONLY: [&str; 4] =
     ["LANCIO_DATABASE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
 
-pub fn withhold_secrets(command: &mut Command) -> &mut Command {
+pub fn remove_daemon_variables(command: &mut Command) -> &mut Command {
     DAEMON_ONLY.into_iter().fold(command, Command::env_remove)
 }

@@ -35,6 +35,11 @@ impl Journal {
         }
     }
 
+    /// Those that can be read.
+    pub fn all(folder: &Folder) -> impl Iterator<Item = JournalRecord> {
+        folder.journals().into_iter().filter_map(|run| Self::read(folder, run).ok()?)
+    }
+
     pub fn remove(folder: &Folder, run: RunId) {
         // One that stays is swept at the next start.
         let _ = fs::remove_file(folder.journal(run));
@@ -70,7 +75,7 @@ impl Journal {
     pub(super) fn tell(folder: &Folder, run: RunId, entry: &JournalEntry) -> io::Result<()> {
         let journal = Self::open(folder, run)?;
         journal.append(entry)?;
-        let holder = journal.record()?.and_then(|record| record.keeper?.alive());
+        let holder = journal.record()?.and_then(|record| record.holder?.alive());
         // One that has just died has a successor, which reads the journal.
         let _ = holder.map(|holder| holder.signal(Signal::USR1));
         Ok(())

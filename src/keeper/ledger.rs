@@ -77,8 +77,7 @@ pub fn archive(folder: &Folder, past: &PastRun) {
 /// The ids of each ledger file, with the runs among them that still have a journal, in order.
 pub fn parts(folder: &Folder) -> Vec<LedgerPart> {
     // Journals first, so that a run that is archived meanwhile is found in one place or both.
-    let journals =
-        folder.journals().into_iter().filter_map(|run| Journal::read(folder, run).ok()?);
+    let journals = Journal::all(folder);
     let mut parts = BTreeMap::<_, Vec<_>>::new();
     for past in journals.map(PastRun::from) {
         parts.entry(*Folder::ledger_ids(past.run.id).start()).or_default().push(past);
@@ -107,7 +106,7 @@ impl LedgerPart {
 }
 
 /// What this host's journals and ledger say about the run.
-pub fn trace(folder: &Folder, run: &OpenRun) -> LocalEvidence {
+pub fn evidence(folder: &Folder, run: &OpenRun) -> LocalEvidence {
     match Journal::read(folder, run.id) {
         Ok(Some(record)) => {
             return record.ending.map_or(LocalEvidence::Journal, LocalEvidence::Ended);

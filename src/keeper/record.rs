@@ -86,7 +86,7 @@ pub struct JournalRecord {
     pub job: String,
     pub limits: RunLimits,
     /// The shim that took the run last.
-    pub keeper: Option<ProcessIdentity>,
+    pub holder: Option<ProcessIdentity>,
     pub spawned: Option<SpawnRecord>,
     /// The same, once it has executed the job's program.
     pub began: Option<SpawnRecord>,
@@ -105,7 +105,7 @@ impl JournalRecord {
             run,
             job,
             limits,
-            keeper: None,
+            holder: None,
             spawned: None,
             began: None,
             delay: None,
@@ -133,7 +133,7 @@ impl JournalRecord {
     pub(super) fn apply(&mut self, entry: JournalEntry) {
         match entry {
             JournalEntry::Opened { .. } => {}
-            JournalEntry::Kept { keeper } => self.keeper = Some(keeper),
+            JournalEntry::Kept { keeper } => self.holder = Some(keeper),
             JournalEntry::Spawned(spawned) => self.spawned = Some(spawned),
             JournalEntry::Executed => (self.began, self.delay) = (self.spawned.clone(), None),
             JournalEntry::NotExecuted => (self.spawned, self.delay) = (None, None),
@@ -194,7 +194,7 @@ impl JournalRecord {
 
     /// What keeps whoever holds the run from seeing to it, if the kernel shows anything.
     pub fn shim_problem(&self) -> Option<String> {
-        match self.keeper?.presence() {
+        match self.holder?.presence() {
             // What it waits for says more.
             ProcessPresence::Alive(shim) if self.delay.is_some() && !shim.is_stopped() => None,
             ProcessPresence::Alive(shim) => Some(format!("its {shim} {}", shim.hindrance()?)),
@@ -212,7 +212,7 @@ impl JournalRecord {
         };
         let is_over =
             self.limits.leftovers != LeftoversPolicy::Wait && is_gone(self.began.as_ref()?.process);
-        match self.keeper?.presence() {
+        match self.holder?.presence() {
             _ if is_over => self.shim_problem().or(Some(
                 "its process has ended, but the end cannot be written to its journal".into(),
             )),
@@ -238,7 +238,7 @@ impl JournalRecord {
 
     /// Its shim, if that lives.
     pub fn shim(&self) -> Option<ProcStat> {
-        self.keeper?.alive().filter(|holder| holder.name.as_bytes() == SHIM_NAME.to_bytes())
+        self.holder?.alive().filter(|holder| holder.name.as_bytes() == SHIM_NAME.to_bytes())
     }
 }
 

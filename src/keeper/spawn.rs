@@ -147,7 +147,7 @@ impl ProcessSpawner {
             input: launch
                 .stdin
                 .as_deref()
-                .map_or_else(|| File::open("/dev/null"), host::in_memory)?,
+                .map_or_else(|| File::open("/dev/null"), host::memory_file)?,
             output,
             cgroup: cgroup.as_ref().map(|(_, processes)| processes),
             spawner: self,

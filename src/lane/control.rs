@@ -27,7 +27,7 @@ impl Lane {
             Request { urgent, ..Request::new(Attempt::first(now, Trigger::Manual, task)) };
         let answer = entry.trigger(request, awaited);
         let name = entry.job.name.clone();
-        self.question(position);
+        self.mark_for_judging(position);
         self.touch(position);
         answer.map(|it| format!("{name} {it}")).map_err(|why| format!("{name} {why}"))
     }
@@ -80,7 +80,7 @@ impl Lane {
         let name = entry.job.name.clone();
         let answer = answer.map_err(|why| format!("{name} {why}"))?;
         entry.follow_configuration(now, &mut self.skips);
-        self.question(position);
+        self.mark_for_judging(position);
         self.touch(position);
         Ok(format!("{name} {answer}"))
     }

@@ -77,11 +77,7 @@ impl Lane {
             let may_merge = match verdict {
                 StepVerdict::Wait { parent, on, is_for_any_window } => {
                     waiting.parents = ParentsState::WaitingFor(parent.name().to_owned());
-                    self.questions
-                        .waiters
-                        .entry(on.name().to_owned())
-                        .or_default()
-                        .insert(position);
+                    self.to_judge.waiters.entry(on.name().to_owned()).or_default().insert(position);
                     is_for_any_window
                 }
                 StepVerdict::Run { upstream, .. } if is_disabled => {
@@ -121,7 +117,7 @@ impl Lane {
             mergeable = may_merge.then_some(id);
         }
         if has_split || entry.requests.len() < waiting_before {
-            self.question(position);
+            self.mark_for_judging(position);
             self.changed.insert(position);
         }
         self.reindex(position);

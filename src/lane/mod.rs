@@ -46,7 +46,7 @@ use gate::Gate;
 use pools::PoolQueues;
 use start::Urgency;
 pub use steps::JobChange;
-use steps::StepQuestions;
+use steps::StepsToJudge;
 use waits::PastHolds;
 
 /// A job as it is handed to a lane.
@@ -102,7 +102,7 @@ pub struct Lane {
     entries: Vec<JobEntry>,
     positions: HashMap<JobKey, usize>,
     graph: Arc<PipelineGraph>,
-    questions: StepQuestions,
+    to_judge: StepsToJudge,
     /// For each step with a window that is ready, the counts of its parents' successes that it will have used.
     parent_counts: HashMap<usize, BTreeMap<String, u64>>,
     pools: PoolQueues,
@@ -138,7 +138,7 @@ impl Lane {
             entries: Vec::with_capacity(inputs.len()),
             positions: HashMap::with_capacity(inputs.len()),
             graph,
-            questions: StepQuestions::default(),
+            to_judge: StepsToJudge::default(),
             parent_counts: HashMap::new(),
             pools: PoolQueues::default(),
             deadlines: BTreeSet::new(),
@@ -154,7 +154,7 @@ impl Lane {
         for input in inputs {
             lane.add(input, now);
         }
-        lane.question_every_step();
+        lane.rejudge_every_step();
         lane
     }
 
@@ -169,7 +169,7 @@ impl Lane {
             self.changed.insert(position);
         }
         for parent in entry.job.schedule.parents() {
-            self.questions.children.entry(parent.clone()).or_default().push(position);
+            self.to_judge.children.entry(parent.clone()).or_default().push(position);
         }
         if entry.running.as_ref().is_some_and(|run| run.holds_slot) {
             self.slots_held += 1;
@@ -178,7 +178,7 @@ impl Lane {
         self.high_water = self.high_water.max(entry.latest_time());
         self.positions.insert(entry.key, position);
         self.entries.push(entry);
-        self.question(position);
+        self.mark_for_judging(position);
         self.reindex(position);
     }
 
@@ -257,7 +257,7 @@ impl Lane {
                     RequestQueue::Boot,
                     Request::new(Attempt::first(now, Trigger::OnStart, None)),
                 );
-                self.question(position);
+                self.mark_for_judging(position);
                 self.touch(position);
             }
         }
@@ -300,7 +300,7 @@ impl Lane {
         self.high_water = self.high_water.max(ending.ended);
         let job = entry.job.name.clone();
         self.note_change(&job, change);
-        self.question(position);
+        self.mark_for_judging(position);
         if let Some(run) = run.run {
             self.note_freed_slot(WaitCause::Run { run, job }, ending);
         }
@@ -365,10 +365,10 @@ impl Lane {
 
     /// When [`Self::decide`] next has something to do, if no run ends before.
     pub fn deadline(&self) -> Option<Time> {
-        let at_once =
-            (self.has_questions() || self.questions.withheld_slots).then_some(Time::MIN_UTC);
+        let now_or_never =
+            (self.needs_consulting() || self.to_judge.withheld_slots).then_some(Time::MIN_UTC);
         let job = self.deadlines.first().map(|(time, _)| *time);
-        [at_once, job, self.gate.next_change()].into_iter().flatten().min()
+        [now_or_never, job, self.gate.next_change()].into_iter().flatten().min()
     }
 
     fn take_arrivals(&mut self, now: Time) {

@@ -100,7 +100,7 @@ impl Lane {
 
     /// Lets the jobs that can have their places take part in this decision's turns.
     pub(super) fn admit_to_pools(&mut self) -> Admission {
-        if !self.has_free_slot() || self.questions.withheld_slots {
+        if !self.has_free_slot() || self.to_judge.withheld_slots {
             return Admission::default();
         }
         let admission = self.admission();

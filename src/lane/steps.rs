@@ -24,7 +24,7 @@ const ROUNDS_AT_A_TIME: usize = 16;
 
 /// Which steps must look at the history, by their positions in the lane.
 #[derive(Clone, Default)]
-pub(super) struct StepQuestions {
+pub(super) struct StepsToJudge {
     pub open: BTreeSet<usize>,
     /// By a job's name, the steps that come right after it.
     pub children: HashMap<String, Vec<usize>>,
@@ -59,7 +59,7 @@ impl JobChange {
 impl Lane {
     /// Of any job, on any instance. Repeating it does no harm.
     pub fn note_change(&mut self, job: &str, change: JobChange) {
-        let StepQuestions { open, children, waiters, .. } = &mut self.questions;
+        let StepsToJudge { open, children, waiters, .. } = &mut self.to_judge;
         let is_concerned = |position: &&usize| {
             let JobEntry { job: step, requests, .. } = &self.entries[**position];
             let waits = |(_, head): (_, &WaitingRequest)| {
@@ -92,19 +92,19 @@ impl Lane {
     }
 
     /// For when any job may have changed.
-    pub fn question_every_step(&mut self) {
-        let StepQuestions { open, children, waiters, .. } = &mut self.questions;
+    pub fn rejudge_every_step(&mut self) {
+        let StepsToJudge { open, children, waiters, .. } = &mut self.to_judge;
         open.extend(children.values().flatten().chain(waiters.values().flatten()));
     }
 
-    pub fn has_questions(&self) -> bool {
-        !self.questions.open.is_empty() || self.needs_pool_usage()
+    pub fn needs_consulting(&self) -> bool {
+        !self.to_judge.open.is_empty() || self.needs_pool_usage()
     }
 
-    pub(super) fn question(&mut self, position: usize) {
+    pub(super) fn mark_for_judging(&mut self, position: usize) {
         let entry = &self.entries[position];
         if (entry.job.is_step() && !entry.requests.is_empty()) || entry.goes_first() {
-            self.questions.open.insert(position);
+            self.to_judge.open.insert(position);
         }
     }
 
@@ -117,7 +117,7 @@ impl Lane {
     ) -> Result<usize, S::Error> {
         let (graph, mut work) = (self.graph.clone(), 0);
         for _ in 0..ROUNDS_AT_A_TIME {
-            let positions = std::mem::take(&mut self.questions.open).into_iter();
+            let positions = std::mem::take(&mut self.to_judge.open).into_iter();
             let positions = positions
                 .filter(|it| !self.entries[*it].retired && !self.entries[*it].is_held_back);
             let steps: Vec<_> = positions
@@ -216,7 +216,7 @@ impl Lane {
             entry.state.heard.insert(name, cursor);
         }
         if must_look_again {
-            self.questions.open.insert(position);
+            self.to_judge.open.insert(position);
         }
         if entry.state.heard != before {
             self.touch(position);

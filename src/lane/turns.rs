@@ -25,10 +25,10 @@ impl Lane {
         // A step that has yet to be judged may be next in turn, so the slots wait for it. But never
         // for two decisions in a row, or a stream of changes would hold up everything.
         let is_scarce = self.instance.concurrency.slots().is_some() && self.has_free_slot();
-        self.questions.withheld_slots =
-            is_scarce && self.has_questions() && !self.questions.withheld_slots;
+        self.to_judge.withheld_slots =
+            is_scarce && self.needs_consulting() && !self.to_judge.withheld_slots;
         let mut admission = self.admit_to_pools();
-        while self.has_free_slot() && !self.questions.withheld_slots {
+        while self.has_free_slot() && !self.to_judge.withheld_slots {
             // A backfill that gave way may have a slot after all.
             if !starts.is_empty() && self.pools.has_backfill() {
                 self.revoke_admission(&admission);

@@ -133,6 +133,11 @@ impl Visit for LogFields {
     }
 }
 
+/// "1 job", "2 jobs".
+pub fn counted<N: Copy + std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
+}
+
 /// The first `most` of the names, and how many more there are.
 pub fn some_of(names: &[impl ToString], most: usize) -> String {
     let named: Vec<_> = names.iter().take(most).map(ToString::to_string).collect();

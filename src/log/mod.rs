@@ -17,7 +17,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 pub use colour::{colour_of, coloured, has_colour};
-pub use line::{printable, printable_lines, some_of};
+pub use line::{counted, printable, printable_lines, some_of};
 
 use crate::host;
 use crate::model::{InstanceId, OpenRun};
@@ -89,7 +89,12 @@ impl Log {
     /// Logs how many lines were lost, once there is room to say so.
     pub fn report_losses(&self) {
         if let Some(lines) = self.writer.take_losses() {
-            tracing::warn!(event = "log.dropped", lines, "{lines} lines could not be logged");
+            tracing::warn!(
+                event = "log.dropped",
+                lines,
+                "{} could not be logged",
+                counted(lines, "line")
+            );
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::order::after_keyword;
-use super::{BackfillOrder, InstanceId, JobDefinition, TriggerOrder, WatermarkChange};
+use super::{BackfillArguments, InstanceId, JobDefinition, TriggerArguments, WatermarkChange};
 use crate::schedule::StandbyOverride;
 use crate::time::{Duration, Interval, parse_duration};
 
@@ -25,7 +25,7 @@ pub enum Instruction {
     Standby(Option<StandbyOverride>),
     /// Puts a job into the database, or with none removes it from there.
     Define(String, Option<JobDefinition>),
-    Backfill(BackfillOrder),
+    Backfill(BackfillArguments),
     /// Drops what is left of the backfills in which the job has a part.
     CancelBackfill(String),
     Job(String, JobInstruction),
@@ -33,7 +33,7 @@ pub enum Instruction {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobInstruction {
-    Trigger(TriggerOrder),
+    Trigger(TriggerArguments),
     Watermark(WatermarkChange),
     ExportAll,
     Cancel,
@@ -156,7 +156,7 @@ impl CommandText {
                 Some(JobDefinition::parse(parts.argument.take(), parts.params.take())?),
             ),
             "remove-job" => Instruction::Define(parts.target("a job")?.to_owned(), None),
-            "backfill" => Instruction::Backfill(BackfillOrder::parse(
+            "backfill" => Instruction::Backfill(BackfillArguments::parse(
                 parts.target("a job")?,
                 parts.argument.take(),
             )?),
@@ -196,7 +196,7 @@ impl<'a> CommandParts<'a> {
 
     fn job_instruction(&mut self) -> Result<JobInstruction, String> {
         Ok(match self.command {
-            "trigger" => JobInstruction::Trigger(TriggerOrder::parse(
+            "trigger" => JobInstruction::Trigger(TriggerArguments::parse(
                 self.argument.take(),
                 self.params.take(),
             )?),

@@ -51,7 +51,7 @@ impl JobOverrides {
         }
     }
 
-    pub fn put_on(self, state: JobState) -> JobState {
+    pub fn apply_to(self, state: JobState) -> JobState {
         JobState {
             enabled_override: self.enabled,
             interval_override: self.interval,

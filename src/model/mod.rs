@@ -43,7 +43,7 @@ pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
 pub use job::{Job, JobCommand, JobKey, MissedPolicy, OverlapPolicy, StepCondition, retry_pause};
 pub use limits::{LeftoversPolicy, RunLimits};
-pub use order::{BackfillOrder, TriggerOrder, WatermarkChange, WindowTime};
+pub use order::{BackfillArguments, TriggerArguments, WatermarkChange, WindowTime};
 pub use parameter::{
     OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
     is_value_name, parameter_variable, validate, variable_part, variant_of,

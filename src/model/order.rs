@@ -10,7 +10,7 @@ use super::{CommandText, NamedValues};
 use crate::time::{Duration, TICK, Time, WrittenTime, Zone, parse_duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct TriggerOrder {
+pub struct TriggerArguments {
     /// It waits out neither standby nor the switch.
     pub now: bool,
     /// No later step follows it.
@@ -21,7 +21,7 @@ pub struct TriggerOrder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct BackfillOrder {
+pub struct BackfillArguments {
     pub jobs: Vec<String>,
     pub from: WindowTime,
     pub to: WindowTime,
@@ -92,7 +92,7 @@ pub(super) fn after_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str>
     start.eq_ignore_ascii_case(keyword).then_some(rest)
 }
 
-impl TriggerOrder {
+impl TriggerArguments {
     pub(super) fn parse(argument: Option<&str>, params: Option<&str>) -> Result<Self, String> {
         let params = params.map(read_params).transpose()?.unwrap_or_default();
         let mut order = Self { params, ..Self::default() };
@@ -133,7 +133,7 @@ fn read_params(json: &str) -> Result<NamedValues, String> {
     json_object(json, "params")?.into_iter().map(read).collect()
 }
 
-impl BackfillOrder {
+impl BackfillArguments {
     /// The target is a job's name, or a JSON list of names.
     pub(super) fn parse(target: &str, argument: Option<&str>) -> Result<Self, String> {
         const USAGE: &str =

@@ -43,7 +43,7 @@ pub struct Grant {
 pub const HOST_TOKEN_NAMES: [&str; 2] = ["admin", "read-only"];
 
 impl Grant {
-    pub fn for_the_site(name: &str, role: Role) -> Self {
+    pub fn unrestricted(name: &str, role: Role) -> Self {
         Self { name: name.into(), role, jobs: Vec::new(), tags: Vec::new(), expires: None }
     }
 

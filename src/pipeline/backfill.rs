@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::{Coverage, coverage, needs};
 use super::{GraphJob, Lookup, PipelineGraph, RecordSource, Timelines, WindowRange};
-use crate::model::{BackfillOrder, StepCondition, Window};
+use crate::model::{BackfillArguments, StepCondition, Window};
 use crate::schedule::listing;
 use crate::time::{Duration, Time, spell};
 
@@ -33,7 +33,7 @@ impl<'a> BackfillPlan<'a> {
     pub async fn of<S: RecordSource>(
         source: &S,
         graph: &'a PipelineGraph,
-        order: &BackfillOrder,
+        order: &BackfillArguments,
         now: Time,
         history: Duration,
     ) -> Result<Result<Self, String>, S::Error> {
@@ -129,7 +129,7 @@ impl<'a> BackfillPlan<'a> {
 /// The named jobs' windows within the span. The error is the reason for refusing.
 fn asked_windows<'a>(
     jobs: &[GraphJob<'a>],
-    BackfillOrder { from, to, redo, .. }: &BackfillOrder,
+    BackfillArguments { from, to, redo, .. }: &BackfillArguments,
     timelines: &Timelines<'a>,
     now: Time,
     history: Duration,

@@ -24,6 +24,8 @@ pub use news::{first_cursor, tasks_after};
 pub use pacing::EarlierWindows;
 pub use pairing::{Pairing, Timelines};
 pub use preview::preview_trigger;
-pub use records::{JobRecords, Lookup, RecordSource, Records, RunRecord, WindowRange, at_once};
+pub use records::{
+    JobRecords, Lookup, RecordSource, Records, RunRecord, WindowRange, now_or_never,
+};
 pub use retention::{NeededHistory, needed_history};
 pub use survey::{StepProgress, latest_runs, latest_windows, survey};

@@ -84,7 +84,7 @@ impl RecordSource for Records {
 }
 
 /// The result of work that reads only from records at hand, and so never waits.
-pub fn at_once<T>(work: impl Future<Output = Result<T, Infallible>>) -> T {
+pub fn now_or_never<T>(work: impl Future<Output = Result<T, Infallible>>) -> T {
     match std::pin::pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(Ok(result)) => result,
         Poll::Pending => unreachable!("it has nothing to wait for"),
@@ -328,7 +328,7 @@ impl RunRecord {
     }
 
     /// It succeeded, or was not needed.
-    pub fn is_in_order(&self) -> bool {
+    pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Succeeded || self.skipped == Some(SkipReason::NotNeeded)
     }
 

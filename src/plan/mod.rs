@@ -9,7 +9,7 @@ use crate::model::{
     Attempt, Ending, InstanceId, Job, JobKey, Outcome, PoolHolder, PoolUsage, RunId, SkipReason,
     Task, WaitCause,
 };
-use crate::pipeline::{Records, at_once};
+use crate::pipeline::{Records, now_or_never};
 use crate::time::{Duration, Time};
 
 const MOST_RUNS: usize = 1_000_000;
@@ -179,8 +179,8 @@ impl<'a> PlanSimulation<'a> {
     /// In the order of the daemon's step.
     fn decide(&mut self, index: usize, ended: &[RunInProgress], now: Time, plan: &mut Plan) {
         let lane = &mut self.lanes[index];
-        if lane.has_questions() {
-            self.changes += at_once(lane.consult(&self.records, now));
+        if lane.needs_consulting() {
+            self.changes += now_or_never(lane.consult(&self.records, now));
         }
         if lane.needs_pool_usage() {
             lane.set_pool_usage(self.pools.clone());

@@ -192,8 +192,8 @@ impl Queue {
 
     pub(crate) fn retry_chosen(&self, mut is_chosen: impl FnMut(&str) -> bool) -> Result<u64> {
         let count = self.with_store(async |store| {
-            let delayed = store.end_delays(self.name(), &mut is_chosen).await?;
-            Ok(delayed + store.retry_items(self.name(), is_chosen).await?)
+            let delayed = store.end_delays(self.name(), |_, item| is_chosen(item)).await?;
+            Ok(delayed + store.retry_items(self.name(), |_, item| is_chosen(item)).await?)
         })?;
         self.0.added.send_replace(());
         Ok(count)

@@ -11,15 +11,14 @@ use crate::model::{OpenRun, PastRun, RunId};
 use crate::store::BackupHeader;
 
 /// Whether the commands that waited in the backup have been obeyed here.
-pub fn has_gone_on(folder: &Folder, backup: &BackupHeader) -> bool {
+pub fn was_used_after_backup(folder: &Folder, backup: &BackupHeader) -> bool {
     !began_afresh(folder, backup) && folder.committed_at().is_some_and(|at| at > backup.taken)
 }
 
 /// A run of a fresh beginning that is still open, and so cannot be given another id.
 pub fn unfinished_fresh_run(folder: &Folder, backup: &BackupHeader) -> Option<PastRun> {
-    let journals = folder.journals().into_iter().filter(|_| began_afresh(folder, backup));
-    let mut runs = journals.filter_map(|run| Journal::read(folder, run).ok()?).map(PastRun::from);
-    runs.find(|past| past.ending.is_none())
+    let mut runs = Journal::all(folder).map(PastRun::from);
+    runs.find(|past| past.ending.is_none()).filter(|_| began_afresh(folder, backup))
 }
 
 /// Makes the runs of a fresh beginning follow the backup's, so that the next daemon puts them back.

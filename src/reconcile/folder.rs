@@ -50,8 +50,7 @@ pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
         ));
     }
     let _ = keeper::recover_journals(folder);
-    let mut records =
-        folder.journals().into_iter().filter_map(|run| Journal::read(folder, run).ok()?);
+    let mut records = Journal::all(folder);
     if let Some(record) = records.find(|record| record.run.boot == boot) {
         let _ = folder.put_back_host_id(&record.run.host);
     }

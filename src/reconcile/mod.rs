@@ -6,7 +6,7 @@ mod folder;
 mod host_id;
 mod restore;
 
-pub use backup::{follow_backup, has_gone_on, unfinished_fresh_run};
+pub use backup::{follow_backup, unfinished_fresh_run, was_used_after_backup};
 pub use folder::{FolderRepair, RepairOutcome, recover_folder};
 pub use host_id::claim_host_id;
 pub use restore::{copy_controls, latest_definitions, recover_journals, restore, sweep_journals};

@@ -13,7 +13,7 @@ use crate::keeper::{self, Journal, ledger};
 use crate::model::{Controls, InstanceId, JobDefinitions, OpenRun, PastRun, RunId};
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
-use crate::step::{RestorePlanner, stand_in};
+use crate::step::{RestorePlanner, placeholder_job};
 use crate::store::{Result, Store, StoreError, StoredJob};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
@@ -132,7 +132,7 @@ pub fn recover_journals(
     };
     let with_job = |stored: &StoredJob| {
         let (run, name) = (stored.open_run().filter(is_missing)?.clone(), &stored.listed.name);
-        Some((run, settings.job(name).map_or_else(|_| stand_in(name.clone()), Arc::clone)))
+        Some((run, settings.job(name).map_or_else(|_| placeholder_job(name.clone()), Arc::clone)))
     };
     let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
     let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();

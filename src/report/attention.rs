@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use super::Snapshot;
 use super::health::HealthReport;
 use super::status::{InstanceActivity, JobStatus, StatusReport};
-use super::{Snapshot, counted};
+use crate::log::counted;
 use crate::settings::Settings;
 use crate::store::queue::Summary;
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{AbsenceReason, LocalTime, Snapshot, counted};
+use super::{AbsenceReason, LocalTime, Snapshot};
 use crate::host;
 use crate::lane::Lane;
+use crate::log::counted;
 use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason, WaitCause};
 use crate::plan::{MeasuredDurations, Plan, PlanTooLong, PlannedRun};
 use crate::schedule::{Schedule, Standby};

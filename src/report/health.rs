@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::presence::silence_cause;
-use super::{AbsenceReason, Snapshot, counted};
+use super::{AbsenceReason, Snapshot};
 use crate::lane::{Lane, Reason};
+use crate::log::counted;
 use crate::model::{HealthProblem, HeldUp, OpenRun};
 use crate::settings::Settings;
 use crate::store::{self, StoreError};

@@ -57,8 +57,3 @@ pub async fn with_store<T>(
     let store = Store::new(settings.database.clone(), &settings.company);
     store.closing(async { read(store.exists().await?.then_some(&store)).await }).await
 }
-
-/// "1 job", "2 jobs".
-pub fn counted<N: Copy + std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
-}

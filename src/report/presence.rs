@@ -62,14 +62,14 @@ pub async fn instances_with_daemon(
     folder: &Folder,
     store: &Store,
 ) -> store::Result<BTreeSet<InstanceId>> {
-    Ok(with_daemon(&store.instances().await?, &store.survey().await?, folder))
+    Ok(with_daemon(&store.instances().await?, &store.cluster_state().await?, folder))
 }
 
 /// Whether a node has the instance, is there to take it, or waits for `lancio start`.
 pub async fn may_be_run(folder: &Folder, store: &Store, id: InstanceId) -> store::Result<bool> {
     let rows = store.instances().await?;
     Ok(rows.iter().any(|row| row.id == id && row.stopped)
-        || with_daemon(&rows, &store.survey().await?, folder).contains(&id))
+        || with_daemon(&rows, &store.cluster_state().await?, folder).contains(&id))
 }
 
 fn with_daemon(
@@ -94,7 +94,7 @@ pub async fn has_daemon(folder: &Folder, store: &Store, on: Option<&str>) -> sto
     if !store.exists().await? {
         return Ok(false);
     }
-    let (rows, cluster) = (store.instances().await?, store.survey().await?);
+    let (rows, cluster) = (store.instances().await?, store.cluster_state().await?);
     let is_meant = |host: &String| Some(host) != here.as_ref() && on.is_none_or(|on| on == host);
     Ok(live_hosts(&rows, &cluster, host::now()).iter().any(is_meant))
 }

@@ -12,7 +12,7 @@ use crate::model::{
     Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, PoolHolder,
     PoolUsage, RunId, Timeline,
 };
-use crate::pipeline::{Records, at_once};
+use crate::pipeline::{Records, now_or_never};
 use crate::plan::{MeasuredDurations, PlanSimulation, RunInProgress};
 use crate::recovery::LocalHost;
 use crate::schedule::StandbyOverride;
@@ -68,7 +68,7 @@ impl Snapshot {
             None => (Vec::new(), Vec::new(), GateState::default()),
         };
         let cluster = match store {
-            Some(store) => store.survey().await?,
+            Some(store) => store.cluster_state().await?,
             None => ClusterState::default(),
         };
         let (jobs, folder) = (as_if_registered(settings, stored), settings.folder());
@@ -103,7 +103,7 @@ impl Snapshot {
         for lane in &mut snapshot.lanes {
             match store {
                 Some(store) => lane.consult(store, now).await?,
-                None => at_once(lane.consult(&Records::default(), now)),
+                None => now_or_never(lane.consult(&Records::default(), now)),
             };
         }
         snapshot.note_waiting(&folder, waiting);
@@ -158,7 +158,7 @@ impl Snapshot {
         self.lanes.retain(is_played);
         pools.waits.retain(|id, _| self.lanes.iter().any(|lane| lane.instance().id == *id));
         self.lanes.iter_mut().for_each(Lane::forget_pool_usage);
-        self.lanes.iter_mut().for_each(Lane::question_every_step);
+        self.lanes.iter_mut().for_each(Lane::rejudge_every_step);
         PlanSimulation::new(self.lanes, underway, (self.history, pools.into()), measured, now)
     }
 
@@ -263,7 +263,7 @@ impl Snapshot {
         let context = LoadContext {
             settings,
             here: LocalHost { host: self.host.as_deref().unwrap_or_default(), boot: &boot },
-            evidence: &|run| ledger::trace(&folder, run),
+            evidence: &|run| ledger::evidence(&folder, run),
             is_silent: &|_| true,
             announced: 0,
             now,

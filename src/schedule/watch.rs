@@ -63,14 +63,14 @@ impl WatchRule {
             move_to: None,
             move_failed_to: None,
         };
-        if rule.leaves_out(&rule.pattern) {
+        if rule.ignores(&rule.pattern) {
             return Err("a file that ends in .tmp, .part or .filepart is never ready".into());
         }
         Ok(rule)
     }
 
     /// Whether a file of that name is by its nature unfinished, or a marker.
-    pub fn leaves_out(&self, name: &str) -> bool {
+    pub fn ignores(&self, name: &str) -> bool {
         let is_unfinished = |(_, ending): (_, &str)| {
             ["tmp", "part", "filepart"].iter().any(|it| ending.eq_ignore_ascii_case(it))
         };
@@ -79,11 +79,11 @@ impl WatchRule {
     }
 
     /// Whether a change to a file or folder of that name could make a file ready.
-    pub fn concerns(&self, name: &str) -> bool {
+    pub fn is_affected_by(&self, name: &str) -> bool {
         let marked = self.marker_suffix.as_ref().and_then(|suffix| name.strip_suffix(suffix));
         let name = marked.unwrap_or(name);
         !name.starts_with('.')
-            && !self.leaves_out(name)
+            && !self.ignores(name)
             && self.parts.iter().any(|part| part.matches(name))
     }
 

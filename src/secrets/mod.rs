@@ -63,7 +63,7 @@ pub fn all_in(value: &[u8]) -> Vec<Vec<u8>> {
     secrets
 }
 
-fn has_secret_name(name: &[u8]) -> bool {
+pub fn has_secret_name(name: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name).to_ascii_uppercase();
     NAME_PARTS.iter().any(|part| name.contains(part))
         || NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))

@@ -75,7 +75,7 @@ pub(super) fn ask(questions: BTreeSet<ProbeQuestion>) -> ProbeAnswers {
 fn ask_a_process(questions: &[ProbeQuestion]) -> io::Result<Vec<Option<bool>>> {
     // This path works even after the binary on disk has been replaced.
     let mut command = Command::new("/proc/self/exe");
-    host::withhold_secrets(&mut command).arg("probe");
+    host::remove_daemon_variables(&mut command).arg("probe");
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut input, output) = child.stdin.zip(child.stdout).ok_or(io::ErrorKind::BrokenPipe)?;

@@ -8,6 +8,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::source::{SourceFile, SourceSpan};
+use crate::secrets::has_secret_name;
 
 /// How much of a long line is kept on each side of the offending text.
 const CONTEXT_BYTES: usize = 200;
@@ -60,15 +61,23 @@ impl ConfigProblem {
     }
 }
 
-/// Where the line could go on to a password, or to a URL that is one.
+/// Where the line could go on to a secret, or to a URL that is one.
 fn secret_start(line: &str) -> Option<usize> {
     let lowered = line.to_ascii_lowercase();
     let markers = ["postgres:", "postgresql:", "password"].into_iter();
     let is_url_key = |key: &str| ["webhook", "ping", "url"].iter().any(|url| key.ends_with(url));
     let mut assignments = lowered.match_indices('=').map(|(sign, _)| sign);
-    let url_value = assignments.find(|sign| is_url_key(lowered[..*sign].trim_end()));
+    let is_secret_key = |before: &str| {
+        let before = before.trim_end().trim_end_matches(['"', '\'']);
+        let key =
+            before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or(before);
+        // Those two list names.
+        is_url_key(key)
+            || (has_secret_name(key.as_bytes()) && !["secrets", "not_secret"].contains(&key))
+    };
+    let secret_value = assignments.find(|sign| is_secret_key(&lowered[..*sign]));
     let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
-    ends.chain(lowered.find("://")).chain(url_value.map(|sign| sign + 1)).min()
+    ends.chain(lowered.find("://")).chain(secret_value.map(|sign| sign + 1)).min()
 }
 
 impl From<String> for ConfigProblem {
@@ -219,5 +228,15 @@ mod tests {
         std::fs::write(&file, format!("[[alert]]\nwebhook = \"{url}\n")).unwrap();
         let shown = load(file.path(), &SettingsOverrides::default(), None).err().unwrap().render();
         assert!(shown.contains("webhook =…") && !shown.contains("sesame"), "{shown}");
+    }
+
+    #[test]
+    fn an_error_does_not_show_the_value_of_a_variable_with_a_secret_name() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for line in ["env.API_TOKEN = 'sesame", "env = { A = '1', 'db_pass' = 'sesame', B }"] {
+            std::fs::write(&file, format!("[[job]]\n{line}\n")).unwrap();
+            let errors = load(file.path(), &SettingsOverrides::default(), None).err().unwrap();
+            assert!(!errors.render().contains("sesame"), "{}", errors.render());
+        }
     }
 }

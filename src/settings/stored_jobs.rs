@@ -50,7 +50,7 @@ impl Settings {
     }
 
     /// Whether both are from one reading of the files, whatever their stored jobs.
-    pub fn is_of_the_same_files(&self, other: &Self) -> bool {
+    pub fn has_same_files(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.templates, &other.templates)
     }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Attempt, BackfillOrder, Origin, Request, RequestId, RequestQueue, StepCondition, Task, Trigger,
+    Attempt, BackfillArguments, Origin, Request, RequestId, RequestQueue, StepCondition, Task,
+    Trigger,
 };
 use crate::pipeline::{BackfillPlan, BackfillWindow, GraphJob, PipelineGraph, RecordSource};
 use crate::schedule::listing;
@@ -15,7 +16,7 @@ use crate::time::Time;
 pub async fn plan_backfill<'a, S: RecordSource>(
     source: &S,
     (settings, graph): (&Settings, &'a PipelineGraph),
-    order: &BackfillOrder,
+    order: &BackfillArguments,
     now: Time,
 ) -> Result<Result<BackfillPlan<'a>, String>, S::Error> {
     match order.jobs.iter().find(|name| graph.get(name).is_none()) {

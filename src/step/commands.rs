@@ -6,7 +6,7 @@ use super::triggers::{PreparedTrigger, task_of};
 use super::{InstanceState, RemoteRun, StepContext};
 use crate::model::{
     AnsweredCommand, Ending, InstanceEvent, JobInstruction, JobKey, Outcome, Pause, PendingCommand,
-    Task, Timeline, TriggerOrder,
+    Task, Timeline, TriggerArguments,
 };
 use crate::store::EndedRun;
 use crate::time::Time;
@@ -73,7 +73,7 @@ impl InstanceState {
         &mut self,
         key: JobKey,
         RoutedCommand { command, job, prepared, .. }: &RoutedCommand,
-        order: &TriggerOrder,
+        order: &TriggerArguments,
         node: &StepContext,
     ) -> Result<String, String> {
         let (id, own) = (self.id(), self.lane.job(key));

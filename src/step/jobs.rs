@@ -46,7 +46,7 @@ pub(super) fn inputs(
         });
         let (turn, job) = match agreed {
             Some((turn, job)) => (turn, job.clone()),
-            None if running.is_some() => (usize::MAX, stand_in(listed.name)),
+            None if running.is_some() => (usize::MAX, placeholder_job(listed.name)),
             None => continue,
         };
         inputs.push((
@@ -60,7 +60,7 @@ pub(super) fn inputs(
 }
 
 /// For a job that has left the configuration, while its run goes on.
-pub fn stand_in(name: String) -> Arc<Job> {
+pub fn placeholder_job(name: String) -> Arc<Job> {
     Arc::new(Job { name, ..Job::default() })
 }
 

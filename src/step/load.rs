@@ -57,7 +57,7 @@ impl InstanceState {
                     continue;
                 }
                 Recovery::Over(ending) => drop(found_over.insert(run.id, ending)),
-                Recovery::Attend | Recovery::Begin => {}
+                Recovery::Follow | Recovery::Begin => {}
             }
             local_runs.insert(run.id, run);
         }

@@ -27,7 +27,7 @@ pub use backfill::{cancel_backfill, plan_backfill, start_backfill};
 pub use batch::CommandBatch;
 pub use commands::RoutedCommand;
 pub use effects::{SiblingMessage, StepEffects};
-pub use jobs::stand_in;
+pub use jobs::placeholder_job;
 pub use load::LoadContext;
 pub use restore::RestorePlanner;
 pub use triggers::trigger_effect;
@@ -161,7 +161,7 @@ impl InstanceState {
         for message in &input.messages {
             match message {
                 SiblingMessage::JobChanged { job, change } => self.lane.note_change(job, *change),
-                SiblingMessage::AnyJobChanged => self.lane.question_every_step(),
+                SiblingMessage::AnyJobChanged => self.lane.rejudge_every_step(),
                 SiblingMessage::PoolsChanged => self.lane.forget_pool_usage(),
                 SiblingMessage::SlotReturned => {}
             }
@@ -173,12 +173,12 @@ impl InstanceState {
         if input.store_may_have_changed
             && self.partners.iter().any(|id| node.in_cluster || !is_here(*id))
         {
-            self.lane.question_every_step();
+            self.lane.rejudge_every_step();
         }
         if self.access != InstanceAccess::Observer {
             triggers::prepare(source, &self.graph, &mut input.commands, node.now).await?;
         }
-        if self.lane.has_questions() && self.is_scheduling(node) {
+        if self.lane.needs_consulting() && self.is_scheduling(node) {
             self.lane.consult(source, node.now).await?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::stand_in;
+use super::placeholder_job;
 use crate::lane::{self, JobInput};
 use crate::model::{Ending, Job, JobKey, OpenRun, Outcome, PastRun, RunId};
 use crate::settings::Settings;
@@ -76,7 +76,7 @@ impl<'a> RestorePlanner<'a> {
             let job = self
                 .configured
                 .get(&**name)
-                .map_or_else(|| stand_in(name.clone()), |job| Arc::clone(job));
+                .map_or_else(|| placeholder_job(name.clone()), |job| Arc::clone(job));
             requests_before.entry(key).or_insert_with(|| stored.requests.clone());
             let (state, requests) = (stored.state.take(), std::mem::take(&mut stored.requests));
             let input = JobInput { key, job, state, requests, running: None, retired: false };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::RoutedCommand;
 use crate::model::{
-    Job, JobInstruction, Origin, Task, Timeline, TriggerOrder, WatchedFile, Window, validate,
+    Job, JobInstruction, Origin, Task, Timeline, TriggerArguments, WatchedFile, Window, validate,
 };
 use crate::pipeline::{
     GraphJob, PipelineGraph, RecordSource, RunRecord, Timelines, latest_runs, preview_trigger,
@@ -25,7 +25,7 @@ pub(super) struct PreparedTrigger {
 
 /// `timeline` is that of the job's root. The error is the reason for refusing.
 pub(super) fn task_of(
-    order: &TriggerOrder,
+    order: &TriggerArguments,
     (job, graph): (&Arc<Job>, &PipelineGraph),
     timeline: &Timeline,
     now: Time,
@@ -95,7 +95,7 @@ pub(super) async fn prepare<S: RecordSource>(
 pub async fn trigger_effect<S: RecordSource>(
     source: &S,
     (job, graph): (GraphJob<'_>, &PipelineGraph),
-    order: &TriggerOrder,
+    order: &TriggerArguments,
     now: Time,
 ) -> Result<Result<(Task, Vec<String>), String>, S::Error> {
     let timelines = Timelines::read(source, &job.pipeline(), now).await?;
@@ -112,7 +112,7 @@ pub async fn trigger_effect<S: RecordSource>(
 async fn task_in_pipeline<'a, S: RecordSource>(
     source: &S,
     (job, graph): (GraphJob<'a>, &PipelineGraph),
-    order: &TriggerOrder,
+    order: &TriggerArguments,
     timelines: &Timelines<'a>,
     now: Time,
 ) -> Result<Result<Task, String>, S::Error> {
@@ -134,7 +134,11 @@ async fn task_in_pipeline<'a, S: RecordSource>(
 }
 
 /// `runs` are the root's last two by the time that was asked for, the later first.
-fn refusal_about_file(job: GraphJob, order: &TriggerOrder, runs: &[RunRecord]) -> Option<String> {
+fn refusal_about_file(
+    job: GraphJob,
+    order: &TriggerArguments,
+    runs: &[RunRecord],
+) -> Option<String> {
     let root = job.root().job();
     let asked = order.window.map(|time| time.start(&root.zone));
     let files: Vec<_> = runs

@@ -67,11 +67,11 @@ impl Store {
         let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
         transaction.push(&upsert, params![id, node, host, pid, version, to_json(eligible), lease]);
         self.submit_on(&self.renewer, &transaction).await?;
-        self.in_transaction(&self.renewer, ConnectionRole::Reader, survey).await
+        self.in_transaction(&self.renewer, ConnectionRole::Reader, cluster_state).await
     }
 
-    pub async fn survey(&self) -> Result<ClusterState> {
-        self.read(survey).await
+    pub async fn cluster_state(&self) -> Result<ClusterState> {
+        self.read(cluster_state).await
     }
 
     /// Removes nodes that are known to be dead, which ends their leases at once.
@@ -85,13 +85,13 @@ impl Store {
     }
 
     /// Has the other nodes read the store. It takes a lock of the whole server, so no commit does this.
-    pub async fn hint(&self, identity: &NodeIdentity) -> Result<()> {
+    pub async fn notify_nodes(&self, identity: &NodeIdentity) -> Result<()> {
         let mut transaction = self.transaction();
         notify(&mut transaction, identity);
         self.submit(&transaction).await.map(drop)
     }
 
-    pub async fn hints(&self, identity: &NodeIdentity) -> Result<Notifications> {
+    pub async fn notifications(&self, identity: &NodeIdentity) -> Result<Notifications> {
         let listener = self.listen(CHANNEL).await?;
         Ok(Notifications { listener, company: self.company.clone(), ours: identity.id.clone() })
     }
@@ -134,7 +134,7 @@ pub(super) async fn lease_of(session: &mut Session, node: &str) -> Result<Option
     session.query_one(select, params![node]).await?.as_ref().map(read_lease).transpose()
 }
 
-async fn survey(session: &mut Session) -> Result<ClusterState> {
+async fn cluster_state(session: &mut Session) -> Result<ClusterState> {
     let now = session.now().await?;
     let nodes = session
         .query("select * from lancio_stored_nodes where company = $1 order by name, id", [])

@@ -20,7 +20,7 @@ const COMMANDS_AT_A_TIME: i64 = 1_000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandAnswer {
     /// What was done, or why it was refused.
-    pub verdict: std::result::Result<String, String>,
+    pub result: std::result::Result<String, String>,
     /// Any run that the command brings about has a higher id.
     pub last_run: RunId,
 }
@@ -101,8 +101,8 @@ impl Store {
             return Ok(None);
         };
         let text = row.maybe("answer")?.unwrap_or_default();
-        let verdict = if row.get::<String>("state")? == "done" { Ok(text) } else { Err(text) };
-        Ok(Some(CommandAnswer { verdict, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
+        let result = if row.get::<String>("state")? == "done" { Ok(text) } else { Err(text) };
+        Ok(Some(CommandAnswer { result, last_run: row.maybe("last_run")?.unwrap_or(RunId(0)) }))
     }
 
     /// The oldest. No row, whatever is in it, can make this fail and so block those behind it.

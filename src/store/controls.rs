@@ -55,7 +55,7 @@ impl Store {
             let is_changed = wanted != JobOverrides::of(&state);
             is_changed.then(|| JobStateRow {
                 job: listed.key,
-                state: wanted.put_on(state),
+                state: wanted.apply_to(state),
                 next_due: None,
             })
         };

@@ -87,7 +87,7 @@ impl Store {
 
     async fn search_runs(&self, filter: &HistoryFilter) -> Result<Vec<RunRow>> {
         let only_failed = filter.only_failed || filter.outcome.is_some_and(Outcome::is_failure);
-        let dialect = self.transaction().dialect;
+        let dialect = self.dialect();
         let among_jobs = format!("and {}", dialect.is_among_ids_in("job", "$9"));
         // Only the conditions in use are written, so that each query gets the right index.
         let conditions = [

@@ -105,7 +105,7 @@ impl Store {
     }
 
     /// Gives up this node's hold on the instances, which come as for [`Self::heartbeat`].
-    pub async fn let_go(
+    pub async fn release_instances(
         &self,
         identity: &NodeIdentity,
         instances: &[(InstanceId, u64)],

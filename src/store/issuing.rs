@@ -104,7 +104,7 @@ impl Session {
         Issuer { name, origin }: &Issuer,
         more: &[(&str, &str)],
     ) -> Result<i64> {
-        // A role, or a database, from the first release has only the first four. So none is named in vain.
+        // A role, or a database, from the first release has only the first four columns. So only those with a value are named.
         let given = [
             ("command", Some(command)),
             ("target", target.as_ref()),

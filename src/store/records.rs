@@ -37,12 +37,7 @@ impl RecordSource for Store {
 impl Store {
     /// Refuses a database of the first release, whose runs have no windows to answer from.
     pub async fn require_windows(&self) -> Result<()> {
-        let refusal =
-            "the database has not been upgraded yet: first start a daemon of this release";
-        self.read(async |session| schema::is_current(session).await)
-            .await?
-            .then_some(())
-            .ok_or(StoreError::Conflict(refusal.into()))
+        self.read(async |session| schema::require_current(session).await).await
     }
 
     /// By name, for each job of the graph.

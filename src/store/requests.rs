@@ -54,7 +54,7 @@ impl Store {
     }
 
     pub async fn was_backfill_cancelled(&self, command: i64) -> Result<bool> {
-        let answer = self.answer_to(command).await?.and_then(|answer| answer.verdict.ok());
+        let answer = self.answer_to(command).await?.and_then(|answer| answer.result.ok());
         Ok(answer.is_some_and(|answer| answer.ends_with(CANCELLED)))
     }
 

@@ -67,6 +67,12 @@ pub(super) async fn is_current(session: &mut Session) -> Result<bool> {
     Ok(session.is_current)
 }
 
+/// Refuses a database of the first release.
+pub(super) async fn require_current(session: &mut Session) -> Result<()> {
+    let refusal = "the database has not been upgraded yet: first start a daemon of this release";
+    is_current(session).await?.then_some(()).ok_or(StoreError::Conflict(refusal.into()))
+}
+
 impl Store {
     /// Whether a node of the first release may still hold an instance.
     pub async fn may_have_first_release(&self) -> Result<bool> {

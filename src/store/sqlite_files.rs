@@ -99,10 +99,11 @@ fn length_and_time(file: &Metadata) -> Option<(u64, SystemTime)> {
     Some((file.len(), file.modified().ok()?))
 }
 
-/// SQLite follows a link, and keeps the log beside the file that it leads to.
+/// SQLite follows links, and keeps the log beside the file that they lead to.
 pub(super) fn followed(path: &Path) -> PathBuf {
-    fs::read_link(path)
-        .map_or_else(|_| path.to_owned(), |target| path.with_file_name("").join(target))
+    const MOST_LINKS: usize = 40;
+    let target = |link: &PathBuf| Some(link.with_file_name("").join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), target).take(MOST_LINKS).last().unwrap_or_default()
 }
 
 fn names(path: &Path) -> [PathBuf; 3] {

@@ -3,9 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
-use super::session::Session;
 use super::values::{Param, Row, params, to_json};
-use super::{Result, Store, StoreError, schema};
+use super::{Result, Store, schema};
 use crate::model::{CommandText, Grant, Issuer};
 
 impl Store {
@@ -18,7 +17,7 @@ impl Store {
         reason: Option<String>,
     ) -> Result<bool> {
         self.write(async |session| {
-            session.require_tokens().await?;
+            schema::require_current(session).await?;
             let insert = "insert into lancio_stored_tokens (company, name, hash, terms)
                  values ($1, $2, $3, $4) on conflict do nothing returning name";
             let values = [Param::from(&*grant.name), hash(token).into(), to_json(grant)];
@@ -47,7 +46,7 @@ impl Store {
         reason: Option<String>,
     ) -> Result<bool> {
         self.write(async |session| {
-            session.require_tokens().await?;
+            schema::require_current(session).await?;
             let delete =
                 "delete from lancio_stored_tokens where company = $1 and name = $2 returning name";
             let was_there = session.query_one(delete, params![name]).await?.is_some();
@@ -88,13 +87,6 @@ impl Store {
             session.query(&select, values.clone()).await?.iter().filter_map(read).collect()
         })
         .await
-    }
-}
-
-impl Session {
-    async fn require_tokens(&mut self) -> Result<()> {
-        let refusal = "it cannot hold tokens yet: first start a daemon of this release";
-        schema::is_current(self).await?.then_some(()).ok_or(StoreError::Conflict(refusal.into()))
     }
 }
 

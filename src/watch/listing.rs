@@ -44,7 +44,7 @@ pub(super) fn list(
             let text = name.to_string_lossy();
             if text.starts_with('.')
                 || !rule.parts[depth].matches(&text)
-                || (is_last && rule.leaves_out(&text))
+                || (is_last && rule.ignores(&text))
             {
                 continue;
             }

@@ -51,7 +51,7 @@ impl FolderNotifier {
                     .into_iter()
                     .flatten()
                     .filter_map(Weak::upgrade)
-                    .filter(|it| name.as_ref().is_none_or(|name| it.rule.concerns(name)))
+                    .filter(|it| name.as_ref().is_none_or(|name| it.rule.is_affected_by(name)))
                     .for_each(|it| it.changed.notify_one());
                 if event.events().contains(inotify::ReadFlags::IGNORED) {
                     all.remove(&event.wd());

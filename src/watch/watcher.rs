@@ -248,7 +248,7 @@ impl FolderWatcher {
             |(_, steps): &(_, Vec<StepProgress>)| steps.iter().all(|step| !step.is_pending);
         let finished = |(handled, steps): (_, Vec<StepProgress>)| {
             let runs = steps.iter().filter_map(|step| step.run.as_ref());
-            let has_succeeded = runs.map(RunRecord::is_in_order).reduce(|a, b| a && b);
+            let has_succeeded = runs.map(RunRecord::is_ok).reduce(|a, b| a && b);
             FinishedFile { handled, has_succeeded }
         };
         Ok(files.into_iter().zip(progress).filter(is_over).map(finished).collect())

@@ -14,11 +14,9 @@ use super::pages::{self, FormFields};
 use super::permission::Permission;
 use super::{HttpError, LARGEST_BODY, WebState, queries, tokens};
 use crate::host;
-use crate::log::some_of;
+use crate::log::{counted, some_of};
 use crate::model::{CommandState, CommandText, Instruction, Role, RunId};
-use crate::report::counted;
 use crate::store::CommandAnswer;
-use crate::store::queue::State;
 use crate::time::Time;
 
 /// After this the client is told that the command is pending.
@@ -135,14 +133,15 @@ pub(super) async fn retry_items(
     if !site.snapshots.current().await.reports()?.status.queues.iter().any(|it| it.queue == queue) {
         return Err(HttpError::not_found(format!("there is no queue named {queue:?}")));
     }
-    let (is_for_all, mut items) = (!form.get("all").is_empty(), Vec::new());
-    for id in form.all("id").filter(|_| !is_for_all) {
-        let id: i64 = id.parse().map_err(HttpError::bad)?;
-        let first = store.entries_that_are(State::Failed, queue, (id.saturating_sub(1), 1)).await?;
-        items.extend(first.into_iter().filter(|entry| entry.id == id).map(|entry| entry.item));
-    }
-    let count =
-        store.retry_items(queue, |item| is_for_all || items.iter().any(|it| it == item)).await?;
+    let ids: Result<Vec<i64>, _> = form.all("id").map(str::parse).collect();
+    let (is_for_all, ids, mut items) =
+        (!form.get("all").is_empty(), ids.map_err(HttpError::bad)?, Vec::new());
+    let is_chosen = |id, item: &str| {
+        let is_ticked = ids.contains(&id);
+        items.extend(is_ticked.then(|| item.to_owned()));
+        is_for_all || is_ticked
+    };
+    let count = store.retry_items(queue, is_chosen).await?;
     let answer = format!("{} will be tried again", counted(count, "item"));
     let chosen = (!is_for_all).then(|| some_of(&items, MOST_ITEMS_NOTED));
     let text = CommandText::new("retry-items", Some(queue.into()), chosen);
@@ -202,12 +201,11 @@ async fn give(
     settings.folder().wake_nodes(None);
     let (start, instruction) = (Instant::now(), text.parse().map_err(HttpError::bad)?);
     // A new job is answered for just before the node has it, and its page is wanted next.
-    let is_over = |answer: Option<CommandAnswer>| match (&instruction, answer.map(|it| it.verdict))
-    {
+    let is_over = |answer: Option<CommandAnswer>| match (&instruction, answer.map(|it| it.result)) {
         (Instruction::Define(name, Some(_)), Some(Ok(_))) => {
             site.settings().definitions.jobs.contains_key(name) || start.elapsed() > PATIENCE / 10
         }
-        (_, verdict) => verdict.is_some(),
+        (_, result) => result.is_some(),
     };
     while !is_over(store.answer_to(id).await?) && start.elapsed() < PATIENCE {
         tokio::time::sleep((start.elapsed() / 4).min(Duration::from_millis(200))).await;

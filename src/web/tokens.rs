@@ -54,7 +54,7 @@ impl HostTokens {
         let own = [(&self.admin, Role::Admin), (&self.read_only, Role::Viewer)];
         let (name, (_, role)) =
             HOST_TOKEN_NAMES.into_iter().zip(own).find(|(_, (own, _))| same(own, token))?;
-        Some(Grant::for_the_site(name, role))
+        Some(Grant::unrestricted(name, role))
     }
 }
 

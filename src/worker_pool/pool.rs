@@ -90,9 +90,9 @@ impl WorkerPool {
     }
 
     /// Returns whether it is still at work.
-    pub fn stop(&mut self, at_once: bool) -> bool {
+    pub fn stop(&mut self, now_or_never: bool) -> bool {
         let queue = &*self.workers.name;
-        if at_once {
+        if now_or_never {
             self.control.abandon();
         }
         if self.ending.is_none() {

@@ -10,7 +10,7 @@ use super::node::SimulatedNode;
 use super::store::Store;
 use crate::lease::{self, InstanceHolding, Lease};
 use crate::model::{InstanceId, Instruction};
-use crate::pipeline::at_once;
+use crate::pipeline::now_or_never;
 use crate::settings::Settings;
 use crate::step::{
     CommandBatch, RoutedCommand, StepInput, StepWrite, plan_backfill, start_backfill,
@@ -64,7 +64,7 @@ impl Daemon {
             host.start_keeper();
         }
         if self.node.is_draining && self.actors.is_empty() {
-            let _ = self.let_go(
+            let _ = self.release_instances(
                 self.node.instances.keys().copied(),
                 vec![self.node.identity.id.clone()],
                 host,
@@ -128,7 +128,7 @@ impl Daemon {
             let (settings, now) = (&self.node.settings, host.clock);
             let graph = settings.graph_with(&order.jobs);
             let plan = link.read(|store| {
-                at_once(plan_backfill(&store.records, (settings, &graph), &order, now))
+                now_or_never(plan_backfill(&store.records, (settings, &graph), &order, now))
             })?;
             let change =
                 plan.map(|plan| start_backfill(&plan, command.id, now).0).unwrap_or_default();
@@ -206,11 +206,11 @@ impl Daemon {
         if left.is_empty() && dead.is_empty() {
             Ok(())
         } else {
-            self.let_go(left, dead, host, link)
+            self.release_instances(left, dead, host, link)
         }
     }
 
-    fn let_go(
+    fn release_instances(
         &self,
         instances: impl IntoIterator<Item = InstanceId>,
         dead: Vec<String>,
@@ -220,7 +220,7 @@ impl Daemon {
         let announced: Vec<_> = instances.into_iter().map(|id| (id, host.announced(id))).collect();
         let node = self.node.identity.id.clone();
         link.write(move |store| {
-            store.let_go(&node, &announced);
+            store.release_instances(&node, &announced);
             for node in &dead {
                 store.forget(node);
             }

@@ -8,7 +8,7 @@ use super::network::Link;
 use super::store::{InstanceReading, Store};
 use crate::lease::LeaseMonitor;
 use crate::model::InstanceId;
-use crate::pipeline::at_once;
+use crate::pipeline::now_or_never;
 use crate::recovery::LocalHost;
 use crate::settings::Settings;
 use crate::step::{InstanceState, LoadContext, StepContext, StepEffects, StepInput};
@@ -92,7 +92,7 @@ impl SimulatedNode {
         link: &mut Link,
     ) -> Result<()> {
         let (context, is_here) = (self.context(state.id(), host), |id| self.running.contains(&id));
-        link.read(|store| at_once(state.consult(&store.records, input, &context, is_here)))?;
+        link.read(|store| now_or_never(state.consult(&store.records, input, &context, is_here)))?;
         if state.needs_pool_usage(&context) {
             state.lane.set_pool_usage(link.read(Store::pool_usage)?.into());
         }

@@ -219,9 +219,7 @@ async fn obey(
             let change = definitions::change(settings.clone(), definitions).await;
             results.push(change_controls(node, memory, change).await?);
             // A reload in the meantime may have changed the templates that the jobs were listed by.
-            if !node.settings().is_of_the_same_files(&settings)
-                || node.view().next_settings.is_some()
-            {
+            if !node.settings().has_same_files(&settings) || node.view().next_settings.is_some() {
                 node.tell_supervisor(SupervisorMessage::RegisterAgain);
             }
         }

@@ -7,8 +7,8 @@ use tracing::error;
 
 use crate::actors::node::Node;
 use crate::health::RaisedProblem;
+use crate::log::counted;
 use crate::model::{HeldUp, JobKey, RunId};
-use crate::report::counted;
 use crate::step::{InstanceState, RemoteRun};
 use crate::store::InstanceAccess;
 

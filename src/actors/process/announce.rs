@@ -56,7 +56,7 @@ impl RunAnnouncer {
                 self.start = StartSeen::Logged;
             }
         }
-        let shim = record.began.as_ref().and(record.keeper).map(|shim| shim.pid);
+        let shim = record.began.as_ref().and(record.holder).map(|shim| shim.pid);
         if let Some(pid) = std::mem::replace(&mut self.shim, shim).filter(|old| Some(*old) != shim)
         {
             let job = &record.job;

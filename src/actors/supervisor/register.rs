@@ -23,7 +23,7 @@ pub(super) async fn reload(
 ) -> Result<String, String> {
     let (settings, changes) = reload::read(node.settings(), overrides, force).await?;
     node.tell_supervisor(SupervisorMessage::Register(settings.clone()));
-    let _ = node.watch_settings().wait_for(|current| current.is_of_the_same_files(&settings)).await;
+    let _ = node.watch_settings().wait_for(|current| current.has_same_files(&settings)).await;
     info!(event = "config.reloaded", jobs = settings.jobs.len(), "reloaded: {changes}");
     Ok(changes)
 }
@@ -119,7 +119,7 @@ pub(super) fn publish(node: &Node, publisher: &ViewPublisher, settings: Settings
     if let Err(cause) = node.folder.set_definitions(&settings.definitions) {
         warn!(event = "folder.failed", "cannot copy the stored jobs to the state folder: {cause}");
     }
-    if !node.view().is_registered || !settings.is_of_the_same_files(&node.settings()) {
+    if !node.view().is_registered || !settings.has_same_files(&node.settings()) {
         for warning in settings.stored_job_warnings() {
             warn!(event = "config.warning", "{warning}");
         }

@@ -140,7 +140,10 @@ impl AlertState {
         let renamed_job = |entry: &OpenAlert| {
             let name = entry.vanished_job(context)?;
             let keeps_id = |job: &Job| job.id.is_some() && job.id == entry.job_id;
-            context.jobs.values().find(|job| job.renamed_from.contains(name) || keeps_id(job))
+            let jobs = || context.jobs.values();
+            jobs()
+                .find(|job| job.renamed_from.contains(name))
+                .or_else(|| jobs().find(|job| keeps_id(job)))
         };
         let moves = self
             .conditions

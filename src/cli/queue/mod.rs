@@ -19,9 +19,8 @@ use serde_json::json;
 pub(super) use add::ListArgs;
 
 use super::{GlobalOptions, Result, print};
-use crate::log::some_of;
+use crate::log::{counted, some_of};
 use crate::queue::{Queue, Summary, escape, excerpt, readable};
-use crate::report::counted;
 use crate::runtime;
 use crate::store::Store;
 use location::QueueLocationArgs;

@@ -9,7 +9,7 @@ use super::row::CsvRow;
 use crate::import::draft::ConfigDraft;
 use crate::import::input::quoted;
 use crate::import::{ImportFile, Result};
-use crate::report::counted;
+use crate::log::counted;
 use crate::time::Duration;
 
 pub(super) struct AglancioCompany<'a> {

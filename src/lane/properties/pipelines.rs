@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::scenario::STEP;
 use crate::lane::tests::rig::{Rig, after, clock, cron, every, instance, job, key};
 use crate::model::{
-    Concurrency, Job, JobInstruction, MissedPolicy, Outcome, StepCondition, TriggerOrder,
+    Concurrency, Job, JobInstruction, MissedPolicy, Outcome, StepCondition, TriggerArguments,
 };
 use crate::plan::{MeasuredDurations, PlanSimulation};
 
@@ -73,7 +73,7 @@ proptest! {
         }
         for job in triggers {
             rig.run_until(rig.now + STEP * 13);
-            rig.obey(job.index(jobs.len()), JobInstruction::Trigger(TriggerOrder::default())).unwrap();
+            rig.obey(job.index(jobs.len()), JobInstruction::Trigger(TriggerArguments::default())).unwrap();
         }
         rig.run_until(clock("09:30"));
         rig.outcomes.clear();

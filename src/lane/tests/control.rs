@@ -4,7 +4,7 @@ use super::rig::*;
 use crate::lane::Reason;
 use crate::model::JobInstruction::{Cancel, Enable, ExportAll, Reset, SetInterval, Trigger};
 use crate::model::{Concurrency, Job, JobInstruction, MissedPolicy, Outcome, SkipReason};
-use crate::model::{NamedValues, TriggerOrder};
+use crate::model::{NamedValues, TriggerArguments};
 use crate::schedule::Schedule;
 use crate::time::Interval;
 
@@ -12,7 +12,7 @@ const IN_TURN: JobInstruction = trigger(false);
 const NOW: JobInstruction = trigger(true);
 
 const fn trigger(now: bool) -> JobInstruction {
-    Trigger(TriggerOrder { now, only: false, window: None, params: NamedValues::new() })
+    Trigger(TriggerArguments { now, only: false, window: None, params: NamedValues::new() })
 }
 
 fn set_interval(text: &str) -> JobInstruction {

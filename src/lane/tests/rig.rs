@@ -9,7 +9,7 @@ use crate::model::{
     Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
     JobState, LaneState, Origin, Outcome, Request, RequestId, RunId, Skip, SkipReason, Task,
 };
-use crate::pipeline::{PipelineGraph, Records, at_once};
+use crate::pipeline::{PipelineGraph, Records, now_or_never};
 use crate::plan::RunInProgress;
 use crate::schedule::{CalendarRule, CalendarSchedule, IntervalSchedule, Schedule, Standby};
 use crate::time::{Duration, Interval, Time, Zone, at, parse_duration};
@@ -237,7 +237,7 @@ impl Rig {
 
     fn step(&mut self) {
         let now = self.now;
-        at_once(self.lane.consult(&self.records, now));
+        now_or_never(self.lane.consult(&self.records, now));
         for (job, run) in self.open.extract_if(.., |_, run| run.end <= now) {
             let outcome = self.outcomes.get_mut(&job).and_then(VecDeque::pop_front);
             let ending = Ending::new(outcome.unwrap_or(Outcome::Succeeded), run.start, run.end);

@@ -57,7 +57,7 @@ impl<'a> GuardHandle<'a> {
         ours.set_read_timeout(Some(RELAY_INTERVAL))?;
         // This path works even after the binary on disk has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        host::withhold_secrets(&mut command)
+        host::remove_daemon_variables(&mut command)
             .arg0(OsStr::from_bytes(PROCESS_NAME.to_bytes()))
             .arg("guard")
             .stdin(OwnedFd::from(theirs))

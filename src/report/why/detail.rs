@@ -2,12 +2,12 @@
 
 use super::WhyContext;
 use crate::lane::Reason;
-use crate::log::some_of;
+use crate::log::{counted, some_of};
 use crate::model::{
     Pause, PoolHolder, PoolUse, Setback, StepCondition, Task, Timeline, UnreadyFiles, Window,
 };
 use crate::pipeline::Timelines;
-use crate::report::{LocalTime, counted};
+use crate::report::LocalTime;
 use crate::schedule::listing;
 use crate::time::{Time, roughly, spell, whole_second};
 

@@ -48,7 +48,7 @@ async fn a_heartbeat_that_comes_after_letting_go_keeps_no_other_host_out() -> Re
     }
     assert!(store.take(&request, &a, now).await?.access == InstanceAccess::Holder);
 
-    store.let_go(&a, &[(id, 0)]).await?;
+    store.release_instances(&a, &[(id, 0)]).await?;
     store.heartbeat(&[(id, 0)], &a, now, Duration::zero()).await?;
     assert!(store.take(&request, &b, now).await?.access == InstanceAccess::Holder);
     Ok(())

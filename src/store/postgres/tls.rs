@@ -130,5 +130,5 @@ fn system_roots() -> Result<File, String> {
             BASE64_STANDARD.encode(it)
         )
     });
-    host::in_memory(&blocks.collect::<Vec<_>>().concat()).map_err(|error| error.to_string())
+    host::memory_file(&blocks.collect::<Vec<_>>().concat()).map_err(|error| error.to_string())
 }

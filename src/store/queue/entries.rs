@@ -102,7 +102,7 @@ impl Store {
     }
 
     /// Up to `limit` entries in that state with ids above `after`. `Failed` includes the lost ones.
-    pub async fn entries_that_are(
+    pub async fn entries_in_state(
         &self,
         state: State,
         queue: &str,

@@ -48,7 +48,7 @@ impl Store {
     pub async fn retry_items(
         &self,
         queue: &str,
-        mut is_chosen: impl FnMut(&str) -> bool,
+        mut is_chosen: impl FnMut(i64, &str) -> bool,
     ) -> Result<u64> {
         let mut count = 0;
         self.in_batches("lancio_stored_queue_results", queue, async |session, after, last| {
@@ -78,7 +78,7 @@ impl Store {
     pub async fn end_delays(
         &self,
         queue: &str,
-        mut is_chosen: impl FnMut(&str) -> bool,
+        mut is_chosen: impl FnMut(i64, &str) -> bool,
     ) -> Result<u64> {
         let (delayed, mut ids) =
             (format!("lancio_queue_items where holder = {}", DELAYED.0), Vec::new());
@@ -156,7 +156,7 @@ impl Session {
         rows: &str,
         queue: &str,
         (after, last): (i64, i64),
-        is_chosen: &mut impl FnMut(&str) -> bool,
+        is_chosen: &mut impl FnMut(i64, &str) -> bool,
     ) -> Result<Vec<i64>> {
         let select = format!(
             "select id, {} from {rows} and company = $1 and queue = $2 and id > $3 and id <= $4",
@@ -164,8 +164,9 @@ impl Session {
         );
         let mut chosen = Vec::new();
         for row in self.query(&select, params![queue, after, last]).await? {
-            if is_chosen(&String::from_utf8_lossy(&row.item_bytes()?)) {
-                chosen.push(row.get("id")?);
+            let id = row.get("id")?;
+            if is_chosen(id, &String::from_utf8_lossy(&row.item_bytes()?)) {
+                chosen.push(id);
             }
         }
         Ok(chosen)

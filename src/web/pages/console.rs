@@ -91,7 +91,7 @@ pub(super) fn matches(
         )
     };
     let count =
-        crate::report::counted(lines.len(), "line") + if rest.is_some() { " so far" } else { "" };
+        crate::log::counted(lines.len(), "line") + if rest.is_some() { " so far" } else { "" };
     html! {
         ul #matches .lean {
             @for (byte, line) in lines {

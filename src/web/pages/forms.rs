@@ -6,9 +6,8 @@ use serde_json::{Map, Value};
 
 use super::parts::link;
 use super::request::PageRequest;
-use crate::log::printable;
+use crate::log::{counted, printable};
 use crate::model::{CommandText, Parameter, Role, ValueRule};
-use crate::report::counted;
 use crate::report::status::JobStatus;
 use crate::settings::Settings;
 

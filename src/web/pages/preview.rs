@@ -9,7 +9,7 @@ use super::layout::NavigationTab;
 use super::parts::{job_name, pager, sentence, values};
 use super::request::PageRequest;
 use crate::log::printable;
-use crate::model::{BackfillOrder, Instruction, JobInstruction, TriggerOrder};
+use crate::model::{BackfillArguments, Instruction, JobInstruction, TriggerArguments};
 use crate::report::backfill::BackfillPreview;
 use crate::step::{plan_backfill, trigger_effect};
 use crate::web::access::local_address;
@@ -59,7 +59,7 @@ async fn trigger(
     page: &PageRequest,
     snapshot: &SiteSnapshot,
     name: &str,
-    order: &TriggerOrder,
+    order: &TriggerArguments,
 ) -> Result<Markup, HttpError> {
     snapshot.job(name, page.grant())?;
     let graph = &snapshot.settings().graph_with(&[name.into()]);
@@ -85,7 +85,7 @@ async fn trigger(
 async fn backfill(
     page: &PageRequest,
     snapshot: &SiteSnapshot,
-    order: &BackfillOrder,
+    order: &BackfillArguments,
 ) -> Result<Markup, HttpError> {
     let settings = snapshot.settings();
     order.jobs.iter().try_for_each(|name| snapshot.job(name, page.grant()).map(drop))?;

@@ -9,9 +9,8 @@ use super::forms::hidden;
 use super::layout::NavigationTab;
 use super::parts::{link, pager};
 use super::request::PageRequest;
-use crate::log::{printable, printable_lines};
+use crate::log::{counted, printable, printable_lines};
 use crate::model::Role;
-use crate::report::counted;
 use crate::store::queue::{Entry, State};
 use crate::time::rough_seconds;
 use crate::web::HttpError;
@@ -54,7 +53,7 @@ pub(in crate::web) async fn queue(
             None => counts.iter().find(|it| it.1 > 0).map_or(State::Waiting, |it| it.0),
         };
         let entries =
-            page.site.store().entries_that_are(state, &name, (after, ITEMS_PER_PAGE)).await?;
+            page.site.store().entries_in_state(state, &name, (after, ITEMS_PER_PAGE)).await?;
         let first = queue_link(&name, &state.to_string());
         let next = entries
             .get(ITEMS_PER_PAGE as usize - 1)

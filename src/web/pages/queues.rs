@@ -8,8 +8,7 @@ use serde::Deserialize;
 use super::layout::NavigationTab;
 use super::queue::queue_link;
 use super::request::PageRequest;
-use crate::log::printable;
-use crate::report::counted;
+use crate::log::{counted, printable};
 use crate::store::queue::Summary;
 use crate::web::snapshot::SiteSnapshot;
 

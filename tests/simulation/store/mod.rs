@@ -100,7 +100,7 @@ impl Store {
         self.instances.iter().map(holding).collect()
     }
 
-    pub fn let_go(&mut self, node: &str, announced: &[(InstanceId, u64)]) {
+    pub fn release_instances(&mut self, node: &str, announced: &[(InstanceId, u64)]) {
         self.forget_events(announced);
         for (id, _) in announced {
             let row = self.row(*id);
