@@ -173,9 +173,7 @@ impl Keeper {
             let context =
                 TaskContext { output_total: self.output_total, open_runs: self.watcher.count() };
             match self.pool.give(&task, context) {
-                Ok(dropped) => {
-                    dropped.into_iter().for_each(|run| self.look(run))
-                }
+                Ok(dropped) => dropped.into_iter().for_each(|run| self.look(run)),
                 Err(error) => {
                     let cause = LaunchError::of_host(&error).into_cause();
                     self.daemon.send(&(task.run(), KeeperNotice::Postponed { cause }));

@@ -365,10 +365,10 @@ impl Lane {
 
     /// When [`Self::decide`] next has something to do, if no run ends before.
     pub fn deadline(&self) -> Option<Time> {
-        let now_or_never =
+        let at_once =
             (self.needs_consulting() || self.to_judge.withheld_slots).then_some(Time::MIN_UTC);
         let job = self.deadlines.first().map(|(time, _)| *time);
-        [now_or_never, job, self.gate.next_change()].into_iter().flatten().min()
+        [at_once, job, self.gate.next_change()].into_iter().flatten().min()
     }
 
     fn take_arrivals(&mut self, now: Time) {
