@@ -57,6 +57,7 @@ pub(super) enum ControlSubcommand {
     /// Stop the daemon, or one instance, once its running jobs end
     Stop {
         /// Its number, from 0 to 99
+        #[arg(value_parser = instance_to_stop)]
         instance: Option<InstanceId>,
     },
     /// Start an instance that was stopped
@@ -115,6 +116,11 @@ pub(super) fn run(context: &GlobalOptions, command: ControlSubcommand) -> Result
         }
     };
     send(context, &CommandText::new(command, target, argument))
+}
+
+fn instance_to_stop(text: &str) -> std::result::Result<InstanceId, String> {
+    text.parse()
+        .map_err(|cause| format!("{cause}. For a job, give `lancio cancel` or `lancio pause`"))
 }
 
 /// Without the database, those of this host can still be told.

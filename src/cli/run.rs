@@ -8,7 +8,7 @@ pub(super) struct RunArgs {
     /// Run only this instance; may be repeated [default: all]
     #[arg(long, value_name = "N")]
     instance: Vec<InstanceId>,
-    /// The same, as AGLANCIO spells it
+    /// As --instance, for those who come from AGLANCIO
     #[arg(value_name = "istanza_NN", value_parser = aglancio_instance)]
     named: Vec<InstanceId>,
     /// The name under which this process's runs are recorded [default: the host name]
@@ -17,8 +17,8 @@ pub(super) struct RunArgs {
 }
 
 fn aglancio_instance(text: &str) -> std::result::Result<InstanceId, String> {
-    let text = text.to_lowercase();
-    text.strip_prefix("istanza_").ok_or("write it as istanza_05, or use --instance 5")?.parse()
+    let advice = "`run` starts the daemon. `lancio trigger JOB` runs a job now, and `run --instance 5` or `run istanza_05` one instance";
+    text.to_lowercase().strip_prefix("istanza_").ok_or(advice)?.parse()
 }
 
 pub(super) fn run(context: &GlobalOptions, RunArgs { instance, named, node }: RunArgs) -> Result {

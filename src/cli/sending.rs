@@ -17,6 +17,8 @@ use CommandState::{Done, Pending, Refused};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A script may have started the daemon a moment ago.
+const DAEMON_START: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 pub(super) struct CommandReport {
@@ -85,6 +87,9 @@ pub(super) fn send_and_follow(
         let ids = issue(settings, &store, (&texts, &instructions), batch.is_list).await?;
         let (mut refused, mut accepted) = (Vec::new(), Vec::new());
         for (id, (text, instruction)) in ids.into_iter().zip(texts.iter().zip(&instructions)) {
+            if await_answer(settings, &store, id).await?.is_none() {
+                tokio::time::sleep(DAEMON_START).await;
+            }
             match await_answer(settings, &store, id).await? {
                 Some(CommandAnswer { result: Ok(answer), last_run }) => {
                     print::note(answer);

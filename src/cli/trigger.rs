@@ -27,7 +27,7 @@ pub(super) struct TriggerArgs {
     /// Start none of its later steps
     #[arg(long)]
     only: bool,
-    /// Do not wait out standby or the switch; a free slot is still needed
+    /// Start even in a pause, in standby or with the switch off; a free slot is still needed
     #[arg(long)]
     now: bool,
     /// Show the run's output, and exit 1 if it fails

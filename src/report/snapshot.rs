@@ -8,6 +8,7 @@ use crate::folder::{Folder, NodeNote};
 use crate::host;
 use crate::keeper::{Journal, JournalRecord, ledger};
 use crate::lane::{Lane, Reason};
+use crate::log::some_of;
 use crate::model::{
     Ending, HealthProblem, HeldUp, InstanceEvent, InstanceId, Job, JobKey, OpenRun, PoolHolder,
     PoolUsage, RunId, Timeline,
@@ -47,6 +48,8 @@ pub struct Snapshot {
     pub problems: Vec<HealthProblem>,
     /// Runs that are over, but that no daemon has recorded yet. The lanes know of these.
     pub unrecorded: HashMap<JobKey, Ending>,
+    /// Who gave each command that an open run comes from.
+    pub givers: HashMap<i64, String>,
     /// What the steps of a plan go by, once [`Self::read_history`] has read it.
     history: Records,
     /// This host, and any other whose heartbeat is fresh.
@@ -93,6 +96,7 @@ impl Snapshot {
             waiting: HashMap::new(),
             problems: folder.health_problems(),
             unrecorded: HashMap::new(),
+            givers: HashMap::new(),
             history: Records::default(),
             hosts_alive,
             host,
@@ -108,6 +112,12 @@ impl Snapshot {
         }
         snapshot.note_waiting(&folder, waiting);
         snapshot.add_problems_elsewhere(now);
+        snapshot.add_disagreements(settings, now);
+        let commands: Vec<_> =
+            snapshot.open_runs.values().filter_map(|it| it.attempt.task.command).collect();
+        if let Some(store) = store.filter(|_| !commands.is_empty()) {
+            snapshot.givers = store.givers(commands).await?;
+        }
         Ok(snapshot)
     }
 
@@ -336,6 +346,38 @@ impl Snapshot {
         };
         let problems: Vec<_> = runs.into_iter().filter_map(problem).collect();
         self.problems.extend(problems);
+    }
+
+    /// A node starts no job on which its file differs from the store. Other hosts see only that
+    /// it has another file, and leaves a due job waiting beside a free slot.
+    fn add_disagreements(&mut self, settings: &Settings, now: Time) {
+        for lane in &self.lanes {
+            let id = lane.instance().id;
+            let differs = |row: &&InstanceRow| {
+                row.host != self.host && row.config_digest.as_ref() != Some(&settings.digest)
+            };
+            let row = self.instances.get(&id).filter(|_| !self.absences.contains_key(&id));
+            let Some(node) = row.filter(differs).and_then(|row| row.node.as_ref()) else {
+                continue;
+            };
+            let mut lane = lane.clone();
+            lane.observe(now);
+            let is_left = |key: &JobKey| {
+                lane.job(*key).uses.is_empty()
+                    && lane.reason(*key) == Reason::InstanceBusy
+                    && lane.next_due(*key).is_some_and(|due| now - due > START_GRACE)
+            };
+            let jobs = lane.keys().filter(is_left).filter(|_| lane.has_free_slot());
+            let jobs: Vec<_> = jobs.map(|key| lane.job(key).name.clone()).collect();
+            if !jobs.is_empty() {
+                let text = format!(
+                    "{node} does not start {}, and its file differs from this host's: \
+                     put the same file on every host, and give `lancio reload`",
+                    some_of(&jobs, 5)
+                );
+                self.problems.push(HealthProblem { holds_up: HeldUp::Jobs(jobs), text });
+            }
+        }
     }
 }
 

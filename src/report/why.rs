@@ -70,7 +70,10 @@ pub fn why(
     let Explanation { reason, detail } = context.explain();
     let (schedule, due) = (schedule_words(lane.job(key), &settings.zone), lane.next_due(key));
     let is_held = snapshot.absences.contains_key(&lane.instance().id)
-        || matches!(reason, OfLane(Reason::SwitchedOff) | NodeLost | Blocked)
+        || matches!(
+            reason,
+            OfLane(Reason::SwitchedOff | Reason::Standby { until: None }) | NodeLost | Blocked
+        )
         || (reason == OfLane(Reason::Paused)
             && lane.job_state(key).pause.as_ref().is_some_and(|it| it.until.is_none()));
     let next_after = snapshot.overdue_run_ahead(lane, key, measured, now).filter(|_| !is_held);

@@ -18,6 +18,12 @@ impl CalendarRule {
                     "write \"workday 07:30\", \"workday 3 07:30\" or \"workday last 07:30\"".into(),
                 );
             }
+            ["daily", time] => {
+                return Err(format!("for every day, write the time alone: {time:?}"));
+            }
+            _ if words.len() >= 5 && Self::cron(&text).is_ok() => {
+                return Err(format!("this is a cron line: write cron = {text:?}"));
+            }
             all => (None, all),
         };
         let (weekdays, day, time) = match words {

@@ -13,7 +13,7 @@ pub(super) type Calendars = BTreeMap<String, Arc<WorkCalendar>>;
 
 pub(super) fn read(main: &mut TableReader) -> Calendars {
     let Some(all) = main.table("calendar") else { return Calendars::new() };
-    all.named_tables()
+    all.named_tables(r#"{ holidays = ["01-01"] }"#)
         .map(|(name, table)| (name.to_owned(), Arc::new(calendar(name, table))))
         .collect()
 }

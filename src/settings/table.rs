@@ -198,11 +198,13 @@ impl<'a> TableReader<'a> {
     }
 
     /// Each table within one whose keys are the user's own.
-    pub fn named_tables(&self) -> impl Iterator<Item = (&'a str, Self)> {
-        self.entries.iter().filter_map(|(key, value)| {
+    pub fn named_tables(&self, example: &'static str) -> impl Iterator<Item = (&'a str, Self)> {
+        self.entries.iter().filter_map(move |(key, value)| {
             let name: &str = key.get_ref();
-            let table =
-                value.get_ref().as_table().ok_or_else(|| "expected a table, in braces".to_owned());
+            let table = value
+                .get_ref()
+                .as_table()
+                .ok_or_else(|| format!("expected a table, such as {example}"));
             let (entries, place) = (self.reported(name, value, table)?, self.locate(key));
             Some((name, Self { entries, place, known: Vec::new(), ..*self }))
         })

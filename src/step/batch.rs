@@ -137,8 +137,7 @@ fn apply_control(
         }
         Instruction::StopNodes => {
             change.counts.stops += 1;
-            "stopping: no new jobs will start, and every node exits when its running ones finish"
-                .into()
+            "stopping: no new jobs will start, and lancio exits when the running ones finish".into()
         }
         Instruction::StopInstance(id) => {
             change.stopped.insert(settings.instance(id)?.id, true);

@@ -66,6 +66,10 @@ impl Store {
         .await
     }
 
+    pub async fn givers(&self, commands: Vec<i64>) -> Result<HashMap<i64, String>> {
+        self.read(async |session| session.givers(commands.clone()).await).await
+    }
+
     pub async fn command(&self, id: i64) -> Result<Option<AuditRow>> {
         Ok(self
             .audit(&AuditFilter { id: Some(id), limit: 1, ..AuditFilter::default() })

@@ -57,7 +57,12 @@ impl HttpError {
 
     /// For a query or a body that does not parse.
     pub fn unreadable(error: impl ResponseError, _: &HttpRequest) -> actix_web::Error {
-        Self::new(error.status_code(), error).into()
+        match error.status_code() {
+            status @ StatusCode::UNSUPPORTED_MEDIA_TYPE => {
+                Self::new(status, "send the header `Content-Type: application/json`").into()
+            }
+            status => Self::new(status, error).into(),
+        }
     }
 }
 

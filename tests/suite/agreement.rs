@@ -26,6 +26,18 @@ fn a_job_whose_command_differs_is_left_alone_until_the_reload() {
 }
 
 #[test]
+fn another_host_names_the_node_that_leaves_a_job_alone() {
+    let config = |word| [LEASE, &job("changed", word, "every = '1s'")].concat();
+    let site = Site::on(Db::Postgres, &config("true"));
+    let _a = join(&site, "a");
+    site.wait_for_runs("changed", 1);
+    let other = Site::with_database(site.database.clone(), &config("echo"));
+    let _b = join(&other, "b");
+    wait_until("the cause", || other.lancio("health").stdout.contains("a does not start changed"));
+    assert_eq!(other.json("why changed")["reason"], "blocked");
+}
+
+#[test]
 fn a_row_that_the_first_release_has_rewritten_agrees_as_it_did_there() {
     let config = |command, keys| [LEASE, &job("sync", command, keys)].concat();
     let site = Site::on(Db::Postgres, &config("true", ""));

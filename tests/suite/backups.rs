@@ -153,7 +153,7 @@ fn a_damaged_file_or_a_database_in_use_is_refused_with_nothing_changed(db: Db) {
     }
     assert!(!copy.path("lancio-state").exists());
     copy.write("saved", &whole);
-    assert_contains(&copy.lancio("backup saved").exited(1), "has nothing");
+    assert_contains(&copy.lancio("backup saved").exited(1), "has no data");
     assert_eq!(copy.read("saved"), whole);
     copy.configure(&job("sync", "true", AT_ONCE));
     let fresh = copy.start();

@@ -65,6 +65,7 @@ fn each_of_those_that_waited_together_says_for_which_run() {
     let _daemon = site.start();
     site.lancio("trigger hog").succeeded();
     site.held("gate");
+    assert_contains(&site.lancio("why hog").succeeded(), " asked.");
     site.lancio("trigger shop-1 shop-2 shop-3").succeeded();
     site.wait_for_reason("shop-3", "pool_busy");
     site.open("gate");

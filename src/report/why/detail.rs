@@ -17,9 +17,11 @@ impl WhyContext<'_> {
         match reason {
             Reason::Running => {
                 let run = &self.snapshot.open_runs[&self.key];
+                let giver = run.attempt.task.command.and_then(|id| self.snapshot.givers.get(&id));
+                let giver = giver.map(|name| format!(", as {name} asked")).unwrap_or_default();
                 match self.snapshot.waiting.get(&self.key) {
                     None => format!(
-                        "it is running: run {} started {}",
+                        "it is running: run {} started {}{giver}",
                         run.id,
                         self.moment(run.started)
                     ),
@@ -192,7 +194,9 @@ impl WhyContext<'_> {
         let names =
             listing(&oldest.iter().map(ToString::to_string).chain(more).collect::<Vec<_>>());
         match &rule.marker_suffix {
-            Some(suffix) => format!("it waits for the marker {suffix} of {names}"),
+            Some(suffix) => format!(
+                "it waits for the marker {suffix} of {names}, or for a file that changed after its marker to settle"
+            ),
             None => format!(
                 "still settling: {names}; a file is ready once it has not changed for {}, and nobody is writing it",
                 spell(rule.settle)

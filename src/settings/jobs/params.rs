@@ -17,8 +17,10 @@ enum ValueType {
 /// Sorted by name.
 #[expect(clippy::needless_pass_by_value, reason = "it is the table's last use")]
 pub(super) fn read(table: TableReader) -> Vec<Parameter> {
-    let mut params: Vec<_> =
-        table.named_tables().filter_map(|(name, table)| parameter(name, table)).collect();
+    let mut params: Vec<_> = table
+        .named_tables(r#"{ pattern = "[a-z]+", default = "abc" }"#)
+        .filter_map(|(name, table)| parameter(name, table))
+        .collect();
     params.sort_by(|a, b| a.name.cmp(&b.name));
     params
 }

@@ -113,13 +113,6 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
     browser.click("#edit");
     browser.wait_to_read("h1", "Edit clients");
     browser.type_into("[name=enabled]", "false");
-    let saved = site.json("job export");
-    site.lancio("job put clients --template coupler profile=4").succeeded();
-    browser.click(".footer button");
-    browser.wait_to_read("#answer", "has been changed since this form was opened");
-    site.write("jobs.json", saved.to_string());
-    site.lancio("job put --from jobs.json").succeeded();
-    browser.wait_to_read("h1", "Edit clients");
     browser.click(".footer button");
     browser.wait_to_read("#answer", "is replaced");
     let keys = json!({
@@ -127,6 +120,15 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
         "description": "</textarea><b>", "enabled": false,
     });
     assert_eq!(site.json("job export"), json!({"clients": keys}));
+
+    browser.click("#edit");
+    browser.type_into("[name=operation]", "typed");
+    site.lancio("job put clients --template coupler profile=4").succeeded();
+    browser.click(".footer button");
+    browser.wait_to_read("#answer", "has been changed since this form was opened");
+    assert_eq!(browser.value("document.querySelector('[name=operation]').value"), "typed");
+    browser.go(&format!("{}/job?name=clients", client.url));
+    browser.wait_to_read("#facts", "profile=4");
     browser.click("#remove");
     browser.click("#confirm");
     browser.wait_to_read("#answer", "clients is removed");
@@ -222,7 +224,8 @@ fn a_stuck_job_counts_once_and_nothing_is_promised_that_cannot_be_kept() {
     let site =
         Site::new(&format!("instance = [{{ id = 0 }}, {{ id = 1 }}]\n{}{WEB}", jobs.concat()));
     let _daemon = site.start();
-    let page = client(&site).wait_to_see("/", "holds up 1 job");
+    client(&site).wait_to_see("/", "holds up 1 job");
+    let page = client(&site).wait_to_see("/", "</a> ends");
     assert_contains(&page, "2 things need attention");
     let next = page.split("Next to start").nth(1).unwrap().split("</section>").next().unwrap();
     assert!(

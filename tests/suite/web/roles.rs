@@ -230,8 +230,9 @@ fn no_route_is_left_untried() {
     let sources = [project_files("src/web/mod.rs"), project_files("src/web/openapi.rs")].concat();
     let quoted =
         sources.iter().flat_map(|(_, code)| code.split('"')).filter(|it| it.starts_with('/'));
-    let untried: Vec<_> =
-        quoted.filter(|it| !it.contains("schemas") && !tried.contains(it)).collect();
+    let untried: Vec<_> = quoted
+        .filter(|it| !it.contains("schemas") && !it.contains(' ') && !tried.contains(it))
+        .collect();
     assert_eq!(untried, ["/healthz", "/sign-in"]);
 }
 
