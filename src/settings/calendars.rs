@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use chrono::WeekdaySet;
 
+use super::jobs::DeclaredJob;
+use super::problem::Diagnostics;
+use super::source::SourceSpan;
 use super::table::TableReader;
 use super::values;
 use crate::schedule::{WorkCalendar, parse_weekdays};
@@ -16,6 +19,19 @@ pub(super) fn read(main: &mut TableReader) -> Calendars {
     all.named_tables(r#"{ holidays = ["01-01"] }"#)
         .map(|(name, table)| (name.to_owned(), Arc::new(calendar(name, table))))
         .collect()
+}
+
+pub(super) fn warn_if_unused(
+    all: &Calendars,
+    entries: &[DeclaredJob],
+    place: SourceSpan,
+    diagnostics: &Diagnostics,
+) {
+    let used = || entries.iter().flat_map(|entry| &entry.job.workdays);
+    if let Some(name) = all.keys().find(|name| used().all(|it| it.calendar.name != **name)) {
+        let advice = format!("give one `calendar = {name:?}`");
+        diagnostics.warn(place, format!("no job observes the calendar {name}: {advice}"));
+    }
 }
 
 fn calendar(name: &str, mut table: TableReader) -> WorkCalendar {

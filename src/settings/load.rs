@@ -248,14 +248,7 @@ fn read_settings(
         ConfigDeclarations::read(main, document, &sources[1..], context);
     let AssembledJobs { entries, templates, graph } =
         assemble(jobs, (&company, routes), &mut instances, diagnostics);
-    let is_used = |name: &String| {
-        entries.iter().flat_map(|it| &it.job.workdays).any(|it| it.calendar.name == *name)
-    };
-    if let Some(name) = calendars.keys().find(|name| !is_used(name)) {
-        let warning =
-            format!("no job observes the calendar {name}: give one `calendar = {name:?}`");
-        diagnostics.warn(calendar_place, warning);
-    }
+    calendars::warn_if_unused(&calendars, &entries, calendar_place, diagnostics);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     checks::refuse_watching_database(&layered.database, &entries, diagnostics);
     let lacks = now.map(|now| {

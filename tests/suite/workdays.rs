@@ -203,3 +203,10 @@ fn a_holiday_that_is_added_moves_a_run_back_and_loses_none() {
     daemon.signal(Signal::HUP);
     assert_eq!(site.wait_for_runs("a", 1)[0]["to"], "2027-01-28T18:00:00+01:00");
 }
+
+#[test]
+fn a_calendar_that_no_job_names_is_warned_of() {
+    let check = |keys| site(&job("close", "true", keys)).lancio("check").exited(0);
+    assert_contains(&check("at = 'workday last 18:00'"), "no job observes the calendar it");
+    assert!(!check("at = 'workday last 18:00'; calendar = 'it'").contains("no job observes"));
+}
