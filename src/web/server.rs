@@ -126,6 +126,11 @@ async fn serve(
         Data::new(WebState { settings, tokens, cookie_name, snapshots, days, store, search_store });
     let day = async || TimelineData::around(site.snapshots.current().await, &builder_store).await;
 
+    let snapshots = async {
+        builder.begin_counting().await;
+        site.snapshots.keep_current(async || builder.take().await).await
+    };
+
     let shared = site.clone();
     let app = move || {
         let headers = DefaultHeaders::new()
@@ -146,7 +151,7 @@ async fn serve(
     tokio::select! {
         result = server => result,
         _ = stopped => Ok(()),
-        never = site.snapshots.keep_current(async || builder.take().await) => match never {},
+        never = snapshots => match never {},
         never = site.days.keep_current(day) => match never {},
     }
 }

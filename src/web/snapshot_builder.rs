@@ -39,6 +39,12 @@ impl<'a> SnapshotBuilder<'a> {
         Self { settings, store, tally: RunMetricsCollector::new(host::now()), slow_data: None }
     }
 
+    /// Marks where the metrics' counters begin. If that fails, the first snapshot does.
+    pub async fn begin_counting(&mut self) {
+        self.store.close_when_idle(self.settings.borrow().close_database);
+        let _ = self.tally.catch_up(self.store).await;
+    }
+
     pub async fn take(&mut self) -> SiteSnapshot {
         if self.settings.has_changed().unwrap_or(false) {
             self.slow_data = None;

@@ -33,29 +33,28 @@ struct SnapshotValidity {
 
 #[derive(Clone, Copy)]
 struct RefreshRequest {
-    asked: Instant,
+    asked: Option<Instant>,
     /// When a command from here last took effect. Whoever gave it expects to see that.
     changed: Instant,
 }
 
 impl SnapshotValidity {
     fn meets(self, request: RefreshRequest) -> bool {
-        self.began >= request.changed && self.expires > request.asked
+        self.began >= request.changed && Some(self.expires) > request.asked
     }
 }
 
 impl<T> SnapshotCache<T> {
     pub fn new() -> Self {
-        let now = Instant::now();
         Self {
             latest: watch::Sender::new(None),
-            request: watch::Sender::new(RefreshRequest { asked: now, changed: now }),
+            request: watch::Sender::new(RefreshRequest { asked: None, changed: Instant::now() }),
         }
     }
 
     /// The wait is bounded by the store's deadlines.
     pub async fn current(&self) -> Arc<T> {
-        let request = RefreshRequest { asked: Instant::now(), ..*self.request.borrow() };
+        let request = RefreshRequest { asked: Some(Instant::now()), ..*self.request.borrow() };
         let mut latest = self.latest.subscribe();
         loop {
             if let Some(cached) =
@@ -87,9 +86,10 @@ impl<T> SnapshotCache<T> {
         self.request.send_modify(|request| request.changed = Instant::now());
     }
 
-    /// The first is taken unasked, so that there is always one to settle for.
+    /// None is taken unasked: at the daemon's start it would show instances with no heartbeat yet.
     pub async fn keep_current(&self, mut take: impl AsyncFnMut() -> T) -> Infallible {
         let mut request = self.request.subscribe();
+        let _ = request.wait_for(|request| request.asked.is_some()).await;
         loop {
             let began = Instant::now();
             let snapshot = Arc::new(take().await);

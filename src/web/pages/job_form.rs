@@ -28,7 +28,7 @@ const FIELDS: [(&str, FieldKind, &str); 13] = [
     ("every", FieldKind::Text, "5m"),
     ("start", FieldKind::Text, "2027-01-15 10:00"),
     ("cooldown", FieldKind::Text, "20m"),
-    ("at", FieldKind::Lines, "mon-fri 07:30, one on each line"),
+    ("at", FieldKind::Lines, "07:30 (one a line)"),
     ("cron", FieldKind::Lines, "*/5 8-18 * * 1-5"),
     ("once", FieldKind::Text, "2027-01-15 10:00"),
     ("enabled", FieldKind::Flag, ""),

@@ -41,8 +41,11 @@ fn row(snapshot: &SiteSnapshot, run: &RunRow, names_jobs: bool) -> Markup {
             td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
             td.wide.quiet {
                 @if !run.task.is_regular() && run.task.window.from.is_some() { "for " (snapshot.date_and_clock(run.task.window.to)) "; " }
-                (printable(&notes(run).join("; ")))
-                @if run.lateness() >= Some(Duration::seconds(1)) { " " (waited_for(run)) }
+                @let notes = notes(run);
+                (printable(&notes.join("; ")))
+                @if run.waited_for.is_some() && run.lateness() >= Some(Duration::seconds(1)) {
+                    @if !notes.is_empty() { "; " } (waited_for(run))
+                }
             }
         }
     }
