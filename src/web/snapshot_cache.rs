@@ -11,7 +11,6 @@ use tokio::time::timeout;
 const REST_PER_EFFORT: u32 = 3;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_millis(80);
 /// Less than the page's script waits before it says that lancio is not answering.
 const PATIENCE_WHEN_STALE: Duration = Duration::from_secs(2);
 
@@ -68,13 +67,14 @@ impl<T> SnapshotCache<T> {
         }
     }
 
-    /// Settles for the latest snapshot if a current one takes too long.
-    pub async fn current_or_latest(&self) -> Arc<T> {
+    /// Settles for the latest snapshot if a current one takes longer than `patience`. It waits
+    /// longer than that if the latest is stale.
+    pub async fn current_within(&self, patience: Duration) -> Arc<T> {
         let request = *self.request.borrow();
         let is_recent = self.latest.borrow().as_ref().is_some_and(|it| {
             it.validity.began >= request.changed && it.validity.expires.elapsed() < LONGEST_REST
         });
-        let patience = if is_recent { PATIENCE } else { PATIENCE_WHEN_STALE };
+        let patience = if is_recent { patience } else { PATIENCE_WHEN_STALE };
         let latest = || Some(self.latest.borrow().as_ref()?.snapshot.clone());
         match timeout(patience, self.current()).await.ok().or_else(latest) {
             Some(snapshot) => snapshot,

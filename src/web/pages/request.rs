@@ -1,5 +1,7 @@
 //! A request for a page, from someone who has signed in.
 
+use std::time::Duration;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::LOCATION;
 use actix_web::web::Data;
@@ -13,6 +15,9 @@ use crate::model::{CommandState, Grant, Role};
 use crate::web::access::Caller;
 use crate::web::snapshot::SiteSnapshot;
 use crate::web::{HttpError, WebState, queries};
+
+/// If a current snapshot takes longer, the page shows the latest, and then brings itself up to date.
+const PATIENCE: Duration = Duration::from_millis(80);
 
 pub(in crate::web) struct PageRequest {
     pub(super) site: Data<WebState>,
@@ -78,7 +83,7 @@ impl PageRequest {
         let cache = &self.site.snapshots;
         // Whoever has just given a command must not find the buttons as they were before it.
         let snapshot = match self.command {
-            None if self.is_live => cache.current_or_latest().await,
+            None if self.is_live => cache.current_within(PATIENCE).await,
             _ => cache.current().await,
         };
         let question = format!("{} {}", self.caller.form_key, self.address);
