@@ -18,7 +18,7 @@ use CommandState::{Done, Pending, Refused};
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A script may have started the daemon a moment ago.
-const DAEMON_START: Duration = Duration::from_secs(1);
+pub(super) const DAEMON_START: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 pub(super) struct CommandReport {

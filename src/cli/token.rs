@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::context::read_store;
 use super::print::{self, maybe};
-use super::sending::issuer;
+use super::sending::{DAEMON_START, issuer};
 use super::{CliError, GlobalOptions, Result};
 use crate::log::counted;
 use crate::model::{Grant, HOST_TOKEN_NAMES, Role};
@@ -116,6 +116,9 @@ fn change(
     settings: &Settings,
     write: impl AsyncFnOnce(&Store) -> store::Result<bool>,
 ) -> Result<bool> {
+    if !read_store(settings, async |store| Ok(store.is_some()))? {
+        std::thread::sleep(DAEMON_START);
+    }
     let changed = read_store(settings, async |store| match store {
         Some(store) => write(store).await.map(Some),
         None => Ok(None),
