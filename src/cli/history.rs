@@ -20,7 +20,7 @@ pub(super) struct HistoryArgs {
     /// Only runs since a time, or within a duration such as 2h
     #[arg(long, value_name = "WHEN")]
     since: Option<PastTime>,
-    /// Only runs that began before a time, or longer ago than a duration
+    /// Only runs that began before a time, or longer ago than a duration. A date includes that day
     #[arg(long, value_name = "WHEN")]
     until: Option<PastTime>,
     /// Only runs that failed, timed out, were lost or were unavailable

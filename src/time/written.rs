@@ -80,7 +80,10 @@ impl PastTime {
     pub fn end(self, start: Option<Time>, zone: &Zone, now: Time) -> Time {
         match (self, start) {
             (Self::Day(day), _) => zone.start_of(day + Duration::days(1)),
-            (Self::Clock(_), Some(start)) => self.start(zone, start + Duration::days(1)),
+            (Self::Clock(clock), Some(start)) => {
+                let that_day = zone.wall(start).date().and_time(clock);
+                zone.instant(that_day + Duration::days((that_day <= zone.wall(start)).into()))
+            }
             _ => self.start(zone, now),
         }
     }
@@ -125,6 +128,18 @@ mod tests {
             let since = since.start(zone, now);
             let expected = [start, end].map(|it| at(&format!("2027-01-{it}:00Z")));
             assert_eq!([since, until.end(Some(since), zone, now)], expected);
+        }
+    }
+
+    #[test]
+    fn a_span_ends_at_the_next_such_time_of_day_across_a_clock_change() {
+        let rome = &Zone::named("Europe/Rome");
+        for (start, until, end) in [
+            ("2026-03-28T09:00:00Z", "10:30", "2026-03-28T09:30:00Z"),
+            ("2026-10-24T08:00:00Z", "09:30", "2026-10-25T08:30:00Z"),
+        ] {
+            let until: PastTime = until.parse().unwrap();
+            assert_eq!(until.end(Some(at(start)), rome, at(end)), at(end));
         }
     }
 

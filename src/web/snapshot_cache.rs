@@ -68,13 +68,14 @@ impl<T> SnapshotCache<T> {
     }
 
     /// Settles for the latest snapshot if a current one takes longer than `patience`. It waits
-    /// longer than that if the latest is stale.
-    pub async fn current_within(&self, patience: Duration) -> Arc<T> {
+    /// longer than that if the latest is stale, counting from when the page was `asked` for.
+    pub async fn current_within(&self, patience: Duration, asked: Instant) -> Arc<T> {
         let request = *self.request.borrow();
         let is_recent = self.latest.borrow().as_ref().is_some_and(|it| {
             it.validity.began >= request.changed && it.validity.expires.elapsed() < LONGEST_REST
         });
-        let patience = if is_recent { patience } else { PATIENCE_WHEN_STALE };
+        let left = PATIENCE_WHEN_STALE.saturating_sub(asked.elapsed());
+        let patience = if is_recent { patience } else { patience.max(left) };
         let latest = || Some(self.latest.borrow().as_ref()?.snapshot.clone());
         match timeout(patience, self.current()).await.ok().or_else(latest) {
             Some(snapshot) => snapshot,

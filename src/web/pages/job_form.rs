@@ -94,7 +94,11 @@ fn definition(form: &FormFields, stored: Option<&JobDefinition>) -> JobDefinitio
     let value = |text: &str, kind| match kind {
         FieldKind::Text | FieldKind::Paragraph => text.replace("\r\n", "\n").into(),
         FieldKind::Lines if !text.starts_with('[') => items(text.lines()),
-        FieldKind::Words => items(text.split([',', '\n'])),
+        // A stored tag may have a comma in it.
+        FieldKind::Words => items(text.lines().flat_map(|line| {
+            let is_stored = written(&stored["tags"]).lines().any(|tag| tag == line.trim());
+            line.split(move |c| c == ',' && !is_stored)
+        })),
         FieldKind::Lines | FieldKind::Number | FieldKind::Flag => {
             serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
         }

@@ -8,6 +8,7 @@ const ANSWER_SHOWN_MS = 12000;
 
 const { Idiomorph } = /** @type {any} */ (globalThis);
 let isPressed = false;
+let isSubmitting = false;
 
 /** @param {Node} node @returns {boolean} */
 function isInUse(node) {
@@ -88,6 +89,8 @@ async function submit(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
   if (!form.matches("main form:not([role=search], [action='/sign-in'])")) return;
   event.preventDefault();
+  if (isSubmitting) return;
+  isSubmitting = true;
   const body = new URLSearchParams(/** @type {any} */ (new FormData(form, event.submitter)));
   const address = new URL(form.action);
   const isPost = form.method === "post";
@@ -95,7 +98,12 @@ async function submit(event) {
   const response = await fetch(address, isPost ? { method: "POST", body } : {});
   const refusal = (await pageOf(response)).getElementById("refusal");
   if (response.status === 401) return location.reload();
-  if (response.ok) return location.assign(isPost ? response.url : address);
+  if (response.ok || response.redirected) {
+    // Until the next page is there. A mere jump within this one brings none.
+    setTimeout(() => (isSubmitting = false), isPost ? PATIENCE_MS : 0);
+    return location.assign(isPost ? response.url : address);
+  }
+  isSubmitting = false;
   if (!refusal) return showOffline();
   Object.assign(refusal, { id: "answer", className: "notice bad", role: "alert" });
   document.getElementById("answer")?.remove();
@@ -103,7 +111,12 @@ async function submit(event) {
   retireAnswer();
 }
 
-addEventListener("submit", (event) => submit(event).catch(showOffline));
+addEventListener("submit", (event) =>
+  submit(event).catch(() => {
+    isSubmitting = false;
+    showOffline();
+  }),
+);
 addEventListener("pointerdown", () => (isPressed = true));
 for (const event of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
   addEventListener(event, () => setTimeout(() => (isPressed = false)));

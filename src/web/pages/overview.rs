@@ -28,7 +28,7 @@ pub(in crate::web) async fn overview(
         return go_to("/jobs");
     }
     // The timeline takes longer to work out, and must not keep back the verdict.
-    let day = page.site.days.current_within(std::time::Duration::ZERO).await;
+    let day = page.site.days.current_within(std::time::Duration::ZERO, page.asked).await;
     let content = async |snapshot: &SiteSnapshot| {
         Ok(html! {
             (verdict(&page, snapshot, snapshot.reports().ok()))

@@ -1,6 +1,6 @@
 //! A request for a page, from someone who has signed in.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::LOCATION;
@@ -27,6 +27,7 @@ pub(in crate::web) struct PageRequest {
     /// The one whose answer to show.
     command: Option<i64>,
     is_live: bool,
+    pub(super) asked: Instant,
 }
 
 impl FromRequest for PageRequest {
@@ -45,8 +46,14 @@ impl FromRequest for PageRequest {
             format!("{}?{}", request.path(), query.finish()).trim_end_matches('?').to_owned();
         let found =
             request.app_data::<Data<WebState>>().cloned().zip(request.extensions().get().cloned());
-        let page =
-            found.map(|(site, caller)| Self { site, caller, address, command, is_live: true });
+        let page = found.map(|(site, caller)| Self {
+            site,
+            caller,
+            address,
+            command,
+            is_live: true,
+            asked: Instant::now(),
+        });
         std::future::ready(page.ok_or_else(HttpError::no_token))
     }
 }
@@ -83,7 +90,7 @@ impl PageRequest {
         let cache = &self.site.snapshots;
         // Whoever has just given a command must not find the buttons as they were before it.
         let snapshot = match self.command {
-            None if self.is_live => cache.current_within(PATIENCE).await,
+            None if self.is_live => cache.current_within(PATIENCE, self.asked).await,
             _ => cache.current().await,
         };
         let question = format!("{} {}", self.caller.form_key, self.address);

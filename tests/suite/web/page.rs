@@ -121,7 +121,14 @@ fn someone_adds_a_job_from_a_template_edits_it_and_removes_it() {
     });
     assert_eq!(site.json("job export"), json!({"clients": keys}));
 
-    browser.click("#edit");
+    let put = ["job", "put", "clients", "--template", "coupler", "--tag", "a, b", "profile=3"];
+    Ran::of(site.command("").args(put)).succeeded();
+    let form = "name=clients&template=coupler&params.profile=3&tags=a,+b%0Ac,d";
+    client.wait_to_see("/job?name=clients", "a, b");
+    assert_eq!(client.post_form("/job/edit", form).status, 303);
+    assert_eq!(site.json("job export")["clients"]["tags"], json!(["a, b", "c", "d"]));
+
+    browser.go(&format!("{}/job/edit?name=clients", client.url));
     browser.type_into("[name=operation]", "typed");
     site.lancio("job put clients --template coupler profile=4").succeeded();
     browser.click(".footer button");

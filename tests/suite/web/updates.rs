@@ -88,3 +88,12 @@ fn a_frozen_daemon_is_in_view_on_a_phone_with_the_buttons_off_until_it_is_back()
     assert_eq!(seen, (json!(true), json!(0)));
     wait_until("the buttons", || enabled() != 0 && browser.value("offline.hidden") == true);
 }
+
+#[test]
+fn a_double_click_gives_one_command() {
+    let (site, _daemon, browser) = chatty();
+    browser.value("[1, 2].forEach(() => document.querySelector('button[value=trigger]').click())");
+    browser.wait_to_read("#answer", "Done");
+    browser.wait_for_update();
+    assert_eq!(site.json("audit").as_array().unwrap().len(), 1);
+}
