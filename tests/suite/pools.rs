@@ -225,8 +225,9 @@ fn a_backfill_that_gives_way_keeps_no_pool_idle() {
         job("other", "true", "every = '1s'; expected = '2s'; uses = 'erp'; instance = 1"),
     ];
     let site = Site::new(&format!("pools.erp = 1\n{}{}", instances(2), jobs.concat()));
-    let _daemon = site.start();
+    // Before any run, whose real length would count in place of `expected`.
     site.lancio("off").succeeded();
+    let _daemon = site.start();
     site.lancio("backfill past --from 2025-01-01 --to 2025-12-31 --redo").succeeded();
     site.lancio("pause past other busy-1 busy-2 --for 1m").succeeded();
     site.lancio("on").succeeded();

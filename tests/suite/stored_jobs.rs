@@ -176,8 +176,9 @@ fn a_job_that_is_put_anew_inherits_no_waiting_run_and_no_lack() {
     let site = Site::new(&format!("{TEMPLATE}{lost}"));
     let _daemon = site.start();
     site.lancio("job put a --template lost").succeeded();
+    wait_until("the lack to show", || site.job_status("a")["state"] == "unavailable");
     site.lancio("job put a --template coupler profile=first").succeeded();
-    assert_eq!(site.job_status("a")["state"], "idle");
+    wait_until("the lack to go", || site.job_status("a")["state"] == "idle");
     for command in ["off", "trigger a", "job remove a", "on"] {
         site.lancio(command).succeeded();
     }
