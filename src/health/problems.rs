@@ -1,12 +1,14 @@
 //! What is wrong with this node right now. `health` and `why` ask for it on a socket, which a
 //! thread answers: that needs no room on any disk, and no actor.
 
-use std::io;
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixListener;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rustix::net::{Shutdown, shutdown};
 use tokio::sync::Notify;
 
 use crate::folder::WakeSocket;
@@ -17,6 +19,7 @@ const ANSWER_PATIENCE: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct HealthProblems {
     wake_socket: Rc<WakeSocket>,
+    listener: Rc<Cell<Option<Arc<UnixListener>>>>,
     list: Arc<Mutex<ProblemList>>,
     /// Notified when one is raised or ends.
     pub changed: Arc<Notify>,
@@ -38,13 +41,22 @@ pub struct RaisedProblem {
 
 impl HealthProblems {
     pub fn new(wake_socket: Rc<WakeSocket>) -> io::Result<Self> {
-        let problems = Self { wake_socket, list: Arc::default(), changed: Arc::default() };
+        let problems = Self {
+            wake_socket,
+            listener: Rc::default(),
+            list: Arc::default(),
+            changed: Arc::default(),
+        };
         problems.serve().map(|()| problems)
     }
 
     /// Begins to answer, on a new socket.
     pub fn serve(&self) -> io::Result<()> {
-        let (listener, list) = (self.wake_socket.listen()?, self.list.clone());
+        let (listener, list) = (Arc::new(self.wake_socket.listen()?), self.list.clone());
+        if let Some(earlier) = self.listener.replace(Some(listener.clone())) {
+            // That ends its thread.
+            let _ = shutdown(&earlier, Shutdown::Both);
+        }
         std::thread::Builder::new()
             .name("problems".into())
             .spawn(move || serve(&listener, &list))?;
@@ -98,9 +110,14 @@ fn lock(list: &Mutex<ProblemList>) -> MutexGuard<'_, ProblemList> {
 
 fn serve(listener: &UnixListener, list: &Mutex<ProblemList>) {
     for asker in listener.incoming() {
-        let Ok(mut asker) = asker else {
-            std::thread::sleep(ANSWER_PATIENCE);
-            continue;
+        let mut asker = match asker {
+            Ok(asker) => asker,
+            // The socket was shut down.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => return,
+            Err(_) => {
+                std::thread::sleep(ANSWER_PATIENCE);
+                continue;
+            }
         };
         let problems = {
             let list = lock(list);

@@ -61,10 +61,7 @@ fn harm_unseen(site: &Site, daemons: &[Daemon], command: &str) {
 fn wait_until_idle(daemon: &Daemon) {
     let mut before = String::new();
     wait_until("the daemon to be idle", || {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
-        let now: String = threads
-            .filter_map(|it| std::fs::read_to_string(it.path().join("status")).ok())
-            .collect();
+        let now = daemon.threads("status").concat();
         let all_sleep =
             now.lines().filter(|line| line.starts_with("State:")).all(|it| it.contains("sleeping"));
         std::mem::replace(&mut before, now) == before && all_sleep

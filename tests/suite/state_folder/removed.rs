@@ -71,7 +71,7 @@ fn a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once(db: Db
         &format!("rm -r {COMPANY}/pipes"),
     ] {
         let site = site_on(db);
-        let _daemon = site.start();
+        let daemon = site.start();
         site.held("gate");
         wait_until("its output", || site.lancio("logs sync").stdout == "before\n");
         sh(&site, harm);
@@ -86,6 +86,9 @@ fn a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once(db: Db
         assert_eq!(site.lancio("logs sync").succeeded(), "before\nafter\n", "{harm}");
         site.lancio("trigger behind --wait").succeeded();
         assert_eq!(site.events("folder.remade").len(), 1);
+        wait_until("one thread alone to answer `health`", || {
+            daemon.threads("comm").iter().filter(|name| name.trim() == "problems").count() == 1
+        });
     }
 }
 on_both_databases!(a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once);

@@ -66,6 +66,12 @@ impl Daemon {
         self.0.id()
     }
 
+    /// What /proc has in that file for each of its threads.
+    pub fn threads(&self, file: &str) -> Vec<String> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        threads.filter_map(|it| std::fs::read_to_string(it.path().join(file)).ok()).collect()
+    }
+
     pub fn signal(&self, which: Signal) {
         signal(self.pid(), which);
     }

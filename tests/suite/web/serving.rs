@@ -10,13 +10,11 @@ fn manual() -> String {
 
 /// Of each thread, by name.
 fn niceness(daemon: &Daemon) -> Vec<(String, i32)> {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
-    let read = |thread: std::fs::DirEntry| {
-        let stat = std::fs::read_to_string(thread.path().join("stat")).ok()?;
+    let read = |stat: &String| {
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
         Some((name.to_owned(), rest.split(' ').nth(16)?.parse().ok()?))
     };
-    threads.filter_map(read).collect()
+    daemon.threads("stat").iter().filter_map(read).collect()
 }
 
 #[test]
