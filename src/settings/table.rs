@@ -71,6 +71,13 @@ impl<'a> TableReader<'a> {
         self.entries.get(key).map_or_else(|| self.place.clone(), |value| self.locate(value))
     }
 
+    /// Where `name` stands in the table that is the key's value. It is not the value, which may be a secret.
+    pub fn place_within(&self, key: &str, name: &str) -> SourceSpan {
+        let table = self.entries.get(key).and_then(|value| value.get_ref().as_table());
+        let entry = table.and_then(|table| table.get_key_value(name));
+        entry.map_or_else(|| self.place_of(key), |(name, _)| self.locate(name))
+    }
+
     pub fn error(&self, key: &str, message: impl Into<String>) {
         self.diagnostics.error(self.place_of(key), message);
     }

@@ -44,13 +44,15 @@ pub(super) fn report(table: &TableReader, job: &Job) {
     let is_released_in_vain = job.limits.release_after_timeout && job.limits.timeout.is_none();
     table.warn_unless(!is_released_in_vain, "release_after_timeout", "without a `timeout`");
 
-    let warn = |key: &str, warning: String| table.diagnostics.warn(table.place_of(key), warning);
     let is_lancios = |name: &str| Job::VARIABLES.contains(&name) || name == "LANCIO_RESULT";
     for (name, _) in job.env.iter().filter(|(name, _)| is_lancios(name)) {
         let advice =
             if name == "LANCIO_LAST_SUCCESS" { "; `lancio watermark` sets it" } else { "" };
-        warn("env", format!("`env.{name}` has no effect, since lancio sets that variable{advice}"));
+        let warning =
+            format!("`env.{name}` has no effect, since lancio sets that variable{advice}");
+        table.diagnostics.warn(table.place_within("env", name), warning);
     }
+    let warn = |key: &str, warning: String| table.diagnostics.warn(table.place_of(key), warning);
     if job.requires.iter().any(|path| path.to_string_lossy().contains(['*', '?'])) {
         warn(
             "requires",

@@ -61,6 +61,12 @@ fn whatever_has_no_effect_is_named() {
 }
 
 #[test]
+fn a_variable_that_has_no_effect_is_shown_on_its_own_line() {
+    let config = "[[job]]\nname = 'a'\ncommand = 'true'\nenv.FIRST = '1'\nenv.LANCIO_JOB = 'b'\n";
+    assert_contains(&Site::new(config).lancio("check").exited(0), "env.LANCIO_JOB = ");
+}
+
+#[test]
 fn a_character_that_only_looks_plain_is_named() {
     for (line, name) in [
         ("company\u{a0}= 'a'", "a no-break space (U+00A0)"),
