@@ -30,6 +30,7 @@ mod settings;
 mod silence;
 mod step;
 mod store;
+mod text_file;
 mod time;
 mod variables;
 mod watch;

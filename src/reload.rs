@@ -36,7 +36,7 @@ fn read_again(
     overrides: &SettingsOverrides,
     force: bool,
 ) -> Result<(Arc<Settings>, Vec<ConfigProblem>, String), String> {
-    let LoadedSettings { settings: new, mut warnings, texts, state_note } =
+    let LoadedSettings { settings: new, mut warnings, saved, state_note } =
         settings::load_again(old, overrides).map_err(|errors| errors.to_string())?;
     let new = new.with_definitions(old.definitions.clone());
     if let Some(what) = emptied(old, &new).filter(|_| !force) {
@@ -56,7 +56,7 @@ fn read_again(
         return Err(format!("changing `{key}` takes a restart"));
     }
     Log::check(&new)?;
-    texts.save(&new.folder());
+    saved.save(&new.folder());
     let renames = new.unannounced_renames(old);
     warnings.extend(renames.iter().cloned().map(ConfigProblem::from));
     let renames = renames.into_iter().map(|warning| format!("warning: {warning}"));

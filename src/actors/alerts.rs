@@ -105,7 +105,7 @@ impl AlertActor {
         let inputs = AlertInputs {
             settings: node.settings(),
             unspooled: unspooled.map(|(events, _)| events).unwrap_or_default(),
-            receipts: self.deliveries.take_results(),
+            results: self.deliveries.take_results(),
             control_state: view.control_state.as_deref().filter(|_| may_use_store).cloned(),
         };
         let (settings, host) = (node.settings(), node.host.clone());

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::step::placeholder_job;
 use crate::store::{EndedRun, JobStateRow};
-use crate::time::{Duration, roughly};
+use crate::time::{Duration, rounded_duration};
 
 /// How much of a failed run's output its event carries.
 const OUTPUT_TAIL_BYTES: u64 = 1_000;
@@ -36,7 +36,7 @@ pub(super) fn event(node: &Node, lane: &Lane, event: &InstanceEvent) {
                 event = "cycle.ended",
                 duration = took.as_seconds_f64(),
                 "a cycle took {}",
-                roughly(took)
+                rounded_duration(took)
             );
         }
         InstanceEvent::ClockMistake(time) => {
@@ -95,7 +95,7 @@ fn ended(node: &Node, lane: &Lane, end: &RecordedEnd) {
         Outcome::Unavailable => {}
         Outcome::Skipped => info!(event, reason, file, "{job} {}", ending.words()),
         Outcome::Succeeded => {
-            let took = roughly(ending.duration());
+            let took = rounded_duration(ending.duration());
             info!(
                 event,
                 attempt, lateness, duration, records, reason, file, "{job} succeeded in {took}"

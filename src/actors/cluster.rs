@@ -17,7 +17,7 @@ use crate::lease::{Lease, LeaseMonitor};
 use crate::model::InstanceId;
 use crate::reconcile::sweep_journals;
 use crate::store::{ClusterState, Result};
-use crate::time::{Duration, roughly};
+use crate::time::{Duration, rounded_duration};
 use crate::{host, lease};
 
 /// Every move of an instance wakes every node, so hints that come in a burst share one survey.
@@ -184,7 +184,7 @@ impl MembershipLog {
         let skew = (host::now() - survey.now).abs();
         let was_skewed = std::mem::replace(&mut self.is_skewed, skew > MOST_SKEW);
         if self.is_skewed && !was_skewed {
-            let (seconds, skew) = (skew.as_seconds_f64(), roughly(skew));
+            let (seconds, skew) = (skew.as_seconds_f64(), rounded_duration(skew));
             warn!(
                 event = "clock.skewed",
                 seconds, "this host's clock is {skew} off the database's"

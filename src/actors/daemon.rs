@@ -41,8 +41,8 @@ pub fn run<E: From<String>>(
 ) -> Result<(), E> {
     runtime::block_on(async {
         let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
-        let LoadedSettings { settings, warnings, texts, .. } = load()?;
-        let (node, state) = prepare(Arc::new(settings), &texts, options, signals)?;
+        let LoadedSettings { settings, warnings, saved, .. } = load()?;
+        let (node, state) = prepare(Arc::new(settings), &saved, options, signals)?;
         let settings = node.settings();
         info!(
             event = "daemon.started",
@@ -59,7 +59,7 @@ pub fn run<E: From<String>>(
         if settings.log.output {
             node.relay.catch_up(|id| node.may_hold(id));
         }
-        drop((settings, texts));
+        drop((settings, saved));
 
         actix_rt::spawn(systemd::serve());
         let state = Rc::new(RefCell::new(state));
@@ -76,7 +76,7 @@ pub fn run<E: From<String>>(
 
 fn prepare(
     settings: Arc<Settings>,
-    texts: &SavedConfig,
+    saved: &SavedConfig,
     DaemonOptions { node, only, overrides }: DaemonOptions,
     signals: Signals,
 ) -> Result<(Rc<Node>, SupervisorState), String> {
@@ -111,7 +111,7 @@ fn prepare(
     locks.retain(|_, _| settings.lease.is_none());
     let publisher = ViewPublisher::new(settings);
     let node = Node::open(node, host, boot, only, &publisher)?;
-    texts.save(&folder);
+    saved.save(&folder);
     Ok((Rc::new(node), SupervisorState::new(publisher, overrides, locks, signals)))
 }
 

@@ -113,7 +113,7 @@ impl InstanceDriver {
         match self.state.step(input, &StepContext { has_daemon, ..self.context(node) }) {
             None => {}
             Some(StepWrite::Report(ended)) => {
-                node.note_write(node.store.report(self.state.id(), &ended).await)?;
+                node.note_write(node.store.leave_endings(self.state.id(), &ended).await)?;
                 node.wake_other_nodes();
                 for run in &ended {
                     announce::reported(&self.state.lane, run);

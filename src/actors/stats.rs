@@ -14,7 +14,7 @@ use super::pacing::SingleFlight;
 use crate::host;
 use crate::pruning::{HistoryPruner, OutputPruner};
 use crate::store::Totals;
-use crate::time::roughly;
+use crate::time::rounded_duration;
 
 /// Less churn is not worth a trim of the heap.
 const LEAST_CHURN: usize = 64;
@@ -97,7 +97,7 @@ impl StatsActor {
                 .filter(|((_, on), _)| *on == day)
                 .map(|(_, totals)| totals)
                 .sum();
-            let (took, duration) = (roughly(duration), duration.as_seconds_f64());
+            let (took, duration) = (rounded_duration(duration), duration.as_seconds_f64());
             info!(event = "stats.day", %day, runs, failures, records, duration, "{day} had {}, lasting {took}", crate::log::counted(runs, "run"));
         };
         if day < today {

@@ -55,7 +55,7 @@ pub struct AlertInputs {
     pub settings: Arc<Settings>,
     /// This node's events that the spool could not take.
     pub unspooled: Vec<AlertEvent>,
-    pub receipts: Vec<DeliveryResult>,
+    pub results: Vec<DeliveryResult>,
     /// None while the database is not to be asked.
     pub control_state: Option<ControlState>,
 }
@@ -91,7 +91,7 @@ impl AlertDispatcher {
             self.settings = inputs.settings;
             self.index_jobs();
         }
-        inputs.receipts.iter().for_each(|result| self.state.outbox.settle(result));
+        inputs.results.iter().for_each(|result| self.state.outbox.settle(result));
         let (batches, spooled): (Vec<_>, Vec<_>) = self.spool.closed_batches().into_iter().unzip();
         // Read after the events were taken, so that it is never the older of the two.
         let job_health =

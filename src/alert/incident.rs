@@ -8,7 +8,7 @@ use tracing::{error, info};
 use super::event::{AlertContent, AlertEvent, as_operand};
 use crate::model::{InstanceId, OpenRun, RunId};
 use crate::settings::AlertKind;
-use crate::time::{Duration, Time, roughly};
+use crate::time::{Duration, Time, rounded_duration};
 
 #[derive(Clone, Copy)]
 pub enum Incident<'a> {
@@ -132,7 +132,7 @@ impl Incident<'_> {
             ),
             Self::RunStuck { job, age, has_begun, .. } => {
                 let what = if has_begun { "running" } else { "waiting to begin" };
-                format!("{job} has been {what} for {}", roughly(age))
+                format!("{job} has been {what} for {}", rounded_duration(age))
             }
             Self::DatabaseReplaced { message }
             | Self::ActorFailed { message, .. }

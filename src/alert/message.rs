@@ -12,7 +12,7 @@ use crate::keeper::StoredOutput;
 use crate::log::{printable, printable_lines};
 use crate::model::RunId;
 use crate::settings::{AlertKind, Settings};
-use crate::time::{Duration, roughly, whole_second};
+use crate::time::{Duration, rounded_duration, whole_second};
 
 /// How much of the output's end is shown: enough for a stack trace, and little enough for a chat.
 pub(super) const SHORT_OUTPUT_BYTES: usize = 2_000;
@@ -114,7 +114,7 @@ impl AlertMessage {
         let since = if self.lasted < Duration::minutes(1) {
             self.since.clone()
         } else {
-            format!("{} ({})", self.since, roughly(self.lasted))
+            format!("{} ({})", self.since, rounded_duration(self.lasted))
         };
         let facts = [
             ("Job:", self.job.clone()),

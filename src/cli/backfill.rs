@@ -76,11 +76,9 @@ fn preview(context: &GlobalOptions, order: &BackfillArguments) -> Result {
     let plan = read_store(&settings, async |store| match store {
         Some(store) => {
             store.require_windows().await?;
-            plan_backfill(store, (&settings, &graph), order, now).await
+            plan_backfill(store, &settings, &graph, order, now).await
         }
-        None => {
-            Ok(now_or_never(plan_backfill(&Records::default(), (&settings, &graph), order, now)))
-        }
+        None => Ok(now_or_never(plan_backfill(&Records::default(), &settings, &graph, order, now))),
     })??;
     context.show(&BackfillPreview::new(&plan, &settings.zone), |preview| {
         let time = |LocalTime(time)| time.format("%a %F %T").to_string();

@@ -8,7 +8,7 @@ use crate::model::{Origin, Outcome, SkipReason};
 use crate::report::LocalTime;
 use crate::report::history::{HistoryRun, rows};
 use crate::store::HistoryFilter;
-use crate::time::{Duration, PastTime, roughly};
+use crate::time::{Duration, PastTime, rounded_duration};
 
 #[derive(clap::Args)]
 pub(super) struct HistoryArgs {
@@ -70,7 +70,7 @@ pub(super) fn run(context: &GlobalOptions, args: &HistoryArgs) -> Result {
 
 fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
     let between = |from: Option<LocalTime>, to: Option<LocalTime>| {
-        maybe(from.zip(to).map(|(a, b)| roughly(b.0 - a.0)))
+        maybe(from.zip(to).map(|(a, b)| rounded_duration(b.0 - a.0)))
     };
     let reason = run
         .reason
@@ -105,7 +105,7 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
         between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),
         run.outcome.to_string(),
         maybe(run.records),
-        maybe(cpu.and_then(|cpu| Duration::from_std(cpu).ok()).map(roughly)),
+        maybe(cpu.and_then(|cpu| Duration::from_std(cpu).ok()).map(rounded_duration)),
         maybe(run.peak_memory.map(ByteSize)),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]

@@ -5,7 +5,7 @@ use super::print::{self, maybe};
 use super::selection::ParameterArgs;
 use super::{GlobalOptions, Result};
 use crate::host;
-use crate::model::{WindowTime, validate};
+use crate::model::{WindowTime, resolve_params};
 use crate::pipeline::{Records, now_or_never};
 use crate::report::pipeline::{PipelineReport, StepReport, StepState, WindowReport, pipeline};
 
@@ -32,15 +32,18 @@ pub(super) fn run(context: &GlobalOptions, args: &PipelineArgs) -> Result {
     let (settings, now) = (context.in_force()?.settings, host::now());
     let graph = settings.graph_with(std::slice::from_ref(&args.job));
     let job = graph.get(&args.job).ok_or_else(|| settings.no_such_job(&args.job, true))?;
-    let (values, _) = validate(job.job(), graph.params_of(job.job()), &args.params.values()?)?;
+    let (values, _) =
+        resolve_params(job.job(), graph.params_of(job.job()), &args.params.values()?)?;
     let time = args.window.map_or(now, |time| time.end(&job.root().job().zone).min(now));
-    let (which, zone) = ((time, args.last.map_or(1, usize::from)), &settings.zone);
+    let (count, zone) = (args.last.map_or(1, usize::from), &settings.zone);
     let report = read_store(&settings, async |store| match store {
         Some(store) => {
             store.require_windows().await?;
-            pipeline(store, (job, &values), which, zone, now).await
+            pipeline(store, job, &values, time, count, zone, now).await
         }
-        None => Ok(now_or_never(pipeline(&Records::default(), (job, &values), which, zone, now))),
+        None => {
+            Ok(now_or_never(pipeline(&Records::default(), job, &values, time, count, zone, now)))
+        }
     })?;
     context.show(&report, |report| match report.windows.first() {
         Some(_) if args.last.is_some() => grid(report),

@@ -6,7 +6,7 @@ use super::{GlobalOptions, Result, timeline};
 use crate::report::Snapshot;
 use crate::report::forecast::{Forecast, forecast};
 use crate::settings::Settings;
-use crate::time::{Duration, WrittenTime, parse_duration, roughly, whole_second};
+use crate::time::{Duration, WrittenTime, parse_duration, rounded_duration, whole_second};
 use crate::{host, runtime};
 
 const MOST_RUNS_LISTED: usize = 50;
@@ -51,11 +51,11 @@ pub(super) fn run(context: &GlobalOptions, args: &PlanArgs) -> Result {
                 .to_owned()
                 .into());
         }
-        forecast(&settings, snapshot, &measured, now, (from, from + args.span))?
+        forecast(&settings, snapshot, &measured, now, from, from + args.span)?
     } else {
         let from = from.unwrap_or(whole_second(now));
         let snapshot = runtime::block_on(Snapshot::take(&settings, None, from))?;
-        forecast(&settings, snapshot, &HashMap::new(), from, (from, from + args.span))?
+        forecast(&settings, snapshot, &HashMap::new(), from, from, from + args.span)?
     };
     context.show(&report, |plan| show(plan, &settings, args.runs))
 }
@@ -86,7 +86,7 @@ fn list_runs(plan: &Forecast) -> Result {
     let runs = plan.runs.iter().map(|run| {
         let wait = Some(run.start.0 - run.scheduled.0).filter(|wait| !wait.is_zero());
         let (start, lasts) =
-            (run.start.0.format("%a %F %T").to_string(), roughly(run.end.0 - run.start.0));
+            (run.start.0.format("%a %F %T").to_string(), rounded_duration(run.end.0 - run.start.0));
         let window = run.extra.as_ref().map(|extra| extra.to.0.format("%a %F %T"));
         [
             start,
@@ -94,7 +94,7 @@ fn list_runs(plan: &Forecast) -> Result {
             run.job.name.clone(),
             maybe(window),
             lasts,
-            maybe(wait.map(roughly)),
+            maybe(wait.map(rounded_duration)),
         ]
     });
     print::table(["START", "INSTANCE", "JOB", "FOR", "LASTS", "WAITED"], runs)

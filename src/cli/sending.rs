@@ -61,7 +61,7 @@ pub(super) fn send_all(context: &GlobalOptions, settings: &Settings, batch: Comm
             );
             return show(context, &[CommandReport { id: None, state: Done, answer }], false);
         }
-        let ids = issue(settings, &store, (&texts, &instructions), batch.is_list).await?;
+        let ids = issue(settings, &store, &texts, &instructions, batch.is_list).await?;
         let mut reports = Vec::new();
         for (id, instruction) in ids.into_iter().zip(&instructions) {
             let (state, answer) = match await_answer(settings, &store, id).await? {
@@ -84,7 +84,7 @@ pub(super) fn send_and_follow(
 ) -> Result {
     let (texts, instructions, store) = prepare(context, settings, batch)?;
     runtime::block_on(store.closing(async {
-        let ids = issue(settings, &store, (&texts, &instructions), batch.is_list).await?;
+        let ids = issue(settings, &store, &texts, &instructions, batch.is_list).await?;
         let (mut refused, mut accepted) = (Vec::new(), Vec::new());
         for (id, (text, instruction)) in ids.into_iter().zip(texts.iter().zip(&instructions)) {
             if await_answer(settings, &store, id).await?.is_none() {
@@ -142,7 +142,8 @@ fn blame(refusal: CliError, settings: &Settings, instructions: &[Instruction]) -
 async fn issue(
     settings: &Settings,
     store: &Store,
-    (texts, instructions): (&[CommandText], &[Instruction]),
+    texts: &[CommandText],
+    instructions: &[Instruction],
     is_list: bool,
 ) -> Result<Vec<i64>> {
     let folder = settings.folder();

@@ -3,7 +3,7 @@ use super::print::{self, maybe};
 use super::{GlobalOptions, Result};
 use crate::host;
 use crate::report::stats::{InstanceDayTotals, JobDayTotals, JobWithTime, StatsReport, stats};
-use crate::time::rough_seconds;
+use crate::time::rounded_seconds;
 
 #[derive(clap::Args)]
 pub(super) struct StatsArgs {
@@ -50,8 +50,8 @@ fn show_cycles(StatsReport { instances, .. }: &StatsReport) -> Result {
                     instance.id.to_string(),
                     day.to_string(),
                     cycles.to_string(),
-                    rough_seconds(*total_seconds),
-                    maybe(mean_seconds.map(rough_seconds)),
+                    rounded_seconds(*total_seconds),
+                    maybe(mean_seconds.map(rounded_seconds)),
                 ]
             },
         )
@@ -62,7 +62,7 @@ fn show_cycles(StatsReport { instances, .. }: &StatsReport) -> Result {
 fn show_jobs(StatsReport { now, jobs, .. }: &StatsReport) -> Result {
     let time = |time: Option<crate::report::LocalTime>| maybe(time.map(|time| time.clock(*now)));
     let rows = jobs.iter().map(|job| {
-        let took = maybe(job.last_seconds.map(rough_seconds));
+        let took = maybe(job.last_seconds.map(rounded_seconds));
         [job.name.clone(), time(job.previous), took, time(job.current), time(job.next)]
     });
     further_table(["JOB", "PREVIOUS", "TOOK", "CURRENT", "NEXT"], rows)
@@ -78,8 +78,8 @@ fn show_runs(StatsReport { jobs, .. }: &StatsReport) -> Result {
                 runs.to_string(),
                 failures.to_string(),
                 records.to_string(),
-                rough_seconds(*total_seconds),
-                maybe(mean_seconds.map(rough_seconds)),
+                rounded_seconds(*total_seconds),
+                maybe(mean_seconds.map(rounded_seconds)),
             ]
         })
     });

@@ -11,7 +11,7 @@ use crate::report::status::{
     InstanceActivity, InstanceStatus, JobActivity, JobStatus, LastRun, PoolStatus, StatusReport,
     status,
 };
-use crate::time::{rough_seconds, roughly};
+use crate::time::{rounded_duration, rounded_seconds};
 
 #[derive(clap::Args)]
 pub(super) struct StatusArgs {
@@ -200,12 +200,12 @@ fn job_row(job: &JobStatus, now: LocalTime) -> [String; 9] {
         maybe(job.next.map(|next| next.clock(now))),
         last(&|run| run.start.map(|start| start.clock(now))),
         last(&|run| Some(run.outcome.to_string())),
-        last(&|run| run.seconds.map(rough_seconds)),
+        last(&|run| run.seconds.map(rounded_seconds)),
         last(&|run| run.records.map(|records| records.to_string())),
         notes.collect::<Vec<_>>().join("; "),
     ]
 }
 
 fn age(LocalTime(time): LocalTime, LocalTime(now): LocalTime) -> String {
-    roughly(crate::time::Duration::seconds((now - time).num_seconds()))
+    rounded_duration(crate::time::Duration::seconds((now - time).num_seconds()))
 }

@@ -48,7 +48,7 @@ pub(super) fn draw(plan: &Forecast, settings: &Settings) -> Result {
     print::line(format_args!(
         "{:indent$} ▁ to █ how busy, {STANDBY} standby; a cell is {}",
         "",
-        crate::time::roughly(axis.cell)
+        crate::time::rounded_duration(axis.cell)
     ))
 }
 

@@ -5,7 +5,7 @@ use super::failure::unless_reader_left;
 use super::selection::{JobSelectionArgs, ParameterArgs};
 use super::sending::{CommandList, send_all, send_and_follow};
 use super::{CliError, GlobalOptions, Result, print};
-use crate::model::{CommandText, NamedValues, Outcome, Trigger, WindowTime, validate};
+use crate::model::{CommandText, NamedValues, Outcome, Trigger, WindowTime, resolve_params};
 use crate::report::history::HistoryRun;
 use crate::schedule::listing;
 use crate::settings::Settings;
@@ -80,7 +80,7 @@ async fn wait_for(
     AcceptedCommand { id: command, last_run }: AcceptedCommand,
 ) -> Result {
     let declared = settings.job(job)?;
-    let (_, variant) = validate(declared, settings.pipelines.params_of(declared), params)?;
+    let (_, variant) = resolve_params(declared, settings.pipelines.params_of(declared), params)?;
     let may_merge =
         variant == 0 && args.window.is_none() && settings.pipelines.watch_of(declared).is_none();
     let is_its_own = |row: &RunRow| {
@@ -90,7 +90,7 @@ async fn wait_for(
             row.task.command == Some(command)
         }
     };
-    let run = triggered_run(context, settings, store, (job, last_run), is_its_own).await?;
+    let run = triggered_run(context, settings, store, job, last_run, is_its_own).await?;
     let words = format!("run {} of {job} {}", run.id, run.words());
     let has_succeeded = run.outcome == Outcome::Succeeded;
     unless_reader_left(context.show(&HistoryRun::new(run.clone(), settings), |_| Ok(())))?;

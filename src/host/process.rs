@@ -50,6 +50,11 @@ impl ProcessIdentity {
         Some(Self { pid: stat.number, alive_at: stat.started, pid_namespace })
     }
 
+    /// Whether it has certainly ended.
+    pub fn is_gone(self) -> bool {
+        matches!(self.presence(), ProcessPresence::Gone | ProcessPresence::Replaced)
+    }
+
     /// Its pid, if that means anything in this PID namespace.
     pub fn local_pid(self) -> Option<Pid> {
         Pid::from_raw(self.pid)

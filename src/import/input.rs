@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use encoding_rs::Encoding;
 
 use super::Result;
+use crate::text_file::{MalformedText, decode, read_at_most, with_unix_line_ends};
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -27,37 +28,29 @@ impl ImportFile {
     /// `-` is standard input. A byte-order mark overrules `encoding`.
     pub fn read(path: &Path, encoding: &'static Encoding) -> Result<Self> {
         let (name, bytes) = if path == Path::new("-") {
-            ("stdin".to_owned(), read_to_limit(io::stdin()))
+            ("stdin".to_owned(), read_at_most(io::stdin(), MOST_BYTES))
         } else {
-            (path.display().to_string(), File::open(path).and_then(read_to_limit))
+            (
+                path.display().to_string(),
+                File::open(path).and_then(|it| read_at_most(it, MOST_BYTES)),
+            )
         };
-        let bytes = bytes.map_err(|error| format!("cannot read {name}: {error}"))?;
-        if bytes.len() as u64 > MOST_BYTES {
-            return Err(format!("{name} is past the limit of 16 MiB for a file to import"));
-        }
-        let (text, encoding, malformed) = encoding.decode(&bytes);
-        let input = Self { name, text: text.replace("\r\n", "\n").replace('\r', "\n") };
-        if malformed {
-            let sound_lines = input.text.lines().take_while(|line| !line.contains('\u{fffd}'));
-            return Err(input.line(sound_lines.count() + 1).error(format_args!(
+        let bytes = bytes
+            .map_err(|error| format!("cannot read {name}: {error}"))?
+            .ok_or_else(|| format!("{name} is past the limit of 16 MiB for a file to import"))?;
+        let text = decode(&bytes, encoding).map_err(|MalformedText { line, encoding }| {
+            ImportLocation { file: &name, line }.error(format_args!(
                 "this is not {} text: name its encoding, as in --encoding windows-1252 \
                  for a file from Windows in western Europe",
                 encoding.name()
-            )));
-        }
-        Ok(input)
+            ))
+        })?;
+        Ok(Self { name, text: with_unix_line_ends(&text) })
     }
 
     pub(super) fn line(&self, line: usize) -> ImportLocation<'_> {
         ImportLocation { file: &self.name, line }
     }
-}
-
-/// Reads one byte more than is allowed, if there is one.
-fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 impl ImportLocation<'_> {

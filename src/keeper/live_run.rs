@@ -229,12 +229,7 @@ impl LiveRun {
             return Some(ExitRecord { wait_status: status.into_raw(), at });
         }
         match self.main {
-            MainProcess::Adopted { .. }
-                if matches!(
-                    self.spawned.process.presence(),
-                    ProcessPresence::Gone | ProcessPresence::Replaced
-                ) =>
-            {
+            MainProcess::Adopted { .. } if self.spawned.process.is_gone() => {
                 self.main = MainProcess::Vanished {
                     at: Some(host::now()),
                     wait_until: uptime + STATUS_WAIT,

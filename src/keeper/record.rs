@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::folder::{Pipe, SHIM_NAME};
 use crate::host::{self, ProcStat, ProcessIdentity, ProcessPresence};
 use crate::model::{Deadline, Ending, LeftoversPolicy, OpenRun, Outcome, PastRun, RunLimits};
-use crate::time::{Duration, Time, spell};
+use crate::time::{Duration, Time, exact_duration};
 
 /// Up to this much of the time that a run takes to begin is not counted against its timeout.
 const USUAL_START: Duration = Duration::seconds(1);
@@ -178,7 +178,8 @@ impl JournalRecord {
     pub fn must_stop(&self, uptime: Duration) -> Option<(Outcome, String)> {
         let timed_out = self.timeout_at().filter(|at| uptime >= *at).map(|_| {
             // A reload may have removed the timeout since the start.
-            let length = self.limits.timeout.map(|timeout| format!(" of {}", spell(timeout)));
+            let length =
+                self.limits.timeout.map(|timeout| format!(" of {}", exact_duration(timeout)));
             let length = length.unwrap_or_default();
             let reason = match (&self.began, &self.delay) {
                 (Some(_), _) => format!("it ran past its timeout{length}"),
@@ -207,11 +208,8 @@ impl JournalRecord {
 
     /// For a run that has begun and is not being stopped: why its end would go unnoticed, or has.
     pub fn why_unfollowed(&self) -> Option<String> {
-        let is_gone = |process: ProcessIdentity| {
-            matches!(process.presence(), ProcessPresence::Gone | ProcessPresence::Replaced)
-        };
-        let is_over =
-            self.limits.leftovers != LeftoversPolicy::Wait && is_gone(self.began.as_ref()?.process);
+        let is_over = self.limits.leftovers != LeftoversPolicy::Wait
+            && self.began.as_ref()?.process.is_gone();
         match self.holder?.presence() {
             _ if is_over => self.shim_problem().or(Some(
                 "its process has ended, but the end cannot be written to its journal".into(),

@@ -8,7 +8,7 @@ use crate::model::{
     Skip, SkipReason, Task, Trigger, WatermarkChange,
 };
 use crate::schedule::Schedule;
-use crate::time::{Interval, Time, Zone, spell};
+use crate::time::{Interval, Time, Zone, exact_duration};
 
 impl Lane {
     /// Asks for a run. Returns the answer for the operator, or the reason for refusing.
@@ -188,7 +188,7 @@ impl JobEntry {
         if let Some(spread) = spread.filter(|spread| *spread >= interval.length()) {
             return Err(format!(
                 "has a `spread` of {}, so its interval must be longer",
-                spell(spread)
+                exact_duration(spread)
             ));
         }
         let replaces = self.configured.interval().filter(|_| schedule != *configured);

@@ -21,6 +21,14 @@ pub(super) enum Urgency {
     Now,
 }
 
+/// Those that merge into one run.
+struct RegularRequests {
+    triggered: Option<Request>,
+    /// The schedule's occurrences, or a step's window.
+    owed: Option<Request>,
+    boot: Option<Request>,
+}
+
 impl JobEntry {
     pub fn urgency(&self) -> Option<Urgency> {
         self.urgency_unless_paused().filter(|urgency| !self.is_paused() || *urgency == Urgency::Now)
@@ -120,26 +128,9 @@ impl JobEntry {
         Some(request)
     }
 
-    /// All that is ready merges into one run, unless each occurrence must have its own.
+    /// One run for all the regular requests that it takes.
     fn take_regular(&mut self, now: Time) -> Option<Request> {
-        let due_of = |queue| self.requests.ready(queue).map(|(_, request)| request.due);
-        let [triggered, window, boot] = REGULAR.map(due_of);
-        let owed = self.state.owed.map(|owed| owed.first).or(window);
-        let window_of = |queue| self.requests.ready(queue).map(|(_, request)| request.window());
-        // A step's waiting window cannot stand in for a later one.
-        let is_ahead = window_of(RequestQueue::Trigger)
-            .zip(window_of(RequestQueue::Window))
-            .is_some_and(|(asked, waiting)| asked.from.is_some() && asked.to > waiting.to);
-        let merges = !self.keeps_each_window && !is_ahead;
-        let is_owed_first = owed.is_some_and(|owed| boot.is_none_or(|boot| owed <= boot));
-
-        // An operator's run is never put off, so that `trigger --wait` knows which one it is.
-        let triggered = triggered.and_then(|_| self.requests.take_ready(RequestQueue::Trigger));
-        let takes = |is_first: bool| merges || (triggered.is_none() && is_first);
-        let owed = takes(is_owed_first).then(|| self.take_owed(now)).flatten();
-        let boot =
-            takes(!is_owed_first).then(|| self.requests.take_ready(RequestQueue::Boot)).flatten();
-
+        let RegularRequests { triggered, owed, boot } = self.take_regular_requests(now);
         let parts = [&owed, &boot, &triggered].into_iter().flatten();
         let earliest = parts.clone().min_by_key(|request| request.attempt.scheduled)?;
         let trigger = triggered.as_ref().unwrap_or(earliest).attempt.trigger;
@@ -152,6 +143,31 @@ impl JobEntry {
         }
         let attempt = Attempt::first(earliest.attempt.scheduled, trigger, task);
         Some(Request { due: earliest.due, ..Request::new(attempt) })
+    }
+
+    /// Takes all that is ready, or only the first if each must have a run of its own.
+    fn take_regular_requests(&mut self, now: Time) -> RegularRequests {
+        let merges = !self.keeps_each_window && !self.is_trigger_ahead();
+        let due_of = |queue| self.requests.ready(queue).map(|(_, request)| request.due);
+        let owed = self.state.owed.map(|owed| owed.first).or(due_of(RequestQueue::Window));
+        let is_owed_first =
+            owed.is_some_and(|owed| due_of(RequestQueue::Boot).is_none_or(|boot| owed <= boot));
+
+        // An operator's run is never put off, so that `trigger --wait` knows which one it is.
+        let triggered = self.requests.take_ready(RequestQueue::Trigger);
+        let takes = |is_first: bool| merges || (triggered.is_none() && is_first);
+        let owed = takes(is_owed_first).then(|| self.take_owed(now)).flatten();
+        let boot =
+            takes(!is_owed_first).then(|| self.requests.take_ready(RequestQueue::Boot)).flatten();
+        RegularRequests { triggered, owed, boot }
+    }
+
+    /// Whether a trigger asks for a later window than the one that a step has waiting.
+    fn is_trigger_ahead(&self) -> bool {
+        let window_of = |queue| self.requests.ready(queue).map(|(_, request)| request.window());
+        window_of(RequestQueue::Trigger)
+            .zip(window_of(RequestQueue::Window))
+            .is_some_and(|(asked, waiting)| asked.from.is_some() && asked.to > waiting.to)
     }
 
     fn take_owed(&mut self, now: Time) -> Option<Request> {

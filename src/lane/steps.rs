@@ -201,7 +201,7 @@ impl Lane {
             for run in theirs.after(cursor).take_while(is_in_page) {
                 let at = run.ended.map_or(now, |ended| ended.min(now));
                 let leader_to = leader_to.unwrap_or(cursor.to);
-                for task in tasks_after(step, link, (run, cursor), (leader_to, now), timelines) {
+                for task in tasks_after(step, link, run, cursor, leader_to, now, timelines) {
                     let request = Request::new(Attempt::first(at, Trigger::After, task));
                     entry.follow(request, &mut self.skips);
                 }

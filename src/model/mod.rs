@@ -46,7 +46,7 @@ pub use limits::{LeftoversPolicy, RunLimits};
 pub use order::{BackfillArguments, TriggerArguments, WatermarkChange, WindowTime};
 pub use parameter::{
     OUTPUT_PREFIX, PARAMETER_PREFIX, Parameter, ValueRule, WholePattern, fill_placeholders,
-    is_value_name, parameter_variable, validate, variable_part, variant_of,
+    is_value_name, parameter_variable, resolve_params, variable_part, variant_of,
 };
 pub use pool::{PoolHolder, PoolPlaces, PoolUsage, PoolUse, PoolWait};
 pub use postgres::{PgKeywords, PgUrl, PgVariables};

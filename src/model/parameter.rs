@@ -1,4 +1,4 @@
-//! A job's parameters. Every value passes [`validate`], whichever way it came.
+//! A job's parameters. Every value passes [`resolve_params`], whichever way it came.
 
 use chrono::NaiveDate;
 use regex_lite::Regex;
@@ -126,7 +126,7 @@ impl ValueRule {
 }
 
 /// A value for each of the `declared` parameters, with the variant that they make.
-pub fn validate(
+pub fn resolve_params(
     job: &Job,
     declared: &[Parameter],
     given: &NamedValues,

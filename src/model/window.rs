@@ -75,7 +75,7 @@ impl Timeline {
         let (after, until) = (window.first - TICK, window.to);
         let range = match &self.job.schedule {
             Schedule::Every(grid) => {
-                grid.count(self.seen, GridExtent::Endless, (after, until), u64::MAX)
+                grid.count(self.seen, GridExtent::Endless, after, until, u64::MAX)
             }
             other => other.count(self.seen, after, until, u64::MAX),
         };

@@ -7,7 +7,7 @@ use super::coverage::{Coverage, coverage, needs};
 use super::{GraphJob, Lookup, PipelineGraph, RecordSource, Timelines, WindowRange};
 use crate::model::{BackfillArguments, StepCondition, Window};
 use crate::schedule::listing;
-use crate::time::{Duration, Time, spell};
+use crate::time::{Duration, Time, exact_duration};
 
 const MOST_WINDOWS: usize = 100_000;
 
@@ -156,7 +156,7 @@ fn asked_windows<'a>(
             return Err(format!(
                 "the history goes back only {}, so it cannot tell what has run since {from}: \
                  give --redo to run every window",
-                spell(history)
+                exact_duration(history)
             ));
         }
         asked.extend(ends.into_iter().map(|end| (job, end)));

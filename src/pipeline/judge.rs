@@ -158,39 +158,39 @@ impl<'a> StepJudge<'a, '_> {
 
     /// A step that has had its run for the window follows again only once its parents have run anew.
     fn is_owed(&self, standings: &Standings<'a, '_>, records: &Records) -> bool {
-        let (own, range) = (records.of(self.step.name()), self.own_range());
-        let anew_since = |mine: &RunRecord| {
-            let is_anew = |(parent, standing): &(GraphJob, Standing)| {
-                let has_no_basis = mine.skipped.is_some() || mine.task.lacks_window;
-                let basis = mine.task.upstream.runs.get(parent.name()).copied();
-                standing
-                    .run()
-                    .is_some_and(|run| Some(run.id) > basis.or(has_no_basis.then_some(mine.id)))
-            };
-            standings.iter().filter(|it| is_anew(it)).count()
-        };
-        let needs_each =
-            self.task.origin != Origin::Schedule && self.step.job().when != StepCondition::Always;
-        // An extra run does not stand in for a scheduled one.
-        let counts =
-            |run: &&RunRecord| self.task.origin != Origin::Schedule || run.task.is_regular();
-        let success = own.success(range).filter(counts);
-        let last =
-            own.latest(range).filter(counts).into_iter().chain(success).max_by_key(|run| run.id);
-        match self.task.origin {
-            Origin::Backfill => true,
+        let origin = self.task.origin;
+        let leader_lacks_window = matches!(standings[0].1, Standing::Failed(None));
+        match origin {
+            Origin::Backfill => return true,
             // Another parent was run for a window that the leader never had.
-            Origin::Trigger | Origin::OneOff
-                if matches!(standings[0].1, Standing::Failed(None)) =>
-            {
-                false
-            }
-            _ => {
-                last.is_none_or(|last| anew_since(last) > 0)
-                    && success.is_none_or(|run| !needs_each || anew_since(run) == standings.len())
-            }
+            Origin::Trigger | Origin::OneOff if leader_lacks_window => return false,
+            _ => {}
         }
+        // An extra run does not stand in for a scheduled one.
+        let counts = |run: &&RunRecord| origin != Origin::Schedule || run.task.is_regular();
+        let (own, range) = (records.of(self.step.name()), self.own_range());
+        let success = own.success(range).filter(counts);
+        let latest = own.latest(range).filter(counts);
+        let last = latest.into_iter().chain(success).max_by_key(|run| run.id);
+
+        let has_new_parent = last.is_none_or(|last| parents_run_since(last, standings) > 0);
+        let has_only_new_parents =
+            success.is_none_or(|run| parents_run_since(run, standings) == standings.len());
+        let needs_each =
+            origin != Origin::Schedule && self.step.job().when != StepCondition::Always;
+        has_new_parent && (has_only_new_parents || !needs_each)
     }
+}
+
+/// How many of the parents have a newer run than the one that the step's `own` row went by.
+fn parents_run_since(own: &RunRecord, standings: &Standings) -> usize {
+    // Such a row may name no run of a parent, so its own id marks the moment.
+    let own_mark = (own.skipped.is_some() || own.task.lacks_window).then_some(own.id);
+    let has_run_since = |(parent, standing): &&(GraphJob, Standing)| {
+        let basis = own.task.upstream.runs.get(parent.name()).copied().or(own_mark);
+        standing.run().is_some_and(|run| Some(run.id) > basis)
+    };
+    standings.iter().filter(has_run_since).count()
 }
 
 /// Whether it is a join of many parents. It then waits for its last parent,

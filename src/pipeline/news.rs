@@ -22,8 +22,10 @@ pub fn first_cursor(parent: &JobRecords, count: Option<u64>) -> ParentCursor {
 pub fn tasks_after<'a>(
     step: GraphJob<'a>,
     (parent, pairing): (GraphJob<'a>, Pairing),
-    (run, heard): (&RunRecord, ParentCursor),
-    (leader_to, now): (Time, Time),
+    run: &RunRecord,
+    heard: ParentCursor,
+    leader_to: Time,
+    now: Time,
     timelines: &Timelines<'a>,
 ) -> Vec<Task> {
     let (timeline, Task { origin, variant, command, .. }) = (timelines.get(step), &*run.task);

@@ -22,8 +22,10 @@ pub struct StepProgress<'a> {
 /// The job's last windows up to `time`, the latest first. Without a periodic schedule, only the history knows them.
 pub async fn latest_windows<'a, S: RecordSource>(
     source: &S,
-    (job, values): (GraphJob<'a>, &NamedValues),
-    (time, count): (Time, usize),
+    job: GraphJob<'a>,
+    values: &NamedValues,
+    time: Time,
+    count: usize,
     timelines: &Timelines<'a>,
 ) -> Result<Vec<Window>, S::Error> {
     let timeline = timelines.get(job);
@@ -31,15 +33,17 @@ pub async fn latest_windows<'a, S: RecordSource>(
         let ends = std::iter::successors(timeline.latest(time), |end| timeline.latest(*end - TICK));
         return Ok(ends.take(count).map(|end| timeline.window(end, end)).collect());
     }
-    let runs = latest_runs(source, (job.root(), values), (time, count)).await?;
+    let runs = latest_runs(source, job.root(), values, time, count).await?;
     Ok(runs.iter().map(|run| run.task.window).collect())
 }
 
 /// Of a root without a periodic schedule, one for each of its last windows up to `time`.
 pub async fn latest_runs<S: RecordSource>(
     source: &S,
-    (root, values): (GraphJob<'_>, &NamedValues),
-    (time, count): (Time, usize),
+    root: GraphJob<'_>,
+    values: &NamedValues,
+    time: Time,
+    count: usize,
 ) -> Result<Vec<RunRecord>, S::Error> {
     // Such a window ends on a microsecond, and people write seconds.
     let mut through =
@@ -60,7 +64,8 @@ pub async fn latest_runs<S: RecordSource>(
 /// For each of the job's windows, those of `jobs` that go with it, parents first.
 pub async fn survey<'a, S: RecordSource>(
     source: &S,
-    (job, values): (GraphJob<'a>, &NamedValues),
+    job: GraphJob<'a>,
+    values: &NamedValues,
     windows: &[Window],
     jobs: &BTreeSet<GraphJob<'a>>,
     timelines: &Timelines<'a>,

@@ -105,7 +105,7 @@ impl<'a> PlanSimulation<'a> {
     }
 
     /// Keeps what happens from `from` up to, but not at, `until`.
-    pub fn play(&mut self, (from, until): (Time, Time)) -> Result<Plan, PlanTooLong> {
+    pub fn play(&mut self, from: Time, until: Time) -> Result<Plan, PlanTooLong> {
         let mut plan = Plan::default();
         while let Some(now) = self.next.filter(|now| *now < until) {
             self.step(now, &mut plan);

@@ -31,7 +31,7 @@ pub async fn restore(
     let is_another_database = is_another_database(folder, settings);
     // First, since nothing can start while the runs are missing.
     let (controls, lacked_controls) =
-        store.restore_controls((folder.controls(), is_another_database), named, is_behind).await?;
+        store.restore_controls(folder.controls(), is_another_database, named, is_behind).await?;
     if is_another_database {
         folder.forget_controls();
     }

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::pipeline::{GraphJob, Pairing, Records, Timelines};
 use crate::schedule::{Schedule, listing};
 use crate::settings::LoadedSettings;
-use crate::time::{Duration, Time, Zone, spell};
+use crate::time::{Duration, Time, Zone, exact_duration};
 
 #[derive(Serialize)]
 pub struct CheckReport<'a> {
@@ -101,7 +101,10 @@ fn checked_queue(
         workers: terms.workers,
         program: command.template.program(),
         retries: terms.retries,
-        timeout: command.timeout.and_then(|timeout| Duration::from_std(timeout).ok()).map(spell),
+        timeout: command
+            .timeout
+            .and_then(|timeout| Duration::from_std(timeout).ok())
+            .map(exact_duration),
         rate: rate.as_ref().map(ToString::to_string),
     }
 }
@@ -133,7 +136,8 @@ pub fn schedule_words(job: &Job, zone: &Zone) -> String {
     let parents = job.schedule.parents();
     let workdays = job.workdays.as_ref().filter(|_| matches!(job.schedule, Schedule::Cooldown(_)));
     let workdays = workdays.map(|it| format!(", on the workdays of {}", it.calendar.name));
-    let delay = (!job.delay.is_zero()).then(|| format!(", spread by {}", spell(job.delay)));
+    let delay =
+        (!job.delay.is_zero()).then(|| format!(", spread by {}", exact_duration(job.delay)));
     let words = match job.when {
         StepCondition::Success => {
             job.schedule.words(zone) + &workdays.or(delay).unwrap_or_default()

@@ -14,7 +14,7 @@ use crate::model::{InstanceId, Job, JobKey, NamedValues, Origin, SkipReason, Wai
 use crate::plan::{MeasuredDurations, Plan, PlanTooLong, PlannedRun};
 use crate::schedule::{Schedule, Standby};
 use crate::settings::Settings;
-use crate::time::{Duration, Time, roughly};
+use crate::time::{Duration, Time, rounded_duration};
 
 /// A shorter wait for a slot is no cause for a warning.
 const LATE: Duration = Duration::minutes(1);
@@ -79,7 +79,8 @@ pub fn forecast(
     snapshot: Snapshot,
     measured: &MeasuredDurations,
     now: Time,
-    (from, until): (Time, Time),
+    from: Time,
+    until: Time,
 ) -> Result<Forecast, PlanTooLong> {
     let (switch_on, absences) = (snapshot.switch_on, snapshot.absences.iter());
     let stopped: Vec<_> =
@@ -93,9 +94,9 @@ pub fn forecast(
 
     // The lanes forget a pause once they have played its end.
     let pause_ends: HashMap<_, _> = simulation.lanes.iter().flat_map(pause_ends).collect();
-    let (plan, lanes) = (simulation.play((from, until))?, simulation.lanes);
+    let (plan, lanes) = (simulation.play(from, until)?, simulation.lanes);
     let local = |time| LocalTime::new(&settings.zone, time);
-    let instances = lanes.iter().map(|lane| load(lane, &plan.runs, (from, until))).collect();
+    let instances = lanes.iter().map(|lane| load(lane, &plan.runs, from, until)).collect();
     let off =
         (!switch_on).then(|| "the switch is off, so nothing starts until `lancio on`".to_owned());
     let stopped =
@@ -156,7 +157,7 @@ impl Forecast {
     }
 }
 
-fn load(lane: &Lane, runs: &[PlannedRun], (from, until): (Time, Time)) -> InstanceLoad {
+fn load(lane: &Lane, runs: &[PlannedRun], from: Time, until: Time) -> InstanceLoad {
     let instance = lane.instance();
     let runs = runs.iter().filter(|run| run.instance == instance.id);
     let busy: Duration = runs.clone().map(|run| run.end.min(until) - run.start).sum();
@@ -201,7 +202,7 @@ fn warnings(lane: &Lane, plan: &Plan, pause_ends: &HashMap<JobKey, Time>) -> Vec
             Some(WaitCause::Run { job, .. }) => format!(" with {job}"),
             _ => String::new(),
         };
-        let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), roughly(longest));
+        let (job, times, longest) = (&lane.job(key).name, counted(times, "time"), rounded_duration(longest));
         let pools = lane
             .job(key)
             .uses

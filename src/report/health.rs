@@ -12,7 +12,7 @@ use crate::log::counted;
 use crate::model::{HealthProblem, HeldUp, OpenRun};
 use crate::settings::Settings;
 use crate::store::{self, StoreError};
-use crate::time::{Time, roughly};
+use crate::time::{Time, rounded_duration};
 
 #[derive(Serialize, JsonSchema)]
 pub struct HealthReport {
@@ -75,7 +75,7 @@ fn absences(settings: &Settings, snapshot: &Snapshot, now: Time) -> Vec<String> 
         let node = row.and_then(|row| row.node.as_deref()).unwrap_or_default();
         let last = row.and_then(|row| row.heartbeat);
         let silence = last.map_or("has had no heartbeat yet".into(), |last| {
-            format!("has had no heartbeat for {}", roughly(now - last))
+            format!("has had no heartbeat for {}", rounded_duration(now - last))
         });
         match snapshot.absences.get(&id)? {
             AbsenceReason::Stopped | AbsenceReason::Draining => None,
@@ -107,14 +107,14 @@ fn problem_with(run: &OpenRun, snapshot: &Snapshot, now: Time) -> Option<String>
     }
     let is_held_up = |lane: &Lane, key| match lane.reason(key) {
         Reason::WaitingForParents { parents, .. } => parents.contains(name),
-        reason => super::snapshot::lacks_place_of(lane, &reason, (run.id, run.instance)),
+        reason => super::snapshot::lacks_place_of(lane, &reason, run.id, run.instance),
     };
     let held_up: usize = snapshot
         .lanes
         .iter()
         .map(|lane| lane.keys().filter(|key| is_held_up(lane, *key)).count())
         .sum();
-    let (age, others) = (roughly(now - run.started), counted(held_up, "job"));
+    let (age, others) = (rounded_duration(now - run.started), counted(held_up, "job"));
     (held_up > 0)
         .then(|| format!("{name} is stuck: run {} has lasted {age}, and holds up {others}", run.id))
 }

@@ -87,15 +87,17 @@ impl Serialize for StepState {
 /// The `count` latest windows of the job up to `time`, with one set of values.
 pub async fn pipeline<S: RecordSource>(
     source: &S,
-    (job, values): (GraphJob<'_>, &NamedValues),
-    (time, count): (Time, usize),
+    job: GraphJob<'_>,
+    values: &NamedValues,
+    time: Time,
+    count: usize,
     zone: &Zone,
     now: Time,
 ) -> Result<PipelineReport, S::Error> {
     let jobs = job.pipeline();
     let timelines = Timelines::read(source, &jobs, now).await?;
-    let windows = latest_windows(source, (job, values), (time, count), &timelines).await?;
-    let progress = survey(source, (job, values), &windows, &jobs, &timelines).await?;
+    let windows = latest_windows(source, job, values, time, count, &timelines).await?;
+    let progress = survey(source, job, values, &windows, &jobs, &timelines).await?;
     let windows = windows.into_iter().zip(progress);
     let windows = windows.map(|(window, steps)| WindowReport::new(window, steps, &timelines, zone));
     Ok(PipelineReport { windows: windows.collect() })
@@ -117,13 +119,14 @@ pub fn pipelines(graph: &PipelineGraph) -> Vec<BTreeSet<GraphJob<'_>>> {
 /// The job and its later steps, for one window.
 pub async fn later_steps<S: RecordSource>(
     source: &S,
-    (job, values): (GraphJob<'_>, &NamedValues),
+    job: GraphJob<'_>,
+    values: &NamedValues,
     window: Window,
     now: Time,
 ) -> Result<Vec<StepReport>, S::Error> {
     let (jobs, timelines): (BTreeSet<_>, _) =
         (job.downstream(), Timelines::read(source, &job.pipeline(), now).await?);
-    let progress = survey(source, (job, values), &[window], &jobs, &timelines).await?;
+    let progress = survey(source, job, values, &[window], &jobs, &timelines).await?;
     Ok(progress.into_iter().flatten().map(|step| StepReport::new(step, &timelines)).collect())
 }
 

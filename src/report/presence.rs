@@ -26,7 +26,8 @@ pub enum AbsenceReason {
 pub fn absence(
     id: InstanceId,
     row: Option<&InstanceRow>,
-    (folder, draining): (&Folder, &[String]),
+    folder: &Folder,
+    draining: &[String],
     now: Time,
 ) -> Option<AbsenceReason> {
     if row.is_some_and(|row| row.stopped) {

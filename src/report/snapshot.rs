@@ -80,7 +80,7 @@ impl Snapshot {
         hosts_alive.extend(host.clone());
         let instances: BTreeMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
         let draining = folder.node_notes(NodeNote::Draining);
-        let absent = |&id| Some((id, absence(id, instances.get(&id), (&folder, &draining), now)?));
+        let absent = |&id| Some((id, absence(id, instances.get(&id), &folder, &draining, now)?));
         let mut snapshot = Self {
             lanes: Vec::new(),
             switch_on: !gate.switch_off,
@@ -220,7 +220,7 @@ impl Snapshot {
         now: Time,
     ) -> Option<String> {
         let reason = lane.reason(key);
-        let is_ahead = |run: &RunInProgress| lacks_place_of(lane, &reason, (run.run, run.instance));
+        let is_ahead = |run: &RunInProgress| lacks_place_of(lane, &reason, run.run, run.instance);
         let first = self.underway(measured, now).into_iter().filter(is_ahead).min()?;
         self.names.get(&first.job).filter(|_| first.end <= now).cloned()
     }
@@ -385,7 +385,8 @@ impl Snapshot {
 pub(super) fn lacks_place_of(
     lane: &Lane,
     reason: &Reason,
-    (run, instance): (RunId, InstanceId),
+    run: RunId,
+    instance: InstanceId,
 ) -> bool {
     match reason {
         Reason::InstanceBusy => instance == lane.instance().id && !lane.has_free_slot(),

@@ -98,7 +98,8 @@ pub fn why(
 pub fn in_brief(
     settings: &Settings,
     snapshot: &Snapshot,
-    (lane, key): (&Lane, JobKey),
+    lane: &Lane,
+    key: JobKey,
     now: Time,
 ) -> Explanation {
     WhyContext { settings, snapshot, lane, key, now }.explain()
@@ -108,7 +109,8 @@ pub fn in_brief(
 pub fn in_brief_redacted(
     settings: &Settings,
     snapshot: &Snapshot,
-    (lane, key): (&Lane, JobKey),
+    lane: &Lane,
+    key: JobKey,
     now: Time,
 ) -> Explanation {
     let context = WhyContext { settings, snapshot, lane, key, now };

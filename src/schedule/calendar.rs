@@ -27,10 +27,13 @@ struct DayProfile {
 impl CalendarSchedule {
     pub(super) fn next(&self, after: Time) -> Option<Time> {
         let next_of = |line: &Arc<CalendarRule>| {
-            let (from, next) = ((&self.zone, after), |after| line.next(&self.zone, after));
+            let zone = &self.zone;
+            let next = |after| line.next(zone, after);
             match (line.workday, &self.workdays) {
-                (Some(which), _) => self.calendar().next_on(which, from, next),
-                (None, Some(workdays)) => workdays.next(from, next, |wall| line.first_match(wall)),
+                (Some(which), _) => self.calendar().next_on(which, zone, after, next),
+                (None, Some(workdays)) => {
+                    workdays.next(zone, after, next, |wall| line.first_match(wall))
+                }
                 (None, None) => next(after),
             }
         };

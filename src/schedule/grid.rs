@@ -58,7 +58,7 @@ impl IntervalSchedule {
             walls.take(8).find(|wall| *wall >= from)
         };
         match &self.workdays {
-            Some(workdays) => workdays.next((&self.zone, after), next, first_on_wall),
+            Some(workdays) => workdays.next(&self.zone, after, next, first_on_wall),
             None => next(after),
         }
     }
@@ -77,7 +77,8 @@ impl IntervalSchedule {
         &self,
         seen: Time,
         extent: GridExtent,
-        (after, until): (Time, Time),
+        after: Time,
+        until: Time,
         most: u64,
     ) -> OccurrenceRange {
         let next = |after| self.next(seen, extent, after);

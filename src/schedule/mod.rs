@@ -26,7 +26,7 @@ pub use watch::WatchRule;
 pub use weekdays::parse_weekdays;
 pub use workdays::{HolidayPolicy, WorkCalendar, Workdays};
 
-use crate::time::{Duration, Interval, Time, Zone, spell};
+use crate::time::{Duration, Interval, Time, Zone, exact_duration};
 
 const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 
@@ -159,7 +159,7 @@ impl Schedule {
             Self::Every(grid) if grid.workdays.is_none() => Some(grid.interval.length()),
             Self::Every(grid) => {
                 let grid = IntervalSchedule { workdays: plain(&grid.workdays), ..grid.clone() };
-                mean(grid.count(from, GridExtent::Endless, (from, until), u64::MAX))
+                mean(grid.count(from, GridExtent::Endless, from, until, u64::MAX))
             }
             Self::At(lines) | Self::Cron(lines) => {
                 let lines = CalendarSchedule { workdays: plain(&lines.workdays), ..lines.clone() };
@@ -172,7 +172,7 @@ impl Schedule {
     /// Counts up to `most` occurrences in `(after, until]`. Decades cost milliseconds.
     pub fn count(&self, seen: Time, after: Time, until: Time, most: u64) -> OccurrenceRange {
         match self {
-            Self::Every(grid) => grid.count(seen, GridExtent::FromFirst, (after, until), most),
+            Self::Every(grid) => grid.count(seen, GridExtent::FromFirst, after, until, most),
             Self::At(calendar) | Self::Cron(calendar) => calendar.count(after, until, most),
             _ => walk(|time| self.next(seen, time), after, until, most),
         }
@@ -185,7 +185,7 @@ impl Schedule {
         let detail = match self {
             Self::Manual => String::new(),
             Self::Every(grid) => grid.fingerprint(),
-            Self::Cooldown(pause) => spell(*pause),
+            Self::Cooldown(pause) => exact_duration(*pause),
             Self::At(calendar) | Self::Cron(calendar) => calendar.fingerprint(),
             Self::Once(time) => Zone::UTC.rfc3339(*time),
             Self::After(parents) => {
@@ -203,7 +203,7 @@ impl Schedule {
         match self {
             Self::Manual => "only when triggered".into(),
             Self::Every(grid) => grid.words(zone),
-            Self::Cooldown(pause) => format!("{} after each run ends", spell(*pause)),
+            Self::Cooldown(pause) => format!("{} after each run ends", exact_duration(*pause)),
             Self::At(calendar) | Self::Cron(calendar) => calendar.words(zone),
             Self::Once(time) => format!("once, on {}", zone.wall(*time).format("%F at %T")),
             Self::After(parents) => {

@@ -78,7 +78,8 @@ impl WorkCalendar {
     pub(super) fn next_on(
         &self,
         which: WorkdayNumber,
-        (zone, mut after): (&Zone, Time),
+        zone: &Zone,
+        mut after: Time,
         next: impl Fn(Time) -> Option<Time>,
     ) -> Option<Time> {
         for _ in 0..MOST_STEPS {
@@ -135,11 +136,12 @@ impl Workdays {
     /// takes no clock change along.
     pub(super) fn next(
         &self,
-        (zone, after): (&Zone, Time),
+        zone: &Zone,
+        after: Time,
         next: impl Fn(Time) -> Option<Time>,
         first_on_wall: impl Fn(NaiveDateTime) -> Option<NaiveDateTime>,
     ) -> Option<Time> {
-        let mut earliest = self.calendar.next_on(WorkdayNumber::Each, (zone, after), next);
+        let mut earliest = self.calendar.next_on(WorkdayNumber::Each, zone, after, next);
         let now = zone.wall(after);
         let first_day = match self.on_holiday {
             HolidayPolicy::Skip => return earliest,

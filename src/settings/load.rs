@@ -29,7 +29,7 @@ pub(super) const SERVICE_FILE: &str = "/etc/lancio/lancio.toml";
 pub struct LoadedSettings {
     pub settings: Settings,
     pub warnings: Vec<ConfigProblem>,
-    pub texts: SavedConfig,
+    pub saved: SavedConfig,
     /// Tells where the state is, if a link has been switched since it was placed.
     pub state_note: Option<String>,
 }
@@ -76,7 +76,7 @@ impl PartialSettings {
         });
         warnings.extend(state_note.clone().map(ConfigProblem::from));
         Ok(LoadedSettings {
-            texts: SavedConfig::new(&settings, sources),
+            saved: SavedConfig::new(&settings, sources),
             settings,
             warnings,
             state_note,
@@ -109,7 +109,7 @@ impl LoadedSettings {
             |it: &SavedConfig| it.is_of(&self.settings.location()) || folder.has_live_node();
         SavedConfig::in_folder(&folder)
             .filter(goes_on)
-            .inspect(|earlier| self.texts.inherit_paths(earlier))
+            .inspect(|earlier| self.saved.inherit_paths(earlier))
     }
 }
 
@@ -305,7 +305,7 @@ fn read_settings(
         standby_exemptions: instances.exemptions,
         calendars,
         pools,
-        lacks: lacks.unwrap_or_default(),
+        host_lacks: lacks.unwrap_or_default(),
         queues: queues.into_iter().map(|(queue, _)| queue).collect(),
         withheld: Vec::new(),
         layer: from_file,

@@ -63,7 +63,7 @@ pub use web::WebSettings;
 use crate::folder::Folder;
 use crate::model::{
     Database, Instance, InstanceId, Instruction, Job, JobDefinitions, JobInstruction, QueueWorkers,
-    validate,
+    resolve_params,
 };
 use crate::pipeline::PipelineGraph;
 use crate::schedule::{Standby, StandbyOverride, WorkCalendar};
@@ -111,7 +111,7 @@ pub struct Settings {
     /// The size of each.
     pub pools: BTreeMap<String, u32>,
     /// By a job's name, what this host lacked for it as the file was read. Empty if nobody looked.
-    pub lacks: HashMap<String, String>,
+    pub host_lacks: HashMap<String, String>,
     pub queues: Vec<QueueWorkers>,
     /// The daemon's variables that a value comes from, which no command inherits.
     pub withheld: Vec<String>,
@@ -147,7 +147,9 @@ impl Settings {
         let mut editor = LazyCell::new(|| DefinitionEditor::new(self));
         instructions.iter().try_for_each(|instruction| match instruction {
             Instruction::Job(name, JobInstruction::Trigger(order)) => match self.job(name) {
-                Ok(job) => validate(job, self.pipelines.params_of(job), &order.params).map(drop),
+                Ok(job) => {
+                    resolve_params(job, self.pipelines.params_of(job), &order.params).map(drop)
+                }
                 Err(_) => Ok(()),
             },
             Instruction::Define(name, Some(definition)) => {

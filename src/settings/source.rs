@@ -1,12 +1,14 @@
 //! The text of the configuration files.
 
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use encoding_rs::UTF_8;
 use sha2::{Digest, Sha256};
+
+use crate::text_file::{MalformedText, decode, read_at_most, with_unix_line_ends};
 
 pub const MOST_BYTES: usize = 64 << 20;
 
@@ -42,26 +44,16 @@ impl SourceFile {
     /// Reads one more file, after `bytes_so_far` in others. Messages call it `path`.
     pub fn read(file: &Path, path: &Path, bytes_so_far: usize) -> Result<Self, String> {
         let room = MOST_BYTES.saturating_sub(bytes_so_far) as u64;
-        let mut bytes = Vec::new();
-        File::open(file)
-            .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        if bytes.len() as u64 > room {
-            return Err(format!(
-                "{} takes the configuration past its limit of 64 MiB",
-                path.display()
-            ));
-        }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed {
-            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
-            return Err(format!(
-                "{}:{line}: this is not UTF-8 text; save the file as UTF-8",
-                path.display()
-            ));
-        }
+        let name = path.display();
+        let bytes = File::open(file)
+            .and_then(|file| read_at_most(file, room))
+            .map_err(|error| format!("cannot read {name}: {error}"))?
+            .ok_or_else(|| format!("{name} takes the configuration past its limit of 64 MiB"))?;
+        let text = decode(&bytes, UTF_8).map_err(|MalformedText { line, .. }| {
+            format!("{name}:{line}: this is not UTF-8 text; save the file as UTF-8")
+        })?;
         // Or a command of several lines would hand the shell a carriage return on each.
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_unix_line_ends(&text);
         Ok(Self { path: path.to_owned(), text, line_starts: OnceLock::new() })
     }
 

@@ -17,7 +17,7 @@ impl Settings {
             let earlier: HashMap<_, _> =
                 self.jobs.iter().filter(|job| job.is_stored).map(|job| (&job.name, job)).collect();
             settings.jobs.retain(|job| !job.is_stored);
-            settings.lacks.retain(|name, _| !earlier.contains_key(name));
+            settings.host_lacks.retain(|name, _| !earlier.contains_key(name));
             for (name, definition) in &definitions.jobs {
                 let is_unchanged = |job: &&&Arc<Job>| {
                     job.defect.is_none() && self.definitions.jobs.get(name) == Some(definition)
@@ -31,8 +31,8 @@ impl Settings {
                         .into(),
                 };
                 editor.ids.extend(job.id.map(|id| (id, name.clone())));
-                let lack = definition.template().and_then(|template| self.lacks.get(template));
-                settings.lacks.extend(lack.map(|lack| (name.clone(), lack.clone())));
+                let lack = definition.template().and_then(|template| self.host_lacks.get(template));
+                settings.host_lacks.extend(lack.map(|lack| (name.clone(), lack.clone())));
                 settings.jobs.push(job);
             }
             settings.jobs.sort_by_key(|job| (job.id.is_none(), job.id));

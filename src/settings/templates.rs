@@ -14,7 +14,7 @@ use super::routes::RoutingRule;
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{Job, JobDefinition, NamedValues, validate};
+use crate::model::{Job, JobDefinition, NamedValues, resolve_params};
 use crate::schedule::listing;
 
 const KEYS: [&str; 15] = [
@@ -106,7 +106,7 @@ impl Templates {
         let given: NamedValues =
             table.table("params").into_iter().flat_map(|it| it.pairs(parameter)).collect();
         job.subject = Some(digest::of_subject(definition.template(), &given));
-        match validate(&job, &job.params, &given) {
+        match resolve_params(&job, &job.params, &given) {
             Ok((mut values, _)) => {
                 job.params.iter_mut().for_each(|it| it.default = values.remove(&it.name))
             }

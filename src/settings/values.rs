@@ -8,7 +8,7 @@ use strum::VariantNames;
 
 use super::table::TomlValue;
 use crate::model::{InstanceId, is_value_name};
-use crate::time::{Duration, Interval, Zone, parse_duration, spell};
+use crate::time::{Duration, Interval, Zone, exact_duration, parse_duration};
 
 fn expected<T>(what: &str, value: &TomlValue) -> Result<T, String> {
     let found = value.type_str();
@@ -103,7 +103,7 @@ pub(super) fn interval(value: &TomlValue) -> Result<Interval, String> {
 
 fn at_least(shortest: Duration, length: Duration) -> Result<Duration, String> {
     if length < shortest {
-        Err(format!("it must be at least {}", spell(shortest)))
+        Err(format!("it must be at least {}", exact_duration(shortest)))
     } else {
         Ok(length)
     }

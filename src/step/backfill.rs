@@ -15,7 +15,8 @@ use crate::time::Time;
 /// `graph` is [`Settings::graph_with`] the order's jobs. The inner error is the reason for refusing.
 pub async fn plan_backfill<'a, S: RecordSource>(
     source: &S,
-    (settings, graph): (&Settings, &'a PipelineGraph),
+    settings: &Settings,
+    graph: &'a PipelineGraph,
     order: &BackfillArguments,
     now: Time,
 ) -> Result<Result<BackfillPlan<'a>, String>, S::Error> {

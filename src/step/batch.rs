@@ -7,7 +7,7 @@ use super::triggers::PreparedTrigger;
 use crate::model::{AnsweredCommand, InstanceId, Instruction, JobDefinition, PendingCommand};
 use crate::settings::Settings;
 use crate::store::ControlChange;
-use crate::time::spell;
+use crate::time::exact_duration;
 
 /// Looking for a similar name takes as long as reading every job.
 const MOST_SUGGESTIONS: usize = 10;
@@ -155,7 +155,7 @@ fn apply_control(
         }
         Instruction::Heartbeat(every) => {
             change.heartbeat = Some(every);
-            format!("the heartbeat is {}", spell(every.unwrap_or(settings.heartbeat)))
+            format!("the heartbeat is {}", exact_duration(every.unwrap_or(settings.heartbeat)))
         }
         Instruction::Standby(ref standby) => {
             change.standby = Some(standby.clone());

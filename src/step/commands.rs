@@ -80,7 +80,7 @@ impl InstanceState {
         let timeline = Timeline { job: own.clone(), seen: self.lane.job_state(key).seen };
         let task = match prepared.task.clone() {
             Some(task) => task?,
-            None => task_of(order, (own, &self.graph), &timeline, node.now)?,
+            None => task_of(order, own, &self.graph, &timeline, node.now)?,
         };
         let window =
             order.window.map(|_| format!("it is for {}", self.zone.rfc3339(task.window.to)));

@@ -41,7 +41,7 @@ impl InstanceState {
         let (mut local_runs, mut remote_runs, mut found_over) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for open in jobs.iter().filter_map(|job| job.open.as_ref()) {
-            let (run, mut remote) = (open.run.clone(), open.heard.clone());
+            let (run, mut remote) = (open.run.clone(), open.evidence.clone());
             let is_ours_to_report = run.host == here.host && remote.ending.is_none();
             if access == InstanceAccess::Observer && !is_ours_to_report {
                 continue;
@@ -93,7 +93,7 @@ impl InstanceState {
         state.lane.set_slots_lent(slots_lent);
         state.lane.set_switch(!gate.switch_off);
         if access == InstanceAccess::Holder {
-            state.lane.note_lacks(&settings.lacks);
+            state.lane.note_lacks(&settings.host_lacks);
         }
         for &job in state.unreadable.keys() {
             if state.lane.has(job) {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::RoutedCommand;
 use crate::model::{
-    Job, JobInstruction, Origin, Task, Timeline, TriggerArguments, WatchedFile, Window, validate,
+    Job, JobInstruction, Origin, Task, Timeline, TriggerArguments, WatchedFile, Window,
+    resolve_params,
 };
 use crate::pipeline::{
     GraphJob, PipelineGraph, RecordSource, RunRecord, Timelines, latest_runs, preview_trigger,
@@ -26,11 +27,12 @@ pub(super) struct PreparedTrigger {
 /// `timeline` is that of the job's root. The error is the reason for refusing.
 pub(super) fn task_of(
     order: &TriggerArguments,
-    (job, graph): (&Arc<Job>, &PipelineGraph),
+    job: &Arc<Job>,
+    graph: &PipelineGraph,
     timeline: &Timeline,
     now: Time,
 ) -> Result<Task, String> {
-    let (params, variant) = validate(job, graph.params_of(job), &order.params)?;
+    let (params, variant) = resolve_params(job, graph.params_of(job), &order.params)?;
     let mut window = timeline.window_at(now);
     if let Some(time) = order.window {
         let (start, end) = (time.start(&timeline.job.zone), time.end(&timeline.job.zone));
@@ -78,7 +80,7 @@ pub(super) async fn prepare<S: RecordSource>(
     }
     let timelines = Timelines::read(source, &jobs, now).await?;
     for (number, (job, order, prepared)) in triggers.into_iter().enumerate() {
-        let task = task_in_pipeline(source, (job, graph), order, &timelines, now).await?;
+        let task = task_in_pipeline(source, job, graph, order, &timelines, now).await?;
         let is_prepared = job.job().is_step() || graph.watch_of(job.job()).is_some();
         prepared.task = is_prepared.then(|| task.clone());
         let Ok(task) = task else { continue };
@@ -94,12 +96,13 @@ pub(super) async fn prepare<S: RecordSource>(
 /// What a trigger would be for and what would follow it, or why it would be refused.
 pub async fn trigger_effect<S: RecordSource>(
     source: &S,
-    (job, graph): (GraphJob<'_>, &PipelineGraph),
+    job: GraphJob<'_>,
+    graph: &PipelineGraph,
     order: &TriggerArguments,
     now: Time,
 ) -> Result<Result<(Task, Vec<String>), String>, S::Error> {
     let timelines = Timelines::read(source, &job.pipeline(), now).await?;
-    Ok(match task_in_pipeline(source, (job, graph), order, &timelines, now).await? {
+    Ok(match task_in_pipeline(source, job, graph, order, &timelines, now).await? {
         Ok(task) => {
             let remarks = preview_trigger(source, job, &task, &timelines).await?;
             Ok((task, remarks))
@@ -111,17 +114,18 @@ pub async fn trigger_effect<S: RecordSource>(
 /// Without a periodic schedule, the window and the file are those of a run in the history.
 async fn task_in_pipeline<'a, S: RecordSource>(
     source: &S,
-    (job, graph): (GraphJob<'a>, &PipelineGraph),
+    job: GraphJob<'a>,
+    graph: &PipelineGraph,
     order: &TriggerArguments,
     timelines: &Timelines<'a>,
     now: Time,
 ) -> Result<Result<Task, String>, S::Error> {
     let (timeline, has_files) = (timelines.get(job), graph.watch_of(job.job()).is_some());
-    let mut task = match task_of(order, (job.job(), graph), timeline, now) {
+    let mut task = match task_of(order, job.job(), graph, timeline, now) {
         Ok(task) if has_files || (job.job().is_step() && !timeline.is_periodic()) => task,
         other => return Ok(other),
     };
-    let runs = latest_runs(source, (job.root(), &task.params), (task.window.to, 2)).await?;
+    let runs = latest_runs(source, job.root(), &task.params, task.window.to, 2).await?;
     if let Some(root) = runs.first() {
         (task.window, task.file) = (Window::at(root.task.window.to), root.task.file.clone());
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::{
-    Job, OUTPUT_PREFIX, Task, is_value_name, parameter_variable, validate, variable_part,
+    Job, OUTPUT_PREFIX, Task, is_value_name, parameter_variable, resolve_params, variable_part,
 };
 use crate::pipeline::PipelineGraph;
 
@@ -20,7 +20,7 @@ pub fn task_variables(
     } else if graph.watch_of(job).is_some() != task.file.is_some() {
         return Err("`watch` was added or removed after it came due".into());
     }
-    let (params, _) = validate(job, graph.params_of(job), &task.params)?;
+    let (params, _) = resolve_params(job, graph.params_of(job), &task.params)?;
     let mut variables: Vec<_> =
         params.into_iter().map(|(name, value)| (parameter_variable(&name), value)).collect();
     let mut sources = BTreeMap::new();

@@ -18,7 +18,8 @@ impl Store {
     /// Returns the controls that the database then has, and whether any had to be put back.
     pub async fn restore_controls(
         &self,
-        (kept, is_from_elsewhere): (Controls, bool),
+        kept: Controls,
+        is_from_elsewhere: bool,
         named: &[InstanceId],
         lacks_runs: bool,
     ) -> Result<(Controls, bool)> {

@@ -99,7 +99,7 @@ impl Dialect {
     }
 
     /// Joins each row so far to the one of `table` that meets the condition. Neither database may scan it instead.
-    pub fn join_by_index(self, (table, alias): (&str, &str), condition: &str) -> String {
+    pub fn join_by_index(self, table: &str, alias: &str, condition: &str) -> String {
         match self {
             Self::Sqlite => format!("cross join {table} as {alias} on {condition}"),
             Self::Postgres => format!(
@@ -109,9 +109,9 @@ impl Dialect {
     }
 
     /// Likewise, and keeps a row that has none.
-    pub fn left_join_by_index(self, table: (&str, &str), condition: &str) -> String {
+    pub fn left_join_by_index(self, table: &str, alias: &str, condition: &str) -> String {
         let end = if self == Self::Postgres { " on true" } else { "" };
-        self.join_by_index(table, condition).replacen("cross", "left", 1) + end
+        self.join_by_index(table, alias, condition).replacen("cross", "left", 1) + end
     }
 
     pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Param {

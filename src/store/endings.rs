@@ -30,7 +30,7 @@ impl EndedRun {
 
 impl Store {
     /// Leaves the ends of runs for whichever node now holds their instance.
-    pub async fn report(&self, instance: InstanceId, ended: &[EndedRun]) -> Result<()> {
+    pub async fn leave_endings(&self, instance: InstanceId, ended: &[EndedRun]) -> Result<()> {
         let mut transaction = self.transaction();
         transaction.exclude_first_release();
         transaction.raise_epochs_where("id = $2", params![instance]);

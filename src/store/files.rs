@@ -53,8 +53,7 @@ impl Store {
                      ) then 1 else 0 end as is_open from given {}",
                     given("job, name"),
                     session.dialect.indexed_by("lancio_one_open_run_per_job"),
-                    session.dialect.join_by_index(
-                        ("lancio_stored_files", "files"),
+                    session.dialect.join_by_index( "lancio_stored_files", "files",
                         "files.company = $1 and files.job = given.job and files.name = given.name"
                     )
                 );
@@ -129,8 +128,10 @@ impl Store {
     pub async fn note_seen(
         &self,
         job: JobKey,
-        (present, now): (&[FileName], Time),
-        (absent, cutoff): (&[FileName], Time),
+        present: &[FileName],
+        now: Time,
+        absent: &[FileName],
+        cutoff: Time,
     ) -> Result<()> {
         let mut transaction = self.transaction();
         let changes = [

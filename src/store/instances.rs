@@ -91,7 +91,7 @@ impl Store {
         let changes = "heartbeat = $5, alive_until = $6, heartbeat_every = $7";
         let (until, pid) = (identity.alive_until(now), std::process::id());
         let values = params![&*identity.host, pid, now, until, identity.heartbeat];
-        update_own(&mut transaction, instances, (changes, condition), &values);
+        update_own(&mut transaction, instances, changes, condition, &values);
         self.submit(&transaction).await.map_err(StoreError::into_unregistered)?;
         self.require_current_schema(now).await
     }
@@ -112,7 +112,7 @@ impl Store {
     ) -> Result<()> {
         let mut transaction = self.transaction();
         transaction.exclude_first_release();
-        update_own(&mut transaction, instances, (LET_GO, "holder = $3"), &params![&*identity.id]);
+        update_own(&mut transaction, instances, LET_GO, "holder = $3", &params![&*identity.id]);
         notify(&mut transaction, identity);
         self.submit(&transaction).await.map(drop)
     }
@@ -130,7 +130,8 @@ impl Store {
         update_own(
             &mut transaction,
             announced,
-            ("alive_until = null", "host = $3 and pid = $4"),
+            "alive_until = null",
+            "host = $3 and pid = $4",
             &ours,
         );
         transaction.push(FORGET_NODE, params![&*identity.id]);
@@ -186,7 +187,8 @@ const LET_GO: &str = "holder = null, alive_until = null, epoch = epoch + 1";
 fn update_own(
     transaction: &mut Transaction,
     announced: &[(InstanceId, u64)],
-    (changes, condition): (&str, &str),
+    changes: &str,
+    condition: &str,
     values: &[Param],
 ) {
     let update = format!(
@@ -226,7 +228,7 @@ pub(super) async fn refuse_other_host(
     let values = params![&*identity.host, now, identity.in_cluster];
     let Some(other) = session.query_one(&select, values).await? else { return Ok(()) };
     let (node, pid): (String, u32) = (other.get("node")?, other.get("pid")?);
-    let wait = crate::time::roughly(other.get::<Time>("alive_until")? - now);
+    let wait = crate::time::rounded_duration(other.get::<Time>("alive_until")? - now);
     Err(StoreError::Refused(format!(
         "this company is already run from another state folder, by pid {pid} on {node}; \
          to share the work, give both `cluster = true`; if that lancio is dead, try again in {wait}"

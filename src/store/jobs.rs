@@ -26,7 +26,7 @@ pub struct StoredJob {
 #[derive(Clone, Debug)]
 pub struct StoredRun {
     pub run: OpenRun,
-    pub heard: RemoteEvidence,
+    pub evidence: RemoteEvidence,
     /// Why it has not begun, if its node has said.
     pub waiting: Option<String>,
 }
@@ -123,9 +123,9 @@ async fn open_runs(session: &mut Session) -> Result<HashMap<JobKey, Result<Box<S
     let read = |row: &Row| {
         let host_is_silent = row.get("host_is_silent")?;
         let has_expired = row.get("has_expired")? && row.added("may_expire")? == Some(true);
-        let heard =
+        let evidence =
             RemoteEvidence { ending: row.json_or_default("reported"), host_is_silent, has_expired };
-        Ok(StoredRun { run: read_open_run(row)?, heard, waiting: row.added("waiting")? })
+        Ok(StoredRun { run: read_open_run(row)?, evidence, waiting: row.added("waiting")? })
     };
     let of_job = |row: &Row| {
         let (job, id): (_, RunId) = (row.get("job")?, row.get("id")?);

@@ -74,11 +74,13 @@ impl Store {
 
 async fn read(session: &mut Session, lookup: &Lookup) -> Result<Records> {
     let jobs = session.dialect.join_by_index(
-        ("lancio_stored_jobs", "jobs"),
+        "lancio_stored_jobs",
+        "jobs",
         "jobs.company = $1 and jobs.name = wanted.name and present = 1",
     );
     let runs = session.dialect.left_join_by_index(
-        ("lancio_stored_runs", "runs"),
+        "lancio_stored_runs",
+        "runs",
         "runs.company = $1 and runs.id = ids.run",
     );
     let select = format!(
@@ -218,7 +220,8 @@ fn requests_in_ranges(session: &Session) -> String {
         )
     };
     let joined = session.dialect.join_by_index(
-        ("lancio_stored_requests", "requests"),
+        "lancio_stored_requests",
+        "requests",
         "requests.company = $1 and requests.job = found.job
          and requests.queue = found.queue and requests.rank = found.rank",
     );

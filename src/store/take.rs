@@ -68,12 +68,11 @@ impl Store {
         now: Time,
     ) -> Result<StoredInstance> {
         let (id, seen) = (request.instance, self.seen_revision());
-        let check = async |session: &mut Session| {
-            check_access(session, request, identity, (seen, now)).await
-        };
+        let check =
+            async |session: &mut Session| check_access(session, request, identity, seen, now).await;
         let (access, mut epoch) = self.read(check).await??;
         if access != InstanceAccess::Observer {
-            self.raise_epoch((id, epoch), access, identity, now).await?;
+            self.raise_epoch(id, epoch, access, identity, now).await?;
             epoch += 1;
         }
         // If the epoch has moved on by now, the first commit finds that out.
@@ -103,7 +102,8 @@ impl Store {
 
     async fn raise_epoch(
         &self,
-        (id, epoch): (InstanceId, i64),
+        id: InstanceId,
+        epoch: i64,
         access: InstanceAccess,
         identity: &NodeIdentity,
         now: Time,
@@ -150,7 +150,8 @@ async fn check_access(
     session: &mut Session,
     request: &TakeRequest<'_>,
     identity: &NodeIdentity,
-    (seen_revision, now): (u64, Time),
+    seen_revision: u64,
+    now: Time,
 ) -> Result<Result<(InstanceAccess, i64)>> {
     let select = format!(
         "select epoch, holder, {} as now

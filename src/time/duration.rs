@@ -57,7 +57,7 @@ impl fmt::Display for Interval {
             Self::Elapsed(length) if length == Duration::days(length.num_days()) => {
                 write!(f, "{}h", length.num_hours())
             }
-            Self::Elapsed(length) => f.write_str(&spell(length)),
+            Self::Elapsed(length) => f.write_str(&exact_duration(length)),
             Self::Days(days) if days % 7 == 0 => write!(f, "{}w", days / 7),
             Self::Days(days) => write!(f, "{days}d"),
             Self::Months(months) => write!(f, "{months}mo"),
@@ -99,7 +99,7 @@ fn length_of(span: Span) -> Result<Duration, String> {
 }
 
 /// Writes a duration exactly, in the form that [`parse_duration`] reads.
-pub fn spell(length: Duration) -> String {
+pub fn exact_duration(length: Duration) -> String {
     const UNITS: [(&str, i64); 6] = [
         ("d", 86_400_000_000),
         ("h", 3_600_000_000),
@@ -120,22 +120,25 @@ pub fn spell(length: Duration) -> String {
 }
 
 /// Writes a measured duration to the precision that a reader cares about.
-pub fn roughly(length: Duration) -> String {
+pub fn rounded_duration(length: Duration) -> String {
     match length.num_milliseconds() {
         ..10 if length < Duration::microseconds(50) => "0s".into(),
         ..10 => format!("{:.1}ms", length.as_seconds_f64() * 1e3),
         millis @ 10..1_000 => format!("{millis}ms"),
         millis @ 1_000..60_000 if millis % 1_000 != 0 => format!("{:.1}s", length.as_seconds_f64()),
-        1_000..3_600_000 => spell(Duration::seconds(length.num_seconds())),
-        3_600_000..86_400_000 => spell(Duration::minutes(length.num_minutes())),
-        _ => spell(Duration::hours(length.num_hours())),
+        1_000..3_600_000 => exact_duration(Duration::seconds(length.num_seconds())),
+        3_600_000..86_400_000 => exact_duration(Duration::minutes(length.num_minutes())),
+        _ => exact_duration(Duration::hours(length.num_hours())),
     }
 }
 
-/// As [`roughly`], for the seconds of a report.
-pub fn rough_seconds(seconds: f64) -> String {
+/// As [`rounded_duration`], for the seconds of a report.
+pub fn rounded_seconds(seconds: f64) -> String {
     let length = std::time::Duration::try_from_secs_f64(seconds).ok();
-    length.and_then(|length| Duration::from_std(length).ok()).map(roughly).unwrap_or_default()
+    length
+        .and_then(|length| Duration::from_std(length).ok())
+        .map(rounded_duration)
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ mod duration;
 mod written;
 mod zone;
 
-pub use duration::{Interval, parse_duration, rough_seconds, roughly, spell};
+pub use duration::{Interval, exact_duration, parse_duration, rounded_duration, rounded_seconds};
 pub use written::{PastTime, WrittenTime};
 pub use zone::Zone;
 

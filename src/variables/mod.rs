@@ -4,12 +4,13 @@
 mod env_file;
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 pub use env_file::read_env_file;
 
 use crate::model::ValueSource;
+use crate::text_file::{decode, read_at_most};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -35,17 +36,12 @@ pub fn read_value(
 
 /// UTF-8, or UTF-16 with a byte order mark.
 fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(io::Error::other("it is larger than 1 MiB"));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    match text
-        .lines()
-        .position(|line| line.contains('\0') || (malformed && line.contains('\u{fffd}')))
-    {
-        Some(index) => Err(io::Error::other(format!("line {} is not UTF-8 text", index + 1))),
-        None => Ok(text.into_owned()),
+    let bytes = read_at_most(File::open(path)?, MOST_BYTES)?
+        .ok_or_else(|| io::Error::other("it is larger than 1 MiB"))?;
+    let not_text = |line| io::Error::other(format!("line {line} is not UTF-8 text"));
+    let text = decode(&bytes, encoding_rs::UTF_8).map_err(|malformed| not_text(malformed.line))?;
+    match text.lines().position(|line| line.contains('\0')) {
+        Some(index) => Err(not_text(index + 1)),
+        None => Ok(text),
     }
 }

@@ -226,7 +226,8 @@ impl FolderWatcher {
         Ok(moved.map(|path| path.is_some()).map_err(|error| format!("{failed}: {error}")))
     }
 
-    /// The next files to be moved whose steps have all ended for good.
+    /// The next files to be moved whose steps have all ended for good. One page is enough, since
+    /// steps take their files in order.
     async fn finished(
         &self,
         store: &Store,
@@ -243,7 +244,7 @@ impl FolderWatcher {
         let windows: Vec<_> = files.iter().map(|file| Window::at(file.to)).collect();
         let timelines = Timelines::read(store, &root.pipeline(), host::now()).await?;
         let progress =
-            survey(store, (root, &NamedValues::new()), &windows, &steps, &timelines).await?;
+            survey(store, root, &NamedValues::new(), &windows, &steps, &timelines).await?;
         let is_over =
             |(_, steps): &(_, Vec<StepProgress>)| steps.iter().all(|step| !step.is_pending);
         let finished = |(handled, steps): (_, Vec<StepProgress>)| {
@@ -262,7 +263,7 @@ impl FolderWatcher {
             last = name.clone();
             let (present, absent): (Vec<_>, Vec<_>) =
                 unseen.into_iter().partition(|name| self.inventory.has(name));
-            store.note_seen(job, (&present, now), (&absent, now - FORGET_AFTER)).await?;
+            store.note_seen(job, &present, now, &absent, now - FORGET_AFTER).await?;
         }
     }
 

@@ -74,7 +74,7 @@ impl RunSearch {
         grant: &Grant,
     ) -> Result<RowPage<RunRow>, HttpError> {
         let (permission, zone) = (snapshot.permission(grant), &snapshot.settings().zone);
-        let mut jobs = chosen_jobs(snapshot, grant, (&self.job, &self.tag))?
+        let mut jobs = chosen_jobs(snapshot, grant, &self.job, &self.tag)?
             .map(|jobs| jobs.into_keys().collect::<Vec<_>>());
         let outcome = given(&self.outcome).filter(|it| *it != FAILURES).map(str::parse).transpose();
         let (since, until) = self.span(zone)?;
@@ -107,7 +107,7 @@ impl AuditSearch {
         snapshot: &SiteSnapshot,
         grant: &Grant,
     ) -> Result<RowPage<AuditEntry>, HttpError> {
-        let jobs = chosen_jobs(snapshot, grant, (&self.job, ""))?;
+        let jobs = chosen_jobs(snapshot, grant, &self.job, "")?;
         let filter = AuditFilter {
             jobs: jobs.map(|jobs| jobs.into_values().cloned().collect()),
             since: time(&self.since, &snapshot.settings().zone)?,
@@ -155,7 +155,8 @@ pub(super) async fn command(
 fn chosen_jobs<'a>(
     snapshot: &'a SiteSnapshot,
     grant: &Grant,
-    (name, tag): (&str, &str),
+    name: &str,
+    tag: &str,
 ) -> Result<Option<HashMap<JobKey, &'a String>>, HttpError> {
     if name.is_empty() && tag.is_empty() && !grant.is_narrowed() {
         return Ok(None);

@@ -104,7 +104,7 @@ impl SiteSnapshot {
     pub fn listing(&self, reports: &StoreReports, view: JobView, grant: &Grant) -> JobListing {
         let in_brief = if grant.is_narrowed() { why::in_brief_redacted } else { why::in_brief };
         let Explanation { reason, detail } =
-            in_brief(self.settings(), &reports.scheduler, (view.lane, view.key), self.now);
+            in_brief(self.settings(), &reports.scheduler, view.lane, view.key, self.now);
         let (mut status, permission) = (view.status.clone(), self.permission(grant));
         status.detail.take_if(|_| grant.is_narrowed());
         status.schedule = permission.schedule(view.job(), status.schedule);

@@ -49,7 +49,7 @@ impl<'a> SnapshotBuilder<'a> {
         if self.settings.has_changed().unwrap_or(false) {
             self.slow_data = None;
         }
-        let settings = Settings::clone(&self.settings.borrow_and_update().clone());
+        let settings = Settings::clone(&self.settings.borrow_and_update());
         self.store.close_when_idle(settings.close_database);
         let mut in_force = EffectiveSettings { settings, file_differs: false };
         let reports = self.reports(&mut in_force).await;

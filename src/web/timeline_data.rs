@@ -31,7 +31,8 @@ impl PastRuns {
     pub async fn read(
         snapshot: &SiteSnapshot,
         store: &Store,
-        (from, until): (Time, Option<Time>),
+        from: Time,
+        until: Option<Time>,
     ) -> Result<Self, HttpError> {
         let (scheduler, now) = (&snapshot.reports()?.scheduler, snapshot.now);
         let filter = HistoryFilter {
@@ -56,7 +57,7 @@ impl TimelineData {
     /// What cannot be read is left blank.
     pub async fn around(snapshot: Arc<SiteSnapshot>, store: &Store) -> Self {
         let (settings, now) = (snapshot.settings(), snapshot.now);
-        let past = PastRuns::read(&snapshot, store, (now - REACH, None)).await;
+        let past = PastRuns::read(&snapshot, store, now - REACH, None).await;
         let past = past.unwrap_or(PastRuns { runs: Vec::new(), from: now });
         let Ok(StoreReports { scheduler, measured, .. }) = snapshot.reports() else {
             return Self { snapshot, past, underway: Vec::new(), forecast: None };
@@ -64,7 +65,7 @@ impl TimelineData {
         let (underway, mut scheduler) = (scheduler.underway(measured, now), scheduler.clone());
         let forecast = scheduler.read_history(settings, store, now).await.ok().and_then(|()| {
             let until = scheduler.clone().into_plan(measured, |_| true, now).horizon(now + REACH);
-            forecast(settings, scheduler, measured, now, (now, until)).ok()
+            forecast(settings, scheduler, measured, now, now, until).ok()
         });
         Self { snapshot, past, underway, forecast }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::{debug, warn};
 
 use crate::queue::{Event, excerpt};
-use crate::time::roughly;
+use crate::time::rounded_duration;
 
 /// Failures that follow each other are reported together.
 const REPORT_PAUSE: Duration = Duration::from_secs(5);
@@ -56,7 +56,7 @@ impl PoolActivity {
     pub fn stuck_item(&self, queue: &str, stuck_after: Duration) -> Option<String> {
         let (_, item) =
             self.running.values().min().filter(|(began, _)| began.elapsed() > stuck_after)?;
-        let length = roughly(crate::time::Duration::from_std(stuck_after).ok()?);
+        let length = rounded_duration(crate::time::Duration::from_std(stuck_after).ok()?);
         Some(format!("in queue {queue}, {item:?} is stuck: it has been running for over {length}"))
     }
 }

@@ -17,7 +17,7 @@ use crate::schedule::{CalendarRule, CalendarSchedule, DateRule, Schedule, Standb
 use crate::secrets::SecretMasker;
 use crate::settings::{self, ConfigErrors, LoadedSettings, SettingsOverrides, zone_named};
 use crate::store::{BackupReader, Store};
-use crate::time::{Duration, PastTime, Time, Zone, parse_duration, spell};
+use crate::time::{Duration, PastTime, Time, Zone, exact_duration, parse_duration};
 use crate::{runtime, variables};
 
 /// Shortly before the clocks change in [`rome`].
@@ -55,7 +55,9 @@ pub fn values(bytes: &[u8], _: &Path) -> bool {
     let command = |name| CommandText::new(name, Some("1".into()), Some(text.into())).parse();
     let commands = ["trigger", "backfill", "pause", "set-interval", "heartbeat", "put-job"];
     let taken = [
-        parse_duration(text).map(|it| assert_eq!(parse_duration(&spell(it)), Ok(it))).is_ok(),
+        parse_duration(text)
+            .map(|it| assert_eq!(parse_duration(&exact_duration(it)), Ok(it)))
+            .is_ok(),
         text.parse::<PastTime>().map(|it| zone.rfc3339(it.start(zone, now()))).is_ok(),
         text.parse::<WindowTime>().map(|it| zone.rfc3339(it.end(zone))).is_ok(),
         text.parse::<WatermarkChange>().is_ok(),

@@ -128,7 +128,7 @@ impl Actor {
                 match state.step(input, &context) {
                     Some(StepWrite::Commit(commit)) => return Ok(Stage::Decided(state, commit)),
                     Some(StepWrite::Report(ended)) => link.write(move |store| {
-                        store.report(id, ended);
+                        store.leave_endings(id, ended);
                         Ok(())
                     })?,
                     None => {}

@@ -128,7 +128,7 @@ impl Daemon {
             let (settings, now) = (&self.node.settings, host.clock);
             let graph = settings.graph_with(&order.jobs);
             let plan = link.read(|store| {
-                now_or_never(plan_backfill(&store.records, (settings, &graph), &order, now))
+                now_or_never(plan_backfill(&store.records, settings, &graph, &order, now))
             })?;
             let change =
                 plan.map(|plan| start_backfill(&plan, command.id, now).0).unwrap_or_default();

@@ -68,7 +68,7 @@ impl SimulatedNode {
         let (access, epoch) =
             link.read(|store| store.look(id, &self.identity, only_to_borrow, &is_silent))??;
         let node = self.identity.id.clone();
-        let epoch = link.write(move |store| store.raise_epoch((id, epoch), access, &node))?;
+        let epoch = link.write(move |store| store.raise_epoch(id, epoch, access, &node))?;
         link.read(|store| store.instance(id, access, epoch))
     }
 

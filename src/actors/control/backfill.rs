@@ -21,7 +21,7 @@ pub(super) async fn change(
         }
         Instruction::Backfill(order) if !store.may_have_first_release().await? => {
             let graph = settings.graph_with(&order.jobs);
-            let plan = plan_backfill(store, (&settings, &graph), order, now).await?;
+            let plan = plan_backfill(store, &settings, &graph, order, now).await?;
             plan.map(|plan| start_backfill(&plan, command.id, now))
         }
         _ => Err("a backfill needs every node upgraded, and a node of release 0.1 may still be \

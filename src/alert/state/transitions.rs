@@ -11,7 +11,7 @@ use crate::settings::AlertKind::{
     self, Critical, Failed, Forgotten, Output, Overdue, Recovered, Stuck, Unavailable,
 };
 use crate::store::ControlState;
-use crate::time::{Time, spell};
+use crate::time::{Time, exact_duration};
 
 const MOST_EVENTS: usize = 1_000;
 const DATABASE: &str = "database";
@@ -239,7 +239,7 @@ impl AlertState {
 
         let is_muted = state.disabled || !health.is_ours;
         if let Some(limit) = limit.filter(|_| !is_muted) {
-            let what = format!("is overdue: no success within {}", spell(limit));
+            let what = format!("is overdue: no success within {}", exact_duration(limit));
             self.open(name, &AlertContent::of_job(Overdue, name, &what, fresh_at, "why"), context);
         }
         for kind in [Failed, Unavailable, Overdue] {

@@ -23,8 +23,7 @@ pub(super) async fn follow_later_steps(
     let (mut told, mut without_daemon) = (Vec::new(), TimeWithoutDaemon::default());
     loop {
         let is_daemon_up = has_daemon(&settings.folder(), store, None).await?;
-        let steps =
-            later_steps(store, (job, &run.task.params), run.task.window, host::now()).await?;
+        let steps = later_steps(store, job, &run.task.params, run.task.window, host::now()).await?;
         let (pending, over): (Vec<_>, Vec<_>) =
             steps.into_iter().skip(1).partition(StepReport::is_pending);
         let new: Vec<_> = over.into_iter().filter(|step| step.run > Some(run.id)).collect();
@@ -60,7 +59,8 @@ pub(super) async fn triggered_run(
     context: &GlobalOptions,
     settings: &Settings,
     store: &Store,
-    (job, last_run): (&str, RunId),
+    job: &str,
+    last_run: RunId,
     is_its_own: impl Fn(&RunRow) -> bool,
 ) -> Result<RunRow> {
     let key = store.job_key(job).await?.ok_or_else(|| format!("{job} has been renamed"))?;

@@ -10,7 +10,7 @@ use proptest::sample::select;
 use crate::lane::tests::rig::{Rig, after, clock, cron, every, instance, job};
 use crate::model::{Concurrency, Instance, Job, MissedPolicy, Outcome, OverlapPolicy};
 use crate::schedule::Schedule;
-use crate::time::{Duration, TICK, Time, spell};
+use crate::time::{Duration, TICK, Time, exact_duration};
 
 pub const STEP: Duration = Duration::seconds(30);
 /// Less than a lane would take for a wrong clock.
@@ -38,7 +38,7 @@ impl fmt::Debug for Scenario {
         writeln!(f, "{:?}, standby {:?}", self.instance.concurrency, self.instance.standby.hours)?;
         for (job, outcomes) in self.jobs.iter().zip(&self.outcomes) {
             let Job { missed, overlap, retries, on_start, .. } = job;
-            let (schedule, lasts) = (job.schedule.fingerprint(), spell(job.expected));
+            let (schedule, lasts) = (job.schedule.fingerprint(), exact_duration(job.expected));
             writeln!(
                 f,
                 "{schedule}: lasts {lasts}, missed {missed:?}, overlap {overlap:?}, \

@@ -18,7 +18,7 @@ use crate::keeper::PreparedCommand;
 use crate::queue::lease::uptime;
 use crate::queue::worker::AttemptOutcome;
 use crate::queue::{MOST_RESULT_BYTES, unescape};
-use crate::time::spell;
+use crate::time::exact_duration;
 
 /// An error means that the command may still be running, and must be ended.
 pub fn execute(
@@ -63,7 +63,8 @@ pub fn execute(
             return output.conclude(None);
         } else if let Some(timeout) = timeout.filter(|_| uptime() >= times_out_at) {
             server.end_all_processes()?;
-            let length = spell(crate::time::Duration::from_std(timeout).unwrap_or_default());
+            let length =
+                exact_duration(crate::time::Duration::from_std(timeout).unwrap_or_default());
             return output.conclude(Some(format!("timed out after {length}")));
         }
         if has_request || has_message {

@@ -9,7 +9,7 @@ use crate::model::{
 use crate::pipeline::Timelines;
 use crate::report::LocalTime;
 use crate::schedule::listing;
-use crate::time::{Time, roughly, spell, whole_second};
+use crate::time::{Time, exact_duration, rounded_duration, whole_second};
 
 impl WhyContext<'_> {
     pub(super) fn detail(&self, reason: &Reason, name: &str) -> String {
@@ -199,7 +199,7 @@ impl WhyContext<'_> {
             ),
             None => format!(
                 "still settling: {names}; a file is ready once it has not changed for {}, and nobody is writing it",
-                spell(rule.settle)
+                exact_duration(rule.settle)
             ),
         }
     }
@@ -228,7 +228,7 @@ impl WhyContext<'_> {
     /// "at 05:01:00 (in 2h)"
     pub(super) fn moment(&self, time: Time) -> String {
         let clock = self.clock(time);
-        let distance = roughly((whole_second(time) - whole_second(self.now)).abs());
+        let distance = rounded_duration((whole_second(time) - whole_second(self.now)).abs());
         if time > self.now {
             format!("at {clock} (in {distance})")
         } else {

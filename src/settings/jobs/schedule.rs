@@ -10,7 +10,7 @@ use crate::model::Job;
 use crate::schedule::{CalendarRule, CalendarSchedule, HolidayPolicy, IntervalSchedule, Schedule};
 use crate::settings::table::{TableReader, TomlValue};
 use crate::settings::values;
-use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, spell};
+use crate::time::{Duration, Interval, TICK, Time, WrittenTime, Zone, exact_duration};
 
 pub(in crate::settings) const SCHEDULE_KEYS: [&str; 7] =
     ["every", "cooldown", "at", "cron", "once", "after", "watch"];
@@ -79,7 +79,7 @@ impl ScheduleReader {
         if let Some(gap) =
             gap.or_insert_with(|| shortest_gap(&job.schedule)).filter(|gap| *gap <= spread)
         {
-            let (spread, gap) = (spell(spread), spell(gap));
+            let (spread, gap) = (exact_duration(spread), exact_duration(gap));
             let key = if table.has("spread") { "spread" } else { job.schedule.kind() };
             table.error(
                 key,

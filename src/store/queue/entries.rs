@@ -106,7 +106,8 @@ impl Store {
         &self,
         state: State,
         queue: &str,
-        (after, limit): (i64, u32),
+        after: i64,
+        limit: u32,
     ) -> Result<Vec<Entry>> {
         let (EntryTable { table, columns, .. }, condition) = match state {
             State::Waiting => (&ITEMS, "coalesce(holder, 0) = 0"),

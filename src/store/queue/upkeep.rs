@@ -53,7 +53,7 @@ impl Store {
         let mut count = 0;
         self.in_batches("lancio_stored_queue_results", queue, async |session, after, last| {
             let failed = "lancio_stored_queue_results where error is not null and attempts > 0";
-            let chosen = session.choose(failed, queue, (after, last), &mut is_chosen).await?;
+            let chosen = session.choose(failed, queue, after, last, &mut is_chosen).await?;
             let delete = format!(
                 "delete from {failed} and company = $1 and queue = $2 and {} and id > $4 and id <= $5
                  returning id, item",
@@ -83,7 +83,7 @@ impl Store {
         let (delayed, mut ids) =
             (format!("lancio_queue_items where holder = {}", DELAYED.0), Vec::new());
         self.in_batches("lancio_queue_items", queue, async |session, after, last| {
-            ids.extend(session.choose(&delayed, queue, (after, last), &mut is_chosen).await?);
+            ids.extend(session.choose(&delayed, queue, after, last, &mut is_chosen).await?);
             Ok(())
         })
         .await?;
@@ -155,7 +155,8 @@ impl Session {
         &mut self,
         rows: &str,
         queue: &str,
-        (after, last): (i64, i64),
+        after: i64,
+        last: i64,
         is_chosen: &mut impl FnMut(i64, &str) -> bool,
     ) -> Result<Vec<i64>> {
         let select = format!(

@@ -86,7 +86,8 @@ impl PageRequest {
     pub(super) fn button(
         &self,
         label: &str,
-        (command, target): (&str, &str),
+        command: &str,
+        target: &str,
         is_possible: bool,
     ) -> Markup {
         let button = html! {
@@ -181,7 +182,8 @@ pub(super) fn word_choice(name: &str, chosen: &str, words: &[&str]) -> Markup {
 pub(super) fn instance_and_tag(
     page: &PageRequest,
     settings: &Settings,
-    (instance, tag): (&str, &str),
+    instance: &str,
+    tag: &str,
 ) -> Markup {
     let jobs = settings.jobs.iter().filter(|job| page.grant().covers(job));
     let tags: std::collections::BTreeSet<_> = jobs.clone().flat_map(|job| &job.tags).collect();

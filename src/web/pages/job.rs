@@ -93,13 +93,13 @@ fn buttons(page: &PageRequest, snapshot: &SiteSnapshot, view: JobView) -> Markup
             @if has_values {
                 a.button.primary href=(link("/job/trigger", &[("name", name)])) { "Trigger…" }
             } @else {
-                (page.button("Trigger", ("trigger", name), true))
+                (page.button("Trigger", "trigger", name, true))
             }
-            (page.button("Cancel", ("cancel", name), view.status.has_something_to_cancel()))
-            (page.button("Resume", ("resume", name), is_paused))
+            (page.button("Cancel", "cancel", name, view.status.has_something_to_cancel()))
+            (page.button("Resume", "resume", name, is_paused))
             @if page.is_at_least(Role::Admin) {
-                (page.button("Disable", ("disable", name), job.enabled))
-                (page.button("Enable", ("enable", name), !job.enabled))
+                (page.button("Disable", "disable", name, job.enabled))
+                (page.button("Enable", "enable", name, !job.enabled))
                 @if job.is_stored {
                     a #edit .button href=(link("/job/edit", &[("name", name)])) { "Edit" }
                     a #remove .button href=(link("/preview", &[("command", "remove-job"), ("target", name), ("back", "/jobs")])) { "Remove…" }
@@ -131,7 +131,7 @@ fn changes(page: &PageRequest, view: JobView) -> Markup {
                     (change("Set interval", "set-interval", argument("Interval", "15m", true)))
                 }
                 (change("Set watermark", "watermark", argument("Watermark", "A time, back 2d or clear", true)))
-                (page.button("Drop the overrides", ("reset", name), !view.status.overrides.is_empty()))
+                (page.button("Drop the overrides", "reset", name, !view.status.overrides.is_empty()))
             }
         }
     }

@@ -10,7 +10,7 @@ use super::parts::{self, job_name, link, run_link, sentence};
 use super::request::PageRequest;
 use crate::log::{counted, printable};
 use crate::model::{JobKey, Role};
-use crate::time::rough_seconds;
+use crate::time::rounded_seconds;
 use crate::web::search::{FAILING, JobSearch, JobSearchPage};
 use crate::web::snapshot::{JobListing, SiteSnapshot};
 
@@ -41,7 +41,7 @@ pub(in crate::web) async fn jobs(
         let fields = html! {
             input.grow type="search" name="q" value=(search.q) placeholder="Name, description or tag" aria-label="Search";
             (word_choice("state", &search.state, &STATES))
-            (instance_and_tag(&page, settings, (&search.instance, &search.tag)))
+            (instance_and_tag(&page, settings, &search.instance, &search.tag))
         };
         Ok(html! {
             div.heading {
@@ -86,7 +86,7 @@ fn row(
                     " "
                     small {
                         @if let Some(start) = last.start { (snapshot.distance(start)) }
-                        @if let Some(seconds) = last.seconds { ", took " (rough_seconds(seconds)) }
+                        @if let Some(seconds) = last.seconds { ", took " (rounded_seconds(seconds)) }
                     }
                 } @else if status.run.is_none() { span.quiet { "never run" } }
             }

@@ -10,7 +10,7 @@ use super::forms::hidden;
 use super::parts::sentence;
 use crate::host;
 use crate::log::printable;
-use crate::time::{Duration, Time, roughly, whole_second};
+use crate::time::{Duration, Time, rounded_duration, whole_second};
 use crate::web::access::Caller;
 use crate::web::{FOR_NARROWED_TOKENS, HttpError, WebState};
 
@@ -90,7 +90,7 @@ impl<'a> PageLayout<'a> {
                 main #content {
                     (content)
                     @if let Some(age) = age.filter(|age| *age > OLD) {
-                        p #age .notice.warn { "This page is " (roughly(age)) " old, and is being brought up to date." }
+                        p #age .notice.warn { "This page is " (rounded_duration(age)) " old, and is being brought up to date." }
                     }
                 }
             }

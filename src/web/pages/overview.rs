@@ -66,7 +66,7 @@ fn verdict(page: &PageRequest, snapshot: &SiteSnapshot, reports: Option<&StoreRe
                 div.grow { h1 { (headline) } @if let Some(reports) = reports { (job_counts(reports)) } }
                 @if let Some(is_on) = is_on.filter(|_| page.is_at_least(Role::Admin)) {
                     div.actions {
-                        (page.button("Switch on", ("on", ""), !is_on))
+                        (page.button("Switch on", "on", "", !is_on))
                         form action="/preview" { button name="command" value="off" disabled[!is_on] { "Switch off…" } }
                     }
                 }
@@ -115,7 +115,7 @@ fn problem(
     let failure =
         status.last.as_ref().filter(|_| status.is_failing() && status.state != JobActivity::Stuck);
     let why =
-        || why::in_brief(snapshot.settings(), &reports.scheduler, (lane, key), snapshot.now).detail;
+        || why::in_brief(snapshot.settings(), &reports.scheduler, lane, key, snapshot.now).detail;
     let words = snapshot.health.of_jobs.get(&status.name).cloned().unwrap_or_else(why);
     html! {
         @if let Some(last) = failure { (parts::outcome(last.outcome)) } @else { (parts::job_state(status)) }

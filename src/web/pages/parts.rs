@@ -8,7 +8,7 @@ use crate::model::{Instance, NamedValues, Outcome, RunId};
 use crate::report::LocalTime;
 use crate::report::pipeline::StepState;
 use crate::report::status::{InstanceActivity, JobActivity, JobStatus};
-use crate::time::{Duration, Time, roughly, whole_second};
+use crate::time::{Duration, Time, rounded_duration, whole_second};
 use crate::web::snapshot::SiteSnapshot;
 
 /// Leaves out the empty values.
@@ -164,8 +164,8 @@ impl SiteSnapshot {
     pub(super) fn distance(&self, LocalTime(time): LocalTime) -> String {
         match whole_second(time.to_utc()) - whole_second(self.now) {
             gap if gap.is_zero() => "now".into(),
-            gap if gap > Duration::zero() => format!("in {}", roughly(gap)),
-            gap => format!("{} ago", roughly(-gap)),
+            gap if gap > Duration::zero() => format!("in {}", rounded_duration(gap)),
+            gap => format!("{} ago", rounded_duration(-gap)),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::layout::NavigationTab;
 use super::parts::{self, badge, job_name, link, pager, run_link, sentence, step_state, values};
 use super::request::PageRequest;
 use crate::log::{counted, printable};
-use crate::model::{NamedValues, Role, WindowTime, validate};
+use crate::model::{NamedValues, Role, WindowTime, resolve_params};
 use crate::pipeline::GraphJob;
 use crate::report::LocalTime;
 use crate::report::pipeline::{self as report, StepReport, WindowOutcome, WindowReport};
@@ -102,18 +102,16 @@ pub(in crate::web) async fn pipeline(
             .map(str::parse::<WindowTime>)
             .transpose();
         let chosen = time.and_then(|time| {
-            Ok((time, validate(job.job(), graph.params_of(job.job()), &view.given)?.0))
+            Ok((time, resolve_params(job.job(), graph.params_of(job.job()), &view.given)?.0))
         });
         let windows = match chosen {
             Ok((time, values)) => {
-                let which = (
-                    time.map_or(now, |it| it.end(&job.root().job().zone).min(now)),
-                    view.windows_shown(),
-                );
                 let report = report::pipeline(
                     page.site.store_for_searches(),
-                    (job, &values),
-                    which,
+                    job,
+                    &values,
+                    time.map_or(now, |it| it.end(&job.root().job().zone).min(now)),
+                    view.windows_shown(),
                     &settings.zone,
                     now,
                 );

@@ -64,7 +64,7 @@ async fn trigger(
     snapshot.job(name, page.grant())?;
     let graph = &snapshot.settings().graph_with(&[name.into()]);
     let job = graph.get(name).ok_or_else(|| HttpError::not_found(name))?;
-    let effect = trigger_effect(page.site.store_for_searches(), (job, graph), order, snapshot.now);
+    let effect = trigger_effect(page.site.store_for_searches(), job, graph, order, snapshot.now);
     let is_covered = snapshot.permission(page.grant()).covers_pipeline_of(name);
     let refusal =
         |cause| HttpError::bad(if is_covered { cause } else { "that would be refused".into() });
@@ -92,7 +92,8 @@ async fn backfill(
     let graph = settings.graph_with(&order.jobs);
     let plan = Box::pin(plan_backfill(
         page.site.store_for_searches(),
-        (settings, &graph),
+        settings,
+        &graph,
         order,
         snapshot.now,
     ));

@@ -12,7 +12,7 @@ use super::request::PageRequest;
 use crate::log::{counted, printable, printable_lines};
 use crate::model::Role;
 use crate::store::queue::{Entry, State};
-use crate::time::rough_seconds;
+use crate::time::rounded_seconds;
 use crate::web::HttpError;
 use crate::web::snapshot::SiteSnapshot;
 
@@ -53,7 +53,7 @@ pub(in crate::web) async fn queue(
             None => counts.iter().find(|it| it.1 > 0).map_or(State::Waiting, |it| it.0),
         };
         let entries =
-            page.site.store().entries_in_state(state, &name, (after, ITEMS_PER_PAGE)).await?;
+            page.site.store().entries_in_state(state, &name, after, ITEMS_PER_PAGE).await?;
         let first = queue_link(&name, &state.to_string());
         let next = entries
             .get(ITEMS_PER_PAGE as usize - 1)
@@ -107,7 +107,7 @@ fn row(
             td.lead { code { (printable(&cut(item))) } }
             td.tight {
                 (counted(*attempts as usize, "attempt"))
-                small { @if let Some(seconds) = seconds { " " (rough_seconds(*seconds)) } @if let Some(worker) = worker { " on " (printable(worker)) } }
+                small { @if let Some(seconds) = seconds { " " (rounded_seconds(*seconds)) } @if let Some(worker) = worker { " on " (printable(worker)) } }
             }
             td.prose.lines { (printable_lines(&cut(error.as_deref().or(result.as_deref()).unwrap_or_default()))) }
             td.figure.whole { @if may_retry { input type="checkbox" form="retry" name="id" value=(id) aria-label={ "Retry item " (id) }; } }

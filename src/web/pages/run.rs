@@ -16,7 +16,7 @@ use crate::log::printable;
 use crate::model::{Role, RunId};
 use crate::report::history::{asked_by, cause};
 use crate::store::RunRow;
-use crate::time::roughly;
+use crate::time::rounded_duration;
 use crate::web::output::{RunOutput, is_here};
 use crate::web::snapshot::SiteSnapshot;
 use crate::web::{HttpError, queries};
@@ -90,12 +90,12 @@ fn facts(page: &PageRequest, snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
             @if let Some(start) = run.started {
                 dt { "Started" } dd {
                     (snapshot.clock(start))
-                    @if let Some(late) = run.lateness() { ", " (roughly(late)) " late" }
+                    @if let Some(late) = run.lateness() { ", " (rounded_duration(late)) " late" }
                     @if let Some(attempt) = run.attempt.filter(|it| *it > 1) { ", as attempt " (attempt) }
                     @if run.waited_for.is_some() { "; it " (waited_for(run)) }
                 }
             }
-            @if let Some((end, length)) = run.ended.zip(run.duration()) { dt { "Ended" } dd { (snapshot.clock(end)) ", after " (roughly(length)) } }
+            @if let Some((end, length)) = run.ended.zip(run.duration()) { dt { "Ended" } dd { (snapshot.clock(end)) ", after " (rounded_duration(length)) } }
             @if !task.lacks_window {
                 dt { "Window" } dd {
                     @if let Some(from) = window.from { (snapshot.date_and_clock(from)) " to " } (snapshot.date_and_clock(window.to))
@@ -106,7 +106,7 @@ fn facts(page: &PageRequest, snapshot: &SiteSnapshot, run: &RunRow) -> Markup {
             @if !task.params.is_empty() { dt { "Parameters" } dd { (values(&task.params)) } }
             @if !run.outputs.is_empty() { dt { "Outputs" } dd { (values(&run.outputs)) } }
             @if let Some(records) = run.records { dt { "Records" } dd { (records) } }
-            @if let Some(usage) = run.usage { dt { "Used" } dd { (roughly(usage.cpu)) " of CPU, and " (ByteSize(usage.peak_memory)) " of memory" } }
+            @if let Some(usage) = run.usage { dt { "Used" } dd { (rounded_duration(usage.cpu)) " of CPU, and " (ByteSize(usage.peak_memory)) " of memory" } }
             dt { "Where" } dd { "instance " (run.instance) " on " (printable(&run.node)) }
         }
     }

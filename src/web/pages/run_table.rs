@@ -7,7 +7,7 @@ use super::parts::{self, job_name, run_link};
 use crate::log::printable;
 use crate::report::history::{asked_by, awaited_run, cause};
 use crate::store::RunRow;
-use crate::time::{Duration, roughly};
+use crate::time::{Duration, rounded_duration};
 use crate::web::snapshot::SiteSnapshot;
 
 pub(super) fn run_table(snapshot: &SiteSnapshot, runs: &[RunRow], names_jobs: bool) -> Markup {
@@ -34,10 +34,10 @@ fn row(snapshot: &SiteSnapshot, run: &RunRow, names_jobs: bool) -> Markup {
             @if names_jobs { td.job { (job_name(&run.job)) } }
             td { (parts::outcome(run.outcome)) }
             td { @if run.started.is_none() { span.quiet { "was due " } } (snapshot.clock(run.started.unwrap_or(run.scheduled))) }
-            td.figure.wide[names_jobs] { @if let Some(length) = run.duration() { (roughly(length)) } }
-            td.figure.wide { @if let Some(late) = run.lateness() { (roughly(late)) } }
+            td.figure.wide[names_jobs] { @if let Some(length) = run.duration() { (rounded_duration(length)) } }
+            td.figure.wide { @if let Some(late) = run.lateness() { (rounded_duration(late)) } }
             td.figure.wide { @if let Some(records) = run.records { (records) } }
-            td.figure.wide { @if let Some(usage) = run.usage { (roughly(usage.cpu)) } }
+            td.figure.wide { @if let Some(usage) = run.usage { (rounded_duration(usage.cpu)) } }
             td.figure.wide { @if let Some(usage) = run.usage { (ByteSize(usage.peak_memory)) } }
             td.wide.quiet {
                 @if !run.task.is_regular() && run.task.window.from.is_some() { "for " (snapshot.date_and_clock(run.task.window.to)) "; " }

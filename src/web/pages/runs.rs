@@ -51,7 +51,7 @@ pub(in crate::web) async fn runs(
         let fields = html! {
             input.grow name="job" value=(job) placeholder="Any job" aria-label="Job";
             (word_choice("outcome", outcome, &OUTCOMES))
-            (instance_and_tag(&page, snapshot.settings(), (instance, tag)))
+            (instance_and_tag(&page, snapshot.settings(), instance, tag))
             input.time name="since" value=(since) placeholder="Since, such as 2h" aria-label="Since a time, or a duration such as 2h";
             input.time name="until" value=(until) placeholder={ "Until " (example) } aria-label="Until";
         };

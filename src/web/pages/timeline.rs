@@ -13,7 +13,7 @@ use crate::model::{Instance, InstanceId};
 use crate::report::status::InstanceActivity;
 use crate::schedule::Standby;
 use crate::store::Store;
-use crate::time::{Duration, Time, Zone, roughly};
+use crate::time::{Duration, Time, Zone, rounded_duration};
 use crate::web::snapshot::{SiteSnapshot, StoreReports};
 use crate::web::timeline_data::{PastRuns, TimelineData};
 use crate::web::{HttpError, queries};
@@ -84,7 +84,7 @@ pub(super) async fn draw(
         .unwrap_or(SPANS[0]);
     let window = ChartSpan::around(middle.unwrap_or(snapshot.now), span);
     let past = match middle {
-        Some(_) => &PastRuns::read(snapshot, store, (window.from, Some(window.until))).await?,
+        Some(_) => &PastRuns::read(snapshot, store, window.from, Some(window.until)).await?,
         None => &day.past,
     };
     let known = ChartSpan { from: past.from, until: known_until };
@@ -216,7 +216,7 @@ impl Chart<'_> {
             a.(first.kind).thin[right - left < DISTINCT] href=(link) tabindex="-1" {
                 title {
                     @if runs > 1 { (runs) " runs, the first of " } (printable(first.job)) ": " (first.kind) ", " (clock)
-                    @if end > first.start { ", " (roughly(end - first.start)) }
+                    @if end > first.start { ", " (rounded_duration(end - first.start)) }
                 }
                 rect x=(x) width=(width) y=(top) height=(if first.kind == BarKind::Cancelled { 9 } else { 18 }) rx="2" {}
                 @if first.kind == BarKind::Failed { text.cross x=(percent(f64::midpoint(left, right))) y="10" { "✕" } }

@@ -91,7 +91,7 @@ impl Store {
         Ok(opened)
     }
 
-    pub fn report(&mut self, instance: InstanceId, ended: Vec<EndedRun>) {
+    pub fn leave_endings(&mut self, instance: InstanceId, ended: Vec<EndedRun>) {
         for EndedRun { run, ending, .. } in ended {
             self.open.entry(run.id).and_modify(|row| row.reported = Some(ending));
         }

@@ -153,7 +153,8 @@ impl Store {
     /// Returns the epoch of the node's fence.
     pub fn raise_epoch(
         &mut self,
-        (id, epoch): (InstanceId, i64),
+        id: InstanceId,
+        epoch: i64,
         access: InstanceAccess,
         node: &str,
     ) -> Result<i64> {
@@ -214,7 +215,7 @@ impl Store {
 
     fn job(&self, listed: &RegisteredJob) -> StoredJob {
         let open = self.open.values().find(|row| row.run.job == listed.key);
-        let heard = |row: &OpenRow| RemoteEvidence {
+        let evidence = |row: &OpenRow| RemoteEvidence {
             ending: row.reported.clone(),
             host_is_silent: !self.live_leases().any(|lease| lease.host == row.run.host),
             has_expired: row.expires.is_some_and(|expires| expires <= self.now),
@@ -230,7 +231,7 @@ impl Store {
                 .map(|((_, id), it)| (*id, it.clone()))
                 .collect(),
             open: open.map(|row| {
-                Box::new(StoredRun { run: row.run.clone(), heard: heard(row), waiting: None })
+                Box::new(StoredRun { run: row.run.clone(), evidence: evidence(row), waiting: None })
             }),
         }
     }
