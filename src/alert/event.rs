@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Ending, HealthProblem, HeldUp, Outcome, RunId};
+use crate::model::{Ending, FileName, HealthProblem, HeldUp, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::time::Time;
 
@@ -34,6 +34,9 @@ pub struct RunEnded {
     pub run: RunId,
     pub ending: Ending,
     pub will_retry: bool,
+    /// The watched file that it was for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileName>,
     /// It was a one-off, or a backfill's, and so says nothing of how fresh the job is.
     #[serde(default)]
     pub is_extra: bool,
@@ -90,7 +93,7 @@ impl AlertEvent {
 
 impl RunEnded {
     pub(super) fn notice(&self, kind: AlertKind) -> AlertContent {
-        AlertContent::of_ending(kind, &self.job, self.run, &self.ending)
+        AlertContent::of_ending(kind, &self.job, self.run, &self.ending, self.file.as_ref())
     }
 }
 
@@ -106,11 +109,18 @@ impl AlertContent {
         Self { job: Some(job.into()), ..Self::new(kind, format!("{job} {what}"), since, &next) }
     }
 
-    pub(super) fn of_ending(kind: AlertKind, job: &str, run: RunId, ending: &Ending) -> Self {
-        let what = match kind {
+    pub(super) fn of_ending(
+        kind: AlertKind,
+        job: &str,
+        run: RunId,
+        ending: &Ending,
+        file: Option<&FileName>,
+    ) -> Self {
+        let mut what = match kind {
             AlertKind::Output => format!("printed something and {}", ending.words()),
             _ => ending.words(),
         };
+        what.extend(file.map(|file| format!(", for {file}")));
         let next = match kind {
             AlertKind::Unavailable => "why".into(),
             _ => format!("logs --run {run}"),

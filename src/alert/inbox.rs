@@ -95,6 +95,7 @@ impl AlertInbox {
             run: run.id,
             ending: ending.clone(),
             will_retry: retry_at.is_some(),
+            file: run.attempt.task.file.as_ref().map(|file| file.name.clone()),
             is_extra,
             last_success: *last_success,
             has_regular_setback: *has_regular_setback,

@@ -64,6 +64,7 @@ impl JobHealthQuery<'_> {
         let RunRow { exit_code, signal, reason, .. } = run;
         let bare = Ending::new(run.outcome, run.started?, run.ended?);
         let ending = Ending { exit_code, signal, reason, ..bare };
-        Some(AlertContent::of_ending(kind, &job.name, run.id, &ending))
+        let file = run.task.file.as_ref().map(|file| &file.name);
+        Some(AlertContent::of_ending(kind, &job.name, run.id, &ending, file))
     }
 }

@@ -78,7 +78,7 @@ fn add(context: &GlobalOptions, settings: &Settings, grant: &Grant) -> Result {
             store.add_token(&token, grant, &issuer(), context.reason.clone()).await
         })?
     {
-        return Err(format!("there is a token named {name:?} already").into());
+        return Err(format!("there is a token named {name:?} already; to replace it, give `lancio token remove` first").into());
     }
     let jobs = settings.jobs.iter().filter(|job| grant.covers(job)).count();
     let reach = if grant.is_narrowed() {

@@ -172,7 +172,10 @@ fn warn_of_job(
         Some(ProbeOutcome::No) => {
             let (program, has_other_path) =
                 (job.program(), job.env_file.is_some() || job.user.is_some());
-            let lack = format!("its program {program:?} is missing or not executable");
+            let mut lack = format!("its program {program:?} is missing or not executable");
+            if program.contains(" -") {
+                lack += r#"; make each argument an item of a list, as in ["bash", "-e"]"#;
+            }
             cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }
         Some(ProbeOutcome::NoAnswer(path)) => may_wait(&places.command, &path.display()),

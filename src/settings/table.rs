@@ -227,6 +227,11 @@ impl<'a> TableReader<'a> {
         }
     }
 
+    /// For keys that cannot be judged until another error is mended.
+    pub fn pass_over(&mut self, keys: &[&'static str]) {
+        self.known.extend(keys);
+    }
+
     /// Reports every key that nobody asked for.
     pub fn finish(self) {
         for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {

@@ -46,7 +46,7 @@ impl FromStr for WrittenTime {
         let time = with_time.or_else(|| iso.parse().ok().map(midnight)).filter(|_| year_first);
         time.ok_or_else(|| {
             format!(
-                "{text:?} is not a date and time such as \"2027-01-15T10:00:00\" or \
+                "{text:?} is not a date and time such as \"2027-01-15\", \"2027-01-15T10:00:00\" or \
                  \"2027-01-15 10:00+01:00\""
             )
         })

@@ -446,3 +446,12 @@ fn a_thousand_files_each_run_once_and_whole_while_hosts_die_and_take_over() {
     assert_eq!(ran, expected);
     assert_eq!(site.sql("select count(distinct node) from lancio_runs"), "2");
 }
+
+#[test]
+fn an_alert_names_the_file_that_failed() {
+    let site = site(Db::Sqlite, &(load("a", QUICK) + NOTED_ALERTS));
+    site.deliver("bad.csv", "a", 60);
+    let _daemon = site.start();
+    wait_until("the alert", || !site.noted_alerts("failed").is_empty());
+    assert_eq!(site.noted_alerts("failed"), ["a failed with exit code 1, for in/bad.csv"]);
+}

@@ -104,7 +104,12 @@ impl WhyContext<'_> {
                     .map_or(format!("the window of {window}"), |it| it.name.to_string());
                 format!("it was skipped for {what}, since {words}{next}")
             }
-            Reason::Manual => format!("it has no schedule; `lancio trigger {name}` runs it"),
+            Reason::Manual => {
+                let params = self.settings.pipelines.params_of(self.lane.job(self.key));
+                let required = params.iter().filter(|it| it.default.is_none());
+                let values: Vec<_> = required.map(|it| format!(" {}=VALUE", it.name)).collect();
+                format!("it has no schedule; `lancio trigger {name}{}` runs it", values.concat())
+            }
             Reason::Finished => "its schedule has no more occurrences".into(),
         }
     }

@@ -60,9 +60,24 @@ pub(super) fn report(table: &TableReader, job: &Job) {
                 .into(),
         );
     }
+    if let JobCommand::Direct(words) = &job.command
+        && let Some(word) = words.iter().find(|word| is_lone_variable(word))
+    {
+        let advice = if word.contains("LANCIO_FILE") { ", or write `{file}`" } else { "" };
+        warn(
+            "command",
+            format!("a list has no shell to fill in `{word}`: make the command one string{advice}"),
+        );
+    }
     if let JobCommand::Shell(text) = &job.command
         && text.contains('\u{a0}')
     {
         warn("command", "the shell does not split words at a no-break space (U+00A0): put a plain space in its place".into());
     }
+}
+
+/// Whether it is one of lancio's variables as a shell would take it, and nothing else.
+fn is_lone_variable(word: &str) -> bool {
+    let name = word.strip_prefix('$').map(|rest| rest.trim_matches(['{', '}']));
+    name.is_some_and(|name| Job::VARIABLES.contains(&name))
 }

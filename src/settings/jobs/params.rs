@@ -4,10 +4,9 @@ use crate::model::{Parameter, ValueRule, WholePattern};
 use crate::settings::table::TableReader;
 use crate::settings::values;
 
-#[derive(Clone, Copy, Default, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 enum ValueType {
-    #[default]
     Text,
     Integer,
     Bool,
@@ -46,7 +45,12 @@ fn parameter(name: &str, mut table: TableReader) -> Option<Parameter> {
 }
 
 fn rule(name: &str, table: &mut TableReader) -> Option<ValueRule> {
-    let kind = table.get("type", values::choice).unwrap_or_default();
+    let kind =
+        if table.has("type") { table.get("type", values::choice) } else { Some(ValueType::Text) };
+    let Some(kind) = kind else {
+        table.pass_over(&["choices", "pattern", "min", "max"]);
+        return None;
+    };
     if !matches!(kind, ValueType::Text) {
         table.forbid(&["choices", "pattern"], "is for a parameter of the type `text`");
     }

@@ -50,6 +50,8 @@ fn whatever_has_no_effect_is_named() {
         (step("retry_delay = '1m'"), "`retry_delay` has no effect"),
         (step("release_after_timeout = true"), "`release_after_timeout` has no effect"),
         ("[[job]]\nname = 'a'\ncommand = ['true']\nshell = 'bash'".into(), "`shell` has no effect"),
+        ("[[job]]\nname = 'a'\ncommand = ['cat', '$LANCIO_FILE']".into(), "or write `{file}`"),
+        (job("a", "true", "shell = 'bash -e'"), "make each argument an item"),
         ("cluster = true".into(), "`cluster = true` needs PostgreSQL"),
         ("lease = '1m'".into(), "`lease` has no effect"),
         ("[[instance]]\nid = 1\nnodes = 'a'".into(), "`nodes` has no effect"),
@@ -64,6 +66,14 @@ fn whatever_has_no_effect_is_named() {
 fn a_variable_that_has_no_effect_is_shown_on_its_own_line() {
     let config = "[[job]]\nname = 'a'\ncommand = 'true'\nenv.FIRST = '1'\nenv.LANCIO_JOB = 'b'\n";
     assert_contains(&Site::new(config).lancio("check").exited(0), "env.LANCIO_JOB = ");
+}
+
+#[test]
+fn a_misspelt_type_is_the_only_error_of_its_parameter() {
+    let config = job("a", "true", "params.rows = { type = 'int', min = 1, default = 5 }");
+    let said = Site::new(&config).lancio("check").exited(2);
+    assert_contains(&said, "integer");
+    assert_eq!(said.matches("lancio.toml:").count(), 1, "{said}");
 }
 
 #[test]

@@ -169,3 +169,13 @@ fn a_plan_goes_by_stored_state_and_measured_durations() {
         assert_contains(&drawn, part);
     }
 }
+
+#[test]
+fn why_names_the_required_parameters_and_the_zone_of_its_times() {
+    let export = job("export", "true", "params.day = { type = 'date' }");
+    let abroad = job("abroad", "true", "at = '23:45'; timezone = 'America/Chicago'");
+    let site = Site::new(&format!("timezone = 'Europe/Rome'\n{export}{abroad}"));
+    let _daemon = site.start();
+    assert_contains(&site.lancio("why export").succeeded(), "`lancio trigger export day=VALUE`");
+    assert_contains(&site.lancio("why abroad").succeeded(), ":45:00 (Europe/Rome)\n");
+}
