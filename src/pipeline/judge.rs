@@ -159,7 +159,7 @@ impl<'a> StepJudge<'a, '_> {
     /// A step that has had its run for the window follows again only once its parents have run anew.
     fn is_owed(&self, standings: &Standings<'a, '_>, records: &Records) -> bool {
         let origin = self.task.origin;
-        let leader_lacks_window = matches!(standings[0].1, Standing::Failed(None));
+        let leader_lacks_window = matches!(standings.first(), Some((_, Standing::Failed(None))));
         match origin {
             Origin::Backfill => return true,
             // Another parent was run for a window that the leader never had.
