@@ -1,6 +1,6 @@
 # `make run` and `make test` set up whatever they need, given Rust 1.94 or later.
 
-.PHONY: run aglancio build deb test check-docs faults simulate fuzz vm-test bench lint clean
+.PHONY: run aglancio build deb test check-docs faults simulate fuzz vm-test bench layout lint clean
 
 # The tests mostly wait for other processes, so more can run at once than there are cores.
 TEST_THREADS ?= 12
@@ -61,6 +61,13 @@ bench: $(RELEASED)/release/lancio $(PYTHON) ## Measure lancio beside its peers; 
 	RELEASED_LANCIO="$(abspath $<)" BENCH_PYTHON=$(abspath $(PYTHON)) \
 		cargo bench --locked --bench scheduler --bench queue -- $(ONLY)
 
+layout: ## Record which functions an idle daemon has run, for the linker to keep together
+	@tests/install-tools cc postgresql python3-venv
+	cargo rustc --locked --release --bin lancio -- -C strip=none
+	pg_virtualenv -t sh -c 'python3 config/layout/record.py "$(TARGET)/release/lancio" \
+		"postgres:///postgres?sslmode=disable" > "$(TARGET)/text.ld"'
+	mv "$(TARGET)/text.ld" config/layout/text.ld
+
 check-docs: ## Follow the README, the tutorial and the recipes, and check the manual's keys, commands, events and links
 	cargo test --locked --test suite docs::
 
@@ -72,8 +79,8 @@ lint: $(PYTHON) ## Check formatting, and run the linters with warnings denied
 	npx --yes --package oxlint@1 oxlint --deny-warnings src/web/pages/live.js
 	npx --yes --package typescript@5 tsc --noEmit --strict --checkJs --allowJs \
 		--target es2022 --module es2022 --moduleDetection force src/web/pages/live.js
-	$(PYTHON) -m ruff check --no-cache tests/bench
-	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py
+	$(PYTHON) -m ruff check --no-cache tests/bench config/layout
+	$(PYTHON) -m mypy --strict --cache-dir $(TARGET)/mypy tests/bench/scheduler/peer.py config/layout/record.py
 
 # Its debug or release build. In a shared target folder cargo would take one lancio for the other,
 # so this has its own, which starts with a copy of the dependencies that are already built.
@@ -104,7 +111,7 @@ $(AXE):
 	@tests/install-tools npm
 	npm install --silent --no-audit --prefix "$(TARGET)/axe" axe-core@4.14.1
 
-# Python is needed only for one of the benchmark's peers, and so for checking that one script.
+# For one of the benchmark's peers, and for checking the two Python scripts.
 $(PYTHON):
 	@tests/install-tools python3-venv
 	python3 -m venv $(TARGET)/python
