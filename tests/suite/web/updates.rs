@@ -6,7 +6,7 @@ use super::*;
 const PLACES: &str = "[...document.querySelectorAll('#heading button')].map(it => it.value + JSON.stringify(it.getBoundingClientRect()))";
 
 fn chatty() -> (Site, Daemon, Browser) {
-    let command = "seq 200; until test -e end; do date +%N; sleep 0.2; done";
+    let command = "seq 200; while test -e lancio.toml -a ! -e end; do date +%N; sleep 0.2; done";
     let site = Site::new(&(job("chatty", command, AT_ONCE) + &job("quiet", "true", "") + WEB));
     let daemon = site.start();
     let browser = Browser::at(&site, "/job?name=chatty");
