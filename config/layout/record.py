@@ -33,6 +33,13 @@ each.n = [1, 2, 3]
 instance = 1
 command = "echo output"
 every = "2s"
+start = 2020-01-01T00:00:00Z
+
+[[job]]
+name = "nightly"
+command = ["true"]
+at = "02:30"
+timezone = "Europe/Rome"
 
 [[job]]
 name = "last"
@@ -94,12 +101,12 @@ def pass_breakpoint(pid: int, replaced: dict[int, bytes]) -> int:
     return address
 
 
-def addresses_run(binary: str, functions: list[Function], database: str) -> set[int]:
+def addresses_run(binary: str, functions: list[Function], settings: str) -> set[int]:
     """By a daemon, its keeper and its shims."""
     with tempfile.TemporaryDirectory() as name:
         folder, run = Path(name), set()
         replaced = set_breakpoints(binary, functions, folder / "lancio")
-        (folder / "lancio.toml").write_text(f"database = '{database}'{JOBS}")
+        (folder / "lancio.toml").write_text(settings + JOBS)
         if (daemon := os.fork()) == 0:
             os.chdir(folder)
             os.dup2(os.open("lancio.log", os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
@@ -139,8 +146,13 @@ def prefixes(functions: list[Function], run: set[int], length: int = 1) -> Itera
 def main(binary: str, postgres: str) -> None:
     functions = rest = functions_of(binary)
     print("/* `make layout` writes this; record.py says why. */\nSECTIONS { .text.daemon : {")
-    for label, database in [("On SQLite", "lancio.db"), ("What PostgreSQL adds", postgres)]:
-        chosen = tuple(prefixes(rest, addresses_run(binary, functions, database)))
+    recordings = {
+        "With the defaults": "",
+        "What a log in JSON adds": "log.format = 'json'",
+        "What PostgreSQL adds": f"database = '{postgres}'",
+    }
+    for label, settings in recordings.items():
+        chosen = tuple(prefixes(rest, addresses_run(binary, functions, settings)))
         print(f"/* {label} */ *(", *(f".text.{it}* .text.unlikely.{it}*" for it in chosen), ")", sep="\n")
         rest = [it for it in rest if not it.name.startswith(chosen)]
     print("} } INSERT BEFORE .text;")

@@ -1,6 +1,6 @@
 /* `make layout` writes this; record.py says why. */
 SECTIONS { .text.daemon : {
-/* On SQLite */ *(
+/* With the defaults */ *(
 .text._RINvMNt*4core3stre18* .text.unlikely._RINvMNt*4core3stre18*
 .text._RINvMNtNt*3* .text.unlikely._RINvMNtNt*3*
 .text._RINvMs_NtNtNt*5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3Mutj* .text.unlikely._RINvMs_NtNtNt*5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3Mutj*
@@ -95,8 +95,7 @@ SECTIONS { .text.daemon : {
 .text._RNvNtNt*3std6thread9functions4* .text.unlikely._RNvNtNt*3std6thread9functions4*
 .text._RNvNtNt*3std6thread9functions5* .text.unlikely._RNvNtNt*3std6thread9functions5*
 .text._RNvNtNt*3std6thread9s* .text.unlikely._RNvNtNt*3std6thread9s*
-.text._RNvNtNt*4core3n* .text.unlikely._RNvNtNt*4core3n*
-.text._RNvNtNt*4core3str8* .text.unlikely._RNvNtNt*4core3str8*
+.text._RNvNtNt*4core3* .text.unlikely._RNvNtNt*4core3*
 .text._RNvNtNt*4core5* .text.unlikely._RNvNtNt*4core5*
 .text._RNvNtNtNt*3std3sys2* .text.unlikely._RNvNtNtNt*3std3sys2*
 .text._RNvNtNtNt*3std3sys6* .text.unlikely._RNvNtNtNt*3std3sys6*
@@ -117,7 +116,7 @@ SECTIONS { .text.daemon : {
 .text._RNvNvNt*3std2fs4* .text.unlikely._RNvNvNt*3std2fs4*
 .text._RNvNvNt*5* .text.unlikely._RNvNvNt*5*
 .text._RNvNvNtNtNtN* .text.unlikely._RNvNvNtNtNtN*
-.text._RNvXNtNt*3* .text.unlikely._RNvXNtNt*3*
+.text._RNvXNtNt** .text.unlikely._RNvXNtNt**
 .text._RNvXNtNtNt*3* .text.unlikely._RNvXNtNtNt*3*
 .text._RNvXNtNtNt*4core3* .text.unlikely._RNvXNtNtNt*4core3*
 .text._RNvXNvNt*3std2io17default_write_fmtINtB2_7AdapterNtNtB* .text.unlikely._RNvXNvNt*3std2io17default_write_fmtINtB2_7AdapterNtNtB*
@@ -131,7 +130,7 @@ SECTIONS { .text.daemon : {
 .text._RNvXs2_NtNt*3std4hash6randomNtB5_13DefaultHasherNtNt*4core4hash6Hasher5write* .text.unlikely._RNvXs2_NtNt*3std4hash6randomNtB5_13DefaultHasherNtNt*4core4hash6Hasher5write*
 .text._RNvXs2_NtNt*4core3* .text.unlikely._RNvXs2_NtNt*4core3*
 .text._RNvXs3_Nt** .text.unlikely._RNvXs3_Nt**
-.text._RNvXs3_NtNtNtN* .text.unlikely._RNvXs3_NtNtNtN*
+.text._RNvXs3_NtNtN* .text.unlikely._RNvXs3_NtNtN*
 .text._RNvXs4_Nt** .text.unlikely._RNvXs4_Nt**
 .text._RNvXs7_Nt** .text.unlikely._RNvXs7_Nt**
 .text._RNvXs7_NtNt*4* .text.unlikely._RNvXs7_NtNt*4*
@@ -231,6 +230,7 @@ SECTIONS { .text.daemon : {
 .text._ZN10serde_json3ser27format_escaped_str_contents17h* .text.unlikely._ZN10serde_json3ser27format_escaped_str_contents17h*
 .text._ZN10serde_json3ser6t* .text.unlikely._ZN10serde_json3ser6t*
 .text._ZN10serde_json4read11n* .text.unlikely._ZN10serde_json4read11n*
+.text._ZN10serde_json4read12* .text.unlikely._ZN10serde_json4read12*
 .text._ZN10serde_json4read15IoRead$LT$R$GT$15parse_str_bytes17h* .text.unlikely._ZN10serde_json4read15IoRead$LT$R$GT$15parse_str_bytes17h*
 .text._ZN10serde_json4read6* .text.unlikely._ZN10serde_json4read6*
 .text._ZN10serde_json4read9* .text.unlikely._ZN10serde_json4read9*
@@ -283,7 +283,6 @@ SECTIONS { .text.daemon : {
 .text._ZN11toml_parser7decoder6scalar23* .text.unlikely._ZN11toml_parser7decoder6scalar23*
 .text._ZN11toml_parser7decoder6scalar3* .text.unlikely._ZN11toml_parser7decoder6scalar3*
 .text._ZN11toml_parser7decoder6string19* .text.unlikely._ZN11toml_parser7decoder6string19*
-.text._ZN11toml_parser7decoder6string21* .text.unlikely._ZN11toml_parser7decoder6string21*
 .text._ZN120_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$T$GT$$GT$9from_iter17h* .text.unlikely._ZN120_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$T$GT$$GT$9from_iter17h*
 .text._ZN120_$LT$futures_util..stream..try_stream..try_collect..TryCollect$LT$St$C$C$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h* .text.unlikely._ZN120_$LT$futures_util..stream..try_stream..try_collect..TryCollect$LT$St$C$C$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN121_$LT$a* .text.unlikely._ZN121_$LT$a*
@@ -442,7 +441,6 @@ SECTIONS { .text.daemon : {
 .text._ZN4core3ptr106drop_in_place$LT$$u* .text.unlikely._ZN4core3ptr106drop_in_place$LT$$u*
 .text._ZN4core3ptr106drop_in_place$LT$ac* .text.unlikely._ZN4core3ptr106drop_in_place$LT$ac*
 .text._ZN4core3ptr106drop_in_place$LT$al* .text.unlikely._ZN4core3ptr106drop_in_place$LT$al*
-.text._ZN4core3ptr106drop_in_place$LT$c* .text.unlikely._ZN4core3ptr106drop_in_place$LT$c*
 .text._ZN4core3ptr107drop_in_place$LT$c* .text.unlikely._ZN4core3ptr107drop_in_place$LT$c*
 .text._ZN4core3ptr107drop_in_place$LT$t* .text.unlikely._ZN4core3ptr107drop_in_place$LT$t*
 .text._ZN4core3ptr108drop_in_place$LT$t* .text.unlikely._ZN4core3ptr108drop_in_place$LT$t*
@@ -902,9 +900,11 @@ SECTIONS { .text.daemon : {
 .text._ZN4core3str21_$LT$impl$u20$str$GT$8* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$8*
 .text._ZN4core3str4iter22SplitInternal$LT$P$GT$1* .text.unlikely._ZN4core3str4iter22SplitInternal$LT$P$GT$1*
 .text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h* .text.unlikely._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
+.text._ZN4core3str6* .text.unlikely._ZN4core3str6*
 .text._ZN4core3str7* .text.unlikely._ZN4core3str7*
 .text._ZN4core4cell1* .text.unlikely._ZN4core4cell1*
 .text._ZN4core4hash11BuildHasher8hash_one17h* .text.unlikely._ZN4core4hash11BuildHasher8hash_one17h*
+.text._ZN4core4iter6traits8iterator8Iterator3any5check28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator3any5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN4core4iter6traits8iterator8Iterator3nth17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator3nth17h*
 .text._ZN4core4iter6traits8iterator8Iterator5* .text.unlikely._ZN4core4iter6traits8iterator8Iterator5*
 .text._ZN4core4iter8adapters10* .text.unlikely._ZN4core4iter8adapters10*
@@ -928,6 +928,7 @@ SECTIONS { .text.daemon : {
 .text._ZN4core5slice4sort8unstable7ipnsort17h* .text.unlikely._ZN4core5slice4sort8unstable7ipnsort17h*
 .text._ZN4core5slice4sort8unstable9quicksort9quicksort17h* .text.unlikely._ZN4core5slice4sort8unstable9quicksort9quicksort17h*
 .text._ZN4core6option15Option$LT$T$GT$1* .text.unlikely._ZN4core6option15Option$LT$T$GT$1*
+.text._ZN4core6option15Option$LT$T$GT$3map17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$3map17h*
 .text._ZN4core6option15Option$LT$T$GT$3z* .text.unlikely._ZN4core6option15Option$LT$T$GT$3z*
 .text._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h*
 .text._ZN4jiff2tz2db1* .text.unlikely._ZN4jiff2tz2db1*
@@ -996,7 +997,6 @@ SECTIONS { .text.daemon : {
 .text._ZN5alloc11collections5btree8navigate35LeafRange$LT$BorrowType$C$K$C$V$GT$20* .text.unlikely._ZN5alloc11collections5btree8navigate35LeafRange$LT$BorrowType$C$K$C$V$GT$20*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$13push_back_mut17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$13push_back_mut17h*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4grow17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4grow17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4s* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4s*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$6remove17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$6remove17h*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$8* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$8*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9p* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9p*
@@ -1142,11 +1142,12 @@ SECTIONS { .text.daemon : {
 .text._ZN6chrono5naive7* .text.unlikely._ZN6chrono5naive7*
 .text._ZN6chrono5naive8* .text.unlikely._ZN6chrono5naive8*
 .text._ZN6chrono6format10formatting1* .text.unlikely._ZN6chrono6format10formatting1*
+.text._ZN6chrono6format10formatting22DelayedFormat$LT$I$GT$14format_numeric9* .text.unlikely._ZN6chrono6format10formatting22DelayedFormat$LT$I$GT$14format_numeric9*
 .text._ZN6chrono6format10formatting4* .text.unlikely._ZN6chrono6format10formatting4*
 .text._ZN6chrono6format4scan10* .text.unlikely._ZN6chrono6format4scan10*
 .text._ZN6chrono6format4scan15* .text.unlikely._ZN6chrono6format4scan15*
 .text._ZN6chrono6format5parse12* .text.unlikely._ZN6chrono6format5parse12*
-.text._ZN6chrono6format5parse14parse_internal17h* .text.unlikely._ZN6chrono6format5parse14parse_internal17h*
+.text._ZN6chrono6format5parse14* .text.unlikely._ZN6chrono6format5parse14*
 .text._ZN6chrono6format5parse2* .text.unlikely._ZN6chrono6format5parse2*
 .text._ZN6chrono6format6parsed6Parsed10* .text.unlikely._ZN6chrono6format6parsed6Parsed10*
 .text._ZN6chrono6format6parsed6Parsed11* .text.unlikely._ZN6chrono6format6parsed6Parsed11*
@@ -1164,14 +1165,12 @@ SECTIONS { .text.daemon : {
 .text._ZN6config4* .text.unlikely._ZN6config4*
 .text._ZN6config5v* .text.unlikely._ZN6config5v*
 .text._ZN6config6* .text.unlikely._ZN6config6*
-.text._ZN6croner4C* .text.unlikely._ZN6croner4C*
-.text._ZN6croner4time1* .text.unlikely._ZN6croner4time1*
-.text._ZN6croner4time4* .text.unlikely._ZN6croner4time4*
-.text._ZN6croner4time6* .text.unlikely._ZN6croner4time6*
+.text._ZN6croner4* .text.unlikely._ZN6croner4*
 .text._ZN6croner6* .text.unlikely._ZN6croner6*
 .text._ZN6croner7* .text.unlikely._ZN6croner7*
 .text._ZN6croner9component13CronComponent10* .text.unlikely._ZN6croner9component13CronComponent10*
 .text._ZN6croner9component13CronComponent11* .text.unlikely._ZN6croner9component13CronComponent11*
+.text._ZN6croner9component13CronComponent13* .text.unlikely._ZN6croner9component13CronComponent13*
 .text._ZN6croner9component13CronComponent14* .text.unlikely._ZN6croner9component13CronComponent14*
 .text._ZN6croner9component13CronComponent16* .text.unlikely._ZN6croner9component13CronComponent16*
 .text._ZN6croner9component13CronComponent19* .text.unlikely._ZN6croner9component13CronComponent19*
@@ -1240,11 +1239,7 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio4step1* .text.unlikely._ZN6lancio4step1*
 .text._ZN6lancio4step4l* .text.unlikely._ZN6lancio4step4l*
 .text._ZN6lancio4step7e* .text.unlikely._ZN6lancio4step7e*
-.text._ZN6lancio4time4zone4Zone1* .text.unlikely._ZN6lancio4time4zone4Zone1*
-.text._ZN6lancio4time4zone4Zone4* .text.unlikely._ZN6lancio4time4zone4Zone4*
-.text._ZN6lancio4time4zone4Zone5* .text.unlikely._ZN6lancio4time4zone4Zone5*
-.text._ZN6lancio4time4zone4Zone6* .text.unlikely._ZN6lancio4time4zone4Zone6*
-.text._ZN6lancio4time4zone9* .text.unlikely._ZN6lancio4time4zone9*
+.text._ZN6lancio4time4* .text.unlikely._ZN6lancio4time4*
 .text._ZN6lancio4time8duration10* .text.unlikely._ZN6lancio4time8duration10*
 .text._ZN6lancio4time8duration14* .text.unlikely._ZN6lancio4time8duration14*
 .text._ZN6lancio4time8duration16* .text.unlikely._ZN6lancio4time8duration16*
@@ -1276,7 +1271,6 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio5model7request1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$lancio..model..request..Origin$GT$11deserialize17h* .text.unlikely._ZN6lancio5model7request1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$lancio..model..request..Origin$GT$11deserialize17h*
 .text._ZN6lancio5model7request4* .text.unlikely._ZN6lancio5model7request4*
 .text._ZN6lancio5model8c* .text.unlikely._ZN6lancio5model8c*
-.text._ZN6lancio5model8d* .text.unlikely._ZN6lancio5model8d*
 .text._ZN6lancio5model9i* .text.unlikely._ZN6lancio5model9i*
 .text._ZN6lancio5model9o* .text.unlikely._ZN6lancio5model9o*
 .text._ZN6lancio5model9parameter1* .text.unlikely._ZN6lancio5model9parameter1*
@@ -1460,6 +1454,7 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio8pipeline5graph13PipelineGraph7* .text.unlikely._ZN6lancio8pipeline5graph13PipelineGraph7*
 .text._ZN6lancio8pipeline5graph13PipelineGraph9* .text.unlikely._ZN6lancio8pipeline5graph13PipelineGraph9*
 .text._ZN6lancio8schedule1* .text.unlikely._ZN6lancio8schedule1*
+.text._ZN6lancio8schedule2at5* .text.unlikely._ZN6lancio8schedule2at5*
 .text._ZN6lancio8schedule4cron5* .text.unlikely._ZN6lancio8schedule4cron5*
 .text._ZN6lancio8schedule4grid16IntervalSchedule1* .text.unlikely._ZN6lancio8schedule4grid16IntervalSchedule1*
 .text._ZN6lancio8schedule4grid16IntervalSchedule3* .text.unlikely._ZN6lancio8schedule4grid16IntervalSchedule3*
@@ -1489,9 +1484,7 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio8settings4load4* .text.unlikely._ZN6lancio8settings4load4*
 .text._ZN6lancio8settings4load5* .text.unlikely._ZN6lancio8settings4load5*
 .text._ZN6lancio8settings5p* .text.unlikely._ZN6lancio8settings5p*
-.text._ZN6lancio8settings5saved11SavedConfig3* .text.unlikely._ZN6lancio8settings5saved11SavedConfig3*
-.text._ZN6lancio8settings5saved11SavedConfig4* .text.unlikely._ZN6lancio8settings5saved11SavedConfig4*
-.text._ZN6lancio8settings5saved11SavedConfig9* .text.unlikely._ZN6lancio8settings5saved11SavedConfig9*
+.text._ZN6lancio8settings5s* .text.unlikely._ZN6lancio8settings5s*
 .text._ZN6lancio8settings5table11TableReader1* .text.unlikely._ZN6lancio8settings5table11TableReader1*
 .text._ZN6lancio8settings5table11TableReader3get17h* .text.unlikely._ZN6lancio8settings5table11TableReader3get17h*
 .text._ZN6lancio8settings5table11TableReader3s* .text.unlikely._ZN6lancio8settings5table11TableReader3s*
@@ -1507,11 +1500,14 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio8settings6layers5* .text.unlikely._ZN6lancio8settings6layers5*
 .text._ZN6lancio8settings6source10SourceFile4* .text.unlikely._ZN6lancio8settings6source10SourceFile4*
 .text._ZN6lancio8settings6values10c* .text.unlikely._ZN6lancio8settings6values10c*
+.text._ZN6lancio8settings6values10zone_named1* .text.unlikely._ZN6lancio8settings6values10zone_named1*
 .text._ZN6lancio8settings6values11* .text.unlikely._ZN6lancio8settings6values11*
 .text._ZN6lancio8settings6values16* .text.unlikely._ZN6lancio8settings6values16*
 .text._ZN6lancio8settings6values4f* .text.unlikely._ZN6lancio8settings6values4f*
 .text._ZN6lancio8settings6values4t* .text.unlikely._ZN6lancio8settings6values4t*
+.text._ZN6lancio8settings6values4z* .text.unlikely._ZN6lancio8settings6values4z*
 .text._ZN6lancio8settings6values5* .text.unlikely._ZN6lancio8settings6values5*
+.text._ZN6lancio8settings6values6* .text.unlikely._ZN6lancio8settings6values6*
 .text._ZN6lancio8settings6values7* .text.unlikely._ZN6lancio8settings6values7*
 .text._ZN6lancio8settings7problem11Diagnostics8* .text.unlikely._ZN6lancio8settings7problem11Diagnostics8*
 .text._ZN6lancio8settings8Settings14p* .text.unlikely._ZN6lancio8settings8Settings14p*
@@ -1556,6 +1552,7 @@ SECTIONS { .text.daemon : {
 .text._ZN72_$LT$lancio..c* .text.unlikely._ZN72_$LT$lancio..c*
 .text._ZN72_$LT$lancio..m* .text.unlikely._ZN72_$LT$lancio..m*
 .text._ZN72_$LT$sqlx_core..l* .text.unlikely._ZN72_$LT$sqlx_core..l*
+.text._ZN72_$LT$t* .text.unlikely._ZN72_$LT$t*
 .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
 .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15*
 .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7*
@@ -1576,7 +1573,7 @@ SECTIONS { .text.daemon : {
 .text._ZN76_$LT$serde_json..read..IoRead$LT$R$GT$$u20$as$u20$serde_json..read..Read$GT$7* .text.unlikely._ZN76_$LT$serde_json..read..IoRead$LT$R$GT$$u20$as$u20$serde_json..read..Read$GT$7*
 .text._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN77_$LT$$* .text.unlikely._ZN77_$LT$$*
-.text._ZN77_$LT$chrono..t* .text.unlikely._ZN77_$LT$chrono..t*
+.text._ZN77_$LT$c* .text.unlikely._ZN77_$LT$c*
 .text._ZN77_$LT$l* .text.unlikely._ZN77_$LT$l*
 .text._ZN77_$LT$t* .text.unlikely._ZN77_$LT$t*
 .text._ZN77_$LT$u* .text.unlikely._ZN77_$LT$u*
@@ -1596,11 +1593,13 @@ SECTIONS { .text.daemon : {
 .text._ZN7tr* .text.unlikely._ZN7tr*
 .text._ZN80_$LT$la* .text.unlikely._ZN80_$LT$la*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
+.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
 .text._ZN81_$LT$lancio..m* .text.unlikely._ZN81_$LT$lancio..m*
 .text._ZN81_$LT$lancio..s* .text.unlikely._ZN81_$LT$lancio..s*
+.text._ZN81_$LT$lancio..t* .text.unlikely._ZN81_$LT$lancio..t*
 .text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h* .text.unlikely._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
 .text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN82_$LT$c* .text.unlikely._ZN82_$LT$c*
@@ -1627,9 +1626,11 @@ SECTIONS { .text.daemon : {
 .text._ZN88_$LT$actix..context..Context$LT$A$GT$$u20$as$u20$actix..actor..AsyncContext$LT$A$GT$$GT$5spawn17h* .text.unlikely._ZN88_$LT$actix..context..Context$LT$A$GT$$u20$as$u20$actix..actor..AsyncContext$LT$A$GT$$GT$5spawn17h*
 .text._ZN88_$LT$lancio..cli..q* .text.unlikely._ZN88_$LT$lancio..cli..q*
 .text._ZN88_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h* .text.unlikely._ZN88_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+.text._ZN89_$LT$c* .text.unlikely._ZN89_$LT$c*
 .text._ZN89_$LT$lancio..m* .text.unlikely._ZN89_$LT$lancio..m*
 .text._ZN89_$LT$sqlx_s* .text.unlikely._ZN89_$LT$sqlx_s*
 .text._ZN89_$LT$st* .text.unlikely._ZN89_$LT$st*
+.text._ZN89_$LT$tom* .text.unlikely._ZN89_$LT$tom*
 .text._ZN89_$LT$tr* .text.unlikely._ZN89_$LT$tr*
 .text._ZN8actix_rt6* .text.unlikely._ZN8actix_rt6*
 .text._ZN8actix_rt7a* .text.unlikely._ZN8actix_rt7a*
@@ -1675,12 +1676,14 @@ SECTIONS { .text.daemon : {
 .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN96_$LT$tokio..r* .text.unlikely._ZN96_$LT$tokio..r*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_st* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_st*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_b* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_b*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
 .text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text._ZN98_$LT$alloc..collections..v* .text.unlikely._ZN98_$LT$alloc..collections..v*
+.text._ZN98_$LT$ch* .text.unlikely._ZN98_$LT$ch*
 .text._ZN98_$LT$se* .text.unlikely._ZN98_$LT$se*
 .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -1695,17 +1698,12 @@ SECTIONS { .text.daemon : {
 .text._ZN9hashbrown3raw21RawI* .text.unlikely._ZN9hashbrown3raw21RawI*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
-.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$1* .text.unlikely._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$1*
-.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9* .text.unlikely._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9*
-.text._ZN9jiff_core2tz4tzif6* .text.unlikely._ZN9jiff_core2tz4tzif6*
-.text._ZN9jiff_core2tz5posix6Parser1* .text.unlikely._ZN9jiff_core2tz5posix6Parser1*
-.text._ZN9jiff_core2tz5posix6Parser21* .text.unlikely._ZN9jiff_core2tz5posix6Parser21*
-.text._ZN9jiff_core2tz5posix6Parser3* .text.unlikely._ZN9jiff_core2tz5posix6Parser3*
-.text._ZN9jiff_core2tz5posix6Parser4* .text.unlikely._ZN9jiff_core2tz5posix6Parser4*
-.text._ZN9jiff_core2tz5posix6Parser5* .text.unlikely._ZN9jiff_core2tz5posix6Parser5*
-.text._ZN9jiff_core2tz5posix8TimeZone12* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone12*
-.text._ZN9jiff_core2tz5posix8TimeZone15* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone15*
+.text._ZN9jiff_core2tz4* .text.unlikely._ZN9jiff_core2tz4*
+.text._ZN9jiff_core2tz5posix6* .text.unlikely._ZN9jiff_core2tz5posix6*
+.text._ZN9jiff_core2tz5posix7* .text.unlikely._ZN9jiff_core2tz5posix7*
+.text._ZN9jiff_core2tz5posix8TimeZone1* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone1*
 .text._ZN9jiff_core2tz5posix8TimeZone9* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone9*
+.text._ZN9jiff_core5* .text.unlikely._ZN9jiff_core5*
 .text._ZN9jiff_core9* .text.unlikely._ZN9jiff_core9*
 .text._ZN9sd* .text.unlikely._ZN9sd*
 .text._ZN9sqlx_core3any10connection13AnyConnection15connect_with_db17h* .text.unlikely._ZN9sqlx_core3any10connection13AnyConnection15connect_with_db17h*
@@ -2227,6 +2225,14 @@ SECTIONS { .text.daemon : {
 .text.wr* .text.unlikely.wr*
 .text.z* .text.unlikely.z*
 )
+/* What a log in JSON adds */ *(
+.text._ZN11toml_parser7decoder6string21* .text.unlikely._ZN11toml_parser7decoder6string21*
+.text._ZN45_$LT$f* .text.unlikely._ZN45_$LT$f*
+.text._ZN4core3ptr234drop_in_place$LT$c* .text.unlikely._ZN4core3ptr234drop_in_place$LT$c*
+.text._ZN4core3ptr366* .text.unlikely._ZN4core3ptr366*
+.text._ZN4z* .text.unlikely._ZN4z*
+.text._ZN6lancio6keeper5s* .text.unlikely._ZN6lancio6keeper5s*
+)
 /* What PostgreSQL adds */ *(
 .text._RNCINvM* .text.unlikely._RNCINvM*
 .text._RNCNvNtNtNtNt*3std3sys3* .text.unlikely._RNCNvNtNtNtNt*3std3sys3*
@@ -2298,6 +2304,7 @@ SECTIONS { .text.daemon : {
 .text._ZN3url3Url8u* .text.unlikely._ZN3url3Url8u*
 .text._ZN4cm* .text.unlikely._ZN4cm*
 .text._ZN4core3ptr102drop_in_place$LT$s* .text.unlikely._ZN4core3ptr102drop_in_place$LT$s*
+.text._ZN4core3ptr106drop_in_place$LT$c* .text.unlikely._ZN4core3ptr106drop_in_place$LT$c*
 .text._ZN4core3ptr106drop_in_place$LT$t* .text.unlikely._ZN4core3ptr106drop_in_place$LT$t*
 .text._ZN4core3ptr107drop_in_place$LT$s* .text.unlikely._ZN4core3ptr107drop_in_place$LT$s*
 .text._ZN4core3ptr137drop_in_place$LT$s* .text.unlikely._ZN4core3ptr137drop_in_place$LT$s*
@@ -2373,6 +2380,7 @@ SECTIONS { .text.daemon : {
 .text._ZN68_$LT$b* .text.unlikely._ZN68_$LT$b*
 .text._ZN6base646* .text.unlikely._ZN6base646*
 .text._ZN6d* .text.unlikely._ZN6d*
+.text._ZN6lancio5model8d* .text.unlikely._ZN6lancio5model8d*
 .text._ZN6lancio5model8postgres3url7* .text.unlikely._ZN6lancio5model8postgres3url7*
 .text._ZN6lancio5model8postgres8keywords10PgKeywords3* .text.unlikely._ZN6lancio5model8postgres8keywords10PgKeywords3*
 .text._ZN6lancio5store6values5* .text.unlikely._ZN6lancio5store6values5*
@@ -2381,7 +2389,6 @@ SECTIONS { .text.daemon : {
 .text._ZN6lancio5store8d* .text.unlikely._ZN6lancio5store8d*
 .text._ZN6lancio5store8postgres10parameters12PgParameters1* .text.unlikely._ZN6lancio5store8postgres10parameters12PgParameters1*
 .text._ZN6lancio5store8postgres6* .text.unlikely._ZN6lancio5store8postgres6*
-.text._ZN6lancio6keeper5s* .text.unlikely._ZN6lancio6keeper5s*
 .text._ZN74_$LT$b* .text.unlikely._ZN74_$LT$b*
 .text._ZN75_$LT$sq* .text.unlikely._ZN75_$LT$sq*
 .text._ZN79_$LT$al* .text.unlikely._ZN79_$LT$al*
@@ -2391,7 +2398,7 @@ SECTIONS { .text.daemon : {
 .text._ZN87_$LT$sqlx_c* .text.unlikely._ZN87_$LT$sqlx_c*
 .text._ZN87_$LT$t* .text.unlikely._ZN87_$LT$t*
 .text._ZN88_$LT$t* .text.unlikely._ZN88_$LT$t*
-.text._ZN89_$LT$tok* .text.unlikely._ZN89_$LT$tok*
+.text._ZN89_$LT$t* .text.unlikely._ZN89_$LT$t*
 .text._ZN8ch* .text.unlikely._ZN8ch*
 .text._ZN90_$LT$s* .text.unlikely._ZN90_$LT$s*
 .text._ZN91_$LT$p* .text.unlikely._ZN91_$LT$p*
