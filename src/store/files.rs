@@ -53,7 +53,9 @@ impl Store {
                      ) then 1 else 0 end as is_open from given {}",
                     given("job, name"),
                     session.dialect.indexed_by("lancio_one_open_run_per_job"),
-                    session.dialect.join_by_index( "lancio_stored_files", "files",
+                    session.dialect.join_by_index(
+                        "lancio_stored_files",
+                        "files",
                         "files.company = $1 and files.job = given.job and files.name = given.name"
                     )
                 );

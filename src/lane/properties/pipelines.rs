@@ -80,7 +80,7 @@ proptest! {
 
         let (measured, until, past) = (MeasuredDurations::new(), clock("10:30"), rig.runs.len());
         let mut simulation = PlanSimulation::new(vec![rig.lane.clone()], rig.underway(), (rig.records.clone(), <_>::default()), &measured, rig.now);
-        let plan = simulation.play( rig.now, until).unwrap();
+        let plan = simulation.play(rig.now, until).unwrap();
         while rig.now < until {
             rig.restart_at(rig.now);
             rig.run_until(rig.now + STEP * 3);

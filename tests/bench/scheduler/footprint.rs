@@ -37,7 +37,7 @@ pub fn idle() {
     let site = Site::new(&format!("heartbeat = '1h'\n{}", crate::contenders::idle_jobs(138)));
     let daemon = site.start();
     // Past the deadlines that its first queries were given.
-    sleep(Duration::from_secs(12));
+    sleep(Duration::from_secs(15));
     let before = wake_ups(daemon.pid());
     sleep(Duration::from_secs(20));
     println!(
