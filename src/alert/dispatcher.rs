@@ -63,7 +63,8 @@ pub struct AlertInputs {
 impl AlertDispatcher {
     pub fn open(lock: Lock, settings: Arc<Settings>, host_id: String) -> Self {
         let spool = AlertSpool::of(&settings.folder());
-        let (file, state) = AlertStateFile::open(spool.clone());
+        let (file, mut state) = AlertStateFile::open(spool.clone());
+        state.forget_untold_missing_daemons();
         let mut dispatcher = Self {
             _lock: lock,
             opened: host::now(),

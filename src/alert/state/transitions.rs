@@ -15,6 +15,8 @@ use crate::time::{Time, exact_duration};
 
 const MOST_EVENTS: usize = 1_000;
 const DATABASE: &str = "database";
+/// Begins the subject of an instance that lacks a daemon.
+const DAEMON: &str = "daemon of instance ";
 /// Begins the subject of a health problem, which goes on with `NODE] NAME`.
 const TROUBLE: &str = "trouble [";
 
@@ -180,7 +182,7 @@ impl AlertState {
         not_before: Time,
         context: &AlertContext,
     ) {
-        let subject = format!("daemon of instance {id}");
+        let subject = format!("{DAEMON}{id}");
         if lacks_daemon {
             let summary = format!("no daemon runs instance {id}, so none of its jobs can start");
             let notice = AlertContent::new(Critical, summary, context.now, "health");
@@ -189,6 +191,13 @@ impl AlertState {
             let summary = format!("this is over: no daemon runs instance {id}");
             self.clear(&subject, Critical, summary, context);
         }
+    }
+
+    /// A node's last round may have seen its own instances let go as it stopped, which is no news to the next.
+    pub fn forget_untold_missing_daemons(&mut self) {
+        let prefix = topic(Critical, DAEMON);
+        self.conditions
+            .retain(|topic, entry| !(topic.starts_with(&prefix) && entry.told.is_empty()));
     }
 
     /// Closes a condition that is no job's, and sends the all-clear if it was open.
@@ -264,4 +273,26 @@ fn recovery(job: &str, run: Option<RunId>, context: &AlertContext) -> AlertConte
 
 fn all_clear(summary: String, context: &AlertContext) -> AlertContent {
     AlertContent::new(Recovered, summary, context.now, "status")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn a_missing_daemon_that_nobody_was_told_of_is_forgotten_and_nothing_else() {
+        let context = AlertContext { rules: &[], jobs: &HashMap::new(), now: Time::UNIX_EPOCH };
+        let mut state = AlertState::default();
+        state.see_instance(InstanceId::default(), true, Time::MAX_UTC, &context);
+        state.open(
+            DATABASE,
+            &AlertContent::new(Critical, "lost".into(), context.now, "health"),
+            &context,
+        );
+        assert_eq!(state.conditions.len(), 2);
+        state.forget_untold_missing_daemons();
+        assert_eq!(Vec::from_iter(state.conditions.into_keys()), [topic(Critical, DATABASE)]);
+    }
 }
