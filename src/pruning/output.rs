@@ -29,7 +29,7 @@ pub struct OutputPruner {
 /// The output of runs that have a FIFO, or had one until lately.
 #[derive(Default)]
 struct GrowingOutput {
-    open_bytes: u64,
+    with_journal: BTreeMap<RunId, u64>,
     with_leftovers: BTreeMap<RunId, u64>,
     /// Those whose last leftover has gone.
     closed: Vec<RunId>,
@@ -53,13 +53,14 @@ impl OutputPruner {
         host: &str,
         output_total: u64,
     ) -> Result<()> {
-        let GrowingOutput { open_bytes, with_leftovers, closed } =
+        let GrowingOutput { with_journal, with_leftovers, closed } =
             GrowingOutput::read(folder).await;
         let noted = self.note(store, folder, with_leftovers, &closed).await;
         let mut kept = match self.ended.take() {
             Some(bytes) => bytes,
             None => store.output_kept(host).await?,
         };
+        let open_bytes = still_open_bytes(store, &with_journal).await;
         // Half of the room is left for the runs to come.
         let spare = spare_bytes(folder);
         let on_disk = (spare.saturating_add_unsigned(kept) / 2).max(TOO_LITTLE_TO_HELP);
@@ -137,7 +138,7 @@ impl GrowingOutput {
                 let (bytes, _) = StoredOutput::measure(&folder, run);
                 // Until its journal is gone, the store may yet be given the size at the run's end.
                 if folder.journal(run).exists() {
-                    found.open_bytes += bytes;
+                    found.with_journal.extend((bytes > 0).then_some((run, bytes)));
                 } else {
                     found.with_leftovers.insert(run, bytes);
                     found.closed.extend(is_closed.then_some(run));
@@ -146,6 +147,17 @@ impl GrowingOutput {
             found
         };
         on_a_thread(measure).await.unwrap_or_default()
+    }
+}
+
+/// A journal outlasts its run's end by a moment, in which the run must not count twice.
+async fn still_open_bytes(store: &Store, sizes: &BTreeMap<RunId, u64>) -> u64 {
+    if sizes.is_empty() {
+        return 0;
+    }
+    match store.open_runs().await {
+        Ok(open) => open.iter().filter_map(|run| sizes.get(run)).sum(),
+        Err(_) => sizes.values().sum(),
     }
 }
 

@@ -293,6 +293,6 @@ mod tests {
         );
         assert_eq!(state.conditions.len(), 2);
         state.forget_untold_missing_daemons();
-        assert_eq!(Vec::from_iter(state.conditions.into_keys()), [topic(Critical, DATABASE)]);
+        assert_eq!(state.conditions.into_keys().collect::<Vec<_>>(), [topic(Critical, DATABASE)]);
     }
 }
