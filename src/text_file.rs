@@ -1,5 +1,6 @@
 //! Reads a file that people wrote: up to a limit, and as text.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
 use encoding_rs::Encoding;
@@ -19,14 +20,17 @@ pub fn read_at_most(source: impl Read, most_bytes: u64) -> io::Result<Option<Vec
 }
 
 /// A byte-order mark overrules `encoding`.
-pub fn decode(bytes: &[u8], encoding: &'static Encoding) -> Result<String, MalformedText> {
+pub fn decode<'a>(
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+) -> Result<Cow<'a, str>, MalformedText> {
     let (text, encoding, is_malformed) = encoding.decode(bytes);
     if is_malformed {
         let text = with_unix_line_ends(&text);
         let sound_lines = text.lines().take_while(|line| !line.contains('\u{fffd}'));
         return Err(MalformedText { line: sound_lines.count() + 1, encoding });
     }
-    Ok(text.into_owned())
+    Ok(text)
 }
 
 pub fn with_unix_line_ends(text: &str) -> String {

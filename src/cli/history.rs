@@ -8,7 +8,7 @@ use crate::model::{Origin, Outcome, SkipReason};
 use crate::report::LocalTime;
 use crate::report::history::{HistoryRun, rows};
 use crate::store::HistoryFilter;
-use crate::time::{Duration, PastTime, rounded_duration};
+use crate::time::{Duration, PastTime, rounded_duration, rounded_seconds};
 
 #[derive(clap::Args)]
 pub(super) struct HistoryArgs {
@@ -76,7 +76,6 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
         .reason
         .as_deref()
         .map(|reason| reason.parse().map_or(reason, |skip: SkipReason| skip.words()));
-    let cpu = run.cpu_seconds.and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
     let is_late = run.start.is_some_and(|start| start.0 - run.scheduled.0 >= Duration::seconds(1));
     let notes = [
         (run.origin == Origin::Backfill).then(|| "backfill".into()),
@@ -105,7 +104,7 @@ fn row(run: &HistoryRun, now: LocalTime) -> [String; 12] {
         between(run.start, run.end.filter(|_| run.outcome != Outcome::Lost)),
         run.outcome.to_string(),
         maybe(run.records),
-        maybe(cpu.and_then(|cpu| Duration::from_std(cpu).ok()).map(rounded_duration)),
+        maybe(run.cpu_seconds.map(rounded_seconds)),
         maybe(run.peak_memory.map(ByteSize)),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]

@@ -42,6 +42,6 @@ fn read_text(path: &Path) -> io::Result<String> {
     let text = decode(&bytes, encoding_rs::UTF_8).map_err(|malformed| not_text(malformed.line))?;
     match text.lines().position(|line| line.contains('\0')) {
         Some(index) => Err(not_text(index + 1)),
-        None => Ok(text),
+        None => Ok(text.into_owned()),
     }
 }
