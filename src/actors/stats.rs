@@ -80,10 +80,15 @@ impl StatsActor {
     }
 
     /// After a load or a burst, and seldom enough that its cost is small beside theirs.
-    fn trim_heap_if_due(&mut self) {
+    fn trim_heap_if_due(&mut self, ctx: &mut Context<Self>) {
         if self.churn >= LEAST_CHURN.max(self.node.settings().jobs.len() / 2) {
             self.churn = 0;
-            host::trim_heap();
+            let node = self.node.clone();
+            let trim = async move {
+                node.store.release_memory().await;
+                host::trim_heap();
+            };
+            ctx.spawn(trim.into_actor(self));
         }
     }
 
@@ -119,7 +124,7 @@ impl Handler<Wake> for StatsActor {
 
     fn handle(&mut self, _: Wake, ctx: &mut Context<Self>) {
         self.close_day(ctx);
-        self.trim_heap_if_due();
+        self.trim_heap_if_due(ctx);
         self.prune(ctx);
     }
 }

@@ -49,10 +49,10 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
     };
     let argument = format!("from {from}, to {to}{}", if redo { ", redo" } else { "" });
     let text = CommandText::new("backfill", Some(target), Some(argument));
+    let (settings, batch) = (&context.in_force_for_runs()?, sending::CommandList::of(&text));
     if !wait {
-        return sending::send(context, &text);
+        return sending::send_all(context, settings, batch);
     }
-    let (settings, batch) = (&context.in_force()?.settings, sending::CommandList::of(&text));
     sending::send_and_follow(context, settings, batch, &async |store, _, command| {
         let progress = follow(settings, store, jobs, command).await?;
         super::failure::unless_reader_left(context.show(&progress, |_| Ok(())))?;
@@ -71,7 +71,7 @@ pub(super) fn run(context: &GlobalOptions, args: &BackfillArgs) -> Result {
 }
 
 fn preview(context: &GlobalOptions, order: &BackfillArguments) -> Result {
-    let (settings, now) = (context.in_force()?.settings, host::now());
+    let (settings, now) = (context.in_force_for_runs()?, host::now());
     let graph = settings.graph_with(&order.jobs);
     let plan = read_store(&settings, async |store| match store {
         Some(store) => {

@@ -56,6 +56,13 @@ impl GlobalOptions {
         Ok(EffectiveSettings { settings: with_stored_jobs(in_force.settings), ..in_force })
     }
 
+    /// As [`Self::in_force`], for a command that starts runs, which an edit may have been meant for.
+    pub fn in_force_for_runs(&self) -> Result<Settings> {
+        let EffectiveSettings { settings, file_differs } = self.in_force()?;
+        warn_if_file_differs(file_differs);
+        Ok(settings)
+    }
+
     /// As [`Self::in_force`], for a command that must not wait for the database to learn of the stored jobs.
     pub fn in_force_offline(&self) -> Result<Settings> {
         let settings = settings::in_force(&self.file()?, &self.overrides())?.settings;
@@ -96,7 +103,7 @@ pub(super) fn latest_definitions(
 pub(super) fn warn_if_file_differs(file_differs: bool) {
     if file_differs {
         print::note(
-            "warning: the file differs from what the daemon loaded, which is what this shows; `lancio reload` loads it",
+            "warning: the file differs from what the daemon loaded, which is what this goes by; `lancio reload` loads it",
         );
     }
 }

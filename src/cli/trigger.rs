@@ -44,7 +44,7 @@ pub(super) fn run(context: &GlobalOptions, args: &TriggerArgs) -> Result {
     let (pairs, names): (Vec<_>, Vec<_>) =
         rest.iter().cloned().partition(|word| word.contains('='));
     let jobs = JobSelectionArgs { jobs: [first, &names].concat(), tag: args.tag.clone() };
-    let (params, settings) = (ParameterArgs { pairs }.values()?, context.in_force()?.settings);
+    let (params, settings) = (ParameterArgs { pairs }.values()?, context.in_force_for_runs()?);
     let clauses = [
         args.now.then(|| "now".into()),
         args.only.then(|| "only".into()),

@@ -45,9 +45,15 @@ impl Store {
             }
             (Dialect::Sqlite, ConnectionRole::Writer) => {
                 // Without the limit, a log that a long reader has let grow would never shrink.
-                let setup = "pragma busy_timeout = 2000; pragma synchronous = full;
-                     pragma journal_size_limit = 4194304";
-                session.run(setup).await?
+                session
+                    .run("pragma synchronous = full; pragma journal_size_limit = 4194304")
+                    .await?;
+                // A daemon tries again by itself. Others must outlast busy writers, which take no turns.
+                let wait = match self.daemon.get() {
+                    Some(_) => "pragma busy_timeout = 2000",
+                    None => "pragma busy_timeout = 8000",
+                };
+                session.run(wait).await?
             }
             // A read-only connection would leave its -wal and -shm files behind.
             (Dialect::Sqlite, ConnectionRole::Reader) => {

@@ -86,6 +86,7 @@ pub use totals::{DailyTotals, Totals};
 
 use crate::model::{Controls, Database};
 use connections::SessionSlot;
+use dialect::Dialect;
 use replacement::TrackedFile;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -166,6 +167,17 @@ impl Store {
         let result = work.await;
         self.close().await;
         result
+    }
+
+    /// Frees what SQLite has kept of a burst of work. PostgreSQL keeps that on the server.
+    pub async fn release_memory(&self) {
+        if self.dialect() == Dialect::Sqlite {
+            for slot in [&self.reader, &self.writer] {
+                if let Some(session) = slot.lock().await.as_mut() {
+                    let _ = session.release_memory().await;
+                }
+            }
+        }
     }
 
     /// Closes the connections that are not in use.

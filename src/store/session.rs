@@ -49,6 +49,12 @@ impl Session {
         let _ = in_time(self.connection.close()).await;
     }
 
+    /// Drops SQLite's prepared statements and cached pages, which are most of its memory.
+    pub async fn release_memory(&mut self) -> Result<()> {
+        in_time(self.connection.clear_cached_statements()).await?;
+        self.run("pragma shrink_memory").await
+    }
+
     pub async fn begin(&mut self, role: ConnectionRole) -> Result<()> {
         self.delimit(match (self.dialect, role) {
             (Dialect::Sqlite, ConnectionRole::Writer) => "begin immediate",

@@ -101,6 +101,9 @@ fn a_reload_says_what_changed_and_leaves_a_removed_job_its_run() {
     for command in ["status", "why a"] {
         assert_contains(&site.lancio(command).exited(0), "the file differs");
     }
+    for command in ["trigger c", "backfill c --from 2026-01-01 --to 2026-01-02"] {
+        assert_contains(&site.lancio(command).exited(2), "`lancio reload` loads it");
+    }
     daemon.signal(Signal::HUP);
     let reloaded = site.wait_for_event("config.reloaded");
     assert_eq!(reloaded["message"], "reloaded: added c; changed b; removed a");

@@ -24,6 +24,22 @@ fn a_writer_on_sqlite_only_delays() {
 }
 
 #[test]
+fn a_command_and_a_queue_outlast_a_writer_on_sqlite() {
+    let site = Site::new(&job("manual", "true", ""));
+    let _daemon = site.start();
+    let writer = OpenTransaction::after(&site, "begin immediate");
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.lancio("trigger manual").succeeded());
+        scope.spawn(|| site.lancio("queue add q item").succeeded());
+        // The length of the fault, which is longer than the daemon waits at a time.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        drop(writer);
+    });
+    assert_eq!(site.sql("select item from lancio_queue_items"), "item");
+    assert_eq!(site.wait_for_runs("manual", 1).len(), 1);
+}
+
+#[test]
 fn a_locked_instance_on_postgres_is_the_only_one_to_wait() {
     let (site, _daemon) = two_instances(Db::Postgres);
     let lock = "begin; select id from lancio_stored_instances where id = 1 for update";
