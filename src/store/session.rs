@@ -18,6 +18,8 @@ use crate::time::Time;
 
 /// A transaction gets one more deadline for each so many statements. Only one with very many rows does.
 const STATEMENTS_PER_DEADLINE: usize = 20;
+/// How many sqlx keeps prepared for a connection.
+const CACHED_STATEMENTS: usize = 100;
 
 pub(super) struct Session {
     connection: AnyConnection,
@@ -51,7 +53,10 @@ impl Session {
 
     /// Drops SQLite's prepared statements and cached pages, which are most of its memory.
     pub async fn release_memory(&mut self) -> Result<()> {
-        in_time(self.connection.clear_cached_statements()).await?;
+        // sqlx's `Any` ignores `clear_cached_statements`, so empty statements push the others out.
+        for number in 0..CACHED_STATEMENTS {
+            self.query(&format!("-- {number}"), []).await?;
+        }
         self.run("pragma shrink_memory").await
     }
 
