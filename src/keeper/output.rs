@@ -191,6 +191,11 @@ impl StoredOutput {
         self.layout.written
     }
 
+    /// Whether its middle was not kept.
+    pub fn is_cut(&self) -> bool {
+        !self.layout.gap().is_empty()
+    }
+
     /// Copies a range of the stream, with a mark where some of it was not kept.
     pub fn copy(&self, range: Range<u64>, to: &mut impl Write) -> io::Result<u64> {
         const MARK_ROOM: u64 = 64;

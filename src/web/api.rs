@@ -140,11 +140,15 @@ pub(super) async fn download(
     Query(which): Query<OutputQuery>,
 ) -> ApiResponse {
     let run = queries::run(&site, &caller.grant, which.run).await?;
-    let parts = RunOutput::open(&site.settings(), &run)?.into_parts(which.from);
+    let output = RunOutput::open(&site.settings(), &run)?;
+    let is_whole = !output.is_cut();
+    let name = format!("run-{}{}.log", run.id, if is_whole { "" } else { "-incomplete" });
+    let parts = output.into_parts(which.from);
     let parts = parts.map(|part| part.map(|it| actix_web::web::Bytes::from(it.bytes)));
     Ok(HttpResponse::Ok()
         .content_type(ContentType::plaintext())
-        .insert_header(ContentDisposition::attachment(format!("run-{}.log", run.id)))
+        .insert_header(ContentDisposition::attachment(name))
+        .insert_header(("lancio-whole", is_whole.to_string()))
         .streaming(futures_util::stream::iter(parts)))
 }
 

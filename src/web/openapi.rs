@@ -43,7 +43,8 @@ fn operations() -> [Operation; 14] {
     [
         get("/api/status", "The instances and jobs as they are now", api::status)
             .gives::<StatusReport>(),
-        get("/api/health", "Whatever needs a person", api::health).gives::<HealthReport>(),
+        get("/api/health", "Whatever keeps lancio from its work", api::health)
+            .gives::<HealthReport>(),
         get("/api/plan", "What will run when", api::plan).gives::<Option<Forecast>>(),
         get("/api/stats", "Totals for today and yesterday", api::stats).gives::<StatsReport>(),
         get("/api/queues", "How far each queue has got", api::queues).gives::<Vec<Summary>>(),
@@ -55,7 +56,8 @@ fn operations() -> [Operation; 14] {
             .takes::<RunSearch>()
             .gives::<Vec<HistoryRun>>(),
         get("/api/logs", "A run's output, 1 MiB at a time", api::logs).takes::<OutputQuery>(),
-        get("/api/logs/download", "All of a run's output", api::download).takes::<OutputQuery>(),
+        get("/api/logs/download", "All that was kept of a run's output", api::download)
+            .takes::<OutputQuery>(),
         get("/api/audit", "Commands, newest first", api::audit)
             .takes::<AuditSearch>()
             .gives::<Vec<AuditEntry>>(),

@@ -65,6 +65,10 @@ impl RunOutput {
         self.0.as_ref().map_or(0, StoredOutput::written)
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.0.as_ref().is_some_and(StoredOutput::is_cut)
+    }
+
     pub fn read(&self, from: u64, most: u64) -> io::Result<OutputChunk> {
         let Some(output) = &self.0 else { return Ok(OutputChunk::default()) };
         let (from, mut bytes) = (from.min(self.length()), Vec::new());

@@ -59,6 +59,9 @@ fn part(
         () => ByteSize(length).to_string(),
     };
     Ok(html! {
+        @if output.is_cut() {
+            p.notice.warn { "The middle of this output was not kept, so a download is incomplete. See " code { "output_limit" } "." }
+        }
         div #console .console.tail[!matches!(place, Some(OutputPlace::From(_)))] tabindex="0" role="region" aria-label="The output's text" {
             pre {
                 @for (style, text) in terminal::render(&bytes) {

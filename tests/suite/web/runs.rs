@@ -83,7 +83,9 @@ fn long_output_is_paged_searched_and_downloaded_whole() {
     );
 
     let whole = site.lancio("logs chatty").succeeded();
-    assert!(client.get("/api/logs/download?run=1").body == whole);
+    let download = client.get("/api/logs/download?run=1");
+    assert!(download.body == whole && !end.contains("incomplete"));
+    assert_eq!(download.header("lancio-whole"), "true");
     let found = client.get("/run?id=1&q=needle+1").body;
     assert_contains(
         &found,
@@ -96,6 +98,19 @@ fn long_output_is_paged_searched_and_downloaded_whole() {
         format!("\n{}\n{}", text(&client.get(&format!("/run?id=1&to={earlier}")).body), text(&end));
     assert!(joined.len() > 120_000 && whole.contains(&joined));
     assert_contains(&client.get("/run?id=1&q=7").body, "100 lines so far");
+}
+
+#[test]
+fn a_download_that_lacks_its_middle_says_so() {
+    let keys = format!("{AT_ONCE}; output_limit = '64KiB'");
+    let site = Site::new(&(job("chatty", "seq 300000", &keys) + WEB));
+    let _daemon = site.start();
+    let client = client(&site);
+    site.wait_for_runs("chatty", 1);
+    assert_contains(&client.get("/run?id=1").body, "a download is incomplete");
+    let download = client.get("/api/logs/download?run=1");
+    assert_eq!(download.header("lancio-whole"), "false");
+    assert_contains(download.header("content-disposition"), "run-1-incomplete.log");
 }
 
 #[test]
