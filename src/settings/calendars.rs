@@ -1,6 +1,6 @@
 //! `[calendar.NAME]`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use chrono::WeekdaySet;
@@ -21,14 +21,19 @@ pub(super) fn read(main: &mut TableReader) -> Calendars {
         .collect()
 }
 
+/// Where each is declared.
+pub(super) fn places<'a>(all: &'a Calendars, main: &TableReader) -> Vec<(&'a str, SourceSpan)> {
+    all.keys().map(|name| (name.as_str(), main.place_within("calendar", name))).collect()
+}
+
 pub(super) fn warn_if_unused(
-    all: &Calendars,
+    places: Vec<(&str, SourceSpan)>,
     entries: &[DeclaredJob],
-    place: SourceSpan,
     diagnostics: &Diagnostics,
 ) {
-    let used = || entries.iter().flat_map(|entry| &entry.job.workdays);
-    if let Some(name) = all.keys().find(|name| used().all(|it| it.calendar.name != **name)) {
+    let workdays = entries.iter().flat_map(|entry| &entry.job.workdays);
+    let used: HashSet<_> = workdays.map(|it| it.calendar.name.as_str()).collect();
+    for (name, place) in places.into_iter().filter(|(name, _)| !used.contains(name)) {
         let advice = format!("give one `calendar = {name:?}`");
         diagnostics.warn(place, format!("no job observes the calendar {name}: {advice}"));
     }

@@ -240,15 +240,15 @@ fn read_settings(
     let web = web::read(&mut main);
 
     let routes: Vec<_> = main.tables("route").flatten().filter_map(RoutingRule::read).collect();
-    let calendar_place = main.place_of("calendar");
     let (calendars, pools) = (calendars::read(&mut main), pools::read(&mut main));
+    let calendar_places = calendars::places(&calendars, &main);
     let context =
         JobContext { folder, company: &company, zone: &zone, calendars: &calendars, pools: &pools };
     let ConfigDeclarations { mut instances, jobs, queues, alerts, .. } =
         ConfigDeclarations::read(main, document, &sources[1..], context);
     let AssembledJobs { entries, templates, graph } =
         assemble(jobs, (&company, routes), &mut instances, diagnostics);
-    calendars::warn_if_unused(&calendars, &entries, calendar_place, diagnostics);
+    calendars::warn_if_unused(calendar_places, &entries, diagnostics);
     let layered = layers::merge(from_file.clone(), overrides, folder, &StatePaths::new())?;
     checks::refuse_watching_database(&layered.database, &entries, diagnostics);
     let lacks = now.map(|now| {

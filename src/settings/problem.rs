@@ -37,7 +37,12 @@ impl ConfigProblem {
             |offset: usize| source.text.floor_char_boundary(offset.clamp(extent.start, extent.end));
         let (start, end) = (within(place.span.start), within(place.span.end));
         let searched = within(start.saturating_sub(LONGEST_SECRET))..within(start + CONTEXT_BYTES);
-        let secret = secret_start(&source.text[searched.clone()]).map(|at| searched.start + at);
+        let earlier = source.text.floor_char_boundary(start.saturating_sub(LONGEST_SECRET));
+        let secret = if ends_in_secret(&source.text[earlier..searched.start]) {
+            Some(searched.start)
+        } else {
+            secret_start(&source.text[searched.clone()]).map(|at| searched.start + at)
+        };
         let (until, ellipsis) = secret.map_or((searched.end, ""), |secret| (secret, "…"));
         let from = within(start.min(until).saturating_sub(CONTEXT_BYTES)).max(searched.start);
         let text = format!("{}{ellipsis}", &source.text[from..until]);
@@ -65,19 +70,33 @@ impl ConfigProblem {
 fn secret_start(line: &str) -> Option<usize> {
     let lowered = line.to_ascii_lowercase();
     let markers = ["postgres:", "postgresql:", "password"].into_iter();
-    let is_url_key = |key: &str| ["webhook", "ping", "url"].iter().any(|url| key.ends_with(url));
-    let mut assignments = lowered.match_indices('=').map(|(sign, _)| sign);
-    let is_secret_key = |before: &str| {
-        let before = before.trim_end().trim_end_matches(['"', '\'']);
-        let key =
-            before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or(before);
-        // Those two list names.
-        is_url_key(key)
-            || (has_secret_name(key.as_bytes()) && !["secrets", "not_secret"].contains(&key))
-    };
-    let secret_value = assignments.find(|sign| is_secret_key(&lowered[..*sign]));
     let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
-    ends.chain(lowered.find("://")).chain(secret_value.map(|sign| sign + 1)).min()
+    let mut signs = lowered.match_indices(['=', ':']).map(|(sign, _)| sign);
+    let secret_value = signs.find(|sign| ends_in_secret_key(&lowered[..*sign]));
+    // In a line that is not TOML, the value may follow its key with no sign.
+    let key = lowered.trim_start().split([' ', '\t', '=', ':']).next().unwrap_or_default();
+    let key_end = lowered.len() - lowered.trim_start().len() + key.len();
+    let lacks_sign = !lowered[key_end..].trim_start().starts_with(['=', ':']);
+    let unsigned_value = (lacks_sign && ends_in_secret_key(key)).then_some(key_end);
+    let values = secret_value.map(|sign| sign + 1).into_iter().chain(unsigned_value);
+    ends.chain(lowered.find("://")).chain(values).min()
+}
+
+/// Whether the text ends within a secret that takes several lines.
+fn ends_in_secret(text: &str) -> bool {
+    let openings = ["\"\"\"", "'''"].into_iter().filter_map(|quotes| text.rsplit_once(quotes));
+    openings.filter_map(|(before, _)| before.trim_end().strip_suffix('=')).any(ends_in_secret_key)
+}
+
+/// By any part of a dotted key.
+fn ends_in_secret_key(text: &str) -> bool {
+    let ends_key = |c: char| !c.is_alphanumeric() && !"_.\"'".contains(c);
+    let key = text.trim_end().rsplit(ends_key).next().unwrap_or_default();
+    key.split(['.', '"', '\'']).any(|part| {
+        let is_url = ["webhook", "ping", "url"].iter().any(|url| part.ends_with(url));
+        // Those two list names.
+        is_url || (has_secret_name(part.as_bytes()) && !["secrets", "not_secret"].contains(&part))
+    })
 }
 
 impl From<String> for ConfigProblem {
@@ -233,10 +252,27 @@ mod tests {
     #[test]
     fn an_error_does_not_show_the_value_of_a_variable_with_a_secret_name() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        for line in ["env.API_TOKEN = 'sesame", "env = { A = '1', 'db_pass' = 'sesame', B }"] {
+        for line in [
+            "env.API_TOKEN = 'sesame",
+            "env = { A = '1', 'db_pass' = 'sesame', B }",
+            "env.API_TOKEN: 'sesame'",
+            "env = { API_TOKEN: 'sesame' }",
+            "  env.API_TOKEN 'sesame'",
+            "env.API_TOKEN.value = 'sesame",
+            "env.API_TOKEN = \"\"\"\nopen\nsesame\\q\n\"\"\"",
+        ] {
             std::fs::write(&file, format!("[[job]]\n{line}\n")).unwrap();
             let errors = load(file.path(), &SettingsOverrides::default(), None).err().unwrap();
             assert!(!errors.render().contains("sesame"), "{}", errors.render());
         }
+    }
+
+    #[test]
+    fn the_line_after_a_secret_of_several_lines_is_shown() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "[[job]]\nenv.API_TOKEN = '''\nc2VzYW1l\n'''\nevery = often\n")
+            .unwrap();
+        let shown = load(file.path(), &SettingsOverrides::default(), None).err().unwrap().render();
+        assert!(shown.contains("every = often"), "{shown}");
     }
 }

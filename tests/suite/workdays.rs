@@ -209,4 +209,10 @@ fn a_calendar_that_no_job_names_is_warned_of() {
     let check = |keys| site(&job("close", "true", keys)).lancio("check").exited(0);
     assert_contains(&check("at = 'workday last 18:00'"), "no job observes the calendar it");
     assert!(!check("at = 'workday last 18:00'; calendar = 'it'").contains("no job observes"));
+
+    let tables = "[calendar.used]\n[calendar.spare]\n[calendar.extra]\n";
+    let close = job("close", "true", "at = 'workday last 18:00'; calendar = 'used'");
+    let said = Site::new(&format!("{tables}{close}")).lancio("check").exited(0);
+    let is_shown = ["used", "spare", "extra"].map(|it| said.contains(&format!("[calendar.{it}]")));
+    assert_eq!(is_shown, [false, true, true], "{said}");
 }
