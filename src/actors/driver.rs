@@ -170,7 +170,7 @@ impl InstanceDriver {
             && !node.store.handled_files(key, std::slice::from_ref(file)).await?.contains_key(file)
         {
             let cause = format!(
-                "{} has been moved away or replaced; put it back to run for it again",
+                "{} has been moved away or replaced, or still waits for its run; a file that is put back runs again",
                 file.name
             );
             command.refuse_trigger(cause);

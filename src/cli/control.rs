@@ -17,7 +17,8 @@ pub(super) enum ControlSubcommand {
         #[arg(long)]
         backfill: bool,
     },
-    /// Have a job export everything, until such a run succeeds
+    /// Give a job LANCIO_EXPORT_ALL=1, until a run with it succeeds
+    #[expect(clippy::doc_markdown, reason = "it is the help's text")]
     ExportAll(JobNameArg),
     /// Keep jobs from running, until `enable` or `reset`
     Disable(JobSelectionArgs),

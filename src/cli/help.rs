@@ -1,4 +1,4 @@
-//! `lancio --help` by task, and an example or two in each command's own help.
+//! `lancio --help` by task, and examples in each command's own help.
 
 use std::fmt::Write;
 
@@ -12,7 +12,11 @@ const TASKS: [(&str, &[Examples]); 8] = [
         "Set up",
         &[
             &["init"],
-            &["import crontab /etc/crontab"],
+            &[
+                "import crontab /etc/crontab",
+                "import aglancio exports/ --command './sync {prg}'",
+                "import data-coupler schedules.json",
+            ],
             &["check"],
             &["next backup", "next --cron '30 2 * * 1-5' -n 3"],
             &["plan --for 2h"],
@@ -39,8 +43,8 @@ const TASKS: [(&str, &[Examples]); 8] = [
     (
         "Run jobs by hand",
         &[
-            &["trigger backup --wait", "trigger export customer=c12 --for 2027-03-05"],
-            &["backfill orders --from 2027-03-01 --to 2027-03-31 --dry-run"],
+            &["trigger backup --wait", "trigger export customer=c12 --for 2026-03-05"],
+            &["backfill orders --from 2026-03-01 --to 2026-03-31 --dry-run"],
             &["cancel backup"],
             &["watermark customers --back 2d"],
             &["export-all customers"],
@@ -65,21 +69,39 @@ const TASKS: [(&str, &[Examples]); 8] = [
             &["reset customers"],
             &["standby --hours 23:15-05:00"],
             &["heartbeat 10s"],
-            &["job put clients --template coupler --every 5m profile=3", "job remove clients"],
+            &[
+                "job put clients --template coupler --every 5m profile=3",
+                "job remove clients",
+                "job export",
+            ],
         ],
     ),
     (
         "Give access, and keep the state safe",
         &[
             &["web"],
-            &["token add anna --role operator --tag shops --expires 90d", "token remove anna"],
+            &[
+                "token add anna --role operator --tag shops --expires 90d",
+                "token list",
+                "token remove anna",
+            ],
             &["backup lancio.backup"],
             &["restore lancio.backup"],
         ],
     ),
     (
         "Process a list of items",
-        &[&["map -j 4 -- gzip -9 {}"], &["queue add mail a b c", "queue work mail -- ./send"]],
+        &[
+            &["map -j 4 -- gzip -9 {}"],
+            &[
+                "queue add mail a b c",
+                "queue work mail -- ./send",
+                "queue results mail",
+                "queue list",
+                "queue retry mail b",
+                "queue drop mail",
+            ],
+        ],
     ),
 ];
 
@@ -97,15 +119,21 @@ pub(super) fn by_task(mut lancio: Command) -> Command {
                 "  {literal}{name:12}{literal:#}  {}",
                 about.cloned().unwrap_or_default()
             );
-            let lines = examples.iter().map(|example| format!("\n  lancio {example}"));
-            let text =
-                format!("{heading}Examples:{heading:#}{}", lines.collect::<Vec<_>>().concat());
-            lancio = lancio.mut_subcommand(name, |command| command.after_help(text));
+            lancio = lancio.mut_subcommand(name, |command| with_examples(command, examples, 0));
         }
     }
     lancio.help_template(format!(
         "{{about}}\n\n{{usage-heading}} {{usage}}\n{list}\n{heading}Options:{heading:#}\n{{options}}{{after-help}}"
     ))
+}
+
+/// Gives a command, and each command within it, the examples whose word at `depth` names it.
+fn with_examples(command: Command, examples: &[&str], depth: usize) -> Command {
+    let is_own = |example: &&str| example.split(' ').nth(depth) == Some(command.get_name());
+    let own: Vec<_> = examples.iter().copied().filter(is_own).collect();
+    let heading = *command.get_styles().get_header();
+    let text = format!("{heading}Examples:{heading:#}\n  lancio {}", own.join("\n  lancio "));
+    command.after_help(text).mut_subcommands(|inner| with_examples(inner, &own, depth + 1))
 }
 
 fn name_of(examples: Examples) -> &'static str {
@@ -132,6 +160,12 @@ mod tests {
         for example in all.copied().flatten() {
             let words = shlex::split(&format!("lancio {example}")).unwrap();
             lancio.clone().try_get_matches_from(words).unwrap_or_else(|error| panic!("{error}"));
+        }
+        for command in lancio.get_subcommands() {
+            for inner in command.get_subcommands() {
+                let words = format!("lancio {} {}", command.get_name(), inner.get_name());
+                assert!(inner.get_after_help().unwrap().to_string().contains(&words), "{words}");
+            }
         }
     }
 }

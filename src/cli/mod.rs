@@ -83,7 +83,7 @@ enum LancioSubcommand {
     Logs(logs::LogsArgs),
     /// Show daily totals for jobs and instances
     Stats(stats::StatsArgs),
-    /// Exit 1, with the cause, if anything needs a person
+    /// Exit 1, with the cause, if lancio cannot do its work; a failed job does not count
     Health,
     /// Try the alerts and pings
     #[command(subcommand)]

@@ -1,4 +1,4 @@
-//! Whatever needs a person, for a monitor to ask about.
+//! Whatever keeps lancio from its work, for a monitor to ask about.
 
 use std::collections::HashMap;
 

@@ -291,8 +291,13 @@ mod tests {
             &AlertContent::new(Critical, "lost".into(), context.now, "health"),
             &context,
         );
-        assert_eq!(state.conditions.len(), 2);
+        let told = format!("{DAEMON}7");
+        state.see_instance("7".parse().unwrap(), true, Time::MAX_UTC, &context);
+        let entry = state.conditions.get_mut(&topic(Critical, &told)).unwrap();
+        entry.told.insert(serde_json::from_str("\"ops\"").unwrap(), context.now);
+        assert_eq!(state.conditions.len(), 3);
         state.forget_untold_missing_daemons();
-        assert_eq!(state.conditions.into_keys().collect::<Vec<_>>(), [topic(Critical, DATABASE)]);
+        let left = [topic(Critical, &told), topic(Critical, DATABASE)];
+        assert_eq!(state.conditions.into_keys().collect::<Vec<_>>(), left);
     }
 }

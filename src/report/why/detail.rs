@@ -65,12 +65,7 @@ impl WhyContext<'_> {
                 "its stored definition has `enabled = false`".into()
             }
             Reason::Disabled => "the file has `enabled = false` for it".into(),
-            Reason::Unavailable { lacks } if self.lane.job(self.key).defect.is_some() => {
-                format!("{lacks}; mend the file, or put the job again")
-            }
-            Reason::Unavailable { lacks } => {
-                format!("{lacks}; that is looked for again at each occurrence")
-            }
+            Reason::Unavailable { lacks } => format!("{lacks}; {}", self.when_available()),
             Reason::NotDue { next } => {
                 format!("it is not due until {}", self.moment(*next).trim_start_matches("at "))
             }
@@ -206,6 +201,16 @@ impl WhyContext<'_> {
                 "still settling: {names}; a file is ready once it has not changed for {}, and nobody is writing it",
                 exact_duration(rule.settle)
             ),
+        }
+    }
+
+    fn when_available(&self) -> &'static str {
+        match self.lane.job(self.key) {
+            job if job.defect.is_some() => "mend the file, or put the job again",
+            job if job.schedule.watch().is_some() => {
+                "its files wait, and that is looked for again each minute"
+            }
+            _ => "that is looked for again at each occurrence",
         }
     }
 
