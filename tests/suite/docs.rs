@@ -81,13 +81,12 @@ fn every_link_between_pages_leads_somewhere() {
 
 #[test]
 fn the_manual_has_every_command_and_each_event_once() {
-    let manual: String = project_files("docs/*.md").into_iter().map(|(_, page)| page).collect();
+    let rows = include_str!("../../docs/operations.md").lines().filter(|it| it.starts_with('|'));
+    let quoted = rows.flat_map(|row| row.split('`').skip(1).step_by(2));
+    let commands: BTreeSet<_> =
+        quoted.filter_map(|it| it.trim_start_matches("lancio ").split(' ').next()).collect();
     for command in lancio::cli_definition().get_subcommands().filter(|it| !it.is_hide_set()) {
-        let name = command.get_name();
-        let is_there = [format!("lancio {name}"), format!("`{name} "), format!("`{name}`")]
-            .iter()
-            .any(|it| manual.contains(it));
-        assert!(is_there, "{name}");
+        assert!(commands.contains(command.get_name()), "{}", command.get_name());
     }
     let code: String = project_files("src/**/*.rs").into_iter().map(|(_, code)| code).collect();
     let named = regex_lite::Regex::new(r#"(?:event = |=> )"([a-z_]+\.[a-z_]+)""#).unwrap();
@@ -114,10 +113,20 @@ fn each_message_that_troubleshooting_explains_is_in_the_code() {
     assert_eq!(messages.into_iter().filter(|it| !code.contains(it)).collect::<Vec<_>>(), [""; 0]);
 }
 
-/// Less what differs from one try to the next: numbers, weekdays, and who and where.
+/// Less what differs from one try to the next. Counts stay, and so do the dates that a page chose.
 fn in_outline(line: &str) -> String {
-    let varies =
-        regex_lite::Regex::new(r"\S*[0-9@/]\S*|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b").unwrap();
+    let today = chrono::Utc::now().date_naive();
+    let days: Vec<_> =
+        (-3..=3).map(|days| (today + chrono::TimeDelta::days(days)).to_string()).collect();
+    let varying = [
+        // A date around the one on which the pages were made or are tried, with its weekday and offset.
+        &format!(r"([A-Z]\w\w )?\S*(2027-01-0[1-3]|{})\S*( [0-9:]{{8}} [+-]\S+)?", days.join("|")),
+        r"\b[0-9:]{8}\b",
+        r"\b[0-9.]+(µs|ms|s| [KM]iB)\b",
+        // Who and where.
+        r"\S*[@/]\S*",
+    ];
+    let varies = regex_lite::Regex::new(&varying.join("|")).unwrap();
     varies.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -240,9 +249,19 @@ fn the_schema_and_the_docs_have_exactly_the_keys_that_are_read() {
     );
     assert_eq!(read.symmetric_difference(&in_schema).collect::<Vec<_>>(), [""; 0]);
 
-    let docs: String = pages().into_iter().map(|(_, page)| page).collect();
-    let is_documented = |key: &String| {
-        ["`{}`", "[{}]", "\n{} ="].iter().any(|form| docs.contains(&form.replace("{}", key)))
-    };
-    assert_eq!(read.iter().filter(|key| !is_documented(key)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(read.difference(&keys_in_tables()).collect::<Vec<_>>(), [""; 0]);
+}
+
+/// The words in the first column of each table of the manual that is headed "key".
+fn keys_in_tables() -> BTreeSet<String> {
+    let manual: String = project_files("docs/*.md").into_iter().map(|(_, page)| page).collect();
+    let mut keys = BTreeSet::new();
+    for table in manual.split("\n\n").filter(|block| block.starts_with('|')) {
+        let mut column = table.lines().filter_map(|row| row.split('|').nth(1));
+        if column.next().is_some_and(|heading| heading.contains("key")) {
+            let quoted = column.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+            keys.extend(quoted.flat_map(|it| it.split(['[', ']', '.', ' '])).map(str::to_owned));
+        }
+    }
+    keys
 }
