@@ -7,12 +7,6 @@ use std::hash::Hash;
 
 use crate::time::Duration;
 
-/// Something that its owner keeps changing for as long as it lives, such as a lease.
-pub trait SignOfLife {
-    /// Whether its owner must have been alive after `earlier` was observed.
-    fn is_renewal_of(&self, earlier: &Self) -> bool;
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SignStatus {
     Renewed,
@@ -20,6 +14,7 @@ pub enum SignStatus {
     Unchanged(Duration),
 }
 
+/// A sign is something that its owner keeps changing for as long as it lives, such as a lease.
 /// Every `now` is a reading of one clock that never goes back.
 #[derive(Clone)]
 pub struct SilenceDetector<Key, Sign> {
@@ -33,10 +28,10 @@ impl<Key, Sign> Default for SilenceDetector<Key, Sign> {
     }
 }
 
-impl<Key: Eq + Hash, Sign: SignOfLife> SilenceDetector<Key, Sign> {
+impl<Key: Eq + Hash, Sign: PartialEq> SilenceDetector<Key, Sign> {
     pub fn observe(&mut self, key: Key, sign: Sign, now: Duration) -> SignStatus {
         match self.signs.entry(key) {
-            Entry::Occupied(mut known) if sign.is_renewal_of(&known.get().0) => {
+            Entry::Occupied(mut known) if sign != known.get().0 => {
                 known.insert((sign, now));
                 SignStatus::Renewed
             }
@@ -76,19 +71,13 @@ mod tests {
 
     const SECONDS: fn(i64) -> Duration = Duration::seconds;
 
-    impl SignOfLife for u8 {
-        fn is_renewal_of(&self, earlier: &Self) -> bool {
-            self > earlier
-        }
-    }
-
     #[test]
     fn each_silence_counts_from_the_first_look_or_the_latest_renewal() {
         let mut detector = SilenceDetector::<char, u8>::default();
         let mut observe = |key, sign, now| detector.observe(key, sign, SECONDS(now));
         assert_eq!(observe('a', 5, 10), Unchanged(SECONDS(0)));
         assert_eq!(observe('b', 5, 11), Unchanged(SECONDS(0)));
-        assert_eq!(observe('a', 4, 12), Unchanged(SECONDS(2)));
+        assert_eq!(observe('a', 5, 12), Unchanged(SECONDS(2)));
         assert_eq!(observe('a', 5, 13), Unchanged(SECONDS(3)));
         assert_eq!(observe('a', 6, 14), Renewed);
         assert_eq!(observe('a', 6, 15), Unchanged(SECONDS(1)));

@@ -1,6 +1,8 @@
 //! Tells a daemon that has died from one that lives on another machine with the same host id.
 
-use crate::silence::{SignOfLife, SignStatus, SilenceDetector};
+use std::collections::HashMap;
+
+use crate::silence::{SignStatus, SilenceDetector};
 use crate::time::{Duration, Time};
 
 /// A live daemon that has lost its connection makes a new one within this time.
@@ -34,34 +36,40 @@ pub enum Liveness {
     Unknown,
 }
 
-impl SignOfLife for SameHostDaemon {
-    /// A dead daemon's last commit can land late, but not with a later time in it.
-    fn is_renewal_of(&self, earlier: &Self) -> bool {
-        self.seen != earlier.seen && self.seen > earlier.now
+/// The earlier looks at each daemon, by its id.
+#[derive(Default)]
+pub struct LivenessMonitor {
+    detector: SilenceDetector<String, Time>,
+    renewals: HashMap<String, u32>,
+}
+
+impl LivenessMonitor {
+    pub fn observe(&mut self, daemon: &SameHostDaemon, uptime: Duration) -> Liveness {
+        let renewals = self.renewals.entry(daemon.id.clone()).or_default();
+        match self.detector.observe(daemon.id.clone(), daemon.seen, uptime) {
+            SignStatus::Unchanged(watched) if daemon.is_dead_after(watched) => Liveness::Dead,
+            SignStatus::Unchanged(_) => Liveness::Unknown,
+            SignStatus::Renewed => {
+                *renewals += 1;
+                if *renewals > daemon.late_renewals() { Liveness::Alive } else { Liveness::Unknown }
+            }
+        }
     }
 }
 
 impl SameHostDaemon {
-    /// `detector` has the earlier looks at it, by its id.
-    pub fn liveness(
-        &self,
-        detector: &mut SilenceDetector<String, Self>,
-        uptime: Duration,
-    ) -> Liveness {
-        let SignStatus::Unchanged(watched) =
-            detector.observe(self.id.clone(), self.clone(), uptime)
-        else {
-            return Liveness::Alive;
-        };
+    /// How many can land after its death, held up by a lock or by the network: one on the
+    /// connection for its heartbeat, and one on that for its lease.
+    fn late_renewals(&self) -> u32 {
+        1 + u32::from(self.lease.is_some())
+    }
+
+    fn is_dead_after(&self, watched: Duration) -> bool {
         let silence = watched.max(self.now - self.seen);
         let is_overdue = silence > self.lease.unwrap_or(LONGEST_RENEWAL * MISSED_RENEWALS)
             || (!self.is_connected
                 && silence > self.heartbeat.min(LONGEST_RENEWAL) * MISSED_RENEWALS);
-        if (self.is_from_here && !self.is_connected) || (is_overdue && watched >= RECONNECTION) {
-            Liveness::Dead
-        } else {
-            Liveness::Unknown
-        }
+        (self.is_from_here && !self.is_connected) || (is_overdue && watched >= RECONNECTION)
     }
 }
 
@@ -90,11 +98,10 @@ mod tests {
     }
 
     fn seconds_until_dead(first: &SameHostDaemon) -> Option<i64> {
-        let mut detector = SilenceDetector::default();
+        let mut monitor = LivenessMonitor::default();
         (0..100).find(|&second| {
             let watched = Duration::seconds(second);
-            SameHostDaemon { now: first.now + watched, ..first.clone() }
-                .liveness(&mut detector, watched)
+            monitor.observe(&SameHostDaemon { now: first.now + watched, ..first.clone() }, watched)
                 == Dead
         })
     }
@@ -116,14 +123,16 @@ mod tests {
     }
 
     #[test]
-    fn only_a_heartbeat_from_after_the_first_look_proves_life() {
-        let first = SameHostDaemon { now: at(2), ..daemon(true, true) };
-        let seen_at = |second| {
-            let mut detector = SilenceDetector::default();
-            first.liveness(&mut detector, Duration::zero());
-            SameHostDaemon { seen: at(second), now: at(3), ..first.clone() }
-                .liveness(&mut detector, Duration::seconds(1))
+    fn only_more_renewals_than_can_land_late_prove_life() {
+        let looks = |lease| {
+            let mut monitor = LivenessMonitor::default();
+            [0, 1, 2, 3].map(|second| {
+                let (seen, now) = (at(second), at(second));
+                let renewed = SameHostDaemon { seen, now, lease, ..daemon(true, true) };
+                monitor.observe(&renewed, Duration::seconds(second))
+            })
         };
-        assert_eq!([seen_at(1), seen_at(3)], [Unknown, Alive]);
+        assert_eq!(looks(None), [Unknown, Unknown, Alive, Alive]);
+        assert_eq!(looks(Some(Duration::seconds(15))), [Unknown, Unknown, Unknown, Alive]);
     }
 }

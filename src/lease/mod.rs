@@ -9,7 +9,7 @@ mod monitor;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use liveness::{LONGEST_RENEWAL, Liveness, SameHostDaemon};
+pub use liveness::{LONGEST_RENEWAL, Liveness, LivenessMonitor, SameHostDaemon};
 pub use monitor::LeaseMonitor;
 
 use crate::model::InstanceId;

@@ -2,17 +2,11 @@
 //! forward, every lease looks over and every timeout past, until each host has renewed.
 
 use super::{Lease, RENEWALS};
-use crate::silence::{SignOfLife, SilenceDetector};
+use crate::silence::SilenceDetector;
 use crate::time::Duration;
 
 /// A host that has missed so many renewals did not merely fall behind a clock.
 const MISSED_RENEWALS: i32 = 2;
-
-impl SignOfLife for Lease {
-    fn is_renewal_of(&self, earlier: &Self) -> bool {
-        self != earlier
-    }
-}
 
 /// Which nodes this one has itself seen to stop renewing their leases.
 #[derive(Clone, Default)]

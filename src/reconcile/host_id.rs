@@ -7,10 +7,9 @@ use tracing::{error, info};
 use crate::folder::Folder;
 use crate::health::{DATABASE_RETRY, HealthProblems};
 use crate::host;
-use crate::lease::Liveness;
+use crate::lease::{Liveness, LivenessMonitor};
 use crate::model::HeldUp;
 use crate::settings::Settings;
-use crate::silence::SilenceDetector;
 use crate::store::{NodeIdentity, Result, Store};
 use crate::time::Duration;
 
@@ -33,7 +32,7 @@ pub async fn claim_host_id(
     let place = format!("{} {:?}", identity().boot, inode.unwrap_or_default());
     let is_private = settings.has_private_database();
     let mut problem = None;
-    let (mut detector, mut dead, mut is_logged) = (SilenceDetector::default(), Vec::new(), false);
+    let (mut monitor, mut dead, mut is_logged) = (LivenessMonitor::default(), Vec::new(), false);
     loop {
         let is_sibling = |id: &str| folder.is_node_live(id);
         let others = store.enrol(&identity(), &place, &dead, is_sibling).await?;
@@ -44,7 +43,7 @@ pub async fn claim_host_id(
         dead.clear();
         for other in others {
             let who = format!("pid {} on {}", other.pid, other.name);
-            match if is_private { Liveness::Dead } else { other.liveness(&mut detector, now) } {
+            match if is_private { Liveness::Dead } else { monitor.observe(&other, now) } {
                 Liveness::Alive => return Ok(Some(refusal(&who, &settings.state_dir))),
                 Liveness::Dead => dead.push(other.id),
                 Liveness::Unknown => awaited = Some(who),

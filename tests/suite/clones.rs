@@ -68,6 +68,21 @@ fn a_restart_a_reboot_and_a_second_node_on_the_folder_are_let_in() {
 }
 
 #[test]
+fn a_heartbeat_that_lands_after_its_daemon_has_died_keeps_no_other_out() {
+    let site = Site::on(Db::Postgres, &config("").replace("'1s'", "'2s'"));
+    site.start().kill();
+    site.sql("update lancio_stored_daemons set place = 'an earlier boot'");
+    let _next = site.spawn(&mut site.command("run"));
+    site.wait_for_event("host.checking");
+    site.sql(
+        "update lancio_stored_daemons set seen = extract(epoch from clock_timestamp()) * 1000000
+         where place = 'an earlier boot'",
+    );
+    site.wait_for_events("daemon.ready", 2);
+    assert_eq!(site.events("daemon.failed").len(), 0);
+}
+
+#[test]
 fn a_long_wait_to_tell_is_one_trouble_that_says_so() {
     let site = Site::on(Db::Postgres, &(config("cluster = true\nlease = '1m'") + NOTED_ALERTS));
     let before = site.spawn(&mut site.command("run"));

@@ -1,15 +1,9 @@
 //! Finds the other workers that have died while they held claims.
 
 use super::Dispatcher;
-use crate::silence::{SignOfLife, SignStatus};
+use crate::silence::SignStatus;
 use crate::store::queue::{ClaimHolder, HeartbeatCount};
 use crate::time::Duration;
-
-impl SignOfLife for HeartbeatCount {
-    fn is_renewal_of(&self, earlier: &Self) -> bool {
-        self != earlier
-    }
-}
 
 impl Dispatcher<'_> {
     /// The holders that have provably ended, or have been silent for their whole lease.
