@@ -30,6 +30,8 @@ pub struct Host {
     daemon: Mutex<Option<Daemon>>,
     /// The runs whose result a fault may have destroyed.
     bereaved: Mutex<BTreeSet<u64>>,
+    /// The runs that had a journal when the state folder was last taken away.
+    taken: Mutex<BTreeSet<u64>>,
     pub namespace: Namespace,
     /// None with SQLite.
     proxy: Option<Proxy>,
@@ -48,6 +50,7 @@ impl Host {
             user,
             daemon: Mutex::default(),
             bereaved: Mutex::default(),
+            taken: Mutex::default(),
             namespace: Namespace::with_disks(site, &[STATE, LOG]),
             proxy: server.map(|server| Proxy::to(server.port)),
         };
@@ -178,11 +181,22 @@ impl Host {
     /// For processes among which are the shims, whose runs may then lose their exit status.
     pub fn kill(&self, processes: Frozen) {
         self.bereave(|has_ended| !has_ended);
+        // Until a later run has a journal, those that went with the folder may not be back.
+        let taken = self.taken.lock().unwrap().clone();
+        if self.journals().max() <= taken.last().copied() {
+            self.bereaved.lock().unwrap().extend(taken);
+        }
         processes.kill();
     }
 
+    /// For a state folder that is about to go, with the results that are in it.
+    pub fn note_loss_of_folder(&self) {
+        self.bereave(|has_ended| has_ended);
+        *self.taken.lock().unwrap() = self.journals().collect();
+    }
+
     /// Lets the runs that have a journal be `lost`, by whether it has their end.
-    pub fn bereave(&self, is_chosen: impl Fn(bool) -> bool) {
+    fn bereave(&self, is_chosen: impl Fn(bool) -> bool) {
         let has_ended = |run| self.read(&format!("{COMPANY}/runs/{run}")).contains("{\"ended\"");
         let runs = self.journals().filter(|run| is_chosen(has_ended(*run)));
         self.bereaved.lock().unwrap().extend(runs);

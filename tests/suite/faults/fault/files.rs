@@ -25,7 +25,7 @@ pub fn hang_env_file(site: &Site, meanwhile: &dyn Fn()) {
 /// At one moment for the host, so that it is known which results go with the folder.
 pub fn take_folder(host: &Host, line: &str) {
     let _frozen = host.freeze();
-    host.bereave(|has_ended| has_ended);
+    host.note_loss_of_folder();
     host.namespace.sh(line);
 }
 
