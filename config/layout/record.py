@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +50,9 @@ on_start = true
 # A pattern may take in so many bytes of functions that did not run, which keeps the script short.
 SPARE_BYTES = 300
 
+# Only a hash tells the copies of a generic function apart. It changes with the compiler and with Cargo.lock.
+HASHED = r"(.*17h)[0-9a-f]{1,16}E?"
+
 # From <sys/ptrace.h> and <sys/reg.h>.
 TRACEME, PEEKUSER, POKEUSER, CONT, SETOPTIONS = 0, 3, 6, 7, 0x4200
 FOLLOW_ALL_CHILDREN, WAIT_FOR_THREADS, RIP = 0x10001E, 0x40000000, 16 * 8
@@ -60,7 +63,6 @@ ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 
 
 class Function(NamedTuple):
-    # Without its hashes, which change with the compiler.
     name: str
     address: int
     size: int
@@ -71,12 +73,12 @@ def output_of(*command: str) -> str:
 
 
 def functions_of(binary: str) -> list[Function]:
-    def without_hashes(name: str) -> str:
-        name = re.sub(r"(?<=17h)[0-9a-f]{16}E.*|\.\d+$", "", name)
+    def pattern_of(name: str) -> str:
+        name = re.sub(r"(\.llvm)?\.\d+$", "", name)
         return re.sub(r"Cs\w+?_", "*", name) if name.startswith("_R") else name
 
     symbols = re.findall(r"^(\w+) (\w+) [tTW] (\S+)$", output_of("nm", "-S", binary), re.MULTILINE)
-    return sorted(Function(without_hashes(name), int(at, 16), int(size, 16)) for at, size, name in symbols)
+    return sorted(Function(pattern_of(name), int(at, 16), int(size, 16)) for at, size, name in symbols)
 
 
 def set_breakpoints(binary: str, functions: list[Function], copy: Path) -> dict[int, bytes]:
@@ -143,6 +145,10 @@ def prefixes(functions: list[Function], run: set[int], length: int = 1) -> Itera
                 yield from prefixes(group, run, length + 1)
 
 
+def print_group(label: str, patterns: Iterable[str]) -> None:
+    print(f"/* {label} */ *(", *(f".text.{it}* .text.unlikely.{it}*" for it in patterns), ")", sep="\n")
+
+
 def main(binary: str, postgres: str) -> None:
     functions = rest = functions_of(binary)
     print("/* `make layout` writes this; record.py says why. */\nSECTIONS { .text.daemon : {")
@@ -151,10 +157,13 @@ def main(binary: str, postgres: str) -> None:
         "What a log in JSON adds": "log.format = 'json'",
         "What PostgreSQL adds": f"database = '{postgres}'",
     }
+    generic: list[str] = []
     for label, settings in recordings.items():
         chosen = tuple(prefixes(rest, addresses_run(binary, functions, settings)))
-        print(f"/* {label} */ *(", *(f".text.{it}* .text.unlikely.{it}*" for it in chosen), ")", sep="\n")
+        print_group(label, chosen)
+        generic += (found[1] for it in chosen if (found := re.fullmatch(HASHED, it)))
         rest = [it for it in rest if not it.name.startswith(chosen)]
+    print_group("Their other copies, for a build with other hashes", dict.fromkeys(generic))
     print("} } INSERT BEFORE .text;")
 
 
