@@ -181,12 +181,17 @@ impl Host {
     /// For processes among which are the shims, whose runs may then lose their exit status.
     pub fn kill(&self, processes: Frozen) {
         self.bereave(|has_ended| !has_ended);
-        // Until a later run has a journal, those that went with the folder may not be back.
+        self.bereave_taken();
+        processes.kill();
+    }
+
+    /// For a fault that keeps the journals which went with the folder from being put back. They are
+    /// surely back once a later run has one.
+    pub fn bereave_taken(&self) {
         let taken = self.taken.lock().unwrap().clone();
         if self.journals().max() <= taken.last().copied() {
             self.bereaved.lock().unwrap().extend(taken);
         }
-        processes.kill();
     }
 
     /// For a state folder that is about to go, with the results that are in it.

@@ -80,6 +80,9 @@ pub fn inject(rig: &Rig, Step { fault, host, length, .. }: Step, meanwhile: &dyn
     };
     let to_daemon = |harm: &dyn Fn(&Daemon)| once(&|| with_daemon(host, harm));
     let kill = |names: &[&str]| host.kill(Frozen::all(|| host.processes(names)));
+    if matches!(fault, Fault::FillStateDisk | Fault::UseUpInodes | Fault::MakeStateReadOnly) {
+        host.bereave_taken();
+    }
     match fault {
         Fault::KillDaemon => down_after(&Daemon::kill),
         Fault::KillDaemonAtStartUp => once(&|| {
