@@ -65,14 +65,21 @@ impl LogWriter {
 }
 
 fn write_all(lines: &Receiver<(String, Arc<LogStyle>)>, backlog: &Backlog) {
-    for (line, style) in lines {
+    let mut has_failed = false;
+    for (mut line, style) in lines {
+        let queued = line.len();
+        // A full disk may have cut the last line short, which must not spoil this one too.
+        if has_failed {
+            line.insert(0, '\n');
+        }
         let written = match &style.settings.file {
             Some(path) if path == STANDARD_OUTPUT => io::stdout().write_all(line.as_bytes()),
             Some(path) => append(path, &line),
             None => io::stderr().write_all(line.as_bytes()),
         };
-        backlog.lost_lines.fetch_add(written.is_err().into(), Relaxed);
-        backlog.queued_bytes.fetch_sub(line.len(), Relaxed);
+        has_failed = written.is_err();
+        backlog.lost_lines.fetch_add(has_failed.into(), Relaxed);
+        backlog.queued_bytes.fetch_sub(queued, Relaxed);
     }
 }
 

@@ -97,6 +97,19 @@ fn a_reader_that_has_had_enough_ends_a_command_quietly() {
 }
 
 #[test]
+fn a_line_that_a_full_disk_cut_short_does_not_spoil_the_next() {
+    let tick = job("tick", "echo >> ticks", "every = '1s'");
+    let site = Site::new(&format!("log.file = 'lancio.log'\n{tick}"));
+    std::os::unix::fs::symlink("/dev/full", site.path("lancio.log")).unwrap();
+    let _daemon = site.spawn(&mut site.command("run"));
+    site.wait_for_lines("ticks", 2);
+    site.write("with-room", "cut sh");
+    std::fs::rename(site.path("with-room"), site.path("lancio.log")).unwrap();
+    wait_until("a new line", || site.read("lancio.log").contains("tick succeeded"));
+    assert_eq!(site.lines("lancio.log")[0], "cut sh");
+}
+
+#[test]
 fn lines_for_the_log_are_all_logged_or_counted_as_lost_when_the_daemon_stops() {
     let site = Site::new(&format!(
         "log.output = true\n{}",

@@ -187,7 +187,11 @@ impl Rig {
             });
             host.daemon().take().unwrap().stop();
             let log = host.log();
-            let mut lines = log.lines().filter(|line| !line.contains("a test asked for this"));
+            // A full disk can cut a line short, and only a whole one tells whose panic it was.
+            let whole = log
+                .lines()
+                .filter(|line| line.rfind("{\"time\"") == Some(0) && line.ends_with('}'));
+            let mut lines = whole.filter(|line| !line.contains("a test asked for this"));
             let never = ["actor.panicked", "already run from another state folder"];
             let line = lines.find(|line| never.iter().any(|never| line.contains(never)));
             assert_eq!(line, None, "on {}", host.name);
