@@ -240,7 +240,10 @@ fn commands_between_the_puts_keep_their_order_for_each_job() {
         (0..20).flat_map(|job| steps.map(|(verb, it)| format!("('{verb}', 'job-{job}', {it})")));
     let rows = rows.collect::<Vec<_>>().join(", ");
     site.sql(&format!("insert into lancio_commands (command, target, argument) values {rows}"));
+    // It wakes the daemon, but may pass the commands that it cannot affect.
     site.lancio("heartbeat").succeeded();
+    let pending = "select count(*) from lancio_commands where state = 'pending'";
+    wait_until("every answer", || site.sql(pending) == "0");
     assert_eq!(site.sql("select count(*) from lancio_commands where state <> 'done'"), "0");
     assert_eq!(site.sql("select count(*) from lancio_jobs where paused and not enabled"), "20");
 }
