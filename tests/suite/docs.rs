@@ -1,6 +1,7 @@
 //! What the docs show works. `make check-docs` runs just these.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use crate::support::*;
 
@@ -8,6 +9,11 @@ use crate::support::*;
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
+/// What stands between backticks.
+fn quoted(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
 }
 
 fn pages() -> Vec<(String, String)> {
@@ -82,9 +88,10 @@ fn every_link_between_pages_leads_somewhere() {
 #[test]
 fn the_manual_has_every_command_and_each_event_once() {
     let rows = include_str!("../../docs/operations.md").lines().filter(|it| it.starts_with('|'));
-    let quoted = rows.flat_map(|row| row.split('`').skip(1).step_by(2));
-    let commands: BTreeSet<_> =
-        quoted.filter_map(|it| it.trim_start_matches("lancio ").split(' ').next()).collect();
+    let commands: BTreeSet<_> = rows
+        .flat_map(quoted)
+        .filter_map(|it| it.trim_start_matches("lancio ").split(' ').next())
+        .collect();
     for command in lancio::cli_definition().get_subcommands().filter(|it| !it.is_hide_set()) {
         assert!(commands.contains(command.get_name()), "{}", command.get_name());
     }
@@ -113,8 +120,8 @@ fn each_message_that_troubleshooting_explains_is_in_the_code() {
     assert_eq!(messages.into_iter().filter(|it| !code.contains(it)).collect::<Vec<_>>(), [""; 0]);
 }
 
-/// Less what differs from one try to the next. Counts stay, and so do the dates that a page chose.
-fn in_outline(line: &str) -> String {
+/// What differs from one try to the next. Counts do not, nor do the dates that a page chose.
+static VARYING: LazyLock<regex_lite::Regex> = LazyLock::new(|| {
     let today = chrono::Utc::now().date_naive();
     let days: Vec<_> =
         (-3..=3).map(|days| (today + chrono::TimeDelta::days(days)).to_string()).collect();
@@ -126,8 +133,11 @@ fn in_outline(line: &str) -> String {
         // Who and where.
         r"\S*[@/]\S*",
     ];
-    let varies = regex_lite::Regex::new(&varying.join("|")).unwrap();
-    varies.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" ")
+    regex_lite::Regex::new(&varying.join("|")).unwrap()
+});
+
+fn in_outline(line: &str) -> String {
+    VARYING.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Adds each `toml` block to the file, and gives each command of the `console` blocks, which must print what is shown.
@@ -259,8 +269,8 @@ fn keys_in_tables() -> BTreeSet<String> {
     for table in manual.split("\n\n").filter(|block| block.starts_with('|')) {
         let mut column = table.lines().filter_map(|row| row.split('|').nth(1));
         if column.next().is_some_and(|heading| heading.contains("key")) {
-            let quoted = column.flat_map(|cell| cell.split('`').skip(1).step_by(2));
-            keys.extend(quoted.flat_map(|it| it.split(['[', ']', '.', ' '])).map(str::to_owned));
+            let words = column.flat_map(quoted).flat_map(|it| it.split(['[', ']', '.', ' ']));
+            keys.extend(words.map(str::to_owned));
         }
     }
     keys
