@@ -44,6 +44,10 @@ pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
     if folder.is_whole() {
         return Ok(());
     } else if let Some(daemon) = folder.daemons().next() {
+        // One that is starting too may have made it during the search.
+        if folder.is_whole() {
+            return Ok(());
+        }
         let (path, pid) = (folder.path().display(), daemon.number);
         return Err(format!(
             "{path} was removed while the lancio with pid {pid} was using it; that one still runs, and will recreate it"
