@@ -44,16 +44,16 @@ impl Store {
                 require_unicode(&mut session).await?;
             }
             (Dialect::Sqlite, ConnectionRole::Writer) => {
-                // Without the limit, a log that a long reader has let grow would never shrink.
-                session
-                    .run("pragma synchronous = full; pragma journal_size_limit = 4194304")
-                    .await?;
                 // A daemon tries again by itself. Others must outlast busy writers, which take no turns.
                 let wait = match self.daemon.get() {
                     Some(_) => "pragma busy_timeout = 2000",
                     None => "pragma busy_timeout = 8000",
                 };
-                session.run(wait).await?
+                session.run(wait).await?;
+                // Without the limit, a log that a long reader has let grow would never shrink.
+                session
+                    .run("pragma synchronous = full; pragma journal_size_limit = 4194304")
+                    .await?
             }
             // A read-only connection would leave its -wal and -shm files behind.
             (Dialect::Sqlite, ConnectionRole::Reader) => {
