@@ -100,6 +100,8 @@ fn scatter(number: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use super::*;
 
     #[test]
@@ -112,6 +114,10 @@ mod tests {
         assert_eq!(sizes[..3], [300 << 10; 3]);
         assert!((total * 9 / 10..=total).contains(&sizes.iter().sum()), "{sizes:?}");
         drop(quotas);
-        assert_eq!(quota(6).grow_to(u64::MAX), total);
+        // A child of another test has the files open too, from its fork until its exec.
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while quota(6).grow_to(u64::MAX) != total {
+            assert!(Instant::now() < deadline, "the blocks were not given back");
+        }
     }
 }
