@@ -42,11 +42,8 @@ pub(super) fn run(context: &GlobalOptions, args: &LogsArgs) -> Result {
         )));
     }
     let has_output = || folder.output(id).exists();
-    if run.output_is_pruned && !has_output() {
-        let cause = format!(
-            "the output of run {id} was removed, to stay within `output_total` or to keep room on the disk"
-        );
-        return Err(CliError::Failed(cause));
+    if let Some(fate) = run.fate_of_output().filter(|_| !has_output()) {
+        return Err(CliError::Failed(format!("the output of run {id} {fate}")));
     }
     let copy = |mut to: &mut dyn Write| -> Result<RunRow> {
         if args.follow {

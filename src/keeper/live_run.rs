@@ -7,6 +7,7 @@ use super::cgroup::RunCgroup;
 use super::drain::OutputDrain;
 use super::ending::{conclude, join_notes, outcome_by_exit};
 use super::marks::{RunMarks, is_child_of_lancio};
+use super::output::OUTPUT_NOT_KEPT;
 use super::poller::{earliest, readable};
 use super::processes::RunProcesses;
 use super::record::{ExitRecord, JournalEntry, JournalRecord, SpawnRecord};
@@ -269,7 +270,7 @@ impl LiveRun {
         let ended = if self.outlived_at.is_some() { Some(host::now()) } else { at };
         let masker = self.drain.as_ref().and_then(|drain| drain.masker.as_ref());
         let ending = conclude(folder, &self.stopper.record, &self.spawned, ended, masker);
-        let loss = loss.map(|why| format!("some output was not kept: {why}"));
+        let loss = loss.map(|why| format!("{OUTPUT_NOT_KEPT}: {why}"));
         let reason = join_notes([ending.reason, kept, loss]);
         Ending { reason, usage: self.meter.usage(), ..ending }
     }

@@ -57,7 +57,7 @@ mod watcher;
 pub use command::PreparedCommand;
 pub use journal::Journal;
 pub use orphans::{recover_journals, recover_runs, settle_orphans};
-pub use output::StoredOutput;
+pub use output::{OUTPUT_NOT_KEPT, StoredOutput};
 pub use protocol::{KeeperNotice, KeeperOrder, LaunchFile, LaunchSpec};
 pub use quota::spare_bytes;
 pub use record::JournalRecord;

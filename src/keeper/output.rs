@@ -15,6 +15,8 @@ use crate::folder::{self, Folder};
 use crate::model::RunId;
 use crate::time::Time;
 
+/// In the reason of a run whose shim had to drop output.
+pub const OUTPUT_NOT_KEPT: &str = "some output was not kept";
 /// So much of a run's output is kept however much of `output_total` the others have taken.
 const ALWAYS_GRANTED: u64 = 16 << 10;
 const GROWTH: u64 = 64 << 10;

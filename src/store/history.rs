@@ -61,12 +61,24 @@ pub struct RunRow {
     pub records: Option<i64>,
     pub reason: Option<String>,
     pub usage: Option<Usage>,
-    pub output_is_pruned: bool,
+    /// How much output was kept. None once that has been pruned.
+    pub output_bytes: Option<u64>,
     pub task: Arc<Task>,
     pub outputs: NamedValues,
     pub waited_for: Option<String>,
     /// Who gave the trigger or the backfill. Only [`Store::history`] finds that out.
     pub triggered_by: Option<String>,
+}
+
+impl RunRow {
+    /// What became of its output, if its host has no file of it. None if it has printed nothing.
+    pub fn fate_of_output(&self) -> Option<&'static str> {
+        match self.output_bytes {
+            None => Some("was removed, to stay within `output_total` or to keep room on the disk"),
+            Some(0) => None,
+            Some(_) => Some("is no longer in the state folder"),
+        }
+    }
 }
 
 impl Store {
@@ -229,7 +241,7 @@ impl RunRow {
             records: row.maybe("records")?,
             reason: waiting.or(row.maybe("reason")?),
             usage: usage.map(|(cpu, peak_memory)| Usage { cpu, peak_memory }),
-            output_is_pruned: row.maybe::<u64>("output_bytes")?.is_none(),
+            output_bytes: row.maybe("output_bytes")?,
             task: read_attempt(row)?.task,
             outputs: row.json_or_default("outputs"),
             waited_for: row.added("waited_for")?,

@@ -141,7 +141,7 @@ pub(super) async fn download(
 ) -> ApiResponse {
     let run = queries::run(&site, &caller.grant, which.run).await?;
     let output = RunOutput::open(&site.settings(), &run)?;
-    let is_whole = !output.is_cut();
+    let is_whole = output.why_incomplete(&run).is_none();
     let name = format!("run-{}{}.log", run.id, if is_whole { "" } else { "-incomplete" });
     let parts = output.into_parts(which.from);
     let parts = parts.map(|part| part.map(|it| actix_web::web::Bytes::from(it.bytes)));

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{HttpError, terminal};
-use crate::keeper::StoredOutput;
+use crate::keeper::{OUTPUT_NOT_KEPT, StoredOutput};
 use crate::settings::Settings;
 use crate::store::RunRow;
 
@@ -53,20 +53,27 @@ impl RunOutput {
                 link_elsewhere(settings, run).map(|it| format!(": {it}")).unwrap_or_default();
             return Err(HttpError::not_found(format_args!("its output is on {}{link}", run.node)));
         }
-        match StoredOutput::open(&settings.folder(), run.id)? {
-            None if run.output_is_pruned => Err(HttpError::not_found(
-                "its output was removed, to stay within `output_total` or to keep room on the disk",
-            )),
-            output => Ok(Self(output)),
+        let stored = StoredOutput::open(&settings.folder(), run.id)?;
+        if let Some(fate) = run.fate_of_output().filter(|_| stored.is_none()) {
+            return Err(HttpError::not_found(format_args!("its output {fate}")));
         }
+        Ok(Self(stored))
     }
 
     pub fn length(&self) -> u64 {
         self.0.as_ref().map_or(0, StoredOutput::written)
     }
 
-    pub fn is_cut(&self) -> bool {
-        self.0.as_ref().is_some_and(StoredOutput::is_cut)
+    /// Why it is not all that the run has printed, if it is not.
+    pub fn why_incomplete(&self, run: &RunRow) -> Option<&'static str> {
+        let has_lost_some = run.reason.as_ref().is_some_and(|it| it.contains(OUTPUT_NOT_KEPT));
+        if self.0.as_ref().is_some_and(StoredOutput::is_cut) {
+            Some("Its middle was not kept, to stay within output_limit or the room that there was")
+        } else if has_lost_some || Some(self.length()) < run.output_bytes {
+            Some("Some of this output was not kept")
+        } else {
+            None
+        }
     }
 
     pub fn read(&self, from: u64, most: u64) -> io::Result<OutputChunk> {

@@ -46,7 +46,9 @@ fn part(
     let output = RunOutput::open(snapshot.settings(), run)?;
     let length = output.length();
     if length == 0 {
-        return Ok(html! { p.quiet { "It has printed nothing." } });
+        let is_lost = output.why_incomplete(run).is_some();
+        let text = if is_lost { "Its output was not kept." } else { "It has printed nothing." };
+        return Ok(html! { p.quiet { (text) } });
     }
     let OutputChunk { bytes, from, next } = match place.unwrap_or(OutputPlace::To(length)) {
         OutputPlace::From(byte) => output.read_lines(byte, BYTES_SHOWN)?,
@@ -59,8 +61,8 @@ fn part(
         () => ByteSize(length).to_string(),
     };
     Ok(html! {
-        @if output.is_cut() {
-            p.notice.warn { "The middle of this output was not kept, so a download is incomplete. See " code { "output_limit" } "." }
+        @if let Some(cause) = output.why_incomplete(run) {
+            p.notice.warn { (cause) ", so a download is incomplete." }
         }
         div #console .console.tail[!matches!(place, Some(OutputPlace::From(_)))] tabindex="0" role="region" aria-label="The output's text" {
             pre {

@@ -114,6 +114,25 @@ fn a_download_that_lacks_its_middle_says_so() {
 }
 
 #[test]
+fn output_that_is_lost_is_not_passed_off_as_whole() {
+    let site = Site::new(&(job("export", "seq 1000", AT_ONCE) + WEB));
+    let _daemon = site.start();
+    let client = client(&site);
+    site.wait_for_runs("export", 1);
+    let is_whole = || client.get("/api/logs/download?run=1").header("lancio-whole") == "true";
+    assert!(is_whole());
+
+    site.sql("update lancio_stored_runs set reason = 'some output was not kept: no room'");
+    assert!(!is_whole());
+    site.sql("update lancio_stored_runs set reason = null, output_bytes = output_bytes + 1");
+    assert!(!is_whole());
+    Ran::of(site.program("sh").args(["-ec", "rm lancio-state/*/output/0/1"])).succeeded();
+    let gone = "is no longer in the state folder";
+    assert_contains(&client.get("/api/logs/download?run=1").body, gone);
+    assert_contains(&site.lancio("logs export").exited(1), gone);
+}
+
+#[test]
 fn during_a_retry_the_overview_leads_to_the_attempt_that_failed() {
     let command = "test -e tried && ./hold gate; touch tried; exit 4";
     let site = Site::new(
