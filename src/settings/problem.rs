@@ -14,6 +14,7 @@ use crate::secrets::has_secret_name;
 const CONTEXT_BYTES: usize = 200;
 /// How far before the offending text a secret may begin. A webhook's URL is longer than the context.
 const LONGEST_SECRET: usize = 4 << 10;
+const KEY_ENDS: [char; 4] = ['=', ':', ' ', '\t'];
 const MOST_ERRORS_WITH_SUGGESTIONS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,15 +72,12 @@ fn secret_start(line: &str) -> Option<usize> {
     let lowered = line.to_ascii_lowercase();
     let markers = ["postgres:", "postgresql:", "password"].into_iter();
     let ends = markers.filter_map(|marker| Some(lowered.find(marker)? + marker.len()));
-    let mut signs = lowered.match_indices(['=', ':']).map(|(sign, _)| sign);
-    let secret_value = signs.find(|sign| ends_in_secret_key(&lowered[..*sign]));
-    // In a line that is not TOML, the value may follow its key with no sign.
-    let key = lowered.trim_start().split([' ', '\t', '=', ':']).next().unwrap_or_default();
-    let key_end = lowered.len() - lowered.trim_start().len() + key.len();
-    let lacks_sign = !lowered[key_end..].trim_start().starts_with(['=', ':']);
-    let unsigned_value = (lacks_sign && ends_in_secret_key(key)).then_some(key_end);
-    let values = secret_value.map(|sign| sign + 1).into_iter().chain(unsigned_value);
-    ends.chain(lowered.find("://")).chain(values).min()
+    let value = lowered.match_indices(KEY_ENDS).find(|&(at, end)| match end {
+        "=" | ":" => ends_in_secret_key(&lowered[..at]),
+        // In a line that is not TOML, the value may follow its key with no sign.
+        _ => !lowered[at + 1..].starts_with(KEY_ENDS) && last_key(&lowered[..at]).any(is_secret),
+    });
+    ends.chain(lowered.find("://")).chain(value.map(|(at, _)| at + 1)).min()
 }
 
 /// Whether the text ends within a secret that takes several lines.
@@ -88,15 +86,20 @@ fn ends_in_secret(text: &str) -> bool {
     openings.filter_map(|(before, _)| before.trim_end().strip_suffix('=')).any(ends_in_secret_key)
 }
 
-/// By any part of a dotted key.
 fn ends_in_secret_key(text: &str) -> bool {
+    let is_url = |part: &str| ["webhook", "ping", "url"].iter().any(|url| part.ends_with(url));
+    last_key(text).any(|part| is_url(part) || is_secret(part))
+}
+
+/// The parts of the dotted key in which the text ends.
+fn last_key(text: &str) -> impl Iterator<Item = &str> {
     let ends_key = |c: char| !c.is_alphanumeric() && !"_.\"'".contains(c);
-    let key = text.trim_end().rsplit(ends_key).next().unwrap_or_default();
-    key.split(['.', '"', '\'']).any(|part| {
-        let is_url = ["webhook", "ping", "url"].iter().any(|url| part.ends_with(url));
-        // Those two list names.
-        is_url || (has_secret_name(part.as_bytes()) && !["secrets", "not_secret"].contains(&part))
-    })
+    text.trim_end().rsplit(ends_key).next().unwrap_or_default().split(['.', '"', '\''])
+}
+
+fn is_secret(name: &str) -> bool {
+    // Those two list names.
+    has_secret_name(name.as_bytes()) && !["secrets", "not_secret"].contains(&name)
 }
 
 impl From<String> for ConfigProblem {
@@ -201,7 +204,18 @@ impl Diagnostics {
         errors.retain(|(SourceSpan { file, span }, _)| {
             !syntax_errors.contains_key(&(*file, sources[*file].line_at(span.start).0))
         });
-        errors.extend(syntax_errors.into_values());
+        // What follows a broken secret may be the rest of it, so the file's later errors wait.
+        let mut last_shown = BTreeMap::new();
+        for (place, message) in syntax_errors.into_values() {
+            let source = sources[place.file];
+            let (_, line) = source.line_at(place.span.start);
+            // With a blank, since a key may lack all that should follow it.
+            if secret_start(&format!("{} ", source.text[line.clone()].trim_end())).is_some() {
+                last_shown.entry(place.file).or_insert(line.end);
+            }
+            errors.push((place, message));
+        }
+        errors.retain(|(at, _)| last_shown.get(&at.file).is_none_or(|end| at.span.start <= *end));
         if errors.is_empty() {
             Ok(locate(self.warnings.take()))
         } else {
@@ -258,6 +272,14 @@ mod tests {
             "env.API_TOKEN: 'sesame'",
             "env = { API_TOKEN: 'sesame' }",
             "  env.API_TOKEN 'sesame'",
+            "env = { API_TOKEN 'sesame' }",
+            "export API_TOKEN 'sesame'",
+            "export API_TOKEN sesame",
+            "env.API_TOKEN\n  'sesame'",
+            "env.API_TOKEN = # new\n  'sesame'",
+            "env.DB = 'postgres://u:open\nsesame@h/d'",
+            "env.API_TOKEN =\n  'sesame'",
+            "env.API_TOKEN = \"open\nplease\nsesame\"",
             "env.API_TOKEN.value = 'sesame",
             "env.API_TOKEN = \"\"\"\nopen\nsesame\\q\n\"\"\"",
         ] {
