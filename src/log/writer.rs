@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -65,11 +65,11 @@ impl LogWriter {
 }
 
 fn write_all(lines: &Receiver<(String, Arc<LogStyle>)>, backlog: &Backlog) {
-    let mut has_failed = false;
+    let mut has_failed = None;
     for (mut line, style) in lines {
         let queued = line.len();
         // A full disk may have cut the last line short, which must not spoil this one too.
-        if has_failed {
+        if has_failed.unwrap_or_else(|| style.settings.file.as_deref().is_some_and(ends_mid_line)) {
             line.insert(0, '\n');
         }
         let written = match &style.settings.file {
@@ -77,10 +77,19 @@ fn write_all(lines: &Receiver<(String, Arc<LogStyle>)>, backlog: &Backlog) {
             Some(path) => append(path, &line),
             None => io::stderr().write_all(line.as_bytes()),
         };
-        has_failed = written.is_err();
-        backlog.lost_lines.fetch_add(has_failed.into(), Relaxed);
+        has_failed = Some(written.is_err());
+        backlog.lost_lines.fetch_add(written.is_err().into(), Relaxed);
         backlog.queued_bytes.fetch_sub(queued, Relaxed);
     }
+}
+
+fn ends_mid_line(path: &Path) -> bool {
+    // A pipe or a device has no length, and so is not opened.
+    let Some(end) = fs::metadata(path).ok().and_then(|file| file.len().checked_sub(1)) else {
+        return false;
+    };
+    let mut last = [0];
+    File::open(path).and_then(|file| file.read_exact_at(&mut last, end)).is_ok() && last != *b"\n"
 }
 
 pub(super) fn open(path: &Path) -> io::Result<File> {

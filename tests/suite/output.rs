@@ -110,6 +110,15 @@ fn a_line_that_a_full_disk_cut_short_does_not_spoil_the_next() {
 }
 
 #[test]
+fn a_line_that_was_cut_short_does_not_spoil_the_next_daemon_s_first() {
+    let site = Site::new("log.file = 'lancio.log'");
+    site.write("lancio.log", "cut sh");
+    let _daemon = site.spawn(&mut site.command("run"));
+    wait_until("a new line", || site.read("lancio.log").ends_with('\n'));
+    assert_eq!(site.lines("lancio.log")[0], "cut sh");
+}
+
+#[test]
 fn lines_for_the_log_are_all_logged_or_counted_as_lost_when_the_daemon_stops() {
     let site = Site::new(&format!(
         "log.output = true\n{}",
