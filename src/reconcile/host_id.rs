@@ -15,8 +15,9 @@ use crate::time::Duration;
 
 /// A restart never has to wait so long.
 const SHORTEST_LOGGED_WAIT: Duration = Duration::seconds(1);
-/// A reboot seldom has to. It ends before the instances would be reported as standing still.
-const LONGEST_QUIET_WAIT: Duration = Duration::seconds(9);
+/// A reboot seldom has to, nor does a clone outside a cluster. It ends before the instances
+/// would be reported as standing still.
+const LONGEST_QUIET_WAIT: Duration = Duration::seconds(10);
 
 /// Enrols the node, or returns why it must not run. Each daemon of this host that is not in this
 /// folder has died or is elsewhere, and may have to be watched to tell which.
