@@ -56,7 +56,7 @@ impl GlobalOptions {
         Ok(EffectiveSettings { settings: with_stored_jobs(in_force.settings), ..in_force })
     }
 
-    /// As [`Self::in_force`], for a command that starts runs, which an edit may have been meant for.
+    /// As [`Self::in_force`], for a command about the next runs, which an edit may have been meant for.
     pub fn in_force_for_runs(&self) -> Result<Settings> {
         let EffectiveSettings { settings, file_differs } = self.in_force()?;
         warn_if_file_differs(file_differs);

@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::context::read_store;
-use super::{GlobalOptions, Result, print, sending};
+use super::sending::{CommandList, send_all};
+use super::{GlobalOptions, Result, print};
 use crate::host;
 use crate::model::CommandText;
 use crate::report::Snapshot;
@@ -30,7 +31,9 @@ pub(super) fn run(
         .or(back.as_ref().map(|length| format!("back {length}")))
         .or(clear.then(|| "clear".into()));
     if change.is_some() {
-        return sending::send(context, &CommandText::new("watermark", Some(job.clone()), change));
+        let text = CommandText::new("watermark", Some(job.clone()), change);
+        text.parse()?;
+        return send_all(context, &context.in_force_for_runs()?, CommandList::of(&text));
     }
     let (settings, now) = (context.in_force()?.settings, host::now());
     settings.job(job)?;

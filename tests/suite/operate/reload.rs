@@ -98,7 +98,7 @@ fn a_reload_says_what_changed_and_leaves_a_removed_job_its_run() {
     let pid = site.held("gate");
 
     site.configure(&[kept, job("b", "echo new", ""), job("c", "true", "")].concat());
-    for command in ["status", "why a"] {
+    for command in ["status", "why a", "watermark kept --clear"] {
         assert_contains(&site.lancio(command).exited(0), "the file differs");
     }
     for command in ["trigger c", "backfill c --from 2026-01-01 --to 2026-01-02"] {
