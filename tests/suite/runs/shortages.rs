@@ -55,7 +55,8 @@ fn runs_take_turns_at_the_limit_on_processes_and_none_fails() {
     let gate = waiting_jobs(&site, count, NOTED_ALERTS);
     // The limit is for all of a user's processes, so this takes one that has no others.
     let _daemon = start_as(&site, 60_000 + std::process::id() % 5_000, "--nproc=80");
-    site.wait_for_trouble("job-59", "the limit on processes is reached");
+    let held = text(&site.wait_for_event("run.held")["job"]).to_owned();
+    site.wait_for_trouble(&held, "the limit on processes is reached");
     let (begun, history) = (site.lines("begun").len(), site.history(""));
     let shown = |outcome: &str| history.iter().filter(|run| run["outcome"] == outcome).count();
     assert!(
@@ -64,7 +65,7 @@ fn runs_take_turns_at_the_limit_on_processes_and_none_fails() {
 
     let_through(&gate, count);
     assert!(site.wait_for_runs("", count).iter().all(|run| run["outcome"] == "succeeded"));
-    site.wait_for_all_clear("job-59");
+    site.wait_for_all_clear(&held);
 }
 
 #[test]
