@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use clap::Command;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, Command};
 
 type Examples = &'static [&'static str];
 
@@ -138,6 +139,24 @@ fn with_examples(command: Command, examples: &[&str], depth: usize) -> Command {
 
 fn name_of(examples: Examples) -> &'static str {
     examples[0].split(' ').next().unwrap_or_default()
+}
+
+/// Where a command takes parameters, an unknown `--name` is more likely one than a value after `--`.
+pub(super) fn with_parameter_tip(mut error: clap::Error, lancio: &Command) -> clap::Error {
+    let told = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let usage = told(ContextKind::Usage);
+    let command = usage.split(' ').find_map(|word| lancio.find_subcommand(word));
+    let positionals = command.into_iter().flat_map(Command::get_positionals);
+    let mut forms = positionals.filter_map(Arg::get_value_names).flatten();
+    if error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::SuggestedArg).is_none()
+        && forms.any(|form| form.ends_with("NAME=VALUE"))
+    {
+        let name = told(ContextKind::InvalidArg);
+        let tip = format!("give a job's parameter as {}=VALUE", name.trim_start_matches('-'));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 #[cfg(test)]

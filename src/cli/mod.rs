@@ -142,9 +142,10 @@ pub fn main() -> ExitCode {
         (Some(name), Some(folder)) if name.as_bytes() == KEEPER_NAME.to_bytes() => {
             crate::keeper::serve(Folder::at(folder.into())).map_err(CliError::from)
         }
-        _ => obey(
-            Cli::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit()),
-        ),
+        _ => {
+            let cli = definition().try_get_matches().and_then(|it| Cli::from_arg_matches(&it));
+            obey(cli.unwrap_or_else(|error| help::with_parameter_tip(error, &definition()).exit()))
+        }
     };
     result.map_or_else(CliError::report, |()| ExitCode::SUCCESS)
 }

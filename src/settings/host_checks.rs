@@ -174,7 +174,7 @@ fn warn_of_job(
                 (job.program(), job.env_file.is_some() || job.user.is_some());
             let mut lack = format!("its program {program:?} is missing or not executable");
             if program.contains(" -") {
-                lack += r#"; make each argument an item of a list, as in ["bash", "-e"]"#;
+                lack += r#"; in `command` and in `shell`, make each argument an item of a list, as in ["bash", "-e"]"#;
             }
             cannot_run(&places.command, lack, program.contains('/') || !has_other_path);
         }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use chrono::format::ParseErrorKind;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
 
 use super::{Duration, Time, Zone, parse_duration};
@@ -45,6 +46,10 @@ impl FromStr for WrittenTime {
         let year_first = iso.find('-') == Some(4);
         let time = with_time.or_else(|| iso.parse().ok().map(midnight)).filter(|_| year_first);
         time.ok_or_else(|| {
+            let day = NaiveDate::parse_and_remainder(&iso, "%Y-%m-%d");
+            if year_first && day.is_err_and(|error| error.kind() == ParseErrorKind::OutOfRange) {
+                return format!("{text:?} is not a date: the calendar has no such day");
+            }
             format!(
                 "{text:?} is not a date and time such as \"2027-01-15\", \"2027-01-15T10:00:00\" or \
                  \"2027-01-15 10:00+01:00\""
@@ -163,5 +168,6 @@ mod tests {
         for text in ["01/02/2027", "15-01-27", "2027-02-30", "10:00"] {
             assert!(text.parse::<WrittenTime>().is_err(), "{text}");
         }
+        assert!("2026-11-31".parse::<WrittenTime>().unwrap_err().ends_with("no such day"));
     }
 }
