@@ -284,7 +284,7 @@ fn no_command_silently_uses_another_database_than_the_daemon() {
 
 #[test]
 fn a_parameter_that_is_given_as_an_option_gets_its_right_form() {
-    for command in ["trigger", "backfill"] {
+    for command in ["trigger", "pipeline"] {
         let refusal = Site::new("").lancio(&format!("{command} report --account A-1")).exited(2);
         assert_contains(&refusal, "tip: give a job's parameter as account=VALUE");
     }
