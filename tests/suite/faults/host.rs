@@ -185,13 +185,10 @@ impl Host {
         processes.kill();
     }
 
-    /// For a fault that keeps the journals which went with the folder from being put back. They are
-    /// surely back once a later run has one.
+    /// For a fault that keeps the journals which went with the folder from being put back.
     pub fn bereave_taken(&self) {
-        let taken = self.taken.lock().unwrap().clone();
-        if self.journals().max() <= taken.last().copied() {
-            self.bereaved.lock().unwrap().extend(taken);
-        }
+        let missing = &*self.taken.lock().unwrap() - &self.journals().collect();
+        self.bereaved.lock().unwrap().extend(missing);
     }
 
     /// For a state folder that is about to go, with the results that are in it.
