@@ -19,7 +19,7 @@ use crate::folder::Folder;
 use crate::health::Waiter;
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, LedgerPosition};
-use crate::model::{OpenRun, RunId, Trigger};
+use crate::model::{JobKey, OpenRun, RunId, Trigger};
 use crate::step::{InstanceState, task_variables};
 use crate::{host, log};
 
@@ -36,6 +36,7 @@ struct ProcessHandle {
     _actor: Child,
     mailbox: Mailbox<ProcessMessage>,
     span: Span,
+    key: JobKey,
     job: String,
     /// The last phase of the node that this run was told of.
     phase: NodePhase,
@@ -73,8 +74,11 @@ impl LiveRuns {
         InstanceDriver { state, outcome, .. }: &InstanceDriver,
     ) -> VecDeque<(RunId, bool)> {
         if outcome.has_read_the_store || outcome.has_answered {
-            // A run whose job has moved is now its new instance's to watch.
-            self.processes.retain(|run, _| state.local_runs.contains_key(run));
+            // A run whose job has moved is now its new instance's to watch. After a restore, the
+            // id of one that had no journal may be another job's.
+            self.processes.retain(|id, process| {
+                state.local_runs.get(id).is_some_and(|run| run.job == process.key)
+            });
             for (run, process) in &self.processes {
                 if state.is_cancelled(&state.local_runs[run]) {
                     process.mailbox.send(ProcessMessage::Cancel(CANCELLED));
@@ -153,5 +157,12 @@ fn spawn(
         ProcessActor::new(node, assignment.clone(), its_mailbox.clone(), parent.clone())
     };
     let actor = span.in_scope(|| Child::spawn(ActorRole::Process(instance, run.id), node, build));
-    ProcessHandle { _actor: actor, mailbox, span, job: job.name.clone(), phase: NodePhase::Running }
+    ProcessHandle {
+        _actor: actor,
+        mailbox,
+        span,
+        key: run.job,
+        job: job.name.clone(),
+        phase: NodePhase::Running,
+    }
 }

@@ -18,11 +18,12 @@ use super::mailbox::{Mailbox, Wake};
 use super::messages::ProcessMessage;
 use super::node::Node;
 use super::pacing::ActorTimer;
-use crate::health::AwaitedStep;
+use crate::health::{AwaitedStep, DATABASE_RETRY};
 use crate::host;
 use crate::keeper::ledger::{self, LedgerPosition};
 use crate::keeper::{self, Journal, JournalRecord, KeeperNotice, KeeperOrder};
 use crate::model::{Ending, Outcome, RunId};
+use crate::store::StoreError;
 use announce::RunAnnouncer;
 
 /// The pause between looks at a run with no news grows with the number of open runs.
@@ -225,7 +226,7 @@ impl ProcessActor {
         if std::mem::replace(&mut self.order, OrderState::Postponed) == OrderState::Postponed {
             return;
         }
-        let turn = self.node.keeper.turns.clone().lock_owned();
+        let turn = next_turn(self.node.clone(), self.assignment.clone());
         ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
             (this.turn, this.order) = (Some(turn), OrderState::Unasked);
             ctx.run_later(TURN, |this, _| this.turn = None);
@@ -253,6 +254,24 @@ impl ProcessActor {
         self.assignment.tracker.clear();
         self.announcer.finish();
         self.instance.do_send(RunOver { run: self.assignment.run.id, ending });
+    }
+}
+
+/// A restore cannot put back a run that has no journal, so such a run gets a turn only while the
+/// store still has it. Otherwise it could begin beside the run that takes its place.
+async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> OwnedMutexGuard<()> {
+    loop {
+        let turn = node.keeper.turns.clone().lock_owned().await;
+        if !assignment.lacks_journal.get() {
+            return turn;
+        }
+        match node.store.has_run(&assignment.run).await {
+            Ok(true) => return turn,
+            Ok(false) => node.note_failure(&StoreError::Unregistered),
+            Err(_) => {}
+        }
+        drop(turn);
+        tokio::time::sleep(DATABASE_RETRY).await;
     }
 }
 

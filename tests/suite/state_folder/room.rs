@@ -181,3 +181,30 @@ fn runs_wait_for_inodes() {
         "No space left",
     );
 }
+
+#[test]
+fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
+    for instance in [0, 1] {
+        let jobs = job("gone", "echo gone >> ran", "")
+            + &job("next", "echo next >> ran", &format!("instance = {instance}"));
+        let top = "heartbeat = '1h'\ninstance = [{ id = 0 }, { id = 1 }]\n";
+        let mut site = Site::on(Db::Postgres, &(top.to_owned() + &jobs));
+        let _disk = on_a_small_disk(&mut site, "size=16m");
+        let daemon = site.start();
+        site.wait_for_events("instance.started", 2);
+        let backup = site.back_up();
+        sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
+        let open = |job| {
+            site.lancio(&format!("trigger {job}")).succeeded();
+            wait_until("its run", || !site.history(job).is_empty());
+        };
+        open("gone");
+        site.restore(&backup);
+        open("next");
+
+        sh(&site, &format!("umount -l {COMPANY}"));
+        assert_eq!(site.wait_for_runs("next", 1)[0]["outcome"], "succeeded");
+        daemon.stop();
+        assert_eq!(site.lines("ran"), ["next"]);
+    }
+}
