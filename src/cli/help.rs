@@ -151,9 +151,9 @@ pub(super) fn with_parameter_tip(mut error: clap::Error, lancio: &Command) -> cl
     if error.kind() == ErrorKind::UnknownArgument
         && error.get(ContextKind::SuggestedArg).is_none()
         && forms.any(|form| form.ends_with("NAME=VALUE"))
+        && let Some(name) = told(ContextKind::InvalidArg).strip_prefix("--")
     {
-        let name = told(ContextKind::InvalidArg);
-        let tip = format!("give a job's parameter as {}=VALUE", name.trim_start_matches('-'));
+        let tip = format!("give a job's parameter as {name}=VALUE");
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error
