@@ -41,6 +41,8 @@ use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use rustix::fs::{Access, access, fstat, stat};
@@ -60,6 +62,8 @@ const SUBFOLDERS: [&str; 7] = ["ledger", "locks", "nodes", "runs", "results", "p
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
+    /// The highest run that was noted through this value or a clone, since the disk may refuse it.
+    highest_run: Arc<AtomicI64>,
 }
 
 impl Folder {
@@ -70,7 +74,7 @@ impl Folder {
     }
 
     pub fn at(path: PathBuf) -> Self {
-        Self { path }
+        Self { path, highest_run: Arc::default() }
     }
 
     /// Those of every company in the state folder.
@@ -187,8 +191,9 @@ impl Folder {
     }
 
     pub fn note_run(&self, run: RunId) {
+        self.highest_run.fetch_max(run.0, Relaxed);
         // Instances that share a commit hear of it in any order.
-        if run <= self.noted_run() {
+        if run <= self.written_run() {
             return;
         }
         let file = open_private(&self.path.join("last-run"));
@@ -197,6 +202,10 @@ impl Folder {
 
     /// A database that has not given out this id is older than the folder.
     pub fn noted_run(&self) -> RunId {
+        self.written_run().max(RunId(self.highest_run.load(Relaxed)))
+    }
+
+    fn written_run(&self) -> RunId {
         let noted = fs::read_to_string(self.path.join("last-run")).ok();
         RunId(noted.and_then(|text| text.trim().parse().ok()).unwrap_or(0))
     }

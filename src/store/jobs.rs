@@ -44,14 +44,6 @@ impl Store {
         rows.iter().map(|row| row.get("id")).collect()
     }
 
-    /// False after a restore that took the run out, even if its id has been given out again.
-    pub async fn has_run(&self, run: &OpenRun) -> Result<bool> {
-        let select = "select id from lancio_stored_runs
-                      where company = $1 and id = $2 and job = $3 and host = $4";
-        let values = params![run.id, run.job, &*run.host];
-        Ok(self.read(async |session| session.query_one(select, values).await).await?.is_some())
-    }
-
     /// Stores why each open run has not begun. `None` means that it has begun now.
     pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
         let mut transaction = self.transaction();

@@ -16,10 +16,10 @@ use crate::actors::node::Node;
 use crate::actors::process::{ProcessActor, RunAssignment, RunOver};
 use crate::actors::view::NodePhase;
 use crate::folder::Folder;
-use crate::health::Waiter;
+use crate::health::{AwaitedStep, Waiter};
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, LedgerPosition};
-use crate::model::{JobKey, OpenRun, RunId, Trigger};
+use crate::model::{OpenRun, RunId, Trigger};
 use crate::step::{InstanceState, task_variables};
 use crate::{host, log};
 
@@ -36,7 +36,6 @@ struct ProcessHandle {
     _actor: Child,
     mailbox: Mailbox<ProcessMessage>,
     span: Span,
-    key: JobKey,
     job: String,
     /// The last phase of the node that this run was told of.
     phase: NodePhase,
@@ -74,11 +73,8 @@ impl LiveRuns {
         InstanceDriver { state, outcome, .. }: &InstanceDriver,
     ) -> VecDeque<(RunId, bool)> {
         if outcome.has_read_the_store || outcome.has_answered {
-            // A run whose job has moved is now its new instance's to watch. After a restore, the
-            // id of one that had no journal may be another job's.
-            self.processes.retain(|id, process| {
-                state.local_runs.get(id).is_some_and(|run| run.job == process.key)
-            });
+            // A run whose job has moved is now its new instance's to watch.
+            self.processes.retain(|run, _| state.local_runs.contains_key(run));
             for (run, process) in &self.processes {
                 if state.is_cancelled(&state.local_runs[run]) {
                     process.mailbox.send(ProcessMessage::Cancel(CANCELLED));
@@ -109,7 +105,7 @@ impl LiveRuns {
             self.waiting.insert(id);
         } else {
             // After an error, the actor goes on trying to create the journal.
-            self.processes.insert(id, spawn(node, &driver.state, run, journal.is_err(), instance));
+            self.processes.insert(id, spawn(node, &driver.state, run, journal.err(), instance));
         }
     }
 }
@@ -135,7 +131,7 @@ fn spawn(
     node: &Rc<Node>,
     state: &InstanceState,
     run: &OpenRun,
-    lacks_journal: bool,
+    journal_error: Option<io::Error>,
     parent: Recipient<RunOver>,
 ) -> ProcessHandle {
     let (instance, job) = (state.lane.instance().id, state.lane.job(run.job));
@@ -147,22 +143,18 @@ fn spawn(
         export_all: state.lane.job_state(run.job).export.is_some() && run.attempt.task.is_regular(),
         values: task_variables(&run.attempt.task, job, &node.settings().pipelines),
         since: host::uptime(),
-        lacks_journal: lacks_journal.into(),
+        lacks_journal: journal_error.is_some().into(),
         cancel: if state.is_cancelled(run) { CANCELLED.into() } else { OnceCell::new() },
         tracker: node.waits.track(Waiter::Run { instance, run: run.id, job: job.name.clone() }),
     });
+    if let Some(error) = journal_error {
+        assignment.tracker.expect(AwaitedStep::Begin, Some(node.folder.describe_error(&error)));
+    }
     let (mailbox, span) = (Mailbox::default(), log::run_span(run, &job.name));
     let its_mailbox = mailbox.clone();
     let build = move |node| {
         ProcessActor::new(node, assignment.clone(), its_mailbox.clone(), parent.clone())
     };
     let actor = span.in_scope(|| Child::spawn(ActorRole::Process(instance, run.id), node, build));
-    ProcessHandle {
-        _actor: actor,
-        mailbox,
-        span,
-        key: run.job,
-        job: job.name.clone(),
-        phase: NodePhase::Running,
-    }
+    ProcessHandle { _actor: actor, mailbox, span, job: job.name.clone(), phase: NodePhase::Running }
 }

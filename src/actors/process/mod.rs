@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use tokio::sync::OwnedMutexGuard;
+use tokio::time::{sleep, timeout};
 
 pub(super) use assignment::RunAssignment;
 
@@ -32,6 +33,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(7);
 /// How long a postponed run's try keeps the others waiting, unless it begins sooner.
 const TURN: Duration = Duration::from_millis(100);
+/// How long it keeps them waiting for the database's answer.
+const LONGEST_CHECK: Duration = Duration::from_secs(3);
 
 pub(super) struct ProcessActor {
     node: Rc<Node>,
@@ -223,6 +226,10 @@ impl ProcessActor {
 
     fn postpone(&mut self, step: AwaitedStep, cause: String, ctx: &mut Context<Self>) {
         self.assignment.tracker.expect(step, Some(cause));
+        self.await_turn(ctx);
+    }
+
+    fn await_turn(&mut self, ctx: &mut Context<Self>) {
         if std::mem::replace(&mut self.order, OrderState::Postponed) == OrderState::Postponed {
             return;
         }
@@ -265,13 +272,17 @@ async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> OwnedMutexG
         if !assignment.lacks_journal.get() {
             return turn;
         }
-        match node.store.has_run(&assignment.run).await {
-            Ok(true) => return turn,
-            Ok(false) => node.note_failure(&StoreError::Unregistered),
+        let id = assignment.run.id;
+        match timeout(LONGEST_CHECK, node.store.run_ids_within(id..=id)).await {
+            Ok(Ok(stored)) if stored.is_empty() => node.note_failure(&StoreError::Unregistered),
+            Ok(Ok(_)) => return turn,
+            Ok(Err(error)) => {
+                assignment.tracker.expect(AwaitedStep::Begin, Some(error.to_string()))
+            }
             Err(_) => {}
         }
         drop(turn);
-        tokio::time::sleep(DATABASE_RETRY).await;
+        sleep(DATABASE_RETRY).await;
     }
 }
 
@@ -281,6 +292,9 @@ impl Actor for ProcessActor {
     fn started(&mut self, ctx: &mut Context<Self>) {
         let run = self.assignment.run.id;
         self.subscription = Some(self.node.keeper.subscribe(run, self.mailbox.clone()));
+        if self.assignment.lacks_journal.get() {
+            self.await_turn(ctx);
+        }
         self.mailbox.attach(ctx);
     }
 }

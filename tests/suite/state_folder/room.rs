@@ -203,7 +203,8 @@ fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
         open("next");
 
         sh(&site, &format!("umount -l {COMPANY}"));
-        assert_eq!(site.wait_for_runs("next", 1)[0]["outcome"], "succeeded");
+        let next = &site.wait_for_runs("next", 1)[0];
+        assert_eq!((&next["outcome"], &next["run"]), (&json!("succeeded"), &json!(2)));
         daemon.stop();
         assert_eq!(site.lines("ran"), ["next"]);
     }
