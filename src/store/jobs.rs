@@ -44,6 +44,14 @@ impl Store {
         rows.iter().map(|row| row.get("id")).collect()
     }
 
+    /// False too after a restore that took it out, even if another node has given out its id again.
+    pub async fn is_open(&self, run: &OpenRun) -> Result<bool> {
+        let select = "select id from lancio_stored_runs
+                      where company = $1 and id = $2 and job = $3 and host = $4 and ended is null";
+        let values = params![run.id, run.job, &*run.host];
+        Ok(self.read(async |session| session.query_one(select, values).await).await?.is_some())
+    }
+
     /// Stores why each open run has not begun. `None` means that it has begun now.
     pub async fn note_waiting(&self, runs: &[(RunId, Option<String>)]) -> Result<()> {
         let mut transaction = self.transaction();

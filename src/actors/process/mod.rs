@@ -5,6 +5,7 @@
 mod announce;
 mod assignment;
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -33,8 +34,6 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(7);
 /// How long a postponed run's try keeps the others waiting, unless it begins sooner.
 const TURN: Duration = Duration::from_millis(100);
-/// How long it keeps them waiting for the database's answer.
-const LONGEST_CHECK: Duration = Duration::from_secs(3);
 
 pub(super) struct ProcessActor {
     node: Rc<Node>,
@@ -235,7 +234,7 @@ impl ProcessActor {
         }
         let turn = next_turn(self.node.clone(), self.assignment.clone());
         ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
-            (this.turn, this.order) = (Some(turn), OrderState::Unasked);
+            (this.turn, this.order) = (turn, OrderState::Unasked);
             ctx.run_later(TURN, |this, _| this.turn = None);
             this.node.repair_folder();
             this.look(false, ctx);
@@ -266,20 +265,27 @@ impl ProcessActor {
 
 /// A restore cannot put back a run that has no journal, so such a run gets a turn only while the
 /// store still has it. Otherwise it could begin beside the run that takes its place.
-async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> OwnedMutexGuard<()> {
+async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> Option<OwnedMutexGuard<()>> {
     loop {
         let turn = node.keeper.turns.clone().lock_owned().await;
         if !assignment.lacks_journal.get() {
-            return turn;
+            return Some(turn);
         }
-        let id = assignment.run.id;
-        match timeout(LONGEST_CHECK, node.store.run_ids_within(id..=id)).await {
-            Ok(Ok(stored)) if stored.is_empty() => node.note_failure(&StoreError::Unregistered),
-            Ok(Ok(_)) => return turn,
-            Ok(Err(error)) => {
-                assignment.tracker.expect(AwaitedStep::Begin, Some(error.to_string()))
+        let mut question = pin!(node.store.is_open(&assignment.run));
+        let (answer, turn) = match timeout(TURN, &mut question).await {
+            Ok(answer) => (answer, Some(turn)),
+            // A slow database must not hold up the runs that do not need it.
+            Err(_) => {
+                drop(turn);
+                (question.await, None)
             }
-            Err(_) => {}
+        };
+        match answer {
+            Ok(true) => return turn,
+            Ok(false) | Err(StoreError::Unregistered) => {
+                node.note_failure(&StoreError::Unregistered)
+            }
+            Err(error) => assignment.tracker.expect(AwaitedStep::Begin, Some(error.to_string())),
         }
         drop(turn);
         sleep(DATABASE_RETRY).await;

@@ -184,14 +184,12 @@ fn runs_wait_for_inodes() {
 
 #[test]
 fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
-    for instance in [0, 1] {
-        let jobs = job("gone", "echo gone >> ran", "")
-            + &job("next", "echo next >> ran", &format!("instance = {instance}"));
-        let top = "heartbeat = '1h'\ninstance = [{ id = 0 }, { id = 1 }]\n";
-        let mut site = Site::on(Db::Postgres, &(top.to_owned() + &jobs));
+    for is_next_given_meanwhile in [false, true] {
+        let jobs = job("gone", "echo gone >> ran", "") + &job("next", "echo next >> ran", "");
+        let mut site = Site::on(Db::Postgres, &format!("heartbeat = '1h'\n{jobs}"));
         let _disk = on_a_small_disk(&mut site, "size=16m");
         let daemon = site.start();
-        site.wait_for_events("instance.started", 2);
+        site.wait_for_event("instance.started");
         let backup = site.back_up();
         sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
         let open = |job| {
@@ -200,9 +198,15 @@ fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
         };
         open("gone");
         site.restore(&backup);
-        open("next");
+        if is_next_given_meanwhile {
+            open("next");
+        }
 
         sh(&site, &format!("umount -l {COMPANY}"));
+        if !is_next_given_meanwhile {
+            site.wait_for_event("database.restored");
+            open("next");
+        }
         let next = &site.wait_for_runs("next", 1)[0];
         assert_eq!((&next["outcome"], &next["run"]), (&json!("succeeded"), &json!(2)));
         daemon.stop();
