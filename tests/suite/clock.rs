@@ -50,14 +50,18 @@ fn a_clock_set_back_repeats_no_occurrence(db: Db) {
         let first = heartbeat();
         wait_until("another", || heartbeat() != first);
     };
-    for time in ["09:00", "10:01", "09:50", "10:02"] {
-        step_to(time);
-    }
+    step_to("09:00");
+    step_to("10:01");
+    site.wait_for_runs("sync", 1);
+    step_to("09:50");
+    step_to("10:02");
     assert_eq!((site.lines("ran").len(), site.events("clock.mistake").len()), (1, 0));
 
-    for time in ["05:00", "10:03", "10:31"] {
-        step_to(time);
-    }
+    step_to("05:00");
+    site.wait_for_event("clock.mistake");
+    step_to("10:03");
+    site.wait_for_event("run.not_repeated");
+    step_to("10:31");
     site.wait_for_runs("sync", 2);
     assert_eq!(
         site.lines("ran"),

@@ -150,6 +150,8 @@ fn a_timeout_alone_frees_no_slot_on_a_silent_host() {
     let site = cluster(1, &job("long", "./hold gate", keys));
     let a = join(&site, "a");
     let (pid, keeper) = (site.held("gate"), a.keeper());
+    site.wait_for_event("run.started");
+    wait_until("its row", || site.history("long")[0]["outcome"] == "running");
     a.signal(Signal::STOP);
     signal(keeper, Signal::KILL);
     a.kill();
@@ -174,6 +176,8 @@ fn a_step_of_the_databases_clock_gives_up_no_run_of_a_live_host() {
     let site = Site::on(Db::Postgres, &format!("cluster = true\nlease = '5m'\n{jobs}"));
     let a = join(&site, "a");
     site.held("gate");
+    site.wait_for_event("run.started");
+    wait_until("its row", || site.history("long")[0]["outcome"] == "running");
     let _b = join(&site, "b");
     wait_for_shares(&site, &[0, 1]);
     // The pause stands for the time between two of its renewals.

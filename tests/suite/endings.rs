@@ -26,7 +26,7 @@ fn a_background_child_neither_delays_its_run_nor_is_harmed() {
 
 #[test]
 fn a_timeout_ends_the_whole_group_whatever_it_does() {
-    let limits = format!("{AT_ONCE}; timeout = '1s'; kill_after = '1s'");
+    let limits = format!("{AT_ONCE}; timeout = '3s'; kill_after = '1s'");
     let site = Site::new(
         &[
             job("polite", "trap 'exit 0' TERM; ./hold polite & wait", &limits),
@@ -38,10 +38,10 @@ fn a_timeout_ends_the_whole_group_whatever_it_does() {
     );
     let _daemon = site.start();
     for (job, gate, exit_code, signal, least_seconds) in [
-        ("polite", "polite", json!(0), Value::Null, 1),
-        ("suspended", "suspended", Value::Null, json!(15), 1),
-        ("leaves-a-child", "child", Value::Null, json!(15), 2),
-        ("deaf", "deaf", Value::Null, json!(9), 2),
+        ("polite", "polite", json!(0), Value::Null, 3),
+        ("suspended", "suspended", Value::Null, json!(15), 3),
+        ("leaves-a-child", "child", Value::Null, json!(15), 4),
+        ("deaf", "deaf", Value::Null, json!(9), 4),
     ] {
         let run = site.wait_for_runs(job, 1).remove(0);
         assert!(!is_alive(site.held(gate)), "{job}");
@@ -111,6 +111,7 @@ fn a_job_that_lacks_something_is_unavailable_until_it_is_there() {
         }
         wait_until("the status", || site.job_status(job)["state"] == "unavailable");
     }
+    site.wait_for_events("run.unavailable", 5);
     assert_eq!((site.events("run.unavailable").len(), site.events("run.started").len()), (5, 0));
 
     site.script("sync.new", "#!/bin/sh\n");
@@ -149,6 +150,6 @@ fn a_stuck_run_is_reported_and_not_touched_and_its_skips_share_a_row() {
     let history = site.history("sync");
     assert_eq!(column(&history[..3], "outcome"), json!(["succeeded", "skipped", "succeeded"]));
     assert_eq!(history[1]["reason"], "overlap");
-    let between = time(&history[2]["scheduled"]) - time(&history[0]["scheduled"]);
+    let between = time(&history[2]["scheduled"]) - time(&history[0]["to"]);
     assert_eq!(history[1]["count"], between.num_seconds() - 1);
 }

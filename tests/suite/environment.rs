@@ -159,8 +159,7 @@ fn the_state_folder_is_private() {
     let site = Site::new(&job("sync", "echo secret", AT_ONCE));
     let _daemon = site.start();
     site.wait_for_event("run.succeeded");
-    assert_eq!(
-        Ran::of(site.program("find").args(["lancio-state", "-perm", "/077"])).succeeded(),
-        ""
-    );
+    // The run's journal may go while `find` looks.
+    let search = ["lancio-state", "-ignore_readdir_race", "-perm", "/077"];
+    assert_eq!(Ran::of(site.program("find").args(search)).succeeded(), "");
 }

@@ -15,14 +15,15 @@ fn a_job_s_past_follows_it_through_renaming_and_removal(db: Db) {
         if turn == 3 {
             site.configure("");
             site.start().stop();
-            assert_eq!(site.history("c").len(), 3);
+            assert_eq!(site.wait_for_runs("c", 3).len(), site.lines("ran").len());
         }
-        // A new schedule is due at once.
+        // It is due a second after its last run, so a turn may have more than one.
+        let before = site.lines("ran").len();
         site.configure(&job(name, SHOW, &format!("cooldown = '1s{turn}ms'; {keys}")));
         let daemon = site.start();
-        assert_eq!(site.wait_for_lines("ran", turn + 1)[turn], format!("{name} {watermark}"));
+        assert_eq!(site.wait_for_lines("ran", before + 1)[before], format!("{name} {watermark}"));
         daemon.stop();
-        watermark = text(&site.history(name)[turn]["start"]).into();
+        watermark = text(&site.wait_for_runs(name, before + 1).pop().unwrap()["start"]).into();
     }
 }
 on_both_databases!(a_job_s_past_follows_it_through_renaming_and_removal);

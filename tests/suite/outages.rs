@@ -42,6 +42,7 @@ fn a_locked_database_loses_no_result_and_is_caught_up_with_one_run(db: Db) {
     assert_eq!(runs[1]["scheduled"], "2027-01-04T10:05:00+00:00");
     assert_eq!(column(&site.history("sync"), "outcome"), json!(["succeeded", "succeeded"]));
     assert_eq!(site.job_status("sync")["next"], "2027-01-04T10:35:00+00:00");
+    site.wait_for_event("database.recovered");
     assert_eq!(
         (site.events("database.lost").len(), site.events("database.recovered").len()),
         (1, 1)

@@ -129,7 +129,9 @@ fn a_join_behind_a_paused_or_disabled_parent_is_explained() {
     go_to(&site, &daemon, "10T13:00");
     site.wait_for_runs("close-a", 1);
     site.wait_for_runs("close-b", 1);
-    let why = site.json("why all");
+    let why = wait_for("a heartbeat", || {
+        Some(site.json("why all")).filter(|why| why["reason"] != "no_daemon")
+    });
     assert_contains(text(&why["detail"]), "paused it");
     assert_eq!(why["next"], Value::Null);
 }

@@ -11,6 +11,7 @@ fn site_with_an_open_run(db: Db) -> Site {
     site.lancio("trigger sync --wait").succeeded();
     site.lancio("trigger sync").succeeded();
     site.held("gate");
+    wait_until("its beginning", || site.history("sync")[1]["outcome"] == "running");
     daemon.kill();
     site.sql("update lancio_stored_runs set host = 'far' where id = 2");
     site

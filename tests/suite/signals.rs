@@ -30,6 +30,7 @@ fn a_second_signal_or_sigquit_leaves_the_runs_to_the_next_daemon() {
         let site = one_running_and_one_waiting();
         let mut daemon = site.start();
         let (pid, keeper) = (site.held("gate"), daemon.keeper());
+        site.wait_for_event("run.started");
         daemon.signal(signals[0]);
         if let Some(second) = signals.get(1) {
             site.wait_for_event("daemon.waiting");

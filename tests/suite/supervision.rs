@@ -27,6 +27,7 @@ fn each_kind_of_actor_is_restarted_and_nothing_else_notices() {
     let daemon = site.start();
     let pids = [site.held("long"), site.held("sibling")];
     site.wait_for_event("run.succeeded");
+    wait_until("its start", || site.events("run.started").iter().any(|it| it["job"] == "long"));
 
     let targets = [
         "process 0",

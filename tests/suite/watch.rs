@@ -211,6 +211,9 @@ fn a_trigger_runs_the_latest_file_again_and_resumes_its_steps() {
     fs::remove_file(site.path("broken")).unwrap();
     assert_contains(&site.lancio("trigger b --wait-all").stderr, "it is for the file in/x.csv");
     site.wait_for_folder("done", &["x.csv"]);
+    wait_until("the move to be stored", || {
+        site.sql("select count(*) from lancio_stored_files") == "0"
+    });
     assert_contains(&site.lancio("trigger a --wait").exited(1), "has been moved away");
 }
 

@@ -27,7 +27,11 @@ fn a_refused_mailbox_keeps_no_other_from_its_mail_and_a_full_one_gets_it_later()
     site.write("emptied", "");
     site.write("mended", "");
     site.lancio("trigger a --wait").succeeded();
-    recipients(6);
+    // The recovery is one mail to both if the full mailbox has caught up by then.
+    wait_until("three mails for each", || {
+        let all = recipients(0).to_string();
+        all.matches("ops@").count() >= 3 && all.matches("full@").count() >= 3
+    });
     let mails = site.lines("mails").into_iter().map(|line| serde_json::from_str(&line).unwrap());
     let late = mails.filter(|mail: &Value| mail["recipients"].to_string().contains("full@"));
     let subjects: Vec<_> = late.map(|mail| mail["headers"]["subject"].to_string()).collect();

@@ -173,6 +173,7 @@ fn only_a_run_on_another_host_can_be_released(db: Db) {
     assert_contains(&site.lancio("health").stdout, "far");
     site.order("release sync");
     assert_eq!(column(&site.history("sync"), "outcome"), json!(["lost"]));
+    wait_until("health", || site.lancio("health").code == 0);
     assert_eq!([site.reason("sync"), site.order("health")], ["not_due", "healthy"]);
 }
 

@@ -54,6 +54,7 @@ fn a_file_stops_an_instance_until_a_node_names_it() {
     let _daemon = site.start();
     site.held("gate");
     stop_five_by_file(&site);
+    site.wait_for_instance(5, "stopped");
     assert_eq!(site.reason("long"), "instance_stopped");
     assert_eq!(site.sql("select issued_by from lancio_commands"), "aglancio-spegni-05.txt");
 
@@ -70,8 +71,10 @@ fn the_files_work_with_the_database_away() {
     site.held("gate");
     server.stop();
     site.wait_for_event("database.lost");
-    let health = site.lancio("health");
-    assert_contains(&health.stdout, "the daemon has lost its database");
+    let health = wait_for("health to say so", || {
+        let health = site.lancio("health");
+        health.stdout.contains("the daemon has lost its database").then_some(health)
+    });
     health.exited(1);
 
     stop_five_by_file(&site);

@@ -58,10 +58,11 @@ fn dropping_a_queue_ends_its_commands(db: Db) {
     site.write("list", sequence(2500).join("\n"));
     let mut map = site.background("lancio map --name q -j 1 --lease 2s ./hold gate < list");
     wait_until("the list", || site.json("queue list")[0]["waiting"] == 2499);
+    let pid = site.held("gate");
     site.lancio("queue drop q").succeeded();
     assert_eq!(map.wait().code(), Some(1));
     assert_contains(&site.read("err"), "dropped queue q");
-    assert!(!is_alive(site.held("gate")));
+    assert!(!is_alive(pid));
     assert_eq!(site.json("queue list"), json!([]));
 }
 

@@ -112,8 +112,10 @@ fn a_missing_program_is_a_trouble_until_it_is_there() {
     site.lancio("queue add q a").succeeded();
     let _daemon = site.start();
     assert_eq!(site.wait_for_event("queue.failed")["critical"], true);
-    let health = site.lancio("health");
-    assert_contains(&(health.stdout + &health.stderr), "\"./later\" is missing");
+    wait_until("health to name the program", || {
+        let health = site.lancio("health");
+        (health.stdout + &health.stderr).contains("\"./later\" is missing")
+    });
 
     site.script("later", "#!/bin/sh\necho found");
     wait_for_column(&site, "result", &json!(["found"]));
@@ -157,9 +159,9 @@ fn failed_and_stuck_items_raise_one_alert_each_and_show_in_the_reports() {
     assert_eq!(site.wait_for_event("item.stuck")["queue"], "q");
     wait_until("health to fail", || site.lancio("health").stdout.contains("\"slow\" is stuck"));
     site.open("slow");
+    wait_until("20 failures", || site.json("status")["queues"][0]["failed"] == 20);
     wait_until("health to return", || site.lancio("health").code == 0);
     assert_contains(&site.lancio("health").exited(0), "In queue q, 20 items failed.");
-    assert_eq!(site.json("status")["queues"][0]["failed"], 20);
     wait_until("both alerts", || {
         ["failed", "stuck"].map(|kind| site.noted_alerts(kind).len()) == [1, 1]
     });

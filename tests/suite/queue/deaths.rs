@@ -110,7 +110,7 @@ fn the_kernel_ends_the_command_in_time_when_worker_and_guard_are_both_stopped() 
 #[test]
 fn a_live_worker_keeps_an_item_for_many_leases() {
     let site = Site::new("");
-    let mut worker = busy_worker(&site, "env", "2s");
+    let mut worker = busy_worker(&site, "env", "4s");
     let mut rival = site.background("lancio queue work q ./stubborn");
     let beat = || site.sql("select beat from lancio_stored_queue_holders").parse::<u64>().unwrap();
     let two_leases_on = beat() + 10;

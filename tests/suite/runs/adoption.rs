@@ -50,6 +50,7 @@ fn work_that_has_shed_its_tag_and_its_output_keeps_the_slot_after_all_of_lancio_
     let site = Site::new(&job("sync", command, &format!("{AT_ONCE}; leftovers = 'wait'")));
     let daemon = site.start();
     let pid = site.held("gate");
+    site.wait_for_event("run.started");
     site.kill_lancio(daemon);
     let _daemon = site.start();
     site.wait_for_event("run.reattached");
@@ -95,6 +96,7 @@ fn restarts_under_a_long_run_leave_no_keeper_behind() {
     let site = Site::new(&job("sync", "./hold gate", AT_ONCE));
     let daemon = site.start();
     site.held("gate");
+    site.wait_for_event("run.started");
     daemon.kill();
     let daemon = site.start();
     site.wait_for_event("run.reattached");

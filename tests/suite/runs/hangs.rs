@@ -61,7 +61,7 @@ fn a_run_whose_env_file_is_a_fifo_can_be_stuck_and_cancelled_and_then_begin() {
     std::fs::write(site.path("fifo"), "WORD=late\n").unwrap();
     site.wait_for_runs("sync", 2);
     assert_eq!(site.lancio("logs sync").succeeded(), "late\n");
-    assert_eq!(site.events("run.started").len(), 1);
+    assert_eq!(site.wait_for_events("run.started", 1).len(), 1);
 }
 
 #[test]

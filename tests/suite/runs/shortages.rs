@@ -26,6 +26,7 @@ fn open_runs_take_no_thread_and_no_descriptor_each_across_a_restart() {
     site.launcher = vec!["prlimit".into(), "--nofile=64:64".into()];
     let mut daemon = site.start();
     site.wait_for_lines("begun", count);
+    site.wait_for_events("run.started", count);
     daemon.signal(Signal::QUIT);
     daemon.wait();
 

@@ -24,6 +24,7 @@ fn a_run_outlives_a_removal_between_two_daemons(db: Db) {
         let site = site_on(db);
         let mut daemon = site.start();
         site.held("gate");
+        site.wait_for_event("run.started");
         daemon.signal(Signal::QUIT);
         daemon.wait();
         sh(&site, &format!("rm -r {removed}"));

@@ -19,7 +19,7 @@ fn runs(outcome: &str) -> String {
 
 fn metrics_count_what_happened_and_pass_promtool(db: Db) {
     let jobs = [
-        job(r#"say \"hi\" \\n} 1"#, "true", AT_ONCE),
+        job(r#"say \"hi\" \\n} 1"#, "./hold first", AT_ONCE),
         job("broken", "false", AT_ONCE),
         job("long", "./hold long", AT_ONCE),
         job("behind", "true", AT_ONCE),
@@ -27,6 +27,9 @@ fn metrics_count_what_happened_and_pass_promtool(db: Db) {
     let site = Site::on(db, &format!("[[instance]]\nid = 0\n{}{WEB}", jobs.concat()));
     let _daemon = site.start();
     let client = client(&site);
+    // Runs count from the server's start, so none may end before it answers.
+    client.wait_to_see("/metrics", &runs("succeeded"));
+    site.open("first");
     site.held("long");
     site.lancio("queue add invoices 1 2 3").succeeded();
     client.wait_to_see("/metrics", r#"lancio_job_state{job_name="long",state="running"} 1"#);
@@ -78,9 +81,12 @@ fn metrics_count_what_happened_and_pass_promtool(db: Db) {
 
 #[test]
 fn skips_that_add_to_one_row_are_each_counted_once() {
-    let site = Site::new(&(job("slow", "./hold slow", "every = '1s'") + WEB));
+    let site = Site::new(&(job("slow", "./hold slow", "every = '1s'; enabled = false") + WEB));
     let _daemon = site.start();
     let client = client(&site);
+    // Skips count from the server's start, so none may come before it answers.
+    client.wait_to_see("/metrics", &runs("skipped"));
+    client.command(&json!({ "command": "enable", "target": "slow" })).json(200);
     let counted = || value(&client.get("/metrics").body, &runs("skipped"));
     let first = wait_for("a skip", || Some(counted()).filter(|count| *count > 0.));
     wait_until("another", || counted() > first);

@@ -161,6 +161,7 @@ fn a_queues_failed_items_show_their_errors_and_are_tried_again() {
     browser.wait_to_read("#answer", "1 item will be tried again");
     browser.wait_to_read("nav.choices", "1 succeeded");
     browser.click("#retry-all");
+    browser.wait_to_read("#answer", "2 items will be tried again");
     browser.wait_to_read("nav.choices", "3 succeeded");
     assert_eq!(column(site.json("audit").as_array().unwrap(), "argument"), json!([null, "b"]));
 }
@@ -232,6 +233,7 @@ fn a_stuck_job_counts_once_and_nothing_is_promised_that_cannot_be_kept() {
         Site::new(&format!("instance = [{{ id = 0 }}, {{ id = 1 }}]\n{}{WEB}", jobs.concat()));
     let _daemon = site.start();
     client(&site).wait_to_see("/", "holds up 1 job");
+    client(&site).wait_to_see("/", "2 things need attention");
     let page = client(&site).wait_to_see("/", "</a> ends");
     assert_contains(&page, "2 things need attention");
     let next = page.split("Next to start").nth(1).unwrap().split("</section>").next().unwrap();

@@ -69,7 +69,7 @@ fn a_port_in_use_is_reported_once_stops_no_job_and_is_taken_when_free() {
 
     drop(squatter);
     assert!(client(&site).is_served());
-    assert!(!site.lancio("health").stdout.contains(&cause));
+    wait_until("health to clear", || !site.lancio("health").stdout.contains(&cause));
     assert_eq!(site.events("web.failed").len(), 1);
 }
 

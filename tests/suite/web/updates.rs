@@ -22,6 +22,7 @@ fn buttons_keep_their_places_and_a_click_outlasts_an_update() {
     browser.hold(Some("button[value=cancel]"));
     browser.wait_for_update();
     browser.hold(None);
+    browser.wait_to_read("#answer", "Done");
     browser.wait_to_read("#output h2", "cancelled");
     assert_eq!(browser.value(PLACES), places);
 
@@ -52,7 +53,7 @@ fn scrolling_focus_and_typing_outlast_an_update() {
     browser.value(&format!("{console}.focus()"));
     let before = browser.value(length).as_u64();
     browser.wait_for_update();
-    assert!(browser.value(length).as_u64() > before);
+    wait_until("more output", || browser.value(length).as_u64() > before);
     assert_eq!(browser.value(&format!("document.activeElement == {console}")), true);
 
     browser.value(&format!("{console}.scrollTop = -900"));
