@@ -44,7 +44,13 @@ pub(super) struct StepOutcome {
 }
 
 impl InstanceDriver {
-    pub async fn take(node: &Node, id: InstanceId, only_to_borrow: bool) -> Result<Box<Self>> {
+    /// The `unbegun` runs have never had a journal, whatever the state folder has forgotten.
+    pub async fn take(
+        node: &Node,
+        id: InstanceId,
+        only_to_borrow: bool,
+        unbegun: &[RunId],
+    ) -> Result<Box<Self>> {
         let (settings, silence) = (node.settings(), node.view().silence.clone());
         let request = TakeRequest {
             instance: id,
@@ -71,12 +77,10 @@ impl InstanceDriver {
         let context = LoadContext {
             settings: &settings,
             here,
-            evidence: &|run| {
-                if unrecovered.contains(&run.id) {
-                    LocalEvidence::Journal
-                } else {
-                    ledger::evidence(&node.folder, run)
-                }
+            evidence: &|run| match ledger::evidence(&node.folder, run) {
+                _ if unrecovered.contains(&run.id) => LocalEvidence::Journal,
+                LocalEvidence::Forgotten if unbegun.contains(&run.id) => LocalEvidence::None,
+                evidence => evidence,
             },
             is_silent: &|host| silence.is_host_silent(host),
             announced: node.folder.announced(id),
@@ -91,11 +95,16 @@ impl InstanceDriver {
     }
 
     /// Reads again whatever may have changed since the last step.
-    pub async fn refresh(mut self: Box<Self>, node: &Node, input: &StepInput) -> Result<Box<Self>> {
+    pub async fn refresh(
+        mut self: Box<Self>,
+        node: &Node,
+        input: &StepInput,
+        unbegun: &[RunId],
+    ) -> Result<Box<Self>> {
         let (id, reread) = (self.state.id(), self.state.must_reread(input, &self.context(node)));
         if reread == RereadScope::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
             drop(self);
-            return Self::take(node, id, false).await;
+            return Self::take(node, id, false, unbegun).await;
         } else if reread == RereadScope::SlotsLent {
             let slots = node.store.slots_lent(id).await;
             self.state.lane.set_slots_lent(slots.inspect_err(|error| node.note_failure(error))?);

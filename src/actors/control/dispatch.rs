@@ -128,7 +128,7 @@ async fn borrow(node: &Node, id: InstanceId, commands: Vec<RoutedCommand>) -> Re
     let has_daemon = node.may_hold(id)
         || !node.settings().instances.contains_key(&id)
         || report::instances_with_daemon(&node.folder, &node.store).await?.contains(&id);
-    let mut driver = InstanceDriver::take(node, id, true).await?;
+    let mut driver = InstanceDriver::take(node, id, true, &[]).await?;
     driver.step(node, StepInput { commands, ..StepInput::default() }, has_daemon).await?;
     driver.archive(node);
     node.store.forget_events(id, node.folder.announced(id)).await

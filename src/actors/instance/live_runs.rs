@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use actix::Recipient;
 use tracing::{Span, info};
@@ -19,7 +19,7 @@ use crate::folder::Folder;
 use crate::health::{AwaitedStep, Waiter};
 use crate::keeper::Journal;
 use crate::keeper::ledger::{self, LedgerPosition};
-use crate::model::{OpenRun, RunId, Trigger};
+use crate::model::{InstanceId, OpenRun, RunId, Trigger};
 use crate::step::{InstanceState, task_variables};
 use crate::{host, log};
 
@@ -30,6 +30,8 @@ pub(super) struct LiveRuns {
     processes: BTreeMap<RunId, ProcessHandle>,
     /// Open runs that can have no process actor yet. They are tried again at every step.
     waiting: BTreeSet<RunId>,
+    /// Those whose actors were left to create their journals.
+    late_journals: Vec<Weak<RunAssignment>>,
 }
 
 struct ProcessHandle {
@@ -48,6 +50,11 @@ impl LiveRuns {
 
     pub fn remove(&mut self, run: RunId) {
         self.processes.remove(&run);
+    }
+
+    pub fn without_journals(&mut self) -> Vec<RunId> {
+        self.late_journals.retain(|it| it.upgrade().is_some_and(|it| it.lacks_journal.get()));
+        self.late_journals.iter().filter_map(|it| Some(it.upgrade()?.run.id)).collect()
     }
 
     pub fn follow_phase(&mut self, phase: NodePhase) {
@@ -103,10 +110,15 @@ impl LiveRuns {
         let journal = ensure_journal(&node.folder, driver, run, since);
         if matches!(journal, Ok(false)) {
             self.waiting.insert(id);
-        } else {
-            // After an error, the actor goes on trying to create the journal.
-            self.processes.insert(id, spawn(node, &driver.state, run, journal.err(), instance));
+            return;
         }
+        let assignment = assign(node, &driver.state, run, journal.is_err());
+        // After an error, the actor goes on trying to create the journal.
+        if let Err(error) = journal {
+            assignment.tracker.expect(AwaitedStep::Begin, Some(node.folder.describe_error(&error)));
+            self.late_journals.push(Rc::downgrade(&assignment));
+        }
+        self.processes.insert(id, spawn(node, driver.state.id(), assignment, instance));
     }
 }
 
@@ -127,15 +139,14 @@ fn ensure_journal(
     Ok(may_begin && ledger::open_journal(folder, run, job, since)?)
 }
 
-fn spawn(
-    node: &Rc<Node>,
+fn assign(
+    node: &Node,
     state: &InstanceState,
     run: &OpenRun,
-    journal_error: Option<io::Error>,
-    parent: Recipient<RunOver>,
-) -> ProcessHandle {
+    lacks_journal: bool,
+) -> Rc<RunAssignment> {
     let (instance, job) = (state.lane.instance().id, state.lane.job(run.job));
-    let assignment = Rc::new(RunAssignment {
+    Rc::new(RunAssignment {
         run: run.clone(),
         job: job.clone(),
         is_configured: state.lane.is_configured(run.job),
@@ -143,18 +154,25 @@ fn spawn(
         export_all: state.lane.job_state(run.job).export.is_some() && run.attempt.task.is_regular(),
         values: task_variables(&run.attempt.task, job, &node.settings().pipelines),
         since: host::uptime(),
-        lacks_journal: journal_error.is_some().into(),
+        lacks_journal: lacks_journal.into(),
         cancel: if state.is_cancelled(run) { CANCELLED.into() } else { OnceCell::new() },
         tracker: node.waits.track(Waiter::Run { instance, run: run.id, job: job.name.clone() }),
-    });
-    if let Some(error) = journal_error {
-        assignment.tracker.expect(AwaitedStep::Begin, Some(node.folder.describe_error(&error)));
-    }
-    let (mailbox, span) = (Mailbox::default(), log::run_span(run, &job.name));
+    })
+}
+
+fn spawn(
+    node: &Rc<Node>,
+    id: InstanceId,
+    assignment: Rc<RunAssignment>,
+    parent: Recipient<RunOver>,
+) -> ProcessHandle {
+    let (run, job) = (&assignment.run, assignment.job.name.clone());
+    let (role, span) = (ActorRole::Process(id, run.id), log::run_span(run, &job));
+    let mailbox = Mailbox::default();
     let its_mailbox = mailbox.clone();
     let build = move |node| {
         ProcessActor::new(node, assignment.clone(), its_mailbox.clone(), parent.clone())
     };
-    let actor = span.in_scope(|| Child::spawn(ActorRole::Process(instance, run.id), node, build));
-    ProcessHandle { _actor: actor, mailbox, span, job: job.name.clone(), phase: NodePhase::Running }
+    let actor = span.in_scope(|| Child::spawn(role, node, build));
+    ProcessHandle { _actor: actor, mailbox, span, job, phase: NodePhase::Running }
 }

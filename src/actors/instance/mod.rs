@@ -87,10 +87,11 @@ impl InstanceActor {
         let input = std::mem::replace(&mut self.input, kept);
         let (node, id, earlier, reply) =
             (self.node.clone(), self.id, self.driver.take(), self.reply.take());
+        let unbegun = self.runs.without_journals();
         let step = async move {
             let mut driver = match earlier {
-                Some(driver) => driver.refresh(&node, &input).await?,
-                None => InstanceDriver::take(&node, id, false).await?,
+                Some(driver) => driver.refresh(&node, &input, &unbegun).await?,
+                None => InstanceDriver::take(&node, id, false, &unbegun).await?,
             };
             driver.step(&node, input, true).await?;
             if let Some(reply) = reply {

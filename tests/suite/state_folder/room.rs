@@ -139,6 +139,11 @@ fn output_total_counts_what_leftovers_print_whether_they_go_or_stay() {
     }
 }
 
+fn open_a_run(site: &Site, job: &str) {
+    site.lancio(&format!("trigger {job}")).succeeded();
+    wait_until("its run", || !site.history(job).is_empty());
+}
+
 fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause: &str) {
     let jobs = job("tick", "true", "every = '1s'") + &job("doomed", "true", "");
     let mut site = Site::on(Db::Postgres, &(jobs + NOTED_ALERTS));
@@ -192,24 +197,39 @@ fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
         site.wait_for_event("instance.started");
         let backup = site.back_up();
         sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
-        let open = |job| {
-            site.lancio(&format!("trigger {job}")).succeeded();
-            wait_until("its run", || !site.history(job).is_empty());
-        };
-        open("gone");
+        open_a_run(&site, "gone");
         site.restore(&backup);
         if is_next_given_meanwhile {
-            open("next");
+            open_a_run(&site, "next");
         }
 
         sh(&site, &format!("umount -l {COMPANY}"));
         if !is_next_given_meanwhile {
             site.wait_for_event("database.restored");
-            open("next");
+            open_a_run(&site, "next");
         }
         let next = &site.wait_for_runs("next", 1)[0];
         assert_eq!((&next["outcome"], &next["run"]), (&json!("succeeded"), &json!(2)));
         daemon.stop();
         assert_eq!(site.lines("ran"), ["next"]);
     }
+}
+
+#[test]
+fn a_run_that_waits_for_its_journal_is_not_lost_with_a_folder_that_has_forgotten() {
+    let jobs = job("first", "echo first >> ran", "") + &job("second", "true", "");
+    let mut site = Site::on(Db::Postgres, &format!("heartbeat = '1h'\n{jobs}"));
+    let _disk = on_a_small_disk(&mut site, "size=16m");
+    let daemon = site.start();
+    site.wait_for_event("instance.started");
+    // As in a folder that was made anew while runs up to that one were open.
+    sh(&site, &format!("echo 1 > {COMPANY}/runs/after; mount --bind -o ro {COMPANY} {COMPANY}"));
+    open_a_run(&site, "first");
+    daemon.signal(Signal::HUP);
+    site.wait_for_event("config.reloaded");
+    open_a_run(&site, "second");
+
+    sh(&site, &format!("umount -l {COMPANY}"));
+    assert_eq!(site.wait_for_runs("first", 1)[0]["outcome"], "succeeded");
+    assert_eq!(site.lines("ran"), ["first"]);
 }
