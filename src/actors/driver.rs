@@ -44,12 +44,13 @@ pub(super) struct StepOutcome {
 }
 
 impl InstanceDriver {
-    /// The `unbegun` runs have never had a journal, whatever the state folder has forgotten.
+    /// The `known` runs are not lost, whatever the state folder has forgotten: each has yet to get
+    /// its journal, or its end is on the way to the store.
     pub async fn take(
         node: &Node,
         id: InstanceId,
         only_to_borrow: bool,
-        unbegun: &[RunId],
+        known: &[RunId],
     ) -> Result<Box<Self>> {
         let (settings, silence) = (node.settings(), node.view().silence.clone());
         let request = TakeRequest {
@@ -79,7 +80,7 @@ impl InstanceDriver {
             here,
             evidence: &|run| match ledger::evidence(&node.folder, run) {
                 _ if unrecovered.contains(&run.id) => LocalEvidence::Journal,
-                LocalEvidence::Forgotten if unbegun.contains(&run.id) => LocalEvidence::None,
+                LocalEvidence::Forgotten if known.contains(&run.id) => LocalEvidence::None,
                 evidence => evidence,
             },
             is_silent: &|host| silence.is_host_silent(host),
@@ -99,12 +100,12 @@ impl InstanceDriver {
         mut self: Box<Self>,
         node: &Node,
         input: &StepInput,
-        unbegun: &[RunId],
+        known: &[RunId],
     ) -> Result<Box<Self>> {
         let (id, reread) = (self.state.id(), self.state.must_reread(input, &self.context(node)));
         if reread == RereadScope::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {
             drop(self);
-            return Self::take(node, id, false, unbegun).await;
+            return Self::take(node, id, false, known).await;
         } else if reread == RereadScope::SlotsLent {
             let slots = node.store.slots_lent(id).await;
             self.state.lane.set_slots_lent(slots.inspect_err(|error| node.note_failure(error))?);

@@ -45,6 +45,8 @@ pub(super) struct KeeperLink {
     output_total: Cell<u64>,
     /// Postponed runs take this in turn, so that they try again one at a time.
     pub turns: Arc<Mutex<()>>,
+    /// Those that have no journal ask the store first, one at a time too.
+    pub questions: Mutex<()>,
 }
 
 /// Notices of the run come until this is dropped.

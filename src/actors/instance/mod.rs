@@ -87,11 +87,12 @@ impl InstanceActor {
         let input = std::mem::replace(&mut self.input, kept);
         let (node, id, earlier, reply) =
             (self.node.clone(), self.id, self.driver.take(), self.reply.take());
-        let unbegun = self.runs.without_journals();
+        let mut known = self.runs.without_journals();
+        known.extend(input.endings.keys());
         let step = async move {
             let mut driver = match earlier {
-                Some(driver) => driver.refresh(&node, &input, &unbegun).await?,
-                None => InstanceDriver::take(&node, id, false, &unbegun).await?,
+                Some(driver) => driver.refresh(&node, &input, &known).await?,
+                None => InstanceDriver::take(&node, id, false, &known).await?,
             };
             driver.step(&node, input, true).await?;
             if let Some(reply) = reply {
