@@ -29,6 +29,7 @@ fn a_cluster_comes_through_an_outage_with_nothing_moved_and_no_node_blamed() {
         site.wait_for_lines(name, runs + 4);
     }
 
-    assert_eq!(critical_events(&site), ["database.lost"; 3]);
+    let (losses, recoveries) = (site.events("database.lost"), site.events("database.recovered"));
+    assert_eq!(critical_events(&site), ["database.lost"; 3], "{losses:?} {recoveries:?}");
     assert_eq!((holders(), moves()), before);
 }
