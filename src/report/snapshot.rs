@@ -357,7 +357,10 @@ impl Snapshot {
                 row.host != self.host && row.config_digest.as_ref() != Some(&settings.digest)
             };
             let row = self.instances.get(&id).filter(|_| !self.absences.contains_key(&id));
-            let Some(node) = row.filter(differs).and_then(|row| row.node.as_ref()) else {
+            // What is due goes by that node's clock, which its heartbeat shows.
+            let Some(InstanceRow { node: Some(node), heartbeat: Some(beat), .. }) =
+                row.filter(differs).cloned()
+            else {
                 continue;
             };
             let mut lane = lane.clone();
@@ -365,7 +368,7 @@ impl Snapshot {
             let is_left = |key: &JobKey| {
                 lane.job(*key).uses.is_empty()
                     && lane.reason(*key) == Reason::InstanceBusy
-                    && lane.next_due(*key).is_some_and(|due| now - due > START_GRACE)
+                    && lane.next_due(*key).is_some_and(|due| beat - due > START_GRACE)
             };
             let jobs = lane.keys().filter(is_left).filter(|_| lane.has_free_slot());
             let jobs: Vec<_> = jobs.map(|key| lane.job(key).name.clone()).collect();

@@ -69,3 +69,16 @@ fn outside_a_cluster_a_node_runs_its_instance_as_it_loaded_it() {
     let _second = site.start_with("run --instance 1");
     assert_eq!(site.lancio("trigger sync --wait").succeeded(), "new\n");
 }
+
+#[test]
+fn a_node_whose_clock_is_behind_is_not_said_to_leave_a_job_alone() {
+    let config = [LEASE, &job("rare", "true", "every = '10m'")].concat();
+    let site = Site::on(Db::Postgres, &config).with_clock("2026-03-02T10:01:00Z");
+    let _a = join(&site, "a");
+    site.wait_for_event("instance.started");
+    site.lancio("trigger rare --wait").succeeded();
+
+    let other = Site::with_database(site.database.clone(), &format!("history = '9d'\n{config}"));
+    let health = other.lancio("health").stdout;
+    assert!(!health.is_empty() && !health.contains("does not start"), "{health}");
+}
