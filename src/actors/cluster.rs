@@ -92,7 +92,7 @@ fn eligible(node: &Node) -> BTreeSet<InstanceId> {
 }
 
 async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
-    let mut membership = MembershipLog::default();
+    let (mut membership, mut writer) = (MembershipLog::default(), node.outage.writer());
     let mut silence = LeaseMonitor::clone(&node.view().silence);
     let publish = |share, silence: &LeaseMonitor| {
         let silence = Rc::new(silence.clone());
@@ -103,6 +103,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
         let (identity, offer) = (node.identity(), eligible(node));
         let pause = match node.store.renew(&identity, length, &offer).await {
             Ok(survey) => {
+                writer.succeeded();
                 silence.look(survey.leases(), length, host::uptime());
                 let is_silent = |other: &str| silence.is_node_silent(other);
                 let share = lease::share(
@@ -126,6 +127,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
             Err(error) => {
                 silence.interrupt(host::uptime());
                 publish(None, &silence);
+                writer.failed();
                 node.note_failure(&error);
                 DATABASE_RETRY
             }
@@ -194,12 +196,20 @@ impl MembershipLog {
 }
 
 async fn tidy_after_surveys(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
+    let mut writer = node.outage.writer();
     loop {
         latest.is_new.notified().await;
         match tidy_up(node, &latest.survey.take()).await {
-            Ok(true) => survey_now.notify_one(),
-            Ok(false) => {}
-            Err(error) => node.note_failure(&error),
+            Ok(has_changed) => {
+                writer.succeeded();
+                if has_changed {
+                    survey_now.notify_one();
+                }
+            }
+            Err(error) => {
+                writer.failed();
+                node.note_failure(&error);
+            }
         }
     }
 }

@@ -73,10 +73,10 @@ impl DatabaseOutage {
             store::StoreError::Corrupt(_) => "cannot read",
             _ => "has lost",
         };
-        self.alerts.report(Incident::DatabaseLost { cause: &error.to_string() });
         // The error begins with "database", and then names it.
         let text = format!("the daemon {what} its {error}");
         self.ongoing.replace(Some(self.problems.raise(HeldUp::Everything, &text)));
+        self.alerts.report(Incident::DatabaseLost { cause: &error.to_string() });
         true
     }
 

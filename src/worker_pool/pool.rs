@@ -84,8 +84,8 @@ impl WorkerPool {
         // The daemon says for itself when the database is away.
         if let (Some(Err(Error::Refused(cause))), None) = (ending.get(), &self.problem) {
             let text = format!("the workers of queue {queue} cannot run: {cause}");
-            alerts.report(Incident::QueueFailed { queue, message: &text });
             self.problem = Some(problems.raise(HeldUp::Nothing, &text));
+            alerts.report(Incident::QueueFailed { queue, message: &text });
         }
     }
 

@@ -33,3 +33,22 @@ fn a_cluster_comes_through_an_outage_with_nothing_moved_and_no_node_blamed() {
     assert_eq!(critical_events(&site), ["database.lost"; 3], "{losses:?} {recoveries:?}");
     assert_eq!((holders(), moves()), before);
 }
+
+#[test]
+fn a_lease_that_cannot_be_renewed_is_one_outage_though_heartbeats_go_through() {
+    let site = Site::on(Db::Postgres, &[LEASE, &instances(1), &ticker("tick", 0)].concat());
+    let _node = join(&site, "a");
+    ticks(&site, "tick", 1);
+    site.refuse_updates("lancio_stored_nodes", "true");
+    site.wait_for_event("database.lost");
+    for _ in 0..2 {
+        let beat = || site.sql("select seen from lancio_stored_daemons");
+        let before = beat();
+        wait_until("a heartbeat", || beat() != before);
+    }
+    assert_eq!(site.events("database.recovered").len(), 0);
+
+    site.allow_updates();
+    site.wait_for_event("database.recovered");
+    assert_eq!(site.events("database.lost").len(), 1);
+}

@@ -250,6 +250,19 @@ $mail" >> "${0%/*}/mailed""#;
         Ran::of(self.sql_client().args(flag).arg(sql)).succeeded().trim_end().to_owned()
     }
 
+    /// Has PostgreSQL refuse the table's updates for which the condition holds.
+    pub fn refuse_updates(&self, table: &str, condition: &str) {
+        self.sql(&format!(
+            "create function refuse() returns trigger language plpgsql as $$ begin raise 'no'; end $$;
+             create trigger refuse before update on {table}
+             for each row when ({condition}) execute function refuse()"
+        ));
+    }
+
+    pub fn allow_updates(&self) {
+        self.sql("drop function refuse cascade");
+    }
+
     /// A run for each second until now, on SQLite, of jobs that a daemon has registered.
     pub fn fill_history(&self, runs: u32, jobs: u32) {
         self.sql(&format!(
