@@ -1,5 +1,6 @@
 //! The I/O around an instance's pure step: reads the store, writes to it, and carries out the effects.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -50,7 +51,7 @@ impl InstanceDriver {
         node: &Node,
         id: InstanceId,
         only_to_borrow: bool,
-        known: &[RunId],
+        known: &BTreeSet<RunId>,
     ) -> Result<Box<Self>> {
         let (settings, silence) = (node.settings(), node.view().silence.clone());
         let request = TakeRequest {
@@ -78,10 +79,14 @@ impl InstanceDriver {
         let context = LoadContext {
             settings: &settings,
             here,
-            evidence: &|run| match ledger::evidence(&node.folder, run) {
-                _ if unrecovered.contains(&run.id) => LocalEvidence::Journal,
-                LocalEvidence::Forgotten if known.contains(&run.id) => LocalEvidence::None,
-                evidence => evidence,
+            evidence: &|run| {
+                if unrecovered.contains(&run.id) {
+                    return LocalEvidence::Journal;
+                }
+                match ledger::evidence(&node.folder, run) {
+                    LocalEvidence::Forgotten if known.contains(&run.id) => LocalEvidence::None,
+                    evidence => evidence,
+                }
             },
             is_silent: &|host| silence.is_host_silent(host),
             announced: node.folder.announced(id),
@@ -100,7 +105,7 @@ impl InstanceDriver {
         mut self: Box<Self>,
         node: &Node,
         input: &StepInput,
-        known: &[RunId],
+        known: &BTreeSet<RunId>,
     ) -> Result<Box<Self>> {
         let (id, reread) = (self.state.id(), self.state.must_reread(input, &self.context(node)));
         if reread == RereadScope::Everything || !Arc::ptr_eq(&self.settings, &node.settings()) {

@@ -1,7 +1,7 @@
 //! Gets commands for jobs answered: by the instance's own actor if it runs here, by its holder
 //! elsewhere, or else by borrowing the instance.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -128,7 +128,7 @@ async fn borrow(node: &Node, id: InstanceId, commands: Vec<RoutedCommand>) -> Re
     let has_daemon = node.may_hold(id)
         || !node.settings().instances.contains_key(&id)
         || report::instances_with_daemon(&node.folder, &node.store).await?.contains(&id);
-    let mut driver = InstanceDriver::take(node, id, true, &[]).await?;
+    let mut driver = InstanceDriver::take(node, id, true, &BTreeSet::new()).await?;
     driver.step(node, StepInput { commands, ..StepInput::default() }, has_daemon).await?;
     driver.archive(node);
     node.store.forget_events(id, node.folder.announced(id)).await

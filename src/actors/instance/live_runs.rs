@@ -30,7 +30,8 @@ pub(super) struct LiveRuns {
     processes: BTreeMap<RunId, ProcessHandle>,
     /// Open runs that can have no process actor yet. They are tried again at every step.
     waiting: BTreeSet<RunId>,
-    /// Those whose actors were left to create their journals.
+    /// Those whose actors were left to create their journals. Kept apart, so that a step need not
+    /// go through every open run.
     late_journals: Vec<Weak<RunAssignment>>,
 }
 
@@ -52,7 +53,7 @@ impl LiveRuns {
         self.processes.remove(&run);
     }
 
-    pub fn without_journals(&mut self) -> Vec<RunId> {
+    pub fn without_journals(&mut self) -> BTreeSet<RunId> {
         self.late_journals.retain(|it| it.upgrade().is_some_and(|it| it.lacks_journal.get()));
         self.late_journals.iter().filter_map(|it| Some(it.upgrade()?.run.id)).collect()
     }

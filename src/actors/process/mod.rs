@@ -5,12 +5,13 @@
 mod announce;
 mod assignment;
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 pub(super) use assignment::RunAssignment;
 
@@ -233,7 +234,7 @@ impl ProcessActor {
         }
         let turn = next_turn(self.node.clone(), self.assignment.clone());
         ctx.spawn(turn.into_actor(self).map(|turn, this, ctx| {
-            (this.turn, this.order) = (Some(turn), OrderState::Unasked);
+            (this.turn, this.order) = (turn, OrderState::Unasked);
             ctx.run_later(TURN, |this, _| this.turn = None);
             this.node.repair_folder();
             this.look(false, ctx);
@@ -264,21 +265,34 @@ impl ProcessActor {
 
 /// A restore cannot put back a run that has no journal, so such a run gets a turn only while the
 /// store has it open. Otherwise it could begin beside the run that takes its place.
-async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> OwnedMutexGuard<()> {
-    let turn = || node.keeper.turns.clone().lock_owned();
-    while assignment.lacks_journal.get() {
-        // Held until the turn has come, so that the answer is still fresh then.
-        let _asking = node.keeper.questions.lock().await;
-        match node.store.is_open(&assignment.run).await {
-            Ok(true) => return turn().await,
+async fn next_turn(node: Rc<Node>, assignment: Rc<RunAssignment>) -> Option<OwnedMutexGuard<()>> {
+    loop {
+        let turn = node.keeper.turns.clone().lock_owned().await;
+        if !assignment.lacks_journal.get() {
+            return Some(turn);
+        }
+        let mut question = pin!(async {
+            let _asking = node.keeper.questions.lock().await;
+            node.store.is_open(&assignment.run).await
+        });
+        let (answer, turn) = if let Ok(answer) = timeout(TURN, &mut question).await {
+            (answer, Some(turn))
+        } else {
+            // A slow database must not hold up the runs that do not need it. Nor does this one wait
+            // for another turn, in which its answer would grow old.
+            drop(turn);
+            (question.await, None)
+        };
+        match answer {
+            Ok(true) => return turn,
             Ok(false) | Err(StoreError::Unregistered) => {
                 node.note_failure(&StoreError::Unregistered)
             }
             Err(error) => assignment.tracker.expect(AwaitedStep::Begin, Some(error.to_string())),
         }
+        drop(turn);
         sleep(DATABASE_RETRY).await;
     }
-    turn().await
 }
 
 impl Actor for ProcessActor {

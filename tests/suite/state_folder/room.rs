@@ -144,6 +144,20 @@ fn open_a_run(site: &Site, job: &str) {
     wait_until("its run", || !site.history(job).is_empty());
 }
 
+/// Returns the site, its disk, and a daemon that no heartbeat wakes.
+fn start_quietly(mut site: Site, jobs: &str) -> (Site, Daemon, Daemon) {
+    site.configure(&format!("heartbeat = '1h'\n{jobs}"));
+    let disk = on_a_small_disk(&mut site, "size=16m");
+    let daemon = site.start();
+    site.wait_for_event("instance.started");
+    (site, disk, daemon)
+}
+
+/// As in a folder that was made anew while that run was open.
+fn forget_the_first_run_and_refuse_writes(site: &Site) {
+    sh(site, &format!("echo 1 > {COMPANY}/runs/after; mount --bind -o ro {COMPANY} {COMPANY}"));
+}
+
 fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause: &str) {
     let jobs = job("tick", "true", "every = '1s'") + &job("doomed", "true", "");
     let mut site = Site::on(Db::Postgres, &(jobs + NOTED_ALERTS));
@@ -191,10 +205,7 @@ fn runs_wait_for_inodes() {
 fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
     for is_next_given_meanwhile in [false, true] {
         let jobs = job("gone", "echo gone >> ran", "") + &job("next", "echo next >> ran", "");
-        let mut site = Site::on(Db::Postgres, &format!("heartbeat = '1h'\n{jobs}"));
-        let _disk = on_a_small_disk(&mut site, "size=16m");
-        let daemon = site.start();
-        site.wait_for_event("instance.started");
+        let (site, _disk, daemon) = start_quietly(Site::on(Db::Postgres, ""), &jobs);
         let backup = site.back_up();
         sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
         open_a_run(&site, "gone");
@@ -218,12 +229,8 @@ fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
 #[test]
 fn a_run_that_waits_for_its_journal_is_not_lost_with_a_folder_that_has_forgotten() {
     let jobs = job("first", "echo first >> ran", "") + &job("second", "true", "");
-    let mut site = Site::on(Db::Postgres, &format!("heartbeat = '1h'\n{jobs}"));
-    let _disk = on_a_small_disk(&mut site, "size=16m");
-    let daemon = site.start();
-    site.wait_for_event("instance.started");
-    // As in a folder that was made anew while runs up to that one were open.
-    sh(&site, &format!("echo 1 > {COMPANY}/runs/after; mount --bind -o ro {COMPANY} {COMPANY}"));
+    let (site, _disk, daemon) = start_quietly(Site::on(Db::Postgres, ""), &jobs);
+    forget_the_first_run_and_refuse_writes(&site);
     open_a_run(&site, "first");
     daemon.signal(Signal::HUP);
     site.wait_for_event("config.reloaded");
@@ -232,4 +239,17 @@ fn a_run_that_waits_for_its_journal_is_not_lost_with_a_folder_that_has_forgotten
     sh(&site, &format!("umount -l {COMPANY}"));
     assert_eq!(site.wait_for_runs("first", 1)[0]["outcome"], "succeeded");
     assert_eq!(site.lines("ran"), ["first"]);
+}
+
+#[test]
+fn the_end_of_a_run_that_never_had_a_journal_outlasts_a_refusal_of_the_store() {
+    let (site, _disk, _daemon) =
+        start_quietly(Site::on(Db::Postgres, ""), &job("brief", "true", "timeout = '1s'"));
+    forget_the_first_run_and_refuse_writes(&site);
+    site.refuse_updates("lancio_stored_runs", "new.ended is not null");
+    open_a_run(&site, "brief");
+    site.wait_for_event("database.lost");
+
+    site.allow_updates();
+    assert_eq!(site.wait_for_runs("brief", 1)[0]["outcome"], "timed_out");
 }
