@@ -124,6 +124,8 @@ pub fn expected(fault: Fault, in_cluster: bool) -> Expected {
         FillDatabaseDisk if in_cluster => &[OUTAGE, OUTAGE],
         // The host may take longer than its lease to try each of its connections.
         ForgetConnections => &[OUTAGE, SILENCE],
+        // If it finds them running, since a shim then cannot list its run's processes.
+        LackDescriptors => &["slow cannot be stopped", "doomed cannot be stopped"],
         // A host has the old file until its turn comes.
         RollingMove if in_cluster => &["disagrees with the store"],
         _ => &[],

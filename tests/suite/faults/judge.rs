@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::workload::{DOOMED, Note, SLOW};
+use super::workload::{DOOMED, LONG, Note, SLOW};
 use crate::support::*;
 
 pub struct Case {
@@ -55,11 +55,17 @@ impl Case {
             let is_true = match (note, text(&row["outcome"])) {
                 (Some(note), _) if row["job"] != note.job => false,
                 (_, "timed_out") => row["job"] == SLOW,
+                // Another host's reload moved it between the commit of its start and its beginning.
+                (None, "cancelled") if row["job"] == "mover" => {
+                    row["reason"] == "it left the configuration before it began"
+                }
                 (_, "cancelled") => row["job"] == DOOMED,
                 (Some(_), "lost") => self.bereaved.contains(&run),
                 (Some(note), _) => note.word.parse().ok() == row["exit_code"].as_i64().or(Some(-1)),
                 // Until it executes, a job's process has its shim's name, and is killed with it.
                 (None, "failed") if row["signal"] == 9 => self.bereaved.contains(&run),
+                // Its folder hung just after it was executed, so sh could not open the script.
+                (None, "failed") if row["exit_code"] == 2 => row["job"] == LONG,
                 (None, outcome) => outcome != "succeeded" && row["reason"].is_string(),
             };
             breaches.extend((!is_true).then(|| format!("{row} against {note:?}")));

@@ -253,3 +253,20 @@ fn the_end_of_a_run_that_never_had_a_journal_outlasts_a_refusal_of_the_store() {
     site.allow_updates();
     assert_eq!(site.wait_for_runs("brief", 1)[0]["outcome"], "timed_out");
 }
+
+#[test]
+fn a_run_whose_job_is_removed_before_it_begins_is_cancelled() {
+    let kept = job("kept", "true", "");
+    let jobs = job("gone", "touch ran", "") + &kept;
+    let (site, _disk, daemon) = start_quietly(Site::on(Db::Postgres, ""), &jobs);
+    sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
+    open_a_run(&site, "gone");
+    daemon.kill();
+    sh(&site, &format!("umount -l {COMPANY}"));
+    site.configure(&kept);
+
+    let _daemon = site.start();
+    let cancelled = site.wait_for_event("run.cancelled");
+    assert_contains(text(&cancelled["message"]), "it left the configuration before it began");
+    assert!(!site.path("ran").exists());
+}
