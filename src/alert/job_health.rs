@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::AlertContent;
-use crate::model::{Ending, Job, JobState, Outcome, RunId};
+use crate::model::{CopyOnWrite, Ending, Job, JobState, Outcome, RunId};
 use crate::settings::AlertKind;
 use crate::store::{Result, RunRow, Store};
 use crate::time::Time;
 
 pub(super) struct StoredJobHealth {
     pub job: Arc<Job>,
-    pub state: Box<JobState>,
+    pub state: CopyOnWrite<JobState>,
     pub open_run: Option<RunId>,
     /// False while another live host runs its instance, and so speaks for it.
     pub is_ours: bool,

@@ -49,7 +49,7 @@ impl JobEntry {
         if self.state.owed.is_some_and(|owed| owed.first > now) {
             self.drop_owed(SkipReason::Clock, skips);
         }
-        let state = &mut self.state;
+        let state = &mut *self.state;
         state.seen = state.seen.min(now);
         state.cursor = state.cursor.min(now);
         if let Some(owed) = state.owed.as_mut().filter(|owed| owed.runs > 1) {

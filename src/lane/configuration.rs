@@ -41,7 +41,7 @@ impl JobEntry {
             self.drop_requests(is_outdated, reason, skips);
         }
 
-        let (state, parents) = (&mut self.state, self.job.schedule.parents());
+        let (state, parents) = (&mut *self.state, self.job.schedule.parents());
         state.disabled = !self.job.enabled;
         state.cursor = state.cursor.max(now - TICK);
         state.parents.retain(|parent, _| parents.contains(parent));
@@ -74,7 +74,7 @@ impl JobEntry {
 
     /// Unlike a program that is missing, a defect is known to be there, or gone, without a run.
     fn follow_defect(&mut self) -> bool {
-        let (defect, state) = (&self.job.defect, &mut self.state);
+        let (defect, state) = (&self.job.defect, &mut *self.state);
         let has_changed = if defect.is_some() {
             state.unavailable != *defect || !state.has_defect
         } else {
@@ -97,7 +97,7 @@ impl JobEntry {
 
     /// A retry that was put off under other settings waits no longer than these allow.
     fn shorten_retry_delay(&mut self) -> bool {
-        let (Some(retry), Some(end)) = (&mut self.state.retry, self.state.last_end) else {
+        let (Some(end), Some(retry)) = (self.state.last_end, &mut self.state.retry) else {
             return false;
         };
         let latest = end + self.job.delay_after(retry.attempt.number - 1);
@@ -108,7 +108,7 @@ impl JobEntry {
 
     /// Sets the job as it is to run. An override ends when the file changes its key.
     fn apply_overrides(&mut self) -> bool {
-        let (configured, state) = (&self.configured, &mut self.state);
+        let (configured, state) = (&self.configured, &mut *self.state);
         let ended = [
             state.enabled_override.take_if(|enabled| *enabled == configured.enabled).is_some(),
             state

@@ -6,8 +6,8 @@ use super::requests::Requests;
 use super::start::Urgency;
 use super::{JobInput, RunningAttempt};
 use crate::model::{
-    Attempt, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin, Outcome, Request,
-    RequestQueue, Retry, Setback, Successes, Timeline, Trigger,
+    Attempt, CopyOnWrite, Ending, ExportState, Job, JobKey, JobState, MissedPolicy, Origin,
+    Outcome, Request, RequestQueue, Retry, Setback, Successes, Timeline, Trigger,
 };
 use crate::pipeline::PipelineGraph;
 use crate::time::Time;
@@ -20,7 +20,7 @@ pub(super) struct JobEntry {
     pub configured: Arc<Job>,
     /// As it runs, with an operator's overrides.
     pub job: Arc<Job>,
-    pub state: Box<JobState>,
+    pub state: CopyOnWrite<JobState>,
     pub requests: Requests,
     pub running: Option<RunningAttempt>,
     pub retired: bool,
@@ -119,7 +119,7 @@ impl JobEntry {
         if ending.outcome == Outcome::Unavailable {
             self.withdraw_files();
         }
-        let state = &mut self.state;
+        let state = &mut *self.state;
         let (run, ended) = (self.running.take().and_then(|running| running.run), ending.ended);
         let failure = || Setback::Failed { run, ended, what: ending.words() };
         state.note_setback(&attempt.task, ending.outcome.is_failure().then(failure));
@@ -147,7 +147,7 @@ impl JobEntry {
                 };
                 let attempt = Attempt { number: attempt.number + 1, ..attempt };
                 if is_regular {
-                    state.retry = Some(Retry { at, attempt });
+                    state.retry = Some(Retry { at, attempt }.into());
                 } else {
                     self.enqueue(queue, Request { due: at, ..Request::new(attempt) });
                 }

@@ -36,8 +36,8 @@ pub use reason::Reason;
 pub use replay::replay;
 
 use crate::model::{
-    Attempt, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Request, RequestId,
-    RequestQueue, RunId, Skip, Trigger, WaitCause,
+    Attempt, CopyOnWrite, Cycle, Ending, Instance, Job, JobKey, JobState, LaneState, Request,
+    RequestId, RequestQueue, RunId, Skip, Trigger, WaitCause,
 };
 use crate::pipeline::PipelineGraph;
 use crate::time::Time;
@@ -54,7 +54,7 @@ pub struct JobInput {
     pub key: JobKey,
     pub job: Arc<Job>,
     /// None for a job that has never been seen.
-    pub state: Option<Box<JobState>>,
+    pub state: Option<CopyOnWrite<JobState>>,
     pub requests: Vec<(RequestId, Request)>,
     pub running: Option<RunningAttempt>,
     /// No longer configured here: its open run is seen to its end, and nothing follows.
@@ -199,7 +199,7 @@ impl Lane {
         &self.entry(key).job
     }
 
-    pub fn job_state(&self, key: JobKey) -> &JobState {
+    pub fn job_state(&self, key: JobKey) -> &CopyOnWrite<JobState> {
         &self.entry(key).state
     }
 

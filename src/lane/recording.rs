@@ -38,7 +38,7 @@ impl Lane {
         }
         for &job in &decision.changed {
             if let Some(name) = name(job) {
-                records.of_mut(name).state = Some(self.job_state(job).clone().into());
+                records.of_mut(name).state = Some(self.job_state(job).clone());
             }
         }
         let ids: Vec<_> = decision.starts.iter().map(|_| next_id()).collect();

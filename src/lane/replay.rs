@@ -3,7 +3,7 @@
 use super::JobInput;
 use super::entry::JobEntry;
 use crate::model::{
-    JobState, Origin, PastRun, Request, RequestId, RequestQueue, Task, Trigger, Window,
+    CopyOnWrite, JobState, Origin, PastRun, Request, RequestId, RequestQueue, Task, Trigger, Window,
 };
 use crate::pipeline::PipelineGraph;
 use crate::time::TICK;
@@ -15,7 +15,7 @@ pub fn replay(
     graph: &PipelineGraph,
     past @ PastRun { run, ending, .. }: &PastRun,
     start_is_stored: bool,
-) -> (Box<JobState>, Vec<(RequestId, Request)>) {
+) -> (CopyOnWrite<JobState>, Vec<(RequestId, Request)>) {
     let mut entry = JobEntry::new(input, graph);
     if !start_is_stored {
         entry.replay_start(past);
@@ -29,7 +29,7 @@ pub fn replay(
 
 impl JobEntry {
     fn replay_start(&mut self, PastRun { run, .. }: &PastRun) {
-        let (attempt, state) = (&run.attempt, &mut self.state);
+        let (attempt, state) = (&run.attempt, &mut *self.state);
         state.skipping = None;
         if !attempt.task.is_regular() {
             return self.replay_request(&attempt.task, attempt.trigger);

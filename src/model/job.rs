@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::SuccessCodes;
 use super::{
-    Attempt, Endpoint, EnvEntries, InstanceId, LeftoversPolicy, NamedValues, Parameter, PoolUse,
-    RunLimits, Trigger, fill_placeholders,
+    Attempt, CopyOnWrite, Endpoint, EnvEntries, InstanceId, LeftoversPolicy, NamedValues,
+    Parameter, PoolUse, RunLimits, Trigger, fill_placeholders,
 };
 use crate::schedule::{Schedule, Workdays};
 use crate::time::{Duration, Time, Zone};
@@ -56,15 +56,7 @@ pub struct Job {
     /// A program, and any options that go before `-c`.
     pub shell: Arc<[String]>,
     pub dir: Arc<Path>,
-    pub user: Option<String>,
-    pub env_file: Option<PathBuf>,
-    pub env: EnvEntries,
-    pub stdin: Option<String>,
-    pub requires: Vec<PathBuf>,
-    pub nice: Option<i8>,
-    /// Variables to mask although their names do not say so, and variables never to mask.
-    pub secrets: Vec<String>,
-    pub not_secret: Vec<String>,
+    pub process: CopyOnWrite<ProcessOptions>,
     pub limits: RunLimits,
     pub stuck_after: Duration,
     /// How long it may go without a success before it is overdue.
@@ -78,6 +70,29 @@ pub struct Job {
     pub defect: Option<String>,
     /// A hash of its keys, on which the nodes of a cluster must agree. Unused outside one.
     pub digest: i64,
+}
+
+/// What a job's process starts with. Most jobs have the same, and share one of these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProcessOptions {
+    pub user: Option<String>,
+    pub env_file: Option<PathBuf>,
+    pub env: EnvEntries,
+    pub stdin: Option<String>,
+    pub requires: Vec<PathBuf>,
+    pub nice: Option<i8>,
+    /// Variables to mask although their names do not say so, and variables never to mask.
+    pub secrets: Vec<String>,
+    pub not_secret: Vec<String>,
+}
+
+impl ProcessOptions {
+    /// Equal paths may still differ in a last `/`, which asks for a folder.
+    pub fn is_written_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other]
+            .map(|it| it.env_file.iter().chain(&it.requires).map(|path| path.as_os_str()));
+        self == other && own.eq(others)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -213,14 +228,7 @@ impl Default for Job {
             params: Vec::new(),
             shell: ["/bin/sh".into()].into(),
             dir: Path::new("/").into(),
-            user: None,
-            env_file: None,
-            env: Vec::new(),
-            stdin: None,
-            requires: Vec::new(),
-            nice: None,
-            secrets: Vec::new(),
-            not_secret: Vec::new(),
+            process: CopyOnWrite::default(),
             limits: RunLimits {
                 timeout: None,
                 kill_after: Duration::seconds(10),

@@ -3,6 +3,7 @@
 mod command;
 mod config_value;
 mod controls;
+mod copy_on_write;
 mod database;
 mod definition;
 mod endpoint;
@@ -33,6 +34,7 @@ pub use command::{
 };
 pub use config_value::{ConfigValue, EnvEntries, ValueSource};
 pub use controls::{Controls, JobOverrides};
+pub use copy_on_write::CopyOnWrite;
 pub use database::Database;
 pub use definition::{JobDefinition, JobDefinitions};
 pub use endpoint::{Endpoint, SecretUrl};
@@ -41,7 +43,10 @@ pub use file::{FileName, FileOffer, FileVersion, UnreadyFiles, WatchedFile};
 pub use health::{HealthProblem, HeldUp};
 pub use injection::{Injection, find_injection};
 pub use instance::{Concurrency, Instance, InstanceId};
-pub use job::{Job, JobCommand, JobKey, MissedPolicy, OverlapPolicy, StepCondition, retry_pause};
+pub use job::{
+    Job, JobCommand, JobKey, MissedPolicy, OverlapPolicy, ProcessOptions, StepCondition,
+    retry_pause,
+};
 pub use limits::{LeftoversPolicy, RunLimits};
 pub use order::{BackfillArguments, TriggerArguments, WatermarkChange, WindowTime};
 pub use parameter::{

@@ -31,7 +31,7 @@ pub struct JobState {
     #[serde(skip_serializing_if = "is_default")]
     pub overlapped: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
-    pub retry: Option<Retry>,
+    pub retry: Option<Box<Retry>>,
     /// Each parent's count of successes when this step last ran. Counts, unlike times,
     /// stay in order when the clock is set back.
     #[serde(skip_serializing_if = "is_default")]

@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 
 use crate::model::{
-    Attempt, Ending, JobState, NamedValues, Origin, Outcome, ParentCursor, Request, RequestId,
-    RequestQueue, RunId, Skip, SkipReason, Successes, Task, Window,
+    Attempt, CopyOnWrite, Ending, JobState, NamedValues, Origin, Outcome, ParentCursor, Request,
+    RequestId, RequestQueue, RunId, Skip, SkipReason, Successes, Task, Window,
 };
 use crate::time::{TICK, Time};
 
@@ -52,7 +52,7 @@ pub struct Records {
 #[derive(Clone, Debug, Default)]
 pub struct JobRecords {
     /// None until its instance has seen it.
-    pub state: Option<Box<JobState>>,
+    pub state: Option<CopyOnWrite<JobState>>,
     runs: BTreeMap<RunId, RunRecord>,
     open: Option<RunId>,
     /// The runs by variant and end of window.

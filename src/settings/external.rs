@@ -74,8 +74,9 @@ impl Settings {
     /// The variables that any value comes from.
     pub(super) fn source_variables(&self) -> Vec<String> {
         let jobs = self.jobs.iter().chain(self.templates.jobs.values());
-        let env =
-            jobs.map(|job| &job.env).chain(self.queues.iter().map(|queue| &queue.command.env));
+        let env = jobs
+            .map(|job| &job.process.env)
+            .chain(self.queues.iter().map(|queue| &queue.command.env));
         let sources = (env.flatten().filter_map(|(_, value)| value.source()))
             .chain(self.endpoints().filter_map(|(_, endpoint)| endpoint.source()))
             .chain(self.layer.database_source());

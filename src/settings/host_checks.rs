@@ -9,7 +9,7 @@ use super::layers::LayeredSettings;
 use super::probe::{self, ProbeAnswers, ProbeQuestion};
 use super::problem::Diagnostics;
 use super::source::SourceSpan;
-use crate::model::{Database, Job, JobCommand, QueueWorkers, ValueSource};
+use crate::model::{Database, Job, JobCommand, ProcessOptions, QueueWorkers, ValueSource};
 use crate::schedule::Schedule;
 use crate::time::Time;
 use crate::variables::read_env_file;
@@ -40,11 +40,12 @@ pub(super) fn warn(
     // Thousands of jobs tend to share a few programs, users and paths.
     let programs: BTreeSet<_> =
         entries().filter_map(|it| RequiredProgram::of(&it.job, &default_path)).collect();
-    let users: BTreeSet<_> = entries().filter_map(|entry| entry.job.user.as_ref()).collect();
+    let users: BTreeSet<_> =
+        entries().filter_map(|entry| entry.job.process.user.as_ref()).collect();
     let paths: BTreeSet<_> =
         entries().flat_map(|it| paths(&it.job)).chain(database_folder).collect();
     let env_files: BTreeSet<_> =
-        entries().filter_map(|entry| entry.job.env_file.as_ref()).collect();
+        entries().filter_map(|entry| entry.job.process.env_file.as_ref()).collect();
     let value_files: BTreeSet<_> =
         entries().flat_map(|it| value_files(&it.job, needs.folder)).collect();
     let questions =
@@ -107,13 +108,17 @@ pub(super) fn warn(
 
 /// A queue's command needs what a job's does.
 fn as_job((QueueWorkers { name, command, .. }, place): &(QueueWorkers, SourceSpan)) -> DeclaredJob {
+    let process = ProcessOptions {
+        user: command.user.clone(),
+        env_file: command.env_file.clone(),
+        env: command.env.clone(),
+        ..ProcessOptions::default()
+    };
     let job = Job {
         name: format!("queue {name}"),
         command: JobCommand::Direct(vec![command.template.program().to_owned()]),
         dir: command.dir.clone().into(),
-        user: command.user.clone(),
-        env_file: command.env_file.clone(),
-        env: command.env.clone(),
+        process: process.into(),
         ..Job::default()
     };
     DeclaredJob { job: Arc::new(job), places: JobSpans::all_at(place) }
@@ -125,10 +130,10 @@ fn environment_lacks<'a>(
     env_faults: &'a HashMap<PathBuf, std::io::Error>,
     answers: &'a ProbeAnswers,
 ) -> impl Iterator<Item = String> {
-    let of_env_file = job.env_file.iter().filter_map(|path| {
+    let of_env_file = job.process.env_file.iter().filter_map(|path| {
         Some(format!("cannot read its env_file {}: {}", path.display(), env_faults.get(path)?))
     });
-    let of_variables = job.env.iter().filter_map(|(_, value)| match value.source()? {
+    let of_variables = job.process.env.iter().filter_map(|(_, value)| match value.source()? {
         ValueSource::Env(name) => {
             std::env::var_os(name).is_none().then(|| format!("the variable {name} is not set here"))
         }
@@ -141,7 +146,7 @@ fn environment_lacks<'a>(
 }
 
 fn value_files<'a>(job: &'a Job, folder: &'a Path) -> impl Iterator<Item = PathBuf> {
-    job.env.iter().filter_map(|(_, value)| match value.source()? {
+    job.process.env.iter().filter_map(|(_, value)| match value.source()? {
         ValueSource::File(path) => Some(folder.join(path)),
         ValueSource::Env(_) => None,
     })
@@ -171,7 +176,7 @@ fn warn_of_job(
     match program {
         Some(ProbeOutcome::No) => {
             let (program, has_other_path) =
-                (job.program(), job.env_file.is_some() || job.user.is_some());
+                (job.program(), job.process.env_file.is_some() || job.process.user.is_some());
             let mut lack = format!("its program {program:?} is missing or not executable");
             if program.contains(" -") {
                 lack += r#"; in `command` and in `shell`, make each argument an item of a list, as in ["bash", "-e"]"#;
@@ -181,7 +186,7 @@ fn warn_of_job(
         Some(ProbeOutcome::NoAnswer(path)) => may_wait(&places.command, &path.display()),
         Some(ProbeOutcome::Yes) | None => {}
     }
-    if let Some(user) = &job.user {
+    if let Some(user) = &job.process.user {
         match answers.get(&ProbeQuestion::HasUser(user.clone())) {
             Some(true) => {}
             Some(false) => cannot_run(&places.name, format!("there is no user {user:?}"), true),
@@ -192,13 +197,13 @@ fn warn_of_job(
         match look_up(path, answers) {
             ProbeOutcome::Yes => {}
             ProbeOutcome::No => {
-                let is_required = job.requires.iter().any(|required| required == path);
+                let is_required = job.process.requires.iter().any(|required| required == path);
                 cannot_run(&places.name, format!("{} does not exist", path.display()), is_required);
             }
             ProbeOutcome::NoAnswer(path) => may_wait(&places.name, &path.display()),
         }
     }
-    if job.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
+    if job.process.nice.is_some_and(|nice| nice < 0) && !rustix::process::geteuid().is_root() {
         let warning =
             format!("{name:?} has a `nice` below 0, which needs a daemon that runs as root");
         diagnostics.warn(places.name.clone(), warning);
@@ -240,7 +245,7 @@ fn look_up(path: &Path, answers: &ProbeAnswers) -> ProbeOutcome {
 /// Only a run looks up the home folder.
 fn paths(job: &Job) -> impl Iterator<Item = &Path> {
     let dir = Some(&*job.dir).filter(|_| !job.starts_at_home());
-    job.requires.iter().chain(&job.env_file).map(AsRef::as_ref).chain(dir)
+    job.process.requires.iter().chain(&job.process.env_file).map(AsRef::as_ref).chain(dir)
 }
 
 /// The daemon makes the state folder, but no other.
@@ -261,7 +266,7 @@ impl<'a> RequiredProgram<'a> {
     fn of(job: &'a Job, default_path: &'a str) -> Option<Self> {
         let name = job.program();
         let is_at_home = job.starts_at_home() && name.contains('/') && !name.starts_with('/');
-        let own_path = job.env.iter().find(|(name, _)| name == "PATH");
+        let own_path = job.process.env.iter().find(|(name, _)| name == "PATH");
         let search_path =
             own_path.and_then(|(_, value)| value.written()).map_or(default_path, String::as_str);
         (!is_at_home).then_some(Self { name, dir: &job.dir, search_path })

@@ -18,7 +18,9 @@ use super::pools::Pools;
 use super::source::SourceSpan;
 use super::table::{TableReader, TomlValue};
 use super::values;
-use crate::model::{Injection, Job, JobCommand, JobDefinition, find_injection};
+use crate::model::{
+    CopyOnWrite, Injection, Job, JobCommand, JobDefinition, ProcessOptions, find_injection,
+};
 use crate::schedule::{HolidayPolicy, Schedule, Workdays};
 use crate::time::Zone;
 use family::{FamilyMember, JobFamily};
@@ -90,6 +92,8 @@ pub(super) struct JobSettingsReader<'a> {
     may_be_cluster: bool,
     /// For the many jobs that have no `dir` of their own to share.
     default_dir: Arc<Path>,
+    /// Likewise, for a job whose options are those of the one before.
+    last_process: CopyOnWrite<ProcessOptions>,
     /// A job with no key at all, and one with those of `[defaults]`. Their paths are as written.
     blank: Job,
     defaults: JobOptions,
@@ -128,6 +132,7 @@ impl<'a> JobSettingsReader<'a> {
         }
         Self {
             default_dir: working_folder(context.folder, &defaults.job),
+            last_process: CopyOnWrite::default(),
             context,
             may_be_cluster: main.has("cluster"),
             blank,
@@ -207,13 +212,19 @@ impl<'a> JobSettingsReader<'a> {
         name.map(|_| DeclaredJob { job: Arc::new(job), places })
     }
 
-    fn resolve_paths(&self, job: &mut Job) {
+    fn resolve_paths(&mut self, job: &mut Job) {
         let (folder, has_default_dir) =
             (self.context.folder, Arc::ptr_eq(&job.dir, &self.defaults.job.dir));
         job.dir =
             if has_default_dir { self.default_dir.clone() } else { working_folder(folder, job) };
-        for path in job.env_file.iter_mut().chain(&mut job.requires) {
+        let process = &mut *job.process;
+        for path in process.env_file.iter_mut().chain(&mut process.requires) {
             *path = folder.join(&*path);
+        }
+        if job.process.is_written_as(&self.last_process) {
+            job.process = self.last_process.clone();
+        } else {
+            self.last_process = job.process.clone();
         }
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn read(
             diagnostics.error(places.params.clone(), message);
         }
         for parameter in params {
-            if job.env.iter().any(|(name, _)| *name == variable(parameter)) {
+            if job.process.env.iter().any(|(name, _)| *name == variable(parameter)) {
                 let message = format!(
                     "the parameter `{}` would replace ${}, which `each` or `env` sets",
                     parameter.name,

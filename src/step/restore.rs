@@ -82,7 +82,7 @@ impl<'a> RestorePlanner<'a> {
             let input = JobInput { key, job, state, requests, running: None, retired: false };
             let (state, requests) =
                 lane::replay(input, &self.settings.pipelines, &past, start_is_stored);
-            states.insert(key, JobStateRow { job: key, state: (*state).clone(), next_due: None });
+            states.insert(key, JobStateRow { job: key, state: state.clone(), next_due: None });
             (stored.state, stored.requests) = (Some(state), requests);
         }
         for (key, before) in requests_before {

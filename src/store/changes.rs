@@ -14,7 +14,7 @@ use super::transaction::{LATEST_RUN, Transaction, given};
 use super::values::{Param, escape_nul, params, to_json};
 use super::{Commit, NodeIdentity, totals};
 use crate::model::{
-    Attempt, Cycle, Deadline, JobKey, JobState, PoolUse, RunLimits, Skip, WaitCause,
+    Attempt, CopyOnWrite, Cycle, Deadline, JobKey, JobState, PoolUse, RunLimits, Skip, WaitCause,
 };
 use crate::time::{Duration, Time};
 
@@ -53,7 +53,7 @@ impl NewRun {
 #[derive(Clone, Debug)]
 pub struct JobStateRow {
     pub job: JobKey,
-    pub state: JobState,
+    pub state: CopyOnWrite<JobState>,
     pub next_due: Option<Time>,
 }
 

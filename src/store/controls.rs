@@ -51,12 +51,12 @@ impl Store {
         };
         let (commits_read, jobs) = self.read(read).await?;
         let changed = |StoredJob { listed, state, .. }| {
-            let state = *state.unwrap_or_default();
+            let state = state.unwrap_or_default();
             let wanted = overrides.remove(&listed.name).unwrap_or_default();
             let is_changed = wanted != JobOverrides::of(&state);
             is_changed.then(|| JobStateRow {
                 job: listed.key,
-                state: wanted.apply_to(state),
+                state: wanted.apply_to((*state).clone()).into(),
                 next_due: None,
             })
         };

@@ -9,14 +9,15 @@ use super::tasks::read_attempt;
 use super::values::{Row, escape_nul, params};
 use super::{RegisteredJob, Result, Store, StoreError, schema};
 use crate::model::{
-    Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, Request, RequestId, RunId,
+    CopyOnWrite, Deadline, InstanceId, JobKey, JobState, OpenRun, RemoteEvidence, Request,
+    RequestId, RunId,
 };
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
     pub listed: RegisteredJob,
     /// None until its instance has seen it, and if it cannot be read.
-    pub state: Option<Box<JobState>>,
+    pub state: Option<CopyOnWrite<JobState>>,
     pub is_unreadable: bool,
     pub open: Option<Box<StoredRun>>,
     pub requests: Vec<(RequestId, Request)>,

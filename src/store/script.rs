@@ -63,6 +63,7 @@ pub(super) fn batches<const N: usize>(
             serde_json::to_writer(&mut json, &row[..]).expect("numbers and text are JSON");
         }
         json.push(b']');
+        json.shrink_to_fit();
         Some(RowBatch {
             sql,
             rows: Param::Text(String::from_utf8(json).ok()),

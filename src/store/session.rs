@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 use super::connect::ConnectionRole;
 use super::deadline::{DEADLINE, in_time, within};
 use super::dialect::Dialect;
-use super::script::{RowBatch, Script, batches};
+use super::script::{BYTES_PER_STATEMENT, RowBatch, Script, batches};
 use super::sqlite_files::OpenFiles;
 use super::transaction::{Statement, Transaction};
 use super::values::{Param, Row};
@@ -99,6 +99,10 @@ impl Session {
             self.deferred.push("begin immediate", []);
             for it in statements {
                 self.deferred.push(&it.sql, it.params.clone());
+                // What is sent is copied twice, so a large write goes in parts.
+                if it.params.iter().map(Param::text_bytes).sum::<usize>() >= BYTES_PER_STATEMENT {
+                    self.send_within(limit).await?;
+                }
             }
             self.deferred.push("commit", []);
             if let Some(it) = query {

@@ -45,17 +45,20 @@ impl RunAssignment {
             program: job.program().to_owned(),
             arguments: job.arguments(&placeholders),
             dir: (!job.starts_at_home()).then(|| job.dir.to_path_buf()),
-            user: job.user.clone(),
+            user: job.process.user.clone(),
             shell: job.shell[0].clone(),
-            requires: job.requires.clone(),
-            env_file: job.env_file.clone(),
-            env: settings.env_with(&job.env, values.clone().chain(own)),
+            requires: job.process.requires.clone(),
+            env_file: job.process.env_file.clone(),
+            env: settings.env_with(&job.process.env, values.clone().chain(own)),
             withheld: settings.withheld.clone(),
-            stdin: job.stdin.clone(),
+            stdin: job.process.stdin.clone(),
             file,
-            nice: job.nice,
-            secrets: job.secrets.clone(),
-            not_secret: values.map(|(name, _)| name).chain(job.not_secret.clone()).collect(),
+            nice: job.process.nice,
+            secrets: job.process.secrets.clone(),
+            not_secret: values
+                .map(|(name, _)| name)
+                .chain(job.process.not_secret.clone())
+                .collect(),
             not_before: Some(job.due_time(&self.run.attempt))
                 .filter(|due| *due <= host::now() + LONGEST_HOLD),
         }

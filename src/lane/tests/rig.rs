@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use crate::lane::{JobInput, Lane, RunningAttempt};
 use crate::model::{
-    Attempt, Concurrency, Cycle, Ending, Instance, InstanceId, Job, JobInstruction, JobKey,
-    JobState, LaneState, Origin, Outcome, Request, RequestId, RunId, Skip, SkipReason, Task,
+    Attempt, Concurrency, CopyOnWrite, Cycle, Ending, Instance, InstanceId, Job, JobInstruction,
+    JobKey, JobState, LaneState, Origin, Outcome, Request, RequestId, RunId, Skip, SkipReason,
+    Task,
 };
 use crate::pipeline::{PipelineGraph, Records, now_or_never};
 use crate::plan::RunInProgress;
@@ -141,7 +142,7 @@ impl Rig {
     /// Builds a new lane from the store. Runs went on while there was none.
     pub fn restart_at(&mut self, now: Time) {
         self.now = now;
-        let state_of = |job| -> Option<Box<JobState>> {
+        let state_of = |job| -> Option<CopyOnWrite<JobState>> {
             self.stored.get(&key(job)).map(|json| serde_json::from_str(json).unwrap())
         };
         let jobs = self

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Endpoint, Job, JobDefinition, NamedValues, RunLimits};
+use crate::model::{Endpoint, Job, JobDefinition, NamedValues, ProcessOptions, RunLimits};
 use crate::time::Zone;
 
 /// The job's paths must still be as written, and `zone` only one that was written, since hosts may
@@ -20,19 +20,21 @@ pub(super) fn of(job: &Job, zone: Option<&Zone>, blank: &Job) -> i64 {
     }
     add_each!(Job {
         name, id, renamed_from, description, tags, operation, direction, on_start, when, missed, overlap,
-        retries, retry_delay, retry_max_delay, expected, command, params, shell, dir, user, env_file, stdin,
-        requires, nice, stuck_after, fresh_within, workdays, spread, uses
+        retries, retry_delay, retry_max_delay, expected, command, params, shell, dir, stuck_after,
+        fresh_within, workdays, spread, uses
     } but {
-        instance, enabled, schedule, zone, env, secrets, not_secret, limits, ping, digest, delay, is_stored,
-        subject, defect
+        instance, enabled, schedule, zone, process, limits, ping, digest, delay, is_stored, subject, defect
     } = job, blank);
+    add_each!(ProcessOptions {
+        user, env_file, stdin, requires, nice
+    } but { env, secrets, not_secret } = &*job.process, blank.process);
     add_each!(RunLimits {
         timeout, kill_after, output_bytes, leftovers, success_codes, release_after_timeout, memory_bytes,
         cpu_percent
     } but {} = &job.limits, blank.limits);
-    add_set(&mut text, "env", &job.env);
-    add_set(&mut text, "secrets", &job.secrets);
-    add_set(&mut text, "not_secret", &job.not_secret);
+    add_set(&mut text, "env", &job.process.env);
+    add_set(&mut text, "secrets", &job.process.secrets);
+    add_set(&mut text, "not_secret", &job.process.not_secret);
     add_set(&mut text, "timezone", zone.map(Zone::name));
     add_set(&mut text, "ping", job.ping.iter().map(Endpoint::identity));
     job.schedule.watch().inspect(|rule| add(&mut text, "watch", rule));

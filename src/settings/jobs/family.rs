@@ -109,7 +109,7 @@ impl FamilyMember {
         for text in command.iter_mut().chain(&mut job.description).chain(&mut job.tags) {
             *text = self.fill(std::mem::take(text));
         }
-        for (_, value) in &mut job.env {
+        for (_, value) in &mut job.process.env {
             match value {
                 ConfigValue::Written(text) => *text = self.fill(std::mem::take(text)),
                 ConfigValue::External(source) => match Arc::make_mut(source) {
@@ -123,7 +123,7 @@ impl FamilyMember {
         {
             table.error("tags", format!("`tags`: {error}"));
         }
-        job.env.extend(
+        job.process.env.extend(
             self.0.iter().map(|(key, value)| (parameter_variable(key), value.clone().into())),
         );
     }

@@ -40,12 +40,16 @@ pub(super) fn report(table: &TableReader, job: &Job) {
         "retry_max_delay",
         "without `retries`",
     );
-    table.warn_unless(is_for_shell || job.user.is_some(), "shell", "on a `command` that is a list");
+    table.warn_unless(
+        is_for_shell || job.process.user.is_some(),
+        "shell",
+        "on a `command` that is a list",
+    );
     let is_released_in_vain = job.limits.release_after_timeout && job.limits.timeout.is_none();
     table.warn_unless(!is_released_in_vain, "release_after_timeout", "without a `timeout`");
 
     let is_lancios = |name: &str| Job::VARIABLES.contains(&name) || name == "LANCIO_RESULT";
-    for (name, _) in job.env.iter().filter(|(name, _)| is_lancios(name)) {
+    for (name, _) in job.process.env.iter().filter(|(name, _)| is_lancios(name)) {
         let advice =
             if name == "LANCIO_LAST_SUCCESS" { "; `lancio watermark` sets it" } else { "" };
         let warning =
@@ -53,7 +57,7 @@ pub(super) fn report(table: &TableReader, job: &Job) {
         table.diagnostics.warn(table.place_within("env", name), warning);
     }
     let warn = |key: &str, warning: String| table.diagnostics.warn(table.place_of(key), warning);
-    if job.requires.iter().any(|path| path.to_string_lossy().contains(['*', '?'])) {
+    if job.process.requires.iter().any(|path| path.to_string_lossy().contains(['*', '?'])) {
         warn(
             "requires",
             "`requires` takes no pattern, so `*` and `?` are part of the name; `watch` takes one"

@@ -61,19 +61,19 @@ pub(super) fn read_options(
 
     table.set(&mut job.shell, "shell", shell);
     table.set(&mut job.dir, "dir", |value| path(value).map(Arc::from));
-    table.set_optional(&mut job.user, "user", values::name);
-    table.set_optional(&mut job.env_file, "env_file", path);
-    table.set(&mut job.stdin, "stdin", text);
-    table.set_optional(&mut job.nice, "nice", nice);
+    table.set_optional(&mut job.process.user, "user", values::name);
+    table.set_optional(&mut job.process.env_file, "env_file", path);
+    table.set(&mut job.process.stdin, "stdin", text);
+    table.set_optional(&mut job.process.nice, "nice", nice);
     if let Some(requires) = table.list("requires", path) {
-        job.requires = requires;
+        job.process.requires = requires;
     }
     for (name, value) in table.table("env").map(|env| env.pairs(variable)).unwrap_or_default() {
-        job.env.retain(|(default, _)| *default != name);
-        job.env.push((name, value));
+        job.process.env.retain(|(default, _)| *default != name);
+        job.process.env.push((name, value));
     }
-    job.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
-    job.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
+    job.process.secrets.extend(table.list("secrets", values::name).unwrap_or_default());
+    job.process.not_secret.extend(table.list("not_secret", values::name).unwrap_or_default());
 
     table.set_optional(&mut job.limits.timeout, "timeout", values::positive_duration);
     table.set(&mut job.limits.kill_after, "kill_after", values::duration);
@@ -94,8 +94,9 @@ pub fn command(value: &TomlValue) -> Result<JobCommand, String> {
     let TomlValue::Array(items) = value else {
         return values::filled_text(value).map(JobCommand::Shell);
     };
-    let argv: Vec<_> =
+    let mut argv: Vec<_> =
         items.iter().map(|item| values::text(item.get_ref())).collect::<Result<_, _>>()?;
+    argv.shrink_to_fit();
     match argv.first() {
         Some(program) if !program.is_empty() => Ok(JobCommand::Direct(argv)),
         _ => Err("the list must begin with a program".into()),

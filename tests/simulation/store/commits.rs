@@ -118,7 +118,7 @@ impl Store {
     }
 
     fn store_state(&mut self, JobStateRow { job, state, .. }: &JobStateRow) {
-        self.record(*job, |records, name| records.of_mut(name).state = Some(state.clone().into()));
+        self.record(*job, |records, name| records.of_mut(name).state = Some(state.clone()));
         let before = self.places.insert(*job, state.clone());
         if before.is_none_or(|before| before.schedule != state.schedule) {
             let ledger = self.ledgers.entry(*job).or_default();

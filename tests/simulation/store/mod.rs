@@ -11,8 +11,8 @@ pub use history::rows;
 
 use crate::lease::{self, InstanceHolding, Lease, TakeoverAnswer};
 use crate::model::{
-    Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun, PendingCommand,
-    PoolHolder, PoolUsage, PoolUse, RemoteEvidence, Request, RequestId, RunId,
+    CopyOnWrite, Ending, InstanceEvent, InstanceId, JobKey, JobState, LaneState, OpenRun,
+    PendingCommand, PoolHolder, PoolUsage, PoolUse, RemoteEvidence, Request, RequestId, RunId,
 };
 use crate::pipeline::Records;
 use crate::settings::Settings;
@@ -28,7 +28,7 @@ pub struct Store {
     pub leases: Vec<Lease>,
     pub instances: BTreeMap<InstanceId, InstanceRow>,
     pub jobs: BTreeMap<JobKey, RegisteredJob>,
-    pub places: BTreeMap<JobKey, JobState>,
+    pub places: BTreeMap<JobKey, CopyOnWrite<JobState>>,
     pub open: BTreeMap<RunId, OpenRow>,
     pub closed: BTreeMap<RunId, (OpenRun, Ending)>,
     pub requests: BTreeMap<(JobKey, RequestId), Request>,
@@ -222,7 +222,7 @@ impl Store {
         };
         StoredJob {
             listed: listed.clone(),
-            state: self.places.get(&listed.key).cloned().map(Box::new),
+            state: self.places.get(&listed.key).cloned(),
             is_unreadable: false,
             requests: self
                 .requests
