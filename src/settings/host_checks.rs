@@ -1,6 +1,6 @@
 //! Warnings: what is wrong on this host today, and may be right on another or tomorrow.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,25 +38,24 @@ pub(super) fn warn(
     let database_folder = database_folder(needs.database.0);
 
     // Thousands of jobs tend to share a few programs, users and paths.
+    let mut jobs: Vec<_> = entries().map(|entry| &*entry.job).collect();
+    jobs.dedup_by(|job, other| needs_the_same(job, other));
+    let jobs = || jobs.iter().copied();
     let programs: BTreeSet<_> =
-        entries().filter_map(|it| RequiredProgram::of(&it.job, &default_path)).collect();
-    let users: BTreeSet<_> =
-        entries().filter_map(|entry| entry.job.process.user.as_ref()).collect();
-    let paths: BTreeSet<_> =
-        entries().flat_map(|it| paths(&it.job)).chain(database_folder).collect();
-    let env_files: BTreeSet<_> =
-        entries().filter_map(|entry| entry.job.process.env_file.as_ref()).collect();
-    let value_files: BTreeSet<_> =
-        entries().flat_map(|it| value_files(&it.job, needs.folder)).collect();
+        jobs().filter_map(|job| RequiredProgram::of(job, &default_path)).collect();
+    let users: BTreeSet<_> = jobs().filter_map(|job| job.process.user.as_ref()).collect();
+    let paths = jobs().flat_map(paths).chain(database_folder);
+    let env_files: BTreeSet<_> = jobs().filter_map(|job| job.process.env_file.as_ref()).collect();
+    let value_files = jobs().flat_map(|job| value_files(job, needs.folder));
     let questions =
         (programs.iter().flat_map(RequiredProgram::candidates).map(ProbeQuestion::IsExecutable))
             .chain(users.into_iter().cloned().map(ProbeQuestion::HasUser))
-            .chain(paths.into_iter().map(|path| ProbeQuestion::Exists(path.into())))
-            .chain(value_files.into_iter().map(ProbeQuestion::Exists))
+            .chain(paths.map(|path| ProbeQuestion::Exists(path.into())))
+            .chain(value_files.map(|path| ProbeQuestion::Exists(path.into())))
             .chain(env_files.iter().map(|path| ProbeQuestion::IsEnvFile(path.into())))
             .chain(needs.sendmail.as_ref().map(|_| ProbeQuestion::HasSendmail));
     let answers = probe::ask(questions.collect());
-    let programs: HashMap<_, _> =
+    let programs: BTreeMap<_, _> =
         programs.into_iter().map(|it| (it, it.search(&answers))).collect();
 
     let is_faulty =
@@ -104,6 +103,12 @@ pub(super) fn warn(
         Some((entry.job.name.clone(), lack))
     };
     entries().filter_map(lack).collect()
+}
+
+/// It must compare all that a question is made from.
+fn needs_the_same(job: &Job, other: &Job) -> bool {
+    (job.program(), job.dir.as_os_str()) == (other.program(), other.dir.as_os_str())
+        && job.process.is_written_as(&other.process)
 }
 
 /// A queue's command needs what a job's does.
@@ -254,7 +259,7 @@ fn database_folder(layered: &LayeredSettings) -> Option<&Path> {
     path.parent().filter(|folder| !layered.state_dir.starts_with(folder))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct RequiredProgram<'a> {
     name: &'a str,
     dir: &'a Path,

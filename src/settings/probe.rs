@@ -4,6 +4,7 @@
 //! its process from exiting, with its locks and pipes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -28,7 +29,8 @@ const MOST_THREADS: usize = 256;
 pub(super) enum ProbeQuestion {
     /// Whether the folder's file system answers, which no cache can do for it.
     Answers(PathBuf),
-    Exists(PathBuf),
+    /// As text, since paths are equal that differ in a last `/`, which asks for a folder.
+    Exists(OsString),
     IsExecutable(PathBuf),
     /// False if it is a file that no run could read.
     IsEnvFile(PathBuf),
@@ -42,10 +44,8 @@ pub(super) type ProbeAnswers = HashMap<ProbeQuestion, bool>;
 impl ProbeQuestion {
     fn path(&self) -> Option<&Path> {
         match self {
-            Self::Answers(path)
-            | Self::Exists(path)
-            | Self::IsExecutable(path)
-            | Self::IsEnvFile(path) => Some(path),
+            Self::Answers(path) | Self::IsExecutable(path) | Self::IsEnvFile(path) => Some(path),
+            Self::Exists(path) => Some(path.as_ref()),
             Self::HasSendmail | Self::HasUser(_) => None,
         }
     }
@@ -53,7 +53,7 @@ impl ProbeQuestion {
     fn answer(&self) -> bool {
         match self {
             Self::Answers(folder) => rustix::fs::statfs(folder).is_ok(),
-            Self::Exists(path) => path.exists(),
+            Self::Exists(path) => Path::new(path).exists(),
             Self::IsExecutable(path) => host::is_executable(path),
             Self::IsEnvFile(path) => !path.is_file() || read_env_file(path, |_| None).is_ok(),
             Self::HasSendmail => host::sendmail().is_file(),

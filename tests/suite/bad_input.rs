@@ -138,6 +138,19 @@ fn a_long_file_keeps_its_order_its_tables_and_its_line_numbers() {
 }
 
 #[test]
+fn a_job_that_requires_a_file_is_not_taken_for_one_that_requires_a_folder_of_that_name() {
+    let [file, folder] = [("file", "data"), ("folder", "data/")]
+        .map(|(name, path)| job(name, "true", &format!("requires = '{path}'")));
+    for jobs in [format!("{file}{folder}"), format!("{folder}{file}")] {
+        let site = Site::new(&jobs);
+        site.write("data", "");
+        let warnings = site.lancio("check").exited(0);
+        assert_contains(&warnings, "\"folder\" cannot run");
+        assert_eq!(warnings.matches("cannot run").count(), 1, "{warnings}");
+    }
+}
+
+#[test]
 fn a_database_in_a_missing_folder_is_a_warning() {
     let site = Site::new("database = 'nowhere/jobs.db'");
     assert_contains(&site.lancio("check").exited(0), "nowhere does not exist");
