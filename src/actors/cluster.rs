@@ -127,8 +127,7 @@ async fn keep_lease(node: &Node, survey_now: &Notify, latest: &LatestSurvey) {
             Err(error) => {
                 silence.interrupt(host::uptime());
                 publish(None, &silence);
-                writer.failed();
-                node.note_failure(&error);
+                node.note_retried_failure(&mut writer, &error);
                 DATABASE_RETRY
             }
         };
@@ -206,10 +205,7 @@ async fn tidy_after_surveys(node: &Node, survey_now: &Notify, latest: &LatestSur
                     survey_now.notify_one();
                 }
             }
-            Err(error) => {
-                writer.failed();
-                node.note_failure(&error);
-            }
+            Err(error) => node.note_retried_failure(&mut writer, &error),
         }
     }
 }

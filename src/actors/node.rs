@@ -12,7 +12,7 @@ use super::messages::{InstanceMessage, Mailboxes, ReloadRequest, SupervisorMessa
 use super::view::{NodePhase, NodeView, ViewPublisher};
 use crate::alert::AlertInbox;
 use crate::folder::{Folder, WakeSocket};
-use crate::health::{DatabaseOutage, HealthProblems, Waits};
+use crate::health::{DatabaseOutage, HealthProblems, RetryingWriter, Waits};
 use crate::log::Log;
 use crate::model::InstanceId;
 use crate::reconcile::{FolderRepair, RepairOutcome};
@@ -191,6 +191,12 @@ impl Node {
     /// For writes only, since a locked or full database still answers reads.
     pub fn note_write<T>(&self, result: store::Result<T>) -> store::Result<T> {
         result.inspect(|_| self.outage.note_write()).inspect_err(|error| self.note_failure(error))
+    }
+
+    /// For a write that will be tried again, so that the outage lasts until it succeeds.
+    pub fn note_retried_failure(&self, writer: &mut RetryingWriter, error: &store::StoreError) {
+        writer.failed();
+        self.note_failure(error);
     }
 
     pub fn note_failure(&self, error: &store::StoreError) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::lane::{JobChange, Lane, Start};
 use crate::model::{
     Attempt, Ending, InstanceId, Job, JobKey, Outcome, PoolHolder, PoolUsage, RunId, SkipReason,
-    Task, WaitCause,
+    Task, WaitCause, Window,
 };
 use crate::pipeline::{Records, now_or_never};
 use crate::time::{Duration, Time};
@@ -43,7 +43,9 @@ pub struct PlannedRun {
     /// Later than `scheduled` by its part of a `spread`.
     pub due: Time,
     pub is_retry: bool,
-    pub task: Arc<Task>,
+    pub window: Window,
+    /// None for a regular run without a file, whose task would only take up room.
+    pub task: Option<Arc<Task>>,
     pub waited_for: Option<WaitCause>,
     pub start: Time,
     pub end: Time,
@@ -217,7 +219,8 @@ impl<'a> PlanSimulation<'a> {
                 scheduled,
                 due,
                 is_retry: number > 1,
-                task,
+                window: task.window,
+                task: Some(task).filter(|task| !task.is_regular() || task.file.is_some()),
                 waited_for,
                 start: now,
                 end,

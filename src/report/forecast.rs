@@ -107,20 +107,22 @@ pub fn forecast(
         .chain(lanes.iter().flat_map(|lane| warnings(lane, &plan, &pause_ends)))
         .collect();
     let runs = plan.runs.into_iter().map(
-        |PlannedRun { key, job, instance, scheduled, due, task, start, end, .. }| ForecastRun {
-            waits_from: pause_ends.get(&key).map_or(due, |end| due.max(*end)).min(start),
-            job,
-            instance,
-            scheduled: local(scheduled),
-            extra: (!task.is_regular()).then(|| ExtraRun {
-                origin: task.origin,
-                from: task.window.from.map(local),
-                to: local(task.window.to),
-                params: task.params.clone(),
-            }),
-            file: task.file.as_ref().map(|file| file.name.to_string()),
-            start: local(start),
-            end: local(end),
+        |PlannedRun { key, job, instance, scheduled, due, window, task, start, end, .. }| {
+            ForecastRun {
+                waits_from: pause_ends.get(&key).map_or(due, |end| due.max(*end)).min(start),
+                job,
+                instance,
+                scheduled: local(scheduled),
+                extra: task.as_ref().filter(|task| !task.is_regular()).map(|task| ExtraRun {
+                    origin: task.origin,
+                    from: window.from.map(local),
+                    to: local(window.to),
+                    params: task.params.clone(),
+                }),
+                file: task.and_then(|task| Some(task.file.as_ref()?.name.to_string())),
+                start: local(start),
+                end: local(end),
+            }
         },
     );
     Ok(Forecast {

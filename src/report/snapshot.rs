@@ -359,7 +359,7 @@ impl Snapshot {
             let row = self.instances.get(&id).filter(|_| !self.absences.contains_key(&id));
             // What is due goes by that node's clock, which its heartbeat shows.
             let Some(InstanceRow { node: Some(node), heartbeat: Some(beat), .. }) =
-                row.filter(differs).cloned()
+                row.filter(differs)
             else {
                 continue;
             };
@@ -368,7 +368,7 @@ impl Snapshot {
             let is_left = |key: &JobKey| {
                 lane.job(*key).uses.is_empty()
                     && lane.reason(*key) == Reason::InstanceBusy
-                    && lane.next_due(*key).is_some_and(|due| beat - due > START_GRACE)
+                    && lane.next_due(*key).is_some_and(|due| *beat - due > START_GRACE)
             };
             let jobs = lane.keys().filter(is_left).filter(|_| lane.has_free_slot());
             let jobs: Vec<_> = jobs.map(|key| lane.job(key).name.clone()).collect();

@@ -168,7 +168,7 @@ impl<'a> JobSettingsReader<'a> {
         let errors = table.diagnostics.error_count();
         // The members would all have the same errors.
         for member in family.members().take_while(|_| table.diagnostics.error_count() == errors) {
-            list.extend(self.read_member(table.clone(), &member));
+            list.extend(self.read_member(table.for_member(), &member));
         }
     }
 
@@ -209,10 +209,11 @@ impl<'a> JobSettingsReader<'a> {
             job.digest = digest::of(&job, zone.as_ref(), &self.blank);
         }
         self.resolve_paths(&mut job);
+        self.share_process_options(&mut job);
         name.map(|_| DeclaredJob { job: Arc::new(job), places })
     }
 
-    fn resolve_paths(&mut self, job: &mut Job) {
+    fn resolve_paths(&self, job: &mut Job) {
         let (folder, has_default_dir) =
             (self.context.folder, Arc::ptr_eq(&job.dir, &self.defaults.job.dir));
         job.dir =
@@ -221,6 +222,9 @@ impl<'a> JobSettingsReader<'a> {
         for path in process.env_file.iter_mut().chain(&mut process.requires) {
             *path = folder.join(&*path);
         }
+    }
+
+    fn share_process_options(&mut self, job: &mut Job) {
         if job.process.is_written_as(&self.last_process) {
             job.process = self.last_process.clone();
         } else {

@@ -46,7 +46,9 @@ const FOREIGN_KEYS: [ForeignKey; 6] = [
     ForeignKey { names: &["environment"], in_table_with: "env", instead: "`env`" },
 ];
 
-#[derive(Clone)]
+/// Room for all the keys that a job is asked for.
+const JOB_KEYS_CAPACITY: usize = 80;
+
 pub(super) struct TableReader<'a> {
     entries: &'a DeTable<'a>,
     pub place: SourceSpan,
@@ -62,8 +64,15 @@ impl<'a> TableReader<'a> {
         Self { entries, offset: place.span.start, place, diagnostics, known: Vec::new() }
     }
 
-    pub fn has(&self, key: &str) -> bool {
-        self.entries.contains_key(key)
+    /// A copy for reading one job of the table, with room to note its keys.
+    pub fn for_member(&self) -> Self {
+        let mut known = Vec::with_capacity(JOB_KEYS_CAPACITY);
+        known.extend(&self.known);
+        Self { known, place: self.place.clone(), ..*self }
+    }
+
+    pub fn has(&self, key: &'static str) -> bool {
+        self.value_of(key).is_some()
     }
 
     /// Where the key's value stands, or else the table's header.
@@ -88,7 +97,7 @@ impl<'a> TableReader<'a> {
     }
 
     /// Warns of a key that is given, and does nothing. `when` ends the sentence.
-    pub fn warn_unless(&self, has_effect: bool, key: &str, when: &str) {
+    pub fn warn_unless(&self, has_effect: bool, key: &'static str, when: &str) {
         if !has_effect && self.has(key) {
             self.diagnostics.warn(self.place_of(key), format!("`{key}` has no effect {when}"));
         }
@@ -252,7 +261,13 @@ impl<'a> TableReader<'a> {
 
     fn entry(&mut self, key: &'static str) -> Option<&'a Spanned<TomlValue<'a>>> {
         self.known.push(key);
-        self.entries.get(key)
+        self.value_of(key)
+    }
+
+    /// A table has few keys and is asked for many, so comparing is quicker than hashing.
+    /// That holds only for lancio's own keys, whose number is fixed.
+    fn value_of(&self, key: &'static str) -> Option<&'a Spanned<TomlValue<'a>>> {
+        self.entries.iter().find(|(name, _)| name.get_ref() == key).map(|(_, value)| value)
     }
 
     fn open(
@@ -263,7 +278,7 @@ impl<'a> TableReader<'a> {
     ) -> Option<Self> {
         let table = value.get_ref().as_table().ok_or_else(|| format!("expected {expected}"));
         let (entries, place) = (self.reported(key, value, table)?, self.locate(value));
-        Some(Self { entries, place, known: Vec::with_capacity(56), ..*self })
+        Some(Self { entries, place, known: Vec::new(), ..*self })
     }
 
     fn reported<T>(

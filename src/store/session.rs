@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 use super::connect::ConnectionRole;
 use super::deadline::{DEADLINE, in_time, within};
 use super::dialect::Dialect;
-use super::script::{BYTES_PER_STATEMENT, RowBatch, Script, batches};
+use super::script::{RowBatch, Script, batches};
 use super::sqlite_files::OpenFiles;
 use super::transaction::{Statement, Transaction};
 use super::values::{Param, Row};
@@ -100,7 +100,7 @@ impl Session {
             for it in statements {
                 self.deferred.push(&it.sql, it.params.clone());
                 // What is sent is copied twice, so a large write goes in parts.
-                if it.params.iter().map(Param::text_bytes).sum::<usize>() >= BYTES_PER_STATEMENT {
+                if it.is_full {
                     self.send_within(limit).await?;
                 }
             }
@@ -126,7 +126,7 @@ impl Session {
 
     async fn prepare(&mut self, statements: impl Iterator<Item = &Statement>) -> Result<()> {
         let (mut message, mut prepared) = (String::new(), Vec::new());
-        for Statement { sql, params } in statements {
+        for Statement { sql, params, .. } in statements {
             if !self.prepared.contains_key(sql) && !prepared.contains(&sql) {
                 let number = self.prepared.len() + prepared.len();
                 let types: String = params.iter().flat_map(|it| [", ", it.sql_type()]).collect();
@@ -141,7 +141,7 @@ impl Session {
         Ok(())
     }
 
-    fn write_call(&self, message: &mut String, Statement { sql, params }: &Statement) {
+    fn write_call(&self, message: &mut String, Statement { sql, params, .. }: &Statement) {
         let _ = write!(message, "execute lancio_{} (", self.prepared[sql]);
         Param::from(&*self.company).write_literal(message);
         for param in params {

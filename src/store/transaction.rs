@@ -19,6 +19,14 @@ pub(super) struct Transaction {
 pub(super) struct Statement {
     pub sql: String,
     pub params: Vec<Param>,
+    /// It had no room for all the rows, so another follows.
+    pub is_full: bool,
+}
+
+impl Statement {
+    fn new(sql: &str, params: impl IntoIterator<Item = Param>) -> Self {
+        Self { sql: sql.into(), params: params.into_iter().collect(), is_full: false }
+    }
 }
 
 impl Transaction {
@@ -28,7 +36,7 @@ impl Transaction {
 
     /// For a statement that returns nothing. `sql` is built from literals alone.
     pub fn push(&mut self, sql: &str, params: impl IntoIterator<Item = Param>) {
-        self.statements.push(Statement { sql: sql.into(), params: params.into_iter().collect() });
+        self.statements.push(Statement::new(sql, params));
     }
 
     /// With a query of the rows in place of `{rows}`, the company first in each. `params` begin at `$3`.
@@ -38,8 +46,9 @@ impl Transaction {
         params: &[Param],
         rows: impl IntoIterator<Item = [Param; N]>,
     ) {
-        for RowBatch { sql, rows, .. } in batches(self.dialect, sql, rows) {
-            self.push(&sql, std::iter::once(rows).chain(params.iter().cloned()));
+        for RowBatch { sql, rows, is_last } in batches(self.dialect, sql, rows) {
+            let params = std::iter::once(rows).chain(params.iter().cloned()).collect();
+            self.statements.push(Statement { sql, params, is_full: !is_last });
         }
     }
 
@@ -78,7 +87,7 @@ impl Transaction {
     }
 
     pub fn then_ask(&mut self, sql: &str, params: impl IntoIterator<Item = Param>) {
-        self.query = Some(Statement { sql: sql.into(), params: params.into_iter().collect() });
+        self.query = Some(Statement::new(sql, params));
     }
 
     /// Locks are taken in one order everywhere: the company, its instances by id, then the rest.

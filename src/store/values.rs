@@ -26,13 +26,6 @@ impl Param {
         }
     }
 
-    pub fn text_bytes(&self) -> usize {
-        match self {
-            Self::Text(Some(text)) => text.len(),
-            _ => 0,
-        }
-    }
-
     /// For PostgreSQL, which reads an `E` string alike whatever its settings.
     pub fn write_literal(&self, sql: &mut String) {
         match self {

@@ -100,9 +100,8 @@ impl Handler<Wake> for ControlActor {
         let pass = async move {
             let (tracker, mut writer) = (node.waits.track(Waiter::Node), node.outage.writer());
             while let Err(error) = catch_up(&node, &memory, &tracker, &mut writer).await {
-                writer.failed();
                 tracker.expect(AwaitedStep::Obey, Some(error.to_string()));
-                node.note_failure(&error);
+                node.note_retried_failure(&mut writer, &error);
                 tokio::time::sleep(DATABASE_RETRY).await;
             }
         };

@@ -120,8 +120,7 @@ impl Supervisor {
                 end(this, ctx);
             }
             Err(error) => {
-                this.writer.failed();
-                this.node.note_failure(&error);
+                this.node.note_retried_failure(&mut this.writer, &error);
                 ctx.run_later(DATABASE_RETRY, end);
             }
         }));

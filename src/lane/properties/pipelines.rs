@@ -85,7 +85,7 @@ proptest! {
             rig.restart_at(rig.now);
             rig.run_until(rig.now + STEP * 3);
         }
-        let planned: Vec<_> = plan.runs.iter().map(|run| (run.key, run.start, run.task.window)).collect();
+        let planned: Vec<_> = plan.runs.iter().map(|run| (run.key, run.start, run.window)).collect();
         let ran = rig.runs[past..].iter().filter(|run| run.start < until);
         prop_assert_eq!(planned, ran.map(|run| (key(run.job), run.start, run.attempt.task.window)).collect::<Vec<_>>());
     }
