@@ -9,8 +9,6 @@ use std::ffi::CStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 
-use rustix::process::Signal;
-
 use super::record::{JournalEntry, JournalRecord};
 use crate::folder::{self, Folder};
 use crate::model::{Ending, OpenRun, RunId, RunLimits};
@@ -75,9 +73,7 @@ impl Journal {
     pub(super) fn tell(folder: &Folder, run: RunId, entry: &JournalEntry) -> io::Result<()> {
         let journal = Self::open(folder, run)?;
         journal.append(entry)?;
-        let holder = journal.record()?.and_then(|record| record.holder?.alive());
-        // One that has just died has a successor, which reads the journal.
-        let _ = holder.map(|holder| holder.signal(Signal::USR1));
+        journal.record()?.inspect(JournalRecord::wake_holder);
         Ok(())
     }
 

@@ -5,8 +5,6 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
-use rustix::process::Signal;
-
 use super::ending::{conclude, lost};
 use super::marks::{RunMarks, tag_of};
 use super::record::{JournalEntry, SpawnRecord};
@@ -61,15 +59,15 @@ fn is_over(
 /// Copies back the journals that the state folder has lost, and that a shim still has open.
 pub fn recover_journals(folder: &Folder) -> io::Result<()> {
     let is_journal = |path: &Path| path.parent().is_some_and(|parent| parent.ends_with("runs"));
-    let descriptors =
-        folder.keepers().flat_map(|shim| shim.descriptors().map(move |it| (shim.clone(), it)));
-    for (shim, (descriptor, _)) in descriptors.filter(|(_, (_, path))| is_journal(path)) {
+    let descriptors = folder.keepers().flat_map(|keeper| keeper.descriptors());
+    for (descriptor, _) in descriptors.filter(|(_, path)| is_journal(path)) {
         let bytes = fs::read(descriptor).unwrap_or_default();
-        if let Some(JournalRecord { run, ending: None, .. }) = JournalRecord::parse(&bytes)
-            && !folder.journal(run.id).exists()
+        if let Some(record @ JournalRecord { ending: None, .. }) = JournalRecord::parse(&bytes)
+            && !folder.journal(record.run.id).exists()
         {
-            folder.put_back(&folder.journal(run.id), &bytes)?;
-            let _ = shim.signal(Signal::USR1);
+            folder.put_back(&folder.journal(record.run.id), &bytes)?;
+            // Not whoever has it open: until it executes, the job's own process looks like a shim.
+            record.wake_holder();
         }
     }
     Ok(())

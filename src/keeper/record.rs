@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Pipe, SHIM_NAME};
@@ -232,6 +233,11 @@ impl JournalRecord {
             limit: self.limits.output_bytes,
             is_masked,
         })
+    }
+
+    /// Has it look at the journal. One that has just died has a successor, which does so anyway.
+    pub(super) fn wake_holder(&self) {
+        let _ = self.holder.and_then(|it| it.alive()).map(|holder| holder.signal(Signal::USR1));
     }
 
     /// Its shim, if that lives.
