@@ -195,12 +195,14 @@ impl ProcessActor {
             tracker.expect(AwaitedStep::Begin, cause());
         } else if let Some(cause) = is_unprompted.then(|| record.why_unfollowed()).flatten() {
             tracker.expect(AwaitedStep::End, Some(cause));
-            // In case the keeper has missed the death of its shim.
-            self.node.keeper.send(&KeeperOrder::Keep { run: record.run.id, launch: None });
         } else if !is_unprompted && tracker.cause().is_some() && record.why_unfollowed().is_some() {
             tracker.expect(AwaitedStep::End, None);
         } else {
             tracker.clear();
+        }
+        if is_unprompted && self.order == OrderState::Asked && tracker.cause().is_some() {
+            // In case the keeper has missed the death of its shim, or looked while the journal was away.
+            self.node.keeper.send(&KeeperOrder::Keep { run: record.run.id, launch: None });
         }
     }
 

@@ -86,17 +86,17 @@ fn a_program_under_a_write_lease_holds_up_only_its_own_jobs() {
 }
 
 #[test]
-fn a_process_that_has_yet_to_execute_is_not_signalled_as_a_shim_when_the_folder_goes() {
+fn a_process_that_has_yet_to_execute_outlives_its_shim_and_the_state_folder() {
     let site = Site::new("job = [{ name = 'sync', command = ['./leased'] }]");
     site.script("leased", "#!/bin/sh\ntouch ran\n");
     let _daemon = site.start();
     let lease = site.lease("leased");
     site.lancio("trigger sync").succeeded();
     wait_until("its cause", || site.lancio("why sync").stdout.contains("still executing"));
-    // Without its shim, the job's process is the first to be found with the journal open.
     let shim = site.shims().into_iter().find(|shim| !children(*shim).is_empty());
-    kill_all(&[shim.unwrap()]);
     std::fs::rename(site.path("lancio-state/company-default"), site.path("gone")).unwrap();
+    // The keeper finds no journal. Then the job's process, which looks like a shim, alone has it open.
+    kill_all(&[shim.unwrap()]);
     site.wait_for_event("folder.remade");
 
     drop(lease);
