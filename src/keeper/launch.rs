@@ -124,6 +124,8 @@ impl PendingLaunch {
         while !progress.is_over.load(Ordering::SeqCst) {
             if shim.poller.wait(earliest([stopper.deadline(), Some(look_at)]), []).got_sigusr1 {
                 stopper.read_journal();
+                // It cannot move to a copy yet, since the launch writes to the journal too.
+                stopper.read_copy(shim.folder);
             }
             if progress.is_over.load(Ordering::SeqCst) {
                 break;
@@ -150,6 +152,7 @@ fn note_launch(stopper: &mut RunStopper, launched: LaunchResult) -> LaunchResult
     let Ok((spawned, _)) = &launched else {
         if let Ok(Some(JournalRecord { spawned: Some(_), .. })) = stopper.journal.record() {
             stopper.note(JournalEntry::NotExecuted);
+            stopper.has_failed_to_execute = true;
         }
         return launched;
     };

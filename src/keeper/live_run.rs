@@ -97,6 +97,11 @@ impl LiveRun {
     }
 
     pub fn run_until_end(&mut self, shim: &mut Shim) -> Ending {
+        // The signal that said so may have come during the launch.
+        if self.stopper.journal.is_displaced(shim.folder, self.stopper.record.run.id) {
+            self.put_back_files(shim.folder);
+            self.stopper.read_journal();
+        }
         while !self.check_for_end() {
             shim.report_changes(&mut self.stopper);
             self.find_output(shim);

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
+use rustix::process::Signal;
+
 use super::ending::{conclude, lost};
 use super::marks::{RunMarks, tag_of};
 use super::record::{JournalEntry, SpawnRecord};
@@ -59,15 +61,22 @@ fn is_over(
 /// Copies back the journals that the state folder has lost, and that a shim still has open.
 pub fn recover_journals(folder: &Folder) -> io::Result<()> {
     let is_journal = |path: &Path| path.parent().is_some_and(|parent| parent.ends_with("runs"));
-    let descriptors = folder.keepers().flat_map(|keeper| keeper.descriptors());
-    for (descriptor, _) in descriptors.filter(|(_, path)| is_journal(path)) {
+    let descriptors =
+        folder.keepers().flat_map(|owner| owner.descriptors().map(move |it| (owner.clone(), it)));
+    for (owner, (descriptor, _)) in descriptors.filter(|(_, (_, path))| is_journal(path)) {
         let bytes = fs::read(descriptor).unwrap_or_default();
         if let Some(record @ JournalRecord { ending: None, .. }) = JournalRecord::parse(&bytes)
             && !folder.journal(record.run.id).exists()
         {
             folder.put_back(&folder.journal(record.run.id), &bytes)?;
-            // Not whoever has it open: until it executes, the job's own process looks like a shim.
             record.wake_holder();
+            // A shim that adopted the run on a full disk is not noted as its holder. But until it
+            // executes, the job's own process looks like a shim too, and the signal would kill it.
+            if let Some((spawned, found)) = record.spawned.zip(ProcessIdentity::of(&owner))
+                && spawned.process.local_pid() != found.local_pid()
+            {
+                let _ = owner.signal(Signal::USR1);
+            }
         }
     }
     Ok(())

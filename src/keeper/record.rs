@@ -237,7 +237,8 @@ impl JournalRecord {
 
     /// Has it look at the journal. One that has just died has a successor, which does so anyway.
     pub(super) fn wake_holder(&self) {
-        let _ = self.holder.and_then(|it| it.alive()).map(|holder| holder.signal(Signal::USR1));
+        let _ =
+            self.holder.and_then(ProcessIdentity::alive).map(|holder| holder.signal(Signal::USR1));
     }
 
     /// Its shim, if that lives.

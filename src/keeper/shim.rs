@@ -179,19 +179,27 @@ impl Shim {
             noted?;
         }
         let processes = RunProcesses::own(None);
-        Ok(Some(RunStopper { journal, claimed_length, record, processes, has_changed: false }))
+        Ok(Some(RunStopper {
+            journal,
+            claimed_length,
+            record,
+            processes,
+            has_changed: false,
+            has_failed_to_execute: false,
+        }))
     }
 
     fn postpone(&mut self, cause: String) {
         self.report(&ShimReport::Done(Some(KeeperNotice::Postponed { cause })));
     }
 
-    fn write_end(&mut self, RunStopper { journal, record, .. }: &mut RunStopper, ending: Ending) {
+    fn write_end(&mut self, stopper: &mut RunStopper, ending: Ending) {
+        let RunStopper { journal, record, has_failed_to_execute, .. } = stopper;
+        let had_process = record.spawned.is_some() || *has_failed_to_execute;
         let ended = JournalEntry::Ended(ending);
         loop {
             // Asked first, since the daemon removes a journal that has its end.
-            let is_displaced =
-                record.spawned.is_some() && journal.is_displaced(self.folder, record.run.id);
+            let is_displaced = had_process && journal.is_displaced(self.folder, record.run.id);
             let written = journal.append(&ended);
             if is_displaced {
                 let _ = journal.put_back(self.folder, &record.run);

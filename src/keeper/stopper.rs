@@ -1,11 +1,14 @@
 //! Holds a run's journal, and stops its processes when the journal says so.
 
+use std::io;
+
 use rustix::process::Signal;
 
 use super::journal::Journal;
 use super::launch_error::LaunchError;
 use super::processes::RunProcesses;
 use super::record::{JournalEntry, JournalRecord, StopRecord};
+use crate::folder::Folder;
 use crate::host::{self, ProcStat};
 use crate::model::Outcome;
 use crate::time::Duration;
@@ -22,6 +25,8 @@ pub(super) struct RunStopper {
     pub processes: RunProcesses,
     /// Whether there is something new in the journal for the daemon.
     pub has_changed: bool,
+    /// Its process could not execute. A copy of the journal may still say that there is one.
+    pub has_failed_to_execute: bool,
 }
 
 /// When to poll next for something that no event announces: often at first, and then seldom.
@@ -46,8 +51,19 @@ impl RunStopper {
 
     /// Takes in what others have written.
     pub fn read_journal(&mut self) {
-        if let Ok(Some(JournalRecord { cancel_asked, exit, .. })) = self.journal.record() {
-            self.record.cancel_asked = cancel_asked;
+        self.take_in(self.journal.record());
+    }
+
+    /// Likewise, from a copy that has taken the journal's place.
+    pub fn read_copy(&mut self, folder: &Folder) {
+        self.take_in(Journal::read(folder, self.record.run.id));
+    }
+
+    fn take_in(&mut self, read: io::Result<Option<JournalRecord>>) {
+        if let Ok(Some(JournalRecord { run, cancel_asked, exit, .. })) = read
+            && run == self.record.run
+        {
+            self.record.cancel_asked = cancel_asked.or(self.record.cancel_asked.take());
             self.record.exit = self.record.exit.or(exit);
         }
     }

@@ -86,25 +86,6 @@ fn a_program_under_a_write_lease_holds_up_only_its_own_jobs() {
 }
 
 #[test]
-fn a_process_that_has_yet_to_execute_outlives_its_shim_and_the_state_folder() {
-    let site = Site::new("job = [{ name = 'sync', command = ['./leased'] }]");
-    site.script("leased", "#!/bin/sh\ntouch ran\n");
-    let _daemon = site.start();
-    let lease = site.lease("leased");
-    site.lancio("trigger sync").succeeded();
-    wait_until("its cause", || site.lancio("why sync").stdout.contains("still executing"));
-    let shim = site.shims().into_iter().find(|shim| !children(*shim).is_empty());
-    std::fs::rename(site.path("lancio-state/company-default"), site.path("gone")).unwrap();
-    // The keeper finds no journal. Then the job's process, which looks like a shim, alone has it open.
-    kill_all(&[shim.unwrap()]);
-    site.wait_for_event("folder.remade");
-
-    drop(lease);
-    let run = site.wait_for_runs("sync", 1).remove(0);
-    assert!(site.path("ran").exists(), "{run}");
-}
-
-#[test]
 fn a_job_whose_runs_keep_timing_out_before_they_begin_is_one_trouble() {
     let keys = "every = '1s'; overlap = 'queue'; env_file = 'fifo'; timeout = '3s'";
     let site = Site::new(&(job("sync", "true", keys) + NOTED_ALERTS));

@@ -2,6 +2,7 @@
 
 mod removed;
 mod room;
+mod while_executing;
 
 use crate::support::*;
 
