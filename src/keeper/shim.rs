@@ -201,7 +201,8 @@ impl Shim {
             // Asked first, since the daemon removes a journal that has its end.
             let is_displaced = had_process && journal.is_displaced(self.folder, record.run.id);
             let written = journal.append(&ended);
-            if is_displaced {
+            // With neither a process nor an end, the copy would let another shim begin the run.
+            if is_displaced && (written.is_ok() || record.spawned.is_some()) {
                 let _ = journal.put_back(self.folder, &record.run);
             }
             if written.is_ok() {
