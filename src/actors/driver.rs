@@ -9,8 +9,8 @@ use super::messages::{InstanceMessage, StatsMessage};
 use super::node::Node;
 use crate::host;
 use crate::keeper::ledger::{self, LedgerPosition};
-use crate::model::{InstanceEvent, InstanceId, PastRun, RunId};
-use crate::reconcile::recover_journals;
+use crate::model::{InstanceEvent, InstanceId, OpenRun, PastRun, RunId};
+use crate::reconcile::gather_evidence;
 use crate::recovery::{LocalEvidence, LocalHost};
 use crate::settings::Settings;
 use crate::step::{
@@ -24,8 +24,9 @@ const RESEND_DECISION_FOR: Duration = Duration::from_secs(5);
 
 pub(super) struct InstanceDriver {
     pub state: InstanceState,
-    /// Runs that may still be going, and whose journals could not be put back.
-    pub unrecovered: Vec<RunId>,
+    /// The runs found in the store that may have begun. None may get a new journal, which would
+    /// begin it again, whatever has become of the state folder since.
+    pub may_have_begun: BTreeSet<RunId>,
     /// What the steps have left for the instance's actor, until it takes that.
     pub outcome: StepOutcome,
     settings: Arc<Settings>,
@@ -67,9 +68,11 @@ impl InstanceDriver {
             return Err(StoreError::Superseded);
         }
         let here = LocalHost { host: &node.host, boot: &node.boot };
-        let mut unrecovered = Vec::new();
+        let may_be_going =
+            |run: &OpenRun| !only_to_borrow && run.boot == here.boot && !known.contains(&run.id);
+        let evidence =
+            gather_evidence(&node.folder, here.host, &settings, &stored.jobs, may_be_going);
         if !only_to_borrow {
-            unrecovered = recover_journals(&node.folder, here, &settings, &stored.jobs);
             let open = stored.jobs.iter().filter_map(|job| job.open.as_ref());
             for open in open.filter(|open| open.waiting.is_some() && open.run.host == node.host) {
                 node.waits.note_stored(open.run.id, open.waiting.clone());
@@ -79,14 +82,9 @@ impl InstanceDriver {
         let context = LoadContext {
             settings: &settings,
             here,
-            evidence: &|run| {
-                if unrecovered.contains(&run.id) {
-                    return LocalEvidence::Journal;
-                }
-                match ledger::evidence(&node.folder, run) {
-                    LocalEvidence::Forgotten if known.contains(&run.id) => LocalEvidence::None,
-                    evidence => evidence,
-                }
+            evidence: &|run| match &evidence[&run.id] {
+                LocalEvidence::Forgotten if known.contains(&run.id) => LocalEvidence::None,
+                found => found.clone(),
             },
             is_silent: &|host| silence.is_host_silent(host),
             announced: node.folder.announced(id),
@@ -94,7 +92,9 @@ impl InstanceDriver {
         };
         let (state, effects) = InstanceState::load(stored, &context);
         let outcome = StepOutcome { has_read_the_store: true, ..StepOutcome::default() };
-        let mut driver = Box::new(Self { state, unrecovered, outcome, settings });
+        let found = evidence.into_iter().filter(|(_, found)| *found != LocalEvidence::None);
+        let may_have_begun = found.map(|(run, _)| run).collect();
+        let mut driver = Box::new(Self { state, may_have_begun, outcome, settings });
         driver.carry_out(node, effects);
         driver.archive(node);
         Ok(driver)

@@ -92,7 +92,8 @@ impl Folder {
     /// Makes whatever is missing, private to this user, and returns the host's id.
     pub fn prepare(&self) -> io::Result<String> {
         let format = self.path.join("format");
-        if !format.exists() && self.is_whole() {
+        // One of the first format, and not one that has had its files removed.
+        if !format.exists() && self.is_whole() && self.configuration_path().exists() {
             self.set_knows_runs_after(RunId(0))?;
         }
         create_private_folder(&self.path)?;
@@ -266,4 +267,25 @@ pub fn random_id() -> io::Result<String> {
     let mut random = [0; 16];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
     Ok(format!("{:032x}", u128::from_le_bytes(random)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_without_a_format_knows_every_run_only_if_the_first_release_left_it() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = Folder::of(place.path(), "default");
+        let prepare_without_format = || {
+            fs::remove_file(folder.path.join("format")).unwrap();
+            folder.prepare().unwrap();
+            folder.knows_runs_after()
+        };
+        folder.prepare().unwrap();
+        folder.note_run(RunId(7));
+        assert_eq!(prepare_without_format(), None);
+        fs::write(folder.configuration_path(), "").unwrap();
+        assert_eq!(prepare_without_format(), Some(RunId(0)));
+    }
 }

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use super::Journal;
+use super::{Journal, recover_runs};
 use crate::folder::Folder;
 use crate::model::{Job, OpenRun, PastRun, RunId};
 use crate::recovery::LocalEvidence;
@@ -42,8 +42,15 @@ pub fn open_journal(
     job: &Job,
     since: &LedgerPosition,
 ) -> io::Result<bool> {
-    // In this order, since archiving goes the other way.
-    Journal::create(folder, run, &job.name, job.limits)?;
+    // That node may also have begun it, in a folder that has gone and is not yet made anew.
+    let is_found = folder.knows_runs_after().is_none() && {
+        recover_runs(folder, &[(run, job)])?;
+        Journal::read(folder, run.id)?.is_some()
+    };
+    // The journal before the ledger, since archiving goes the other way.
+    if !is_found {
+        Journal::create(folder, run, &job.name, job.limits)?;
+    }
     let (path, mut lines) = (folder.ledger(run.id), Vec::new());
     if let Ok(mut file) = File::open(&path) {
         file.seek(SeekFrom::Start(if path == since.file { since.length } else { 0 }))?;
@@ -148,8 +155,31 @@ fn read(folder: &Folder, run: RunId) -> Vec<PastRun> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
     use super::*;
+    use crate::keeper::marks::tag_of;
     use crate::model::{Ending, Outcome};
+
+    #[test]
+    fn a_run_that_is_going_gets_no_fresh_journal_in_a_new_folder() {
+        let place = tempfile::tempdir().unwrap();
+        let (folder, run) = (Folder::of(place.path(), "default"), OpenRun::example(4711));
+        let (mut command, tag) = (Command::new("cat"), tag_of(&run));
+        // SAFETY: setting a limit is safe between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                tag.apply();
+                Ok(())
+            })
+        };
+        let mut job = command.stdin(Stdio::piped()).spawn().unwrap();
+
+        assert!(open_journal(&folder, &run, &Job::default(), &LedgerPosition::default()).unwrap());
+        assert!(Journal::read(&folder, run.id).unwrap().unwrap().began.is_some());
+        job.wait().unwrap();
+    }
 
     #[test]
     fn a_run_that_was_archived_gets_no_second_journal() {

@@ -99,8 +99,7 @@ impl LiveRun {
     pub fn run_until_end(&mut self, shim: &mut Shim) -> Ending {
         // The signal that said so may have come during the launch.
         if self.stopper.journal.is_displaced(shim.folder, self.stopper.record.run.id) {
-            self.put_back_files(shim.folder);
-            self.stopper.read_journal();
+            self.follow_journal(shim.folder);
         }
         while !self.check_for_end() {
             shim.report_changes(&mut self.stopper);
@@ -156,8 +155,7 @@ impl LiveRun {
             let output = self.drain.as_ref().and_then(OutputDrain::poll_fd);
             let woken = shim.poller.wait(deadline, [output, pidfd]);
             if woken.got_sigusr1 {
-                self.put_back_files(shim.folder);
-                self.stopper.read_journal();
+                self.follow_journal(shim.folder);
             }
             let has_more = woken.ready[0] && self.pull();
             if !has_more || woken.got_signal_or_timeout || woken.ready[1] {
@@ -171,13 +169,15 @@ impl LiveRun {
         self.drain.as_mut().is_some_and(OutputDrain::pull)
     }
 
-    fn put_back_files(&mut self, folder: &Folder) {
+    /// Reads it again, after putting the run's files back if the state folder has lost them.
+    fn follow_journal(&mut self, folder: &Folder) {
         let RunStopper { journal, record, .. } = &mut self.stopper;
         if journal.is_displaced(folder, record.run.id) {
             let _ = journal.put_back(folder, &record.run);
             self.drain.iter_mut().for_each(OutputDrain::put_back);
         }
         journal.lock_again();
+        self.stopper.read_journal();
     }
 
     fn next_look(&self) -> Option<Duration> {

@@ -64,9 +64,13 @@ pub fn recover_journals(folder: &Folder) -> io::Result<()> {
     let descriptors =
         folder.keepers().flat_map(|owner| owner.descriptors().map(move |it| (owner.clone(), it)));
     for (owner, (descriptor, _)) in descriptors.filter(|(_, (_, path))| is_journal(path)) {
-        let bytes = fs::read(descriptor).unwrap_or_default();
-        if let Some(record @ JournalRecord { ending: None, .. }) = JournalRecord::parse(&bytes)
-            && !folder.journal(record.run.id).exists()
+        let read = || fs::read(&descriptor).unwrap_or_default();
+        if let Some(JournalRecord { run, .. }) = JournalRecord::parse(&read())
+            && !folder.journal(run.id).exists()
+            // Read again, since the run could begin for as long as its journal was in place.
+            && let bytes = read()
+            && let Some(record @ JournalRecord { ending: None, .. }) = JournalRecord::parse(&bytes)
+            && record.run == run
         {
             folder.put_back(&folder.journal(record.run.id), &bytes)?;
             record.wake_holder();

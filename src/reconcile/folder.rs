@@ -41,11 +41,12 @@ pub enum RepairOutcome {
 /// For a daemon that is starting: refuses a folder that was removed while another daemon used it,
 /// and takes back the runs that outlived the folder, with the host id that they have.
 pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
-    if folder.is_whole() {
+    let is_intact = || folder.is_whole() && folder.host_id().is_some();
+    if is_intact() {
         return Ok(());
     } else if let Some(daemon) = folder.daemons().next() {
         // One that is starting too may have made it during the search.
-        if folder.is_whole() {
+        if is_intact() {
             return Ok(());
         }
         let (path, pid) = (folder.path().display(), daemon.number);

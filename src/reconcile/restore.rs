@@ -9,12 +9,11 @@ use super::folder::note_older_runs;
 use crate::alert::{AlertInbox, Incident};
 use crate::folder::{DatabaseMarker, Folder};
 use crate::health::DATABASE_RETRY;
-use crate::keeper::{self, Journal, ledger};
-use crate::model::{Controls, InstanceId, JobDefinitions, OpenRun, PastRun, RunId};
-use crate::recovery::LocalHost;
+use crate::keeper::{Journal, ledger};
+use crate::model::{Controls, InstanceId, JobDefinitions, PastRun};
 use crate::settings::Settings;
-use crate::step::{RestorePlanner, placeholder_job};
-use crate::store::{Result, Store, StoreError, StoredJob};
+use crate::step::RestorePlanner;
+use crate::store::{Result, Store, StoreError};
 
 /// If the database is older than the folder, as after a restore, puts back what it lacks.
 /// The `named` instances have just been started.
@@ -115,31 +114,6 @@ async fn restore_runs(store: &Store, folder: &Folder, settings: &Settings) -> Re
         }
     }
     Ok(runs)
-}
-
-/// Gives a journal back to each run of this boot that has lost it and is still going.
-/// Returns the runs for which that may have failed.
-pub fn recover_journals(
-    folder: &Folder,
-    here: LocalHost,
-    settings: &Settings,
-    jobs: &[StoredJob],
-) -> Vec<RunId> {
-    let is_missing = |run: &&OpenRun| {
-        (&*run.host, &*run.boot) == (here.host, here.boot)
-            && !folder.journal(run.id).exists()
-            && !folder.has_kept_all_of(run.id)
-    };
-    let with_job = |stored: &StoredJob| {
-        let (run, name) = (stored.open_run().filter(is_missing)?.clone(), &stored.listed.name);
-        Some((run, settings.job(name).map_or_else(|_| placeholder_job(name.clone()), Arc::clone)))
-    };
-    let missing: Vec<_> = jobs.iter().filter_map(with_job).collect();
-    let sought: Vec<_> = missing.iter().map(|(run, job)| (run, &**job)).collect();
-    match keeper::recover_runs(folder, &sought) {
-        Ok(()) => Vec::new(),
-        Err(_) => missing.iter().map(|(run, _)| run.id).collect(),
-    }
 }
 
 /// Archives the journals of runs that the store has closed, which a crash or another host's

@@ -126,11 +126,11 @@ impl LiveRuns {
 /// False if the run never began and may not yet, as in standby, or if it is long over.
 fn ensure_journal(
     folder: &Folder,
-    InstanceDriver { state, unrecovered, .. }: &InstanceDriver,
+    InstanceDriver { state, may_have_begun, .. }: &InstanceDriver,
     run: &OpenRun,
     since: &LedgerPosition,
 ) -> io::Result<bool> {
-    if unrecovered.contains(&run.id) || Journal::read(folder, run.id)?.is_some() {
+    if may_have_begun.contains(&run.id) || Journal::read(folder, run.id)?.is_some() {
         return Ok(true);
     }
     let job = state.lane.job(run.job);

@@ -1,6 +1,7 @@
 //! Absence is evidence only in the folder that was there.
 
 use super::*;
+use crate::store_faults::OpenTransaction;
 
 /// One slot, and a job that is due again at once unless its run is known to be open.
 fn site_on(db: Db) -> Site {
@@ -20,11 +21,15 @@ fn assert_it_ran_once_and_alone(site: &Site, outcome: &str) {
 }
 
 fn a_run_outlives_a_removal_between_two_daemons(db: Db) {
-    for removed in ["lancio-state", COMPANY, &format!("{COMPANY}/runs/1")] {
+    // The last is a removal that is still under way, and has left no trace of the run.
+    let of_the_run = format!("{COMPANY}/runs/1 {COMPANY}/pipes/* {COMPANY}/output/*");
+    let (journal, host_id) = (format!("{COMPANY}/runs/1"), "lancio-state/host-id");
+    for removed in ["lancio-state", COMPANY, &journal, host_id, &of_the_run] {
         let site = site_on(db);
         let mut daemon = site.start();
         site.held("gate");
         site.wait_for_event("run.started");
+        wait_until("its output", || site.lancio("logs sync").stdout == "before\n");
         daemon.signal(Signal::QUIT);
         daemon.wait();
         sh(&site, &format!("rm -r {removed}"));
@@ -38,16 +43,57 @@ fn a_run_outlives_a_removal_between_two_daemons(db: Db) {
 on_both_databases!(a_run_outlives_a_removal_between_two_daemons);
 
 #[test]
-fn a_run_that_ended_before_the_removal_is_lost_and_not_begun_again() {
-    let site = site_on(Db::Sqlite);
+fn a_run_that_a_new_daemon_has_found_is_not_begun_again_if_its_journal_goes_just_then() {
+    remove_during_the_first_step(&format!("mv {COMPANY} gone && rm -r gone"));
+    remove_during_the_first_step(&format!("rm {COMPANY}/runs/1"));
+}
+
+fn remove_during_the_first_step(removal: &str) {
+    let lane = |more: &str| {
+        let sync = job("sync", "./hold gate; exit 3", AT_ONCE);
+        ["heartbeat = '1h'\n[[instance]]\nid = 0\nconcurrency = 2\n", &sync, more].concat()
+    };
+    let site = Site::on(Db::Postgres, &lane(""));
     let daemon = site.start();
     site.held("gate");
     daemon.kill();
+
+    // The new job's start keeps the instance in its first step, after it has read the journal.
+    site.configure(&lane(&job("new", "true", AT_ONCE)));
+    site.sql(
+        "create function wait() returns trigger language plpgsql
+             as 'begin perform pg_advisory_xact_lock(4711); return new; end';
+         create trigger wait before insert on lancio_stored_runs for each row execute function wait()",
+    );
+    let lock = OpenTransaction::after(&site, "begin; select pg_advisory_xact_lock(4711)");
+    let _daemon = site.spawn(&mut site.command("run"));
+    let waiting = "select count(*) from pg_stat_activity
+                   where datname = current_database() and wait_event = 'advisory'";
+    wait_until("the start to wait", || site.sql(waiting) == "1");
+    sh(&site, removal);
+    drop(lock);
+
+    site.wait_for_runs("new", 1);
     site.open("gate");
-    site.wait_for_runs("sync", 1);
-    sh(&site, &format!("rm -r {COMPANY}"));
-    let _daemon = site.start();
-    assert_it_ran_once_and_alone(&site, "lost");
+    assert_eq!(site.wait_for_runs("sync", 1)[0]["exit_code"], 3);
+    assert_eq!(site.events("run.reattached").len(), 1);
+    assert_eq!(site.lines("gate.pids").len(), 1);
+}
+
+#[test]
+fn a_run_that_ended_before_the_removal_is_lost_and_not_begun_again() {
+    let files = format!("find {COMPANY} ! -type d -delete");
+    for removal in [format!("rm -r {COMPANY}"), files] {
+        let site = site_on(Db::Sqlite);
+        let daemon = site.start();
+        site.held("gate");
+        daemon.kill();
+        site.open("gate");
+        site.wait_for_runs("sync", 1);
+        sh(&site, &removal);
+        let _daemon = site.start();
+        assert_it_ran_once_and_alone(&site, "lost");
+    }
 }
 
 #[test]
@@ -70,6 +116,7 @@ fn a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once(db: Db
         "mv lancio-state moved",
         &format!("mv {COMPANY} gone && rm -r gone"),
         &format!("rm -r {COMPANY}/pipes"),
+        "rm lancio-state/host-id",
     ] {
         let site = site_on(db);
         let daemon = site.start();

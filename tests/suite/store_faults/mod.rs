@@ -19,13 +19,13 @@ use crate::support::*;
 const QUICK: &str = "heartbeat = '1s'\n";
 
 /// Another client's, which ends when this is dropped.
-struct OpenTransaction {
+pub struct OpenTransaction {
     _client: Daemon,
 }
 
 impl OpenTransaction {
     /// Returns once the statements have run.
-    fn after(site: &Site, statements: &str) -> Self {
+    pub fn after(site: &Site, statements: &str) -> Self {
         let mut client = site.sql_client();
         let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         writeln!(client.stdin.as_mut().unwrap(), "{statements};\nselect 'open';").unwrap();
