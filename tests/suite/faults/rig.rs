@@ -1,8 +1,9 @@
 //! A database with its hosts, and one round on them: faults, then a demand for progress, then
 //! the judge.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, thread};
 
 use nix::unistd::User;
@@ -34,6 +35,8 @@ pub struct Rig {
     pub clocks_ahead: Mutex<i64>,
     /// What was done and when, for whoever looks into a failure.
     timeline: Mutex<Vec<String>>,
+    /// A fault that fails makes others fail too, which buries its message.
+    first_failure: OnceLock<String>,
 }
 
 pub struct Tally {
@@ -104,7 +107,7 @@ impl Rig {
         for host in &*hosts {
             host.configure(&workload.config());
         }
-        let (operator, clocks_ahead, timeline) = Default::default();
+        let (operator, clocks_ahead, timeline, first_failure) = Default::default();
         Self {
             operator,
             hosts,
@@ -115,6 +118,7 @@ impl Rig {
             has_timeouts: workload.has_timeouts(),
             clocks_ahead,
             timeline,
+            first_failure,
         }
     }
 
@@ -227,7 +231,12 @@ impl Rig {
                 "{:?} on {} for {:?}",
                 step.fault, self.hosts[step.host].name, step.length
             ));
-            inject(self, **step, &|| thread::sleep(step.length))
+            let strike = || inject(self, **step, &|| thread::sleep(step.length));
+            catch_unwind(AssertUnwindSafe(strike)).unwrap_or_else(|panic| {
+                let message = panic.downcast_ref::<String>().map_or("", String::as_str);
+                self.first_failure.get_or_init(|| format!("{step:?}: {message}"));
+                resume_unwind(panic)
+            })
         };
         track.iter().filter(strikes).map(|step| step.fault).collect()
     }
@@ -251,6 +260,7 @@ impl Drop for Rig {
             timeline.split_inclusive('\n').take(2).collect::<String>(),
             folder.display()
         );
+        self.first_failure.get().inspect(|failure| eprintln!("the first to fail was {failure}"));
         let logs = self.hosts.iter().flat_map(|host| {
             let alerts = [host.alerts("critical"), host.alerts("recovered"), host.open_alerts()];
             [("log", host.log()), ("alerts", format!("{alerts:#?}"))]

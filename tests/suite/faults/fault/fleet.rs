@@ -42,6 +42,18 @@ pub fn upgrade(host: &Host) {
     });
 }
 
+pub fn start_without_database(rig: &Rig, meanwhile: &dyn Fn()) {
+    // Taken first, since a daemon that another fault is stopping may wait for the database.
+    let daemons: Vec<_> = rig.hosts.iter().map(Host::daemon).collect();
+    rig.server().stop();
+    for (host, mut daemon) in rig.hosts.iter().zip(daemons) {
+        daemon.take().unwrap().kill();
+        *daemon = Some(host.start());
+    }
+    meanwhile();
+    rig.server().start();
+}
+
 pub fn move_a_job(rig: &Rig, length: Duration) {
     let mut workload = rig.workload.lock().unwrap();
     workload.movers_instance ^= 1;

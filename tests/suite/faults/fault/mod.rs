@@ -149,10 +149,7 @@ pub fn inject(rig: &Rig, Step { fault, host, length, .. }: Step, meanwhile: &dyn
         Fault::StopDatabase => server_is_down(Postgres::stop, meanwhile),
         Fault::CrashDatabase => server_is_down(Postgres::crash, meanwhile),
         Fault::RestartDatabase => once(&|| server_is_down(Postgres::stop, &|| ())),
-        Fault::StartWithoutDatabase => server_is_down(Postgres::stop, &|| {
-            rig.hosts.iter().for_each(|host| host.replace_daemon(Daemon::kill));
-            meanwhile();
-        }),
+        Fault::StartWithoutDatabase => fleet::start_without_database(rig, meanwhile),
         Fault::FreezeDatabase => hold(Frozen::all(|| rig.server().processes()), meanwhile),
         Fault::RefuseConnections => refuse_connections(rig.server(), meanwhile),
         Fault::FillDatabaseDisk => hold(rig.namespace.fill(DATABASE_DISK), meanwhile),
