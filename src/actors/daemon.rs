@@ -17,7 +17,7 @@ use super::{alerts, systemd};
 use crate::alert::Incident;
 use crate::folder::{Folder, Lock, LockError};
 use crate::model::{Database, InstanceId};
-use crate::reconcile::recover_folder;
+use crate::reconcile::prepare_folder;
 use crate::settings::{LoadedSettings, SavedConfig, Settings, SettingsOverrides};
 use crate::{host, keeper, runtime};
 
@@ -97,8 +97,7 @@ fn prepare(
     }
     let boot =
         host::boot_id().map_err(|error| format!("cannot read the boot id from /proc: {error}"))?;
-    recover_folder(&folder, &boot)?;
-    let host = settings.prepare_folder()?;
+    let host = prepare_folder(&settings)?;
     // Another file's daemon may have claimed the folder since this file was read.
     let _turn = folder.lock_start();
     settings.check_folder(&overrides)?;

@@ -58,7 +58,7 @@ pub(super) fn restore(context: &GlobalOptions, path: &Path) -> Result {
 
     let (folder, database) = (settings.folder(), settings.database.clone());
     let was_used_after_backup = reconcile::was_used_after_backup(&folder, &file.header);
-    settings.prepare_folder()?;
+    reconcile::prepare_folder(&settings)?;
     let open = runtime::block_on(Store::load_backup(
         database,
         &mut file,

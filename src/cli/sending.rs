@@ -12,7 +12,7 @@ use crate::model::{CommandState, CommandText, Instruction, Issuer};
 use crate::report::has_daemon;
 use crate::settings::{DefinitionEditor, Settings};
 use crate::store::{AcceptedCommand, CommandAnswer, Store};
-use crate::{host, runtime};
+use crate::{host, reconcile, runtime};
 use CommandState::{Done, Pending, Refused};
 
 /// A daemon answers in milliseconds, unless it is frozen or reloads a huge file.
@@ -153,7 +153,7 @@ async fn issue(
         check_targets(settings, instructions)?;
     }
     if is_daemon_down {
-        settings.prepare_folder()?;
+        reconcile::prepare_folder(settings)?;
     }
     let ids = store.issue_all(texts, &issuer()).await?;
     if is_daemon_down && folder.database_marker().is_none() {

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 use crate::alert::{AlertInbox, Incident};
 use crate::folder::{Folder, LockError, WakeSocket};
 use crate::health::HealthProblems;
+use crate::host;
 use crate::keeper::{self, Journal};
+use crate::settings::Settings;
 use crate::store::{self, Store};
 
 /// A removal that is still under way can undo the first repair.
@@ -38,28 +40,27 @@ pub enum RepairOutcome {
     Displaced(String),
 }
 
-/// For a daemon that is starting: refuses a folder that was removed while another daemon used it,
-/// and takes back the runs that outlived the folder, with the host id that they have.
-pub fn recover_folder(folder: &Folder, boot: &str) -> Result<(), String> {
+/// Makes whatever the state folder lacks, and returns the host's id. It first takes back the runs
+/// that outlived the folder, with the id that they have. A folder that was removed while a daemon
+/// used it is left to that daemon.
+pub fn prepare_folder(settings: &Settings) -> Result<String, String> {
+    let folder = settings.folder();
     let is_intact = || folder.is_whole() && folder.host_id().is_some();
-    if is_intact() {
-        return Ok(());
-    } else if let Some(daemon) = folder.daemons().next() {
+    if !is_intact() {
         // One that is starting too may have made it during the search.
-        if is_intact() {
-            return Ok(());
+        if let Some(daemon) = folder.daemons().next().filter(|_| !is_intact()) {
+            let (path, pid) = (settings.state_dir.display(), daemon.number);
+            return Err(format!(
+                "{path}, or a part of it, was removed while the lancio with pid {pid} was using it; that one still runs, and will recreate it"
+            ));
         }
-        let (path, pid) = (folder.path().display(), daemon.number);
-        return Err(format!(
-            "{path} was removed while the lancio with pid {pid} was using it; that one still runs, and will recreate it"
-        ));
+        let _ = keeper::recover_journals(&folder);
+        let boot = host::boot_id().ok();
+        if let Some(record) = Journal::all(&folder).find(|it| Some(&it.run.boot) == boot.as_ref()) {
+            let _ = folder.put_back_host_id(&record.run.host);
+        }
     }
-    let _ = keeper::recover_journals(folder);
-    let mut records = Journal::all(folder);
-    if let Some(record) = records.find(|record| record.run.boot == boot) {
-        let _ = folder.put_back_host_id(&record.run.host);
-    }
-    Ok(())
+    folder.prepare().map_err(|error| settings.folder_error(&error))
 }
 
 impl FolderRepair {

@@ -9,6 +9,6 @@ mod restore;
 
 pub use backup::{follow_backup, unfinished_fresh_run, was_used_after_backup};
 pub use evidence::gather_evidence;
-pub use folder::{FolderRepair, RepairOutcome, recover_folder};
+pub use folder::{FolderRepair, RepairOutcome, prepare_folder};
 pub use host_id::claim_host_id;
 pub use restore::{copy_controls, latest_definitions, restore, sweep_journals};

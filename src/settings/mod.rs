@@ -216,11 +216,6 @@ impl Settings {
         Ok(())
     }
 
-    /// Makes the state folder if need be, and returns the host's id.
-    pub fn prepare_folder(&self) -> Result<String, String> {
-        self.folder().prepare().map_err(|error| self.folder_error(&error))
-    }
-
     /// Refuses a state folder that is another file's.
     pub fn check_folder(&self, overrides: &SettingsOverrides) -> Result<(), String> {
         other_file::refuse(self, overrides)

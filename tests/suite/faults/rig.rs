@@ -233,7 +233,8 @@ impl Rig {
             ));
             let strike = || inject(self, **step, &|| thread::sleep(step.length));
             catch_unwind(AssertUnwindSafe(strike)).unwrap_or_else(|panic| {
-                let message = panic.downcast_ref::<String>().map_or("", String::as_str);
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let message = text.or(panic.downcast_ref().copied()).unwrap_or_default();
                 self.first_failure.get_or_init(|| format!("{step:?}: {message}"));
                 resume_unwind(panic)
             })

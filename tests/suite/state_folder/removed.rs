@@ -43,6 +43,21 @@ fn a_run_outlives_a_removal_between_two_daemons(db: Db) {
 on_both_databases!(a_run_outlives_a_removal_between_two_daemons);
 
 #[test]
+fn a_command_that_makes_the_folder_anew_hides_no_run_from_the_next_daemon() {
+    let site = site_on(Db::Sqlite);
+    let daemon = site.start();
+    site.held("gate");
+    daemon.kill();
+    sh(&site, "mv lancio-state gone && rm -r gone");
+    site.lancio("on").succeeded();
+
+    let _daemon = site.start();
+    site.wait_for_event("run.reattached");
+    site.open("gate");
+    assert_it_ran_once_and_alone(&site, "failed");
+}
+
+#[test]
 fn a_run_that_a_new_daemon_has_found_is_not_begun_again_if_its_journal_goes_just_then() {
     remove_during_the_first_step(&format!("mv {COMPANY} gone && rm -r gone"));
     remove_during_the_first_step(&format!("rm {COMPANY}/runs/1"));
@@ -90,6 +105,7 @@ fn a_run_that_ended_before_the_removal_is_lost_and_not_begun_again() {
         daemon.kill();
         site.open("gate");
         site.wait_for_runs("sync", 1);
+        wait_until("its shim to go", || site.shims().is_empty());
         sh(&site, &removal);
         let _daemon = site.start();
         assert_it_ran_once_and_alone(&site, "lost");
