@@ -59,6 +59,14 @@ pub(super) fn restore(context: &GlobalOptions, path: &Path) -> Result {
     let (folder, database) = (settings.folder(), settings.database.clone());
     let was_used_after_backup = reconcile::was_used_after_backup(&folder, &file.header);
     reconcile::prepare_folder(&settings)?;
+    if let Some(past) = reconcile::unfinished_fresh_run(&folder, &file.header) {
+        return Err(refusal(format!(
+            "{} is running, and the backup has another run with its id: wait for its end, or move {} away if its process is gone",
+            past.job,
+            settings.state_dir.display()
+        ))
+        .into());
+    }
     let open = runtime::block_on(Store::load_backup(
         database,
         &mut file,
@@ -102,11 +110,6 @@ fn check_place(settings: &Settings, backup: &BackupHeader) -> std::result::Resul
     } else if folder.path().metadata().is_ok_and(|it| it.uid() != user) {
         format!(
             "{place} is another user's, who could not read the result: give the command as that user"
-        )
-    } else if let Some(past) = reconcile::unfinished_fresh_run(&folder, backup) {
-        format!(
-            "{} is running, and the backup has another run with its id: wait for its end, or move {place} away",
-            past.job
         )
     } else {
         return Ok(());

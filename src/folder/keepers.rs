@@ -1,5 +1,6 @@
 //! Finds the processes that work in a state folder, whatever has become of it.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -25,6 +26,14 @@ impl Folder {
         let is_ours =
             |folder: &Self| folder.path.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw());
         of_this_user().map(|(_, folder)| folder).filter(is_ours)
+    }
+
+    /// This one, and the other companies' in which this user's keepers and shims work.
+    pub fn with_kept_siblings(&self) -> Vec<Self> {
+        let kept = of_this_user().map(|(_, folder)| folder.path);
+        let siblings = kept.filter(|path| path.parent() == self.path.parent());
+        let paths: BTreeSet<_> = siblings.chain([self.path.clone()]).collect();
+        paths.into_iter().map(Self::at).collect()
     }
 
     /// This user's keepers and shims in it. One in a container may mean another folder by the same path.

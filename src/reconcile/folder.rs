@@ -45,18 +45,24 @@ pub enum RepairOutcome {
 /// used it is left to that daemon.
 pub fn prepare_folder(settings: &Settings) -> Result<String, String> {
     let folder = settings.folder();
-    let is_intact = || folder.is_whole() && folder.host_id().is_some();
-    if !is_intact() {
-        // One that is starting too may have made it during the search.
-        if let Some(daemon) = folder.daemons().next().filter(|_| !is_intact()) {
+    let is_intact = |folder: &Folder| folder.is_whole() && folder.host_id().is_some();
+    if !is_intact(&folder) {
+        // The other companies have the same host id.
+        let lacks_id = folder.host_id().is_none();
+        let folders = if lacks_id { folder.with_kept_siblings() } else { vec![folder.clone()] };
+        // One that is starting too may have made its folder during the search.
+        let daemon = |folder: &Folder| folder.daemons().next().filter(|_| !is_intact(folder));
+        if let Some(daemon) = folders.iter().find_map(daemon) {
             let (path, pid) = (settings.state_dir.display(), daemon.number);
             return Err(format!(
                 "{path}, or a part of it, was removed while the lancio with pid {pid} was using it; that one still runs, and will recreate it"
             ));
         }
-        let _ = keeper::recover_journals(&folder);
-        let boot = host::boot_id().ok();
-        if let Some(record) = Journal::all(&folder).find(|it| Some(&it.run.boot) == boot.as_ref()) {
+        for folder in &folders {
+            let _ = keeper::recover_journals(folder);
+        }
+        let (mut records, boot) = (folders.iter().flat_map(Journal::all), host::boot_id().ok());
+        if let Some(record) = records.find(|record| Some(&record.run.boot) == boot.as_ref()) {
             let _ = folder.put_back_host_id(&record.run.host);
         }
     }

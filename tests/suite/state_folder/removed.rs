@@ -156,3 +156,37 @@ fn a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once(db: Db
     }
 }
 on_both_databases!(a_folder_that_goes_under_the_daemon_is_made_anew_and_that_is_said_once);
+
+#[test]
+fn another_company_that_makes_the_folder_anew_keeps_the_host_s_id() {
+    let site = site_on(Db::Sqlite);
+    site.write("other.toml", "company = 'other'\n".to_owned() + &job("idle", "true", AT_ONCE));
+    let daemon = site.start();
+    site.held("gate");
+    let id = site.read("lancio-state/host-id");
+    daemon.kill();
+    sh(&site, "mv lancio-state gone && rm -r gone");
+    site.lancio("--config other.toml on").succeeded();
+    assert_eq!(site.read("lancio-state/host-id"), id);
+}
+
+#[test]
+fn a_restore_waits_for_a_run_of_a_fresh_beginning_even_if_its_folder_is_moved_away() {
+    let site = site_on(Db::Sqlite);
+    site.open("gate");
+    let daemon = site.start();
+    site.wait_for_runs("behind", 1);
+    daemon.stop();
+    site.lancio("backup saved").succeeded();
+    wait_until("its shims to go", || site.shims().is_empty());
+    sh(&site, "rm -r lancio-state gate.*");
+
+    let daemon = site.start();
+    site.held("gate");
+    daemon.kill();
+    assert_contains(&site.lancio("restore saved").exited(2), "sync is running");
+    sh(&site, "mv lancio-state moved");
+    assert_contains(&site.lancio("restore saved").exited(2), "sync is running");
+    site.open("gate");
+    wait_until("the restore", || site.lancio("restore saved").code == 0);
+}
