@@ -155,7 +155,7 @@ fn start_quietly(mut site: Site, jobs: &str) -> (Site, Daemon, Daemon) {
 
 /// As in a folder that was made anew while that run was open.
 fn forget_the_first_run_and_refuse_writes(site: &Site) {
-    sh(site, &format!("echo 1 > {COMPANY}/runs/after; mount --bind -o ro {COMPANY} {COMPANY}"));
+    sh(site, &format!("echo 1 > {COMPANY}/runs/after; {}", mount_read_only(COMPANY)));
 }
 
 fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause: &str) {
@@ -183,7 +183,7 @@ fn runs_wait_for_a_folder_that_cannot_be_written(harm: &str, remedy: &str, cause
 
 #[test]
 fn runs_wait_for_a_read_only_folder() {
-    let harm = format!("mount --bind -o ro {COMPANY} {COMPANY}");
+    let harm = mount_read_only(COMPANY);
     runs_wait_for_a_folder_that_cannot_be_written(
         &harm,
         &format!("umount -l {COMPANY}"),
@@ -207,7 +207,7 @@ fn a_run_with_no_journal_that_a_restore_takes_out_never_begins() {
         let jobs = job("gone", "echo gone >> ran", "") + &job("next", "echo next >> ran", "");
         let (site, _disk, daemon) = start_quietly(Site::on(Db::Postgres, ""), &jobs);
         let backup = site.back_up();
-        sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
+        sh(&site, &mount_read_only(COMPANY));
         open_a_run(&site, "gone");
         site.restore(&backup);
         if is_next_given_meanwhile {
@@ -259,7 +259,7 @@ fn a_run_whose_job_is_removed_before_it_begins_is_cancelled() {
     let kept = job("kept", "true", "");
     let jobs = job("gone", "touch ran", "") + &kept;
     let (site, _disk, daemon) = start_quietly(Site::on(Db::Postgres, ""), &jobs);
-    sh(&site, &format!("mount --bind -o ro {COMPANY} {COMPANY}"));
+    sh(&site, &mount_read_only(COMPANY));
     open_a_run(&site, "gone");
     daemon.kill();
     sh(&site, &format!("umount -l {COMPANY}"));

@@ -86,6 +86,12 @@ pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
 
+/// A line for the shell. The mount is made aside, since it is writable at first, and a file that a
+/// daemon opened then would keep it so.
+pub fn mount_read_only(folder: &str) -> String {
+    format!("mkdir -p aside && mount --bind -o ro {folder} aside && mount --move aside {folder}")
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

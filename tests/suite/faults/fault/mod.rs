@@ -125,7 +125,7 @@ pub fn inject(rig: &Rig, Step { fault, host, length, .. }: Step, meanwhile: &dyn
         Fault::FillStateDisk => hold(host.namespace.fill(STATE), meanwhile),
         Fault::UseUpInodes => hold(Filler::of_inodes(host.namespace.path(STATE)), meanwhile),
         Fault::MakeStateReadOnly => {
-            host.namespace.sh(&format!("mount --bind -o ro {STATE} {STATE}"));
+            host.namespace.sh(&mount_read_only(STATE));
             meanwhile();
             host.namespace.sh(&format!("umount -l {STATE}"));
         }
